@@ -1,0 +1,93 @@
+// Package mapping describes how a queue uses a table that canaryq does not own.
+package mapping
+
+import "github.com/jackc/pgx/v5"
+
+// A Mapping is stored as JSON in canaryq.queues, so its field names are a
+// stored format. Column names are as the catalog spells them, unquoted; an
+// empty one means that the table has no such column.
+type Mapping struct {
+	Table Relation `json:"table"`
+
+	ID     string `json:"id"`
+	IDType string `json:"id_type"` // SQL, qualified unless built in.
+
+	Status Status `json:"status,omitzero"`
+
+	Payload       string        `json:"payload,omitempty"`
+	PayloadFormat PayloadFormat `json:"payload_format,omitempty"`
+	Kind          string        `json:"kind,omitempty"`
+
+	RunAt            string `json:"run_at,omitempty"`     // A timestamp. NULL is due. A retry moves it.
+	CreatedAt        string `json:"created_at,omitempty"` // Orders jobs when there is no RunAt. Never written.
+	Priority         string `json:"priority,omitempty"`
+	LowPriorityFirst bool   `json:"low_priority_first,omitempty"`
+
+	Attempts    string `json:"attempts,omitempty"`
+	MaxAttempts string `json:"max_attempts,omitempty"`
+	Error       string `json:"error,omitempty"`
+	ErrorLength int    `json:"error_length,omitempty"`  // Of a varchar; zero is no limit.
+	ErrorIsJSON bool   `json:"error_is_json,omitempty"` // It gets a JSON string.
+
+	StartedAt  string `json:"started_at,omitempty"`  // Set by each claim.
+	FinishedAt string `json:"finished_at,omitempty"` // Set when done or failed.
+	DoneAt     string `json:"done_at,omitempty"`     // Set when done.
+	FailedAt   string `json:"failed_at,omitempty"`   // Set when failed for good.
+	UpdatedAt  string `json:"updated_at,omitempty"`  // Set by every write.
+	LockedAt   string `json:"locked_at,omitempty"`   // Set by a claim, NULL afterwards.
+	LockedBy   string `json:"locked_by,omitempty"`   // The worker's name, NULL afterwards.
+
+	// Zone is the IANA zone of timestamps that carry none. Empty is UTC.
+	Zone string `json:"zone,omitempty"`
+	// Where scopes the queue: one boolean SQL expression over the table's
+	// columns, unqualified, with every other name qualified.
+	Where string `json:"where,omitempty"`
+
+	CanaryID    string   `json:"canary_id,omitempty"`   // A row that is always there and never run.
+	CanaryTable Relation `json:"canary_table,omitzero"` // A table that always has a row.
+
+	// Watch means that another program works the table: nothing is written.
+	Watch bool `json:"watch,omitempty"`
+	// Due, for a watched table, is an expression like Where that picks the jobs
+	// waiting for a worker. It replaces Status and RunAt.
+	Due string `json:"due,omitempty"`
+}
+
+// A Relation names a table or view.
+type Relation struct {
+	Schema string `json:"schema"`
+	Name   string `json:"name"`
+}
+
+// SQL returns the qualified, quoted name.
+func (r Relation) SQL() string { return pgx.Identifier{r.Schema, r.Name}.Sanitize() }
+
+// String returns the name for people.
+func (r Relation) String() string { return r.Schema + "." + r.Name }
+
+// Status says which rows wait, and how a row's progress is written. Values are
+// in PostgreSQL's text form, and become untyped literals.
+type Status struct {
+	Column string `json:"column"`
+	// Timestamp marks an outbox: a row waits while the column is NULL and is
+	// finished by setting it to the time. The fields below are then unused.
+	Timestamp bool `json:"timestamp,omitempty"`
+
+	Ready       []string `json:"ready,omitempty"` // A retry writes the first.
+	NullIsReady bool     `json:"null_is_ready,omitempty"`
+	Running     string   `json:"running,omitempty"` // Without it, a running row stays ready.
+	Done        string   `json:"done,omitempty"`
+	Failed      string   `json:"failed,omitempty"` // Without it, a dead row is left ready and skipped.
+	Other       []string `json:"other,omitempty"`  // Known, and not ours.
+}
+
+// PayloadFormat says how a row becomes a job's JSON payload.
+type PayloadFormat string
+
+// The payload formats.
+const (
+	PayloadJSON  PayloadFormat = "json"
+	PayloadText  PayloadFormat = "text"  // Passed as it is if it is JSON, else as a JSON string.
+	PayloadBytes PayloadFormat = "bytes" // A base64 string.
+	PayloadRow   PayloadFormat = "row"   // The whole row as an object.
+)

@@ -1,0 +1,54 @@
+// Package text makes foreign text safe to store and to show.
+package text
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const ellipsis = "…"
+
+// Trim returns valid UTF-8 without NUL bytes, which PostgreSQL refuses, cut to
+// at most limit bytes.
+func Trim(s string, limit int) string {
+	if len(s) > limit {
+		s = s[:limit] + ellipsis // Still too long, and megabytes are not scanned.
+	}
+	s = strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
+	if len(s) <= limit {
+		return s
+	}
+	if limit < len(ellipsis) {
+		return ""
+	}
+	end := limit - len(ellipsis)
+	for !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end] + ellipsis
+}
+
+// Printable spells out, as Go escapes, whatever a terminal would act on and not
+// show. The result is one line.
+func Printable(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// PrintableLines is Printable for text whose line breaks are meant.
+func PrintableLines(s string) string {
+	lines := strings.Split(s, "\n")
+	for i, line := range lines {
+		lines[i] = Printable(line)
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,49 @@
+// Package jobs holds what producers and handlers share: the job, the handler
+// and its errors, and enqueueing.
+package jobs
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+)
+
+// A Job is one delivery of a unit of work. Delivery is at least once, so a
+// handler must be safe to repeat; ID is the same on every delivery.
+type Job struct {
+	ID      string          `json:"id"`
+	Queue   string          `json:"queue"`
+	Kind    string          `json:"kind"`
+	Attempt int             `json:"attempt"` // 1 on the first run.
+	Payload json.RawMessage `json:"payload"`
+
+	// MaxAttempts is the attempt whose failure makes the job dead.
+	MaxAttempts int `json:"-"`
+	// Revivals counts the times an operator retried the job after it ended.
+	Revivals int `json:"-"`
+}
+
+// A Handler runs a job. Returning nil makes it done; an error retries it with
+// backoff, unless it comes from [Permanent], [Snooze] or [Unavailable].
+//
+// The context ends when the job times out, is cancelled or loses its lease, or
+// when the worker cannot wait for it any longer. [context.Cause] says which.
+type Handler func(ctx context.Context, job Job) error
+
+// Middleware wraps a handler.
+type Middleware func(next Handler) Handler
+
+// Typed makes a handler that decodes the payload into T. A payload that does
+// not fit T makes the job dead, since no retry can change it.
+func Typed[T any](handle func(ctx context.Context, job Job, args T) error) Handler {
+	return func(ctx context.Context, job Job) error {
+		var args T
+		decoder := json.NewDecoder(bytes.NewReader(job.Payload))
+		decoder.UseNumber() // As float64, integers beyond 2^53 would be rounded.
+		if err := decoder.Decode(&args); err != nil {
+			return Permanent(fmt.Errorf("payload does not fit %T: %w", args, err))
+		}
+		return handle(ctx, job, args)
+	}
+}
