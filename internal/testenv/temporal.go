@@ -1,0 +1,97 @@
+package testenv
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
+
+	"github.com/canaryq/canaryq/internal/localstack"
+)
+
+// A TemporalServer is a dev server and a client of its namespace "default".
+type TemporalServer struct {
+	Address string
+	Client  client.Client
+
+	server *localstack.Temporal
+}
+
+// The defaults throttle a namespace that some 30 tests use at once.
+var raisedLimits = map[string]string{
+	"frontend.rps":                     "100000",
+	"frontend.namespaceRPS":            "100000",
+	"frontend.namespaceRPS.visibility": "10000",
+	"frontend.namespaceCount":          "100000",
+	"frontend.persistenceMaxQPS":       "100000",
+	"history.rps":                      "100000",
+	"history.persistenceMaxQPS":        "100000",
+	"matching.rps":                     "100000",
+	"matching.persistenceMaxQPS":       "100000",
+}
+
+var sharedTemporal = sync.OnceValues(func() (*TemporalServer, error) {
+	s, err := startTemporal(localstack.TemporalOptions{Dir: filepath.Join(shared.dir, "temporal"), DynamicConfig: raisedLimits})
+	if err == nil {
+		atExit(s.close)
+	}
+	return s, err
+})
+
+// Temporal returns the shared server. Keep to queues from Name on it.
+func Temporal(t testing.TB) *TemporalServer {
+	t.Helper()
+	return use(t, sharedTemporal)
+}
+
+// NewTemporal starts a server of the test's own, which keeps its workflows
+// from Stop to Start.
+func NewTemporal(t testing.TB) *TemporalServer {
+	t.Helper()
+	s, err := startTemporal(localstack.TemporalOptions{Dir: t.TempDir(), Persist: true})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, s.close()) })
+	return s
+}
+
+func startTemporal(options localstack.TemporalOptions) (*TemporalServer, error) {
+	// Tests never fall back on downloading it.
+	if _, err := localstack.Find("temporal"); err != nil {
+		return nil, err
+	}
+	server, err := localstack.StartTemporal(context.Background(), options)
+	if err != nil {
+		return nil, err
+	}
+	c, err := client.Dial(client.Options{
+		HostPort: server.Address(),
+		Logger:   log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+	})
+	if err != nil {
+		return nil, errors.Join(err, server.Stop())
+	}
+	return &TemporalServer{Address: server.Address(), Client: c, server: server}, nil
+}
+
+// Stop kills the server.
+func (s *TemporalServer) Stop(t testing.TB) {
+	t.Helper()
+	require.NoError(t, s.server.Stop())
+}
+
+// Start brings the server back at the same address.
+func (s *TemporalServer) Start(t testing.TB) {
+	t.Helper()
+	require.NoError(t, s.server.Start(t.Context()))
+}
+
+func (s *TemporalServer) close() error {
+	s.Client.Close()
+	return s.server.Stop()
+}
