@@ -1,0 +1,80 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/canaryq/canaryq/internal/sight"
+)
+
+type instruments struct {
+	jobDuration metric.Float64Histogram
+	deliveries  metric.Int64Counter
+
+	state, due, running, hidden metric.Int64ObservableGauge
+	lastProof, oldestDue        metric.Float64ObservableGauge
+}
+
+func newInstruments(meter metric.Meter, queues iter.Seq[*Queue]) (*instruments, error) {
+	var (
+		m    instruments
+		errs [9]error
+	)
+	about, seconds := metric.WithDescription, metric.WithUnit("s")
+	m.jobDuration, errs[0] = meter.Float64Histogram("canaryq.job.duration", seconds, about("How long attempts ran, by how they ended."))
+	m.deliveries, errs[1] = meter.Int64Counter("canaryq.alert.deliveries", about("Attempts to deliver an alert."))
+	m.state, errs[2] = meter.Int64ObservableGauge("canaryq.state", about("1 for the state that this worker finds the queue in, 0 for the others."))
+	m.due, errs[3] = meter.Int64ObservableGauge("canaryq.jobs.due", about("Jobs that are due and not claimed."))
+	m.running, errs[4] = meter.Int64ObservableGauge("canaryq.jobs.running", about("Jobs that are running, on any worker."))
+	m.hidden, errs[5] = meter.Int64ObservableGauge("canaryq.jobs.hidden", about("Due jobs that this worker cannot see."))
+	m.lastProof, errs[6] = meter.Float64ObservableGauge("canaryq.last_proof.timestamp", seconds, about("When this worker last found the queue healthy; 0 if never."))
+	m.oldestDue, errs[7] = meter.Float64ObservableGauge("canaryq.oldest_due.age", seconds, about("How long the oldest due job has waited."))
+	_, errs[8] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		for q := range queues {
+			m.report(o, q)
+		}
+		return nil
+	}, m.state, m.due, m.running, m.hidden, m.lastProof, m.oldestDue)
+	return &m, errors.Join(errs[:]...)
+}
+
+func (m *instruments) report(o metric.Observer, q *Queue) {
+	verdict, lastProof := q.latest()
+	queue := metric.WithAttributes(q.label)
+
+	// Zero rather than absent, so that a worker that never got to check is noticed.
+	var provenAt float64
+	if !lastProof.IsZero() {
+		provenAt = float64(lastProof.UnixMilli()) / 1000
+	}
+	o.ObserveFloat64(m.lastProof, provenAt, queue)
+
+	for _, state := range sight.States() {
+		if state == sight.Stopped || state == sight.NoWorker {
+			continue // No worker can report these.
+		}
+		var current int64
+		if state == verdict.State {
+			current = 1
+		}
+		o.ObserveInt64(m.state, current, metric.WithAttributes(q.label, attribute.String("state", string(state))))
+	}
+
+	// A worker that could not count must not report an empty queue.
+	if verdict.State == "" || verdict.State == sight.Unreachable || verdict.State == sight.Denied {
+		return
+	}
+	o.ObserveInt64(m.due, int64(verdict.Counts.Due), queue)
+	o.ObserveInt64(m.running, int64(verdict.Counts.Running), queue)
+	o.ObserveInt64(m.hidden, int64(verdict.Counts.Hidden), queue)
+	var age time.Duration
+	if !verdict.OldestDue.IsZero() {
+		age = max(0, verdict.CheckedAt.Sub(verdict.OldestDue))
+	}
+	o.ObserveFloat64(m.oldestDue, age.Seconds(), queue)
+}

@@ -1,0 +1,143 @@
+package telemetry
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
+
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// Producers choose kinds, so their number and length as labels are bounded.
+const (
+	maxKinds      = 100
+	maxKindLength = 128
+	otherKind     = "other"
+)
+
+var noSpan trace.Span = noop.Span{}
+
+// A Queue records what one worker does on one queue. It is safe for concurrent use.
+type Queue struct {
+	label       attribute.KeyValue
+	instruments *instruments
+	tracer      trace.Tracer // Nil when tracing is off.
+
+	mu        sync.RWMutex
+	kinds     map[string]bool
+	endings   map[ending][]metric.RecordOption
+	verdict   sight.Verdict
+	lastProof time.Time
+}
+
+type ending struct{ kind, outcome string }
+
+// Queue returns the recorder of the named queue.
+func (t *Telemetry) Queue(name string) *Queue {
+	q := &Queue{
+		label:       attribute.String("queue", name),
+		instruments: t.instruments,
+		kinds:       map[string]bool{},
+		endings:     map[ending][]metric.RecordOption{},
+	}
+	if t.tracers != nil {
+		q.tracer = t.tracers.Tracer(scope)
+	}
+	first, _ := t.queues.LoadOrStore(name, q)
+	return first.(*Queue)
+}
+
+func (t *Telemetry) eachQueue(yield func(*Queue) bool) {
+	t.queues.Range(func(_, q any) bool { return yield(q.(*Queue)) })
+}
+
+// StartJob begins the trace of one attempt, which the caller ends. It is linked
+// to the enqueuer's, given as a W3C traceparent, rather than part of it: a job
+// may run days later, and many times.
+func (q *Queue) StartJob(ctx context.Context, job jobs.Job, traceParent string) (context.Context, trace.Span) {
+	if q.tracer == nil {
+		return ctx, noSpan
+	}
+	options := []trace.SpanStartOption{trace.WithNewRoot(), trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
+		attribute.String("messaging.system", "canaryq"),
+		attribute.String("messaging.operation.type", "process"),
+		attribute.String("messaging.destination.name", job.Queue),
+		attribute.String("messaging.message.id", job.ID),
+		attribute.String("canaryq.job.kind", job.Kind),
+		attribute.Int("canaryq.job.attempt", job.Attempt),
+	)}
+	enqueuer := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{"traceparent": traceParent})
+	if link := trace.LinkFromContext(enqueuer); link.SpanContext.IsValid() {
+		options = append(options, trace.WithLinks(link))
+	}
+	return q.tracer.Start(ctx, "process "+job.Queue, options...)
+}
+
+// JobEnded records one attempt. Once it has met a kind and outcome, it does
+// not allocate.
+func (q *Queue) JobEnded(kind, outcome string, took time.Duration) {
+	q.mu.RLock()
+	labels, ok := q.endings[q.bounded(kind, outcome)]
+	q.mu.RUnlock()
+	if !ok {
+		labels = q.addEnding(kind, outcome)
+	}
+	q.instruments.jobDuration.Record(context.Background(), took.Seconds(), labels...)
+}
+
+func (q *Queue) bounded(kind, outcome string) ending {
+	if len(q.kinds) >= maxKinds && !q.kinds[kind] {
+		kind = otherKind
+	}
+	return ending{kind, outcome}
+}
+
+func (q *Queue) addEnding(kind, outcome string) []metric.RecordOption {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e := q.bounded(kind, outcome)
+	q.kinds[e.kind] = true
+	// One label that is not UTF-8 would fail the whole scrape.
+	label := text.Trim(strings.ToValidUTF8(e.kind, "\uFFFD"), maxKindLength)
+	labels := attribute.NewSet(q.label, attribute.String("kind", label), attribute.String("outcome", outcome))
+	q.endings[e] = []metric.RecordOption{metric.WithAttributeSet(labels)}
+	return q.endings[e]
+}
+
+// Observe takes this worker's latest verdict, which the gauges then report.
+func (q *Queue) Observe(v sight.Verdict) {
+	if v.CheckedAt.IsZero() {
+		v.CheckedAt = time.Now()
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.verdict = v
+	if v.Healthy() {
+		q.lastProof = v.CheckedAt
+	}
+}
+
+func (q *Queue) latest() (v sight.Verdict, lastProof time.Time) {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	return q.verdict, q.lastProof
+}
+
+// AlertDelivered records one attempt to reach a channel.
+func (q *Queue) AlertDelivered(channel string, ok bool) {
+	result := "failed"
+	if ok {
+		result = "ok"
+	}
+	q.instruments.deliveries.Add(context.Background(), 1,
+		metric.WithAttributes(q.label, attribute.String("channel", channel), attribute.String("result", result)))
+}

@@ -1,0 +1,162 @@
+// Package telemetry makes a worker's metrics and traces, as the standard OTEL_*
+// settings ask. It leaves OpenTelemetry's global providers as they are.
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/google/uuid"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.opentelemetry.io/contrib/exporters/autoexport"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/noop"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/sync/errgroup"
+)
+
+const scope = "github.com/canaryq/canaryq"
+
+// In seconds, from a no-op job to one that meets the default timeout.
+var durationBuckets = []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300, 900}
+
+// Telemetry is the metrics and traces of one worker.
+type Telemetry struct {
+	logger      *slog.Logger
+	registry    *prometheus.Registry
+	meters      metric.MeterProvider
+	tracers     trace.TracerProvider // Nil when tracing is off.
+	instruments *instruments
+	shutdowns   []func(context.Context) error
+
+	queues sync.Map // Of *Queue, by name.
+}
+
+// New reads the OTEL_* settings. It sends nothing anywhere unless they name an
+// endpoint or an exporter.
+func New(ctx context.Context, logger *slog.Logger) (*Telemetry, error) {
+	t := &Telemetry{logger: logger, registry: prometheus.NewRegistry(), meters: noop.NewMeterProvider()}
+	t.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	var err error
+	if setting("OTEL_SDK_DISABLED") != "true" {
+		err = t.startProviders(ctx)
+	}
+	if err == nil {
+		t.instruments, err = newInstruments(t.meters.Meter(scope), t.eachQueue)
+	}
+	if err != nil {
+		return nil, errors.Join(err, t.Shutdown(ctx))
+	}
+	return t, nil
+}
+
+// MetricsHandler serves the metrics in Prometheus's format.
+func (t *Telemetry) MetricsHandler() http.Handler {
+	return promhttp.HandlerFor(t.registry, promhttp.HandlerOpts{})
+}
+
+// Shutdown sends what is still buffered, until ctx ends.
+func (t *Telemetry) Shutdown(ctx context.Context) error {
+	var group errgroup.Group
+	for _, shutdown := range t.shutdowns {
+		group.Go(func() error { return shutdown(ctx) })
+	}
+	return group.Wait()
+}
+
+func (t *Telemetry) startProviders(ctx context.Context) error {
+	// The instance id keeps workers from overwriting each other's series over OTLP.
+	service, err := resource.New(ctx,
+		resource.WithAttributes(attribute.String("service.name", "canaryq"), attribute.String("service.instance.id", uuid.NewString())),
+		resource.WithHost(), resource.WithTelemetrySDK(), resource.WithFromEnv())
+	if err != nil {
+		return errors.New("OTEL_RESOURCE_ATTRIBUTES is malformed: write it as key=value,key=value")
+	}
+	if err := t.startMetrics(ctx, service); err != nil {
+		return fmt.Errorf("cannot export metrics: %w: check OTEL_METRICS_EXPORTER (otlp, console or none) and OTEL_EXPORTER_OTLP_PROTOCOL", err)
+	}
+	if err := t.startTraces(ctx, service); err != nil {
+		return fmt.Errorf("cannot export traces: %w: check OTEL_TRACES_EXPORTER (otlp, console or none) and OTEL_EXPORTER_OTLP_PROTOCOL", err)
+	}
+	return nil
+}
+
+func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource) error {
+	scraped, err := otelprometheus.New(otelprometheus.WithRegisterer(t.registry), otelprometheus.WithoutScopeInfo())
+	if err != nil {
+		return err
+	}
+	// The default buckets suit milliseconds, and Temporal's timers are in seconds too.
+	seconds := sdkmetric.NewView(
+		sdkmetric.Instrument{Kind: sdkmetric.InstrumentKindHistogram, Unit: "s"},
+		sdkmetric.Stream{Aggregation: sdkmetric.AggregationExplicitBucketHistogram{Boundaries: durationBuckets}})
+	options := []sdkmetric.Option{sdkmetric.WithResource(service), sdkmetric.WithReader(scraped), sdkmetric.WithView(seconds)}
+
+	// MetricsHandler is the Prometheus exporter; autoexport's would take its port.
+	if name := exporter("METRICS"); name != "" && name != "none" && name != "prometheus" {
+		pushed, err := autoexport.NewMetricReader(ctx)
+		if err != nil {
+			return err
+		}
+		options = append(options, sdkmetric.WithReader(pushed))
+		t.logger.InfoContext(ctx, "exporting metrics", "exporter", name)
+	}
+	provider := sdkmetric.NewMeterProvider(options...)
+	t.meters, t.shutdowns = provider, append(t.shutdowns, provider.Shutdown)
+	return nil
+}
+
+func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource) error {
+	name := exporter("TRACES")
+	if name == "" {
+		t.tracers = programTracers()
+	}
+	if name == "" || name == "none" {
+		return nil
+	}
+	spans, err := autoexport.NewSpanExporter(ctx)
+	if err != nil {
+		return err
+	}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithBatcher(spans))
+	t.tracers, t.shutdowns = provider, append(t.shutdowns, provider.Shutdown)
+	t.logger.InfoContext(ctx, "exporting traces", "exporter", name)
+	return nil
+}
+
+// programTracers returns the global provider, if the embedding program set one.
+// OpenTelemetry has no call for this, and its placeholder's type is internal.
+func programTracers() trace.TracerProvider {
+	if provider := otel.GetTracerProvider(); fmt.Sprintf("%T", provider) != "*global.tracerProvider" {
+		return provider
+	}
+	return nil
+}
+
+// exporter names what the settings ask for METRICS or TRACES, or "" if nothing.
+func exporter(signal string) string {
+	if name := setting("OTEL_" + signal + "_EXPORTER"); name != "" {
+		return name
+	}
+	if setting("OTEL_EXPORTER_OTLP_ENDPOINT") != "" || setting("OTEL_EXPORTER_OTLP_"+signal+"_ENDPOINT") != "" {
+		return "otlp"
+	}
+	return ""
+}
+
+func setting(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv(name))) }
