@@ -50,8 +50,7 @@ func programFolders() []string {
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		// Only beside a go.mod: anyone can make a /tmp/.tools.
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			tools, _ := filepath.Glob(filepath.Join(dir, ".tools", "*", "bin"))
-			dirs = append(dirs, tools...)
+			dirs = append(dirs, filepath.Join(dir, ".tools", "bin"))
 		}
 	}
 	return dirs

@@ -1,0 +1,36 @@
+# Programs that the machine lacks are installed by .ci/install and linked here.
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: dev demo test lint bench build tools
+
+# A local PostgreSQL, Temporal and worker, with their data in .canaryq.
+dev demo: build
+	@.ci/install postgresql temporal-if-packaged
+	@exec bin/canaryq $@
+
+build:
+	go build -o bin/canaryq ./cmd/canaryq
+
+tools:
+	@.ci/install postgresql temporal pgbouncer prometheus alertmanager python3 golangci-lint workflowcheck
+
+# Every step takes the same flags, so that the dependencies compile only once.
+test lint: export GOFLAGS += -race -gcflags=all=-dwarf=false
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+
+test: tools lint
+	for module in $(MODULES); do go -C $$module test -vet=off -count=1 -parallel 12 ./... || exit; done
+
+lint:
+	@.ci/install golangci-lint workflowcheck
+	for module in $(MODULES); do \
+		(cd $$module && go vet ./... && "$(CURDIR)/.tools/bin/golangci-lint" run --allow-parallel-runners ./...) || exit; \
+	done
+	.tools/bin/workflowcheck ./...
+
+bench:
+	@.ci/install postgresql temporal-if-packaged
+	cd bench && go run .
+
+# Two installs at once would trip over each other.
+.NOTPARALLEL:
