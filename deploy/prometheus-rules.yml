@@ -1,0 +1,76 @@
+# A second line behind canaryq's own alerts, for what a worker cannot report:
+# its own death, and a channel that does not deliver.
+groups:
+  - name: canaryq
+    rules:
+      # The worst worker wins, so that a healthy peer hides nothing.
+      - alert: CanaryqBlind
+        expr: max by (queue) (canaryq_state{state=~"blind|denied"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "A worker cannot see or change the jobs of queue {{ $labels.queue }}."
+          description: "canaryq status gives the cause and the fix."
+
+      - alert: CanaryqStuck
+        expr: max by (queue) (canaryq_state{state=~"stalled|unreachable"}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The jobs of queue {{ $labels.queue }} do not move."
+          description: "canaryq status gives the cause and the fix."
+
+      - alert: CanaryqUnverified
+        expr: max by (queue) (canaryq_state{state="unverified"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Sight of queue {{ $labels.queue }} can be neither proven nor disproven."
+          description: "canaryq doctor says what is missing."
+
+      # Silent while another rule names the cause.
+      - alert: CanaryqNoProof
+        expr: |
+          time() - max by (queue) (canaryq_last_proof_timestamp_seconds) > 120
+          unless on (queue) canaryq_state{state!~"idle|working|paused"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The workers of queue {{ $labels.queue }} are up but no longer check it."
+          description: "See that Temporal is up and the queue is started."
+
+      - alert: CanaryqNoWorker
+        expr: |
+          group by (queue) (last_over_time(canaryq_last_proof_timestamp_seconds[1d]))
+          unless on (queue) canaryq_last_proof_timestamp_seconds
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Queue {{ $labels.queue }} had a worker in the last day and has none now."
+          description: "Start one, or silence this alert if the queue is retired."
+
+      - alert: CanaryqBacklogOld
+        expr: |
+          max by (queue) (canaryq_oldest_due_age_seconds) > 900
+          unless on (queue) canaryq_state{state="paused"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A job of queue {{ $labels.queue }} has waited {{ $value | humanizeDuration }}."
+          description: "Add workers or raise CANARYQ_CONCURRENCY."
+
+      # A counter appears with its first failure, which increase() cannot see.
+      - alert: CanaryqAlertsFailing
+        expr: |
+          group by (queue, channel) (
+            increase(canaryq_alert_deliveries_total{result="failed"}[10m]) > 0
+            or (canaryq_alert_deliveries_total{result="failed"} unless canaryq_alert_deliveries_total offset 10m)
+          )
+          unless on (queue, channel) (
+            increase(canaryq_alert_deliveries_total{result="ok"}[10m]) > 0
+            or (canaryq_alert_deliveries_total{result="ok"} unless canaryq_alert_deliveries_total offset 10m)
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Alerts of queue {{ $labels.queue }} do not reach {{ $labels.channel }}."
+          description: "canaryq alert test shows each channel's answer."
