@@ -1,7 +1,6 @@
 package localstack
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -11,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -205,56 +203,4 @@ func (p *Postgres) ping(ctx context.Context) error {
 		return err
 	}
 	return conn.Close(ctx)
-}
-
-func (p *Postgres) run(ctx context.Context, program string, args ...string) error {
-	return p.withCommand(program, args, func(cmd *exec.Cmd) error {
-		var output bytes.Buffer
-		cmd.Stderr = &output
-		process, err := Spawn(cmd, syscall.SIGTERM)
-		if err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return errors.Join(ctx.Err(), process.Stop(syscall.SIGTERM))
-		case <-process.Exited():
-		}
-		if process.ExitCode() != 0 {
-			return fmt.Errorf("%s failed: %s", program, lastWords(output.Bytes()))
-		}
-		return nil
-	})
-}
-
-// withCommand prepares one of PostgreSQL's programs to work in the folder.
-func (p *Postgres) withCommand(program string, args []string, use func(*exec.Cmd) error) error {
-	dir, err := os.Open(p.options.Dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	cmd := exec.Command(filepath.Join(p.bin, program), args...)
-	cmd.ExtraFiles = []*os.File{dir}
-	// The user's PG* settings are about other servers. Without a valid locale
-	// the server refuses to start on macOS.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PG") })
-	cmd.Env = append(cmd.Env, "LC_ALL=C", "PGPASSWORD="+p.password)
-	if err := Unprivileged(cmd); err != nil {
-		return err
-	}
-	if err := handOver(p.options.Dir, cmd); err != nil {
-		return err
-	}
-	return use(cmd)
-}
-
-func (p *Postgres) dataDir() string { return filepath.Join(p.options.Dir, "data") }
-
-// childPath is how PostgreSQL's programs reach name in the folder.
-func (p *Postgres) childPath(name string) string {
-	if os.Geteuid() == 0 {
-		return filepath.Join(inheritedPath(p.options.Dir), name)
-	}
-	return filepath.Join(p.options.Dir, name)
 }

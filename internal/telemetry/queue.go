@@ -2,7 +2,6 @@ package telemetry
 
 import (
 	"context"
-	"strings"
 	"sync"
 	"time"
 
@@ -106,8 +105,7 @@ func (q *Queue) addEnding(kind, outcome string) []metric.RecordOption {
 	defer q.mu.Unlock()
 	e := q.bounded(kind, outcome)
 	q.kinds[e.kind] = true
-	// One label that is not UTF-8 would fail the whole scrape.
-	label := text.Trim(strings.ToValidUTF8(e.kind, "\uFFFD"), maxKindLength)
+	label := text.Trim(e.kind, maxKindLength)
 	labels := attribute.NewSet(q.label, attribute.String("kind", label), attribute.String("outcome", outcome))
 	q.endings[e] = []metric.RecordOption{metric.WithAttributeSet(labels)}
 	return q.endings[e]
