@@ -1,0 +1,102 @@
+// Package catalog gathers the facts for an audit. It only reads pg_catalog, and
+// relies on no right, search path or other state of the session.
+package catalog
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+const ownSchema = "canaryq"
+
+// A Querier is a pool, a connection or a transaction.
+type Querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
+//go:embed facts.sql
+var factsSQL string
+
+// Audit audits a role against a table in one round trip. Like any reader, it
+// waits for an ACCESS EXCLUSIVE lock on a table with policies. If the table or
+// role is missing, the error wraps [audit.ErrNotFound].
+func Audit(ctx context.Context, db Querier, target audit.Target) (audit.Report, error) {
+	facts, err := gather(ctx, db, target.Table, target.Role)
+	if err != nil {
+		return audit.Report{}, err
+	}
+	return audit.Evaluate(facts, target)
+}
+
+// Only a SECURITY DEFINER function is unguarded: any other meets its caller's grants.
+const objectsSQL = `
+WITH users AS (
+    SELECT n.oid AS schema, r.oid, r.name
+    FROM pg_catalog.pg_namespace n,
+         (SELECT 0::oid, 'public' UNION ALL
+          SELECT oid, rolname::text FROM pg_catalog.pg_roles WHERE rolname::text = ANY ($2::text[])) r(oid, name)
+    WHERE n.nspname = $1::text AND pg_catalog.has_schema_privilege(r.oid, n.oid, 'USAGE')
+), reached AS (
+    SELECT f.proname AS name, pg_catalog.oidvectortypes(f.proargtypes) AS arguments, false AS sequence, u.name AS who
+    FROM users u JOIN pg_catalog.pg_proc f ON f.pronamespace = u.schema
+    WHERE f.prosecdef AND f.prorettype <> 'pg_catalog.trigger'::regtype::oid
+      AND pg_catalog.has_function_privilege(u.oid, f.oid, 'EXECUTE')
+  UNION ALL
+    SELECT c.relname, '', true, u.name
+    FROM users u JOIN pg_catalog.pg_class c ON c.relnamespace = u.schema
+    WHERE CASE WHEN c.relkind = 'S' THEN pg_catalog.has_sequence_privilege(u.oid, c.oid, 'USAGE, SELECT, UPDATE') END
+)
+SELECT pg_catalog.array_to_json(ARRAY(
+    SELECT pg_catalog.json_build_object('schema', $1::text, 'name', name, 'arguments', arguments, 'sequence', sequence,
+                                        'users', pg_catalog.array_agg(who ORDER BY who))
+    FROM reached GROUP BY name, arguments, sequence ORDER BY name, arguments))::text`
+
+// Exposure warns of each object in schema canaryq that anon, authenticated or
+// PUBLIC can reach unguarded. With nothing installed there are none.
+func Exposure(ctx context.Context, db Querier) ([]audit.Finding, error) {
+	facts, err := gather(ctx, db, mapping.Relation{Schema: ownSchema}, "")
+	if err != nil {
+		return nil, err
+	}
+	objects, err := queryJSON[[]audit.Object](ctx, db, objectsSQL, ownSchema, audit.EndUsers())
+	if err != nil {
+		return nil, err
+	}
+	return audit.Exposed(facts, ownSchema, objects), nil
+}
+
+// gather reads the facts around one relation, or with no name, a whole schema.
+func gather(ctx context.Context, db Querier, table mapping.Relation, role string) (audit.Facts, error) {
+	return queryJSON[audit.Facts](ctx, db, factsSQL, table.Schema, table.Name, role, audit.EndUsers())
+}
+
+func queryJSON[T any](ctx context.Context, db Querier, sql string, args ...any) (T, error) {
+	var result T
+	documents, err := queryRows(ctx, db, pgx.RowTo[string], sql, args...)
+	if err != nil {
+		return result, err
+	}
+	if err := json.Unmarshal([]byte(documents[0]), &result); err != nil {
+		return result, fmt.Errorf("decode the catalog: %w", err)
+	}
+	return result, nil
+}
+
+func queryRows[T any](ctx context.Context, db Querier, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
+	rows, err := db.Query(ctx, sql, args...)
+	if err != nil {
+		return nil, fmt.Errorf("read the catalog: %w", err)
+	}
+	result, err := pgx.CollectRows(rows, scan)
+	if err != nil {
+		return nil, fmt.Errorf("read the catalog: %w", err)
+	}
+	return result, nil
+}

@@ -1,0 +1,143 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/text"
+)
+
+const namePart = `("(?:[^"]|"")+"|[^".]+?)`
+
+var tableName = regexp.MustCompile(`^(?:` + namePart + `\s*\.\s*)?` + namePart + `$`)
+
+// A spelling is a name as it was typed. The empty one matches anything.
+type spelling string
+
+func (s spelling) quoted() bool { return len(s) > 2 && s[0] == '"' && s[len(s)-1] == '"' }
+
+func (s spelling) name() string {
+	if s.quoted() {
+		return strings.ReplaceAll(string(s[1:len(s)-1]), `""`, `"`)
+	}
+	return string(s)
+}
+
+// The ways in which a spelling can match a name, the closest first.
+const (
+	asTyped = iota
+	asFolded
+	inAnyCase
+	noMatch
+)
+
+func (s spelling) match(name string) int {
+	switch {
+	case s == "" || s.name() == name:
+		return asTyped
+	case s.quoted():
+		return noMatch
+	case strings.ToLower(s.name()) == name:
+		return asFolded
+	case strings.EqualFold(s.name(), name):
+		return inAnyCase
+	}
+	return noMatch
+}
+
+// closest returns the items that share the lowest rank, unless that is no match.
+func closest[T any](items []T, rank func(T) int, none int) []T {
+	best := none
+	for _, item := range items {
+		best = min(best, rank(item))
+	}
+	return slices.DeleteFunc(items, func(item T) bool { return best == none || rank(item) != best })
+}
+
+func clean(typed string) string { return strings.TrimSpace(strings.TrimPrefix(typed, "\uFEFF")) }
+
+const candidatesSQL = `
+SELECT n.nspname::text, c.relname::text, pg_catalog.array_position(pg_catalog.current_schemas(false), n.nspname)
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'
+  AND pg_catalog.lower(c.relname::text COLLATE "default") = pg_catalog.lower($1::text)
+ORDER BY 3, 1, 2`
+
+type candidate struct {
+	mapping.Relation
+
+	PathPosition *int
+}
+
+// Resolve finds the table or view that a person means by name: qualified or
+// not, quoted or not. Without quotes, letter case only breaks ties. Without a
+// schema, the search path does, and a name that is unique elsewhere is found too.
+func Resolve(ctx context.Context, db Querier, name string) (mapping.Relation, error) {
+	name = clean(name)
+	schema, table := spelling(""), spelling(name)
+	if parts := tableName.FindStringSubmatch(name); parts != nil {
+		schema, table = spelling(parts[1]), spelling(parts[2])
+	}
+	found, err := queryRows(ctx, db, pgx.RowToStructByPos[candidate], candidatesSQL, text.Trim(table.name(), len(name)))
+	if err != nil {
+		return mapping.Relation{}, err
+	}
+	found = closest(found, func(c candidate) int { return schema.match(c.Schema) }, noMatch)
+	found = closest(found, func(c candidate) int { return table.match(c.Name) }, noMatch)
+	if len(found) == 0 {
+		return mapping.Relation{}, fmt.Errorf("table %s %w: check its name, and which database the URL names",
+			text.Printable(name), audit.ErrNotFound)
+	}
+	if first := found[0]; len(found) == 1 || first.PathPosition != nil && found[1].Schema != first.Schema {
+		return first.Relation, nil
+	}
+	names := make([]string, len(found))
+	for i, c := range found {
+		names[i] = c.SQL()
+	}
+	return mapping.Relation{}, fmt.Errorf("table %s is ambiguous: name one of %s",
+		text.Printable(name), text.Printable(strings.Join(names, ", ")))
+}
+
+// ResolveRole is Resolve for a role.
+func ResolveRole(ctx context.Context, db Querier, name string) (string, error) {
+	typed := spelling(clean(name))
+	found, err := queryRows(ctx, db, pgx.RowTo[string], `SELECT rolname::text FROM pg_catalog.pg_roles ORDER BY 1`)
+	if err != nil {
+		return "", err
+	}
+	if slices.Contains(found, name) {
+		return name, nil
+	}
+	if found = closest(found, typed.match, noMatch); len(found) != 1 {
+		return "", fmt.Errorf(`role %s %w: spell it as \du in psql does`, text.Printable(string(typed)), audit.ErrNotFound)
+	}
+	return found[0], nil
+}
+
+// A partition is left out if the role gets to it through its parent.
+const securedSQL = `
+SELECT n.nspname::text, c.relname::text, NOT pg_catalog.has_any_column_privilege(r.oid, c.oid, 'UPDATE')
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace, pg_catalog.pg_roles r
+WHERE r.rolname = COALESCE(NULLIF($1::text, ''), current_user::text) AND c.relrowsecurity AND c.relpersistence <> 't'
+  AND pg_catalog.has_any_column_privilege(r.oid, c.oid, 'SELECT, UPDATE')
+  AND pg_catalog.has_schema_privilege(r.oid, n.oid, 'USAGE')
+  AND NOT (c.relispartition AND pg_catalog.has_any_column_privilege(r.oid, pg_catalog.pg_partition_root(c.oid::regclass)::oid, 'SELECT'))
+ORDER BY 1, 2`
+
+// Secured returns a target for each table with row-level security that a role
+// may read or update. One that it may only read is audited for reading.
+func Secured(ctx context.Context, db Querier, role string) ([]audit.Target, error) {
+	return queryRows(ctx, db, func(row pgx.CollectableRow) (audit.Target, error) {
+		target := audit.Target{Role: role, ColumnsUnknown: true}
+		err := row.Scan(&target.Table.Schema, &target.Table.Name, &target.ReadOnly)
+		return target, err
+	}, securedSQL, role)
+}
