@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/opentelemetry"
+	"go.temporal.io/sdk/workflow"
 )
 
 const temporalScope = "temporal-sdk-go"
@@ -51,5 +53,26 @@ func startTemporalSpan(ctx context.Context, tracer trace.Tracer, name string, op
 		options = append(options, trace.WithNewRoot(), trace.WithLinks(link))
 	}
 	_, span := tracer.Start(ctx, name, options...)
+	if operation == "RunWorkflow" {
+		return &runSpan{Span: span}
+	}
 	return span
+}
+
+// A runSpan keeps the interceptor from reporting continue-as-new as a failure.
+type runSpan struct {
+	trace.Span
+	rolledOver bool
+}
+
+func (s *runSpan) RecordError(err error, options ...trace.EventOption) {
+	if s.rolledOver = workflow.IsContinueAsNewError(err); !s.rolledOver {
+		s.Span.RecordError(err, options...)
+	}
+}
+
+func (s *runSpan) SetStatus(code codes.Code, description string) {
+	if !s.rolledOver {
+		s.Span.SetStatus(code, description)
+	}
 }

@@ -66,6 +66,7 @@ func TestNoTraceOutlivesOneStepOfAWorkflow(t *testing.T) {
 	traces := map[trace.TraceID][]string{}
 	for _, span := range spans.Ended() {
 		assert.NotContains(t, span.Name(), "Query")
+		assert.Zero(t, span.Status(), "rolling over is no failure")
 		id := span.SpanContext().TraceID()
 		traces[id] = append(traces[id], span.Name())
 	}
