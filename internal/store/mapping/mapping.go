@@ -3,7 +3,7 @@ package mapping
 
 import "github.com/jackc/pgx/v5"
 
-// A Mapping is stored as JSON in canaryq.queues, so its field names are a
+// A Mapping is stored as JSON in canaryq.mappings, so its field names are a
 // stored format. Column names are as the catalog spells them, unquoted; an
 // empty one means that the table has no such column.
 type Mapping struct {

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+
+	"github.com/canaryq/canaryq/internal/config"
+	"github.com/canaryq/canaryq/internal/store"
+)
+
+// queueFlag is the --queue flag, which every command takes.
+var queueFlag string
+
+func loadConfig() (config.Config, error) {
+	settings, err := config.Load()
+	if err != nil || queueFlag == "" {
+		return settings, err
+	}
+	settings.Queues = config.SplitQueues(queueFlag)
+	return settings, settings.Validate()
+}
+
+// openDatabase connects; the caller closes. The queue is settings.Queue().
+func openDatabase(ctx context.Context) (*store.DB, config.Config, error) {
+	settings, err := loadConfig()
+	if err != nil {
+		return nil, settings, err
+	}
+	db, err := store.Open(ctx, settings.DatabaseURL)
+	if err != nil {
+		return nil, settings, err
+	}
+	if err := db.Ping(ctx); err != nil {
+		db.Close()
+		return nil, settings, err
+	}
+	return db, settings, nil
+}
+
+// withQueue runs do for the one configured queue, in a migrated database.
+func withQueue(ctx context.Context, do func(db *store.DB, queue string) error) error {
+	db, settings, err := openDatabase(ctx)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	queue, err := settings.Queue()
+	if err != nil {
+		return err
+	}
+	if err := db.CheckSchema(ctx); err != nil {
+		return err
+	}
+	return do(db, queue)
+}

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/migrations"
+)
+
+func migrateCommand() *cobra.Command {
+	var roles store.Roles
+	command := &cobra.Command{
+		Use:     "migrate --worker-role ROLE",
+		Short:   "Install or upgrade the canaryq schema, and grant on it",
+		Long:    "Install or upgrade the canaryq schema, restore the canary, and grant on the schema.\nIt can be repeated, and changes no role.",
+		Example: "  canaryq migrate --worker-role worker --producer-role app",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if len(roles.Workers) == 0 {
+				return usagef("--worker-role is required: name the role that workers connect as")
+			}
+			db, _, err := openDatabase(cmd.Context())
+			if err != nil {
+				return err
+			}
+			defer db.Close()
+			if err := db.Migrate(cmd.Context(), roles); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Schema canaryq is at version %d.\n", migrations.Latest)
+			return nil
+		},
+	}
+	command.Flags().StringArrayVar(&roles.Workers, "worker-role", nil, "a role that workers connect as; repeat for more")
+	command.Flags().StringArrayVar(&roles.Producers, "producer-role", nil, "a role that may only enqueue; repeat for more")
+	return command
+}

@@ -1,0 +1,46 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/log"
+)
+
+const dialTimeout = 4 * time.Second
+
+// TemporalOptions reads Temporal's own TEMPORAL_ settings.
+func TemporalOptions(logger *slog.Logger) (client.Options, error) {
+	options, err := envconfig.LoadDefaultClientOptions()
+	if err != nil {
+		return options, fmt.Errorf("check the TEMPORAL_ settings: %w", err)
+	}
+	options.HostPort = cmp.Or(options.HostPort, client.DefaultHostPort)
+	options.Namespace = cmp.Or(options.Namespace, client.DefaultNamespace)
+	options.Logger = log.NewStructuredLogger(logger)
+	return options, nil
+}
+
+// DialTemporal connects, and says which setting to look at if it cannot.
+func DialTemporal(ctx context.Context, options client.Options) (client.Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	temporal, err := client.DialContext(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach Temporal at %s; start it or set TEMPORAL_ADDRESS: %w", options.HostPort, err)
+	}
+	_, err = temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: options.Namespace})
+	if _, missing := errors.AsType[*serviceerror.NamespaceNotFound](err); missing {
+		temporal.Close()
+		return nil, fmt.Errorf("there is no namespace %q in Temporal: create it or set TEMPORAL_NAMESPACE", options.Namespace)
+	}
+	return temporal, nil
+}

@@ -1,0 +1,131 @@
+package sight
+
+import (
+	"time"
+
+	"github.com/canaryq/canaryq/internal/audit"
+)
+
+// Evidence is everything that one verdict rests on.
+type Evidence struct {
+	Now        time.Time
+	StallAfter time.Duration
+	// Strict asks whether the next job will be seen too, as a deploy step does.
+	Strict bool
+
+	Queue  string
+	Paused bool
+	Watch  bool // Another program works the table.
+
+	Look Look
+	// Failure is set when the look itself failed. Only its Role and Table hold.
+	Failure *Failure
+	// Expected is the identity that the workflow remembers; zero if none.
+	Expected Identity
+	// Catalog is read only when something is in doubt or has changed.
+	Catalog *audit.Report
+
+	Leftovers Leftovers
+	Unhandled Unhandled
+	Odd       OddRows
+	Work      Work
+}
+
+// A Look is one snapshot of a job table, taken with the worker's rights.
+type Look struct {
+	Role     string
+	Table    string
+	Identity Identity
+	ReadOnly bool
+	Writable bool // The role may update the columns it has to.
+	Guarded  bool // A policy or a view stands between the role and the rows.
+	// Rules changes whenever the table's policies, or their hold on the role, do.
+	Rules string
+	// Shape changes when a view is redefined or a partition comes or goes.
+	Shape string
+
+	Seen    int  // Rows of the kind that the census counts.
+	SeesAny bool // Of the queue's rows, finished ones included.
+	Census  Census
+	Canary  Canary
+
+	Counts    Counts
+	OldestDue time.Time
+	Head      []Waiting // The next jobs to be claimed.
+	NeedsCare bool      // A lease has expired, or a scheduled job is due.
+}
+
+// A Census is what the table's owner sees in the same snapshot as the worker.
+type Census struct {
+	Taken  bool
+	Jobs   int
+	Canary bool
+	AnyRow bool // Asked only when the worker sees none.
+}
+
+// Canary is what became of reading the canary.
+type Canary struct {
+	Name        string // Empty if the queue has none.
+	Seen        bool
+	Unlockable  bool // Seen, but hidden from a statement that would update it.
+	TableName   string
+	TableUnseen bool
+}
+
+// Waiting is a due job that nobody holds.
+type Waiting struct {
+	ID   string
+	Kind string
+	Turn string // Differs each time that the job comes round again.
+}
+
+// A Failure is a statement that did not go through.
+type Failure struct {
+	Cause Cause
+	// Detail names objects and never values, as it is sent in alerts.
+	Detail   string
+	Since    time.Time
+	Blockers []string
+}
+
+// Leftovers are due jobs that a claim with room for them passed over.
+type Leftovers struct {
+	IDs      []string
+	Since    time.Time
+	Obstacle Obstacle
+	Blockers []string
+}
+
+// An Obstacle is what an attempt to lock the leftovers ran into.
+type Obstacle int
+
+// The obstacles.
+const (
+	NoObstacle Obstacle = iota
+	Locked
+	Filtered // The rows can be read, but not for update.
+)
+
+// Unhandled are due jobs of kinds that no live worker handles.
+type Unhandled struct {
+	Kinds []string
+	Since time.Time
+}
+
+// OddRows are rows that no claim will ever take, and that have not finished.
+type OddRows struct {
+	Unknown  int
+	Statuses []string // The unknown ones.
+	Orphans  int
+	Since    time.Time
+}
+
+// Work is what the worker's own claims, writes and handlers ran into.
+type Work struct {
+	// ShortClaim is when the last claim began that got fewer jobs than it had room for.
+	ShortClaim       time.Time
+	ClaimFailure     *Failure
+	WriteFailure     *Failure
+	Unwritten        int // Outcomes that wait to be recorded.
+	HandlerDownSince time.Time
+}

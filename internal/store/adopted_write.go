@@ -1,0 +1,183 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+// assignments is the SET list of an UPDATE.
+type assignments []string
+
+// add does nothing for a column that the mapping lacks or that is already set.
+func (a *assignments) add(column, value string) {
+	target := mapping.Quote(column) + " = "
+	for _, assignment := range *a {
+		if strings.HasPrefix(assignment, target) {
+			return
+		}
+	}
+	if column != "" {
+		*a = append(*a, target+value)
+	}
+}
+
+func (a *assignments) sql() string { return strings.Join(*a, ", ") }
+
+func (t *adoptedTable) claimAssignments() assignments {
+	var set assignments
+	if t.m.Status.Running != "" {
+		set.add(t.m.Status.Column, mapping.Literal(t.m.Status.Running))
+	}
+	set.add(t.m.Attempts, "cq_attempt")
+	set.add(t.m.StartedAt, "now()")
+	set.add(t.m.LockedAt, "now()")
+	set.add(t.m.LockedBy, "@worker::text")
+	if len(set) > 0 {
+		set.add(t.m.UpdatedAt, "now()")
+	}
+	return set
+}
+
+// endAssignments returns what an ending writes, and whether the row then waits.
+func (t *adoptedTable) endAssignments(ending Ending, park bool) (set assignments, waits bool) {
+	m := t.m
+	switch {
+	case ending == Done:
+		set.add(m.Status.Column, m.Status.DoneValue())
+		set.add(m.DoneAt, "now()")
+		set.add(m.FinishedAt, "now()")
+	case ending == Dead && m.Status.Failed != "":
+		set.add(m.Status.Column, mapping.Literal(m.Status.Failed))
+		set.add(m.FinishedAt, "now()")
+	case park:
+		set.add(m.Status.Column, mapping.Literal(m.Status.Running))
+		waits = true
+	default:
+		set.add(m.Status.Column, m.Status.ReadyValue())
+		waits = true
+	}
+	if ending == Dead {
+		set.add(m.FailedAt, "now()")
+	}
+	if ending == Retry || ending == Released {
+		set.add(m.RunAt, retryAtSQL)
+	}
+	if ending == Retry || ending == Dead {
+		set.add(m.Error, t.errorSQL())
+	}
+	if ending == Released {
+		set.add(m.Attempts, "cq_attempt - 1")
+	}
+	set.add(m.LockedAt, "NULL")
+	set.add(m.LockedBy, "NULL")
+	set.add(m.UpdatedAt, "now()")
+	return set, waits
+}
+
+func (t *adoptedTable) errorSQL() string {
+	switch {
+	case t.m.ErrorIsJSON:
+		return "to_jsonb(cq_error)"
+	case t.m.ErrorLength > 0:
+		return "left(cq_error, " + strconv.Itoa(t.m.ErrorLength) + ")"
+	default:
+		return "cq_error"
+	}
+}
+
+// endLeaseSQL frees the leases of the rows in cq_written.
+func (t *adoptedTable) endLeaseSQL(ending Ending, park bool) string {
+	if ending == Done {
+		return `DELETE FROM canaryq.leases WHERE queue = @queue AND job_id = ANY (ARRAY(SELECT cq_id FROM cq_written))`
+	}
+	notBefore, attempts, deadAt, errors := retryAtSQL, "cq_attempt", "NULL", addErrorSQL("cq_errors", "cq_attempt")
+	switch {
+	case ending == Dead && t.m.Status.Failed != "": // If the application requeues it, it starts afresh.
+		notBefore, attempts, deadAt = "now()", "0", "now()"
+	case ending == Dead:
+		notBefore, deadAt = "'infinity'", "now()"
+	case t.m.RunAt != "" && !park: // The table's own column holds it back, and may be moved.
+		notBefore = "now()"
+	}
+	if ending == Released {
+		attempts, errors = "cq_attempt - 1", "cq_errors"
+	}
+	// An upsert, because it always goes by the primary key.
+	return `INSERT INTO canaryq.leases (queue, job_id, not_before, attempts, dead_at, errors)
+		SELECT DISTINCT @queue, cq_id, ` + notBefore + `::timestamptz, ` + attempts + `, ` + deadAt + `::timestamptz, ` + errors + ` FROM cq_written
+		ON CONFLICT (queue, job_id) DO UPDATE SET token = NULL, lease_until = NULL, parked = ` + strconv.FormatBool(park) + `,
+			not_before = excluded.not_before, attempts = excluded.attempts, dead_at = excluded.dead_at, errors = excluded.errors`
+}
+
+func (t *adoptedTable) Finish(ctx context.Context, outcomes []Outcome) []Receipt {
+	return finish(ctx, t, outcomes)
+}
+
+func (t *adoptedTable) write(ctx context.Context, outcomes []Outcome, skipLocked bool) ([]int, error) {
+	args, ending := outcomeArgs(t.queue, outcomes), outcomes[0].Ending
+	written, err := collect(ctx, t.db, t.pins(), t.writeSQL(ending, skipLocked, false), args, pgx.RowTo[int])
+	// A unique index over waiting rows refuses a retry while a twin waits.
+	if stateOf(err) == uniqueViolation && len(outcomes) == 1 && t.m.Status.Running != "" {
+		return collect(ctx, t.db, t.pins(), t.writeSQL(ending, skipLocked, true), args, pgx.RowTo[int])
+	}
+	return written, err
+}
+
+func (t *adoptedTable) writeSQL(ending Ending, skipLocked, park bool) string {
+	status, table, id := t.m.Status, t.m.Table.SQL(), t.column(t.m.ID)
+	set, waits := t.endAssignments(ending, park)
+	took := "NOT coalesce(" + status.ReadySQL() + " OR " + status.ClaimedSQL() + ", false)"
+	switch {
+	case waits && (park || status.Running == ""):
+		took = "true"
+	case waits:
+		took = "NOT coalesce(" + status.ClaimedSQL() + ", false)"
+	}
+	// The coalesce keeps the planner on the id's index.
+	where := t.is("cq_id") + " AND coalesce(" + status.ClaimedSQL() + ", false)"
+	if skipLocked {
+		where += ` AND ` + id + ` = ANY (ARRAY(SELECT ` + id + ` FROM ` + table + `
+			WHERE ` + id + ` = ANY (@ids::text[]::` + t.m.IDType + `[]) FOR NO KEY UPDATE SKIP LOCKED))`
+	}
+	return `WITH cq_held AS MATERIALIZED (
+			SELECT * FROM ` + outcomesSQL + `, LATERAL (
+				SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases WHERE ` + leaseIsHeldSQL + ` FOR UPDATE) cq_lease),
+		cq_written AS (
+			UPDATE ` + table + ` SET ` + set.sql() + ` FROM cq_held WHERE ` + where + `
+			RETURNING cq_held.*, CASE WHEN ` + took + ` THEN cq_position ELSE canaryq.write_was_undone() END AS cq_took),
+		cq_freed AS (` + t.endLeaseSQL(ending, park) + `)
+		SELECT cq_took FROM cq_written`
+}
+
+const leaseIsHeldSQL = `queue = @queue AND job_id = cq_id AND coalesce(token = cq_token, false)`
+
+func (t *adoptedTable) Renew(ctx context.Context, leases []Lease, length time.Duration) ([]Hold, error) {
+	return readHolds(ctx, t.Eyes(), leases, length, `
+		UPDATE canaryq.leases SET lease_until = now() + @length::interval WHERE ctid = ANY (ARRAY(
+			SELECT held.ctid FROM `+leasesSQL+`, LATERAL (
+				SELECT ctid FROM canaryq.leases WHERE `+leaseIsHeldSQL+` AND coalesce(lease_until < now() + @length::interval * 2 / 3, false)
+				FOR UPDATE SKIP LOCKED) held))`, t.holdsSQL())
+}
+
+func (t *adoptedTable) fates(ctx context.Context, leases []Lease) ([]Hold, error) {
+	return readHolds(ctx, t.Eyes(), leases, 0, "", t.holdsSQL())
+}
+
+func (t *adoptedTable) holdsSQL() string {
+	row := `(SELECT min(CASE WHEN ` + t.m.Status.ClaimedSQL() + ` THEN @held::integer ELSE @cancelled::integer END)
+		FROM ` + t.m.Table.SQL() + ` WHERE ` + t.is("cq_id") + `)`
+	return holdSQL(`CASE WHEN cq_until IS NULL THEN @lost::integer ELSE `+row+` END`, "cq_until") + ` FROM ` + leasesSQL + `
+		LEFT JOIN LATERAL (SELECT lease_until AS cq_until FROM canaryq.leases WHERE ` + leaseIsHeldSQL + ` LIMIT 1) cq_held ON true`
+}
+
+func (t *adoptedTable) forget(ctx context.Context, leases []Lease) error {
+	return t.db.exec(ctx, t.pins(), `DELETE FROM canaryq.leases WHERE ctid = ANY (ARRAY(
+		SELECT held.ctid FROM `+leasesSQL+`, LATERAL (SELECT ctid FROM canaryq.leases WHERE `+leaseIsHeldSQL+` LIMIT 1) held))`,
+		leaseArgs(t.queue, leases))
+}

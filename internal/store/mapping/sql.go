@@ -1,0 +1,172 @@
+package mapping
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// The predicates here name columns unqualified, and are meant to run with the
+// TimeZone setting at [Mapping.TimeZone].
+
+// Quote makes a name safe in SQL.
+func Quote(name string) string { return pgx.Identifier{name}.Sanitize() }
+
+// Literal makes a value safe in SQL, whatever standard_conforming_strings says.
+// It has no type, so it takes its column's and can match a partial index.
+func Literal(value string) string {
+	quoted := "'" + strings.ReplaceAll(value, "'", "''") + "'"
+	if strings.Contains(value, `\`) {
+		return "E" + strings.ReplaceAll(quoted, `\`, `\\`)
+	}
+	return quoted
+}
+
+// TimeZone is the zone in which the table's zone-less timestamps are read.
+func (m Mapping) TimeZone() string { return cmp.Or(m.Zone, "UTC") }
+
+// ScopeSQL picks the queue's rows, in any state.
+func (m Mapping) ScopeSQL() string {
+	scope := "(" + cmp.Or(m.Where, "true") + ")"
+	if m.CanaryID != "" {
+		scope += " AND " + Quote(m.ID) + " <> " + Literal(m.CanaryID)
+	}
+	return scope
+}
+
+// DueSQL picks the queue's rows that would run now.
+func (m Mapping) DueSQL() string { return "(" + strings.Join(m.DueBranches(), " OR ") + ")" }
+
+// DueBranches splits DueSQL into parts that are each one range of the suggested
+// index, so that future rows are not read. A priority rules that out.
+func (m Mapping) DueBranches() []string {
+	if m.Due != "" {
+		return []string{m.ScopeSQL() + " AND (" + m.Due + ")"}
+	}
+	waiting, runAt := m.ScopeSQL()+" AND "+m.Status.ReadySQL(), Quote(m.RunAt)
+	switch {
+	case m.RunAt == "":
+		return []string{waiting}
+	case m.Priority != "":
+		return []string{waiting + " AND (" + runAt + " IS NULL OR " + runAt + " <= now())"}
+	default:
+		return []string{waiting + " AND " + runAt + " IS NULL", waiting + " AND " + runAt + " <= now()"}
+	}
+}
+
+// RunningSQL picks the queue's rows that are marked as running.
+func (m Mapping) RunningSQL() string {
+	if m.Status.Running == "" {
+		return "false"
+	}
+	return m.ScopeSQL() + " AND " + m.Status.in(m.Status.Running)
+}
+
+// OrderSQL lists the keys by which due rows are taken.
+func (m Mapping) OrderSQL() string {
+	age := Quote(cmp.Or(m.RunAt, m.CreatedAt, m.ID))
+	switch {
+	case m.Priority == "":
+		return age
+	case m.LowPriorityFirst:
+		return Quote(m.Priority) + ", " + age
+	default:
+		return Quote(m.Priority) + " DESC NULLS LAST, " + age
+	}
+}
+
+// WrittenColumns lists the columns that a worker updates.
+func (m Mapping) WrittenColumns() []string {
+	if m.Watch {
+		return nil
+	}
+	return named(m.Status.Column, m.RunAt, m.Attempts, m.Error,
+		m.StartedAt, m.FinishedAt, m.DoneAt, m.FailedAt, m.UpdatedAt, m.LockedAt, m.LockedBy)
+}
+
+// Columns lists every mapped column.
+func (m Mapping) Columns() []string {
+	return named(append(m.WrittenColumns(),
+		m.ID, m.Status.Column, m.Payload, m.Kind, m.RunAt, m.CreatedAt, m.Priority, m.MaxAttempts)...)
+}
+
+func named(columns ...string) []string {
+	columns = slices.DeleteFunc(columns, func(c string) bool { return c == "" })
+	slices.Sort(columns)
+	return slices.Compact(columns)
+}
+
+// SuggestedIndex serves claims and checks. It is partial because, under a
+// policy, PostgreSQL will not search an index by an enum. It is empty for a
+// table watched by an expression, which its own program has indexed.
+func (m Mapping) SuggestedIndex() string {
+	if m.Due != "" {
+		return ""
+	}
+	return "CREATE INDEX ON " + m.Table.SQL() + " (" + m.OrderSQL() + ") WHERE " + m.Status.ReadySQL() + ";"
+}
+
+// SuggestedTrigger wakes the queue on an insert, ahead of the next poll.
+func (m Mapping) SuggestedTrigger(queue string) string {
+	function := pgx.Identifier{m.Table.Schema, "canaryq_wake"}.Sanitize()
+	return "CREATE OR REPLACE FUNCTION " + function + "() RETURNS trigger LANGUAGE plpgsql SET search_path = '' " +
+		"AS $$BEGIN PERFORM pg_notify('canaryq', TG_ARGV[0]); RETURN NULL; END$$;\n" +
+		"CREATE TRIGGER " + Quote("canaryq_wake_"+queue) + " AFTER INSERT ON " + m.Table.SQL() +
+		" FOR EACH STATEMENT EXECUTE FUNCTION " + function + "(" + Literal(queue) + ");"
+}
+
+// ReadySQL picks the rows that wait, due or not.
+func (s Status) ReadySQL() string {
+	isNull := Quote(s.Column) + " IS NULL"
+	switch {
+	case s.Timestamp || len(s.Ready) == 0:
+		return isNull
+	case s.NullIsReady:
+		return "(" + s.in(s.Ready...) + " OR " + isNull + ")"
+	default:
+		return s.in(s.Ready...)
+	}
+}
+
+// ClaimedSQL picks the rows that look as a claim leaves them.
+func (s Status) ClaimedSQL() string {
+	if s.Running == "" {
+		return s.ReadySQL()
+	}
+	return s.in(s.Running)
+}
+
+// KnownSQL picks the rows whose status the mapping accounts for.
+func (s Status) KnownSQL() string {
+	others := append(named(s.Running, s.Done, s.Failed), s.Other...)
+	if s.Timestamp || len(others) == 0 {
+		return "true"
+	}
+	return "(" + s.ReadySQL() + " OR " + s.in(others...) + ")"
+}
+
+// ReadyValue is what a retry writes.
+func (s Status) ReadyValue() string {
+	if s.Timestamp || len(s.Ready) == 0 {
+		return "NULL"
+	}
+	return Literal(s.Ready[0])
+}
+
+// DoneValue is what a success writes.
+func (s Status) DoneValue() string {
+	if s.Timestamp {
+		return "now()"
+	}
+	return Literal(s.Done)
+}
+
+func (s Status) in(values ...string) string {
+	literals := make([]string, len(values))
+	for i, value := range values {
+		literals[i] = Literal(value)
+	}
+	return Quote(s.Column) + " IN (" + strings.Join(literals, ", ") + ")"
+}

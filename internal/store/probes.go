@@ -1,0 +1,115 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+// CanaryIsUnlockable reports whether the canary can be read but not locked,
+// which is what a missing UPDATE policy does. It uses a transaction id.
+func (e Eyes) CanaryIsUnlockable(ctx context.Context) (bool, error) {
+	obstacle, err := e.tryLock(ctx, e.census.canary, nil, "KEY SHARE")
+	return obstacle == sight.Filtered, err // A locked row is a visible row.
+}
+
+// Obstacle finds out what keeps a claim from these rows.
+func (e Eyes) Obstacle(ctx context.Context, ids []string) (sight.Obstacle, error) {
+	return e.tryLock(ctx, e.census.id+" = ANY (@ids::text[]::"+e.census.idType+"[])", ids, "NO KEY UPDATE")
+}
+
+func (e Eyes) tryLock(ctx context.Context, predicate string, ids []string, strength string) (sight.Obstacle, error) {
+	rows := "SELECT FROM " + e.census.table.SQL() + " WHERE " + predicate
+	args := pgx.NamedArgs{"ids": ids}
+	var counts [2][]int
+	// Read after locking, so that a row deleted meanwhile does not look filtered.
+	err := e.db.pinned(ctx, e.pins, func(b *pgx.Batch) {
+		queueRows(b, &counts[0], "SELECT count(*) FROM ("+rows+" FOR "+strength+" NOWAIT) cq_locked", args, pgx.RowTo[int])
+		queueRows(b, &counts[1], "SELECT count(*) FROM ("+rows+") cq_read", args, pgx.RowTo[int])
+	})
+	switch {
+	case stateOf(err) == lockNotAvailable:
+		return sight.Locked, nil
+	case err == nil && counts[0][0] < counts[1][0]:
+		return sight.Filtered, nil
+	}
+	return sight.NoObstacle, err
+}
+
+// Blockers describes the oldest transactions that hold locks in the table.
+// PostgreSQL does not list row locks, so these are the likely holders.
+func (e Eyes) Blockers(ctx context.Context) ([]string, error) {
+	return collect(ctx, e.db, e.pins, `
+		WITH RECURSIVE tables (oid) AS (
+			SELECT to_regclass(@table)::oid
+			UNION
+			SELECT below FROM tables, LATERAL (
+				SELECT inhrelid FROM pg_inherits WHERE inhparent = tables.oid
+				UNION ALL
+				SELECT refobjid FROM pg_rewrite r JOIN pg_depend ON objid = r.oid AND classid = 'pg_rewrite'::regclass
+				WHERE ev_class = tables.oid AND refclassid = 'pg_class'::regclass) more (below)
+		), locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
+		SELECT CASE WHEN p.gid IS NOT NULL
+			THEN format('prepared transaction %1$L; end it with ROLLBACK PREPARED %1$L;', p.gid)
+			ELSE format('backend %1$s (role %2$s, application %3$L); end it with SELECT pg_terminate_backend(%1$s);',
+				a.pid, a.usename, a.application_name) END
+		FROM (SELECT DISTINCT virtualtransaction, pid FROM locks
+			WHERE relation IN (SELECT oid FROM tables) AND mode <> 'AccessShareLock'
+				AND database = (SELECT oid FROM pg_database WHERE datname = current_database())) holder
+		LEFT JOIN pg_stat_activity a USING (pid)
+		LEFT JOIN LATERAL (SELECT gid, transaction FROM locks x JOIN pg_prepared_xacts ON transaction = x.transactionid
+			WHERE x.virtualtransaction = holder.virtualtransaction LIMIT 1) p ON true
+		WHERE p.gid IS NOT NULL OR a.backend_type IS DISTINCT FROM 'autovacuum worker' AND a.usename IS NOT NULL
+			AND a.application_name <> current_setting('application_name')
+		ORDER BY age(coalesce(p.transaction, a.backend_xid)) DESC NULLS LAST LIMIT 3`,
+		pgx.NamedArgs{"table": e.census.table.SQL()}, pgx.RowTo[string])
+}
+
+// oddScanLength rows are read in each step, however large the table.
+const oddScanLength = 1000
+
+// An OddRow will never be claimed, and has not finished.
+type OddRow struct {
+	ID     string
+	Status string
+	Orphan bool // Marked running with no lease; otherwise its status is unknown.
+}
+
+// OddRows takes one step through an adopted table: the rows after the id from,
+// the newest rows, and the suspects that earlier steps found. It returns where
+// the next step starts, which is "" at the end of the table.
+func (e Eyes) OddRows(ctx context.Context, from string, suspects []string) (odd []OddRow, next string, err error) {
+	m := e.m
+	if e.own || m.Watch || m.Status.Timestamp {
+		return nil, "", nil
+	}
+	table, id := m.Table.SQL(), e.census.id
+	after := "true"
+	if from != "" {
+		after = id + " > @from::text::" + m.IDType
+	}
+	orphan := "coalesce(" + m.RunningSQL() + ", false)"
+	step := func(where, order string) string {
+		return `(SELECT ` + id + `::text AS cq_id, coalesce(` + table + `.` + mapping.Quote(m.Status.Column) + `::text, 'NULL') AS cq_status, ` + orphan + ` AS cq_running,
+			coalesce(` + m.ScopeSQL() + `, false) AND NOT coalesce(` + m.Status.KnownSQL() + `, false) AS cq_unknown
+			FROM ` + table + ` WHERE ` + where + ` ORDER BY ` + table + `.` + order + ` LIMIT @limit)`
+	}
+	args := pgx.NamedArgs{"queue": e.queue, "from": from, "suspects": suspects, "limit": oddScanLength}
+	var last []string
+	err = e.db.pinned(ctx, e.pins, func(b *pgx.Batch) {
+		queueRows(b, &odd, `SELECT DISTINCT cq_id, cq_status, cq_running FROM (`+step(after, id)+` UNION ALL `+step("true", id+" DESC")+`
+			UNION ALL `+step(id+" = ANY (@suspects::text[]::"+m.IDType+"[])", id)+`) cq_rows
+			WHERE cq_unknown OR cq_running AND (
+				SELECT token IS NOT NULL OR parked FROM canaryq.leases WHERE queue = @queue AND job_id = cq_id COLLATE "C") IS NOT TRUE`,
+			args, pgx.RowToStructByPos)
+		queueRows(b, &last, `SELECT `+id+`::text AS cq_id FROM `+table+` WHERE `+after+` ORDER BY `+id+` OFFSET @limit::integer - 1 LIMIT 1`,
+			args, pgx.RowTo[string])
+	})
+	if len(last) > 0 {
+		next = last[0]
+	}
+	return odd, next, err
+}

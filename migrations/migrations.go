@@ -1,0 +1,13 @@
+// Package migrations embeds the SQL that makes the canaryq schema. A released
+// file never changes; a change is a new file.
+package migrations
+
+import "embed"
+
+// Files holds the migrations in goose's format.
+//
+//go:embed *.sql
+var Files embed.FS
+
+// Latest is the number of the last file: the version this binary works with.
+const Latest = 1
