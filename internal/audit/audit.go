@@ -19,7 +19,7 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 		return Report{}, fmt.Errorf("table %s %w", shownRelation(target.Table), ErrNotFound)
 	}
 
-	report := Report{Role: facts.Role, Table: target.Table.String(), Findings: []Finding{}}
+	report := Report{Role: facts.Role, Table: target.Table.String()}
 	read, update := allRows, allRows
 	route := facts.route(table, facts.Role)
 	for _, s := range route {
@@ -41,7 +41,7 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 			shapeFindings(s, target))
 	}
 	report.Read, report.Update = read.access(), min(read, update).access()
-	report.Findings = append(append([]Finding{}, report.Findings...), facts.exposureOf(route)...)
+	report.Findings = slices.Concat(report.Findings, facts.inheritedGrants(report.Findings), facts.exposureOf(route))
 	slices.SortStableFunc(report.Findings, func(a, b Finding) int { return a.Severity.rank() - b.Severity.rank() })
 	return report, nil
 }

@@ -9,14 +9,13 @@ import (
 func (s security) isCaller() string { return "current_user = " + literal(s.caller) }
 
 // admission is the expression of a policy for the worker alone. A policy also
-// serves the members of its role, and behind a view it has to name the view's
-// owner; in both cases current_user keeps the others out.
+// serves the members of its role, and the readers of a view that the role owns;
+// current_user keeps them out.
 func (s security) admission() string {
-	shared := s.actor != s.caller || len(s.acting.Heirs) > 0
 	switch {
-	case shared && s.scope != "":
+	case s.shared && s.scope != "":
 		return s.isCaller() + " AND (" + s.scope + ")"
-	case shared:
+	case s.shared:
 		return s.isCaller()
 	case s.scope != "":
 		return s.scope

@@ -3,6 +3,7 @@ package audit
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
@@ -54,13 +55,28 @@ func grantFindings(s step, caller string, target Target) []Finding {
 		Message: fmt.Sprintf("Role %s lacks %s for %s.", shown(caller), list(missing), shownRelation(table))}}
 }
 
+// inheritedGrants warns of the one part of a cure that cannot be kept from
+// the members of the role.
+func (f Facts) inheritedGrants(findings []Finding) []Finding {
+	heirs := f.Roles[f.Role].Heirs
+	grants := slices.ContainsFunc(findings, func(finding Finding) bool {
+		return slices.ContainsFunc(finding.SQL, func(sql string) bool { return strings.HasPrefix(sql, "GRANT ") })
+	})
+	if len(heirs) == 0 || !grants {
+		return nil
+	}
+	return []Finding{{Severity: Warning, Topic: Grants, Message: fmt.Sprintf(
+		"The cure's grants to %s also pass to its %s. If that is not meant, revoke the membership first.",
+		shown(f.Role), named("member", "members", heirs))}}
+}
+
 func (s step) named() bool { return s.through == mapping.Relation{} }
 
 // refusedColumns returns the columns that the worker is known to write and may not.
 func (s step) refusedColumns(target Target) []string {
 	unwritable := s.Rights[s.actor].Unwritable
 	if len(target.Columns) == 0 {
-		if s.named() && !target.ColumnsUnknown {
+		if s.named() && !target.Unmapped {
 			return unwritable
 		}
 		return nil
@@ -86,7 +102,7 @@ func partialGrants(s step, target Target) []Finding {
 		}
 	}
 	add(Warning, "read", s.Rights[s.actor].Unreadable)
-	if target.ColumnsUnknown && !target.ReadOnly {
+	if target.Unmapped && !target.ReadOnly {
 		add(Warning, "update", s.Rights[s.actor].Unwritable)
 	}
 	return findings

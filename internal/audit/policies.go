@@ -12,7 +12,8 @@ type diagnosis struct {
 	affected  []command
 	uncovered []command // No permissive policy applies at all.
 	lacking   []command // The permissive policies are not enough.
-	narrow    []string  // Their names.
+	narrow    []test    // Those policies.
+	widest    grade     // The most that they let through.
 	blocking  []test    // Restrictive tests that hold rows back.
 	running   []test    // What PostgreSQL will still evaluate after the cure.
 }
@@ -33,9 +34,9 @@ func (s security) diagnose(commands []command) diagnosis {
 func (d *diagnosis) examine(s security, c command, g gate) {
 	// The planner drops the permissive tests that stand beside a plain true.
 	folded := slices.ContainsFunc(g.permissive, func(t test) bool { return t.sql == "true" })
-	if s.best(g.permissive...) < allRows {
+	if admitted := s.best(g.permissive...); admitted < allRows {
 		d.lacking = appendNew(d.lacking, c)
-		d.narrow = appendNew(d.narrow, policyNames(g.permissive)...)
+		d.narrow, d.widest = append(d.narrow, g.permissive...), max(d.widest, admitted)
 		if len(g.permissive) == 0 {
 			d.uncovered = appendNew(d.uncovered, c)
 		}
@@ -109,14 +110,8 @@ func (s security) describe(d diagnosis) string {
 	if len(d.uncovered) > 0 {
 		causes = append(causes, "row-level security is on and no permissive policy gives it "+list(d.uncovered))
 	}
-	if len(d.narrow) > 0 {
-		var tests []test
-		for _, c := range d.lacking {
-			for _, at := range c.clauses() {
-				tests = append(tests, filter(s.gate(c, at).permissive, func(t test) bool { return s.best(t) < allRows })...)
-			}
-		}
-		causes = append(causes, named("policy", "policies", d.narrow)+" "+effect(s.best(tests...), len(d.narrow)))
+	if names := policyNames(d.narrow); len(names) > 0 {
+		causes = append(causes, named("policy", "policies", names)+" "+effect(d.widest, len(names)))
 	}
 	if names := policyNames(d.blocking); len(names) > 0 {
 		worst := allRows
@@ -168,50 +163,4 @@ func (s security) heirsNote(d diagnosis) []Finding {
 	return []Finding{{Severity: Note, Topic: Policies, Message: fmt.Sprintf(
 		"The policies of %s pass to its %s, so the cure tests current_user. If a worker connects as a member, audit that role.",
 		shown(s.actor), named("member", "members", s.acting.Heirs))}}
-}
-
-// raising finds permissive policies that are meant for others, but that fail
-// the worker's statements. It is a warning, since a connection string can
-// supply a setting that the catalog knows nothing of.
-func (s security) raising(running []test) []Finding {
-	tests := filter(running, func(t test) bool { return t.policy.Permissive && s.best(t) < allRows && s.raises(t.parsed) })
-	if len(tests) == 0 {
-		return nil
-	}
-	finding := Finding{Severity: Warning, Topic: Policies, Message: fmt.Sprintf(
-		"Statements of role %s on %s fail unless its connection has the setting read by %s.",
-		shown(s.caller), shownRelation(s.Relation.Relation), named("policy", "policies", policyNames(tests)))}
-	for _, t := range tests {
-		finding.SQL = appendNew(finding.SQL, s.amend(t, s.isCaller(), "false"))
-	}
-	return []Finding{finding}
-}
-
-// missingRights finds what policies use and the role may not. PostgreSQL checks
-// those rights even in a branch that it never takes.
-func (s security) missingRights(running []test) []Finding {
-	var names, statements []string
-	for _, t := range running {
-		for _, f := range t.policy.Calls {
-			if !f.Executable && t.parsed.mentions(word(f.Name)) {
-				names = appendNew(names, t.policy.Name)
-				statements = appendNew(statements, fmt.Sprintf("GRANT EXECUTE ON FUNCTION %s TO %s;", f.signature(), identifier(s.caller)))
-			}
-		}
-		for _, l := range t.policy.Reads {
-			if slices.Contains(l.Readers, s.actor) || !t.parsed.mentions(word(l.Name)) {
-				continue
-			}
-			names = appendNew(names, t.policy.Name)
-			if s.actor == s.caller { // A grant to a view's owner would show it more.
-				statements = appendNew(statements, grant(selecting, []string{l.Column}, l.Relation, s.caller))
-			}
-		}
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	return []Finding{{Severity: Error, Topic: Grants, SQL: statements, Message: fmt.Sprintf(
-		"Role %s is refused on %s: a table or function that it may not use is part of %s.",
-		shown(s.caller), shownRelation(s.Relation.Relation), named("policy", "policies", names))}}
 }

@@ -19,9 +19,9 @@ type Target struct {
 	Deletes  bool     // Retention needs DELETE.
 	Columns  []string // Those that the worker writes. Empty is all.
 
-	// ColumnsUnknown means that no mapping says which columns are written, so
-	// that a grant on only some of them may be enough.
-	ColumnsUnknown bool
+	// Unmapped means that no queue is known to use the table. Its worker may be
+	// another program, so what would stop only canaryq's is a warning.
+	Unmapped bool
 }
 
 // Access says which of a queue's rows get through row-level security. Grants
@@ -81,8 +81,8 @@ type Report struct {
 	Read   Access `json:"read"`
 	Update Access `json:"update"` // Never better than Read: an update reads its row.
 
-	Reasons  []string  `json:"reasons,omitempty"` // Why access is full, where it is.
-	Findings []Finding `json:"findings"`          // The worst first.
+	Reasons  []string  `json:"reasons,omitempty"`  // Why access is full, where it is.
+	Findings []Finding `json:"findings,omitempty"` // The worst first.
 }
 
 // explainLimit keeps an explanation short enough for an alert.

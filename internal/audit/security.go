@@ -51,6 +51,7 @@ type security struct {
 	grader
 
 	acting Role
+	shared bool   // A policy for the actor would serve more roles than the caller.
 	scope  string // Empty unless it can be written in this table's columns.
 }
 
@@ -62,7 +63,11 @@ func (f Facts) security(s step, caller string) security {
 	for _, p := range s.Policies {
 		g.calls = append(g.calls, p.Calls...)
 	}
-	return security{step: s, grader: g, acting: f.Roles[s.actor]}
+	acting := f.Roles[s.actor]
+	lendsRights := slices.ContainsFunc(f.Relations, func(r Relation) bool {
+		return r.Kind == view && !r.Invoker && r.Owner == s.actor
+	})
+	return security{step: s, grader: g, acting: acting, shared: lendsRights || len(acting.Heirs) > 0}
 }
 
 // within narrows the rows that matter to a scope over the given columns. A view

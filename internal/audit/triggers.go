@@ -32,8 +32,12 @@ func triggerFindings(facts Facts, s step, target Target) []Finding {
 			table, role, named("rule", "rules", instead))})
 	}
 	if len(also) > 0 {
-		findings = append(findings, Finding{Severity: Warning, Topic: Triggers, Message: fmt.Sprintf(
-			"Updates of %s by role %s fire DO ALSO %s, and PostgreSQL then refuses an UPDATE inside WITH. Make it an AFTER trigger.",
+		severity := Error
+		if target.Unmapped {
+			severity = Warning
+		}
+		findings = append(findings, Finding{Severity: severity, Topic: Triggers, Message: fmt.Sprintf(
+			"Updates of %s by role %s fire DO ALSO %s, which PostgreSQL refuses in canaryq's statements. Make it an AFTER trigger.",
 			table, role, named("rule", "rules", also))})
 	}
 	if len(triggers) > 0 {

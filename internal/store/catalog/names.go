@@ -121,23 +121,3 @@ func ResolveRole(ctx context.Context, db Querier, name string) (string, error) {
 	}
 	return found[0], nil
 }
-
-// A partition is left out if the role gets to it through its parent.
-const securedSQL = `
-SELECT n.nspname::text, c.relname::text, NOT pg_catalog.has_any_column_privilege(r.oid, c.oid, 'UPDATE')
-FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace, pg_catalog.pg_roles r
-WHERE r.rolname = COALESCE(NULLIF($1::text, ''), current_user::text) AND c.relrowsecurity AND c.relpersistence <> 't'
-  AND pg_catalog.has_any_column_privilege(r.oid, c.oid, 'SELECT, UPDATE')
-  AND pg_catalog.has_schema_privilege(r.oid, n.oid, 'USAGE')
-  AND NOT (c.relispartition AND pg_catalog.has_any_column_privilege(r.oid, pg_catalog.pg_partition_root(c.oid::regclass)::oid, 'SELECT'))
-ORDER BY 1, 2`
-
-// Secured returns a target for each table with row-level security that a role
-// may read or update. One that it may only read is audited for reading.
-func Secured(ctx context.Context, db Querier, role string) ([]audit.Target, error) {
-	return queryRows(ctx, db, func(row pgx.CollectableRow) (audit.Target, error) {
-		target := audit.Target{Role: role, ColumnsUnknown: true}
-		err := row.Scan(&target.Table.Schema, &target.Table.Name, &target.ReadOnly)
-		return target, err
-	}, securedSQL, role)
-}

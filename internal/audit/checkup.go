@@ -15,20 +15,46 @@ const bypassRemedy = `-- The other remedy is a dedicated service role that skips
 -- Where it is refused, the policies above are the remedy.
 `
 
-// Script returns the cures for some reports and further findings as a file that
-// psql can run. Revoking is left in comments, since an application may depend
-// on the grant.
-func Script(reports []Report, more []Finding) string {
+// A Checkup is the audit of some tables and of canaryq's own schema.
+type Checkup struct {
+	Reports  []Report  `json:"reports"`
+	Exposure []Finding `json:"exposure,omitempty"` // In schema canaryq, and not in a report.
+}
+
+// Count returns how many findings have a severity.
+func (c Checkup) Count(severity Severity) int {
+	return len(filter(c.findings(), func(f Finding) bool { return f.Severity == severity }))
+}
+
+// Fails reports whether any finding fails the audit.
+func (c Checkup) Fails(strict bool) bool {
+	return slices.ContainsFunc(c.findings(), func(f Finding) bool { return f.Fails(strict) })
+}
+
+// Mentions reports whether a finding has been made already.
+func (c Checkup) Mentions(finding Finding) bool {
+	return slices.ContainsFunc(c.findings(), func(f Finding) bool { return f.Message == finding.Message })
+}
+
+func (c Checkup) findings() []Finding {
 	var findings []Finding
-	blinded := ""
-	for _, r := range reports {
+	for _, r := range c.Reports {
 		findings = append(findings, r.Findings...)
+	}
+	return append(findings, c.Exposure...)
+}
+
+// Script returns the cures as a file that psql can run. Revoking is left in
+// comments, since an application may depend on the grant.
+func (c Checkup) Script() string {
+	blinded := ""
+	for _, r := range c.Reports {
 		if r.Cure(Policies) != "" {
 			blinded = r.Role
 		}
 	}
 	var blocks, printed []string
-	for _, f := range slices.Concat(findings, more) {
+	for _, f := range c.findings() {
 		if f.Severity == Note && f.Topic != Policies {
 			continue
 		}

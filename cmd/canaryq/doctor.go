@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/spf13/cobra"
+
+	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/store/catalog"
+	"github.com/canaryq/canaryq/internal/text"
+)
+
+func doctorCommand() *cobra.Command {
+	var request catalog.Request
+	var strict, asJSON, asSQL bool
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Audit whether a role can see and update every job, and print the cure",
+		Long: "Audit a role against a job table: policies, grants, views, partitions, triggers and rules.\n" +
+			"It only reads the catalog. With --table or --all it needs nothing installed, and never Temporal.\n" +
+			"It exits 1 on an error, and with --strict on a warning too.",
+		Example: "  canaryq doctor                                  # this role, on the configured queue\n" +
+			"  canaryq doctor --table jobs --role worker\n" +
+			"  canaryq doctor --table jobs --role worker --sql > cure.sql",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			for _, name := range []string{"table", "role"} { // An unset shell variable must not audit something else.
+				if flag := cmd.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+					return usagef("--%[1]s is empty: name a %[1]s or leave the flag out", name)
+				}
+			}
+			checkup, err := examine(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			switch out := cmd.OutOrStdout(); {
+			case asJSON:
+				err = printJSON(out, struct {
+					Healthy bool `json:"healthy"`
+					audit.Checkup
+				}{!checkup.Fails(strict), checkup})
+			case asSQL:
+				_, err = io.WriteString(out, checkup.Script())
+			default:
+				printCheckup(out, checkup)
+			}
+			if err == nil && checkup.Fails(strict) {
+				return errReported
+			}
+			return err
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&request.Table, "table", "", "the table or view to audit (default: the configured queue's)")
+	flags.StringVar(&request.Role, "role", "", "the role to audit (default: the connection's)")
+	flags.BoolVar(&request.All, "all", false, "audit every table with row-level security that the role can use")
+	flags.BoolVar(&strict, "strict", false, "exit 1 on warnings too")
+	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	flags.BoolVar(&asSQL, "sql", false, "print only the SQL that cures the role; nothing is applied")
+	command.MarkFlagsMutuallyExclusive("table", "all")
+	command.MarkFlagsMutuallyExclusive("json", "sql")
+	return command
+}
+
+func examine(ctx context.Context, request catalog.Request) (audit.Checkup, error) {
+	var checkup audit.Checkup
+	db, settings, err := openDatabase(ctx)
+	if err != nil {
+		return checkup, err
+	}
+	defer db.Close()
+	for _, queue := range settings.Queues {
+		target, err := db.AuditTarget(ctx, queue)
+		if err == nil {
+			request.Queues = append(request.Queues, target)
+		} else if request.Table == "" && !request.All {
+			return checkup, fmt.Errorf("%w; or audit any table with --table or --all", err)
+		}
+	}
+	err = db.ReadOnly(ctx, func(tx pgx.Tx) error {
+		checkup, err = catalog.Examine(ctx, tx, request)
+		return err
+	})
+	return checkup, err
+}
+
+func printCheckup(out io.Writer, checkup audit.Checkup) {
+	curable := false
+	for _, report := range checkup.Reports {
+		fmt.Fprintf(out, "Role %s on %s\n", text.Printable(report.Role), text.Printable(report.Table))
+		for _, reason := range report.Reasons {
+			fmt.Fprintf(out, "  %-8s %s\n", "ok", reason)
+		}
+		printFindings(out, report.Findings)
+		curable = curable || slices.ContainsFunc(report.Findings, func(f audit.Finding) bool { return len(f.SQL) > 0 })
+	}
+	if len(checkup.Reports) == 0 {
+		fmt.Fprintln(out, "The role can use no table that has row-level security.")
+	}
+	if len(checkup.Exposure) > 0 {
+		fmt.Fprintln(out, "Schema canaryq")
+		printFindings(out, checkup.Exposure)
+	}
+	fmt.Fprintf(out, "\nErrors: %d. Warnings: %d.", checkup.Count(audit.Error), checkup.Count(audit.Warning))
+	if curable || len(checkup.Exposure) > 0 {
+		fmt.Fprint(out, " Add --sql to print the cure.")
+	}
+	fmt.Fprintln(out)
+}
+
+func printFindings(out io.Writer, findings []audit.Finding) {
+	for _, f := range findings {
+		fmt.Fprintf(out, "  %-8s %s\n", f.Severity, f.Message)
+	}
+}

@@ -1,0 +1,73 @@
+package catalog_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/store/catalog"
+)
+
+// Roles belong to the cluster, so parallel tests race to create these.
+const apiRoles = `DO $$BEGIN CREATE ROLE anon; CREATE ROLE authenticated;
+	EXCEPTION WHEN duplicate_object OR unique_violation THEN END$$;`
+
+func TestExposureOfAJobTable(t *testing.T) {
+	t.Parallel()
+	const peek = `CREATE VIEW peek AS TABLE jobs; GRANT SELECT ON peek TO anon;`
+	for _, c := range []struct{ name, sql, says string }{
+		{"no security", `GRANT SELECT, DELETE ON jobs TO anon, authenticated`, "Roles anon and authenticated can select and delete any row of app.jobs."},
+		{"public", `GRANT SELECT (org) ON jobs TO PUBLIC`, "Every role (PUBLIC) can select any row of app.jobs."},
+		{"open policy", open + `GRANT ALL ON jobs TO anon; CREATE POLICY p ON jobs FOR INSERT WITH CHECK (true)`, "Role anon can insert any row of app.jobs."},
+		{"partition", asPartitions + open + `GRANT SELECT ON jobs, reds TO anon`, "Role anon can select any row of app.reds."},
+		{"view over it", open + peek, "Role anon can select any row of app.peek."},
+		{"invoker view over it", open + peek + `ALTER VIEW peek SET (security_invoker); GRANT SELECT ON jobs TO anon`, ""},
+		{"guarded", open + `GRANT ALL ON jobs TO anon, authenticated`, ""},
+		{"closed schema", `GRANT ALL ON jobs TO anon; REVOKE USAGE ON SCHEMA app FROM PUBLIC; GRANT USAGE ON SCHEMA app TO :worker`, ""},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			f := setup(t, apiRoles+c.sql)
+			report := f.audit(t, audit.Target{})
+			assert.Equal(t, c.says, report.Explain(audit.Exposure))
+			assert.NotEqual(t, audit.Error, worst(report))
+
+			f.Exec(t, script(report))
+			assert.Equal(t, report, f.audit(t, audit.Target{}), "the script revokes nothing")
+			f.Exec(t, report.Cure(audit.Exposure))
+			assert.Empty(t, f.audit(t, audit.Target{}).Explain(audit.Exposure))
+		})
+	}
+}
+
+func TestExposureOfOwnSchema(t *testing.T) {
+	t.Parallel()
+	f := setup(t, apiRoles)
+	exposed := func() []audit.Finding {
+		findings, err := catalog.Exposure(t.Context(), f.Pool(t, f.worker))
+		require.NoError(t, err)
+		return findings
+	}
+	assert.Empty(t, exposed(), "nothing is installed")
+
+	f.Exec(t, `CREATE SCHEMA canaryq; CREATE TABLE canaryq.queues (id serial);
+		CREATE FUNCTION canaryq.census(text) RETURNS int SECURITY DEFINER RETURN 1;
+		CREATE FUNCTION canaryq.harmless() RETURNS int RETURN 1;
+		GRANT SELECT ON canaryq.queues, canaryq.queues_id_seq TO anon`)
+	assert.Empty(t, exposed(), "the schema is closed")
+
+	f.Exec(t, `GRANT USAGE ON SCHEMA canaryq TO PUBLIC`)
+	var messages []string
+	for _, finding := range exposed() {
+		messages = append(messages, finding.Message)
+		f.Exec(t, finding.SQL[0])
+	}
+	assert.Equal(t, []string{
+		"Role anon can select any row of canaryq.queues.",
+		"Every role (PUBLIC) can call function canaryq.census, which runs with its owner's rights.",
+		"Role anon can use sequence canaryq.queues_id_seq.",
+	}, messages)
+	assert.Empty(t, exposed())
+}
