@@ -1,0 +1,126 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/text"
+)
+
+func printAdoption(w io.Writer, result adoptResult) error {
+	m := result.Mapping
+	rows := slices.Concat([][]string{
+		{"queue", result.Queue}, {"table", m.Table.String()}, {"worker-role", result.WorkerRole},
+		{"mode", mappingMode(m)}, {"preset", result.Preset},
+	}, mappingRows(m), [][]string{{"not mapped", strings.Join(result.Unmapped, ", ")}})
+	if err := printTable(w, slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })); err != nil {
+		return err
+	}
+	paragraph := func(heading, prefix string, lines ...string) {
+		if strings.Join(lines, "") == "" {
+			return
+		}
+		fmt.Fprint(w, "\n", heading)
+		for _, line := range lines {
+			fmt.Fprintln(w, prefix+text.Printable(line))
+		}
+	}
+	paragraph("", "Note: ", result.Notes...)
+	paragraph("", "Warning: ", result.Warnings...)
+	paragraph("To let the worker's role through, run:\n", "  ", result.Cure...)
+	paragraph("An index would keep polls fast as the table grows:\n", "  ", result.Index)
+	paragraph("A trigger would start new jobs at once, not at the next poll:\n", "  ", strings.Split(result.Trigger, "\n")...)
+	last := "Nothing was changed. Add --apply to store this mapping."
+	if result.Applied {
+		last = "Stored. Start a worker with: canaryq worker --queue " + result.Queue
+	}
+	paragraph("", "", describeCounts(result.Plan), last)
+	return nil
+}
+
+func mappingMode(m mapping.Mapping) string {
+	if m.Watch {
+		return "watch"
+	}
+	return "work"
+}
+
+// mappingRows shows each part of a mapping beside the name of its flag.
+func mappingRows(m mapping.Mapping) [][]string {
+	var rows [][]string
+	add := func(name string, values ...string) { rows = append(rows, []string{name, strings.Join(values, ", ")}) }
+	for _, rule := range adopt.Rules {
+		add(string(rule.Role), describeColumn(m, rule))
+		if rule.Role != adopt.Status {
+			continue
+		}
+		ready := quoteStatuses(m.Status.Ready...)
+		if m.Status.NullIsReady || m.Status.Timestamp {
+			ready = append(ready, "NULL")
+		}
+		add("  ready", ready...)
+		add("  running", quoteStatuses(m.Status.Running)...)
+		add("  done", quoteStatuses(m.Status.Done)...)
+		add("  failed", quoteStatuses(m.Status.Failed)...)
+		add("  not ours", quoteStatuses(m.Status.Other...)...)
+	}
+	add("due", strings.Join(strings.Fields(m.Due), " "))
+	add("where", strings.Join(strings.Fields(m.Where), " "))
+	add("zone", m.TimeZone())
+	add("canary-id", m.CanaryID)
+	if m.CanaryTable.Name != "" {
+		add("canary-table", m.CanaryTable.String())
+	}
+	return rows
+}
+
+func describeColumn(m mapping.Mapping, rule adopt.Rule) string {
+	name := rule.Column(m)
+	switch {
+	case rule.Role == adopt.Payload && m.PayloadFormat == mapping.PayloadRow:
+		return "the whole row"
+	case name == "":
+		return ""
+	case rule.Role == adopt.Payload:
+		return name + " (" + string(m.PayloadFormat) + ")"
+	case rule.Role == adopt.Status && m.Status.Timestamp:
+		return name + " (set when done)"
+	case rule.Role == adopt.Priority && m.LowPriorityFirst:
+		return name + " (lowest first)"
+	case rule.Role == adopt.Priority:
+		return name + " (highest first; --low-priority-first turns it round)"
+	}
+	return name
+}
+
+func quoteStatuses(values ...string) []string {
+	var quoted []string
+	for _, value := range values {
+		if value != "" {
+			quoted = append(quoted, strconv.Quote(value))
+		}
+	}
+	return quoted
+}
+
+func describeCounts(plan adopt.Plan) string {
+	if plan.Due == nil {
+		return "How many rows are due is not known."
+	}
+	due := fmt.Sprintf("%d rows are due", *plan.Due)
+	if *plan.Due == 1 {
+		due = "1 row is due"
+	}
+	switch {
+	case plan.Mapping.Watch:
+		return due + ". canaryq will run none, and will report any that nobody takes."
+	case plan.RequeueRunning && plan.Running != nil:
+		return fmt.Sprintf("%s and will be run, as will %d left running.", due, *plan.Running)
+	}
+	return due + " and will be run."
+}

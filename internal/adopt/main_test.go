@@ -1,0 +1,94 @@
+package adopt_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+// A fixture is a database whose schema app holds the tables of one case at a time.
+type fixture struct {
+	*testenv.Database
+	worker, owner string
+	adopter       *store.DB
+	adopted       map[string]mapping.Mapping
+}
+
+func setup(t *testing.T) *fixture {
+	t.Helper()
+	t.Parallel()
+	db := testenv.NewDatabase(t)
+	return &fixture{Database: db, worker: db.Role(t, "worker"), owner: db.Role(t, "owner"), adopter: open(t, db.AdminURL)}
+}
+
+func open(t *testing.T, url string) *store.DB {
+	t.Helper()
+	db, err := store.Open(t.Context(), url)
+	require.NoError(t, err)
+	t.Cleanup(db.Close)
+	return db
+}
+
+// create replaces schema app with one in which the owner has run sql.
+func (f *fixture) create(t *testing.T, sql string) {
+	t.Helper()
+	f.Exec(t, fmt.Sprintf(`
+		DROP SCHEMA IF EXISTS app CASCADE; CREATE SCHEMA app AUTHORIZATION %[1]s;
+		SET LOCAL ROLE %[1]s; SET LOCAL search_path = app;
+		%[3]s;
+		GRANT USAGE ON SCHEMA app TO %[2]s; GRANT SELECT, UPDATE ON ALL TABLES IN SCHEMA app TO %[2]s`, f.owner, f.worker, sql))
+}
+
+func (f *fixture) prepare(t *testing.T, o adopt.Options) (adopt.Plan, error) {
+	o.Queue, o.WorkerRole = "mail", f.worker
+	if o.Table == "" && o.Preset == "" {
+		o.Table = "jobs"
+	}
+	return adopt.Prepare(t.Context(), f.adopter, o, f.adopted)
+}
+
+func (f *fixture) plan(t *testing.T, o adopt.Options) adopt.Plan {
+	t.Helper()
+	plan, err := f.prepare(t, o)
+	require.NoError(t, err)
+	return plan
+}
+
+// summary puts all that a plan decides on one line.
+func summary(plan adopt.Plan) string {
+	m := plan.Mapping
+	var parts []string
+	add := func(name string, values ...string) {
+		if value := strings.Join(values, "|"); value != "" {
+			parts = append(parts, name+"="+value)
+		}
+	}
+	for _, rule := range adopt.Rules {
+		add(string(rule.Role), rule.Column(m))
+	}
+	add("ready", m.Status.Ready...)
+	if m.Status.NullIsReady {
+		add("null", "ready")
+	}
+	add("running", m.Status.Running)
+	add("done", m.Status.Done)
+	add("failed", m.Status.Failed)
+	add("other", m.Status.Other...)
+	if plan.Due != nil {
+		add("due", fmt.Sprint(*plan.Due))
+	}
+	return strings.Join(parts, " ")
+}
+
+func said(plan adopt.Plan) string { return strings.Join(append(plan.Notes, plan.Warnings...), "\n") }
+
+type columns = map[adopt.Role]string

@@ -1,0 +1,195 @@
+package adopt
+
+import (
+	"slices"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+// A Role is what a column means to canaryq. It is also the name of its flag.
+type Role string
+
+// The roles.
+const (
+	ID          Role = "id"
+	Status      Role = "status"
+	Payload     Role = "payload"
+	Kind        Role = "kind"
+	RunAt       Role = "run-at"
+	CreatedAt   Role = "created-at"
+	Priority    Role = "priority"
+	Attempts    Role = "attempts"
+	MaxAttempts Role = "max-attempts"
+	Error       Role = "error"
+	StartedAt   Role = "started-at"
+	FinishedAt  Role = "finished-at"
+	DoneAt      Role = "done-at"
+	FailedAt    Role = "failed-at"
+	UpdatedAt   Role = "updated-at"
+	LockedAt    Role = "locked-at"
+	LockedBy    Role = "locked-by"
+)
+
+// A Rule says which columns can take a Role.
+type Rule struct {
+	Role    Role
+	Meaning string
+
+	field   func(*mapping.Mapping) *string
+	classes []survey.Class // Empty is any.
+	access  access
+	names   []vocabulary // The likeliest first.
+}
+
+// workerNameLength allows for a host name and a process id.
+const workerNameLength = 64
+
+type access int
+
+const (
+	read access = iota
+	written
+	cleared // Written, at times with NULL.
+)
+
+// Column returns the column that has the rule's role in m, if any.
+func (r Rule) Column(m mapping.Mapping) string { return *r.field(&m) }
+
+func (r Rule) takes(c survey.Column) bool {
+	return len(r.classes) == 0 || slices.Contains(r.classes, c.Class)
+}
+
+// unfit says why c cannot take the role, or nothing.
+func (r Rule) unfit(c survey.Column, watch bool) string {
+	switch {
+	case !r.takes(c):
+		return "it is of type " + c.Type
+	case watch:
+		return ""
+	case r.access >= written && !c.Writable:
+		return "it cannot be updated"
+	case r.Role == LockedBy && c.Length > 0 && c.Length < workerNameLength:
+		return "a worker's name may not fit " + c.Type
+	case r.access == cleared && c.NotNull:
+		return "it is NOT NULL, and canaryq must be able to clear it"
+	}
+	return ""
+}
+
+func rule(role Role) Rule {
+	return Rules[slices.IndexFunc(Rules, func(r Rule) bool { return r.Role == role })]
+}
+
+func tiers(keys ...string) []vocabulary {
+	names := make([]vocabulary, len(keys))
+	for i := range keys {
+		names[i] = vocab(keys[i])
+	}
+	return names
+}
+
+var (
+	times    = []survey.Class{survey.Timestamp}
+	integers = []survey.Class{survey.Integer}
+)
+
+// Rules has a rule for each role, in the order of inference. The name of a
+// timestamp is matched without its "at", "on" or "time".
+var Rules = []Rule{{
+	Role: ID, Meaning: "identifies a row",
+	field: func(m *mapping.Mapping) *string { return &m.ID },
+	names: tiers(`id`, `uuid guid uid pk key no number seq sequence`),
+}, {
+	Role: Status, Meaning: "says whether a row waits: a status, a boolean, or an outbox's timestamp",
+	field:   func(m *mapping.Mapping) *string { return &m.Status.Column },
+	classes: []survey.Class{survey.Text, survey.Enum, survey.Integer, survey.Boolean, survey.Timestamp}, access: written,
+}, {
+	Role: Payload, Meaning: "is sent to the handler; with none, the whole row is",
+	field:   func(m *mapping.Mapping) *string { return &m.Payload },
+	classes: []survey.Class{survey.JSON, survey.Text, survey.Bytes},
+	names: tiers(`payload`, `args arguments params parameters input inputs`,
+		`data body request spec content contents message msg event envelope job task command work`,
+		`options opts variables vars config settings context attributes properties document doc blob`),
+}, {
+	Role: Kind, Meaning: "picks the handler",
+	field:   func(m *mapping.Mapping) *string { return &m.Kind },
+	classes: []survey.Class{survey.Text, survey.Enum},
+	names: tiers(`kind`, `type handler handlername class classname task taskname jobname eventname identifier`,
+		`topic action operation op command method function event job routingkey eventtype jobtype tasktype messagetype`, `subject format name`),
+}, {
+	Role: RunAt, Meaning: "says when a row is due",
+	field:   func(m *mapping.Mapping) *string { return &m.RunAt },
+	classes: times, access: written,
+	names: tiers(`run runafter due notbefore scheduled scheduledfor schedule available availableafter availablefrom visible
+		visibleafter vt execute executeafter perform process processafter send sendafter deliver deliverafter dispatch
+		dispatchafter publish publishafter startafter fire trigger remind notify eta ready delayuntil delayeduntil
+		deferuntil deferreduntil waituntil holduntil earliest earliestrun earlieststart nextrun nextexecution runnable
+		eligible planned plannedfor`,
+		`nextattempt nextretry nexttry retry retryafter backoffuntil next`),
+}, {
+	Role: CreatedAt, Meaning: "orders rows that have no run time",
+	field:   func(m *mapping.Mapping) *string { return &m.CreatedAt },
+	classes: times,
+	names: tiers(`created create creation inserted insert enqueued queued added`,
+		`received recorded requested submitted asked occurred occured logged raised timestamp ts time`),
+}, {
+	Role: Priority, Meaning: "orders rows before their time does",
+	field:   func(m *mapping.Mapping) *string { return &m.Priority },
+	classes: integers,
+	names:   tiers(`priority prio pri prioritylevel`, `urgency importance`),
+}, {
+	Role: MaxAttempts, Meaning: "limits a row's attempts",
+	field:   func(m *mapping.Mapping) *string { return &m.MaxAttempts },
+	classes: integers,
+	names: tiers(`maxattempts maximumattempts maxattempt maxattemptcount attemptsmax attemptlimit attemptslimit maxtries trylimit`,
+		`maxretries maxretry maxretrycount retrylimit retriesmax`),
+}, {
+	Role: Attempts, Meaning: "counts attempts",
+	field:   func(m *mapping.Mapping) *string { return &m.Attempts },
+	classes: integers, access: written,
+	names: tiers(`attempts attempt attemptcount attemptscount attemptsmade attemptno attemptnumber numattempts nattempts
+		tries trycount numtries executions deliveryattempts sendattempts processingattempts readct`,
+		`retries retry retrycount retriescount numretries retryattempts`, `misses failures failcount failurecount errorcount`),
+}, {
+	Role: Error, Meaning: "gets the last error",
+	field:   func(m *mapping.Mapping) *string { return &m.Error },
+	classes: []survey.Class{survey.Text, survey.JSON}, access: written,
+	names: tiers(`error err errormessage errormsg errmsg errortext failure failuremessage failurereason failreason
+		failedreason errorreason fault problem exception`, `errordetail errordetails errorinfo errordescription errorlog`),
+}, {
+	Role: LockedAt, Meaning: "is set while a row is claimed",
+	field:   func(m *mapping.Mapping) *string { return &m.LockedAt },
+	classes: times, access: cleared,
+	names: tiers(`locked lock leased claimed reserved`),
+}, {
+	Role: LockedBy, Meaning: "names the worker while a row is claimed",
+	field:   func(m *mapping.Mapping) *string { return &m.LockedBy },
+	classes: []survey.Class{survey.Text}, access: cleared,
+	names: tiers(`lockedby leasedby claimedby reservedby lockowner leaseowner lockholder`, `workerid workername`),
+}, {
+	Role: StartedAt, Meaning: "is set by each claim",
+	field:   func(m *mapping.Mapping) *string { return &m.StartedAt },
+	classes: times, access: written,
+	names: tiers(`started began begun processingstarted runstarted`, `attempted lastattempt tried lasttry picked pickedup`),
+}, {
+	Role: FinishedAt, Meaning: "is set when a row is done or has failed",
+	field:   func(m *mapping.Mapping) *string { return &m.FinishedAt },
+	classes: times, access: cleared,
+	names: tiers(`finished finish ended finalized finalised processingfinished processingended`),
+}, {
+	Role: DoneAt, Meaning: "is set when a row is done",
+	field:   func(m *mapping.Mapping) *string { return &m.DoneAt },
+	classes: times, access: cleared,
+	names: []vocabulary{append(vocab(`completion processingcompleted`), plainDoneWords...)},
+}, {
+	Role: FailedAt, Meaning: "is set when a row has failed for good",
+	field:   func(m *mapping.Mapping) *string { return &m.FailedAt },
+	classes: times, access: cleared,
+	names: tiers(`failed errored dead died deadlettered discarded`),
+}, {
+	Role: UpdatedAt, Meaning: "is set by every write",
+	field:   func(m *mapping.Mapping) *string { return &m.UpdatedAt },
+	classes: times, access: written,
+	names: tiers(`updated update modified changed touched`),
+}}

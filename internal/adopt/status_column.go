@@ -1,0 +1,188 @@
+package adopt
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+var (
+	statusWords = vocab(`status state phase stage progress step lifecycle`)
+	// resultWords mark a column that reports on the work, such as http_status.
+	resultWords  = vocab(`http response result results output outcome exit return previous prev old error errors`)
+	waitingWords = vocab(`pending queued waiting dirty needs need unprocessed unsent unpublished unhandled not todo`)
+	// flagValues are the ways to write no and yes.
+	flagValues = [][2]string{{"false", "true"}, {"0", "1"}, {"N", "Y"}, {"n", "y"}, {"no", "yes"}, {"F", "T"}}
+)
+
+// statusPrefix returns what comes before the word that makes name a status:
+// "sync" in sync_status, nothing in status_code.
+func statusPrefix(name string) (prefix []string, ok bool) {
+	parts := words(name)
+	if n := len(parts); n > 1 && vocab(`id code cd name`).has(parts[n-1]) {
+		parts = parts[:n-1]
+	}
+	if len(parts) == 0 || resultWords.inside(name) {
+		return nil, false
+	}
+	last := parts[len(parts)-1]
+	return parts[:len(parts)-1], statusWords.has(last) || strings.HasSuffix(last, "status") || last == "jobstate" || last == "taskstate"
+}
+
+func namedAsStatus(c survey.Column) bool {
+	_, ok := statusPrefix(c.Name)
+	return ok && enumerable(c)
+}
+
+func enumerable(c survey.Column) bool {
+	return c.Class == survey.Text || c.Class == survey.Enum || c.Class == survey.Integer
+}
+
+// saysDone reports whether a column is named like processed, is_sent or published_at.
+func saysDone(c survey.Column) bool {
+	named := slices.ContainsFunc(append(words(c.Name), core(c.Name)), func(word string) bool { return looksDone(word) || word == "completion" })
+	return named && !saysWaiting(c) && !vocab(`last by count success successful ok`).inside(c.Name)
+}
+
+func saysWaiting(c survey.Column) bool { return waitingWords.inside(c.Name) }
+
+// worthReading returns the columns whose values could make them the status.
+func (in *inference) worthReading() []survey.Column {
+	if c := in.column(Status); c.Name != "" {
+		return filter([]survey.Column{c}, func(c survey.Column) bool { return c.Class != survey.Timestamp })
+	}
+	named := slices.ContainsFunc(in.free(), namedAsStatus)
+	return filter(in.free(), func(c survey.Column) bool {
+		if c.Class == survey.Boolean {
+			return saysDone(c) || saysWaiting(c) || len(in.options.values()) > 0
+		}
+		if !enumerable(c) || c.Unique || resultWords.inside(c.Name) {
+			return false
+		}
+		return namedAsStatus(c) || slices.ContainsFunc(in.known(c), looksReady) || !named && !in.hasOtherMeaning(c)
+	})
+}
+
+func (in *inference) hasOtherMeaning(c survey.Column) bool {
+	return slices.ContainsFunc(Rules, func(r Rule) bool { return r.takes(c) && in.bestCalled([]survey.Column{c}, r.names) != nil })
+}
+
+// declared returns the values that the schema lists for a column.
+func (in *inference) declared(c survey.Column) []string {
+	if c.Class == survey.Boolean {
+		return []string{"false", "true"}
+	}
+	return slices.Concat(in.table.Labels(c), in.data[c.Name].lookup)
+}
+
+// known returns the values that the schema, the default or the rows show.
+func (in *inference) known(c survey.Column) []string {
+	all := in.declared(c)
+	if value, ok := c.DefaultValue(); ok {
+		all = append(all, value)
+	}
+	for _, value := range in.data[c.Name].values {
+		if !value.Null {
+			all = append(all, value.Text)
+		}
+	}
+	var distinct []string
+	for _, value := range all {
+		if !slices.Contains(distinct, value) {
+			distinct = append(distinct, value)
+		}
+	}
+	return distinct
+}
+
+// flagPair returns the no and yes of a boolean, or of a column used as one.
+func (in *inference) flagPair(c survey.Column) (pair [2]string, ok bool) {
+	known := in.known(c)
+	for _, pair := range flagValues {
+		if len(known) > 0 && !slices.ContainsFunc(known, func(v string) bool { return !slices.Contains(pair[:], v) }) {
+			return pair, saysDone(c) || saysWaiting(c)
+		}
+	}
+	return pair, false
+}
+
+func (in *inference) inferStatusColumn() error {
+	if in.mapping.Status.Column != "" {
+		return nil
+	}
+	found := in.statusCandidates()
+	switch len(found) {
+	case 0:
+		return stop("no column of %s clearly says whether a row waits; name a status, a boolean or an outbox's timestamp with --status, one of %s",
+			in.table.Relation, list(names(filter(in.free(), rule(Status).takes))))
+	case 1:
+		if reason := rule(Status).unfit(found[0], in.mapping.Watch); reason != "" {
+			return stop("the status seems to be %q, but %s; name another column with --status, or only --watch", found[0].Name, reason)
+		}
+		in.mapping.Status.Column = found[0].Name
+		return nil
+	}
+	return stop("the status could be any of %s; choose one with --status", list(names(found)))
+}
+
+func (in *inference) statusCandidates() []survey.Column {
+	columns := filter(in.worthReading(), func(c survey.Column) bool { return len(in.data[c.Name].values) <= survey.MaxValues })
+	isFlag := func(c survey.Column) bool { _, ok := in.flagPair(c); return ok }
+	if given := in.options.values(); len(given) > 0 {
+		fitting := filter(columns, func(c survey.Column) bool { return in.couldHold(c, given) })
+		named := func(c survey.Column) bool { return namedAsStatus(c) || isFlag(c) }
+		shows := func(c survey.Column) bool { return in.shown(c, given) > 0 }
+		found := best(fitting,
+			func(c survey.Column) bool { return named(c) && shows(c) },
+			func(c survey.Column) bool { return shows(c) && c.Class != survey.Integer }, // Any counter shows a 0.
+			named, shows)
+		if len(found) == 0 { // The next step says which value is at fault.
+			return filter(columns, named)
+		}
+		most := slices.MaxFunc(found, func(a, b survey.Column) int { return in.shown(a, given) - in.shown(b, given) })
+		return filter(found, func(c survey.Column) bool { return in.shown(c, given) == in.shown(most, given) })
+	}
+
+	waits := func(c survey.Column) bool { return slices.ContainsFunc(in.known(c), readyWords.has) }
+	ends := func(c survey.Column) bool { return slices.ContainsFunc(in.known(c), looksDone) }
+	found := best(columns,
+		func(c survey.Column) bool { return namedAsStatus(c) && (waits(c) || ends(c)) },
+		func(c survey.Column) bool { return waits(c) && ends(c) },
+		namedAsStatus, isFlag)
+	if len(found) > 0 {
+		return found
+	}
+	return filter(in.free(), func(c survey.Column) bool {
+		return c.Class == survey.Timestamp && !c.NotNull && c.Default == "" && saysDone(c)
+	})
+}
+
+// couldHold reports whether the column's type and labels allow all the values.
+func (in *inference) couldHold(c survey.Column, values []string) bool {
+	return !slices.ContainsFunc(values, func(value string) bool {
+		if c.Class == survey.Boolean {
+			_, err := strconv.ParseBool(value)
+			return err != nil
+		}
+		if _, err := strconv.Atoi(value); err != nil && c.Class == survey.Integer {
+			return true
+		}
+		return len(in.declared(c)) > 0 && len(matches(in.declared(c), value)) == 0
+	})
+}
+
+// shown counts the values that the column is known to take.
+func (in *inference) shown(c survey.Column, values []string) int {
+	return len(filter(values, func(value string) bool { return len(matches(in.known(c), value)) > 0 }))
+}
+
+// matches returns the known values that a typed one can mean.
+func matches(known []string, typed string) []string {
+	trimmed := strings.TrimSpace(typed)
+	return best(known,
+		func(v string) bool { return v == typed },
+		func(v string) bool { return v == trimmed },
+		func(v string) bool { return strings.EqualFold(strings.TrimSpace(v), trimmed) })
+}

@@ -1,0 +1,264 @@
+package adopt
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+// inferStatusValues decides what each value of the status column means.
+func (in *inference) inferStatusValues() error {
+	c, status := in.column(Status), &in.mapping.Status
+	if c.Class == survey.Timestamp {
+		status.Timestamp = true
+		if len(in.options.values())+len(in.options.Other) > 0 {
+			return stop("%q is a timestamp, so a row waits while it is NULL; leave out --ready, --running, --done, --failed and --other", c.Name)
+		}
+		if c.NotNull {
+			return stop("--status cannot be %q: it is NOT NULL, so no row would ever wait", c.Name)
+		}
+		return nil
+	}
+	if len(in.data[c.Name].values) > survey.MaxValues {
+		return stop("%q has more than %d different values, too many for a status; name another column with --status", c.Name, survey.MaxValues)
+	}
+	for _, step := range []func(survey.Column) error{in.takeValues, in.inferReady, in.inferDone, in.inferRunningAndFailed} {
+		if err := step(c); err != nil {
+			return err
+		}
+	}
+	in.recordOthers(c)
+	return nil
+}
+
+// A flaggedValue is one of a mapping's statuses, with the flag that sets it.
+type flaggedValue struct {
+	flag  string
+	value *string
+}
+
+func flaggedValues(s *mapping.Status) []flaggedValue {
+	var all []flaggedValue
+	for i := range s.Ready {
+		all = append(all, flaggedValue{"ready", &s.Ready[i]})
+	}
+	all = append(all, flaggedValue{"running", &s.Running}, flaggedValue{"done", &s.Done}, flaggedValue{"failed", &s.Failed})
+	for i := range s.Other {
+		all = append(all, flaggedValue{"other", &s.Other[i]})
+	}
+	return filter(all, func(v flaggedValue) bool { return *v.value != "" })
+}
+
+// takeValues records the values that the user gave, spelt as the table spells them.
+func (in *inference) takeValues(c survey.Column) error {
+	o, status := in.options, &in.mapping.Status
+	status.Ready, status.Other = slices.Clone(o.Ready), slices.Clone(o.Other)
+	status.Running, status.Done, status.Failed = o.Running, o.Done, o.Failed
+	for _, v := range flaggedValues(status) {
+		typed := strings.TrimSpace(*v.value)
+		if truth, err := strconv.ParseBool(typed); err == nil && c.Class == survey.Boolean {
+			*v.value = strconv.FormatBool(truth)
+		}
+		switch found := matches(in.known(c), *v.value); {
+		case isNone(typed) && (v.flag == "running" || v.flag == "failed"):
+			*v.value = ""
+		case len(found) == 1:
+			*v.value = found[0]
+		case len(found) > 1:
+			return stop("--%s %q could mean any of %s; type it exactly", v.flag, typed, list(found))
+		case isNull(typed) && v.flag == "ready":
+			*v.value, status.NullIsReady = "", true
+		case isNull(typed) || isNone(typed) || typed == "":
+			return stop("--%s needs a value that %q can hold", v.flag, c.Name)
+		case len(in.declared(c)) > 0:
+			return stop("--%s %q is not a value of %q, which allows %s", v.flag, typed, c.Name, list(in.declared(c)))
+		default:
+			*v.value = typed
+		}
+	}
+	if o.NullIsReady != nil {
+		status.NullIsReady = *o.NullIsReady
+	}
+	status.Ready = slices.DeleteFunc(status.Ready, func(v string) bool { return v == "" })
+	return distinctValues(status)
+}
+
+func distinctValues(status *mapping.Status) error {
+	flags := map[string]string{}
+	for _, v := range flaggedValues(status) {
+		if earlier, ok := flags[*v.value]; ok && earlier != v.flag {
+			return stop("--%s and --%s are both %q; they must differ", earlier, v.flag, *v.value)
+		}
+		flags[*v.value] = v.flag
+	}
+	return nil
+}
+
+// unassigned returns the known values that have no meaning yet.
+func (in *inference) unassigned(c survey.Column) []string {
+	taken := flaggedValues(&in.mapping.Status)
+	return filter(in.known(c), func(value string) bool {
+		return !slices.ContainsFunc(taken, func(v flaggedValue) bool { return *v.value == value })
+	})
+}
+
+func (in *inference) inferReady(c survey.Column) error {
+	status := &in.mapping.Status
+	if len(in.options.Ready) == 0 {
+		found := in.readyCandidates(c)
+		if len(found) > 1 || len(found) == 0 && !status.NullIsReady {
+			return in.undecided(c, "waiting", "ready", found)
+		}
+		status.Ready = found
+		// A job that waits to be tried again is as much ours, if the schema says there is such a status.
+		status.Ready = append(status.Ready, filter(in.unassigned(c), func(v string) bool {
+			return retryWords.has(v) && slices.Contains(in.declared(c), v)
+		})...)
+	}
+	if c.Class == survey.Boolean && in.options.NullIsReady == nil && !c.NotNull && slices.Contains(status.Ready, "false") {
+		status.NullIsReady = true
+	}
+	return nil
+}
+
+func (in *inference) readyCandidates(c survey.Column) []string {
+	values := in.unassigned(c)
+	if pair, ok := in.flagPair(c); ok {
+		if saysWaiting(c) {
+			return filter(values, func(v string) bool { return v == pair[1] })
+		}
+		return filter(values, func(v string) bool { return v == pair[0] })
+	}
+	if c.Class == survey.Boolean && len(values) == 1 {
+		return values
+	}
+	found := filter(values, func(v string) bool { return looksReady(v) && !retryWords.has(v) && v != "" && !in.readyMeansDone(c, v) })
+	// New rows get the default, so one that says nothing else is a candidate too.
+	initial, _ := c.DefaultValue()
+	speaks := c.Class == survey.Text || c.Class == survey.Enum || in.mapping.Status.Done != ""
+	if speaks && initial != "" && !understood(initial) && slices.Contains(values, initial) {
+		found = append(found, initial)
+	}
+	if slices.Contains(found, initial) { // Another spelling of the default is drift, not a rival.
+		return filter(found, func(v string) bool { return v == initial || key(v) != key(initial) })
+	}
+	// A finished video is "ready" too. With no default to go by, some other value must say done.
+	if len(found) == 1 && vocab(`ready available`).has(found[0]) && in.mapping.Status.Done == "" && !slices.ContainsFunc(values, looksDone) {
+		return nil
+	}
+	return found
+}
+
+// readyMeansDone spots lists such as uploaded, processing, ready, failed.
+func (in *inference) readyMeansDone(c survey.Column, value string) bool {
+	labels := in.table.Labels(c)
+	running := slices.IndexFunc(labels, looksRunning)
+	initial, _ := c.DefaultValue()
+	return vocab(`ready available`).has(value) && value != initial && running > 0 && slices.Index(labels, value) > running &&
+		!slices.ContainsFunc(labels, looksDone)
+}
+
+func (in *inference) inferDone(c survey.Column) error {
+	status := &in.mapping.Status
+	if status.Done != "" || in.mapping.Watch {
+		return nil
+	}
+	values := in.unassigned(c)
+	found := best(values, looksDone, func(v string) bool { return in.readyMeansDone(c, v) })
+	unknown := filter(values, func(v string) bool { return !understood(v) })
+	if pair, ok := in.flagPair(c); ok || c.Class == survey.Boolean {
+		found = filter(pair[:], func(v string) bool { return v != "" && !slices.Contains(status.Ready, v) })
+		if !ok {
+			found = values
+		}
+	} else if len(found) == 0 && len(unknown) == 1 && strings.HasSuffix(key(unknown[0]), "ed") {
+		found = unknown // The deed itself, such as "scanned".
+	}
+	if len(found) != 1 {
+		return in.undecided(c, "finished", "done", found)
+	}
+	status.Done = found[0]
+	return nil
+}
+
+func (in *inference) inferRunningAndFailed(c survey.Column) error {
+	if in.mapping.Watch {
+		return nil
+	}
+	status := &in.mapping.Status
+	for _, optional := range []struct {
+		flag, given, without string
+		value                *string
+		tests                []func(string) bool
+	}{
+		{"running", in.options.Running, "a row looks ready while it runs", &status.Running,
+			[]func(string) bool{runningWords.has, looksRunning}},
+		{"failed", in.options.Failed, "a row that fails for good looks ready, and is skipped", &status.Failed,
+			[]func(string) bool{failedWords.has, looksFailed}},
+	} {
+		if optional.given != "" {
+			continue
+		}
+		switch found := best(in.unassigned(c), optional.tests...); {
+		case len(found) > 1:
+			return in.undecided(c, optional.flag, optional.flag, found)
+		case len(found) == 1:
+			*optional.value = found[0]
+		case c.Class != survey.Boolean:
+			in.note("No status is known to mean %s, so %s. --%[1]s sets one.", optional.flag, optional.without)
+		}
+	}
+	return nil
+}
+
+func (in *inference) undecided(c survey.Column, meaning, flag string, candidates []string) error {
+	if len(candidates) > 1 {
+		return stop("in %q, any of %s could mean %s; choose with --%s", c.Name, list(candidates), meaning, flag)
+	}
+	seen := "none is known"
+	if known := in.known(c); len(known) > 0 {
+		seen = "it has " + list(known)
+	}
+	if flag == "ready" {
+		flag = "ready and --done, and any --running and --failed"
+	}
+	return stop("cannot tell which value of %q means %s (%s); give --%s, or another column with --status", c.Name, meaning, seen, flag)
+}
+
+// recordOthers records the remaining values as not ours, except for those that
+// may be a producer's way of saying ready. Left unknown, a worker reports them.
+func (in *inference) recordOthers(c survey.Column) {
+	status := &in.mapping.Status
+	initial, hasDefault := c.DefaultValue()
+	count := map[string]int{}
+	for _, value := range in.data[c.Name].values {
+		if !value.Null {
+			count[value.Text] = value.Rows
+		} else if value.Rows > 0 && !status.NullIsReady {
+			in.warn("%q is NULL in %s, which will not be run. --null-is-ready runs them; --where leaves them out of the queue.", c.Name, rows(value.Rows))
+		}
+	}
+	for _, value := range in.unassigned(c) {
+		respelt := slices.ContainsFunc(status.Ready, func(ready string) bool { return key(ready) == key(value) && c.Class != survey.Integer })
+		switch suspect := respelt || looksReady(value) || hasDefault && value == initial && !understood(value); {
+		case respelt || suspect && !slices.Contains(in.declared(c), value):
+			if count[value] > 0 || value == initial {
+				in.warn("Status %q, in %s, looks like a way of saying ready. It is left unknown, so workers will report it and not run it. "+
+					"Add it to --ready, or to --other if it is not ours.", value, rows(count[value]))
+			}
+			continue
+		case suspect:
+			in.warn("Status %q, in %s, is recorded as not ours and will not be run. If it means waiting, add it to --ready.", value, rows(count[value]))
+		}
+		status.Other = append(status.Other, value)
+	}
+	if finished := filter(status.Ready, plainDoneWords.has); len(finished) > 0 {
+		in.warn("Status %s is given as ready, but sounds finished. Such rows will be run.", list(finished))
+	}
+	if len(in.declared(c)) == 0 {
+		in.note("The schema does not list the statuses, so workers will report any new one. --other names more that are not ours.")
+	}
+}

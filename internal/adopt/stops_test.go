@@ -1,0 +1,97 @@
+package adopt_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+func requireStop(t *testing.T, err error, want string) {
+	t.Helper()
+	require.ErrorContains(t, err, want)
+	require.ErrorAs(t, err, new(*adopt.FlagError))
+}
+
+func TestDoubtStops(t *testing.T) {
+	f := setup(t)
+	for _, c := range []struct{ name, columns, rows, want string }{
+		{"two statuses", `id int PRIMARY KEY, pay_status text, mail_status text`, `(1, 'pending', 'sent')`, `"pay_status", "mail_status"; choose one with --status`},
+		{"two outbox times", `id int PRIMARY KEY, sent_at timestamptz, delivered_at timestamptz`, `(1)`, `"sent_at", "delivered_at"; choose one with --status`},
+		{"no status", `id int PRIMARY KEY, title text`, `(1, 'a')`, `--status`},
+		{"integers", `id int PRIMARY KEY, status int DEFAULT 0`, `(1, 0), (2, 2)`, `(it has "0", "2"); give --ready and --done`},
+		{"nothing finished yet", `id int PRIMARY KEY, status text`, `(1, 'pending')`, `give --done`},
+		{"ready may mean finished", `id int PRIMARY KEY, status text DEFAULT 'pending'`, `(1, 'ready')`, `"pending", "ready" could mean waiting`},
+		{"ready after an unknown word", `id int PRIMARY KEY, status text`, `(1, 'ready'), (2, 'uploaded')`, `give --ready`},
+		{"two ways to finish", `id int PRIMARY KEY, status text`, `(1, 'new'), (2, 'sent'), (3, 'delivered')`, `choose with --done`},
+		{"two ways to fail", `id int PRIMARY KEY, status text`, `(1, 'new'), (2, 'done'), (3, 'failed'), (4, 'dead')`, `choose with --failed`},
+		{"two run times", `id int PRIMARY KEY, done boolean, run_at timestamptz, due_at timestamptz`, `(1)`, `choose one with --run-at`},
+		{"run time in seconds", `id int PRIMARY KEY, done boolean, available_at integer`, `(1)`, `"available_at", but it is of type integer`},
+		{"repeated ids", `id int, done boolean`, `(1), (1)`, `repeated or NULL`},
+		{"no id", `title text, done boolean`, `('a')`, `--id`},
+		{"an outbox that carries an order's status", `id int PRIMARY KEY, order_status text, published_at timestamptz`,
+			`(1, 'pending', now()), (2, 'completed', NULL)`, `"published_at" says that they are finished`},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			f.create(t, `CREATE TABLE jobs (`+c.columns+`); INSERT INTO jobs VALUES `+c.rows)
+			_, err := f.prepare(t, adopt.Options{})
+			requireStop(t, err, c.want)
+		})
+	}
+}
+
+func TestBadFlagsStop(t *testing.T) {
+	f := setup(t)
+	f.create(t, `CREATE TABLE empty (); CREATE TABLE jobs (
+		id int PRIMARY KEY, status varchar(7) DEFAULT 'new' CHECK (status = lower(status)), phase text CHECK (phase IN ('a', 'b')),
+		seen timestamptz NOT NULL DEFAULT now(), n int, twice int GENERATED ALWAYS AS (n * 2) STORED);
+		INSERT INTO jobs (id, status) VALUES (1, 'done')`)
+	for want, o := range map[string]adopt.Options{
+		`too long for character varying(7)`:     {Running: "processing"},
+		`a CHECK constraint forbids it`:         {Failed: "DEAD"},
+		`which allows "a", "b"`:                 {Columns: columns{adopt.Status: "phase"}, Ready: []string{"c"}},
+		`invalid input syntax for type integer`: {Columns: columns{adopt.Status: "n"}, Ready: []string{"1"}, Done: "two"},
+		`--ready and --done are both "1"`:       {Columns: columns{adopt.Status: "n"}, Ready: []string{"1"}, Done: "01"},
+		`--running and --done are both "done"`:  {Running: "done", Done: "Done"},
+		`has no column "tries"; it has "id"`:    {Columns: columns{adopt.Attempts: "tries"}},
+		`"twice": it cannot be updated`:         {Columns: columns{adopt.Attempts: "twice"}},
+		`"seen": it is NOT NULL`:                {Columns: columns{adopt.LockedAt: "seen"}},
+		`"n": it is of type integer`:            {Columns: columns{adopt.LockedBy: "n"}},
+		`--id and --attempts are both "id"`:     {Columns: columns{adopt.ID: "id", adopt.Attempts: "id"}},
+		`--zone "+02": there is no such zone`:   {Zone: "+02"},
+		`no row has id "9"`:                     {CanaryID: "9"},
+		`app.empty is empty`:                    {CanaryTable: "empty"},
+		`needs a status that means running`:     {RequeueRunning: true},
+		`leave out --requeue-running`:           {Watch: true, RequeueRunning: true},
+		`give only one of them`:                 {Due: "true", Ready: []string{"new"}},
+		`there is no preset "que"`:              {Preset: "que"},
+		`lacks the columns of a river table`:    {Table: "jobs", Preset: "River"},
+	} {
+		_, err := f.prepare(t, o)
+		requireStop(t, err, want)
+	}
+}
+
+func TestQueuesDoNotShareRowsOrChangeTables(t *testing.T) {
+	f := setup(t)
+	f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, done boolean, tenant text); CREATE TABLE more (LIKE jobs);
+		INSERT INTO jobs VALUES (1, false, 'a'), (2, false, 'b')`)
+	whole, tenantA := f.plan(t, adopt.Options{}).Mapping, f.plan(t, adopt.Options{Where: "tenant = 'a'"}).Mapping
+
+	f.adopted = map[string]mapping.Mapping{"mail": whole}
+	f.plan(t, adopt.Options{})
+	_, err := f.prepare(t, adopt.Options{Table: "more"})
+	requireStop(t, err, "canaryq mappings remove mail")
+
+	f.adopted = map[string]mapping.Mapping{"first": whole}
+	f.plan(t, adopt.Options{Watch: true})
+	_, err = f.prepare(t, adopt.Options{})
+	requireStop(t, err, `queue "first" already works these rows`)
+
+	f.adopted = map[string]mapping.Mapping{"first": tenantA}
+	f.plan(t, adopt.Options{Where: "tenant = 'b'"})
+	_, err = f.prepare(t, adopt.Options{Where: "id < 5"})
+	requireStop(t, err, `queue "first" already works these rows`)
+}

@@ -1,0 +1,52 @@
+package adopt
+
+import (
+	"slices"
+
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+// suggest offers an index and a trigger, on the table beneath if this is a view.
+func (p *planner) suggest() {
+	m := p.mapping
+	if m.Table = p.table.Source; m.Table.Name == "" {
+		return
+	}
+	if !m.Watch {
+		p.plan.Trigger = m.SuggestedTrigger(p.options.Queue)
+	}
+	order := filter([]survey.Column{p.column(Priority), p.firstOf(RunAt, CreatedAt, ID)}, func(c survey.Column) bool { return c.Name != "" })
+	renamed := slices.ContainsFunc(append(order, p.column(Status)), func(c survey.Column) bool { return !c.Stored })
+	if !renamed && !slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool { return p.serves(index, order) }) {
+		p.plan.Index = m.SuggestedIndex()
+	}
+}
+
+func (p *planner) firstOf(roles ...Role) survey.Column {
+	return p.column(roles[slices.IndexFunc(roles, func(r Role) bool { return p.column(r).Name != "" })])
+}
+
+// serves reports whether an index holds the waiting rows in the order of claims.
+func (p *planner) serves(index survey.Index, order []survey.Column) bool {
+	status, keys := p.mapping.Status, index.Keys
+	if index.Predicate == "" {
+		// Under a policy, PostgreSQL will not search an index by an enum.
+		if keys[0].Column != status.Column || len(status.Ready) > 1 || status.NullIsReady || p.column(Status).Class == survey.Enum {
+			return false
+		}
+		keys = keys[1:]
+	} else if !index.Holds(status) {
+		return false
+	}
+	if len(keys) < len(order) {
+		return false
+	}
+	for i, c := range order {
+		descending := c.Name == p.mapping.Priority && !p.mapping.LowPriorityFirst
+		// A descending key puts NULLs first unless it says otherwise, and claims put them last.
+		if keys[i].Column != c.Name || keys[i].Descending != descending || keys[i].NullsFirst && !c.NotNull {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,41 @@
+package survey
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+// Unset returns the condition that a timestamp is NULL, or a boolean not true.
+func (c Column) Unset() string {
+	if c.Class == Boolean {
+		return mapping.Quote(c.Name) + " IS NOT TRUE"
+	}
+	return mapping.Quote(c.Name) + " IS NULL"
+}
+
+// Set is the opposite of Unset.
+func (c Column) Set() string { return Not(c.Unset()) }
+
+// Equals returns the condition that the column holds value.
+func (c Column) Equals(value string) string {
+	return mapping.Quote(c.Name) + " = " + mapping.Literal(value)
+}
+
+// Spent returns the condition that a row has had all its attempts.
+func Spent(attempts, limit Column) string {
+	return mapping.Quote(attempts.Name) + " >= " + mapping.Quote(limit.Name) + " AND " + mapping.Quote(attempts.Name) + " > 0"
+}
+
+// Not returns the condition that another is false or NULL.
+func Not(condition string) string { return "(" + condition + ") IS NOT TRUE" }
+
+// All joins conditions with AND, leaving out empty ones.
+func All(conditions ...string) string {
+	conditions = slices.DeleteFunc(slices.Clone(conditions), func(c string) bool { return c == "" })
+	if len(conditions) < 2 {
+		return strings.Join(conditions, "")
+	}
+	return "(" + strings.Join(conditions, ") AND (") + ")"
+}

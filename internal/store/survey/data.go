@@ -1,0 +1,95 @@
+package survey
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+// An UnreadError says why a question about all the rows has no answer: the role
+// cannot see them all, or reading them took too long.
+type UnreadError struct{ Reason string }
+
+func (e *UnreadError) Error() string { return e.Reason }
+
+// MaxValues is the most distinct values that a status column is taken to have.
+const MaxValues = 50
+
+// A Value is one distinct value of a column, in text form.
+type Value struct {
+	Text string
+	Null bool
+	Rows int // In scope, so it may be zero.
+}
+
+// Values returns the column's distinct values in the whole table, or any
+// MaxValues+1 of them if there are more.
+func (s *Survey) Values(ctx context.Context, c Column, scope string) ([]Value, error) {
+	// A column of free text shows itself within the first rows, and is spared a full scan.
+	var values []Value
+	for _, limit := range []string{"1000", "ALL"} {
+		err := s.read(ctx, &values, fmt.Sprintf(`
+			SELECT coalesce(json_agg(json_build_object('Text', left(value, 200), 'Null', value IS NULL, 'Rows', rows) ORDER BY value), '[]')
+			FROM (
+				SELECT value::text, count(*) FILTER (WHERE ours) AS rows
+				FROM (SELECT %s AS value, (%s) AS ours FROM %s LIMIT %s) source
+				GROUP BY source.value LIMIT %d
+			) grouped`, mapping.Quote(c.Name), cmp.Or(scope, "true"), s.Table.Relation.SQL(), limit, MaxValues+1))
+		if err != nil || len(values) > MaxValues {
+			return values, err
+		}
+	}
+	return values, nil
+}
+
+// Lookup returns the keys of the table that the column refers to, up to MaxValues+1.
+func (s *Survey) Lookup(ctx context.Context, c Column) (keys []string, err error) {
+	to := c.References
+	other, err := Open(ctx, s.db, to.Table, s.Settings)
+	if err != nil {
+		return nil, err
+	}
+	err = other.read(ctx, &keys, fmt.Sprintf(`SELECT to_json(ARRAY(SELECT %s::text FROM %s ORDER BY 1 LIMIT %d))`,
+		mapping.Quote(to.Column), to.Table.SQL(), MaxValues+1))
+	return keys, err
+}
+
+// Count returns how many rows meet a condition.
+func (s *Survey) Count(ctx context.Context, condition string) (rows int, err error) {
+	err = s.read(ctx, &rows, fmt.Sprintf(`SELECT to_json(count(*)) FROM %s WHERE %s`, s.Table.Relation.SQL(), condition))
+	return rows, err
+}
+
+// HasRows reports whether the table has any row.
+func (s *Survey) HasRows(ctx context.Context) (found bool, err error) {
+	err = s.read(ctx, &found, fmt.Sprintf(`SELECT to_json(EXISTS (SELECT FROM %s))`, s.Table.Relation.SQL()))
+	return found, err
+}
+
+// Identifies reports whether each row has its own value in the column.
+func (s *Survey) Identifies(ctx context.Context, c Column) (distinct bool, err error) {
+	err = s.read(ctx, &distinct, fmt.Sprintf(`SELECT to_json(count(*) = count(DISTINCT %s)) FROM %s`,
+		mapping.Quote(c.Name), s.Table.Relation.SQL()))
+	return distinct, err
+}
+
+func (s *Survey) read(ctx context.Context, result any, sql string) error {
+	err := s.query(ctx, s.ownerReads, sql, result)
+	failure, ok := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case !ok || ctx.Err() != nil:
+		return err
+	case failure.Code == "57014": // query_canceled
+		return &UnreadError{Reason: fmt.Sprintf("reading it took more than %s (--scan-timeout)", s.Settings.Timeout)}
+	case failure.Code == "42501" && s.ownerReads && s.owner != "": // insufficient_privilege
+		return &UnreadError{Reason: fmt.Sprintf("its owner %s cannot see them all (%s)", s.owner, failure.Message)}
+	case failure.Code == "42501":
+		return &UnreadError{Reason: fmt.Sprintf("this role cannot see them all (%s)", failure.Message)}
+	}
+	return fmt.Errorf("read %s: %w", s.Table.Relation, err)
+}

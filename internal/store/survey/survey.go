@@ -1,0 +1,138 @@
+package survey
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+//go:embed describe.sql
+var describeSQL string
+
+// DB runs a function in a transaction, which it rolls back after an error.
+type DB interface {
+	Tx(ctx context.Context, fn func(pgx.Tx) error) error
+}
+
+// Settings apply to each statement of a Survey.
+type Settings struct {
+	Zone    string // Empty is UTC.
+	Timeout time.Duration
+}
+
+// A Survey answers questions about one table.
+type Survey struct {
+	Table    Table
+	Settings Settings
+
+	db    DB
+	owner string // Set when a superuser is reading a lesser role's relation.
+	// ownerReads is false for a table whose owner is denied some of its rows.
+	// Reading a table past its policies runs none of them.
+	ownerReads bool
+}
+
+const ownerSQL = `
+	SELECT CASE WHEN current_setting('is_superuser')::boolean AND NOT rolsuper THEN rolname ELSE '' END,
+	       relkind = 'v' OR NOT relforcerowsecurity AND has_schema_privilege(relowner, relnamespace, 'USAGE')
+	FROM pg_class c JOIN pg_roles r ON r.oid = relowner
+	WHERE c.oid = $1::text::regclass`
+
+// Open reads the catalog's description of a table or view.
+func Open(ctx context.Context, db DB, table mapping.Relation, settings Settings) (*Survey, error) {
+	s := &Survey{db: db, Settings: settings}
+	err := s.rolledBack(ctx, func(tx pgx.Tx) error {
+		if err := pin(ctx, tx, "pg_catalog, pg_temp"); err != nil {
+			return err
+		}
+		if err := tx.QueryRow(ctx, ownerSQL, table.SQL()).Scan(&s.owner, &s.ownerReads); err != nil {
+			return err
+		}
+		return tx.QueryRow(ctx, describeSQL, table.SQL()).Scan(&s.Table)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("describe %s: %w", table, err)
+	}
+	s.Table.Relation = table
+	return s, nil
+}
+
+var errRollBack = errors.New("roll back")
+
+// rolledBack runs fn with settings under which values and expressions print the
+// same for everyone, and under which a policy raises an error if it would apply.
+func (s *Survey) rolledBack(ctx context.Context, fn func(pgx.Tx) error) error {
+	err := s.db.Tx(ctx, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, `
+			SELECT pg_catalog.set_config('TimeZone', $1, true),
+			       pg_catalog.set_config('statement_timeout', $2, true),
+			       pg_catalog.set_config('DateStyle', 'ISO', true),
+			       pg_catalog.set_config('IntervalStyle', 'postgres', true),
+			       pg_catalog.set_config('standard_conforming_strings', 'on', true),
+			       pg_catalog.set_config('jit', 'off', true),
+			       pg_catalog.set_config('row_security', 'off', true)`,
+			cmp.Or(s.Settings.Zone, "UTC"), strconv.FormatInt(s.Settings.Timeout.Milliseconds(), 10))
+		if err != nil {
+			return err
+		}
+		return cmp.Or(fn(tx), errRollBack)
+	})
+	if errors.Is(err, errRollBack) {
+		return nil
+	}
+	return err
+}
+
+func pin(ctx context.Context, tx pgx.Tx, searchPath string) error {
+	_, err := tx.Exec(ctx, `SELECT pg_catalog.set_config('search_path', $1, true)`, searchPath)
+	return err
+}
+
+// asOwnerSQL runs a query with the rights of the function's owner. SET ROLE
+// would not do, since the code being run could undo it.
+const asOwnerSQL = `
+	CREATE FUNCTION pg_temp.canaryq_survey(query text) RETURNS json LANGUAGE plpgsql SECURITY DEFINER
+	AS 'DECLARE result json; BEGIN EXECUTE query INTO result; RETURN result; END';
+	ALTER FUNCTION pg_temp.canaryq_survey OWNER TO `
+
+// query runs sql, which selects one JSON value, and decodes that into result. A
+// relation's owner decides what code its readers run, so asOwner keeps a
+// superuser's rights from that code.
+func (s *Survey) query(ctx context.Context, asOwner bool, sql string, result any) error {
+	return s.rolledBack(ctx, func(tx pgx.Tx) error {
+		if err := pin(ctx, tx, "pg_catalog, pg_temp"); err != nil {
+			return err
+		}
+		args := []any{pgx.QueryExecModeExec}
+		if asOwner && s.owner != "" {
+			if _, err := tx.Exec(ctx, asOwnerSQL+mapping.Quote(s.owner)); err != nil {
+				return err
+			}
+			sql, args = `SELECT pg_temp.canaryq_survey($1)`, append(args, sql)
+		}
+		if _, err := tx.Exec(ctx, `SET TRANSACTION READ ONLY`); err != nil {
+			return err
+		}
+		return tx.QueryRow(ctx, sql, args...).Scan(result)
+	})
+}
+
+// Zone returns the IANA zone that name means, in any letter case. PostgreSQL
+// would also take an offset such as +02, but reads its sign the POSIX way round.
+func Zone(ctx context.Context, db DB, name string) (zone string, err error) {
+	err = db.Tx(ctx, func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, `SELECT name FROM pg_catalog.pg_timezone_names WHERE lower(name) = lower($1)`, name).Scan(&zone)
+	})
+	if errors.Is(err, pgx.ErrNoRows) {
+		return "", &RefusedError{Reason: "there is no such zone; give an IANA name such as Europe/Berlin"}
+	}
+	return zone, err
+}

@@ -1,0 +1,162 @@
+// Package survey reads the catalog and the data of a table that is about to be
+// adopted. It needs no canaryq schema, and rolls back whatever it does.
+package survey
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+// A Table is a table or view as the catalog describes it. A view of one table
+// has that table's defaults, constraints and indexes on the columns it shares.
+type Table struct {
+	Relation mapping.Relation
+	Source   mapping.Relation // The table that stores the rows, if one does.
+	Columns  []Column
+	Checks   []Check
+	Indexes  []Index
+	// Siblings has the columns of each table in the same schema, by table.
+	Siblings map[string][]string
+}
+
+// Column returns the column of exactly that name.
+func (t Table) Column(name string) (Column, bool) {
+	i := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
+	if i < 0 {
+		return Column{}, false
+	}
+	return t.Columns[i], true
+}
+
+// A Class groups the types that canaryq treats alike. A domain has its base type's.
+type Class string
+
+// The classes. Any other type has none.
+const (
+	Text      Class = "text"
+	Enum      Class = "enum"
+	Integer   Class = "integer"
+	Boolean   Class = "boolean"
+	Timestamp Class = "timestamp"
+	JSON      Class = "json"
+	Bytes     Class = "bytea"
+)
+
+// A Column is one column of a Table.
+type Column struct {
+	Name     string
+	Type     string // As declared, in SQL.
+	BaseType string // In SQL, with no domain or length.
+	Class    Class
+	Length   int // Of a varchar or char; zero is no limit.
+
+	Stored     bool // In the Source, under this name.
+	NotNull    bool
+	Writable   bool
+	PrimaryKey bool // Part of the key, or all of it.
+	Unique     bool // By itself.
+	Default    string
+	References Reference
+
+	Enum         []string
+	DomainChecks []string
+}
+
+// A Reference is the target of a foreign key, or zero.
+type Reference struct {
+	Table  mapping.Relation
+	Column string
+}
+
+// A Check is a CHECK constraint.
+type Check struct {
+	Name       string
+	Expression string
+	Columns    []string
+}
+
+// An Index is a valid B-tree index.
+type Index struct {
+	Keys      []Key
+	Predicate string
+}
+
+// A Key is one column of an Index. Column is empty for an expression.
+type Key struct {
+	Column     string
+	Descending bool
+	NullsFirst bool
+}
+
+// Holds reports whether the index's predicate picks just the rows that wait.
+func (i Index) Holds(status mapping.Status) bool {
+	mentions := func(value string) bool { return strings.Contains(i.Predicate, value) }
+	if !mentions(status.Column) || mentions(" AND ") || mentions("<>") || mentions("IS NOT") {
+		return false
+	}
+	if (status.Timestamp || status.NullIsReady) && !mentions("IS NULL") {
+		return false
+	}
+	return !slices.ContainsFunc(status.Ready, func(value string) bool { return !mentions(value) })
+}
+
+// These match expressions as PostgreSQL prints them, not as people type them.
+var (
+	literal        = regexp.MustCompile(`'((?:[^']|'')*)'`)
+	constant       = regexp.MustCompile(`^\(*(?:'((?:[^']|'')*)'|(-?\d+|true|false))(?:\)*::[^']+)?$`)
+	equalsArray    = regexp.MustCompile(`= ANY \(+(?:ARRAY\[(.*?)\]\)|'\{(.*?)\}')`)
+	equalsConstant = regexp.MustCompile(` = \(*(?:'((?:[^']|'')*)'|(\d+))`)
+	arrayElement   = regexp.MustCompile(`(?:^|, ?)\(*(?:'((?:[^']|'')*)'|"([^"]*)"|([\w-]+))`)
+)
+
+// DefaultValue returns the column's default if that is a constant.
+func (c Column) DefaultValue() (string, bool) {
+	values := captures(constant, c.Default)
+	return strings.Join(values, ""), len(values) > 0
+}
+
+// Labels returns the values that an enum or a CHECK lists for the column.
+func (t Table) Labels(c Column) []string {
+	if c.Class == Enum {
+		return c.Enum
+	}
+	var labels []string
+	for _, expression := range append(t.checksOn(c), c.DomainChecks...) {
+		found := captures(equalsConstant, expression)
+		for _, list := range equalsArray.FindAllStringSubmatch(expression, -1) {
+			found = append(found, captures(arrayElement, list[1]+list[2])...)
+		}
+		for _, label := range found {
+			if !slices.Contains(labels, label) {
+				labels = append(labels, label)
+			}
+		}
+	}
+	return labels
+}
+
+// Literals returns the strings that the constraint mentions.
+func (c Check) Literals() []string { return captures(literal, c.Expression) }
+
+// checksOn returns the constraints that concern c alone.
+func (t Table) checksOn(c Column) []string {
+	var expressions []string
+	for _, check := range t.Checks {
+		if slices.Equal(check.Columns, []string{c.Name}) {
+			expressions = append(expressions, check.Expression)
+		}
+	}
+	return expressions
+}
+
+// captures returns, for each match, the one group that took part.
+func captures(pattern *regexp.Regexp, expression string) []string {
+	var values []string
+	for _, groups := range pattern.FindAllStringSubmatch(expression, -1) {
+		values = append(values, strings.ReplaceAll(strings.Join(groups[1:], ""), "''", "'"))
+	}
+	return values
+}
