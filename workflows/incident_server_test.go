@@ -167,10 +167,10 @@ func TestIncidentSurvivesItsWorkerAndReadsAsATimeline(t *testing.T) {
 	_, summaries := l.history()
 	assert.Equal(t, []string{`"Tier 1 alert to webhook: blind"`, `"Until tier 2"`, `"Resolution to webhook"`}, summaries)
 
-	described, err := l.client.DescribeWorkflowExecution(t.Context(), l.run.GetID(), "")
+	described, err := l.client.DescribeWorkflow(t.Context(), l.run.GetID(), "")
 	require.NoError(t, err)
 	var record IncidentRecord
-	require.NoError(t, converter.GetDefaultDataConverter().FromPayload(described.GetWorkflowExecutionInfo().GetMemo().GetFields()[MemoIncident], &record))
+	require.NoError(t, described.GetMemoValue(MemoIncident, &record))
 	assert.True(t, record.ResolvedAt.After(record.OpenedAt))
 	record.OpenedAt, record.ResolvedAt = time.Time{}, time.Time{}
 	assert.Equal(t, IncidentRecord{
