@@ -20,7 +20,7 @@ func (p *planner) chooseMode(ctx context.Context) (err error) {
 	if o.Due != "" {
 		p.mapping.Due, err = p.survey.Condition(ctx, o.Due)
 		err = blame(err, "--due must be one boolean expression over the table's columns")
-	} else if named || o.Preset == "" && !(o.Watch && byStatus) {
+	} else if named || o.Preset == "" && (!o.Watch || !byStatus) {
 		err = p.applyPreset(named, byStatus)
 	}
 	if err == nil && p.mapping.Watch && o.RequeueRunning {

@@ -76,6 +76,9 @@ func TestASuperuserReadsAViewAsItsOwner(t *testing.T) {
 	f.create(t, `CREATE TABLE base (id int PRIMARY KEY, done boolean); INSERT INTO base VALUES (1, false);
 		CREATE VIEW jobs AS SELECT * FROM base WHERE current_user = '`+f.owner+`'`)
 	assert.Equal(t, new(1), f.plan(t, adopt.Options{}).Due)
+
+	f.Exec(t, `CREATE OR REPLACE VIEW app.jobs AS SELECT * FROM app.base WHERE set_config('role', 'none', true) IS NOT NULL`)
+	assert.Contains(t, said(f.plan(t, adopt.Options{})), `cannot set parameter "role"`, "the view cannot take back the superuser's rights")
 }
 
 func TestSlowRowsAreGivenUpOn(t *testing.T) {

@@ -1,0 +1,42 @@
+package adopt
+
+import (
+	"slices"
+
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+// recordOthers records the remaining values as not ours, except for those that
+// may be a producer's way of saying ready. Left unknown, a worker reports them.
+func (in *inference) recordOthers(c survey.Column) {
+	status := &in.mapping.Status
+	initial, hasDefault := c.DefaultValue()
+	count := map[string]int{}
+	for _, value := range in.data[c.Name].values {
+		if !value.Null {
+			count[value.Text] = value.Rows
+		} else if value.Rows > 0 && !status.NullIsReady {
+			in.warn("%q is NULL in %s, which will not be run. --null-is-ready runs them; --where leaves them out of the queue.", c.Name, rows(value.Rows))
+		}
+	}
+	for _, value := range in.unassigned(c) {
+		respelt := slices.ContainsFunc(status.Ready, func(ready string) bool { return key(ready) == key(value) && c.Class != survey.Integer })
+		switch suspect := respelt || looksReady(value) || hasDefault && value == initial && !understood(value); {
+		case respelt || suspect && !slices.Contains(in.declared(c), value):
+			if count[value] > 0 || value == initial {
+				in.warn("Status %q, in %s, looks like a way of saying ready. It is left unknown, so workers will report it and not run it. "+
+					"Add it to --ready, or to --other if it is not ours.", value, rows(count[value]))
+			}
+			continue
+		case suspect:
+			in.warn("Status %q, in %s, is recorded as not ours and will not be run. If it means waiting, add it to --ready.", value, rows(count[value]))
+		}
+		status.Other = append(status.Other, value)
+	}
+	if finished := filter(status.Ready, plainDoneWords.has); len(finished) > 0 {
+		in.warn("Status %s is given as ready, but sounds finished. Such rows will be run.", list(finished))
+	}
+	if len(in.declared(c)) == 0 {
+		in.note("The schema does not list the statuses, so workers will report any new one. --other names more that are not ours.")
+	}
+}
