@@ -48,6 +48,16 @@ tests:
       - {eval_time: 12m, expr: *firing, exp_samples: []}
       - {eval_time: 15m, expr: *firing, exp_samples: [{labels: '{alertname="CanaryqNoProof"}', value: 1}]}
 
+  - name: a restart of Temporal is quiet, an outage fires, and other programs are left out
+    interval: 1m
+    input_series:
+      - {series: 'canaryq_last_proof_timestamp_seconds{queue="mail", instance="a"}', values: 0+60x20}
+      - {series: 'temporal_long_request_failure_attempt_total{instance="a", status_code="UNAVAILABLE"}', values: 1 5+0x9 10+5x9}
+      - {series: 'temporal_long_request_failure_attempt_total{instance="other", status_code="UNAVAILABLE"}', values: 0+5x20}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - {eval_time: 15m, expr: *firing, exp_samples: [{labels: '{alertname="CanaryqTemporalUnreachable"}', value: 1}]}
+
   - name: losing one worker is quiet, and losing the last fires
     interval: 1m
     input_series:

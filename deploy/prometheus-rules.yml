@@ -1,5 +1,5 @@
 # A second line behind canaryq's own alerts, for what a worker cannot report:
-# its own death, and a channel that does not deliver.
+# its own death, a lost Temporal, and a channel that does not deliver.
 groups:
   - name: canaryq
     rules:
@@ -36,7 +36,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The workers of queue {{ $labels.queue }} are up but no longer check it."
-          description: "See that Temporal is up and the queue is started."
+          description: "Their checks hang. Read their logs, and restart them."
+
+      # Temporal carries canaryq's own alerts, so none can be sent meanwhile.
+      - alert: CanaryqTemporalUnreachable
+        expr: |
+          group by (job, instance) (rate(temporal_long_request_failure_attempt_total{status_code="UNAVAILABLE"}[2m]) > 0)
+          and on (job, instance) canaryq_last_proof_timestamp_seconds
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "Worker {{ $labels.instance }} cannot reach Temporal, so it starts no jobs and sends no alerts."
+          description: "See that Temporal is up, and that TEMPORAL_ADDRESS is right."
 
       - alert: CanaryqNoWorker
         expr: |

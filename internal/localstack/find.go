@@ -19,7 +19,7 @@ var ErrNoPostgres = errors.New("no PostgreSQL server is installed: run `apt inst
 	"`brew install postgresql@18`, or set " + PostgresBinVariable + " to the folder that holds initdb")
 
 // Debian, Red Hat and Homebrew keep the server off PATH.
-var postgresFolders = []string{
+var postgresPatterns = []string{
 	"/usr/lib/postgresql/*/bin",
 	"/usr/pgsql-*/bin",
 	"/opt/homebrew/opt/postgresql*/bin",
@@ -30,10 +30,10 @@ var postgresFolders = []string{
 
 var majorVersion = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
 
-// Find returns the path of the first of names that is on PATH, in an sbin
-// folder or among the programs that the Makefile installed.
+// Find returns the path of the first of names that is on PATH, among the
+// programs that the Makefile installed, in an sbin folder or beside PostgreSQL.
 func Find(names ...string) (string, error) {
-	for _, dir := range append(programFolders(), "/usr/local/sbin", "/usr/sbin") {
+	for _, dir := range slices.Concat(programFolders(), []string{"/usr/local/sbin", "/usr/sbin"}, postgresFolders()) {
 		for _, name := range names {
 			if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
 				return path, nil
@@ -56,14 +56,18 @@ func programFolders() []string {
 	return dirs
 }
 
+func postgresFolders() (dirs []string) {
+	for _, pattern := range postgresPatterns {
+		matches, _ := filepath.Glob(pattern)
+		slices.Reverse(matches) // Newest first.
+		dirs = append(dirs, matches...)
+	}
+	return dirs
+}
+
 // findPostgres returns the bin folder of a server that can open dataDir.
 func findPostgres(ctx context.Context, dataDir string) (string, error) {
-	candidates, missing := programFolders(), ErrNoPostgres
-	for _, pattern := range postgresFolders {
-		dirs, _ := filepath.Glob(pattern)
-		slices.Reverse(dirs) // Newest first.
-		candidates = append(candidates, dirs...)
-	}
+	candidates, missing := append(programFolders(), postgresFolders()...), ErrNoPostgres
 	if dir := os.Getenv(PostgresBinVariable); dir != "" {
 		candidates = []string{dir}
 		missing = fmt.Errorf("%s is %q, which holds no initdb: name PostgreSQL's bin folder", PostgresBinVariable, dir)

@@ -35,7 +35,9 @@ func TestRulesPassPromtool(t *testing.T) {
 func TestRulesAndDashboardWorkOnRealMetrics(t *testing.T) {
 	t.Parallel()
 	tel := start(t)
-	runLoop(t, tel)
+	temporal := testenv.NewTemporal(t)
+	defer runLoop(t, tel, temporal).Stop()
+	temporal.Stop(t) // Some of the SDK's metrics exist only after a failure.
 	q := tel.Queue("mail")
 	q.Observe(sight.Verdict{State: sight.Blind})
 	q.JobEnded("welcome", "done", time.Second)
@@ -45,6 +47,10 @@ func TestRulesAndDashboardWorkOnRealMetrics(t *testing.T) {
 
 	const firing = `ALERTS{alertname="CanaryqBlind", alertstate="firing", queue="mail"}`
 	testenv.Eventually(t, "the rule fires", func() bool { return prom.count(t, firing) == 1 })
+
+	testenv.Eventually(t, "the lost Temporal is noticed", func() bool {
+		return prom.count(t, `ALERTS{alertname="CanaryqTemporalUnreachable"}`) == 1
+	})
 
 	panels, rules := dashboardQueries(t), prom.ruleQueries(t)
 	require.NotEmpty(t, panels)

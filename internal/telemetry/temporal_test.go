@@ -38,30 +38,31 @@ func loop(ctx workflow.Context, runs int) error {
 	return nil
 }
 
-func runLoop(t *testing.T, tel *telemetry.Telemetry) {
+// runLoop runs a workflow to its end, and returns the worker, which still polls.
+func runLoop(t *testing.T, tel *telemetry.Telemetry, server *testenv.TemporalServer) worker.Worker {
 	t.Helper()
-	options := client.Options{HostPort: testenv.Temporal(t).Address, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))}
+	options := client.Options{HostPort: server.Address, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))}
 	require.NoError(t, tel.Instrument(&options))
 	c, err := client.Dial(options)
 	require.NoError(t, err)
-	defer c.Close()
+	t.Cleanup(c.Close)
 	queue := testenv.Name(t)
 	w := worker.New(c, queue, worker.Options{})
 	w.RegisterWorkflow(loop)
 	w.RegisterActivity(step)
 	require.NoError(t, w.Start())
-	defer w.Stop()
 
 	run, err := c.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{TaskQueue: queue}, loop, 2)
 	require.NoError(t, err)
 	require.NoError(t, run.Get(t.Context(), nil))
 	_, err = c.QueryWorkflow(t.Context(), run.GetID(), "", "status")
 	require.NoError(t, err)
+	return w
 }
 
 func TestNoTraceOutlivesOneStepOfAWorkflow(t *testing.T) {
 	spans := recordSpans(t)
-	runLoop(t, start(t))
+	runLoop(t, start(t), testenv.Temporal(t)).Stop()
 
 	traces := map[trace.TraceID][]string{}
 	for _, span := range spans.Ended() {
