@@ -102,7 +102,7 @@ var rewrites = []struct {
 	{regexp.MustCompile(` != `), " <> "},
 	{regexp.MustCompile(`(') :: \S+(?: \. \S+)?(?: varying| precision| with(?:out)? time zone)? `), "$1 "},
 	{regexp.MustCompile(` :: (?:text|name)(?: \[ \])? `), " "},
-	{regexp.MustCompile(` \( (\S+) \) `), " $1 "},
+	{regexp.MustCompile(` \( ([^ ()]+) \) `), " $1 "},
 	{regexp.MustCompile(` \( (array \[ [^][]* \]) \) `), " $1 "},
 	{regexp.MustCompile(` = any array \[ ([^][]*) \] `), " in ( $1 ) "},
 }
@@ -112,15 +112,18 @@ var rewrites = []struct {
 func canonical(sql string) string {
 	var words []string
 	for _, token := range tokens(sql) {
-		if value, ok := unquote(token, `'`); ok {
+		value, isString := unquote(token, `'`)
+		name, isName := unquote(token, `"`)
+		switch {
+		case isString:
 			words = append(words, constant(value))
-		} else if name, ok := unquote(token, `"`); ok {
+		case isName:
 			words = append(words, word(name))
-		} else if token[0] >= '0' && token[0] <= '9' {
+		case token[0] >= '0' && token[0] <= '9':
 			words = append(words, constant(token))
-		} else if len(token) > 1 && token[1] == '\'' {
+		case len(token) > 1 && token[1] == '\'':
 			words = append(words, "e"+word(token)) // An E'' string equals only itself.
-		} else if token != " " {
+		case token != " ":
 			words = append(words, strings.ToLower(token))
 		}
 	}
