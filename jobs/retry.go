@@ -15,6 +15,6 @@ type RetryPolicy func(failed Job) time.Duration
 func Backoff(first, longest time.Duration) RetryPolicy {
 	return func(failed Job) time.Duration {
 		wait := min(float64(first)*math.Exp2(float64(failed.Attempt-1)), float64(longest))
-		return time.Duration(wait * (1 - rand.Float64()/4)) //nolint:gosec // Jitter is no secret.
+		return time.Duration(wait * (1 - rand.Float64()/4)) // Jitter is no secret.
 	}
 }

@@ -80,6 +80,8 @@ CREATE INDEX leases_parked ON canaryq.leases (queue) WHERE parked;
 CREATE TABLE canaryq.schedules (
     queue text COLLATE "C",
     name  text,
+    cron  text NOT NULL,
+    zone  text NOT NULL,
     job   jsonb NOT NULL,
     PRIMARY KEY (queue, name)
 );

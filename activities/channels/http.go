@@ -69,14 +69,14 @@ func statusError(resp *http.Response) error {
 	case code/100 == 4 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests:
 		return fmt.Errorf("%w: %s; check the channel's URL and key", ErrPermanent, reason)
 	}
-	if wait := retryAfter(resp.Header.Get("Retry-After")); wait > 0 {
+	if wait := RetryAfter(resp.Header.Get("Retry-After")); wait > 0 {
 		return &BusyError{Reason: reason, RetryAfter: min(wait, maxRetryAfter)}
 	}
 	return errors.New(reason)
 }
 
-// retryAfter reads both forms of the header: seconds and a date.
-func retryAfter(header string) time.Duration {
+// RetryAfter reads both forms of the header: seconds and a date.
+func RetryAfter(header string) time.Duration {
 	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second
 	}

@@ -90,8 +90,8 @@ func TestHTTPFailures(t *testing.T) {
 
 func TestRetryAfterMayBeADate(t *testing.T) {
 	t.Parallel()
-	assert.InDelta(t, 90, retryAfter(time.Now().Add(90*time.Second).UTC().Format(http.TimeFormat)).Seconds(), 5)
-	assert.Negative(t, retryAfter(time.Now().Add(-time.Minute).UTC().Format(http.TimeFormat)))
+	assert.InDelta(t, 90, RetryAfter(time.Now().Add(90*time.Second).UTC().Format(http.TimeFormat)).Seconds(), 5)
+	assert.Negative(t, RetryAfter(time.Now().Add(-time.Minute).UTC().Format(http.TimeFormat)))
 }
 
 func TestHeartbeat(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/config"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/starter"
 )
 
 // queueFlag is the --queue flag, which every command takes.
@@ -51,4 +52,22 @@ func withQueue(ctx context.Context, do func(db *store.DB, queue string) error) e
 		return err
 	}
 	return do(db, queue)
+}
+
+// withControls runs do for the one configured queue. It needs no database.
+func withControls(ctx context.Context, do func(*starter.Queue) error) error {
+	settings, err := loadConfig()
+	if err != nil {
+		return err
+	}
+	queue, err := settings.Queue()
+	if err != nil {
+		return err
+	}
+	temporal, err := starter.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer temporal.Close()
+	return do(starter.New(temporal, queue))
 }

@@ -64,5 +64,5 @@ func markBeginning(command *cobra.Command, began *bool) {
 }
 
 func oneLine(err error) string {
-	return text.Printable(strings.Join(strings.Fields(err.Error()), " "))
+	return text.Printable(strings.Join(strings.Fields(strings.ReplaceAll(err.Error(), "\n", "; ")), " "))
 }

@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 	"unicode/utf16"
+
+	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/text"
 )
@@ -54,4 +58,39 @@ func printTable(w io.Writer, rows [][]string) error {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	return table.Flush()
+}
+
+func jsonFlag(command *cobra.Command, asJSON *bool) {
+	command.Flags().BoolVar(asJSON, "json", false, "print JSON")
+}
+
+// printResult prints the value as JSON, or else what is said of it.
+func printResult[T any](cmd *cobra.Command, asJSON bool, value T, said string) error {
+	if asJSON {
+		return printJSON(cmd.OutOrStdout(), value)
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), text.Printable(said))
+	return err
+}
+
+// printList prints the items as JSON, or else their rows, or what is said of none.
+func printList[T any](cmd *cobra.Command, asJSON bool, items []T, rows [][]string, none string) error {
+	if asJSON || len(items) == 0 {
+		return printResult(cmd, asJSON, items, none)
+	}
+	return printTable(cmd.OutOrStdout(), rows)
+}
+
+func timestamp(t *time.Time) string {
+	if t == nil || t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+func plural(n int, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return strconv.Itoa(n) + " " + thing
 }

@@ -21,12 +21,16 @@ func rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().StringVarP(&queueFlag, "queue", "q", "", "the queue, in place of CANARYQ_QUEUE")
 	root.AddCommand(
+		devCommand(), demoCommand(),
 		migrateCommand(),
+		workerCommand(), statusCommand(), checkCommand(), incidentsCommand(),
+		enqueueCommand(), jobsCommand(), scheduleCommand(),
 		alertCommand(),
 		adoptCommand(),
 		mappingsCommand(),
 		doctorCommand(),
 	)
+	root.AddCommand(controlCommands()...)
 	return root
 }
 

@@ -13,7 +13,6 @@ type Evidence struct {
 	// Strict asks whether the next job will be seen too, as a deploy step does.
 	Strict bool
 
-	Queue  string
 	Paused bool
 	Watch  bool // Another program works the table.
 
@@ -29,6 +28,7 @@ type Evidence struct {
 	Unhandled Unhandled
 	Odd       OddRows
 	Work      Work
+	Blockers  []Blocker
 }
 
 // A Look is one snapshot of a job table, taken with the worker's rights.
@@ -83,17 +83,31 @@ type Waiting struct {
 type Failure struct {
 	Cause Cause
 	// Detail names objects and never values, as it is sent in alerts.
-	Detail   string
-	Since    time.Time
-	Blockers []string
+	Detail string
+	Since  time.Time
+}
+
+// Following dates a failure: from the last one if there was one, else from now.
+func (f Failure) Following(last *Failure, now time.Time) *Failure {
+	f.Since = now.UTC()
+	if last != nil {
+		f.Since = last.Since
+	}
+	return &f
+}
+
+// A Blocker is a transaction that holds locks in the table.
+type Blocker struct {
+	Name   string
+	EndSQL string
 }
 
 // Leftovers are due jobs that a claim with room for them passed over.
 type Leftovers struct {
 	IDs      []string
 	Since    time.Time
+	Overdue  bool
 	Obstacle Obstacle
-	Blockers []string
 }
 
 // An Obstacle is what an attempt to lock the leftovers ran into.

@@ -61,9 +61,10 @@ const (
 	Orphaned      Cause = "orphaned"
 	NoHandler     Cause = "no_handler"
 	HandlerDown   Cause = "handler_down"
+	CheckFailed   Cause = "check_failed"
 
 	CensusUnavailable Cause = "census_unavailable"
-	CheckFailed       Cause = "check_failed"
+	Unchecked         Cause = "unchecked"
 
 	NeverStarted Cause = "never_started"
 	StopAsked    Cause = "stop_asked"

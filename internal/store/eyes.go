@@ -15,9 +15,6 @@ import (
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
-// headLength is how many of the next jobs a look follows.
-const headLength = 100
-
 // Eyes gathers the evidence of sight for one queue. Each kind of table supplies
 // the SQL that is particular to it.
 type Eyes struct {
@@ -48,7 +45,7 @@ func (e Eyes) Look(ctx context.Context) (sight.Look, error) {
 	}
 	args := pgx.NamedArgs{
 		"queue": e.queue, "table": e.census.table.SQL(), "written": e.written,
-		"limit": sight.CountLimit, "head": headLength,
+		"limit": sight.CountLimit, "head": sight.HeadLength,
 	}
 	var head []headRow
 	var counted pgtype.Int4
@@ -64,7 +61,7 @@ func (e Eyes) Look(ctx context.Context) (sight.Look, error) {
 	look.Head, look.OldestDue = waiting(head)
 
 	look.Counts.Due = len(head)
-	if len(head) >= headLength {
+	if len(head) >= sight.HeadLength {
 		due := look.Seen
 		if e.own {
 			due -= look.Counts.Running
@@ -127,7 +124,7 @@ func waiting(head []headRow) (jobs []sight.Waiting, oldest time.Time) {
 }
 
 func (e Eyes) peek(ctx context.Context) ([]sight.Waiting, bool, error) {
-	args := pgx.NamedArgs{"queue": e.queue, "limit": 1, "head": headLength}
+	args := pgx.NamedArgs{"queue": e.queue, "limit": 1, "head": sight.HeadLength}
 	var head []headRow
 	var running []bool
 	err := e.db.pinned(ctx, e.pins, func(b *pgx.Batch) {

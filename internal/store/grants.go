@@ -31,7 +31,7 @@ func workerGrants(role string) []string {
 		"GRANT SELECT, UPDATE, DELETE ON canaryq.jobs" + to,
 		"GRANT SELECT ON canaryq.mappings" + to,
 		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.pauses, canaryq.workers, canaryq.leases, canaryq.schedules, canaryq.ticks" + to,
-		"GRANT EXECUTE ON FUNCTION canaryq.write_was_undone" + to,
+		"GRANT EXECUTE ON FUNCTION canaryq.write_was_undone, canaryq.validate_job" + to,
 	}
 }
 

@@ -126,7 +126,7 @@ func (t *ownTable) claim(ctx context.Context, request ClaimRequest) ([]Claimed, 
 	return claimed, err
 }
 
-func newToken() int64 { return rand.Int64() | 1 } //nolint:gosec // It need only differ from the job's last token.
+func newToken() int64 { return rand.Int64() | 1 } // It need only differ from the job's last token.
 
 const sweepBatch = 5000
 

@@ -41,7 +41,7 @@ func (e Eyes) tryLock(ctx context.Context, predicate string, ids []string, stren
 
 // Blockers describes the oldest transactions that hold locks in the table.
 // PostgreSQL does not list row locks, so these are the likely holders.
-func (e Eyes) Blockers(ctx context.Context) ([]string, error) {
+func (e Eyes) Blockers(ctx context.Context) ([]sight.Blocker, error) {
 	return collect(ctx, e.db, e.pins, `
 		WITH RECURSIVE tables (oid) AS (
 			SELECT to_regclass(@table)::oid
@@ -52,36 +52,27 @@ func (e Eyes) Blockers(ctx context.Context) ([]string, error) {
 				SELECT refobjid FROM pg_rewrite r JOIN pg_depend ON objid = r.oid AND classid = 'pg_rewrite'::regclass
 				WHERE ev_class = tables.oid AND refclassid = 'pg_class'::regclass) more (below)
 		), locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
-		SELECT CASE WHEN p.gid IS NOT NULL
-			THEN format('prepared transaction %1$L; end it with ROLLBACK PREPARED %1$L;', p.gid)
-			ELSE format('backend %1$s (role %2$s, application %3$L); end it with SELECT pg_terminate_backend(%1$s);',
-				a.pid, a.usename, a.application_name) END
+		SELECT coalesce('prepared transaction ' || quote_literal(p.gid),
+				format('backend %s (role %s, application %L)', a.pid, a.usename, a.application_name)),
+			coalesce('ROLLBACK PREPARED ' || quote_literal(p.gid) || ';', format('SELECT pg_terminate_backend(%s);', a.pid))
 		FROM (SELECT DISTINCT virtualtransaction, pid FROM locks
 			WHERE relation IN (SELECT oid FROM tables) AND mode <> 'AccessShareLock'
 				AND database = (SELECT oid FROM pg_database WHERE datname = current_database())) holder
 		LEFT JOIN pg_stat_activity a USING (pid)
 		LEFT JOIN LATERAL (SELECT gid, transaction FROM locks x JOIN pg_prepared_xacts ON transaction = x.transactionid
 			WHERE x.virtualtransaction = holder.virtualtransaction LIMIT 1) p ON true
-		WHERE p.gid IS NOT NULL OR a.backend_type IS DISTINCT FROM 'autovacuum worker' AND a.usename IS NOT NULL
-			AND a.application_name <> current_setting('application_name')
+		WHERE p.gid IS NOT NULL OR a.usename IS NOT NULL -- Not autovacuum.
 		ORDER BY age(coalesce(p.transaction, a.backend_xid)) DESC NULLS LAST LIMIT 3`,
-		pgx.NamedArgs{"table": e.census.table.SQL()}, pgx.RowTo[string])
+		pgx.NamedArgs{"table": e.census.table.SQL()}, pgx.RowToStructByPos[sight.Blocker])
 }
 
 // oddScanLength rows are read in each step, however large the table.
 const oddScanLength = 1000
 
-// An OddRow will never be claimed, and has not finished.
-type OddRow struct {
-	ID     string
-	Status string
-	Orphan bool // Marked running with no lease; otherwise its status is unknown.
-}
-
 // OddRows takes one step through an adopted table: the rows after the id from,
 // the newest rows, and the suspects that earlier steps found. It returns where
 // the next step starts, which is "" at the end of the table.
-func (e Eyes) OddRows(ctx context.Context, from string, suspects []string) (odd []OddRow, next string, err error) {
+func (e Eyes) OddRows(ctx context.Context, from string, suspects []string) (odd []sight.OddRow, next string, err error) {
 	m := e.m
 	if e.own || m.Watch || m.Status.Timestamp {
 		return nil, "", nil

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/canaryq/canaryq/internal/sandbox"
+)
+
+func devCommand() *cobra.Command {
+	var dir string
+	command := &cobra.Command{
+		Use: "dev", Short: "Run PostgreSQL, Temporal with its web UI, and a worker here, until Ctrl-C", Args: cobra.NoArgs,
+		Example: "  canaryq dev\n  CANARYQ_HANDLER_COMMAND=./handle.sh canaryq dev   # with your own handler",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			settings, err := loadConfig()
+			if err != nil {
+				return err
+			}
+			return sandbox.Dev(cmd.Context(), cmd.OutOrStdout(), dir, settings)
+		},
+	}
+	command.Flags().StringVar(&dir, "dir", ".canaryq", "where the data is kept between runs")
+	return command
+}
+
+func demoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "demo", Short: "Watch a queue go blind, alert and recover, on throwaway servers", Example: "  canaryq demo", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return sandbox.Demo(cmd.Context(), cmd.OutOrStdout()) },
+	}
+}

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/text"
+)
+
+const longestPage = 10_000
+
+func jobsCommand() *cobra.Command {
+	command := &cobra.Command{Use: "jobs", Short: "Inspect and repair jobs"}
+	retry := changeJobsCommand("retry", "Retried", "dead, cancelled or scheduled", "dead", store.Records.Retry)
+	retry.Short = "Run dead or cancelled jobs again with fresh attempts, or scheduled ones now"
+	cancel := changeJobsCommand("cancel", "Cancelled", "unfinished", "", store.Records.Cancel)
+	cancel.Short = "Cancel unfinished jobs, interrupting those that are running"
+	command.AddCommand(listJobsCommand(), showJobCommand(), retry, cancel)
+	return command
+}
+
+// withRecords warns a role that is itself blind, as it would be shown too little.
+func withRecords(cmd *cobra.Command, do func(store.Records) error) error {
+	return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
+		records, err := db.Records(cmd.Context(), queue)
+		if err != nil {
+			return err
+		}
+		if verdict := monitor.Prove(cmd.Context(), db, queue); verdict.State == sight.Blind {
+			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", text.Printable(verdict.Summary))
+		}
+		return do(records)
+	})
+}
+
+func listJobsCommand() *cobra.Command {
+	var filter store.Filter
+	var state string
+	var asJSON bool
+	command := &cobra.Command{
+		Use: "list", Short: "List jobs, newest first", Args: cobra.NoArgs,
+		Example: "  canaryq jobs list --state dead --kind email\n  canaryq jobs list --before 1200 --limit 100 --json",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			filter.State, filter.Kind = store.JobState(strings.ToLower(strings.TrimSpace(state))), strings.TrimSpace(filter.Kind)
+			if filter.State != "" && !slices.Contains(store.JobStates(), filter.State) {
+				return usagef("--state is one of %s", store.JobStates())
+			}
+			if filter.Limit < 1 || filter.Limit > longestPage {
+				return usagef("--limit is between 1 and %d; --before gives the next page", longestPage)
+			}
+			return withRecords(cmd, func(records store.Records) error {
+				found, err := records.List(cmd.Context(), filter)
+				if err != nil {
+					return err
+				}
+				if table := records.AdoptedTable(); table != "" {
+					fmt.Fprintf(cmd.ErrOrStderr(), "For an adopted table, only running, retrying and dead jobs are listed; query %s for the rest.\n", text.Printable(table))
+				}
+				rows := [][]string{{"ID", "KIND", "STATE", "ATTEMPTS", "RUN AT", "LAST ERROR"}}
+				for _, job := range found {
+					var lastError string
+					if len(job.Errors) > 0 {
+						lastError = text.Trim(job.Errors[len(job.Errors)-1].Error, 60)
+					}
+					rows = append(rows, []string{job.ID, job.Kind, string(job.State), strconv.Itoa(job.Attempts), timestamp(job.RunAt), lastError})
+				}
+				if err = printList(cmd, asJSON, found, rows, "No jobs."); len(found) == filter.Limit {
+					fmt.Fprintln(cmd.ErrOrStderr(), "Next page: --before", text.Printable(found[len(found)-1].ID))
+				}
+				return err
+			})
+		},
+	}
+	command.Flags().StringVar(&state, "state", "", fmt.Sprint("only jobs in this state: ", store.JobStates()))
+	command.Flags().StringVar(&filter.Kind, "kind", "", "only jobs of this kind")
+	command.Flags().StringVar(&filter.Before, "before", "", "only jobs with an id below this one")
+	command.Flags().IntVar(&filter.Limit, "limit", 50, "how many to list")
+	jsonFlag(command, &asJSON)
+	return command
+}
+
+func showJobCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use: "show ID", Short: "Show a job with its payload and each attempt's error", Example: "  canaryq jobs show 42", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return withRecords(cmd, func(records store.Records) error {
+				found, err := records.List(cmd.Context(), store.Filter{IDs: trimAll(args), Limit: 1})
+				switch {
+				case err != nil:
+					return err
+				case len(found) == 0 && records.AdoptedTable() != "":
+					return fmt.Errorf("job %s is not running, retrying or dead; for an adopted table, the rest is only in %s", args[0], records.AdoptedTable())
+				case len(found) == 0:
+					return fmt.Errorf("this queue has no job %s: it may be on another, or past its retention", args[0])
+				case asJSON:
+					return printJSON(cmd.OutOrStdout(), found[0])
+				}
+				return printTable(cmd.OutOrStdout(), describeJob(found[0]))
+			})
+		},
+	}
+	jsonFlag(command, &asJSON)
+	return command
+}
+
+func describeJob(job store.Record) [][]string {
+	attempts, uniqueKey := strconv.Itoa(job.Attempts), ""
+	if job.MaxAttempts != nil {
+		attempts += " of " + strconv.Itoa(*job.MaxAttempts)
+	}
+	if job.UniqueKey != nil {
+		uniqueKey = *job.UniqueKey
+	}
+	rows := slices.DeleteFunc([][]string{
+		{"id", job.ID}, {"kind", job.Kind}, {"state", string(job.State)}, {"attempts", attempts},
+		{"priority", strconv.Itoa(job.Priority)}, {"unique key", uniqueKey}, {"created", timestamp(job.CreatedAt)},
+		{"run at", timestamp(job.RunAt)}, {"finished", timestamp(job.FinishedAt)}, {"payload", string(job.Payload)},
+	}, func(row []string) bool { return row[1] == "" })
+	for _, failure := range job.Errors {
+		label := "attempt " + strconv.Itoa(failure.Attempt)
+		for line := range strings.SplitSeq(timestamp(&failure.At)+"  "+failure.Error, "\n") {
+			rows, label = append(rows, []string{label, strings.ReplaceAll(line, "\t", "  ")}), ""
+		}
+	}
+	return rows
+}
+
+// changeJobsCommand changes the jobs named by id, or in bulk those in bulkState.
+func changeJobsCommand(name, done, applies string, bulkState store.JobState,
+	change func(store.Records, context.Context, store.Filter) (int, error),
+) *cobra.Command {
+	var kind string
+	var all, asJSON bool
+	which := cmp.Or(string(bulkState), applies)
+	command := &cobra.Command{
+		Use:     name + " {ID... | --kind KIND | --all}",
+		Example: fmt.Sprintf("  canaryq jobs %[1]s 42 43\n  canaryq jobs %[1]s --kind email   # every %[2]s job of the kind", name, which),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			filter := store.Filter{IDs: trimAll(args), Kind: strings.TrimSpace(kind)}
+			bulk := all || filter.Kind != ""
+			if bulk == (len(args) > 0) {
+				return usagef("give either ids, or --kind or --all")
+			} else if bulk {
+				filter.State = bulkState
+			}
+			return withRecords(cmd, func(records store.Records) error {
+				changed, err := change(records, cmd.Context(), filter)
+				if err == nil {
+					err = printResult(cmd, asJSON, map[string]int{strings.ToLower(done): changed}, done+" "+plural(changed, "job")+".")
+				}
+				if missed := len(filter.IDs) - changed; err == nil && missed > 0 {
+					return fmt.Errorf("%d of the ids given are not %s jobs of this queue: `canaryq jobs show` has their states", missed, applies)
+				}
+				return err
+			})
+		},
+	}
+	command.Flags().StringVar(&kind, "kind", "", "every "+which+" job of this kind")
+	command.Flags().BoolVar(&all, "all", false, "every "+which+" job of the queue")
+	jsonFlag(command, &asJSON)
+	return command
+}
+
+// trimAll also drops repeats.
+func trimAll(args []string) []string {
+	trimmed := make([]string, len(args))
+	for i, arg := range args {
+		trimmed[i] = strings.TrimSpace(arg)
+	}
+	slices.Sort(trimmed)
+	return slices.Compact(trimmed)
+}

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/starter"
+)
+
+func statusCommand() *cobra.Command {
+	var asJSON, watch bool
+	command := &cobra.Command{
+		Use: "status", Short: "Say what state the queue is in, and why; exit 1 if it is unhealthy",
+		Example: "  canaryq status\n  canaryq status --watch\n  canaryq status --json | jq -r .cause", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return withControls(cmd.Context(), func(queue *starter.Queue) error {
+				if watch {
+					return watchStatus(cmd, queue, asJSON)
+				}
+				status, err := queue.Status(cmd.Context())
+				if err != nil {
+					return err
+				}
+				return reportStatus(cmd.OutOrStdout(), status, asJSON)
+			})
+		},
+	}
+	command.Flags().BoolVarP(&watch, "watch", "w", false, "print the status again each time it changes")
+	jsonFlag(command, &asJSON)
+	return command
+}
+
+func checkCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use: "check", Short: "Make one proof of sight, without Temporal; exit 1 if it fails",
+		Long:    "Make one proof of sight as the role in CANARYQ_DATABASE_URL, which should be the worker's. It writes nothing.",
+		Example: "  ./migrate.sh && canaryq check   # stop a deploy that would blind the worker", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
+				status := starter.Status{Queue: queue, Verdict: monitor.Prove(cmd.Context(), db, queue)}
+				status.Since = time.Time{} // One look cannot tell.
+				return reportStatus(cmd.OutOrStdout(), status, asJSON)
+			})
+		},
+	}
+	jsonFlag(command, &asJSON)
+	return command
+}
+
+func reportStatus(w io.Writer, status starter.Status, asJSON bool) error {
+	err := printStatus(w, status, asJSON)
+	if err == nil && !status.Healthy() {
+		return errReported
+	}
+	return err
+}
+
+func watchStatus(cmd *cobra.Command, queue *starter.Queue, asJSON bool) error {
+	ctx, out := cmd.Context(), cmd.OutOrStdout()
+	var shown string
+	for {
+		status, err := queue.Status(ctx)
+		if ctx.Err() != nil {
+			return nil // Ctrl-C is how a watch ends.
+		}
+		if now := fmt.Sprint(err, status.State, status.Summary, status.Counts, status.Incident); now != shown {
+			shown = now
+			if !asJSON {
+				fmt.Fprintf(out, "\n[%s] ", time.Now().Format(time.TimeOnly))
+			}
+			if err != nil {
+				fmt.Fprintln(cmd.ErrOrStderr(), oneLine(err))
+			} else if err := printStatus(out, status, asJSON); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
+	if asJSON {
+		return printJSON(w, status)
+	}
+	heading := "Queue " + status.Queue + " is " + string(status.State)
+	if status.Cause != "" {
+		heading += " (" + string(status.Cause) + ")"
+	}
+	if !status.Since.IsZero() {
+		heading += ", since " + ago(status.Since)
+	}
+	var out strings.Builder
+	out.WriteString(heading + "\n")
+	row := func(label, value string) {
+		if value != "" {
+			fmt.Fprintf(&out, "  %-9s %s\n", label, strings.ReplaceAll(text.PrintableLines(value), "\n", "\n            "))
+		}
+	}
+	row("why", status.Summary)
+	row("fix", status.Fix)
+	if status.Identity.Database != "" {
+		c := status.Counts
+		row("jobs", fmt.Sprintf("%s due, %s running, %s hidden", counted(c.Due), counted(c.Running), counted(c.Hidden)))
+	}
+	if status.Role != "" {
+		row("checked", strings.TrimSuffix(fmt.Sprintf("%s as role %s, %s, by %s", status.Table, status.Role, ago(status.CheckedAt), status.Worker), ", by "))
+	}
+	if open := status.Incident; open != nil {
+		state := "tier " + strconv.Itoa(max(open.Tier, 1)) + "; `canaryq ack` stops the escalation"
+		if status.Healthy() {
+			state = "resolves once sight has held for 10s"
+		} else if open.AckedBy != "" {
+			state = "acknowledged by " + open.AckedBy
+		}
+		row("incident", open.Key+", "+state)
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+func counted(n int) string {
+	if n >= sight.CountLimit {
+		return strconv.Itoa(n) + "+"
+	}
+	return strconv.Itoa(n)
+}
+
+func ago(t time.Time) string { return max(time.Since(t), 0).Round(time.Second).String() + " ago" }
+
+func incidentsCommand() *cobra.Command {
+	var asJSON bool
+	var limit uint16
+	command := &cobra.Command{
+		Use: "incidents", Short: "List the queue's recent incidents", Example: "  canaryq incidents --limit 5", Args: cobra.NoArgs,
+		Long: "List the queue's recent incidents, as far back as the Temporal namespace keeps them.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return withControls(cmd.Context(), func(queue *starter.Queue) error {
+				incidents, err := queue.Incidents(cmd.Context(), int(limit))
+				if err != nil {
+					return err
+				}
+				rows := [][]string{{"INCIDENT", "STATE", "CAUSE", "OPENED", "LASTED", "TIER", "ACKNOWLEDGED BY"}}
+				for _, i := range incidents {
+					lasted := "still open"
+					if !i.ResolvedAt.IsZero() {
+						lasted = i.ResolvedAt.Sub(i.OpenedAt).Round(time.Second).String()
+					}
+					rows = append(rows, []string{i.Key, string(i.State), string(i.Cause), timestamp(&i.OpenedAt), lasted, strconv.Itoa(i.Tier), i.AckedBy})
+				}
+				return printList(cmd, asJSON, incidents, rows, "No incidents.")
+			})
+		},
+	}
+	command.Flags().Uint16Var(&limit, "limit", 20, "how many to list")
+	jsonFlag(command, &asJSON)
+	return command
+}

@@ -1,0 +1,84 @@
+package handlers
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/canaryq/canaryq/jobs"
+)
+
+const (
+	exitDataError     = 65 // EX_DATAERR in sysexits.h.
+	exitNotExecutable = 126
+	exitNotFound      = 127
+
+	stderrKept = 1500
+)
+
+// Command runs a shell command for each job, with the job on standard input.
+// Nothing of the job goes into the command's text or environment.
+func Command(command, databaseURL string) jobs.Handler {
+	env := withoutSecrets(os.Environ(), databaseURL)
+	return func(ctx context.Context, job jobs.Job) error {
+		input, err := json.Marshal(job)
+		if err != nil {
+			return jobs.Permanent(err)
+		}
+		var stderr tail
+		cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command) // The operator's own setting.
+		cmd.Stdin, cmd.Stderr, cmd.Env = bytes.NewReader(append(input, '\n')), &stderr, withTrace(ctx, env)
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+		cmd.WaitDelay = time.Second // A child left in the background may hold the pipes.
+
+		if err := cmd.Start(); err != nil {
+			return jobs.Unavailable(err)
+		}
+		err = cmd.Wait()
+		if cmd.ProcessState.Success() {
+			return nil
+		}
+		err = fmt.Errorf("%w: %s", err, bytes.TrimSpace(stderr))
+		switch cmd.ProcessState.ExitCode() {
+		case exitDataError:
+			return jobs.Permanent(err)
+		case exitNotExecutable, exitNotFound:
+			return &jobs.UnavailableError{Err: err, Suspected: true}
+		}
+		return err
+	}
+}
+
+// withoutSecrets drops every variable that canaryq or its libraries read.
+func withoutSecrets(env []string, databaseURL string) []string {
+	return slices.DeleteFunc(env, func(variable string) bool {
+		_, value, _ := strings.Cut(variable, "=")
+		return value == databaseURL && value != "" || slices.ContainsFunc([]string{"CANARYQ_", "TEMPORAL_", "OTEL_", "PG"},
+			func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+	})
+}
+
+func withTrace(ctx context.Context, env []string) []string {
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	return append(slices.Clip(env), "TRACEPARENT="+carrier["traceparent"])
+}
+
+// A tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p[max(len(p)-stderrKept, 0):]...)
+	*t = (*t)[max(len(*t)-stderrKept, 0):]
+	return len(p), nil
+}

@@ -1,0 +1,135 @@
+// Package handlers runs jobs outside the worker's own code: over HTTP, in a
+// command, or as a Temporal workflow.
+package handlers
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/canaryq/canaryq/activities/channels"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+const (
+	connectLimit = 5 * time.Second
+	// A longer reply costs its connection, and is not read.
+	replyLimit      = 64 << 10
+	replyReadLimit  = time.Second
+	replyQuoteLimit = 1024
+)
+
+type endpoint struct {
+	url    string
+	signer *webhooks.Webhook
+	client *http.Client
+}
+
+// HTTP posts each job to a URL, signed if there is a secret.
+func HTTP(address, secret string, connections int) (jobs.Handler, error) {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return nil, errors.New("CANARYQ_HANDLER_URL is not a URL: it must start with http:// or https://")
+	}
+	e := &endpoint{url: address, client: &http.Client{
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectLimit}).DialContext,
+			TLSHandshakeTimeout: connectLimit, ForceAttemptHTTP2: true,
+			// Shorter than servers' usual keep-alive, so a job is not sent down a closing connection.
+			MaxIdleConnsPerHost: connections, IdleConnTimeout: 1500 * time.Millisecond,
+		},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	if secret != "" {
+		if e.signer, err = webhooks.NewWebhook(secret); err != nil {
+			return nil, errors.New("CANARYQ_HANDLER_SECRET is not whsec_ and base64: make one with `echo whsec_$(openssl rand -base64 32)`")
+		}
+	}
+	return e.post, nil
+}
+
+func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
+	var connected atomic.Bool
+	requestCtx, cancel := context.WithCancel(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	}))
+	defer cancel()
+	request, err := e.request(requestCtx, job)
+	if err != nil {
+		return jobs.Permanent(err)
+	}
+
+	response, err := e.client.Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err // The URL may hold a secret.
+	}
+	switch {
+	case err != nil && !connected.Load():
+		return jobs.Unavailable(err)
+	case err != nil && ctx.Err() == nil:
+		return &jobs.UnavailableError{Err: err, Suspected: true}
+	case err != nil:
+		return err
+	}
+	defer response.Body.Close()
+	defer time.AfterFunc(replyReadLimit, cancel).Stop()
+	body, _ := io.ReadAll(io.LimitReader(response.Body, replyLimit)) // The status decides, whatever the body does.
+	return judgeReply(response, body)
+}
+
+func (e *endpoint) request(ctx context.Context, job jobs.Job) (*http.Request, error) {
+	body, err := json.Marshal(job)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", "canaryq")
+	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
+	if e.signer == nil {
+		return request, nil
+	}
+	// An adopted table's id may hold anything, and this header no dot.
+	digest := sha256.Sum256([]byte(job.Queue + "/" + job.ID))
+	id, now := "job_"+hex.EncodeToString(digest[:16]), time.Now()
+	signature, err := e.signer.Sign(id, now, body)
+	request.Header.Set(webhooks.HeaderWebhookID, id)
+	request.Header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	request.Header.Set(webhooks.HeaderWebhookSignature, signature)
+	return request, err
+}
+
+func judgeReply(response *http.Response, body []byte) error {
+	if response.StatusCode/100 == 2 {
+		return nil
+	}
+	err := fmt.Errorf("HTTP %d: %s", response.StatusCode, bytes.TrimSpace(body[:min(len(body), replyQuoteLimit)]))
+	switch response.StatusCode {
+	case http.StatusBadRequest, http.StatusUnprocessableEntity:
+		return jobs.Permanent(err)
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		err = &jobs.UnavailableError{Err: err, Suspected: true}
+	}
+	if wait := channels.RetryAfter(response.Header.Get("Retry-After")); wait > 0 {
+		return jobs.RetryAfter(err, wait)
+	}
+	return err
+}

@@ -1,0 +1,174 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"go.opentelemetry.io/otel/codes"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// An attempt is one run of a job, from its claim until its outcome is recorded.
+type attempt struct {
+	store.Claimed
+	table   store.Table
+	route   string
+	began   time.Time
+	ctx     context.Context // The handler's, which lives as long as the lease.
+	cancel  context.CancelCauseFunc
+	outcome store.Outcome
+	// recovered marks the attempt of another worker, whose lease expired.
+	recovered bool
+
+	// Guarded by the runner's mutex.
+	leaseEnds time.Time
+	abandonAt time.Time // When its slot is taken back, should the handler not return.
+	ended     bool
+}
+
+func (r *Runner) newAttempt(table store.Table, job store.Claimed, claimedAt time.Time) *attempt {
+	job.Job.MaxAttempts = cmp.Or(job.Job.MaxAttempts, r.MaxAttempts)
+	job.Timeout = cmp.Or(job.Timeout, r.JobTimeout)
+	a := &attempt{Claimed: job, table: table, route: r.Routes.keyOf(job.Job.Kind), began: time.Now(), leaseEnds: claimedAt.Add(r.Lease)}
+	a.abandonAt = a.began.Add(job.Timeout + cancelGrace)
+	a.ctx, a.cancel = context.WithCancelCause(context.Background())
+	return a
+}
+
+func (a *attempt) interrupt(cause error) {
+	if a.ended || a.ctx.Err() != nil {
+		return
+	}
+	a.cancel(cause)
+	if soon := time.Now().Add(cancelGrace); soon.Before(a.abandonAt) {
+		a.abandonAt = soon
+	}
+}
+
+var errGoexit = errors.New("the handler's goroutine exited without returning")
+
+func (r *Runner) run(a *attempt) {
+	ctx, cancel := context.WithDeadlineCause(a.ctx, a.began.Add(a.Timeout), jobs.ErrTimedOut)
+	ctx, span := r.Observer.StartJob(ctx, a.Job, a.TraceParent)
+	err := errGoexit
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			err = fmt.Errorf("panic: %v\n%s", panicked, debug.Stack())
+		}
+		if result := r.end(ctx, a, err, context.Cause(ctx)); result == resultRetry || result == resultDead {
+			span.SetStatus(codes.Error, string(result))
+		}
+		span.End()
+		cancel()
+	}()
+	err = r.Routes[a.route].Handler(ctx, a.Job)
+}
+
+// A result is how an attempt ended, as metrics and logs name it.
+type result string
+
+const (
+	resultDone      result = "done"
+	resultRetry     result = "retry"
+	resultDead      result = "dead"
+	resultSnoozed   result = "snoozed"
+	resultReleased  result = "released"
+	resultCancelled result = "cancelled"
+)
+
+// end frees the attempt's slot and queues its outcome, unless that has been done.
+func (r *Runner) end(ctx context.Context, a *attempt, err, interruption error) result {
+	outcome, result := r.decide(a, err, interruption)
+	unavailable, _ := errors.AsType[*jobs.UnavailableError](err)
+	asked, _ := errors.AsType[*jobs.RetryAfterError](err)
+
+	r.mu.Lock()
+	if a.ended {
+		r.mu.Unlock()
+		return ""
+	}
+	if r.outages.note(a.route, a.Job.ID, unavailable) {
+		outcome, result = store.Outcome{Lease: a.Lease(), Ending: store.Released, Delay: firstProbe}, resultReleased
+		if asked != nil {
+			outcome.Delay = min(max(asked.After, firstProbe), longestDelay)
+		}
+	}
+	a.ended, a.outcome = true, outcome
+	r.running--
+	switch result {
+	case resultDone:
+		r.tally.Done++
+	case resultRetry, resultDead:
+		r.tally.Failed++
+	default:
+	}
+	r.outcomes = append(r.outcomes, a)
+	r.mu.Unlock()
+	wake(r.outcomesAdded)
+	wake(r.roomMade)
+
+	r.Observer.JobEnded(a.Job.Kind, string(result), time.Since(a.began))
+	if result == resultRetry || result == resultDead {
+		// The error may quote the payload, so it is stored with the job and not logged.
+		r.Logger.WarnContext(ctx, "job failed; `canaryq jobs show` has the error",
+			"job", a.Job.ID, "kind", a.Job.Kind, "attempt", a.Job.Attempt, "outcome", result)
+	}
+	return result
+}
+
+// longestDelay keeps a handler's wish within what a timestamp can hold.
+const longestDelay = 10 * 365 * 24 * time.Hour
+
+// decide turns what a handler returned into what is recorded.
+func (r *Runner) decide(a *attempt, err, interruption error) (outcome store.Outcome, how result) {
+	outcome.Lease = a.Lease()
+	if err == nil {
+		return outcome, resultDone
+	}
+	// An error's methods and a retry policy are the user's code too.
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			outcome, how = failure(a.Lease(), a.Job, nil, fmt.Errorf("panic: %v", panicked)), resultRetry
+		}
+		outcome.Delay = min(max(outcome.Delay, 0), longestDelay)
+	}()
+	outcome.Ending = store.Released
+	if snooze, ok := errors.AsType[*jobs.SnoozeError](err); ok {
+		outcome.Delay = snooze.For
+		return outcome, resultSnoozed
+	}
+	switch {
+	case errors.Is(interruption, jobs.ErrCancelled):
+		return outcome, resultCancelled // Fencing refuses the write.
+	case errors.Is(interruption, jobs.ErrShutdown), errors.Is(interruption, jobs.ErrLeaseLost):
+		return outcome, resultReleased
+	case errors.Is(interruption, jobs.ErrTimedOut):
+		err = fmt.Errorf("timed out after %s: %w", a.Timeout, err)
+	}
+	if outcome = failure(a.Lease(), a.Job, r.Routes[a.route].Retry, err); outcome.Ending == store.Dead {
+		return outcome, resultDead
+	}
+	return outcome, resultRetry
+}
+
+func failure(lease store.Lease, job jobs.Job, retry jobs.RetryPolicy, err error) store.Outcome {
+	outcome := store.Outcome{Lease: lease, Ending: store.Retry, Error: err.Error()}
+	after, asked := errors.AsType[*jobs.RetryAfterError](err)
+	switch {
+	case job.Attempt >= job.MaxAttempts || errors.Is(err, jobs.ErrPermanent):
+		outcome.Ending = store.Dead
+	case asked:
+		outcome.Delay = after.After
+	case retry != nil:
+		outcome.Delay = retry(job)
+	default:
+		outcome.Delay = defaultRetry(job)
+	}
+	return outcome
+}

@@ -1,0 +1,82 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/canaryq/canaryq/starter"
+)
+
+const (
+	firstJobs = 200
+	laterJobs = 50
+)
+
+func (d *demo) story(ctx context.Context) []step {
+	var status starter.Status
+	var alerted alert
+	is := func(state starter.State) bool {
+		var err error
+		status, err = d.queue.Status(ctx)
+		return err == nil && status.State == state
+	}
+	allDone := func(want int64) func() bool {
+		return func() bool {
+			var done int64
+			err := d.admin.QueryRow(ctx, `SELECT count(*) FROM canaryq.jobs WHERE state = 'done'`).Scan(&done)
+			return err == nil && done == want && d.ran.Load() == want
+		}
+	}
+	enqueue := func(n int) string {
+		return fmt.Sprintf("SELECT canaryq.enqueue('email', jsonb_build_object('user', n)) FROM generate_series(1, %d) n;", n)
+	}
+	return []step{{
+		title: "Jobs flow.",
+		sql:   func() string { return enqueue(firstJobs) },
+		until: allDone(firstJobs),
+		saw: func(after time.Duration) string {
+			return fmt.Sprintf("%d jobs ran and were done after %s.", d.ran.Load(), after)
+		},
+	}, {
+		title: "The queue is idle, and can prove it.",
+		until: func() bool { return is(starter.Idle) },
+		saw: func(time.Duration) string {
+			return fmt.Sprintf("The state is %s: role %s sees the canary in %s, and %d jobs are hidden.", status.State, status.Role, status.Table, status.Counts.Hidden)
+		},
+	}, {
+		title: "A per-user policy lands while jobs pile up. The worker's query now returns no rows and no error.",
+		sql: func() string {
+			return "ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY;\n" +
+				"CREATE POLICY per_user ON canaryq.jobs USING (payload->>'user' = current_setting('request.jwt.claim.sub', true));\n" +
+				enqueue(laterJobs)
+		},
+		until: d.received("", &alerted),
+		saw: func(after time.Duration) string {
+			return fmt.Sprintf("After %s the first tier, a stand-in for Slack, is told:\n%s", after, alerted.Text)
+		},
+	}, {
+		title: "Nobody acknowledges, so the alert escalates.",
+		until: func() bool {
+			return d.received("firing", &alerted)() && is(starter.Blind) && status.Counts.Hidden == laterJobs
+		},
+		saw: func(after time.Duration) string {
+			return fmt.Sprintf("After another %s tier %d, a webhook, gets status %q and state %q. %d jobs are hidden.",
+				after, alerted.Tier, alerted.Status, alerted.State, status.Counts.Hidden)
+		},
+	}, {
+		title: "The fix from the alert is applied, and the backlog drains.",
+		sql:   func() string { _, statements, _ := strings.Cut(alerted.Fix, "\n"); return statements },
+		until: allDone(firstJobs + laterJobs),
+		saw: func(after time.Duration) string {
+			return fmt.Sprintf("After %s all %d jobs are done, each run once.", after, d.ran.Load())
+		},
+	}, {
+		title: "Sight holds for ten seconds, and the alert resolves.",
+		until: func() bool { return d.received("resolved", &alerted)() && is(starter.Idle) },
+		saw: func(after time.Duration) string {
+			return fmt.Sprintf("After %s the webhook gets status %q. The state is %s.", after, alerted.Status, status.State)
+		},
+	}}
+}

@@ -1,0 +1,81 @@
+package sight
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/audit"
+)
+
+// HeadLength is how many of the next jobs a look follows.
+const HeadLength = 100
+
+// stall returns nothing within the grace period, when such things are ordinary.
+func (e Evidence) stall(since time.Time, cause Cause, summary, fix string) Verdict {
+	if since.IsZero() || e.inGrace(since) || e.Paused {
+		return Verdict{}
+	}
+	return Verdict{State: Stalled, Cause: cause, Since: since, Summary: summary, Fix: fix}
+}
+
+func checkHandlers(e Evidence) Verdict {
+	if down := e.stall(e.Work.HandlerDownSince, HandlerDown,
+		fmt.Sprintf("The handler's endpoint is down, so jobs in %s are held back, at no cost to their attempts; %s due.",
+			e.Look.Table, count(e.Look.Counts.Due, CountLimit, "job")),
+		"Bring the endpoint back, or correct CANARYQ_HANDLER_URL. The worker resumes by itself."); down.State != "" {
+		return down
+	}
+	return e.stall(e.Unhandled.Since, NoHandler,
+		fmt.Sprintf("Jobs wait in %s, and no live worker handles their kind: %s.", e.Look.Table, quoteSome(e.Unhandled.Kinds)),
+		"Start a worker that handles the kind, or cancel the jobs.")
+}
+
+func checkLeftovers(e Evidence) Verdict {
+	left := e.Leftovers
+	if !left.Overdue {
+		return Verdict{}
+	}
+	jobs := count(len(left.IDs), HeadLength, "due job") + " in " + e.Look.Table
+	switch {
+	case e.Watch:
+		return e.stall(left.Since, NotTaken,
+			fmt.Sprintf("Role %s sees %s that nobody takes.%s", e.Look.Role, jobs, blockersSummary(e.Blockers)),
+			"Check that the program that works this table is running and has room, and run `canaryq doctor`.")
+	case left.Obstacle == Locked:
+		return e.stall(left.Since, RowsLocked,
+			fmt.Sprintf("Role %s cannot claim %s: another transaction holds the rows.%s", e.Look.Role, jobs, blockersSummary(e.Blockers)),
+			blockersFix(e.Blockers))
+	default:
+		return e.stall(left.Since, Unclaimable,
+			fmt.Sprintf("Role %s cannot claim %s: its update has no effect.%s", e.Look.Role, jobs, e.explain(audit.Triggers)),
+			e.cure(audit.Triggers, "Change or drop the trigger or rule that discards the update; `canaryq doctor` lists them."))
+	}
+}
+
+func checkOddRows(e Evidence) Verdict {
+	odd := e.Odd
+	if odd.Unknown > 0 {
+		return e.stall(odd.Since, UnknownStatus,
+			fmt.Sprintf("%s has %s that will never run, with a status that the mapping does not know: %s.",
+				e.Look.Table, count(odd.Unknown, OddLimit, "row"), quoteSome(odd.Statuses)),
+			"Correct the producer and those rows, or run `canaryq adopt` again to say what the status means.")
+	}
+	return e.stall(odd.Since, Orphaned,
+		fmt.Sprintf("%s has %s marked as running that no worker holds.", e.Look.Table, count(odd.Orphans, OddLimit, "row")),
+		"Stop any other program that works the table, then run `canaryq adopt` again with --requeue-running.")
+}
+
+// quoteSome keeps a list of users' words short and printable.
+func quoteSome(words []string) string {
+	const most = 5
+	var quoted []string
+	for _, word := range words[:min(len(words), most)] {
+		quoted = append(quoted, fmt.Sprintf("%.40q", word))
+	}
+	if len(words) > most {
+		quoted = append(quoted, "and "+strconv.Itoa(len(words)-most)+" more")
+	}
+	return strings.Join(quoted, ", ")
+}

@@ -1,0 +1,84 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// A Schedule is a recurring job.
+type Schedule struct {
+	Name string `json:"name"`
+	Cron string `json:"cron"`
+	Zone string `json:"zone"`
+	Kind string `json:"kind"`
+}
+
+// SaveSchedule stores the job of a schedule, provided that create succeeds.
+func (db *DB) SaveSchedule(ctx context.Context, schedule Schedule, job jobs.Request, create func() error) error {
+	stored, err := json.Marshal(job)
+	if err != nil {
+		return err
+	}
+	queue, err := db.Queue(ctx, job.Queue)
+	if err != nil {
+		return err
+	}
+	if queue.Mapping != nil {
+		return fmt.Errorf("schedules do not apply to an adopted table, and queue %s works %s: use another queue", queue.Name, queue.Mapping.Table)
+	}
+	return db.Tx(ctx, func(tx pgx.Tx) error {
+		// A job that would be refused is refused now, and not at every tick.
+		_, err := tx.Exec(ctx, `SELECT canaryq.validate_job(btrim(kind), $1::jsonb -> 'payload', queue, unique_key, max_attempts, timeout)
+			FROM jsonb_to_record($1::jsonb) AS job (kind text, queue text, unique_key text, max_attempts integer, timeout interval)`, string(stored))
+		if err != nil {
+			return err
+		}
+		_, err = tx.Exec(ctx, `INSERT INTO canaryq.schedules (queue, name, cron, zone, job) VALUES ($1, $2, $3, $4, $5)
+			ON CONFLICT (queue, name) DO UPDATE SET cron = excluded.cron, zone = excluded.zone, job = excluded.job`,
+			job.Queue, schedule.Name, schedule.Cron, schedule.Zone, string(stored))
+		if err != nil {
+			return err
+		}
+		return create()
+	})
+}
+
+// Schedules lists a queue's schedules by name.
+func (db *DB) Schedules(ctx context.Context, queue string) ([]Schedule, error) {
+	return collect(ctx, db, pins{refusePolicies: true},
+		`SELECT name, cron, zone, job ->> 'kind' FROM canaryq.schedules WHERE queue = @queue ORDER BY name`,
+		pgx.NamedArgs{"queue": queue}, pgx.RowToStructByPos[Schedule])
+}
+
+// DeleteSchedule reports whether there was one.
+func (db *DB) DeleteSchedule(ctx context.Context, queue, name string) (bool, error) {
+	deleted, err := collect(ctx, db, pins{refusePolicies: true},
+		`DELETE FROM canaryq.schedules WHERE queue = @queue AND name = @name RETURNING true`,
+		pgx.NamedArgs{"queue": queue, "name": name}, pgx.RowTo[bool])
+	return len(deleted) > 0, err
+}
+
+// EnqueueTick adds a schedule's job, unless this tick has, and reports whether it did.
+func (db *DB) EnqueueTick(ctx context.Context, queue, name, tick string) (bool, error) {
+	added, err := collect(ctx, db, pins{refusePolicies: true}, `
+		WITH first AS (INSERT INTO canaryq.ticks (queue, tick) VALUES (@queue, @tick) ON CONFLICT DO NOTHING RETURNING queue)
+		SELECT canaryq.enqueue_many(jsonb_build_array(job)) FROM first JOIN canaryq.schedules USING (queue) WHERE name = @name`,
+		pgx.NamedArgs{"queue": queue, "name": name, "tick": tick}, pgx.RowTo[int])
+	return len(added) > 0 && added[0] > 0, err
+}
+
+// Zone returns the time zone of that name, in whatever case it was typed.
+func (db *DB) Zone(ctx context.Context, typed string) (string, error) {
+	var zone string
+	err := db.pool.QueryRow(ctx, `SELECT name FROM pg_timezone_names WHERE lower(name) = lower($1) LIMIT 1`, typed).Scan(&zone)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return "", fmt.Errorf("%q is not a time zone: use an IANA name such as Europe/Berlin", typed)
+	}
+	return zone, err
+}

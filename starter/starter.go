@@ -1,0 +1,127 @@
+// Package starter starts, signals and queries a queue from another service. It
+// needs Temporal only.
+package starter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+
+	"github.com/canaryq/canaryq/internal/config"
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/workflows"
+)
+
+var (
+	// ErrNotRunning is returned for an order to a queue that is stopped.
+	ErrNotRunning = errors.New("the queue is not running: run `canaryq start` or a worker")
+	// ErrNoIncident is returned by [Queue.Ack] when there is nothing to acknowledge.
+	ErrNoIncident = errors.New("the queue has no open incident")
+	// ErrNotMoved is returned by [Queue.Accept] when there is nothing to accept.
+	ErrNotMoved = errors.New("no worker reports a changed database or table: move first, then accept")
+)
+
+// orderWait is how long an order is waited for. It holds whether or not it is.
+const orderWait = 10 * time.Second
+
+// Dial connects to Temporal by its TEMPORAL_ settings. Close the client when done.
+func Dial(ctx context.Context) (client.Client, error) {
+	options, err := config.TemporalOptions(slog.New(slog.DiscardHandler))
+	if err != nil {
+		return nil, err
+	}
+	return config.DialTemporal(ctx, options)
+}
+
+// A Queue controls one queue. It is safe for concurrent use.
+type Queue struct {
+	temporal client.Client
+	name     string
+}
+
+// New returns the controls of the named queue.
+func New(temporal client.Client, queue string) *Queue { return &Queue{temporal: temporal, name: queue} }
+
+// Start starts the queue's workflow. If that is running, it only wakes it.
+func (q *Queue) Start(ctx context.Context) error {
+	id := workflows.OrchestratorID(q.name)
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: workflows.ControlTaskQueue(q.name), StaticSummary: "Queue `" + q.name + "`"}
+	_, err := q.temporal.SignalWithStartWorkflow(ctx, id, workflows.SignalControl, workflows.Control{Action: workflows.ActionStart},
+		options, workflows.Orchestrator, workflows.OrchestratorInput{Queue: q.name})
+	if err != nil {
+		return fmt.Errorf("start queue %s: %w", q.name, err)
+	}
+	return nil
+}
+
+// Wake makes the queue look for jobs now, and does not wait for it.
+func (q *Queue) Wake(ctx context.Context) error {
+	return q.signal(ctx, workflows.Control{Action: workflows.ActionWake})
+}
+
+// Pause stops claims, while sight is still checked. Running jobs finish. Like
+// Resume, Stop, Ack and Accept, it returns the status once the order has taken
+// effect. With no live worker that status is [NoWorker], and the order waits for one.
+func (q *Queue) Pause(ctx context.Context) (Status, error) {
+	return q.order(ctx, workflows.Control{Action: workflows.ActionPause})
+}
+
+// Resume ends a pause.
+func (q *Queue) Resume(ctx context.Context) (Status, error) {
+	return q.order(ctx, workflows.Control{Action: workflows.ActionResume})
+}
+
+// Stop ends the workflow and resolves any open incident. Running jobs finish.
+// Stopping twice is harmless.
+func (q *Queue) Stop(ctx context.Context) (Status, error) {
+	status, err := q.order(ctx, workflows.Control{Action: workflows.ActionStop})
+	if errors.Is(err, ErrNotRunning) {
+		return q.Status(ctx)
+	}
+	return status, err
+}
+
+// Ack records who is dealing with the open incident, and stops further tiers.
+func (q *Queue) Ack(ctx context.Context, by string) (Status, error) {
+	if status, err := q.Status(ctx); err != nil || status.Incident == nil {
+		return status, cmp.Or(err, ErrNoIncident)
+	}
+	return q.order(ctx, workflows.Control{Action: workflows.ActionAck, By: by})
+}
+
+// Accept says that the database or table which a worker now finds is the right one.
+func (q *Queue) Accept(ctx context.Context) (Status, error) {
+	if status, err := q.Status(ctx); err != nil || status.Cause != sight.DatabaseChanged && status.Cause != sight.TableReplaced {
+		return status, cmp.Or(err, ErrNotMoved)
+	}
+	return q.order(ctx, workflows.Control{Action: workflows.ActionAccept})
+}
+
+func (q *Queue) order(ctx context.Context, control workflows.Control) (Status, error) {
+	if err := q.signal(ctx, control); err != nil {
+		return Status{}, err
+	}
+	return q.settledStatus(ctx, orderWait)
+}
+
+func (q *Queue) signal(ctx context.Context, control workflows.Control) error {
+	err := q.temporal.SignalWorkflow(ctx, workflows.OrchestratorID(q.name), "", workflows.SignalControl, control)
+	if isNotFound(err) {
+		err = ErrNotRunning
+	}
+	if err != nil {
+		return fmt.Errorf("%s queue %s: %w", control.Action, q.name, err)
+	}
+	return nil
+}
+
+func isNotFound(err error) bool {
+	_, ok := errors.AsType[*serviceerror.NotFound](err)
+	return ok
+}

@@ -1,0 +1,67 @@
+package worker
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/store"
+)
+
+// keepHouse says that the worker is there and removes old jobs, until ctx ends.
+func (p *process) keepHouse(ctx context.Context) {
+	keep := store.Retention{Done: p.config.KeepDone, Dead: p.config.KeepDead}
+	var both sync.WaitGroup
+	both.Go(func() {
+		for sleep(ctx, store.PresenceEvery) {
+			p.sayPresent(ctx)
+		}
+		farewell(ctx, func(ctx context.Context) error { return p.db.Leave(ctx, p.name) })
+	})
+	both.Go(func() {
+		for wait := time.Second; sleep(ctx, wait); wait = max(min(keep.Done, keep.Dead, time.Minute), time.Second) {
+			for _, queue := range p.config.Queues {
+				p.prune(ctx, queue, keep)
+			}
+		}
+	})
+	both.Wait()
+}
+
+func (p *process) sayPresent(ctx context.Context) {
+	p.warnOfRefusal("cannot record that this worker is there, so it may get no jobs",
+		p.db.Present(ctx, p.name, p.config.Queues, p.routes.Kinds()))
+}
+
+// prune rests as long as each batch took, leaving the database to the jobs.
+func (p *process) prune(ctx context.Context, queue string, keep store.Retention) {
+	for {
+		began := time.Now()
+		more, err := p.db.Prune(ctx, queue, keep)
+		p.warnOfRefusal("cannot remove old jobs", err)
+		if !more || !sleep(ctx, time.Since(began)) {
+			return
+		}
+	}
+}
+
+// warnOfRefusal leaves an outage to the monitor, which is already reporting it.
+func (p *process) warnOfRefusal(message string, err error) {
+	if err == nil {
+		return
+	}
+	if failure := store.Classify(err); failure.Cause != sight.NoConnection {
+		p.logger.Warn(message, "error", failure.Detail)
+	}
+}
+
+// sleep reports whether ctx outlived the wait.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,105 @@
+package workflows
+
+import (
+	"slices"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/canaryq/canaryq/activities/channels"
+	"github.com/canaryq/canaryq/internal/sight"
+)
+
+// An open incident hears the current counts this often. That also finds one that was terminated.
+const refreshIncidentEvery = time.Minute
+
+// openIncident is the Orchestrator's side of an Incident.
+type openIncident struct {
+	Progress IncidentProgress `json:"progress"`
+	Ack      string           `json:"ack,omitempty"` // Not yet passed on.
+
+	// What it was last told, and when.
+	Verdict sight.Verdict   `json:"verdict,omitzero"`
+	Policy  channels.Policy `json:"policy,omitzero"`
+	ToldAt  time.Time       `json:"told_at,omitzero"`
+}
+
+// IncidentKey is unique among all queues, given the run that it is about.
+func IncidentKey(at time.Time, runID string) string {
+	return at.UTC().Format("20060102-150405-") + runID[max(len(runID)-8, 0):]
+}
+
+// raiseIncident opens an incident, unless one is open.
+func (o *orchestrator) raiseIncident(ctx workflow.Context, verdict sight.Verdict) {
+	if o.Incident != nil || len(o.Policy.Tiers) == 0 {
+		return
+	}
+	now := workflow.Now(ctx)
+	key := IncidentKey(now, workflow.GetInfo(ctx).OriginalRunID)
+	o.Incident = &openIncident{Progress: IncidentProgress{Key: key, OpenedAt: now}, Verdict: verdict, Policy: o.Policy, ToldAt: now}
+	childCtx := workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
+		WorkflowID:        IncidentID(o.queue, key),
+		StaticSummary:     "Queue " + markdownText(o.queue) + ": " + string(verdict.State),
+		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON, // It outlives a roll-over.
+	})
+	child := workflow.ExecuteChildWorkflow(childCtx, Incident, IncidentInput{Queue: o.queue, Key: key, Verdict: verdict, Policy: o.Policy})
+	if err := child.GetChildWorkflowExecution().Get(ctx, nil); err != nil {
+		o.Incident = nil
+		o.backOff(ctx, "Opening an incident", err)
+	}
+}
+
+// updateIncident passes on what the open incident does not know yet.
+func (o *orchestrator) updateIncident(ctx workflow.Context) {
+	for len(o.Strays) > 0 {
+		stray := o.Strays[0]
+		o.Strays = o.Strays[1:]
+		o.tell(ctx, stray, IncidentUpdate{Resolution: "A newer incident of this queue has taken its place."})
+	}
+	open, now := o.Incident, workflow.Now(ctx)
+	if open == nil {
+		return
+	}
+	update := IncidentUpdate{AckedBy: open.Ack}
+	if verdict := o.Sight.worst(); verdict.Alarming() && (!verdict.SameNews(open.Verdict) || now.Sub(open.ToldAt) >= refreshIncidentEvery) {
+		update.Verdict, open.Verdict, open.ToldAt = &verdict, verdict, now
+	}
+	if len(o.Policy.Tiers) > 0 && !o.Policy.Equal(open.Policy) {
+		update.Policy, open.Policy = &o.Policy, o.Policy
+	}
+	if update == (IncidentUpdate{}) {
+		return
+	}
+	if !o.tell(ctx, open.Progress.Key, update) {
+		o.Incident = nil // Someone ended it. If the trouble lasts, the next check opens another.
+	} else if update.AckedBy != "" {
+		open.Ack, open.Progress.AckedBy = "", update.AckedBy
+	}
+}
+
+func (o *orchestrator) resolveIncident(ctx workflow.Context, why string) {
+	if o.Incident == nil {
+		return
+	}
+	o.tell(ctx, o.Incident.Progress.Key, IncidentUpdate{AckedBy: o.Incident.Ack, Resolution: why})
+	o.Incident, o.Resolved = nil, o.Incident.Progress.Key
+}
+
+// tell reports whether the incident is still running.
+func (o *orchestrator) tell(ctx workflow.Context, key string, update IncidentUpdate) bool {
+	return workflow.SignalExternalWorkflow(ctx, IncidentID(o.queue, key), "", SignalIncident, update).Get(ctx, nil) == nil
+}
+
+// noteProgress also takes over an incident whose Orchestrator was terminated.
+func (o *orchestrator) noteProgress(progress IncidentProgress) {
+	switch {
+	case progress.Key == o.Resolved || slices.Contains(o.Strays, progress.Key):
+	case o.Incident == nil:
+		o.Incident, o.woken = &openIncident{Progress: progress}, true
+	case o.Incident.Progress.Key == progress.Key:
+		o.Incident.Progress = progress
+	default:
+		o.Strays = append(o.Strays, progress.Key)
+	}
+}

@@ -1,0 +1,47 @@
+package workflows
+
+import (
+	"fmt"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/canaryq/canaryq/internal/sight"
+)
+
+func (o *orchestrator) status() Status {
+	status := Status{
+		Queue: o.queue, Verdict: o.Sight.worst(), Remembered: o.Identity,
+		Settling: o.settling || o.woken || o.Pause != nil || o.Stopping,
+	}
+	if o.Incident != nil {
+		status.Incident = &o.Incident.Progress
+		status.Settling = status.Settling || o.Incident.Ack != ""
+	}
+	return status
+}
+
+// show brings the memo and the web UI's details up to date.
+func (o *orchestrator) show(ctx workflow.Context) {
+	verdict := o.Sight.worst()
+	memo, description := StatusMemo{State: verdict.State, Cause: verdict.Cause}, details(verdict)
+	if open := o.Incident; open != nil {
+		memo.Incident = open.Progress.Key
+		description += fmt.Sprintf("\n\nIncident `%s` is open. It resolves after %s of proven sight.", memo.Incident, proofNeeded)
+	}
+	o.display(ctx, memo, description)
+}
+
+func (o *orchestrator) showStopped(ctx workflow.Context) {
+	o.display(ctx, StatusMemo{State: sight.Stopped, Cause: sight.StopAsked}, "**stopped**: `canaryq start` starts it again.")
+}
+
+func (o *orchestrator) display(ctx workflow.Context, memo StatusMemo, description string) {
+	workflow.SetCurrentDetails(ctx, description)
+	if memo == o.memo {
+		return
+	}
+	o.memo = memo
+	if err := workflow.UpsertMemo(ctx, map[string]any{MemoStatus: memo}); err != nil {
+		workflow.GetLogger(ctx).Warn("queue's memo not updated", "error", err)
+	}
+}
