@@ -92,10 +92,9 @@ func (p *planner) refuseFinishedRows(ctx context.Context) error {
 	if m.Watch {
 		return nil
 	}
-	prefix, _ := statusPrefix(m.Status.Column)
 	witnesses := filter(p.table.Columns, func(c survey.Column) bool {
 		unmapped := slices.Contains(names(p.free()), c.Name) && saysDone(c) && (c.Class == survey.Boolean || c.Class == survey.Timestamp && !c.NotNull)
-		return c.Name == m.DoneAt || c.Name == m.FinishedAt || unmapped && (len(prefix) > 0 || p.called(plainDoneWords)(c))
+		return c.Name == m.DoneAt || c.Name == m.FinishedAt || unmapped && (len(p.statusSubject()) > 0 || p.called(plainDoneWords)(c))
 	})
 	for _, c := range witnesses {
 		n, err := p.countRows(ctx, survey.All(m.DueSQL(), c.Set()))

@@ -102,15 +102,13 @@ func (in *inference) plausible(r Rule, c survey.Column) bool {
 // aboutTheJob is false for completed_at in a table of orders whose job is told
 // by sync_status: that is when the order was completed.
 func (in *inference) aboutTheJob(c survey.Column) bool {
-	prefix, _ := statusPrefix(in.mapping.Status.Column)
-	foreign := filter(prefix, func(word string) bool {
-		return !in.ownWord(word) && !vocab(`processing process run execution delivery send dispatch`).has(word)
-	})
-	if len(foreign) == 0 || vocab(`job jobs task tasks queue outbox`).inside(in.table.Relation.Name) {
+	subject := in.statusSubject()
+	if len(subject) == 0 || vocab(`job jobs task tasks queue outbox`).inside(in.table.Relation.Name) {
 		return true
 	}
 	return slices.ContainsFunc(words(c.Name), func(word string) bool {
-		return stem(word) == stem(foreign[0]) || word == key(in.mapping.Status.Done) && !plainDoneWords.has(word)
+		return slices.ContainsFunc(subject, func(s string) bool { return stem(s) == stem(word) }) ||
+			word == key(in.mapping.Status.Done) && !plainDoneWords.has(word)
 	})
 }
 

@@ -109,11 +109,16 @@ func (in *inference) spellings(c survey.Column) []string {
 	if c.Class == survey.Timestamp || c.Class == survey.Boolean {
 		keys = append(keys, core(c.Name))
 	}
-	for len(parts) > 1 && (in.ownWord(parts[0]) || slices.Contains(words(in.mapping.Status.Column), parts[0])) {
+	for len(parts) > 1 && (in.ownWord(parts[0]) || in.statusWord(parts[0])) {
 		parts = parts[1:]
 		keys = append(keys, strings.Join(parts, ""))
 	}
 	return keys
+}
+
+// statusWord reports whether the status is named for word, as synced is for sync.
+func (in *inference) statusWord(word string) bool {
+	return slices.ContainsFunc(words(in.mapping.Status.Column), func(own string) bool { return stem(own) == stem(word) })
 }
 
 // ownWord reports whether word names the job itself, not something it refers to.

@@ -87,9 +87,10 @@ func TestStatusesAreInferred(t *testing.T) {
 		sql:  `CREATE TABLE jobs (id uuid PRIMARY KEY, eventType text, serialized_event text, occurredOnUtc timestamp, processedOnUtc timestamp)`,
 		want: "id=id status=processedonutc payload=serialized_event kind=eventtype created-at=occurredonutc due=0",
 	}, {
-		name: "outbox whose failed and deleted rows stay out",
-		sql: `CREATE TABLE jobs (id text PRIMARY KEY, published_at timestamptz, failed_at timestamptz, deleted boolean);
-			INSERT INTO jobs VALUES ('a', NULL, NULL, NULL), ('b', now(), NULL, false), ('c', NULL, now(), false), ('d', NULL, NULL, true)`,
+		name:    "outbox whose failed and deleted rows stay out",
+		options: adopt.Options{Table: "events"},
+		sql: `CREATE TABLE events (id text PRIMARY KEY, published_at timestamptz, failed_at timestamptz, deleted boolean);
+			INSERT INTO events VALUES ('a', NULL, NULL, NULL), ('b', now(), NULL, false), ('c', NULL, now(), false), ('d', NULL, NULL, true)`,
 		want: "id=id status=published_at failed-at=failed_at due=1",
 		says: "--unless none",
 	}})
@@ -167,6 +168,11 @@ func TestColumnsAreInferred(t *testing.T) {
 			started_at timestamptz, completed_at timestamptz, synced_at timestamptz, sync_error text)`,
 		options: adopt.Options{Table: "orders"},
 		want:    "id=id status=sync_status error=sync_error done-at=synced_at ready=pending done=synced due=0",
+	}, {
+		name:    "so are they beside a boolean",
+		sql:     `CREATE TABLE orders (id int PRIMARY KEY, exported boolean NOT NULL, completed_at timestamptz, export_started_at timestamptz)`,
+		options: adopt.Options{Table: "orders"},
+		want:    "id=id status=exported started-at=export_started_at ready=false done=true due=0",
 	}, {
 		name: "two payloads", sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + status + `, input jsonb, params jsonb)`,
 		want: "id=id status=status" + values, says: `--payload could be any of "input", "params"`,

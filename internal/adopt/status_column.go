@@ -17,23 +17,27 @@ var (
 	flagValues = [][2]string{{"false", "true"}, {"0", "1"}, {"N", "Y"}, {"n", "y"}, {"no", "yes"}, {"F", "T"}}
 )
 
-// statusPrefix returns what comes before the word that makes name a status:
-// "sync" in sync_status, nothing in status_code.
-func statusPrefix(name string) (prefix []string, ok bool) {
-	parts := words(name)
+// namedAsStatus takes names such as sync_status and status_code.
+func namedAsStatus(c survey.Column) bool {
+	parts := words(c.Name)
 	if n := len(parts); n > 1 && vocab(`id code cd name`).has(parts[n-1]) {
 		parts = parts[:n-1]
 	}
-	if len(parts) == 0 || resultWords.inside(name) {
-		return nil, false
+	if len(parts) == 0 || !enumerable(c) || resultWords.inside(c.Name) {
+		return false
 	}
 	last := parts[len(parts)-1]
-	return parts[:len(parts)-1], statusWords.has(last) || strings.HasSuffix(last, "status") || last == "jobstate" || last == "taskstate"
+	return statusWords.has(last) || strings.HasSuffix(last, "status") || last == "jobstate" || last == "taskstate"
 }
 
-func namedAsStatus(c survey.Column) bool {
-	_, ok := statusPrefix(c.Name)
-	return ok && enumerable(c)
+// statusSubject returns the words that tie the status to one side of a row, and
+// not to the row itself: "sync" for sync_status in a table of orders.
+func (in *inference) statusSubject() []string {
+	general := slices.Concat(statusWords, timeWords, typeWords, plainDoneWords, waitingWords, vocab(`id code cd name
+		processing process run execution completion delivery delivered send sent dispatch dispatched publish published`))
+	return filter(words(in.mapping.Status.Column), func(word string) bool {
+		return !general.has(word) && !general.has(core(word)) && !in.ownWord(word)
+	})
 }
 
 func enumerable(c survey.Column) bool {
