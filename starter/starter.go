@@ -14,7 +14,6 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/canaryq/canaryq/internal/config"
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/workflows"
 )
 
@@ -97,7 +96,7 @@ func (q *Queue) Ack(ctx context.Context, by string) (Status, error) {
 
 // Accept says that the database or table which a worker now finds is the right one.
 func (q *Queue) Accept(ctx context.Context) (Status, error) {
-	if status, err := q.Status(ctx); err != nil || status.Cause != sight.DatabaseChanged && status.Cause != sight.TableReplaced {
+	if status, err := q.Status(ctx); err != nil || !status.Moved() && status.State != NoWorker {
 		return status, cmp.Or(err, ErrNotMoved)
 	}
 	return q.order(ctx, workflows.Control{Action: workflows.ActionAccept})

@@ -81,7 +81,7 @@ func (r *reporter) report(ctx context.Context) {
 	defer cancel()
 	verdict := r.monitor.Verdict()
 	// Only the workflow remembers which table is the right one.
-	if verdict.Healthy() || verdict.Cause == sight.DatabaseChanged || verdict.Cause == sight.TableReplaced {
+	if verdict.Healthy() || verdict.Moved() {
 		status, err := r.controls.Status(ctx)
 		if err != nil || status.Remembered.Database == "" {
 			return

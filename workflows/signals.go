@@ -7,7 +7,6 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/text"
 )
 
@@ -65,9 +64,7 @@ func (o *orchestrator) obey(ctx workflow.Context, control Control) {
 
 // acceptMove remembers the table that a worker has found in place of the old one.
 func (o *orchestrator) acceptMove() {
-	moved := func(s sighting) bool {
-		return s.Verdict.Cause == sight.DatabaseChanged || s.Verdict.Cause == sight.TableReplaced
-	}
+	moved := func(s sighting) bool { return s.Verdict.Moved() }
 	if i := slices.IndexFunc(o.Sight.Troubled, moved); i >= 0 {
 		o.Identity = o.Sight.Troubled[i].Verdict.Identity
 		o.Sight.Troubled = slices.DeleteFunc(o.Sight.Troubled, moved)

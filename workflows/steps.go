@@ -98,11 +98,12 @@ func (o *orchestrator) canaryCheck(ctx workflow.Context) sight.Verdict {
 	var result activities.CanaryCheckResult
 	in := activities.CanaryCheckInput{Identity: o.Identity}
 	checkCtx := workflow.WithActivityOptions(ctx, once("prove sight", 2*time.Minute))
-	if err := workflow.ExecuteActivity(checkCtx, steps.CanaryCheck, in).Get(ctx, &result); err != nil {
+	err := workflow.ExecuteActivity(checkCtx, steps.CanaryCheck, in).Get(ctx, &result)
+	if err != nil {
 		o.backOff(ctx, "CanaryCheck", err)
 		result.Verdict, result.Policy = o.Sight.unchecked(workflow.Now(ctx)), o.Policy
 	}
-	o.checkedAt, o.settling, o.Policy = workflow.Now(ctx), false, result.Policy
+	o.checkedAt, o.settling, o.Policy = workflow.Now(ctx), err != nil, result.Policy
 	if identity := result.Verdict.Identity; identity.Database != "" && identity.Differs(o.Identity) == "" {
 		o.Identity = identity
 	}

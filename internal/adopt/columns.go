@@ -33,6 +33,7 @@ func (in *inference) inferColumns() error {
 		}
 	}
 	if !in.mapping.Watch {
+		in.mapping.CountsFailures = vocab(`retry retries misses failures failure fail error errors`).inside(in.mapping.Attempts)
 		in.obeyEndingChecks()
 		in.describeColumns()
 	}

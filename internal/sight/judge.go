@@ -58,7 +58,7 @@ func (e Evidence) cure(topic audit.Topic, advice string) string {
 	if e.Catalog == nil || e.Catalog.Cure(topic) == "" {
 		return advice
 	}
-	return "Run as the owner of " + e.Look.Table + ":\n" + e.Catalog.Cure(topic)
+	return "Run as the table's owner:\n" + e.Catalog.Cure(topic)
 }
 
 func (e Evidence) policyCure() string {

@@ -61,8 +61,8 @@ func (e Evidence) refusal(f Failure, doing string) Verdict {
 		v.State, v.InGrace = Stalled, e.inGrace(f.Since)
 		v.Fix = "Check the server's load, and that the table has the index that `canaryq adopt` suggests."
 	default:
-		v.Summary += e.explain(audit.Triggers)
-		v.Fix = e.cure(audit.Triggers, "Change the constraint, trigger, rule or policy that refuses the statement; `canaryq doctor` lists them.")
+		v.Summary += e.explain(audit.Policies) + e.explain(audit.Triggers)
+		v.Fix = e.cure(audit.Policies, "Change the constraint, trigger, rule or policy that refuses the statement; `canaryq doctor` lists them.")
 	}
 	return v
 }

@@ -50,7 +50,7 @@ func checkLeftovers(e Evidence) Verdict {
 	default:
 		return e.stall(left.Since, Unclaimable,
 			fmt.Sprintf("Role %s cannot claim %s: its update has no effect.%s", e.Look.Role, jobs, e.explain(audit.Triggers)),
-			e.cure(audit.Triggers, "Change or drop the trigger or rule that discards the update; `canaryq doctor` lists them."))
+			"Change or drop the trigger or rule that discards the update; `canaryq doctor` lists them.")
 	}
 }
 

@@ -120,6 +120,9 @@ func (v Verdict) Alarming() bool { return !v.Healthy() && !v.InGrace }
 // Warning reports whether the verdict is for the first tier only.
 func (v Verdict) Warning() bool { return v.State == Unverified }
 
+// Moved reports whether the worker finds another table than the one that the workflow remembers.
+func (v Verdict) Moved() bool { return v.Cause == DatabaseChanged || v.Cause == TableReplaced }
+
 // SameNews reports whether telling someone of v, after other, adds nothing.
 func (v Verdict) SameNews(other Verdict) bool {
 	if v.Healthy() && other.Healthy() {

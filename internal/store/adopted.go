@@ -39,8 +39,13 @@ func (t *adoptedTable) columnOr(name, sqlType, absent string) string {
 	return "coalesce(" + t.column(name) + "::" + sqlType + ", " + absent + ")"
 }
 
+// asID casts an id's text form. The collation of canaryq.leases would rule out the table's index.
+func (t *adoptedTable) asID(text string) string {
+	return "(" + text + ` COLLATE "default")::` + t.m.IDType
+}
+
 // is matches the row whose id has this text form.
-func (t *adoptedTable) is(id string) string { return t.column(t.m.ID) + " = " + id + "::" + t.m.IDType }
+func (t *adoptedTable) is(id string) string { return t.column(t.m.ID) + " = " + t.asID(id) }
 
 func (t *adoptedTable) kindSQL() string { return t.columnOr(t.m.Kind, "text", "@queue::text") }
 
@@ -65,7 +70,7 @@ func (t *adoptedTable) claimable() []string {
 		branches[i] += " AND " + t.leaseSQL(leaseIsFreeSQL) + " IS NOT FALSE"
 	}
 	if t.parkedAreDue.Load() {
-		branches = append(branches, t.column(t.m.ID)+` = ANY (ARRAY(SELECT cq_l.job_id::`+t.m.IDType+` `+parkedSQL+`))
+		branches = append(branches, t.column(t.m.ID)+` = ANY (ARRAY(SELECT `+t.asID("cq_l.job_id")+` `+parkedSQL+`))
 			AND coalesce(`+t.m.RunningSQL()+`, false)`)
 	}
 	return branches

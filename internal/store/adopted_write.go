@@ -34,7 +34,9 @@ func (t *adoptedTable) claimAssignments() assignments {
 	if t.m.Status.Running != "" {
 		set.add(t.m.Status.Column, mapping.Literal(t.m.Status.Running))
 	}
-	set.add(t.m.Attempts, "cq_attempt")
+	if !t.m.CountsFailures {
+		set.add(t.m.Attempts, "cq_attempt")
+	}
 	set.add(t.m.StartedAt, "now()")
 	set.add(t.m.LockedAt, "now()")
 	set.add(t.m.LockedBy, "@worker::text")
@@ -70,6 +72,7 @@ func (t *adoptedTable) endAssignments(ending Ending, park bool) (set assignments
 	}
 	if ending == Retry || ending == Dead {
 		set.add(m.Error, t.errorSQL())
+		set.add(m.Attempts, "cq_attempt")
 	}
 	if ending == Released {
 		set.add(m.Attempts, "cq_attempt - 1")

@@ -20,6 +20,7 @@ const (
 	uniqueViolation       sqlState = "23505"
 	readOnlyTransaction   sqlState = "25006"
 	insufficientPrivilege sqlState = "42501"
+	undefinedObject       sqlState = "42704"
 	undefinedTable        sqlState = "42P01"
 	lockNotAvailable      sqlState = "55P03"
 	queryCanceled         sqlState = "57014"
@@ -69,7 +70,7 @@ func Classify(err error) sight.Failure {
 		failure.Cause = sight.LoginRefused
 	case state == insufficientPrivilege:
 		failure.Cause = sight.PermissionDenied
-	case state.inClass("42", "3F"):
+	case state.inClass("42", "3F") && state != undefinedObject: // Which a policy raises for a setting that is not set.
 		failure.Cause = sight.SchemaChanged
 	}
 	return failure

@@ -117,7 +117,7 @@ const outcomesSQL = `unnest(@ids::text[], @tokens::bigint[], @delays::bigint[], 
 // leasesSQL is the relation that leaseArgs fills.
 const leasesSQL = `unnest(@ids::text[], @tokens::bigint[]) WITH ORDINALITY AS cq_lease (cq_id, cq_token, cq_position)`
 
-const retryAtSQL = `now() + cq_delay * interval '1 millisecond'`
+const retryAtSQL = `(now() + cq_delay * interval '1 millisecond')`
 
 func leaseArgs(queue string, leases []Lease) pgx.NamedArgs {
 	ids, tokens := make([]string, len(leases)), make([]int64, len(leases))

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
 // A JobState is where a job is in its life.
@@ -153,12 +151,8 @@ func (r Records) retryAdoptedSQL() string {
 	set.add(t.m.FinishedAt, "NULL")
 	set.add(t.m.FailedAt, "NULL")
 	set.add(t.m.UpdatedAt, "now()")
-	failed := t.m.Status.ReadySQL()
-	if t.m.Status.Failed != "" {
-		failed = t.column(t.m.Status.Column) + " = " + mapping.Literal(t.m.Status.Failed)
-	}
 	return `WITH cq_dead AS (SELECT id AS cq_id FROM (` + r.pickedSQL() + `) job WHERE state = 'dead'),
-		changed AS (UPDATE ` + t.m.Table.SQL() + ` SET ` + set.sql() + ` FROM cq_dead WHERE ` + t.is("cq_id") + ` AND ` + failed + ` RETURNING cq_id),
+		changed AS (UPDATE ` + t.m.Table.SQL() + ` SET ` + set.sql() + ` FROM cq_dead WHERE ` + t.is("cq_id") + ` AND ` + t.m.Status.FailedSQL() + ` RETURNING cq_id),
 		cq_freed AS (UPDATE canaryq.leases SET not_before = now(), attempts = 0, dead_at = NULL, revivals = revivals + 1
 			WHERE queue = @queue AND job_id IN (SELECT cq_id FROM changed))`
 }

@@ -35,5 +35,43 @@ func (db *DB) Prune(ctx context.Context, queue string, keep Retention) (more boo
 			})
 		}
 	})
-	return err == nil && slices.Contains(deleted, pruneBatch), err
+	if err != nil || slices.Contains(deleted, pruneBatch) {
+		return err == nil, err
+	}
+	settings, err := db.Queue(ctx, queue)
+	if table, adopted := db.Table(settings).(*adoptedTable); adopted && !settings.Watch() {
+		return table.forgetDeparted(ctx)
+	}
+	return false, err
+}
+
+// forgetDeparted drops the attempts of rows that the application has deleted or
+// finished, which would otherwise hold back a later row with the same id.
+func (t *adoptedTable) forgetDeparted(ctx context.Context) (more bool, err error) {
+	ours := t.m.Status.ReadySQL() + " OR " + t.m.Status.ClaimedSQL() + " OR " + t.m.Status.FailedSQL()
+	type departed struct {
+		ID     string
+		Unseen bool
+	}
+	rows, err := collect(ctx, t.db, t.pins(), `SELECT job_id, cq_ours IS NULL FROM canaryq.leases cq_l, LATERAL (
+			SELECT bool_or(coalesce(`+ours+`, false)) AS cq_ours FROM `+t.m.Table.SQL()+` WHERE `+t.is("cq_l.job_id")+`) cq_row
+		WHERE queue = @queue AND token IS NULL AND cq_ours IS NOT TRUE LIMIT @limit`,
+		pgx.NamedArgs{"queue": t.queue, "limit": pruneBatch}, pgx.RowToStructByPos[departed])
+	if len(rows) == 0 {
+		return false, err
+	}
+	var ids, unseen []string
+	for _, row := range rows {
+		if ids = append(ids, row.ID); row.Unseen {
+			unseen = append(unseen, row.ID)
+		}
+	}
+	if len(unseen) > 0 {
+		if hidden, err := t.Eyes().anyHidden(ctx, unseen); hidden || err != nil {
+			return false, err
+		}
+	}
+	err = t.db.exec(ctx, t.pins(), `DELETE FROM canaryq.leases WHERE queue = @queue AND job_id = ANY (@ids::text[]) AND token IS NULL`,
+		pgx.NamedArgs{"queue": t.queue, "ids": ids})
+	return err == nil && len(rows) == pruneBatch, err
 }

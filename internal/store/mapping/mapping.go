@@ -23,11 +23,13 @@ type Mapping struct {
 	Priority         string `json:"priority,omitempty"`
 	LowPriorityFirst bool   `json:"low_priority_first,omitempty"`
 
-	Attempts    string `json:"attempts,omitempty"`
-	MaxAttempts string `json:"max_attempts,omitempty"`
-	Error       string `json:"error,omitempty"`
-	ErrorLength int    `json:"error_length,omitempty"`  // Of a varchar; zero is no limit.
-	ErrorIsJSON bool   `json:"error_is_json,omitempty"` // It gets a JSON string.
+	Attempts string `json:"attempts,omitempty"`
+	// CountsFailures marks an Attempts column, such as "retries", that a first success leaves at zero.
+	CountsFailures bool   `json:"counts_failures,omitempty"`
+	MaxAttempts    string `json:"max_attempts,omitempty"`
+	Error          string `json:"error,omitempty"`
+	ErrorLength    int    `json:"error_length,omitempty"`  // Of a varchar; zero is no limit.
+	ErrorIsJSON    bool   `json:"error_is_json,omitempty"` // It gets a JSON string.
 
 	StartedAt  string `json:"started_at,omitempty"`  // Set by each claim.
 	FinishedAt string `json:"finished_at,omitempty"` // Set when done or failed.

@@ -138,6 +138,14 @@ func (s Status) ClaimedSQL() string {
 	return s.in(s.Running)
 }
 
+// FailedSQL picks the rows that look as a last failure leaves them.
+func (s Status) FailedSQL() string {
+	if s.Failed == "" {
+		return s.ReadySQL()
+	}
+	return s.in(s.Failed)
+}
+
 // KnownSQL picks the rows whose status the mapping accounts for.
 func (s Status) KnownSQL() string {
 	others := append(named(s.Running, s.Done, s.Failed), s.Other...)

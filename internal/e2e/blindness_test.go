@@ -1,0 +1,226 @@
+package e2e
+
+import (
+	"context"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/starter"
+	"github.com/canaryq/canaryq/workflows"
+)
+
+func TestTheMainJob(t *testing.T) {
+	s := newSite(t)
+	process := s.startWorker()
+	s.enqueue("mail", 20)
+	s.awaitDoneOnce(20)
+	s.awaitState(sight.Idle)
+	s.awaitOutput(process, "idle heartbeat")
+	assert.Contains(t, s.cli("status"), "is idle")
+
+	s.sql(blindfold)
+	s.enqueue("mail", 5)
+	fired := s.awaitFiring(sight.Blind)
+	assert.Equal(t, sight.CanaryHidden, fired.Cause)
+	for _, name := range []string{s.role, "canaryq.jobs", "per_user"} {
+		assert.Contains(t, fired.Summary, name)
+	}
+	assert.Contains(t, fired.Fix, "CREATE POLICY")
+	s.awaitStatus("counting the hidden jobs", func(status starter.Status) bool { return status.Counts.Hidden == 5 })
+	result := testenv.Run(t, s.env, "status", "--json")
+	assert.Equal(t, 1, result.Code)
+	assert.Equal(t, fired.Incident, decode[starter.Status](t, strings.NewReader(result.Stdout)).Incident.Key)
+
+	s.sql(unblindfold)
+	s.awaitDoneOnce(25)
+	assert.Equal(t, fired.Incident, s.awaitResolved().Incident)
+	assert.Len(t, s.received(), 2)
+	testenv.Eventually(t, "the incident is listed", func() bool { return strings.Contains(s.cli("incidents", "--json"), "resolved_at") })
+
+	process.Signal(syscall.SIGTERM)
+	assert.Zero(t, process.Wait(t))
+	for _, record := range []string{
+		process.Output(), s.history(workflows.OrchestratorID(s.queue), "").String(), s.history(workflows.IncidentID(s.queue, fired.Incident), "").String(),
+	} {
+		require.Contains(t, record, "per_user", "the record is readable as text")
+		assert.NotContains(t, record, "4111-secret")
+		assert.NotContains(t, record, urlSecret)
+		assert.NotContains(t, record, "://")
+	}
+}
+
+func TestWithNoChannelAnIncidentIsAnErrorInTheLog(t *testing.T) {
+	s := newSite(t)
+	s.sql(`DELETE FROM canaryq.jobs`)
+	process := s.startWorker("CANARYQ_ALERT_WEBHOOK_URL", "")
+	assert.Contains(t, process.Output(), "no alert channel is configured")
+	status := s.awaitStatus("in an incident", func(status starter.Status) bool { return status.Incident != nil })
+	assert.Equal(t, sight.CanaryMissing, status.Cause)
+	s.awaitOutput(process, status.Incident.Key)
+	assert.Regexp(t, "level=ERROR.*"+status.Incident.Key, process.Output())
+
+	s.cliAsAdmin("migrate", "--worker-role", s.role)
+	s.awaitState(sight.Idle)
+}
+
+func TestFaultsOfCanaryqsOwnTable(t *testing.T) {
+	t.Parallel()
+	const rls = `ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY;`
+	for name, c := range map[string]struct {
+		fault string
+		state sight.State
+		cause sight.Cause
+		names string
+	}{
+		"one kind hidden":  {rls + `CREATE POLICY no_mail ON canaryq.jobs USING (kind <> 'mail')`, sight.Blind, sight.JobsHidden, "no_mail"},
+		"no update policy": {rls + `CREATE POLICY reads ON canaryq.jobs FOR SELECT USING (true)`, sight.Blind, sight.UpdatesHidden, "canaryq.jobs"},
+		"completions lost": {rls + `CREATE POLICY reads ON canaryq.jobs FOR SELECT USING (true);
+			CREATE POLICY idle_only ON canaryq.jobs FOR UPDATE USING (state <> 'running') WITH CHECK (true)`, sight.Blind, sight.WritesLost, "idle_only"},
+		"forced on the owner": {rls + `ALTER TABLE canaryq.jobs OWNER TO {worker}, FORCE ROW LEVEL SECURITY`, sight.Blind, sight.CanaryHidden, "canaryq.jobs"},
+		"update revoked":      {`REVOKE UPDATE ON canaryq.jobs FROM {worker}`, sight.Denied, sight.PermissionDenied, "canaryq.jobs"},
+		"select revoked":      {`REVOKE SELECT ON canaryq.jobs FROM {worker}`, sight.Denied, sight.PermissionDenied, "canaryq.jobs"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.embed(s.config(), nil)
+			s.awaitState(sight.Idle)
+			s.sql(c.fault)
+			s.enqueue("mail", 3)
+			fired := s.awaitFiring(c.state)
+			assert.Equal(t, c.cause, fired.Cause)
+			assert.Contains(t, fired.Summary, c.names)
+			_, cure, _ := strings.Cut(fired.Fix, "\n")
+			s.sql(cure)
+			s.awaitDoneOnce(3)
+			s.awaitState(sight.Idle)
+		})
+	}
+}
+
+func TestOneBlindWorkerAmongThreeIsNamedAndDoesNotFlap(t *testing.T) {
+	s := newSite(t)
+	wrong := s.Role(t, "wrong")
+	s.cliAsAdmin("migrate", "--worker-role", wrong)
+	s.sql(`ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON canaryq.jobs TO {worker} USING (true)`)
+	s.embed(s.config(), nil)
+	s.embed(s.config(), nil)
+	s.awaitState(sight.Idle)
+	blind := s.startWorker("CANARYQ_DATABASE_URL", s.URL(wrong))
+	fired := s.awaitFiring(sight.Blind)
+	assert.Contains(t, fired.Summary, wrong)
+	assert.Contains(t, blind.Output(), fired.Worker)
+
+	s.enqueue("mail", 50)
+	s.awaitDoneOnce(50)
+	since := time.Now()
+	s.awaitStatus("blind for longer than a resolution takes", func(status starter.Status) bool {
+		if status.State != sight.NoWorker { // As a slow answer looks.
+			require.Equal(t, sight.Blind, status.State)
+		}
+		return time.Since(since) > 14*time.Second
+	})
+	assert.Len(t, s.received(), 1)
+
+	blind.Signal(syscall.SIGTERM)
+	s.awaitResolved()
+}
+
+func TestOneHiddenJobIsFoundWhileTheQueueIsBusy(t *testing.T) {
+	s := newSite(t)
+	s.enqueue("mail", 5000)
+	settings := s.config()
+	settings.Concurrency = 1
+	s.embed(settings, func(ctx context.Context, _ jobs.Job) error { time.Sleep(50 * time.Millisecond); return nil })
+	s.awaitState(sight.Working)
+	s.sql(`ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON canaryq.jobs USING (id <> 4000)`)
+	assert.Contains(t, s.awaitFiring(sight.Blind).Summary, "1 waiting job")
+	done := s.jobs("state = 'done'")
+	testenv.Eventually(t, "the jobs in sight go on", func() bool { return s.jobs("state = 'done'") > done+3 })
+}
+
+func TestAnIncidentSurvivesADeadDatabaseARestartAndARollOver(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.NewCluster(t)
+	s := siteOn(t, cluster.NewDatabase(t), testenv.Temporal(t))
+	s.env["CANARYQ_STALL_AFTER"] = "1s"
+	first := s.startWorker()
+	s.awaitState(sight.Idle)
+	cluster.Crash(t)
+	fired := s.awaitFiring(sight.Unreachable)
+
+	first.Signal(syscall.SIGKILL)
+	s.startWorker()
+	s.rollOver()
+	assert.Contains(t, s.cli("ack", "--by", "on call"), "acknowledged")
+	status := s.awaitState(sight.Unreachable)
+	assert.Equal(t, []string{fired.Incident, "on call"}, []string{status.Incident.Key, status.Incident.AckedBy})
+
+	cluster.Start(t)
+	s.Admin.Reset()
+	s.enqueue("mail", 3)
+	s.awaitDoneOnce(3)
+	assert.Equal(t, fired.Incident, s.awaitResolved().Incident)
+}
+
+func (s *site) rollOver() {
+	s.t.Helper()
+	before, err := s.controls.Run(s.t.Context())
+	require.NoError(s.t, err)
+	require.NoError(s.t, s.temporal.Client.SignalWorkflow(s.t.Context(), workflows.OrchestratorID(s.queue), "",
+		workflows.SignalControl, workflows.Control{Action: workflows.ActionRollOver}))
+	testenv.Eventually(s.t, "a new run", func() bool {
+		after, err := s.controls.Run(s.t.Context())
+		return err == nil && after.ID != before.ID
+	})
+}
+
+func TestAWorkerOnACopyRunsNothingUntilTheMoveIsAccepted(t *testing.T) {
+	s := newSite(t)
+	stop := s.embed(s.config(), nil)
+	s.awaitState(sight.Idle)
+	stop()
+	s.enqueue("mail", 3)
+	moved := s.config()
+	moved.DatabaseURL = s.copyDatabase()
+	s.embed(moved, nil)
+	assert.Equal(t, sight.DatabaseChanged, s.awaitFiring(sight.Blind).Cause)
+	s.awaitProofAfter(time.Now().Add(2 * time.Second))
+	assert.Empty(t, s.deliveries())
+
+	s.cli("accept")
+	testenv.Eventually(t, "the copy's jobs run", func() bool { return len(s.deliveries()) == 3 })
+	s.awaitState(sight.Idle)
+}
+
+// copyDatabase returns the worker's URL for a copy of the database as it is now.
+func (s *site) copyDatabase() string {
+	s.t.Helper()
+	s.Admin.Reset()
+	testenv.NewDatabase(s.t).Exec(s.t, `CREATE DATABASE `+s.Name+`_copy TEMPLATE `+s.Name)
+	return strings.Replace(s.URL(s.role), "/"+s.Name, "/"+s.Name+"_copy", 1)
+}
+
+func TestCheckStopsABlindingPolicyWithNoTemporal(t *testing.T) {
+	s := newSite(t)
+	s.env["TEMPORAL_ADDRESS"] = testenv.FreeAddress(t)
+	s.sql(`CREATE TABLE tasks (id serial PRIMARY KEY, status text, owner text); GRANT SELECT, UPDATE ON tasks TO {worker}`)
+	s.cliAsAdmin("adopt", "tasks", "-q", "tasks", "--worker-role", s.role, "--ready", "new", "--done", "done", "--apply")
+	for queue, policy := range map[string]string{
+		s.queue: blindfold,
+		"tasks": `ALTER TABLE tasks ENABLE ROW LEVEL SECURITY; CREATE POLICY per_user ON tasks USING (owner = current_setting('app.user', true))`,
+	} {
+		assert.Contains(t, s.cli("check", "-q", queue), "is idle")
+		s.sql(policy)
+		result := testenv.Run(t, s.env, "check", "-q", queue)
+		assert.Equal(t, 1, result.Code, "an empty table is no excuse")
+		assert.Contains(t, result.Stdout, "per_user")
+	}
+}

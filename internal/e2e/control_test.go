@@ -1,0 +1,218 @@
+package e2e
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"os/exec"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/starter"
+	"github.com/canaryq/canaryq/workflows"
+)
+
+func TestPauseStopAndStart(t *testing.T) {
+	s := newSite(t)
+	assert.Equal(t, sight.NeverStarted, s.awaitState(sight.Stopped).Cause)
+	process := s.startWorker()
+	s.cli("start")
+
+	s.cli("pause")
+	s.enqueue("mail", 3)
+	s.cli("stop")
+	s.cli("stop")
+	assert.Equal(t, sight.StopAsked, s.awaitState(sight.Stopped).Cause)
+	assert.Equal(t, 1, testenv.Run(t, s.env, "resume").Code)
+	s.cli("start")
+	assert.Equal(t, 3, s.awaitState(sight.Paused).Counts.Due, "the pause outlives the workflow")
+	assert.Empty(t, s.deliveries())
+	s.cli("resume")
+	s.awaitDoneOnce(3)
+	s.awaitState(sight.Idle)
+
+	process.Signal(syscall.SIGKILL)
+	process.Wait(t)
+	result := testenv.Run(t, s.env, "status", "--json")
+	assert.Equal(t, 1, result.Code)
+	assert.Contains(t, result.Stdout, `"state": "no_worker"`)
+}
+
+func TestThePlainTemporalCLIControlsAQueue(t *testing.T) {
+	s := newSite(t)
+	id := workflows.OrchestratorID(s.queue)
+	temporal := func(args ...string) string {
+		args = append([]string{"workflow", args[0], "--address", s.temporal.Address, "--workflow-id", id}, args[1:]...)
+		out, err := exec.CommandContext(t.Context(), testenv.Program(t, "temporal"), args...).CombinedOutput()
+		require.NoError(t, err, string(out))
+		return string(out)
+	}
+	temporal("start", "--type", "Orchestrator", "--task-queue", id+"/control", "--input", `{"queue": "`+s.queue+`"}`)
+	temporal("signal", "--name", "control", "--input", `"not an order"`)
+	temporal("signal", "--name", "control", "--input", `{"action": " Pause "}`)
+	s.embed(s.config(), nil)
+	s.awaitState(sight.Paused)
+	assert.Contains(t, temporal("query", "--name", "status"), `"state":"paused"`)
+}
+
+func TestNoSignalAndNoLongJobIsLostToRollOvers(t *testing.T) {
+	s := newSite(t)
+	release := make(chan struct{})
+	settings := s.config()
+	settings.Lease = 4 * time.Second
+	s.embed(settings, func(ctx context.Context, _ jobs.Job) error {
+		select {
+		case <-release:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	})
+	s.enqueue("long", 3)
+	s.awaitJobs(3, "state = 'running'")
+
+	for i := range 6 {
+		action, state := workflows.ActionPause, sight.Paused
+		if i%2 == 1 {
+			action, state = workflows.ActionResume, sight.Working
+		}
+		for _, action := range []workflows.Action{workflows.ActionRollOver, action} {
+			time.Sleep(time.Duration(i*i) * time.Millisecond) // So that it lands at different points of the roll-over.
+			require.NoError(t, s.temporal.Client.SignalWorkflow(t.Context(), workflows.OrchestratorID(s.queue), "",
+				workflows.SignalControl, workflows.Control{Action: action}))
+		}
+		s.awaitState(state)
+	}
+	s.awaitJobs(3, "state = 'running' AND now() - started_at > '6s'")
+	close(release)
+	s.awaitDoneOnce(3)
+}
+
+func TestStopResolvesAnOpenIncident(t *testing.T) {
+	s := newSite(t)
+	s.sql(blindfold)
+	s.embed(s.config(), nil)
+	s.awaitFiring(sight.Blind)
+	status, err := s.controls.Stop(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, starter.Stopped, status.State)
+	assert.Contains(t, s.awaitResolved().Summary, "stopped")
+}
+
+func TestATerminatedWorkflowIsReported(t *testing.T) {
+	s := newSite(t)
+	process := s.startWorker()
+	s.awaitState(sight.Idle)
+	require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), workflows.OrchestratorID(s.queue), "", "by hand"))
+	assert.Equal(t, sight.Terminated, s.awaitFiring(sight.Stopped).Cause)
+	assert.Regexp(t, "level=ERROR.*cause=terminated", process.Output())
+	assert.Equal(t, sight.Terminated, s.awaitState(sight.Stopped).Cause)
+	s.cli("start")
+	s.awaitResolved()
+}
+
+func TestWhoWatchesTheWatcher(t *testing.T) {
+	s := newSite(t)
+	var pings atomic.Int32
+	address, alertmanager := testenv.FreeAddress(t), testenv.Alertmanager(t)
+	s.sql(blindfold)
+	s.startWorker("CANARYQ_HTTP_ADDRESS", address, "CANARYQ_ALERT_ALERTMANAGER_URL", alertmanager,
+		"CANARYQ_HEARTBEAT_URL", s.serve(func(http.ResponseWriter, *http.Request) { pings.Add(1) }))
+	s.awaitFiring(sight.Blind)
+	firesInAlertmanager := func() bool { return strings.Contains(get(t, alertmanager+"/api/v2/alerts"), s.queue) }
+	testenv.Eventually(t, "Alertmanager shows the incident", firesInAlertmanager)
+	assert.Equal(t, "ok\nok\n", get(t, "http://"+address+"/healthz")+get(t, "http://"+address+"/readyz"))
+	assert.Regexp(t, `canaryq_\w*state\{.*state="blind"\} 1`, get(t, "http://"+address+"/metrics"))
+
+	s.sql(unblindfold)
+	s.enqueue("mail", 2)
+	s.awaitDoneOnce(2)
+	assert.Zero(t, pings.Load(), "no ping while an incident is open")
+	testenv.Eventually(t, "Alertmanager shows it resolved", func() bool { return !firesInAlertmanager() })
+	testenv.Eventually(t, "the ping resumes", func() bool { return pings.Load() > 0 })
+	assert.Regexp(t, `_count\{.*outcome="done".*\} 2`, get(t, "http://"+address+"/metrics"))
+
+	s.sql(`ALTER ROLE {worker} NOLOGIN; SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{worker}'`)
+	assert.Equal(t, sight.LoginRefused, s.awaitFiring(sight.Denied).Cause)
+	assert.Equal(t, "ok\nno connection to PostgreSQL\n", get(t, "http://"+address+"/healthz")+get(t, "http://"+address+"/readyz"))
+}
+
+func get(t *testing.T, url string) string {
+	t.Helper()
+	response, err := http.Get(url)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	return string(body)
+}
+
+func TestBadInputGetsOneLineWithNoPassword(t *testing.T) {
+	s := newSite(t)
+	const url = "CANARYQ_DATABASE_URL"
+	busy, _, _ := strings.Cut(strings.TrimPrefix(s.env["CANARYQ_HANDLER_URL"], "http://"), "/")
+	for want, settings := range map[string][]string{
+		"CANARYQ_DATABASE_URL is not set":   {url, " "},
+		"CANARYQ_DATABASE_URL is malformed": {url, "postgres://me:" + urlSecret + "%zz@127.0.0.1/db"},
+		"percent-encoded":                   {url, "postgres://me:12/" + urlSecret + "@127.0.0.1/db"},
+		"cannot connect to PostgreSQL":      {url, "postgres://me:" + urlSecret + "@" + testenv.FreeAddress(t) + "/db"},
+		"canaryq migrate":                   {url, testenv.NewDatabase(t).AdminURL},
+		"may not use schema canaryq":        {url, s.URL(s.Role(t, "stranger"))},
+		"cannot reach Temporal":             {"TEMPORAL_ADDRESS", testenv.FreeAddress(t)},
+		"no namespace":                      {"TEMPORAL_NAMESPACE", "nowhere"},
+		"a duration such as":                {"CANARYQ_LEASE", "30"},
+		"between 1 and":                     {"CANARYQ_CONCURRENCY", "0"},
+		"a queue's name":                    {"CANARYQ_QUEUE", "a/b"},
+		"CANARYQ_HANDLER_URL is not":        {"CANARYQ_HANDLER_URL", "localhost/" + urlSecret},
+		"CANARYQ_HANDLER_SECRET is not":     {"CANARYQ_HANDLER_SECRET", urlSecret + "!"},
+		"set only one":                      {"CANARYQ_HANDLER_COMMAND", "true"},
+		"CANARYQ_ALERT_SLACK_URL":           {"CANARYQ_ESCALATION", "0s:slack"},
+		"a free HOST:PORT":                  {"CANARYQ_HTTP_ADDRESS", busy},
+	} {
+		result := testenv.Run(t, s.with(settings...), "worker")
+		assert.Equal(t, 1, result.Code, want)
+		assert.Contains(t, result.Stderr, want)
+		assert.Equal(t, 1, strings.Count(result.Stderr, "\n"), result.Stderr)
+		assert.NotContains(t, result.Stderr, urlSecret)
+	}
+	for _, call := range [][]string{{"nonsense"}, {"jobs"}, {"jobs", "nonsense"}, {"status", "--nonsense"}, {"migrate"}, {"enqueue", "k", "{"}, {"jobs", "retry"}} {
+		assert.Equal(t, 2, testenv.Run(t, s.env, call...).Code, call)
+	}
+}
+
+func TestTheDemoTellsItsStory(t *testing.T) {
+	t.Parallel()
+	result := testenv.Run(t, testenv.Env{}, "demo")
+	require.Zero(t, result.Code, result.Stdout+result.Stderr)
+	assert.Contains(t, result.Stdout, `the webhook gets status "resolved"`)
+}
+
+func TestDevKeepsItsDataAndLeavesNothingRunning(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for _, wantID := range []string{"1", "2"} {
+		dev := testenv.Start(t, testenv.Env{"CANARYQ_HTTP_ADDRESS": "off"}, "dev", "--dir", dir)
+		testenv.Eventually(t, "dev is up", func() bool { return strings.Contains(dev.Output(), "worker started") })
+		assert.Contains(t, get(t, regexp.MustCompile(`http://\S+`).FindString(dev.Output())), "<html")
+		shell := testenv.StartProgram(t, testenv.Env{}, "/bin/sh", "-c", `. "$0/env" && canaryq enqueue hello`, dir)
+		require.Zero(t, shell.Wait(t), shell.Output())
+		testenv.Eventually(t, "the job runs", func() bool { return strings.Contains(dev.Output(), "ran job "+wantID) })
+		dev.Signal(syscall.SIGINT)
+		require.Zero(t, dev.Wait(t))
+		for _, address := range regexp.MustCompile(`(?m)^  (?:Temporal|PostgreSQL) +(\S+)$`).FindAllStringSubmatch(dev.Output(), -1) {
+			_, err := net.Dial("tcp", address[1])
+			require.Error(t, err, "%s is still up", address[0])
+		}
+	}
+}

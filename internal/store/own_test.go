@@ -1,0 +1,77 @@
+package store_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+func TestClaimsGoByPriorityThenAgeAndSkipNothing(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.sql(`SELECT canaryq.enqueue(kind, queue => 'q', priority => priority, run_at => now() + minutes * interval '1 min')
+		FROM (VALUES ('d', -1, -9), ('c', 0, -1), ('b', 0, -2), ('a', 5, 0), ('future', 9, 1)) job (kind, priority, minutes)`)
+	var order string
+	for range 5 {
+		claimed, err := f.jobs.Claim(t.Context(), store.ClaimRequest{Limit: 1, Lease: time.Minute, Continues: true})
+		require.NoError(t, err)
+		for _, job := range claimed {
+			order += job.Job.Kind
+		}
+	}
+	assert.Equal(t, "abcd", order)
+}
+
+func TestPollsUseNoTransactionID(t *testing.T) {
+	t.Parallel()
+	db := testenv.NewCluster(t).NewDatabase(t) // Transaction ids are the whole cluster's.
+	admin := open(t, db.AdminURL)
+	require.NoError(t, admin.Migrate(t.Context(), store.Roles{}))
+	db.Exec(t, `ALTER SYSTEM SET autovacuum = off`)
+	db.Exec(t, `SELECT pg_reload_conf()`)
+	const next = `SELECT pg_snapshot_xmax(pg_current_snapshot())::text`
+	before := testenv.Scalar[string](t, db, next)
+	settings, err := admin.Queue(t.Context(), queue)
+	require.NoError(t, err)
+	_, err = admin.Table(settings).Eyes().Look(t.Context())
+	require.NoError(t, err)
+	_, _, err = admin.Table(settings).Peek(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, before, testenv.Scalar[string](t, db, next))
+}
+
+func TestATakenUniqueKeyBlocksNoRetry(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	const enqueue = `SELECT canaryq.enqueue('x', queue => 'q', unique_key => 'k')`
+	for range 2 {
+		f.sql(enqueue)
+		require.Equal(t, recorded, f.finish(f.claim(1)[0], store.Dead, 0))
+	}
+	f.sql(enqueue)
+	records, err := f.db.Records(t.Context(), queue)
+	require.NoError(t, err)
+	retried, err := records.Retry(t.Context(), store.Filter{Kind: "x", State: "dead"})
+	require.NoError(t, err)
+	assert.Equal(t, 2, retried)
+	assert.Len(t, f.claim(9), 3)
+}
+
+func TestATickMakesOneJobHoweverOftenItIsTried(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	require.NoError(t, f.db.SaveSchedule(t.Context(), store.Schedule{Name: "s"}, jobs.Request{Kind: "x", Queue: queue}, func() error { return nil }))
+	for i, tick := range []string{"09:00", "09:00", "09:01"} {
+		added, err := f.db.EnqueueTick(t.Context(), queue, "s", tick)
+		require.NoError(t, err)
+		assert.Equal(t, i != 1, added)
+		f.sql(`UPDATE canaryq.jobs SET state = 'done' WHERE id <> 0`)
+	}
+	assert.Equal(t, 2, f.count("kind = 'x'"))
+}

@@ -1,0 +1,9 @@
+package jobs_test
+
+import (
+	"testing"
+
+	"github.com/canaryq/canaryq/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
