@@ -20,8 +20,7 @@ type attempt struct {
 	table   store.Table
 	route   string
 	began   time.Time
-	ctx     context.Context // The handler's, which lives as long as the lease.
-	cancel  context.CancelCauseFunc
+	ctx     jobContext
 	outcome store.Outcome
 	// recovered marks the attempt of another worker, whose lease expired.
 	recovered bool
@@ -32,12 +31,12 @@ type attempt struct {
 	ended     bool
 }
 
-func (r *Runner) newAttempt(table store.Table, job store.Claimed, claimedAt time.Time) *attempt {
+func (r *Runner) newAttempt(table store.Table, job store.Claimed, claimedAt, now time.Time) *attempt {
 	job.Job.MaxAttempts = cmp.Or(job.Job.MaxAttempts, r.MaxAttempts)
 	job.Timeout = cmp.Or(job.Timeout, r.JobTimeout)
-	a := &attempt{Claimed: job, table: table, route: r.Routes.keyOf(job.Job.Kind), began: time.Now(), leaseEnds: claimedAt.Add(r.Lease)}
-	a.abandonAt = a.began.Add(job.Timeout + cancelGrace)
-	a.ctx, a.cancel = context.WithCancelCause(context.Background())
+	a := &attempt{Claimed: job, table: table, route: r.Routes.keyOf(job.Job.Kind), began: now, leaseEnds: claimedAt.Add(r.Lease)}
+	a.ctx.deadline = a.began.Add(job.Timeout)
+	a.abandonAt = a.ctx.deadline.Add(cancelGrace)
 	return a
 }
 
@@ -45,7 +44,7 @@ func (a *attempt) interrupt(cause error) {
 	if a.ended || a.ctx.Err() != nil {
 		return
 	}
-	a.cancel(cause)
+	a.ctx.interrupt(cause)
 	if soon := time.Now().Add(cancelGrace); soon.Before(a.abandonAt) {
 		a.abandonAt = soon
 	}
@@ -54,18 +53,17 @@ func (a *attempt) interrupt(cause error) {
 var errGoexit = errors.New("the handler's goroutine exited without returning")
 
 func (r *Runner) run(a *attempt) {
-	ctx, cancel := context.WithDeadlineCause(a.ctx, a.began.Add(a.Timeout), jobs.ErrTimedOut)
-	ctx, span := r.Observer.StartJob(ctx, a.Job, a.TraceParent)
+	ctx, span := r.Observer.StartJob(&a.ctx, a.Job, a.TraceParent)
 	err := errGoexit
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			err = fmt.Errorf("panic: %v\n%s", panicked, debug.Stack())
 		}
-		if result := r.end(ctx, a, err, context.Cause(ctx)); result == resultRetry || result == resultDead {
+		if result := r.end(ctx, a, err); result == resultRetry || result == resultDead {
 			span.SetStatus(codes.Error, string(result))
 		}
 		span.End()
-		cancel()
+		a.ctx.release()
 	}()
 	err = r.Routes[a.route].Handler(ctx, a.Job)
 }
@@ -83,8 +81,8 @@ const (
 )
 
 // end frees the attempt's slot and queues its outcome, unless that has been done.
-func (r *Runner) end(ctx context.Context, a *attempt, err, interruption error) result {
-	outcome, result := r.decide(a, err, interruption)
+func (r *Runner) end(ctx context.Context, a *attempt, err error) result {
+	outcome, result := r.decide(a, err)
 	unavailable, _ := errors.AsType[*jobs.UnavailableError](err)
 	asked, _ := errors.AsType[*jobs.RetryAfterError](err)
 
@@ -126,8 +124,8 @@ func (r *Runner) end(ctx context.Context, a *attempt, err, interruption error) r
 const longestDelay = 10 * 365 * 24 * time.Hour
 
 // decide turns what a handler returned into what is recorded.
-func (r *Runner) decide(a *attempt, err, interruption error) (outcome store.Outcome, how result) {
-	outcome.Lease = a.Lease()
+func (r *Runner) decide(a *attempt, err error) (outcome store.Outcome, how result) {
+	outcome.Lease, outcome.Row = a.Lease(), a.Row
 	if err == nil {
 		return outcome, resultDone
 	}
@@ -143,7 +141,7 @@ func (r *Runner) decide(a *attempt, err, interruption error) (outcome store.Outc
 		outcome.Delay = snooze.For
 		return outcome, resultSnoozed
 	}
-	switch {
+	switch interruption := context.Cause(&a.ctx); {
 	case errors.Is(interruption, jobs.ErrCancelled):
 		return outcome, resultCancelled // Fencing refuses the write.
 	case errors.Is(interruption, jobs.ErrShutdown), errors.Is(interruption, jobs.ErrLeaseLost):

@@ -98,7 +98,7 @@ func (r *Runner) enforceDeadlines() {
 	}
 	r.mu.Unlock()
 	for _, a := range hung {
-		r.end(a.ctx, a, errAbandoned, cmp.Or(context.Cause(a.ctx), jobs.ErrTimedOut))
+		r.end(&a.ctx, a, errAbandoned)
 	}
 }
 

@@ -43,7 +43,8 @@ func (r *Runner) record(ctx context.Context, retry bool) bool {
 	}
 	r.mu.Unlock()
 
-	var settled, refused []*attempt
+	var refused []*attempt
+	settled := make([]*attempt, 0, len(batch))
 	var failure *sight.Failure
 	var halt bool
 	for table, attempts := range byTable(batch) {

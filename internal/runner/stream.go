@@ -124,9 +124,9 @@ func (r *Runner) claim(ctx context.Context, table store.Table, request store.Cla
 	// Once sent, a claim may commit, so its answer is always waited for.
 	claimed, err := table.Claim(context.WithoutCancel(ctx), request)
 
-	attempts := make([]*attempt, len(claimed))
+	attempts, now := make([]*attempt, len(claimed)), time.Now()
 	for i, job := range claimed {
-		attempts[i] = r.newAttempt(table, job, began)
+		attempts[i] = r.newAttempt(table, job, began, now)
 	}
 	r.mu.Lock()
 	r.lastClaim = began
@@ -148,8 +148,6 @@ func (r *Runner) claim(ctx context.Context, table store.Table, request store.Cla
 	r.tally.Started += len(attempts)
 	r.mu.Unlock()
 
-	for _, a := range attempts {
-		go r.run(a)
-	}
+	startAll(attempts, r.run)
 	return len(attempts), err
 }

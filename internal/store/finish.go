@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -29,6 +30,9 @@ type writer interface {
 
 // finish is the checked write: an outcome that did not take is accounted for.
 func finish(ctx context.Context, w writer, outcomes []Outcome) []Receipt {
+	if len(outcomes) > 0 && !slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.Ending != outcomes[0].Ending }) {
+		return finishGroup(ctx, w, outcomes)
+	}
 	receipts := make([]Receipt, len(outcomes))
 	for _, ending := range []Ending{Done, Retry, Dead, Released} {
 		var group []Outcome
@@ -111,8 +115,8 @@ func accountFor(ctx context.Context, w writer, outcomes []Outcome, receipts []Re
 }
 
 // outcomesSQL is the relation that outcomeArgs fills.
-const outcomesSQL = `unnest(@ids::text[], @tokens::bigint[], @delays::bigint[], @errors::text[])
-	WITH ORDINALITY AS cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_position)`
+const outcomesSQL = `unnest(@ids::text[], @tokens::bigint[], @rows::text[], @delays::bigint[], @errors::text[])
+	WITH ORDINALITY AS cq_outcome (cq_id, cq_token, cq_row, cq_delay, cq_error, cq_position)`
 
 // leasesSQL is the relation that leaseArgs fills.
 const leasesSQL = `unnest(@ids::text[], @tokens::bigint[]) WITH ORDINALITY AS cq_lease (cq_id, cq_token, cq_position)`
@@ -131,15 +135,16 @@ func outcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
 	leases := make([]Lease, len(outcomes))
 	var delays []int64
 	var errors []string
+	rows := make([]string, len(outcomes))
 	for i, outcome := range outcomes {
-		leases[i] = outcome.Lease
+		leases[i], rows[i] = outcome.Lease, string(outcome.Row)
 		if outcome.Ending != Done {
 			delays = append(delays, outcome.Delay.Milliseconds())
 			errors = append(errors, text.Trim(outcome.Error, maxErrorBytes))
 		}
 	}
 	args := leaseArgs(queue, leases)
-	args["delays"], args["errors"] = delays, errors
+	args["rows"], args["delays"], args["errors"] = rows, delays, errors
 	return args
 }
 

@@ -170,7 +170,7 @@ func (f *fixture) claimOne() store.Claimed {
 }
 
 func (f *fixture) finish(job store.Claimed, ending store.Ending, delay time.Duration) store.Receipt {
-	return f.jobs.Finish(f.t.Context(), []store.Outcome{{Lease: job.Lease(), Ending: ending, Delay: delay, Error: "it broke"}})[0]
+	return f.jobs.Finish(f.t.Context(), []store.Outcome{{Lease: job.Lease(), Row: job.Row, Ending: ending, Delay: delay, Error: "it broke"}})[0]
 }
 
 func (f *fixture) renew(job store.Claimed) store.Hold {

@@ -1,19 +1,16 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"math/rand/v2"
-	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 var ownRelation = mapping.Relation{Schema: "canaryq", Name: "jobs"}
@@ -43,17 +40,13 @@ type ownTable struct {
 	mu           sync.Mutex
 	bookmark     *place
 	bookmarkEnds time.Time
+	lastClaimed  int // Sizes the next claim's slice.
 }
 
 // A place is a position in the order of claims.
 type place struct {
-	priority int32
-	runAt    pgtype.Timestamptz
-	id       int64
-}
-
-func (p place) compare(other place) int {
-	return cmp.Or(cmp.Compare(other.priority, p.priority), p.runAt.Time.Compare(other.runAt.Time), cmp.Compare(p.id, other.id))
+	priority  int32
+	runAt, id string
 }
 
 func (t *ownTable) Claim(ctx context.Context, request ClaimRequest) ([]Claimed, error) {
@@ -86,44 +79,48 @@ func (t *ownTable) claim(ctx context.Context, request ClaimRequest) ([]Claimed, 
 	}
 	t.bookmark = nil
 
-	type placed struct {
-		Claimed
-		place place
-		took  bool
-	}
 	// FOR UPDATE would skip the rows that an insert with a foreign key holds.
-	rows, err := collect(ctx, t.db, pins{}, `
+	sql := `WITH picked AS MATERIALIZED (
+			SELECT ctid, id FROM canaryq.jobs
+			WHERE state = 'ready' AND queue = @queue AND run_at <= now() AND ` + from + `
+				AND ` + request.Kinds.sql("kind") + ` AND ` + notPausedSQL + `
+			ORDER BY priority DESC, run_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED)
 		UPDATE canaryq.jobs SET state = 'running', attempts = attempts + 1, started_at = now(),
 			lease_token = @token, lease_until = now() + @length::interval
-		WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM canaryq.jobs
-			WHERE state = 'ready' AND queue = @queue AND run_at <= now() AND `+from+`
-				AND `+request.Kinds.sql("kind")+` AND `+notPausedSQL+`
-			ORDER BY priority DESC, run_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED))
-		RETURNING id, priority, run_at, kind, payload, attempts, coalesce(max_attempts, 0), revivals,
-			coalesce((extract(epoch FROM timeout) * 1000)::bigint, 0), coalesce(trace_parent, ''),
-			state = 'running' AND lease_token IS NOT DISTINCT FROM @token`, args,
-		func(row pgx.CollectableRow) (placed, error) {
-			var p placed
-			var timeoutMillis int64
-			err := row.Scan(&p.place.id, &p.place.priority, &p.place.runAt, &p.Job.Kind, (*[]byte)(&p.Job.Payload),
-				&p.Job.Attempt, &p.Job.MaxAttempts, &p.Job.Revivals, &timeoutMillis, &p.TraceParent, &p.took)
-			p.Job.ID, p.Job.Queue, p.Token = strconv.FormatInt(p.place.id, 10), t.queue, token
-			p.Timeout = time.Duration(timeoutMillis) * time.Millisecond
-			return p, err
+		WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked))
+		RETURNING id, ctid, kind, payload, attempts, coalesce(max_attempts, 0), revivals,
+			coalesce(date_part('epoch', timeout) * 1e9, 0)::bigint, coalesce(trace_parent, ''),
+			state = 'running' AND lease_token IS NOT DISTINCT FROM @token,
+			priority, CASE WHEN id = (SELECT id FROM picked OFFSET @limit - 1) THEN run_at::text ELSE '' END`
+	claimed := make([]Claimed, 0, min(request.Limit, t.lastClaimed))
+	var last *place
+	err := t.db.pinned(ctx, pins{}, func(b *pgx.Batch) {
+		b.Queue(sql, args).Query(func(rows pgx.Rows) error {
+			c := Claimed{Job: jobs.Job{Queue: t.queue}, Token: token}
+			var at place
+			var took bool
+			_, err := pgx.ForEachRow(rows, []any{
+				&c.Job.ID, (*string)(&c.Row), &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals,
+				(*int64)(&c.Timeout), &c.TraceParent, &took, &at.priority, &at.runAt,
+			}, func() error {
+				if at.runAt != "" {
+					last = &place{priority: at.priority, runAt: at.runAt, id: c.Job.ID}
+				}
+				if took { // A trigger can undo a claim and leave the row count right.
+					claimed = append(claimed, c)
+				}
+				return nil
+			})
+			return err
 		})
-	slices.SortFunc(rows, func(a, b placed) int { return a.place.compare(b.place) })
-	claimed := make([]Claimed, 0, len(rows))
-	for _, row := range rows {
-		if row.took { // A trigger can undo a claim and leave the row count right.
-			claimed = append(claimed, row.Claimed)
-		}
+	})
+	if err != nil {
+		return nil, err
 	}
-	if len(claimed) == request.Limit {
-		last := rows[len(rows)-1].place
-		t.bookmark = &last
+	if t.lastClaimed = len(claimed); len(claimed) == request.Limit {
+		t.bookmark = last
 	}
-	return claimed, err
+	return claimed, nil
 }
 
 func newToken() int64 { return rand.Int64() | 1 } // It need only differ from the job's last token.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -29,14 +30,24 @@ func (t *ownTable) write(ctx context.Context, outcomes []Outcome, skipLocked boo
 	case Released:
 		set = again + `, attempts = attempts - 1`
 	}
-	where := ownHeldSQL
-	if skipLocked {
-		where += ` AND id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE id = ANY (@ids::text[]::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))`
+	args := outcomeArgs(t.queue, outcomes)
+	update := func(where string) ([]int, error) {
+		written, err := collect(ctx, t.db, pins{}, `WITH written AS (
+				UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, `+set+` FROM `+outcomesSQL+` WHERE `+ownHeldSQL+` AND `+where+`
+				RETURNING CASE WHEN `+took+` THEN cq_position ELSE canaryq.write_was_undone() END AS cq_took)
+			SELECT array_agg(cq_took) FROM written`, args, pgx.RowTo[[]int])
+		return slices.Concat(written...), err
 	}
-	return collect(ctx, t.db, pins{}, `
-		UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, `+set+` FROM `+outcomesSQL+` WHERE `+where+`
-		RETURNING CASE WHEN `+took+` THEN cq_position ELSE canaryq.write_was_undone() END`,
-		outcomeArgs(t.queue, outcomes), pgx.RowTo[int])
+	if skipLocked {
+		return update(`id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE id = ANY (@ids::text[]::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))`)
+	}
+	// Unless a renewal has moved them, rows are where their claims left them, and need no index.
+	written, err := update(`ctid = nullif(cq_row, '')::tid`)
+	if err != nil || len(written) == len(outcomes) {
+		return written, err
+	}
+	moved, err := update("true")
+	return append(written, moved...), err
 }
 
 func (t *ownTable) Renew(ctx context.Context, leases []Lease, length time.Duration) ([]Hold, error) {

@@ -62,7 +62,11 @@ type Claimed struct {
 	Token       int64
 	Timeout     time.Duration
 	TraceParent string
+	Row         RowHint
 }
+
+// A RowHint says where a claim left a row. Passed back, it can spare an index search.
+type RowHint string
 
 // Lease returns the job's lease.
 func (c Claimed) Lease() Lease { return Lease{ID: c.Job.ID, Token: c.Token} }
@@ -91,6 +95,7 @@ type Outcome struct {
 	Ending Ending
 	Delay  time.Duration
 	Error  string
+	Row    RowHint
 }
 
 // A Fate is what became of a lease.
