@@ -119,7 +119,7 @@ func (t *adoptedTable) endLeaseSQL(ending Ending, park bool) string {
 }
 
 func (t *adoptedTable) Finish(ctx context.Context, outcomes []Outcome) []Receipt {
-	return finish(ctx, t, outcomes)
+	return finish(ctx, t, outcomes, make([]Receipt, len(outcomes)))
 }
 
 func (t *adoptedTable) write(ctx context.Context, outcomes []Outcome, skipLocked bool) ([]int, error) {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -29,16 +28,13 @@ type writer interface {
 }
 
 // finish is the checked write: an outcome that did not take is accounted for.
-func finish(ctx context.Context, w writer, outcomes []Outcome) []Receipt {
-	if len(outcomes) > 0 && !slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.Ending != outcomes[0].Ending }) {
-		return finishGroup(ctx, w, outcomes)
-	}
-	receipts := make([]Receipt, len(outcomes))
+// It fills in the receipts that do not yet say Recorded.
+func finish(ctx context.Context, w writer, outcomes []Outcome, receipts []Receipt) []Receipt {
 	for _, ending := range []Ending{Done, Retry, Dead, Released} {
 		var group []Outcome
 		var positions []int
 		for i, outcome := range outcomes {
-			if outcome.Ending == ending {
+			if outcome.Ending == ending && receipts[i].Fate != Recorded {
 				group, positions = append(group, outcome), append(positions, i)
 			}
 		}
@@ -115,8 +111,8 @@ func accountFor(ctx context.Context, w writer, outcomes []Outcome, receipts []Re
 }
 
 // outcomesSQL is the relation that outcomeArgs fills.
-const outcomesSQL = `unnest(@ids::text[], @tokens::bigint[], @rows::text[], @delays::bigint[], @errors::text[])
-	WITH ORDINALITY AS cq_outcome (cq_id, cq_token, cq_row, cq_delay, cq_error, cq_position)`
+const outcomesSQL = `unnest(@ids::text[], @tokens::bigint[], @delays::bigint[], @errors::text[])
+	WITH ORDINALITY AS cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_position)`
 
 // leasesSQL is the relation that leaseArgs fills.
 const leasesSQL = `unnest(@ids::text[], @tokens::bigint[]) WITH ORDINALITY AS cq_lease (cq_id, cq_token, cq_position)`
@@ -135,16 +131,15 @@ func outcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
 	leases := make([]Lease, len(outcomes))
 	var delays []int64
 	var errors []string
-	rows := make([]string, len(outcomes))
 	for i, outcome := range outcomes {
-		leases[i], rows[i] = outcome.Lease, string(outcome.Row)
+		leases[i] = outcome.Lease
 		if outcome.Ending != Done {
 			delays = append(delays, outcome.Delay.Milliseconds())
 			errors = append(errors, text.Trim(outcome.Error, maxErrorBytes))
 		}
 	}
 	args := leaseArgs(queue, leases)
-	args["rows"], args["delays"], args["errors"] = rows, delays, errors
+	args["delays"], args["errors"] = delays, errors
 	return args
 }
 

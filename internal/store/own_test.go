@@ -75,3 +75,24 @@ func TestATickMakesOneJobHoweverOftenItIsTried(t *testing.T) {
 	}
 	assert.Equal(t, 2, f.count("kind = 'x'"))
 }
+
+func TestALargeBatchIsFencedWhereverItsRowsAre(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.addJobs(100)
+	claimed := f.claim(100)
+	moved, lost, stillRunning := claimed[0], claimed[1], claimed[99]
+	require.Equal(t, store.Held, f.renew(moved).Fate)
+	require.Equal(t, recorded, f.finish(lost, store.Retry, 0))
+	require.Len(t, f.claim(1), 1)
+
+	var outcomes []store.Outcome
+	for _, job := range claimed[:99] {
+		outcomes = append(outcomes, store.Outcome{Lease: job.Lease(), Row: job.Row})
+	}
+	outcomes[0].Row = stillRunning.Row // As if a vacuum had given its place away.
+	for i, receipt := range f.jobs.Finish(t.Context(), outcomes) {
+		assert.Equal(t, i != 1, receipt == recorded, i)
+	}
+	assert.Equal(t, 2, f.count("state = 'running' AND id IN ("+lost.Job.ID+", "+stillRunning.Job.ID+")"))
+}

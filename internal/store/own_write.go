@@ -12,8 +12,49 @@ import (
 // primary key: it always takes the index of running jobs for empty.
 const ownHeldSQL = `id = cq_id::bigint AND coalesce(lease_token, 0) = cq_token AND coalesce(state = 'running', false)`
 
+// inPlaceFrom is the batch for which a statement of its own pays.
+const inPlaceFrom = 32
+
 func (t *ownTable) Finish(ctx context.Context, outcomes []Outcome) []Receipt {
-	return finish(ctx, t, outcomes)
+	receipts := make([]Receipt, len(outcomes))
+	claims := map[int64][]int{}
+	for i, outcome := range outcomes {
+		if outcome.Ending == Done && outcome.Row != "" {
+			claims[outcome.Token] = append(claims[outcome.Token], i)
+		}
+	}
+	for _, positions := range claims {
+		if len(positions) >= inPlaceFrom {
+			t.finishInPlace(ctx, outcomes, positions, receipts)
+		}
+	}
+	return finish(ctx, t, outcomes, receipts)
+}
+
+// finishInPlace records the successes of one claim without searching an index,
+// as their rows are where it left them. Those that a renewal has moved, and any
+// trouble, are left for the checked write that follows.
+func (t *ownTable) finishInPlace(ctx context.Context, outcomes []Outcome, positions []int, receipts []Receipt) {
+	ids, rows := []byte{'{'}, []byte{'{'}
+	for _, i := range positions { // By hand, as these need no escaping and pgx takes long to find that out.
+		ids = append(append(ids, outcomes[i].ID...), ',')
+		rows = append(append(append(rows, '"'), outcomes[i].Row...), '"', ',')
+	}
+	ids[len(ids)-1], rows[len(rows)-1] = '}', '}'
+	var all bool
+	var some []string
+	err := t.db.scanRow(ctx, pins{}, `WITH written AS (
+			UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, state = 'done', finished_at = now()
+			WHERE ctid = ANY (@rows::tid[]) AND coalesce(id = ANY (@ids::bigint[]) AND lease_token = @token AND state = 'running', false)
+			RETURNING CASE WHEN state = 'done' THEN id ELSE canaryq.write_was_undone() END AS id)
+		SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(id)::text[] END FROM written`,
+		pgx.NamedArgs{"ids": string(ids), "rows": string(rows), "token": outcomes[positions[0]].Token, "count": len(positions)}, &all, &some)
+	slices.Sort(some)
+	for _, i := range positions {
+		if _, found := slices.BinarySearch(some, outcomes[i].ID); err == nil && (all || found) {
+			receipts[i].Fate = Recorded
+		}
+	}
 }
 
 func (t *ownTable) write(ctx context.Context, outcomes []Outcome, skipLocked bool) ([]int, error) {
@@ -30,24 +71,14 @@ func (t *ownTable) write(ctx context.Context, outcomes []Outcome, skipLocked boo
 	case Released:
 		set = again + `, attempts = attempts - 1`
 	}
-	args := outcomeArgs(t.queue, outcomes)
-	update := func(where string) ([]int, error) {
-		written, err := collect(ctx, t.db, pins{}, `WITH written AS (
-				UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, `+set+` FROM `+outcomesSQL+` WHERE `+ownHeldSQL+` AND `+where+`
-				RETURNING CASE WHEN `+took+` THEN cq_position ELSE canaryq.write_was_undone() END AS cq_took)
-			SELECT array_agg(cq_took) FROM written`, args, pgx.RowTo[[]int])
-		return slices.Concat(written...), err
-	}
+	where := ownHeldSQL
 	if skipLocked {
-		return update(`id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE id = ANY (@ids::text[]::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))`)
+		where += ` AND id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE id = ANY (@ids::text[]::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))`
 	}
-	// Unless a renewal has moved them, rows are where their claims left them, and need no index.
-	written, err := update(`ctid = nullif(cq_row, '')::tid`)
-	if err != nil || len(written) == len(outcomes) {
-		return written, err
-	}
-	moved, err := update("true")
-	return append(written, moved...), err
+	return collect(ctx, t.db, pins{}, `
+		UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, `+set+` FROM `+outcomesSQL+` WHERE `+where+`
+		RETURNING CASE WHEN `+took+` THEN cq_position ELSE canaryq.write_was_undone() END`,
+		outcomeArgs(t.queue, outcomes), pgx.RowTo[int])
 }
 
 func (t *ownTable) Renew(ctx context.Context, leases []Lease, length time.Duration) ([]Hold, error) {
