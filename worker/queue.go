@@ -105,10 +105,10 @@ func (q *queue) serve(ctx context.Context) error {
 }
 
 func (q *queue) windDown() {
-	var both sync.WaitGroup
-	both.Go(q.jobs.Stop)
-	both.Go(func() { q.runner.Shutdown(q.config.ShutdownGrace) })
-	both.Wait()
+	var lane sync.WaitGroup
+	lane.Go(q.jobs.Stop)
+	q.runner.Shutdown(q.config.ShutdownGrace)
+	lane.Wait()
 	q.logger.Info("worker stopped")
 }
 

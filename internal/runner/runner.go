@@ -119,6 +119,7 @@ func (r *Runner) Shutdown(grace time.Duration) {
 	r.streaming.Lock() // A claim under way starts its jobs first.
 	defer r.streaming.Unlock()
 
+	r.Logger.Info("stopping: no more jobs are claimed, and running ones may finish", "grace", grace)
 	if !r.await(grace, func() bool { return r.running == 0 }) {
 		r.mu.Lock()
 		for _, a := range r.held {

@@ -160,7 +160,7 @@ func (t *ownTable) Peek(ctx context.Context) ([]sight.Waiting, bool, error) {
 func (t *ownTable) Eyes() Eyes {
 	const due = `queue = @queue AND run_at <= now()`
 	head := func(state, order string) string {
-		return `(SELECT id::text, kind, run_at::text || attempts, run_at FROM canaryq.jobs
+		return `(SELECT id::text AS job, kind, run_at::text || attempts AS turn, run_at FROM canaryq.jobs
 			WHERE state = '` + state + `' AND ` + due + ` ORDER BY ` + order + ` LIMIT @head)`
 	}
 	return Eyes{

@@ -96,3 +96,12 @@ func TestALargeBatchIsFencedWhereverItsRowsAre(t *testing.T) {
 	}
 	assert.Equal(t, 2, f.count("state = 'running' AND id IN ("+lost.Job.ID+", "+stillRunning.Job.ID+")"))
 }
+
+// Ordered as text, they would also be sorted without the index.
+func TestTheNextJobsAreListedInTheOrderOfClaims(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.addJobs(10)
+	head := f.look().Head
+	assert.Equal(t, []string{"2", "10"}, []string{head[1].ID, head[9].ID})
+}

@@ -66,8 +66,11 @@ func (e Eyes) Blockers(ctx context.Context) ([]sight.Blocker, error) {
 		pgx.NamedArgs{"table": e.census.table.SQL()}, pgx.RowToStructByPos[sight.Blocker])
 }
 
-// oddScanLength rows are read in each step, however large the table.
-const oddScanLength = 1000
+// So many rows are read in each step of the scan, however large the table.
+const (
+	oddScanStep   = 1000
+	oddScanNewest = 200
+)
 
 // OddRows takes one step through an adopted table: the rows after the id from,
 // the newest rows, and the suspects that earlier steps found. It returns where
@@ -82,22 +85,22 @@ func (e Eyes) OddRows(ctx context.Context, from string, suspects []string) (odd 
 	if from != "" {
 		after = id + " > @from::text::" + m.IDType
 	}
-	orphan := "coalesce(" + m.RunningSQL() + ", false)"
-	step := func(where, order string) string {
-		return `(SELECT ` + id + `::text AS cq_id, coalesce(` + table + `.` + mapping.Quote(m.Status.Column) + `::text, 'NULL') AS cq_status, ` + orphan + ` AS cq_running,
+	step := func(where, order, limit string) string {
+		return `(SELECT ` + id + ` AS cq_id, ` + mapping.Quote(m.Status.Column) + ` AS cq_status, coalesce(` + m.RunningSQL() + `, false) AS cq_running,
 			coalesce(` + m.ScopeSQL() + `, false) AND NOT coalesce(` + m.Status.KnownSQL() + `, false) AS cq_unknown
-			FROM ` + table + ` WHERE ` + where + ` ORDER BY ` + table + `.` + order + ` LIMIT @limit)`
+			FROM ` + table + ` WHERE ` + where + ` ORDER BY ` + order + ` LIMIT ` + limit + `)`
 	}
-	args := pgx.NamedArgs{"queue": e.queue, "from": from, "suspects": suspects, "limit": oddScanLength}
+	args := pgx.NamedArgs{"queue": e.queue, "from": from, "suspects": suspects, "step": oddScanStep, "newest": oddScanNewest, "followed": sight.OddLimit}
 	var last []string
 	err = e.db.pinned(ctx, e.pins, func(b *pgx.Batch) {
-		queueRows(b, &odd, `SELECT DISTINCT cq_id, cq_status, cq_running FROM (`+step(after, id)+` UNION ALL `+step("true", id+" DESC")+`
-			UNION ALL `+step(id+" = ANY (@suspects::text[]::"+m.IDType+"[])", id)+`) cq_rows
+		queueRows(b, &odd, `SELECT DISTINCT cq_id::text, coalesce(cq_status::text, 'NULL'), cq_running
+			FROM (`+step(after, id, "@step")+` UNION ALL `+step("true", id+" DESC", "@newest")+`
+				UNION ALL `+step(id+" = ANY (@suspects::text[]::"+m.IDType+"[])", id, "@followed")+`) cq_rows
 			WHERE cq_unknown OR cq_running AND (
-				SELECT token IS NOT NULL OR parked FROM canaryq.leases WHERE queue = @queue AND job_id = cq_id COLLATE "C") IS NOT TRUE`,
+				SELECT token IS NOT NULL OR parked FROM canaryq.leases WHERE queue = @queue AND job_id = cq_id::text COLLATE "C") IS NOT TRUE`,
 			args, pgx.RowToStructByPos)
-		queueRows(b, &last, `SELECT `+id+`::text AS cq_id FROM `+table+` WHERE `+after+` ORDER BY `+id+` OFFSET @limit::integer - 1 LIMIT 1`,
-			args, pgx.RowTo[string])
+		queueRows(b, &last, `SELECT cq_id::text FROM (SELECT `+id+` AS cq_id FROM `+table+` WHERE `+after+`
+			ORDER BY `+id+` OFFSET @step::integer - 1 LIMIT 1) cq_last`, args, pgx.RowTo[string])
 	})
 	if len(last) > 0 {
 		next = last[0]

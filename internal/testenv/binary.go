@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -34,9 +35,6 @@ func (e Env) command(path string, args []string) *exec.Cmd {
 	return cmd
 }
 
-// Tests may change folder, and the build needs one inside the module.
-var packageDir, _ = os.Getwd()
-
 // The binary has the race detector if the test has: that finds races in it,
 // and reuses the compiled packages.
 var sharedBinary = sync.OnceValues(func() (string, error) {
@@ -45,7 +43,8 @@ var sharedBinary = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(shared.dir, "canaryq")
 	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-ldflags=-s", "-o", path,
 		"github.com/canaryq/canaryq/cmd/canaryq")
-	cmd.Dir = packageDir
+	_, source, _, _ := runtime.Caller(0)
+	cmd.Dir = filepath.Dir(source) // The test may be in another folder, or another module.
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build canaryq: %w\n%s", err, output)
 	}

@@ -1,0 +1,60 @@
+// Command canaryqworker runs the workload on canaryq, with its settings from the environment.
+package main
+
+import (
+	"context"
+	"flag"
+	"os"
+	"runtime/pprof"
+	"strings"
+
+	"go.temporal.io/sdk/client"
+	"google.golang.org/grpc"
+
+	"github.com/canaryq/canaryq/bench/workload"
+	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/worker"
+)
+
+func main() {
+	profile := flag.String("profile", "", "write a CPU profile to this file")
+	recorder := workload.NewRecorder()
+	recorder.Main(func(ctx context.Context) error {
+		if *profile != "" {
+			file, err := os.Create(*profile)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			if err := pprof.StartCPUProfile(file); err != nil {
+				return err
+			}
+			defer pprof.StopCPUProfile()
+		}
+		settings, err := worker.ConfigFromEnv()
+		if err != nil {
+			return err
+		}
+		settings.Concurrency = recorder.Slots
+		w := worker.New(settings)
+		w.Temporal = &client.Options{HostPort: os.Getenv("TEMPORAL_ADDRESS"), Namespace: client.DefaultNamespace}
+		w.Temporal.ConnectionOptions.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(countHeartbeats(recorder))}
+		if settings.HandlerURL == "" {
+			w.Handle(worker.AnyKind, jobs.Typed(func(_ context.Context, _ jobs.Job, args workload.Args) error {
+				recorder.Work(args)
+				return nil
+			}))
+		}
+		return w.Run(ctx)
+	})
+}
+
+// countHeartbeats counts the one kind of Temporal action that history does not show.
+func countHeartbeats(recorder *workload.Recorder) grpc.UnaryClientInterceptor {
+	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		if strings.HasSuffix(method, "/RecordActivityTaskHeartbeat") {
+			recorder.Heartbeats.Add(1)
+		}
+		return invoke(ctx, method, request, reply, conn, options...)
+	}
+}

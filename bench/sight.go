@@ -1,0 +1,118 @@
+package main
+
+import (
+	"encoding/json"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/starter"
+)
+
+func (l *lab) isIdle(queue string) bool {
+	status := must(starter.New(l.client, queue).Status(l.ctx))
+	return status.State == starter.Idle && status.Incident == nil
+}
+
+// alertLatency times a policy to its webhook, five times, on an idle queue.
+func (l *lab) alertLatency() {
+	fired := make(chan struct{}, 1)
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		var alert struct{ Status string }
+		if check(json.NewDecoder(r.Body).Decode(&alert)); alert.Status == "firing" {
+			fired <- struct{}{}
+		}
+	}))
+	defer hook.Close()
+	s := canaryq("CANARYQ_ALERT_WEBHOOK_URL=" + hook.URL)
+	d := l.loaded(s, 0, noOp)
+	defer d.drop()
+	defer s.start(d, 0, defaultSlots).stop()
+	var took []time.Duration
+	for {
+		for !l.isIdle(queue) {
+			l.sleep(200 * time.Millisecond)
+		}
+		if len(took) == 5 {
+			break
+		}
+		l.sleep(2*time.Second + rand.N(time.Second))
+		began := time.Now()
+		d.exec(`ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY`)
+		<-fired
+		took = append(took, time.Since(began))
+		d.exec(`ALTER TABLE canaryq.jobs DISABLE ROW LEVEL SECURITY`)
+	}
+	l.note("From a policy to its alert: median %.0f ms, slowest %.0f ms", milliseconds(percentile(took, 50)), milliseconds(slices.Max(took)))
+}
+
+// idleCost starts an idle queue beside other work. The function that it returns ends it and reports.
+func (l *lab) idleCost() func() {
+	const name = "untouched"
+	s := canaryq("CANARYQ_QUEUE=" + name)
+	d := l.loaded(s, 0, noOp)
+	p := s.start(d, 0, defaultSlots)
+	for !l.isIdle(name) {
+		l.sleep(200 * time.Millisecond)
+	}
+	l.sleep(3 * time.Second) // The worker's first report is no part of idling.
+	eventsBefore, actionsBefore := l.history(name)
+	began := time.Now()
+	return func() {
+		defer d.drop()
+		events, actions := l.history(name)
+		minutes := time.Since(began).Minutes()
+		p.afterStop = func() {}
+		actions += p.stop().Heartbeats
+		l.note("An idle queue: %.0f history events a minute, and %.0f Temporal actions a day, heartbeats included",
+			float64(events-eventsBefore)/minutes, float64(actions-actionsBefore)/minutes*24*60)
+	}
+}
+
+// checkCosts times a poll and a full check on a million rows, with and without policies in the way.
+func (l *lab) checkCosts() {
+	const million = 1_000_000
+	for _, c := range []struct {
+		what, table string
+		make        func() *database
+	}{
+		{"adopted, a million finished", "tasks", func() *database { return l.adoptedTable(0, million) }},
+		{"adopted, a million due", "tasks", func() *database { return l.adoptedTable(million, 0) }},
+		{"own, a million due", "canaryq.jobs", func() *database { return l.loaded(canaryq(), million, noOp) }},
+	} {
+		d := c.make()
+		db := must(store.Open(l.ctx, d.workerURL()))
+		for _, policies := range []string{"no policy", "a policy"} {
+			poll := l.median(func() {
+				eyes := db.Table(must(db.Queue(l.ctx, queue))).Eyes()
+				must(eyes.Look(l.ctx))
+				_, _, err := eyes.OddRows(l.ctx, "", nil)
+				check(err)
+			})
+			full := l.median(func() {
+				if verdict := monitor.Prove(l.ctx, db, queue); !verdict.Healthy() {
+					panic(verdict.Summary)
+				}
+			})
+			l.note("%s, %s: a poll takes %.1f ms, and a full check %.1f ms", c.what, policies, poll, full)
+			d.exec(`ALTER TABLE ` + c.table + ` ENABLE ROW LEVEL SECURITY; DROP POLICY IF EXISTS p ON ` + c.table + `;
+				CREATE POLICY p ON ` + c.table + ` TO ` + workerRole + ` USING (true)`)
+		}
+		db.Close()
+		d.drop()
+	}
+}
+
+func (l *lab) median(do func()) float64 {
+	took := make([]time.Duration, 51)
+	for i := range took {
+		began := time.Now()
+		do()
+		took[i] = time.Since(began)
+	}
+	return milliseconds(percentile(took, 50))
+}

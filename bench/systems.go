@@ -1,0 +1,126 @@
+package main
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivermigrate"
+	"go.temporal.io/api/enums/v1"
+
+	"github.com/canaryq/canaryq/bench/workload"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/workflows"
+)
+
+// A system is a queue under test.
+type system struct {
+	name    string
+	install func(*database)
+	// producer returns a function that enqueues: one job the usual way, or several in bulk.
+	producer func(*database) func(...workload.Args)
+	start    func(d *database, jobs, slots int) *process
+	// Each counts: unfinished jobs up to 1, and jobs that are done after one attempt.
+	unfinished, done string
+}
+
+// loaded returns a database with n jobs waiting.
+func (l *lab) loaded(s system, n int, job func(i int) workload.Args) *database {
+	d := l.newDatabase("template1")
+	s.install(d)
+	all := make([]workload.Args, n)
+	for i := range all {
+		all[i] = job(i)
+	}
+	enqueue := s.producer(d)
+	for batch := range slices.Chunk(all, 50_000) {
+		enqueue(batch...)
+	}
+	d.exec("VACUUM ANALYZE")
+	return d
+}
+
+const queue = "default"
+
+func canaryq(env ...string) system {
+	return system{
+		name: "canaryq",
+		install: func(d *database) {
+			db := must(store.Open(d.ctx, d.postgres.AdminURL(d.name)))
+			defer db.Close()
+			check(db.Migrate(d.ctx, store.Roles{Workers: []string{workerRole}}))
+		},
+		producer: func(d *database) func(...workload.Args) {
+			return func(batch ...workload.Args) {
+				requests := make([]jobs.Request, len(batch))
+				for i, args := range batch {
+					requests[i] = jobs.Request{Kind: args.Kind(), Payload: args}
+				}
+				if len(batch) == 1 {
+					must(jobs.Enqueue(d.ctx, d.pool, requests[0]))
+				} else {
+					must(jobs.EnqueueMany(d.ctx, d.pool, requests))
+				}
+			}
+		},
+		start: func(d *database, jobs, slots int) *process {
+			p := d.spawn("canaryqworker", jobs, slots, slices.Concat([]string{
+				"CANARYQ_DATABASE_URL=" + d.workerURL(), "TEMPORAL_ADDRESS=" + d.temporal.Address(),
+				"CANARYQ_HTTP_ADDRESS=127.0.0.1:0", "CANARYQ_LOG_LEVEL=error",
+			}, env), "-profile", *profile)
+			// The next run has another database, which this workflow would take for a copy.
+			p.afterStop = func() { _ = d.client.TerminateWorkflow(d.ctx, workflows.OrchestratorID(queue), "", "run over") }
+			return p
+		},
+		unfinished: `SELECT (EXISTS (SELECT FROM canaryq.jobs WHERE state = 'running' AND queue = 'default'))::integer`,
+		done:       `SELECT count(*) FROM canaryq.jobs WHERE state = 'done' AND attempts = 1`,
+	}
+}
+
+func riverWith(bestCooldown time.Duration) system {
+	fetchCooldown := cmp.Or(*cooldown, bestCooldown)
+	return system{
+		name: "river",
+		install: func(d *database) {
+			must(must(rivermigrate.New(riverpgxv5.New(d.pool), &rivermigrate.Config{Logger: quiet})).Migrate(d.ctx, rivermigrate.DirectionUp, nil))
+			d.exec("GRANT ALL ON ALL TABLES IN SCHEMA public TO " + workerRole + "; GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO " + workerRole)
+		},
+		producer: func(d *database) func(...workload.Args) {
+			// The cooldown also spaces the producer's notifications.
+			client := must(river.NewClient(riverpgxv5.New(d.pool), &river.Config{FetchCooldown: fetchCooldown, Logger: quiet}))
+			return func(batch ...workload.Args) {
+				params := make([]river.InsertManyParams, len(batch))
+				for i, args := range batch {
+					params[i].Args = args
+				}
+				if len(batch) == 1 {
+					must(client.Insert(d.ctx, batch[0], nil))
+				} else {
+					must(client.InsertManyFast(d.ctx, params))
+				}
+			}
+		},
+		start: func(d *database, jobs, slots int) *process {
+			return d.spawn("riverworker", jobs, slots, []string{"DATABASE_URL=" + d.workerURL()}, "-cooldown", fetchCooldown.String())
+		},
+		unfinished: `SELECT (EXISTS (SELECT FROM river_job WHERE state = 'running'))::integer`,
+		done:       `SELECT count(*) FROM river_job WHERE state = 'completed' AND attempt = 1`,
+	}
+}
+
+// history counts the events of a queue's current run, and those that Temporal Cloud bills as actions.
+func (l *lab) history(queue string) (events, actions int) {
+	for all := l.client.GetWorkflowHistory(l.ctx, workflows.OrchestratorID(queue), "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
+		events++
+		if slices.Contains([]enums.EventType{
+			enums.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED, enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED, enums.EVENT_TYPE_TIMER_STARTED,
+			enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED, enums.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED,
+		}, must(all.Next()).GetEventType()) {
+			actions++
+		}
+	}
+	return events, actions
+}

@@ -1,0 +1,188 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	toxiproxy "github.com/Shopify/toxiproxy/v2"
+	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/starter"
+)
+
+var (
+	faultCount = flag.Int("faults", 8, "how many faults TestNothingIsLostWhateverIsKilled injects; each kind comes once in every 8")
+	faultSeed  = flag.Uint64("seed", 1, "its seed")
+)
+
+const (
+	chaosWorkers = 3
+	chaosSlots   = 10
+	chaosLease   = 3 * time.Second
+)
+
+// chaos is real worker processes under load, each with its own proxy to PostgreSQL.
+type chaos struct {
+	*site
+	*load
+	random  *rand.Rand
+	cluster *testenv.Cluster
+	workers [chaosWorkers]*testenv.Process
+	proxies [chaosWorkers]*toxiproxy.Proxy
+	metrics string // Of worker 0, which is never killed.
+}
+
+// A fault strikes a victim, and has healed when it returns.
+type fault struct {
+	name    string
+	workers int // How many workers it can take jobs from.
+	strike  func(c *chaos, victim int)
+}
+
+var faultKinds = []fault{
+	{"kill a worker", 1, func(c *chaos, victim int) {
+		victim = max(victim, 1)
+		c.workers[victim].Signal(syscall.SIGKILL)
+		c.workers[victim].Wait(c.t)
+		c.launch(victim)
+	}},
+	{"freeze a worker past its lease", 1, func(c *chaos, victim int) {
+		c.setFrozen(victim, true)
+		c.workers[victim].Signal(syscall.SIGSTOP)
+		time.Sleep(chaosLease + 2*time.Second)
+		c.setFrozen(victim, false)
+		c.workers[victim].Signal(syscall.SIGCONT)
+	}},
+	{"crash PostgreSQL", chaosWorkers, func(c *chaos, _ int) {
+		c.cluster.Crash(c.t)
+		time.Sleep(c.upTo(2 * time.Second))
+		c.cluster.Start(c.t)
+		c.Admin.Reset()
+	}},
+	{"cut connections", 1, func(c *chaos, victim int) {
+		c.proxies[victim].Stop()
+		time.Sleep(c.upTo(chaosLease + time.Second))
+		require.NoError(c.t, c.proxies[victim].Start())
+	}},
+	{"black-hole connections", 1, func(c *chaos, victim int) {
+		stream := []string{"upstream", "downstream"}[c.random.IntN(2)]
+		_, err := c.proxies[victim].Toxics.AddToxicJson(strings.NewReader(`{"name": "hole", "type": "timeout", "stream": "` + stream + `"}`))
+		require.NoError(c.t, err)
+		time.Sleep(c.upTo(chaosLease + 2*time.Second))
+		require.NoError(c.t, c.proxies[victim].Toxics.RemoveToxic(c.t.Context(), "hole"))
+	}},
+	{"restart Temporal", 0, func(c *chaos, _ int) {
+		c.temporal.Stop(c.t)
+		c.temporal.Start(c.t)
+	}},
+	{"drop the listeners", 0, func(c *chaos, _ int) {
+		c.sql(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = 'LISTEN canaryq'`)
+	}},
+	{"roll over", 0, func(c *chaos, _ int) { c.rollOver() }},
+}
+
+func (c *chaos) upTo(d time.Duration) time.Duration { return time.Duration(c.random.Int64N(int64(d))) }
+
+func (c *chaos) launch(i int) {
+	address := "off"
+	if i == 0 {
+		address = c.metrics
+	}
+	c.workers[i] = c.startWorker("CANARYQ_HTTP_ADDRESS", address, "CANARYQ_HANDLER_URL", c.env["CANARYQ_HANDLER_URL"]+"?worker="+strconv.Itoa(i),
+		"CANARYQ_DATABASE_URL", strings.Replace(c.URL(c.role), c.cluster.Address(), c.proxies[i].Listen, 1))
+}
+
+func (c *chaos) goroutines() int {
+	count, err := strconv.Atoi(regexp.MustCompile(`(?m)^go_goroutines (\d+)`).FindStringSubmatch(get(c.t, "http://"+c.metrics+"/metrics"))[1])
+	require.NoError(c.t, err)
+	return count
+}
+
+// It runs alone, as a starved worker would lose leases with no fault to blame.
+func TestNothingIsLostWhateverIsKilled(t *testing.T) {
+	c := &chaos{random: rand.New(rand.NewPCG(*faultSeed, 0)), cluster: testenv.NewCluster(t), metrics: testenv.FreeAddress(t)}
+	c.site = siteOn(t, c.cluster.NewDatabase(t), testenv.NewTemporal(t))
+	c.load = newLoad(c.site)
+	c.env = c.with("CANARYQ_LEASE", chaosLease.String(), "CANARYQ_CONCURRENCY", strconv.Itoa(chaosSlots), "CANARYQ_STALL_AFTER", "2s", "CANARYQ_MAX_ATTEMPTS", "100")
+	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
+	for i := range chaosWorkers {
+		c.proxies[i] = toxiproxy.NewProxy(server, fmt.Sprint("worker", i), testenv.FreeAddress(t), c.cluster.Address())
+		require.NoError(t, c.proxies[i].Start())
+		t.Cleanup(c.proxies[i].Stop)
+		c.launch(i)
+	}
+	c.awaitState(sight.Idle)
+	goroutinesAtRest := c.goroutines()
+
+	stopProducing := c.produce(*faultSeed)
+	var struck []strike
+	for len(struck) < *faultCount {
+		for _, i := range c.random.Perm(len(faultKinds)) {
+			ran := c.delivered()
+			testenv.Eventually(t, "jobs run between faults", func() bool { return c.delivered() > ran+20 })
+			began := time.Now()
+			faultKinds[i].strike(c, c.random.IntN(chaosWorkers))
+			struck = append(struck, strike{fault: faultKinds[i], began: began, healed: time.Now()})
+		}
+	}
+	committed := stopProducing()
+
+	c.awaitJobs(0, "state IN ('scheduled', 'ready', 'running')")
+	assert.Equal(t, len(committed), c.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE id = ANY ($1::text[]::bigint[]) AND state IN ('done', 'dead')`, committed))
+	assert.Zero(t, c.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE state = 'done' AND id NOT IN (SELECT unnest($1::text[]::bigint[]))`, c.succeeded()))
+	assert.Zero(t, c.jobs(`errors::text LIKE '%superseded%'`), "a worker that had lost its lease recorded an outcome")
+	assert.Zero(t, c.jobs(`(state = 'dead') <> (kind = 'bad') AND id <> 0`))
+	repeats := c.blame(struck)
+
+	c.awaitStatus("idle with no incident", func(status starter.Status) bool { return status.State == sight.Idle && status.Incident == nil })
+	testenv.Eventually(t, "every incident is closed", func() bool {
+		incidents, err := c.controls.Incidents(t.Context(), 1000)
+		return err == nil && !slices.ContainsFunc(incidents, func(i starter.Incident) bool { return i.ResolvedAt.IsZero() })
+	})
+	c.enqueue("brief", 1)
+	c.awaitJobs(0, "state IN ('ready', 'running')")
+	const tolerance = 8 // Connections come and go.
+	testenv.Eventually(t, "no goroutine is left over", func() bool { return c.goroutines() <= goroutinesAtRest+tolerance })
+	t.Logf("%d faults, %d jobs, %d repeats, %d stale replies, %d alerts; %d goroutines before and %d after",
+		len(struck), len(committed), repeats, c.superseded(), len(c.received()), goroutinesAtRest, c.goroutines())
+}
+
+type strike struct {
+	fault
+	began, healed time.Time
+}
+
+// blame holds that each repeat's earlier run was in flight at a fault, and that
+// no fault has more repeats than its workers can have had in flight.
+func (c *chaos) blame(struck []strike) (repeats int) {
+	// A slot's last outcome may still be unwritten while it runs the next job.
+	room := make([]int, len(struck))
+	for i, s := range struck {
+		room[i] = s.workers * 2 * chaosSlots
+	}
+	for _, run := range c.repeated() {
+		repeats++
+		blamed := -1
+		for i, s := range struck {
+			if blamed < 0 && room[i] > 0 && run.began.Before(s.healed.Add(time.Second)) && run.ended.Add(time.Second).After(s.began) {
+				blamed = i
+			}
+		}
+		if assert.GreaterOrEqual(c.t, blamed, 0, "job %s ran again, with no fault to blame for its run at %s", run.job, run.began.Format(time.StampMilli)) {
+			room[blamed]--
+		}
+	}
+	return repeats
+}

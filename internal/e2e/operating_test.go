@@ -1,0 +1,151 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/workflows"
+)
+
+func TestEnqueueFromAFileAsPeopleSaveIt(t *testing.T) {
+	s := newSite(t)
+	const clean = `{"kind": "mail", "payload": {"n": 9007199254740993, "to": "Größe"}, "priority": 2, "max_attempts": 3, "timeout": "90s"}
+{"kind": "mail", "run_at": "2100-01-01T00:00:00Z", "unique_key": "k"}
+{"kind": "mail", "unique_key": "k"}
+`
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	require.NoError(t, err)
+	for _, file := range []string{
+		clean, "\ufeff" + clean, utf16, strings.ReplaceAll(clean, "\n", " \r\n\r\n  "), strings.TrimSpace(clean),
+		strings.NewReplacer(`"kind": "mail"`, `"Kind": " mail "`, "T00:00:00Z", " 00:00:00z", "90s", "90S").Replace(clean),
+	} {
+		result := testenv.RunInput(t, s.env, strings.NewReader(file), "enqueue", "--file", "-", "--json")
+		require.JSONEq(t, `{"enqueued": 2, "duplicates": 1}`, result.Stdout, result.Stderr)
+		assert.Empty(t, result.Stderr, "no progress bar without a terminal")
+		assert.Equal(t, 2, s.jobs(`kind = 'mail' AND (run_at = '2100-01-01Z' OR
+			(payload, priority, max_attempts, timeout) = ('{"n": 9007199254740993, "to": "Größe"}', 2, 3, '90s'))`))
+		s.sql(`DELETE FROM canaryq.jobs WHERE id <> 0`)
+	}
+
+	for _, bad := range []string{
+		`{"kind": "a"`, `{"kind": "a", "paylod": 1}`, `{"payload": 1}`, `[1]`, `{"kind": "a", "payload": "\u0000"}`, "{\"kind\": \"\xff\"}",
+		`{"kind": "a", "run_at": "2030-01-01 09:00"}`, `{"kind": "a", "payload": "` + strings.Repeat("x", jobs.MaxPayload) + `"}`, strings.Repeat("x", 9<<20),
+	} {
+		result := testenv.RunInput(t, s.env, strings.NewReader(clean+"\n"+bad+"\n"+clean), "enqueue", "--file", "-")
+		assert.Equal(t, 1, result.Code)
+		assert.Regexp(t, `^canaryq: line 5: .{10,200}; nothing was enqueued\n$`, result.Stderr)
+	}
+	late := testenv.RunInput(t, s.env, strings.NewReader(strings.Repeat("1\n", 20_001)+"oops\n"), "enqueue", "count", "--file", "-")
+	assert.Contains(t, late.Stderr, "line 20002")
+	assert.Zero(t, s.jobs("id <> 0"))
+}
+
+func TestInspectingAndRepairingJobs(t *testing.T) {
+	s := newSite(t)
+	const hostile = `"\u001b[2J \u009b \u202e"`
+	s.env["CANARYQ_HANDLER_URL"] = s.serve(func(w http.ResponseWriter, r *http.Request) {
+		job := decode[jobs.Job](t, r.Body)
+		if s.ran(job); s.deliveries()[job.ID] == 1 {
+			http.Error(w, "bad \x1b[2J input", http.StatusBadRequest)
+		}
+	})
+	first := s.cli("enqueue", "mail", hostile, "--unique-key", "k")
+	assert.Equal(t, first, s.cli("enqueue", "mail", "--unique-key", "k"))
+	s.enqueue("mail", 2)
+	s.enqueue("fax\x1b", 1)
+	s.startWorker()
+	s.awaitJobs(4, "state = 'dead'")
+
+	list := func(flags ...string) (ids string) {
+		for _, job := range decode[[]store.Record](t, strings.NewReader(s.cli(append([]string{"jobs", "list", "--json"}, flags...)...))) {
+			ids += job.ID
+		}
+		return ids
+	}
+	assert.Equal(t, []string{"54", "31", "431", ""},
+		[]string{list("--limit", "2"), list("--before", "4"), list("--kind", "mail", "--state", " DEAD"), list("--state", "done")})
+	for _, shown := range []string{s.cli("jobs", "show", first), s.cli("jobs", "show", first, "--json"), s.cli("jobs", "list")} {
+		assert.Contains(t, shown, "HTTP 400: bad")
+		assert.False(t, strings.ContainsAny(shown, "\x1b\u009b\u202e"), shown)
+	}
+	assert.Equal(t, 1, testenv.Run(t, s.env, "jobs", "show", "0").Code, "the canary is no job")
+
+	assert.Equal(t, "Retried 3 jobs.", s.cli("jobs", "retry", "--kind", "mail"))
+	s.awaitJobs(3, "state = 'done'")
+	s.sql(blindfold)
+	assert.Contains(t, testenv.Run(t, s.env, "jobs", "list").Stderr, "cannot see")
+}
+
+func TestAScheduleMakesOneJobForEachTick(t *testing.T) {
+	s := newSite(t)
+	s.embed(s.config(), nil)
+	s.cli("schedule", "add", "digest", "mail", `{"card": "4111-secret"}`, "--cron", "@every 2s", "--priority", "4")
+	assert.Regexp(t, `T(00|15):00:00Z`, s.cli("schedule", "add", "morning", "mail", "--cron", " 0 9 * * MON-FRI", "--zone", "asia/tokyo"))
+	for want, call := range map[string][]string{
+		"already has": {"digest", "other", "--cron", "@daily"}, "cron": {"x", "k", "--cron", "61 * * * *"},
+		"not a time zone": {"x", "k", "--cron", "@daily", "--zone", "Mars"},
+	} {
+		assert.Contains(t, testenv.Run(t, s.env, append([]string{"schedule", "add"}, call...)...).Stderr, want)
+	}
+	assert.Regexp(t, `digest +mail +@every 2s +UTC.*\nmorning .* Asia/Tokyo +20.*$`, s.cli("schedule", "list"))
+
+	s.awaitDeliveries(2)
+	s.cli("schedule", "remove", "digest")
+	assert.Equal(t, 1, testenv.Run(t, s.env, "schedule", "remove", "digest").Code)
+	assert.Equal(t, s.jobs("id <> 0"), s.jobs(`priority = 4 AND payload ->> 'card' = '4111-secret'`))
+	tick := testenv.Scalar[string](t, s.Database, `SELECT min(tick) FROM canaryq.ticks`)
+	require.Contains(t, tick, workflows.ScheduleID(s.queue, "digest"))
+	assert.NotContains(t, s.history(tick, "").String(), "4111-secret")
+}
+
+func TestFromAdoptionToDrainedAndWhatDoesNotApply(t *testing.T) {
+	s := newSite(t)
+	s.sql(`CREATE TABLE "Exports" (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), payload jsonb,
+			status text DEFAULT 'pending' CHECK (status IN ('pending', 'running', 'done', 'failed')));
+		INSERT INTO "Exports" (status) VALUES ('pending'), ('pending'), ('done'); GRANT SELECT, UPDATE ON "Exports" TO {worker}`)
+	s.startWorker()
+	s.awaitState(sight.Idle)
+	s.cliAsAdmin("adopt", "Exports", "--worker-role", s.role, "--apply")
+	testenv.Eventually(t, "the running worker finds the mapping", func() bool {
+		return s.Count(t, `SELECT count(*) FROM "Exports" WHERE status = 'done'`) == 3
+	})
+	s.assertRanOnce(2)
+	for _, call := range [][]string{{"enqueue", "k"}, {"jobs", "cancel", "--all"}, {"jobs", "show", "1"}, {"schedule", "add", "s", "k", "--cron", "@daily"}} {
+		result := testenv.Run(t, s.env, call...)
+		assert.Equal(t, 1, result.Code, call)
+		assert.Contains(t, result.Stderr, "adopted table", call)
+	}
+	s.cliAsAdmin("mappings", "remove")
+	s.enqueue("mail", 1)
+	s.awaitJobs(1, "state = 'done'")
+	assert.Empty(t, s.received())
+}
+
+func TestAWatcherClaimsNothingAndReportsJobsThatNobodyTakes(t *testing.T) {
+	s := newSite(t)
+	s.sql(ordersSQL + `REVOKE UPDATE ON orders FROM {worker}`)
+	s.cliAsAdmin("adopt", "orders", "--watch", "--status", "step", "--ready", "new", "--done", "sent", "--worker-role", s.role, "--apply")
+	s.startWorker("CANARYQ_STALL_AFTER", "1s")
+	assert.Equal(t, sight.NotTaken, s.awaitFiring(sight.Stalled).Cause)
+	s.sql(`UPDATE orders SET step = 'sent' WHERE fresh`)
+	s.awaitState(sight.Idle)
+	assert.Empty(t, s.deliveries())
+}
+
+func TestHelpVersionAndCompletion(t *testing.T) {
+	t.Parallel()
+	for want, call := range map[string][]string{"canaryq version": {"--version"}, "Examples:": {"jobs", "retry", "--help"}, "__start_canaryq": {"completion", "bash"}} {
+		result := testenv.Run(t, testenv.Env{}, call...)
+		assert.Zero(t, result.Code)
+		assert.Contains(t, result.Stdout, want)
+	}
+}

@@ -1,0 +1,78 @@
+// Package jobstest runs a handler in a test, with no servers.
+package jobstest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// An Outcome is what a worker would do with the job.
+type Outcome string
+
+// The outcomes.
+const (
+	Done     Outcome = "done"
+	Retried  Outcome = "retried"
+	Dead     Outcome = "dead"
+	Snoozed  Outcome = "snoozed"
+	HeldBack Outcome = "held back" // The handler said that its service is down.
+)
+
+// A Result is how one attempt ended.
+type Result struct {
+	Outcome Outcome
+	Err     error
+	// Delay is the wait that the handler asked for, if it did.
+	Delay time.Duration
+}
+
+// Run makes the first attempt at a job with this payload, which goes through JSON as a real one does.
+func Run[T any](ctx context.Context, handler jobs.Handler, payload T, middleware ...jobs.Middleware) Result {
+	encoded, err := json.Marshal(payload)
+	if err != nil {
+		return Result{Outcome: Dead, Err: fmt.Errorf("encode the payload: %w", err)}
+	}
+	return RunJob(ctx, handler, jobs.Job{Payload: encoded}, middleware...)
+}
+
+// RunJob is [Run] for a job of the test's making, such as one on its last attempt.
+func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware ...jobs.Middleware) (result Result) {
+	job.ID, job.Queue, job.Kind = cmp.Or(job.ID, "1"), cmp.Or(job.Queue, "default"), cmp.Or(job.Kind, "test")
+	job.Attempt, job.MaxAttempts = cmp.Or(job.Attempt, 1), cmp.Or(job.MaxAttempts, 20)
+	for _, wrap := range slices.Backward(middleware) {
+		handler = wrap(handler)
+	}
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			result = judge(job, fmt.Errorf("panic: %v", panicked))
+		}
+	}()
+	return judge(job, handler(ctx, job))
+}
+
+func judge(job jobs.Job, err error) Result {
+	result := Result{Outcome: Retried, Err: err}
+	if asked, ok := errors.AsType[*jobs.RetryAfterError](err); ok {
+		result.Delay = asked.After
+	}
+	snooze, snoozed := errors.AsType[*jobs.SnoozeError](err)
+	outage, down := errors.AsType[*jobs.UnavailableError](err)
+	switch {
+	case err == nil:
+		result.Outcome = Done
+	case down && !outage.Suspected:
+		result.Outcome = HeldBack
+	case snoozed:
+		result.Outcome, result.Delay = Snoozed, snooze.For
+	case errors.Is(err, jobs.ErrPermanent) || job.Attempt >= job.MaxAttempts:
+		result.Outcome = Dead
+	}
+	return result
+}
