@@ -22,7 +22,7 @@ type CanaryCheckResult struct {
 // CanaryCheck proves that this worker sees the queue, or says why it cannot.
 // Trouble with the database is a verdict, not an error.
 func (a *Activities) CanaryCheck(ctx context.Context, in CanaryCheckInput) (CanaryCheckResult, error) {
-	ctx, stop := keepAlive(ctx)
+	_, stop := keepAlive(ctx) // A check is short, so a stopping worker finishes it.
 	defer stop()
 	a.Monitor.Expect(in.Identity)
 	verdict := a.Monitor.Check(ctx)

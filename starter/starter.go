@@ -80,15 +80,42 @@ func (q *Queue) Resume(ctx context.Context) (Status, error) {
 // Stopping twice is harmless.
 func (q *Queue) Stop(ctx context.Context) (Status, error) {
 	status, err := q.order(ctx, workflows.Control{Action: workflows.ActionStop})
-	if errors.Is(err, ErrNotRunning) {
-		return q.Status(ctx)
+	if !errors.Is(err, ErrNotRunning) {
+		return status, err
 	}
-	return status, err
+	if err := q.tellOrphans(ctx, workflows.IncidentUpdate{Resolution: workflows.ResolutionStopped}); err != nil && !errors.Is(err, ErrNoIncident) {
+		return status, err
+	}
+	return q.Status(ctx)
+}
+
+// tellOrphans reaches the incidents that a terminated workflow has left open.
+func (q *Queue) tellOrphans(ctx context.Context, update workflows.IncidentUpdate) error {
+	const most = 20
+	incidents, err := q.Incidents(ctx, most)
+	if err != nil {
+		return err
+	}
+	result := ErrNoIncident
+	for _, incident := range incidents {
+		if !incident.ResolvedAt.IsZero() {
+			continue
+		}
+		result = nil
+		err := q.temporal.SignalWorkflow(ctx, workflows.IncidentID(q.name, incident.Key), "", workflows.SignalIncident, update)
+		if err != nil && !isNotFound(err) {
+			return err
+		}
+	}
+	return result
 }
 
 // Ack records who is dealing with the open incident, and stops further tiers.
 func (q *Queue) Ack(ctx context.Context, by string) (Status, error) {
-	if status, err := q.Status(ctx); err != nil || status.Incident == nil {
+	switch status, err := q.Status(ctx); {
+	case status.State == Stopped:
+		return status, q.tellOrphans(ctx, workflows.IncidentUpdate{AckedBy: cmp.Or(by, "someone")})
+	case err != nil || status.Incident == nil:
 		return status, cmp.Or(err, ErrNoIncident)
 	}
 	return q.order(ctx, workflows.Control{Action: workflows.ActionAck, By: by})

@@ -28,10 +28,13 @@ type queue struct {
 	reporter *reporter
 
 	control, jobs sdk.Worker
+	// fatal takes the error with which the SDK gives up polling, as when the namespace is deleted.
+	fatal chan error
 }
 
 func (p *process) newQueue(name string) *queue {
 	q := &queue{process: p, name: name, logger: p.logger.With("queue", name), controls: starter.New(p.temporal, name)}
+	q.fatal = make(chan error, 1)
 	metrics := p.telemetry.Queue(name)
 	q.reporter = &reporter{queue: q, metrics: metrics}
 	q.runner = runner.New(runner.Options{
@@ -48,6 +51,7 @@ func (p *process) newQueue(name string) *queue {
 
 	q.control = sdk.New(p.temporal, workflows.ControlTaskQueue(name), sdk.Options{
 		WorkerStopTimeout: farewellLimit,
+		OnFatalError:      q.fail,
 		// After a worker's death, another takes the workflow over this soon.
 		StickyScheduleToStartTimeout: time.Second,
 		// Eager ones would all run on one worker, which may be the blind one.
@@ -61,6 +65,7 @@ func (p *process) newQueue(name string) *queue {
 
 	q.jobs = sdk.New(p.temporal, workflows.JobsTaskQueue(name), sdk.Options{
 		WorkerStopTimeout:     farewellLimit,
+		OnFatalError:          q.fail,
 		DisableWorkflowWorker: true,
 		// One lane fills every slot, so a second is left for another worker.
 		MaxConcurrentActivityExecutionSize: 1,
@@ -100,8 +105,25 @@ func (q *queue) serve(ctx context.Context) error {
 	if len(q.routes) == 0 && !q.monitor.Settings().Watch() {
 		q.logger.Warn("no handler is configured, so this worker runs no job; set CANARYQ_HANDLER_URL or CANARYQ_HANDLER_COMMAND")
 	}
-	q.reporter.run(ctx)
-	return nil
+
+	ctx, stopReporting := context.WithCancel(ctx)
+	var reporting sync.WaitGroup
+	defer reporting.Wait()
+	defer stopReporting()
+	reporting.Go(func() { q.reporter.run(ctx) })
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-q.fatal:
+		return fmt.Errorf("poll Temporal for queue %s: %w", q.name, err)
+	}
+}
+
+func (q *queue) fail(err error) {
+	select {
+	case q.fatal <- err:
+	default:
+	}
 }
 
 func (q *queue) windDown() {

@@ -139,4 +139,6 @@ func (r *reporter) openIncident(ctx context.Context, run starter.Run) error {
 	return err
 }
 
-func terminationKey(run starter.Run) string { return workflows.IncidentKey(run.Verdict.Since, run.ID) }
+func terminationKey(run starter.Run) string {
+	return workflows.IncidentKey(sight.Stopped, run.Verdict.Since, run.ID)
+}

@@ -39,7 +39,8 @@ type process struct {
 
 // Run works the queues until ctx ends, starting their workflows unless they are
 // running. It then lets running jobs finish, releases those that outlast the
-// grace period, and returns nil. It returns an error only if it cannot start.
+// grace period, and returns nil. It returns an error only if it cannot start, or
+// if Temporal refuses it for good.
 func (w *Worker) Run(ctx context.Context) error {
 	if err := w.config.Validate(); err != nil {
 		return err

@@ -25,9 +25,10 @@ type openIncident struct {
 	ToldAt  time.Time       `json:"told_at,omitzero"`
 }
 
-// IncidentKey is unique among all queues, given the run that it is about.
-func IncidentKey(at time.Time, runID string) string {
-	return at.UTC().Format("20060102-150405-") + runID[max(len(runID)-8, 0):]
+// IncidentKey is unique among all queues, given the run that it is about. It starts
+// with the state, as the web UI's list shows a workflow's id and not its memo.
+func IncidentKey(state sight.State, at time.Time, runID string) string {
+	return string(state) + at.UTC().Format("-20060102-150405-") + runID[max(len(runID)-8, 0):]
 }
 
 // raiseIncident opens an incident, unless one is open.
@@ -36,7 +37,7 @@ func (o *orchestrator) raiseIncident(ctx workflow.Context, verdict sight.Verdict
 		return
 	}
 	now := workflow.Now(ctx)
-	key := IncidentKey(now, workflow.GetInfo(ctx).OriginalRunID)
+	key := IncidentKey(verdict.State, now, workflow.GetInfo(ctx).OriginalRunID)
 	o.Incident = &openIncident{Progress: IncidentProgress{Key: key, OpenedAt: now}, Verdict: verdict, Policy: o.Policy, ToldAt: now}
 	childCtx := workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID:        IncidentID(o.queue, key),

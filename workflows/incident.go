@@ -14,7 +14,7 @@ import (
 // The signals between an Orchestrator and its Incident.
 const (
 	SignalIncident = "update"   // To the Incident, with an [IncidentUpdate].
-	SignalProgress = "incident" // To the Orchestrator, with an [IncidentProgress].
+	SignalProgress = "progress" // To the Orchestrator, with an [IncidentProgress].
 )
 
 // incidentHistoryLimit is where an incident rolls over at its next quiet

@@ -26,6 +26,9 @@ const (
 	MemoStatus    = "status"  // Holds a [StatusMemo].
 )
 
+// ResolutionStopped is what an incident says when its queue is stopped.
+const ResolutionStopped = "The queue was stopped, and nothing watches it now. The cause may remain."
+
 // A Control is an order to a queue.
 type Control struct {
 	Action Action `json:"action"`

@@ -92,7 +92,7 @@ func (o *orchestrator) run(ctx workflow.Context) error {
 	o.closeLanes(ctx)
 	if o.Stopping {
 		o.recordPause(ctx)
-		o.resolveIncident(ctx, "The queue was stopped, and nothing watches it now. The cause may remain.")
+		o.resolveIncident(ctx, ResolutionStopped)
 	}
 	o.readSignals(ctx) // The next run cannot see unread ones, so nothing below may block.
 	if o.Stopping && o.Incident == nil {

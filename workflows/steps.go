@@ -78,7 +78,7 @@ func (o *orchestrator) fetchJobs(ctx workflow.Context) activities.FetchJobsResul
 		in.Ping, o.PingedAt = true, now
 	}
 
-	fetchCtx, cancel := workflow.WithCancel(workflow.WithActivityOptions(ctx, once("wait for due jobs", in.Wait+time.Minute)))
+	fetchCtx, cancel := workflow.WithCancel(workflow.WithActivityOptions(ctx, once(o.describeFetch(), in.Wait+time.Minute)))
 	defer cancel()
 	fetch := workflow.ExecuteActivity(fetchCtx, steps.FetchJobs, in)
 	// A fetch that does not wait is let finish, or a flood of signals would starve the queue.
@@ -91,6 +91,18 @@ func (o *orchestrator) fetchJobs(ctx workflow.Context) activities.FetchJobsResul
 		}
 	}
 	return due
+}
+
+// describeFetch puts the queue's state on the web UI's timeline.
+func (o *orchestrator) describeFetch() string {
+	switch verdict := o.Sight.worst(); verdict.Cause {
+	case "":
+		return "queue is " + string(verdict.State)
+	case sight.Unchecked:
+		return "queue is not checked yet"
+	default:
+		return "queue is " + string(verdict.State) + ": " + string(verdict.Cause)
+	}
 }
 
 // canaryCheck returns the worst recent verdict among the workers.

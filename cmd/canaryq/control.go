@@ -73,8 +73,8 @@ func orderCommand(name, short string, give order) *cobra.Command {
 				switch {
 				case status.State == starter.NoWorker:
 					said = "Queue " + status.Queue + " has no live worker; this takes effect when one starts."
-				case name == "ack" && status.Incident != nil:
-					said += " Incident " + status.Incident.Key + " is acknowledged, and stays open until sight is proven."
+				case name == "ack":
+					said += " Its incident is acknowledged, and stays open until sight is proven."
 				}
 				return printResult(cmd, asJSON, status, said)
 			})

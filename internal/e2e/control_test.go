@@ -119,7 +119,12 @@ func TestATerminatedWorkflowIsReported(t *testing.T) {
 	assert.Regexp(t, "level=ERROR.*cause=terminated", process.Output())
 	assert.Equal(t, sight.Terminated, s.awaitState(sight.Stopped).Cause)
 	s.cli("start")
-	s.awaitResolved()
+	first := s.awaitResolved()
+
+	require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), workflows.OrchestratorID(s.queue), "", "again"))
+	testenv.Eventually(t, "the next one is acknowledged", func() bool { return testenv.Run(t, s.env, "ack").Code == 0 })
+	s.cli("stop")
+	s.awaitAlert("stop resolves it", func(a alert) bool { return a.Status == "resolved" && a.Incident != first.Incident })
 }
 
 func TestWhoWatchesTheWatcher(t *testing.T) {

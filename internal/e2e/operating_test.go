@@ -26,6 +26,7 @@ func TestEnqueueFromAFileAsPeopleSaveIt(t *testing.T) {
 	require.NoError(t, err)
 	for _, file := range []string{
 		clean, "\ufeff" + clean, utf16, strings.ReplaceAll(clean, "\n", " \r\n\r\n  "), strings.TrimSpace(clean),
+		strings.Replace(clean, "T00:00:00Z", " 01:00:00+01", 1), strings.Replace(clean, "Z", "+0000", 1),
 		strings.NewReplacer(`"kind": "mail"`, `"Kind": " mail "`, "T00:00:00Z", " 00:00:00z", "90s", "90S").Replace(clean),
 	} {
 		result := testenv.RunInput(t, s.env, strings.NewReader(file), "enqueue", "--file", "-", "--json")

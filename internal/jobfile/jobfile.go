@@ -113,9 +113,12 @@ func Payload(text []byte) (json.RawMessage, error) {
 
 func parse(line []byte, defaults jobs.Request) (jobs.Request, error) {
 	payload, err := Payload(line)
-	if err != nil || defaults.Kind != "" {
+	if err != nil {
+		return defaults, fmt.Errorf("%w (each line must be one whole JSON value)", err)
+	}
+	if defaults.Kind != "" {
 		defaults.Payload = payload
-		return defaults, err
+		return defaults, nil
 	}
 	job := struct {
 		Kind        string          `json:"kind"`
@@ -129,7 +132,10 @@ func parse(line []byte, defaults jobs.Request) (jobs.Request, error) {
 	}{Payload: json.RawMessage("{}"), Priority: defaults.Priority}
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&job); err != nil {
+	if err = decoder.Decode(&job); err == nil && job.Kind == "" {
+		err = errors.New("it has no kind")
+	}
+	if err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 			err = fmt.Errorf("%s cannot be a JSON %s", cmp.Or(wrong.Field, "a job"), wrong.Value)
 		}
@@ -155,11 +161,13 @@ func parse(line []byte, defaults jobs.Request) (jobs.Request, error) {
 	return request, err
 }
 
-// Time reads RFC 3339, in either case and with a space for the T. A time with no zone is refused, not guessed.
+// Time reads RFC 3339, and the forms that psql and strftime print. A time with no zone is refused, not guessed.
 func Time(typed string) (time.Time, error) {
-	parsed, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(strings.TrimSpace(typed)), " ", "T", 1))
-	if err != nil {
-		return parsed, fmt.Errorf("run time %q is not a time with a zone, such as 2030-01-31T09:00:00Z", typed)
+	tidied := strings.Replace(strings.ToUpper(strings.TrimSpace(typed)), " ", "T", 1)
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		if parsed, err := time.Parse("2006-01-02T15:04:05"+zone, tidied); err == nil {
+			return parsed, nil
+		}
 	}
-	return parsed, nil
+	return time.Time{}, fmt.Errorf("run time %q is not a time with a zone, such as 2030-01-31T09:00:00Z", typed)
 }

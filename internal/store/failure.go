@@ -80,6 +80,9 @@ func classifyUnanswered(err error) sight.Failure {
 	if mismatch, ok := errors.AsType[*SchemaError](err); ok {
 		return sight.Failure{Cause: sight.SchemaChanged, Detail: mismatch.Error()}
 	}
+	if errors.Is(err, ErrDeletesLost) {
+		return sight.Failure{Cause: sight.WritesLost, Detail: err.Error()}
+	}
 	failure := sight.Failure{Cause: sight.NoConnection, Detail: text.Trim(err.Error(), 300)}
 	if call, ok := errors.AsType[*os.SyscallError](err); ok {
 		failure.Detail = call.Err.Error()

@@ -2,7 +2,7 @@ package store
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -11,6 +11,9 @@ import (
 // pruneBatch keeps each delete short, so that it holds up no claim.
 const pruneBatch = 1000
 
+// ErrDeletesLost means that old jobs stay, with no error from PostgreSQL.
+var ErrDeletesLost = errors.New("a policy or trigger discards the delete; see `canaryq doctor`")
+
 // Retention is how long finished jobs are kept. Cancelled ones count as dead.
 type Retention struct{ Done, Dead time.Duration }
 
@@ -18,7 +21,8 @@ type Retention struct{ Done, Dead time.Duration }
 // whether there may be more. It touches no adopted table, and no lease that
 // keeps a dead row from running again.
 func (db *DB) Prune(ctx context.Context, queue string, keep Retention) (more bool, err error) {
-	var deleted []int
+	var deleted int
+	var spared bool
 	args := pgx.NamedArgs{"queue": queue, "done": keep.Done, "dead": keep.Dead, "limit": pruneBatch}
 	err = db.pinned(ctx, pins{}, func(b *pgx.Batch) {
 		for _, expired := range []struct{ table, where string }{
@@ -27,16 +31,24 @@ func (db *DB) Prune(ctx context.Context, queue string, keep Retention) (more boo
 			{"canaryq.leases", "dead_at < now() - @dead::interval AND not_before < 'infinity'"},
 			{"canaryq.ticks", "at < now() - interval '30 days'"},
 		} {
-			b.Queue(`WITH gone AS (DELETE FROM `+expired.table+` WHERE ctid = ANY (ARRAY(
-				SELECT ctid FROM `+expired.table+` WHERE queue = @queue AND `+expired.where+` LIMIT @limit FOR UPDATE SKIP LOCKED)) RETURNING 1)
-				SELECT count(*) FROM gone`, args).QueryRow(func(row pgx.Row) error {
-				deleted = append(deleted, 0)
-				return row.Scan(&deleted[len(deleted)-1])
+			b.Queue(`WITH picked AS MATERIALIZED (
+					SELECT ctid FROM `+expired.table+` WHERE queue = @queue AND `+expired.where+` LIMIT @limit FOR UPDATE SKIP LOCKED),
+				gone AS (DELETE FROM `+expired.table+` WHERE ctid = ANY (ARRAY(TABLE picked)) RETURNING 1)
+				SELECT count(*), (SELECT count(*) FROM picked) FROM gone`, args).QueryRow(func(row pgx.Row) error {
+				var picked int
+				err := row.Scan(&deleted, &picked)
+				more, spared = more || deleted == pruneBatch, spared || deleted == 0 && picked > 0
+				return err
 			})
 		}
 	})
-	if err != nil || slices.Contains(deleted, pruneBatch) {
-		return err == nil, err
+	switch {
+	case err != nil:
+		return false, err
+	case spared:
+		return false, ErrDeletesLost
+	case more:
+		return true, nil
 	}
 	settings, err := db.Queue(ctx, queue)
 	if table, adopted := db.Table(settings).(*adoptedTable); adopted && !settings.Watch() {

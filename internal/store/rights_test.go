@@ -116,8 +116,13 @@ func TestRetentionTakesOnlyWhatHasOutlivedIt(t *testing.T) {
 		INSERT INTO canaryq.jobs (queue, kind, state, finished_at) VALUES ('q', 'old', 'dead', now() - interval '31 days'),
 			('q', 'old', 'cancelled', now() - interval '31 days'), ('q', 'kept', 'dead', now() - interval '2 days'),
 			('q', 'kept', 'done', now()), ('q', 'kept', 'ready', NULL), ('other', 'kept', 'done', now() - interval '2 days')`)
+	keep := store.Retention{Done: 24 * time.Hour, Dead: 30 * 24 * time.Hour}
+	f.sql(`ALTER TABLE {table} ENABLE ROW LEVEL SECURITY; CREATE POLICY r ON {table} FOR SELECT USING (true); CREATE POLICY w ON {table} FOR UPDATE USING (true)`)
+	_, err := f.db.Prune(t.Context(), queue, keep)
+	require.ErrorIs(t, err, store.ErrDeletesLost)
+	f.sql(`CREATE POLICY d ON {table} FOR DELETE USING (true)`)
 	for _, wantMore := range []bool{true, false} {
-		more, err := f.db.Prune(t.Context(), queue, store.Retention{Done: 24 * time.Hour, Dead: 30 * 24 * time.Hour})
+		more, err := f.db.Prune(t.Context(), queue, keep)
 		require.NoError(t, err)
 		assert.Equal(t, wantMore, more)
 	}
