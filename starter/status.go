@@ -101,14 +101,14 @@ func (r Run) Running() bool { return r.Verdict.State == "" }
 // Run asks Temporal about the queue's workflow, which needs no worker.
 func (q *Queue) Run(ctx context.Context) (Run, error) {
 	stopped := sight.Verdict{State: sight.Stopped, Fix: "Run `canaryq start`, or start a worker."}
-	described, err := q.temporal.DescribeWorkflowExecution(ctx, workflows.OrchestratorID(q.name), "")
+	described, err := q.temporal.DescribeWorkflow(ctx, workflows.OrchestratorID(q.name), "")
 	if isNotFound(err) {
 		stopped.Cause, stopped.Summary = sight.NeverStarted, "The queue's workflow has not been started in this namespace."
 		return Run{Verdict: stopped}, nil
 	} else if err != nil {
 		return Run{}, fmt.Errorf("describe queue %s: %w", q.name, err)
 	}
-	info := described.GetWorkflowExecutionInfo()
+	info := described.RawResponse.GetWorkflowExecutionInfo()
 	run := Run{ID: info.GetExecution().GetRunId()}
 	switch info.GetStatus() {
 	case enums.WORKFLOW_EXECUTION_STATUS_RUNNING, enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW:

@@ -76,7 +76,7 @@ func TestTheWorkflowExampleStartsOneWorkflowForEachJob(t *testing.T) {
 	cancelled := s.cli("enqueue", "research", `{"topics": ["owls"]}`)
 	workflow := func(id string) string { return "canaryq/" + s.queue + "/job/0/" + id }
 	testenv.Eventually(t, "the workflows have started", func() bool {
-		_, err := s.temporal.Client.DescribeWorkflowExecution(t.Context(), workflow(cancelled), "")
+		_, err := s.temporal.Client.DescribeWorkflow(t.Context(), workflow(cancelled), "")
 		return err == nil
 	})
 	s.cli("jobs", "cancel", cancelled)
