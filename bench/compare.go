@@ -143,9 +143,9 @@ func (l *lab) tuneRiver() {
 	loaded := l.loaded(riverWith(time.Millisecond), drainJobs, noOp)
 	defer loaded.drop()
 	for range *rounds {
-		for _, cooldown := range []time.Duration{1, 10, 20, 40, 70, 100} {
+		for _, cooldown := range []int{1, 10, 20, 40, 70, 100} {
 			d := loaded.clone()
-			result := d.drain(riverWith(cooldown*time.Millisecond), drainJobs, drainSlots)
+			result := d.drain(riverWith(time.Duration(cooldown)*time.Millisecond), drainJobs, drainSlots)
 			l.note("River with a cooldown of %d ms: %.0f jobs/s in %.0f MB", cooldown, result.rate, result.peakMB)
 			d.drop()
 		}
