@@ -19,6 +19,12 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 		return Report{}, fmt.Errorf("table %s %w", shownRelation(target.Table), ErrNotFound)
 	}
 
+	if target.Watched {
+		rights := table.Rights[facts.Role]
+		works := table.Kind != view && rights.allow(updating) && len(rights.Unwritable) == 0
+		target.ReadOnly, target.Deletes = !works, works && rights.allow(deleting)
+	}
+
 	report := Report{Role: facts.Role, Table: target.Table.String()}
 	read, update := allRows, allRows
 	route := facts.route(table, facts.Role)

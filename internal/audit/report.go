@@ -15,7 +15,8 @@ type Target struct {
 	Table    mapping.Relation
 	Role     string   // Empty is the connection's current role.
 	Scope    string   // The queue's --where expression, if any.
-	ReadOnly bool     // The table is only watched, and needs no UPDATE.
+	ReadOnly bool     // The role needs no UPDATE.
+	Watched  bool     // Another program works the table, so the role needs whatever it was granted.
 	Deletes  bool     // Retention needs DELETE.
 	Columns  []string // Those that the worker writes. Empty is all.
 

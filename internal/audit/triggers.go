@@ -5,7 +5,7 @@ import "fmt"
 // triggerFindings names what can swallow or alter a write. None comes with SQL:
 // a trigger or rule binds every role, so removing it is its author's decision.
 func triggerFindings(facts Facts, s step, target Target) []Finding {
-	if !s.written || target.ReadOnly {
+	if !s.written || target.ReadOnly || target.Watched {
 		return nil
 	}
 	var triggers, instead, also []string

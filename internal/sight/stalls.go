@@ -41,8 +41,8 @@ func checkLeftovers(e Evidence) Verdict {
 	switch {
 	case e.Watch:
 		return e.stall(left.Since, NotTaken,
-			fmt.Sprintf("Role %s sees %s that nobody takes.%s", e.Look.Role, jobs, blockersSummary(e.Blockers)),
-			"Check that the program that works this table is running and has room, and run `canaryq doctor`.")
+			fmt.Sprintf("Role %s sees %s that nobody takes.%s%s", e.Look.Role, jobs, e.explain(audit.Policies), blockersSummary(e.Blockers)),
+			e.cure(audit.Policies, "Check that the program that works this table is running and has room."))
 	case left.Obstacle == Locked:
 		return e.stall(left.Since, RowsLocked,
 			fmt.Sprintf("Role %s cannot claim %s: another transaction holds the rows.%s", e.Look.Role, jobs, blockersSummary(e.Blockers)),

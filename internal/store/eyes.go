@@ -151,7 +151,7 @@ func (e Eyes) auditTarget() audit.Target {
 	if e.own {
 		return audit.Target{Table: ownRelation, Deletes: true}
 	}
-	return audit.Target{Table: e.m.Table, Scope: e.m.Where, ReadOnly: e.m.Watch, Columns: e.written}
+	return audit.Target{Table: e.m.Table, Scope: e.m.Where, Watched: e.m.Watch, Columns: e.written}
 }
 
 // anyHidden tells rows that were hidden from rows that were deleted.
