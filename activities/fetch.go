@@ -49,6 +49,12 @@ func (a *Activities) FetchJobs(ctx context.Context, in FetchJobsInput) (FetchJob
 	for {
 		arrived, checked := a.Runner.Arrived.Next(), a.Monitor.NextVerdict()
 		found, drained := a.peek(ctx)
+		if !found.Empty() && in.Wait == 0 {
+			// A worker that has just joined woke the loop, and the last poll may not have it.
+			if queue, err := a.DB.Queue(ctx, a.Queue); err == nil {
+				found.Workers = max(queue.Workers, 1)
+			}
+		}
 		if !found.Empty() || drained && in.State == sight.Working {
 			return found, nil
 		}

@@ -66,7 +66,7 @@ func (l *lab) fourWorkers() {
 		for range workers {
 			running = append(running, s.start(d, jobs, defaultSlots))
 		}
-		for d.count(s.done) < jobs {
+		for d.count(`SELECT (EXISTS (SELECT FROM canaryq.jobs WHERE state = 'ready' AND queue = 'default'))::integer`)+d.count(s.unfinished) > 0 {
 			l.sleep(100 * time.Millisecond)
 		}
 		rates[workers] = float64(jobs) / time.Since(running[0].began).Seconds()
@@ -74,7 +74,7 @@ func (l *lab) fourWorkers() {
 		for _, p := range running {
 			ran += p.stop().Ran
 		}
-		if ran != jobs {
+		if ran != jobs || d.count(s.done) != jobs {
 			panic(fmt.Sprintf("%d jobs ran %d times", jobs, ran))
 		}
 		d.drop()

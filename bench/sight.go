@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/runner"
+	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/starter"
 )
@@ -93,12 +95,16 @@ func (l *lab) checkCosts() {
 				_, _, err := eyes.OddRows(l.ctx, "", nil)
 				check(err)
 			})
-			full := l.median(func() {
-				if verdict := monitor.Prove(l.ctx, db, queue); !verdict.Healthy() {
-					panic(verdict.Summary)
-				}
-			})
-			l.note("%s, %s: a poll takes %.1f ms, and a full check %.1f ms", c.what, policies, poll, full)
+			prove := func(check func() sight.Verdict) float64 {
+				return l.median(func() {
+					if verdict := check(); !verdict.Healthy() {
+						panic(verdict.Summary)
+					}
+				})
+			}
+			running := monitor.New(monitor.Options{DB: db, Queue: queue, StallAfter: time.Hour, Runner: runner.New(runner.Options{}), Logger: quiet})
+			l.note("%s, %s: a poll takes %.1f ms, a CanaryCheck %.1f ms, and one that reads the catalog %.1f ms", c.what, policies, poll,
+				prove(func() sight.Verdict { return running.Check(l.ctx) }), prove(func() sight.Verdict { return monitor.Prove(l.ctx, db, queue) }))
 			d.exec(`ALTER TABLE ` + c.table + ` ENABLE ROW LEVEL SECURITY; DROP POLICY IF EXISTS p ON ` + c.table + `;
 				CREATE POLICY p ON ` + c.table + ` TO ` + workerRole + ` USING (true)`)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/audit"
 	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/store"
 )
@@ -21,9 +22,9 @@ type memory struct {
 	scanFrom string
 }
 
-// gather collects the evidence. A poll only reads. A full check, and a poll
-// that finds anything in doubt, also locks the canary and reads the catalog.
-func (m *Monitor) gather(ctx context.Context, full bool) sight.Evidence {
+// gather collects the evidence. A poll only reads, and a full check also locks
+// the canary. If anything is in doubt, either does that and reads the catalog too.
+func (m *Monitor) gather(ctx context.Context, full, doubted bool) sight.Evidence {
 	e := sight.Evidence{Now: time.Now().UTC(), StallAfter: m.StallAfter, Strict: m.Runner == nil, Expected: m.expectation()}
 	eyes, err := m.poll(ctx, &e)
 	if err == nil {
@@ -33,7 +34,11 @@ func (m *Monitor) gather(ctx context.Context, full bool) sight.Evidence {
 		}
 		m.memory.look = e.Look
 		m.recall(&e)
-		if full || last.Rules != e.Look.Rules || !e.Look.Census.Taken || len(e.Leftovers.IDs) > 0 {
+		inDoubt := doubted || last.Rules != e.Look.Rules || !e.Look.Census.Taken || len(e.Leftovers.IDs) > 0
+		if inDoubt && e.Look.Guarded {
+			e.Catalog, err = readCatalog(ctx, eyes, e.Look.Role)
+		}
+		if err == nil && (inDoubt || full) {
 			err = m.probe(ctx, eyes, &e)
 		}
 	}
@@ -106,13 +111,6 @@ func (m *Monitor) recall(e *sight.Evidence) {
 
 // probe tries what a claim would, which shows the policies on updates.
 func (m *Monitor) probe(ctx context.Context, eyes store.Eyes, e *sight.Evidence) error {
-	if e.Look.Guarded {
-		report, err := eyes.Audit(ctx, e.Look.Role)
-		if err != nil {
-			return err
-		}
-		e.Catalog = &report
-	}
 	if e.Watch || e.Look.ReadOnly || !e.Look.Writable {
 		return nil
 	}
@@ -142,13 +140,18 @@ func (m *Monitor) diagnose(ctx context.Context, eyes store.Eyes, e *sight.Eviden
 	case sight.RowsLocked, sight.TableLocked, sight.NotTaken:
 		e.Blockers, _ = eyes.Blockers(ctx)
 	default:
-		if e.Catalog != nil {
-			return
-		}
-		if report, err := eyes.Audit(ctx, e.Look.Role); err == nil {
-			e.Catalog = &report
+		if e.Catalog == nil {
+			e.Catalog, _ = readCatalog(ctx, eyes, e.Look.Role)
 		}
 	}
+}
+
+func readCatalog(ctx context.Context, eyes store.Eyes, role string) (*audit.Report, error) {
+	report, err := eyes.Audit(ctx, role)
+	if err != nil {
+		return nil, err
+	}
+	return &report, nil
 }
 
 // failureSince classifies err, dating it from the failure before it, if any.

@@ -91,11 +91,11 @@ func (m *Monitor) check(ctx context.Context, full bool) sight.Verdict {
 	m.checking.Lock()
 	defer m.checking.Unlock()
 	last := m.Verdict()
-	evidence := m.gather(ctx, full || !last.Healthy())
+	evidence := m.gather(ctx, full, !last.Healthy())
 	verdict := sight.Judge(evidence)
 	// Bad news is confirmed first: the look may have straddled a new mapping or a restart.
 	if !verdict.Healthy() && !verdict.SameNews(last) && time.Since(evidence.Now) < pollEvery {
-		evidence = m.gather(ctx, true)
+		evidence = m.gather(ctx, full, true)
 		verdict = sight.Judge(evidence)
 	}
 	if ctx.Err() != nil {

@@ -107,8 +107,10 @@ func (r *Runner) end(ctx context.Context, a *attempt, err error) result {
 	default:
 	}
 	r.outcomes = append(r.outcomes, a)
+	if !r.starting {
+		wake(r.outcomesAdded)
+	}
 	r.mu.Unlock()
-	wake(r.outcomesAdded)
 	wake(r.roomMade)
 
 	r.Observer.JobEnded(a.Job.Kind, string(result), time.Since(a.began))

@@ -52,6 +52,7 @@ type Runner struct {
 	running  int
 	outcomes []*attempt // To be recorded now.
 	refused  []*attempt // To be recorded again.
+	starting bool       // A batch is being started, and its quick jobs' outcomes are gathered for one write.
 	halted   bool       // Outcomes are being lost.
 	stopping bool
 	outages  outages

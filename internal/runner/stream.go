@@ -144,10 +144,15 @@ func (r *Runner) claim(ctx context.Context, table store.Table, request store.Cla
 			out.probing = true
 		}
 	}
-	r.running += len(attempts)
+	r.running, r.starting = r.running+len(attempts), true
 	r.tally.Started += len(attempts)
 	r.mu.Unlock()
 
 	startAll(attempts, r.run)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.starting = false; len(r.outcomes) > 0 {
+		wake(r.outcomesAdded)
+	}
 	return len(attempts), err
 }

@@ -113,13 +113,13 @@ func TestPayloadFormats(t *testing.T) {
 func TestTheScanFindsOddRowsAnywhereInSteps(t *testing.T) {
 	t.Parallel()
 	f := setup(t, partitioned)
-	f.sql(`INSERT INTO parts (stage) SELECT CASE n WHEN 1500 THEN 7 WHEN 1501 THEN 1 WHEN 1502 THEN 9 ELSE 2 END FROM generate_series(1, 3500) n`)
+	f.sql(`INSERT INTO parts (stage) SELECT CASE n WHEN 700 THEN 7 WHEN 701 THEN 1 WHEN 702 THEN 9 ELSE 2 END FROM generate_series(1, 3500) n`)
 	odd, next, err := f.jobs.Eyes().OddRows(t.Context(), "", nil)
 	require.NoError(t, err)
 	assert.Empty(t, odd, "one step is bounded")
 	odd, next, err = f.jobs.Eyes().OddRows(t.Context(), next, nil)
 	require.NoError(t, err)
-	want := []sight.OddRow{{ID: "9007199254742492", Status: "7"}, {ID: "9007199254742493", Status: "1", Orphan: true}}
+	want := []sight.OddRow{{ID: "9007199254741692", Status: "7"}, {ID: "9007199254741693", Status: "1", Orphan: true}}
 	assert.ElementsMatch(t, want, odd)
 	odd, _, err = f.jobs.Eyes().OddRows(t.Context(), next, []string{want[0].ID})
 	require.NoError(t, err)

@@ -90,9 +90,10 @@ EXCEPTION WHEN insufficient_privilege THEN
 	jobs := NULL; canary := NULL; matches := NULL;
 END`
 	// STABLE makes it share its caller's snapshot; otherwise arriving jobs look hidden.
+	// Its plans may be cached, unlike the worker's: a stale one still counts every row.
 	return `CREATE FUNCTION ` + c.function + `(text, integer, text[], boolean, OUT jobs integer, OUT canary boolean, OUT matches integer)
 		LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET row_security = off
-		SET plan_cache_mode = force_custom_plan AS ` + mapping.Literal(body)
+		SET plan_cache_mode = force_generic_plan AS ` + mapping.Literal(body)
 }
 
 // countSQL counts the rows that match each predicate, up to a limit for each.

@@ -68,8 +68,8 @@ func (e Eyes) Blockers(ctx context.Context) ([]sight.Blocker, error) {
 
 // So many rows are read in each step of the scan, however large the table.
 const (
-	oddScanStep   = 1000
-	oddScanNewest = 200
+	oddScanStep   = 500
+	oddScanNewest = 100
 )
 
 // OddRows takes one step through an adopted table: the rows after the id from,
