@@ -89,9 +89,9 @@ func (l *lab) checkCosts() {
 		d := c.make()
 		db := must(store.Open(l.ctx, d.workerURL()))
 		for _, policies := range []string{"no policy", "a policy"} {
-			poll := l.median(func() {
-				eyes := db.Table(must(db.Queue(l.ctx, queue))).Eyes()
-				must(eyes.Look(l.ctx))
+			eyes := db.Table(must(db.Queue(l.ctx, queue))).Eyes()
+			poll := l.median(func() { must(db.Queue(l.ctx, queue)); must(eyes.Look(l.ctx)) })
+			scan := l.median(func() {
 				_, _, err := eyes.OddRows(l.ctx, "", nil)
 				check(err)
 			})
@@ -103,7 +103,7 @@ func (l *lab) checkCosts() {
 				})
 			}
 			running := monitor.New(monitor.Options{DB: db, Queue: queue, StallAfter: time.Hour, Runner: runner.New(runner.Options{}), Logger: quiet})
-			l.note("%s, %s: a poll takes %.1f ms, a CanaryCheck %.1f ms, and one that reads the catalog %.1f ms", c.what, policies, poll,
+			l.note("%s, %s: a poll takes %.1f ms, a step of the scan %.1f ms, a CanaryCheck %.1f ms, and one that reads the catalog %.1f ms", c.what, policies, poll, scan,
 				prove(func() sight.Verdict { return running.Check(l.ctx) }), prove(func() sight.Verdict { return monitor.Prove(l.ctx, db, queue) }))
 			d.exec(`ALTER TABLE ` + c.table + ` ENABLE ROW LEVEL SECURITY; DROP POLICY IF EXISTS p ON ` + c.table + `;
 				CREATE POLICY p ON ` + c.table + ` TO ` + workerRole + ` USING (true)`)

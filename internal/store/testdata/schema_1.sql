@@ -14,7 +14,7 @@ CREATE FUNCTION canaryq.census(text, integer, text[], boolean, OUT jobs integer,
     LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET row_security TO 'off'
-    SET plan_cache_mode TO 'force_custom_plan'
+    SET plan_cache_mode TO 'force_generic_plan'
     AS $_$#variable_conflict use_column
 BEGIN
 	IF NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass('"canaryq"."jobs"')
@@ -35,7 +35,7 @@ CREATE FUNCTION canaryq.census_1(text, integer, text[], boolean, OUT jobs intege
     LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET row_security TO 'off'
-    SET plan_cache_mode TO 'force_custom_plan'
+    SET plan_cache_mode TO 'force_generic_plan'
     AS $_$#variable_conflict use_column
 BEGIN
 	IF NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass('"public"."exports"')
@@ -286,7 +286,7 @@ CREATE SEQUENCE public.exports_id_seq
     CACHE 1;
 ALTER SEQUENCE public.exports_id_seq OWNED BY public.exports.id;
 ALTER TABLE ONLY public.exports ALTER COLUMN id SET DEFAULT nextval('public.exports_id_seq'::regclass);
-INSERT INTO canaryq.jobs VALUES (0, '2026-12-31 11:24:40.592539+00', 'infinity', 0, 0, 0, 'canary', '', 'canary', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL);
+INSERT INTO canaryq.jobs VALUES (0, '2026-12-31 12:09:17.467677+00', 'infinity', 0, 0, 0, 'canary', '', 'canary', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL);
 INSERT INTO canaryq.jobs VALUES (1, '2026-01-01 00:00:00+00', '2026-01-01 00:00:00+00', 0, 0, 0, 'scheduled', 'own', 'mail', 'scheduled', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"n": 9007199254740993}', NULL);
 INSERT INTO canaryq.jobs VALUES (2, '2026-01-01 00:00:00+00', '2026-01-01 00:00:00+00', 0, 0, 0, 'ready', 'own', 'mail', 'ready', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"n": 9007199254740993}', NULL);
 INSERT INTO canaryq.jobs VALUES (3, '2026-01-01 00:00:00+00', '2026-01-01 00:00:00+00', 0, 1, 0, 'running', 'own', 'mail', 'running', NULL, NULL, 7, '2026-01-01 00:00:00+00', NULL, NULL, NULL, '{"n": 9007199254740993}', NULL);
@@ -297,8 +297,8 @@ INSERT INTO canaryq.leases VALUES (7, '2026-01-01 00:00:00+00', '-infinity', NUL
 INSERT INTO canaryq.leases VALUES (NULL, NULL, 'infinity', '2026-01-01 00:00:00+00', 1, 0, false, 'adopted', '3', '[{"at": "2026-01-01T00:00:00+00:00", "error": "it broke", "attempt": 1}]');
 INSERT INTO canaryq.mappings OVERRIDING SYSTEM VALUE VALUES ('adopted', 1, 'postgres', '{"id": "id", "table": {"name": "exports", "schema": "public"}, "status": {"done": "done", "ready": ["pending"], "column": "status", "running": "running"}, "id_type": "bigint", "payload": "payload", "payload_format": "json"}');
 INSERT INTO canaryq.schedules VALUES ('own', 'digest', '0 9 * * *', 'UTC', '{"kind": "mail", "queue": "own", "payload": {"n": 9007199254740993}}');
-INSERT INTO canaryq.schema_version VALUES (1, 0, true, '2026-12-31 11:24:40.607913');
-INSERT INTO canaryq.schema_version VALUES (2, 1, true, '2026-12-31 11:24:40.615006');
+INSERT INTO canaryq.schema_version VALUES (1, 0, true, '2026-12-31 12:09:17.482019');
+INSERT INTO canaryq.schema_version VALUES (2, 1, true, '2026-12-31 12:09:17.488401');
 INSERT INTO public.exports VALUES (1, 'pending', '{"n": 9007199254740993}');
 INSERT INTO public.exports VALUES (2, 'running', '{"n": 9007199254740993}');
 INSERT INTO public.exports VALUES (3, 'pending', '{"n": 9007199254740993}');
