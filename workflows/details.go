@@ -1,8 +1,6 @@
 package workflows
 
 import (
-	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/sight"
@@ -26,7 +24,7 @@ func details(verdict sight.Verdict) string {
 
 	var facts []string
 	if c := verdict.Counts; c != (sight.Counts{}) {
-		facts = append(facts, fmt.Sprintf("%s due, %s running, %s hidden", jobCount(c.Due), jobCount(c.Running), jobCount(c.Hidden)))
+		facts = append(facts, c.String())
 	}
 	for _, fact := range [][2]string{{"role", verdict.Role}, {"table", verdict.Table}, {"worker", verdict.Worker}} {
 		if fact[1] != "" {
@@ -37,13 +35,6 @@ func details(verdict sight.Verdict) string {
 		paragraphs = append(paragraphs, strings.Join(facts, " · "))
 	}
 	return strings.Join(paragraphs, "\n\n")
-}
-
-func jobCount(n int) string {
-	if n >= sight.CountLimit {
-		return strconv.Itoa(n) + "+"
-	}
-	return strconv.Itoa(n)
 }
 
 // markdownText escapes text for use inside a line of Markdown.

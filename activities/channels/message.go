@@ -113,20 +113,13 @@ func (m Message) facts() string {
 	add("Table", m.Verdict.Table)
 	add("Worker", m.Verdict.Worker)
 	if c := m.Verdict.Counts; c != (sight.Counts{}) && !m.Resolved() {
-		add("Jobs", fmt.Sprintf("%s due, %s running, %s hidden", count(c.Due), count(c.Running), count(c.Hidden)))
+		add("Jobs", c.String())
 	}
 	add("Opened", m.OpenedAt.UTC().Format(time.RFC3339))
 	add("Acknowledged by", m.AckedBy)
 	add("Incident", m.Incident)
 	add("Tier", strconv.Itoa(m.Tier))
 	return strings.Join(lines, "\n")
-}
-
-func count(n int) string {
-	if n >= sight.CountLimit {
-		return strconv.Itoa(n) + "+"
-	}
-	return strconv.Itoa(n)
 }
 
 // shortName makes a user's name for something fit on part of one line.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/starter"
 )
@@ -47,8 +48,8 @@ func addScheduleCommand() *cobra.Command {
 				return usageError{err}
 			}
 			return withSchedules(ctx, func(db *store.DB, controls *starter.Queue, queue string) (err error) {
-				if schedule.Zone, err = db.Zone(ctx, schedule.Zone); err != nil {
-					return err
+				if schedule.Zone, err = survey.Zone(ctx, db, schedule.Zone); err != nil {
+					return fmt.Errorf("--zone: %w", err)
 				}
 				request.Queue = queue
 				var next time.Time

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/monitor"
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/starter"
@@ -112,8 +111,7 @@ func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
 	row("why", status.Summary)
 	row("fix", status.Fix)
 	if status.Identity.Database != "" {
-		c := status.Counts
-		row("jobs", fmt.Sprintf("%s due, %s running, %s hidden", counted(c.Due), counted(c.Running), counted(c.Hidden)))
+		row("jobs", status.Counts.String())
 	}
 	if status.Role != "" {
 		row("checked", strings.TrimSuffix(fmt.Sprintf("%s as role %s, %s, by %s", status.Table, status.Role, ago(status.CheckedAt), status.Worker), ", by "))
@@ -129,13 +127,6 @@ func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
-}
-
-func counted(n int) string {
-	if n >= sight.CountLimit {
-		return strconv.Itoa(n) + "+"
-	}
-	return strconv.Itoa(n)
 }
 
 func ago(t time.Time) string { return max(time.Since(t), 0).Round(time.Second).String() + " ago" }

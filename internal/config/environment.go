@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/kelseyhightower/envconfig"
-
-	"github.com/canaryq/canaryq/activities/channels"
 )
 
 // environment is read as text, so that an empty variable keeps its default and
@@ -60,8 +58,6 @@ func Load() (Config, error) {
 	}
 
 	const number, duration = "a whole number", "a duration such as 30s, 15m or 24h"
-	var alertsErr error
-	c.Alerts, alertsErr = LoadAlerts()
 	for _, err := range []error{
 		parse(&c.Concurrency, "CONCURRENCY", env.Concurrency, strconv.Atoi, number),
 		parse(&c.MaxAttempts, "MAX_ATTEMPTS", env.MaxAttempts, strconv.Atoi, number),
@@ -73,20 +69,13 @@ func Load() (Config, error) {
 		parse(&c.KeepDead, "KEEP_DEAD", env.KeepDead, time.ParseDuration, duration),
 		parse(&c.LogLevel, "LOG_LEVEL", env.LogLevel, parseLevel, "debug, info, warn or error"),
 		parse(&c.LogJSON, "LOG_FORMAT", env.LogFormat, parseFormat, "text or json"),
-		alertsErr,
+		envconfig.Process("", &c.Alerts),
 	} {
 		if err != nil {
 			return Config{}, err
 		}
 	}
 	return c, c.Validate()
-}
-
-// LoadAlerts reads the alert settings alone.
-func LoadAlerts() (channels.Config, error) {
-	var alerts channels.Config
-	err := envconfig.Process("", &alerts)
-	return alerts, err
 }
 
 // SplitQueues reads a comma-separated list of queues.

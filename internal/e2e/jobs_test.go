@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"runtime"
 	"strings"
 	"sync"
@@ -23,10 +24,6 @@ import (
 	"github.com/canaryq/canaryq/worker"
 	"github.com/canaryq/canaryq/workflows"
 )
-
-type nilError struct{ text string }
-
-func (e *nilError) Error() string { return e.text }
 
 func TestWhatAGoHandlerDoesDecidesItsJobAlone(t *testing.T) {
 	s := newSite(t)
@@ -48,7 +45,7 @@ func TestWhatAGoHandlerDoesDecidesItsJobAlone(t *testing.T) {
 		"permanent": {returning(jobs.Permanent(errors.New("no"))), `state = 'dead' AND attempts = 1`},
 		"later":     {returning(jobs.RetryAfter(errors.New("no"), time.Hour)), `state = 'scheduled' AND attempts = 1 AND run_at > now() + '50 min'`},
 		"garbles":   {returning(errors.New("\x00\xff" + strings.Repeat("x", 5<<20))), `state = 'dead' AND length(errors::text) < 5000`},
-		"typed nil": {returning((*nilError)(nil)), `state = 'dead' AND errors::text LIKE '%panic%'`},
+		"typed nil": {returning((*url.Error)(nil)), `state = 'dead' AND errors::text LIKE '%panic%'`},
 		"panics":    {func(context.Context, jobs.Job) error { panic("boom") }, `state = 'dead' AND errors::text LIKE '%panic: boom%jobs_test.go%'`},
 		"exits":     {func(context.Context, jobs.Job) error { runtime.Goexit(); return nil }, `state = 'dead'`},
 		"mistyped":  {jobs.Typed(func(context.Context, jobs.Job, int) error { return nil }), `state = 'dead' AND attempts = 1`},

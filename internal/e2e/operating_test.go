@@ -93,7 +93,7 @@ func TestAScheduleMakesOneJobForEachTick(t *testing.T) {
 	assert.Regexp(t, `T(00|15):00:00Z`, s.cli("schedule", "add", "morning", "mail", "--cron", " 0 9 * * MON-FRI", "--zone", "asia/tokyo"))
 	for want, call := range map[string][]string{
 		"already has": {"digest", "other", "--cron", "@daily"}, "cron": {"x", "k", "--cron", "61 * * * *"},
-		"not a time zone": {"x", "k", "--cron", "@daily", "--zone", "Mars"},
+		"no such zone": {"x", "k", "--cron", "@daily", "--zone", "Mars"},
 	} {
 		assert.Contains(t, testenv.Run(t, s.env, append([]string{"schedule", "add"}, call...)...).Stderr, want)
 	}

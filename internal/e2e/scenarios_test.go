@@ -312,6 +312,22 @@ func TestAStandbyIsDenied(t *testing.T) {
 	assert.Equal(t, sight.ReadOnly, s.awaitFiring(sight.Denied).Cause)
 }
 
+// That also makes a stale physical copy undetectable.
+func TestAFailoverToAPhysicalCopyIsNoIncident(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.NewCluster(t)
+	s := siteOn(t, cluster.NewDatabase(t), testenv.Temporal(t))
+	stop := s.embed(s.config(), nil)
+	s.awaitState(sight.Idle)
+	stop()
+	s.Database = cluster.Clone(t).Database(t, s.Name)
+	s.env["CANARYQ_DATABASE_URL"] = s.URL(s.role)
+	s.embed(s.config(), nil)
+	s.enqueue("mail", 1)
+	s.awaitDoneOnce(1)
+	assert.Empty(t, s.received())
+}
+
 // Rows may be moved out of a table on purpose, so that is only logged.
 func TestARedefinedViewIsLoggedAndAReplacedTableIsAlerted(t *testing.T) {
 	s := newSite(t)

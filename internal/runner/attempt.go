@@ -65,7 +65,11 @@ func (r *Runner) run(a *attempt) {
 		span.End()
 		a.ctx.release()
 	}()
-	err = r.Routes[a.route].Handler(ctx, a.Job)
+	returned := r.Routes[a.route].Handler(ctx, a.Job)
+	if returned != nil { // A nil pointer in an error panics in its methods: here, where that fails only this job.
+		_, _ = returned.Error(), errors.Is(returned, errGoexit)
+	}
+	err = returned
 }
 
 // A result is how an attempt ended, as metrics and logs name it.
@@ -131,7 +135,7 @@ func (r *Runner) decide(a *attempt, err error) (outcome store.Outcome, how resul
 	if err == nil {
 		return outcome, resultDone
 	}
-	// An error's methods and a retry policy are the user's code too.
+	// A retry policy is the user's code too.
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			outcome, how = failure(a.Lease(), a.Job, nil, fmt.Errorf("panic: %v", panicked)), resultRetry

@@ -4,6 +4,7 @@ package sight
 
 import (
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -80,6 +81,16 @@ type Counts struct {
 	Due     int `json:"due"`
 	Running int `json:"running"`
 	Hidden  int `json:"hidden"`
+}
+
+func (c Counts) String() string {
+	counted := func(n int) string {
+		if n >= CountLimit {
+			return strconv.Itoa(n) + "+"
+		}
+		return strconv.Itoa(n)
+	}
+	return counted(c.Due) + " due, " + counted(c.Running) + " running, " + counted(c.Hidden) + " hidden"
 }
 
 // An Identity tells a job table from a copy of it.

@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -50,12 +52,9 @@ func grantsFor(ctx context.Context, tx pgx.Tx, roles Roles) ([]string, error) {
 	return grants, nil
 }
 
-// findRole returns the role of that name, or else the one that SQL would fold it to.
 func findRole(ctx context.Context, tx pgx.Tx, typed string) (string, error) {
-	var role string
-	err := tx.QueryRow(ctx, `SELECT rolname FROM pg_roles WHERE rolname IN (btrim($1), lower(btrim($1)))
-		ORDER BY rolname = btrim($1) DESC LIMIT 1`, typed).Scan(&role)
-	if errors.Is(err, pgx.ErrNoRows) {
+	role, err := catalog.ResolveRole(ctx, tx, typed)
+	if errors.Is(err, audit.ErrNotFound) {
 		return "", fmt.Errorf("role %q does not exist: create it first, with CREATE ROLE %s LOGIN PASSWORD '…'", typed, mapping.Quote(typed))
 	}
 	return role, err

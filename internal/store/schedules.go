@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -71,14 +70,4 @@ func (db *DB) EnqueueTick(ctx context.Context, queue, name, tick string) (bool, 
 		SELECT canaryq.enqueue_many(jsonb_build_array(job)) FROM first JOIN canaryq.schedules USING (queue) WHERE name = @name`,
 		pgx.NamedArgs{"queue": queue, "name": name, "tick": tick}, pgx.RowTo[int])
 	return len(added) > 0 && added[0] > 0, err
-}
-
-// Zone returns the time zone of that name, in whatever case it was typed.
-func (db *DB) Zone(ctx context.Context, typed string) (string, error) {
-	var zone string
-	err := db.pool.QueryRow(ctx, `SELECT name FROM pg_timezone_names WHERE lower(name) = lower($1) LIMIT 1`, typed).Scan(&zone)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return "", fmt.Errorf("%q is not a time zone: use an IANA name such as Europe/Berlin", typed)
-	}
-	return zone, err
 }
