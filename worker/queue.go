@@ -54,6 +54,10 @@ func (p *process) newQueue(name string) *queue {
 		OnFatalError:      q.fail,
 		// After a worker's death, another takes the workflow over this soon.
 		StickyScheduleToStartTimeout: time.Second,
+		// Fixed pollers can all go to the sticky queue, and leave the loop waiting on the shared one for a minute.
+		WorkflowTaskPollerBehavior: sdk.NewPollerBehaviorAutoscaling(sdk.PollerBehaviorAutoscalingOptions{
+			InitialNumberOfPollers: 1, MaximumNumberOfPollers: 2,
+		}),
 		// Eager ones would all run on one worker, which may be the blind one.
 		DisableEagerActivities: true,
 	})

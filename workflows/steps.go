@@ -22,6 +22,8 @@ const (
 	laneSettle = 250 * time.Millisecond
 	// workerSilence is how soon an activity on a dead worker is given up.
 	workerSilence = 6 * time.Second
+	// A step that no worker is handed would otherwise hold the loop for ever, in its last state.
+	handOutLimit = 10 * time.Second
 )
 
 // steps names the activities.
@@ -30,7 +32,7 @@ var steps *activities.Activities
 // once is for activities that the loop itself comes back to.
 func once(summary string, limit time.Duration) workflow.ActivityOptions {
 	return workflow.ActivityOptions{
-		Summary: summary, StartToCloseTimeout: limit, HeartbeatTimeout: workerSilence,
+		Summary: summary, ScheduleToStartTimeout: handOutLimit, StartToCloseTimeout: limit, HeartbeatTimeout: workerSilence,
 		RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 	}
 }

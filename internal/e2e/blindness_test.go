@@ -170,12 +170,17 @@ func TestAnIncidentSurvivesADeadDatabaseARestartAndARollOver(t *testing.T) {
 	assert.Equal(t, fired.Incident, s.awaitResolved().Incident)
 }
 
+func (s *site) askRollOver() {
+	s.t.Helper()
+	require.NoError(s.t, s.temporal.Client.SignalWorkflow(s.t.Context(), workflows.OrchestratorID(s.queue), "",
+		workflows.SignalControl, workflows.Control{Action: workflows.ActionRollOver}))
+}
+
 func (s *site) rollOver() {
 	s.t.Helper()
 	before, err := s.controls.Run(s.t.Context())
 	require.NoError(s.t, err)
-	require.NoError(s.t, s.temporal.Client.SignalWorkflow(s.t.Context(), workflows.OrchestratorID(s.queue), "",
-		workflows.SignalControl, workflows.Control{Action: workflows.ActionRollOver}))
+	s.askRollOver()
 	testenv.Eventually(s.t, "a new run", func() bool {
 		after, err := s.controls.Run(s.t.Context())
 		return err == nil && after.ID != before.ID

@@ -158,9 +158,7 @@ func TestAJobLongerThanItsLeaseAndItsLaneRunsOnce(t *testing.T) {
 	s.env["CANARYQ_DATABASE_URL"] = testenv.PgBouncer(t, s.Database, s.role)
 	s.startWorker("CANARYQ_LEASE", "10s")
 	s.enqueue("long", 1)
-	testenv.Eventually(t, "the lane has ended", func() bool {
-		return strings.Contains(s.history(workflows.OrchestratorID(s.queue), "").String(), `\"started\":1,\"done\":0`)
-	})
+	testenv.Eventually(t, "the lane has ended", func() bool { return s.historyHas(`\"started\":1,\"done\":0`) })
 	assert.Equal(t, 1, s.awaitState(sight.Working).Counts.Running+s.awaitState(sight.Working).Counts.Due)
 	letGo()
 	s.awaitDoneOnce(1)

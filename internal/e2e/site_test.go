@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -26,6 +27,7 @@ import (
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/worker"
+	"github.com/canaryq/canaryq/workflows"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -66,6 +68,7 @@ func siteOn(t *testing.T, db *testenv.Database, temporal *testenv.TemporalServer
 	t.Helper()
 	s := &site{Database: db, t: t, temporal: temporal, queue: testenv.Name(t), role: db.Role(t, "worker"), runs: map[string]int{}}
 	s.controls = starter.New(temporal.Client, s.queue)
+	t.Cleanup(s.postMortem)
 	admin, err := store.Open(t.Context(), db.AdminURL)
 	require.NoError(t, err)
 	defer admin.Close()
@@ -159,7 +162,8 @@ func (s *site) embed(settings worker.Config, handler jobs.Handler) (stop func())
 }
 
 func (s *site) run(w *worker.Worker) (stop func()) {
-	w.Temporal = &client.Options{HostPort: s.temporal.Address, Namespace: client.DefaultNamespace}
+	w.Temporal = cmp.Or(w.Temporal, &client.Options{})
+	w.Temporal.HostPort, w.Temporal.Namespace = s.temporal.Address, client.DefaultNamespace
 	w.Logger = slog.New(slog.NewTextHandler(s.t.Output(), nil))
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -285,6 +289,13 @@ func (s *site) history(workflowID, runID string) *history.History {
 		all.Events = append(all.Events, event)
 	}
 	return &all
+}
+
+// historyHas reports whether the queue's workflow has started, and has this text in its history.
+func (s *site) historyHas(text string) bool {
+	s.t.Helper()
+	run, err := s.controls.Run(s.t.Context())
+	return err == nil && run.Running() && strings.Contains(s.history(workflows.OrchestratorID(s.queue), run.ID).String(), text)
 }
 
 const (

@@ -1,0 +1,73 @@
+package e2e
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"google.golang.org/grpc"
+
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/starter"
+	"github.com/canaryq/canaryq/worker"
+)
+
+// embedThrough runs a worker whose calls to Temporal pass through tamper.
+func (s *site) embedThrough(tamper grpc.UnaryClientInterceptor) {
+	w := worker.New(s.config())
+	w.Handle(worker.AnyKind, func(_ context.Context, job jobs.Job) error { s.ran(job); return nil })
+	w.Temporal = &client.Options{ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(tamper)}}}
+	s.run(w)
+}
+
+// A busy server hints at a backlog on the worker's sticky queue. Pollers that
+// all follow the hint leave the shared queue, where each new run starts, for a minute.
+func TestAStaleBacklogHintDoesNotStopTheLoop(t *testing.T) {
+	s := newSite(t)
+	s.embedThrough(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		err := invoke(ctx, method, request, reply, conn, options...)
+		if task, ok := reply.(*workflowservice.PollWorkflowTaskQueueResponse); ok {
+			task.BacklogCountHint = 1
+		}
+		return err
+	})
+	s.awaitState(sight.Idle)
+	runs := map[string]bool{}
+	testenv.Eventually(t, "four more runs have begun", func() bool {
+		run, err := s.controls.Run(t.Context())
+		if err == nil && !runs[run.ID] {
+			runs[run.ID] = true
+			s.askRollOver()
+		}
+		return len(runs) > 4
+	})
+}
+
+func TestAStepThatIsNeverHandedOutIsNotTakenForIdle(t *testing.T) {
+	s := newSite(t)
+	var withheld atomic.Bool
+	s.embedThrough(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		if _, ok := request.(*workflowservice.PollActivityTaskQueueRequest); ok && withheld.Load() {
+			time.Sleep(time.Second) // An empty poll.
+			return ctx.Err()
+		}
+		return invoke(ctx, method, request, reply, conn, options...)
+	})
+	s.awaitState(sight.Idle)
+	withheld.Store(true)
+	s.awaitStatus("unchecked", func(status starter.Status) bool {
+		assert.NoError(t, s.controls.Wake(t.Context())) // Uses up the polls that were open.
+		return status.State == sight.Unverified && status.Cause == sight.Unchecked
+	})
+
+	withheld.Store(false)
+	s.enqueue("mail", 3)
+	s.awaitDoneOnce(3)
+	s.awaitState(sight.Idle)
+}
