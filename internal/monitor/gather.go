@@ -79,7 +79,7 @@ func (m *Monitor) poll(ctx context.Context, e *sight.Evidence) (store.Eyes, erro
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.took = [2]time.Duration{m.took[1], time.Since(began)}
+	m.pace = m.pace.after(time.Since(began))
 	return eyes, nil
 }
 

@@ -12,14 +12,6 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 )
 
-const (
-	pollEvery = time.Second
-	// A slow check, as on a table with no index, is followed by a rest this many
-	// times as long, so that checks never load the database.
-	restFactor  = 20
-	longestRest = time.Minute
-)
-
 // A Runner is the part of a worker that claims and runs jobs.
 type Runner interface {
 	Work() sight.Work
@@ -51,7 +43,7 @@ type Monitor struct {
 	table    store.Table
 	verdict  sight.Verdict
 	expected sight.Identity
-	took     [2]time.Duration // The last two polls; one slow poll may be chance.
+	pace     pace
 }
 
 // New returns a monitor that has not checked yet.
@@ -84,7 +76,7 @@ func (m *Monitor) Check(ctx context.Context) sight.Verdict {
 func (m *Monitor) rest() time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return min(restFactor*min(m.took[0], m.took[1]), longestRest)
+	return m.pace.rest
 }
 
 func (m *Monitor) check(ctx context.Context, full bool) sight.Verdict {
