@@ -47,8 +47,11 @@ func (q *Queue) NextTick(ctx context.Context, name string) (time.Time, error) {
 	if isNotFound(err) {
 		return time.Time{}, nil
 	}
-	if err != nil || len(described.Info.NextActionTimes) == 0 {
-		return time.Time{}, err
+	if err != nil {
+		return time.Time{}, fmt.Errorf("ask Temporal for the next tick of schedule %s: %w", name, err)
+	}
+	if len(described.Info.NextActionTimes) == 0 {
+		return time.Time{}, nil
 	}
 	return described.Info.NextActionTimes[0], nil
 }
@@ -59,7 +62,10 @@ func (q *Queue) DeleteSchedule(ctx context.Context, name string) (bool, error) {
 	if isNotFound(err) {
 		return false, nil
 	}
-	return err == nil, err
+	if err != nil {
+		return false, fmt.Errorf("remove schedule %s from Temporal: %w", name, err)
+	}
+	return true, nil
 }
 
 func (q *Queue) schedule(ctx context.Context, name string) client.ScheduleHandle {

@@ -26,8 +26,13 @@ var (
 	ErrNotMoved = errors.New("no worker reports a changed database or table: move first, then accept")
 )
 
-// orderWait is how long an order is waited for. It holds whether or not it is.
-const orderWait = 10 * time.Second
+const (
+	// orderWait is how long an order is waited for. It holds whether or not it is.
+	orderWait = 10 * time.Second
+	// A new schedule is described only once the server has started it, which on
+	// a busy one takes longer than the SDK's 10 s.
+	callLimit = 30 * time.Second
+)
 
 // Dial connects to Temporal by its TEMPORAL_ settings. Close the client when done.
 func Dial(ctx context.Context) (client.Client, error) {
@@ -35,6 +40,7 @@ func Dial(ctx context.Context) (client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	options.RPCTimeout = callLimit
 	return config.DialTemporal(ctx, options)
 }
 
@@ -104,7 +110,7 @@ func (q *Queue) tellOrphans(ctx context.Context, update workflows.IncidentUpdate
 		result = nil
 		err := q.temporal.SignalWorkflow(ctx, workflows.IncidentID(q.name, incident.Key), "", workflows.SignalIncident, update)
 		if err != nil && !isNotFound(err) {
-			return err
+			return fmt.Errorf("signal incident %s: %w", incident.Key, err)
 		}
 	}
 	return result

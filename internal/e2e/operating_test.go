@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/workflows"
 )
 
@@ -84,6 +86,17 @@ func TestInspectingAndRepairingJobs(t *testing.T) {
 	s.awaitJobs(3, "state = 'done'")
 	s.sql(blindfold)
 	assert.Contains(t, testenv.Run(t, s.env, "jobs", "list").Stderr, "cannot see")
+}
+
+func TestACallThatTemporalDoesNotAnswerInTimeIsNamed(t *testing.T) {
+	t.Parallel()
+	controls := starter.New(testenv.Temporal(t).Client, testenv.Name(t))
+	ctx, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	_, err := controls.NextTick(ctx, "digest")
+	require.ErrorContains(t, err, "ask Temporal for the next tick of schedule digest")
+	_, err = controls.DeleteSchedule(ctx, "digest")
+	require.ErrorContains(t, err, "remove schedule digest from Temporal")
 }
 
 func TestAScheduleMakesOneJobForEachTick(t *testing.T) {
