@@ -49,7 +49,7 @@ type scenario struct {
 	adopt  func(*mapping.Mapping)
 	sql    string
 	midRun string // Runs between the first claim and its completion.
-	// holder runs on a connection that stays open; later follows there once the worker is at work.
+	// holder runs on a connection that stays open; later follows there once the worker has run into it.
 	holder, later string
 	pooled        string // What another client leaves on the worker's pooled connections.
 
@@ -168,7 +168,7 @@ var harmless = map[string]scenario{
 	"only future jobs":       {sql: `DELETE FROM orders WHERE fresh; ANALYZE orders`},
 	"stale statistics":       {sql: `ANALYZE orders; DELETE FROM orders WHERE due < now()`},
 	"truncated":              {sql: `TRUNCATE orders`},
-	"a peer takes the jobs":  {holder: lockDue, later: `SELECT pg_sleep(1); UPDATE orders SET step = 'sent' WHERE fresh; COMMIT`},
+	"a peer takes the jobs":  {holder: lockDue, later: `UPDATE orders SET step = 'sent' WHERE fresh; COMMIT`},
 	"a peer locks the canary": {
 		adopt: func(m *mapping.Mapping) { m.CanaryID = "36" }, holder: `BEGIN; SELECT FROM orders WHERE id = 36 FOR UPDATE`,
 	},
@@ -185,7 +185,9 @@ func play(t *testing.T, c scenario) *site {
 	s.adoptOrders(c.adopt)
 	s.sql(c.sql)
 	settings := s.config()
-	settings.StallAfter = scenarioGrace
+	if c.later == "" { // Otherwise the holder must be in time, however slow the machine.
+		settings.StallAfter = scenarioGrace
+	}
 	if c.pooled != "" {
 		settings.DatabaseURL = testenv.PgBouncer(t, s.Database, s.role)
 		s.taint(settings.DatabaseURL, c.pooled)
@@ -202,7 +204,8 @@ func play(t *testing.T, c scenario) *site {
 	midRun := sync.OnceFunc(func() { s.sql(c.midRun) })
 	s.embed(settings, func(context.Context, jobs.Job) error { midRun(); return nil })
 	if c.later != "" {
-		s.awaitState(sight.Working)
+		testenv.Eventually(t, "a lane has come back empty-handed", func() bool { return s.historyHas(`\"started\":0`) })
+		s.awaitProofAfter(time.Now())
 		_, err = holder.Exec(t.Context(), c.later)
 		require.NoError(t, err)
 	}
