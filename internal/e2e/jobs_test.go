@@ -210,6 +210,17 @@ func TestAnEndpointThatIsDownBurnsNoAttempts(t *testing.T) {
 	s.awaitState(sight.Idle)
 }
 
+func TestAnEndpointThatNeverAnswersIsReported(t *testing.T) {
+	s := newSite(t)
+	letGo, _ := s.hangingHandler()
+	s.enqueue("mail", 8)
+	s.startWorker("CANARYQ_JOB_TIMEOUT", "2s", "CANARYQ_STALL_AFTER", "1s")
+	assert.Equal(t, sight.HandlerHung, s.awaitFiring(sight.Stalled).Cause)
+	letGo()
+	s.awaitJobs(8, "state = 'done'")
+	s.awaitState(sight.Idle)
+}
+
 func TestAKindThatNobodyHandlesWaitsAndIsReported(t *testing.T) {
 	s := newSite(t)
 	start := func(kind string) {

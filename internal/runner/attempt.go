@@ -89,6 +89,7 @@ func (r *Runner) end(ctx context.Context, a *attempt, err error) result {
 	outcome, result := r.decide(a, err)
 	unavailable, _ := errors.AsType[*jobs.UnavailableError](err)
 	asked, _ := errors.AsType[*jobs.RetryAfterError](err)
+	timedOut := err != nil && errors.Is(context.Cause(&a.ctx), jobs.ErrTimedOut)
 
 	r.mu.Lock()
 	if a.ended {
@@ -101,6 +102,7 @@ func (r *Runner) end(ctx context.Context, a *attempt, err error) result {
 			outcome.Delay = min(max(asked.After, firstProbe), longestDelay)
 		}
 	}
+	r.hangs.note(a.route, a.Job.ID, timedOut)
 	a.ended, a.outcome = true, outcome
 	r.running--
 	switch result {

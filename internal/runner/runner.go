@@ -56,6 +56,7 @@ type Runner struct {
 	halted   bool       // Outcomes are being lost.
 	stopping bool
 	outages  outages
+	hangs    hangs
 	work     sight.Work
 	// lastClaim is when a claim was last tried.
 	lastClaim time.Time
@@ -72,7 +73,7 @@ type Tally struct {
 // New returns a runner. Nothing is recorded or renewed until [Runner.Run].
 func New(options Options) *Runner {
 	return &Runner{
-		Options: options, held: map[store.Lease]*attempt{}, outages: outages{},
+		Options: options, held: map[store.Lease]*attempt{}, outages: outages{}, hangs: hangs{},
 		roomMade: make(chan struct{}, 1), outcomesAdded: make(chan struct{}, 1),
 	}
 }
@@ -100,8 +101,17 @@ func (r *Runner) Work() sight.Work {
 		r.work.ClaimFailure = nil
 	}
 	work := r.work
-	work.HandlerDownSince = r.outages.since()
+	work.HandlerDownSince, work.HandlerHungSince = r.outages.since(), r.hangs.since(r.isRunning)
 	return work
+}
+
+func (r *Runner) isRunning(route string) bool {
+	for _, a := range r.held {
+		if a.route == route && !a.ended {
+			return true
+		}
+	}
+	return false
 }
 
 const (

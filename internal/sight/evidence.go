@@ -142,4 +142,5 @@ type Work struct {
 	WriteFailure     *Failure
 	Unwritten        int // Outcomes that wait to be recorded.
 	HandlerDownSince time.Time
+	HandlerHungSince time.Time // Since when one job after another has timed out.
 }

@@ -27,6 +27,12 @@ func checkHandlers(e Evidence) Verdict {
 		"Bring the endpoint back, or correct CANARYQ_HANDLER_URL. The worker resumes by itself."); down.State != "" {
 		return down
 	}
+	if hung := e.stall(e.Work.HandlerHungSince, HandlerHung,
+		fmt.Sprintf("The handler does not answer: one job after another in %s times out, each at the cost of an attempt; %s due.",
+			e.Look.Table, count(e.Look.Counts.Due, CountLimit, "job")),
+		"Restart the handler or what it waits for; `canaryq pause` saves the attempts meanwhile. If the jobs need longer, raise CANARYQ_JOB_TIMEOUT."); hung.State != "" {
+		return hung
+	}
 	return e.stall(e.Unhandled.Since, NoHandler,
 		fmt.Sprintf("Jobs wait in %s, and no live worker handles their kind: %s.", e.Look.Table, quoteSome(e.Unhandled.Kinds)),
 		"Start a worker that handles the kind, or cancel the jobs.")

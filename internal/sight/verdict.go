@@ -62,6 +62,7 @@ const (
 	Orphaned      Cause = "orphaned"
 	NoHandler     Cause = "no_handler"
 	HandlerDown   Cause = "handler_down"
+	HandlerHung   Cause = "handler_hung"
 	CheckFailed   Cause = "check_failed"
 
 	CensusUnavailable Cause = "census_unavailable"
