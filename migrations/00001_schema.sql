@@ -61,6 +61,7 @@ CREATE TABLE canaryq.mappings (
 -- What an adopted table has no columns for. A row is running while it has a
 -- token, and otherwise may be claimed from not_before. A parked row waits for
 -- its retry as "running", because a unique index refused it as "ready".
+-- Where a dead row still looks due, its digest tells it from a later row with its id.
 CREATE TABLE canaryq.leases (
     token       bigint,
     lease_until timestamptz,
@@ -72,6 +73,7 @@ CREATE TABLE canaryq.leases (
     queue       text COLLATE "C",
     job_id      text COLLATE "C",
     errors      jsonb,
+    digest      text,
     PRIMARY KEY (queue, job_id)
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
 

@@ -196,6 +196,35 @@ func TestADeletedRowsAttemptsAreForgottenAndAHiddenRowsAreNot(t *testing.T) {
 	assert.Len(t, f.claim(1), 1)
 }
 
+func TestARowThatReplacesADeadOneRuns(t *testing.T) {
+	t.Parallel()
+	for _, format := range []mapping.PayloadFormat{mapping.PayloadText, mapping.PayloadRow} {
+		s := outbox
+		s.mapping.PayloadFormat = format
+		f := setup(t, s)
+		claimAfterPrune := func() []store.Claimed {
+			_, err := f.db.Prune(t.Context(), queue, store.Retention{Done: time.Hour, Dead: time.Hour})
+			require.NoError(t, err)
+			return f.claim(1)
+		}
+		f.sql(`INSERT INTO outbox (key, body) VALUES ('reused', 'old')`)
+		require.Equal(t, recorded, f.finish(f.claim(1)[0], store.Dead, 0))
+		f.sql(`UPDATE outbox SET body = body; ALTER TABLE outbox ADD note text`)
+		assert.Empty(t, claimAfterPrune(), "the same job stays dead")
+
+		f.sql(`DELETE FROM outbox; INSERT INTO outbox (key, body) VALUES ('reused', 'new')`)
+		claimed := claimAfterPrune()
+		require.Len(t, claimed, 1, format)
+		assert.Equal(t, 1, claimed[0].Job.Attempt)
+
+		require.Equal(t, recorded, f.finish(claimed[0], store.Dead, 0))
+		s.mapping.Kind = "key"
+		require.NoError(t, f.admin.Adopt(t.Context(), store.Adoption{Queue: queue, WorkerRole: f.worker, Mapping: s.mapping}))
+		f.connect(f.URL(f.worker))
+		assert.Empty(t, claimAfterPrune(), "a new mapping revives nothing")
+	}
+}
+
 func TestAColumnThatCountsFailuresCountsNoSuccess(t *testing.T) {
 	t.Parallel()
 	s := full

@@ -112,10 +112,29 @@ func (t *adoptedTable) endLeaseSQL(ending Ending, park bool) string {
 		attempts, errors = "cq_attempt - 1", "cq_errors"
 	}
 	// An upsert, because it always goes by the primary key.
-	return `INSERT INTO canaryq.leases (queue, job_id, not_before, attempts, dead_at, errors)
-		SELECT DISTINCT @queue, cq_id, ` + notBefore + `::timestamptz, ` + attempts + `, ` + deadAt + `::timestamptz, ` + errors + ` FROM cq_written
+	return `INSERT INTO canaryq.leases (queue, job_id, not_before, attempts, dead_at, errors, digest)
+		SELECT DISTINCT @queue, cq_id, ` + notBefore + `::timestamptz, ` + attempts + `, ` + deadAt + `::timestamptz, ` + errors + `, cq_digest FROM cq_written
 		ON CONFLICT (queue, job_id) DO UPDATE SET token = NULL, lease_until = NULL, parked = ` + strconv.FormatBool(park) + `,
-			not_before = excluded.not_before, attempts = excluded.attempts, dead_at = excluded.dead_at, errors = excluded.errors`
+			not_before = excluded.not_before, attempts = excluded.attempts, dead_at = excluded.dead_at, errors = excluded.errors, digest = excluded.digest`
+}
+
+// digestSQL sums up what makes the current row the job that it is. Digests
+// compare only within a mapping's revision, with which they start.
+func (t *adoptedTable) digestSQL() string {
+	parts := []string{t.payloadSQL()}
+	if t.m.PayloadFormat == mapping.PayloadRow { // A new, empty column makes no new job.
+		parts[0] = "jsonb_strip_nulls(" + parts[0] + "::jsonb)"
+	}
+	for _, name := range []string{t.m.Kind, t.m.RunAt, t.m.CreatedAt} {
+		if name != "" {
+			parts = append(parts, t.column(name))
+		}
+	}
+	return t.digestPrefixSQL() + ` || encode(sha256(convert_to(jsonb_build_array(` + strings.Join(parts, ", ") + `)::text, 'UTF8')), 'base64')`
+}
+
+func (t *adoptedTable) digestPrefixSQL() string {
+	return "'" + strconv.FormatInt(t.revision, 10) + ":'"
 }
 
 func (t *adoptedTable) Finish(ctx context.Context, outcomes []Outcome) []Receipt {
@@ -142,6 +161,10 @@ func (t *adoptedTable) writeSQL(ending Ending, skipLocked, park bool) string {
 	case waits:
 		took = "NOT coalesce(" + status.ClaimedSQL() + ", false)"
 	}
+	digest := "NULL::text"
+	if ending == Dead && waits {
+		digest = t.digestSQL()
+	}
 	// The coalesce keeps the planner on the id's index.
 	where := t.is("cq_id") + " AND coalesce(" + status.ClaimedSQL() + ", false)"
 	if skipLocked {
@@ -153,7 +176,7 @@ func (t *adoptedTable) writeSQL(ending Ending, skipLocked, park bool) string {
 				SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases WHERE ` + leaseIsHeldSQL + ` FOR UPDATE) cq_lease),
 		cq_written AS (
 			UPDATE ` + table + ` SET ` + set.sql() + ` FROM cq_held WHERE ` + where + `
-			RETURNING cq_held.*, CASE WHEN ` + took + ` THEN cq_position ELSE canaryq.write_was_undone() END AS cq_took),
+			RETURNING cq_held.*, CASE WHEN ` + took + ` THEN cq_position ELSE canaryq.write_was_undone() END AS cq_took, ` + digest + ` AS cq_digest),
 		cq_freed AS (` + t.endLeaseSQL(ending, park) + `)
 		SELECT cq_took FROM cq_written`
 }

@@ -57,10 +57,11 @@ func (db *DB) Prune(ctx context.Context, queue string, keep Retention) (more boo
 	return false, err
 }
 
-// forgetDeparted drops the attempts of rows that the application has deleted or
-// finished, which would otherwise hold back a later row with the same id.
+// forgetDeparted drops the attempts of rows that the application has deleted,
+// replaced or finished, which would otherwise hold back a later row with the same id.
 func (t *adoptedTable) forgetDeparted(ctx context.Context) (more bool, err error) {
-	ours := t.m.Status.ReadySQL() + " OR " + t.m.Status.ClaimedSQL() + " OR " + t.m.Status.FailedSQL()
+	ours := "(" + t.m.Status.ReadySQL() + " OR " + t.m.Status.ClaimedSQL() + " OR " + t.m.Status.FailedSQL() + `) AND CASE
+		WHEN cq_l.not_before = 'infinity' AND starts_with(cq_l.digest, ` + t.digestPrefixSQL() + `) THEN cq_l.digest = ` + t.digestSQL() + ` ELSE true END`
 	type departed struct {
 		ID     string
 		Unseen bool

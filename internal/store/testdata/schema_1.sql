@@ -219,7 +219,8 @@ CREATE TABLE canaryq.leases (
     parked boolean DEFAULT false NOT NULL,
     queue text NOT NULL COLLATE pg_catalog."C",
     job_id text NOT NULL COLLATE pg_catalog."C",
-    errors jsonb
+    errors jsonb,
+    digest text
 )
 WITH (autovacuum_vacuum_scale_factor='0.05');
 CREATE TABLE canaryq.mappings (
