@@ -12,6 +12,7 @@ import (
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
 
 	"github.com/canaryq/canaryq/internal/config"
 	"github.com/canaryq/canaryq/workflows"
@@ -36,11 +37,11 @@ const (
 
 // Dial connects to Temporal by its TEMPORAL_ settings. Close the client when done.
 func Dial(ctx context.Context) (client.Client, error) {
-	options, err := config.TemporalOptions(slog.New(slog.DiscardHandler))
+	options, err := config.TemporalOptions()
 	if err != nil {
 		return nil, err
 	}
-	options.RPCTimeout = callLimit
+	options.RPCTimeout, options.Logger = callLimit, log.NewStructuredLogger(slog.New(slog.DiscardHandler))
 	return config.DialTemporal(ctx, options)
 }
 

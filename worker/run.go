@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/canaryq/canaryq/activities/channels"
@@ -80,16 +81,15 @@ func (w *Worker) Run(ctx context.Context) error {
 	return p.run(ctx)
 }
 
-func (w *Worker) dialTemporal(ctx context.Context, p *process) (client.Client, error) {
-	options, err := config.TemporalOptions(quietBelowWarnings(p.logger))
+func (w *Worker) dialTemporal(ctx context.Context, p *process) (_ client.Client, err error) {
+	var options client.Options
 	if w.Temporal != nil {
-		logger := options.Logger
-		if options, err = *w.Temporal, nil; options.Logger == nil {
-			options.Logger = logger
-		}
-	}
-	if err != nil {
+		options = *w.Temporal
+	} else if options, err = config.TemporalOptions(); err != nil {
 		return nil, err
+	}
+	if options.Logger == nil {
+		options.Logger = log.NewStructuredLogger(quietBelowWarnings(p.logger))
 	}
 	options.Identity = p.name
 	if err := p.telemetry.Instrument(&options); err != nil {
