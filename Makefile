@@ -16,14 +16,17 @@ tools:
 
 # Every step takes the same flags, so that the dependencies compile only once.
 test lint: export GOFLAGS += -race -gcflags=all=-dwarf=false
-MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+GO_TEST := test -vet=off -count=1 -parallel 8
 
+# The end-to-end tests keep two cores busy, and their workers have leases to keep, so they run alone.
 test: tools lint
-	for module in $(MODULES); do go -C $$module test -vet=off -count=1 -parallel 12 ./... || exit; done
+	go $(GO_TEST) $$(go list ./... | grep -v /internal/e2e)
+	go $(GO_TEST) ./internal/e2e
+	go -C bench $(GO_TEST) ./...
 
 lint:
 	@.ci/install golangci-lint workflowcheck
-	for module in $(MODULES); do \
+	for module in . bench; do \
 		(cd $$module && go vet ./... && "$(CURDIR)/.tools/bin/golangci-lint" run --allow-parallel-runners ./...) || exit; \
 	done
 	.tools/bin/workflowcheck ./...

@@ -19,7 +19,7 @@ func (s *site) postMortem() {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	id := workflows.OrchestratorID(s.queue)
-	described, err := s.temporal.Client.DescribeWorkflowExecution(ctx, id, "")
+	described, err := s.temporal.Client.DescribeWorkflow(ctx, id, "")
 	if err != nil {
 		s.t.Log("no workflow to describe:", err)
 		return
@@ -35,5 +35,5 @@ func (s *site) postMortem() {
 			event.GetActivityTaskCompletedEventAttributes().GetResult().String()))
 	}
 	s.t.Logf("at %s the workflow waits for task {%v} and activities %v; its last events:\n%s", time.Now().UTC().Format("15:04:05.000"),
-		described.GetPendingWorkflowTask(), described.GetPendingActivities(), strings.Join(lines[max(len(lines)-25, 0):], "\n"))
+		described.RawResponse.GetPendingWorkflowTask(), described.RawResponse.GetPendingActivities(), strings.Join(lines[max(len(lines)-25, 0):], "\n"))
 }
