@@ -24,7 +24,7 @@ func TestTheMainJob(t *testing.T) {
 	s.awaitDoneOnce(20)
 	s.awaitState(sight.Idle)
 	s.awaitOutput(process, "idle heartbeat")
-	assert.Contains(t, s.cli("status"), "is idle")
+	assert.Contains(t, s.answered("status").Stdout, "is idle")
 
 	s.sql(blindfold)
 	s.enqueue("mail", 5)
@@ -35,7 +35,7 @@ func TestTheMainJob(t *testing.T) {
 	}
 	assert.Contains(t, fired.Fix, "CREATE POLICY")
 	s.awaitStatus("counting the hidden jobs", func(status starter.Status) bool { return status.Counts.Hidden == 5 })
-	result := testenv.Run(t, s.env, "status", "--json")
+	result := s.answered("status", "--json")
 	assert.Equal(t, 1, result.Code)
 	assert.Equal(t, fired.Incident, decode[starter.Status](t, strings.NewReader(result.Stdout)).Incident.Key)
 
@@ -159,8 +159,9 @@ func TestAnIncidentSurvivesADeadDatabaseARestartAndARollOver(t *testing.T) {
 	first.Signal(syscall.SIGKILL)
 	s.startWorker()
 	s.rollOver()
-	assert.Contains(t, s.cli("ack", "--by", "on call"), "acknowledged")
-	status := s.awaitState(sight.Unreachable)
+	assert.Contains(t, s.answered("ack", "--by", "on call").Stdout, "acknowledged")
+	status := s.awaitStatus("acknowledged", func(status starter.Status) bool { return status.Incident != nil && status.Incident.AckedBy != "" })
+	assert.Equal(t, sight.Unreachable, status.State)
 	assert.Equal(t, []string{fired.Incident, "on call"}, []string{status.Incident.Key, status.Incident.AckedBy})
 
 	cluster.Start(t)

@@ -19,7 +19,6 @@ import (
 	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
-	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/workflows"
 )
 
@@ -30,6 +29,7 @@ func TestPauseStopAndStart(t *testing.T) {
 	s.cli("start")
 
 	s.cli("pause")
+	s.awaitState(sight.Paused)
 	s.enqueue("mail", 3)
 	s.cli("stop")
 	s.cli("stop")
@@ -104,9 +104,7 @@ func TestStopResolvesAnOpenIncident(t *testing.T) {
 	s.sql(blindfold)
 	s.embed(s.config(), nil)
 	s.awaitFiring(sight.Blind)
-	status, err := s.controls.Stop(t.Context())
-	require.NoError(t, err)
-	assert.Equal(t, starter.Stopped, status.State)
+	assert.Contains(t, s.answered("stop").Stdout, "is stopped")
 	assert.Contains(t, s.awaitResolved().Summary, "stopped")
 }
 

@@ -42,6 +42,7 @@ func TestFreshHistoriesReplay(t *testing.T) {
 	s.enqueue("mail", 3)
 	s.awaitResolved()
 	s.cli("stop")
+	s.awaitState(sight.Stopped)
 
 	replayer := sdk.NewWorkflowReplayer()
 	replayer.RegisterWorkflow(workflows.Orchestrator)

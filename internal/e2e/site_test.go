@@ -191,6 +191,16 @@ func (s *site) cliIn(env testenv.Env, args ...string) string {
 	return strings.TrimSpace(result.Stdout)
 }
 
+// answered repeats a command until a worker answers in time, as on a busy machine it may not.
+func (s *site) answered(args ...string) (result testenv.Result) {
+	s.t.Helper()
+	testenv.Eventually(s.t, "a worker answers", func() bool {
+		result = testenv.Run(s.t, s.env, args...)
+		return !strings.Contains(result.Stdout, string(sight.NoWorker)) && !strings.Contains(result.Stdout, "no live worker")
+	})
+	return result
+}
+
 // sql runs as the superuser, with {worker} and {queue} filled in.
 func (s *site) sql(sql string) {
 	s.t.Helper()
