@@ -36,9 +36,10 @@ func (p *process) sayPresent(ctx context.Context) {
 
 // prune rests as long as each batch took, leaving the database to the jobs.
 func (p *process) prune(ctx context.Context, queue string, keep store.Retention) {
+	pruner := p.db.Pruner(queue, keep)
 	for {
 		began := time.Now()
-		more, err := p.db.Prune(ctx, queue, keep)
+		more, err := pruner.Next(ctx)
 		p.warnOfRefusal("cannot remove old jobs", err)
 		if !more || !sleep(ctx, time.Since(began)) {
 			return

@@ -139,7 +139,7 @@ func TestDeadRowsThatStillLookDueHideNothing(t *testing.T) {
 	f.sql(`INSERT INTO canaryq.leases (queue, job_id, attempts, not_before, dead_at) SELECT 'q', key, 1, 'infinity', '2000-01-01' FROM outbox;
 		INSERT INTO outbox (body) VALUES ('secret');
 		ALTER TABLE outbox ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON outbox USING (body <> 'secret')`)
-	_, err := f.db.Prune(t.Context(), queue, store.Retention{Done: time.Second, Dead: time.Second})
+	_, err := f.db.Pruner(queue, store.Retention{Done: time.Second, Dead: time.Second}).Next(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, sight.Counts{Hidden: 1}, f.look().Counts)
 }
@@ -179,7 +179,7 @@ func TestADeletedRowsAttemptsAreForgottenAndAHiddenRowsAreNot(t *testing.T) {
 	t.Parallel()
 	f := setup(t, outbox)
 	prune := func() {
-		_, err := f.db.Prune(t.Context(), queue, store.Retention{Done: time.Hour, Dead: time.Hour})
+		_, err := f.db.Pruner(queue, store.Retention{Done: time.Hour, Dead: time.Hour}).Next(t.Context())
 		require.NoError(t, err)
 	}
 	const insert = `INSERT INTO outbox (key) VALUES ('reused')`
@@ -203,7 +203,7 @@ func TestARowThatReplacesADeadOneRuns(t *testing.T) {
 		s.mapping.PayloadFormat = format
 		f := setup(t, s)
 		claimAfterPrune := func() []store.Claimed {
-			_, err := f.db.Prune(t.Context(), queue, store.Retention{Done: time.Hour, Dead: time.Hour})
+			_, err := f.db.Pruner(queue, store.Retention{Done: time.Hour, Dead: time.Hour}).Next(t.Context())
 			require.NoError(t, err)
 			return f.claim(1)
 		}

@@ -17,27 +17,49 @@ var ErrDeletesLost = errors.New("a policy or trigger discards the delete; see `c
 // Retention is how long finished jobs are kept. Cancelled ones count as dead.
 type Retention struct{ Done, Dead time.Duration }
 
-// Prune deletes one batch of what has outlived its retention, and reports
-// whether there may be more. It touches no adopted table, and no lease that
-// keeps a dead row from running again.
-func (db *DB) Prune(ctx context.Context, queue string, keep Retention) (more bool, err error) {
-	var deleted int
+// A Pruner makes one pass over what has outlived its retention. It touches no
+// adopted table, and no lease that keeps a dead row from running again.
+type Pruner struct {
+	db      *DB
+	queue   string
+	keep    Retention
+	expired []expiredRows
+}
+
+// Deleted rows stay in an index until a vacuum. Each batch goes on from the
+// last, or it would read through them all and fall behind a busy queue.
+type expiredRows struct{ table, where, order, from string }
+
+// Pruner begins a pass over a queue.
+func (db *DB) Pruner(queue string, keep Retention) *Pruner {
+	return &Pruner{db: db, queue: queue, keep: keep, expired: []expiredRows{
+		{"canaryq.jobs", "state = 'done' AND finished_at < now() - @done::interval", "finished_at", "-infinity"},
+		{"canaryq.jobs", "state IN ('dead', 'cancelled') AND finished_at < now() - @dead::interval", "finished_at", "-infinity"},
+		{"canaryq.leases", "dead_at < now() - @dead::interval AND not_before < 'infinity'", "job_id", ""},
+		{"canaryq.ticks", "at < now() - interval '30 days'", "at", "-infinity"},
+	}}
+}
+
+// Next deletes one batch, and reports whether there may be more.
+func (p *Pruner) Next(ctx context.Context) (more bool, err error) {
 	var spared bool
-	args := pgx.NamedArgs{"queue": queue, "done": keep.Done, "dead": keep.Dead, "limit": pruneBatch}
-	err = db.pinned(ctx, pins{}, func(b *pgx.Batch) {
-		for _, expired := range []struct{ table, where string }{
-			{"canaryq.jobs", "state = 'done' AND finished_at < now() - @done::interval"},
-			{"canaryq.jobs", "state IN ('dead', 'cancelled') AND finished_at < now() - @dead::interval"},
-			{"canaryq.leases", "dead_at < now() - @dead::interval AND not_before < 'infinity'"},
-			{"canaryq.ticks", "at < now() - interval '30 days'"},
-		} {
+	err = p.db.pinned(ctx, pins{}, func(b *pgx.Batch) {
+		for i, rows := range p.expired {
 			b.Queue(`WITH picked AS MATERIALIZED (
-					SELECT ctid FROM `+expired.table+` WHERE queue = @queue AND `+expired.where+` LIMIT @limit FOR UPDATE SKIP LOCKED),
-				gone AS (DELETE FROM `+expired.table+` WHERE ctid = ANY (ARRAY(TABLE picked)) RETURNING 1)
-				SELECT count(*), (SELECT count(*) FROM picked) FROM gone`, args).QueryRow(func(row pgx.Row) error {
-				var picked int
-				err := row.Scan(&deleted, &picked)
-				more, spared = more || deleted == pruneBatch, spared || deleted == 0 && picked > 0
+					SELECT ctid, `+rows.order+` AS place FROM `+rows.table+`
+					WHERE queue = @queue AND `+rows.where+` AND `+rows.order+` >= @from
+					ORDER BY place LIMIT @limit FOR UPDATE SKIP LOCKED),
+				gone AS (DELETE FROM `+rows.table+` WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING 1)
+				SELECT (SELECT count(*) FROM gone), max(place)::text FROM picked`,
+				pgx.NamedArgs{"queue": p.queue, "done": p.keep.Done, "dead": p.keep.Dead, "from": rows.from, "limit": pruneBatch},
+			).QueryRow(func(row pgx.Row) error {
+				var deleted int
+				var last *string
+				err := row.Scan(&deleted, &last)
+				if last != nil {
+					p.expired[i].from = *last
+					more, spared = more || deleted == pruneBatch, spared || deleted == 0
+				}
 				return err
 			})
 		}
@@ -50,8 +72,8 @@ func (db *DB) Prune(ctx context.Context, queue string, keep Retention) (more boo
 	case more:
 		return true, nil
 	}
-	settings, err := db.Queue(ctx, queue)
-	if table, adopted := db.Table(settings).(*adoptedTable); adopted && !settings.Watch() {
+	settings, err := p.db.Queue(ctx, p.queue)
+	if table, adopted := p.db.Table(settings).(*adoptedTable); adopted && !settings.Watch() {
 		return table.forgetDeparted(ctx)
 	}
 	return false, err

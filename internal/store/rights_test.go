@@ -118,13 +118,45 @@ func TestRetentionTakesOnlyWhatHasOutlivedIt(t *testing.T) {
 			('q', 'kept', 'done', now()), ('q', 'kept', 'ready', NULL), ('other', 'kept', 'done', now() - interval '2 days')`)
 	keep := store.Retention{Done: 24 * time.Hour, Dead: 30 * 24 * time.Hour}
 	f.sql(`ALTER TABLE {table} ENABLE ROW LEVEL SECURITY; CREATE POLICY r ON {table} FOR SELECT USING (true); CREATE POLICY w ON {table} FOR UPDATE USING (true)`)
-	_, err := f.db.Prune(t.Context(), queue, keep)
+	_, err := f.db.Pruner(queue, keep).Next(t.Context())
 	require.ErrorIs(t, err, store.ErrDeletesLost)
 	f.sql(`CREATE POLICY d ON {table} FOR DELETE USING (true)`)
+	pruner := f.db.Pruner(queue, keep)
 	for _, wantMore := range []bool{true, false} {
-		more, err := f.db.Prune(t.Context(), queue, keep)
+		more, err := pruner.Next(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, wantMore, more)
 	}
 	assert.Equal(t, []int{0, 4, 1}, []int{f.count("kind = 'old'"), f.count("kind = 'kept'"), f.count("state = 'canary'")})
+}
+
+func TestRetentionReadsNothingTwiceInOnePass(t *testing.T) {
+	t.Parallel()
+	for table, insert := range map[string]string{
+		"jobs":   `(queue, kind, state, finished_at) SELECT 'q', 'x', (ARRAY['done', 'dead'])[n % 2 + 1], at`,
+		"leases": `(queue, job_id, attempts, dead_at) SELECT 'q', to_char(n, 'FM0000'), 1, at`,
+		"ticks":  `(queue, tick, at) SELECT 'q', n, at`,
+	} {
+		f := setup(t, own)
+		add := func(first, last int) {
+			f.Exec(t, `INSERT INTO canaryq.`+table+insert+
+				` FROM generate_series($1::integer, $2) n, LATERAL (SELECT '2000-01-01Z'::timestamptz + n * interval '1 s') t (at)`, first, last)
+		}
+		leftBy := func(pruner *store.Pruner) int {
+			for more := true; more; {
+				var err error
+				more, err = pruner.Next(t.Context())
+				require.NoError(t, err)
+			}
+			return f.Count(t, `SELECT count(*) FROM canaryq.`+table+` WHERE queue = 'q'`)
+		}
+		keep := store.Retention{Done: time.Hour, Dead: time.Hour}
+		add(2, 2500)
+		pass := f.db.Pruner(queue, keep)
+		_, err := pass.Next(t.Context())
+		require.NoError(t, err)
+		add(0, 1)
+		assert.Equal(t, 2, leftBy(pass), table)
+		assert.Zero(t, leftBy(f.db.Pruner(queue, keep)), table)
+	}
 }
