@@ -12,11 +12,9 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/log"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/canaryq/canaryq/activities/channels"
-	"github.com/canaryq/canaryq/internal/config"
 	"github.com/canaryq/canaryq/internal/runner"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/telemetry"
@@ -25,6 +23,9 @@ import (
 
 // farewellLimit bounds each of the last words to a server that may be gone.
 const farewellLimit = 2 * time.Second
+
+// startSpacing keeps a worker with many queues under Temporal's rate limit.
+const startSpacing = 100 * time.Millisecond
 
 // A process is what all the queues of a running worker share.
 type process struct {
@@ -81,23 +82,6 @@ func (w *Worker) Run(ctx context.Context) error {
 	return p.run(ctx)
 }
 
-func (w *Worker) dialTemporal(ctx context.Context, p *process) (_ client.Client, err error) {
-	var options client.Options
-	if w.Temporal != nil {
-		options = *w.Temporal
-	} else if options, err = config.TemporalOptions(); err != nil {
-		return nil, err
-	}
-	if options.Logger == nil {
-		options.Logger = log.NewStructuredLogger(quietBelowWarnings(p.logger))
-	}
-	options.Identity = p.name
-	if err := p.telemetry.Instrument(&options); err != nil {
-		return nil, err
-	}
-	return config.DialTemporal(ctx, options)
-}
-
 // A connectError is a database that cannot be reached or logged in to.
 type connectError struct{ error }
 
@@ -148,6 +132,9 @@ func (p *process) run(ctx context.Context) error {
 	serving, servingCtx := errgroup.WithContext(ctx)
 	for _, q := range queues {
 		serving.Go(func() error { return q.serve(servingCtx) })
+		if !sleep(servingCtx, startSpacing) {
+			break
+		}
 	}
 	return serving.Wait()
 }

@@ -2,11 +2,14 @@ package e2e
 
 import (
 	"context"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"go.temporal.io/api/taskqueue/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"google.golang.org/grpc"
@@ -70,4 +73,21 @@ func TestAStepThatIsNeverHandedOutIsNotTakenForIdle(t *testing.T) {
 	s.enqueue("mail", 3)
 	s.awaitDoneOnce(3)
 	s.awaitState(sight.Idle)
+}
+
+// A server that once fails to forward a poll keeps it, until it expires, where no task arrives.
+func TestAStrandedPollDoesNotHoldTheQueueForAMinute(t *testing.T) {
+	s := newSite(t)
+	var stranded sync.Map
+	s.embedThrough(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		if poll, ok := request.(interface{ GetTaskQueue() *taskqueue.TaskQueue }); ok && strings.Contains(method, "/Poll") {
+			if _, before := stranded.LoadOrStore(method+poll.GetTaskQueue().GetName(), true); !before {
+				<-ctx.Done()
+				return nil
+			}
+		}
+		return invoke(ctx, method, request, reply, conn, options...)
+	})
+	s.enqueue("mail", 3)
+	s.awaitDoneOnce(3)
 }
