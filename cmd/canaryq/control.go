@@ -7,10 +7,15 @@ import (
 	"os/user"
 
 	"github.com/spf13/cobra"
+	sdk "go.temporal.io/sdk/worker"
 
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/worker"
 )
+
+// The SDK's cache keeps a run that ended on another worker until newer ones push
+// it out, by default 10,000 of them. The spare runs are for schedules that tick together.
+const cachedRunsPerQueue, spareCachedRuns = 3, 16
 
 func workerCommand() *cobra.Command {
 	return &cobra.Command{
@@ -25,6 +30,7 @@ func workerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			sdk.SetStickyWorkflowCacheSize(cachedRunsPerQueue*len(settings.Queues) + spareCachedRuns)
 			return worker.New(settings).Run(cmd.Context())
 		},
 	}

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -104,12 +103,6 @@ func (c *chaos) launch(i int) {
 		"CANARYQ_DATABASE_URL", strings.Replace(c.URL(c.role), c.cluster.Address(), c.proxies[i].Listen, 1))
 }
 
-func (c *chaos) goroutines() int {
-	count, err := strconv.Atoi(regexp.MustCompile(`(?m)^go_goroutines (\d+)`).FindStringSubmatch(get(c.t, "http://"+c.metrics+"/metrics"))[1])
-	require.NoError(c.t, err)
-	return count
-}
-
 // It runs alone, as a starved worker would lose leases with no fault to blame.
 func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	c := &chaos{random: rand.New(rand.NewPCG(*faultSeed, 0)), cluster: testenv.NewCluster(t), metrics: testenv.FreeAddress(t)}
@@ -124,7 +117,7 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 		c.launch(i)
 	}
 	c.awaitState(sight.Idle)
-	goroutinesAtRest := c.goroutines()
+	rest := footprintAt(t, c.metrics)
 
 	stopProducing := c.produce(*faultSeed)
 	var struck []strike
@@ -153,10 +146,9 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	})
 	c.enqueue("brief", 1)
 	c.awaitJobs(0, "state IN ('ready', 'running')")
-	const tolerance = 8 // Connections come and go.
-	testenv.Eventually(t, "no goroutine is left over", func() bool { return c.goroutines() <= goroutinesAtRest+tolerance })
-	t.Logf("%d faults, %d jobs, %d repeats, %d stale replies, %d alerts; %d goroutines before and %d after",
-		len(struck), len(committed), repeats, c.superseded(), len(c.received()), goroutinesAtRest, c.goroutines())
+	testenv.Eventually(t, "no goroutine is left over", func() bool { return footprintAt(t, c.metrics).leaksNothingSince(rest) })
+	t.Logf("%d faults, %d jobs, %d repeats, %d stale replies, %d alerts; %+v before and %+v after",
+		len(struck), len(committed), repeats, c.superseded(), len(c.received()), rest, footprintAt(t, c.metrics))
 }
 
 type strike struct {

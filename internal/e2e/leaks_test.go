@@ -1,0 +1,59 @@
+package e2e
+
+import (
+	"regexp"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/workflows"
+)
+
+const (
+	cachedRunLimit   = 19 // For a worker with one queue.
+	goroutinesPerRun = 3
+	looseGoroutines  = 8 // Connections come and go.
+)
+
+// A footprint is what a worker process holds, by its metrics.
+type footprint struct{ goroutines, cachedRuns int }
+
+func footprintAt(t *testing.T, address string) footprint {
+	t.Helper()
+	metrics := get(t, "http://"+address+"/metrics")
+	gauge := func(name string) int {
+		match := regexp.MustCompile(`(?m)^` + name + `(?:\{.*\})? (\d+)$`).FindStringSubmatch(metrics)
+		if match == nil {
+			return 0
+		}
+		value, err := strconv.Atoi(match[1])
+		require.NoError(t, err)
+		return value
+	}
+	held := footprint{goroutines: gauge("go_goroutines"), cachedRuns: gauge("temporal_sticky_cache_size")}
+	require.Positive(t, held.goroutines)
+	return held
+}
+
+// leaksNothingSince allows for the SDK's cache of workflow runs, up to its limit.
+func (f footprint) leaksNothingSince(rest footprint) bool {
+	return f.cachedRuns <= cachedRunLimit && f.goroutines <= rest.goroutines+(f.cachedRuns-rest.cachedRuns)*goroutinesPerRun+looseGoroutines
+}
+
+// Nothing tells a worker that a run was terminated, or that it ended on another worker.
+func TestRunsThatEndElsewhereDoNotPileUp(t *testing.T) {
+	s := newSite(t)
+	address := testenv.FreeAddress(t)
+	s.startWorker("CANARYQ_HTTP_ADDRESS", address)
+	s.awaitState(sight.Idle)
+	rest := footprintAt(t, address)
+	for range cachedRunLimit + 2 {
+		require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), workflows.OrchestratorID(s.queue), "", "by hand"))
+		require.NoError(t, s.controls.Start(t.Context()))
+		s.awaitState(sight.Idle)
+	}
+	testenv.Eventually(t, "the oldest runs are forgotten", func() bool { return footprintAt(t, address).leaksNothingSince(rest) })
+}
