@@ -41,39 +41,79 @@ linters:
         - name: superfluous-else
         - name: var-naming
     # Imports run one way:
-    # cmd -> worker -> starter -> workflows -> activities -> internal/store -> jobs.
+    # cmd -> worker -> workflows -> activities -> engine, monitor, alert -> store -> health -> jobs, queue.
     depguard:
       rules:
-        above-starter:
+        queue:
+          files: ["${config-path}/queue/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd]
+        starter:
           files: ["${config-path}/starter/**", "!$test"]
-          deny:
-            - &worker {pkg: github.com/canaryq/canaryq/worker, desc: imports run one way}
-        above-workflows:
+          list-mode: strict
+          allow: [$gostd, go.temporal.io, github.com/canaryq/canaryq/queue]
+        jobs:
+          files: ["${config-path}/jobs/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/jackc/pgx, go.opentelemetry.io/otel]
+        health:
+          files: ["${config-path}/internal/health/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/canaryq/canaryq/queue, github.com/canaryq/canaryq/internal/doctor, github.com/canaryq/canaryq/internal/text]
+        workflows:
           files: ["${config-path}/workflows/**", "!$test"]
           deny:
-            - *worker
+            - &worker {pkg: github.com/canaryq/canaryq/worker, desc: imports run one way}
             - &starter {pkg: github.com/canaryq/canaryq/starter, desc: imports run one way}
-        above-activities:
+            - &store {pkg: github.com/canaryq/canaryq/internal/store, desc: imports run one way}
+        activities:
           files: ["${config-path}/activities/**", "!$test"]
           deny:
             - *worker
             - *starter
             - &workflows {pkg: github.com/canaryq/canaryq/workflows, desc: imports run one way}
-        above-store:
-          files: ["${config-path}/internal/store/**", "!$test"]
+        engine:
+          files: ["${config-path}/internal/engine/**", "!$test"]
           deny:
             - *worker
             - *starter
             - *workflows
             - &activities {pkg: github.com/canaryq/canaryq/activities, desc: imports run one way}
-        above-jobs:
-          files: ["${config-path}/jobs/**", "!$test"]
+            - &temporal {pkg: go.temporal.io, desc: imports run one way}
+            - &monitor {pkg: github.com/canaryq/canaryq/internal/monitor, desc: imports run one way}
+            - &alert {pkg: github.com/canaryq/canaryq/internal/alert, desc: imports run one way}
+        monitor:
+          files: ["${config-path}/internal/monitor/**", "!$test"]
           deny:
             - *worker
             - *starter
             - *workflows
             - *activities
-            - {pkg: github.com/canaryq/canaryq/internal/store, desc: imports run one way}
+            - *temporal
+            - &engine {pkg: github.com/canaryq/canaryq/internal/engine, desc: imports run one way}
+            - *alert
+        alert:
+          files: ["${config-path}/internal/alert/**", "!$test"]
+          deny:
+            - *worker
+            - *starter
+            - *workflows
+            - *activities
+            - *temporal
+            - *engine
+            - *monitor
+            - *store
+        store:
+          files: ["${config-path}/internal/store/**", "!$test"]
+          deny:
+            - *worker
+            - *starter
+            - *workflows
+            - *activities
+            - *temporal
+            - *engine
+            - *monitor
+            - *alert
   exclusions:
     presets: [std-error-handling]
 

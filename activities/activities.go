@@ -12,11 +12,12 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
-	"github.com/canaryq/canaryq/activities/channels"
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/monitor"
-	"github.com/canaryq/canaryq/internal/runner"
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // Activities serves one queue in one worker.
@@ -24,18 +25,18 @@ type Activities struct {
 	Queue    string
 	DB       *store.DB
 	Monitor  *monitor.Monitor
-	Runner   *runner.Runner
-	Channels *channels.Set
+	Engine   *engine.Engine
+	Channels *alert.Set
 	Logger   *slog.Logger
 	// Told hears each verdict that CanaryCheck hands to the workflow.
-	Told func(sight.Verdict)
+	Told func(queue.Verdict)
 
 	idleLoggedAt atomic.Pointer[time.Time]
 }
 
 // RecordPause writes a pause or resume to PostgreSQL, where claims obey it.
 func (a *Activities) RecordPause(ctx context.Context, paused bool) error {
-	return forHistory(a.DB.SetPaused(ctx, a.Queue, paused))
+	return forHistory(queues.SetPaused(ctx, a.DB, a.Queue, paused))
 }
 
 // EnqueueScheduledInput names one tick of a schedule.
@@ -47,7 +48,7 @@ type EnqueueScheduledInput struct {
 // EnqueueScheduled adds the schedule's job, once for each tick however often it
 // is called. It reports whether this call added it.
 func (a *Activities) EnqueueScheduled(ctx context.Context, in EnqueueScheduledInput) (bool, error) {
-	added, err := a.DB.EnqueueTick(ctx, a.Queue, in.Schedule, in.Tick)
+	added, err := queues.EnqueueTick(ctx, a.DB, a.Queue, in.Schedule, in.Tick)
 	return added, forHistory(err)
 }
 

@@ -7,7 +7,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/canaryq/canaryq/activities/channels"
+	"github.com/canaryq/canaryq/internal/alert"
 )
 
 // The types of Alert's errors.
@@ -20,15 +20,15 @@ const (
 
 // An Alerter holds the Alert activity. It has no database, so it can report the loss of one.
 type Alerter struct {
-	Channels *channels.Set
+	Channels *alert.Set
 	// Delivered, if set, hears the outcome of each attempt.
 	Delivered func(channel string, ok bool)
 }
 
 // AlertInput is one message for one channel.
 type AlertInput struct {
-	Channel channels.Name    `json:"channel"`
-	Message channels.Message `json:"message"`
+	Channel alert.Name    `json:"channel"`
+	Message alert.Message `json:"message"`
 }
 
 // Alert makes one attempt at a delivery, and tells Temporal whether and when to make another.
@@ -41,8 +41,8 @@ func (a *Alerter) Alert(ctx context.Context, in AlertInput) error {
 		return nil
 	}
 	// No Cause: history would keep the text of every wrapped error.
-	options := temporal.ApplicationErrorOptions{NonRetryable: errors.Is(err, channels.ErrPermanent)}
-	if busy, ok := errors.AsType[*channels.BusyError](err); ok {
+	options := temporal.ApplicationErrorOptions{NonRetryable: errors.Is(err, alert.ErrPermanent)}
+	if busy, ok := errors.AsType[*alert.BusyError](err); ok {
 		options.NextRetryDelay = busy.RetryAfter
 	}
 	errorType := AlertFailed

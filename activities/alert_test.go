@@ -14,7 +14,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 
-	"github.com/canaryq/canaryq/activities/channels"
+	"github.com/canaryq/canaryq/internal/alert"
 )
 
 func TestAlertTellsTemporalWhetherToRetry(t *testing.T) {
@@ -40,7 +40,7 @@ func TestAlertTellsTemporalWhetherToRetry(t *testing.T) {
 			}))
 			defer server.Close()
 			quiet := slog.New(slog.DiscardHandler)
-			set, err := channels.New(channels.Config{SlackURL: server.URL + "/hunter2"}, quiet)
+			set, err := alert.New(alert.Config{SlackURL: server.URL + "/hunter2"}, quiet)
 			require.NoError(t, err)
 			delivered := map[string]bool{}
 			alerter := &Alerter{Channels: set, Delivered: func(channel string, ok bool) { delivered[channel] = ok }}
@@ -49,7 +49,7 @@ func TestAlertTellsTemporalWhetherToRetry(t *testing.T) {
 			env := suite.NewTestActivityEnvironment()
 			env.RegisterActivity(alerter)
 
-			_, err = env.ExecuteActivity(alerter.Alert, AlertInput{Channel: channels.Slack})
+			_, err = env.ExecuteActivity(alerter.Alert, AlertInput{Channel: alert.Slack})
 
 			assert.Equal(t, map[string]bool{"slack": tc.errorType == ""}, delivered)
 			if tc.errorType == "" {

@@ -3,20 +3,20 @@ package activities
 import (
 	"context"
 
-	"github.com/canaryq/canaryq/activities/channels"
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // CanaryCheckInput carries what the workflow remembers.
 type CanaryCheckInput struct {
-	Identity sight.Identity `json:"identity,omitzero"`
+	Identity queue.Identity `json:"identity,omitzero"`
 }
 
 // CanaryCheckResult is one worker's verdict, with its settings, so that a
 // restart with new ones applies them.
 type CanaryCheckResult struct {
-	Verdict sight.Verdict   `json:"verdict"`
-	Policy  channels.Policy `json:"policy"`
+	Verdict queue.Verdict `json:"verdict"`
+	Policy  alert.Policy  `json:"policy"`
 }
 
 // CanaryCheck proves that this worker sees the queue, or says why it cannot.

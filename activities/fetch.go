@@ -4,7 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 // FetchJobsInput says how long to wait for jobs, and what would be news.
 type FetchJobsInput struct {
 	// State is the queue's state as the workflow knows it.
-	State sight.State `json:"state"`
+	State queue.State `json:"state"`
 	// Settle is waited first, so that lanes just opened can take the jobs they were opened for.
 	Settle time.Duration `json:"settle,omitempty"`
 	Wait   time.Duration `json:"wait"`
@@ -25,7 +26,7 @@ type FetchJobsInput struct {
 
 // FetchJobsResult is the jobs that are due.
 type FetchJobsResult struct {
-	Due     int      `json:"due"` // Counted up to sight.HeadLength.
+	Due     int      `json:"due"` // Counted up to health.HeadLength.
 	Next    []string `json:"next,omitempty"`
 	Workers int      `json:"workers,omitempty"`
 }
@@ -47,15 +48,15 @@ func (a *Activities) FetchJobs(ctx context.Context, in FetchJobsInput) (FetchJob
 	}
 	timeUp := time.After(in.Wait)
 	for {
-		arrived, checked := a.Runner.Arrived.Next(), a.Monitor.NextVerdict()
+		arrived, checked := a.Engine.Arrived.Next(), a.Monitor.NextVerdict()
 		found, drained := a.peek(ctx)
 		if !found.Empty() && in.Wait == 0 {
 			// A worker that has just joined woke the loop, and the last poll may not have it.
-			if queue, err := a.DB.Queue(ctx, a.Queue); err == nil {
+			if queue, err := queues.Read(ctx, a.DB, a.Queue); err == nil {
 				found.Workers = max(queue.Workers, 1)
 			}
 		}
-		if !found.Empty() || drained && in.State == sight.Working {
+		if !found.Empty() || drained && in.State == queue.Working {
 			return found, nil
 		}
 		select {
@@ -89,8 +90,8 @@ func (a *Activities) peek(ctx context.Context) (found FetchJobsResult, drained b
 }
 
 // isNews reports whether a poll contradicts a state that the workflow takes for healthy.
-func isNews(verdict sight.Verdict, known sight.State) bool {
-	return known.Healthy() && (!verdict.Healthy() || (verdict.State == sight.Paused) != (known == sight.Paused))
+func isNews(verdict queue.Verdict, known queue.State) bool {
+	return known.Healthy() && (!verdict.Healthy() || (verdict.State == queue.Paused) != (known == queue.Paused))
 }
 
 func (a *Activities) showLife(ctx context.Context, in FetchJobsInput) {
@@ -102,7 +103,7 @@ func (a *Activities) showLife(ctx context.Context, in FetchJobsInput) {
 		}()
 	}
 	now, last := time.Now(), a.idleLoggedAt.Load()
-	if in.State == sight.Idle && (last == nil || now.Sub(*last) >= idleLogEvery) && a.idleLoggedAt.CompareAndSwap(last, &now) {
+	if in.State == queue.Idle && (last == nil || now.Sub(*last) >= idleLogEvery) && a.idleLoggedAt.CompareAndSwap(last, &now) {
 		verdict := a.Monitor.Verdict()
 		a.Logger.InfoContext(ctx, "idle heartbeat: no job is due, and sight is proven", "role", verdict.Role, "table", verdict.Table)
 	}

@@ -3,19 +3,19 @@ package activities
 import (
 	"context"
 
-	"github.com/canaryq/canaryq/internal/runner"
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/engine"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // ProcessJobInput names the table whose jobs may be run.
 type ProcessJobInput struct {
-	Identity sight.Identity `json:"identity,omitzero"`
+	Identity queue.Identity `json:"identity,omitzero"`
 }
 
 // ProcessJobResult counts the attempts that began or ended during the activity.
 type ProcessJobResult struct {
 	Worker string `json:"worker"`
-	runner.Tally
+	engine.Tally
 }
 
 // ProcessJob claims jobs for this worker's free slots and runs them, for as
@@ -25,5 +25,5 @@ func (a *Activities) ProcessJob(ctx context.Context, in ProcessJobInput) (Proces
 	ctx, stop := keepAlive(ctx)
 	defer stop()
 	a.Monitor.Expect(in.Identity)
-	return ProcessJobResult{Worker: a.Runner.Worker, Tally: a.Runner.Stream(ctx, a.Monitor.Table)}, nil
+	return ProcessJobResult{Worker: a.Engine.Worker, Tally: a.Engine.Stream(ctx, a.Monitor.Table)}, nil
 }

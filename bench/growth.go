@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/bench/workload"
-	"github.com/canaryq/canaryq/workflows"
+	"github.com/canaryq/canaryq/queue"
 )
 
 func (l *lab) drainOnce(jobs, slots int, prepare func(*database)) drained {
@@ -104,7 +104,7 @@ func (l *lab) manyQueues() {
 	l.note("100 queues in one worker: %d proven idle, on %d connections, in %.0f MB", idle, connections, p.peakMB())
 	p.stop()
 	for _, name := range names {
-		check(l.client.TerminateWorkflow(l.ctx, workflows.OrchestratorID(name), "", "run over"))
+		check(l.client.TerminateWorkflow(l.ctx, queue.OrchestratorID(name), "", "run over"))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.temporal.io/sdk/client"
 
-	"github.com/canaryq/canaryq/internal/localstack"
+	"github.com/canaryq/canaryq/internal/devstack"
 )
 
 // workerRole is an ordinary role, as in production.
@@ -24,8 +24,8 @@ var quiet = slog.New(slog.DiscardHandler)
 type lab struct {
 	ctx      context.Context
 	dir      string
-	postgres *localstack.Postgres
-	temporal *localstack.Temporal
+	postgres *devstack.Postgres
+	temporal *devstack.Temporal
 	client   client.Client
 	admin    *pgxpool.Pool
 	made     int
@@ -39,8 +39,8 @@ func openLab(ctx context.Context) *lab {
 	build := exec.CommandContext(ctx, "go", "build", "-o", l.dir, "./canaryqworker", "./riverworker")
 	build.Stderr = os.Stderr
 	check(build.Run())
-	l.postgres = must(localstack.StartPostgres(ctx, localstack.PostgresOptions{Dir: filepath.Join(l.dir, "postgres"), Trust: true}))
-	l.temporal = must(localstack.StartTemporal(ctx, localstack.TemporalOptions{Dir: filepath.Join(l.dir, "temporal")}))
+	l.postgres = must(devstack.StartPostgres(ctx, devstack.PostgresOptions{Dir: filepath.Join(l.dir, "postgres"), Trust: true}))
+	l.temporal = must(devstack.StartTemporal(ctx, devstack.TemporalOptions{Dir: filepath.Join(l.dir, "temporal")}))
 	l.client = must(client.DialContext(ctx, client.Options{HostPort: l.temporal.Address(), Logger: quiet}))
 	l.admin = must(pgxpool.New(ctx, l.postgres.AdminURL("postgres")))
 	must(l.admin.Exec(ctx, "CREATE ROLE "+workerRole+" LOGIN"))

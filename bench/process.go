@@ -13,12 +13,12 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/bench/workload"
-	"github.com/canaryq/canaryq/internal/localstack"
+	"github.com/canaryq/canaryq/internal/devstack"
 )
 
 // A process is a running worker.
 type process struct {
-	*localstack.Process
+	*devstack.Process
 	began     time.Time
 	allRan    chan struct{}
 	report    chan workload.Report
@@ -32,7 +32,7 @@ func (d *database) spawn(program string, jobs, slots int, env []string, flags ..
 	defer input.Close()
 	cmd.Env, cmd.Stdout, cmd.Stderr = env, input, os.Stderr
 	p := &process{began: time.Now(), allRan: make(chan struct{}), report: make(chan workload.Report, 1), afterStop: func() {}}
-	p.Process = must(localstack.Spawn(cmd, syscall.SIGKILL))
+	p.Process = must(devstack.Spawn(cmd, syscall.SIGKILL))
 	go func() {
 		defer output.Close()
 		defer close(p.report)
@@ -96,7 +96,7 @@ func (d *database) finish(s system, p *process, doneBefore, jobs int) (result dr
 		panic(fmt.Sprintf("%s: of %d jobs, %d ran, %d ran again and %d are done", s.name, jobs, result.Ran, result.Repeats, done))
 	}
 	if s.name == "canaryq" {
-		_, result.actions = d.history(queue)
+		_, result.actions = d.history(queueName)
 		result.actions += result.Heartbeats
 	}
 	return result

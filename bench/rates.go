@@ -13,6 +13,7 @@ import (
 
 	"github.com/canaryq/canaryq/bench/workload"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -112,7 +113,7 @@ func (l *lab) adoptedTable(waiting, finished int) *database {
 	d.exec("VACUUM ANALYZE")
 	db := must(store.Open(d.ctx, d.postgres.AdminURL(d.name)))
 	defer db.Close()
-	check(db.Adopt(d.ctx, store.Adoption{Queue: queue, WorkerRole: workerRole, Mapping: tasks}))
+	check(admin.Adopt(d.ctx, db, admin.Adoption{Queue: queueName, WorkerRole: workerRole, Mapping: tasks}))
 	return d
 }
 

@@ -8,15 +8,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/monitor"
-	"github.com/canaryq/canaryq/internal/runner"
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 )
 
-func (l *lab) isIdle(queue string) bool {
-	status := must(starter.New(l.client, queue).Status(l.ctx))
+func (l *lab) isIdle(name string) bool {
+	status := must(starter.New(l.client, name).Status(l.ctx))
 	return status.State == starter.Idle && status.Incident == nil
 }
 
@@ -36,7 +37,7 @@ func (l *lab) alertLatency() {
 	defer s.start(d, 0, defaultSlots).stop()
 	var took []time.Duration
 	for {
-		for !l.isIdle(queue) {
+		for !l.isIdle(queueName) {
 			l.sleep(200 * time.Millisecond)
 		}
 		if len(took) == 5 {
@@ -89,22 +90,22 @@ func (l *lab) checkCosts() {
 		d := c.make()
 		db := must(store.Open(l.ctx, d.workerURL()))
 		for _, policies := range []string{"no policy", "a policy"} {
-			eyes := db.Table(must(db.Queue(l.ctx, queue))).Eyes()
-			poll := l.median(func() { must(db.Queue(l.ctx, queue)); must(eyes.Look(l.ctx)) })
+			observer := queues.Table(db, must(queues.Read(l.ctx, db, queueName))).Observer()
+			poll := l.median(func() { must(queues.Read(l.ctx, db, queueName)); must(observer.Observe(l.ctx)) })
 			scan := l.median(func() {
-				_, _, err := eyes.OddRows(l.ctx, "", nil)
+				_, _, err := observer.OddRows(l.ctx, "", nil)
 				check(err)
 			})
-			prove := func(check func() sight.Verdict) float64 {
+			prove := func(check func() queue.Verdict) float64 {
 				return l.median(func() {
 					if verdict := check(); !verdict.Healthy() {
 						panic(verdict.Summary)
 					}
 				})
 			}
-			running := monitor.New(monitor.Options{DB: db, Queue: queue, StallAfter: time.Hour, Runner: runner.New(runner.Options{}), Logger: quiet})
+			running := monitor.New(monitor.Options{DB: db, Queue: queueName, StallAfter: time.Hour, Engine: engine.New(engine.Options{}), Logger: quiet})
 			l.note("%s, %s: a poll takes %.1f ms, a step of the scan %.1f ms, a CanaryCheck %.1f ms, and one that reads the catalog %.1f ms", c.what, policies, poll, scan,
-				prove(func() sight.Verdict { return running.Check(l.ctx) }), prove(func() sight.Verdict { return monitor.Prove(l.ctx, db, queue) }))
+				prove(func() queue.Verdict { return running.Check(l.ctx) }), prove(func() queue.Verdict { return monitor.Prove(l.ctx, db, queueName) }))
 			d.exec(`ALTER TABLE ` + c.table + ` ENABLE ROW LEVEL SECURITY; DROP POLICY IF EXISTS p ON ` + c.table + `;
 				CREATE POLICY p ON ` + c.table + ` TO ` + workerRole + ` USING (true)`)
 		}

@@ -12,8 +12,9 @@ import (
 
 	"github.com/canaryq/canaryq/bench/workload"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/jobs"
-	"github.com/canaryq/canaryq/workflows"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // A system is a queue under test.
@@ -43,7 +44,7 @@ func (l *lab) loaded(s system, n int, job func(i int) workload.Args) *database {
 	return d
 }
 
-const queue = "default"
+const queueName = "default"
 
 func canaryq(env ...string) system {
 	return system{
@@ -51,7 +52,7 @@ func canaryq(env ...string) system {
 		install: func(d *database) {
 			db := must(store.Open(d.ctx, d.postgres.AdminURL(d.name)))
 			defer db.Close()
-			check(db.Migrate(d.ctx, store.Roles{Workers: []string{workerRole}}))
+			check(admin.Migrate(d.ctx, db, admin.Roles{Workers: []string{workerRole}}))
 		},
 		producer: func(d *database) func(...workload.Args) {
 			return func(batch ...workload.Args) {
@@ -72,7 +73,7 @@ func canaryq(env ...string) system {
 				"CANARYQ_HTTP_ADDRESS=127.0.0.1:0", "CANARYQ_LOG_LEVEL=error",
 			}, env), "-profile", *profile)
 			// The next run has another database, which this workflow would take for a copy.
-			p.afterStop = func() { _ = d.client.TerminateWorkflow(d.ctx, workflows.OrchestratorID(queue), "", "run over") }
+			p.afterStop = func() { _ = d.client.TerminateWorkflow(d.ctx, queue.OrchestratorID(queueName), "", "run over") }
 			return p
 		},
 		unfinished: `SELECT (EXISTS (SELECT FROM canaryq.jobs WHERE state = 'running' AND queue = 'default'))::integer`,
@@ -112,8 +113,8 @@ func riverWith(bestCooldown time.Duration) system {
 }
 
 // history counts the events of a queue's current run, and those that Temporal Cloud bills as actions.
-func (l *lab) history(queue string) (events, actions int) {
-	for all := l.client.GetWorkflowHistory(l.ctx, workflows.OrchestratorID(queue), "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
+func (l *lab) history(name string) (events, actions int) {
+	for all := l.client.GetWorkflowHistory(l.ctx, queue.OrchestratorID(name), "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
 		events++
 		if slices.Contains([]enums.EventType{
 			enums.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED, enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED, enums.EVENT_TYPE_TIMER_STARTED,

@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -25,11 +26,11 @@ func setup(t *testing.T) (*testenv.Database, *pgxpool.Pool) {
 	t.Helper()
 	t.Parallel()
 	db := testenv.NewDatabase(t)
-	admin, err := store.Open(t.Context(), db.AdminURL)
+	superuser, err := store.Open(t.Context(), db.AdminURL)
 	require.NoError(t, err)
-	defer admin.Close()
+	defer superuser.Close()
 	producer := db.Role(t, "producer")
-	require.NoError(t, admin.Migrate(t.Context(), store.Roles{Producers: []string{producer}}))
+	require.NoError(t, admin.Migrate(t.Context(), superuser, admin.Roles{Producers: []string{producer}}))
 	return db, db.Pool(t, producer)
 }
 

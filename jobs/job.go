@@ -1,5 +1,3 @@
-// Package jobs holds what producers and handlers share: the job, the handler
-// and its errors, and enqueueing.
 package jobs
 
 import (

@@ -28,14 +28,3 @@ func Example() {
 		fmt.Println(status.State, status.Summary, status.Fix)
 	}
 }
-
-func ExampleState() {
-	for _, state := range []starter.State{starter.Idle, starter.Paused, starter.Blind, starter.NoWorker} {
-		fmt.Println(state, state.Healthy())
-	}
-	// Output:
-	// idle true
-	// paused true
-	// blind false
-	// no_worker false
-}

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/workflows"
 )
 
@@ -23,7 +24,7 @@ func (q *Queue) CreateSchedule(ctx context.Context, name, cron, zone string) (fi
 		// A tick that waits for a worker must not make the next one be skipped.
 		Overlap: enums.SCHEDULE_OVERLAP_POLICY_ALLOW_ALL,
 		Action: &client.ScheduleWorkflowAction{
-			ID: id, TaskQueue: workflows.ControlTaskQueue(q.name),
+			ID: id, TaskQueue: queue.ControlTaskQueue(q.name),
 			Workflow: workflows.ScheduledJob, Args: []any{workflows.ScheduledJobInput{Schedule: name}},
 		},
 	})

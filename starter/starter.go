@@ -1,5 +1,3 @@
-// Package starter starts, signals and queries a queue from another service. It
-// needs Temporal only.
 package starter
 
 import (
@@ -7,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/log"
 
-	"github.com/canaryq/canaryq/internal/config"
-	"github.com/canaryq/canaryq/workflows"
+	"github.com/canaryq/canaryq/queue"
 )
 
 var (
@@ -35,16 +30,6 @@ const (
 	callLimit = 30 * time.Second
 )
 
-// Dial connects to Temporal by its TEMPORAL_ settings. Close the client when done.
-func Dial(ctx context.Context) (client.Client, error) {
-	options, err := config.TemporalOptions()
-	if err != nil {
-		return nil, err
-	}
-	options.RPCTimeout, options.Logger = callLimit, log.NewStructuredLogger(slog.New(slog.DiscardHandler))
-	return config.DialTemporal(ctx, options)
-}
-
 // A Queue controls one queue. It is safe for concurrent use.
 type Queue struct {
 	temporal client.Client
@@ -52,14 +37,14 @@ type Queue struct {
 }
 
 // New returns the controls of the named queue.
-func New(temporal client.Client, queue string) *Queue { return &Queue{temporal: temporal, name: queue} }
+func New(temporal client.Client, name string) *Queue { return &Queue{temporal: temporal, name: name} }
 
 // Start starts the queue's workflow. If that is running, it only wakes it.
 func (q *Queue) Start(ctx context.Context) error {
-	id := workflows.OrchestratorID(q.name)
-	options := client.StartWorkflowOptions{ID: id, TaskQueue: workflows.ControlTaskQueue(q.name), StaticSummary: "Queue `" + q.name + "`"}
-	_, err := q.temporal.SignalWithStartWorkflow(ctx, id, workflows.SignalControl, workflows.Control{Action: workflows.ActionStart},
-		options, workflows.Orchestrator, workflows.OrchestratorInput{Queue: q.name})
+	id := queue.OrchestratorID(q.name)
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: queue.ControlTaskQueue(q.name), StaticSummary: "Queue `" + q.name + "`"}
+	_, err := q.temporal.SignalWithStartWorkflow(ctx, id, queue.SignalControl, queue.Control{Action: queue.ActionStart},
+		options, queue.OrchestratorWorkflow, queue.Start{Queue: q.name})
 	if err != nil {
 		return fmt.Errorf("start queue %s: %w", q.name, err)
 	}
@@ -68,36 +53,36 @@ func (q *Queue) Start(ctx context.Context) error {
 
 // Wake makes the queue look for jobs now, and does not wait for it.
 func (q *Queue) Wake(ctx context.Context) error {
-	return q.signal(ctx, workflows.Control{Action: workflows.ActionWake})
+	return q.signal(ctx, queue.Control{Action: queue.ActionWake})
 }
 
 // Pause stops claims, while sight is still checked. Running jobs finish. Like
 // Resume, Stop, Ack and Accept, it returns the status once the order has taken
 // effect. With no live worker that status is [NoWorker], and the order waits for one.
 func (q *Queue) Pause(ctx context.Context) (Status, error) {
-	return q.order(ctx, workflows.Control{Action: workflows.ActionPause})
+	return q.order(ctx, queue.Control{Action: queue.ActionPause})
 }
 
 // Resume ends a pause.
 func (q *Queue) Resume(ctx context.Context) (Status, error) {
-	return q.order(ctx, workflows.Control{Action: workflows.ActionResume})
+	return q.order(ctx, queue.Control{Action: queue.ActionResume})
 }
 
 // Stop ends the workflow and resolves any open incident. Running jobs finish.
 // Stopping twice is harmless.
 func (q *Queue) Stop(ctx context.Context) (Status, error) {
-	status, err := q.order(ctx, workflows.Control{Action: workflows.ActionStop})
+	status, err := q.order(ctx, queue.Control{Action: queue.ActionStop})
 	if !errors.Is(err, ErrNotRunning) {
 		return status, err
 	}
-	if err := q.tellOrphans(ctx, workflows.IncidentUpdate{Resolution: workflows.ResolutionStopped}); err != nil && !errors.Is(err, ErrNoIncident) {
+	if err := q.tellOrphans(ctx, queue.IncidentControl{Resolution: queue.ResolutionStopped}); err != nil && !errors.Is(err, ErrNoIncident) {
 		return status, err
 	}
 	return q.Status(ctx)
 }
 
 // tellOrphans reaches the incidents that a terminated workflow has left open.
-func (q *Queue) tellOrphans(ctx context.Context, update workflows.IncidentUpdate) error {
+func (q *Queue) tellOrphans(ctx context.Context, update queue.IncidentControl) error {
 	const most = 20
 	incidents, err := q.Incidents(ctx, most)
 	if err != nil {
@@ -109,7 +94,7 @@ func (q *Queue) tellOrphans(ctx context.Context, update workflows.IncidentUpdate
 			continue
 		}
 		result = nil
-		err := q.temporal.SignalWorkflow(ctx, workflows.IncidentID(q.name, incident.Key), "", workflows.SignalIncident, update)
+		err := q.temporal.SignalWorkflow(ctx, queue.IncidentID(q.name, incident.Key), "", queue.SignalIncident, update)
 		if err != nil && !isNotFound(err) {
 			return fmt.Errorf("signal incident %s: %w", incident.Key, err)
 		}
@@ -121,11 +106,11 @@ func (q *Queue) tellOrphans(ctx context.Context, update workflows.IncidentUpdate
 func (q *Queue) Ack(ctx context.Context, by string) (Status, error) {
 	switch status, err := q.Status(ctx); {
 	case status.State == Stopped:
-		return status, q.tellOrphans(ctx, workflows.IncidentUpdate{AckedBy: cmp.Or(by, "someone")})
+		return status, q.tellOrphans(ctx, queue.IncidentControl{AckedBy: cmp.Or(by, "someone")})
 	case err != nil || status.Incident == nil:
 		return status, cmp.Or(err, ErrNoIncident)
 	}
-	return q.order(ctx, workflows.Control{Action: workflows.ActionAck, By: by})
+	return q.order(ctx, queue.Control{Action: queue.ActionAck, By: by})
 }
 
 // Accept says that the database or table which a worker now finds is the right one.
@@ -133,18 +118,18 @@ func (q *Queue) Accept(ctx context.Context) (Status, error) {
 	if status, err := q.Status(ctx); err != nil || !status.Moved() && status.State != NoWorker {
 		return status, cmp.Or(err, ErrNotMoved)
 	}
-	return q.order(ctx, workflows.Control{Action: workflows.ActionAccept})
+	return q.order(ctx, queue.Control{Action: queue.ActionAccept})
 }
 
-func (q *Queue) order(ctx context.Context, control workflows.Control) (Status, error) {
+func (q *Queue) order(ctx context.Context, control queue.Control) (Status, error) {
 	if err := q.signal(ctx, control); err != nil {
 		return Status{}, err
 	}
 	return q.settledStatus(ctx, orderWait)
 }
 
-func (q *Queue) signal(ctx context.Context, control workflows.Control) error {
-	err := q.temporal.SignalWorkflow(ctx, workflows.OrchestratorID(q.name), "", workflows.SignalControl, control)
+func (q *Queue) signal(ctx context.Context, control queue.Control) error {
+	err := q.temporal.SignalWorkflow(ctx, queue.OrchestratorID(q.name), "", queue.SignalControl, control)
 	if isNotFound(err) {
 		err = ErrNotRunning
 	}

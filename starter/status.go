@@ -11,31 +11,30 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/converter"
 
-	"github.com/canaryq/canaryq/internal/sight"
-	"github.com/canaryq/canaryq/workflows"
+	"github.com/canaryq/canaryq/queue"
 )
 
 type (
 	// Status is a queue's condition. Its Healthy method says whether all is well.
-	Status = workflows.Status
+	Status = queue.Status
 	// State is a queue's condition in one word.
-	State = sight.State
+	State = queue.State
 	// An Incident is one episode of trouble.
-	Incident = workflows.IncidentRecord
+	Incident = queue.Incident
 )
 
 // The states.
 const (
-	Working     = sight.Working
-	Idle        = sight.Idle
-	Paused      = sight.Paused
-	Stopped     = sight.Stopped
-	NoWorker    = sight.NoWorker
-	Blind       = sight.Blind
-	Denied      = sight.Denied
-	Stalled     = sight.Stalled
-	Unreachable = sight.Unreachable
-	Unverified  = sight.Unverified
+	Working     = queue.Working
+	Idle        = queue.Idle
+	Paused      = queue.Paused
+	Stopped     = queue.Stopped
+	NoWorker    = queue.NoWorker
+	Blind       = queue.Blind
+	Denied      = queue.Denied
+	Stalled     = queue.Stalled
+	Unreachable = queue.Unreachable
+	Unverified  = queue.Unverified
 )
 
 // workerWait is how long a worker has to answer before there counts as none.
@@ -69,12 +68,12 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 
 	queryCtx, cancel := context.WithTimeout(ctx, workerWait)
 	defer cancel()
-	answer, err := q.temporal.QueryWorkflow(queryCtx, workflows.OrchestratorID(q.name), "", workflows.QueryStatus)
+	answer, err := q.temporal.QueryWorkflow(queryCtx, queue.OrchestratorID(q.name), "", queue.QueryStatus)
 	if err == nil {
 		return status, answer.Get(&status)
 	}
-	status.Verdict = sight.Verdict{
-		State:   sight.NoWorker,
+	status.Verdict = queue.Verdict{
+		State:   queue.NoWorker,
 		Summary: "No worker answers for this queue, so no job runs and no alert is sent.",
 		Fix:     "Start one with `canaryq worker`, on the same queue, Temporal address and namespace.",
 	}
@@ -82,7 +81,7 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 		status.Summary += " It was last " + string(run.memo.State) + "."
 	}
 	if run.memo.Incident != "" {
-		status.Incident = &workflows.IncidentProgress{Key: run.memo.Incident}
+		status.Incident = &queue.IncidentProgress{Key: run.memo.Incident}
 	}
 	return status, ctx.Err()
 }
@@ -91,8 +90,8 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 type Run struct {
 	ID string
 	// Verdict says why it is not running, and is empty if it is.
-	Verdict sight.Verdict
-	memo    workflows.StatusMemo
+	Verdict queue.Verdict
+	memo    queue.StatusMemo
 }
 
 // Running reports whether the workflow is running.
@@ -100,10 +99,10 @@ func (r Run) Running() bool { return r.Verdict.State == "" }
 
 // Run asks Temporal about the queue's workflow, which needs no worker.
 func (q *Queue) Run(ctx context.Context) (Run, error) {
-	stopped := sight.Verdict{State: sight.Stopped, Fix: "Run `canaryq start`, or start a worker."}
-	described, err := q.temporal.DescribeWorkflow(ctx, workflows.OrchestratorID(q.name), "")
+	stopped := queue.Verdict{State: queue.Stopped, Fix: "Run `canaryq start`, or start a worker."}
+	described, err := q.temporal.DescribeWorkflow(ctx, queue.OrchestratorID(q.name), "")
 	if isNotFound(err) {
-		stopped.Cause, stopped.Summary = sight.NeverStarted, "The queue's workflow has not been started in this namespace."
+		stopped.Cause, stopped.Summary = queue.NeverStarted, "The queue's workflow has not been started in this namespace."
 		return Run{Verdict: stopped}, nil
 	} else if err != nil {
 		return Run{}, fmt.Errorf("describe queue %s: %w", q.name, err)
@@ -112,11 +111,11 @@ func (q *Queue) Run(ctx context.Context) (Run, error) {
 	run := Run{ID: info.GetExecution().GetRunId()}
 	switch info.GetStatus() {
 	case enums.WORKFLOW_EXECUTION_STATUS_RUNNING, enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW:
-		return run, readMemo(info.GetMemo(), workflows.MemoStatus, &run.memo)
+		return run, readMemo(info.GetMemo(), queue.MemoStatus, &run.memo)
 	case enums.WORKFLOW_EXECUTION_STATUS_COMPLETED:
-		stopped.Cause, stopped.Summary = sight.StopAsked, "The queue was stopped. No job runs, and sight is not checked."
+		stopped.Cause, stopped.Summary = queue.StopAsked, "The queue was stopped. No job runs, and sight is not checked."
 	default:
-		stopped.Cause = sight.Terminated
+		stopped.Cause = queue.Terminated
 		stopped.Summary = fmt.Sprintf("The queue's workflow ended as %s, without being asked to stop. No job runs, and sight is not checked.", info.GetStatus())
 	}
 	stopped.Since = info.GetCloseTime().AsTime()
@@ -127,7 +126,7 @@ func (q *Queue) Run(ctx context.Context) (Run, error) {
 // Incidents lists the queue's most recent incidents, open ones first.
 func (q *Queue) Incidents(ctx context.Context, limit int) ([]Incident, error) {
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf(
-		"WorkflowType = 'Incident' AND TaskQueue = %q AND ExecutionStatus != 'ContinuedAsNew'", workflows.ControlTaskQueue(q.name))}
+		"WorkflowType = 'Incident' AND TaskQueue = %q AND ExecutionStatus != 'ContinuedAsNew'", queue.ControlTaskQueue(q.name))}
 	incidents := []Incident{}
 	for more := true; more && len(incidents) < limit; more = len(request.NextPageToken) > 0 {
 		page, err := q.temporal.ListWorkflow(ctx, request)
@@ -150,7 +149,7 @@ func (q *Queue) Incidents(ctx context.Context, limit int) ([]Incident, error) {
 
 func readIncident(info *workflow.WorkflowExecutionInfo) (Incident, error) {
 	var incident Incident
-	err := readMemo(info.GetMemo(), workflows.MemoIncident, &incident)
+	err := readMemo(info.GetMemo(), queue.MemoIncident, &incident)
 	if incident.ResolvedAt.IsZero() && info.GetCloseTime() != nil { // It was terminated.
 		incident.ResolvedAt = info.GetCloseTime().AsTime()
 	}

@@ -5,8 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // keepHouse says that the worker is there and removes old jobs, until ctx ends.
@@ -14,10 +15,10 @@ func (p *process) keepHouse(ctx context.Context) {
 	keep := store.Retention{Done: p.config.KeepDone, Dead: p.config.KeepDead}
 	var both sync.WaitGroup
 	both.Go(func() {
-		for sleep(ctx, store.PresenceEvery) {
+		for sleep(ctx, queues.PresenceEvery) {
 			p.sayPresent(ctx)
 		}
-		farewell(ctx, func(ctx context.Context) error { return p.db.Leave(ctx, p.name) })
+		lastCall(ctx, func(ctx context.Context) error { return queues.Leave(ctx, p.db, p.name) })
 	})
 	both.Go(func() {
 		for wait := time.Second; sleep(ctx, wait); wait = max(min(keep.Done, keep.Dead, time.Minute), time.Second) {
@@ -31,12 +32,16 @@ func (p *process) keepHouse(ctx context.Context) {
 
 func (p *process) sayPresent(ctx context.Context) {
 	p.warnOfRefusal("cannot record that this worker is there, so it may get no jobs",
-		p.db.Present(ctx, p.name, p.config.Queues, p.routes.Kinds()))
+		queues.Present(ctx, p.db, p.name, p.config.Queues, p.routes.Kinds()))
 }
 
 // prune rests as long as each batch took, leaving the database to the jobs.
 func (p *process) prune(ctx context.Context, queue string, keep store.Retention) {
-	pruner := p.db.Pruner(queue, keep)
+	settings, err := queues.Read(ctx, p.db, queue)
+	if err != nil {
+		return
+	}
+	pruner := queues.Table(p.db, settings).Pruner(keep)
 	for {
 		began := time.Now()
 		more, err := pruner.Next(ctx)
@@ -52,7 +57,7 @@ func (p *process) warnOfRefusal(message string, err error) {
 	if err == nil {
 		return
 	}
-	if failure := store.Classify(err); failure.Cause != sight.NoConnection {
+	if failure := store.Classify(err); failure.Cause != queue.NoConnection {
 		p.logger.Warn(message, "error", failure.Detail)
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
-
-	"github.com/canaryq/canaryq/internal/config"
 )
 
 const readyLimit = 2 * time.Second
@@ -18,10 +16,10 @@ const readyLimit = 2 * time.Second
 // serveHTTP serves health and metrics. Neither probe reports blindness, or an
 // orchestrator would restart the very worker that is raising the alarm.
 func (p *process) serveHTTP(ctx context.Context) (stop func(), err error) {
-	if p.config.HTTPAddress == config.Off {
+	if p.config.HTTPAddress == Off {
 		return func() {}, nil
 	}
-	address := cmp.Or(p.config.HTTPAddress, config.DefaultHTTPAddress)
+	address := cmp.Or(p.config.HTTPAddress, DefaultHTTPAddress)
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil && p.config.HTTPAddress == "" { // Most likely another worker on this host has it.
 		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")

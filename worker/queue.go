@@ -10,20 +10,21 @@ import (
 	sdk "go.temporal.io/sdk/worker"
 
 	"github.com/canaryq/canaryq/activities"
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/monitor"
-	"github.com/canaryq/canaryq/internal/runner"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/workflows"
 )
 
-// A queue is one worker's part in one queue.
-type queue struct {
+// A queueWorker is one worker's part in one queue.
+type queueWorker struct {
 	*process
 	name     string
 	logger   *slog.Logger
 	controls *starter.Queue
-	runner   *runner.Runner
+	engine   *engine.Engine
 	monitor  *monitor.Monitor
 	reporter *reporter
 
@@ -32,25 +33,25 @@ type queue struct {
 	fatal chan error
 }
 
-func (p *process) newQueue(name string) *queue {
-	q := &queue{process: p, name: name, logger: p.logger.With("queue", name), controls: starter.New(p.temporal, name)}
+func (p *process) newQueue(name string) *queueWorker {
+	q := &queueWorker{process: p, name: name, logger: p.logger.With("queue", name), controls: starter.New(p.temporal, name)}
 	q.fatal = make(chan error, 1)
 	metrics := p.telemetry.Queue(name)
-	q.reporter = &reporter{queue: q, metrics: metrics}
-	q.runner = runner.New(runner.Options{
+	q.reporter = &reporter{queueWorker: q, metrics: metrics}
+	q.engine = engine.New(engine.Options{
 		Worker: p.name, Concurrency: p.config.Concurrency, MaxAttempts: p.config.MaxAttempts, Lease: p.config.Lease,
 		JobTimeout: p.config.JobTimeout, Routes: p.routes, Logger: q.logger, Observer: metrics,
 	})
 	q.monitor = monitor.New(monitor.Options{
 		DB: p.db, Queue: name, Worker: p.name, StallAfter: p.config.StallAfter,
-		Runner: q.runner, Logger: q.logger, Observe: q.reporter.observe,
+		Engine: q.engine, Logger: q.logger, Observe: q.reporter.observe,
 	})
 	steps := &activities.Activities{
-		Queue: name, DB: p.db, Monitor: q.monitor, Runner: q.runner, Channels: p.channels, Logger: q.logger, Told: q.reporter.told,
+		Queue: name, DB: p.db, Monitor: q.monitor, Engine: q.engine, Channels: p.channels, Logger: q.logger, Told: q.reporter.told,
 	}
 
-	q.control = sdk.New(p.temporal, workflows.ControlTaskQueue(name), sdk.Options{
-		WorkerStopTimeout: farewellLimit,
+	q.control = sdk.New(p.temporal, queue.ControlTaskQueue(name), sdk.Options{
+		WorkerStopTimeout: lastCallLimit,
 		OnFatalError:      q.fail,
 		// After a worker's death, another takes the workflow over this soon.
 		StickyScheduleToStartTimeout: time.Second,
@@ -68,7 +69,7 @@ func (p *process) newQueue(name string) *queue {
 	q.control.RegisterActivity(&activities.Alerter{Channels: p.channels, Delivered: metrics.AlertDelivered})
 
 	q.jobs = sdk.New(p.temporal, workflows.JobsTaskQueue(name), sdk.Options{
-		WorkerStopTimeout:     farewellLimit,
+		WorkerStopTimeout:     lastCallLimit,
 		OnFatalError:          q.fail,
 		DisableWorkflowWorker: true,
 		// One lane fills every slot, so a second is left for another worker.
@@ -82,7 +83,7 @@ func (p *process) newQueue(name string) *queue {
 }
 
 // serve works the queue until ctx ends, and then winds down.
-func (q *queue) serve(ctx context.Context) error {
+func (q *queueWorker) serve(ctx context.Context) error {
 	verdict := q.monitor.Check(ctx)
 	q.logAudit(ctx, verdict.Role)
 
@@ -91,7 +92,7 @@ func (q *queue) serve(ctx context.Context) error {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	defer stopBackground()
-	loops.Go(func() { q.runner.Run(background) })
+	loops.Go(func() { q.engine.Run(background) })
 	loops.Go(func() { q.monitor.Run(background) })
 
 	if err := q.control.Start(); err != nil {
@@ -123,28 +124,28 @@ func (q *queue) serve(ctx context.Context) error {
 	}
 }
 
-func (q *queue) fail(err error) {
+func (q *queueWorker) fail(err error) {
 	select {
 	case q.fatal <- err:
 	default:
 	}
 }
 
-func (q *queue) windDown() {
+func (q *queueWorker) windDown() {
 	var lane sync.WaitGroup
 	lane.Go(q.jobs.Stop)
-	q.runner.Shutdown(q.config.ShutdownGrace)
+	q.engine.Shutdown(q.config.ShutdownGrace)
 	lane.Wait()
 	q.logger.Info("worker stopped")
 }
 
 // logAudit logs what `canaryq doctor` would find.
-func (q *queue) logAudit(ctx context.Context, role string) {
+func (q *queueWorker) logAudit(ctx context.Context, role string) {
 	table, _ := q.monitor.Table()
-	report, err := table.Eyes().Audit(ctx, role)
+	report, err := table.Observer().Audit(ctx, role)
 	q.warnOfRefusal("cannot audit the table", err)
 	for _, finding := range report.Findings {
-		if finding.Severity != audit.Note {
+		if finding.Severity != doctor.Note {
 			q.logger.Warn("audit: "+finding.Message, "severity", finding.Severity, "fix", "see `canaryq doctor`")
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/telemetry"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/workflows"
 )
@@ -24,23 +24,23 @@ const (
 // A reporter tells the workflow of this worker's own trouble, and notices when
 // there is no workflow left to tell.
 type reporter struct {
-	*queue
+	*queueWorker
 	metrics *telemetry.Queue
 
 	mu       sync.Mutex
-	lastTold sight.Verdict
+	lastTold queue.Verdict
 	toldAt   time.Time
 	ended    starter.Run // The run that was last found not running.
 }
 
-func (r *reporter) told(verdict sight.Verdict) {
+func (r *reporter) told(verdict queue.Verdict) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.lastTold, r.toldAt = verdict, time.Now()
 }
 
 // observe keeps the metrics from calling a queue healthy that nothing works.
-func (r *reporter) observe(verdict sight.Verdict) {
+func (r *reporter) observe(verdict queue.Verdict) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.ended.Running() {
@@ -62,7 +62,7 @@ func (r *reporter) run(ctx context.Context) {
 		}
 	}
 	if verdict := r.monitor.Verdict(); !verdict.Healthy() {
-		farewell(ctx, func(ctx context.Context) error {
+		lastCall(ctx, func(ctx context.Context) error {
 			return r.signal(ctx, workflows.Report{Verdict: verdict, Leaving: true})
 		})
 	}
@@ -97,7 +97,7 @@ func (r *reporter) report(ctx context.Context) {
 }
 
 func (r *reporter) signal(ctx context.Context, report workflows.Report) error {
-	return r.temporal.SignalWorkflow(ctx, workflows.OrchestratorID(r.name), "", workflows.SignalReport, report)
+	return r.temporal.SignalWorkflow(ctx, queue.OrchestratorID(r.name), "", workflows.SignalReport, report)
 }
 
 // watchRun logs a stop. A termination is an incident too, since it is as silent as blindness.
@@ -109,18 +109,18 @@ func (r *reporter) watchRun(ctx context.Context) {
 	if err != nil || run.Running() && last.Running() || run.ID == last.ID && run.Verdict.Cause == last.Verdict.Cause {
 		return
 	}
-	if last.Verdict.Cause == sight.Terminated {
+	if last.Verdict.Cause == queue.Terminated {
 		// The new Orchestrator would take it over too, but later.
-		_ = r.temporal.SignalWorkflow(ctx, workflows.IncidentID(r.name, terminationKey(last)), "", workflows.SignalIncident,
+		_ = r.temporal.SignalWorkflow(ctx, queue.IncidentID(r.name, terminationKey(last)), "", queue.SignalIncident,
 			workflows.IncidentUpdate{Resolution: "The queue was started again."})
 	}
 	switch cause := run.Verdict.Cause; {
 	case run.Running():
-	case cause == sight.StopAsked:
-		r.logger.Warn(run.Verdict.Summary, "state", sight.Stopped, "cause", cause, "fix", run.Verdict.Fix)
+	case cause == queue.StopAsked:
+		r.logger.Warn(run.Verdict.Summary, "state", queue.Stopped, "cause", cause, "fix", run.Verdict.Fix)
 	default:
-		r.logger.Error(run.Verdict.Summary, "state", sight.Stopped, "cause", cause, "fix", run.Verdict.Fix)
-		if cause == sight.Terminated && r.openIncident(ctx, run) != nil {
+		r.logger.Error(run.Verdict.Summary, "state", queue.Stopped, "cause", cause, "fix", run.Verdict.Fix)
+		if cause == queue.Terminated && r.openIncident(ctx, run) != nil {
 			return
 		}
 	}
@@ -133,12 +133,12 @@ func (r *reporter) watchRun(ctx context.Context) {
 func (r *reporter) openIncident(ctx context.Context, run starter.Run) error {
 	key := terminationKey(run)
 	_, err := r.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID: workflows.IncidentID(r.name, key), TaskQueue: workflows.ControlTaskQueue(r.name),
+		ID: queue.IncidentID(r.name, key), TaskQueue: queue.ControlTaskQueue(r.name),
 		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 	}, workflows.Incident, workflows.IncidentInput{Queue: r.name, Key: key, Verdict: run.Verdict, Policy: r.channels.Policy()})
 	return err
 }
 
 func terminationKey(run starter.Run) string {
-	return workflows.IncidentKey(sight.Stopped, run.Verdict.Since, run.ID)
+	return workflows.IncidentKey(queue.Stopped, run.Verdict.Since, run.ID)
 }

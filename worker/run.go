@@ -14,15 +14,15 @@ import (
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/canaryq/canaryq/activities/channels"
-	"github.com/canaryq/canaryq/internal/runner"
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/telemetry"
 	"github.com/canaryq/canaryq/starter"
 )
 
-// farewellLimit bounds each of the last words to a server that may be gone.
-const farewellLimit = 2 * time.Second
+// lastCallLimit bounds each of the last words to a server that may be gone.
+const lastCallLimit = 2 * time.Second
 
 // startSpacing keeps a worker with many queues under Temporal's rate limit.
 const startSpacing = 100 * time.Millisecond
@@ -34,9 +34,9 @@ type process struct {
 	logger    *slog.Logger
 	db        *store.DB
 	temporal  client.Client
-	channels  *channels.Set
+	channels  *alert.Set
 	telemetry *telemetry.Telemetry
-	routes    runner.Routes
+	routes    engine.Routes
 }
 
 // Run works the queues until ctx ends, starting their workflows unless they are
@@ -52,7 +52,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	p := &process{config: w.config, name: workerName(), logger: w.logger()}
-	if p.channels, err = channels.New(w.config.Alerts, p.logger); err != nil {
+	if p.channels, err = alert.New(alert.Config(w.config.Alerts), p.logger); err != nil {
 		return err
 	}
 	if p.db, err = store.Open(ctx, w.config.DatabaseURL); err != nil {
@@ -62,7 +62,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if p.telemetry, err = telemetry.New(ctx, p.logger); err != nil {
 		return err
 	}
-	defer farewell(ctx, p.telemetry.Shutdown)
+	defer lastCall(ctx, p.telemetry.Shutdown)
 
 	databaseErr := p.checkDatabase(ctx)
 	if p.temporal, err = w.dialTemporal(ctx, p); err != nil {
@@ -110,9 +110,9 @@ func (p *process) run(ctx context.Context) error {
 	if p.channels.LogOnly() {
 		p.logger.Warn("no alert channel is configured, so an incident is only an error in this log; set CANARYQ_ALERT_WEBHOOK_URL or another")
 	}
-	queues := make(map[string]*queue, len(p.config.Queues))
+	served := make(map[string]*queueWorker, len(p.config.Queues))
 	for _, name := range p.config.Queues {
-		queues[name] = p.newQueue(name)
+		served[name] = p.newQueue(name)
 	}
 
 	ctx, stop := context.WithCancel(ctx)
@@ -123,14 +123,14 @@ func (p *process) run(ctx context.Context) error {
 	loops.Go(func() { p.keepHouse(ctx) })
 	loops.Go(func() {
 		p.db.Listen(ctx, func(name string) {
-			if q := queues[name]; q != nil {
-				q.runner.Arrived.Ring()
+			if q := served[name]; q != nil {
+				q.engine.Arrived.Notify()
 			}
 		})
 	})
 
 	serving, servingCtx := errgroup.WithContext(ctx)
-	for _, q := range queues {
+	for _, q := range served {
 		serving.Go(func() error { return q.serve(servingCtx) })
 		if !sleep(servingCtx, startSpacing) {
 			break
@@ -139,9 +139,9 @@ func (p *process) run(ctx context.Context) error {
 	return serving.Wait()
 }
 
-// farewell runs a last call whose failure changes nothing.
-func farewell(ctx context.Context, call func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellLimit)
+// lastCall runs a last call whose failure changes nothing.
+func lastCall(ctx context.Context, call func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastCallLimit)
 	defer cancel()
 	_ = call(ctx)
 }

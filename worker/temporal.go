@@ -10,7 +10,7 @@ import (
 	"go.temporal.io/sdk/log"
 	"google.golang.org/grpc"
 
-	"github.com/canaryq/canaryq/internal/config"
+	"github.com/canaryq/canaryq/starter"
 )
 
 // A busy server can leave a poll on a partition that gets no tasks, and the
@@ -21,7 +21,7 @@ func (w *Worker) dialTemporal(ctx context.Context, p *process) (_ client.Client,
 	var options client.Options
 	if w.Temporal != nil {
 		options = *w.Temporal
-	} else if options, err = config.TemporalOptions(); err != nil {
+	} else if options, err = starter.OptionsFromEnv(); err != nil {
 		return nil, err
 	}
 	if options.Logger == nil {
@@ -33,7 +33,7 @@ func (w *Worker) dialTemporal(ctx context.Context, p *process) (_ client.Client,
 	if err := p.telemetry.Instrument(&options); err != nil {
 		return nil, err
 	}
-	return config.DialTemporal(ctx, options)
+	return starter.DialOptions(ctx, options)
 }
 
 // shortenPolls sets a deadline, just before which the server answers with no task.

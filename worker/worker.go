@@ -1,4 +1,3 @@
-// Package worker assembles and runs a canaryq worker, with handlers written in Go.
 package worker
 
 import (
@@ -10,23 +9,13 @@ import (
 
 	"go.temporal.io/sdk/client"
 
-	"github.com/canaryq/canaryq/internal/config"
+	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/handlers"
-	"github.com/canaryq/canaryq/internal/runner"
 	"github.com/canaryq/canaryq/jobs"
 )
 
-// Config holds a worker's settings. Start from [ConfigFromEnv] or [DefaultConfig].
-type Config = config.Config
-
-// ConfigFromEnv reads the CANARYQ_ settings.
-func ConfigFromEnv() (Config, error) { return config.Load() }
-
-// DefaultConfig returns the defaults. It needs a DatabaseURL.
-func DefaultConfig() Config { return config.Default() }
-
 // AnyKind, as a kind, stands for every kind that has no handler of its own.
-const AnyKind = runner.AnyKind
+const AnyKind = ""
 
 // A Worker works the configured queues. Set it up, then call [Worker.Run].
 type Worker struct {
@@ -112,14 +101,14 @@ func (w *Worker) allRoutes() ([]route, error) {
 	return all.routes, nil
 }
 
-func (w *Worker) bind(routes []route, temporal client.Client) runner.Routes {
-	bound := runner.Routes{}
+func (w *Worker) bind(routes []route, temporal client.Client) engine.Routes {
+	bound := engine.Routes{}
 	for _, r := range routes {
 		handler := r.handler(temporal)
 		for _, wrap := range slices.Backward(w.middleware) {
 			handler = wrap(handler)
 		}
-		bound[r.kind] = runner.Route{Handler: handler, Retry: r.retry}
+		bound[r.kind] = engine.Route{Handler: handler, Retry: r.retry}
 	}
 	return bound
 }

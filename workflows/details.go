@@ -3,12 +3,12 @@ package workflows
 import (
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // details renders a verdict as Markdown, for the web UI.
-func details(verdict sight.Verdict) string {
+func details(verdict queue.Verdict) string {
 	heading := "**" + markdownText(string(verdict.State)) + "**"
 	if verdict.Cause != "" {
 		heading += " (" + markdownText(string(verdict.Cause)) + ")"
@@ -23,7 +23,7 @@ func details(verdict sight.Verdict) string {
 	}
 
 	var facts []string
-	if c := verdict.Counts; c != (sight.Counts{}) {
+	if c := verdict.Counts; c != (queue.Counts{}) {
 		facts = append(facts, c.String())
 	}
 	for _, fact := range [][2]string{{"role", verdict.Role}, {"table", verdict.Table}, {"worker", verdict.Worker}} {

@@ -5,18 +5,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/queue"
 )
 
 func TestDetailsKeepUsersTextAsText(t *testing.T) {
 	t.Parallel()
-	assert.Equal(t, "**idle**", details(sight.Verdict{State: sight.Idle}))
+	assert.Equal(t, "**idle**", details(queue.Verdict{State: queue.Idle}))
 	assert.Equal(t, "**blind** (jobs\\_hidden): Policy \\<b\\>!\\[x\\](y)\\\\n# z hides jobs.\n\n"+
 		"**Fix**\n\n    Run:\n    ```\n    DROP POLICY \"*\";\n\n"+
 		"10000+ due, 0 running, 3 hidden · role \\*app\\* · table canaryq.jobs",
-		details(sight.Verdict{
-			State: sight.Blind, Cause: sight.JobsHidden, Summary: "Policy <b>![x](y)\n# z hides jobs.",
+		details(queue.Verdict{
+			State: queue.Blind, Cause: queue.JobsHidden, Summary: "Policy <b>![x](y)\n# z hides jobs.",
 			Fix: "Run:\n```\nDROP POLICY \"*\";", Role: "*app*", Table: "canaryq.jobs",
-			Counts: sight.Counts{Due: sight.CountLimit, Hidden: 3},
+			Counts: queue.Counts{Due: queue.CountLimit, Hidden: 3},
 		}))
 }

@@ -7,29 +7,23 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/canaryq/canaryq/activities/channels"
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/queue"
 )
 
-// The signals between an Orchestrator and its Incident.
-const (
-	SignalIncident = "update"   // To the Incident, with an [IncidentUpdate].
-	SignalProgress = "progress" // To the Orchestrator, with an [IncidentProgress].
-)
+// SignalProgress takes a [queue.IncidentProgress] from an Incident to its Orchestrator.
+const SignalProgress = "progress"
 
 // incidentHistoryLimit is where an incident rolls over at its next quiet
 // moment. At twice the length it no longer waits for one.
 const incidentHistoryLimit = 2000
 
-// IncidentID is the workflow id of a queue's incident.
-func IncidentID(queue, key string) string { return "canaryq/" + queue + "/incident/" + key }
-
 // IncidentInput opens an incident.
 type IncidentInput struct {
-	Queue   string          `json:"queue"`
-	Key     string          `json:"key"` // Channels know the incident by it, so it is unique among all queues.
-	Verdict sight.Verdict   `json:"verdict"`
-	Policy  channels.Policy `json:"policy"`
+	Queue   string        `json:"queue"`
+	Key     string        `json:"key"` // Channels know the incident by it, so it is unique among all queues.
+	Verdict queue.Verdict `json:"verdict"`
+	Policy  alert.Policy  `json:"policy"`
 
 	// Carried is what the run before this one had done. It is empty at first.
 	Carried escalationState `json:"carried,omitzero"`
@@ -37,18 +31,10 @@ type IncidentInput struct {
 
 // An IncidentUpdate is news for an open incident. Any of its fields may be set.
 type IncidentUpdate struct {
-	Verdict    *sight.Verdict   `json:"verdict,omitempty"`
-	Policy     *channels.Policy `json:"policy,omitempty"`
-	AckedBy    string           `json:"acked_by,omitempty"`
-	Resolution string           `json:"resolution,omitempty"` // A sentence that says why it is over.
-}
-
-// IncidentProgress tells the Orchestrator how far an open incident has come.
-type IncidentProgress struct {
-	Key      string    `json:"key"`
-	OpenedAt time.Time `json:"opened_at"`
-	Tier     int       `json:"tier"`
-	AckedBy  string    `json:"acked_by,omitempty"`
+	Verdict    *queue.Verdict `json:"verdict,omitempty"`
+	Policy     *alert.Policy  `json:"policy,omitempty"`
+	AckedBy    string         `json:"acked_by,omitempty"`
+	Resolution string         `json:"resolution,omitempty"` // A sentence that says why it is over.
 }
 
 // Incident tells people of one episode of trouble, tier after tier, until it
@@ -58,7 +44,7 @@ func Incident(ctx workflow.Context, in IncidentInput) error {
 		escalation: newEscalation(in, workflow.Now(ctx)),
 		queue:      in.Queue,
 		key:        in.Key,
-		updates:    workflow.GetSignalChannel(ctx, SignalIncident),
+		updates:    workflow.GetSignalChannel(ctx, queue.SignalIncident),
 		cancelled:  func() bool { return ctx.Err() != nil },
 	}
 	// A cancelled incident still owes its channels a resolution.
@@ -74,17 +60,17 @@ type incident struct {
 	resolution string
 
 	deliveries []*delivery // In flight, at most one per channel.
-	alarm      alarm
+	wakeUp     wakeUp
 
-	reported   IncidentProgress
+	reported   queue.IncidentProgress
 	reportedAt time.Time       // The check-in that it belonged to.
 	report     workflow.Future // In flight, or nil.
 	orphaned   bool            // The last report found no Orchestrator.
-	recorded   IncidentRecord
+	recorded   queue.Incident
 }
 
-// An alarm is the incident's one timer.
-type alarm struct {
+// A wakeUp is the incident's one timer.
+type wakeUp struct {
 	at     time.Time
 	timer  workflow.Future
 	cancel workflow.CancelFunc
@@ -121,16 +107,16 @@ func (i *incident) run(ctx workflow.Context) error {
 func (i *incident) wait(ctx workflow.Context) error {
 	now := workflow.Now(ctx)
 	next := i.nextStep(now)
-	if i.alarm.timer == nil || i.alarm.timer.IsReady() || !i.alarm.at.Equal(next.at) {
-		if i.alarm.timer != nil {
-			i.alarm.cancel()
+	if i.wakeUp.timer == nil || i.wakeUp.timer.IsReady() || !i.wakeUp.at.Equal(next.at) {
+		if i.wakeUp.timer != nil {
+			i.wakeUp.cancel()
 		}
 		timerCtx, cancel := workflow.WithCancel(ctx)
 		timer := workflow.NewTimerWithOptions(timerCtx, next.at.Sub(now), workflow.TimerOptions{Summary: next.what})
-		i.alarm = alarm{at: next.at, timer: timer, cancel: cancel}
+		i.wakeUp = wakeUp{at: next.at, timer: timer, cancel: cancel}
 	}
 	return workflow.Await(ctx, func() bool {
-		return i.updates.Len() > 0 || i.cancelled() || i.alarm.timer.IsReady() ||
+		return i.updates.Len() > 0 || i.cancelled() || i.wakeUp.timer.IsReady() ||
 			slices.ContainsFunc(i.deliveries, (*delivery).ended) || i.report != nil && i.report.IsReady()
 	})
 }
@@ -159,10 +145,10 @@ func (i *incident) reportProgress(ctx workflow.Context) {
 		i.orphaned = i.report.Get(ctx, nil) != nil
 		i.report = nil
 	}
-	progress := IncidentProgress{Key: i.key, OpenedAt: i.OpenedAt, Tier: i.Tier, AckedBy: i.AckedBy}
+	progress := queue.IncidentProgress{Key: i.key, OpenedAt: i.OpenedAt, Tier: i.Tier, AckedBy: i.AckedBy}
 	if progress != i.reported || !i.reportedAt.Equal(i.CheckedInAt) {
 		i.reported, i.reportedAt = progress, i.CheckedInAt
-		i.report = workflow.SignalExternalWorkflow(ctx, OrchestratorID(i.queue), "", SignalProgress, progress)
+		i.report = workflow.SignalExternalWorkflow(ctx, queue.OrchestratorID(i.queue), "", SignalProgress, progress)
 	}
 }
 

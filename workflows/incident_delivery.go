@@ -11,7 +11,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/activities"
-	"github.com/canaryq/canaryq/activities/channels"
+	"github.com/canaryq/canaryq/internal/alert"
 )
 
 const (
@@ -61,7 +61,7 @@ func (i *incident) startDeliveries(ctx workflow.Context) {
 func (i *incident) alert(ctx workflow.Context, r *recipient, summary string, attempts int32) workflow.Future {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary:             summary,
-		StartToCloseTimeout: channels.Timeout + 5*time.Second,
+		StartToCloseTimeout: alert.Timeout + 5*time.Second,
 		// An attempt under way may still arrive, so nothing may overtake it.
 		WaitForCancellation: true,
 		RetryPolicy: &temporal.RetryPolicy{
@@ -71,7 +71,7 @@ func (i *incident) alert(ctx workflow.Context, r *recipient, summary string, att
 	var alerter *activities.Alerter
 	return workflow.ExecuteActivity(ctx, alerter.Alert, activities.AlertInput{
 		Channel: r.Channel,
-		Message: channels.Message{
+		Message: alert.Message{
 			Incident: i.key, Queue: i.queue, Verdict: i.verdict, OpenedAt: i.OpenedAt,
 			Tier: r.Tier, AckedBy: i.AckedBy, Sequence: r.Delivered, Resolution: i.resolution,
 		},
@@ -143,7 +143,7 @@ func (i *incident) recallRetired() {
 
 // resolve tells each channel apart from the others, so that none holds one back.
 func (i *incident) resolve(ctx workflow.Context) {
-	i.alarm.cancel()
+	i.wakeUp.cancel()
 	i.show(ctx)
 	pending := workflow.NewWaitGroup(ctx)
 	for _, r := range i.Recipients {

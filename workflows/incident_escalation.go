@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/canaryq/canaryq/activities/channels"
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/queue"
 )
 
 const (
@@ -21,8 +21,8 @@ const (
 // An escalation decides who is owed a message, and when. It sends nothing.
 type escalation struct {
 	escalationState
-	verdict sight.Verdict
-	policy  channels.Policy
+	verdict queue.Verdict
+	policy  alert.Policy
 }
 
 // escalationState is what survives a roll-over.
@@ -41,8 +41,8 @@ type escalationState struct {
 
 // A recipient is a channel whose tier has fired.
 type recipient struct {
-	Channel channels.Name `json:"channel"`
-	Tier    int           `json:"tier"`
+	Channel alert.Name `json:"channel"`
+	Tier    int        `json:"tier"`
 
 	Owed      reason    `json:"owed,omitempty"`
 	NotBefore time.Time `json:"not_before,omitzero"` // The end of a pause after many failures.
@@ -77,7 +77,7 @@ func newEscalation(in IncidentInput, now time.Time) escalation {
 		}
 	}
 	if len(e.policy.Tiers) == 0 { // Started by hand. It must not be silent.
-		e.policy.Tiers = []channels.Tier{{Channels: []channels.Name{channels.Log}}}
+		e.policy.Tiers = []alert.Tier{{Channels: []alert.Name{alert.Log}}}
 	}
 	return e
 }
@@ -142,7 +142,7 @@ func (e *escalation) news() string { return string(e.verdict.State) + "/" + stri
 
 // tierFailed reports whether the latest tier has reached nobody and is not about to.
 func (e *escalation) tierFailed() bool {
-	return e.Tier > 0 && !slices.ContainsFunc(e.policy.Tiers[e.Tier-1].Channels, func(channel channels.Name) bool {
+	return e.Tier > 0 && !slices.ContainsFunc(e.policy.Tiers[e.Tier-1].Channels, func(channel alert.Name) bool {
 		return !e.recipient(channel).Failed
 	})
 }
@@ -157,7 +157,7 @@ func (e *escalation) page(why reason, now time.Time) {
 }
 
 // recipient finds a channel's record, or starts one.
-func (e *escalation) recipient(channel channels.Name) *recipient {
+func (e *escalation) recipient(channel alert.Name) *recipient {
 	for _, r := range e.Recipients {
 		if r.Channel == channel {
 			return r
@@ -167,7 +167,7 @@ func (e *escalation) recipient(channel channels.Name) *recipient {
 	return e.Recipients[len(e.Recipients)-1]
 }
 
-func (e *escalation) setVerdict(verdict sight.Verdict, now time.Time) {
+func (e *escalation) setVerdict(verdict queue.Verdict, now time.Time) {
 	// A brief warning in the midst of worse trouble must not reset the tiers,
 	// or a queue that flaps would never reach the second.
 	if e.verdict.Warning() && !verdict.Warning() && (!e.Critical || now.Sub(e.ChangedAt) >= settleTime) {
@@ -182,7 +182,7 @@ func (e *escalation) setVerdict(verdict sight.Verdict, now time.Time) {
 // setPolicy carries on as if the policy had applied from the start. Channels
 // that failed get another try even under the same policy, which does not show
 // that a URL was corrected.
-func (e *escalation) setPolicy(policy channels.Policy, now time.Time) {
+func (e *escalation) setPolicy(policy alert.Policy, now time.Time) {
 	if len(policy.Tiers) == 0 {
 		return
 	}

@@ -7,27 +7,12 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/queue"
 )
-
-// MemoIncident is the key of an Incident's [IncidentRecord] in its memo.
-const MemoIncident = "incident"
-
-// An IncidentRecord sums up an incident. It can be read with no worker running.
-type IncidentRecord struct {
-	Key        string      `json:"key"`
-	State      sight.State `json:"state"` // The latest trouble, also once resolved.
-	Cause      sight.Cause `json:"cause,omitempty"`
-	Summary    string      `json:"summary,omitempty"`
-	OpenedAt   time.Time   `json:"opened_at"`
-	ResolvedAt time.Time   `json:"resolved_at,omitzero"`
-	Tier       int         `json:"tier"`
-	AckedBy    string      `json:"acked_by,omitempty"`
-}
 
 // show brings the memo and the web UI's details up to date.
 func (i *incident) show(ctx workflow.Context) {
-	record := IncidentRecord{
+	record := queue.Incident{
 		Key: i.key, State: i.verdict.State, Cause: i.verdict.Cause, Summary: i.verdict.Summary,
 		OpenedAt: i.OpenedAt, ResolvedAt: i.recorded.ResolvedAt, Tier: i.Tier, AckedBy: i.AckedBy,
 	}
@@ -36,7 +21,7 @@ func (i *incident) show(ctx workflow.Context) {
 	}
 	if record != i.recorded {
 		i.recorded = record
-		if err := workflow.UpsertMemo(ctx, map[string]any{MemoIncident: record}); err != nil {
+		if err := workflow.UpsertMemo(ctx, map[string]any{queue.MemoIncident: record}); err != nil {
 			workflow.GetLogger(ctx).Warn("incident's memo not updated", "incident", i.key, "error", err)
 		}
 	}

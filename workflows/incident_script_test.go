@@ -21,14 +21,14 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/activities"
-	"github.com/canaryq/canaryq/activities/channels"
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/queue"
 )
 
 var (
-	verdictBlind   = sight.Verdict{State: sight.Blind, Cause: sight.JobsHidden, Summary: "Jobs are hidden.", Fix: "DROP POLICY p;"}
-	verdictDenied  = sight.Verdict{State: sight.Denied, Cause: sight.PermissionDenied}
-	verdictWarning = sight.Verdict{State: sight.Unverified, Cause: sight.CensusUnavailable}
+	verdictBlind   = queue.Verdict{State: queue.Blind, Cause: queue.JobsHidden, Summary: "Jobs are hidden.", Fix: "DROP POLICY p;"}
+	verdictDenied  = queue.Verdict{State: queue.Denied, Cause: queue.PermissionDenied}
+	verdictWarning = queue.Verdict{State: queue.Unverified, Cause: queue.CensusUnavailable}
 
 	errChannelDown    = temporal.NewApplicationError("500", activities.AlertFailed)
 	errChannelRefuses = temporal.NewNonRetryableApplicationError("400", activities.AlertRefused, nil)
@@ -49,7 +49,7 @@ type incidentScript struct {
 	rollOvers int
 
 	mu       sync.Mutex
-	attempts map[channels.Name][]string // As "5m0s blind", with " failed" if it did.
+	attempts map[alert.Name][]string // As "5m0s blind", with " failed" if it did.
 	messages []activities.AlertInput
 	reports  []string
 }
@@ -60,10 +60,10 @@ type scriptEvent struct {
 }
 
 // escalationPolicy reads tiers as CANARYQ_ESCALATION has them. Nothing is sent to its addresses.
-func escalationPolicy(t *testing.T, tiers string, repeat time.Duration) channels.Policy {
+func escalationPolicy(t *testing.T, tiers string, repeat time.Duration) alert.Policy {
 	t.Helper()
 	const unused = "http://127.0.0.1:1"
-	set, err := channels.New(channels.Config{
+	set, err := alert.New(alert.Config{
 		WebhookURL: unused, SlackURL: unused, PagerDutyURL: unused, PagerDutyKey: "key", AlertmanagerURL: unused,
 		Escalation: tiers, EscalationRepeat: repeat.String(),
 	}, slog.New(slog.DiscardHandler))
@@ -71,11 +71,11 @@ func escalationPolicy(t *testing.T, tiers string, repeat time.Duration) channels
 	return set.Policy()
 }
 
-func newIncidentScript(t *testing.T, verdict sight.Verdict, tiers string) *incidentScript {
+func newIncidentScript(t *testing.T, verdict queue.Verdict, tiers string) *incidentScript {
 	t.Helper()
 	t.Parallel()
 	return &incidentScript{
-		t: t, start: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), attempts: map[channels.Name][]string{},
+		t: t, start: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), attempts: map[alert.Name][]string{},
 		input: IncidentInput{Queue: "mail", Key: "k1", Verdict: verdict, Policy: escalationPolicy(t, tiers, 30*time.Minute)},
 	}
 }
@@ -85,15 +85,15 @@ func (s *incidentScript) at(at time.Duration, do func()) {
 }
 
 func (s *incidentScript) update(at time.Duration, update IncidentUpdate) {
-	s.at(at, func() { s.env.SignalWorkflow(SignalIncident, update) })
+	s.at(at, func() { s.env.SignalWorkflow(queue.SignalIncident, update) })
 }
 
-func (s *incidentScript) turn(at time.Duration, verdict sight.Verdict) {
+func (s *incidentScript) turn(at time.Duration, verdict queue.Verdict) {
 	s.update(at, IncidentUpdate{Verdict: &verdict})
 }
 
 // fail makes a channel answer err until some time.
-func (s *incidentScript) fail(channel channels.Name, err error, until time.Duration) {
+func (s *incidentScript) fail(channel alert.Name, err error, until time.Duration) {
 	s.answer = func(at time.Duration, in activities.AlertInput) error {
 		if in.Channel == channel && at < until {
 			return err
@@ -132,7 +132,7 @@ func (s *incidentScript) newRun(now time.Time) {
 	env.SetStartTime(now)
 	env.SetTestTimeout(time.Minute)
 	env.RegisterActivityWithOptions(s.alert, activity.RegisterOptions{Name: "Alert"})
-	env.OnSignalExternalWorkflow(mock.Anything, OrchestratorID("mail"), "", SignalProgress, mock.Anything).Return(s.report)
+	env.OnSignalExternalWorkflow(mock.Anything, queue.OrchestratorID("mail"), "", SignalProgress, mock.Anything).Return(s.report)
 	for i, event := range s.events {
 		if event.do != nil {
 			env.RegisterDelayedCallback(func() {
@@ -168,7 +168,7 @@ func (s *incidentScript) alert(_ context.Context, in activities.AlertInput) erro
 func (s *incidentScript) report(_, _, _, _ string, arg any) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	progress := arg.(IncidentProgress)
+	progress := arg.(queue.IncidentProgress)
 	s.reports = append(s.reports, strings.TrimSpace(fmt.Sprint(s.elapsed(), " ", progress.Key, " tier ", progress.Tier, " ", progress.AckedBy)))
 	if s.orchestrator != nil {
 		return s.orchestrator(s.elapsed())
@@ -177,7 +177,7 @@ func (s *incidentScript) report(_, _, _, _ string, arg any) error {
 }
 
 // arrived asserts the messages that a channel accepted.
-func (s *incidentScript) arrived(channel channels.Name, want ...string) {
+func (s *incidentScript) arrived(channel alert.Name, want ...string) {
 	s.t.Helper()
 	got := slices.DeleteFunc(slices.Clone(s.attempts[channel]), func(line string) bool { return strings.HasSuffix(line, "failed") })
 	require.Equal(s.t, strings.Join(want, ", "), strings.Join(got, ", "), channel)

@@ -20,8 +20,9 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/canaryq/canaryq/activities"
-	"github.com/canaryq/canaryq/activities/channels"
+	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // A liveIncident runs on a real server, with no Orchestrator, and alerts a webhook.
@@ -51,10 +52,10 @@ func startLiveIncident(t *testing.T, tiers string, answer func(l *liveIncident, 
 		w.WriteHeader(code)
 	}))
 	t.Cleanup(hook.Close)
-	set, err := channels.New(channels.Config{WebhookURL: hook.URL + "/hunter2", Escalation: tiers}, slog.New(slog.DiscardHandler))
+	set, err := alert.New(alert.Config{WebhookURL: hook.URL + "/hunter2", Escalation: tiers}, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	l.alerter = &activities.Alerter{Channels: set}
-	l.run, err = l.client.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: IncidentID(l.queue, "k1"), TaskQueue: l.queue},
+	l.run, err = l.client.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: queue.IncidentID(l.queue, "k1"), TaskQueue: l.queue},
 		Incident, IncidentInput{Queue: l.queue, Key: "k1", Verdict: verdictBlind, Policy: set.Policy()})
 	require.NoError(t, err)
 	return l
@@ -69,7 +70,7 @@ func (l *liveIncident) startWorker() {
 }
 
 func (l *liveIncident) update(update IncidentUpdate) {
-	require.NoError(l.t, l.client.SignalWorkflow(l.t.Context(), l.run.GetID(), "", SignalIncident, update))
+	require.NoError(l.t, l.client.SignalWorkflow(l.t.Context(), l.run.GetID(), "", queue.SignalIncident, update))
 }
 
 func (l *liveIncident) answers() []string {
@@ -169,11 +170,11 @@ func TestIncidentSurvivesItsWorkerAndReadsAsATimeline(t *testing.T) {
 
 	described, err := l.client.DescribeWorkflow(t.Context(), l.run.GetID(), "")
 	require.NoError(t, err)
-	var record IncidentRecord
-	require.NoError(t, described.GetMemoValue(MemoIncident, &record))
+	var record queue.Incident
+	require.NoError(t, described.GetMemoValue(queue.MemoIncident, &record))
 	assert.True(t, record.ResolvedAt.After(record.OpenedAt))
 	record.OpenedAt, record.ResolvedAt = time.Time{}, time.Time{}
-	assert.Equal(t, IncidentRecord{
+	assert.Equal(t, queue.Incident{
 		Key: "k1", State: verdictBlind.State, Cause: verdictBlind.Cause, Summary: verdictBlind.Summary, Tier: 1, AckedBy: "ops",
 	}, record)
 }

@@ -8,8 +8,8 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/activities"
-	"github.com/canaryq/canaryq/internal/runner"
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/engine"
+	"github.com/canaryq/canaryq/internal/health"
 )
 
 // A lane is one ProcessJob activity. A worker takes one at a time, so there are
@@ -38,11 +38,11 @@ func (o *orchestrator) processJobs(ctx workflow.Context, due activities.FetchJob
 		rest(ctx, checkWhenInDoubt, "until the pause is recorded", func() bool { return o.woken })
 		return
 	}
-	o.Sight.foundWork(due.Due, workflow.Now(ctx))
+	o.Verdicts.foundWork(due.Due, workflow.Now(ctx))
 
-	options := once(describeDue(due), runner.StreamLife+time.Minute)
+	options := once(describeDue(due), engine.StreamLife+time.Minute)
 	options.TaskQueue = JobsTaskQueue(o.queue)
-	options.ScheduleToStartTimeout = runner.StreamLife // The worker that it was meant for may have gone.
+	options.ScheduleToStartTimeout = engine.StreamLife // The worker that it was meant for may have gone.
 	options.WaitForCancellation = true
 	for range min(due.Due, o.workers-o.openLanes()) {
 		laneCtx, cancel := workflow.WithCancel(workflow.WithActivityOptions(ctx, options))
@@ -55,7 +55,7 @@ func describeDue(due activities.FetchJobsResult) string {
 	switch {
 	case due.Due == 1:
 		return fmt.Sprintf("job %.40s", markdownText(due.Next[0]))
-	case due.Due >= sight.HeadLength:
+	case due.Due >= health.HeadLength:
 		return fmt.Sprintf("%d+ due jobs", due.Due)
 	default:
 		return fmt.Sprintf("%d due jobs", due.Due)

@@ -7,8 +7,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/canaryq/canaryq/activities/channels"
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // The Orchestrator rolls over at its first quiet moment past this many events,
@@ -23,28 +23,28 @@ type OrchestratorInput struct {
 }
 
 type carried struct {
-	Sight    sightings       `json:"sight,omitzero"`
-	Identity sight.Identity  `json:"identity,omitzero"`
-	Policy   channels.Policy `json:"policy,omitzero"`
-	Incident *openIncident   `json:"incident,omitempty"`
-	// Strays are incidents of an earlier Orchestrator that the open one makes needless.
-	Strays   []string  `json:"strays,omitempty"`
-	Resolved string    `json:"resolved,omitempty"` // The last incident, whose late reports mean nothing.
-	Pause    *bool     `json:"pause,omitempty"`    // Asked for, and not yet in PostgreSQL.
-	Stopping bool      `json:"stopping,omitempty"`
-	PingedAt time.Time `json:"pinged_at,omitzero"`
+	Verdicts verdicts       `json:"sight,omitzero"`
+	Identity queue.Identity `json:"identity,omitzero"`
+	Policy   alert.Policy   `json:"policy,omitzero"`
+	Incident *openIncident  `json:"incident,omitempty"`
+	// Superseded are incidents of an earlier Orchestrator that the open one makes needless.
+	Superseded []string  `json:"strays,omitempty"`
+	Resolved   string    `json:"resolved,omitempty"` // The last incident, whose late reports mean nothing.
+	Pause      *bool     `json:"pause,omitempty"`    // Asked for, and not yet in PostgreSQL.
+	Stopping   bool      `json:"stopping,omitempty"`
+	PingedAt   time.Time `json:"pinged_at,omitzero"`
 }
 
 // Orchestrator works a queue until it is stopped. No activity's failure ends it.
 func Orchestrator(ctx workflow.Context, in OrchestratorInput) error {
 	info := workflow.GetInfo(ctx)
-	if info.WorkflowExecution.ID != OrchestratorID(in.Queue) || info.TaskQueueName != ControlTaskQueue(in.Queue) {
+	if info.WorkflowExecution.ID != queue.OrchestratorID(in.Queue) || info.TaskQueueName != queue.ControlTaskQueue(in.Queue) {
 		return temporal.NewNonRetryableApplicationError(fmt.Sprintf(
 			`start queue NAME with id %s, task queue %s and input {"queue": "NAME"}`,
-			OrchestratorID("NAME"), ControlTaskQueue("NAME")), "WrongStart", nil)
+			queue.OrchestratorID("NAME"), queue.ControlTaskQueue("NAME")), "WrongStart", nil)
 	}
 	o := &orchestrator{carried: in.Carried, queue: in.Queue, workers: 1, settling: true}
-	if err := workflow.SetQueryHandler(ctx, QueryStatus, func() (Status, error) { return o.status(), nil }); err != nil {
+	if err := workflow.SetQueryHandler(ctx, queue.QueryStatus, func() (queue.Status, error) { return o.status(), nil }); err != nil {
 		return err
 	}
 	// Cancelling is stopping, which still has an incident to close.
@@ -68,7 +68,7 @@ type orchestrator struct {
 	woken     bool // A signal wants the loop to turn now.
 	settling  bool // The next check's verdict is waited for.
 	rollOver  bool
-	memo      StatusMemo
+	memo      queue.StatusMemo
 }
 
 func (o *orchestrator) run(ctx workflow.Context) error {
@@ -80,7 +80,7 @@ func (o *orchestrator) run(ctx workflow.Context) error {
 		if due.Empty() || o.checkIsDue(ctx) {
 			if verdict := o.canaryCheck(ctx); verdict.Alarming() {
 				o.raiseIncident(ctx, verdict)
-			} else if o.Sight.provenLongEnough() {
+			} else if o.Verdicts.provenLongEnough() {
 				o.resolveIncident(ctx, "Sight is proven again.")
 			}
 			o.updateIncident(ctx)
@@ -92,7 +92,7 @@ func (o *orchestrator) run(ctx workflow.Context) error {
 	o.closeLanes(ctx)
 	if o.Stopping {
 		o.recordPause(ctx)
-		o.resolveIncident(ctx, ResolutionStopped)
+		o.resolveIncident(ctx, queue.ResolutionStopped)
 	}
 	o.readSignals(ctx) // The next run cannot see unread ones, so nothing below may block.
 	if o.Stopping && o.Incident == nil {

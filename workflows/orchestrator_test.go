@@ -22,8 +22,8 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/activities"
-	"github.com/canaryq/canaryq/activities/channels"
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // A loop runs an Orchestrator with time skipped. A fetch takes a second, and a
@@ -33,7 +33,7 @@ type loop struct {
 	t *testing.T
 
 	mu       sync.Mutex
-	verdict  sight.Verdict
+	verdict  queue.Verdict
 	checkErr error
 	due      activities.FetchJobsResult
 	alerts   []string
@@ -46,9 +46,9 @@ func newLoop(t *testing.T) *loop {
 	t.Helper()
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	l := &loop{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment(), t: t, verdict: sight.Verdict{State: sight.Idle, Worker: "w1"}}
+	l := &loop{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment(), t: t, verdict: queue.Verdict{State: queue.Idle, Worker: "w1"}}
 	l.SetTestTimeout(time.Minute)
-	l.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: OrchestratorID("q"), TaskQueue: ControlTaskQueue("q")})
+	l.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: queue.OrchestratorID("q"), TaskQueue: queue.ControlTaskQueue("q")})
 	l.RegisterWorkflow(Incident)
 	var alerter *activities.Alerter
 	locked := func(do func()) { l.mu.Lock(); defer l.mu.Unlock(); do() }
@@ -61,7 +61,7 @@ func newLoop(t *testing.T) *loop {
 	l.OnActivity(steps.CanaryCheck, mock.Anything, mock.Anything).Return(
 		func(context.Context, activities.CanaryCheckInput) (result activities.CanaryCheckResult, err error) {
 			locked(func() { result.Verdict, err = l.verdict, l.checkErr })
-			result.Policy.Tiers = []channels.Tier{{Channels: []channels.Name{"slack"}}, {After: time.Minute, Channels: []channels.Name{"pagerduty"}}}
+			result.Policy.Tiers = []alert.Tier{{Channels: []alert.Name{"slack"}}, {After: time.Minute, Channels: []alert.Name{"pagerduty"}}}
 			return result, err
 		})
 	l.OnActivity(steps.ProcessJob, mock.Anything, mock.Anything).After(20 * time.Second).Return(
@@ -87,14 +87,16 @@ func (l *loop) at(seconds int, do func()) {
 	l.RegisterDelayedCallback(do, time.Duration(seconds)*time.Second+500*time.Millisecond)
 }
 
-func (l *loop) see(seconds int, state sight.State) {
+func (l *loop) see(seconds int, state queue.State) {
 	l.at(seconds, func() { l.mu.Lock(); defer l.mu.Unlock(); l.verdict.State = state })
 }
 
-func (l *loop) order(action Action) { l.SignalWorkflow(SignalControl, Control{Action: action}) }
+func (l *loop) order(action queue.Action) {
+	l.SignalWorkflow(queue.SignalControl, queue.Control{Action: action})
+}
 
-func (l *loop) status() (status Status) {
-	answer, err := l.QueryWorkflow(QueryStatus)
+func (l *loop) status() (status queue.Status) {
+	answer, err := l.QueryWorkflow(queue.QueryStatus)
 	require.NoError(l.t, err)
 	require.NoError(l.t, answer.Get(&status))
 	return status
@@ -102,7 +104,7 @@ func (l *loop) status() (status Status) {
 
 func (l *loop) runFor(seconds int, in OrchestratorInput) {
 	l.t.Helper()
-	l.at(seconds, func() { l.order(ActionStop) })
+	l.at(seconds, func() { l.order(queue.ActionStop) })
 	in.Queue = "q"
 	l.ExecuteWorkflow(Orchestrator, in)
 	require.NoError(l.t, l.GetWorkflowError())
@@ -111,8 +113,8 @@ func (l *loop) runFor(seconds int, in OrchestratorInput) {
 func TestBlindnessEscalatesAndResolvesAfterTenSecondsOfSight(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
-	l.see(5, sight.Blind)
-	l.see(80, sight.Idle)
+	l.see(5, queue.Blind)
+	l.see(80, queue.Idle)
 	l.at(89, func() { assert.NotNil(t, l.status().Incident) })
 	l.at(92, func() { assert.Nil(t, l.status().Incident) })
 	l.runFor(100, OrchestratorInput{})
@@ -123,10 +125,10 @@ func TestBlindnessEscalatesAndResolvesAfterTenSecondsOfSight(t *testing.T) {
 func TestAQueueThatFlapsMakesOneIncidentAndNoPing(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
-	l.verdict.State = sight.Blind
+	l.verdict.State = queue.Blind
 	for second := 3; second < 45; second += 8 {
-		l.see(second, sight.Idle)
-		l.see(second+6, sight.Blind)
+		l.see(second, queue.Idle)
+		l.see(second+6, queue.Blind)
 	}
 	l.runFor(52, OrchestratorInput{})
 	assert.Equal(t, "slack firing blind", l.alerts[0])
@@ -140,9 +142,9 @@ func TestAQueueThatFlapsMakesOneIncidentAndNoPing(t *testing.T) {
 func TestTroubleInItsGracePeriodOpensNoIncident(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
-	l.verdict.State, l.verdict.InGrace = sight.Unreachable, true
-	l.at(10, func() { assert.Equal(t, sight.Unreachable, l.status().State) })
-	l.see(20, sight.Idle)
+	l.verdict.State, l.verdict.InGrace = queue.Unreachable, true
+	l.at(10, func() { assert.Equal(t, queue.Unreachable, l.status().State) })
+	l.see(20, queue.Idle)
 	l.runFor(30, OrchestratorInput{})
 	assert.Empty(t, l.alerts)
 	assert.Equal(t, 30*time.Second, l.fetches[len(l.fetches)-2].Wait)
@@ -152,10 +154,10 @@ func TestAReportedWorkerOutweighsAHealthyOneUntilItFallsSilent(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
 	l.at(3, func() {
-		l.SignalWorkflow(SignalReport, Report{Verdict: sight.Verdict{State: sight.Denied, Worker: "w2"}})
+		l.SignalWorkflow(SignalReport, Report{Verdict: queue.Verdict{State: queue.Denied, Worker: "w2"}})
 	})
 	l.at(14, func() { assert.Equal(t, "w2", l.status().Worker) })
-	l.at(18, func() { assert.Equal(t, sight.Idle, l.status().State) })
+	l.at(18, func() { assert.Equal(t, queue.Idle, l.status().State) })
 	l.runFor(40, OrchestratorInput{})
 	assert.Equal(t, []string{"slack firing denied", "slack resolved denied"}, l.alerts)
 }
@@ -166,7 +168,7 @@ func TestFailingActivitiesNeverEndTheLoop(t *testing.T) {
 	l.due = activities.FetchJobsResult{Due: 100, Workers: 3}
 	l.at(2, func() { l.mu.Lock(); defer l.mu.Unlock(); l.checkErr = errors.New("its worker died") })
 	l.at(90, func() {
-		assert.Equal(t, sight.Unchecked, l.status().Cause)
+		assert.Equal(t, queue.Unchecked, l.status().Cause)
 		assert.Equal(t, 3*4, l.lanes, "one lane for each worker, each opened again as it ends")
 	})
 	l.runFor(91, OrchestratorInput{})
@@ -176,14 +178,14 @@ func TestFailingActivitiesNeverEndTheLoop(t *testing.T) {
 func TestARollOverCarriesTheIncidentAndLateSignals(t *testing.T) {
 	t.Parallel()
 	first := newLoop(t)
-	first.verdict.State = sight.Blind
+	first.verdict.State = queue.Blind
 	// The environment waits for its children, and a real incident would outlast it.
 	first.RegisterWorkflowWithOptions(func(ctx workflow.Context, _ IncidentInput) error { return workflow.Sleep(ctx, time.Hour) },
 		workflow.RegisterOptions{Name: "Incident", DisableAlreadyRegisteredCheck: true})
 	first.at(5, func() {
 		first.SetCurrentHistoryLength(historyLimit)
-		first.SignalWorkflowSkippingWorkflowTask(SignalControl, Control{Action: ActionAck, By: "on call"})
-		first.order(ActionPause)
+		first.SignalWorkflowSkippingWorkflowTask(queue.SignalControl, queue.Control{Action: queue.ActionAck, By: "on call"})
+		first.order(queue.ActionPause)
 	})
 	first.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "q"})
 	rolledOver, ok := errors.AsType[*workflow.ContinueAsNewError](first.GetWorkflowError())
@@ -194,7 +196,7 @@ func TestARollOverCarriesTheIncidentAndLateSignals(t *testing.T) {
 
 	second := newLoop(t)
 	var resolutions []string
-	second.OnSignalExternalWorkflow(mock.Anything, IncidentID("q", key), "", SignalIncident, mock.Anything).Return(
+	second.OnSignalExternalWorkflow(mock.Anything, queue.IncidentID("q", key), "", queue.SignalIncident, mock.Anything).Return(
 		func(_, _, _, _ string, update any) error {
 			resolutions = append(resolutions, update.(IncidentUpdate).Resolution)
 			return nil

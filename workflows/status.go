@@ -5,12 +5,12 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/queue"
 )
 
-func (o *orchestrator) status() Status {
-	status := Status{
-		Queue: o.queue, Verdict: o.Sight.worst(), Remembered: o.Identity,
+func (o *orchestrator) status() queue.Status {
+	status := queue.Status{
+		Queue: o.queue, Verdict: o.Verdicts.worst(), Remembered: o.Identity,
 		Settling: o.settling || o.woken || o.Pause != nil || o.Stopping,
 	}
 	if o.Incident != nil {
@@ -22,8 +22,8 @@ func (o *orchestrator) status() Status {
 
 // show brings the memo and the web UI's details up to date.
 func (o *orchestrator) show(ctx workflow.Context) {
-	verdict := o.Sight.worst()
-	memo, description := StatusMemo{State: verdict.State, Cause: verdict.Cause}, details(verdict)
+	verdict := o.Verdicts.worst()
+	memo, description := queue.StatusMemo{State: verdict.State, Cause: verdict.Cause}, details(verdict)
 	if open := o.Incident; open != nil {
 		memo.Incident = open.Progress.Key
 		description += fmt.Sprintf("\n\nIncident `%s` is open. It resolves after %s of proven sight.", memo.Incident, proofNeeded)
@@ -32,16 +32,16 @@ func (o *orchestrator) show(ctx workflow.Context) {
 }
 
 func (o *orchestrator) showStopped(ctx workflow.Context) {
-	o.display(ctx, StatusMemo{State: sight.Stopped, Cause: sight.StopAsked}, "**stopped**: `canaryq start` starts it again.")
+	o.display(ctx, queue.StatusMemo{State: queue.Stopped, Cause: queue.StopAsked}, "**stopped**: `canaryq start` starts it again.")
 }
 
-func (o *orchestrator) display(ctx workflow.Context, memo StatusMemo, description string) {
+func (o *orchestrator) display(ctx workflow.Context, memo queue.StatusMemo, description string) {
 	workflow.SetCurrentDetails(ctx, description)
 	if memo == o.memo {
 		return
 	}
 	o.memo = memo
-	if err := workflow.UpsertMemo(ctx, map[string]any{MemoStatus: memo}); err != nil {
+	if err := workflow.UpsertMemo(ctx, map[string]any{queue.MemoStatus: memo}); err != nil {
 		workflow.GetLogger(ctx).Warn("queue's memo not updated", "error", err)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/activities"
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/queue"
 )
 
 const (
@@ -44,10 +44,10 @@ func (o *orchestrator) backOff(ctx workflow.Context, step string, err error) {
 }
 
 func (o *orchestrator) checkEvery() time.Duration {
-	switch state := o.Sight.worst().State; {
+	switch state := o.Verdicts.worst().State; {
 	case o.Incident != nil || !state.Healthy():
 		return checkWhenInDoubt
-	case state == sight.Working || o.openLanes() > 0:
+	case state == queue.Working || o.openLanes() > 0:
 		return checkWhenBusy
 	default:
 		return checkWhenIdle
@@ -66,7 +66,7 @@ func (o *orchestrator) checkIsDue(ctx workflow.Context) bool { return o.untilChe
 // fetchJobs gives way to any signal. Nothing is lost by that, as a fetch claims nothing.
 func (o *orchestrator) fetchJobs(ctx workflow.Context) activities.FetchJobsResult {
 	o.settling, o.woken = o.settling || o.woken, false
-	in := activities.FetchJobsInput{State: o.Sight.worst().State, Wait: o.untilCheck(ctx)}
+	in := activities.FetchJobsInput{State: o.Verdicts.worst().State, Wait: o.untilCheck(ctx)}
 	laneEnded := o.forgetEndedLanes()
 	switch open := o.openLanes(); {
 	case open >= o.workers:
@@ -97,10 +97,10 @@ func (o *orchestrator) fetchJobs(ctx workflow.Context) activities.FetchJobsResul
 
 // describeFetch puts the queue's state on the web UI's timeline.
 func (o *orchestrator) describeFetch() string {
-	switch verdict := o.Sight.worst(); verdict.Cause {
+	switch verdict := o.Verdicts.worst(); verdict.Cause {
 	case "":
 		return "queue is " + string(verdict.State)
-	case sight.Unchecked:
+	case queue.Unchecked:
 		return "queue is not checked yet"
 	default:
 		return "queue is " + string(verdict.State) + ": " + string(verdict.Cause)
@@ -108,21 +108,21 @@ func (o *orchestrator) describeFetch() string {
 }
 
 // canaryCheck returns the worst recent verdict among the workers.
-func (o *orchestrator) canaryCheck(ctx workflow.Context) sight.Verdict {
+func (o *orchestrator) canaryCheck(ctx workflow.Context) queue.Verdict {
 	var result activities.CanaryCheckResult
 	in := activities.CanaryCheckInput{Identity: o.Identity}
 	checkCtx := workflow.WithActivityOptions(ctx, once("prove sight", 2*time.Minute))
 	err := workflow.ExecuteActivity(checkCtx, steps.CanaryCheck, in).Get(ctx, &result)
 	if err != nil {
 		o.backOff(ctx, "CanaryCheck", err)
-		result.Verdict, result.Policy = o.Sight.unchecked(workflow.Now(ctx)), o.Policy
+		result.Verdict, result.Policy = o.Verdicts.unchecked(workflow.Now(ctx)), o.Policy
 	}
 	o.checkedAt, o.settling, o.Policy = workflow.Now(ctx), err != nil, result.Policy
 	if identity := result.Verdict.Identity; identity.Database != "" && identity.Differs(o.Identity) == "" {
 		o.Identity = identity
 	}
-	o.Sight.checked(result.Verdict, o.checkedAt)
-	return o.Sight.worst()
+	o.Verdicts.checked(result.Verdict, o.checkedAt)
+	return o.Verdicts.worst()
 }
 
 // recordPause leaves the order pending if the database does not take it.

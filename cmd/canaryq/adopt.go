@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/adopt"
-	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -113,9 +113,9 @@ func runAdopt(ctx context.Context, options adopt.Options, apply bool) (adopt.Pla
 	if options.Queue, err = settings.Queue(); err != nil {
 		return adopt.Plan{}, err
 	}
-	var adoptions []store.Adoption
+	var adoptions []admin.Adoption
 	if err = db.CheckSchema(ctx); err == nil {
-		adoptions, err = db.Mappings(ctx)
+		adoptions, err = admin.Mappings(ctx, db)
 	}
 	if err != nil && apply { // Showing a mapping needs nothing installed.
 		return adopt.Plan{}, err
@@ -128,7 +128,7 @@ func runAdopt(ctx context.Context, options adopt.Options, apply bool) (adopt.Pla
 	if err != nil || !apply {
 		return plan, err
 	}
-	return plan, db.Adopt(ctx, store.Adoption{
+	return plan, admin.Adopt(ctx, db, admin.Adoption{
 		Queue: plan.Queue, WorkerRole: plan.WorkerRole, Mapping: plan.Mapping, RequeueRunning: plan.RequeueRunning,
 	})
 }

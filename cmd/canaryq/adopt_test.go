@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
 )
 
@@ -42,7 +42,7 @@ func (f adoptFixture) adopt(t *testing.T, code int, args ...string) testenv.Resu
 	return f.run(t, code, append([]string{"adopt", "mails", "--worker-role", f.worker}, args...)...)
 }
 
-func (f adoptFixture) mappings(t *testing.T) (adoptions []store.Adoption) {
+func (f adoptFixture) mappings(t *testing.T) (adoptions []admin.Adoption) {
 	t.Helper()
 	require.NoError(t, json.Unmarshal([]byte(f.run(t, 0, "mappings", "list", "--json").Stdout), &adoptions))
 	return adoptions

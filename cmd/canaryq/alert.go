@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/activities/channels"
+	"github.com/canaryq/canaryq/internal/alert"
 )
 
 func alertCommand() *cobra.Command {
@@ -26,7 +26,7 @@ func alertCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			set, err := channels.New(settings.Alerts, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+			set, err := alert.New(alert.Config(settings.Alerts), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 			if err != nil {
 				for mistake := range strings.SplitSeq(err.Error(), "\n") {
 					fmt.Fprintln(cmd.ErrOrStderr(), "canaryq:", mistake)
@@ -42,7 +42,7 @@ func alertCommand() *cobra.Command {
 	return command
 }
 
-func printAlertResults(w io.Writer, results []channels.TestResult, asJSON bool) error {
+func printAlertResults(w io.Writer, results []alert.TestResult, asJSON bool) error {
 	var err error
 	if asJSON {
 		err = printJSON(w, results)
@@ -62,7 +62,7 @@ func printAlertResults(w io.Writer, results []channels.TestResult, asJSON bool) 
 		return err
 	case len(results) == 0:
 		return errors.New("no alert channel is configured; set CANARYQ_ALERT_WEBHOOK_URL, CANARYQ_ALERT_SLACK_URL or another in docs/alerts.md")
-	case slices.ContainsFunc(results, func(result channels.TestResult) bool { return !result.OK }):
+	case slices.ContainsFunc(results, func(result alert.TestResult) bool { return !result.OK }):
 		return errReported
 	}
 	return nil

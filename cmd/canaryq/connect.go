@@ -6,13 +6,14 @@ import (
 	"github.com/canaryq/canaryq/internal/config"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/starter"
+	"github.com/canaryq/canaryq/worker"
 )
 
 // queueFlag is the --queue flag, which every command takes.
 var queueFlag string
 
-func loadConfig() (config.Config, error) {
-	settings, err := config.Load()
+func loadConfig() (worker.Config, error) {
+	settings, err := worker.ConfigFromEnv()
 	if err != nil || queueFlag == "" {
 		return settings, err
 	}
@@ -21,7 +22,7 @@ func loadConfig() (config.Config, error) {
 }
 
 // openDatabase connects; the caller closes. The queue is settings.Queue().
-func openDatabase(ctx context.Context) (*store.DB, config.Config, error) {
+func openDatabase(ctx context.Context) (*store.DB, worker.Config, error) {
 	settings, err := loadConfig()
 	if err != nil {
 		return nil, settings, err

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/sandbox"
+	"github.com/canaryq/canaryq/internal/devstack/sandbox"
 )
 
 func devCommand() *cobra.Command {

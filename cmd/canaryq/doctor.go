@@ -10,8 +10,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/catalog"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/text"
 )
 
@@ -42,7 +43,7 @@ func doctorCommand() *cobra.Command {
 			case asJSON:
 				err = printJSON(out, struct {
 					Healthy bool `json:"healthy"`
-					audit.Checkup
+					doctor.Checkup
 				}{!checkup.Fails(strict), checkup})
 			case asSQL:
 				_, err = io.WriteString(out, checkup.Script())
@@ -67,15 +68,15 @@ func doctorCommand() *cobra.Command {
 	return command
 }
 
-func examine(ctx context.Context, request catalog.Request) (audit.Checkup, error) {
-	var checkup audit.Checkup
+func examine(ctx context.Context, request catalog.Request) (doctor.Checkup, error) {
+	var checkup doctor.Checkup
 	db, settings, err := openDatabase(ctx)
 	if err != nil {
 		return checkup, err
 	}
 	defer db.Close()
 	for _, queue := range settings.Queues {
-		target, err := db.AuditTarget(ctx, queue)
+		target, err := queues.AuditTarget(ctx, db, queue)
 		if err == nil {
 			request.Queues = append(request.Queues, target)
 		} else if request.Table == "" && !request.All {
@@ -89,7 +90,7 @@ func examine(ctx context.Context, request catalog.Request) (audit.Checkup, error
 	return checkup, err
 }
 
-func printCheckup(out io.Writer, checkup audit.Checkup) {
+func printCheckup(out io.Writer, checkup doctor.Checkup) {
 	curable := false
 	for _, report := range checkup.Reports {
 		fmt.Fprintf(out, "Role %s on %s\n", text.Printable(report.Role), text.Printable(report.Table))
@@ -97,7 +98,7 @@ func printCheckup(out io.Writer, checkup audit.Checkup) {
 			fmt.Fprintf(out, "  %-8s %s\n", "ok", reason)
 		}
 		printFindings(out, report.Findings)
-		curable = curable || slices.ContainsFunc(report.Findings, func(f audit.Finding) bool { return len(f.SQL) > 0 })
+		curable = curable || slices.ContainsFunc(report.Findings, func(f doctor.Finding) bool { return len(f.SQL) > 0 })
 	}
 	if len(checkup.Reports) == 0 {
 		fmt.Fprintln(out, "The role can use no table that has row-level security.")
@@ -106,14 +107,14 @@ func printCheckup(out io.Writer, checkup audit.Checkup) {
 		fmt.Fprintln(out, "Schema canaryq")
 		printFindings(out, checkup.Exposure)
 	}
-	fmt.Fprintf(out, "\nErrors: %d. Warnings: %d.", checkup.Count(audit.Error), checkup.Count(audit.Warning))
+	fmt.Fprintf(out, "\nErrors: %d. Warnings: %d.", checkup.Count(doctor.Error), checkup.Count(doctor.Warning))
 	if curable || len(checkup.Exposure) > 0 {
 		fmt.Fprint(out, " Add --sql to print the cure.")
 	}
 	fmt.Fprintln(out)
 }
 
-func printFindings(out io.Writer, findings []audit.Finding) {
+func printFindings(out io.Writer, findings []doctor.Finding) {
 	for _, f := range findings {
 		fmt.Fprintf(out, "  %-8s %s\n", f.Severity, f.Message)
 	}

@@ -11,31 +11,32 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/monitor"
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/queue"
 )
 
 const longestPage = 10_000
 
 func jobsCommand() *cobra.Command {
 	command := &cobra.Command{Use: "jobs", Short: "Inspect and repair jobs"}
-	retry := changeJobsCommand("retry", "Retried", "dead, cancelled or scheduled", "dead", store.Records.Retry)
+	retry := changeJobsCommand("retry", "Retried", "dead, cancelled or scheduled", "dead", admin.Records.Retry)
 	retry.Short = "Run dead or cancelled jobs again with fresh attempts, or scheduled ones now"
-	cancel := changeJobsCommand("cancel", "Cancelled", "unfinished", "", store.Records.Cancel)
+	cancel := changeJobsCommand("cancel", "Cancelled", "unfinished", "", admin.Records.Cancel)
 	cancel.Short = "Cancel unfinished jobs, interrupting those that are running"
 	command.AddCommand(listJobsCommand(), showJobCommand(), retry, cancel)
 	return command
 }
 
 // withRecords warns a role that is itself blind, as it would be shown too little.
-func withRecords(cmd *cobra.Command, do func(store.Records) error) error {
-	return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
-		records, err := db.Records(cmd.Context(), queue)
+func withRecords(cmd *cobra.Command, do func(admin.Records) error) error {
+	return withQueue(cmd.Context(), func(db *store.DB, name string) error {
+		records, err := admin.OpenRecords(cmd.Context(), db, name)
 		if err != nil {
 			return err
 		}
-		if verdict := monitor.Prove(cmd.Context(), db, queue); verdict.State == sight.Blind {
+		if verdict := monitor.Prove(cmd.Context(), db, name); verdict.State == queue.Blind {
 			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", text.Printable(verdict.Summary))
 		}
 		return do(records)
@@ -43,21 +44,21 @@ func withRecords(cmd *cobra.Command, do func(store.Records) error) error {
 }
 
 func listJobsCommand() *cobra.Command {
-	var filter store.Filter
+	var filter admin.Filter
 	var state string
 	var asJSON bool
 	command := &cobra.Command{
 		Use: "list", Short: "List jobs, newest first", Args: cobra.NoArgs,
 		Example: "  canaryq jobs list --state dead --kind email\n  canaryq jobs list --before 1200 --limit 100 --json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			filter.State, filter.Kind = store.JobState(strings.ToLower(strings.TrimSpace(state))), strings.TrimSpace(filter.Kind)
-			if filter.State != "" && !slices.Contains(store.JobStates(), filter.State) {
-				return usagef("--state is one of %s", store.JobStates())
+			filter.State, filter.Kind = admin.JobState(strings.ToLower(strings.TrimSpace(state))), strings.TrimSpace(filter.Kind)
+			if filter.State != "" && !slices.Contains(admin.JobStates(), filter.State) {
+				return usagef("--state is one of %s", admin.JobStates())
 			}
 			if filter.Limit < 1 || filter.Limit > longestPage {
 				return usagef("--limit is between 1 and %d; --before gives the next page", longestPage)
 			}
-			return withRecords(cmd, func(records store.Records) error {
+			return withRecords(cmd, func(records admin.Records) error {
 				found, err := records.List(cmd.Context(), filter)
 				if err != nil {
 					return err
@@ -80,7 +81,7 @@ func listJobsCommand() *cobra.Command {
 			})
 		},
 	}
-	command.Flags().StringVar(&state, "state", "", fmt.Sprint("only jobs in this state: ", store.JobStates()))
+	command.Flags().StringVar(&state, "state", "", fmt.Sprint("only jobs in this state: ", admin.JobStates()))
 	command.Flags().StringVar(&filter.Kind, "kind", "", "only jobs of this kind")
 	command.Flags().StringVar(&filter.Before, "before", "", "only jobs with an id below this one")
 	command.Flags().IntVar(&filter.Limit, "limit", 50, "how many to list")
@@ -93,8 +94,8 @@ func showJobCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "show ID", Short: "Show a job with its payload and each attempt's error", Example: "  canaryq jobs show 42", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return withRecords(cmd, func(records store.Records) error {
-				found, err := records.List(cmd.Context(), store.Filter{IDs: trimAll(args), Limit: 1})
+			return withRecords(cmd, func(records admin.Records) error {
+				found, err := records.List(cmd.Context(), admin.Filter{IDs: trimAll(args), Limit: 1})
 				switch {
 				case err != nil:
 					return err
@@ -113,7 +114,7 @@ func showJobCommand() *cobra.Command {
 	return command
 }
 
-func describeJob(job store.Record) [][]string {
+func describeJob(job admin.Record) [][]string {
 	attempts, uniqueKey := strconv.Itoa(job.Attempts), ""
 	if job.MaxAttempts != nil {
 		attempts += " of " + strconv.Itoa(*job.MaxAttempts)
@@ -136,8 +137,8 @@ func describeJob(job store.Record) [][]string {
 }
 
 // changeJobsCommand changes the jobs named by id, or in bulk those in bulkState.
-func changeJobsCommand(name, done, applies string, bulkState store.JobState,
-	change func(store.Records, context.Context, store.Filter) (int, error),
+func changeJobsCommand(name, done, applies string, bulkState admin.JobState,
+	change func(admin.Records, context.Context, admin.Filter) (int, error),
 ) *cobra.Command {
 	var kind string
 	var all, asJSON bool
@@ -146,14 +147,14 @@ func changeJobsCommand(name, done, applies string, bulkState store.JobState,
 		Use:     name + " {ID... | --kind KIND | --all}",
 		Example: fmt.Sprintf("  canaryq jobs %[1]s 42 43\n  canaryq jobs %[1]s --kind email   # every %[2]s job of the kind", name, which),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			filter := store.Filter{IDs: trimAll(args), Kind: strings.TrimSpace(kind)}
+			filter := admin.Filter{IDs: trimAll(args), Kind: strings.TrimSpace(kind)}
 			bulk := all || filter.Kind != ""
 			if bulk == (len(args) > 0) {
 				return usagef("give either ids, or --kind or --all")
 			} else if bulk {
 				filter.State = bulkState
 			}
-			return withRecords(cmd, func(records store.Records) error {
+			return withRecords(cmd, func(records admin.Records) error {
 				changed, err := change(records, cmd.Context(), filter)
 				if err == nil {
 					err = printResult(cmd, asJSON, map[string]int{strings.ToLower(done): changed}, done+" "+plural(changed, "job")+".")

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
 )
 
@@ -33,7 +34,7 @@ func mappingsListCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case asJSON:
-				return printJSON(cmd.OutOrStdout(), append([]store.Adoption{}, adoptions...))
+				return printJSON(cmd.OutOrStdout(), append([]admin.Adoption{}, adoptions...))
 			case len(adoptions) == 0:
 				fmt.Fprintln(cmd.OutOrStdout(), "No table is adopted. Start with: canaryq adopt TABLE --worker-role ROLE")
 				return nil
@@ -50,7 +51,7 @@ func mappingsListCommand() *cobra.Command {
 	return command
 }
 
-func readAdoptions(ctx context.Context) ([]store.Adoption, error) {
+func readAdoptions(ctx context.Context) ([]admin.Adoption, error) {
 	db, _, err := openDatabase(ctx)
 	if err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func readAdoptions(ctx context.Context) ([]store.Adoption, error) {
 	if err := db.CheckSchema(ctx); err != nil {
 		return nil, err
 	}
-	return db.Mappings(ctx)
+	return admin.Mappings(ctx, db)
 }
 
 func mappingsRemoveCommand() *cobra.Command {
@@ -75,7 +76,7 @@ func mappingsRemoveCommand() *cobra.Command {
 				queueFlag = args[0]
 			}
 			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
-				if err := db.Unadopt(cmd.Context(), queue); err != nil {
+				if err := admin.Unadopt(cmd.Context(), db, queue); err != nil {
 					return err
 				}
 				fmt.Fprintf(cmd.OutOrStdout(), "Queue %s has no mapping now. Its table is as it was.\n", text.Printable(queue))

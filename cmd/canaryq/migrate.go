@@ -5,12 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/migrations"
 )
 
 func migrateCommand() *cobra.Command {
-	var roles store.Roles
+	var roles admin.Roles
 	command := &cobra.Command{
 		Use:     "migrate --worker-role ROLE",
 		Short:   "Install or upgrade the canaryq schema, and grant on it",
@@ -26,7 +26,7 @@ func migrateCommand() *cobra.Command {
 				return err
 			}
 			defer db.Close()
-			if err := db.Migrate(cmd.Context(), roles); err != nil {
+			if err := admin.Migrate(cmd.Context(), db, roles); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Schema canaryq is at version %d.\n", migrations.Latest)

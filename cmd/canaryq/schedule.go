@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/starter"
@@ -31,7 +32,7 @@ func withSchedules(ctx context.Context, do func(db *store.DB, controls *starter.
 var scheduleName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,60}$`)
 
 func addScheduleCommand() *cobra.Command {
-	var schedule store.Schedule
+	var schedule queues.Schedule
 	var request jobs.Request
 	command := &cobra.Command{
 		Use: "add NAME KIND [PAYLOAD] --cron EXPRESSION", Short: "Enqueue a job at each tick of a cron expression", Args: cobra.RangeArgs(2, 3),
@@ -53,7 +54,7 @@ func addScheduleCommand() *cobra.Command {
 				}
 				request.Queue = queue
 				var next time.Time
-				err = db.SaveSchedule(ctx, schedule, request, func() (err error) {
+				err = queues.SaveSchedule(ctx, db, schedule, request, func() (err error) {
 					next, err = controls.CreateSchedule(ctx, schedule.Name, schedule.Cron, schedule.Zone)
 					return err
 				})
@@ -72,7 +73,7 @@ func addScheduleCommand() *cobra.Command {
 
 func listSchedulesCommand() *cobra.Command {
 	type listed struct {
-		store.Schedule
+		queues.Schedule
 		Next time.Time `json:"next,omitzero"`
 	}
 	var asJSON bool
@@ -80,7 +81,7 @@ func listSchedulesCommand() *cobra.Command {
 		Use: "list", Short: "List the queue's recurring jobs", Example: "  canaryq schedule list --json", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withSchedules(cmd.Context(), func(db *store.DB, controls *starter.Queue, queue string) error {
-				schedules, err := db.Schedules(cmd.Context(), queue)
+				schedules, err := queues.Schedules(cmd.Context(), db, queue)
 				if err != nil {
 					return err
 				}
@@ -111,7 +112,7 @@ func removeScheduleCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				stored, err := db.DeleteSchedule(cmd.Context(), queue, name)
+				stored, err := queues.DeleteSchedule(cmd.Context(), db, queue, name)
 				if err != nil {
 					return err
 				}

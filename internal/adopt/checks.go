@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
@@ -144,9 +144,9 @@ func (p *planner) count(ctx context.Context) (err error) {
 // audit warns of what would leave the worker's role blind or denied.
 func (p *planner) audit(ctx context.Context) error {
 	m := p.mapping
-	targets := []audit.Target{{Table: m.Table, Role: p.plan.WorkerRole, Scope: m.Where, Watched: m.Watch, Columns: m.WrittenColumns()}}
+	targets := []doctor.Target{{Table: m.Table, Role: p.plan.WorkerRole, Scope: m.Where, Watched: m.Watch, Columns: m.WrittenColumns()}}
 	if m.CanaryTable.Name != "" {
-		targets = append(targets, audit.Target{Table: m.CanaryTable, Role: p.plan.WorkerRole, ReadOnly: true})
+		targets = append(targets, doctor.Target{Table: m.CanaryTable, Role: p.plan.WorkerRole, ReadOnly: true})
 	}
 	for _, target := range targets {
 		report, err := catalog.Audit(ctx, p.db, target)
@@ -154,7 +154,7 @@ func (p *planner) audit(ctx context.Context) error {
 			return err
 		}
 		for _, finding := range report.Findings {
-			if finding.Fails(true) && finding.Topic != audit.Exposure {
+			if finding.Fails(true) && finding.Topic != doctor.Exposure {
 				p.warn("%s", finding.Message)
 				p.plan.Cure = append(p.plan.Cure, filter(finding.SQL, func(sql string) bool { return !slices.Contains(p.plan.Cure, sql) })...)
 			}

@@ -1,102 +1,72 @@
-// Package config reads canaryq's settings from the environment.
+// Package config reads settings as people type them.
 package config
 
 import (
-	"errors"
 	"fmt"
-	"log/slog"
-	"regexp"
-	"time"
+	"slices"
+	"strings"
 
-	"github.com/canaryq/canaryq/activities/channels"
+	"github.com/kelseyhightower/envconfig"
 )
 
-// Config holds the settings. Each field is the CANARYQ_ variable of the same
-// name, described in docs/settings.md.
-type Config struct {
-	DatabaseURL string
-	Queues      []string
-
-	Concurrency   int
-	MaxAttempts   int
-	Lease         time.Duration
-	StallAfter    time.Duration
-	JobTimeout    time.Duration
-	ShutdownGrace time.Duration
-	KeepDone      time.Duration
-	KeepDead      time.Duration
-
-	HandlerURL       string
-	HandlerSecret    string
-	HandlerCommand   string
-	HandlerWorkflow  string
-	HandlerTaskQueue string
-
-	HTTPAddress string // Empty is DefaultHTTPAddress, if that is free.
-	LogLevel    slog.Level
-	LogJSON     bool
-
-	Alerts channels.Config
+// Environment is read as text, so that an empty variable keeps its default and
+// a bad one gets a remedy.
+type Environment struct {
+	DatabaseURL      Setting `envconfig:"CANARYQ_DATABASE_URL"`
+	Queue            Setting `envconfig:"CANARYQ_QUEUE"`
+	Concurrency      Setting `envconfig:"CANARYQ_CONCURRENCY"`
+	MaxAttempts      Setting `envconfig:"CANARYQ_MAX_ATTEMPTS"`
+	Lease            Setting `envconfig:"CANARYQ_LEASE"`
+	StallAfter       Setting `envconfig:"CANARYQ_STALL_AFTER"`
+	JobTimeout       Setting `envconfig:"CANARYQ_JOB_TIMEOUT"`
+	ShutdownGrace    Setting `envconfig:"CANARYQ_SHUTDOWN_GRACE"`
+	KeepDone         Setting `envconfig:"CANARYQ_KEEP_DONE"`
+	KeepDead         Setting `envconfig:"CANARYQ_KEEP_DEAD"`
+	HandlerURL       Setting `envconfig:"CANARYQ_HANDLER_URL"`
+	HandlerSecret    Setting `envconfig:"CANARYQ_HANDLER_SECRET"`
+	HandlerCommand   Setting `envconfig:"CANARYQ_HANDLER_COMMAND"`
+	HandlerWorkflow  Setting `envconfig:"CANARYQ_HANDLER_WORKFLOW"`
+	HandlerTaskQueue Setting `envconfig:"CANARYQ_HANDLER_TASK_QUEUE"`
+	HTTPAddress      Setting `envconfig:"CANARYQ_HTTP_ADDRESS"`
+	LogLevel         Setting `envconfig:"CANARYQ_LOG_LEVEL"`
+	LogFormat        Setting `envconfig:"CANARYQ_LOG_FORMAT"`
 }
 
-const (
-	// DefaultHTTPAddress serves health and metrics.
-	DefaultHTTPAddress = "127.0.0.1:9464"
-	// Off, as HTTPAddress, serves nothing.
-	Off = "off"
+// A Setting is a variable's value without the spaces around it.
+type Setting string
 
-	maxConcurrency = 100_000
-)
-
-// Default returns the settings of an empty environment.
-func Default() Config {
-	return Config{
-		Queues:        []string{"default"},
-		Concurrency:   100,
-		MaxAttempts:   20,
-		Lease:         30 * time.Second,
-		StallAfter:    30 * time.Second,
-		JobTimeout:    15 * time.Minute,
-		ShutdownGrace: 20 * time.Second,
-		KeepDone:      24 * time.Hour,
-		KeepDead:      30 * 24 * time.Hour,
-	}
+func (s *Setting) Decode(value string) error {
+	*s = Setting(strings.TrimSpace(value))
+	return nil
 }
 
-// Queue returns the queue, for commands that act on one.
-func (c Config) Queue() (string, error) {
-	if len(c.Queues) != 1 {
-		return "", errors.New("CANARYQ_QUEUE lists several queues, and this command acts on one: pass --queue NAME")
-	}
-	return c.Queues[0], nil
+// Read returns the CANARYQ_ variables.
+func Read() (Environment, error) {
+	var env Environment
+	err := envconfig.Process("", &env)
+	return env, err
 }
 
-var queueName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,100}$`)
-
-// Validate returns the first mistake in the settings.
-func (c Config) Validate() error {
-	for _, queue := range c.Queues {
-		if !queueName.MatchString(queue) {
-			return fmt.Errorf("CANARYQ_QUEUE has %q: a queue's name is 1 to 100 letters, digits, dots, dashes and underscores", queue)
+// SplitQueues reads a comma-separated list of queues.
+func SplitQueues(list string) []string {
+	var queues []string
+	for queue := range strings.SplitSeq(list, ",") {
+		if queue = strings.TrimSpace(queue); queue != "" && !slices.Contains(queues, queue) {
+			queues = append(queues, queue)
 		}
 	}
-	for _, rule := range []struct {
-		holds  bool
-		remedy string
-	}{
-		{len(c.Queues) > 0, "CANARYQ_QUEUE must name a queue"},
-		{c.Concurrency >= 1 && c.Concurrency <= maxConcurrency, "CANARYQ_CONCURRENCY must be between 1 and 100000"},
-		{c.MaxAttempts >= 1, "CANARYQ_MAX_ATTEMPTS must be at least 1"},
-		{c.Lease >= time.Second, "CANARYQ_LEASE must be at least 1s"},
-		{c.StallAfter >= 0, "CANARYQ_STALL_AFTER must not be negative"},
-		{c.JobTimeout > 0, "CANARYQ_JOB_TIMEOUT must be more than 0s"},
-		{c.ShutdownGrace >= 0, "CANARYQ_SHUTDOWN_GRACE must not be negative"},
-		{c.KeepDone > 0, "CANARYQ_KEEP_DONE must be more than 0s"},
-		{c.KeepDead > 0, "CANARYQ_KEEP_DEAD must be more than 0s"},
-	} {
-		if !rule.holds {
-			return errors.New(rule.remedy)
-		}
+	return queues
+}
+
+// Parse sets into, unless the value is empty. Its error says what is wanted.
+func Parse[T any](into *T, name string, value Setting, read func(string) (T, error), want string) error {
+	if value == "" {
+		return nil
 	}
+	parsed, err := read(strings.ToLower(strings.ReplaceAll(string(value), " ", "")))
+	if err != nil {
+		return fmt.Errorf("CANARYQ_%s is %q: set it to %s", name, value, want)
+	}
+	*into = parsed
 	return nil
 }

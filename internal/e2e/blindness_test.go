@@ -10,11 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
-	"github.com/canaryq/canaryq/workflows"
 )
 
 func TestTheMainJob(t *testing.T) {
@@ -22,14 +21,14 @@ func TestTheMainJob(t *testing.T) {
 	process := s.startWorker()
 	s.enqueue("mail", 20)
 	s.awaitDoneOnce(20)
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	s.awaitOutput(process, "idle heartbeat")
 	assert.Contains(t, s.answered("status").Stdout, "is idle")
 
 	s.sql(blindfold)
 	s.enqueue("mail", 5)
-	fired := s.awaitFiring(sight.Blind)
-	assert.Equal(t, sight.CanaryHidden, fired.Cause)
+	fired := s.awaitFiring(queue.Blind)
+	assert.Equal(t, queue.CanaryHidden, fired.Cause)
 	for _, name := range []string{s.role, "canaryq.jobs", "per_user"} {
 		assert.Contains(t, fired.Summary, name)
 	}
@@ -48,7 +47,7 @@ func TestTheMainJob(t *testing.T) {
 	process.Signal(syscall.SIGTERM)
 	assert.Zero(t, process.Wait(t))
 	for _, record := range []string{
-		process.Output(), s.history(workflows.OrchestratorID(s.queue), "").String(), s.history(workflows.IncidentID(s.queue, fired.Incident), "").String(),
+		process.Output(), s.history(queue.OrchestratorID(s.queue), "").String(), s.history(queue.IncidentID(s.queue, fired.Incident), "").String(),
 	} {
 		require.Contains(t, record, "per_user", "the record is readable as text")
 		assert.NotContains(t, record, "4111-secret")
@@ -63,12 +62,12 @@ func TestWithNoChannelAnIncidentIsAnErrorInTheLog(t *testing.T) {
 	process := s.startWorker("CANARYQ_ALERT_WEBHOOK_URL", "")
 	assert.Contains(t, process.Output(), "no alert channel is configured")
 	status := s.awaitStatus("in an incident", func(status starter.Status) bool { return status.Incident != nil })
-	assert.Equal(t, sight.CanaryMissing, status.Cause)
+	assert.Equal(t, queue.CanaryMissing, status.Cause)
 	s.awaitOutput(process, status.Incident.Key)
 	assert.Regexp(t, "level=ERROR.*"+status.Incident.Key, process.Output())
 
 	s.cliAsAdmin("migrate", "--worker-role", s.role)
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 }
 
 func TestFaultsOfCanaryqsOwnTable(t *testing.T) {
@@ -76,22 +75,22 @@ func TestFaultsOfCanaryqsOwnTable(t *testing.T) {
 	const rls = `ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY;`
 	for name, c := range map[string]struct {
 		fault string
-		state sight.State
-		cause sight.Cause
+		state queue.State
+		cause queue.Cause
 		names string
 	}{
-		"one kind hidden":  {rls + `CREATE POLICY no_mail ON canaryq.jobs USING (kind <> 'mail')`, sight.Blind, sight.JobsHidden, "no_mail"},
-		"no update policy": {rls + `CREATE POLICY reads ON canaryq.jobs FOR SELECT USING (true)`, sight.Blind, sight.UpdatesHidden, "canaryq.jobs"},
+		"one kind hidden":  {rls + `CREATE POLICY no_mail ON canaryq.jobs USING (kind <> 'mail')`, queue.Blind, queue.JobsHidden, "no_mail"},
+		"no update policy": {rls + `CREATE POLICY reads ON canaryq.jobs FOR SELECT USING (true)`, queue.Blind, queue.UpdatesHidden, "canaryq.jobs"},
 		"completions lost": {rls + `CREATE POLICY reads ON canaryq.jobs FOR SELECT USING (true);
-			CREATE POLICY idle_only ON canaryq.jobs FOR UPDATE USING (state <> 'running') WITH CHECK (true)`, sight.Blind, sight.WritesLost, "idle_only"},
-		"forced on the owner": {rls + `ALTER TABLE canaryq.jobs OWNER TO {worker}, FORCE ROW LEVEL SECURITY`, sight.Blind, sight.CanaryHidden, "canaryq.jobs"},
-		"update revoked":      {`REVOKE UPDATE ON canaryq.jobs FROM {worker}`, sight.Denied, sight.PermissionDenied, "canaryq.jobs"},
-		"select revoked":      {`REVOKE SELECT ON canaryq.jobs FROM {worker}`, sight.Denied, sight.PermissionDenied, "canaryq.jobs"},
+			CREATE POLICY idle_only ON canaryq.jobs FOR UPDATE USING (state <> 'running') WITH CHECK (true)`, queue.Blind, queue.WritesLost, "idle_only"},
+		"forced on the owner": {rls + `ALTER TABLE canaryq.jobs OWNER TO {worker}, FORCE ROW LEVEL SECURITY`, queue.Blind, queue.CanaryHidden, "canaryq.jobs"},
+		"update revoked":      {`REVOKE UPDATE ON canaryq.jobs FROM {worker}`, queue.Denied, queue.PermissionDenied, "canaryq.jobs"},
+		"select revoked":      {`REVOKE SELECT ON canaryq.jobs FROM {worker}`, queue.Denied, queue.PermissionDenied, "canaryq.jobs"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			s.embed(s.config(), nil)
-			s.awaitState(sight.Idle)
+			s.awaitState(queue.Idle)
 			s.sql(c.fault)
 			s.enqueue("mail", 3)
 			fired := s.awaitFiring(c.state)
@@ -100,7 +99,7 @@ func TestFaultsOfCanaryqsOwnTable(t *testing.T) {
 			_, cure, _ := strings.Cut(fired.Fix, "\n")
 			s.sql(cure)
 			s.awaitDoneOnce(3)
-			s.awaitState(sight.Idle)
+			s.awaitState(queue.Idle)
 		})
 	}
 }
@@ -112,9 +111,9 @@ func TestOneBlindWorkerAmongThreeIsNamedAndDoesNotFlap(t *testing.T) {
 	s.sql(`ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON canaryq.jobs TO {worker} USING (true)`)
 	s.embed(s.config(), nil)
 	s.embed(s.config(), nil)
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	blind := s.startWorker("CANARYQ_DATABASE_URL", s.URL(wrong))
-	fired := s.awaitFiring(sight.Blind)
+	fired := s.awaitFiring(queue.Blind)
 	assert.Contains(t, fired.Summary, wrong)
 	assert.Contains(t, blind.Output(), fired.Worker)
 
@@ -122,8 +121,8 @@ func TestOneBlindWorkerAmongThreeIsNamedAndDoesNotFlap(t *testing.T) {
 	s.awaitDoneOnce(50)
 	since := time.Now()
 	s.awaitStatus("blind for longer than a resolution takes", func(status starter.Status) bool {
-		if status.State != sight.NoWorker { // As a slow answer looks.
-			require.Equal(t, sight.Blind, status.State)
+		if status.State != queue.NoWorker { // As a slow answer looks.
+			require.Equal(t, queue.Blind, status.State)
 		}
 		return time.Since(since) > 14*time.Second
 	})
@@ -139,9 +138,9 @@ func TestOneHiddenJobIsFoundWhileTheQueueIsBusy(t *testing.T) {
 	settings := s.config()
 	settings.Concurrency = 1
 	s.embed(settings, func(ctx context.Context, _ jobs.Job) error { time.Sleep(50 * time.Millisecond); return nil })
-	s.awaitState(sight.Working)
+	s.awaitState(queue.Working)
 	s.sql(`ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON canaryq.jobs USING (id <> 4000)`)
-	assert.Contains(t, s.awaitFiring(sight.Blind).Summary, "1 waiting job")
+	assert.Contains(t, s.awaitFiring(queue.Blind).Summary, "1 waiting job")
 	done := s.jobs("state = 'done'")
 	testenv.Eventually(t, "the jobs in sight go on", func() bool { return s.jobs("state = 'done'") > done+3 })
 }
@@ -152,16 +151,16 @@ func TestAnIncidentSurvivesADeadDatabaseARestartAndARollOver(t *testing.T) {
 	s := siteOn(t, cluster.NewDatabase(t), testenv.Temporal(t))
 	s.env["CANARYQ_STALL_AFTER"] = "1s"
 	first := s.startWorker()
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	cluster.Crash(t)
-	fired := s.awaitFiring(sight.Unreachable)
+	fired := s.awaitFiring(queue.Unreachable)
 
 	first.Signal(syscall.SIGKILL)
 	s.startWorker()
 	s.rollOver()
 	assert.Contains(t, s.answered("ack", "--by", "on call").Stdout, "acknowledged")
 	status := s.awaitStatus("acknowledged", func(status starter.Status) bool { return status.Incident != nil && status.Incident.AckedBy != "" })
-	assert.Equal(t, sight.Unreachable, status.State)
+	assert.Equal(t, queue.Unreachable, status.State)
 	assert.Equal(t, []string{fired.Incident, "on call"}, []string{status.Incident.Key, status.Incident.AckedBy})
 
 	cluster.Start(t)
@@ -173,8 +172,8 @@ func TestAnIncidentSurvivesADeadDatabaseARestartAndARollOver(t *testing.T) {
 
 func (s *site) askRollOver() {
 	s.t.Helper()
-	require.NoError(s.t, s.temporal.Client.SignalWorkflow(s.t.Context(), workflows.OrchestratorID(s.queue), "",
-		workflows.SignalControl, workflows.Control{Action: workflows.ActionRollOver}))
+	require.NoError(s.t, s.temporal.Client.SignalWorkflow(s.t.Context(), queue.OrchestratorID(s.queue), "",
+		queue.SignalControl, queue.Control{Action: queue.ActionRollOver}))
 }
 
 func (s *site) rollOver() {
@@ -191,19 +190,19 @@ func (s *site) rollOver() {
 func TestAWorkerOnACopyRunsNothingUntilTheMoveIsAccepted(t *testing.T) {
 	s := newSite(t)
 	stop := s.embed(s.config(), nil)
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	stop()
 	s.enqueue("mail", 3)
 	moved := s.config()
 	moved.DatabaseURL = s.copyDatabase()
 	s.embed(moved, nil)
-	assert.Equal(t, sight.DatabaseChanged, s.awaitFiring(sight.Blind).Cause)
+	assert.Equal(t, queue.DatabaseChanged, s.awaitFiring(queue.Blind).Cause)
 	s.awaitProofAfter(time.Now().Add(2 * time.Second))
 	assert.Empty(t, s.deliveries())
 
 	s.cli("accept")
 	testenv.Eventually(t, "the copy's jobs run", func() bool { return len(s.deliveries()) == 3 })
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 }
 
 // copyDatabase returns the worker's URL for a copy of the database as it is now.

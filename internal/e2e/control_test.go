@@ -16,31 +16,30 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
-	"github.com/canaryq/canaryq/workflows"
+	"github.com/canaryq/canaryq/queue"
 )
 
 func TestPauseStopAndStart(t *testing.T) {
 	s := newSite(t)
-	assert.Equal(t, sight.NeverStarted, s.awaitState(sight.Stopped).Cause)
+	assert.Equal(t, queue.NeverStarted, s.awaitState(queue.Stopped).Cause)
 	process := s.startWorker()
 	s.cli("start")
 
 	s.cli("pause")
-	s.awaitState(sight.Paused)
+	s.awaitState(queue.Paused)
 	s.enqueue("mail", 3)
 	s.cli("stop")
 	s.cli("stop")
-	assert.Equal(t, sight.StopAsked, s.awaitState(sight.Stopped).Cause)
+	assert.Equal(t, queue.StopAsked, s.awaitState(queue.Stopped).Cause)
 	assert.Equal(t, 1, testenv.Run(t, s.env, "resume").Code)
 	s.cli("start")
-	assert.Equal(t, 3, s.awaitState(sight.Paused).Counts.Due, "the pause outlives the workflow")
+	assert.Equal(t, 3, s.awaitState(queue.Paused).Counts.Due, "the pause outlives the workflow")
 	assert.Empty(t, s.deliveries())
 	s.cli("resume")
 	s.awaitDoneOnce(3)
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 
 	process.Signal(syscall.SIGKILL)
 	process.Wait(t)
@@ -51,7 +50,7 @@ func TestPauseStopAndStart(t *testing.T) {
 
 func TestThePlainTemporalCLIControlsAQueue(t *testing.T) {
 	s := newSite(t)
-	id := workflows.OrchestratorID(s.queue)
+	id := queue.OrchestratorID(s.queue)
 	temporal := func(args ...string) string {
 		args = append([]string{"workflow", args[0], "--address", s.temporal.Address, "--workflow-id", id}, args[1:]...)
 		out, err := exec.CommandContext(t.Context(), testenv.Program(t, "temporal"), args...).CombinedOutput()
@@ -62,7 +61,7 @@ func TestThePlainTemporalCLIControlsAQueue(t *testing.T) {
 	temporal("signal", "--name", "control", "--input", `"not an order"`)
 	temporal("signal", "--name", "control", "--input", `{"action": " Pause "}`)
 	s.embed(s.config(), nil)
-	s.awaitState(sight.Paused)
+	s.awaitState(queue.Paused)
 	assert.Contains(t, temporal("query", "--name", "status"), `"state":"paused"`)
 }
 
@@ -83,14 +82,14 @@ func TestNoSignalAndNoLongJobIsLostToRollOvers(t *testing.T) {
 	s.awaitJobs(3, "state = 'running'")
 
 	for i := range 6 {
-		action, state := workflows.ActionPause, sight.Paused
+		action, state := queue.ActionPause, queue.Paused
 		if i%2 == 1 {
-			action, state = workflows.ActionResume, sight.Working
+			action, state = queue.ActionResume, queue.Working
 		}
-		for _, action := range []workflows.Action{workflows.ActionRollOver, action} {
+		for _, action := range []queue.Action{queue.ActionRollOver, action} {
 			time.Sleep(time.Duration(i*i) * time.Millisecond) // So that it lands at different points of the roll-over.
-			require.NoError(t, s.temporal.Client.SignalWorkflow(t.Context(), workflows.OrchestratorID(s.queue), "",
-				workflows.SignalControl, workflows.Control{Action: action}))
+			require.NoError(t, s.temporal.Client.SignalWorkflow(t.Context(), queue.OrchestratorID(s.queue), "",
+				queue.SignalControl, queue.Control{Action: action}))
 		}
 		s.awaitState(state)
 	}
@@ -103,7 +102,7 @@ func TestStopResolvesAnOpenIncident(t *testing.T) {
 	s := newSite(t)
 	s.sql(blindfold)
 	s.embed(s.config(), nil)
-	s.awaitFiring(sight.Blind)
+	s.awaitFiring(queue.Blind)
 	assert.Contains(t, s.answered("stop").Stdout, "is stopped")
 	assert.Contains(t, s.awaitResolved().Summary, "stopped")
 }
@@ -111,15 +110,15 @@ func TestStopResolvesAnOpenIncident(t *testing.T) {
 func TestATerminatedWorkflowIsReported(t *testing.T) {
 	s := newSite(t)
 	process := s.startWorker()
-	s.awaitState(sight.Idle)
-	require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), workflows.OrchestratorID(s.queue), "", "by hand"))
-	assert.Equal(t, sight.Terminated, s.awaitFiring(sight.Stopped).Cause)
+	s.awaitState(queue.Idle)
+	require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), queue.OrchestratorID(s.queue), "", "by hand"))
+	assert.Equal(t, queue.Terminated, s.awaitFiring(queue.Stopped).Cause)
 	assert.Regexp(t, "level=ERROR.*cause=terminated", process.Output())
-	assert.Equal(t, sight.Terminated, s.awaitState(sight.Stopped).Cause)
+	assert.Equal(t, queue.Terminated, s.awaitState(queue.Stopped).Cause)
 	s.cli("start")
 	first := s.awaitResolved()
 
-	require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), workflows.OrchestratorID(s.queue), "", "again"))
+	require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), queue.OrchestratorID(s.queue), "", "again"))
 	testenv.Eventually(t, "the next one is acknowledged", func() bool { return testenv.Run(t, s.env, "ack").Code == 0 })
 	s.cli("stop")
 	s.awaitAlert("stop resolves it", func(a alert) bool { return a.Status == "resolved" && a.Incident != first.Incident })
@@ -132,7 +131,7 @@ func TestWhoWatchesTheWatcher(t *testing.T) {
 	s.sql(blindfold)
 	s.startWorker("CANARYQ_HTTP_ADDRESS", address, "CANARYQ_ALERT_ALERTMANAGER_URL", alertmanager,
 		"CANARYQ_HEARTBEAT_URL", s.serve(func(http.ResponseWriter, *http.Request) { pings.Add(1) }))
-	s.awaitFiring(sight.Blind)
+	s.awaitFiring(queue.Blind)
 	firesInAlertmanager := func() bool { return strings.Contains(get(t, alertmanager+"/api/v2/alerts"), s.queue) }
 	testenv.Eventually(t, "Alertmanager shows the incident", firesInAlertmanager)
 	assert.Equal(t, "ok\nok\n", get(t, "http://"+address+"/healthz")+get(t, "http://"+address+"/readyz"))
@@ -147,7 +146,7 @@ func TestWhoWatchesTheWatcher(t *testing.T) {
 	assert.Regexp(t, `_count\{.*outcome="done".*\} 2`, get(t, "http://"+address+"/metrics"))
 
 	s.sql(`ALTER ROLE {worker} NOLOGIN; SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{worker}'`)
-	assert.Equal(t, sight.LoginRefused, s.awaitFiring(sight.Denied).Cause)
+	assert.Equal(t, queue.LoginRefused, s.awaitFiring(queue.Denied).Cause)
 	assert.Equal(t, "ok\nno connection to PostgreSQL\n", get(t, "http://"+address+"/healthz")+get(t, "http://"+address+"/readyz"))
 }
 

@@ -14,9 +14,9 @@ import (
 	"go.temporal.io/sdk/client"
 	"google.golang.org/grpc"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/worker"
 )
@@ -40,7 +40,7 @@ func TestAStaleBacklogHintDoesNotStopTheLoop(t *testing.T) {
 		}
 		return err
 	})
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	runs := map[string]bool{}
 	testenv.Eventually(t, "four more runs have begun", func() bool {
 		run, err := s.controls.Run(t.Context())
@@ -62,17 +62,17 @@ func TestAStepThatIsNeverHandedOutIsNotTakenForIdle(t *testing.T) {
 		}
 		return invoke(ctx, method, request, reply, conn, options...)
 	})
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	withheld.Store(true)
 	s.awaitStatus("unchecked", func(status starter.Status) bool {
 		assert.NoError(t, s.controls.Wake(t.Context())) // Uses up the polls that were open.
-		return status.State == sight.Unverified && status.Cause == sight.Unchecked
+		return status.State == queue.Unverified && status.Cause == queue.Unchecked
 	})
 
 	withheld.Store(false)
 	s.enqueue("mail", 3)
 	s.awaitDoneOnce(3)
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 }
 
 // A server that once fails to forward a poll keeps it, until it expires, where no task arrives.

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 )
 
@@ -116,7 +116,7 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 		t.Cleanup(c.proxies[i].Stop)
 		c.launch(i)
 	}
-	c.awaitState(sight.Idle)
+	c.awaitState(queue.Idle)
 	rest := footprintAt(t, c.metrics)
 
 	stopProducing := c.produce(*faultSeed)
@@ -139,7 +139,7 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	assert.Zero(t, c.jobs(`(state = 'dead') <> (kind = 'bad') AND id <> 0`))
 	repeats := c.blame(struck)
 
-	c.awaitStatus("idle with no incident", func(status starter.Status) bool { return status.State == sight.Idle && status.Incident == nil })
+	c.awaitStatus("idle with no incident", func(status starter.Status) bool { return status.State == queue.Idle && status.Incident == nil })
 	testenv.Eventually(t, "every incident is closed", func() bool {
 		incidents, err := c.controls.Incidents(t.Context(), 1000)
 		return err == nil && !slices.ContainsFunc(incidents, func(i starter.Incident) bool { return i.ResolvedAt.IsZero() })

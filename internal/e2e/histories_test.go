@@ -14,8 +14,8 @@ import (
 	sdk "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/workflows"
 )
 
@@ -33,7 +33,7 @@ func TestFreshHistoriesReplay(t *testing.T) {
 	s.cli("pause")
 	s.cli("resume")
 	s.sql(blindfold)
-	fired := s.awaitFiring(sight.Blind)
+	fired := s.awaitFiring(queue.Blind)
 	before, err := s.controls.Run(t.Context())
 	require.NoError(t, err)
 	s.rollOver()
@@ -42,16 +42,16 @@ func TestFreshHistoriesReplay(t *testing.T) {
 	s.enqueue("mail", 3)
 	s.awaitResolved()
 	s.cli("stop")
-	s.awaitState(sight.Stopped)
+	s.awaitState(queue.Stopped)
 
 	replayer := sdk.NewWorkflowReplayer()
 	replayer.RegisterWorkflow(workflows.Orchestrator)
 	replayer.RegisterWorkflow(workflows.Incident)
 	replayer.RegisterWorkflow(workflows.ScheduledJob)
 	for name, execution := range map[string]workflow.Execution{
-		"orchestrator_rolls_over": {ID: workflows.OrchestratorID(s.queue), RunID: before.ID},
-		"orchestrator_stops":      {ID: workflows.OrchestratorID(s.queue)},
-		"incident":                {ID: workflows.IncidentID(s.queue, fired.Incident)},
+		"orchestrator_rolls_over": {ID: queue.OrchestratorID(s.queue), RunID: before.ID},
+		"orchestrator_stops":      {ID: queue.OrchestratorID(s.queue)},
+		"incident":                {ID: queue.IncidentID(s.queue, fired.Incident)},
 		"scheduled_job":           {ID: testenv.Scalar[string](t, s.Database, `SELECT min(tick) FROM canaryq.ticks`)},
 	} {
 		history := s.history(execution.ID, execution.RunID)

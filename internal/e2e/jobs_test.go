@@ -18,11 +18,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/worker"
-	"github.com/canaryq/canaryq/workflows"
 )
 
 func TestWhatAGoHandlerDoesDecidesItsJobAlone(t *testing.T) {
@@ -67,7 +66,7 @@ func TestWhatAGoHandlerDoesDecidesItsJobAlone(t *testing.T) {
 		s.awaitJobs(1, "kind = '"+kind+"' AND "+c.want)
 	}
 	assert.GreaterOrEqual(t, int(wrapped.Load()), len(cases))
-	assert.NotContains(t, s.history(workflows.OrchestratorID(s.queue), "").String(), "4111-secret")
+	assert.NotContains(t, s.history(queue.OrchestratorID(s.queue), "").String(), "4111-secret")
 	assert.Empty(t, s.received())
 }
 
@@ -159,14 +158,14 @@ func TestAJobLongerThanItsLeaseAndItsLaneRunsOnce(t *testing.T) {
 	s.startWorker("CANARYQ_LEASE", "10s")
 	s.enqueue("long", 1)
 	testenv.Eventually(t, "the lane has ended", func() bool { return s.historyHas(`\"started\":1,\"done\":0`) })
-	assert.Equal(t, 1, s.awaitState(sight.Working).Counts.Running+s.awaitState(sight.Working).Counts.Due)
+	assert.Equal(t, 1, s.awaitState(queue.Working).Counts.Running+s.awaitState(queue.Working).Counts.Due)
 	letGo()
 	s.awaitDoneOnce(1)
 
 	// The rest of the main job, behind the pooler.
 	s.sql(blindfold)
 	s.enqueue("mail", 2)
-	s.awaitFiring(sight.Blind)
+	s.awaitFiring(queue.Blind)
 	s.sql(unblindfold)
 	s.awaitDoneOnce(3)
 }
@@ -179,7 +178,7 @@ func TestCancelReachesARunningHandler(t *testing.T) {
 	s.awaitDeliveries(1)
 	assert.Equal(t, "Cancelled 1 job.", s.cli("jobs", "cancel", id))
 	testenv.Eventually(t, "the handler is cut off", func() bool { return cutOff.Load() == 1 })
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	assert.Equal(t, 1, s.jobs("state = 'cancelled'"))
 	assert.Equal(t, 1, testenv.Run(t, s.env, "jobs", "cancel", id).Code)
 }
@@ -189,7 +188,7 @@ func TestAnEndpointThatIsDownBurnsNoAttempts(t *testing.T) {
 	address := testenv.FreeAddress(t)
 	s.enqueue("mail", 50)
 	s.startWorker("CANARYQ_HANDLER_URL", "http://"+address, "CANARYQ_STALL_AFTER", "1s", "CANARYQ_MAX_ATTEMPTS", "1")
-	assert.Equal(t, sight.HandlerDown, s.awaitFiring(sight.Stalled).Cause)
+	assert.Equal(t, queue.HandlerDown, s.awaitFiring(queue.Stalled).Cause)
 
 	// It comes back behind a gateway, which at first answers for it.
 	var probes atomic.Int32
@@ -207,7 +206,7 @@ func TestAnEndpointThatIsDownBurnsNoAttempts(t *testing.T) {
 	}()
 	s.awaitDoneOnce(50)
 	assert.Equal(t, 50, s.jobs("attempts = 1"))
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 }
 
 func TestAnEndpointThatNeverAnswersIsReported(t *testing.T) {
@@ -215,10 +214,10 @@ func TestAnEndpointThatNeverAnswersIsReported(t *testing.T) {
 	letGo, _ := s.hangingHandler()
 	s.enqueue("mail", 8)
 	s.startWorker("CANARYQ_JOB_TIMEOUT", "2s", "CANARYQ_STALL_AFTER", "1s")
-	assert.Equal(t, sight.HandlerHung, s.awaitFiring(sight.Stalled).Cause)
+	assert.Equal(t, queue.HandlerHung, s.awaitFiring(queue.Stalled).Cause)
 	letGo()
 	s.awaitJobs(8, "state = 'done'")
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 }
 
 func TestAKindThatNobodyHandlesWaitsAndIsReported(t *testing.T) {
@@ -233,13 +232,13 @@ func TestAKindThatNobodyHandlesWaitsAndIsReported(t *testing.T) {
 	start("mail")
 	s.enqueue("fax", 2)
 	s.enqueue("mail", 2)
-	fired := s.awaitFiring(sight.Stalled)
-	assert.Equal(t, sight.NoHandler, fired.Cause)
+	fired := s.awaitFiring(queue.Stalled)
+	assert.Equal(t, queue.NoHandler, fired.Cause)
 	assert.Contains(t, fired.Summary, `"fax"`)
 	s.awaitDoneOnce(2)
 	start("fax")
 	s.awaitDoneOnce(4)
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 }
 
 func TestOneWorkerServesSeveralQueuesAndRemovesOldJobs(t *testing.T) {

@@ -7,9 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/testenv"
-	"github.com/canaryq/canaryq/workflows"
+	"github.com/canaryq/canaryq/queue"
 )
 
 const (
@@ -48,12 +47,12 @@ func TestRunsThatEndElsewhereDoNotPileUp(t *testing.T) {
 	s := newSite(t)
 	address := testenv.FreeAddress(t)
 	s.startWorker("CANARYQ_HTTP_ADDRESS", address)
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	rest := footprintAt(t, address)
 	for range cachedRunLimit + 2 {
-		require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), workflows.OrchestratorID(s.queue), "", "by hand"))
+		require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), queue.OrchestratorID(s.queue), "", "by hand"))
 		require.NoError(t, s.controls.Start(t.Context()))
-		s.awaitState(sight.Idle)
+		s.awaitState(queue.Idle)
 	}
 	testenv.Eventually(t, "the oldest runs are forgotten", func() bool { return footprintAt(t, address).leaksNothingSince(rest) })
 }

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/canaryq/canaryq/internal/sight"
-	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/workflows"
 )
@@ -69,7 +69,7 @@ func TestInspectingAndRepairingJobs(t *testing.T) {
 	s.awaitJobs(4, "state = 'dead'")
 
 	list := func(flags ...string) (ids string) {
-		for _, job := range decode[[]store.Record](t, strings.NewReader(s.cli(append([]string{"jobs", "list", "--json"}, flags...)...))) {
+		for _, job := range decode[[]admin.Record](t, strings.NewReader(s.cli(append([]string{"jobs", "list", "--json"}, flags...)...))) {
 			ids += job.ID
 		}
 		return ids
@@ -127,7 +127,7 @@ func TestFromAdoptionToDrainedAndWhatDoesNotApply(t *testing.T) {
 			status text DEFAULT 'pending' CHECK (status IN ('pending', 'running', 'done', 'failed')));
 		INSERT INTO "Exports" (status) VALUES ('pending'), ('pending'), ('done'); GRANT SELECT, UPDATE ON "Exports" TO {worker}`)
 	s.startWorker()
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	s.cliAsAdmin("adopt", "Exports", "--worker-role", s.role, "--apply")
 	testenv.Eventually(t, "the running worker finds the mapping", func() bool {
 		return s.Count(t, `SELECT count(*) FROM "Exports" WHERE status = 'done'`) == 3
@@ -149,9 +149,9 @@ func TestAWatcherClaimsNothingAndReportsJobsThatNobodyTakes(t *testing.T) {
 	s.sql(ordersSQL + `REVOKE UPDATE ON orders FROM {worker}`)
 	s.cliAsAdmin("adopt", "orders", "--watch", "--status", "step", "--ready", "new", "--done", "sent", "--worker-role", s.role, "--apply")
 	s.startWorker("CANARYQ_STALL_AFTER", "1s")
-	assert.Equal(t, sight.NotTaken, s.awaitFiring(sight.Stalled).Cause)
+	assert.Equal(t, queue.NotTaken, s.awaitFiring(queue.Stalled).Cause)
 	s.sql(`UPDATE orders SET step = 'sent' WHERE fresh`)
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	assert.Empty(t, s.deliveries())
 }
 

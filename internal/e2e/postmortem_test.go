@@ -8,7 +8,7 @@ import (
 
 	"go.temporal.io/api/enums/v1"
 
-	"github.com/canaryq/canaryq/workflows"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // postMortem logs where a failed test's workflow stood, as its server is gone afterwards.
@@ -18,7 +18,7 @@ func (s *site) postMortem() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	id := workflows.OrchestratorID(s.queue)
+	id := queue.OrchestratorID(s.queue)
 	described, err := s.temporal.Client.DescribeWorkflow(ctx, id, "")
 	if err != nil {
 		s.t.Log("no workflow to describe:", err)

@@ -10,11 +10,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // An application's table, with six due jobs for each of two shops, some that
@@ -53,14 +54,14 @@ type scenario struct {
 	holder, later string
 	pooled        string // What another client leaves on the worker's pooled connections.
 
-	state sight.State
-	cause sight.Cause
+	state queue.State
+	cause queue.Cause
 	names string // What the alert must name.
 	cure  bool   // `doctor --sql` cures it.
 }
 
 func blind(sql, names string) scenario {
-	return scenario{sql: sql, state: sight.Blind, cause: sight.JobsHidden, names: names, cure: true}
+	return scenario{sql: sql, state: queue.Blind, cause: queue.JobsHidden, names: names, cure: true}
 }
 
 func north(m *mapping.Mapping) { m.Where = `shop = 'north'::text` }
@@ -75,74 +76,74 @@ var faults = map[string]scenario{
 	"one shop hidden": blind(secure+`CREATE POLICY not_south ON orders USING (shop <> 'south')`, "not_south"),
 	"bypass revoked": {
 		before: perUser + `ALTER ROLE {worker} BYPASSRLS`, midRun: `ALTER ROLE {worker} NOBYPASSRLS`,
-		state: sight.Blind, names: "own_shop", cure: true,
+		state: queue.Blind, names: "own_shop", cure: true,
 	},
-	"hidden after the claim": {midRun: perUser, state: sight.Blind, names: "own_shop", cure: true},
+	"hidden after the claim": {midRun: perUser, state: queue.Blind, names: "own_shop", cure: true},
 	"setting left empty": {
-		sql: bySetting + `ALTER ROLE {worker} SET app.kind = ''`, state: sight.Blind, cause: sight.JobsHidden, names: "by_setting", cure: true,
+		sql: bySetting + `ALTER ROLE {worker} SET app.kind = ''`, state: queue.Blind, cause: queue.JobsHidden, names: "by_setting", cure: true,
 	},
-	"setting never set": {sql: bySetting, state: sight.Denied, cause: sight.StatementRefused, names: "by_setting", cure: true},
+	"setting never set": {sql: bySetting, state: queue.Denied, cause: queue.StatementRefused, names: "by_setting", cure: true},
 	"canary let through": {
 		adopt: func(m *mapping.Mapping) { m.CanaryID = "36" }, sql: secure + `CREATE POLICY only_canary ON orders USING (id = 36 OR shop = signed_in())`,
-		state: sight.Blind, cause: sight.JobsHidden, names: "only_canary", cure: true,
+		state: queue.Blind, cause: queue.JobsHidden, names: "only_canary", cure: true,
 	},
 	"canary row hidden": {
 		adopt: func(m *mapping.Mapping) { m.CanaryID = "36" }, sql: secure + `CREATE POLICY no_canary ON orders USING (id <> 36)`,
-		state: sight.Blind, cause: sight.CanaryHidden, names: "no_canary", cure: true,
+		state: queue.Blind, cause: queue.CanaryHidden, names: "no_canary", cure: true,
 	},
 	"canary table hidden": {
 		adopt: func(m *mapping.Mapping) { m.CanaryTable = mapping.Relation{Schema: "public", Name: "beacon"} },
-		sql:   perUser + `ALTER TABLE beacon ENABLE ROW LEVEL SECURITY`, state: sight.Blind, cause: sight.CanaryHidden, names: "beacon",
+		sql:   perUser + `ALTER TABLE beacon ENABLE ROW LEVEL SECURITY`, state: queue.Blind, cause: queue.CanaryHidden, names: "beacon",
 	},
 	"scoped to the wrong shop": {
 		adopt: north, sql: secure + `CREATE POLICY south_only ON orders USING (shop = 'south')`,
-		state: sight.Blind, cause: sight.JobsHidden, names: "south_only", cure: true,
+		state: queue.Blind, cause: queue.JobsHidden, names: "south_only", cure: true,
 	},
 	"no update policy": {
-		sql: secure + `CREATE POLICY reads ON orders FOR SELECT USING (true)`, state: sight.Blind, cause: sight.UpdatesHidden, cure: true,
+		sql: secure + `CREATE POLICY reads ON orders FOR SELECT USING (true)`, state: queue.Blind, cause: queue.UpdatesHidden, cure: true,
 	},
 	"updates for one shop": {
 		sql:   secure + `CREATE POLICY reads ON orders FOR SELECT USING (true); CREATE POLICY north_only ON orders FOR UPDATE USING (shop = 'north')`,
-		state: sight.Blind, cause: sight.UpdatesHidden, names: "north_only", cure: true,
+		state: queue.Blind, cause: queue.UpdatesHidden, names: "north_only", cure: true,
 	},
 	"completions change no row": {
 		sql: secure + `CREATE POLICY reads ON orders FOR SELECT USING (true);
 			CREATE POLICY new_only ON orders FOR UPDATE USING (step = 'new') WITH CHECK (true)`,
-		state: sight.Blind, cause: sight.WritesLost, names: "new_only", cure: true,
+		state: queue.Blind, cause: queue.WritesLost, names: "new_only", cure: true,
 	},
 	"completions refused": {
 		sql:   secure + `CREATE POLICY unfinished ON orders USING (step IN ('new', 'busy'))`,
-		state: sight.Denied, cause: sight.PermissionDenied, names: "unfinished", cure: true,
+		state: queue.Denied, cause: queue.PermissionDenied, names: "unfinished", cure: true,
 	},
 	"view with its owner's rights": {
 		before: perUser + `ALTER ROLE {worker} BYPASSRLS;` + renamed + `CREATE VIEW orders AS TABLE base; CREATE ROLE {worker}_viewer;
 			GRANT SELECT, UPDATE ON base TO {worker}_viewer; ALTER VIEW orders OWNER TO {worker}_viewer;` + regrant,
-		state: sight.Blind, cause: sight.JobsHidden, names: "own_shop", cure: true,
+		state: queue.Blind, cause: queue.JobsHidden, names: "own_shop", cure: true,
 	},
 	"no census and a doubtful policy": {
 		sql:   secure + `CREATE POLICY not_east ON orders USING (shop <> 'east'); ALTER TABLE orders FORCE ROW LEVEL SECURITY`,
-		state: sight.Unverified, cause: sight.CensusUnavailable, names: "not_east", cure: true,
+		state: queue.Unverified, cause: queue.CensusUnavailable, names: "not_east", cure: true,
 	},
-	"idle in transaction":  {holder: lockDue, state: sight.Stalled, cause: sight.RowsLocked, names: "backend"},
-	"prepared transaction": {holder: lockDue + `PREPARE TRANSACTION '{queue}'`, state: sight.Stalled, cause: sight.RowsLocked, names: "{queue}"},
-	"table locked":         {holder: `BEGIN; LOCK orders`, state: sight.Stalled, cause: sight.TableLocked, names: "backend"},
+	"idle in transaction":  {holder: lockDue, state: queue.Stalled, cause: queue.RowsLocked, names: "backend"},
+	"prepared transaction": {holder: lockDue + `PREPARE TRANSACTION '{queue}'`, state: queue.Stalled, cause: queue.RowsLocked, names: "{queue}"},
+	"table locked":         {holder: `BEGIN; LOCK orders`, state: queue.Stalled, cause: queue.TableLocked, names: "backend"},
 	"trigger returns null": {
 		sql:   `CREATE FUNCTION guard() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';` + swallows,
-		state: sight.Stalled, cause: sight.Unclaimable, names: "guard",
+		state: queue.Stalled, cause: queue.Unclaimable, names: "guard",
 	},
 	"trigger returns old": {
 		sql:   `CREATE FUNCTION guard() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN OLD; END';` + swallows,
-		state: sight.Stalled, cause: sight.Unclaimable, names: "guard",
+		state: queue.Stalled, cause: queue.Unclaimable, names: "guard",
 	},
 	"trigger requeues": {
 		sql: `CREATE FUNCTION guard() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN NEW.step := replace(NEW.step, 'sent', 'new'); RETURN NEW; END$$;` +
-			swallows, state: sight.Blind, cause: sight.WritesLost, names: "guard",
+			swallows, state: queue.Blind, cause: queue.WritesLost, names: "guard",
 	},
-	"rule does nothing": {sql: `CREATE RULE shrug AS ON UPDATE TO orders DO INSTEAD NOTHING`, state: sight.Denied, cause: sight.StatementRefused, names: "shrug"},
-	"status drift":      {sql: `UPDATE orders SET step = 'NEW' WHERE fresh`, state: sight.Stalled, cause: sight.UnknownStatus, names: "NEW"},
-	"left running":      {sql: `UPDATE orders SET step = 'busy' WHERE fresh`, state: sight.Stalled, cause: sight.Orphaned, names: "12 rows"},
-	"column dropped":    {sql: `ALTER TABLE orders DROP due`, state: sight.Denied, cause: sight.SchemaChanged, names: "due"},
-	"read-only role":    {sql: `ALTER ROLE {worker} SET default_transaction_read_only = on`, state: sight.Denied, cause: sight.ReadOnly},
+	"rule does nothing": {sql: `CREATE RULE shrug AS ON UPDATE TO orders DO INSTEAD NOTHING`, state: queue.Denied, cause: queue.StatementRefused, names: "shrug"},
+	"status drift":      {sql: `UPDATE orders SET step = 'NEW' WHERE fresh`, state: queue.Stalled, cause: queue.UnknownStatus, names: "NEW"},
+	"left running":      {sql: `UPDATE orders SET step = 'busy' WHERE fresh`, state: queue.Stalled, cause: queue.Orphaned, names: "12 rows"},
+	"column dropped":    {sql: `ALTER TABLE orders DROP due`, state: queue.Denied, cause: queue.SchemaChanged, names: "due"},
+	"read-only role":    {sql: `ALTER ROLE {worker} SET default_transaction_read_only = on`, state: queue.Denied, cause: queue.ReadOnly},
 }
 
 // Faults to which the worker is immune, then healthy set-ups that look like faults.
@@ -221,10 +222,10 @@ func (s *site) adoptOrders(change func(*mapping.Mapping)) {
 	if change != nil {
 		change(&m)
 	}
-	admin, err := store.Open(s.t.Context(), s.AdminURL)
+	superuser, err := store.Open(s.t.Context(), s.AdminURL)
 	require.NoError(s.t, err)
-	defer admin.Close()
-	require.NoError(s.t, admin.Adopt(s.t.Context(), store.Adoption{Queue: s.queue, WorkerRole: s.role, Mapping: m}))
+	defer superuser.Close()
+	require.NoError(s.t, admin.Adopt(s.t.Context(), superuser, admin.Adoption{Queue: s.queue, WorkerRole: s.role, Mapping: m}))
 }
 
 // taint runs sql as another client of a pooler, on the connection that the pooler hands out next.
@@ -287,7 +288,7 @@ func (s *site) cureWithDoctor(c scenario) {
 		c.adopt(&m)
 	}
 	s.awaitOrdersSent(m.ScopeSQL())
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	assert.Equal(s.t, before, readByEndUser())
 }
 
@@ -297,8 +298,8 @@ func TestNothingHarmlessIsAlerted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := play(t, c)
 			s.awaitOrdersSent("true")
-			s.awaitState(sight.Idle)
-			assert.Equal(t, sight.Idle, s.awaitProofAfter(time.Now().Add(scenarioGrace)).State)
+			s.awaitState(queue.Idle)
+			assert.Equal(t, queue.Idle, s.awaitProofAfter(time.Now().Add(scenarioGrace)).State)
 			assert.Empty(t, s.received())
 			s.assertRanOnce(len(s.deliveries()))
 		})
@@ -312,7 +313,7 @@ func TestAStandbyIsDenied(t *testing.T) {
 	settings := s.config()
 	settings.DatabaseURL = cluster.Standby(t).Database(t, s.Name).URL(s.role)
 	s.embed(settings, nil)
-	assert.Equal(t, sight.ReadOnly, s.awaitFiring(sight.Denied).Cause)
+	assert.Equal(t, queue.ReadOnly, s.awaitFiring(queue.Denied).Cause)
 }
 
 // That also makes a stale physical copy undetectable.
@@ -321,7 +322,7 @@ func TestAFailoverToAPhysicalCopyIsNoIncident(t *testing.T) {
 	cluster := testenv.NewCluster(t)
 	s := siteOn(t, cluster.NewDatabase(t), testenv.Temporal(t))
 	stop := s.embed(s.config(), nil)
-	s.awaitState(sight.Idle)
+	s.awaitState(queue.Idle)
 	stop()
 	s.Database = cluster.Clone(t).Database(t, s.Name)
 	s.env["CANARYQ_DATABASE_URL"] = s.URL(s.role)
@@ -343,5 +344,5 @@ func TestARedefinedViewIsLoggedAndAReplacedTableIsAlerted(t *testing.T) {
 	assert.Empty(t, s.received())
 
 	s.sql(`DROP VIEW orders; CREATE TABLE orders AS TABLE base;` + regrant)
-	assert.Equal(t, sight.TableReplaced, s.awaitFiring(sight.Blind).Cause)
+	assert.Equal(t, queue.TableReplaced, s.awaitFiring(queue.Blind).Cause)
 }

@@ -21,13 +21,13 @@ import (
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/client"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/worker"
-	"github.com/canaryq/canaryq/workflows"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -50,8 +50,8 @@ type site struct {
 
 type alert struct {
 	Status, Incident, Queue, Summary, Fix, Worker string
-	State                                         sight.State
-	Cause                                         sight.Cause
+	State                                         queue.State
+	Cause                                         queue.Cause
 	Tier                                          int
 }
 
@@ -69,10 +69,10 @@ func siteOn(t *testing.T, db *testenv.Database, temporal *testenv.TemporalServer
 	s := &site{Database: db, t: t, temporal: temporal, queue: testenv.Name(t), role: db.Role(t, "worker"), runs: map[string]int{}}
 	s.controls = starter.New(temporal.Client, s.queue)
 	t.Cleanup(s.postMortem)
-	admin, err := store.Open(t.Context(), db.AdminURL)
+	superuser, err := store.Open(t.Context(), db.AdminURL)
 	require.NoError(t, err)
-	defer admin.Close()
-	require.NoError(t, admin.Migrate(t.Context(), store.Roles{Workers: []string{s.role}}))
+	defer superuser.Close()
+	require.NoError(t, admin.Migrate(t.Context(), superuser, admin.Roles{Workers: []string{s.role}}))
 
 	s.env = testenv.Env{
 		"CANARYQ_DATABASE_URL": db.URL(s.role), "CANARYQ_QUEUE": s.queue, "TEMPORAL_ADDRESS": temporal.Address,
@@ -196,7 +196,7 @@ func (s *site) answered(args ...string) (result testenv.Result) {
 	s.t.Helper()
 	testenv.Eventually(s.t, "a worker answers", func() bool {
 		result = testenv.Run(s.t, s.env, args...)
-		return !strings.Contains(result.Stdout, string(sight.NoWorker)) && !strings.Contains(result.Stdout, "no live worker")
+		return !strings.Contains(result.Stdout, string(queue.NoWorker)) && !strings.Contains(result.Stdout, "no live worker")
 	})
 	return result
 }
@@ -251,7 +251,7 @@ func (s *site) awaitStatus(what string, holds func(starter.Status) bool) (status
 	return status
 }
 
-func (s *site) awaitState(state sight.State) starter.Status {
+func (s *site) awaitState(state queue.State) starter.Status {
 	s.t.Helper()
 	return s.awaitStatus(string(state), func(status starter.Status) bool { return status.State == state })
 }
@@ -280,7 +280,7 @@ func (s *site) awaitAlert(what string, matches func(alert) bool) (found alert) {
 	return found
 }
 
-func (s *site) awaitFiring(state sight.State) alert {
+func (s *site) awaitFiring(state queue.State) alert {
 	s.t.Helper()
 	return s.awaitAlert(string(state), func(a alert) bool { return a.Status == "firing" && a.State == state })
 }
@@ -305,7 +305,7 @@ func (s *site) history(workflowID, runID string) *history.History {
 func (s *site) historyHas(text string) bool {
 	s.t.Helper()
 	run, err := s.controls.Run(s.t.Context())
-	return err == nil && run.Running() && strings.Contains(s.history(workflows.OrchestratorID(s.queue), run.ID).String(), text)
+	return err == nil && run.Running() && strings.Contains(s.history(queue.OrchestratorID(s.queue), run.ID).String(), text)
 }
 
 const (

@@ -22,7 +22,7 @@ import (
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/canaryq/canaryq/activities/channels"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -128,7 +128,7 @@ func judgeReply(response *http.Response, body []byte) error {
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		err = &jobs.UnavailableError{Err: err, Suspected: true}
 	}
-	if wait := channels.RetryAfter(response.Header.Get("Retry-After")); wait > 0 {
+	if wait := text.RetryAfter(response.Header.Get("Retry-After")); wait > 0 {
 		return jobs.RetryAfter(err, wait)
 	}
 	return err

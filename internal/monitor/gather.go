@@ -6,148 +6,150 @@ import (
 	"slices"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/audit"
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // memory is what one check leaves for the next.
 type memory struct {
-	look         sight.Look
-	lookFailure  *sight.Failure
-	sweepFailure *sight.Failure
+	snapshot        health.Snapshot
+	snapshotFailure *health.Failure
+	sweepFailure    *health.Failure
 
-	waits    sight.Waits
-	suspects sight.Suspects
+	waits    health.Waits
+	suspects health.Suspects
 	scanFrom string
 }
 
 // gather collects the evidence. A poll only reads, and a full check also locks
 // the canary. If anything is in doubt, either does that and reads the catalog too.
-func (m *Monitor) gather(ctx context.Context, full, doubted bool) sight.Evidence {
-	e := sight.Evidence{Now: time.Now().UTC(), StallAfter: m.StallAfter, Strict: m.Runner == nil, Expected: m.expectation()}
-	eyes, err := m.poll(ctx, &e)
+func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidence {
+	e := health.Evidence{Now: time.Now().UTC(), StallAfter: m.StallAfter, Strict: m.Engine == nil, Expected: m.expectation()}
+	observer, err := m.poll(ctx, &e)
 	if err == nil {
-		last := m.memory.look
-		if last.Shape != "" && last.Shape != e.Look.Shape {
-			m.Logger.WarnContext(ctx, "the table's view definition or partitions changed; rows left outside it cannot be noticed", "table", e.Look.Table)
+		last := m.memory.snapshot
+		if last.Shape != "" && last.Shape != e.Snapshot.Shape {
+			m.Logger.WarnContext(ctx, "the table's view definition or partitions changed; rows left outside it cannot be noticed", "table", e.Snapshot.Table)
 		}
-		m.memory.look = e.Look
+		m.memory.snapshot = e.Snapshot
 		m.recall(&e)
-		inDoubt := doubted || last.Rules != e.Look.Rules || !e.Look.Census.Taken || len(e.Leftovers.IDs) > 0
-		if inDoubt && e.Look.Guarded {
-			e.Catalog, err = readCatalog(ctx, eyes, e.Look.Role)
+		inDoubt := doubted || last.Rules != e.Snapshot.Rules || !e.Snapshot.Census.Taken || len(e.Leftovers.IDs) > 0
+		if inDoubt && e.Snapshot.Guarded {
+			e.Catalog, err = readCatalog(ctx, observer, e.Snapshot.Role)
 		}
 		if err == nil && (inDoubt || full) {
-			err = m.probe(ctx, eyes, &e)
+			err = m.probe(ctx, observer, &e)
 		}
 	}
 
-	m.memory.lookFailure = failureSince(m.memory.lookFailure, err, e.Now)
-	if e.Failure = m.memory.lookFailure; e.Failure != nil {
-		e.Look = sight.Look{Role: cmp.Or(m.memory.look.Role, m.DB.Login()), Table: eyes.Table()}
+	m.memory.snapshotFailure = failureSince(m.memory.snapshotFailure, err, e.Now)
+	if e.Failure = m.memory.snapshotFailure; e.Failure != nil {
+		e.Snapshot = health.Snapshot{Role: cmp.Or(m.memory.snapshot.Role, m.DB.Login()), Table: observer.TableName()}
 	}
-	m.diagnose(ctx, eyes, &e)
+	m.diagnose(ctx, observer, &e)
 	return e
 }
 
-func (m *Monitor) poll(ctx context.Context, e *sight.Evidence) (store.Eyes, error) {
-	queue, err := m.DB.Queue(ctx, m.Queue)
+func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (store.Observer, error) {
+	queue, err := queues.Read(ctx, m.DB, m.Queue)
 	m.mu.Lock()
 	if err == nil {
 		if queue.Revision != m.queue.Revision {
-			m.table, m.memory = m.DB.Table(queue), memory{}
+			m.table, m.memory = queues.Table(m.DB, queue), memory{}
 		}
 		m.queue = queue
 	}
-	eyes := m.table.Eyes()
+	observer := m.table.Observer()
 	m.mu.Unlock()
 	if err != nil {
-		return eyes, err
+		return observer, err
 	}
 	e.Paused, e.Watch = queue.Paused, queue.Watch()
 
 	began := time.Now()
-	if e.Look, err = eyes.Look(ctx); err != nil {
-		return eyes, err
+	if e.Snapshot, err = observer.Observe(ctx); err != nil {
+		return observer, err
 	}
-	odd, next, err := eyes.OddRows(ctx, m.memory.scanFrom, m.memory.suspects.IDs())
+	odd, next, err := observer.OddRows(ctx, m.memory.scanFrom, m.memory.suspects.IDs())
 	if err != nil {
-		return eyes, err
+		return observer, err
 	}
 	e.Odd, m.memory.scanFrom = m.memory.suspects.Update(odd, e.Now), next
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.pace = m.pace.after(time.Since(began))
-	return eyes, nil
+	return observer, nil
 }
 
 // recall adds what only shows over time.
-func (m *Monitor) recall(e *sight.Evidence) {
+func (m *Monitor) recall(e *health.Evidence) {
 	if e.Paused {
-		m.memory.waits = sight.Waits{}
+		m.memory.waits = health.Waits{}
 	} else {
-		m.memory.waits.Update(e.Look, time.Now())
+		m.memory.waits.Update(e.Snapshot, time.Now())
 	}
-	if !e.Look.NeedsCare {
+	if !e.Snapshot.NeedsUpkeep {
 		m.memory.sweepFailure = nil
 	}
 	switch waits, queue := &m.memory.waits, m.Settings(); {
 	case e.Watch:
 		e.Leftovers = waits.NotTaken(e.Now, m.StallAfter)
-	case m.Runner != nil:
-		e.Work = m.Runner.Work()
-		if len(e.Look.Head) == 0 {
+	case m.Engine != nil:
+		e.Work = m.Engine.Work()
+		if len(e.Snapshot.Head) == 0 {
 			e.Work.ClaimFailure = nil
 		}
 		e.Work.ClaimFailure = cmp.Or(e.Work.ClaimFailure, m.memory.sweepFailure)
-		e.Leftovers = waits.PassedOver(e.Work.ShortClaim, m.StallAfter, m.Runner.Handles)
+		e.Leftovers = waits.PassedOver(e.Work.ShortClaim, m.StallAfter, m.Engine.Handles)
 		e.Unhandled = waits.Unhandled(func(kind string) bool {
-			return m.Runner.Handles(kind) || queue.AnyKind || slices.Contains(queue.Kinds, kind)
+			return m.Engine.Handles(kind) || queue.AnyKind || slices.Contains(queue.Kinds, kind)
 		})
 	}
 }
 
 // probe tries what a claim would, which shows the policies on updates.
-func (m *Monitor) probe(ctx context.Context, eyes store.Eyes, e *sight.Evidence) error {
-	if e.Watch || e.Look.ReadOnly || !e.Look.Writable {
+func (m *Monitor) probe(ctx context.Context, observer store.Observer, e *health.Evidence) error {
+	if e.Watch || e.Snapshot.ReadOnly || !e.Snapshot.Writable {
 		return nil
 	}
 	var err error
-	if e.Look.Canary.Seen {
-		if e.Look.Canary.Unlockable, err = eyes.CanaryIsUnlockable(ctx); err != nil {
+	if e.Snapshot.Canary.Seen {
+		if e.Snapshot.Canary.Unlockable, err = observer.CanaryIsUnlockable(ctx); err != nil {
 			return err
 		}
 	}
 	ids := e.Leftovers.IDs
 	if e.Strict {
-		for _, job := range e.Look.Head {
+		for _, job := range e.Snapshot.Head {
 			ids = append(ids, job.ID)
 		}
 	}
 	if len(ids) > 0 {
-		e.Leftovers.Obstacle, err = eyes.Obstacle(ctx, ids)
+		e.Leftovers.Obstacle, err = observer.Obstacle(ctx, ids)
 	}
 	return err
 }
 
 // diagnose adds the names that explain trouble. The verdict stands without them.
-func (m *Monitor) diagnose(ctx context.Context, eyes store.Eyes, e *sight.Evidence) {
-	verdict := sight.Judge(*e)
+func (m *Monitor) diagnose(ctx context.Context, observer store.Observer, e *health.Evidence) {
+	verdict := health.Judge(*e)
 	switch verdict.Cause {
-	case "", sight.NoConnection, sight.LoginRefused:
-	case sight.RowsLocked, sight.TableLocked, sight.NotTaken:
-		e.Blockers, _ = eyes.Blockers(ctx)
+	case "", queue.NoConnection, queue.LoginRefused:
+	case queue.RowsLocked, queue.TableLocked, queue.NotTaken:
+		e.Blockers, _ = observer.Blockers(ctx)
 	default:
 		if e.Catalog == nil {
-			e.Catalog, _ = readCatalog(ctx, eyes, e.Look.Role)
+			e.Catalog, _ = readCatalog(ctx, observer, e.Snapshot.Role)
 		}
 	}
 }
 
-func readCatalog(ctx context.Context, eyes store.Eyes, role string) (*audit.Report, error) {
-	report, err := eyes.Audit(ctx, role)
+func readCatalog(ctx context.Context, observer store.Observer, role string) (*doctor.Report, error) {
+	report, err := observer.Audit(ctx, role)
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +157,7 @@ func readCatalog(ctx context.Context, eyes store.Eyes, role string) (*audit.Repo
 }
 
 // failureSince classifies err, dating it from the failure before it, if any.
-func failureSince(last *sight.Failure, err error, now time.Time) *sight.Failure {
+func failureSince(last *health.Failure, err error, now time.Time) *health.Failure {
 	if err == nil {
 		return nil
 	}

@@ -7,14 +7,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/bell"
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/broadcast"
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
 )
 
-// A Runner is the part of a worker that claims and runs jobs.
-type Runner interface {
-	Work() sight.Work
+// A Engine is the part of a worker that claims and runs jobs.
+type Engine interface {
+	Work() health.Work
 	Handles(kind string) bool
 	Recover(table store.Table, expired []store.Expired)
 }
@@ -25,9 +27,9 @@ type Options struct {
 	Queue      string
 	Worker     string
 	StallAfter time.Duration
-	Runner     Runner // Nil for a single proof, which then writes nothing.
+	Engine     Engine // Nil for a single proof, which then writes nothing.
 	Logger     *slog.Logger
-	Observe    func(sight.Verdict)
+	Observe    func(queue.Verdict)
 }
 
 // A Monitor checks a queue about once a second, and on demand.
@@ -36,20 +38,20 @@ type Monitor struct {
 
 	checking sync.Mutex // Guards memory, and makes checks take turns.
 	memory   memory
-	checked  bell.Bell
+	checked  broadcast.Signal
 
 	mu       sync.Mutex
-	queue    store.Queue
+	queue    queues.Settings
 	table    store.Table
-	verdict  sight.Verdict
-	expected sight.Identity
+	verdict  queue.Verdict
+	expected queue.Identity
 	pace     pace
 }
 
 // New returns a monitor that has not checked yet.
 func New(options Options) *Monitor {
-	queue := store.Queue{Name: options.Queue}
-	return &Monitor{Options: options, queue: queue, table: options.DB.Table(queue)}
+	queue := queues.Settings{Name: options.Queue}
+	return &Monitor{Options: options, queue: queue, table: queues.Table(options.DB, queue)}
 }
 
 // Run polls until ctx ends.
@@ -65,7 +67,7 @@ func (m *Monitor) Run(ctx context.Context) {
 }
 
 // Check makes a full proof of sight now, unless the database is due a rest.
-func (m *Monitor) Check(ctx context.Context) sight.Verdict {
+func (m *Monitor) Check(ctx context.Context) queue.Verdict {
 	last, rest := m.Verdict(), m.rest()
 	if rest > 2*pollEvery && time.Since(last.CheckedAt) < rest && last.Identity.Differs(m.expectation()) == "" {
 		return last
@@ -79,16 +81,16 @@ func (m *Monitor) rest() time.Duration {
 	return m.pace.rest
 }
 
-func (m *Monitor) check(ctx context.Context, full bool) sight.Verdict {
+func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
 	m.checking.Lock()
 	defer m.checking.Unlock()
 	last := m.Verdict()
 	evidence := m.gather(ctx, full, !last.Healthy())
-	verdict := sight.Judge(evidence)
-	// Bad news is confirmed first: the look may have straddled a new mapping or a restart.
+	verdict := health.Judge(evidence)
+	// Bad news is confirmed first: the snapshot may have straddled a new mapping or a restart.
 	if !verdict.Healthy() && !verdict.SameNews(last) && time.Since(evidence.Now) < pollEvery {
 		evidence = m.gather(ctx, full, true)
-		verdict = sight.Judge(evidence)
+		verdict = health.Judge(evidence)
 	}
 	if ctx.Err() != nil {
 		return last
@@ -101,7 +103,7 @@ func (m *Monitor) check(ctx context.Context, full bool) sight.Verdict {
 	default:
 		verdict.Since = evidence.Now
 	}
-	if evidence.Look.NeedsCare && !evidence.Watch && !evidence.Look.ReadOnly {
+	if evidence.Snapshot.NeedsUpkeep && !evidence.Watch && !evidence.Snapshot.ReadOnly {
 		m.sweep(ctx)
 	}
 
@@ -114,15 +116,15 @@ func (m *Monitor) check(ctx context.Context, full bool) sight.Verdict {
 
 func (m *Monitor) sweep(ctx context.Context) {
 	table, ok := m.Table()
-	if !ok || m.Runner == nil {
+	if !ok || m.Engine == nil {
 		return
 	}
 	expired, err := table.Sweep(ctx)
 	m.memory.sweepFailure = failureSince(m.memory.sweepFailure, err, time.Now())
-	m.Runner.Recover(table, expired)
+	m.Engine.Recover(table, expired)
 }
 
-func (m *Monitor) announce(ctx context.Context, last, verdict sight.Verdict) {
+func (m *Monitor) announce(ctx context.Context, last, verdict queue.Verdict) {
 	switch {
 	case !verdict.Healthy() && !verdict.SameNews(last):
 		level := slog.LevelError
@@ -136,11 +138,11 @@ func (m *Monitor) announce(ctx context.Context, last, verdict sight.Verdict) {
 	if m.Observe != nil {
 		m.Observe(verdict)
 	}
-	m.checked.Ring()
+	m.checked.Notify()
 }
 
 // Verdict returns the last verdict.
-func (m *Monitor) Verdict() sight.Verdict {
+func (m *Monitor) Verdict() queue.Verdict {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.verdict
@@ -150,27 +152,27 @@ func (m *Monitor) Verdict() sight.Verdict {
 func (m *Monitor) NextVerdict() <-chan struct{} { return m.checked.Next() }
 
 // Expect sets the identity that the workflow remembers.
-func (m *Monitor) Expect(identity sight.Identity) {
+func (m *Monitor) Expect(identity queue.Identity) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.expected = identity
 }
 
-func (m *Monitor) expectation() sight.Identity {
+func (m *Monitor) expectation() queue.Identity {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.expected
 }
 
 // Settings returns the queue's settings as last read.
-func (m *Monitor) Settings() store.Queue {
+func (m *Monitor) Settings() queues.Settings {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.queue
 }
 
 // Table returns the queue's table, and whether its jobs may be run. They may
-// not until a look has shown that it is no copy, where finished jobs would run again.
+// not until a snapshot has shown that it is no copy, where finished jobs would run again.
 func (m *Monitor) Table() (store.Table, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -179,6 +181,6 @@ func (m *Monitor) Table() (store.Table, bool) {
 }
 
 // Prove makes one proof of sight, with no worker and no Temporal.
-func Prove(ctx context.Context, db *store.DB, queue string) sight.Verdict {
+func Prove(ctx context.Context, db *store.DB, queue string) queue.Verdict {
 	return New(Options{DB: db, Queue: queue, Logger: slog.New(slog.DiscardHandler)}).Check(ctx)
 }

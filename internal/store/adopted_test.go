@@ -7,10 +7,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
 )
 
 func TestAnAdoptedTablesOwnColumnsStayTrue(t *testing.T) {
@@ -54,11 +56,11 @@ func TestAWaitingTwinBlocksNoRetry(t *testing.T) {
 	first := f.claim(1)[0]
 	f.sql(`INSERT INTO {table} (token, due) VALUES ('same', 'infinity')`)
 	require.Equal(t, recorded, f.finish(first, store.Retry, 0))
-	odd, _, err := f.jobs.Eyes().OddRows(t.Context(), "", nil)
+	odd, _, err := f.jobs.Observer().OddRows(t.Context(), "", nil)
 	require.NoError(t, err)
 	assert.Empty(t, odd, "a row that waits as running is no orphan")
 
-	require.True(t, f.look().NeedsCare)
+	require.True(t, f.look().NeedsUpkeep)
 	f.sweep()
 	second := f.claim(2)
 	require.Len(t, second, 1)
@@ -72,7 +74,7 @@ func TestARowRequeuedInMidRunRunsAgainAfterwards(t *testing.T) {
 	job := f.claimOne()
 	f.sql(`UPDATE {table} SET "State" = 'New'`)
 	assert.Empty(t, f.claim(1), "not while its handler may still be running")
-	assert.Equal(t, store.Receipt{Fate: store.Cancelled}, f.finish(job, store.Done, 0))
+	assert.Equal(t, store.WriteResult{Status: store.Cancelled}, f.finish(job, store.Done, 0))
 	assert.Len(t, f.claim(1), 1)
 }
 
@@ -85,7 +87,7 @@ func TestASwallowedClaimDeliversNothing(t *testing.T) {
 			f.sql(`CREATE OR REPLACE FUNCTION fault() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN ` + row + `; END';
 				CREATE OR REPLACE TRIGGER fault BEFORE UPDATE ON {table} FOR EACH ROW EXECUTE FUNCTION fault()`)
 			assert.Empty(t, f.claim(1))
-			assert.Equal(t, sight.Counts{Due: 1}, f.look().Counts)
+			assert.Equal(t, queue.Counts{Due: 1}, f.look().Counts)
 		}
 	}
 }
@@ -114,18 +116,18 @@ func TestTheScanFindsOddRowsAnywhereInSteps(t *testing.T) {
 	t.Parallel()
 	f := setup(t, partitioned)
 	f.sql(`INSERT INTO parts (stage) SELECT CASE n WHEN 700 THEN 7 WHEN 701 THEN 1 WHEN 702 THEN 9 ELSE 2 END FROM generate_series(1, 3500) n`)
-	odd, next, err := f.jobs.Eyes().OddRows(t.Context(), "", nil)
+	odd, next, err := f.jobs.Observer().OddRows(t.Context(), "", nil)
 	require.NoError(t, err)
 	assert.Empty(t, odd, "one step is bounded")
-	odd, next, err = f.jobs.Eyes().OddRows(t.Context(), next, nil)
+	odd, next, err = f.jobs.Observer().OddRows(t.Context(), next, nil)
 	require.NoError(t, err)
-	want := []sight.OddRow{{ID: "9007199254741692", Status: "7"}, {ID: "9007199254741693", Status: "1", Orphan: true}}
+	want := []health.OddRow{{ID: "9007199254741692", Status: "7"}, {ID: "9007199254741693", Status: "1", Orphan: true}}
 	assert.ElementsMatch(t, want, odd)
-	odd, _, err = f.jobs.Eyes().OddRows(t.Context(), next, []string{want[0].ID})
+	odd, _, err = f.jobs.Observer().OddRows(t.Context(), next, []string{want[0].ID})
 	require.NoError(t, err)
 	assert.Equal(t, want[:1], odd, "a suspect is looked at again")
 
-	require.NoError(t, f.admin.Adopt(t.Context(), store.Adoption{Queue: queue, WorkerRole: f.worker, Mapping: f.mapping, RequeueRunning: true}))
+	require.NoError(t, admin.Adopt(t.Context(), f.admin, admin.Adoption{Queue: queueName, WorkerRole: f.worker, Mapping: f.mapping, RequeueRunning: true}))
 	assert.Empty(t, f.claim(1), "a worker with the old mapping claims nothing")
 	f.connect(f.URL(f.worker))
 	f.sweep()
@@ -135,22 +137,22 @@ func TestTheScanFindsOddRowsAnywhereInSteps(t *testing.T) {
 func TestDeadRowsThatStillLookDueHideNothing(t *testing.T) {
 	t.Parallel()
 	f := setup(t, outbox)
-	f.addJobs(sight.CountLimit)
+	f.addJobs(queue.CountLimit)
 	f.sql(`INSERT INTO canaryq.leases (queue, job_id, attempts, not_before, dead_at) SELECT 'q', key, 1, 'infinity', '2000-01-01' FROM outbox;
 		INSERT INTO outbox (body) VALUES ('secret');
 		ALTER TABLE outbox ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON outbox USING (body <> 'secret')`)
-	_, err := f.db.Pruner(queue, store.Retention{Done: time.Second, Dead: time.Second}).Next(t.Context())
+	_, err := f.jobs.Pruner(store.Retention{Done: time.Second, Dead: time.Second}).Next(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, sight.Counts{Hidden: 1}, f.look().Counts)
+	assert.Equal(t, queue.Counts{Hidden: 1}, f.look().Counts)
 }
 
 func TestAChangedColumnIsNamed(t *testing.T) {
 	t.Parallel()
 	f := setup(t, full)
 	f.sql(`ALTER TABLE {table} RENAME locker TO holder`)
-	_, err := f.jobs.Eyes().Look(t.Context())
+	_, err := f.jobs.Observer().Observe(t.Context())
 	require.Error(t, err)
-	assert.Equal(t, sight.SchemaChanged, store.Classify(err).Cause)
+	assert.Equal(t, queue.SchemaChanged, store.Classify(err).Cause)
 	assert.Contains(t, store.Classify(err).Detail, "locker")
 }
 
@@ -160,17 +162,17 @@ func TestAdoptionLeavesTheTableAloneAndCanBeUndone(t *testing.T) {
 	f.sql(outbox.create)
 	const catalogRows = `SELECT concat(xmin, relacl, relnatts, relhasindex, relhastriggers, relrowsecurity) FROM pg_class WHERE relname = 'outbox'`
 	before := testenv.Scalar[string](t, f.Database, catalogRows)
-	adoption := store.Adoption{Queue: queue, WorkerRole: f.worker, Mapping: outbox.mapping}
+	adoption := admin.Adoption{Queue: queueName, WorkerRole: f.worker, Mapping: outbox.mapping}
 
 	f.addJobs(1)
-	require.ErrorContains(t, f.admin.Adopt(t.Context(), adoption), "unfinished jobs")
+	require.ErrorContains(t, admin.Adopt(t.Context(), f.admin, adoption), "unfinished jobs")
 	f.sql(f.cancel)
-	require.NoError(t, f.admin.Adopt(t.Context(), adoption))
+	require.NoError(t, admin.Adopt(t.Context(), f.admin, adoption))
 	assert.Equal(t, before, testenv.Scalar[string](t, f.Database, catalogRows))
 	_, err := f.Admin.Exec(t.Context(), f.add, 1, "{}")
 	require.ErrorContains(t, err, "works an adopted table")
 
-	require.NoError(t, f.admin.Unadopt(t.Context(), queue))
+	require.NoError(t, admin.Unadopt(t.Context(), f.admin, queueName))
 	assert.Zero(t, f.Count(t, `SELECT count(*) FROM pg_proc WHERE proname LIKE 'census\_%'`))
 	f.addJobs(1)
 }
@@ -179,7 +181,7 @@ func TestADeletedRowsAttemptsAreForgottenAndAHiddenRowsAreNot(t *testing.T) {
 	t.Parallel()
 	f := setup(t, outbox)
 	prune := func() {
-		_, err := f.db.Pruner(queue, store.Retention{Done: time.Hour, Dead: time.Hour}).Next(t.Context())
+		_, err := f.jobs.Pruner(store.Retention{Done: time.Hour, Dead: time.Hour}).Next(t.Context())
 		require.NoError(t, err)
 	}
 	const insert = `INSERT INTO outbox (key) VALUES ('reused')`
@@ -203,7 +205,7 @@ func TestARowThatReplacesADeadOneRuns(t *testing.T) {
 		s.mapping.PayloadFormat = format
 		f := setup(t, s)
 		claimAfterPrune := func() []store.Claimed {
-			_, err := f.db.Pruner(queue, store.Retention{Done: time.Hour, Dead: time.Hour}).Next(t.Context())
+			_, err := f.jobs.Pruner(store.Retention{Done: time.Hour, Dead: time.Hour}).Next(t.Context())
 			require.NoError(t, err)
 			return f.claim(1)
 		}
@@ -219,7 +221,7 @@ func TestARowThatReplacesADeadOneRuns(t *testing.T) {
 
 		require.Equal(t, recorded, f.finish(claimed[0], store.Dead, 0))
 		s.mapping.Kind = "key"
-		require.NoError(t, f.admin.Adopt(t.Context(), store.Adoption{Queue: queue, WorkerRole: f.worker, Mapping: s.mapping}))
+		require.NoError(t, admin.Adopt(t.Context(), f.admin, admin.Adoption{Queue: queueName, WorkerRole: f.worker, Mapping: s.mapping}))
 		f.connect(f.URL(f.worker))
 		assert.Empty(t, claimAfterPrune(), "a new mapping revives nothing")
 	}

@@ -9,9 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
 )
 
 func TestAClaimedJobIsDeliveredWholeAndFinished(t *testing.T) {
@@ -19,9 +21,9 @@ func TestAClaimedJobIsDeliveredWholeAndFinished(t *testing.T) {
 		job := f.claimOne()
 		assert.Contains(t, string(job.Job.Payload), "9007199254740993")
 		assert.Equal(t, 1, job.Job.Attempt)
-		assert.Equal(t, queue, job.Job.Kind)
+		assert.Equal(t, queueName, job.Job.Kind)
 		assert.Empty(t, f.claim(5), "a claimed job and the canary are not claimable")
-		assert.Equal(t, sight.Counts{Running: 1}, f.look().Counts)
+		assert.Equal(t, queue.Counts{Running: 1}, f.look().Counts)
 
 		assert.Equal(t, recorded, f.finish(job, store.Done, 0))
 		assert.Equal(t, 1, f.count("{done}"))
@@ -35,13 +37,13 @@ func TestRacingClaimsKeepToTheirLimitsAndShareNoJob(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
 		f.sql("ANALYZE") // Of empty tables, so that the statistics are stale.
 		f.addJobs(300)
-		settings, err := f.db.Queue(t.Context(), queue)
+		settings, err := queues.Read(t.Context(), f.db, queueName)
 		require.NoError(t, err)
 		var seen sync.Map
 		var workers sync.WaitGroup
 		for range 4 {
 			workers.Go(func() {
-				table := f.db.Table(settings)
+				table := queues.Table(f.db, settings)
 				for f.count("{done}") < 300 && !t.Failed() {
 					claimed, err := table.Claim(t.Context(), store.ClaimRequest{Limit: 7, Lease: time.Minute, Continues: true})
 					assert.NoError(t, err)
@@ -79,16 +81,16 @@ func TestRetriesWaitCountAndEndDead(t *testing.T) {
 		assert.Zero(t, f.look().Counts)
 		assert.Zero(t, f.count("{done}"))
 
-		records, err := f.db.Records(t.Context(), queue)
+		records, err := admin.OpenRecords(t.Context(), f.db, queueName)
 		require.NoError(t, err)
-		dead, err := records.List(t.Context(), store.Filter{State: "dead", Limit: 9})
+		dead, err := records.List(t.Context(), admin.Filter{State: "dead", Limit: 9})
 		require.NoError(t, err)
 		require.Len(t, dead, 1)
 		require.Len(t, dead[0].Errors, 2)
 		assert.Equal(t, "it broke", dead[0].Errors[1].Error)
 		assert.Equal(t, 2, dead[0].Errors[1].Attempt)
 
-		revived, err := records.Retry(t.Context(), store.Filter{State: "dead"})
+		revived, err := records.Retry(t.Context(), admin.Filter{State: "dead"})
 		require.NoError(t, err)
 		assert.Equal(t, 1, revived)
 		job := f.claim(5)[0].Job
@@ -112,17 +114,17 @@ func TestAnExpiredLeaseIsRecoveredAndFencesItsHolder(t *testing.T) {
 		claimed := f.claimFor(2, time.Millisecond)
 		kept, lapsed := claimed[0], claimed[1]
 		hold := f.renew(kept)
-		assert.Equal(t, store.Held, hold.Fate)
+		assert.Equal(t, store.Held, hold.Status)
 		assert.Greater(t, hold.Remaining, 59*time.Minute)
 
-		testenv.Eventually(t, "a lease expires", func() bool { return f.look().NeedsCare })
+		testenv.Eventually(t, "a lease expires", func() bool { return f.look().NeedsUpkeep })
 		require.Equal(t, []store.Expired{{Lease: lapsed.Lease(), Attempt: 1}}, f.sweep())
 		require.Equal(t, recorded, f.finish(lapsed, store.Retry, 0))
 		successor := f.claim(1)[0]
 
-		assert.Equal(t, store.Lost, f.renew(lapsed).Fate)
+		assert.Equal(t, store.Lost, f.renew(lapsed).Status)
 		for _, ending := range []store.Ending{store.Done, store.Retry, store.Dead, store.Released} {
-			assert.Equal(t, store.Receipt{Fate: store.Lost}, f.finish(lapsed, ending, 0))
+			assert.Equal(t, store.WriteResult{Status: store.Lost}, f.finish(lapsed, ending, 0))
 		}
 		assert.Zero(t, f.count("{done}"))
 		assert.Equal(t, recorded, f.finish(successor, store.Done, 0))
@@ -133,8 +135,8 @@ func TestTheApplicationsWriteWins(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
 		job := f.claimOne()
 		f.sql(f.cancel)
-		assert.Equal(t, store.Cancelled, f.renew(job).Fate)
-		assert.Equal(t, store.Receipt{Fate: store.Cancelled}, f.finish(job, store.Done, 0))
+		assert.Equal(t, store.Cancelled, f.renew(job).Status)
+		assert.Equal(t, store.WriteResult{Status: store.Cancelled}, f.finish(job, store.Done, 0))
 		assert.Zero(t, f.count("{done}"))
 		assert.Zero(t, f.look().Counts)
 	})
@@ -153,7 +155,7 @@ func TestLostWritesAreNoticedAndGoThroughLater(t *testing.T) {
 			f.sql(fault[0])
 			receipt := f.finish(job, store.Done, 0)
 			require.NotNil(t, receipt.Failure, fault[0])
-			assert.Equal(t, sight.WritesLost, receipt.Failure.Cause, fault[0])
+			assert.Equal(t, queue.WritesLost, receipt.Failure.Cause, fault[0])
 			assert.False(t, receipt.Alone)
 			f.sql(fault[1])
 			assert.Equal(t, recorded, f.finish(job, store.Done, 0))
@@ -196,9 +198,9 @@ func TestAHeldLockDelaysOnlyItsRow(t *testing.T) {
 
 		receipts := f.jobs.Finish(t.Context(), []store.Outcome{{Lease: locked.Lease()}, {Lease: f.claimOne().Lease()}})
 		require.NotNil(t, receipts[0].Failure)
-		assert.Equal(t, sight.RowsLocked, receipts[0].Failure.Cause)
+		assert.Equal(t, queue.RowsLocked, receipts[0].Failure.Cause)
 		assert.Equal(t, recorded, receipts[1])
-		blockers, err := f.jobs.Eyes().Blockers(t.Context())
+		blockers, err := f.jobs.Observer().Blockers(t.Context())
 		require.NoError(t, err)
 		require.NotEmpty(t, blockers)
 		f.sql(blockers[0].EndSQL)
@@ -209,19 +211,19 @@ func TestAHeldLockDelaysOnlyItsRow(t *testing.T) {
 func TestPausesAndKindsGateClaims(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
 		f.addJobs(2)
-		require.NoError(t, f.db.SetPaused(t.Context(), queue, true))
+		require.NoError(t, queues.SetPaused(t.Context(), f.db, queueName, true))
 		assert.Empty(t, f.claim(1))
 		next, _, err := f.jobs.Peek(t.Context())
 		require.NoError(t, err)
 		assert.Empty(t, next)
-		require.NoError(t, f.db.SetPaused(t.Context(), queue, false))
+		require.NoError(t, queues.SetPaused(t.Context(), f.db, queueName, false))
 
 		claims := func(only bool, kind string) int {
 			claimed, err := f.jobs.Claim(t.Context(), store.ClaimRequest{Limit: 1, Kinds: store.KindFilter{Only: only, Kinds: []string{kind}}})
 			require.NoError(t, err)
 			return len(claimed)
 		}
-		assert.Equal(t, []int{0, 0, 1, 1}, []int{claims(true, "other"), claims(false, queue), claims(true, queue), claims(false, "other")})
+		assert.Equal(t, []int{0, 0, 1, 1}, []int{claims(true, "other"), claims(false, queueName), claims(true, queueName), claims(false, "other")})
 	})
 }
 
@@ -229,13 +231,13 @@ func TestTheCensusCountsWhatAPolicyHides(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
 		f.addJobs(3)
 		f.Exec(t, f.add, 2, `"secret"`)
-		assert.Equal(t, sight.Counts{Due: 5}, f.look().Counts)
+		assert.Equal(t, queue.Counts{Due: 5}, f.look().Counts)
 		payload := f.mapping.Payload
 		if f.create == "" {
 			payload = "payload"
 		}
 		f.sql(`ALTER TABLE {table} ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON {table} USING (` + payload + `::text <> '"secret"')`)
-		assert.Equal(t, sight.Counts{Due: 3, Hidden: 2}, f.look().Counts)
+		assert.Equal(t, queue.Counts{Due: 3, Hidden: 2}, f.look().Counts)
 		assert.Len(t, f.claim(9), 3)
 		assert.Equal(t, 2, f.look().Counts.Hidden)
 	})
@@ -246,7 +248,7 @@ func TestEverythingWorksThroughATransactionPooler(t *testing.T) {
 		f.connect(testenv.PgBouncer(t, f.Database, f.worker))
 		for range 8 { // Past the point at which a prepared statement would be reused.
 			job := f.claimOne()
-			require.Equal(t, store.Held, f.renew(job).Fate)
+			require.Equal(t, store.Held, f.renew(job).Status)
 			require.Equal(t, recorded, f.finish(job, store.Done, 0))
 			require.True(t, f.look().Census.Taken)
 		}

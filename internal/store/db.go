@@ -18,7 +18,7 @@ const (
 	defaultConnections = 10
 	connectTimeout     = 4 * time.Second
 	// Longer than the server's own limit, so it only ends a wait for a dead peer.
-	replyTimeout = 10 * time.Second
+	ReplyTimeout = 10 * time.Second
 )
 
 // DB is a pool of connections.
@@ -66,7 +66,7 @@ func (db *DB) Login() string { return db.pool.Config().ConnConfig.User }
 
 // Ping says in one line why the database cannot be used, if it cannot.
 func (db *DB) Ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
 	defer cancel()
 	if err := db.pool.Ping(ctx); err != nil {
 		conn := db.pool.Config().ConnConfig
@@ -90,3 +90,6 @@ func (db *DB) Tx(ctx context.Context, do func(pgx.Tx) error) error {
 func (db *DB) ReadOnly(ctx context.Context, do func(pgx.Tx) error) error {
 	return pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{AccessMode: pgx.ReadOnly}, do)
 }
+
+// ConnConfig returns the settings of one connection.
+func (db *DB) ConnConfig() *pgx.ConnConfig { return db.pool.Config().ConnConfig }

@@ -7,13 +7,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 )
 
-const queue = "q"
+const queueName = "q"
 
 // A shape is one kind of job table, and the SQL with which a test handles it.
 type shape struct {
@@ -100,10 +102,10 @@ func setup(t *testing.T, s shape) *fixture {
 	t.Helper()
 	db := testenv.NewDatabase(t)
 	f := &fixture{Database: db, shape: s, t: t, worker: db.Role(t, "worker"), owner: db.Role(t, "owner"), admin: open(t, db.AdminURL)}
-	require.NoError(t, f.admin.Migrate(t.Context(), store.Roles{Workers: []string{f.worker}}))
+	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{f.worker}}))
 	if s.create != "" {
 		f.sql(s.create + `; ALTER TABLE {table} OWNER TO {owner}; GRANT SELECT, UPDATE ON {table} TO {worker}`)
-		require.NoError(t, f.admin.Adopt(t.Context(), store.Adoption{Queue: queue, WorkerRole: f.worker, Mapping: s.mapping}))
+		require.NoError(t, admin.Adopt(t.Context(), f.admin, admin.Adoption{Queue: queueName, WorkerRole: f.worker, Mapping: s.mapping}))
 	}
 	f.connect(db.URL(f.worker))
 	return f
@@ -112,9 +114,9 @@ func setup(t *testing.T, s shape) *fixture {
 func (f *fixture) connect(url string) {
 	f.t.Helper()
 	f.db = open(f.t, url)
-	settings, err := f.db.Queue(f.t.Context(), queue)
+	settings, err := queues.Read(f.t.Context(), f.db, queueName)
 	require.NoError(f.t, err)
-	f.jobs = f.db.Table(settings)
+	f.jobs = queues.Table(f.db, settings)
 }
 
 // eachShape is the conformance suite's loop.
@@ -169,11 +171,11 @@ func (f *fixture) claimOne() store.Claimed {
 	return claimed[0]
 }
 
-func (f *fixture) finish(job store.Claimed, ending store.Ending, delay time.Duration) store.Receipt {
+func (f *fixture) finish(job store.Claimed, ending store.Ending, delay time.Duration) store.WriteResult {
 	return f.jobs.Finish(f.t.Context(), []store.Outcome{{Lease: job.Lease(), Row: job.Row, Ending: ending, Delay: delay, Error: "it broke"}})[0]
 }
 
-func (f *fixture) renew(job store.Claimed) store.Hold {
+func (f *fixture) renew(job store.Claimed) store.Renewal {
 	f.t.Helper()
 	holds, err := f.jobs.Renew(f.t.Context(), []store.Lease{job.Lease()}, time.Hour)
 	require.NoError(f.t, err)
@@ -187,11 +189,11 @@ func (f *fixture) sweep() []store.Expired {
 	return expired
 }
 
-func (f *fixture) look() sight.Look {
+func (f *fixture) look() health.Snapshot {
 	f.t.Helper()
-	look, err := f.jobs.Eyes().Look(f.t.Context())
+	look, err := f.jobs.Observer().Observe(f.t.Context())
 	require.NoError(f.t, err)
 	return look
 }
 
-var recorded = store.Receipt{Fate: store.Recorded}
+var recorded = store.WriteResult{Status: store.Recorded}

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -31,17 +33,17 @@ func TestClaimsGoByPriorityThenAgeAndSkipNothing(t *testing.T) {
 func TestPollsUseNoTransactionID(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewCluster(t).NewDatabase(t) // Transaction ids are the whole cluster's.
-	admin := open(t, db.AdminURL)
-	require.NoError(t, admin.Migrate(t.Context(), store.Roles{}))
+	superuser := open(t, db.AdminURL)
+	require.NoError(t, admin.Migrate(t.Context(), superuser, admin.Roles{}))
 	db.Exec(t, `ALTER SYSTEM SET autovacuum = off`)
 	db.Exec(t, `SELECT pg_reload_conf()`)
 	const next = `SELECT pg_snapshot_xmax(pg_current_snapshot())::text`
 	before := testenv.Scalar[string](t, db, next)
-	settings, err := admin.Queue(t.Context(), queue)
+	settings, err := queues.Read(t.Context(), superuser, queueName)
 	require.NoError(t, err)
-	_, err = admin.Table(settings).Eyes().Look(t.Context())
+	_, err = queues.Table(superuser, settings).Observer().Observe(t.Context())
 	require.NoError(t, err)
-	_, _, err = admin.Table(settings).Peek(t.Context())
+	_, _, err = queues.Table(superuser, settings).Peek(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, before, testenv.Scalar[string](t, db, next))
 }
@@ -55,9 +57,9 @@ func TestATakenUniqueKeyBlocksNoRetry(t *testing.T) {
 		require.Equal(t, recorded, f.finish(f.claim(1)[0], store.Dead, 0))
 	}
 	f.sql(enqueue)
-	records, err := f.db.Records(t.Context(), queue)
+	records, err := admin.OpenRecords(t.Context(), f.db, queueName)
 	require.NoError(t, err)
-	retried, err := records.Retry(t.Context(), store.Filter{Kind: "x", State: "dead"})
+	retried, err := records.Retry(t.Context(), admin.Filter{Kind: "x", State: "dead"})
 	require.NoError(t, err)
 	assert.Equal(t, 2, retried)
 	assert.Len(t, f.claim(9), 3)
@@ -66,9 +68,9 @@ func TestATakenUniqueKeyBlocksNoRetry(t *testing.T) {
 func TestATickMakesOneJobHoweverOftenItIsTried(t *testing.T) {
 	t.Parallel()
 	f := setup(t, own)
-	require.NoError(t, f.db.SaveSchedule(t.Context(), store.Schedule{Name: "s"}, jobs.Request{Kind: "x", Queue: queue}, func() error { return nil }))
+	require.NoError(t, queues.SaveSchedule(t.Context(), f.db, queues.Schedule{Name: "s"}, jobs.Request{Kind: "x", Queue: queueName}, func() error { return nil }))
 	for i, tick := range []string{"09:00", "09:00", "09:01"} {
-		added, err := f.db.EnqueueTick(t.Context(), queue, "s", tick)
+		added, err := queues.EnqueueTick(t.Context(), f.db, queueName, "s", tick)
 		require.NoError(t, err)
 		assert.Equal(t, i != 1, added)
 		f.sql(`UPDATE canaryq.jobs SET state = 'done' WHERE id <> 0`)
@@ -82,7 +84,7 @@ func TestALargeBatchIsFencedWhereverItsRowsAre(t *testing.T) {
 	f.addJobs(100)
 	claimed := f.claim(100)
 	moved, lost, stillRunning := claimed[0], claimed[1], claimed[99]
-	require.Equal(t, store.Held, f.renew(moved).Fate)
+	require.Equal(t, store.Held, f.renew(moved).Status)
 	require.Equal(t, recorded, f.finish(lost, store.Retry, 0))
 	require.Len(t, f.claim(1), 1)
 

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 )
 
@@ -25,15 +27,15 @@ func TestEveryReleasedSchemaIsMigratedAndWorked(t *testing.T) {
 		db := testenv.NewDatabase(t)
 		db.Exec(t, string(dump))
 		f := &fixture{Database: db, t: t, db: open(t, db.AdminURL)}
-		require.NoError(t, f.db.Migrate(t.Context(), store.Roles{}))
-		added, err := f.db.EnqueueTick(t.Context(), "own", "digest", "a tick")
+		require.NoError(t, admin.Migrate(t.Context(), f.db, admin.Roles{}))
+		added, err := queues.EnqueueTick(t.Context(), f.db, "own", "digest", "a tick")
 		require.NoError(t, err)
 		assert.True(t, added)
 
 		for name, runnable := range map[string]int{"own": 4, "adopted": 2} {
-			settings, err := f.db.Queue(t.Context(), name)
+			settings, err := queues.Read(t.Context(), f.db, name)
 			require.NoError(t, err)
-			f.jobs = f.db.Table(settings)
+			f.jobs = queues.Table(f.db, settings)
 			expired := f.sweep()
 			require.Len(t, expired, 1, name)
 			require.Equal(t, recorded, f.jobs.Finish(t.Context(), []store.Outcome{{Lease: expired[0].Lease, Ending: store.Retry}})[0])
@@ -45,9 +47,9 @@ func TestEveryReleasedSchemaIsMigratedAndWorked(t *testing.T) {
 			}
 			assert.True(t, f.look().Census.Taken)
 
-			records, err := f.db.Records(t.Context(), name)
+			records, err := admin.OpenRecords(t.Context(), f.db, name)
 			require.NoError(t, err)
-			dead, err := records.List(t.Context(), store.Filter{State: "dead", Limit: 9})
+			dead, err := records.List(t.Context(), admin.Filter{State: "dead", Limit: 9})
 			require.NoError(t, err)
 			require.Len(t, dead, 1, name)
 			assert.Equal(t, "it broke", dead[0].Errors[0].Error)

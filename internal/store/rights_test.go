@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/migrations"
 )
@@ -63,16 +65,16 @@ func TestAnOrdinaryRoleCanMigrateAndDefaultPrivilegesAreTakenBack(t *testing.T) 
 	var racing sync.WaitGroup
 	for range 3 {
 		racing.Go(func() {
-			assert.NoError(t, f.admin.Migrate(t.Context(), store.Roles{Workers: []string{f.worker}, Producers: []string{producer}}))
+			assert.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{f.worker}, Producers: []string{producer}}))
 		})
 	}
 	racing.Wait()
 
-	adoption := store.Adoption{Queue: queue, WorkerRole: f.worker, Mapping: outbox.mapping}
-	require.ErrorContains(t, f.admin.Adopt(t.Context(), adoption), "member of that role")
+	adoption := admin.Adoption{Queue: queueName, WorkerRole: f.worker, Mapping: outbox.mapping}
+	require.ErrorContains(t, admin.Adopt(t.Context(), f.admin, adoption), "member of that role")
 	f.sql(`GRANT {owner} TO ` + migrator)
-	require.NoError(t, f.admin.Adopt(t.Context(), adoption))
-	require.NoError(t, f.admin.Adopt(t.Context(), adoption))
+	require.NoError(t, admin.Adopt(t.Context(), f.admin, adoption))
+	require.NoError(t, admin.Adopt(t.Context(), f.admin, adoption))
 	f.connect(db.URL(f.worker))
 	assert.Equal(t, recorded, f.finish(f.claimOne(), store.Done, 0))
 	assert.True(t, f.look().Census.Taken)
@@ -84,28 +86,28 @@ func TestAnOrdinaryRoleCanMigrateAndDefaultPrivilegesAreTakenBack(t *testing.T) 
 	assert.Zero(t, db.Count(t, `SELECT count(*) FROM pg_shdepend WHERE refobjid = $1::regrole AND classid <> 'pg_default_acl'::regclass`, anon))
 
 	f.sql(`ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; TRUNCATE canaryq.jobs`)
-	require.NoError(t, f.admin.Migrate(t.Context(), store.Roles{Workers: []string{f.worker}}))
+	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{f.worker}}))
 	assert.Equal(t, 1, db.Count(t, `SELECT count(*) FROM canaryq.jobs, pg_class c WHERE state = 'canary' AND c.oid = jobs.tableoid AND relforcerowsecurity`))
 }
 
 func TestASchemaThatIsAbsentOrNewerIsRefused(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewDatabase(t)
-	admin, roles := open(t, db.AdminURL), store.Roles{Workers: []string{db.Role(t, "worker")}}
-	require.ErrorContains(t, admin.CheckSchema(t.Context()), "not installed")
-	require.ErrorContains(t, admin.Migrate(t.Context(), store.Roles{Workers: []string{`no"body`}}), "does not exist")
-	require.NoError(t, admin.Migrate(t.Context(), roles))
-	require.NoError(t, admin.CheckSchema(t.Context()))
+	superuser, roles := open(t, db.AdminURL), admin.Roles{Workers: []string{db.Role(t, "worker")}}
+	require.ErrorContains(t, superuser.CheckSchema(t.Context()), "not installed")
+	require.ErrorContains(t, admin.Migrate(t.Context(), superuser, admin.Roles{Workers: []string{`no"body`}}), "does not exist")
+	require.NoError(t, admin.Migrate(t.Context(), superuser, roles))
+	require.NoError(t, superuser.CheckSchema(t.Context()))
 	db.Exec(t, `INSERT INTO canaryq.schema_version (version_id, is_applied) VALUES ($1, true)`, migrations.Latest+1)
-	require.ErrorContains(t, admin.CheckSchema(t.Context()), "upgrade canaryq")
-	require.ErrorContains(t, admin.Migrate(t.Context(), roles), "upgrade canaryq")
+	require.ErrorContains(t, superuser.CheckSchema(t.Context()), "upgrade canaryq")
+	require.ErrorContains(t, admin.Migrate(t.Context(), superuser, roles), "upgrade canaryq")
 }
 
 func TestAPolicyOnTheMappingsIsAnErrorAndNotAnEmptyQueue(t *testing.T) {
 	t.Parallel()
 	f := setup(t, outbox)
 	f.sql(`ALTER TABLE canaryq.mappings ENABLE ROW LEVEL SECURITY`)
-	_, err := f.db.Queue(t.Context(), queue)
+	_, err := queues.Read(t.Context(), f.db, queueName)
 	assert.ErrorContains(t, err, "row-level security")
 }
 
@@ -118,10 +120,10 @@ func TestRetentionTakesOnlyWhatHasOutlivedIt(t *testing.T) {
 			('q', 'kept', 'done', now()), ('q', 'kept', 'ready', NULL), ('other', 'kept', 'done', now() - interval '2 days')`)
 	keep := store.Retention{Done: 24 * time.Hour, Dead: 30 * 24 * time.Hour}
 	f.sql(`ALTER TABLE {table} ENABLE ROW LEVEL SECURITY; CREATE POLICY r ON {table} FOR SELECT USING (true); CREATE POLICY w ON {table} FOR UPDATE USING (true)`)
-	_, err := f.db.Pruner(queue, keep).Next(t.Context())
+	_, err := f.jobs.Pruner(keep).Next(t.Context())
 	require.ErrorIs(t, err, store.ErrDeletesLost)
 	f.sql(`CREATE POLICY d ON {table} FOR DELETE USING (true)`)
-	pruner := f.db.Pruner(queue, keep)
+	pruner := f.jobs.Pruner(keep)
 	for _, wantMore := range []bool{true, false} {
 		more, err := pruner.Next(t.Context())
 		require.NoError(t, err)
@@ -152,11 +154,11 @@ func TestRetentionReadsNothingTwiceInOnePass(t *testing.T) {
 		}
 		keep := store.Retention{Done: time.Hour, Dead: time.Hour}
 		add(2, 2500)
-		pass := f.db.Pruner(queue, keep)
+		pass := f.jobs.Pruner(keep)
 		_, err := pass.Next(t.Context())
 		require.NoError(t, err)
 		add(0, 1)
 		assert.Equal(t, 2, leftBy(pass), table)
-		assert.Zero(t, leftBy(f.db.Pruner(queue, keep)), table)
+		assert.Zero(t, leftBy(f.jobs.Pruner(keep)), table)
 	}
 }

@@ -2,9 +2,11 @@ package store
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -14,15 +16,39 @@ type Table interface {
 	// Claim leases due jobs and charges each an attempt: the caller starts them at once.
 	Claim(ctx context.Context, request ClaimRequest) ([]Claimed, error)
 	// Renew extends the leases that are a third used, and says what became of each.
-	Renew(ctx context.Context, leases []Lease, length time.Duration) ([]Hold, error)
+	Renew(ctx context.Context, leases []Lease, length time.Duration) ([]Renewal, error)
 	// Finish records outcomes, and says for each whether it was recorded.
-	Finish(ctx context.Context, outcomes []Outcome) []Receipt
+	Finish(ctx context.Context, outcomes []Outcome) []WriteResult
 	// Sweep makes scheduled jobs claimable, and returns the leases that have expired.
 	Sweep(ctx context.Context) ([]Expired, error)
 	// Peek lists the next jobs without touching them, and says if any is running.
-	Peek(ctx context.Context) (next []sight.Waiting, running bool, err error)
-	// Eyes gathers the evidence of sight.
-	Eyes() Eyes
+	Peek(ctx context.Context) (next []health.Waiting, running bool, err error)
+	// Observer reads the evidence of the queue's health.
+	Observer() Observer
+	// Pruner begins a pass over what has outlived its retention.
+	Pruner(keep Retention) *Pruner
+}
+
+// An Observer reads a job table with the worker's rights, and changes nothing.
+type Observer interface {
+	// TableName is the job table's name, for people.
+	TableName() string
+	// Observe takes one snapshot with plain reads.
+	Observe(ctx context.Context) (health.Snapshot, error)
+	// OddRows takes one step of the scan for rows that no claim will ever take.
+	OddRows(ctx context.Context, from string, suspects []string) (odd []health.OddRow, next string, err error)
+	// CanaryIsUnlockable reports whether the canary can be read but not locked.
+	CanaryIsUnlockable(ctx context.Context) (bool, error)
+	// Obstacle finds out what keeps a claim from these rows.
+	Obstacle(ctx context.Context, ids []string) (health.Obstacle, error)
+	// Blockers describes the oldest transactions that hold locks in the table.
+	Blockers(ctx context.Context) ([]health.Blocker, error)
+	// AnyHidden tells rows that were hidden from rows that were deleted.
+	AnyHidden(ctx context.Context, ids []string) (bool, error)
+	// AuditTarget says what `canaryq doctor` has to look at.
+	AuditTarget() doctor.Target
+	// Audit reads from the catalog what the role may see and change.
+	Audit(ctx context.Context, role string) (doctor.Report, error)
 }
 
 // A ClaimRequest says what a worker has room for.
@@ -42,7 +68,8 @@ type KindFilter struct {
 	Kinds []string
 }
 
-func (f KindFilter) sql(kind string) string {
+// SQL is the filter as a predicate on a kind. It takes the arguments @kinds and @only.
+func (f KindFilter) SQL(kind string) string {
 	if !f.Only && len(f.Kinds) == 0 {
 		return "true"
 	}
@@ -98,32 +125,38 @@ type Outcome struct {
 	Row    RowHint
 }
 
-// A Fate is what became of a lease.
-type Fate int
+// A LeaseStatus is what became of a lease.
+type LeaseStatus int
 
-// The fates.
+// The statuses.
 const (
-	Held      Fate = iota // The lease is still the caller's.
-	Recorded              // The outcome was written.
-	Lost                  // The lease is someone else's now, or nobody's.
-	Cancelled             // The job was cancelled, deleted or requeued, and that write wins.
-	Hidden                // The row is there, and the worker no longer sees it.
+	Held      LeaseStatus = iota // The lease is still the caller's.
+	Recorded                     // The outcome was written.
+	Lost                         // The lease is someone else's now, or nobody's.
+	Cancelled                    // The job was cancelled, deleted or requeued, and that write wins.
+	Hidden                       // The row is there, and the worker no longer sees it.
 )
 
-// A Hold is the result of renewing a lease.
-type Hold struct {
-	Fate      Fate
+// A Renewal is the result of renewing a lease.
+type Renewal struct {
+	Status    LeaseStatus
 	Remaining time.Duration
 }
 
-// A Receipt is the result of recording an outcome. With a Failure, the outcome
+// A WriteResult is the result of recording an outcome. With a Failure, the outcome
 // is still to be recorded.
-type Receipt struct {
-	Fate    Fate
-	Failure *sight.Failure
+type WriteResult struct {
+	Status  LeaseStatus
+	Failure *health.Failure
 	// Alone says that the failure is this row's, and no reason to hold back others.
 	Alone bool
 }
 
-// notPausedSQL gates claims, so that a pause holds for every worker at once.
-const notPausedSQL = `NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = @queue)`
+// NotPausedSQL gates claims, so that a pause holds for every worker at once.
+const NotPausedSQL = `NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = @queue)`
+
+// NewToken returns a lease token. It need only differ from the job's last one.
+func NewToken() int64 { return rand.Int64() | 1 }
+
+// UpkeepBatch bounds the rows that one statement of upkeep changes.
+const UpkeepBatch = 5000

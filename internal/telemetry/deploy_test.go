@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
 )
 
 const deploy = "../../deploy/"
@@ -39,7 +39,7 @@ func TestRulesAndDashboardWorkOnRealMetrics(t *testing.T) {
 	defer runLoop(t, tel, temporal).Stop()
 	temporal.Stop(t) // Some of the SDK's metrics exist only after a failure.
 	q := tel.Queue("mail")
-	q.Observe(sight.Verdict{State: sight.Blind})
+	q.Observe(queue.Verdict{State: queue.Blind})
 	q.JobEnded("welcome", "done", time.Second)
 	q.AlertDelivered("slack", true)
 	q.AlertDelivered("slack", false)
@@ -67,7 +67,7 @@ func TestRulesAndDashboardWorkOnRealMetrics(t *testing.T) {
 		}
 	}
 
-	q.Observe(sight.Verdict{State: sight.Idle})
+	q.Observe(queue.Verdict{State: queue.Idle})
 	testenv.Eventually(t, "the rule resolves", func() bool { return prom.count(t, firing) == 0 })
 }
 

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/canaryq/canaryq/internal/sight"
+	"github.com/canaryq/canaryq/queue"
 )
 
 type instruments struct {
@@ -45,17 +45,17 @@ func newInstruments(meter metric.Meter, queues iter.Seq[*Queue]) (*instruments, 
 
 func (m *instruments) report(o metric.Observer, q *Queue) {
 	verdict, lastProof := q.latest()
-	queue := metric.WithAttributes(q.label)
+	label := metric.WithAttributes(q.label)
 
 	// Zero rather than absent, so that a worker that never got to check is noticed.
 	var provenAt float64
 	if !lastProof.IsZero() {
 		provenAt = float64(lastProof.UnixMilli()) / 1000
 	}
-	o.ObserveFloat64(m.lastProof, provenAt, queue)
+	o.ObserveFloat64(m.lastProof, provenAt, label)
 
-	for _, state := range sight.States() {
-		if state == sight.Stopped || state == sight.NoWorker {
+	for _, state := range queue.States() {
+		if state == queue.Stopped || state == queue.NoWorker {
 			continue // No worker can report these.
 		}
 		var current int64
@@ -66,15 +66,15 @@ func (m *instruments) report(o metric.Observer, q *Queue) {
 	}
 
 	// A worker that could not count must not report an empty queue.
-	if verdict.State == "" || verdict.State == sight.Unreachable || verdict.State == sight.Denied {
+	if verdict.State == "" || verdict.State == queue.Unreachable || verdict.State == queue.Denied {
 		return
 	}
-	o.ObserveInt64(m.due, int64(verdict.Counts.Due), queue)
-	o.ObserveInt64(m.running, int64(verdict.Counts.Running), queue)
-	o.ObserveInt64(m.hidden, int64(verdict.Counts.Hidden), queue)
+	o.ObserveInt64(m.due, int64(verdict.Counts.Due), label)
+	o.ObserveInt64(m.running, int64(verdict.Counts.Running), label)
+	o.ObserveInt64(m.hidden, int64(verdict.Counts.Hidden), label)
 	var age time.Duration
 	if !verdict.OldestDue.IsZero() {
 		age = max(0, verdict.CheckedAt.Sub(verdict.OldestDue))
 	}
-	o.ObserveFloat64(m.oldestDue, age.Seconds(), queue)
+	o.ObserveFloat64(m.oldestDue, age.Seconds(), label)
 }

@@ -11,9 +11,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // Producers choose kinds, so their number and length as labels are bounded.
@@ -34,7 +34,7 @@ type Queue struct {
 	mu        sync.RWMutex
 	kinds     map[string]bool
 	endings   map[ending][]metric.RecordOption
-	verdict   sight.Verdict
+	verdict   queue.Verdict
 	lastProof time.Time
 }
 
@@ -112,7 +112,7 @@ func (q *Queue) addEnding(kind, outcome string) []metric.RecordOption {
 }
 
 // Observe takes this worker's latest verdict, which the gauges then report.
-func (q *Queue) Observe(v sight.Verdict) {
+func (q *Queue) Observe(v queue.Verdict) {
 	if v.CheckedAt.IsZero() {
 		v.CheckedAt = time.Now()
 	}
@@ -124,7 +124,7 @@ func (q *Queue) Observe(v sight.Verdict) {
 	}
 }
 
-func (q *Queue) latest() (v sight.Verdict, lastProof time.Time) {
+func (q *Queue) latest() (v queue.Verdict, lastProof time.Time) {
 	q.mu.RLock()
 	defer q.mu.RUnlock()
 	return q.verdict, q.lastProof

@@ -24,10 +24,10 @@ import (
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/canaryq/canaryq/internal/sight"
 	"github.com/canaryq/canaryq/internal/telemetry"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 )
 
 const (
@@ -91,10 +91,10 @@ func TestGaugesFollowTheVerdict(t *testing.T) {
 	q, at := tel.Queue("mail"), time.Unix(1000, 0)
 	assert.Contains(t, scrape(t, tel), `canaryq_last_proof_timestamp_seconds{queue="mail"} 0`+"\n")
 
-	q.Observe(sight.Verdict{State: sight.Idle, CheckedAt: at})
-	q.Observe(sight.Verdict{
-		State: sight.Blind, CheckedAt: at.Add(time.Minute), OldestDue: at.Add(15 * time.Second),
-		Counts: sight.Counts{Due: 5, Running: 2, Hidden: 3},
+	q.Observe(queue.Verdict{State: queue.Idle, CheckedAt: at})
+	q.Observe(queue.Verdict{
+		State: queue.Blind, CheckedAt: at.Add(time.Minute), OldestDue: at.Add(15 * time.Second),
+		Counts: queue.Counts{Due: 5, Running: 2, Hidden: 3},
 	})
 	assert.Subset(t, strings.Split(scrape(t, tel), "\n"), []string{
 		`canaryq_state{queue="mail",state="blind"} 1`,
@@ -106,7 +106,7 @@ func TestGaugesFollowTheVerdict(t *testing.T) {
 		`canaryq_oldest_due_age_seconds{queue="mail"} 45`,
 	})
 
-	q.Observe(sight.Verdict{State: sight.Unreachable})
+	q.Observe(queue.Verdict{State: queue.Unreachable})
 	assert.NotContains(t, scrape(t, tel), "canaryq_jobs_due", "an unknown count is not zero")
 }
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/localstack"
+	"github.com/canaryq/canaryq/internal/devstack"
 )
 
 // Env is the settings of a child process. It inherits the test's environment,
@@ -60,7 +60,7 @@ func Binary(t testing.TB) string {
 // Program returns the path of an installed program, given its possible names.
 func Program(t testing.TB, names ...string) string {
 	t.Helper()
-	path, err := localstack.Find(names...)
+	path, err := devstack.Find(names...)
 	require.NoError(t, err)
 	return path
 }

@@ -8,16 +8,16 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/localstack"
+	"github.com/canaryq/canaryq/internal/devstack"
 )
 
 // A Cluster is a PostgreSQL server that lets every role in without a password.
 type Cluster struct {
-	server *localstack.Postgres
+	server *devstack.Postgres
 }
 
 var sharedCluster = sync.OnceValues(func() (*Cluster, error) {
-	server, err := localstack.StartPostgres(context.Background(), localstack.PostgresOptions{
+	server, err := devstack.StartPostgres(context.Background(), devstack.PostgresOptions{
 		Dir:   filepath.Join(shared.dir, "postgres"),
 		Trust: true,
 		Settings: map[string]string{
@@ -37,11 +37,11 @@ var sharedCluster = sync.OnceValues(func() (*Cluster, error) {
 // NewCluster starts a durable server of the test's own, to stop, crash or copy.
 func NewCluster(t testing.TB) *Cluster {
 	t.Helper()
-	server, err := localstack.StartPostgres(t.Context(), localstack.PostgresOptions{Dir: t.TempDir(), Trust: true})
+	server, err := devstack.StartPostgres(t.Context(), devstack.PostgresOptions{Dir: t.TempDir(), Trust: true})
 	return own(t, server, err)
 }
 
-func own(t testing.TB, server *localstack.Postgres, err error) *Cluster {
+func own(t testing.TB, server *devstack.Postgres, err error) *Cluster {
 	t.Helper()
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, server.Crash()) })

@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/localstack"
+	"github.com/canaryq/canaryq/internal/devstack"
 )
 
 // A Database belongs to one test.
@@ -42,7 +42,7 @@ func (c *Cluster) NewDatabase(t testing.TB) *Database {
 func (c *Cluster) Database(t testing.TB, name string) *Database {
 	t.Helper()
 	db := &Database{Name: name, AdminURL: c.server.AdminURL(name), cluster: c}
-	db.Admin = db.Pool(t, localstack.Superuser)
+	db.Admin = db.Pool(t, devstack.Superuser)
 	return db
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/localstack"
+	"github.com/canaryq/canaryq/internal/devstack"
 )
 
 const pgbouncerConfig = `[databases]
@@ -51,7 +51,7 @@ func PgBouncer(t testing.TB, db *Database, role string) string {
 	program, err := filepath.EvalSymlinks(Program(t, "pgbouncer"))
 	require.NoError(t, err)
 	cmd := exec.Command(program, config)
-	require.NoError(t, localstack.Unprivileged(cmd))
+	require.NoError(t, devstack.Unprivileged(cmd))
 	start(t, cmd)
 
 	url := strings.Replace(db.URL(role), db.cluster.Address(), address, 1)

@@ -13,13 +13,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/localstack"
+	"github.com/canaryq/canaryq/internal/devstack"
 )
 
 // A Process is killed when its test ends. If the test failed, its output is logged.
 type Process struct {
 	name   string
-	child  *localstack.Process
+	child  *devstack.Process
 	output *transcript
 }
 
@@ -33,7 +33,7 @@ func start(t testing.TB, cmd *exec.Cmd) *Process {
 func spawn(t testing.TB, cmd *exec.Cmd, output *transcript) *Process {
 	t.Helper()
 	cmd.WaitDelay = time.Second // A grandchild may hold the pipes open.
-	child, err := localstack.Spawn(cmd, syscall.SIGKILL)
+	child, err := devstack.Spawn(cmd, syscall.SIGKILL)
 	require.NoError(t, err)
 	p := &Process{name: filepath.Base(cmd.Path) + " " + strings.Join(cmd.Args[1:], " "), child: child, output: output}
 	t.Cleanup(func() {

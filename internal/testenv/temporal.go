@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 
-	"github.com/canaryq/canaryq/internal/localstack"
+	"github.com/canaryq/canaryq/internal/devstack"
 )
 
 // A TemporalServer is a dev server and a client of its namespace "default".
@@ -20,7 +20,7 @@ type TemporalServer struct {
 	Address string
 	Client  client.Client
 
-	server *localstack.Temporal
+	server *devstack.Temporal
 }
 
 // The defaults throttle a namespace that some 30 tests use at once.
@@ -37,7 +37,7 @@ var raisedLimits = map[string]string{
 }
 
 var sharedTemporal = sync.OnceValues(func() (*TemporalServer, error) {
-	s, err := startTemporal(localstack.TemporalOptions{Dir: filepath.Join(shared.dir, "temporal"), DynamicConfig: raisedLimits})
+	s, err := startTemporal(devstack.TemporalOptions{Dir: filepath.Join(shared.dir, "temporal"), DynamicConfig: raisedLimits})
 	if err == nil {
 		atExit(s.close)
 	}
@@ -54,18 +54,18 @@ func Temporal(t testing.TB) *TemporalServer {
 // from Stop to Start.
 func NewTemporal(t testing.TB) *TemporalServer {
 	t.Helper()
-	s, err := startTemporal(localstack.TemporalOptions{Dir: t.TempDir(), Persist: true})
+	s, err := startTemporal(devstack.TemporalOptions{Dir: t.TempDir(), Persist: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.close()) })
 	return s
 }
 
-func startTemporal(options localstack.TemporalOptions) (*TemporalServer, error) {
+func startTemporal(options devstack.TemporalOptions) (*TemporalServer, error) {
 	// Tests never fall back on downloading it.
-	if _, err := localstack.Find("temporal"); err != nil {
+	if _, err := devstack.Find("temporal"); err != nil {
 		return nil, err
 	}
-	server, err := localstack.StartTemporal(context.Background(), options)
+	server, err := devstack.StartTemporal(context.Background(), options)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/localstack"
+	"github.com/canaryq/canaryq/internal/devstack"
 )
 
 const patience = 60 * time.Second
@@ -76,7 +76,7 @@ func unique(base string) string {
 // FreeAddress returns a loopback host and port on which nothing listens.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	port, err := localstack.FreePort(0)
+	port, err := devstack.FreePort(0)
 	require.NoError(t, err)
 	return fmt.Sprintf("127.0.0.1:%d", port)
 }

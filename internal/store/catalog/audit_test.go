@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/testenv"
@@ -37,14 +37,14 @@ func TestMissingGrantsAreCured(t *testing.T) {
 			f := setup(t, c.sql)
 			require.Contains(t, f.reach(t, f.worker, jobsTable, "true").Refusal, "permission denied")
 
-			report := f.audit(t, audit.Target{Columns: c.columns})
-			assert.Equal(t, audit.Error, worst(report))
-			assert.Contains(t, report.Explain(audit.Grants), c.says)
-			assert.Contains(t, report.Cure(audit.Grants), c.cure)
+			report := f.audit(t, doctor.Target{Columns: c.columns})
+			assert.Equal(t, doctor.Error, worst(report))
+			assert.Contains(t, report.Explain(doctor.Grants), c.says)
+			assert.Contains(t, report.Cure(doctor.Grants), c.cure)
 
-			f.Exec(t, report.Cure(audit.Grants))
+			f.Exec(t, report.Cure(doctor.Grants))
 			assert.Equal(t, all(9), f.reach(t, f.worker, jobsTable, "true"))
-			assert.Empty(t, f.audit(t, audit.Target{Columns: c.columns}).Findings)
+			assert.Empty(t, f.audit(t, doctor.Target{Columns: c.columns}).Findings)
 		})
 	}
 }
@@ -58,34 +58,34 @@ func TestFindingsWithoutACure(t *testing.T) {
 	)
 	for _, c := range []struct {
 		name, sql string
-		target    audit.Target
-		severity  audit.Severity
-		topic     audit.Topic
+		target    doctor.Target
+		severity  doctor.Severity
+		topic     doctor.Topic
 		says      string // Empty if there is nothing to say.
 	}{
-		{"trigger", function + `CREATE TRIGGER touch BEFORE UPDATE ON jobs` + eachRow, audit.Target{}, audit.Note, audit.Triggers, "trigger touch on app.jobs"},
+		{"trigger", function + `CREATE TRIGGER touch BEFORE UPDATE ON jobs` + eachRow, doctor.Target{}, doctor.Note, doctor.Triggers, "trigger touch on app.jobs"},
 		{"trigger on a partition", function + asPartitions + `CREATE TRIGGER touch BEFORE UPDATE ON reds` + eachRow,
-			audit.Target{}, audit.Note, audit.Triggers, "trigger touch on app.jobs or its partitions"},
-		{"trigger under a view", function + `CREATE TRIGGER touch BEFORE UPDATE ON jobs` + eachRow + asView, audit.Target{}, audit.Note, audit.Triggers, "app.base"},
-		{"trigger on a view", function + asView + `CREATE TRIGGER divert INSTEAD OF UPDATE ON jobs` + eachRow, audit.Target{}, audit.Note, audit.Triggers, "divert"},
+			doctor.Target{}, doctor.Note, doctor.Triggers, "trigger touch on app.jobs or its partitions"},
+		{"trigger under a view", function + `CREATE TRIGGER touch BEFORE UPDATE ON jobs` + eachRow + asView, doctor.Target{}, doctor.Note, doctor.Triggers, "app.base"},
+		{"trigger on a view", function + asView + `CREATE TRIGGER divert INSTEAD OF UPDATE ON jobs` + eachRow, doctor.Target{}, doctor.Note, doctor.Triggers, "divert"},
 		{"triggers that cannot swallow an update", function + `CREATE TRIGGER a AFTER UPDATE ON jobs` + eachRow + `CREATE TRIGGER b BEFORE INSERT ON jobs` + eachRow +
-			`CREATE TRIGGER c BEFORE UPDATE ON jobs` + eachRow + `ALTER TABLE jobs DISABLE TRIGGER c`, audit.Target{}, audit.Note, audit.Triggers, ""},
-		{"instead rule", `CREATE RULE frozen AS ON UPDATE TO jobs DO INSTEAD NOTHING`, audit.Target{}, audit.Error, audit.Triggers, "rule frozen"},
-		{"also rule", `CREATE RULE tell AS ON UPDATE TO jobs DO ALSO NOTIFY jobs`, audit.Target{}, audit.Error, audit.Triggers, "rule tell"},
-		{"also rule, no queue", `CREATE RULE tell AS ON UPDATE TO jobs DO ALSO NOTIFY jobs`, audit.Target{Unmapped: true}, audit.Warning, audit.Triggers, "rule tell"},
-		{"rule on a watched table", `CREATE RULE frozen AS ON UPDATE TO jobs DO INSTEAD NOTHING`, audit.Target{ReadOnly: true}, audit.Note, audit.Triggers, ""},
-		{"plain view", asView, audit.Target{}, audit.Note, audit.Shape, ""},
-		{"filtered view", asView + `CREATE OR REPLACE VIEW jobs AS SELECT * FROM base WHERE id > 1`, audit.Target{}, audit.Note, audit.Shape, "WHERE"},
-		{"view that cannot be updated", asView + `CREATE OR REPLACE VIEW jobs AS SELECT DISTINCT * FROM base`, audit.Target{}, audit.Error, audit.Shape, "cannot update"},
+			`CREATE TRIGGER c BEFORE UPDATE ON jobs` + eachRow + `ALTER TABLE jobs DISABLE TRIGGER c`, doctor.Target{}, doctor.Note, doctor.Triggers, ""},
+		{"instead rule", `CREATE RULE frozen AS ON UPDATE TO jobs DO INSTEAD NOTHING`, doctor.Target{}, doctor.Error, doctor.Triggers, "rule frozen"},
+		{"also rule", `CREATE RULE tell AS ON UPDATE TO jobs DO ALSO NOTIFY jobs`, doctor.Target{}, doctor.Error, doctor.Triggers, "rule tell"},
+		{"also rule, no queue", `CREATE RULE tell AS ON UPDATE TO jobs DO ALSO NOTIFY jobs`, doctor.Target{Unmapped: true}, doctor.Warning, doctor.Triggers, "rule tell"},
+		{"rule on a watched table", `CREATE RULE frozen AS ON UPDATE TO jobs DO INSTEAD NOTHING`, doctor.Target{ReadOnly: true}, doctor.Note, doctor.Triggers, ""},
+		{"plain view", asView, doctor.Target{}, doctor.Note, doctor.Shape, ""},
+		{"filtered view", asView + `CREATE OR REPLACE VIEW jobs AS SELECT * FROM base WHERE id > 1`, doctor.Target{}, doctor.Note, doctor.Shape, "WHERE"},
+		{"view that cannot be updated", asView + `CREATE OR REPLACE VIEW jobs AS SELECT DISTINCT * FROM base`, doctor.Target{}, doctor.Error, doctor.Shape, "cannot update"},
 		{"views in a cycle", asView + `CREATE VIEW back AS SELECT * FROM jobs; CREATE OR REPLACE VIEW jobs AS SELECT * FROM back`,
-			audit.Target{}, audit.Error, audit.Shape, "cannot update"},
+			doctor.Target{}, doctor.Error, doctor.Shape, "cannot update"},
 		{"stored copy", `ALTER TABLE jobs RENAME TO base; CREATE MATERIALIZED VIEW jobs AS TABLE base; GRANT SELECT ON jobs TO :worker`,
-			audit.Target{ReadOnly: true}, audit.Warning, audit.Shape, "stored copy"},
-		{"partitions", asPartitions, audit.Target{}, audit.Note, audit.Shape, "2 partitions"},
-		{"dropped column", ``, audit.Target{Columns: []string{"status", "gone"}}, audit.Error, audit.Shape, "column gone"},
-		{"view's owner lacks a grant", asView + `REVOKE UPDATE ON base FROM :other`, audit.Target{}, audit.Error, audit.Grants, "owner :other lacks UPDATE"},
-		{"column grants that suffice", someColumn, audit.Target{Columns: []string{"status"}}, audit.Note, audit.Grants, ""},
-		{"column grants that may suffice", someColumn, audit.Target{Unmapped: true}, audit.Warning, audit.Grants, "may not update columns id"},
+			doctor.Target{ReadOnly: true}, doctor.Warning, doctor.Shape, "stored copy"},
+		{"partitions", asPartitions, doctor.Target{}, doctor.Note, doctor.Shape, "2 partitions"},
+		{"dropped column", ``, doctor.Target{Columns: []string{"status", "gone"}}, doctor.Error, doctor.Shape, "column gone"},
+		{"view's owner lacks a grant", asView + `REVOKE UPDATE ON base FROM :other`, doctor.Target{}, doctor.Error, doctor.Grants, "owner :other lacks UPDATE"},
+		{"column grants that suffice", someColumn, doctor.Target{Columns: []string{"status"}}, doctor.Note, doctor.Grants, ""},
+		{"column grants that may suffice", someColumn, doctor.Target{Unmapped: true}, doctor.Warning, doctor.Grants, "may not update columns id"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -112,11 +112,11 @@ func TestOddNamesStayNames(t *testing.T) {
 		CREATE POLICY own_rows ON ODD.ODD USING (org = auth.uid());
 		CREATE POLICY ODD ON ODD.ODD AS RESTRICTIVE USING (ODD = 0 AND org = auth.uid() AND org <> E'it''s\n\\');`)))
 	before := f.bystanders(t, table)
-	target := audit.Target{Table: table, Columns: []string{"status", odd}, Scope: pgx.Identifier{odd}.Sanitize() + " = 0"}
+	target := doctor.Target{Table: table, Columns: []string{"status", odd}, Scope: pgx.Identifier{odd}.Sanitize() + " = 0"}
 
 	report := f.audit(t, target)
 	requirePrintable(t, script(report))
-	assert.NotContains(t, report.Explain(audit.Policies), "\n")
+	assert.NotContains(t, report.Explain(doctor.Policies), "\n")
 	assert.Contains(t, script(report), "also pass to its member "+f.other)
 
 	psql := exec.CommandContext(t.Context(), testenv.Program(t, "psql"), "-X", "-v", "ON_ERROR_STOP=1", f.AdminURL)
@@ -137,13 +137,13 @@ func TestAuditOfAnotherRoleThroughAPooler(t *testing.T) {
 	_, err = conn.Exec(t.Context(), `CREATE TEMP TABLE pg_policy (); CREATE TEMP TABLE pg_class (); SET search_path = auth`)
 	require.NoError(t, err)
 
-	for role, want := range map[string]audit.Access{f.worker: full, f.other: context, "": context} {
-		report, err := catalog.Audit(t.Context(), conn, audit.Target{Table: jobsTable, Role: role})
+	for role, want := range map[string]doctor.Access{f.worker: full, f.other: context, "": context} {
+		report, err := catalog.Audit(t.Context(), conn, doctor.Target{Table: jobsTable, Role: role})
 		require.NoError(t, err)
 		assert.Equal(t, want, report.Update, role)
 	}
-	for _, target := range []audit.Target{{Table: jobsTable, Role: "nobody"}, {Table: mapping.Relation{Schema: "app", Name: "nothing"}}} {
+	for _, target := range []doctor.Target{{Table: jobsTable, Role: "nobody"}, {Table: mapping.Relation{Schema: "app", Name: "nothing"}}} {
 		_, err = catalog.Audit(t.Context(), conn, target)
-		assert.ErrorIs(t, err, audit.ErrNotFound)
+		assert.ErrorIs(t, err, doctor.ErrNotFound)
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -26,13 +26,13 @@ var factsSQL string
 
 // Audit audits a role against a table in one round trip. Like any reader, it
 // waits for an ACCESS EXCLUSIVE lock on a table with policies. If the table or
-// role is missing, the error wraps [audit.ErrNotFound].
-func Audit(ctx context.Context, db Querier, target audit.Target) (audit.Report, error) {
+// role is missing, the error wraps [doctor.ErrNotFound].
+func Audit(ctx context.Context, db Querier, target doctor.Target) (doctor.Report, error) {
 	facts, err := gather(ctx, db, target.Table, target.Role)
 	if err != nil {
-		return audit.Report{}, err
+		return doctor.Report{}, err
 	}
-	return audit.Evaluate(facts, target)
+	return doctor.Evaluate(facts, target)
 }
 
 // Only a SECURITY DEFINER function is unguarded: any other meets its caller's grants.
@@ -60,21 +60,21 @@ SELECT pg_catalog.array_to_json(ARRAY(
 
 // Exposure warns of each object in schema canaryq that anon, authenticated or
 // PUBLIC can reach unguarded. With nothing installed there are none.
-func Exposure(ctx context.Context, db Querier) ([]audit.Finding, error) {
+func Exposure(ctx context.Context, db Querier) ([]doctor.Finding, error) {
 	facts, err := gather(ctx, db, mapping.Relation{Schema: ownSchema}, "")
 	if err != nil {
 		return nil, err
 	}
-	objects, err := queryJSON[[]audit.Object](ctx, db, objectsSQL, ownSchema, audit.EndUsers())
+	objects, err := queryJSON[[]doctor.Object](ctx, db, objectsSQL, ownSchema, doctor.EndUsers())
 	if err != nil {
 		return nil, err
 	}
-	return audit.Exposed(facts, ownSchema, objects), nil
+	return doctor.Exposed(facts, ownSchema, objects), nil
 }
 
 // gather reads the facts around one relation, or with no name, a whole schema.
-func gather(ctx context.Context, db Querier, table mapping.Relation, role string) (audit.Facts, error) {
-	return queryJSON[audit.Facts](ctx, db, factsSQL, table.Schema, table.Name, role, audit.EndUsers())
+func gather(ctx context.Context, db Querier, table mapping.Relation, role string) (doctor.Facts, error) {
+	return queryJSON[doctor.Facts](ctx, db, factsSQL, table.Schema, table.Name, role, doctor.EndUsers())
 }
 
 func queryJSON[T any](ctx context.Context, db Querier, sql string, args ...any) (T, error) {

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/testenv"
 )
 
@@ -20,27 +20,27 @@ func canaryq(t *testing.T, url string, args ...string) testenv.Result {
 func TestDoctorWithNothingInstalled(t *testing.T) {
 	t.Parallel()
 	f := setup(t, perUser+`ALTER ROLE :worker SET default_transaction_read_only = on`)
-	doctor := func(args ...string) testenv.Result {
+	runDoctor := func(args ...string) testenv.Result {
 		return canaryq(t, f.URL(f.worker), append([]string{"doctor"}, args...)...)
 	}
 
-	blind := doctor("--table", "Jobs")
+	blind := runDoctor("--table", "Jobs")
 	assert.Equal(t, 1, blind.Code)
 	assert.Contains(t, blind.Stdout, "own_rows")
 
-	var parsed audit.Checkup
-	require.NoError(t, json.Unmarshal([]byte(doctor("--all", "--json").Stdout), &parsed))
+	var parsed doctor.Checkup
+	require.NoError(t, json.Unmarshal([]byte(runDoctor("--all", "--json").Stdout), &parsed))
 	require.Len(t, parsed.Reports, 1)
-	assert.Equal(t, audit.NeedsContext, parsed.Reports[0].Read)
+	assert.Equal(t, doctor.NeedsContext, parsed.Reports[0].Read)
 
 	cure := canaryq(t, f.URL(f.user), "doctor", "--table", "app.jobs", "--role", f.worker, "--sql").Stdout
 	assert.Contains(t, cure, "--   ALTER ROLE")
 	f.Exec(t, cure)
-	assert.Equal(t, 0, doctor("--table", "jobs", "--strict").Code)
+	assert.Equal(t, 0, runDoctor("--table", "jobs", "--strict").Code)
 
 	f.Exec(t, `GRANT SELECT ON app.jobs TO PUBLIC; CREATE POLICY anyone ON app.jobs FOR SELECT USING (true)`)
-	assert.Equal(t, 0, doctor("--table", "jobs").Code)
-	assert.Equal(t, 1, doctor("--table", "jobs", "--strict").Code)
+	assert.Equal(t, 0, runDoctor("--table", "jobs").Code)
+	assert.Equal(t, 1, runDoctor("--table", "jobs", "--strict").Code)
 
 	for args, want := range map[string]testenv.Result{
 		"":                    {Code: 1, Stderr: "--table"},
@@ -50,7 +50,7 @@ func TestDoctorWithNothingInstalled(t *testing.T) {
 		"--table jobs --all":  {Code: 2, Stderr: "all"},
 		"--all --json --sql":  {Code: 2, Stderr: "sql"},
 	} {
-		got := doctor(strings.Fields(args)...)
+		got := runDoctor(strings.Fields(args)...)
 		assert.Equal(t, want.Code, got.Code, args)
 		assert.Contains(t, got.Stderr, want.Stderr, args)
 		assert.Empty(t, got.Stdout, args)

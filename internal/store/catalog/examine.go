@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
 )
 
 // A Request says what to audit, with names as a person typed them.
@@ -19,14 +19,14 @@ type Request struct {
 
 	// Queues are audited unless Table or All is set. Then they only say how
 	// their tables are used, so that a queue's scope is not taken for a fault.
-	Queues []audit.Target
+	Queues []doctor.Target
 }
 
 const lockNotAvailable = "55P03"
 
 // Examine audits what was asked for, and canaryq's own schema. In a
 // transaction, it waits only briefly for a lock.
-func Examine(ctx context.Context, db Querier, request Request) (audit.Checkup, error) {
+func Examine(ctx context.Context, db Querier, request Request) (doctor.Checkup, error) {
 	checkup, err := examine(ctx, db, request)
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == lockNotAvailable {
 		err = errors.New("another session holds an exclusive lock on an audited table: try again when its transaction has ended")
@@ -34,8 +34,8 @@ func Examine(ctx context.Context, db Querier, request Request) (audit.Checkup, e
 	return checkup, err
 }
 
-func examine(ctx context.Context, db Querier, request Request) (audit.Checkup, error) {
-	checkup := audit.Checkup{Reports: []audit.Report{}}
+func examine(ctx context.Context, db Querier, request Request) (doctor.Checkup, error) {
+	checkup := doctor.Checkup{Reports: []doctor.Report{}}
 	_, err := queryRows(ctx, db, pgx.RowTo[string], `SELECT pg_catalog.set_config('lock_timeout', '3s', true)`)
 	if err != nil {
 		return checkup, err
@@ -50,7 +50,7 @@ func examine(ctx context.Context, db Querier, request Request) (audit.Checkup, e
 		return checkup, err
 	}
 	for i, target := range targets {
-		if slices.ContainsFunc(targets[:i], func(t audit.Target) bool { return t.Table == target.Table && t.Scope == target.Scope }) {
+		if slices.ContainsFunc(targets[:i], func(t doctor.Target) bool { return t.Table == target.Table && t.Scope == target.Scope }) {
 			continue // Queues may share a table.
 		}
 		target.Role = request.Role
@@ -65,23 +65,23 @@ func examine(ctx context.Context, db Querier, request Request) (audit.Checkup, e
 	return checkup, err
 }
 
-func (r Request) targets(ctx context.Context, db Querier) ([]audit.Target, error) {
+func (r Request) targets(ctx context.Context, db Querier) ([]doctor.Target, error) {
 	switch {
 	case r.All:
 		tables, err := secured(ctx, db, r.Role)
 		return r.asUsed(tables...), err
 	case r.Table != "":
 		table, err := Resolve(ctx, db, r.Table)
-		return r.asUsed(audit.Target{Table: table, Unmapped: true}), err
+		return r.asUsed(doctor.Target{Table: table, Unmapped: true}), err
 	}
 	return r.Queues, nil
 }
 
 // asUsed replaces each table with the queues on it, if there are any.
-func (r Request) asUsed(tables ...audit.Target) []audit.Target {
-	var targets []audit.Target
+func (r Request) asUsed(tables ...doctor.Target) []doctor.Target {
+	var targets []doctor.Target
 	for _, table := range tables {
-		queues := slices.DeleteFunc(slices.Clone(r.Queues), func(q audit.Target) bool { return q.Table != table.Table })
+		queues := slices.DeleteFunc(slices.Clone(r.Queues), func(q doctor.Target) bool { return q.Table != table.Table })
 		if len(queues) == 0 {
 			queues = append(queues, table)
 		}
@@ -102,9 +102,9 @@ ORDER BY 1, 2`
 
 // secured returns a target for each table with row-level security that a role
 // may read or update. One that it may only read is audited for reading.
-func secured(ctx context.Context, db Querier, role string) ([]audit.Target, error) {
-	return queryRows(ctx, db, func(row pgx.CollectableRow) (audit.Target, error) {
-		target := audit.Target{Unmapped: true}
+func secured(ctx context.Context, db Querier, role string) ([]doctor.Target, error) {
+	return queryRows(ctx, db, func(row pgx.CollectableRow) (doctor.Target, error) {
+		target := doctor.Target{Unmapped: true}
 		err := row.Scan(&target.Table.Schema, &target.Table.Name, &target.ReadOnly)
 		return target, err
 	}, securedSQL, role)

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 )
 
@@ -30,14 +30,14 @@ func TestExposureOfAJobTable(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			f := setup(t, apiRoles+c.sql)
-			report := f.audit(t, audit.Target{})
-			assert.Equal(t, c.says, report.Explain(audit.Exposure))
-			assert.NotEqual(t, audit.Error, worst(report))
+			report := f.audit(t, doctor.Target{})
+			assert.Equal(t, c.says, report.Explain(doctor.Exposure))
+			assert.NotEqual(t, doctor.Error, worst(report))
 
 			f.Exec(t, script(report))
-			assert.Equal(t, report, f.audit(t, audit.Target{}), "the script revokes nothing")
-			f.Exec(t, report.Cure(audit.Exposure))
-			assert.Empty(t, f.audit(t, audit.Target{}).Explain(audit.Exposure))
+			assert.Equal(t, report, f.audit(t, doctor.Target{}), "the script revokes nothing")
+			f.Exec(t, report.Cure(doctor.Exposure))
+			assert.Empty(t, f.audit(t, doctor.Target{}).Explain(doctor.Exposure))
 		})
 	}
 }
@@ -45,7 +45,7 @@ func TestExposureOfAJobTable(t *testing.T) {
 func TestExposureOfOwnSchema(t *testing.T) {
 	t.Parallel()
 	f := setup(t, apiRoles)
-	exposed := func() []audit.Finding {
+	exposed := func() []doctor.Finding {
 		findings, err := catalog.Exposure(t.Context(), f.Pool(t, f.worker))
 		require.NoError(t, err)
 		return findings

@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/testenv"
@@ -74,7 +74,7 @@ func (f fixture) connect(t *testing.T, role string) *pgx.Conn {
 }
 
 // audit runs as the worker, which has no special rights.
-func (f fixture) audit(t *testing.T, target audit.Target) audit.Report {
+func (f fixture) audit(t *testing.T, target doctor.Target) doctor.Report {
 	t.Helper()
 	if target.Table.Name == "" {
 		target.Table = jobsTable
@@ -140,13 +140,13 @@ func (f fixture) bystanders(t *testing.T, tables ...mapping.Relation) map[string
 	return seen
 }
 
-func script(report audit.Report) string {
-	return audit.Checkup{Reports: []audit.Report{report}}.Script()
+func script(report doctor.Report) string {
+	return doctor.Checkup{Reports: []doctor.Report{report}}.Script()
 }
 
-func worst(report audit.Report) audit.Severity {
+func worst(report doctor.Report) doctor.Severity {
 	if len(report.Findings) == 0 {
-		return audit.Note
+		return doctor.Note
 	}
 	return report.Findings[0].Severity
 }

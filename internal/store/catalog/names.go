@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/text"
 )
@@ -93,7 +93,7 @@ func Resolve(ctx context.Context, db Querier, name string) (mapping.Relation, er
 	found = closest(found, func(c candidate) int { return table.match(c.Name) }, noMatch)
 	if len(found) == 0 {
 		return mapping.Relation{}, fmt.Errorf("table %s %w: check its name, and which database the URL names",
-			text.Printable(name), audit.ErrNotFound)
+			text.Printable(name), doctor.ErrNotFound)
 	}
 	if first := found[0]; len(found) == 1 || first.PathPosition != nil && found[1].Schema != first.Schema {
 		return first.Relation, nil
@@ -117,7 +117,7 @@ func ResolveRole(ctx context.Context, db Querier, name string) (string, error) {
 		return name, nil
 	}
 	if found = closest(found, typed.match, noMatch); len(found) != 1 {
-		return "", fmt.Errorf(`role %s %w: spell it as \du in psql does`, text.Printable(string(typed)), audit.ErrNotFound)
+		return "", fmt.Errorf(`role %s %w: spell it as \du in psql does`, text.Printable(string(typed)), doctor.ErrNotFound)
 	}
 	return found[0], nil
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 )
 
@@ -35,7 +35,7 @@ func TestResolveReadsNamesAsPeopleTypeThem(t *testing.T) {
 	}
 	for _, typed := range []string{"", "nothing", `"emailjob"`, "auth.jobs", `"jobs`, "a.b.c", "\x1b[2J", "\xff"} {
 		_, err := catalog.Resolve(t.Context(), db, typed)
-		require.ErrorIs(t, err, audit.ErrNotFound, typed)
+		require.ErrorIs(t, err, doctor.ErrNotFound, typed)
 		requirePrintable(t, err.Error())
 	}
 	_, err := catalog.Resolve(t.Context(), db, "tasks")
@@ -54,6 +54,6 @@ func TestAllAuditsTheSecuredTablesThatTheRoleCanUse(t *testing.T) {
 	checkup, err := catalog.Examine(t.Context(), f.Admin, catalog.Request{All: true, Role: f.worker})
 	require.NoError(t, err)
 	require.Len(t, checkup.Reports, 2)
-	assert.Contains(t, checkup.Reports[0].Explain(audit.Policies), "cannot select and update every job in app.jobs")
-	assert.Contains(t, checkup.Reports[1].Explain(audit.Policies), "cannot select every job in app.lookup")
+	assert.Contains(t, checkup.Reports[0].Explain(doctor.Policies), "cannot select and update every job in app.jobs")
+	assert.Contains(t, checkup.Reports[1].Explain(doctor.Policies), "cannot select every job in app.lookup")
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/audit"
+	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/testenv"
 )
 
 const (
-	full, some, context, none = audit.Full, audit.Conditional, audit.NeedsContext, audit.None
+	full, some, context, none = doctor.Full, doctor.Conditional, doctor.NeedsContext, doctor.None
 
 	red         = `org = 'red'`
 	restrictive = `CREATE POLICY fence ON jobs AS RESTRICTIVE `
@@ -27,7 +27,7 @@ func TestCureOpensTheTableToTheWorkerAlone(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
 		name, sql, scope string
-		read, update     audit.Access
+		read, update     doctor.Access
 		says             string
 	}{
 		{"no policy", secured, "", none, none, "no permissive policy gives it SELECT and UPDATE"},
@@ -94,7 +94,7 @@ func TestCureOpensTheTableToTheWorkerAlone(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			f := setup(t, c.sql)
-			target, where := audit.Target{Scope: c.scope}, cmp.Or(c.scope, "true")
+			target, where := doctor.Target{Scope: c.scope}, cmp.Or(c.scope, "true")
 			tables := []mapping.Relation{jobsTable}
 			if strings.Contains(c.sql, "TO base") {
 				tables = append(tables, mapping.Relation{Schema: "app", Name: "base"})
@@ -106,10 +106,10 @@ func TestCureOpensTheTableToTheWorkerAlone(t *testing.T) {
 			outsideBefore := f.reach(t, f.worker, jobsTable, outside).Read
 
 			report := f.audit(t, target)
-			assert.Equal(t, []audit.Access{c.read, c.update}, []audit.Access{report.Read, report.Update})
-			assert.Equal(t, audit.Error, worst(report))
-			assert.Contains(t, report.Explain(audit.Policies), f.worker)
-			assert.Contains(t, report.Explain(audit.Policies), f.expand(c.says))
+			assert.Equal(t, []doctor.Access{c.read, c.update}, []doctor.Access{report.Read, report.Update})
+			assert.Equal(t, doctor.Error, worst(report))
+			assert.Contains(t, report.Explain(doctor.Policies), f.worker)
+			assert.Contains(t, report.Explain(doctor.Policies), f.expand(c.says))
 
 			f.Exec(t, script(report))
 			assert.Equal(t, all(due), f.reach(t, f.worker, jobsTable, where))
@@ -117,10 +117,10 @@ func TestCureOpensTheTableToTheWorkerAlone(t *testing.T) {
 			assert.Equal(t, before, f.bystanders(t, tables...))
 			cured := f.audit(t, target)
 			assert.Equal(t, full, cured.Update)
-			assert.Equal(t, audit.Note, worst(cured), cured.Findings)
+			assert.Equal(t, doctor.Note, worst(cured), cured.Findings)
 
 			policies := testenv.Scalar[string](t, f.Database, policiesSQL)
-			for line := range strings.Lines(report.Cure(audit.Policies)) {
+			for line := range strings.Lines(report.Cure(doctor.Policies)) {
 				f.Exec(t, line)
 			}
 			assert.Equal(t, policies, testenv.Scalar[string](t, f.Database, policiesSQL), "a second run changes nothing")
@@ -164,10 +164,10 @@ func TestHealthyLookAlikesPass(t *testing.T) {
 			where := cmp.Or(c.scope, "true")
 			require.Equal(t, all(f.Count(t, "SELECT count(*) FROM app.jobs WHERE "+where)), f.reach(t, f.worker, jobsTable, where))
 
-			report := f.audit(t, audit.Target{Scope: c.scope})
-			assert.Equal(t, []audit.Access{full, full}, []audit.Access{report.Read, report.Update})
-			assert.Equal(t, audit.Note, worst(report), report.Findings)
-			assert.Empty(t, report.Explain(audit.Policies))
+			report := f.audit(t, doctor.Target{Scope: c.scope})
+			assert.Equal(t, []doctor.Access{full, full}, []doctor.Access{report.Read, report.Update})
+			assert.Equal(t, doctor.Note, worst(report), report.Findings)
+			assert.Empty(t, report.Explain(doctor.Policies))
 			assert.NotEmpty(t, report.Reasons)
 			assert.Equal(t, "-- Nothing to cure.\n", script(report))
 		})
@@ -177,15 +177,15 @@ func TestHealthyLookAlikesPass(t *testing.T) {
 func TestScopeThatCannotBeComparedIsAWarning(t *testing.T) {
 	t.Parallel()
 	f := setup(t, secured+`CREATE POLICY p ON jobs USING (org LIKE 'r%')`)
-	report := f.audit(t, audit.Target{Scope: red})
+	report := f.audit(t, doctor.Target{Scope: red})
 	assert.Equal(t, some, report.Read)
-	assert.Equal(t, audit.Warning, worst(report))
+	assert.Equal(t, doctor.Warning, worst(report))
 }
 
 func TestPolicyThatAdmitsAbsentContextIsNotCalledBlind(t *testing.T) {
 	t.Parallel()
 	f := setup(t, secured+`CREATE POLICY p ON jobs USING (auth.uid() IS NULL OR org = auth.uid())`)
-	assert.Equal(t, some, f.audit(t, audit.Target{}).Read)
+	assert.Equal(t, some, f.audit(t, doctor.Target{}).Read)
 }
 
 func TestCuresForTwoScopesOfOneRoleAddUp(t *testing.T) {
@@ -193,20 +193,20 @@ func TestCuresForTwoScopesOfOneRoleAddUp(t *testing.T) {
 	f := setup(t, perUser+restrictive+`USING (org = current_setting('app.org'))`)
 	scopes := []string{red, `org = 'blue'`}
 	for _, scope := range scopes {
-		f.Exec(t, f.audit(t, audit.Target{Scope: scope}).Cure(audit.Policies))
+		f.Exec(t, f.audit(t, doctor.Target{Scope: scope}).Cure(doctor.Policies))
 	}
 	assert.Equal(t, all(6), f.reach(t, f.worker, jobsTable, "true"))
 	for _, scope := range scopes {
-		assert.Equal(t, full, f.audit(t, audit.Target{Scope: scope}).Update, scope)
+		assert.Equal(t, full, f.audit(t, doctor.Target{Scope: scope}).Update, scope)
 	}
 }
 
 func TestCommandsFollowTheTarget(t *testing.T) {
 	t.Parallel()
 	f := setup(t, secured+`CREATE POLICY p ON jobs FOR SELECT USING (true); REVOKE UPDATE ON jobs FROM :worker`)
-	assert.Empty(t, f.audit(t, audit.Target{ReadOnly: true}).Findings)
+	assert.Empty(t, f.audit(t, doctor.Target{ReadOnly: true}).Findings)
 
-	f.Exec(t, script(f.audit(t, audit.Target{Deletes: true})))
+	f.Exec(t, script(f.audit(t, doctor.Target{Deletes: true})))
 	deleted, err := f.Pool(t, f.worker).Exec(t.Context(), `DELETE FROM app.jobs WHERE id > 0`)
 	require.NoError(t, err)
 	assert.EqualValues(t, 9, deleted.RowsAffected())
@@ -215,7 +215,7 @@ func TestCommandsFollowTheTarget(t *testing.T) {
 func TestReportQuotesNoExpression(t *testing.T) {
 	t.Parallel()
 	f := setup(t, secured+`CREATE POLICY p ON jobs USING (org = 'hunter2');`+restrictive+`USING (org <> 'hunter2')`)
-	report := f.audit(t, audit.Target{})
-	assert.Contains(t, report.Cure(audit.Policies), `ALTER POLICY "fence"`)
+	report := f.audit(t, doctor.Target{})
+	assert.Contains(t, report.Cure(doctor.Policies), `ALTER POLICY "fence"`)
 	assert.NotContains(t, script(report), "hunter2")
 }

@@ -1,0 +1,57 @@
+package alert
+
+import (
+	"context"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	alertmanagerPath = "/api/v2/alerts"
+	// alertmanagerLifetime is far longer than the time between refreshes, so
+	// that a worker's death does not read as a resolution.
+	alertmanagerLifetime = 24 * time.Hour
+	// alertmanagerSkew backdates a resolution. Alertmanager keeps the later of
+	// two ends unless the new one has passed by its own clock.
+	alertmanagerSkew = 10 * time.Second
+)
+
+// alertmanager posts to Prometheus Alertmanager's API v2.
+type alertmanager struct{ url string }
+
+// newAlertmanager takes the base address or the full endpoint.
+func newAlertmanager(base url.URL) alertmanager {
+	base.Path = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), alertmanagerPath) + alertmanagerPath
+	return alertmanager{url: base.String()}
+}
+
+type alertmanagerAlert struct {
+	Labels      map[string]string `json:"labels"`
+	Annotations map[string]string `json:"annotations"`
+	StartsAt    time.Time         `json:"startsAt"`
+	EndsAt      time.Time         `json:"endsAt"`
+}
+
+func (a alertmanager) Notify(ctx context.Context, m Message) error {
+	alert := alertmanagerAlert{
+		// Labels are the alert's identity, so whatever can change is an annotation.
+		Labels: map[string]string{"alertname": "CanaryqIncident", "queue": m.Queue, "incident": m.Incident},
+		Annotations: map[string]string{
+			"summary": m.title(), "description": m.summary(), "fix": m.fix(),
+			"state": string(m.Verdict.State), "cause": string(m.Verdict.Cause), "severity": m.severity(),
+			"role": shortName(m.Verdict.Role), "table": shortName(m.Verdict.Table), "worker": shortName(m.Verdict.Worker),
+			"tier": strconv.Itoa(m.Tier), "acked_by": shortName(m.AckedBy),
+		},
+		StartsAt: m.OpenedAt,
+		EndsAt:   time.Now().Add(alertmanagerLifetime),
+	}
+	if m.Test {
+		alert.Labels["alertname"] = "CanaryqTest"
+	}
+	if m.Resolved() {
+		alert.EndsAt = m.OpenedAt.Add(max(0, time.Since(m.OpenedAt)-alertmanagerSkew))
+	}
+	return postJSON(ctx, a.url, []alertmanagerAlert{alert})
+}

@@ -1,0 +1,43 @@
+// Package alert delivers an incident's messages to people: one small file
+// per service, behind [Notifier]. No error or log line of this package holds a
+// URL, a key or a server's reply.
+package alert
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// A Name is what CANARYQ_ESCALATION calls a channel.
+type Name string
+
+// The channels. Log needs no setting and is always there.
+const (
+	Log          Name = "log"
+	Webhook      Name = "webhook"
+	Slack        Name = "slack"
+	PagerDuty    Name = "pagerduty"
+	Alertmanager Name = "alertmanager"
+	Email        Name = "email"
+)
+
+// Timeout bounds one attempt at a delivery.
+const Timeout = 10 * time.Second
+
+// A Notifier makes one attempt at a delivery. Its errors are worth a retry
+// unless they wrap [ErrPermanent].
+type Notifier interface {
+	Notify(ctx context.Context, m Message) error
+}
+
+// ErrPermanent marks a failure that sending again cannot fix.
+var ErrPermanent = errors.New("permanent failure")
+
+// A BusyError is a failure whose server said when to come back.
+type BusyError struct {
+	Reason     string
+	RetryAfter time.Duration
+}
+
+func (e *BusyError) Error() string { return e.Reason + "; retry after " + e.RetryAfter.String() }

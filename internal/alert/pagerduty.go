@@ -1,0 +1,57 @@
+package alert
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/text"
+)
+
+const (
+	pagerDutyURL          = "https://events.pagerduty.com/v2/enqueue"
+	pagerDutySummaryLimit = 1024
+	pagerDutyKeyLimit     = 255
+)
+
+// pagerDuty speaks the Events API v2.
+type pagerDuty struct{ url, routingKey string }
+
+type pagerDutyEvent struct {
+	RoutingKey string           `json:"routing_key"`
+	Action     string           `json:"event_action"`
+	DedupKey   string           `json:"dedup_key"`
+	Payload    pagerDutyPayload `json:"payload,omitzero"`
+}
+
+type pagerDutyPayload struct {
+	Summary   string      `json:"summary"`
+	Source    string      `json:"source"`
+	Severity  string      `json:"severity"`
+	Timestamp time.Time   `json:"timestamp"`
+	Component string      `json:"component,omitempty"`
+	Group     string      `json:"group"`
+	Class     string      `json:"class,omitempty"`
+	Details   webhookBody `json:"custom_details"`
+}
+
+func (p pagerDuty) Notify(ctx context.Context, m Message) error {
+	event := pagerDutyEvent{RoutingKey: p.routingKey, Action: "resolve", DedupKey: m.Incident}
+	if len(event.DedupKey) > pagerDutyKeyLimit {
+		event.DedupKey = Message{Incident: m.Incident}.id() // Cutting it could merge two incidents.
+	}
+	if !m.Resolved() {
+		event.Action = "trigger"
+		event.Payload = pagerDutyPayload{
+			Summary:   text.Trim(m.title()+": "+text.Printable(m.summary()), pagerDutySummaryLimit),
+			Source:    cmp.Or(shortName(m.Verdict.Worker), "canaryq"),
+			Severity:  m.severity(),
+			Timestamp: m.OpenedAt.UTC(),
+			Component: shortName(m.Verdict.Table),
+			Group:     shortName(m.Queue),
+			Class:     string(m.Verdict.Cause),
+			Details:   newWebhookBody(m),
+		}
+	}
+	return postJSON(ctx, p.url, event)
+}

@@ -1,0 +1,103 @@
+package alert
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const defaultRepeat = "30m"
+
+// A Policy says whom an incident tells, and when. It enters Temporal's history,
+// so it holds the channels' names and none of their settings.
+type Policy struct {
+	Tiers []Tier `json:"tiers"` // Soonest first. Tier 1 is Tiers[0].
+	// Repeat is the time between the last tier's reminders. Zero sends none.
+	Repeat time.Duration `json:"repeat"`
+	// Refresh lists the channels that forget an alert unless it is sent again.
+	Refresh []Name `json:"refresh,omitempty"`
+}
+
+// A Tier is the channels that are told together.
+type Tier struct {
+	After    time.Duration `json:"after"` // From the start of the incident.
+	Channels []Name        `json:"channels"`
+}
+
+// Equal reports whether two policies say the same.
+func (p Policy) Equal(other Policy) bool {
+	return p.Repeat == other.Repeat && slices.Equal(p.Refresh, other.Refresh) &&
+		slices.EqualFunc(p.Tiers, other.Tiers, func(a, b Tier) bool {
+			return a.After == b.After && slices.Equal(a.Channels, b.Channels)
+		})
+}
+
+// TierOf returns the number of the first tier that names the channel, or 0.
+func (p Policy) TierOf(channel Name) int {
+	return 1 + slices.IndexFunc(p.Tiers, func(t Tier) bool { return slices.Contains(t.Channels, channel) })
+}
+
+// mainSettings names the setting that turns each channel on.
+var mainSettings = map[Name]string{
+	Webhook:      "CANARYQ_ALERT_WEBHOOK_URL",
+	Slack:        "CANARYQ_ALERT_SLACK_URL",
+	PagerDuty:    "CANARYQ_ALERT_PAGERDUTY_KEY",
+	Alertmanager: "CANARYQ_ALERT_ALERTMANAGER_URL",
+	Email:        "CANARYQ_ALERT_SMTP_URL",
+}
+
+// shortWord matches what is safe to quote back: a pasted URL or key is not.
+var shortWord = regexp.MustCompile(`^[a-z_-]{1,16}$`)
+
+func (r *reader) policy(c Config, configured []Name) Policy {
+	policy := Policy{Tiers: r.tiers(c.Escalation, configured)}
+	if len(policy.Tiers) == 0 {
+		policy.Tiers = []Tier{{Channels: configured}}
+		if len(configured) == 0 {
+			policy.Tiers[0].Channels = []Name{Log}
+		}
+	}
+	if slices.Contains(configured, Alertmanager) {
+		policy.Refresh = []Name{Alertmanager}
+	}
+	repeat, err := time.ParseDuration(cmp.Or(squeeze(c.EscalationRepeat), defaultRepeat))
+	if err != nil || repeat != 0 && repeat < time.Second {
+		r.mistake("CANARYQ_ESCALATION_REPEAT must be a duration of 1s or more, such as 30m, or 0 for no reminders")
+	}
+	policy.Repeat = repeat
+	return policy
+}
+
+func (r *reader) tiers(escalation string, configured []Name) []Tier {
+	byDelay := map[time.Duration][]Name{}
+	for i, entry := range strings.Split(squeeze(escalation), ",") {
+		if entry == "" {
+			continue
+		}
+		delay, channel, _ := strings.Cut(entry, ":")
+		after, err := time.ParseDuration(delay)
+		name := Name(channel)
+		switch {
+		case err != nil || after < 0 || !shortWord.MatchString(channel):
+			r.mistake(fmt.Sprintf("entry %d of CANARYQ_ESCALATION is not DELAY:CHANNEL; write it like 0s:slack,5m:pagerduty", i+1))
+		case name != Log && mainSettings[name] == "":
+			r.mistake(fmt.Sprintf("CANARYQ_ESCALATION names %q, which is no channel; use webhook, slack, pagerduty, alertmanager, email or log", name))
+		case name != Log && !slices.Contains(configured, name):
+			r.mistake(fmt.Sprintf("CANARYQ_ESCALATION names %s, which is not configured; set %s", name, mainSettings[name]))
+		case !slices.Contains(byDelay[after], name):
+			byDelay[after] = append(byDelay[after], name)
+		}
+	}
+	var tiers []Tier
+	for _, after := range slices.Sorted(maps.Keys(byDelay)) {
+		tiers = append(tiers, Tier{After: after, Channels: byDelay[after]})
+	}
+	return tiers
+}
+
+// squeeze drops letter case and white space.
+func squeeze(s string) string { return strings.ToLower(strings.Join(strings.Fields(s), "")) }

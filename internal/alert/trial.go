@@ -1,0 +1,55 @@
+package alert
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/canaryq/canaryq/queue"
+)
+
+// A TestResult is how one channel took a test alert.
+type TestResult struct {
+	Channel Name   `json:"channel"`
+	OK      bool   `json:"ok"`
+	Error   string `json:"error,omitempty"`
+}
+
+// keptOpen lists the channels whose receiver holds an alert until it is resolved.
+var keptOpen = []Name{Alertmanager, PagerDuty, Webhook}
+
+// Test sends a test alert through every configured channel at once, with no retry.
+func (s *Set) Test(ctx context.Context, name string) []TestResult {
+	m := Message{
+		Incident: "test-" + strings.ToLower(rand.Text()), Queue: name, OpenedAt: time.Now(), Tier: 1, Test: true,
+		Verdict: queue.Verdict{State: "test", Summary: "This is a test from `canaryq alert test`. Nothing is wrong."},
+	}
+	results := make([]TestResult, len(s.configured))
+	var wg sync.WaitGroup
+	for i, channel := range s.configured {
+		wg.Go(func() {
+			results[i] = TestResult{Channel: channel, OK: true}
+			if err := s.fireAndResolve(ctx, channel, m); err != nil {
+				results[i] = TestResult{Channel: channel, Error: err.Error()}
+			}
+		})
+	}
+	wg.Wait()
+	return results
+}
+
+func (s *Set) fireAndResolve(ctx context.Context, channel Name, m Message) error {
+	if err := s.Notify(ctx, channel, m); err != nil || !slices.Contains(keptOpen, channel) {
+		return err
+	}
+	m.Resolution = "The test is over."
+	// Ctrl-C must not leave the test paging.
+	if err := s.Notify(context.WithoutCancel(ctx), channel, m); err != nil {
+		return fmt.Errorf("the test alert arrived, but you must resolve it yourself: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package alert
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// webhook posts JSON as the Standard Webhooks specification describes.
+type webhook struct {
+	url    string
+	signer *standardwebhooks.Webhook // Nil sends no signature.
+}
+
+type webhookBody struct {
+	Status   string       `json:"status"`
+	State    queue.State  `json:"state"`
+	Incident string       `json:"incident"`
+	Queue    string       `json:"queue"`
+	Cause    queue.Cause  `json:"cause"`
+	Summary  string       `json:"summary"`
+	Fix      string       `json:"fix"`
+	Tier     int          `json:"tier"`
+	Severity string       `json:"severity"`
+	Role     string       `json:"role"`
+	Table    string       `json:"table"`
+	Worker   string       `json:"worker"`
+	Counts   queue.Counts `json:"counts"`
+	Since    time.Time    `json:"since"`
+	AckedBy  string       `json:"acked_by,omitempty"`
+	Test     bool         `json:"test,omitempty"`
+}
+
+func newWebhookBody(m Message) webhookBody {
+	v := m.Verdict
+	if v.Since.IsZero() {
+		v.Since = m.OpenedAt
+	}
+	return webhookBody{
+		Status: m.status(), State: v.State, Incident: m.Incident, Queue: m.Queue, Cause: v.Cause,
+		Summary: m.summary(), Fix: m.fix(), Tier: m.Tier, Severity: m.severity(),
+		Role: text.Trim(v.Role, nameLimit), Table: text.Trim(v.Table, nameLimit), Worker: text.Trim(v.Worker, nameLimit),
+		Counts: v.Counts, Since: v.Since.UTC(), AckedBy: text.Trim(m.AckedBy, nameLimit), Test: m.Test,
+	}
+}
+
+func (w webhook) Notify(ctx context.Context, m Message) error {
+	body, err := json.Marshal(newWebhookBody(m))
+	if err != nil {
+		return fmt.Errorf("%w: encode the message: %w", ErrPermanent, err)
+	}
+	now := time.Now()
+	header := http.Header{}
+	header.Set(standardwebhooks.HeaderWebhookID, m.id())
+	header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	if w.signer != nil {
+		signature, err := w.signer.Sign(m.id(), now, body)
+		if err != nil {
+			return fmt.Errorf("%w: the message could not be signed", ErrPermanent)
+		}
+		header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	}
+	return post(ctx, w.url, header, body)
+}

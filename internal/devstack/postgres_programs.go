@@ -1,0 +1,82 @@
+package devstack
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+func (p *Postgres) run(ctx context.Context, program string, args ...string) error {
+	return p.withCommand(program, args, func(cmd *exec.Cmd) error {
+		var output bytes.Buffer
+		cmd.Stderr = &output
+		process, err := Spawn(cmd, syscall.SIGTERM)
+		if err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(ctx.Err(), process.Stop(syscall.SIGTERM))
+		case <-process.Exited():
+		}
+		if process.ExitCode() != 0 {
+			return fmt.Errorf("%s failed: %s", program, lastWords(output.Bytes()))
+		}
+		return nil
+	})
+}
+
+// withCommand prepares one of PostgreSQL's programs to work in the folder.
+func (p *Postgres) withCommand(program string, args []string, use func(*exec.Cmd) error) error {
+	dir, err := os.Open(p.options.Dir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := lock(dir); err != nil {
+		return err
+	}
+	cmd := exec.Command(filepath.Join(p.bin, program), args...)
+	cmd.ExtraFiles = []*os.File{dir}
+	// The user's PG* settings are about other servers. Without a valid locale
+	// the server refuses to start on macOS.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PG") })
+	cmd.Env = append(cmd.Env, "LC_ALL=C", "PGPASSWORD="+p.password)
+	if err := Unprivileged(cmd); err != nil {
+		return err
+	}
+	if err := handOver(p.options.Dir, cmd); err != nil {
+		return err
+	}
+	return use(cmd)
+}
+
+func (p *Postgres) dataDir() string { return filepath.Join(p.options.Dir, "data") }
+
+// childPath is how PostgreSQL's programs reach name in the folder.
+func (p *Postgres) childPath(name string) string {
+	if os.Geteuid() == 0 {
+		return filepath.Join(inheritedPath(p.options.Dir), name)
+	}
+	return filepath.Join(p.options.Dir, name)
+}
+
+// lock keeps a second server out of dir for as long as a child has it open. It
+// waits a little, since a server that was just stopped may still be leaving.
+func lock(dir *os.File) error {
+	for range 100 {
+		if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil // Without locks in the file system, PostgreSQL's own remains.
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return fmt.Errorf("another PostgreSQL is running in %s: stop it, or use another folder", dir.Name())
+}

@@ -1,0 +1,9 @@
+//go:build !linux
+
+package devstack
+
+import "syscall"
+
+func signalWhenOrphaned(*syscall.SysProcAttr, syscall.Signal) {}
+
+func inheritedPath(dir string) string { return dir }

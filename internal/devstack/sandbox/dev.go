@@ -1,0 +1,119 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/devstack"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/worker"
+)
+
+// The ports that Dev takes if they are free.
+const (
+	devPostgresPort = 5433
+	devTemporalPort = 7233
+	devUIPort       = 8233
+)
+
+// Dev runs PostgreSQL, Temporal and a worker until ctx ends, with their data in dir.
+func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config) (err error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	// The folder holds passwords, and may be inside anyone's repository.
+	if err := os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600); err != nil {
+		return err
+	}
+	s, err := startStack(ctx, dir, devPostgresPort,
+		devstack.TemporalOptions{Persist: true, UI: true, Port: devTemporalPort, UIPort: devUIPort})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.stop()) }()
+
+	envFile := filepath.Join(dir, "env")
+	if err := s.writeEnv(envFile, settings); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, welcome, s.temporal.UIURL(), s.temporal.Address(), s.postgres.Address(), dir, shellPath(envFile))
+
+	w := s.worker(settings)
+	if settings.HandlerURL == "" && settings.HandlerCommand == "" && settings.HandlerWorkflow == "" {
+		w.Handle(worker.AnyKind, sampleHandler(out))
+	}
+	return w.Run(ctx)
+}
+
+const welcome = `
+canaryq is running. Ctrl-C stops it.
+
+  Temporal web UI  %s
+  Temporal         %s
+  PostgreSQL       %s
+  Data             %s
+
+In another terminal:
+
+  . %s
+  canaryq enqueue hello '{"name": "world"}'    # the kinds "fail" and "slow" do as they say
+  canaryq status
+
+Blind the worker, see what it says, and cure it:
+
+  psql "$ADMIN_URL" -c 'ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY'
+  canaryq status
+  canaryq doctor --sql | psql "$ADMIN_URL"
+
+`
+
+// writeEnv saves the settings for another shell, since they hold passwords and cannot be printed.
+func (s *stack) writeEnv(path string, settings worker.Config) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	var script strings.Builder
+	for _, variable := range [][2]string{
+		{"CANARYQ_DATABASE_URL", s.workerURL()}, {"CANARYQ_QUEUE", settings.Queues[0]}, {"ADMIN_URL", s.adminURL()},
+		{"TEMPORAL_ADDRESS", s.temporal.Address()}, {"TEMPORAL_NAMESPACE", "default"},
+	} {
+		fmt.Fprintf(&script, "export %s=%s\n", variable[0], shellQuote(variable[1]))
+	}
+	fmt.Fprintf(&script, "export PATH=%s:\"$PATH\":%s:%s\n",
+		shellQuote(filepath.Dir(self)), shellQuote(s.postgres.Bin()), shellQuote(filepath.Dir(s.temporal.CLI())))
+	return os.WriteFile(path, []byte(script.String()), 0o600)
+}
+
+func shellQuote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+
+func shellPath(path string) string {
+	if filepath.IsLocal(path) && !strings.ContainsAny(path, " '\"$`\\;&|<>()*?") {
+		return "./" + path
+	}
+	return shellQuote(path)
+}
+
+func sampleHandler(out io.Writer) jobs.Handler {
+	return func(ctx context.Context, job jobs.Job) error {
+		switch job.Kind {
+		case "fail":
+			return errors.New("the sample handler fails this kind on purpose")
+		case "slow":
+			select {
+			case <-time.After(10 * time.Second):
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		_, err := fmt.Fprintln(out, text.Printable(fmt.Sprintf("sample handler: ran job %s of kind %s", job.ID, job.Kind)))
+		return err
+	}
+}

@@ -1,0 +1,79 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const bypassRemedy = `-- The other remedy is a dedicated service role that skips every policy, on every table that it has grants on:
+--   ALTER ROLE %s BYPASSRLS;
+-- Use it only for a role that nothing but the worker connects as. Membership does not pass it on, and it does not
+-- reach through a view that reads with its owner's rights.
+-- On PostgreSQL 15 only a superuser may grant it; from 16, so may a role that has BYPASSRLS and CREATEROLE, and ADMIN
+-- on the worker's role. On managed PostgreSQL, try the provider's admin role; on Supabase that is postgres.
+-- Where it is refused, the policies above are the remedy.
+`
+
+// A Checkup is the audit of some tables and of canaryq's own schema.
+type Checkup struct {
+	Reports  []Report  `json:"reports"`
+	Exposure []Finding `json:"exposure,omitempty"` // In schema canaryq, and not in a report.
+}
+
+// Count returns how many findings have a severity.
+func (c Checkup) Count(severity Severity) int {
+	return len(filter(c.findings(), func(f Finding) bool { return f.Severity == severity }))
+}
+
+// Fails reports whether any finding fails the audit.
+func (c Checkup) Fails(strict bool) bool {
+	return slices.ContainsFunc(c.findings(), func(f Finding) bool { return f.Fails(strict) })
+}
+
+// Mentions reports whether a finding has been made already.
+func (c Checkup) Mentions(finding Finding) bool {
+	return slices.ContainsFunc(c.findings(), func(f Finding) bool { return f.Message == finding.Message })
+}
+
+func (c Checkup) findings() []Finding {
+	var findings []Finding
+	for _, r := range c.Reports {
+		findings = append(findings, r.Findings...)
+	}
+	return append(findings, c.Exposure...)
+}
+
+// Script returns the cures as a file that psql can run. Revoking is left in
+// comments, since an application may depend on the grant.
+func (c Checkup) Script() string {
+	blinded := ""
+	for _, r := range c.Reports {
+		if r.Cure(Policies) != "" {
+			blinded = r.Role
+		}
+	}
+	var blocks, printed []string
+	for _, f := range c.findings() {
+		if f.Severity == Note && f.Topic != Policies {
+			continue
+		}
+		block := fmt.Sprintf("-- %s: %s\n", f.Severity, f.Message)
+		for _, statement := range f.SQL {
+			if f.Topic == Exposure {
+				statement = "-- If nothing depends on it: " + statement
+			}
+			if !slices.Contains(printed, statement) {
+				printed, block = append(printed, statement), block+statement+"\n"
+			}
+		}
+		blocks = append(blocks, block)
+	}
+	if len(blocks) == 0 {
+		return "-- Nothing to cure.\n"
+	}
+	if blinded != "" {
+		blocks = append(blocks, fmt.Sprintf(bypassRemedy, identifier(blinded)))
+	}
+	return strings.Join(blocks, "\n")
+}

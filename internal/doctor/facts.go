@@ -1,0 +1,178 @@
+package doctor
+
+import (
+	"slices"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+// public stands for PUBLIC among role names. No real role may have this name.
+const public = "public"
+
+// Facts are what the catalog says about some tables and the roles around them.
+type Facts struct {
+	Role      string            `json:"role"`     // The audited role.
+	Settings  map[string]string `json:"settings"` // Custom settings that it logs in with.
+	Roles     map[string]Role   `json:"roles"`    // It, the owners of views, and the roles of end users.
+	Relations []Relation        `json:"relations"`
+}
+
+// A Role is a PostgreSQL role, or PUBLIC.
+type Role struct {
+	Superuser bool    `json:"superuser"`
+	BypassRLS bool    `json:"bypass_rls"`
+	Groups    []Group `json:"groups"` // The roles that it is a member of, itself included.
+
+	Heirs []string `json:"heirs"` // Other roles that inherit its policies and are bound by them.
+}
+
+// A Group is a role as seen from one of its members.
+type Group struct {
+	Name      string `json:"name"`
+	Inherited bool   `json:"inherited"`
+	BypassRLS bool   `json:"bypass_rls"`
+}
+
+func (r Role) inherits(name string) bool {
+	return name == public || slices.ContainsFunc(r.Groups, func(g Group) bool { return g.Inherited && g.Name == name })
+}
+
+// A Kind is a value of pg_class.relkind.
+type Kind string
+
+const (
+	view             Kind = "v"
+	materializedView Kind = "m"
+	foreignTable     Kind = "f"
+)
+
+// A Relation is a table or view.
+type Relation struct {
+	mapping.Relation
+
+	OID     uint32   `json:"oid"`
+	Kind    Kind     `json:"kind"`
+	Owner   string   `json:"owner"`
+	Columns []string `json:"columns"`
+
+	RowSecurity bool              `json:"row_security"`
+	Forced      bool              `json:"forced"`
+	Policies    []Policy          `json:"policies"`
+	Rights      map[string]Rights `json:"rights"` // By role.
+
+	Triggers []string `json:"triggers"` // Enabled, and able to skip or alter an update.
+	Rules    []Rule   `json:"rules"`    // Enabled, on UPDATE.
+
+	Children    []uint32 `json:"children"` // Partitions, and tables that inherit.
+	IsPartition bool     `json:"is_partition"`
+
+	Sources   []uint32 `json:"sources"` // What a view reads. Updates go to the first.
+	Invoker   bool     `json:"invoker"`
+	Filtered  bool     `json:"filtered"`
+	Updatable bool     `json:"updatable"`
+}
+
+// Rights are one role's privileges on a relation, however it came by them.
+type Rights struct {
+	Schema   bool     `json:"schema"`
+	Commands []string `json:"commands"` // Granted on the table, or on any of its columns.
+
+	Unreadable []string `json:"unreadable"` // Columns.
+	Unwritable []string `json:"unwritable"`
+}
+
+func (r Rights) allow(c command) bool { return slices.Contains(r.Commands, string(c)) }
+
+// A Rule is a rewrite rule.
+type Rule struct {
+	Name    string `json:"name"`
+	Instead bool   `json:"instead"`
+}
+
+// A Policy is a row-level security policy. An absent expression is empty.
+type Policy struct {
+	Name       string   `json:"name"`
+	Command    string   `json:"command"` // As in CREATE POLICY.
+	Permissive bool     `json:"permissive"`
+	Roles      []string `json:"roles"`
+	Using      string   `json:"using"`
+	Check      string   `json:"check"`
+
+	Calls []Function `json:"calls"`
+	Reads []Lookup   `json:"reads"`
+}
+
+// A Function is one that a policy calls, or that canaryq installed.
+type Function struct {
+	mapping.Relation
+
+	Arguments    string `json:"arguments"`
+	Executable   bool   `json:"executable"` // By the audited role.
+	ReadsContext bool   `json:"reads_context"`
+	Raises       bool   `json:"raises"` // When there is no context.
+}
+
+func (f Function) signature() string { return qualified(f.Relation) + "(" + oneLine(f.Arguments) + ")" }
+
+// A Lookup is a column of another table that a policy reads.
+type Lookup struct {
+	mapping.Relation
+
+	Column  string   `json:"column"`
+	Readers []string `json:"readers"` // Those of Facts.Roles that may read it.
+}
+
+func (f Facts) find(match func(Relation) bool) (Relation, bool) {
+	if i := slices.IndexFunc(f.Relations, match); i >= 0 {
+		return f.Relations[i], true
+	}
+	return Relation{}, false
+}
+
+func (f Facts) byOID(oid uint32) (Relation, bool) {
+	return f.find(func(r Relation) bool { return r.OID == oid })
+}
+
+// family returns a table with its partitions, at any depth.
+func (f Facts) family(table Relation) []Relation {
+	members := []Relation{table}
+	for _, oid := range table.Children {
+		if child, ok := f.byOID(oid); ok {
+			members = append(members, f.family(child)...)
+		}
+	}
+	return members
+}
+
+// A step is one relation that a statement passes on its way to the rows.
+type step struct {
+	Relation
+
+	actor   string           // Whose grants and policies count here.
+	through mapping.Relation // The view that reads it. Zero for the relation that was named.
+	written bool             // Writes arrive here, and not only reads.
+}
+
+// route follows views down to their tables. A security_invoker view goes back
+// to the rights of the caller, even beneath a view that uses its owner's.
+func (f Facts) route(start Relation, caller string) []step {
+	steps := []step{{Relation: start, actor: caller, written: true}}
+	for i := 0; i < len(steps); i++ {
+		above := steps[i]
+		actor := above.Owner
+		if above.Invoker {
+			actor = caller
+		}
+		for n, oid := range above.Sources {
+			source, known := f.byOID(oid)
+			next := step{source, actor, above.Relation.Relation, above.written && n == 0}
+			seen := slices.ContainsFunc(steps, func(s step) bool {
+				return s.OID == oid && s.actor == actor && (s.written || !next.written)
+			})
+			if known && !seen { // Views can be made to form a cycle.
+				steps = append(steps, next)
+			}
+		}
+	}
+	return steps
+}

@@ -1,0 +1,52 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+)
+
+// raising finds permissive policies that are meant for others, but that fail
+// the worker's statements. It is a warning, since a connection string can
+// supply a setting that the catalog knows nothing of.
+func (s security) raising(running []test) []Finding {
+	tests := filter(running, func(t test) bool { return t.policy.Permissive && s.best(t) < allRows && s.raises(t.parsed) })
+	if len(tests) == 0 {
+		return nil
+	}
+	finding := Finding{Severity: Warning, Topic: Policies, Message: fmt.Sprintf(
+		"Statements of role %s on %s fail unless its connection has the setting read by %s.",
+		shown(s.caller), shownRelation(s.Relation.Relation), named("policy", "policies", policyNames(tests)))}
+	for _, t := range tests {
+		finding.SQL = appendNew(finding.SQL, s.amend(t, s.isCaller(), "false"))
+	}
+	return []Finding{finding}
+}
+
+// missingRights finds what policies use and the role may not. PostgreSQL checks
+// those rights even in a branch that it never takes.
+func (s security) missingRights(running []test) []Finding {
+	var names, statements []string
+	for _, t := range running {
+		for _, f := range t.policy.Calls {
+			if !f.Executable && t.parsed.mentions(word(f.Name)) {
+				names = appendNew(names, t.policy.Name)
+				statements = appendNew(statements, fmt.Sprintf("GRANT EXECUTE ON FUNCTION %s TO %s;", f.signature(), identifier(s.caller)))
+			}
+		}
+		for _, l := range t.policy.Reads {
+			if slices.Contains(l.Readers, s.actor) || !t.parsed.mentions(word(l.Name)) {
+				continue
+			}
+			names = appendNew(names, t.policy.Name)
+			if s.actor == s.caller { // A grant to a view's owner would show it more.
+				statements = appendNew(statements, grant(selecting, []string{l.Column}, l.Relation, s.caller))
+			}
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []Finding{{Severity: Error, Topic: Grants, SQL: statements, Message: fmt.Sprintf(
+		"Role %s is refused on %s: a table or function that it may not use is part of %s.",
+		shown(s.caller), shownRelation(s.Relation.Relation), named("policy", "policies", names))}}
+}

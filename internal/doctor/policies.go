@@ -1,0 +1,166 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A diagnosis is what stands between a role and the rows of one table.
+type diagnosis struct {
+	grade     grade
+	affected  []command
+	uncovered []command // No permissive policy applies at all.
+	lacking   []command // The permissive policies are not enough.
+	narrow    []test    // Those policies.
+	widest    grade     // The most that they let through.
+	blocking  []test    // Restrictive tests that hold rows back.
+	running   []test    // What PostgreSQL will still evaluate after the cure.
+}
+
+func (s security) diagnose(commands []command) diagnosis {
+	d := diagnosis{grade: allRows}
+	for _, c := range commands {
+		if g := s.allows(c); g < allRows {
+			d.grade, d.affected = min(d.grade, g), append(d.affected, c)
+		}
+		for _, at := range c.clauses() {
+			d.examine(s, c, s.gate(c, at))
+		}
+	}
+	return d
+}
+
+func (d *diagnosis) examine(s security, c command, g gate) {
+	// The planner drops the permissive tests that stand beside a plain true.
+	folded := slices.ContainsFunc(g.permissive, func(t test) bool { return t.sql == "true" })
+	if admitted := s.best(g.permissive...); admitted < allRows {
+		d.lacking = appendNew(d.lacking, c)
+		d.narrow, d.widest = append(d.narrow, g.permissive...), max(d.widest, admitted)
+		if len(g.permissive) == 0 {
+			d.uncovered = appendNew(d.uncovered, c)
+		}
+		folded = s.admission() == "true"
+	}
+	if !folded {
+		d.running = append(d.running, g.permissive...)
+	}
+	d.running = append(d.running, g.restrictive...)
+	d.blocking = append(d.blocking, filter(g.restrictive, func(t test) bool { return s.best(t) < allRows })...)
+}
+
+func policyNames(tests []test) []string {
+	var names []string
+	for _, t := range tests {
+		names = appendNew(names, t.policy.Name)
+	}
+	return names
+}
+
+// reason says why the commands reach every row, or is empty if they do not.
+func (s security) reason(commands []command) string {
+	if s.Kind == view || s.opaque() {
+		return ""
+	}
+	if exemption := s.exemption(); exemption != "" {
+		return exemption
+	}
+	var open []test
+	for _, c := range commands {
+		if s.allows(c) < allRows {
+			return ""
+		}
+		open = append(open, filter(s.gate(c, using).permissive, func(t test) bool { return s.best(t) == allRows })...)
+	}
+	by := "its policies together"
+	if len(open) > 0 {
+		by = named("policy", "policies", policyNames(open))
+	}
+	return fmt.Sprintf("Role %s reaches the queue's rows in %s by %s.", shown(s.caller), shownRelation(s.Relation.Relation), by)
+}
+
+func (s security) findings(commands []command) []Finding {
+	if s.exemption() != "" {
+		return nil
+	}
+	d := s.diagnose(commands)
+	obstacles := slices.Concat(s.raising(d.running), s.missingRights(d.running))
+	if d.grade == allRows {
+		return obstacles
+	}
+
+	finding := Finding{Severity: Error, Topic: Policies, Message: s.describe(d)}
+	if d.grade == unknownRows {
+		finding.Severity = Warning
+	}
+	for _, c := range d.lacking {
+		finding.SQL = append(finding.SQL, s.createPolicy(c)...)
+	}
+	for _, t := range d.blocking {
+		finding.SQL = appendNew(finding.SQL, s.letThrough(t))
+	}
+	for _, obstacle := range obstacles { // Without these, the cure would trade silence for an error.
+		finding.SQL = appendNew(finding.SQL, obstacle.SQL...)
+	}
+	return append([]Finding{finding}, s.heirsNote(d)...)
+}
+
+func (s security) describe(d diagnosis) string {
+	var causes []string
+	if len(d.uncovered) > 0 {
+		causes = append(causes, "row-level security is on and no permissive policy gives it "+list(d.uncovered))
+	}
+	if names := policyNames(d.narrow); len(names) > 0 {
+		causes = append(causes, named("policy", "policies", names)+" "+effect(d.widest, len(names)))
+	}
+	if names := policyNames(d.blocking); len(names) > 0 {
+		worst := allRows
+		for _, t := range d.blocking {
+			worst = min(worst, s.best(t))
+		}
+		causes = append(causes, "restrictive "+named("policy", "policies", names)+" "+effect(worst, len(names)))
+	}
+	verb := "cannot"
+	if d.grade == unknownRows {
+		verb = "may be unable to"
+	}
+	return fmt.Sprintf("Role %s %s %s every job in %s: %s.%s", shown(s.caller), verb,
+		strings.ToLower(list(d.affected)), shownRelation(s.Relation.Relation), strings.Join(causes, "; "), s.surprise())
+}
+
+func effect(g grade, policies int) string {
+	switch g {
+	case noRows:
+		return plural(policies, "lets", "let") + " no row through"
+	case contextOnly:
+		return plural(policies, "needs", "need") + " a request's context, which a worker's connection lacks"
+	case unknownRows:
+		return "cannot be compared with the queue's scope"
+	default:
+		return plural(policies, "lets", "let") + " only some rows through"
+	}
+}
+
+// surprise explains why a role that looks exempt is not.
+func (s security) surprise() string {
+	if s.actor != s.caller {
+		return fmt.Sprintf(" View %s reads it as the view's owner, %s, so that role's policies count.",
+			shownRelation(s.through), shown(s.actor))
+	}
+	if s.acting.inherits(s.Owner) {
+		return " It has the owner's rights, but the table has FORCE ROW LEVEL SECURITY."
+	}
+	if i := slices.IndexFunc(s.acting.Groups, func(g Group) bool { return g.BypassRLS }); i >= 0 {
+		return fmt.Sprintf(" It is a member of %s, but membership does not pass on BYPASSRLS.", shown(s.acting.Groups[i].Name))
+	}
+	return ""
+}
+
+func (s security) heirsNote(d diagnosis) []Finding {
+	if len(d.lacking) == 0 || s.actor != s.caller || len(s.acting.Heirs) == 0 {
+		return nil
+	}
+	return []Finding{{Severity: Note, Topic: Policies, Message: fmt.Sprintf(
+		"The policies of %s pass to its %s, so the cure tests current_user. If a worker connects as a member, audit that role.",
+		shown(s.actor), named("member", "members", s.acting.Heirs))}}
+}

@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// A cancellation reaches its handler within one round.
+const longestRound = time.Second
+
+var (
+	errAbandoned    = errors.New("the handler did not return when its context ended")
+	errLeaseExpired = errors.New("the lease expired: the worker died, froze or lost its database")
+)
+
+// keepLeases has two loops, so that handlers are cut off on time even while a renewal hangs.
+func (e *Engine) keepLeases(ctx context.Context) {
+	round := min(e.Lease/6, longestRound)
+	var both sync.WaitGroup
+	both.Go(func() { every(ctx, round, func() { e.renew(ctx, round/2) }) })
+	both.Go(func() { every(ctx, round/2, e.enforceDeadlines) })
+	both.Wait()
+}
+
+func every(ctx context.Context, period time.Duration, do func()) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			do()
+		}
+	}
+}
+
+// renew leaves out young jobs, which keeps it off the path of short ones.
+func (e *Engine) renew(ctx context.Context, age time.Duration) {
+	began := time.Now()
+	var due []*attempt
+	e.mu.Lock()
+	for _, a := range e.held {
+		if began.Sub(a.began) >= age && !a.recovered {
+			due = append(due, a)
+		}
+	}
+	e.mu.Unlock()
+
+	// A renewal sent into a dead connection must leave time for another.
+	ctx, cancel := context.WithTimeout(ctx, max(e.Lease/3, time.Second))
+	defer cancel()
+	for table, attempts := range byTable(due) {
+		leases := make([]store.Lease, len(attempts))
+		for i, a := range attempts {
+			leases[i] = a.Lease()
+		}
+		renewals, err := table.Renew(ctx, leases, e.Lease)
+		if err != nil {
+			continue // The monitor reports the trouble; enforceDeadlines acts on it.
+		}
+		e.mu.Lock()
+		for i, renewal := range renewals {
+			switch a := attempts[i]; renewal.Status {
+			case store.Cancelled:
+				a.interrupt(jobs.ErrCancelled)
+			case store.Lost:
+				a.interrupt(jobs.ErrLeaseLost)
+			default:
+				if renewal.Remaining > 0 {
+					a.leaseEnds = began.Add(renewal.Remaining)
+				}
+			}
+		}
+		e.mu.Unlock()
+	}
+}
+
+// enforceDeadlines cancels handlers whose lease has run out, and takes back the
+// slots of those that ignore their context.
+func (e *Engine) enforceDeadlines() {
+	now := time.Now()
+	var hung []*attempt
+	e.mu.Lock()
+	for _, a := range e.held {
+		if now.After(a.leaseEnds) {
+			a.interrupt(jobs.ErrLeaseLost)
+		}
+		if !a.ended && now.After(a.abandonAt) {
+			hung = append(hung, a)
+		}
+	}
+	e.mu.Unlock()
+	for _, a := range hung {
+		e.end(&a.ctx, a, errAbandoned)
+	}
+}
+
+// Recover fails the attempts whose leases have expired, so that their jobs run
+// again. A job that keeps killing its worker ends up dead.
+func (e *Engine) Recover(table store.Table, expired []store.Expired) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, lease := range expired {
+		if e.held[lease.Lease] != nil {
+			continue
+		}
+		job := jobs.Job{ID: lease.ID, Attempt: lease.Attempt, MaxAttempts: cmp.Or(lease.MaxAttempts, e.MaxAttempts)}
+		a := &attempt{
+			Claimed: store.Claimed{Job: job, Token: lease.Token}, table: table, ended: true, recovered: true,
+			outcome: failure(lease.Lease, job, nil, jobs.RetryAfter(errLeaseExpired, 0)),
+		}
+		e.held[lease.Lease], e.outcomes = a, append(e.outcomes, a)
+	}
+	if len(e.outcomes) > 0 {
+		wake(e.outcomesAdded)
+	}
+}
+
+// byTable is for the moments after a mapping has changed under running jobs.
+func byTable(attempts []*attempt) map[store.Table][]*attempt {
+	tables := map[store.Table][]*attempt{}
+	for _, a := range attempts {
+		tables[a.table] = append(tables[a.table], a)
+	}
+	return tables
+}

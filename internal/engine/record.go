@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+)
+
+const recordAgainAfter = 500 * time.Millisecond
+
+// recordOutcomes writes whatever has gathered during the last write, so batches
+// grow with the load and a lone job waits for nothing. An outcome that does not
+// go through is kept, with its lease, and tried until it does.
+func (e *Engine) recordOutcomes(ctx context.Context) {
+	var again <-chan time.Time
+	for {
+		retry := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-e.outcomesAdded:
+		case <-again:
+			retry, again = true, nil
+		}
+		began := time.Now()
+		if e.record(ctx, retry) && again == nil {
+			again = time.After(max(recordAgainAfter, min(2*time.Since(began), 5*time.Second)))
+		}
+		wake(e.roomMade)
+	}
+}
+
+// record writes the new outcomes, and on a retry the refused ones too. It
+// reports whether any remain.
+func (e *Engine) record(ctx context.Context, retry bool) bool {
+	e.mu.Lock()
+	batch := e.outcomes
+	e.outcomes = nil
+	if retry {
+		batch, e.refused = append(batch, e.refused...), nil
+	}
+	e.mu.Unlock()
+
+	var refused []*attempt
+	settled := make([]*attempt, 0, len(batch))
+	var failure *health.Failure
+	var halt bool
+	for table, attempts := range byTable(batch) {
+		outcomes := make([]store.Outcome, len(attempts))
+		for i, a := range attempts {
+			outcomes[i] = a.outcome
+		}
+		for i, written := range table.Finish(ctx, outcomes) {
+			if written.Failure == nil {
+				settled = append(settled, attempts[i])
+				continue
+			}
+			refused = append(refused, attempts[i])
+			if !halt {
+				failure, halt = written.Failure, !written.Alone
+			}
+		}
+	}
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, a := range settled {
+		delete(e.held, a.Lease())
+	}
+	e.refused = append(e.refused, refused...)
+	e.halted = halt || e.halted && !retry
+	e.work.Unwritten = len(e.refused)
+	if failure != nil {
+		e.work.WriteFailure = failure.Following(e.work.WriteFailure, time.Now())
+	} else if retry {
+		e.work.WriteFailure = nil
+	}
+	return len(e.refused) > 0
+}

@@ -1,0 +1,111 @@
+package health
+
+import (
+	"fmt"
+
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/queue"
+)
+
+func checkIdentity(e Evidence) queue.Verdict {
+	const accept = " If the move was planned, run `canaryq accept`."
+	switch cause := e.Snapshot.Identity.Differs(e.Expected); cause {
+	case "":
+		return queue.Verdict{}
+	case queue.DatabaseChanged:
+		return queue.Verdict{
+			State: queue.Blind, Cause: cause, Fix: "Point CANARYQ_DATABASE_URL back at the queue's database." + accept,
+			Summary: fmt.Sprintf("Role %s reads %s in database %s, but the queue was in %s. It may be a copy, so no job is run there.",
+				e.Snapshot.Role, e.Snapshot.Table, e.Snapshot.Identity.Database, e.Expected.Database),
+		}
+	default:
+		return queue.Verdict{
+			State: queue.Blind, Cause: cause, Fix: "Check that producers write to the new table." + accept,
+			Summary: fmt.Sprintf("%s was replaced by another table of that name. It may be a copy, so role %s runs no job from it.",
+				e.Snapshot.Table, e.Snapshot.Role),
+		}
+	}
+}
+
+func checkCanary(e Evidence) queue.Verdict {
+	snapshot, canary := e.Snapshot, e.Snapshot.Canary
+	if canary.Name == "" || canary.Seen {
+		if !canary.TableUnseen {
+			return queue.Verdict{}
+		}
+		return queue.Verdict{
+			State: queue.Blind, Cause: queue.CanaryHidden,
+			Summary: fmt.Sprintf("Role %s sees no row in %s, the canary table for %s.", snapshot.Role, canary.TableName, snapshot.Table),
+			Fix:     fmt.Sprintf("Put a row in %[1]s, or lift the policy that hides it: `canaryq doctor --table %[1]s`.", canary.TableName),
+		}
+	}
+	seesEverything := !snapshot.Guarded || e.Catalog != nil && e.Catalog.Read == doctor.Full
+	if snapshot.Census.Taken && !snapshot.Census.Canary || !snapshot.Census.Taken && seesEverything {
+		return queue.Verdict{
+			State: queue.Blind, Cause: queue.CanaryMissing,
+			Summary: fmt.Sprintf("Role %s cannot prove that it sees the queue: %s was deleted, and jobs may have gone with it.", snapshot.Role, canary.Name),
+			Fix:     "Put the row back. For canaryq.jobs, run `canaryq migrate --worker-role " + snapshot.Role + "`.",
+		}
+	}
+	hidden := ""
+	if snapshot.Counts.Hidden > 0 {
+		hidden = ", nor " + count(snapshot.Counts.Hidden, queue.CountLimit, "waiting job")
+	}
+	return queue.Verdict{
+		State: queue.Blind, Cause: queue.CanaryHidden, Fix: e.policyCure(),
+		Summary: fmt.Sprintf("Role %s cannot see %s%s.%s", snapshot.Role, canary.Name, hidden, e.explain(doctor.Policies)),
+	}
+}
+
+func checkCensus(e Evidence) queue.Verdict {
+	snapshot := e.Snapshot
+	blind := func(what string) queue.Verdict {
+		return queue.Verdict{
+			State: queue.Blind, Cause: queue.JobsHidden, Fix: e.policyCure(),
+			Summary: fmt.Sprintf("Role %s cannot see %s in %s.%s", snapshot.Role, what, snapshot.Table, e.explain(doctor.Policies)),
+		}
+	}
+	access := doctor.Conditional
+	if e.Catalog != nil {
+		access = e.Catalog.Read
+	} else if !snapshot.Guarded {
+		access = doctor.Full
+	}
+	needsContext := access == doctor.NeedsContext && !snapshot.SeesAny
+	switch {
+	case snapshot.Counts.Hidden > 0:
+		return blind(count(snapshot.Counts.Hidden, queue.CountLimit, "waiting job"))
+	case snapshot.Census.AnyRow, access == doctor.None, needsContext && (e.Strict || !snapshot.Census.Taken):
+		return blind("any row")
+	case !snapshot.Census.Taken && access != doctor.Full:
+		return queue.Verdict{
+			State: queue.Unverified, Cause: queue.CensusUnavailable, Fix: e.policyCure(),
+			Summary: fmt.Sprintf("Role %s may not see every job in %s, and no census can tell: the table's owner has changed, or is held to its policies too.%s",
+				snapshot.Role, snapshot.Table, e.explain(doctor.Policies)),
+		}
+	default:
+		return queue.Verdict{}
+	}
+}
+
+// checkUpdates finds jobs that can be read, but not claimed.
+func checkUpdates(e Evidence) queue.Verdict {
+	snapshot := e.Snapshot
+	switch {
+	case e.Watch:
+		return queue.Verdict{}
+	case !snapshot.Writable:
+		return queue.Verdict{
+			State: queue.Denied, Cause: queue.PermissionDenied, Fix: e.cure(doctor.Grants, "Grant UPDATE on "+snapshot.Table+" to "+snapshot.Role+"."),
+			Summary: fmt.Sprintf("Role %s may read %s, but not update it.", snapshot.Role, snapshot.Table),
+		}
+	case snapshot.Canary.Unlockable, e.Leftovers.Obstacle == Filtered, e.Catalog != nil && e.Catalog.Update == doctor.None:
+		return queue.Verdict{
+			State: queue.Blind, Cause: queue.UpdatesHidden, Fix: e.policyCure(),
+			Summary: fmt.Sprintf("Role %s can read jobs in %s, but a policy hides them from its claims; %s due.%s",
+				snapshot.Role, snapshot.Table, count(snapshot.Counts.Due, queue.CountLimit, "job"), e.explain(doctor.Policies)),
+		}
+	default:
+		return queue.Verdict{}
+	}
+}

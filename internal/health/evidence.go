@@ -1,0 +1,147 @@
+package health
+
+import (
+	"time"
+
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// Evidence is everything that one verdict rests on.
+type Evidence struct {
+	Now        time.Time
+	StallAfter time.Duration
+	// Strict asks whether the next job will be seen too, as a deploy step does.
+	Strict bool
+
+	Paused bool
+	Watch  bool // Another program works the table.
+
+	Snapshot Snapshot
+	// Failure is set when the snapshot itself failed. Only its Role and Table hold.
+	Failure *Failure
+	// Expected is the identity that the workflow remembers; zero if none.
+	Expected queue.Identity
+	// Catalog is read only when something is in doubt or has changed.
+	Catalog *doctor.Report
+
+	Leftovers Leftovers
+	Unhandled Unhandled
+	Odd       OddRows
+	Work      Work
+	Blockers  []Blocker
+}
+
+// A Snapshot is one consistent view of a job table, taken with the worker's rights.
+type Snapshot struct {
+	Role     string
+	Table    string
+	Identity queue.Identity
+	ReadOnly bool
+	Writable bool // The role may update the columns it has to.
+	Guarded  bool // A policy or a view stands between the role and the rows.
+	// Rules changes whenever the table's policies, or their hold on the role, do.
+	Rules string
+	// Shape changes when a view is redefined or a partition comes or goes.
+	Shape string
+
+	Seen    int  // Rows of the kind that the census counts.
+	SeesAny bool // Of the queue's rows, finished ones included.
+	Census  Census
+	Canary  Canary
+
+	Counts      queue.Counts
+	OldestDue   time.Time
+	Head        []Waiting // The next jobs to be claimed.
+	NeedsUpkeep bool      // A lease has expired, or a scheduled job is due.
+}
+
+// A Census is what the table's owner sees in the same snapshot as the worker.
+type Census struct {
+	Taken  bool
+	Jobs   int
+	Canary bool
+	AnyRow bool // Asked only when the worker sees none.
+}
+
+// Canary is what became of reading the canary.
+type Canary struct {
+	Name        string // Empty if the queue has none.
+	Seen        bool
+	Unlockable  bool // Seen, but hidden from a statement that would update it.
+	TableName   string
+	TableUnseen bool
+}
+
+// Waiting is a due job that nobody holds.
+type Waiting struct {
+	ID   string
+	Kind string
+	Turn string // Differs each time that the job comes round again.
+}
+
+// A Failure is a statement that did not go through.
+type Failure struct {
+	Cause queue.Cause
+	// Detail names objects and never values, as it is sent in alerts.
+	Detail string
+	Since  time.Time
+}
+
+// Following dates a failure: from the last one if there was one, else from now.
+func (f Failure) Following(last *Failure, now time.Time) *Failure {
+	f.Since = now.UTC()
+	if last != nil {
+		f.Since = last.Since
+	}
+	return &f
+}
+
+// A Blocker is a transaction that holds locks in the table.
+type Blocker struct {
+	Name   string
+	EndSQL string
+}
+
+// Leftovers are due jobs that a claim with room for them passed over.
+type Leftovers struct {
+	IDs      []string
+	Since    time.Time
+	Overdue  bool
+	Obstacle Obstacle
+}
+
+// An Obstacle is what an attempt to lock the leftovers ran into.
+type Obstacle int
+
+// The obstacles.
+const (
+	NoObstacle Obstacle = iota
+	Locked
+	Filtered // The rows can be read, but not for update.
+)
+
+// Unhandled are due jobs of kinds that no live worker handles.
+type Unhandled struct {
+	Kinds []string
+	Since time.Time
+}
+
+// OddRows are rows that no claim will ever take, and that have not finished.
+type OddRows struct {
+	Unknown  int
+	Statuses []string // The unknown ones.
+	Orphans  int
+	Since    time.Time
+}
+
+// Work is what the worker's own claims, writes and handlers ran into.
+type Work struct {
+	// ShortClaim is when the last claim began that got fewer jobs than it had room for.
+	ShortClaim       time.Time
+	ClaimFailure     *Failure
+	WriteFailure     *Failure
+	Unwritten        int // Outcomes that wait to be recorded.
+	HandlerDownSince time.Time
+	HandlerHungSince time.Time // Since when one job after another has timed out.
+}

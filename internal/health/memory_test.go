@@ -1,0 +1,67 @@
+package health
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+const grace = 3 * time.Second
+
+func second(n int) time.Time { return now.Add(time.Duration(n) * time.Second) }
+
+// watch makes a snapshot each second. A head lists its jobs' ids, one letter each.
+func watch(heads ...string) *Waits {
+	var waits Waits
+	for i, head := range heads {
+		var snapshot Snapshot
+		for _, id := range strings.Split(head, "") {
+			snapshot.Head = append(snapshot.Head, Waiting{ID: id, Kind: "kind " + id})
+		}
+		waits.Update(snapshot, second(i))
+	}
+	return &waits
+}
+
+func anyKind(string) bool { return true }
+
+func TestAJobIsLeftOverOnlyIfClaimsHadRoomForIt(t *testing.T) {
+	t.Parallel()
+	waits := watch("a", "a", "a", "ab", "ab")
+	assert.Empty(t, waits.PassedOver(second(-1), grace, anyKind).IDs, "the worker has been full ever since")
+	assert.Equal(t, Leftovers{IDs: []string{"a"}, Since: second(0)}, waits.PassedOver(second(1), grace, anyKind))
+	assert.Equal(t, Leftovers{IDs: []string{"a"}, Since: second(0), Overdue: true}, waits.PassedOver(second(4), grace, anyKind))
+
+	onlyB := func(kind string) bool { return kind == "kind b" }
+	assert.False(t, waits.PassedOver(second(4), grace, onlyB).Overdue, "the other kind is another worker's")
+	assert.Equal(t, Unhandled{Kinds: []string{"kind a"}, Since: second(0)}, waits.Unhandled(onlyB))
+}
+
+func TestAJobThatComesRoundAgainStartsAFreshWait(t *testing.T) {
+	t.Parallel()
+	var waits Waits
+	for i := range 9 {
+		waits.Update(Snapshot{Head: []Waiting{{ID: "a", Turn: strconv.Itoa(i)}}}, second(i))
+	}
+	assert.False(t, waits.PassedOver(second(9), grace, anyKind).Overdue)
+}
+
+func TestAWatchedBacklogThatMovesIsNoStall(t *testing.T) {
+	t.Parallel()
+	assert.False(t, watch("abcde", "abcde", "bcde", "cde", "de").NotTaken(second(4), grace).Overdue)
+	assert.True(t, watch("a", "ab", "ab", "abc", "abc").NotTaken(second(4), grace).Overdue)
+	assert.Equal(t, []string{"a"}, watch("a", "ab", "ac", "ad", "ae").NotTaken(second(4), grace).IDs, "newer jobs overtake it")
+}
+
+func TestSuspectsAreDatedFromWhenTheyWereFirstFound(t *testing.T) {
+	t.Parallel()
+	var suspects Suspects
+	drifted, orphan := OddRow{ID: "1", Status: "NEW"}, OddRow{ID: "2", Orphan: true}
+	suspects.Update([]OddRow{drifted}, second(0))
+	assert.Equal(t, OddRows{Unknown: 1, Statuses: []string{"NEW"}, Orphans: 1, Since: second(0)}, suspects.Update([]OddRow{orphan, drifted}, second(1)))
+	assert.Equal(t, OddRows{Orphans: 1, Since: second(1)}, suspects.Update([]OddRow{orphan}, second(2)))
+	assert.Equal(t, []string{"2"}, suspects.IDs())
+}

@@ -1,9 +1,0 @@
-//go:build !linux
-
-package localstack
-
-import "syscall"
-
-func signalWhenOrphaned(*syscall.SysProcAttr, syscall.Signal) {}
-
-func inheritedPath(dir string) string { return dir }

@@ -1,0 +1,118 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/adopted"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+// An Adoption ties a queue to a table.
+type Adoption struct {
+	Queue      string          `json:"queue"`
+	WorkerRole string          `json:"worker_role"`
+	Mapping    mapping.Mapping `json:"mapping"`
+	// RequeueRunning hands over the rows that an earlier worker left running.
+	RequeueRunning bool `json:"-" db:"-"`
+}
+
+// Adopt stores a mapping, in place of the queue's last, and makes its census.
+// It changes nothing outside the canaryq schema, but for requeueing rows.
+func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
+	stored, err := json.Marshal(a.Mapping)
+	if err != nil {
+		return err
+	}
+	err = db.Tx(ctx, func(tx pgx.Tx) error {
+		role, err := findRole(ctx, tx, a.WorkerRole)
+		if err != nil {
+			return err
+		}
+		if err := refuseToStrandJobs(ctx, tx, a.Queue); err != nil {
+			return err
+		}
+		readers, err := dropMapping(ctx, tx, a.Queue, a.Mapping)
+		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
+			return err
+		}
+		var revision int64
+		err = tx.QueryRow(ctx, `INSERT INTO canaryq.mappings (queue, worker_role, mapping) VALUES ($1, $2, $3) RETURNING revision`,
+			a.Queue, role, string(stored)).Scan(&revision)
+		if err != nil {
+			return err
+		}
+		table := adopted.New(db, a.Queue, revision, a.Mapping)
+		if err := table.Census().Create(ctx, tx); err != nil {
+			return err
+		}
+		grants := append(producerGrants(role), workerGrants(role)...)
+		for _, reader := range append(readers, role) {
+			grants = append(grants, table.Census().GrantSQL(reader))
+		}
+		if err := store.ExecAll(ctx, tx, grants...); err != nil || !a.RequeueRunning {
+			return err
+		}
+		return table.RequeueRunning(ctx, tx)
+	})
+	if store.StateOf(err) == store.InsufficientPrivilege {
+		return fmt.Errorf("role %s may not adopt; use the role that ran `canaryq migrate`: %w", db.Login(), err)
+	}
+	return err
+}
+
+func refuseToStrandJobs(ctx context.Context, tx pgx.Tx, queue string) error {
+	var unfinished bool
+	err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM canaryq.jobs
+		WHERE queue = $1 AND (state = 'ready' OR state = 'scheduled' OR state = 'running'))
+		OR EXISTS (SELECT FROM canaryq.schedules WHERE queue = $1)`, queue).Scan(&unfinished)
+	if unfinished {
+		return fmt.Errorf("queue %s has unfinished jobs or schedules in canaryq's own table, which would never run: "+
+			"set CANARYQ_QUEUE to another name, or finish them first", queue)
+	}
+	return err
+}
+
+// dropMapping removes a queue's mapping and census, and its leases unless the
+// next mapping has the same ids. It returns the roles that could take the census.
+func dropMapping(ctx context.Context, tx pgx.Tx, queue string, next mapping.Mapping) (readers []string, err error) {
+	var revision int64
+	var old mapping.Mapping
+	err = tx.QueryRow(ctx, `DELETE FROM canaryq.mappings WHERE queue = $1 RETURNING revision, mapping`, queue).Scan(&revision, &old)
+	if err != nil {
+		return nil, err
+	}
+	signature := adopted.New(nil, queue, revision, old).Census().Signature()
+	if old.Table == next.Table && old.ID == next.ID {
+		err = tx.QueryRow(ctx, `SELECT ARRAY(SELECT rolname::text FROM pg_proc, aclexplode(proacl) JOIN pg_roles r ON r.oid = grantee
+			WHERE pg_proc.oid = to_regprocedure($1) AND grantee <> proowner)`, signature).Scan(&readers)
+	} else {
+		_, err = tx.Exec(ctx, `DELETE FROM canaryq.leases WHERE queue = $1`, queue)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return readers, store.ExecAll(ctx, tx, "DROP FUNCTION IF EXISTS "+signature)
+}
+
+// Unadopt removes a queue's mapping, census and leases, and leaves its table be.
+func Unadopt(ctx context.Context, db *store.DB, queue string) error {
+	return db.Tx(ctx, func(tx pgx.Tx) error {
+		_, err := dropMapping(ctx, tx, queue, mapping.Mapping{})
+		if errors.Is(err, pgx.ErrNoRows) {
+			return fmt.Errorf("queue %s has no mapping: `canaryq mappings list` shows those that do", queue)
+		}
+		return err
+	})
+}
+
+// Mappings lists the adoptions by queue.
+func Mappings(ctx context.Context, db *store.DB) ([]Adoption, error) {
+	return store.Collect(ctx, db, store.TxSettings{RefusePolicies: true}, `SELECT queue, worker_role, mapping FROM canaryq.mappings ORDER BY queue`,
+		nil, pgx.RowToStructByPos[Adoption])
+}

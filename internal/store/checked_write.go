@@ -1,0 +1,200 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/queue"
+)
+
+const (
+	maxErrorBytes = 2048
+	// Older ones are dropped, or a job with endless attempts would grow without end.
+	keptErrors = "99"
+)
+
+// A Writer is the SQL by which one kind of table records outcomes.
+type Writer interface {
+	// Write records outcomes of one ending, and returns the positions, from 1,
+	// of those that took. With skipLocked it waits for no row.
+	Write(ctx context.Context, outcomes []Outcome, skipLocked bool) ([]int, error)
+	// Statuses says what became of leases, changing nothing.
+	Statuses(ctx context.Context, leases []Lease) ([]Renewal, error)
+	// Forget drops leases whose jobs the application has taken back.
+	Forget(ctx context.Context, leases []Lease) error
+}
+
+// CheckedWrite is the checked write: an outcome that did not take is accounted for.
+// It fills in the results that do not yet say Recorded.
+func CheckedWrite(ctx context.Context, w Writer, outcomes []Outcome, results []WriteResult) []WriteResult {
+	for _, ending := range []Ending{Done, Retry, Dead, Released} {
+		var group []Outcome
+		var positions []int
+		for i, outcome := range outcomes {
+			if outcome.Ending == ending && results[i].Status != Recorded {
+				group, positions = append(group, outcome), append(positions, i)
+			}
+		}
+		if len(group) > 0 {
+			for i, result := range finishGroup(ctx, w, group) {
+				results[positions[i]] = result
+			}
+		}
+	}
+	return results
+}
+
+func finishGroup(ctx context.Context, w Writer, outcomes []Outcome) []WriteResult {
+	missed := health.Failure{Cause: queue.WritesLost, Detail: "the update changed no row"}
+	written, err := w.Write(ctx, outcomes, false)
+	if StateOf(err) == LockNotAvailable {
+		missed = health.Failure{Cause: queue.RowsLocked, Detail: "another transaction holds the row"}
+		written, err = w.Write(ctx, outcomes, true)
+	}
+	if StateOf(err).aboutOneRow() && len(outcomes) > 1 {
+		half := len(outcomes) / 2
+		return append(finishGroup(ctx, w, outcomes[:half]), finishGroup(ctx, w, outcomes[half:])...)
+	}
+
+	results := make([]WriteResult, len(outcomes))
+	for _, position := range written {
+		results[position-1].Status = Recorded
+	}
+	if err == nil && len(written) < len(outcomes) {
+		err = accountFor(ctx, w, outcomes, results, &missed)
+	}
+	if err != nil {
+		failure := Classify(err)
+		alone := StateOf(err).aboutOneRow() && failure.Cause != queue.WritesLost
+		for i := range results {
+			if results[i].Status != Recorded {
+				results[i] = WriteResult{Failure: &failure, Alone: alone}
+			}
+		}
+	}
+	return results
+}
+
+// accountFor fills in the results of the outcomes that were not written.
+func accountFor(ctx context.Context, w Writer, outcomes []Outcome, results []WriteResult, missed *health.Failure) error {
+	var leases, cancelled []Lease
+	var open []*WriteResult
+	for i := range results {
+		if results[i].Status != Recorded {
+			leases, open = append(leases, outcomes[i].Lease), append(open, &results[i])
+		}
+	}
+	renewals, err := w.Statuses(ctx, leases)
+	if err != nil {
+		return err
+	}
+	hidden := health.Failure{Cause: queue.WritesLost, Detail: "the row can no longer be seen"}
+	for i, renewal := range renewals {
+		open[i].Status = renewal.Status
+		switch renewal.Status {
+		case Held:
+			open[i].Failure, open[i].Alone = missed, missed.Cause == queue.RowsLocked
+		case Hidden:
+			open[i].Failure = &hidden
+		case Cancelled:
+			cancelled = append(cancelled, leases[i])
+		case Recorded, Lost:
+		}
+	}
+	if len(cancelled) == 0 {
+		return nil
+	}
+	return w.Forget(ctx, cancelled)
+}
+
+// OutcomesSQL is the relation that OutcomeArgs fills.
+const OutcomesSQL = `unnest(@ids::text[], @tokens::bigint[], @delays::bigint[], @errors::text[])
+	WITH ORDINALITY AS cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_position)`
+
+// LeasesSQL is the relation that LeaseArgs fills.
+const LeasesSQL = `unnest(@ids::text[], @tokens::bigint[]) WITH ORDINALITY AS cq_lease (cq_id, cq_token, cq_position)`
+
+const RetryAtSQL = `(now() + cq_delay * interval '1 millisecond')`
+
+func LeaseArgs(queue string, leases []Lease) pgx.NamedArgs {
+	ids, tokens := make([]string, len(leases)), make([]int64, len(leases))
+	for i, lease := range leases {
+		ids[i], tokens[i] = lease.ID, lease.Token
+	}
+	return pgx.NamedArgs{"queue": queue, "ids": ids, "tokens": tokens}
+}
+
+func OutcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
+	leases := make([]Lease, len(outcomes))
+	var delays []int64
+	var errors []string
+	for i, outcome := range outcomes {
+		leases[i] = outcome.Lease
+		if outcome.Ending != Done {
+			delays = append(delays, outcome.Delay.Milliseconds())
+			errors = append(errors, text.Trim(outcome.Error, maxErrorBytes))
+		}
+	}
+	args := LeaseArgs(queue, leases)
+	args["delays"], args["errors"] = delays, errors
+	return args
+}
+
+// AddErrorSQL appends the outcome's error to a job's list of them.
+func AddErrorSQL(list, attempt string) string {
+	return `CASE WHEN jsonb_array_length(` + list + `) > ` + keptErrors + ` THEN ` + list + ` - 0 ELSE coalesce(` + list + `, '[]') END
+		|| jsonb_build_object('attempt', ` + attempt + `, 'at', now(), 'error', cq_error)`
+}
+
+// RenewalSQL is the row that ReadRenewals reads: a row's status, or NULL if it is out
+// of sight, and when its lease ends.
+func RenewalSQL(status, leaseUntil string) string {
+	return `SELECT cq_position, ` + status + `, coalesce((extract(epoch FROM ` + leaseUntil + ` - now()) * 1000)::bigint, 0)`
+}
+
+// ReadRenewals runs a RenewalSQL statement, after renewSQL if there is one, and asks
+// the census whether the rows out of sight are hidden or deleted.
+func ReadRenewals(ctx context.Context, db *DB, settings TxSettings, observer Observer, name string, leases []Lease, length time.Duration, renewSQL, sql string) ([]Renewal, error) {
+	args := LeaseArgs(name, leases)
+	args["length"] = length
+	args["held"], args["lost"], args["cancelled"] = int(Held), int(Lost), int(Cancelled)
+	var rows []struct {
+		Position  int
+		Status    *int
+		Remaining int64
+	}
+	err := db.Batch(ctx, settings, func(b *pgx.Batch) {
+		if renewSQL != "" {
+			b.Queue(renewSQL, args)
+		}
+		QueueRows(b, &rows, sql, args, pgx.RowToStructByPos)
+	})
+	if err != nil {
+		return nil, err
+	}
+	renewals := make([]Renewal, len(leases))
+	var unseen []string
+	for _, row := range rows {
+		renewal := Renewal{Status: Hidden, Remaining: time.Duration(row.Remaining) * time.Millisecond}
+		if row.Status != nil {
+			renewal.Status = LeaseStatus(*row.Status)
+		} else {
+			unseen = append(unseen, leases[row.Position-1].ID)
+		}
+		renewals[row.Position-1] = renewal
+	}
+	if len(unseen) == 0 {
+		return renewals, nil
+	}
+	hidden, err := observer.AnyHidden(ctx, unseen)
+	for i := range renewals {
+		if renewals[i].Status == Hidden && !hidden {
+			renewals[i].Status = Cancelled
+		}
+	}
+	return renewals, err
+}

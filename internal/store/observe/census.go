@@ -1,0 +1,107 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+// censusCeiling bounds a census whatever its caller asks for.
+const censusCeiling = 2_000_000
+
+// A Census is a function that counts, with the rights of the table's owner, the
+// rows that the worker should see. The worker counts by the same predicates in
+// the same statement, so any difference is rows hidden from it.
+type Census struct {
+	Function string
+	Table    mapping.Relation
+	ID       string // Quoted.
+	IDType   string
+	Canary   string // A predicate.
+
+	// Predicates takes the SQL that stands for the queue's name.
+	Predicates func(queue string) Predicates
+}
+
+type Predicates struct {
+	Scope   string   // The queue's rows.
+	Counted []string // Those that need a worker, one index range each.
+}
+
+func (c Census) Signature() string { return c.Function + "(text, integer, text[], boolean)" }
+
+func (c Census) GrantSQL(role string) string {
+	return "GRANT EXECUTE ON FUNCTION " + c.Signature() + " TO " + mapping.Quote(role)
+}
+
+// callSQL yields jobs, canary and matches: how many of ids exist or, if askAny,
+// whether any row does. All are NULL when the owner cannot see every row either.
+func (c Census) callSQL(upTo, ids, askAny string) string {
+	return c.Function + "(@queue, " + upTo + ", " + ids + ", " + askAny + ")"
+}
+
+// Create makes the function and gives it to the table's owner: whoever owns a
+// table can make its readers run their code, so no stronger role may read it.
+func (c Census) Create(ctx context.Context, tx pgx.Tx) error {
+	var owner string
+	var mayCreate, mayActAsOwner bool
+	err := tx.QueryRow(ctx, `SELECT pg_get_userbyid(relowner), has_schema_privilege(relowner, 'canaryq', 'CREATE'),
+		pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::regclass`, c.Table.SQL()).Scan(&owner, &mayCreate, &mayActAsOwner)
+	if err != nil {
+		return err
+	}
+	if !mayActAsOwner {
+		return fmt.Errorf("the census of %s must belong to its owner, %s: run this as a member of that role", c.Table, owner)
+	}
+	handOver := []string{"ALTER FUNCTION " + c.Signature() + " OWNER TO " + mapping.Quote(owner)}
+	if !mayCreate { // PostgreSQL asks this of a new owner, unless a superuser hands over.
+		handOver = []string{
+			"GRANT CREATE ON SCHEMA canaryq TO " + mapping.Quote(owner), handOver[0],
+			"REVOKE CREATE ON SCHEMA canaryq FROM " + mapping.Quote(owner),
+		}
+	}
+	return store.ExecAll(ctx, tx, append([]string{
+		c.createSQL(), "CALL canaryq.make_private(" + mapping.Literal(c.Signature()) + ")",
+	}, handOver...)...)
+}
+
+func (c Census) createSQL() string {
+	table := c.Table.SQL()
+	predicates := c.Predicates("$1")
+	body := `#variable_conflict use_column
+BEGIN
+	IF NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass(` + mapping.Literal(table) + `)
+			AND pg_get_userbyid(relowner) = current_user) THEN
+		RETURN;
+	END IF;
+	jobs := ` + CountSQL(table, predicates.Counted, "least($2, "+strconv.Itoa(censusCeiling)+")") + `;
+	canary := EXISTS (SELECT FROM ` + table + ` WHERE ` + c.Canary + `);
+	IF $3 IS NOT NULL THEN
+		matches := (SELECT count(*) FROM ` + table + ` WHERE ` + c.ID + ` = ANY ($3::` + c.IDType + `[]) AND ` + predicates.Scope + `);
+	ELSIF $4 THEN
+		matches := EXISTS (SELECT FROM ` + table + ` WHERE ` + predicates.Scope + `)::integer;
+	END IF;
+EXCEPTION WHEN insufficient_privilege THEN
+	jobs := NULL; canary := NULL; matches := NULL;
+END`
+	// STABLE makes it share its caller's snapshot; otherwise arriving jobs look hidden.
+	// Its plans may be cached, unlike the worker's: a stale one still counts every row.
+	return `CREATE FUNCTION ` + c.Function + `(text, integer, text[], boolean, OUT jobs integer, OUT canary boolean, OUT matches integer)
+		LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET row_security = off
+		SET plan_cache_mode = force_generic_plan AS ` + mapping.Literal(body)
+}
+
+// CountSQL counts the rows that match each predicate, up to a limit for each.
+func CountSQL(table string, predicates []string, limit string) string {
+	counts := make([]string, len(predicates))
+	for i, predicate := range predicates {
+		counts[i] = "(SELECT count(*) FROM (SELECT FROM " + table + " WHERE " + predicate + " LIMIT " + limit + ") cq_counted)"
+	}
+	return strings.Join(counts, " + ")
+}

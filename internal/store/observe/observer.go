@@ -1,0 +1,175 @@
+// Package observe reads the evidence of a queue's health from any kind of job table.
+package observe
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/catalog"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// Observer gathers the evidence of health for one queue. Each kind of table supplies
+// the SQL that is particular to it.
+type Observer struct {
+	DB       *store.DB
+	Queue    string
+	Settings store.TxSettings
+	Census   Census
+	Own      bool
+	Mapping  mapping.Mapping // Unless own.
+
+	CanaryName       string
+	Columns, Written []string
+
+	HeadSQL        string // Yields the id, kind, turn and due time of up to @head jobs.
+	RunningSQL     string
+	NeedsUpkeepSQL string
+}
+
+// TableName returns the job table's name.
+func (o Observer) TableName() string { return o.Census.Table.String() }
+
+// Observe takes one snapshot with plain reads, which use no transaction id.
+func (o Observer) Observe(ctx context.Context) (health.Snapshot, error) {
+	snapshot := health.Snapshot{Table: o.TableName(), Canary: health.Canary{Name: o.CanaryName}}
+	snapshot.Identity.Table = snapshot.Table
+	if o.Mapping.CanaryTable.Name != "" {
+		snapshot.Canary.TableName = o.Mapping.CanaryTable.String()
+	}
+	args := pgx.NamedArgs{
+		"queue": o.Queue, "table": o.Census.Table.SQL(), "written": o.Written,
+		"limit": queue.CountLimit, "head": health.HeadLength,
+	}
+	var head []headRow
+	var counted pgtype.Int4
+	err := o.DB.Batch(ctx, o.Settings, func(b *pgx.Batch) {
+		b.Queue(o.snapshotSQL(), args).QueryRow(func(row pgx.Row) error {
+			return row.Scan(&snapshot.Role, &snapshot.Identity.Database, &snapshot.Identity.TableOID, &snapshot.ReadOnly, &snapshot.Writable,
+				&snapshot.Guarded, &snapshot.Rules, &snapshot.Shape, &snapshot.Seen, &snapshot.SeesAny, &counted, &snapshot.Census.Canary, &snapshot.Census.AnyRow,
+				&snapshot.Canary.Seen, &snapshot.Canary.TableUnseen, &snapshot.Counts.Running, &snapshot.NeedsUpkeep)
+		})
+		store.QueueRows(b, &head, o.HeadSQL, args, pgx.RowToStructByPos)
+	})
+	snapshot.Census.Taken, snapshot.Census.Jobs = counted.Valid, int(counted.Int32)
+	snapshot.Head, snapshot.OldestDue = waiting(head)
+
+	snapshot.Counts.Due = len(head)
+	if len(head) >= health.HeadLength {
+		due := snapshot.Seen
+		if o.Own {
+			due -= snapshot.Counts.Running
+		}
+		snapshot.Counts.Due = min(max(due, len(head)), queue.CountLimit)
+	}
+	snapshot.Counts.Hidden = min(max(snapshot.Census.Jobs-snapshot.Seen, 0), queue.CountLimit)
+	return snapshot, err
+}
+
+func (o Observer) snapshotSQL() string {
+	table, predicates := o.Census.Table.SQL(), o.Census.Predicates("@queue")
+	// Rows that wait out a backoff or are dead may still look due. They must not
+	// fill the count, or a hidden job behind them would never be found.
+	upTo := "@limit::integer + (" + CountSQL("canaryq.leases", []string{"queue = @queue"}, strconv.Itoa(censusCeiling-queue.CountLimit)) + ")::integer"
+	canaryTableUnseen := "false"
+	if o.Mapping.CanaryTable.Name != "" {
+		canaryTableUnseen = "NOT EXISTS (SELECT FROM " + o.Mapping.CanaryTable.SQL() + ")"
+	}
+	columns := make([]string, len(o.Columns))
+	for i, column := range o.Columns {
+		columns[i] = mapping.Quote(column)
+	}
+	return `WITH cq_facts AS MATERIALIZED (` + tableFactsSQL + `),
+		cq_up_to AS MATERIALIZED (SELECT ` + upTo + ` AS cq_limit),
+		cq_any AS MATERIALIZED (
+			SELECT NOT cq_guarded OR EXISTS (SELECT FROM ` + table + ` WHERE ` + predicates.Scope + `) AS cq_sees_any FROM cq_facts),
+		cq_columns AS (SELECT ` + strings.Join(columns, ", ") + ` FROM ` + table + `)
+		SELECT cq_facts.*, ` + CountSQL(table, predicates.Counted, "(SELECT cq_limit FROM cq_up_to)") + `, cq_sees_any,
+			cq_census.jobs, coalesce(cq_census.canary, false), coalesce(cq_census.matches > 0, false),
+			EXISTS (SELECT FROM ` + table + ` WHERE ` + o.Census.Canary + `), ` + canaryTableUnseen + `,
+			` + o.RunningSQL + `, ` + o.NeedsUpkeepSQL + `
+		FROM cq_facts, cq_up_to, cq_any, ` + o.Census.callSQL("cq_limit", "NULL", "NOT cq_sees_any") + ` cq_census`
+}
+
+const tableFactsSQL = `SELECT current_user::text,
+		(SELECT system_identifier FROM pg_control_system()) || '/' || (SELECT oid FROM pg_database WHERE datname = current_database()),
+		CASE relkind WHEN 'v' THEN 0 ELSE c.oid END::bigint,
+		pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean,
+		coalesce((SELECT bool_and(has_column_privilege(c.oid, w, 'UPDATE')) FROM unnest(@written::text[]) w), true),
+		relkind = 'v' OR row_security_active(c.oid) AS cq_guarded,
+		concat(row_security_active(c.oid), ARRAY(SELECT xmin::text FROM pg_policy WHERE polrelid = c.oid)),
+		concat(c.oid, ARRAY(SELECT xmin::text FROM pg_rewrite WHERE ev_class = c.oid),
+			ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid))
+	FROM pg_class c WHERE c.oid = @table::text::regclass`
+
+type headRow struct {
+	ID, Kind, Turn string
+	Since          pgtype.Timestamptz
+}
+
+func waiting(head []headRow) (jobs []health.Waiting, oldest time.Time) {
+	for _, row := range head {
+		jobs = append(jobs, health.Waiting{ID: row.ID, Kind: row.Kind, Turn: row.Turn})
+		if since := row.Since.Time; !since.IsZero() && (oldest.IsZero() || since.Before(oldest)) {
+			oldest = since.UTC()
+		}
+	}
+	return jobs, oldest
+}
+
+func (o Observer) Peek(ctx context.Context) ([]health.Waiting, bool, error) {
+	args := pgx.NamedArgs{"queue": o.Queue, "limit": 1, "head": health.HeadLength}
+	var head []headRow
+	var running []bool
+	err := o.DB.Batch(ctx, o.Settings, func(b *pgx.Batch) {
+		store.QueueRows(b, &head, `SELECT * FROM (`+o.HeadSQL+`) cq_head WHERE `+store.NotPausedSQL, args, pgx.RowToStructByPos)
+		store.QueueRows(b, &running, `SELECT `+o.RunningSQL+` > 0`, args, pgx.RowTo[bool])
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	next, _ := waiting(head)
+	return next, running[0], nil
+}
+
+// Audit reads from the catalog what the role may see and change.
+func (o Observer) Audit(ctx context.Context, role string) (doctor.Report, error) {
+	ctx, cancel := context.WithTimeout(ctx, store.ReplyTimeout)
+	defer cancel()
+	target := o.AuditTarget()
+	target.Role = role
+	return catalog.Audit(ctx, o.DB, target)
+}
+
+func (o Observer) AuditTarget() doctor.Target {
+	if o.Own {
+		return doctor.Target{Table: o.Census.Table, Deletes: true}
+	}
+	return doctor.Target{Table: o.Mapping.Table, Scope: o.Mapping.Where, Watched: o.Mapping.Watch, Columns: o.Written}
+}
+
+// AnyHidden tells rows that were hidden from rows that were deleted.
+func (o Observer) AnyHidden(ctx context.Context, ids []string) (bool, error) {
+	var matches pgtype.Int4
+	err := o.DB.ScanRow(ctx, o.Settings, `SELECT matches FROM `+o.Census.callSQL("0", "@ids::text[]", "false"),
+		pgx.NamedArgs{"queue": o.Queue, "ids": ids}, &matches)
+	if err != nil || matches.Valid {
+		return matches.Int32 > 0, err
+	}
+	// With no census, only total blindness can be told from a deletion.
+	snapshot, err := o.Observe(ctx)
+	if err != nil || snapshot.SeesAny {
+		return false, err
+	}
+	report, err := o.Audit(ctx, snapshot.Role)
+	return report.Read != doctor.Full, err
+}

@@ -1,0 +1,183 @@
+// Package own works canaryq's own job table, canaryq.jobs.
+package own
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/observe"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// Relation names the table.
+var Relation = mapping.Relation{Schema: "canaryq", Name: "jobs"}
+
+// Census counts the table's jobs as its owner.
+var Census = observe.Census{
+	Function: "canaryq.census", Table: Relation, ID: "id", IDType: "bigint", Canary: "id = 0",
+	Predicates: func(queue string) observe.Predicates {
+		scope := "queue = " + queue
+		return observe.Predicates{Scope: scope, Counted: []string{
+			scope + " AND state = 'ready'",
+			scope + " AND state = 'scheduled' AND run_at <= now()",
+			scope + " AND state = 'running'",
+		}}
+	},
+}
+
+// Finished jobs leave dead entries at the front of the index until a vacuum.
+// A claim skips them by going on from the last one, but only for this long, so
+// that a job put in front without a NOTIFY waits no longer.
+const cursorLife = 250 * time.Millisecond
+
+// Table is one queue's part of canaryq.jobs.
+type Table struct {
+	db    *store.DB
+	queue string
+
+	mu          sync.Mutex
+	cursor      *position
+	cursorEnds  time.Time
+	lastClaimed int // Sizes the next claim's slice.
+}
+
+// New returns the queue's part of the table.
+func New(db *store.DB, queue string) *Table { return &Table{db: db, queue: queue} }
+
+// A position is a place in the order of claims.
+type position struct {
+	priority  int32
+	runAt, id string
+}
+
+func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.Claimed, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !request.Continues || time.Now().After(t.cursorEnds) {
+		t.cursor, t.cursorEnds = nil, time.Now().Add(cursorLife)
+	}
+	fromFront := t.cursor == nil
+	claimed, err := t.claim(ctx, request)
+	if err != nil || fromFront || len(claimed) == request.Limit {
+		return claimed, err
+	}
+	// The caller takes a short batch for an empty queue, so search again from the
+	// front. An error here comes back in the next claim.
+	request.Limit -= len(claimed)
+	more, _ := t.claim(ctx, request)
+	return append(claimed, more...), nil
+}
+
+func (t *Table) claim(ctx context.Context, request store.ClaimRequest) ([]store.Claimed, error) {
+	token := store.NewToken()
+	args := pgx.NamedArgs{
+		"queue": t.queue, "limit": request.Limit, "token": token, "length": request.Lease,
+		"kinds": request.Kinds.Kinds, "only": request.Kinds.Only,
+	}
+	from := "true"
+	if t.cursor != nil {
+		from = "priority = @priority AND (run_at, id) > (@run_at::timestamptz, @id::bigint)"
+		args["priority"], args["run_at"], args["id"] = t.cursor.priority, t.cursor.runAt, t.cursor.id
+	}
+	t.cursor = nil
+
+	// FOR UPDATE would skip the rows that an insert with a foreign key holds.
+	sql := `WITH picked AS MATERIALIZED (
+			SELECT ctid, id FROM canaryq.jobs
+			WHERE state = 'ready' AND queue = @queue AND run_at <= now() AND ` + from + `
+				AND ` + request.Kinds.SQL("kind") + ` AND ` + store.NotPausedSQL + `
+			ORDER BY priority DESC, run_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED)
+		UPDATE canaryq.jobs SET state = 'running', attempts = attempts + 1, started_at = now(),
+			lease_token = @token, lease_until = now() + @length::interval
+		WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked))
+		RETURNING id, ctid, kind, payload, attempts, coalesce(max_attempts, 0), revivals,
+			coalesce(date_part('epoch', timeout) * 1e9, 0)::bigint, coalesce(trace_parent, ''),
+			state = 'running' AND lease_token IS NOT DISTINCT FROM @token,
+			priority, CASE WHEN id = (SELECT id FROM picked OFFSET @limit - 1) THEN run_at::text ELSE '' END`
+	claimed := make([]store.Claimed, 0, min(request.Limit, t.lastClaimed))
+	var last *position
+	err := t.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
+		b.Queue(sql, args).Query(func(rows pgx.Rows) error {
+			c := store.Claimed{Job: jobs.Job{Queue: t.queue}, Token: token}
+			var at position
+			var took bool
+			_, err := pgx.ForEachRow(rows, []any{
+				&c.Job.ID, (*string)(&c.Row), &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals,
+				(*int64)(&c.Timeout), &c.TraceParent, &took, &at.priority, &at.runAt,
+			}, func() error {
+				if at.runAt != "" {
+					last = &position{priority: at.priority, runAt: at.runAt, id: c.Job.ID}
+				}
+				if took { // A trigger can undo a claim and leave the row count right.
+					claimed = append(claimed, c)
+				}
+				return nil
+			})
+			return err
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	if t.lastClaimed = len(claimed); len(claimed) == request.Limit {
+		t.cursor = last
+	}
+	return claimed, nil
+}
+
+func (t *Table) Sweep(ctx context.Context) ([]store.Expired, error) {
+	args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch}
+	for until := time.Now().Add(500 * time.Millisecond); time.Now().Before(until); {
+		var promoted int
+		err := t.db.ScanRow(ctx, store.TxSettings{}, `
+			WITH promoted AS (
+				UPDATE canaryq.jobs SET state = 'ready' WHERE ctid = ANY (ARRAY(
+					SELECT ctid FROM canaryq.jobs WHERE state = 'scheduled' AND queue = @queue AND run_at <= now()
+					ORDER BY run_at LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED))
+				RETURNING state)
+			SELECT count(*), CASE WHEN count(*) > 0 THEN pg_notify('canaryq', @queue)::text END
+			FROM promoted WHERE state = 'ready'`, args, &promoted, nil)
+		if err != nil {
+			return nil, err
+		}
+		if promoted < store.UpkeepBatch {
+			break
+		}
+	}
+	return store.Collect(ctx, t.db, store.TxSettings{}, `
+		SELECT id::text, coalesce(lease_token, 0), attempts, coalesce(max_attempts, 0) FROM canaryq.jobs
+		WHERE `+expiredSQL+` LIMIT @limit`, args, pgx.RowToStructByPos[store.Expired])
+}
+
+const expiredSQL = `state = 'running' AND queue = @queue AND coalesce(lease_until, '-infinity') < now()`
+
+func (t *Table) Peek(ctx context.Context) ([]health.Waiting, bool, error) {
+	return t.observer().Peek(ctx)
+}
+
+func (t *Table) Observer() store.Observer { return t.observer() }
+
+func (t *Table) observer() observe.Observer {
+	const due = `queue = @queue AND run_at <= now()`
+	head := func(state, order string) string {
+		return `(SELECT id::text AS job, kind, run_at::text || attempts AS turn, run_at FROM canaryq.jobs
+			WHERE state = '` + state + `' AND ` + due + ` ORDER BY ` + order + ` LIMIT @head)`
+	}
+	return observe.Observer{
+		DB: t.db, Queue: t.queue, Census: Census, CanaryName: "the canary row of canaryq.jobs",
+		Columns: []string{"id", "kind", "payload", "errors"},
+		Written: []string{"state", "attempts", "lease_token"},
+		HeadSQL: head("ready", "priority DESC, run_at, id") + " UNION ALL " + head("scheduled", "run_at"),
+		// The third count of the census is the running jobs, which are not due.
+		RunningSQL: observe.CountSQL("canaryq.jobs", Census.Predicates("@queue").Counted[2:], "@limit"),
+		NeedsUpkeepSQL: `EXISTS (SELECT FROM canaryq.jobs WHERE ` + expiredSQL + `)
+			OR EXISTS (SELECT FROM canaryq.jobs WHERE state = 'scheduled' AND ` + due + `)`,
+		Own: true,
+	}
+}

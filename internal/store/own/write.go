@@ -1,0 +1,103 @@
+package own
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+)
+
+// heldSQL matches a job to its lease. The coalesce keeps the planner on the
+// primary key: it always takes the index of running jobs for empty.
+const heldSQL = `id = cq_id::bigint AND coalesce(lease_token, 0) = cq_token AND coalesce(state = 'running', false)`
+
+// inPlaceFrom is the batch for which a statement of its own pays.
+const inPlaceFrom = 32
+
+func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.WriteResult {
+	results := make([]store.WriteResult, len(outcomes))
+	claims := map[int64][]int{}
+	for i, outcome := range outcomes {
+		if outcome.Ending == store.Done && outcome.Row != "" {
+			claims[outcome.Token] = append(claims[outcome.Token], i)
+		}
+	}
+	for _, positions := range claims {
+		if len(positions) >= inPlaceFrom {
+			t.finishInPlace(ctx, outcomes, positions, results)
+		}
+	}
+	return store.CheckedWrite(ctx, t, outcomes, results)
+}
+
+// finishInPlace records the successes of one claim without searching an index,
+// as their rows are where it left them. Those that a renewal has moved, and any
+// trouble, are left for the checked write that follows.
+func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, positions []int, results []store.WriteResult) {
+	ids, rows := []byte{'{'}, []byte{'{'}
+	for _, i := range positions { // By hand, as these need no escaping and pgx takes long to find that out.
+		ids = append(append(ids, outcomes[i].ID...), ',')
+		rows = append(append(append(rows, '"'), outcomes[i].Row...), '"', ',')
+	}
+	ids[len(ids)-1], rows[len(rows)-1] = '}', '}'
+	var all bool
+	var some []string
+	err := t.db.ScanRow(ctx, store.TxSettings{}, `WITH written AS (
+			UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, state = 'done', finished_at = now()
+			WHERE ctid = ANY (@rows::tid[]) AND coalesce(id = ANY (@ids::bigint[]) AND lease_token = @token AND state = 'running', false)
+			RETURNING CASE WHEN state = 'done' THEN id ELSE canaryq.write_was_undone() END AS id)
+		SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(id)::text[] END FROM written`,
+		pgx.NamedArgs{"ids": string(ids), "rows": string(rows), "token": outcomes[positions[0]].Token, "count": len(positions)}, &all, &some)
+	slices.Sort(some)
+	for _, i := range positions {
+		if _, found := slices.BinarySearch(some, outcomes[i].ID); err == nil && (all || found) {
+			results[i].Status = store.Recorded
+		}
+	}
+}
+
+func (t *Table) Write(ctx context.Context, outcomes []store.Outcome, skipLocked bool) ([]int, error) {
+	const again = `state = CASE WHEN cq_delay > 0 THEN 'scheduled' ELSE 'ready' END, run_at = ` + store.RetryAtSQL
+	failed := `, errors = ` + store.AddErrorSQL("errors", "attempts")
+	set, took := "", "state <> 'running'"
+	switch outcomes[0].Ending {
+	case store.Done:
+		set, took = `state = 'done', finished_at = now()`, "state NOT IN ('running', 'ready')"
+	case store.Dead:
+		set, took = `state = 'dead', finished_at = now()`+failed, "state NOT IN ('running', 'ready')"
+	case store.Retry:
+		set = again + failed
+	case store.Released:
+		set = again + `, attempts = attempts - 1`
+	}
+	where := heldSQL
+	if skipLocked {
+		where += ` AND id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE id = ANY (@ids::text[]::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))`
+	}
+	return store.Collect(ctx, t.db, store.TxSettings{}, `
+		UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, `+set+` FROM `+store.OutcomesSQL+` WHERE `+where+`
+		RETURNING CASE WHEN `+took+` THEN cq_position ELSE canaryq.write_was_undone() END`,
+		store.OutcomeArgs(t.queue, outcomes), pgx.RowTo[int])
+}
+
+func (t *Table) Renew(ctx context.Context, leases []store.Lease, length time.Duration) ([]store.Renewal, error) {
+	return store.ReadRenewals(ctx, t.db, store.TxSettings{}, t.Observer(), t.queue, leases, length, `
+		UPDATE canaryq.jobs SET lease_until = now() + @length::interval WHERE ctid = ANY (ARRAY(
+			SELECT held.ctid FROM `+store.LeasesSQL+`, LATERAL (
+				SELECT ctid FROM canaryq.jobs WHERE `+heldSQL+` AND lease_until < now() + @length::interval * 2 / 3
+				FOR NO KEY UPDATE SKIP LOCKED) held))`, renewalsSQL)
+}
+
+func (t *Table) Statuses(ctx context.Context, leases []store.Lease) ([]store.Renewal, error) {
+	return store.ReadRenewals(ctx, t.db, store.TxSettings{}, t.Observer(), t.queue, leases, 0, "", renewalsSQL)
+}
+
+var renewalsSQL = store.RenewalSQL(`CASE WHEN id IS NULL THEN NULL WHEN `+heldSQL+` THEN @held::integer
+	WHEN state = 'cancelled' THEN @cancelled::integer ELSE @lost::integer END`, "lease_until") +
+	` FROM ` + store.LeasesSQL + ` LEFT JOIN canaryq.jobs ON id = cq_id::bigint`
+
+// Forget has nothing to do, as the lease is part of the row.
+func (*Table) Forget(context.Context, []store.Lease) error { return nil }

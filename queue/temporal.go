@@ -1,0 +1,65 @@
+package queue
+
+// The workflow types.
+const (
+	OrchestratorWorkflow = "Orchestrator"
+	IncidentWorkflow     = "Incident"
+)
+
+// OrchestratorID is the id of a queue's workflow.
+func OrchestratorID(queue string) string { return "canaryq/" + queue }
+
+// ControlTaskQueue carries the workflows and every activity but ProcessJob, so
+// that busy handlers never delay a check or an alert.
+func ControlTaskQueue(queue string) string { return "canaryq/" + queue + "/control" }
+
+// IncidentID is the workflow id of a queue's incident.
+func IncidentID(queue, key string) string { return "canaryq/" + queue + "/incident/" + key }
+
+// The Orchestrator's signals, query and memo.
+const (
+	SignalControl = "control" // With a [Control].
+	QueryStatus   = "status"  // Returns a [Status].
+	MemoStatus    = "status"  // Holds a [StatusMemo].
+)
+
+// ResolutionStopped is what an incident says when its queue is stopped.
+const ResolutionStopped = "The queue was stopped, and nothing watches it now. The cause may remain."
+
+// A Control is an order to a queue.
+type Control struct {
+	Action Action `json:"action"`
+	By     string `json:"by,omitempty"` // Who acknowledges.
+}
+
+// An Action is what a [Control] asks for.
+type Action string
+
+// The actions.
+const (
+	ActionStart    Action = "start" // Wakes the loop, and takes back a stop that has not happened yet.
+	ActionStop     Action = "stop"
+	ActionPause    Action = "pause"
+	ActionResume   Action = "resume"
+	ActionWake     Action = "wake"
+	ActionAck      Action = "ack"
+	ActionAccept   Action = "accept"   // The changed database or table is the right one.
+	ActionRollOver Action = "rollover" // Continue as new now.
+)
+
+// Start is the input that starts a queue's Orchestrator.
+type Start struct {
+	Queue string `json:"queue"`
+}
+
+// An Incident's signal and memo.
+const (
+	SignalIncident = "update"   // With an [IncidentControl].
+	MemoIncident   = "incident" // Holds an [Incident].
+)
+
+// An IncidentControl is an order to an open incident.
+type IncidentControl struct {
+	AckedBy    string `json:"acked_by,omitempty"`
+	Resolution string `json:"resolution,omitempty"` // A sentence that says why it is over.
+}

@@ -1,0 +1,100 @@
+package queue
+
+import (
+	"slices"
+	"strconv"
+	"time"
+)
+
+// CountLimit is where counting stops, so that a check costs the same on any
+// backlog. A count that reaches it means "at least".
+const CountLimit = 10_000
+
+// Counts are the unfinished jobs of a queue.
+type Counts struct {
+	Due     int `json:"due"`
+	Running int `json:"running"`
+	Hidden  int `json:"hidden"`
+}
+
+func (c Counts) String() string {
+	counted := func(n int) string {
+		if n >= CountLimit {
+			return strconv.Itoa(n) + "+"
+		}
+		return strconv.Itoa(n)
+	}
+	return counted(c.Due) + " due, " + counted(c.Running) + " running, " + counted(c.Hidden) + " hidden"
+}
+
+// An Identity tells a job table from a copy of it.
+type Identity struct {
+	Database string `json:"database"` // The cluster's system identifier and the database's OID.
+	Table    string `json:"table"`
+	TableOID uint32 `json:"table_oid"` // Zero for a view, which may be redefined.
+}
+
+// A Verdict is what one worker concluded from one check. It enters Temporal's
+// history, so it holds names and counts, and nothing from inside a job.
+type Verdict struct {
+	State   State  `json:"state"`
+	Cause   Cause  `json:"cause,omitempty"`
+	Summary string `json:"summary,omitempty"` // What is wrong, in a sentence or two.
+	Fix     string `json:"fix,omitempty"`     // What to do; SQL is on lines of its own.
+
+	Worker string `json:"worker,omitempty"`
+	Role   string `json:"role,omitempty"`
+	Table  string `json:"table,omitempty"`
+
+	Counts    Counts    `json:"counts"`
+	OldestDue time.Time `json:"oldest_due,omitzero"`
+	Since     time.Time `json:"since,omitzero"` // When this state began.
+	CheckedAt time.Time `json:"checked_at,omitzero"`
+	Identity  Identity  `json:"identity,omitzero"`
+
+	// InGrace marks trouble that has not yet lasted long enough for an alert.
+	InGrace bool `json:"in_grace,omitempty"`
+}
+
+// Healthy reports whether sight is proven and jobs can move.
+func (v Verdict) Healthy() bool { return v.State.Healthy() }
+
+// Alarming reports whether the verdict calls for an incident.
+func (v Verdict) Alarming() bool { return !v.Healthy() && !v.InGrace }
+
+// Warning reports whether the verdict is for the first tier only.
+func (v Verdict) Warning() bool { return v.State == Unverified }
+
+// Moved reports whether the worker finds another table than the one that the workflow remembers.
+func (v Verdict) Moved() bool { return v.Cause == DatabaseChanged || v.Cause == TableReplaced }
+
+// SameNews reports whether telling someone of v, after other, adds nothing.
+func (v Verdict) SameNews(other Verdict) bool {
+	if v.Healthy() && other.Healthy() {
+		return v.Identity == other.Identity
+	}
+	return v.State == other.State && v.Cause == other.Cause && v.InGrace == other.InGrace
+}
+
+// WorseThan orders verdicts, so that the worst among a queue's workers wins.
+func (v Verdict) WorseThan(other Verdict) bool {
+	if v.Alarming() != other.Alarming() {
+		return v.Alarming()
+	}
+	return slices.Index(States(), v.State) > slices.Index(States(), other.State)
+}
+
+// Differs says how an identity departs from the expected one, or "" if it does
+// not. A table of another name is a new mapping, not a copy.
+func (i Identity) Differs(expected Identity) Cause {
+	switch {
+	case i.Database == "" || expected.Database == "":
+		return ""
+	case i.Database != expected.Database:
+		return DatabaseChanged
+	case i.Table == expected.Table && i.TableOID != expected.TableOID:
+		return TableReplaced
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,55 @@
+package starter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/log"
+)
+
+const dialTimeout = 4 * time.Second
+
+// Dial connects to Temporal by its TEMPORAL_ settings. Close the client when done.
+func Dial(ctx context.Context) (client.Client, error) {
+	options, err := OptionsFromEnv()
+	if err != nil {
+		return nil, err
+	}
+	options.RPCTimeout, options.Logger = callLimit, log.NewStructuredLogger(slog.New(slog.DiscardHandler))
+	return DialOptions(ctx, options)
+}
+
+// OptionsFromEnv reads Temporal's own TEMPORAL_ settings.
+func OptionsFromEnv() (client.Options, error) {
+	options, err := envconfig.LoadDefaultClientOptions()
+	if err != nil {
+		return options, fmt.Errorf("check the TEMPORAL_ settings: %w", err)
+	}
+	options.HostPort = cmp.Or(options.HostPort, client.DefaultHostPort)
+	options.Namespace = cmp.Or(options.Namespace, client.DefaultNamespace)
+	return options, nil
+}
+
+// DialOptions connects, and says which setting to look at if it cannot.
+func DialOptions(ctx context.Context, options client.Options) (client.Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	temporal, err := client.DialContext(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach Temporal at %s; start it or set TEMPORAL_ADDRESS: %w", options.HostPort, err)
+	}
+	_, err = temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: options.Namespace})
+	if _, missing := errors.AsType[*serviceerror.NamespaceNotFound](err); missing {
+		temporal.Close()
+		return nil, fmt.Errorf("there is no namespace %q in Temporal: create it or set TEMPORAL_NAMESPACE", options.Namespace)
+	}
+	return temporal, nil
+}

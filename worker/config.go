@@ -1,0 +1,115 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"time"
+)
+
+// Config holds the settings. Each field is the CANARYQ_ variable of the same
+// name, described in docs/settings.md. Start from [ConfigFromEnv] or [DefaultConfig].
+type Config struct {
+	DatabaseURL string
+	Queues      []string
+
+	Concurrency   int
+	MaxAttempts   int
+	Lease         time.Duration
+	StallAfter    time.Duration
+	JobTimeout    time.Duration
+	ShutdownGrace time.Duration
+	KeepDone      time.Duration
+	KeepDead      time.Duration
+
+	HandlerURL       string
+	HandlerSecret    string
+	HandlerCommand   string
+	HandlerWorkflow  string
+	HandlerTaskQueue string
+
+	HTTPAddress string // Empty is DefaultHTTPAddress, if that is free.
+	LogLevel    slog.Level
+	LogJSON     bool
+
+	Alerts AlertConfig
+}
+
+// AlertConfig holds the settings of docs/alerts.md, as they were typed.
+type AlertConfig struct {
+	WebhookURL       string `envconfig:"CANARYQ_ALERT_WEBHOOK_URL"`
+	WebhookSecret    string `envconfig:"CANARYQ_ALERT_WEBHOOK_SECRET"`
+	SlackURL         string `envconfig:"CANARYQ_ALERT_SLACK_URL"`
+	PagerDutyKey     string `envconfig:"CANARYQ_ALERT_PAGERDUTY_KEY"`
+	PagerDutyURL     string `envconfig:"CANARYQ_ALERT_PAGERDUTY_URL"`
+	AlertmanagerURL  string `envconfig:"CANARYQ_ALERT_ALERTMANAGER_URL"`
+	SMTPURL          string `envconfig:"CANARYQ_ALERT_SMTP_URL"`
+	EmailFrom        string `envconfig:"CANARYQ_ALERT_EMAIL_FROM"`
+	EmailTo          string `envconfig:"CANARYQ_ALERT_EMAIL_TO"`
+	Escalation       string `envconfig:"CANARYQ_ESCALATION"`
+	EscalationRepeat string `envconfig:"CANARYQ_ESCALATION_REPEAT" default:"30m"`
+	HeartbeatURL     string `envconfig:"CANARYQ_HEARTBEAT_URL"`
+}
+
+const (
+	// DefaultHTTPAddress serves health and metrics.
+	DefaultHTTPAddress = "127.0.0.1:9464"
+	// Off, as HTTPAddress, serves nothing.
+	Off = "off"
+
+	maxConcurrency = 100_000
+)
+
+// DefaultConfig returns the settings of an empty environment.
+func DefaultConfig() Config {
+	return Config{
+		Queues:        []string{"default"},
+		Concurrency:   100,
+		MaxAttempts:   20,
+		Lease:         30 * time.Second,
+		StallAfter:    30 * time.Second,
+		JobTimeout:    15 * time.Minute,
+		ShutdownGrace: 20 * time.Second,
+		KeepDone:      24 * time.Hour,
+		KeepDead:      30 * 24 * time.Hour,
+	}
+}
+
+// Queue returns the queue, for commands that act on one.
+func (c Config) Queue() (string, error) {
+	if len(c.Queues) != 1 {
+		return "", errors.New("CANARYQ_QUEUE lists several queues, and this command acts on one: pass --queue NAME")
+	}
+	return c.Queues[0], nil
+}
+
+var queueName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,100}$`)
+
+// Validate returns the first mistake in the settings.
+func (c Config) Validate() error {
+	for _, queue := range c.Queues {
+		if !queueName.MatchString(queue) {
+			return fmt.Errorf("CANARYQ_QUEUE has %q: a queue's name is 1 to 100 letters, digits, dots, dashes and underscores", queue)
+		}
+	}
+	for _, rule := range []struct {
+		holds  bool
+		remedy string
+	}{
+		{len(c.Queues) > 0, "CANARYQ_QUEUE must name a queue"},
+		{c.Concurrency >= 1 && c.Concurrency <= maxConcurrency, "CANARYQ_CONCURRENCY must be between 1 and 100000"},
+		{c.MaxAttempts >= 1, "CANARYQ_MAX_ATTEMPTS must be at least 1"},
+		{c.Lease >= time.Second, "CANARYQ_LEASE must be at least 1s"},
+		{c.StallAfter >= 0, "CANARYQ_STALL_AFTER must not be negative"},
+		{c.JobTimeout > 0, "CANARYQ_JOB_TIMEOUT must be more than 0s"},
+		{c.ShutdownGrace >= 0, "CANARYQ_SHUTDOWN_GRACE must not be negative"},
+		{c.KeepDone > 0, "CANARYQ_KEEP_DONE must be more than 0s"},
+		{c.KeepDead > 0, "CANARYQ_KEEP_DEAD must be more than 0s"},
+	} {
+		if !rule.holds {
+			return errors.New(rule.remedy)
+		}
+	}
+	return nil
+}

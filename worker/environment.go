@@ -1,0 +1,61 @@
+package worker
+
+import (
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kelseyhightower/envconfig"
+
+	"github.com/canaryq/canaryq/internal/config"
+)
+
+// ConfigFromEnv reads and validates the environment.
+func ConfigFromEnv() (Config, error) {
+	env, err := config.Read()
+	if err != nil {
+		return Config{}, err
+	}
+	c := DefaultConfig()
+	c.DatabaseURL, c.HTTPAddress = string(env.DatabaseURL), strings.ToLower(string(env.HTTPAddress))
+	c.HandlerURL, c.HandlerSecret = string(env.HandlerURL), string(env.HandlerSecret)
+	c.HandlerCommand = string(env.HandlerCommand)
+	c.HandlerWorkflow, c.HandlerTaskQueue = string(env.HandlerWorkflow), string(env.HandlerTaskQueue)
+	if env.Queue != "" {
+		c.Queues = config.SplitQueues(string(env.Queue))
+	}
+
+	const number, duration = "a whole number", "a duration such as 30s, 15m or 24h"
+	for _, err := range []error{
+		config.Parse(&c.Concurrency, "CONCURRENCY", env.Concurrency, strconv.Atoi, number),
+		config.Parse(&c.MaxAttempts, "MAX_ATTEMPTS", env.MaxAttempts, strconv.Atoi, number),
+		config.Parse(&c.Lease, "LEASE", env.Lease, time.ParseDuration, duration),
+		config.Parse(&c.StallAfter, "STALL_AFTER", env.StallAfter, time.ParseDuration, duration),
+		config.Parse(&c.JobTimeout, "JOB_TIMEOUT", env.JobTimeout, time.ParseDuration, duration),
+		config.Parse(&c.ShutdownGrace, "SHUTDOWN_GRACE", env.ShutdownGrace, time.ParseDuration, duration),
+		config.Parse(&c.KeepDone, "KEEP_DONE", env.KeepDone, time.ParseDuration, duration),
+		config.Parse(&c.KeepDead, "KEEP_DEAD", env.KeepDead, time.ParseDuration, duration),
+		config.Parse(&c.LogLevel, "LOG_LEVEL", env.LogLevel, parseLevel, "debug, info, warn or error"),
+		config.Parse(&c.LogJSON, "LOG_FORMAT", env.LogFormat, parseFormat, "text or json"),
+		envconfig.Process("", &c.Alerts),
+	} {
+		if err != nil {
+			return Config{}, err
+		}
+	}
+	return c, c.Validate()
+}
+
+func parseLevel(value string) (slog.Level, error) {
+	var level slog.Level
+	err := level.UnmarshalText([]byte(value))
+	return level, err
+}
+
+func parseFormat(value string) (isJSON bool, err error) {
+	if value != "text" && value != "json" {
+		return false, strconv.ErrSyntax
+	}
+	return value == "json", nil
+}
