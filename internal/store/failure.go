@@ -81,6 +81,9 @@ func classifyUnanswered(err error) health.Failure {
 	if mismatch, ok := errors.AsType[*SchemaError](err); ok {
 		return health.Failure{Cause: queue.SchemaChanged, Detail: mismatch.Error()}
 	}
+	if mismatch, ok := errors.AsType[*MappingError](err); ok {
+		return health.Failure{Cause: queue.SchemaChanged, Detail: mismatch.Error()}
+	}
 	if errors.Is(err, ErrDeletesLost) {
 		return health.Failure{Cause: queue.WritesLost, Detail: err.Error()}
 	}

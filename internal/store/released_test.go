@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -8,10 +9,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/migrations"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // Each dump has, in queue "own", a job in each state and a schedule, and in
@@ -55,4 +59,46 @@ func TestEveryReleasedSchemaIsMigratedAndWorked(t *testing.T) {
 			assert.Equal(t, "it broke", dead[0].Errors[0].Error)
 		}
 	}
+}
+
+func TestANewerSchemaIsWorkedOnlyIfItSaysThatItMayBe(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	declare := func(version, oldest int) {
+		f.sql(fmt.Sprintf(`CREATE OR REPLACE VIEW canaryq.compatibility AS SELECT %d AS version, %d AS oldest_binary`, version, oldest))
+	}
+	const newer = migrations.Latest + 1
+	f.Exec(t, `INSERT INTO canaryq.schema_version (version_id, is_applied) VALUES ($1, true)`, newer)
+	require.ErrorContains(t, f.db.CheckSchema(t.Context()), "upgrade canaryq", "the declaration is an older version's")
+	declare(newer, newer)
+	require.ErrorContains(t, f.db.CheckSchema(t.Context()), "upgrade canaryq")
+	declare(newer, migrations.Latest)
+	require.NoError(t, f.db.CheckSchema(t.Context()))
+}
+
+func TestMigrateRegeneratesEachCensus(t *testing.T) {
+	t.Parallel()
+	f := setup(t, outbox)
+	f.addJobs(2)
+	for _, damage := range []string{
+		`UPDATE pg_proc SET prosrc = 'BEGIN jobs := 99; END' WHERE proname LIKE 'census%'`, `DROP FUNCTION canaryq.census_1`,
+	} {
+		f.sql(damage)
+		require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{}))
+		assert.Equal(t, health.Census{Taken: true, Jobs: 2}, f.look().Census)
+		assert.Equal(t, f.owner, testenv.Scalar[string](t, f.Database, `SELECT proowner::regrole::text FROM pg_proc WHERE proname = 'census_1'`))
+		assert.Zero(t, f.Count(t, `SELECT count(*) FROM pg_proc WHERE prosrc LIKE '%jobs := 99%'`))
+	}
+	f.sql(`DROP TABLE outbox`)
+	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{}), "one dropped table must not stop a deploy")
+}
+
+func TestAMappingFromANewerBinaryIsRefused(t *testing.T) {
+	t.Parallel()
+	f := setup(t, outbox)
+	assert.Equal(t, 1, f.Count(t, `SELECT count(*) FROM canaryq.mappings WHERE (mapping ->> 'version')::int >= 1`))
+	f.sql(`UPDATE canaryq.mappings SET mapping = mapping || '{"version": 999}'`)
+	_, err := queues.Read(t.Context(), f.db, queueName)
+	assert.Equal(t, queue.SchemaChanged, store.Classify(err).Cause)
+	assert.ErrorContains(t, err, "upgrade canaryq")
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/adopted"
+	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/migrations"
@@ -152,13 +154,14 @@ func TestRetentionReadsNothingTwiceInOnePass(t *testing.T) {
 			}
 			return f.Count(t, `SELECT count(*) FROM canaryq.`+table+` WHERE queue = 'q'`)
 		}
+		tables := map[string]store.Table{"jobs": f.jobs, "ticks": f.jobs, "leases": adopted.New(f.db, queueName, 0, mapping.Mapping{Watch: true})}
 		keep := store.Retention{Done: time.Hour, Dead: time.Hour}
 		add(2, 2500)
-		pass := f.jobs.Pruner(keep)
+		pass := tables[table].Pruner(keep)
 		_, err := pass.Next(t.Context())
 		require.NoError(t, err)
 		add(0, 1)
 		assert.Equal(t, 2, leftBy(pass), table)
-		assert.Zero(t, leftBy(f.jobs.Pruner(keep)), table)
+		assert.Zero(t, leftBy(tables[table].Pruner(keep)), table)
 	}
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/migrations"
 )
 
@@ -18,20 +21,38 @@ func (e *SchemaError) Error() string {
 	case e.Version < migrations.Latest:
 		return fmt.Sprintf("schema canaryq is at version %d and this binary needs %d: %s", e.Version, migrations.Latest, remedy)
 	default:
-		return fmt.Sprintf("schema canaryq is at version %d, newer than this binary's %d: upgrade canaryq", e.Version, migrations.Latest)
+		return fmt.Sprintf("schema canaryq is at version %d, which this binary's %d is too old for: upgrade canaryq", e.Version, migrations.Latest)
 	}
 }
 
-// CheckSchema returns a [SchemaError] unless the schema is the latest.
+// A MappingError means that a newer binary stored the mapping. To ignore what
+// this one does not understand could run rows early, or write the wrong ones.
+type MappingError struct {
+	Queue   string
+	Version int
+}
+
+func (e *MappingError) Error() string {
+	return fmt.Sprintf("the mapping of queue %s is of version %d, newer than this binary's %d: upgrade canaryq", e.Queue, e.Version, mapping.Version)
+}
+
+// CheckSchema returns a [SchemaError] unless the schema is this binary's, or a
+// newer one that declares itself compatible.
 func (db *DB) CheckSchema(ctx context.Context) error {
 	var version int
-	err := db.ScanRow(ctx, TxSettings{RefusePolicies: true}, `SELECT coalesce(max(version_id), 0) FROM canaryq.schema_version`, nil, &version)
+	settings := TxSettings{RefusePolicies: true}
+	err := db.ScanRow(ctx, settings, `SELECT coalesce(max(version_id), 0) FROM canaryq.schema_version`, nil, &version)
+	usable := version == migrations.Latest
+	if err == nil && version > migrations.Latest {
+		err = db.ScanRow(ctx, settings, `SELECT EXISTS (SELECT FROM canaryq.compatibility WHERE version = @installed AND oldest_binary <= @ours)`,
+			pgx.NamedArgs{"installed": version, "ours": migrations.Latest}, &usable)
+	}
 	switch state := StateOf(err); {
 	case state == InsufficientPrivilege:
 		return fmt.Errorf("role %[1]s may not use schema canaryq; as its owner, run `canaryq migrate --worker-role %[1]s`: %w", db.Login(), err)
 	case err != nil && state != undefinedTable:
 		return fmt.Errorf("read the schema's version: %w", err)
-	case version != migrations.Latest:
+	case !usable:
 		return &SchemaError{Version: version}
 	}
 	return nil

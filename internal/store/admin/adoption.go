@@ -25,6 +25,7 @@ type Adoption struct {
 // Adopt stores a mapping, in place of the queue's last, and makes its census.
 // It changes nothing outside the canaryq schema, but for requeueing rows.
 func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
+	a.Mapping.Version = mapping.Version
 	stored, err := json.Marshal(a.Mapping)
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store/own"
 )
 
-// Roles are who [DB.Migrate] grants to.
+// Roles are who [Migrate] grants to.
 type Roles struct{ Workers, Producers []string }
 
 // producerGrants let a role enqueue, and read no job.
@@ -22,7 +22,7 @@ func producerGrants(role string) []string {
 	to := " TO " + mapping.Quote(role)
 	return []string{
 		"GRANT USAGE ON SCHEMA canaryq" + to,
-		"GRANT SELECT ON canaryq.schema_version" + to,
+		"GRANT SELECT ON canaryq.schema_version, canaryq.compatibility" + to,
 		"GRANT EXECUTE ON FUNCTION canaryq.enqueue, canaryq.enqueue_many" + to,
 	}
 }
@@ -34,23 +34,46 @@ func workerGrants(role string) []string {
 		"GRANT SELECT, UPDATE, DELETE ON canaryq.jobs" + to,
 		"GRANT SELECT ON canaryq.mappings" + to,
 		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.pauses, canaryq.workers, canaryq.leases, canaryq.schedules, canaryq.ticks" + to,
+		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.stops, canaryq.registrations, canaryq.incidents" + to,
 		"GRANT EXECUTE ON FUNCTION canaryq.write_was_undone, canaryq.validate_job" + to,
 	}
 }
 
-func grantsFor(ctx context.Context, tx pgx.Tx, roles Roles) ([]string, error) {
-	var grants []string
-	for i, typed := range slices.Concat(roles.Workers, roles.Producers) {
-		role, err := findRole(ctx, tx, typed)
+// rolesOf resolves the roles as they were typed, and adds those that an earlier
+// call granted to: a migration's new objects are for them too.
+func rolesOf(ctx context.Context, tx pgx.Tx, typed Roles) (roles Roles, err error) {
+	const holders = `ARRAY(SELECT DISTINCT rolname::text FROM %s, aclexplode(%s) JOIN pg_roles r ON r.oid = grantee
+		WHERE grantee <> %s AND privilege_type = '%s' AND %s = (SELECT oid FROM pg_namespace WHERE nspname = 'canaryq') AND %s)`
+	err = tx.QueryRow(ctx, "SELECT "+
+		fmt.Sprintf(holders, "pg_class", "relacl", "relowner", "INSERT", "relnamespace", "relname = 'workers'")+", "+
+		fmt.Sprintf(holders, "pg_proc", "proacl", "proowner", "EXECUTE", "pronamespace", "proname = 'enqueue'"),
+	).Scan(&roles.Workers, &roles.Producers)
+	if err != nil {
+		return roles, err
+	}
+	for i, name := range slices.Concat(typed.Workers, typed.Producers) {
+		role, err := findRole(ctx, tx, name)
 		if err != nil {
-			return nil, err
+			return roles, err
 		}
-		grants = append(grants, producerGrants(role)...)
-		if i < len(roles.Workers) {
-			grants = append(append(grants, workerGrants(role)...), own.Census.GrantSQL(role))
+		if i < len(typed.Workers) {
+			roles.Workers = append(roles.Workers, role)
+		} else {
+			roles.Producers = append(roles.Producers, role)
 		}
 	}
-	return grants, nil
+	return roles, nil
+}
+
+func (r Roles) grants() []string {
+	var grants []string
+	for _, role := range slices.Concat(r.Workers, r.Producers) {
+		grants = append(grants, producerGrants(role)...)
+	}
+	for _, role := range r.Workers {
+		grants = append(append(grants, workerGrants(role)...), own.Census.GrantSQL(role))
+	}
+	return grants
 }
 
 func findRole(ctx context.Context, tx pgx.Tx, typed string) (string, error) {

@@ -3,10 +3,16 @@ package mapping
 
 import "github.com/jackc/pgx/v5"
 
+// Version is the newest format of a stored mapping that this binary understands.
+const Version = 1
+
 // A Mapping is stored as JSON in canaryq.mappings, so its field names are a
 // stored format. Column names are as the catalog spells them, unquoted; an
 // empty one means that the table has no such column.
 type Mapping struct {
+	// Version is the format's, as in [Version]. It is set when the mapping is stored.
+	Version int `json:"version,omitempty"`
+
 	Table Relation `json:"table"`
 
 	ID     string `json:"id"`

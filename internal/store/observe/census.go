@@ -71,6 +71,31 @@ func (c Census) Create(ctx context.Context, tx pgx.Tx) error {
 	}, handOver...)...)
 }
 
+// Regenerate replaces the function's body, which keeps its owner and grants. A
+// function that is gone is made anew for the readers, unless its table is gone too.
+func (c Census) Regenerate(ctx context.Context, tx pgx.Tx, readers ...string) error {
+	var exists, hasTable bool
+	err := tx.QueryRow(ctx, `SELECT to_regprocedure($1) IS NOT NULL, EXISTS (SELECT FROM pg_class c
+			JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $2 AND relname = $3),
+		ARRAY(SELECT rolname::text FROM pg_roles WHERE rolname = ANY ($4::text[]))`,
+		c.Signature(), c.Table.Schema, c.Table.Name, readers).Scan(&exists, &hasTable, &readers)
+	switch {
+	case err != nil || !hasTable:
+		return err
+	case exists:
+		return store.ExecAll(ctx, tx, c.createSQL())
+	}
+	if err := c.Create(ctx, tx); err != nil {
+		return err
+	}
+	for _, reader := range readers {
+		if err := store.ExecAll(ctx, tx, c.GrantSQL(reader)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (c Census) createSQL() string {
 	table := c.Table.SQL()
 	predicates := c.Predicates("$1")
@@ -92,7 +117,7 @@ EXCEPTION WHEN insufficient_privilege THEN
 END`
 	// STABLE makes it share its caller's snapshot; otherwise arriving jobs look hidden.
 	// Its plans may be cached, unlike the worker's: a stale one still counts every row.
-	return `CREATE FUNCTION ` + c.Function + `(text, integer, text[], boolean, OUT jobs integer, OUT canary boolean, OUT matches integer)
+	return `CREATE OR REPLACE FUNCTION ` + c.Function + `(text, integer, text[], boolean, OUT jobs integer, OUT canary boolean, OUT matches integer)
 		LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET row_security = off
 		SET plan_cache_mode = force_generic_plan AS ` + mapping.Literal(body)
 }

@@ -60,6 +60,9 @@ func Read(ctx context.Context, db *store.DB, name string) (Settings, error) {
 		if err := json.Unmarshal(stored, &queue.Mapping); err != nil {
 			return queue, fmt.Errorf("read the mapping of queue %s: %w", name, err)
 		}
+		if queue.Mapping.Version > mapping.Version {
+			return queue, &store.MappingError{Queue: name, Version: queue.Mapping.Version}
+		}
 	}
 	return queue, nil
 }
