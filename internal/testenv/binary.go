@@ -35,21 +35,27 @@ func (e Env) command(path string, args []string) *exec.Cmd {
 	return cmd
 }
 
-// The binary has the race detector if the test has: that finds races in it,
-// and reuses the compiled packages.
-var sharedBinary = sync.OnceValues(func() (string, error) {
+var sharedBinary = sync.OnceValues(func() (string, error) { return build(moduleRoot(), "canaryq") })
+
+// moduleRoot does not depend on the test, which may be in another module.
+func moduleRoot() string {
+	_, source, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(source), "..", "..")
+}
+
+// build gives the binary the race detector if the test has it: that finds races
+// in the binary, and reuses the compiled packages.
+func build(root, name string) (string, error) {
 	info, ok := debug.ReadBuildInfo()
 	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	path := filepath.Join(shared.dir, "canaryq")
-	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-ldflags=-s", "-o", path,
-		"github.com/canaryq/canaryq/cmd/canaryq")
-	_, source, _, _ := runtime.Caller(0)
-	cmd.Dir = filepath.Dir(source) // The test may be in another folder, or another module.
+	path := filepath.Join(shared.dir, name)
+	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-ldflags=-s", "-o", path, "./cmd/canaryq")
+	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build canaryq: %w\n%s", err, output)
+		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
 	}
 	return path, nil
-})
+}
 
 // Binary returns the path of canaryq, built once for the package's tests.
 func Binary(t testing.TB) string {
@@ -80,8 +86,18 @@ func Run(t testing.TB, env Env, args ...string) Result {
 // RunInput is Run with standard input.
 func RunInput(t testing.TB, env Env, stdin io.Reader, args ...string) Result {
 	t.Helper()
+	return run(t, env.command(Binary(t), args), stdin)
+}
+
+// RunProgram runs any program to its end.
+func RunProgram(t testing.TB, env Env, path string, args ...string) Result {
+	t.Helper()
+	return run(t, env.command(path, args), nil)
+}
+
+func run(t testing.TB, cmd *exec.Cmd, stdin io.Reader) Result {
+	t.Helper()
 	var stdout, stderr transcript
-	cmd := env.command(Binary(t), args)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, &stdout, &stderr
 	code := spawn(t, cmd, &stderr).Wait(t)
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Code: code}
