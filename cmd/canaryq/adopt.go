@@ -82,6 +82,7 @@ func adoptFlags(command *cobra.Command) func() adopt.Options {
 	flags.BoolVar(&o.Watch, "watch", false, "claim nothing: watch a table that another program works")
 	flags.StringVar(&o.Due, "due", "", "watch the rows that meet this `SQL` condition, which says that they wait")
 	flags.StringVar(&o.Preset, "preset", "", "watch the table of this `program`: "+strings.Join(adopt.Presets(), ", "))
+	watchFlags(command, &o.Watching)
 	columns := map[adopt.Role]*string{}
 	for _, rule := range adopt.Rules {
 		columns[rule.Role] = flags.String(string(rule.Role), "", "the `column` that "+rule.Meaning)

@@ -70,6 +70,7 @@ func mappingRows(m mapping.Mapping) [][]string {
 		add("  not ours", quoteStatuses(m.Status.Other...)...)
 	}
 	add("due", strings.Join(strings.Fields(m.Due), " "))
+	rows = append(rows, watchRows(m.Watching)...)
 	add("where", strings.Join(strings.Fields(m.Where), " "))
 	add("zone", m.TimeZone())
 	add("canary-id", m.CanaryID)

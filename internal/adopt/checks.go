@@ -144,7 +144,7 @@ func (p *planner) count(ctx context.Context) (err error) {
 // audit warns of what would leave the worker's role blind or denied.
 func (p *planner) audit(ctx context.Context) error {
 	m := p.mapping
-	targets := []doctor.Target{{Table: m.Table, Role: p.plan.WorkerRole, Scope: m.Where, Watched: m.Watch, Columns: m.WrittenColumns()}}
+	targets := []doctor.Target{{Table: m.Table, Role: p.plan.WorkerRole, Scope: m.Where, Watched: m.Watch, Needs: m.Watching.Needs, Columns: m.WrittenColumns()}}
 	if m.CanaryTable.Name != "" {
 		targets = append(targets, doctor.Target{Table: m.CanaryTable, Role: p.plan.WorkerRole, ReadOnly: true})
 	}

@@ -33,9 +33,10 @@ type Options struct {
 	CanaryID    string
 	CanaryTable string
 
-	Watch  bool
-	Due    string
-	Preset string
+	Watch    bool
+	Due      string
+	Preset   string
+	Watching WatchOptions
 
 	RequeueRunning bool
 	ScanTimeout    time.Duration

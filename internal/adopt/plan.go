@@ -63,7 +63,7 @@ func Prepare(ctx context.Context, db DB, options Options, adopted map[string]map
 	p := &planner{db: db, adopted: adopted}
 	p.options = options
 	for _, step := range []func(context.Context) error{
-		p.openTable, p.chooseMode, p.takeScope, p.mapID, p.mapStatus, p.mapColumns, p.exclude, p.takeCanaries,
+		p.openTable, p.chooseMode, p.takeScope, p.mapID, p.mapStatus, p.mapColumns, p.exclude, p.takeCanaries, p.mapWatching,
 		p.refuseRivals, p.refuseFinishedRows, p.count, p.audit,
 	} {
 		if err := step(ctx); err != nil {
@@ -120,7 +120,9 @@ func (p *planner) openTable(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		o.Table = known.table
+		if o.Table, err = p.presetTable(ctx, known); err != nil {
+			return err
+		}
 	}
 	if p.mapping.Table, err = catalog.Resolve(ctx, p.db, o.Table); err != nil {
 		return err

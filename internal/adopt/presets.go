@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -121,4 +122,34 @@ func pgBossDue(t survey.Table) []string {
 		due = append(due, `name NOT IN (SELECT q.name FROM `+queues+` q WHERE q.paused_on IS NOT NULL)`)
 	}
 	return due
+}
+
+func (p *planner) applyPreset(named, byStatus bool) error {
+	found := filter(presets, func(known preset) bool { return known.recognises(p.table) })
+	if named {
+		known, err := findPreset(p.options.Preset)
+		if err != nil {
+			return err
+		}
+		if !known.recognises(p.table) {
+			return stop("%s lacks the columns of a %s table; name the right table, or say which rows wait with --due", p.table.Relation, known.name)
+		}
+		found = []preset{known}
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	if byStatus {
+		return stop("%s is a %s table, which its own workers work; give --watch, or --preset none to work it regardless", p.table.Relation, found[0].name)
+	}
+	if !p.mapping.Watch {
+		p.note("This is a %s table, so it is only watched. --preset none would work it.", found[0].name)
+	}
+	p.plan.Preset, p.mapping.Watch, p.mapping.Due = found[0].name, true, survey.All(found[0].due(p.table)...)
+	return nil
+}
+
+// presetTable returns the table that a preset watches when none is named.
+func (p *planner) presetTable(_ context.Context, known preset) (string, error) {
+	return known.table, nil
 }

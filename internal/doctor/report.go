@@ -20,6 +20,9 @@ type Target struct {
 	Deletes  bool     // Retention needs DELETE.
 	Columns  []string // Those that the worker writes. Empty is all.
 
+	// Needs are the other tables that the program of a watched table relies on.
+	Needs []mapping.Relation
+
 	// Unmapped means that no queue is known to use the table. Its worker may be
 	// another program, so what would stop only canaryq's is a warning.
 	Unmapped bool

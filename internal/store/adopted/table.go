@@ -216,7 +216,12 @@ func (t *Table) Census() observe.Census {
 	}
 }
 
-func (t *Table) Observer() store.Observer { return t.observer() }
+func (t *Table) Observer() store.Observer {
+	if t.m.Watch {
+		return t.watcher()
+	}
+	return t.observer()
+}
 
 func (t *Table) observer() observe.Observer {
 	m := t.m

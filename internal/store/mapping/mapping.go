@@ -4,7 +4,7 @@ package mapping
 import "github.com/jackc/pgx/v5"
 
 // Version is the newest format of a stored mapping that this binary understands.
-const Version = 1
+const Version = 2
 
 // A Mapping is stored as JSON in canaryq.mappings, so its field names are a
 // stored format. Column names are as the catalog spells them, unquoted; an
@@ -59,6 +59,8 @@ type Mapping struct {
 	// Due, for a watched table, is an expression like Where that picks the jobs
 	// waiting for a worker. It replaces Status and RunAt.
 	Due string `json:"due,omitempty"`
+	// Watching has the rest of what only a watched table needs.
+	Watching Watching `json:"watching,omitzero"`
 }
 
 // A Relation names a table or view.
