@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -28,42 +30,80 @@ func (e *RequestError) Unwrap() error { return e.Err }
 
 // EnqueueMany adds all of the jobs or none. It returns how many it added, which
 // leaves out those whose unique key was taken. A bad request is a [RequestError].
+//
+// Concurrent calls do not deadlock, whatever the order of their unique keys.
 func EnqueueMany(ctx context.Context, db DB, requests []Request) (int, error) {
-	var added, first int
-	var chunk [][]byte
+	return EnqueueSeq(ctx, db, slices.All(requests))
+}
+
+// EnqueueSeq is [EnqueueMany] for more jobs than fit in memory. A
+// [RequestError] has the index that came with the request.
+func EnqueueSeq(ctx context.Context, db DB, requests iter.Seq2[int, Request]) (int, error) {
+	var b bulk
 	parent := traceParent(ctx)
 	err := pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
-		size := 0
-		for i, request := range requests {
+		for index, request := range requests {
 			request.traceParent = parent
 			encoded, err := request.MarshalJSON()
 			if err != nil {
-				return &RequestError{Index: i, Err: err}
+				return &RequestError{Index: index, Err: err}
 			}
-			chunk, size = append(chunk, encoded), size+len(encoded)
-			if len(chunk) < chunkJobs && size < chunkBytes && i < len(requests)-1 {
-				continue
+			if len(b.chunk) >= chunkJobs || b.size >= chunkBytes {
+				if err := b.send(ctx, tx, b.locks); err != nil {
+					return err
+				}
 			}
-			n, err := enqueueChunk(ctx, tx, chunk)
-			if err != nil {
-				return err
-			}
-			added, first, chunk, size = added+n, i+1, chunk[:0], 0
+			b.chunk, b.indexes, b.size = append(b.chunk, encoded), append(b.indexes, index), b.size+len(encoded)
+			b.locks = b.locks || request.takesLocks()
 		}
-		return nil
+		return b.finish(ctx, tx)
 	})
 	if isBadData(err) {
-		err = findBadRequest(ctx, db, chunk, first, err)
+		err = b.findBadRequest(ctx, db, err)
 	}
 	if err != nil {
 		return 0, err
 	}
-	return added, nil
+	return b.added, nil
 }
 
-func enqueueChunk(ctx context.Context, tx pgx.Tx, chunk [][]byte) (added int, err error) {
-	array := "[" + string(bytes.Join(chunk, []byte(","))) + "]"
-	err = tx.QueryRow(ctx, `SELECT canaryq.enqueue_many($1::jsonb)`, unprepared, array).Scan(&added)
+// A bulk is one enqueue of many jobs. One statement takes its unique keys in
+// order. Where there are several, the server keeps the keys back until the last.
+type bulk struct {
+	chunk   [][]byte
+	indexes []int
+	size    int
+
+	locks  bool // Some request so far takes a lock.
+	staged bool
+	added  int
+}
+
+func (b *bulk) send(ctx context.Context, tx pgx.Tx, stage bool) error {
+	added, err := enqueueChunk(ctx, tx, b.chunk, stage)
+	if err == nil {
+		b.chunk, b.indexes, b.size = b.chunk[:0], b.indexes[:0], 0
+		b.added, b.staged = b.added+added, b.staged || stage
+	}
+	return err
+}
+
+func (b *bulk) finish(ctx context.Context, tx pgx.Tx) error {
+	if err := b.send(ctx, tx, b.staged); err != nil || !b.staged {
+		return err
+	}
+	var added int
+	err := tx.QueryRow(ctx, `SELECT canaryq.enqueue_staged()`, unprepared).Scan(&added)
+	b.added += added
+	return err
+}
+
+func enqueueChunk(ctx context.Context, tx pgx.Tx, chunk [][]byte, stage bool) (added int, err error) {
+	sql := `SELECT canaryq.enqueue_many($1::jsonb)`
+	if stage {
+		sql = `SELECT canaryq.stage_jobs($1::jsonb)`
+	}
+	err = tx.QueryRow(ctx, sql, unprepared, "["+string(bytes.Join(chunk, []byte(",")))+"]").Scan(&added)
 	return added, err
 }
 
@@ -75,11 +115,11 @@ func isBadData(err error) bool {
 
 // findBadRequest asks PostgreSQL, the one judge of what it can store, about
 // each request of the refused chunk, and keeps none.
-func findBadRequest(ctx context.Context, db DB, chunk [][]byte, first int, refusal error) error {
+func (b *bulk) findBadRequest(ctx context.Context, db DB, refusal error) error {
 	return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
-		for i := range chunk {
-			if _, err := enqueueChunk(ctx, tx, chunk[i:i+1]); err != nil {
-				return &RequestError{Index: first + i, Err: err}
+		for i := range b.chunk {
+			if _, err := enqueueChunk(ctx, tx, b.chunk[i:i+1], b.locks); err != nil {
+				return &RequestError{Index: b.indexes[i], Err: err}
 			}
 		}
 		return refusal

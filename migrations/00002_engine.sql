@@ -51,6 +51,242 @@ CREATE UNIQUE INDEX incidents_open ON canaryq.incidents (queue) WHERE open;
 
 UPDATE canaryq.mappings SET mapping = '{"version": 1}' || mapping;
 
+-- Enqueueing. A job option is a field of canaryq.request, with its check in
+-- checked_request, its column and default in insert_jobs, and an argument of
+-- enqueue. The fields after id are the keys that enqueue_many takes.
+CREATE TYPE canaryq.request AS (
+    id           bigint,
+    kind         text,
+    payload      jsonb,
+    queue        text COLLATE "C",
+    unique_key   text COLLATE "C",
+    run_at       timestamptz,
+    priority     integer,
+    max_attempts integer,
+    timeout      interval,
+    trace_parent text
+);
+
+-- Holds a bulk enqueue's jobs with unique keys between stage_jobs and
+-- enqueue_staged. No row outlives its transaction.
+CREATE UNLOGGED TABLE canaryq.staged (transaction xid8 NOT NULL, request canaryq.request);
+CREATE INDEX staged_transaction ON canaryq.staged (transaction);
+
+-- A table's owner can make its users run their code, through a trigger for one.
+-- So a function with its owner's rights uses no table of a lesser role's. This
+-- is IMMUTABLE so that it runs when a plan is made and not for each job: a
+-- change of owner discards the plans that name the table.
+CREATE FUNCTION canaryq.check_owner(VARIADIC tables regclass[]) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    moved record;
+BEGIN
+    SELECT oid::regclass AS name, relowner::regrole AS owner INTO moved FROM pg_class
+    WHERE oid = ANY (tables::oid[]) AND NOT pg_has_role(relowner, current_user, 'USAGE');
+    IF FOUND THEN
+        RAISE insufficient_privilege USING MESSAGE = format(
+            '%s now belongs to %s, whose triggers would run with the rights of %3$I: run ALTER TABLE %1$s OWNER TO %3$I',
+            moved.name, moved.owner, current_user);
+    END IF;
+    RETURN true;
+END $$;
+
+-- Tidies a request, or refuses it. PL/pgSQL prepares
+-- each expression that it reaches anew in every transaction, so the checks of
+-- options that a job leaves out are kept out of its way.
+CREATE FUNCTION canaryq.checked_request(r canaryq.request) RETURNS canaryq.request LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    size    integer := octet_length(r.payload::text);
+    problem text;
+BEGIN
+    r.kind := btrim(r.kind, E' \t\r\n');
+    r.queue := coalesce(btrim(r.queue, E' \t\r\n'), 'default');
+    IF size > 1048576 THEN
+        -- jsonb prints a space after each comma and colon, which the sender need not have.
+        IF size <= 2 * 1048576 THEN
+            size := size - (SELECT length(bare) - length(replace(bare, ' ', ''))
+                FROM regexp_replace(regexp_replace(r.payload::text, E'\\\\.', '', 'g'), '"[^"]*"', '', 'g') AS bare);
+        END IF;
+        problem := CASE WHEN size > 1048576 THEN 'the payload is larger than 1 MiB; store it elsewhere and enqueue a reference' END;
+    END IF;
+    IF coalesce(r.kind, '') = '' OR octet_length(r.kind) > 200 THEN
+        problem := 'the kind must be 1 to 200 bytes long';
+    ELSIF r.queue !~ '^[A-Za-z0-9_.-]+$' OR length(r.queue) > 100 THEN
+        problem := 'a queue''s name is 1 to 100 letters, digits, dots, dashes and underscores';
+    ELSIF NOT (r.unique_key, r.max_attempts, r.timeout, r.run_at) IS NULL THEN
+        r.unique_key := nullif(r.unique_key, '');
+        problem := CASE
+            WHEN octet_length(r.unique_key) > 1000 THEN 'the unique key is longer than 1000 bytes'
+            WHEN r.max_attempts < 1 THEN 'max_attempts must be at least 1'
+            WHEN r.timeout NOT BETWEEN '1 millisecond' AND '1 year' THEN 'the timeout must be between 1 ms and 1 year'
+            WHEN isfinite(r.run_at) AND r.run_at NOT BETWEEN '0001-01-01Z' AND '9999-12-31 23:59:59.999999Z'
+                THEN format('run_at is %s, outside the years 1 to 9999: were milliseconds taken for seconds?', r.run_at)
+            ELSE problem
+        END;
+    END IF;
+    IF problem IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = problem;
+    END IF;
+    RETURN r;
+END $$;
+
+-- Inserts in the order given, and returns how many it added.
+CREATE FUNCTION canaryq.insert_jobs(requests canaryq.request[]) RETURNS integer
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+DECLARE
+    added integer;
+BEGIN
+    INSERT INTO canaryq.jobs (id, kind, payload, queue, unique_key, run_at, priority, max_attempts, timeout, trace_parent, state)
+    SELECT id, kind, coalesce(payload, '{}'), queue, unique_key, coalesce(run_at, now()), coalesce(priority, 0),
+        max_attempts, timeout, left(trace_parent, 55), CASE WHEN run_at > clock_timestamp() THEN 'scheduled' ELSE 'ready' END
+    FROM (SELECT (r).* FROM (SELECT unnest(requests) AS r) listed) given WHERE canaryq.check_owner('canaryq.jobs')
+    ON CONFLICT (queue, unique_key) WHERE unique_key IS NOT NULL AND state IN ('scheduled', 'ready', 'running') DO NOTHING;
+    GET DIAGNOSTICS added = ROW_COUNT;
+    IF added < cardinality(requests) THEN
+        PERFORM FROM unnest(requests) r
+        WHERE r.unique_key IS NULL AND (SELECT j.id FROM canaryq.jobs j WHERE j.id = r.id) IS NULL;
+        IF FOUND THEN
+            RAISE 'a job was not stored: a trigger or policy on canaryq.jobs discards or hides it';
+        END IF;
+    END IF;
+    RETURN added;
+END $$;
+
+-- Commits that NOTIFY take one lock in turn. So of the young transactions that
+-- began in the same 5 ms, only two at a time notify a queue's workers, who find
+-- the others' jobs with those or at their next poll. A transaction that stays
+-- open mutes none that begins later, and takes no more locks as it goes on.
+CREATE OR REPLACE FUNCTION canaryq.announce(queue text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    slice bigint := date_part('epoch', now()) * 200;
+BEGIN
+    PERFORM FROM canaryq.mappings m WHERE m.queue = announce.queue;
+    IF FOUND THEN
+        RAISE invalid_parameter_value USING MESSAGE = format(
+            'queue %s works an adopted table: insert the job there, or enqueue on another queue', queue);
+    END IF;
+    IF NOT nullif(current_setting('canaryq.notify', true), '')::boolean THEN
+        RETURN;
+    END IF;
+    IF clock_timestamp() > now() + interval '20 ms'
+        OR pg_try_advisory_xact_lock(hashtextextended(queue, slice)) OR pg_try_advisory_xact_lock(hashtextextended(queue, -slice))
+    THEN
+        queue := pg_notify('canaryq', queue); -- An assignment is cheaper than PERFORM.
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION canaryq.enqueue(
+    kind         text,
+    payload      jsonb       DEFAULT '{}',
+    queue        text        DEFAULT 'default',
+    unique_key   text        DEFAULT NULL,
+    run_at       timestamptz DEFAULT NULL,
+    priority     integer     DEFAULT 0,
+    max_attempts integer     DEFAULT NULL,
+    timeout      interval    DEFAULT NULL,
+    trace_parent text        DEFAULT NULL
+) RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    guarded boolean := canaryq.check_owner('canaryq.jobs', 'canaryq.mappings');
+    r canaryq.request := canaryq.checked_request(
+        ROW(NULL, kind, payload, queue, unique_key, run_at, priority, max_attempts, timeout, trace_parent));
+    announced text := canaryq.announce(r.queue);
+    job_id bigint;
+BEGIN
+    -- Most jobs have no option that needs a decision. An option that is not named
+    -- in this INSERT must be named in its condition.
+    IF (unique_key, run_at, max_attempts, timeout) IS NULL THEN
+        INSERT INTO canaryq.jobs (kind, payload, queue, priority, trace_parent)
+        SELECT r.kind, coalesce(r.payload, '{}'), r.queue, coalesce(r.priority, 0), left(r.trace_parent, 55)
+        WHERE canaryq.check_owner('canaryq.jobs') RETURNING id INTO job_id;
+        IF FOUND THEN
+            RETURN job_id;
+        END IF;
+    END IF;
+    r.id := nextval('canaryq.jobs_id_seq');
+    -- The twin that refused the insert may finish before it is read.
+    FOR try IN 1..100 LOOP
+        IF canaryq.insert_jobs(ARRAY[r]) = 1 THEN
+            RETURN r.id;
+        END IF;
+        SELECT j.id INTO job_id FROM canaryq.jobs j
+        WHERE j.queue = r.queue AND j.unique_key = r.unique_key AND j.state IN ('scheduled', 'ready', 'running');
+        IF FOUND THEN
+            RETURN job_id;
+        END IF;
+    END LOOP;
+    RAISE 'the job was not stored: a trigger or policy on canaryq.jobs discards or hides it';
+END $$;
+
+-- Checks a JSON array of jobs, and announces their queues. The ids follow the
+-- array's order. The result is in the order of the unique keys: transactions
+-- that take their keys in one order may wait for each other, but cannot deadlock.
+CREATE FUNCTION canaryq.read_requests(jobs jsonb) RETURNS canaryq.request[] LANGUAGE plpgsql AS $$
+DECLARE
+    known    text[] := ARRAY(SELECT jsonb_object_keys(to_jsonb(jsonb_populate_record(NULL::canaryq.request, '{}')) - 'id'));
+    job      jsonb;
+    r        canaryq.request;
+    requests canaryq.request[] := '{}';
+BEGIN
+    PERFORM canaryq.check_owner('canaryq.jobs', 'canaryq.mappings', 'canaryq.staged');
+    IF jsonb_typeof(jobs) <> 'array' THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'the jobs must be a JSON array';
+    END IF;
+    FOR job IN SELECT jsonb_array_elements(jobs) LOOP
+        IF jsonb_typeof(job) <> 'object' THEN
+            RAISE invalid_parameter_value USING MESSAGE = 'each job must be a JSON object';
+        ELSIF job - known <> '{}' THEN
+            RAISE invalid_parameter_value USING MESSAGE = format('a job has the unknown key %s: the keys are %s',
+                (SELECT to_json(left(min(key), 50)) FROM jsonb_object_keys(job - known) key), array_to_string(known, ', '));
+        END IF;
+        r := jsonb_populate_record(NULL::canaryq.request, job);
+        r.payload := job -> 'payload'; -- JSON's null is a payload too.
+        r.id := nextval('canaryq.jobs_id_seq');
+        requests := requests || canaryq.checked_request(r);
+    END LOOP;
+    PERFORM canaryq.announce(queue) FROM (SELECT DISTINCT queue FROM unnest(requests)) queues;
+    RETURN ARRAY(SELECT q FROM unnest(requests) q ORDER BY q.unique_key, q.queue, q.id);
+END $$;
+
+CREATE OR REPLACE FUNCTION canaryq.enqueue_many(jobs jsonb) RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN canaryq.insert_jobs(canaryq.read_requests(jobs));
+END $$;
+
+-- For a bulk enqueue that takes several statements. It adds the jobs that have
+-- no unique key, and keeps the rest for enqueue_staged in the same transaction,
+-- which can then take all of the keys in order. Each returns how many it added.
+CREATE FUNCTION canaryq.stage_jobs(jobs jsonb) RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    requests canaryq.request[] := canaryq.read_requests(jobs);
+BEGIN
+    INSERT INTO canaryq.staged SELECT pg_current_xact_id(), r FROM unnest(requests) r WHERE r.unique_key IS NOT NULL;
+    IF FOUND THEN
+        requests := ARRAY(SELECT r FROM unnest(requests) r WHERE r.unique_key IS NULL);
+    END IF;
+    RETURN canaryq.insert_jobs(requests);
+END $$;
+
+CREATE FUNCTION canaryq.enqueue_staged() RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    added integer := 0;
+    r     canaryq.request;
+    chunk canaryq.request[] := '{}';
+BEGIN
+    PERFORM canaryq.check_owner('canaryq.jobs', 'canaryq.mappings', 'canaryq.staged');
+    FOR r IN SELECT (request).* FROM canaryq.staged WHERE transaction = pg_current_xact_id() ORDER BY unique_key, queue, id LOOP
+        chunk := chunk || r;
+        IF cardinality(chunk) = 100 THEN
+            added := added + canaryq.insert_jobs(chunk);
+            chunk := '{}';
+        END IF;
+    END LOOP;
+    DELETE FROM canaryq.staged WHERE transaction = pg_current_xact_id();
+    RETURN added + canaryq.insert_jobs(chunk);
+END $$;
+
 -- Takes back what default privileges handed out on the objects that this
 -- transaction made, and leaves the grants on older ones, which are in use.
 -- `canaryq migrate` then grants the new ones to every worker and producer.

@@ -4,7 +4,7 @@ package migrations
 
 import "embed"
 
-// Files holds the migrations in goose's format.
+// Files holds the migrations, numbered from 1. Each is a script that runs in a transaction.
 //
 //go:embed *.sql
 var Files embed.FS

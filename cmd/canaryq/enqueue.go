@@ -44,7 +44,7 @@ func enqueueCommand() *cobra.Command {
 				request.RunAt = time.Now().Add(delay)
 			}
 			if runAt != "" && err == nil {
-				request.RunAt, err = jobfile.Time(runAt)
+				request.RunAt, err = jobs.ParseTime(runAt)
 			}
 			if err != nil {
 				return usageError{err}

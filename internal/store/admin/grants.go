@@ -23,7 +23,7 @@ func producerGrants(role string) []string {
 	return []string{
 		"GRANT USAGE ON SCHEMA canaryq" + to,
 		"GRANT SELECT ON canaryq.schema_version, canaryq.compatibility" + to,
-		"GRANT EXECUTE ON FUNCTION canaryq.enqueue, canaryq.enqueue_many" + to,
+		"GRANT EXECUTE ON FUNCTION canaryq.enqueue, canaryq.enqueue_many, canaryq.stage_jobs, canaryq.enqueue_staged" + to,
 	}
 }
 
@@ -35,7 +35,7 @@ func workerGrants(role string) []string {
 		"GRANT SELECT ON canaryq.mappings" + to,
 		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.pauses, canaryq.workers, canaryq.leases, canaryq.schedules, canaryq.ticks" + to,
 		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.stops, canaryq.registrations, canaryq.incidents" + to,
-		"GRANT EXECUTE ON FUNCTION canaryq.write_was_undone, canaryq.validate_job" + to,
+		"GRANT EXECUTE ON FUNCTION canaryq.write_was_undone, canaryq.validate_job, canaryq.checked_request" + to,
 	}
 }
 

@@ -1,0 +1,145 @@
+package jobs
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// An option is one field of a [Request].
+type option struct {
+	name  string
+	field any // A pointer.
+}
+
+func (o option) unset() bool {
+	if at, ok := o.field.(*time.Time); ok {
+		return at.IsZero()
+	}
+	return reflect.ValueOf(o.field).Elem().IsZero()
+}
+
+// value returns the field in a form that both pgx and encoding/json pass to PostgreSQL intact.
+func (o option) value() (any, error) {
+	switch field := o.field.(type) {
+	case *any:
+		payload, err := json.Marshal(*field)
+		if err != nil {
+			return nil, fmt.Errorf("encode the payload: %w", err)
+		}
+		return json.RawMessage(payload), nil
+	case *time.Time:
+		at := field.UTC()
+		if at.Year() < 1 || at.Year() > 9999 {
+			return nil, fmt.Errorf("%s is in the year %d, outside 1 to 9999: were milliseconds taken for seconds?", o.name, at.Year())
+		}
+		return at.Format(time.RFC3339Nano), nil
+	case *time.Duration:
+		return strconv.FormatInt(field.Microseconds(), 10) + "us", nil
+	}
+	return reflect.ValueOf(o.field).Elem().Interface(), nil
+}
+
+// MarshalJSON writes the object that canaryq.enqueue_many takes.
+func (r Request) MarshalJSON() ([]byte, error) {
+	object := []byte{'{'}
+	for _, o := range r.options() {
+		if o.unset() {
+			continue
+		}
+		value, err := o.value()
+		if err != nil {
+			return nil, err
+		}
+		encoded, isJSON := value.(json.RawMessage)
+		if !isJSON {
+			if encoded, err = json.Marshal(value); err != nil {
+				return nil, err
+			}
+		}
+		if len(object) > 1 {
+			object = append(object, ',')
+		}
+		object = append(append(object, `"`+o.name+`":`...), encoded...)
+	}
+	return append(object, '}'), nil
+}
+
+// UnmarshalJSON reads an object with the keys of canaryq.enqueue_many, and
+// refuses any other key. Fields that it leaves out keep their values. The
+// payload becomes a [json.RawMessage].
+func (r *Request) UnmarshalJSON(data []byte) error {
+	var object map[string]json.RawMessage
+	if err := json.Unmarshal(data, &object); err != nil {
+		return inPlainWords("a job", err)
+	}
+	options := r.options()
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		i := slices.IndexFunc(options, func(o option) bool { return strings.EqualFold(o.name, key) })
+		if i < 0 {
+			return fmt.Errorf("unknown field %.50q", key)
+		}
+		if err := options[i].decode(object[key]); err != nil {
+			return inPlainWords(options[i].name, err)
+		}
+		// The zero of a Request means the default, which is not what this 0 asks for.
+		if options[i].field == &r.MaxAttempts && r.MaxAttempts < 1 && string(object[key]) != "null" {
+			return errors.New("max_attempts must be at least 1")
+		}
+	}
+	return nil
+}
+
+func (o option) decode(encoded json.RawMessage) error {
+	switch field := o.field.(type) {
+	case *any:
+		*field = encoded
+		return nil
+	case *string:
+		return decodeText(encoded, field, func(typed string) (string, error) { return typed, nil })
+	case *time.Time:
+		return decodeText(encoded, field, ParseTime)
+	case *time.Duration:
+		return decodeText(encoded, field, func(typed string) (time.Duration, error) {
+			duration, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(typed)))
+			if err != nil {
+				return 0, fmt.Errorf("%s %q is not a duration such as 90s or 15m", o.name, typed)
+			}
+			return duration, nil
+		})
+	}
+	return json.Unmarshal(encoded, o.field)
+}
+
+// decodeText parses a JSON string. One that is blank sets nothing.
+func decodeText[T any](encoded json.RawMessage, into *T, parse func(string) (T, error)) (err error) {
+	var typed string
+	if err = json.Unmarshal(encoded, &typed); err == nil && strings.TrimSpace(typed) != "" {
+		*into, err = parse(typed)
+	}
+	return err
+}
+
+func inPlainWords(what string, err error) error {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s cannot be a JSON %s", what, wrong.Value)
+	}
+	return err
+}
+
+// ParseTime reads RFC 3339, and the forms that psql and strftime print. A time with no zone is refused, not guessed.
+func ParseTime(typed string) (time.Time, error) {
+	tidied := strings.Replace(strings.ToUpper(strings.TrimSpace(typed)), " ", "T", 1)
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		if parsed, err := time.Parse("2006-01-02T15:04:05"+zone, tidied); err == nil {
+			return parsed, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%q is not a time with a zone, such as 2030-01-31T09:00:00Z", typed)
+}

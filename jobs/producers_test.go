@@ -1,0 +1,181 @@
+package jobs_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/jobfile"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+func keyed(n int, reversed bool) []jobs.Request {
+	requests := make([]jobs.Request, n)
+	for i := range requests {
+		requests[i] = jobs.Request{Kind: "k", UniqueKey: fmt.Sprintf("%05d", i), Payload: i}
+	}
+	if reversed {
+		slices.Reverse(requests)
+	}
+	return requests
+}
+
+func TestBulkEnqueuesWithKeysInOppositeOrdersDoNotDeadlock(t *testing.T) {
+	for name, route := range map[string]struct {
+		jobs    int
+		enqueue func(context.Context, pgx.Tx, []jobs.Request) (int, error)
+	}{
+		"SQL": {3, func(ctx context.Context, tx pgx.Tx, requests []jobs.Request) (added int, err error) {
+			err = tx.QueryRow(ctx, `SELECT canaryq.enqueue_many($1)`, requests).Scan(&added)
+			return added, err
+		}},
+		"Go": {4100, func(ctx context.Context, tx pgx.Tx, requests []jobs.Request) (int, error) {
+			return jobs.EnqueueMany(ctx, tx, requests)
+		}},
+		"file": {4100, func(ctx context.Context, tx pgx.Tx, requests []jobs.Request) (int, error) {
+			var file bytes.Buffer
+			for _, request := range requests {
+				if err := json.NewEncoder(&file).Encode(request); err != nil {
+					return 0, err
+				}
+			}
+			counts, err := jobfile.Enqueue(ctx, tx, &file, jobs.Request{})
+			return counts.Enqueued, err
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db, pool := setup(t)
+			// With the middle key held, each producer takes all that it can from its own end.
+			holder, err := pool.Begin(t.Context())
+			require.NoError(t, err)
+			defer holder.Rollback(t.Context())
+			_, err = jobs.Enqueue(t.Context(), holder, keyed(route.jobs, false)[route.jobs/2])
+			require.NoError(t, err)
+
+			var added [2]int
+			var producers sync.WaitGroup
+			for i := range added {
+				producers.Go(func() {
+					assert.NoError(t, pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) (err error) {
+						added[i], err = route.enqueue(t.Context(), tx, keyed(route.jobs, i == 1))
+						return err
+					}))
+				})
+			}
+			testenv.Eventually(t, "both producers wait", func() bool {
+				return db.Count(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'`) == 2
+			})
+			_, err = jobs.EnqueueMany(t.Context(), pool, []jobs.Request{{Kind: "other", UniqueKey: "shared with nobody"}})
+			require.NoError(t, err)
+			require.NoError(t, holder.Rollback(t.Context()))
+			producers.Wait()
+			assert.Equal(t, route.jobs, added[0]+added[1])
+			assert.Equal(t, route.jobs+1, db.Count(t, countJobs))
+			assert.Zero(t, db.Count(t, `SELECT count(*) FROM canaryq.staged`))
+		})
+	}
+}
+
+func TestIdsFollowTheOrderGivenAndTheFirstOfTwinsIsKept(t *testing.T) {
+	db, pool := setup(t)
+	requests := keyed(2100, true)
+	requests[1000].UniqueKey = ""
+	added, err := jobs.EnqueueMany(t.Context(), pool, append(requests, jobs.Request{Kind: "twin", UniqueKey: "02099"}))
+	require.NoError(t, err)
+	assert.Equal(t, 2100, added)
+	assert.Equal(t, 2100, db.Count(t, countJobs+` AND kind = 'k' AND id = 2100 - payload::integer`))
+}
+
+func TestAMistakeInSQLIsRefused(t *testing.T) {
+	db, pool := setup(t)
+	for call, want := range map[string]string{
+		`enqueue_many('[{"kind": "x"}, {"kind": "x", "runat": "2999-01-01T00:00:00Z"}]')`: `unknown key "runat"`,
+		`enqueue_many('[{"kind": "x", "id": 7}]')`:                                        `unknown key "id"`,
+		`enqueue_many('{"kind": "x"}')`:                                                   "JSON array",
+		`enqueue_many('["x"]')`:                                                           "JSON object",
+		`enqueue_many('[{"kind": "x", "run_at": "59009-01-01 00:00Z"}]')`:                 "milliseconds",
+		`enqueue('x', run_at => to_timestamp(1800000000000))`:                             "milliseconds",
+		`enqueue('x', run_at => '0044-03-15 BC')`:                                         "outside the years",
+	} {
+		_, err := pool.Exec(t.Context(), "SELECT canaryq."+call)
+		assert.ErrorContains(t, err, want, call)
+	}
+	_, err := jobs.Enqueue(t.Context(), pool, jobs.Request{Kind: "x", RunAt: time.Unix(1800000000000, 0)})
+	require.ErrorContains(t, err, "milliseconds")
+	assert.Zero(t, db.Count(t, countJobs))
+}
+
+func TestATransactionThatDoesNotNotifyCanBePrepared(t *testing.T) {
+	db, pool := setup(t)
+	conn, err := pool.Acquire(t.Context())
+	require.NoError(t, err)
+	defer conn.Release()
+	_, err = conn.Exec(t.Context(), `BEGIN; SET LOCAL canaryq.notify = off;
+		SELECT canaryq.enqueue('k'), canaryq.enqueue_many('[{"kind": "k"}]'); PREPARE TRANSACTION '`+db.Name+`'`)
+	require.NoError(t, err)
+	db.Exec(t, `COMMIT PREPARED '`+db.Name+`'`)
+	assert.Equal(t, 2, db.Count(t, countJobs))
+
+	_, err = conn.Exec(t.Context(), `BEGIN; SELECT canaryq.enqueue('k'); PREPARE TRANSACTION '`+db.Name+`'`)
+	assert.ErrorContains(t, err, "NOTIFY", "the next transaction notifies again")
+}
+
+func TestOpenTransactionsMuteNoLaterProducer(t *testing.T) {
+	db, pool := setup(t)
+	listener, err := pgx.Connect(t.Context(), db.AdminURL)
+	require.NoError(t, err)
+	defer listener.Close(t.Context())
+	_, err = listener.Exec(t.Context(), "LISTEN canaryq")
+	require.NoError(t, err)
+	for range 4 {
+		open, err := pool.Begin(t.Context())
+		require.NoError(t, err)
+		defer open.Rollback(t.Context())
+		_, err = open.Exec(t.Context(), `SELECT canaryq.enqueue('k'), pg_sleep(0.003) FROM generate_series(1, 10)`)
+		require.NoError(t, err)
+	}
+	assert.LessOrEqual(t, db.Count(t, `SELECT count(*) FROM pg_locks JOIN pg_database d ON d.oid = database
+		WHERE locktype = 'advisory' AND datname = current_database()`), 4)
+
+	_, err = jobs.Enqueue(t.Context(), pool, jobs.Request{Kind: "k"})
+	require.NoError(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	heard, err := listener.WaitForNotification(ctx)
+	require.NoError(t, err)
+	assert.Equal(t, "default", heard.Payload)
+}
+
+func TestEnqueueWritesToNoTableThatChangedHands(t *testing.T) {
+	db, pool := setup(t)
+	calls := []string{`enqueue('k')`, `enqueue('k', max_attempts => 1)`, `enqueue_many('[{"kind": "k"}]')`, `stage_jobs('[{"kind": "k"}]')`}
+	// One connection, so that its plans are cached before the owner changes.
+	conn, err := pool.Acquire(t.Context())
+	require.NoError(t, err)
+	defer conn.Release()
+	for _, call := range calls {
+		_, err := conn.Exec(t.Context(), "SELECT canaryq."+call+" FROM generate_series(1, 10)")
+		require.NoError(t, err)
+	}
+	for _, table := range []string{"canaryq.jobs", "canaryq.mappings"} {
+		db.Exec(t, `ALTER TABLE `+table+` OWNER TO `+db.Role(t, "lesser"))
+		for _, call := range calls {
+			_, err := conn.Exec(t.Context(), "SELECT canaryq."+call)
+			require.ErrorContains(t, err, "ALTER TABLE "+table+" OWNER TO postgres", call)
+		}
+		db.Exec(t, `ALTER TABLE `+table+` OWNER TO postgres`)
+	}
+	_, err = jobs.Enqueue(t.Context(), conn, jobs.Request{Kind: "k"})
+	require.NoError(t, err)
+	assert.Equal(t, 41, db.Count(t, countJobs))
+}
