@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -156,26 +157,36 @@ func TestOpenTransactionsMuteNoLaterProducer(t *testing.T) {
 	assert.Equal(t, "default", heard.Payload)
 }
 
-func TestEnqueueWritesToNoTableThatChangedHands(t *testing.T) {
+func TestEnqueueRunsNoCodeOfANewOwner(t *testing.T) {
 	db, pool := setup(t)
-	calls := []string{`enqueue('k')`, `enqueue('k', max_attempts => 1)`, `enqueue_many('[{"kind": "k"}]')`, `stage_jobs('[{"kind": "k"}]')`}
-	// One connection, so that its plans are cached before the owner changes.
+	// One connection, so that its plans are cached before each change.
 	conn, err := pool.Acquire(t.Context())
 	require.NoError(t, err)
 	defer conn.Release()
-	for _, call := range calls {
-		_, err := conn.Exec(t.Context(), "SELECT canaryq."+call+" FROM generate_series(1, 10)")
-		require.NoError(t, err)
-	}
-	for _, table := range []string{"canaryq.jobs", "canaryq.mappings"} {
-		db.Exec(t, `ALTER TABLE `+table+` OWNER TO `+db.Role(t, "lesser"))
-		for _, call := range calls {
-			_, err := conn.Exec(t.Context(), "SELECT canaryq."+call)
-			require.ErrorContains(t, err, "ALTER TABLE "+table+" OWNER TO postgres", call)
+	enqueue := func() (errs []error) {
+		for _, call := range []string{`enqueue('k')`, `enqueue('k', max_attempts => 1)`, `enqueue_many('[{"kind": "k"}]')`, `stage_jobs('[{"kind": "k"}]')`} {
+			_, err := conn.Exec(t.Context(), "SELECT canaryq."+call+" FROM generate_series(1, 7)")
+			errs = append(errs, err)
 		}
-		db.Exec(t, `ALTER TABLE `+table+` OWNER TO postgres`)
+		return errs
 	}
-	_, err = jobs.Enqueue(t.Context(), conn, jobs.Request{Kind: "k"})
-	require.NoError(t, err)
-	assert.Equal(t, 41, db.Count(t, countJobs))
+	db.Exec(t, `CREATE FUNCTION hook() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+		CREATE FUNCTION mine(text) RETURNS boolean IMMUTABLE LANGUAGE sql AS 'SELECT true';
+		CREATE DOMAIN checked AS text CHECK (mine(VALUE));
+		ALTER TABLE canaryq.jobs OWNER TO `+db.Role(t, "lesser"))
+	for code, undo := range map[string]string{
+		`CREATE TRIGGER x BEFORE INSERT ON canaryq.jobs FOR EACH ROW EXECUTE FUNCTION hook()`: `DROP TRIGGER x ON canaryq.jobs`,
+		`CREATE RULE x AS ON INSERT TO canaryq.jobs DO ALSO NOTIFY x`:                         `DROP RULE x ON canaryq.jobs`,
+		`CREATE INDEX x ON canaryq.jobs (mine(kind))`:                                         `DROP INDEX canaryq.x`,
+		`ALTER TABLE canaryq.jobs ADD CONSTRAINT x CHECK (mine(kind))`:                        `ALTER TABLE canaryq.jobs DROP CONSTRAINT x`,
+		`ALTER TABLE canaryq.jobs ADD x text DEFAULT current_setting('data_directory')`:       `ALTER TABLE canaryq.jobs DROP x`,
+		`ALTER TABLE canaryq.jobs ADD x checked`:                                              `ALTER TABLE canaryq.jobs DROP x`,
+	} {
+		require.NoError(t, errors.Join(enqueue()...), "a new owner alone loses no job")
+		db.Exec(t, code)
+		for _, err := range enqueue() {
+			require.ErrorContains(t, err, "ALTER TABLE canaryq.jobs OWNER TO postgres", code)
+		}
+		db.Exec(t, undo)
+	}
 }

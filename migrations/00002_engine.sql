@@ -72,21 +72,46 @@ CREATE TYPE canaryq.request AS (
 CREATE UNLOGGED TABLE canaryq.staged (transaction xid8 NOT NULL, request canaryq.request);
 CREATE INDEX staged_transaction ON canaryq.staged (transaction);
 
--- A table's owner can make its users run their code, through a trigger for one.
--- So a function with its owner's rights uses no table of a lesser role's. This
--- is IMMUTABLE so that it runs when a plan is made and not for each job: a
--- change of owner discards the plans that name the table.
+-- Reports whether using a table may run code of its owner's choosing: a trigger,
+-- a rule, a child table, a type, or any but a harmless built-in function in a
+-- default, constraint, index, statistic or policy. Being VOLATILE, it sees what
+-- was committed while its caller waited for a lock; an older snapshot cannot tell.
+CREATE FUNCTION canaryq.carries_code(tab regclass) RETURNS boolean LANGUAGE sql VOLATILE AS $$
+    WITH parts (class, oid, tree) AS (
+        SELECT tableoid, oid, NULL FROM pg_class WHERE oid = tab
+        UNION ALL SELECT tableoid, oid, adbin::text FROM pg_attrdef WHERE adrelid = tab
+        UNION ALL SELECT tableoid, oid, conbin::text FROM pg_constraint WHERE conrelid = tab
+        UNION ALL SELECT 'pg_class'::regclass, indexrelid, concat(indexprs, indpred) FROM pg_index WHERE indrelid = tab
+        UNION ALL SELECT tableoid, oid, stxexprs::text FROM pg_statistic_ext WHERE stxrelid = tab
+        UNION ALL SELECT tableoid, oid, concat(polqual, polwithcheck) FROM pg_policy WHERE polrelid = tab AND row_security_active(tab))
+    SELECT current_setting('transaction_isolation') <> 'read committed'
+        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = tab)
+        OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = tab)
+        OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = tab)
+        OR EXISTS (SELECT FROM parts WHERE tree LIKE '%{SUBLINK %')
+        OR EXISTS (SELECT FROM parts JOIN pg_depend ON (classid, objid) = (class, oid)
+            WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_type'::regclass)
+                AND (refclassid, refobjid) IS DISTINCT FROM ('pg_type'::regclass, to_regtype('canaryq.request')))
+        OR EXISTS (SELECT FROM parts, regexp_matches(tree, 'funcid ([0-9]+)', 'g') called JOIN pg_proc p ON p.oid = called[1]::oid
+            WHERE provolatile <> 'i' AND proname NOT IN ('now', 'clock_timestamp', 'gen_random_uuid'))
+$$;
+
+-- A function with its owner's rights must not run a lesser role's code. This is
+-- IMMUTABLE so that it runs when a plan is made and not for each job: any change
+-- to a table discards the plans that name it.
 CREATE FUNCTION canaryq.check_owner(VARIADIC tables regclass[]) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     moved record;
 BEGIN
-    SELECT oid::regclass AS name, relowner::regrole AS owner INTO moved FROM pg_class
-    WHERE oid = ANY (tables::oid[]) AND NOT pg_has_role(relowner, current_user, 'USAGE');
-    IF FOUND THEN
-        RAISE insufficient_privilege USING MESSAGE = format(
-            '%s now belongs to %s, whose triggers would run with the rights of %3$I: run ALTER TABLE %1$s OWNER TO %3$I',
-            moved.name, moved.owner, current_user);
-    END IF;
+    FOR moved IN SELECT oid::regclass AS name, relowner::regrole AS owner FROM pg_class
+        WHERE oid = ANY (tables::oid[]) AND NOT pg_has_role(relowner, current_user, 'USAGE')
+    LOOP
+        IF canaryq.carries_code(moved.name) THEN
+            RAISE insufficient_privilege USING MESSAGE = format(
+                '%s now belongs to %s, whose triggers and other code would run with the rights of %3$I: '
+                'review them, then run ALTER TABLE %1$s OWNER TO %3$I', moved.name, moved.owner, current_user);
+        END IF;
+    END LOOP;
     RETURN true;
 END $$;
 

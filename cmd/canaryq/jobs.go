@@ -36,6 +36,9 @@ func withRecords(cmd *cobra.Command, do func(admin.Records) error) error {
 		if err != nil {
 			return err
 		}
+		if db, err = admin.ForQueue(cmd.Context(), db, name); err != nil {
+			return err
+		}
 		if verdict := monitor.Prove(cmd.Context(), db, name); verdict.State == queue.Blind {
 			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", text.Printable(verdict.Summary))
 		}

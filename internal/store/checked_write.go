@@ -131,7 +131,7 @@ func LeaseArgs(queue string, leases []Lease) pgx.NamedArgs {
 func OutcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
 	leases := make([]Lease, len(outcomes))
 	var delays []int64
-	var errors []string
+	var errors Messages
 	for i, outcome := range outcomes {
 		leases[i] = outcome.Lease
 		if outcome.Ending != Done {

@@ -2,10 +2,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -22,22 +22,20 @@ const (
 )
 
 // DB is a pool of connections.
-type DB struct{ pool *pgxpool.Pool }
+type DB struct {
+	pool    *pgxpool.Pool
+	session *atomic.Pointer[session] // Nil until the first connection.
+	as      string                   // See [DB.ForTable].
+}
 
 // Open prepares a pool. It connects on first use.
 func Open(ctx context.Context, url string) (*DB, error) {
-	if url == "" {
-		return nil, errors.New("CANARYQ_DATABASE_URL is not set: set it to postgres://USER:PASSWORD@HOST:5432/DATABASE")
+	config, err := parseURL(url)
+	if err != nil {
+		return nil, err
 	}
-	config, err := pgxpool.ParseConfig(url)
-	// The parser's error quotes the URL. An unescaped password ends up in the host or database.
-	if err != nil || strings.Contains(config.ConnConfig.Host+config.ConnConfig.Database, "@") {
-		return nil, errors.New("CANARYQ_DATABASE_URL is malformed or names a file that is missing: " +
-			"write postgres://USER:PASSWORD@HOST:5432/DATABASE, with special characters in the password percent-encoded")
-	}
-	if !strings.Contains(url, "pool_max_conns") {
-		config.MaxConns = defaultConnections
-	}
+	db := &DB{session: new(atomic.Pointer[session])}
+	config.AfterConnect = db.afterConnect
 	conn := config.ConnConfig
 	// Nothing is prepared: a transaction pooler loses prepared statements, and on
 	// PostgreSQL 15 a cached plan outlives a change to BYPASSRLS.
@@ -50,19 +48,29 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	if conn.RuntimeParams["application_name"] == "" {
 		conn.RuntimeParams["application_name"] = "canaryq"
 	}
+	// A pooler keeps track of this one. Left out, it would be the database's encoding.
+	conn.RuntimeParams["client_encoding"] = "UTF8"
 	config.PingTimeout = time.Second
-	pool, err := pgxpool.NewWithConfig(ctx, config)
-	if err != nil {
+	if db.pool, err = pgxpool.NewWithConfig(ctx, config); err != nil {
 		return nil, fmt.Errorf("check CANARYQ_DATABASE_URL: %w", err)
 	}
-	return &DB{pool: pool}, nil
+	return db, nil
 }
 
 // Close waits for running statements and closes the connections.
 func (db *DB) Close() { db.pool.Close() }
 
-// Login is the role that the pool connects as.
-func (db *DB) Login() string { return db.pool.Config().ConnConfig.User }
+// Role is the role whose rights statements have. A role setting or a pooler's
+// user names can make that another than the one that logs in.
+func (db *DB) Role() string {
+	if session := db.session.Load(); session != nil {
+		return cmp.Or(db.as, session.role)
+	}
+	return db.pool.Config().ConnConfig.User
+}
+
+// Login is [DB.Role].
+func (db *DB) Login() string { return db.Role() }
 
 // Ping says in one line why the database cannot be used, if it cannot.
 func (db *DB) Ping(ctx context.Context) error {
@@ -81,15 +89,12 @@ func (db *DB) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, err
 	return db.pool.Query(ctx, sql, args...)
 }
 
-// Tx runs do in a transaction.
+// Tx runs do in a transaction. It has no time limit.
 func (db *DB) Tx(ctx context.Context, do func(pgx.Tx) error) error {
-	return pgx.BeginFunc(ctx, db.pool, do)
+	return pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{BeginQuery: beginSQL + "; " + untimedSQL}, do)
 }
 
 // ReadOnly runs do in a transaction that cannot write.
 func (db *DB) ReadOnly(ctx context.Context, do func(pgx.Tx) error) error {
-	return pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{AccessMode: pgx.ReadOnly}, do)
+	return pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{BeginQuery: beginSQL + " READ ONLY; " + untimedSQL}, do)
 }
-
-// ConnConfig returns the settings of one connection.
-func (db *DB) ConnConfig() *pgx.ConnConfig { return db.pool.Config().ConnConfig }

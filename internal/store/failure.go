@@ -1,16 +1,14 @@
 package store
 
 import (
-	"context"
 	"errors"
-	"net"
-	"os"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/canaryq/canaryq/internal/health"
-	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -43,22 +41,22 @@ func (s SQLState) inClass(classes ...SQLState) bool {
 // through without the row that caused it.
 func (s SQLState) aboutOneRow() bool { return s.inClass("22", "23", "P0", "CQ") }
 
-// Classify says what kind of trouble an error is, in words that are safe to send.
+// Classify says what kind of trouble an error is, in words that are safe to send:
+// they are canaryq's own, or names from the catalog, and never an error's free text.
 func Classify(err error) health.Failure {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		return classifyUnanswered(err)
 	}
 	state := SQLState(refusal.Code)
-	_, connecting := errors.AsType[*pgconn.ConnectError](err)
-	failure := health.Failure{Cause: queue.StatementRefused, Detail: text.Trim(refusal.Message, 300)}
-	// A trigger's message, or one about bad data, may quote a payload.
-	if refusal.Routine == "exec_stmt_raise" || state.inClass("22") {
-		failure.Detail = "a trigger, a policy or the data raised SQLSTATE " + refusal.Code + "; the server's log has the message"
+	if failure, ok := classifyPooler(refusal); ok {
+		return failure
 	}
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	failure := health.Failure{Cause: queue.StatementRefused, Detail: describe(refusal, connecting)}
 	switch {
 	case state == writeWasUndone:
-		failure.Cause, failure.Detail = queue.WritesLost, refusal.Message
+		failure.Cause = queue.WritesLost
 	case state == LockNotAvailable:
 		failure.Cause = queue.TableLocked
 	case state == readOnlyTransaction:
@@ -85,15 +83,36 @@ func classifyUnanswered(err error) health.Failure {
 		return health.Failure{Cause: queue.SchemaChanged, Detail: mismatch.Error()}
 	}
 	if errors.Is(err, ErrDeletesLost) {
-		return health.Failure{Cause: queue.WritesLost, Detail: err.Error()}
+		return health.Failure{Cause: queue.WritesLost, Detail: ErrDeletesLost.Error()}
 	}
-	failure := health.Failure{Cause: queue.NoConnection, Detail: text.Trim(err.Error(), 300)}
-	if call, ok := errors.AsType[*os.SyscallError](err); ok {
-		failure.Detail = call.Err.Error()
-	} else if lookup, ok := errors.AsType[*net.DNSError](err); ok {
-		failure.Detail = lookup.Err
-	} else if errors.Is(err, context.DeadlineExceeded) || pgconn.Timeout(err) {
-		failure.Detail = "no answer in time"
+	return health.Failure{Cause: queue.NoConnection, Detail: describeUnanswered(err)}
+}
+
+// What PgBouncer, Supavisor and their like say, in lower case.
+var poolerRefusals = []struct {
+	words   *regexp.Regexp
+	failure health.Failure
+}{
+	{regexp.MustCompile(`authentication failed|password|no such user|(user|tenant).* not found|login rejected|role .* does not exist`),
+		health.Failure{Cause: queue.LoginRefused, Detail: "authentication failed at the pooler: it refused the user name or the password"}},
+	{regexp.MustCompile(`no such database|database .*does not exist`),
+		health.Failure{Cause: queue.LoginRefused, Detail: "the pooler knows no such database"}},
+	{regexp.MustCompile(`unsupported startup parameter|ssl.* required`),
+		health.Failure{Cause: queue.LoginRefused, Detail: "the pooler refused the URL's parameters: it needs TLS, or does not support one of them"}},
+	{regexp.MustCompile(`no more connections|max ?client|too many|query_wait_timeout|check ?out`),
+		health.Failure{Cause: queue.NoConnection, Detail: "the pooler has no connection to spare"}},
+}
+
+// classifyPooler recognises the errors that a pooler makes itself. It has one or
+// two codes for everything, and unlike PostgreSQL names no source file.
+func classifyPooler(refusal *pgconn.PgError) (health.Failure, bool) {
+	if refusal.File != "" || refusal.Code != "08P01" && refusal.Code != "XX000" {
+		return health.Failure{}, false
 	}
-	return failure
+	for _, known := range poolerRefusals {
+		if known.words.MatchString(strings.ToLower(refusal.Message)) {
+			return known.failure, true
+		}
+	}
+	return health.Failure{Cause: queue.NoConnection, Detail: "the pooler has lost the database, or closed the connection (SQLSTATE " + refusal.Code + ")"}, true
 }

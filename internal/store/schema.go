@@ -49,7 +49,7 @@ func (db *DB) CheckSchema(ctx context.Context) error {
 	}
 	switch state := StateOf(err); {
 	case state == InsufficientPrivilege:
-		return fmt.Errorf("role %[1]s may not use schema canaryq; as its owner, run `canaryq migrate --worker-role %[1]s`: %w", db.Login(), err)
+		return fmt.Errorf("role %[1]s may not use schema canaryq; as its owner, run `canaryq migrate --worker-role %[1]s`: %w", db.Role(), err)
 	case err != nil && state != undefinedTable:
 		return fmt.Errorf("read the schema's version: %w", err)
 	case !usable:

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/canaryq/canaryq/queue"
 )
@@ -19,23 +20,53 @@ type TxSettings struct {
 	RefusePolicies bool
 }
 
+// Claims and unique keys rely on each statement seeing what others have committed.
+const beginSQL = `BEGIN ISOLATION LEVEL READ COMMITTED`
+
+// defaultsSQL undoes the defaults of a role or a database that change what SQL
+// means, or how values are printed.
+const defaultsSQL = `SELECT set_config('role', NULL, true), set_config('DateStyle', 'ISO', true),
+	set_config('IntervalStyle', 'postgres', true), set_config('extra_float_digits', '1', true),
+	set_config('bytea_output', 'hex', true), set_config('array_nulls', 'on', true),
+	set_config('standard_conforming_strings', 'on', true), set_config('quote_all_identifiers', 'off', true),
+	set_config('jit', 'off', true)`
+
+const untimedSQL = defaultsSQL + `; SET LOCAL TimeZone = 'UTC'; SET LOCAL row_security = on; SET LOCAL transform_null_equals = off;
+	SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0`
+
 // A queue's statistics are always stale, so the planner is held to the indexes.
-// That inflates its costs, which would start the JIT compiler.
-const txSettingsSQL = `SELECT set_config('role', NULL, true), set_config('TimeZone', $1, true),
-	set_config('row_security', $2, true), set_config('DateStyle', 'ISO', true),
+const txSettingsSQL = defaultsSQL + `, set_config('TimeZone', $1, true), set_config('row_security', $2, true),
 	set_config('statement_timeout', '8s', true), set_config('lock_timeout', '2s', true),
 	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('enable_sort', 'off', true), set_config('jit', 'off', true),
-	set_config('max_parallel_workers_per_gather', '0', true)`
+	set_config('enable_sort', 'off', true), set_config('max_parallel_workers_per_gather', '0', true)`
 
 // Batch sends the statements that fill queues as one transaction, in one round trip.
 func (db *DB) Batch(ctx context.Context, settings TxSettings, fill func(*pgx.Batch)) error {
 	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
 	defer cancel()
+	args := []any{cmp.Or(settings.Zone, "UTC"), strconv.FormatBool(!settings.RefusePolicies)}
 	var batch pgx.Batch
-	batch.Queue(txSettingsSQL, cmp.Or(settings.Zone, "UTC"), strconv.FormatBool(!settings.RefusePolicies))
+	if db.as != "" {
+		fill(&batch)
+		return db.Tx(ctx, func(tx pgx.Tx) error {
+			if _, err := tx.Exec(ctx, txSettingsSQL, args...); err != nil {
+				return err
+			}
+			return ReadAs(ctx, tx, db.as, &batch)
+		})
+	}
+	batch.Queue(beginSQL)
+	batch.Queue(txSettingsSQL, args...)
 	fill(&batch)
-	err := db.pool.SendBatch(ctx, &batch).Close()
+	batch.Queue("COMMIT")
+	db.makeStorable(&batch)
+	err := db.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		err := conn.SendBatch(ctx, &batch).Close()
+		if conn.Conn().PgConn().TxStatus() != 'I' {
+			_, _ = conn.Exec(ctx, "ROLLBACK") // If this fails too, the pool discards the connection.
+		}
+		return err
+	})
 	if err != nil {
 		if cause := Classify(err).Cause; cause == queue.NoConnection || cause == queue.ReadOnly {
 			db.pool.Reset() // After a failover every pooled connection still points at the old primary.

@@ -30,7 +30,7 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 	if err != nil {
 		return err
 	}
-	err = db.Tx(ctx, func(tx pgx.Tx) error {
+	err = inSchemaTx(ctx, db, func(tx pgx.Tx) error {
 		role, err := findRole(ctx, tx, a.WorkerRole)
 		if err != nil {
 			return err
@@ -59,10 +59,10 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 		if err := store.ExecAll(ctx, tx, grants...); err != nil || !a.RequeueRunning {
 			return err
 		}
-		return table.RequeueRunning(ctx, tx)
+		return requeueRunning(ctx, tx, a.Queue, a.Mapping, role)
 	})
 	if store.StateOf(err) == store.InsufficientPrivilege {
-		return fmt.Errorf("role %s may not adopt; use the role that ran `canaryq migrate`: %w", db.Login(), err)
+		return fmt.Errorf("role %s may not adopt; use the role that ran `canaryq migrate`: %w", db.Role(), err)
 	}
 	return err
 }
@@ -103,7 +103,7 @@ func dropMapping(ctx context.Context, tx pgx.Tx, queue string, next mapping.Mapp
 
 // Unadopt removes a queue's mapping, census and leases, and leaves its table be.
 func Unadopt(ctx context.Context, db *store.DB, queue string) error {
-	return db.Tx(ctx, func(tx pgx.Tx) error {
+	return inSchemaTx(ctx, db, func(tx pgx.Tx) error {
 		_, err := dropMapping(ctx, tx, queue, mapping.Mapping{})
 		if errors.Is(err, pgx.ErrNoRows) {
 			return fmt.Errorf("queue %s has no mapping: `canaryq mappings list` shows those that do", queue)

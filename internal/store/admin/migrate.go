@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"strconv"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -38,35 +37,22 @@ func Migrate(ctx context.Context, db *store.DB, roles Roles) error {
 		if err := regenerateCensuses(ctx, tx); err != nil {
 			return err
 		}
-		if err := restoreCanary(ctx, tx); err != nil {
+		if err := store.ExecAll(ctx, tx, roles.grants()...); err != nil {
 			return err
 		}
-		return store.ExecAll(ctx, tx, roles.grants()...)
+		return restoreCanary(ctx, tx)
 	})
 	if store.StateOf(err) == store.InsufficientPrivilege {
-		return fmt.Errorf("role %s may not migrate; use the schema's owner, or a role with CREATE on the database: %w", db.Login(), err)
+		return fmt.Errorf("role %s may not migrate; use the schema's owner, or a role with CREATE on the database: %w", db.Role(), err)
 	}
 	return err
 }
 
-// inSchemaTx runs do where no function in another schema can pass for one of
-// PostgreSQL's, and no table of a lesser role's can lend that role our rights.
+// inSchemaTx runs do where no function in another schema can pass for one of PostgreSQL's.
 func inSchemaTx(ctx context.Context, db *store.DB, do func(pgx.Tx) error) error {
 	return db.Tx(ctx, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, `SET LOCAL search_path = pg_catalog, pg_temp`); err != nil {
 			return err
-		}
-		var repairs []string
-		err := tx.QueryRow(ctx, `SELECT ARRAY(SELECT format('ALTER TABLE %s OWNER TO %s;', c.oid::regclass, proowner::regrole)
-			FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_class c ON relnamespace = n.oid
-			WHERE nspname = 'canaryq' AND proname = 'enqueue_many' AND relkind IN ('r', 'p', 'v') AND NOT pg_has_role(relowner, proowner, 'USAGE'))`,
-		).Scan(&repairs)
-		if err != nil {
-			return err
-		}
-		if len(repairs) > 0 {
-			return fmt.Errorf("a table of schema canaryq has changed hands, and its new owner's triggers would run with this role's rights: "+
-				"check it for such code, then run %s", strings.Join(repairs, " "))
 		}
 		return do(tx)
 	})
@@ -84,7 +70,7 @@ func applyMigrations(ctx context.Context, tx pgx.Tx) error {
 		return err
 	}
 	// New objects belong with the old, whose functions use them with their owner's rights.
-	_, err = tx.Exec(ctx, `SELECT set_config('role', pg_get_userbyid(relowner), true) FROM pg_class WHERE oid = to_regclass('canaryq.jobs')`)
+	_, err = tx.Exec(ctx, `SELECT set_config('role', pg_get_userbyid(proowner), true) FROM pg_proc WHERE oid = to_regproc('canaryq.enqueue_many')`)
 	if err != nil {
 		return err
 	}
@@ -156,11 +142,19 @@ func restoreCanary(ctx context.Context, tx pgx.Tx) error {
 	if err != nil {
 		return err
 	}
-	const restore = `INSERT INTO canaryq.jobs (id, state, queue, kind, run_at)
-		VALUES (0, 'canary', '', 'canary', 'infinity') ON CONFLICT (id) DO NOTHING`
 	if forced {
-		return store.ExecAll(ctx, tx, `ALTER TABLE canaryq.jobs NO FORCE ROW LEVEL SECURITY`, restore,
-			`ALTER TABLE canaryq.jobs FORCE ROW LEVEL SECURITY`)
+		if err := store.ExecAll(ctx, tx, `ALTER TABLE canaryq.jobs NO FORCE ROW LEVEL SECURITY`); err != nil {
+			return err
+		}
 	}
-	return store.ExecAll(ctx, tx, restore)
+	owner, err := store.LesserOwner(ctx, tx, own.Census.Table)
+	if err != nil {
+		return err
+	}
+	restore := pgx.QueuedQuery{SQL: `INSERT INTO canaryq.jobs (id, state, queue, kind, run_at)
+		VALUES (0, 'canary', '', 'canary', 'infinity') ON CONFLICT (id) DO NOTHING`}
+	if err := store.WriteAs(ctx, tx, owner, &restore); err != nil || !forced {
+		return err
+	}
+	return store.ExecAll(ctx, tx, `ALTER TABLE canaryq.jobs FORCE ROW LEVEL SECURITY`)
 }

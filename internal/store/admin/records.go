@@ -70,6 +70,9 @@ func OpenRecords(ctx context.Context, db *store.DB, name string) (Records, error
 	if settings.Watch() {
 		err = fmt.Errorf("queue %s only watches %s: use the tools of the program that works it", name, settings.Mapping.Table)
 	}
+	if err == nil {
+		db, err = ForQueue(ctx, db, name)
+	}
 	table, _ := queues.Table(db, settings).(*adopted.Table)
 	return Records{db: db, queue: name, adopted: table}, err
 }
@@ -117,10 +120,13 @@ func (r Records) List(ctx context.Context, f Filter) ([]Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, _ := r.db.Query(ctx, `SELECT id::text AS job_id, kind, state, attempts, max_attempts, priority, unique_key, created_at, run_at,
+	var found []Record
+	var batch pgx.Batch
+	store.QueueRows(&batch, &found, `SELECT id::text AS job_id, kind, state, attempts, max_attempts, priority, unique_key, created_at, run_at,
 		finished_at, coalesce(errors, '[]'), CASE WHEN @ids::text[] IS NOT NULL THEN payload END
-		FROM (`+r.pickedSQL()+`) picked ORDER BY id DESC LIMIT @limit`, args)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[Record])
+		FROM (`+r.pickedSQL()+`) picked ORDER BY id DESC LIMIT @limit`, args, pgx.RowToStructByPos[Record])
+	err = r.db.Tx(ctx, func(tx pgx.Tx) error { return store.ReadAs(ctx, tx, r.db.ActingRole(), &batch) })
+	return found, err
 }
 
 // Retry makes dead, cancelled and scheduled jobs due now, the first two with a
@@ -166,7 +172,9 @@ func (r Records) change(ctx context.Context, f Filter, with string) (changed int
 		if _, err := tx.Exec(ctx, `SELECT set_config('TimeZone', $1, true), pg_notify('canaryq', $2)`, zone, r.queue); err != nil {
 			return err
 		}
-		return tx.QueryRow(ctx, with+` SELECT count(*) FROM changed`, args).Scan(&changed)
+		query := pgx.QueuedQuery{SQL: with + ` SELECT count(*) FROM changed`, Arguments: []any{args}}
+		query.QueryRow(func(row pgx.Row) error { return row.Scan(&changed) })
+		return store.WriteAs(ctx, tx, r.db.ActingRole(), &query)
 	})
 	return changed, err
 }

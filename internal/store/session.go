@@ -1,0 +1,110 @@
+package store
+
+import (
+	"context"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+	"golang.org/x/text/encoding/charmap"
+)
+
+// A session is what the server said of the latest connection.
+type session struct{ role, encoding string }
+
+func (db *DB) afterConnect(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
+	defer cancel()
+	conn.TypeMap().RegisterDefaultPgType(Messages{}, "_text")
+	conn.TypeMap().RegisterDefaultPgType(Message(""), "text")
+	conn.TypeMap().RegisterType(&pgtype.Type{
+		Name: "timestamptz", OID: pgtype.TimestamptzOID, Codec: boundedTimes{&pgtype.TimestamptzCodec{ScanLocation: time.UTC}},
+	})
+	var s session
+	err := conn.QueryRow(ctx, `SELECT current_user, current_setting('server_encoding') FROM set_config('role', NULL, true)`).Scan(&s.role, &s.encoding)
+	if err == nil {
+		db.session.Store(&s)
+	}
+	return err
+}
+
+// Messages, as a named argument of a batch, is text for people to read: never a
+// job's data. Characters that the database's encoding lacks become "?", where
+// PostgreSQL would refuse the whole statement.
+type Messages []string
+
+// A Message is one of [Messages].
+type Message string
+
+func (db *DB) makeStorable(batch *pgx.Batch) {
+	s := db.session.Load()
+	if s == nil || s.encoding == "UTF8" || s.encoding == "SQL_ASCII" {
+		return
+	}
+	for _, query := range batch.QueuedQueries {
+		for _, argument := range query.Arguments {
+			named, _ := argument.(pgx.NamedArgs)
+			for name, value := range named {
+				switch value := value.(type) {
+				case Message:
+					named[name] = s.storable(string(value))
+				case Messages:
+					for i := range value {
+						value[i] = s.storable(value[i])
+					}
+				}
+			}
+		}
+	}
+}
+
+func (s *session) storable(message string) string {
+	known := map[string]*charmap.Charmap{"LATIN1": charmap.ISO8859_1, "LATIN9": charmap.ISO8859_15, "WIN1252": charmap.Windows1252}[s.encoding]
+	return strings.Map(func(r rune) rune {
+		if r < utf8.RuneSelf {
+			return r
+		}
+		if known != nil {
+			if _, ok := known.EncodeRune(r); ok {
+				return r
+			}
+		}
+		return '?'
+	}, message)
+}
+
+// PostgreSQL stores times that JSON cannot carry, and one such row would fail a
+// whole listing or verdict. They are read as the nearest time that it can.
+var (
+	earliestTime = time.Date(1, 1, 2, 0, 0, 0, 0, time.UTC) // A day earlier is Go's zero time.
+	latestTime   = time.Date(9999, 12, 31, 23, 59, 59, 999999000, time.UTC)
+)
+
+type boundedTimes struct{ *pgtype.TimestamptzCodec }
+
+func (c boundedTimes) PlanScan(m *pgtype.Map, oid uint32, format int16, target any) pgtype.ScanPlan {
+	if plan := c.TimestamptzCodec.PlanScan(m, oid, format, target); plan != nil {
+		return boundedScan{plan}
+	}
+	return nil
+}
+
+type boundedScan struct{ pgtype.ScanPlan }
+
+func (p boundedScan) Scan(src []byte, target any) error {
+	var at pgtype.Timestamptz
+	if err := p.ScanPlan.Scan(src, &at); err != nil {
+		return err
+	}
+	_, holdsInfinity := target.(*pgtype.Timestamptz)
+	switch {
+	case !at.Valid, at.InfinityModifier != pgtype.Finite && holdsInfinity:
+	case at.InfinityModifier == pgtype.Infinity, at.Time.After(latestTime):
+		at = pgtype.Timestamptz{Time: latestTime, Valid: true}
+	case at.InfinityModifier == pgtype.NegativeInfinity, at.Time.Before(earliestTime):
+		at = pgtype.Timestamptz{Time: earliestTime, Valid: true}
+	}
+	return target.(pgtype.TimestamptzScanner).ScanTimestamptz(at) //nolint:forcetypeassert // The codec plans for no other.
+}
