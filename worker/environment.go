@@ -2,6 +2,8 @@ package worker
 
 import (
 	"log/slog"
+	"os"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -11,8 +13,11 @@ import (
 	"github.com/canaryq/canaryq/internal/config"
 )
 
-// ConfigFromEnv reads and validates the environment.
+// ConfigFromEnv reads and validates the environment. A CANARYQ_ variable that is no setting is an error.
 func ConfigFromEnv() (Config, error) {
+	if err := config.RefuseUnknown(os.Environ(), reflect.TypeFor[config.Environment](), reflect.TypeFor[AlertConfig]()); err != nil {
+		return Config{}, err
+	}
 	env, err := config.Read()
 	if err != nil {
 		return Config{}, err

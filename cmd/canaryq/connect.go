@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/canaryq/canaryq/internal/config"
 	"github.com/canaryq/canaryq/internal/store"
@@ -18,7 +19,10 @@ func loadConfig() (worker.Config, error) {
 		return settings, err
 	}
 	settings.Queues = config.SplitQueues(queueFlag)
-	return settings, settings.Validate()
+	if err := settings.Validate(); err != nil {
+		return settings, usagef("%s", strings.Replace(err.Error(), "CANARYQ_QUEUE", "--queue", 1))
+	}
+	return settings, nil
 }
 
 // openDatabase connects; the caller closes. The queue is settings.Queue().
@@ -47,7 +51,7 @@ func withQueue(ctx context.Context, do func(db *store.DB, queue string) error) e
 	defer db.Close()
 	queue, err := settings.Queue()
 	if err != nil {
-		return err
+		return usageError{err}
 	}
 	if err := db.CheckSchema(ctx); err != nil {
 		return err
@@ -63,7 +67,7 @@ func withControls(ctx context.Context, do func(*starter.Queue) error) error {
 	}
 	queue, err := settings.Queue()
 	if err != nil {
-		return err
+		return usageError{err}
 	}
 	temporal, err := starter.Dial(ctx)
 	if err != nil {

@@ -81,7 +81,9 @@ func readJob(cmd *cobra.Command, args []string, request *jobs.Request) error {
 		return usagef("--max-attempts must be at least 1")
 	}
 	if len(args) > 0 {
-		request.Kind = args[0]
+		if request.Kind = args[0]; strings.TrimSpace(request.Kind) == "" {
+			return usagef("KIND is empty")
+		}
 	}
 	if len(args) < 2 {
 		return nil
@@ -109,7 +111,9 @@ func enqueueOne(cmd *cobra.Command, db *store.DB, request jobs.Request, asJSON b
 		id, err = jobs.Enqueue(cmd.Context(), tx, request)
 		return err
 	})
-	if err != nil {
+	if store.StateOf(err) == store.InvalidParameterValue {
+		return usageError{err}
+	} else if err != nil {
 		return err
 	}
 	return printResult(cmd, asJSON, map[string]string{"id": id}, id)

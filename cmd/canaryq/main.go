@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
 )
 
@@ -37,7 +38,7 @@ func run() int {
 		return 0
 	case errors.Is(err, errReported):
 		return exitFailure
-	case wrongCall || !began:
+	case wrongCall || !began || errors.Is(err, admin.ErrNotAnID):
 		fmt.Fprintf(os.Stderr, "canaryq: %s (see `%s --help`)\n", oneLine(err), command.CommandPath())
 		return exitWrongCall
 	default:
@@ -51,6 +52,10 @@ func run() int {
 func markBeginning(command *cobra.Command, began *bool) {
 	if run := command.RunE; run != nil {
 		command.RunE = func(cmd *cobra.Command, args []string) error {
+			// An unset shell variable must not send the command to the default queue.
+			if cmd.Flags().Changed("queue") && strings.TrimSpace(queueFlag) == "" {
+				return errors.New("--queue is empty: name a queue or leave the flag out")
+			}
 			*began = true
 			return run(cmd, args)
 		}

@@ -91,7 +91,7 @@ func (r *reader) pagerDuty(c Config) pagerDuty {
 func (r *reader) email(c Config, logger *slog.Logger) email {
 	e := email{logger: logger}
 	var ok bool
-	if e.server, ok = parseURL(c.SMTPURL, "smtp", "smtps"); !ok || e.server.RawQuery != "" && e.server.RawQuery != "tls=off" {
+	if e.server, ok = parseSMTPURL(c.SMTPURL); !ok {
 		r.mistake("CANARYQ_ALERT_SMTP_URL must be set to smtp[s]://[USER:PASSWORD@]HOST[:PORT][?tls=off], with the password percent-encoded")
 	}
 	var err error

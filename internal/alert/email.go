@@ -1,6 +1,7 @@
 package alert
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"net/textproto"
 	"net/url"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/wneessen/go-mail"
 	"github.com/wneessen/go-mail/smtp"
@@ -22,6 +25,23 @@ type email struct {
 	from   *netmail.Address
 	to     []*netmail.Address
 	logger *slog.Logger
+}
+
+// parseSMTPURL refuses a path or a fragment, which is what becomes of a password
+// with a bare "/" or "#": the rest would be taken for the server's address.
+func parseSMTPURL(value string) (*url.URL, bool) {
+	u, ok := parseURL(value, "smtp", "smtps")
+	u.Host, u.RawQuery = strings.ToLower(u.Host), strings.ToLower(u.RawQuery)
+	if u.Port() == "465" && u.RawQuery == "" { // RFC 8314 gives this port to implicit TLS.
+		u.Scheme = "smtps"
+	}
+	if u.User.Username() == "" {
+		_, hasPassword := u.User.Password()
+		u.User, ok = nil, ok && !hasPassword
+	}
+	_, badPort := strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16)
+	return u, ok && badPort == nil && strings.Trim(u.Path, "/")+u.Fragment == "" &&
+		(u.RawQuery == "" || u.RawQuery == "tls=off" && u.Scheme == "smtp")
 }
 
 // Notify writes to each recipient apart, so that one closed mailbox does not

@@ -30,6 +30,7 @@ type Environment struct {
 	HTTPAddress      Setting `envconfig:"CANARYQ_HTTP_ADDRESS"`
 	LogLevel         Setting `envconfig:"CANARYQ_LOG_LEVEL"`
 	LogFormat        Setting `envconfig:"CANARYQ_LOG_FORMAT"`
+	PostgresBin      Setting `envconfig:"CANARYQ_POSTGRES_BIN"`
 }
 
 // A Setting is a variable's value without the spaces around it.

@@ -70,8 +70,12 @@ func withoutSecrets(env []string, databaseURL string) []string {
 
 func withTrace(ctx context.Context, env []string) []string {
 	carrier := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(ctx, carrier)
-	return append(slices.Clip(env), "TRACEPARENT="+carrier["traceparent"])
+	propagator().Inject(ctx, carrier)
+	env = append(slices.Clip(env), "TRACEPARENT=") // The worker's own is not the job's.
+	for header, value := range carrier {
+		env = append(env, strings.ToUpper(strings.ReplaceAll(header, "-", "_"))+"="+value)
+	}
+	return env
 }
 
 // A tail keeps the end of what is written to it.

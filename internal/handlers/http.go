@@ -103,7 +103,7 @@ func (e *endpoint) request(ctx context.Context, job jobs.Job) (*http.Request, er
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "canaryq")
-	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
+	propagator().Inject(ctx, propagation.HeaderCarrier(request.Header))
 	if e.signer == nil {
 		return request, nil
 	}

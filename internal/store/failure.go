@@ -16,6 +16,7 @@ import (
 type SQLState string
 
 const (
+	InvalidParameterValue SQLState = "22023"
 	UniqueViolation       SQLState = "23505"
 	readOnlyTransaction   SQLState = "25006"
 	InsufficientPrivilege SQLState = "42501"

@@ -8,15 +8,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
-	"strings"
+	"slices"
 	"sync"
 
 	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"go.opentelemetry.io/contrib/exporters/autoexport"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
@@ -85,13 +83,13 @@ func (t *Telemetry) startProviders(ctx context.Context) error {
 		resource.WithAttributes(attribute.String("service.name", "canaryq"), attribute.String("service.instance.id", uuid.NewString())),
 		resource.WithHost(), resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
-		return errors.New("OTEL_RESOURCE_ATTRIBUTES is malformed: write it as key=value,key=value")
+		t.logger.WarnContext(ctx, "part of OTEL_RESOURCE_ATTRIBUTES is ignored: write it as key=value,key=value")
 	}
 	if err := t.startMetrics(ctx, service); err != nil {
-		return fmt.Errorf("cannot export metrics: %w: check OTEL_METRICS_EXPORTER (otlp, console or none) and OTEL_EXPORTER_OTLP_PROTOCOL", err)
+		return fmt.Errorf("cannot export metrics; check the OTEL_ settings: %w", err)
 	}
 	if err := t.startTraces(ctx, service); err != nil {
-		return fmt.Errorf("cannot export traces: %w: check OTEL_TRACES_EXPORTER (otlp, console or none) and OTEL_EXPORTER_OTLP_PROTOCOL", err)
+		return fmt.Errorf("cannot export traces; check the OTEL_ settings: %w", err)
 	}
 	return nil
 }
@@ -107,13 +105,15 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 		sdkmetric.Stream{Aggregation: sdkmetric.AggregationExplicitBucketHistogram{Boundaries: durationBuckets}})
 	options := []sdkmetric.Option{sdkmetric.WithResource(service), sdkmetric.WithReader(scraped), sdkmetric.WithView(seconds)}
 
-	// MetricsHandler is the Prometheus exporter; autoexport's would take its port.
-	if name := exporter("METRICS"); name != "" && name != "none" && name != "prometheus" {
-		pushed, err := autoexport.NewMetricReader(ctx)
+	for _, name := range t.exporters(metrics) {
+		if name == none || name == "prometheus" { // MetricsHandler is that exporter.
+			continue
+		}
+		pushed, err := t.metricExporter(ctx, name)
 		if err != nil {
 			return err
 		}
-		options = append(options, sdkmetric.WithReader(pushed))
+		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(pushed)))
 		t.logger.InfoContext(ctx, "exporting metrics", "exporter", name)
 	}
 	provider := sdkmetric.NewMeterProvider(options...)
@@ -122,20 +122,24 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 }
 
 func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource) error {
-	name := exporter("TRACES")
-	if name == "" {
+	names := t.exporters(traces)
+	if len(names) == 0 {
 		t.tracers = programTracers()
 	}
-	if name == "" || name == "none" {
+	if len(names) == 0 || slices.Contains(names, none) {
 		return nil
 	}
-	spans, err := autoexport.NewSpanExporter(ctx)
-	if err != nil {
-		return err
+	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(service)}
+	for _, name := range names {
+		spans, err := t.spanExporter(ctx, name)
+		if err != nil {
+			return err
+		}
+		options = append(options, sdktrace.WithBatcher(spans))
+		t.logger.InfoContext(ctx, "exporting traces", "exporter", name)
 	}
-	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithBatcher(spans))
+	provider := sdktrace.NewTracerProvider(options...)
 	t.tracers, t.shutdowns = provider, append(t.shutdowns, provider.Shutdown)
-	t.logger.InfoContext(ctx, "exporting traces", "exporter", name)
 	return nil
 }
 
@@ -147,16 +151,3 @@ func programTracers() trace.TracerProvider {
 	}
 	return nil
 }
-
-// exporter names what the settings ask for METRICS or TRACES, or "" if nothing.
-func exporter(signal string) string {
-	if name := setting("OTEL_" + signal + "_EXPORTER"); name != "" {
-		return name
-	}
-	if setting("OTEL_EXPORTER_OTLP_ENDPOINT") != "" || setting("OTEL_EXPORTER_OTLP_"+signal+"_ENDPOINT") != "" {
-		return "otlp"
-	}
-	return ""
-}
-
-func setting(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv(name))) }

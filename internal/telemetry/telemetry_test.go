@@ -181,6 +181,11 @@ func TestSettingsChooseWhatIsSent(t *testing.T) {
 		{"OTEL_TRACES_EXPORTER", "none", false, true, true},
 		{"OTEL_METRICS_EXPORTER", "none", true, false, true},
 		{"OTEL_METRICS_EXPORTER", "prometheus", true, false, true},
+		{"OTEL_TRACES_EXPORTER", " OTLP", true, true, true},
+		{"OTEL_METRICS_EXPORTER", "prometheus, otlp", true, true, true},
+		{"OTEL_TRACES_EXPORTER", "zipkin,otlp", true, true, true},
+		{"OTEL_EXPORTER_OTLP_PROTOCOL", "HTTP/Protobuf", true, true, true},
+		{"OTEL_EXPORTER_OTLP_METRICS_PROTOCOL", "http/json", true, true, true},
 		{"OTEL_TRACES_SAMPLER", "always_off", false, true, true},
 	} {
 		t.Run(c.name+"="+c.value, func(t *testing.T) {
@@ -200,13 +205,16 @@ func TestSettingsChooseWhatIsSent(t *testing.T) {
 	}
 }
 
-func TestABadSettingIsNamed(t *testing.T) {
-	for _, name := range []string{"OTEL_TRACES_EXPORTER", "OTEL_METRICS_EXPORTER", "OTEL_RESOURCE_ATTRIBUTES"} {
+// OpenTelemetry's specification asks for this, and jobs should not stop for their telemetry.
+func TestABadSettingIsNamedAndIgnored(t *testing.T) {
+	for _, name := range []string{"OTEL_TRACES_EXPORTER", "OTEL_METRICS_EXPORTER", "OTEL_RESOURCE_ATTRIBUTES", "OTEL_EXPORTER_OTLP_ENDPOINT"} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(name, "nonsense")
-			_, err := telemetry.New(t.Context(), slog.New(slog.DiscardHandler))
-			require.ErrorContains(t, err, name)
-			assert.NotContains(t, err.Error(), "\n")
+			var log bytes.Buffer
+			tel, err := telemetry.New(t.Context(), slog.New(slog.NewTextHandler(&log, nil)))
+			require.NoError(t, err)
+			require.NoError(t, tel.Shutdown(t.Context()))
+			assert.Regexp(t, "WARN.*"+name, log.String())
 		})
 	}
 }

@@ -25,11 +25,7 @@ const (
 
 // Dev runs PostgreSQL, Temporal and a worker until ctx ends, with their data in dir.
 func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config) (err error) {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	// The folder holds passwords, and may be inside anyone's repository.
-	if err := os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600); err != nil {
+	if dir, err = claimFolder(dir); err != nil {
 		return err
 	}
 	s, err := startStack(ctx, dir, devPostgresPort,
@@ -39,7 +35,7 @@ func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config)
 	}
 	defer func() { err = errors.Join(err, s.stop()) }()
 
-	envFile := filepath.Join(dir, "env")
+	envFile := filepath.Join(dir, envName)
 	if err := s.writeEnv(envFile, settings); err != nil {
 		return err
 	}
@@ -83,7 +79,7 @@ func (s *stack) writeEnv(path string, settings worker.Config) error {
 	var script strings.Builder
 	for _, variable := range [][2]string{
 		{"CANARYQ_DATABASE_URL", s.workerURL()}, {"CANARYQ_QUEUE", settings.Queues[0]}, {"ADMIN_URL", s.adminURL()},
-		{"TEMPORAL_ADDRESS", s.temporal.Address()}, {"TEMPORAL_NAMESPACE", "default"},
+		{"TEMPORAL_ADDRESS", s.temporal.Address()}, {"TEMPORAL_NAMESPACE", "default"}, {"TEMPORAL_TLS", "false"},
 	} {
 		fmt.Fprintf(&script, "export %s=%s\n", variable[0], shellQuote(variable[1]))
 	}

@@ -57,6 +57,9 @@ type Filter struct {
 	Limit  int
 }
 
+// ErrNotAnID is returned for a [Filter] that could match no job.
+var ErrNotAnID = errors.New("not a job's id, which is a number")
+
 // Records reads and repairs one queue's jobs, for an operator.
 type Records struct {
 	db      *store.DB
@@ -108,7 +111,7 @@ func (r Records) args(f Filter) (pgx.NamedArgs, error) {
 	}
 	for _, id := range ids {
 		if _, err := strconv.ParseInt(id, 10, 64); err != nil && r.adopted == nil {
-			return nil, fmt.Errorf("%q is not a job's id, which is a number", id)
+			return nil, fmt.Errorf("%q is %w", id, ErrNotAnID)
 		}
 	}
 	return args, nil

@@ -1,0 +1,101 @@
+package telemetry
+
+import (
+	"context"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/exporters/stdout/stdoutmetric"
+	"go.opentelemetry.io/otel/exporters/stdout/stdouttrace"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+)
+
+// OpenTelemetry specifies that these settings are lists, that letter case does
+// not matter, and that an unknown value is ignored with a warning. Its
+// autoexport package does none of that, so the exporters are chosen here.
+
+// A signal is a kind of telemetry, as the settings' names spell it.
+type signal string
+
+const (
+	metrics signal = "METRICS"
+	traces  signal = "TRACES"
+
+	otlp    = "otlp"
+	console = "console"
+	none    = "none"
+)
+
+// exporters names those that the settings ask for.
+func (t *Telemetry) exporters(s signal) []string {
+	variable := "OTEL_" + string(s) + "_EXPORTER"
+	var names []string
+	for name := range strings.SplitSeq(setting(variable), ",") {
+		switch name = strings.TrimSpace(name); {
+		case name == "" || slices.Contains(names, name):
+		case name == none:
+			return []string{none}
+		case name == otlp || name == console || name == "prometheus" && s == metrics:
+			names = append(names, name)
+		default:
+			t.logger.Warn("a value of "+variable+" is ignored: use otlp, console or none", "value", name)
+		}
+	}
+	variable, endpoint := otlpSetting(s, "ENDPOINT")
+	if endpoint == "" {
+		return names
+	}
+	if len(names) == 0 {
+		names = []string{otlp}
+	}
+	if u, err := url.Parse(endpoint); err != nil || u.Host == "" && u.Scheme != "unix" {
+		t.logger.Warn(variable + " is ignored: write it as a URL, such as http://localhost:4318")
+		return slices.DeleteFunc(names, func(name string) bool { return name == otlp })
+	}
+	return names
+}
+
+func (t *Telemetry) usesGRPC(s signal) bool {
+	variable, protocol := otlpSetting(s, "PROTOCOL")
+	if !slices.Contains([]string{"", "grpc", "http/protobuf"}, protocol) && (protocol != "http/json" || s != traces) {
+		t.logger.Warn(variable+" is ignored: use http/protobuf or grpc", "value", protocol, "signal", s)
+	}
+	return protocol == "grpc"
+}
+
+func (t *Telemetry) metricExporter(ctx context.Context, name string) (sdkmetric.Exporter, error) {
+	switch {
+	case name == console:
+		return stdoutmetric.New()
+	case t.usesGRPC(metrics):
+		return otlpmetricgrpc.New(ctx)
+	}
+	return otlpmetrichttp.New(ctx)
+}
+
+func (t *Telemetry) spanExporter(ctx context.Context, name string) (sdktrace.SpanExporter, error) {
+	switch {
+	case name == console:
+		return stdouttrace.New()
+	case t.usesGRPC(traces):
+		return otlptracegrpc.New(ctx)
+	}
+	return otlptracehttp.New(ctx)
+}
+
+// otlpSetting prefers the signal's own form of a setting to the general one.
+func otlpSetting(s signal, name string) (variable, value string) {
+	if variable = "OTEL_EXPORTER_OTLP_" + string(s) + "_" + name; setting(variable) == "" {
+		variable = "OTEL_EXPORTER_OTLP_" + name
+	}
+	return variable, setting(variable)
+}
+
+func setting(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv(name))) }
