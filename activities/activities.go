@@ -6,50 +6,36 @@ package activities
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"sync/atomic"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 
 	"github.com/canaryq/canaryq/internal/alert"
-	"github.com/canaryq/canaryq/internal/engine"
-	"github.com/canaryq/canaryq/internal/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// Activities serves one queue in one worker.
+// A Queue is one worker's part in one queue, as the steps need it.
+type Queue interface {
+	// Check makes a full check, given the identity that the workflow remembers.
+	Check(ctx context.Context, remembered queue.Identity) (queue.Verdict, *alert.Incident)
+	// OwnDatabase returns the database, or an error if it is not known to be the queue's.
+	OwnDatabase() (*store.DB, error)
+	Lanes() *Lanes
+}
+
+// Activities serves all the queues of one worker.
 type Activities struct {
-	Queue    string
-	DB       *store.DB
-	Monitor  *monitor.Monitor
-	Engine   *engine.Engine
-	Channels *alert.Set
-	Logger   *slog.Logger
-	// Told hears each verdict that CanaryCheck hands to the workflow.
-	Told func(queue.Verdict)
-
-	idleLoggedAt atomic.Pointer[time.Time]
+	Policy alert.Policy
+	Queues map[string]Queue // By name.
 }
 
-// RecordPause writes a pause or resume to PostgreSQL, where claims obey it.
-func (a *Activities) RecordPause(ctx context.Context, paused bool) error {
-	return forHistory(queues.SetPaused(ctx, a.DB, a.Queue, paused))
-}
-
-// EnqueueScheduledInput names one tick of a schedule.
-type EnqueueScheduledInput struct {
-	Schedule string `json:"schedule"`
-	Tick     string `json:"tick"`
-}
-
-// EnqueueScheduled adds the schedule's job, once for each tick however often it
-// is called. It reports whether this call added it.
-func (a *Activities) EnqueueScheduled(ctx context.Context, in EnqueueScheduledInput) (bool, error) {
-	added, err := queues.EnqueueTick(ctx, a.DB, a.Queue, in.Schedule, in.Tick)
-	return added, forHistory(err)
+// queue returns the queue whose workflow asked for the step.
+func (a *Activities) queue(ctx context.Context) (string, Queue) {
+	name, _, _ := strings.Cut(strings.TrimPrefix(activity.GetInfo(ctx).WorkflowExecution.ID, queue.OrchestratorID("")), "/")
+	return name, a.Queues[name]
 }
 
 // forHistory drops a database error's own text and causes, which history would keep.
@@ -60,26 +46,32 @@ func forHistory(err error) error {
 	return errors.New(store.Classify(err).Detail)
 }
 
-// keepAlive heartbeats until the returned function is called, and ends the
-// returned context when the worker stops. A short activity sends no heartbeat.
-func keepAlive(ctx context.Context) (context.Context, func()) {
-	alive, stop := context.WithCancel(ctx)
-	done := make(chan struct{})
+// untilWorkerStops returns a context that also ends when the worker stops polling.
+func untilWorkerStops(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	stopping := activity.GetWorkerStopChannel(ctx)
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	go func() {
-		defer close(done)
-		ticker := time.NewTicker(500 * time.Millisecond)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				activity.RecordHeartbeat(ctx)
-			case <-activity.GetWorkerStopChannel(ctx):
-				stop()
-				return
-			case <-alive.Done():
-				return
-			}
+		select {
+		case <-stopping:
+			cancel()
+		case <-ctx.Done():
 		}
 	}()
-	return alive, func() { stop(); <-done }
+	return ctx, cancel
+}
+
+// EnqueueScheduledInput names one tick of a schedule.
+type EnqueueScheduledInput struct {
+	Schedule string `json:"schedule"`
+	Tick     string `json:"tick"`
+}
+
+// EnqueueScheduled adds the schedule's job, once for each tick however often it
+// is called. It reports whether this call added it.
+func (a *Activities) EnqueueScheduled(ctx context.Context, in EnqueueScheduledInput) (added bool, err error) {
+	err = a.record(ctx, func(db *store.DB, name string) (err error) {
+		added, err = queues.EnqueueTick(ctx, db, name, in.Schedule, in.Tick)
+		return err
+	})
+	return added, err
 }

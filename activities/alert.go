@@ -23,6 +23,8 @@ type Alerter struct {
 	Channels *alert.Set
 	// Delivered, if set, hears the outcome of each attempt.
 	Delivered func(channel string, ok bool)
+	// SentDirectly, if set, reports whether this worker has yet to hand the incident back to Temporal.
+	SentDirectly func(key string) bool
 }
 
 // AlertInput is one message for one channel.
@@ -33,6 +35,9 @@ type AlertInput struct {
 
 // Alert makes one attempt at a delivery, and tells Temporal whether and when to make another.
 func (a *Alerter) Alert(ctx context.Context, in AlertInput) error {
+	if a.SentDirectly != nil && a.SentDirectly(in.Message.Incident) {
+		return temporal.NewApplicationError("the worker is handing this incident back, and may have sent the message", AlertFailed)
+	}
 	err := a.Channels.Notify(ctx, in.Channel, in.Message)
 	if a.Delivered != nil {
 		a.Delivered(string(in.Channel), err == nil)

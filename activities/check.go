@@ -2,8 +2,12 @@ package activities
 
 import (
 	"context"
+	"time"
+
+	"go.temporal.io/sdk/activity"
 
 	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -17,18 +21,25 @@ type CanaryCheckInput struct {
 type CanaryCheckResult struct {
 	Verdict queue.Verdict `json:"verdict"`
 	Policy  alert.Policy  `json:"policy"`
+	// Incident is what the worker would call this trouble if it had to alert by itself.
+	Incident *alert.Incident `json:"incident,omitempty"`
 }
+
+// slowCheck is when a check begins to heartbeat. Heartbeats are billed, and most checks take milliseconds.
+const slowCheck = 2 * time.Second
 
 // CanaryCheck proves that this worker sees the queue, or says why it cannot.
 // Trouble with the database is a verdict, not an error.
 func (a *Activities) CanaryCheck(ctx context.Context, in CanaryCheckInput) (CanaryCheckResult, error) {
-	_, stop := keepAlive(ctx) // A check is short, so a stopping worker finishes it.
-	defer stop()
-	a.Monitor.Expect(in.Identity)
-	verdict := a.Monitor.Check(ctx)
-	if err := ctx.Err(); err != nil {
-		return CanaryCheckResult{}, err // An interrupted check proves nothing.
-	}
-	a.Told(verdict)
-	return CanaryCheckResult{Verdict: verdict, Policy: a.Channels.Policy()}, nil
+	ctx, done := context.WithCancel(ctx)
+	defer done()
+	go func() {
+		for wait.Sleep(ctx, slowCheck) {
+			activity.RecordHeartbeat(ctx)
+		}
+	}()
+	_, q := a.queue(ctx)
+	verdict, incident := q.Check(ctx, in.Identity)
+	// An interrupted check proves nothing.
+	return CanaryCheckResult{Verdict: verdict, Policy: a.Policy, Incident: incident}, ctx.Err()
 }

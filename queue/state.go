@@ -22,7 +22,7 @@ func States() []State {
 	return []State{Idle, Paused, Working, Unverified, Stalled, Unreachable, Denied, Blind, Stopped, NoWorker}
 }
 
-// Healthy reports whether sight is proven and jobs can move.
+// Healthy reports whether the workers see every job, and jobs can move.
 func (s State) Healthy() bool { return s == Idle || s == Paused || s == Working }
 
 // A Cause tells the cases of one state apart. Each has an entry in the runbook.
@@ -45,6 +45,7 @@ const (
 	StatementRefused Cause = "statement_refused"
 
 	NoConnection Cause = "no_connection"
+	NoTemporal   Cause = "no_temporal"
 
 	RowsLocked    Cause = "rows_locked"
 	TableLocked   Cause = "table_locked"

@@ -56,7 +56,7 @@ type Verdict struct {
 	InGrace bool `json:"in_grace,omitempty"`
 }
 
-// Healthy reports whether sight is proven and jobs can move.
+// Healthy reports whether the workers see every job, and jobs can move.
 func (v Verdict) Healthy() bool { return v.State.Healthy() }
 
 // Alarming reports whether the verdict calls for an incident.
@@ -78,10 +78,51 @@ func (v Verdict) SameNews(other Verdict) bool {
 
 // WorseThan orders verdicts, so that the worst among a queue's workers wins.
 func (v Verdict) WorseThan(other Verdict) bool {
-	if v.Alarming() != other.Alarming() {
-		return v.Alarming()
+	if v.urgency() != other.urgency() {
+		return v.urgency() > other.urgency()
+	}
+	if (v.Cause == NoTemporal) != (other.Cause == NoTemporal) { // It stops no job, so it must hide no trouble that does.
+		return other.Cause == NoTemporal
 	}
 	return slices.Index(States(), v.State) > slices.Index(States(), other.State)
+}
+
+func (v Verdict) urgency() int {
+	switch {
+	case v.Healthy():
+		return 0
+	case v.InGrace:
+		return 1
+	case v.Warning():
+		return 2
+	default:
+		return 3
+	}
+}
+
+// Worst returns the worst of the verdicts. The earlier wins a tie.
+func Worst(first Verdict, others ...Verdict) Verdict {
+	for _, other := range others {
+		if other.WorseThan(first) {
+			first = other
+		}
+	}
+	return first
+}
+
+// Stop is the verdict on a queue whose workflow is not running, for one of the
+// causes [NeverStarted], [StopAsked] and [Terminated].
+func Stop(cause Cause, since time.Time) Verdict {
+	verdict := Verdict{State: Stopped, Cause: cause, Since: since, Fix: "Run `canaryq start`, or start a worker."}
+	switch cause {
+	case NeverStarted:
+		verdict.Summary = "The queue's workflow has not been started in this namespace."
+	case StopAsked:
+		verdict.Summary = "The queue was stopped, so no job runs."
+	default:
+		verdict.Summary = "The queue's workflow was terminated or cancelled, or has failed, without being asked to stop. No job runs."
+	}
+	return verdict
 }
 
 // Differs says how an identity departs from the expected one, or "" if it does

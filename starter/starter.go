@@ -56,7 +56,7 @@ func (q *Queue) Wake(ctx context.Context) error {
 	return q.signal(ctx, queue.Control{Action: queue.ActionWake})
 }
 
-// Pause stops claims, while sight is still checked. Running jobs finish. Like
+// Pause stops claims, while the queue is still checked. Running jobs finish. Like
 // Resume, Stop, Ack and Accept, it returns the status once the order has taken
 // effect. With no live worker that status is [NoWorker], and the order waits for one.
 func (q *Queue) Pause(ctx context.Context) (Status, error) {

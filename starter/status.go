@@ -37,8 +37,9 @@ const (
 	Unverified  = queue.Unverified
 )
 
-// workerWait is how long a worker has to answer before there counts as none.
-const workerWait = 3500 * time.Millisecond
+// A worker has workerWait to answer before there counts as none. The question is
+// asked again meanwhile, because one that went to a worker as it stopped is lost.
+const workerWait, askEvery = 4500 * time.Millisecond, time.Second
 
 // Status returns the queue's condition. A queue that is stopped or has no live
 // worker is a status, not an error.
@@ -66,10 +67,7 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 		return status, err
 	}
 
-	queryCtx, cancel := context.WithTimeout(ctx, workerWait)
-	defer cancel()
-	answer, err := q.temporal.QueryWorkflow(queryCtx, queue.OrchestratorID(q.name), "", queue.QueryStatus)
-	if err == nil {
+	if answer := q.ask(ctx); answer != nil {
 		return status, answer.Get(&status)
 	}
 	status.Verdict = queue.Verdict{
@@ -77,13 +75,37 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 		Summary: "No worker answers for this queue, so no job runs and no alert is sent.",
 		Fix:     "Start one with `canaryq worker`, on the same queue, Temporal address and namespace.",
 	}
-	if run.memo.State != "" {
-		status.Summary += " It was last " + string(run.memo.State) + "."
+	if run.Memo.State != "" {
+		status.Summary += " It was last " + string(run.Memo.State) + "."
 	}
-	if run.memo.Incident != "" {
-		status.Incident = &queue.IncidentProgress{Key: run.memo.Incident}
+	if run.Memo.Incident != "" {
+		status.Incident = &queue.IncidentProgress{Key: run.Memo.Incident}
 	}
 	return status, ctx.Err()
+}
+
+// ask returns the first answer to the status query, or nil.
+func (q *Queue) ask(ctx context.Context) converter.EncodedValue {
+	ctx, cancel := context.WithTimeout(ctx, workerWait)
+	defer cancel()
+	answers := make(chan converter.EncodedValue, 1)
+	for {
+		go func() {
+			if answer, err := q.temporal.QueryWorkflow(ctx, queue.OrchestratorID(q.name), "", queue.QueryStatus); err == nil {
+				select {
+				case answers <- answer:
+				default:
+				}
+			}
+		}()
+		select {
+		case answer := <-answers:
+			return answer
+		case <-ctx.Done():
+			return nil
+		case <-time.After(askEvery):
+		}
+	}
 }
 
 // A Run is the latest run of a queue's workflow.
@@ -91,7 +113,10 @@ type Run struct {
 	ID string
 	// Verdict says why it is not running, and is empty if it is.
 	Verdict queue.Verdict
-	memo    queue.StatusMemo
+	// Memo is what the run last wrote of itself.
+	Memo queue.StatusMemo
+	// WaitingSince is set while the run has news that no worker has processed.
+	WaitingSince time.Time
 }
 
 // Running reports whether the workflow is running.
@@ -99,11 +124,10 @@ func (r Run) Running() bool { return r.Verdict.State == "" }
 
 // Run asks Temporal about the queue's workflow, which needs no worker.
 func (q *Queue) Run(ctx context.Context) (Run, error) {
-	stopped := queue.Verdict{State: queue.Stopped, Fix: "Run `canaryq start`, or start a worker."}
+	missing := Run{Verdict: queue.Stop(queue.NeverStarted, time.Time{})}
 	described, err := q.temporal.DescribeWorkflow(ctx, queue.OrchestratorID(q.name), "")
 	if isNotFound(err) {
-		stopped.Cause, stopped.Summary = queue.NeverStarted, "The queue's workflow has not been started in this namespace."
-		return Run{Verdict: stopped}, nil
+		return missing, nil
 	} else if err != nil {
 		return Run{}, fmt.Errorf("describe queue %s: %w", q.name, err)
 	}
@@ -111,16 +135,32 @@ func (q *Queue) Run(ctx context.Context) (Run, error) {
 	run := Run{ID: info.GetExecution().GetRunId()}
 	switch info.GetStatus() {
 	case enums.WORKFLOW_EXECUTION_STATUS_RUNNING, enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW:
-		return run, readMemo(info.GetMemo(), queue.MemoStatus, &run.memo)
+		if task := described.RawResponse.GetPendingWorkflowTask(); task != nil {
+			run.WaitingSince = task.GetOriginalScheduledTime().AsTime()
+		}
+		return run, readMemo(info.GetMemo(), queue.MemoStatus, &run.Memo)
 	case enums.WORKFLOW_EXECUTION_STATUS_COMPLETED:
-		stopped.Cause, stopped.Summary = queue.StopAsked, "The queue was stopped. No job runs, and sight is not checked."
+		run.Verdict = queue.Stop(queue.StopAsked, info.GetCloseTime().AsTime())
 	default:
-		stopped.Cause = queue.Terminated
-		stopped.Summary = fmt.Sprintf("The queue's workflow ended as %s, without being asked to stop. No job runs, and sight is not checked.", info.GetStatus())
+		if deleted, err := q.isBeingDeleted(ctx, run.ID); deleted || err != nil {
+			return missing, err
+		}
+		run.Verdict = queue.Stop(queue.Terminated, info.GetCloseTime().AsTime())
 	}
-	stopped.Since = info.GetCloseTime().AsTime()
-	run.Verdict = stopped
 	return run, nil
+}
+
+// isBeingDeleted tells a deletion from a termination, with which Temporal begins one.
+func (q *Queue) isBeingDeleted(ctx context.Context, runID string) (bool, error) {
+	events := q.temporal.GetWorkflowHistory(ctx, queue.OrchestratorID(q.name), runID, false, enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT)
+	if !events.HasNext() {
+		return false, nil
+	}
+	last, err := events.Next()
+	if err != nil && !isNotFound(err) {
+		return false, fmt.Errorf("read how queue %s ended: %w", q.name, err)
+	}
+	return err != nil || last.GetWorkflowExecutionTerminatedEventAttributes().GetReason() == "Delete workflow execution", nil
 }
 
 // Incidents lists the queue's most recent incidents, open ones first.

@@ -7,8 +7,6 @@ import (
 	"net"
 	"net/http"
 	"time"
-
-	"go.temporal.io/sdk/client"
 )
 
 const readyLimit = 2 * time.Second
@@ -46,7 +44,7 @@ func (p *process) ready(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	if p.db.Ping(ctx) != nil {
 		http.Error(w, "no connection to PostgreSQL", http.StatusServiceUnavailable)
-	} else if _, err := p.temporal.CheckHealth(ctx, &client.CheckHealthRequest{}); err != nil {
+	} else if p.askTemporal(ctx) != nil {
 		http.Error(w, "no connection to Temporal", http.StatusServiceUnavailable)
 	} else {
 		fmt.Fprintln(w, "ok")

@@ -12,20 +12,23 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/supervisor"
 	"github.com/canaryq/canaryq/internal/telemetry"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/starter"
 )
 
 // lastCallLimit bounds each of the last words to a server that may be gone.
 const lastCallLimit = 2 * time.Second
 
-// startSpacing keeps a worker with many queues under Temporal's rate limit.
-const startSpacing = 100 * time.Millisecond
+// These keep a worker with many queues under Temporal's rate limit: the time
+// between two queues' starts, and between two questions about their workflows.
+const startSpacing, watchSpacing = 30 * time.Millisecond, 30 * time.Millisecond
 
 // A process is what all the queues of a running worker share.
 type process struct {
@@ -37,12 +40,20 @@ type process struct {
 	channels  *alert.Set
 	telemetry *telemetry.Telemetry
 	routes    engine.Routes
+
+	namespace      string
+	temporalName   string // Its address and namespace.
+	temporalOutage bool   // It could not be reached at the start.
+
+	served         map[string]*queueWorker
+	steps          *activities.Activities
+	own            *supervisor.Poller
+	verdictChanged chan struct{}
 }
 
 // Run works the queues until ctx ends, starting their workflows unless they are
 // running. It then lets running jobs finish, releases those that outlast the
-// grace period, and returns nil. It returns an error only if it cannot start, or
-// if Temporal refuses it for good.
+// grace period, and returns nil. It returns an error only if it cannot start.
 func (w *Worker) Run(ctx context.Context) error {
 	if err := w.config.Validate(); err != nil {
 		return err
@@ -65,7 +76,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	defer lastCall(ctx, p.telemetry.Shutdown)
 
 	databaseErr := p.checkDatabase(ctx)
-	if p.temporal, err = w.dialTemporal(ctx, p); err != nil {
+	if err = w.connectTemporal(ctx, p); err != nil {
 		return errors.Join(databaseErr, err)
 	}
 	defer p.temporal.Close()
@@ -110,34 +121,41 @@ func (p *process) run(ctx context.Context) error {
 	if p.channels.LogOnly() {
 		p.logger.Warn("no alert channel is configured, so an incident is only an error in this log; set CANARYQ_ALERT_WEBHOOK_URL or another")
 	}
-	served := make(map[string]*queueWorker, len(p.config.Queues))
+	p.served, p.verdictChanged = map[string]*queueWorker{}, make(chan struct{}, 1)
+	p.steps = &activities.Activities{Policy: p.channels.Policy(), Queues: map[string]activities.Queue{}}
+	p.own = &supervisor.Poller{New: p.newOwnWorker}
+	defer p.own.Stop()
 	for _, name := range p.config.Queues {
-		served[name] = p.newQueue(name)
+		q := p.newQueue(name)
+		p.served[name], p.steps.Queues[name] = q, q
 	}
 
-	ctx, stop := context.WithCancel(ctx)
-	var loops sync.WaitGroup
-	defer loops.Wait()
-	defer stop()
+	// The worker counts as there until its last job has ended.
+	present, leave := context.WithCancel(context.WithoutCancel(ctx))
+	var shared, serving sync.WaitGroup
+	defer shared.Wait()
+	defer leave()
 	p.sayPresent(ctx)
-	loops.Go(func() { p.keepHouse(ctx) })
-	loops.Go(func() {
+	shared.Go(func() { p.keepPresent(present) })
+	shared.Go(func() {
 		p.db.Listen(ctx, func(name string) {
-			if q := served[name]; q != nil {
-				q.engine.Arrived.Notify()
+			if q := p.served[name]; q != nil {
+				q.Engine.Arrived.Notify()
 			}
 		})
 	})
-
-	serving, servingCtx := errgroup.WithContext(ctx)
-	for _, q := range served {
-		serving.Go(func() error { return q.serve(servingCtx) })
-		if !sleep(servingCtx, startSpacing) {
+	for _, name := range p.config.Queues {
+		serving.Go(func() { p.served[name].serve(ctx) })
+		if !wait.Sleep(ctx, startSpacing) {
 			break
 		}
 	}
-	return serving.Wait()
+	serving.Wait()
+	return nil
 }
+
+// admits reports whether the last check of a queue has shown that this worker is in its database.
+func (p *process) admits(name string) bool { return p.served[name].Admitted() }
 
 // lastCall runs a last call whose failure changes nothing.
 func lastCall(ctx context.Context, call func(context.Context) error) {

@@ -1,7 +1,9 @@
 package worker
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"go.temporal.io/sdk/log"
 	"google.golang.org/grpc"
 
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/starter"
 )
 
@@ -17,12 +20,50 @@ import (
 // queue then stands still until that poll ends: by default, after a minute.
 const pollLife = 15 * time.Second
 
-func (w *Worker) dialTemporal(ctx context.Context, p *process) (_ client.Client, err error) {
-	var options client.Options
+// connectTemporal tells an outage from a wrong setting. If every queue has run
+// under this address and namespace before, the worker starts without Temporal.
+func (w *Worker) connectTemporal(ctx context.Context, p *process) error {
+	options, err := w.temporalOptions(p)
+	if err != nil {
+		return err
+	}
+	p.namespace = cmp.Or(options.Namespace, client.DefaultNamespace)
+	p.temporalName = cmp.Or(options.HostPort, client.DefaultHostPort) + "/" + p.namespace
+	if p.temporal, err = starter.DialOptions(ctx, options); err == nil {
+		if err = p.askTemporal(ctx); err == nil {
+			return nil
+		}
+		p.temporal.Close()
+	}
+	for _, name := range p.config.Queues {
+		if before, _ := queues.Registered(ctx, p.db, name, p.temporalName); before.Database == "" {
+			return err
+		}
+	}
+	p.logger.Warn("starting without Temporal; jobs run, and alerts are sent directly", "error", err)
+	p.temporalOutage = true
+	p.temporal, err = client.NewLazyClient(options)
+	return err
+}
+
+const askLimit = 10 * time.Second
+
+// askTemporal makes a call that any key which can run the queue may make. A
+// Temporal Cloud API key may not call the health check.
+func (p *process) askTemporal(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	defer cancel()
+	if _, err := starter.New(p.temporal, p.config.Queues[0]).Run(ctx); err != nil {
+		return fmt.Errorf("check the TEMPORAL_ settings: %w", err)
+	}
+	return nil
+}
+
+func (w *Worker) temporalOptions(p *process) (options client.Options, err error) {
 	if w.Temporal != nil {
 		options = *w.Temporal
 	} else if options, err = starter.OptionsFromEnv(); err != nil {
-		return nil, err
+		return options, err
 	}
 	if options.Logger == nil {
 		options.Logger = log.NewStructuredLogger(quietBelowWarnings(p.logger))
@@ -30,10 +71,8 @@ func (w *Worker) dialTemporal(ctx context.Context, p *process) (_ client.Client,
 	options.Identity = p.name
 	options.ConnectionOptions.DialOptions = slices.Concat(
 		[]grpc.DialOption{grpc.WithChainUnaryInterceptor(shortenPolls)}, options.ConnectionOptions.DialOptions)
-	if err := p.telemetry.Instrument(&options); err != nil {
-		return nil, err
-	}
-	return starter.DialOptions(ctx, options)
+	err = p.telemetry.Instrument(&options)
+	return options, err
 }
 
 // shortenPolls sets a deadline, just before which the server answers with no task.

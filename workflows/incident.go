@@ -25,8 +25,11 @@ type IncidentInput struct {
 	Verdict queue.Verdict `json:"verdict"`
 	Policy  alert.Policy  `json:"policy"`
 
-	// Carried is what the run before this one had done. It is empty at first.
-	Carried escalationState `json:"carried,omitzero"`
+	// Carried is what the run before this one, or a worker, had done. It is empty at first.
+	Carried alert.Progress `json:"carried,omitzero"`
+	// Resolution is set for an incident that began and ended while Temporal was away.
+	Resolution string    `json:"resolution,omitempty"`
+	ResolvedAt time.Time `json:"resolved_at,omitzero"`
 }
 
 // An IncidentUpdate is news for an open incident. Any of its fields may be set.
@@ -35,17 +38,22 @@ type IncidentUpdate struct {
 	Policy     *alert.Policy  `json:"policy,omitempty"`
 	AckedBy    string         `json:"acked_by,omitempty"`
 	Resolution string         `json:"resolution,omitempty"` // A sentence that says why it is over.
+	// Handover is what a worker did with the incident while Temporal was away.
+	Handover *alert.Incident `json:"handover,omitempty"`
 }
 
 // Incident tells people of one episode of trouble, tier after tier, until it
 // is sent a resolution.
 func Incident(ctx workflow.Context, in IncidentInput) error {
 	i := &incident{
-		escalation: newEscalation(in, workflow.Now(ctx)),
-		queue:      in.Queue,
-		key:        in.Key,
-		updates:    workflow.GetSignalChannel(ctx, queue.SignalIncident),
-		cancelled:  func() bool { return ctx.Err() != nil },
+		Escalation:     alert.NewEscalation(in.Carried, in.Verdict, in.Policy, workflow.Now(ctx)),
+		resolution:     in.Resolution,
+		resolvedAt:     in.ResolvedAt,
+		sharesProgress: workflow.GetVersion(ctx, "progress-in-memo", workflow.DefaultVersion, 1) == 1,
+		queue:          in.Queue,
+		key:            in.Key,
+		updates:        workflow.GetSignalChannel(ctx, queue.SignalIncident),
+		cancelled:      func() bool { return ctx.Err() != nil },
 	}
 	// A cancelled incident still owes its channels a resolution.
 	detached, _ := workflow.NewDisconnectedContext(ctx)
@@ -53,11 +61,12 @@ func Incident(ctx workflow.Context, in IncidentInput) error {
 }
 
 type incident struct {
-	escalation
+	alert.Escalation
 	queue, key string
 	updates    workflow.ReceiveChannel
 	cancelled  func() bool
 	resolution string
+	resolvedAt time.Time
 
 	deliveries []*delivery // In flight, at most one per channel.
 	wakeUp     wakeUp
@@ -67,6 +76,9 @@ type incident struct {
 	report     workflow.Future // In flight, or nil.
 	orphaned   bool            // The last report found no Orchestrator.
 	recorded   queue.Incident
+
+	sharesProgress bool // False in a run that the first release began.
+	shared         alert.Incident
 }
 
 // A wakeUp is the incident's one timer.
@@ -79,7 +91,7 @@ type wakeUp struct {
 func (i *incident) run(ctx workflow.Context) error {
 	// Updates are read last, so that trouble which ends at once is still told.
 	for i.resolution == "" {
-		i.escalate(workflow.Now(ctx))
+		i.Escalate(workflow.Now(ctx))
 		i.startDeliveries(ctx)
 		i.reportProgress(ctx)
 		i.show(ctx)
@@ -95,10 +107,11 @@ func (i *incident) run(ctx workflow.Context) error {
 		i.readUpdates(ctx) // Nothing may block between this and a roll-over.
 		if rollOver && i.resolution == "" {
 			return workflow.NewContinueAsNewError(ctx, Incident, IncidentInput{
-				Queue: i.queue, Key: i.key, Verdict: i.verdict, Policy: i.policy, Carried: i.escalationState,
+				Queue: i.queue, Key: i.key, Verdict: i.Verdict, Policy: i.Policy, Carried: i.Progress,
 			})
 		}
 	}
+	i.readUpdates(ctx)
 	i.resolve(ctx)
 	return nil
 }
@@ -106,14 +119,14 @@ func (i *incident) run(ctx workflow.Context) error {
 // wait blocks until something has happened or is due.
 func (i *incident) wait(ctx workflow.Context) error {
 	now := workflow.Now(ctx)
-	next := i.nextStep(now)
-	if i.wakeUp.timer == nil || i.wakeUp.timer.IsReady() || !i.wakeUp.at.Equal(next.at) {
+	next := i.NextStep(now)
+	if i.wakeUp.timer == nil || i.wakeUp.timer.IsReady() || !i.wakeUp.at.Equal(next.At) {
 		if i.wakeUp.timer != nil {
 			i.wakeUp.cancel()
 		}
 		timerCtx, cancel := workflow.WithCancel(ctx)
-		timer := workflow.NewTimerWithOptions(timerCtx, next.at.Sub(now), workflow.TimerOptions{Summary: next.what})
-		i.wakeUp = wakeUp{at: next.at, timer: timer, cancel: cancel}
+		timer := workflow.NewTimerWithOptions(timerCtx, next.At.Sub(now), workflow.TimerOptions{Summary: next.What})
+		i.wakeUp = wakeUp{at: next.At, timer: timer, cancel: cancel}
 	}
 	return workflow.Await(ctx, func() bool {
 		return i.updates.Len() > 0 || i.cancelled() || i.wakeUp.timer.IsReady() ||
@@ -124,12 +137,15 @@ func (i *incident) wait(ctx workflow.Context) error {
 func (i *incident) readUpdates(ctx workflow.Context) {
 	now := workflow.Now(ctx)
 	for update := (IncidentUpdate{}); i.updates.ReceiveAsync(&update); update = (IncidentUpdate{}) {
+		if update.Handover != nil {
+			i.takeOver(*update.Handover)
+		}
 		if update.Policy != nil {
-			i.setPolicy(*update.Policy, now)
+			i.SetPolicy(*update.Policy, now)
 			i.recallRetired()
 		}
 		if update.Verdict != nil {
-			i.setVerdict(*update.Verdict, now)
+			i.SetVerdict(*update.Verdict, now)
 		}
 		i.AckedBy = cmp.Or(i.AckedBy, update.AckedBy)
 		i.resolution = cmp.Or(i.resolution, update.Resolution)

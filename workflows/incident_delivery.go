@@ -14,21 +14,13 @@ import (
 	"github.com/canaryq/canaryq/internal/alert"
 )
 
-const (
-	// A round of attempts takes about four minutes. When one fails, the next
-	// tier is brought forward and another round follows after a pause.
-	alertAttempts = 10
-	alertPause    = time.Minute
-	// The resolution is tried for about an hour.
-	resolutionAttempts = 60
-	// resolutionGrace is how long an alert in flight may hold back its channel's resolution.
-	resolutionGrace = 5 * time.Second
-)
+// resolutionGrace is how long an alert in flight may hold back its channel's resolution.
+const resolutionGrace = 5 * time.Second
 
 // A delivery is one firing message on its way to one channel.
 type delivery struct {
-	to     *recipient
-	why    reason
+	to     *alert.Recipient
+	why    alert.Reason
 	result workflow.Future
 	cancel workflow.CancelFunc
 }
@@ -39,46 +31,35 @@ func (d *delivery) ended() bool { return d.result.IsReady() }
 // time, so that its messages arrive in order.
 func (i *incident) startDeliveries(ctx workflow.Context) {
 	for _, r := range i.Recipients {
-		if r.Owed == "" || i.deliveryTo(r) != nil || workflow.Now(ctx).Before(r.NotBefore) {
+		if i.deliveryTo(r) != nil {
 			continue
 		}
-		why := r.Owed
-		r.Owed = ""
-		if !i.addressed(r) && why != reasonRefresh {
-			r.Heard = nil // It is told afresh if a verdict is for it again.
+		why, owed := i.Take(r, workflow.Now(ctx))
+		if !owed {
 			continue
 		}
-		news := i.news()
-		r.Heard = append(slices.DeleteFunc(r.Heard, func(heard string) bool { return heard == news }), news)
-
 		deliveryCtx, cancel := workflow.WithCancel(ctx)
-		summary := fmt.Sprintf("Tier %d %s to %s: %s", r.Tier, why, r.Channel, i.verdict.State)
-		result := i.alert(deliveryCtx, r, summary, alertAttempts)
+		summary := fmt.Sprintf("Tier %d %s to %s: %s", r.Tier, why, r.Channel, i.Verdict.State)
+		result := i.send(deliveryCtx, r, summary, alert.Attempts)
 		i.deliveries = append(i.deliveries, &delivery{to: r, why: why, result: result, cancel: cancel})
 	}
 }
 
-func (i *incident) alert(ctx workflow.Context, r *recipient, summary string, attempts int32) workflow.Future {
+func (i *incident) send(ctx workflow.Context, r *alert.Recipient, summary string, attempts int32) workflow.Future {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary:             summary,
 		StartToCloseTimeout: alert.Timeout + 5*time.Second,
 		// An attempt under way may still arrive, so nothing may overtake it.
 		WaitForCancellation: true,
 		RetryPolicy: &temporal.RetryPolicy{
-			InitialInterval: time.Second, BackoffCoefficient: 2, MaximumInterval: alertPause, MaximumAttempts: attempts,
+			InitialInterval: time.Second, BackoffCoefficient: 2, MaximumInterval: alert.LongestBackoff, MaximumAttempts: attempts,
 		},
 	})
 	var alerter *activities.Alerter
-	return workflow.ExecuteActivity(ctx, alerter.Alert, activities.AlertInput{
-		Channel: r.Channel,
-		Message: alert.Message{
-			Incident: i.key, Queue: i.queue, Verdict: i.verdict, OpenedAt: i.OpenedAt,
-			Tier: r.Tier, AckedBy: i.AckedBy, Sequence: r.Delivered, Resolution: i.resolution,
-		},
-	})
+	return workflow.ExecuteActivity(ctx, alerter.Alert, activities.AlertInput{Channel: r.Channel, Message: i.Message(i.queue, i.key, r, i.resolution)})
 }
 
-func (i *incident) deliveryTo(r *recipient) *delivery {
+func (i *incident) deliveryTo(r *alert.Recipient) *delivery {
 	for _, d := range i.deliveries {
 		if d.to == r {
 			return d
@@ -112,14 +93,14 @@ func (i *incident) collect(ctx workflow.Context, d *delivery) {
 		r.Owed = cmp.Or(r.Owed, d.why)
 		return
 	case !explained:
-		r.Owed, r.NotBefore = cmp.Or(r.Owed, d.why), workflow.Now(ctx).Add(alertPause)
+		r.Owed, r.NotBefore = cmp.Or(r.Owed, d.why), workflow.Now(ctx).Add(alert.LongestBackoff)
 	case !failure.NonRetryable():
-		r.Owed, r.NotBefore = cmp.Or(r.Owed, d.why), workflow.Now(ctx).Add(max(alertPause, failure.NextRetryDelay()))
+		r.Owed, r.NotBefore = cmp.Or(r.Owed, d.why), workflow.Now(ctx).Add(max(alert.LongestBackoff, failure.NextRetryDelay()))
 	}
 	r.Failed = true
 	// If no channel works, the log is all there is.
 	workflow.GetLogger(ctx).Error("alert not delivered", "channel", r.Channel, "incident", i.key, "queue", i.queue,
-		"state", i.verdict.State, "summary", i.verdict.Summary, "error", err)
+		"state", i.Verdict.State, "summary", i.Verdict.Summary, "error", err)
 }
 
 // recallDeliveries ends every delivery. What did not arrive stays owed.
@@ -135,7 +116,19 @@ func (i *incident) recallDeliveries(ctx workflow.Context) {
 // recallRetired stops trying the channels that the policy has dropped.
 func (i *incident) recallRetired() {
 	for _, d := range i.deliveries {
-		if i.policy.TierOf(d.to.Channel) == 0 {
+		if i.Policy.TierOf(d.to.Channel) == 0 {
+			d.cancel()
+		}
+	}
+}
+
+// takeOver goes on from where a worker got to while Temporal was away.
+func (i *incident) takeOver(from alert.Incident) {
+	i.Verdict, i.resolvedAt = from.Verdict, from.ResolvedAt
+	i.resolution = cmp.Or(i.resolution, from.Resolution)
+	for _, r := range i.Merge(from.Progress) {
+		if d := i.deliveryTo(r); d != nil {
+			d.why = "" // The worker has sent it.
 			d.cancel()
 		}
 	}
@@ -143,7 +136,9 @@ func (i *incident) recallRetired() {
 
 // resolve tells each channel apart from the others, so that none holds one back.
 func (i *incident) resolve(ctx workflow.Context) {
-	i.wakeUp.cancel()
+	if i.wakeUp.timer != nil {
+		i.wakeUp.cancel()
+	}
 	i.show(ctx)
 	pending := workflow.NewWaitGroup(ctx)
 	for _, r := range i.Recipients {
@@ -153,7 +148,7 @@ func (i *incident) resolve(ctx workflow.Context) {
 	i.show(ctx)
 }
 
-func (i *incident) resolveChannel(ctx workflow.Context, r *recipient) {
+func (i *incident) resolveChannel(ctx workflow.Context, r *alert.Recipient) {
 	if d := i.deliveryTo(r); d != nil {
 		timer := workflow.TimerOptions{Summary: "Until the alert to " + string(r.Channel) + " is out"}
 		if ended, _ := workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{Timeout: resolutionGrace, TimerOptions: timer}, d.ended); !ended {
@@ -164,7 +159,7 @@ func (i *incident) resolveChannel(ctx workflow.Context, r *recipient) {
 	if !r.MayKnow {
 		return
 	}
-	err := i.alert(ctx, r, "Resolution to "+string(r.Channel), resolutionAttempts).Get(ctx, nil)
+	err := i.send(ctx, r, "Resolution to "+string(r.Channel), alert.ResolutionAttempts).Get(ctx, nil)
 	if r.Failed = err != nil; r.Failed {
 		workflow.GetLogger(ctx).Error("resolution not delivered; close the alert by hand",
 			"channel", r.Channel, "incident", i.key, "queue", i.queue, "error", err)

@@ -2,34 +2,62 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 )
 
 // show brings the memo and the web UI's details up to date.
 func (i *incident) show(ctx workflow.Context) {
-	record := queue.Incident{
-		Key: i.key, State: i.verdict.State, Cause: i.verdict.Cause, Summary: i.verdict.Summary,
-		OpenedAt: i.OpenedAt, ResolvedAt: i.recorded.ResolvedAt, Tier: i.Tier, AckedBy: i.AckedBy,
+	if i.resolution != "" && i.resolvedAt.IsZero() {
+		i.resolvedAt = workflow.Now(ctx)
 	}
-	if i.resolution != "" && record.ResolvedAt.IsZero() {
-		record.ResolvedAt = workflow.Now(ctx)
+	memo := map[string]any{}
+	record := queue.Incident{
+		Key: i.key, State: i.Verdict.State, Cause: i.Verdict.Cause, Summary: i.Verdict.Summary,
+		OpenedAt: i.OpenedAt, ResolvedAt: i.resolvedAt, Tier: i.Tier, AckedBy: i.AckedBy,
 	}
 	if record != i.recorded {
-		i.recorded = record
-		if err := workflow.UpsertMemo(ctx, map[string]any{queue.MemoIncident: record}); err != nil {
+		i.recorded, memo[queue.MemoIncident] = record, record
+	}
+	if handover := i.handover(); i.sharesProgress && isNewProgress(handover, i.shared) {
+		i.shared, memo[MemoHandover] = handover, handover
+	}
+	if len(memo) > 0 {
+		if err := workflow.UpsertMemo(ctx, memo); err != nil {
 			workflow.GetLogger(ctx).Warn("incident's memo not updated", "incident", i.key, "error", err)
 		}
 	}
 	workflow.SetCurrentDetails(ctx, i.describe())
 }
 
+// MemoHandover holds an [alert.Incident], from which a worker carries on if Temporal goes away.
+const MemoHandover = "handover"
+
+func (i *incident) handover() alert.Incident {
+	progress := i.Handover(func(r *alert.Recipient) alert.Reason {
+		if d := i.deliveryTo(r); d != nil && d.why != alert.ReasonRefresh {
+			return d.why
+		}
+		return ""
+	})
+	return alert.Incident{Key: i.key, Verdict: i.Verdict, Progress: progress, Resolution: i.resolution, ResolvedAt: i.resolvedAt}
+}
+
+// isNewProgress leaves out what changes with time alone, since each update of a memo is billed.
+func isNewProgress(now, last alert.Incident) bool {
+	a, b := now.Progress, last.Progress
+	return !now.Verdict.SameNews(last.Verdict) || now.Resolution != last.Resolution || a.AckedBy != b.AckedBy || !a.PagedAt.Equal(b.PagedAt) ||
+		!slices.EqualFunc(a.Recipients, b.Recipients, func(x, y *alert.Recipient) bool { return x.Owed == y.Owed && x.MayKnow == y.MayKnow })
+}
+
 func (i *incident) describe() string {
-	paragraphs := []string{i.describeProgress(), details(i.verdict)}
+	paragraphs := []string{i.describeProgress(), details(i.Verdict)}
 	if i.orphaned && i.resolution == "" {
 		paragraphs = append(paragraphs, "**The queue's Orchestrator is not running**, so nothing can resolve this incident. "+
 			"Run `canaryq start`, and the new one takes it over.")
@@ -45,17 +73,17 @@ func (i *incident) describeProgress() string {
 	switch {
 	case i.resolution != "":
 		return fmt.Sprintf("**Resolved** after %s. %s It was:",
-			i.recorded.ResolvedAt.Sub(i.OpenedAt).Round(time.Second), markdownText(i.resolution))
+			i.resolvedAt.Sub(i.OpenedAt).Round(time.Second), markdownText(i.resolution))
 	case i.AckedBy != "":
-		return "**Acknowledged** by " + markdownText(i.AckedBy) + ". It stays open until sight is proven."
-	case i.verdict.Warning():
+		return "**Acknowledged** by " + markdownText(i.AckedBy) + ". It stays open until the queue is healthy."
+	case i.Verdict.Warning():
 		return "**Open**, as a warning to the first tier only."
 	default:
-		return fmt.Sprintf("**Open**, at tier %d of %d. `canaryq ack` stops the escalation.", i.Tier, len(i.policy.Tiers))
+		return fmt.Sprintf("**Open**, at tier %d of %d. `canaryq ack` stops the escalation.", i.Tier, len(i.Policy.Tiers))
 	}
 }
 
-func (i *incident) describeRecipient(r *recipient) string {
+func (i *incident) describeRecipient(r *alert.Recipient) string {
 	switch {
 	case r.Failed:
 		return "**failed**"

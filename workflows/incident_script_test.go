@@ -106,7 +106,7 @@ func (s *incidentScript) elapsed() time.Duration { return s.env.Now().Sub(s.star
 
 // resolveAt adds the resolution and plays the script.
 func (s *incidentScript) resolveAt(at time.Duration) {
-	s.update(at, IncidentUpdate{Resolution: "Sight is proven again."})
+	s.update(at, IncidentUpdate{Resolution: "The queue is healthy again."})
 	s.play()
 }
 

@@ -115,7 +115,7 @@ func TestIncidentResolutionNeverOvertakesASlowAlert(t *testing.T) {
 		}
 		return http.StatusOK
 	})
-	l.update(IncidentUpdate{Resolution: "Sight is proven again."})
+	l.update(IncidentUpdate{Resolution: "The queue is healthy again."})
 	l.startWorker()
 
 	require.NoError(t, l.run.Get(t.Context(), nil))
@@ -131,7 +131,7 @@ func TestIncidentResolutionEndsAWaitForRetryAfter(t *testing.T) {
 		}
 		return http.StatusOK
 	})
-	l.update(IncidentUpdate{Resolution: "Sight is proven again."})
+	l.update(IncidentUpdate{Resolution: "The queue is healthy again."})
 	l.startWorker()
 
 	require.NoError(t, l.run.Get(t.Context(), nil))
@@ -145,7 +145,7 @@ func TestIncidentResolvesAChannelThatRefusedOnlyARetry(t *testing.T) {
 	})
 	l.startWorker()
 	testenv.Eventually(t, "the retry", func() bool { return len(l.answers()) == 2 })
-	l.update(IncidentUpdate{Resolution: "Sight is proven again."})
+	l.update(IncidentUpdate{Resolution: "The queue is healthy again."})
 
 	require.NoError(t, l.run.Get(t.Context(), nil))
 	assert.Equal(t, []string{"firing Gateway Timeout", "firing Conflict", "resolved OK"}, l.answers())
@@ -160,7 +160,7 @@ func TestIncidentSurvivesItsWorkerAndReadsAsATimeline(t *testing.T) {
 	})
 	l.worker.Stop()
 	l.update(IncidentUpdate{AckedBy: "ops"})
-	l.update(IncidentUpdate{Resolution: "Sight is proven again."})
+	l.update(IncidentUpdate{Resolution: "The queue is healthy again."})
 	l.startWorker()
 
 	require.NoError(t, l.run.Get(t.Context(), nil))

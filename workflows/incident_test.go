@@ -116,7 +116,7 @@ func TestIncidentResolvesEachChannelApart(t *testing.T) {
 
 	s.arrived(alert.Webhook, "0s blind", "1m0s resolved")
 	s.arrived(alert.PagerDuty)
-	assert.Len(t, s.attempts[alert.Slack], 1+resolutionAttempts)
+	assert.Len(t, s.attempts[alert.Slack], 1+alert.ResolutionAttempts)
 	assert.Equal(t, []string{"0s k1 tier 1"}, s.reports, "none after the resolution")
 }
 
@@ -234,7 +234,7 @@ func TestIncidentRollOverLosesNothing(t *testing.T) {
 	}
 	rollOverWith(20 * time.Second) // While Slack's alert waits for a retry.
 	rollOverWith(7*time.Minute, IncidentUpdate{Verdict: &verdictDenied}, IncidentUpdate{AckedBy: "ops"})
-	rollOverWith(11*time.Minute, IncidentUpdate{Resolution: "Sight is proven again."})
+	rollOverWith(11*time.Minute, IncidentUpdate{Resolution: "The queue is healthy again."})
 	s.play()
 
 	assert.Equal(t, 2, s.rollOvers)

@@ -3,27 +3,28 @@
 package workflows
 
 import (
-	"time"
-
+	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// JobsTaskQueue carries ProcessJob.
-func JobsTaskQueue(queue string) string { return "canaryq/" + queue + "/jobs" }
+// WorkerTaskQueue carries the steps that are meant for one worker: its lanes, and
+// the checks of its own trouble.
+func WorkerTaskQueue(worker string) string { return "canaryq-worker/" + worker }
 
-// SignalReport takes a [Report] from a worker to the Orchestrator.
-const SignalReport = "report"
+// Format is the [queue.StatusMemo] format of a run of today's loop.
+const Format = 2
+
+// The signals that workers send to the Orchestrator, so that no news waits for a step to end.
+const (
+	SignalReport = "report" // With a [Report].
+	SignalJobs   = "jobs"   // With an [activities.FetchJobsResult], from a worker that FetchJobs is not on.
+)
 
 // A Report is a worker's own verdict. CanaryCheck reaches one worker at a time,
 // so without reports a blind worker could hide behind a healthy one.
 type Report struct {
 	Verdict queue.Verdict `json:"verdict"`
-	Leaving bool          `json:"leaving,omitempty"`
+	// Incident is what the worker would call this trouble if it had to alert by itself.
+	Incident *alert.Incident `json:"incident,omitempty"`
+	Leaving  bool            `json:"leaving,omitempty"`
 }
-
-const (
-	// ReportEvery is how often a worker in trouble says so again.
-	ReportEvery = 4 * time.Second
-	// reportLife is how long trouble counts after its worker has fallen silent.
-	reportLife = 3 * ReportEvery
-)

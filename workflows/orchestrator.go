@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -27,12 +28,13 @@ type carried struct {
 	Identity queue.Identity `json:"identity,omitzero"`
 	Policy   alert.Policy   `json:"policy,omitzero"`
 	Incident *openIncident  `json:"incident,omitempty"`
-	// Superseded are incidents of an earlier Orchestrator that the open one makes needless.
-	Superseded []string  `json:"strays,omitempty"`
-	Resolved   string    `json:"resolved,omitempty"` // The last incident, whose late reports mean nothing.
-	Pause      *bool     `json:"pause,omitempty"`    // Asked for, and not yet in PostgreSQL.
-	Stopping   bool      `json:"stopping,omitempty"`
-	PingedAt   time.Time `json:"pinged_at,omitzero"`
+	// Superseded lists incidents of an earlier Orchestrator that the open one makes needless.
+	Superseded []string `json:"strays,omitempty"`
+	Resolved   string   `json:"resolved,omitempty"` // The last incident, whose late reports mean nothing.
+	Pause      *bool    `json:"pause,omitempty"`    // Asked for, and not yet in PostgreSQL.
+	Stopping   bool     `json:"stopping,omitempty"`
+	// Started means that PostgreSQL no longer holds the stop of an earlier run.
+	Started bool `json:"started,omitempty"`
 }
 
 // Orchestrator works a queue until it is stopped. No activity's failure ends it.
@@ -43,60 +45,78 @@ func Orchestrator(ctx workflow.Context, in OrchestratorInput) error {
 			`start queue NAME with id %s, task queue %s and input {"queue": "NAME"}`,
 			queue.OrchestratorID("NAME"), queue.ControlTaskQueue("NAME")), "WrongStart", nil)
 	}
-	o := &orchestrator{carried: in.Carried, queue: in.Queue, workers: 1, settling: true}
+	o := &orchestrator{carried: in.Carried, queue: in.Queue, settling: true}
+	o.v1 = workflow.GetVersion(ctx, "head-start", workflow.DefaultVersion, 1) == workflow.DefaultVersion
 	if err := workflow.SetQueryHandler(ctx, queue.QueryStatus, func() (queue.Status, error) { return o.status(), nil }); err != nil {
 		return err
 	}
-	// Cancelling is stopping, which still has an incident to close.
+	// A cancelled run still has to stop the claims.
 	detached, _ := workflow.NewDisconnectedContext(ctx)
 	workflow.Go(detached, func(waiter workflow.Context) {
 		ctx.Done().Receive(waiter, nil)
-		o.Stopping, o.woken = true, true
+		o.cancelled, o.Stopping, o.woken = !o.v1, true, true
 	})
 	workflow.Go(detached, o.listen)
+	if o.v1 {
+		return o.runV1(detached)
+	}
 	return o.run(detached)
 }
 
 type orchestrator struct {
 	carried
 	queue string
+	v1    bool // The first release began this run.
 
-	lanes   []lane
-	workers int
+	lanes    []workflow.Future
+	proposed *alert.Incident // By the last worker in trouble.
 
 	checkedAt time.Time
 	woken     bool // A signal wants the loop to turn now.
 	settling  bool // The next check's verdict is waited for.
 	rollOver  bool
+	cancelled bool
 	memo      queue.StatusMemo
 }
 
 func (o *orchestrator) run(ctx workflow.Context) error {
+	o.show(ctx)
 	for !o.Stopping && !o.shouldRollOver(ctx) {
-		o.recordPause(ctx)
-		due := o.fetchJobs(ctx)
-		o.processJobs(ctx, due) // Opens lanes; does not wait for them.
+		found := o.fetchJobs(ctx)
+		o.processJobs(ctx, found) // Opens a lane; does not wait for it.
 
-		if due.Empty() || o.checkIsDue(ctx) {
-			if verdict := o.canaryCheck(ctx); verdict.Alarming() {
-				o.raiseIncident(ctx, verdict)
-			} else if o.Verdicts.provenLongEnough() {
-				o.resolveIncident(ctx, "Sight is proven again.")
-			}
-			o.updateIncident(ctx)
+		if found.Empty() || o.checkIsDue(ctx) {
+			o.settling, o.woken = true, false
+			o.recordOrders(ctx)
+			o.respond(ctx, o.canaryCheck(ctx), refreshIncidentEvery)
 		}
 		o.show(ctx)
-		o.awaitFreeLane(ctx)
 	}
-
-	o.closeLanes(ctx)
 	if o.Stopping {
-		o.recordPause(ctx)
-		o.resolveIncident(ctx, queue.ResolutionStopped)
+		o.stop(ctx)
 	}
-	o.readSignals(ctx) // The next run cannot see unread ones, so nothing below may block.
-	if o.Stopping && o.Incident == nil {
-		o.showStopped(ctx)
+	return o.endRun(ctx)
+}
+
+// respond moves to Alert unless the check has proven that all is well.
+func (o *orchestrator) respond(ctx workflow.Context, verdict queue.Verdict, refreshEvery time.Duration) {
+	if verdict.Alarming() {
+		o.raiseIncident(ctx, verdict)
+	} else if o.Verdicts.healthyLongEnough() {
+		o.resolveIncident(ctx, alert.ResolutionHealthy)
+	}
+	o.updateIncident(ctx, refreshEvery)
+}
+
+func (o *orchestrator) endRun(ctx workflow.Context) error {
+	o.readSignals(ctx)                                          // The next run cannot see unread ones, so nothing below may block.
+	drain(ctx, SignalJobs, func(activities.FetchJobsResult) {}) // The worker asks the next run.
+	switch {
+	case o.cancelled:
+		o.showStopped(ctx, queue.Terminated)
+		return temporal.NewCanceledError()
+	case o.Stopping && o.Incident == nil:
+		o.showStopped(ctx, queue.StopAsked)
 		return nil
 	}
 	return workflow.NewContinueAsNewError(ctx, Orchestrator, OrchestratorInput{Queue: o.queue, Carried: o.carried})

@@ -1,10 +1,12 @@
 package workflows
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/internal/alert"
@@ -12,7 +14,7 @@ import (
 )
 
 // An open incident hears the current counts this often. That also finds one that was terminated.
-const refreshIncidentEvery = time.Minute
+const refreshIncidentEvery = 3 * time.Minute
 
 // openIncident is the Orchestrator's side of an Incident.
 type openIncident struct {
@@ -37,33 +39,43 @@ func (o *orchestrator) raiseIncident(ctx workflow.Context, verdict queue.Verdict
 		return
 	}
 	now := workflow.Now(ctx)
-	key := IncidentKey(verdict.State, now, workflow.GetInfo(ctx).OriginalRunID)
+	// A worker that could not tell whether Temporal heard it has alerted under its own key.
+	from := alert.Incident{Key: IncidentKey(verdict.State, now, workflow.GetInfo(ctx).OriginalRunID)}
+	if o.proposed != nil && o.proposed.Key != o.Resolved {
+		from = *o.proposed
+	}
+	key := from.Key
+	o.proposed = nil
 	o.Incident = &openIncident{Progress: queue.IncidentProgress{Key: key, OpenedAt: now}, Verdict: verdict, Policy: o.Policy, ToldAt: now}
 	childCtx := workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID:        queue.IncidentID(o.queue, key),
 		StaticSummary:     "Queue " + markdownText(o.queue) + ": " + string(verdict.State),
 		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON, // It outlives a roll-over.
 	})
-	child := workflow.ExecuteChildWorkflow(childCtx, Incident, IncidentInput{Queue: o.queue, Key: key, Verdict: verdict, Policy: o.Policy})
+	child := workflow.ExecuteChildWorkflow(childCtx, Incident, IncidentInput{Queue: o.queue, Key: key, Verdict: verdict, Policy: o.Policy, Carried: from.Progress})
 	if err := child.GetChildWorkflowExecution().Get(ctx, nil); err != nil {
+		if _, running := errors.AsType[*temporal.ChildWorkflowExecutionAlreadyStartedError](err); running && !o.v1 {
+			o.Incident.ToldAt = time.Time{} // A worker has handed it over, and it is yet to hear this verdict.
+			return
+		}
 		o.Incident = nil
 		o.backOff(ctx, "Opening an incident", err)
 	}
 }
 
 // updateIncident passes on what the open incident does not know yet.
-func (o *orchestrator) updateIncident(ctx workflow.Context) {
+func (o *orchestrator) updateIncident(ctx workflow.Context, refreshEvery time.Duration) {
 	for len(o.Superseded) > 0 {
 		superseded := o.Superseded[0]
 		o.Superseded = o.Superseded[1:]
-		o.tell(ctx, superseded, IncidentUpdate{Resolution: "A newer incident of this queue has taken its place."})
+		o.tell(ctx, superseded, IncidentUpdate{Resolution: alert.ResolutionSuperseded})
 	}
 	open, now := o.Incident, workflow.Now(ctx)
 	if open == nil {
 		return
 	}
 	update := IncidentUpdate{AckedBy: open.Ack}
-	if verdict := o.Verdicts.worst(); verdict.Alarming() && (!verdict.SameNews(open.Verdict) || now.Sub(open.ToldAt) >= refreshIncidentEvery) {
+	if verdict := o.Verdicts.worst(); verdict.Alarming() && (!verdict.SameNews(open.Verdict) || now.Sub(open.ToldAt) >= refreshEvery) {
 		update.Verdict, open.Verdict, open.ToldAt = &verdict, verdict, now
 	}
 	if len(o.Policy.Tiers) > 0 && !o.Policy.Equal(open.Policy) {
@@ -73,7 +85,11 @@ func (o *orchestrator) updateIncident(ctx workflow.Context) {
 		return
 	}
 	if !o.tell(ctx, open.Progress.Key, update) {
-		o.Incident = nil // Someone ended it. If the trouble lasts, the next check opens another.
+		// Someone ended it. If the trouble lasts, the next check opens another.
+		o.Incident = nil
+		if !o.v1 {
+			o.Resolved, o.woken = open.Progress.Key, true
+		}
 	} else if update.AckedBy != "" {
 		open.Ack, open.Progress.AckedBy = "", update.AckedBy
 	}
@@ -84,7 +100,7 @@ func (o *orchestrator) resolveIncident(ctx workflow.Context, why string) {
 		return
 	}
 	o.tell(ctx, o.Incident.Progress.Key, IncidentUpdate{AckedBy: o.Incident.Ack, Resolution: why})
-	o.Incident, o.Resolved = nil, o.Incident.Progress.Key
+	o.Incident, o.Resolved, o.proposed = nil, o.Incident.Progress.Key, nil
 }
 
 // tell reports whether the incident is still running.

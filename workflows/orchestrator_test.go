@@ -14,9 +14,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
@@ -26,20 +28,23 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// A loop runs an Orchestrator with time skipped. A fetch takes a second, and a
-// check returns what the test last set.
+// A loop runs an Orchestrator with time skipped. It plays one worker, w1, whose
+// verdict the test sets. A fetch lasts as long as it was asked to wait.
 type loop struct {
 	*testsuite.TestWorkflowEnvironment
 	t *testing.T
 
 	mu       sync.Mutex
 	verdict  queue.Verdict
+	others   map[string]queue.Verdict // Other live workers, by their task queue.
 	checkErr error
-	due      activities.FetchJobsResult
+	orderErr error
+	wait     time.Duration // Of the latest fetch.
 	alerts   []string
-	fetches  []activities.FetchJobsInput
-	pauses   []bool
-	lanes    int
+	keys     []string
+	orders   []string
+	lanes    []string
+	actions  int // Activities and timers, which Temporal bills.
 }
 
 func newLoop(t *testing.T) *loop {
@@ -53,28 +58,51 @@ func newLoop(t *testing.T) *loop {
 	var alerter *activities.Alerter
 	locked := func(do func()) { l.mu.Lock(); defer l.mu.Unlock(); do() }
 
-	l.OnActivity(steps.FetchJobs, mock.Anything, mock.Anything).After(time.Second).Return(
-		func(_ context.Context, in activities.FetchJobsInput) (due activities.FetchJobsResult, _ error) {
-			locked(func() { l.fetches, due = append(l.fetches, in), l.due })
-			return due, nil
-		})
+	l.SetOnTimerScheduledListener(func(string, time.Duration) { locked(func() { l.actions++ }) })
+	l.SetOnActivityStartedListener(func(*activity.Info, context.Context, converter.EncodedValues) { locked(func() { l.actions++ }) })
+
+	l.OnActivity(steps.FetchJobs, mock.Anything, mock.MatchedBy(func(in activities.FetchJobsInput) bool {
+		locked(func() { l.wait = in.Wait })
+		return true
+	})).AfterFn(func() (wait time.Duration) {
+		locked(func() { wait = l.wait })
+		return wait
+	}).Return(activities.FetchJobsResult{}, nil)
 	l.OnActivity(steps.CanaryCheck, mock.Anything, mock.Anything).Return(
-		func(context.Context, activities.CanaryCheckInput) (result activities.CanaryCheckResult, err error) {
-			locked(func() { result.Verdict, err = l.verdict, l.checkErr })
+		func(ctx context.Context, _ activities.CanaryCheckInput) (result activities.CanaryCheckResult, err error) {
+			locked(func() {
+				result.Verdict, err = l.verdict, l.checkErr
+				if on := activity.GetInfo(ctx).TaskQueue; on != queue.ControlTaskQueue("q") && on != WorkerTaskQueue("w1") {
+					var live bool
+					if result.Verdict, live = l.others[on]; !live {
+						err = errors.New("nobody polls")
+					}
+				}
+			})
 			result.Policy.Tiers = []alert.Tier{{Channels: []alert.Name{"slack"}}, {After: time.Minute, Channels: []alert.Name{"pagerduty"}}}
 			return result, err
 		})
-	l.OnActivity(steps.ProcessJob, mock.Anything, mock.Anything).After(20 * time.Second).Return(
-		func(context.Context, activities.ProcessJobInput) (activities.ProcessJobResult, error) {
-			locked(func() { l.lanes++ })
+	l.OnActivity(steps.ProcessJob, mock.Anything, mock.Anything).Return(
+		func(ctx context.Context, in activities.ProcessJobInput) (activities.ProcessJobResult, error) {
+			locked(func() { l.lanes = append(l.lanes, fmt.Sprint(activity.GetInfo(ctx).TaskQueue, " ", in.Length)) })
 			return activities.ProcessJobResult{}, errors.New("its worker died")
 		})
-	l.OnActivity(steps.RecordPause, mock.Anything, mock.Anything).Return(func(_ context.Context, paused bool) error {
-		locked(func() { l.pauses = append(l.pauses, paused) })
-		return nil
+	record := func(order string) (err error) {
+		locked(func() {
+			if err = l.orderErr; err == nil {
+				l.orders = append(l.orders, order)
+			}
+		})
+		return err
+	}
+	l.OnActivity(steps.RecordStart, mock.Anything).Return(func(context.Context) error { return record("start") })
+	l.OnActivity(steps.RecordPause, mock.Anything, mock.Anything).Return(func(_ context.Context, paused bool) error { return record(fmt.Sprint("paused ", paused)) })
+	l.OnActivity(steps.RecordStop, mock.Anything, mock.Anything).Return(func(_ context.Context, cause queue.Cause) ([]string, error) {
+		return []string{"w1"}, record(string(cause))
 	})
 	l.OnActivity(alerter.Alert, mock.Anything, mock.Anything).Return(func(_ context.Context, in activities.AlertInput) error {
 		locked(func() {
+			l.keys = append(l.keys, in.Message.Incident)
 			l.alerts = append(l.alerts, fmt.Sprint(in.Channel, " ", map[bool]string{false: "firing", true: "resolved"}[in.Message.Resolved()], " ", in.Message.Verdict.State))
 		})
 		return nil
@@ -87,8 +115,14 @@ func (l *loop) at(seconds int, do func()) {
 	l.RegisterDelayedCallback(do, time.Duration(seconds)*time.Second+500*time.Millisecond)
 }
 
+func (l *loop) change(do func()) { l.mu.Lock(); defer l.mu.Unlock(); do() }
+
+// see changes the worker's verdict, which it reports.
 func (l *loop) see(seconds int, state queue.State) {
-	l.at(seconds, func() { l.mu.Lock(); defer l.mu.Unlock(); l.verdict.State = state })
+	l.at(seconds, func() {
+		l.change(func() { l.verdict.State = state })
+		l.SignalWorkflow(SignalReport, Report{Verdict: l.verdict})
+	})
 }
 
 func (l *loop) order(action queue.Action) {
@@ -110,7 +144,7 @@ func (l *loop) runFor(seconds int, in OrchestratorInput) {
 	require.NoError(l.t, l.GetWorkflowError())
 }
 
-func TestBlindnessEscalatesAndResolvesAfterTenSecondsOfSight(t *testing.T) {
+func TestBlindnessEscalatesAndResolvesAfterTenSecondsOfHealth(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
 	l.see(5, queue.Blind)
@@ -122,7 +156,7 @@ func TestBlindnessEscalatesAndResolvesAfterTenSecondsOfSight(t *testing.T) {
 	assert.ElementsMatch(t, []string{"slack resolved blind", "pagerduty resolved blind"}, l.alerts[2:])
 }
 
-func TestAQueueThatFlapsMakesOneIncidentAndNoPing(t *testing.T) {
+func TestAQueueThatFlapsMakesOneIncident(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
 	l.verdict.State = queue.Blind
@@ -133,10 +167,6 @@ func TestAQueueThatFlapsMakesOneIncidentAndNoPing(t *testing.T) {
 	l.runFor(52, OrchestratorInput{})
 	assert.Equal(t, "slack firing blind", l.alerts[0])
 	assert.NotContains(t, l.alerts[1:], "slack firing blind")
-	for _, fetch := range l.fetches {
-		assert.False(t, fetch.Ping)
-		assert.LessOrEqual(t, fetch.Wait, 2*time.Second, "only proven idleness waits long")
-	}
 }
 
 func TestTroubleInItsGracePeriodOpensNoIncident(t *testing.T) {
@@ -147,32 +177,88 @@ func TestTroubleInItsGracePeriodOpensNoIncident(t *testing.T) {
 	l.see(20, queue.Idle)
 	l.runFor(30, OrchestratorInput{})
 	assert.Empty(t, l.alerts)
-	assert.Equal(t, 30*time.Second, l.fetches[len(l.fetches)-2].Wait)
+	assert.Equal(t, checkWhenHealthy, l.wait)
 }
 
-func TestAReportedWorkerOutweighsAHealthyOneUntilItFallsSilent(t *testing.T) {
+func TestAReportedWorkerOutweighsAHealthyOneUntilItIsGone(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	denied := queue.Verdict{State: queue.Denied, Worker: "w2"}
+	l.others = map[string]queue.Verdict{WorkerTaskQueue("w2"): denied}
+	l.at(3, func() { l.SignalWorkflow(SignalReport, Report{Verdict: denied}) })
+	l.at(50, func() {
+		assert.Equal(t, "w2", l.status().Worker, "it need not repeat itself")
+		l.change(func() { l.others = nil })
+	})
+	l.at(55, func() { assert.Equal(t, queue.Idle, l.status().State) })
+	l.runFor(100, OrchestratorInput{})
+	assert.Equal(t, "slack firing denied", l.alerts[0])
+	assert.Contains(t, l.alerts, "slack resolved denied")
+}
+
+func TestAnIncidentTakesTheKeyAndProgressOfAWorkerThatAlertedDirectly(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
 	l.at(3, func() {
-		l.SignalWorkflow(SignalReport, Report{Verdict: queue.Verdict{State: queue.Denied, Worker: "w2"}})
+		l.change(func() { l.verdict.State = queue.Blind })
+		now := l.Now()
+		told := alert.Progress{OpenedAt: now, TiersFrom: now, PagedAt: now, CheckedInAt: now, Tier: 1, Critical: true,
+			Recipients: []*alert.Recipient{{Channel: "slack", Tier: 1, Heard: []string{"blind/"}, Delivered: 1, MayKnow: true}}}
+		l.SignalWorkflow(SignalReport, Report{Verdict: l.verdict, Incident: &alert.Incident{Key: "blind-direct", Progress: told}})
 	})
-	l.at(14, func() { assert.Equal(t, "w2", l.status().Worker) })
-	l.at(18, func() { assert.Equal(t, queue.Idle, l.status().State) })
+	l.see(20, queue.Idle)
 	l.runFor(40, OrchestratorInput{})
-	assert.Equal(t, []string{"slack firing denied", "slack resolved denied"}, l.alerts)
+	assert.Equal(t, []string{"slack resolved blind"}, l.alerts)
+	assert.Equal(t, []string{"blind-direct"}, l.keys)
 }
 
 func TestFailingActivitiesNeverEndTheLoop(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
-	l.due = activities.FetchJobsResult{Due: 100, Workers: 3}
-	l.at(2, func() { l.mu.Lock(); defer l.mu.Unlock(); l.checkErr = errors.New("its worker died") })
-	l.at(90, func() {
-		assert.Equal(t, queue.Unchecked, l.status().Cause)
-		assert.Equal(t, 3*4, l.lanes, "one lane for each worker, each opened again as it ends")
+	l.at(1, func() { l.SignalWorkflow(SignalJobs, activities.FetchJobsResult{Worker: "w2", Started: 1}) })
+	l.at(2, func() {
+		l.change(func() { l.checkErr = errors.New("its worker died") })
+		l.order(queue.ActionWake)
 	})
+	l.at(90, func() { assert.Equal(t, queue.Unchecked, l.status().Cause) })
 	l.runFor(91, OrchestratorInput{})
 	assert.Equal(t, "slack firing unverified", l.alerts[0])
+	assert.Equal(t, []string{WorkerTaskQueue("w2") + " 2m0s", WorkerTaskQueue("w1") + " 0s"}, l.lanes, "a lane where it was asked for, and the stop's")
+}
+
+func TestAnOrderThatTheDatabaseRefusesStaysPending(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.at(2, func() {
+		l.change(func() { l.orderErr = errors.New("another database") })
+		l.order(queue.ActionPause)
+	})
+	l.at(30, func() {
+		assert.True(t, l.status().Settling)
+		l.change(func() { l.orderErr = nil })
+	})
+	l.runFor(45, OrchestratorInput{})
+	assert.Equal(t, []string{"start", "paused true", "stop_asked"}, l.orders)
+}
+
+func TestACancelledRunStopsTheClaimsAndDoesNotPassForAStop(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.at(5, l.CancelWorkflow)
+	l.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "q"})
+	assert.True(t, temporal.IsCanceledError(l.GetWorkflowError()))
+	assert.Equal(t, []string{"start", "terminated"}, l.orders)
+}
+
+func TestTheLoopKeepsToItsBudgetOfActions(t *testing.T) {
+	t.Parallel()
+	const minutes = 20
+	for state, perDay := range map[queue.State]int{queue.Idle: 2000, queue.Blind: 6000} {
+		l := newLoop(t)
+		l.verdict.State = state
+		l.runFor(minutes*60, OrchestratorInput{})
+		assert.Less(t, l.actions*24*60/minutes, perDay, state)
+	}
 }
 
 func TestARollOverCarriesTheIncidentAndLateSignals(t *testing.T) {
@@ -203,8 +289,8 @@ func TestARollOverCarriesTheIncidentAndLateSignals(t *testing.T) {
 		})
 	second.at(2, func() { assert.Equal(t, "on call", second.status().Incident.AckedBy) })
 	second.runFor(20, carried)
-	assert.Equal(t, []bool{true}, append(first.pauses, second.pauses...))
-	assert.Equal(t, []string{"Sight is proven again."}, resolutions)
+	assert.Equal(t, []string{"start", "paused true", "stop_asked"}, append(first.orders, second.orders...))
+	assert.Equal(t, []string{"The queue is healthy again."}, resolutions)
 	assert.Empty(t, second.alerts, "no second incident")
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -15,8 +16,14 @@ import (
 func (o *orchestrator) listen(ctx workflow.Context) {
 	unread := func(name string) bool { return workflow.GetSignalChannel(ctx, name).Len() > 0 }
 	for {
-		await(ctx, func() bool { return unread(queue.SignalControl) || unread(SignalReport) || unread(SignalProgress) })
+		await(ctx, func() bool {
+			return unread(queue.SignalControl) || unread(SignalReport) || unread(SignalProgress) || !o.v1 && unread(SignalJobs)
+		})
 		o.readSignals(ctx)
+		if !o.v1 {
+			drain(ctx, SignalJobs, func(found activities.FetchJobsResult) { o.processJobs(ctx, found) })
+			o.show(ctx) // Workers act on the memo, so it does not wait for a step either.
+		}
 	}
 }
 
@@ -25,6 +32,9 @@ func (o *orchestrator) readSignals(ctx workflow.Context) {
 	drain(ctx, queue.SignalControl, func(control queue.Control) { o.obey(ctx, control) })
 	drain(ctx, SignalProgress, o.noteProgress)
 	drain(ctx, SignalReport, func(report Report) {
+		if !o.v1 {
+			o.learn(report.Verdict, report.Incident)
+		}
 		if o.Verdicts.heard(report, workflow.Now(ctx)) {
 			o.woken = true
 		}
@@ -45,7 +55,7 @@ func (o *orchestrator) obey(ctx workflow.Context, control queue.Control) {
 	switch action := queue.Action(strings.ToLower(strings.TrimSpace(string(control.Action)))); action {
 	case queue.ActionWake:
 	case queue.ActionStart, queue.ActionStop:
-		o.Stopping = action == queue.ActionStop
+		o.Stopping = action == queue.ActionStop || o.cancelled
 	case queue.ActionPause, queue.ActionResume:
 		o.Pause = new(action == queue.ActionPause)
 	case queue.ActionAck:
@@ -68,6 +78,6 @@ func (o *orchestrator) acceptMove() {
 	moved := func(s troubledWorker) bool { return s.Verdict.Moved() }
 	if i := slices.IndexFunc(o.Verdicts.Troubled, moved); i >= 0 {
 		o.Identity = o.Verdicts.Troubled[i].Verdict.Identity
-		o.Verdicts.Troubled = slices.DeleteFunc(o.Verdicts.Troubled, moved)
+		o.Verdicts.forget(moved)
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -26,17 +27,20 @@ func (o *orchestrator) show(ctx workflow.Context) {
 	memo, description := queue.StatusMemo{State: verdict.State, Cause: verdict.Cause}, details(verdict)
 	if open := o.Incident; open != nil {
 		memo.Incident = open.Progress.Key
-		description += fmt.Sprintf("\n\nIncident `%s` is open. It resolves after %s of proven sight.", memo.Incident, proofNeeded)
+		description += fmt.Sprintf("\n\nIncident `%s` is open. It resolves after %s of health.", memo.Incident, alert.HealthNeeded)
 	}
 	o.display(ctx, memo, description)
 }
 
-func (o *orchestrator) showStopped(ctx workflow.Context) {
-	o.display(ctx, queue.StatusMemo{State: queue.Stopped, Cause: queue.StopAsked}, "**stopped**: `canaryq start` starts it again.")
+func (o *orchestrator) showStopped(ctx workflow.Context, cause queue.Cause) {
+	o.display(ctx, queue.StatusMemo{State: queue.Stopped, Cause: cause}, "**stopped**: `canaryq start` starts it again.")
 }
 
 func (o *orchestrator) display(ctx workflow.Context, memo queue.StatusMemo, description string) {
 	workflow.SetCurrentDetails(ctx, description)
+	if !o.v1 {
+		memo.Format, memo.Resolved, memo.Remembered, memo.Pausing = Format, o.Resolved, o.Identity, o.Pause != nil && *o.Pause
+	}
 	if memo == o.memo {
 		return
 	}

@@ -7,23 +7,21 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/activities"
+	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 )
 
+// Workers check every second and signal any change, so the loop's own checks can be
+// minutes apart and cost no time to alert. Each step is a billed action.
 const (
-	// How often sight is checked. From proven idleness FetchJobs returns at once
-	// if a poll finds anything wrong, so a long wait costs no time to alert.
-	checkWhenIdle    = 30 * time.Second
-	checkWhenBusy    = 5 * time.Second
-	checkWhenInDoubt = 2 * time.Second
+	checkWhenHealthy = 2 * time.Minute
+	checkInTrouble   = 40 * time.Second
+	checkInDoubt     = 10 * time.Second
 
-	pingEvery = 15 * time.Second
-	// laneSettle is about how long a lane takes to start and claim.
-	laneSettle = 250 * time.Millisecond
-	// workerSilence is how soon an activity on a dead worker is given up.
-	workerSilence = 6 * time.Second
-	// A step that no worker is handed would otherwise hold the loop for ever, in its last state.
+	// handOutLimit keeps a step that no worker is handed from holding the loop for ever.
 	handOutLimit = 10 * time.Second
+	// workerSilence is how soon a check on a dead worker is given up.
+	workerSilence = 6 * time.Second
 )
 
 // steps names the activities.
@@ -32,7 +30,7 @@ var steps *activities.Activities
 // once is for activities that the loop itself comes back to.
 func once(summary string, limit time.Duration) workflow.ActivityOptions {
 	return workflow.ActivityOptions{
-		Summary: summary, ScheduleToStartTimeout: handOutLimit, StartToCloseTimeout: limit, HeartbeatTimeout: workerSilence,
+		Summary: summary, ScheduleToStartTimeout: handOutLimit, StartToCloseTimeout: limit,
 		RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
 	}
 }
@@ -43,14 +41,18 @@ func (o *orchestrator) backOff(ctx workflow.Context, step string, err error) {
 	rest(ctx, time.Second, "before trying again", func() bool { return o.Stopping })
 }
 
-func (o *orchestrator) checkEvery() time.Duration {
-	switch state := o.Verdicts.worst().State; {
-	case o.Incident != nil || !state.Healthy():
-		return checkWhenInDoubt
-	case state == queue.Working || o.openLanes() > 0:
-		return checkWhenBusy
+func (o *orchestrator) nextCheck() time.Time {
+	worst := o.Verdicts.worst()
+	switch {
+	case worst.Healthy() && o.Incident != nil:
+		return o.Verdicts.HealthySince.Add(alert.HealthNeeded)
+	case worst.Healthy() && o.Pause == nil && o.Started:
+		return o.checkedAt.Add(checkWhenHealthy)
+	case o.Verdicts.Latest.Healthy():
+		// An order is pending, or the worker in trouble may have gone.
+		return o.checkedAt.Add(checkInDoubt)
 	default:
-		return checkWhenIdle
+		return o.checkedAt.Add(checkInTrouble)
 	}
 }
 
@@ -58,41 +60,31 @@ func (o *orchestrator) untilCheck(ctx workflow.Context) time.Duration {
 	if o.settling || o.woken {
 		return 0
 	}
-	return max(o.checkedAt.Add(o.checkEvery()).Sub(workflow.Now(ctx)), 0)
+	return max(o.nextCheck().Sub(workflow.Now(ctx)), 0)
 }
 
 func (o *orchestrator) checkIsDue(ctx workflow.Context) bool { return o.untilCheck(ctx) == 0 }
 
-// fetchJobs gives way to any signal. Nothing is lost by that, as a fetch claims nothing.
-func (o *orchestrator) fetchJobs(ctx workflow.Context) activities.FetchJobsResult {
-	o.settling, o.woken = o.settling || o.woken, false
-	in := activities.FetchJobsInput{State: o.Verdicts.worst().State, Wait: o.untilCheck(ctx)}
-	laneEnded := o.forgetEndedLanes()
-	switch open := o.openLanes(); {
-	case open >= o.workers:
-		in.Wait = 0
-	case open > 0 && !laneEnded:
-		in.Settle = laneSettle
-	case open == 0 && o.checkEvery() == checkWhenIdle && !o.settling:
-		in.Wait = checkWhenIdle
+// fetchJobs waits for jobs until the next check. If news wants that check now, it
+// is skipped: no job waits for it.
+func (o *orchestrator) fetchJobs(ctx workflow.Context) (found activities.FetchJobsResult) {
+	if wait := o.untilCheck(ctx); wait > 0 {
+		o.runFetch(ctx, wait, func(done workflow.Future) error { return done.Get(ctx, &found) })
 	}
-	if now := workflow.Now(ctx); in.State.Healthy() && o.Incident == nil && now.Sub(o.PingedAt) >= pingEvery {
-		in.Ping, o.PingedAt = true, now
-	}
+	return found
+}
 
-	fetchCtx, cancel := workflow.WithCancel(workflow.WithActivityOptions(ctx, once(o.describeFetch(), in.Wait+time.Minute)))
+// runFetch gives way to any signal. Nothing is lost by that, as a fetch claims nothing.
+func (o *orchestrator) runFetch(ctx workflow.Context, wait time.Duration, read func(workflow.Future) error) {
+	fetchCtx, cancel := workflow.WithCancel(workflow.WithActivityOptions(ctx, once(o.describeFetch(), wait+workerSilence)))
 	defer cancel()
-	fetch := workflow.ExecuteActivity(fetchCtx, steps.FetchJobs, in)
-	// A fetch that does not wait is let finish, or a flood of signals would starve the queue.
-	await(ctx, func() bool { return fetch.IsReady() || o.Stopping || o.woken && in.Wait > 0 })
-
-	var due activities.FetchJobsResult
+	fetch := workflow.ExecuteActivity(fetchCtx, steps.FetchJobs, activities.FetchJobsInput{Wait: wait})
+	await(ctx, func() bool { return fetch.IsReady() || o.Stopping || o.woken && wait > 0 })
 	if fetch.IsReady() {
-		if err := fetch.Get(ctx, &due); err != nil {
+		if err := read(fetch); err != nil {
 			o.backOff(ctx, "FetchJobs", err)
 		}
 	}
-	return due
 }
 
 // describeFetch puts the queue's state on the web UI's timeline.
@@ -107,36 +99,53 @@ func (o *orchestrator) describeFetch() string {
 	}
 }
 
-// canaryCheck returns the worst recent verdict among the workers.
+// canaryCheck returns the worst verdict among the workers. Trouble that a worker
+// reported a while ago is checked on that worker, which may have gone since.
 func (o *orchestrator) canaryCheck(ctx workflow.Context) queue.Verdict {
-	var result activities.CanaryCheckResult
+	for {
+		worker := o.Verdicts.unconfirmed(workflow.Now(ctx))
+		result := o.runCheck(ctx, worker)
+		if worker == "" || result.Verdict.Cause != queue.Unchecked {
+			return o.takeIn(ctx, result)
+		}
+		o.Verdicts.forget(func(w troubledWorker) bool { return w.Verdict.Worker == worker })
+	}
+}
+
+// runCheck runs CanaryCheck on the named worker, or else on any.
+func (o *orchestrator) runCheck(ctx workflow.Context, worker string) (result activities.CanaryCheckResult) {
+	options := once("check the queue", 2*time.Minute)
+	options.HeartbeatTimeout = workerSilence
+	if worker == "" {
+		options.RetryPolicy.MaximumAttempts = 2 // The first may go to a worker that is just stopping.
+	} else {
+		options.Summary, options.TaskQueue, options.ScheduleToStartTimeout = "check "+markdownText(worker), WorkerTaskQueue(worker), workerSilence
+	}
 	in := activities.CanaryCheckInput{Identity: o.Identity}
-	checkCtx := workflow.WithActivityOptions(ctx, once("prove sight", 2*time.Minute))
-	err := workflow.ExecuteActivity(checkCtx, steps.CanaryCheck, in).Get(ctx, &result)
-	if err != nil {
-		o.backOff(ctx, "CanaryCheck", err)
+	if err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), steps.CanaryCheck, in).Get(ctx, &result); err != nil {
+		if worker == "" {
+			o.backOff(ctx, "CanaryCheck", err)
+		}
 		result.Verdict, result.Policy = o.Verdicts.unchecked(workflow.Now(ctx)), o.Policy
 	}
-	o.checkedAt, o.settling, o.Policy = workflow.Now(ctx), err != nil, result.Policy
-	if identity := result.Verdict.Identity; identity.Database != "" && identity.Differs(o.Identity) == "" {
-		o.Identity = identity
-	}
+	return result
+}
+
+func (o *orchestrator) takeIn(ctx workflow.Context, result activities.CanaryCheckResult) queue.Verdict {
+	o.checkedAt, o.Policy = workflow.Now(ctx), result.Policy
+	// A lost check is made again at once, until that is an incident itself.
+	o.settling = result.Verdict.Cause == queue.Unchecked && (result.Verdict.InGrace || o.v1)
+	o.learn(result.Verdict, result.Incident)
 	o.Verdicts.checked(result.Verdict, o.checkedAt)
 	return o.Verdicts.worst()
 }
 
-// recordPause leaves the order pending if the database does not take it.
-func (o *orchestrator) recordPause(ctx workflow.Context) {
-	asked := o.Pause
-	if asked == nil {
-		return
+// learn remembers the table that a worker has found, unless it may be a copy.
+func (o *orchestrator) learn(verdict queue.Verdict, proposed *alert.Incident) {
+	if found := verdict.Identity; found.Database != "" && found.Differs(o.Identity) == "" && !verdict.Moved() {
+		o.Identity = found
 	}
-	summary := "resume"
-	if *asked {
-		summary = "pause"
-	}
-	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, once(summary, workerSilence)), steps.RecordPause, *asked).Get(ctx, nil)
-	if err == nil && o.Pause == asked {
-		o.Pause, o.settling = nil, true
+	if proposed != nil {
+		o.proposed = proposed
 	}
 }

@@ -4,24 +4,25 @@ import (
 	"slices"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 )
 
 const (
-	// Less proof than this resolves nothing, so a flapping queue is one incident.
-	proofNeeded = 10 * time.Second
 	// uncheckedGrace is how long CanaryCheck may fail to run, as during a deploy.
 	uncheckedGrace = time.Minute
+	// freshFor is how long a worker's report of trouble needs no confirming.
+	freshFor = 5 * time.Second
 )
 
 // verdicts is what the workers have said. Blindness belongs to a worker, so
-// the worst recent verdict stands for the queue.
+// the worst verdict stands for the queue.
 type verdicts struct {
 	Latest   queue.Verdict    `json:"latest,omitzero"` // From the last CanaryCheck.
 	LatestAt time.Time        `json:"latest_at,omitzero"`
 	Troubled []troubledWorker `json:"troubled,omitempty"` // One for each worker in trouble.
-	// ProvenSince starts an unbroken run of healthy verdicts.
-	ProvenSince time.Time `json:"proven_since,omitzero"`
+	// HealthySince starts an unbroken run of healthy verdicts.
+	HealthySince time.Time `json:"proven_since,omitzero"`
 }
 
 type troubledWorker struct {
@@ -29,13 +30,13 @@ type troubledWorker struct {
 	At      time.Time     `json:"at"`
 }
 
-func (s *verdicts) worst() queue.Verdict {
-	worst := s.Latest
+func (v *verdicts) worst() queue.Verdict {
+	worst := v.Latest
 	if worst.State == "" {
 		worst = queue.Verdict{State: queue.Unverified, Cause: queue.Unchecked, Summary: "No check has run yet.", InGrace: true}
 	}
 	// The first to be in trouble wins a tie, so that the verdict does not hop between workers.
-	for _, other := range slices.Backward(s.Troubled) {
+	for _, other := range slices.Backward(v.Troubled) {
 		if !worst.WorseThan(other.Verdict) {
 			worst = other.Verdict
 		}
@@ -44,61 +45,71 @@ func (s *verdicts) worst() queue.Verdict {
 }
 
 // heard takes in a worker's verdict, and reports whether it is news.
-func (s *verdicts) heard(report Report, now time.Time) bool {
+func (v *verdicts) heard(report Report, now time.Time) bool {
 	verdict := report.Verdict
-	i := slices.IndexFunc(s.Troubled, func(known troubledWorker) bool { return known.Verdict.Worker == verdict.Worker })
+	i := slices.IndexFunc(v.Troubled, func(known troubledWorker) bool { return known.Verdict.Worker == verdict.Worker })
 	switch fine := verdict.Healthy() || report.Leaving; {
 	case fine && i < 0:
 		return false
 	case fine:
-		s.Troubled = slices.Delete(s.Troubled, i, i+1)
+		v.Troubled = slices.Delete(v.Troubled, i, i+1)
 		return true
 	case i < 0:
-		s.Troubled, s.ProvenSince = append(s.Troubled, troubledWorker{verdict, now}), time.Time{}
+		v.Troubled, v.HealthySince = append(v.Troubled, troubledWorker{verdict, now}), time.Time{}
 		return true
 	default:
-		news := !verdict.SameNews(s.Troubled[i].Verdict)
-		s.Troubled[i] = troubledWorker{verdict, now}
+		news := !verdict.SameNews(v.Troubled[i].Verdict)
+		v.Troubled[i] = troubledWorker{verdict, now}
 		return news
 	}
 }
 
 // checked takes in the result of a CanaryCheck.
-func (s *verdicts) checked(verdict queue.Verdict, now time.Time) {
-	s.Troubled = slices.DeleteFunc(s.Troubled, func(known troubledWorker) bool { return now.Sub(known.At) > reportLife })
+func (v *verdicts) checked(verdict queue.Verdict, now time.Time) {
 	if verdict.Worker != "" {
-		s.heard(Report{Verdict: verdict}, now)
+		v.heard(Report{Verdict: verdict}, now)
 	}
-	gap := now.Sub(s.LatestAt)
-	s.Latest, s.LatestAt = verdict, now
-	if !s.worst().Healthy() {
-		s.ProvenSince = time.Time{}
-	} else if s.ProvenSince.IsZero() || gap > 2*proofNeeded {
-		s.ProvenSince = now
+	gap := now.Sub(v.LatestAt)
+	v.Latest, v.LatestAt = verdict, now
+	if !v.worst().Healthy() {
+		v.HealthySince = time.Time{}
+	} else if v.HealthySince.IsZero() || gap > 2*alert.HealthNeeded {
+		v.HealthySince = now
 	}
 }
 
 // unchecked is the verdict when CanaryCheck itself did not run to its end.
-func (s *verdicts) unchecked(now time.Time) queue.Verdict {
+func (v *verdicts) unchecked(now time.Time) queue.Verdict {
 	since := now
-	if s.Latest.Cause == queue.Unchecked {
-		since = s.Latest.Since
+	if v.Latest.Cause == queue.Unchecked {
+		since = v.Latest.Since
 	}
 	return queue.Verdict{
 		State: queue.Unverified, Cause: queue.Unchecked, Since: since, InGrace: now.Sub(since) < uncheckedGrace,
-		Role: s.Latest.Role, Table: s.Latest.Table,
-		Summary: "CanaryCheck does not run to its end, so sight is not proven.",
+		Role: v.Latest.Role, Table: v.Latest.Table,
+		Summary: "CanaryCheck does not run to its end, so the queue is not known to be healthy.",
 		Fix:     "Look in the workers' logs for crashes or restarts.",
 	}
 }
 
-// foundWork spares a check: a queue with due jobs is not idle.
-func (s *verdicts) foundWork(due int, now time.Time) {
-	if s.Latest.State == queue.Idle {
-		s.Latest.State, s.Latest.Since, s.Latest.Counts.Due = queue.Working, now, due
+// unconfirmed names the worker in the worst trouble, if its word is no longer fresh.
+func (v *verdicts) unconfirmed(now time.Time) string {
+	var worst *troubledWorker
+	for i := range v.Troubled {
+		if worst == nil || v.Troubled[i].Verdict.WorseThan(worst.Verdict) {
+			worst = &v.Troubled[i]
+		}
 	}
+	if worst == nil || now.Sub(worst.At) < freshFor {
+		return ""
+	}
+	return worst.Verdict.Worker
 }
 
-func (s *verdicts) provenLongEnough() bool {
-	return !s.ProvenSince.IsZero() && s.LatestAt.Sub(s.ProvenSince) >= proofNeeded
+func (v *verdicts) forget(gone func(troubledWorker) bool) {
+	v.Troubled = slices.DeleteFunc(v.Troubled, gone)
+}
+
+func (v *verdicts) healthyLongEnough() bool {
+	return !v.HealthySince.IsZero() && v.LatestAt.Sub(v.HealthySince) >= alert.HealthNeeded
 }

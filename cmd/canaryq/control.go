@@ -48,9 +48,9 @@ func controlCommands() []*cobra.Command {
 	return []*cobra.Command{
 		orderCommand("start", "Start the queue's workflow, unless it is running", thenStatus((*starter.Queue).Start)),
 		orderCommand("stop", "End the queue's workflow; running jobs finish", (*starter.Queue).Stop),
-		orderCommand("pause", "Claim no jobs, and go on checking sight", (*starter.Queue).Pause),
+		orderCommand("pause", "Claim no jobs, and go on checking the queue", (*starter.Queue).Pause),
 		orderCommand("resume", "End a pause", (*starter.Queue).Resume),
-		orderCommand("wake", "Look for jobs and check sight now", thenStatus((*starter.Queue).Wake)),
+		orderCommand("wake", "Look for jobs and check the queue now", thenStatus((*starter.Queue).Wake)),
 		orderCommand("accept", "Accept a planned move to another database or table", (*starter.Queue).Accept),
 		ack,
 	}
@@ -80,7 +80,7 @@ func orderCommand(name, short string, give order) *cobra.Command {
 				case status.State == starter.NoWorker:
 					said = "Queue " + status.Queue + " has no live worker; this takes effect when one starts."
 				case name == "ack":
-					said += " Its incident is acknowledged, and stays open until sight is proven."
+					said += " Its incident is acknowledged, and stays open until the queue is healthy."
 				}
 				return printResult(cmd, asJSON, status, said)
 			})

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strconv"
@@ -11,7 +12,9 @@ import (
 
 	"github.com/canaryq/canaryq/internal/monitor"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/supervisor"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 )
 
@@ -21,16 +24,14 @@ func statusCommand() *cobra.Command {
 		Use: "status", Short: "Say what state the queue is in, and why; exit 1 if it is unhealthy",
 		Example: "  canaryq status\n  canaryq status --watch\n  canaryq status --json | jq -r .cause", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withControls(cmd.Context(), func(queue *starter.Queue) error {
-				if watch {
-					return watchStatus(cmd, queue, asJSON)
-				}
-				status, err := queue.Status(cmd.Context())
-				if err != nil {
-					return err
-				}
-				return reportStatus(cmd.OutOrStdout(), status, asJSON)
-			})
+			if watch {
+				return watchStatus(cmd, asJSON)
+			}
+			status, err := readStatus(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return reportStatus(cmd.OutOrStdout(), status, asJSON)
 		},
 	}
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "print the status again each time it changes")
@@ -38,11 +39,36 @@ func statusCommand() *cobra.Command {
 	return command
 }
 
+// temporalWait is longer than a queue with no worker takes to say so.
+const temporalWait = 8 * time.Second
+
+// readStatus asks Temporal, and failing that PostgreSQL.
+func readStatus(ctx context.Context) (status queue.Status, err error) {
+	asking, cancel := context.WithTimeout(ctx, temporalWait)
+	defer cancel()
+	err = withControls(asking, func(controls *starter.Queue) (err error) {
+		status, err = controls.Status(asking)
+		return err
+	})
+	if err == nil {
+		return status, nil
+	}
+	storeErr := withQueue(ctx, func(db *store.DB, name string) (err error) {
+		status, err = supervisor.StoredStatus(ctx, db, name)
+		return err
+	})
+	if storeErr != nil {
+		return status, err
+	}
+	status.Summary = strings.TrimSpace(status.Summary + " This answer is from PostgreSQL: " + oneLine(err) + ".")
+	return status, nil
+}
+
 func checkCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
-		Use: "check", Short: "Make one proof of sight, without Temporal; exit 1 if it fails",
-		Long:    "Make one proof of sight as the role in CANARYQ_DATABASE_URL, which should be the worker's. It writes nothing.",
+		Use: "check", Short: "Check the queue once, without Temporal; exit 1 if it fails",
+		Long:    "Check the queue once, as the role in CANARYQ_DATABASE_URL, which should be the worker's. It writes nothing.",
 		Example: "  ./migrate.sh && canaryq check   # stop a deploy that would blind the worker", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
@@ -64,11 +90,11 @@ func reportStatus(w io.Writer, status starter.Status, asJSON bool) error {
 	return err
 }
 
-func watchStatus(cmd *cobra.Command, queue *starter.Queue, asJSON bool) error {
+func watchStatus(cmd *cobra.Command, asJSON bool) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	var shown string
 	for {
-		status, err := queue.Status(ctx)
+		status, err := readStatus(ctx)
 		if ctx.Err() != nil {
 			return nil // Ctrl-C is how a watch ends.
 		}
@@ -119,7 +145,7 @@ func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
 	if open := status.Incident; open != nil {
 		state := "tier " + strconv.Itoa(max(open.Tier, 1)) + "; `canaryq ack` stops the escalation"
 		if status.Healthy() {
-			state = "resolves once sight has held for 10s"
+			state = "resolves once the queue has been healthy for 10s"
 		} else if open.AckedBy != "" {
 			state = "acknowledged by " + open.AckedBy
 		}

@@ -54,5 +54,6 @@ func TestRunsThatEndElsewhereDoNotPileUp(t *testing.T) {
 		require.NoError(t, s.controls.Start(t.Context()))
 		s.awaitState(queue.Idle)
 	}
+	defer func() { t.Logf("%+v before and %+v after", rest, footprintAt(t, address)) }()
 	testenv.Eventually(t, "the oldest runs are forgotten", func() bool { return footprintAt(t, address).leaksNothingSince(rest) })
 }

@@ -205,8 +205,7 @@ func play(t *testing.T, c scenario) *site {
 	midRun := sync.OnceFunc(func() { s.sql(c.midRun) })
 	s.embed(settings, func(context.Context, jobs.Job) error { midRun(); return nil })
 	if c.later != "" {
-		testenv.Eventually(t, "a lane has come back empty-handed", func() bool { return s.historyHas(`\"started\":0`) })
-		s.awaitProofAfter(time.Now())
+		s.awaitProofAfter(s.awaitState(queue.Working).CheckedAt.Add(time.Second)) // By then a claim has passed the jobs over.
 		_, err = holder.Exec(t.Context(), c.later)
 		require.NoError(t, err)
 	}

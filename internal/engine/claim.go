@@ -4,82 +4,64 @@ import (
 	"context"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/broadcast"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/wait"
 )
 
 const (
-	// StreamLife bounds one stream, and with it one ProcessJob activity.
-	StreamLife = 20 * time.Second
-	// Temporal dispatches only some 7 activities a second to one workflow, so a
-	// stream waits a little for more work before it ends.
-	linger = 300 * time.Millisecond
-	// A stream that got nothing waits longer, or jobs that cannot be claimed would spin the loop.
-	lingerEmptyHanded = 2 * time.Second
-	// Behind a pooler no NOTIFY arrives, and most adopted tables send none.
-	streamPoll      = 100 * time.Millisecond
+	// While jobs run, and for a moment after, the engine also polls: behind a
+	// pooler no NOTIFY arrives, and most adopted tables send none.
+	busyPoll    = 100 * time.Millisecond
+	slowestPoll = 2 * time.Second
+	linger      = 300 * time.Millisecond
+	// An idle engine is woken by a NOTIFY or by the monitor.
+	untilWoken      = time.Hour
 	retryClaimAfter = time.Second
 )
 
-// A Source yields the queue's table, and whether its jobs may be run.
-type Source func() (store.Table, bool)
-
-// Stream fills free slots straight from the table while work lasts, for up to
-// [StreamLife]. Jobs that are still running when it returns go on running.
-func (e *Engine) Stream(ctx context.Context, source Source) Tally {
-	e.streaming.Lock()
-	defer e.streaming.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, StreamLife)
-	defer cancel()
-
-	before := e.slots().tally
-	quietSince, patience := time.Now(), lingerEmptyHanded
-	pause := time.NewTimer(0)
-	defer pause.Stop()
-	var arrived <-chan struct{}
-	for ctx.Err() == nil {
+// claimJobs fills free slots straight from the table, until the engine stops.
+func (e *Engine) claimJobs(ctx context.Context) {
+	var lastBusy time.Time
+	for searched := (<-chan struct{})(nil); ctx.Err() == nil; {
+		arrived := e.Arrived.Next()
 		slots := e.slots()
-		if slots.stopping || !slots.busy && time.Since(quietSince) > patience {
-			break
-		}
+		table, admitted := e.Source.Table()
 		if slots.busy {
-			quietSince = time.Now()
+			lastBusy = time.Now()
+		}
+		switch {
+		case !admitted || e.Source.Held():
+			wait.For(ctx, arrived, untilWoken)
+			continue
+		case slots.free <= 0:
+			wait.For(ctx, e.roomMade, untilWoken)
+			continue
 		}
 
-		wait, wakeOn := streamPoll, (<-chan struct{})(e.roomMade)
-		if table, ok := source(); ok && slots.free > 0 {
-			continues := arrived != nil && !broadcast.Fired(arrived)
-			arrived = e.Arrived.Next()
-			began := time.Now()
-			started, err := e.fill(ctx, table, slots.free, continues)
+		continues := searched != nil && !wait.Fired(searched)
+		searched = arrived
+		began := time.Now()
+		started, err := e.fill(ctx, table, slots.free, continues)
+		switch {
+		case started == slots.free:
+			lastBusy = time.Now()
+		case err != nil:
+			wait.Sleep(ctx, retryClaimAfter)
+		case started > 0 || time.Since(lastBusy) < linger:
 			if started > 0 {
-				quietSince, patience = time.Now(), linger
+				lastBusy = time.Now()
 			}
-			switch {
-			case started == slots.free:
-				continue
-			case err != nil:
-				wait, wakeOn = retryClaimAfter, nil
-			default: // A slow search that finds little, as with no index, is not repeated at once.
-				wait, wakeOn = min(max(streamPoll, 4*time.Since(began)), lingerEmptyHanded), arrived
-			}
-		}
-		pause.Reset(wait)
-		select {
-		case <-wakeOn:
-		case <-pause.C:
-		case <-ctx.Done():
+			// A slow search that finds little, as with no index, is not repeated at once.
+			wait.For(ctx, arrived, min(max(busyPoll, 4*time.Since(began)), slowestPoll))
+		default:
+			wait.For(ctx, arrived, untilWoken)
 		}
 	}
-	after := e.slots().tally
-	return Tally{Started: after.Started - before.Started, Done: after.Done - before.Done, Failed: after.Failed - before.Failed}
 }
 
 type slots struct {
-	free     int
-	busy     bool
-	stopping bool
-	tally    Tally
+	free int
+	busy bool
 }
 
 func (e *Engine) slots() slots {
@@ -91,7 +73,7 @@ func (e *Engine) slots() slots {
 	if e.halted {
 		free = 0
 	}
-	return slots{free: free, busy: len(e.held) > 0, stopping: e.stopping, tally: e.tally}
+	return slots{free: free, busy: len(e.held) > 0}
 }
 
 // fill claims up to free jobs and starts them: one for a route that is down
@@ -149,6 +131,9 @@ func (e *Engine) claim(ctx context.Context, table store.Table, request store.Cla
 	e.mu.Unlock()
 
 	startAll(attempts, e.run)
+	if len(attempts) > 0 {
+		e.Progressed.Notify()
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.starting = false; len(e.outcomes) > 0 {

@@ -1,9 +1,10 @@
 // Package engine claims one queue's jobs, runs their handlers, keeps their
-// leases and records their outcomes. A running job belongs to the engine, not
-// to the activity that claimed it, so it outlives any trouble with Temporal.
+// leases and records their outcomes. It needs PostgreSQL and nothing else, so no
+// job waits for Temporal.
 package engine
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -11,9 +12,9 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/canaryq/canaryq/internal/broadcast"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -23,8 +24,18 @@ type Observer interface {
 	JobEnded(kind, outcome string, took time.Duration)
 }
 
-// Options configure a [Engine].
+// A Source says where the queue's jobs are, and whether to run them.
+type Source interface {
+	// Table returns the queue's table, and whether it is known to be the right one.
+	Table() (table store.Table, admitted bool)
+	// Held reports a pause or stop that PostgreSQL does not enforce yet.
+	Held() bool
+}
+
+// Options configure an [Engine].
 type Options struct {
+	Source      Source
+	Keep        store.Retention
 	Worker      string
 	Concurrency int
 	MaxAttempts int
@@ -35,16 +46,19 @@ type Options struct {
 	Observer    Observer
 }
 
-// A Engine has Concurrency slots for handlers.
+// An Engine has Concurrency slots for handlers.
 type Engine struct {
 	Options
 
 	// Arrived fires when jobs may have been added to the queue.
-	Arrived broadcast.Signal
+	Arrived wait.Signal
+	// Progressed fires when the tally has changed.
+	Progressed wait.Signal
 	// roomMade and outcomesAdded each wake one goroutine.
 	roomMade      chan struct{}
 	outcomesAdded chan struct{}
-	streaming     sync.Mutex
+
+	rescuer, promoter *service
 
 	mu sync.Mutex
 	// held is every lease whose outcome is not yet recorded.
@@ -54,7 +68,6 @@ type Engine struct {
 	refused  []*attempt // To be recorded again.
 	starting bool       // A batch is being started, and its quick jobs' outcomes are gathered for one write.
 	halted   bool       // Outcomes are being lost.
-	stopping bool
 	outages  outages
 	hangs    hangs
 	work     health.Work
@@ -70,21 +83,44 @@ type Tally struct {
 	Failed  int `json:"failed"`
 }
 
-// New returns a engine. Nothing is recorded or renewed until [Engine.Run].
+// Since returns the attempts that an earlier tally lacks.
+func (t Tally) Since(earlier Tally) Tally {
+	return Tally{Started: t.Started - earlier.Started, Done: t.Done - earlier.Done, Failed: t.Failed - earlier.Failed}
+}
+
+// New returns an engine that does nothing until [Engine.Run].
 func New(options Options) *Engine {
-	return &Engine{
+	e := &Engine{
 		Options: options, held: map[store.Lease]*attempt{}, outages: outages{}, hangs: hangs{},
 		roomMade: make(chan struct{}, 1), outcomesAdded: make(chan struct{}, 1),
 	}
+	e.rescuer, e.promoter = newService(e.rescue), newService(e.promote)
+	return e
 }
 
-// Run keeps leases and records outcomes until ctx ends, which should be after
-// [Engine.Shutdown] has returned.
-func (e *Engine) Run(ctx context.Context) {
-	var both sync.WaitGroup
-	both.Go(func() { e.keepLeases(ctx) })
-	both.Go(func() { e.recordOutcomes(ctx) })
-	both.Wait()
+// Run works the queue until ctx ends. It then gives running jobs the grace
+// period to finish, and releases the rest at no cost to their attempts.
+func (e *Engine) Run(ctx context.Context, grace time.Duration) {
+	// Leases are renewed and outcomes recorded until the last job has ended.
+	draining, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var loops sync.WaitGroup
+	loops.Go(func() { e.keepLeases(draining) })
+	loops.Go(func() { e.recordOutcomes(draining) })
+	loops.Go(func() { e.serve(ctx, e.rescuer) })
+	loops.Go(func() { e.serve(ctx, e.promoter) })
+	loops.Go(func() { e.prune(ctx) })
+
+	e.claimJobs(ctx)
+	e.drain(grace)
+	stop()
+	loops.Wait()
+}
+
+// Tally counts the attempts since the engine was made.
+func (e *Engine) Tally() Tally {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.tally
 }
 
 // Handles reports whether this worker has a handler for a kind.
@@ -101,6 +137,7 @@ func (e *Engine) Work() health.Work {
 		e.work.ClaimFailure = nil
 	}
 	work := e.work
+	work.UpkeepFailure = cmp.Or(e.rescuer.failure, e.promoter.failure)
 	work.HandlerDownSince, work.HandlerHungSince = e.outages.since(), e.hangs.since(e.isRunning)
 	return work
 }
@@ -120,16 +157,7 @@ const (
 	flushGrace  = 5 * time.Second
 )
 
-// Shutdown stops claiming, gives running jobs the grace period to finish, and
-// releases the rest at no cost to their attempts.
-func (e *Engine) Shutdown(grace time.Duration) {
-	e.mu.Lock()
-	e.stopping = true
-	e.mu.Unlock()
-	wake(e.roomMade)
-	e.streaming.Lock() // A claim under way starts its jobs first.
-	defer e.streaming.Unlock()
-
+func (e *Engine) drain(grace time.Duration) {
 	e.Logger.Info("stopping: no more jobs are claimed, and running ones may finish", "grace", grace)
 	if !e.await(grace, func() bool { return e.running == 0 }) {
 		e.mu.Lock()

@@ -2,10 +2,10 @@ package engine
 
 import "sync"
 
-// A launcher starts a batch of attempts without a goroutine for each. Each goroutine
-// starts the next as it takes its first attempt, so a spare is always on its way:
-// none waits behind a slow handler, while quick ones share a few stacks.
-// Growing a fresh stack for each would be a quarter of a worker's time.
+// A launcher starts a batch of attempts without making a goroutine for each,
+// because growing their fresh stacks would take a quarter of a worker's time.
+// A goroutine that finishes a job takes the next. Each one also starts a spare
+// before its first job, so that no job waits behind a slow handler.
 type launcher struct {
 	run      func(*attempt)
 	allTaken chan struct{}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -14,10 +13,7 @@ import (
 // A cancellation reaches its handler within one round.
 const longestRound = time.Second
 
-var (
-	errAbandoned    = errors.New("the handler did not return when its context ended")
-	errLeaseExpired = errors.New("the lease expired: the worker died, froze or lost its database")
-)
+var errAbandoned = errors.New("the handler did not return when its context ended")
 
 // keepLeases has two loops, so that handlers are cut off on time even while a renewal hangs.
 func (e *Engine) keepLeases(ctx context.Context) {
@@ -47,7 +43,7 @@ func (e *Engine) renew(ctx context.Context, age time.Duration) {
 	var due []*attempt
 	e.mu.Lock()
 	for _, a := range e.held {
-		if began.Sub(a.began) >= age && !a.recovered {
+		if began.Sub(a.began) >= age && !a.rescued {
 			due = append(due, a)
 		}
 	}
@@ -99,27 +95,6 @@ func (e *Engine) enforceDeadlines() {
 	e.mu.Unlock()
 	for _, a := range hung {
 		e.end(&a.ctx, a, errAbandoned)
-	}
-}
-
-// Recover fails the attempts whose leases have expired, so that their jobs run
-// again. A job that keeps killing its worker ends up dead.
-func (e *Engine) Recover(table store.Table, expired []store.Expired) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, lease := range expired {
-		if e.held[lease.Lease] != nil {
-			continue
-		}
-		job := jobs.Job{ID: lease.ID, Attempt: lease.Attempt, MaxAttempts: cmp.Or(lease.MaxAttempts, e.MaxAttempts)}
-		a := &attempt{
-			Claimed: store.Claimed{Job: job, Token: lease.Token}, table: table, ended: true, recovered: true,
-			outcome: failure(lease.Lease, job, nil, jobs.RetryAfter(errLeaseExpired, 0)),
-		}
-		e.held[lease.Lease], e.outcomes = a, append(e.outcomes, a)
-	}
-	if len(e.outcomes) > 0 {
-		wake(e.outcomesAdded)
 	}
 }
 

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"errors"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -26,8 +28,8 @@ type outage struct {
 }
 
 // note takes in how a job of the route ended, and reports whether the route is down.
-func (o outages) note(key, jobID string, failure *jobs.UnavailableError) bool {
-	if failure == nil {
+func (o outages) note(key, jobID string, err error) bool {
+	if _, unavailable := errors.AsType[*jobs.UnavailableError](err); !unavailable {
 		delete(o, key)
 		return false
 	}
@@ -38,7 +40,7 @@ func (o outages) note(key, jobID string, failure *jobs.UnavailableError) bool {
 	}
 	if out.since.IsZero() {
 		out.suspects[jobID] = true
-		if failure.Suspected && len(out.suspects) < suspectsNeeded {
+		if !rules.ServiceIsDown(err) && len(out.suspects) < suspectsNeeded {
 			return false
 		}
 		out.since = now

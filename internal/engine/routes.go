@@ -3,7 +3,6 @@ package engine
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
@@ -20,9 +19,6 @@ type Route struct {
 	Handler jobs.Handler
 	Retry   jobs.RetryPolicy // Nil is the default.
 }
-
-// With the default of 20 attempts, a job is tried for about eight hours.
-var defaultRetry = jobs.Backoff(time.Second, time.Hour)
 
 // Kinds lists the handled kinds. It is nil, as opposed to empty, if all are.
 func (r Routes) Kinds() []string {

@@ -14,8 +14,9 @@ type Evidence struct {
 	// Strict asks whether the next job will be seen too, as a deploy step does.
 	Strict bool
 
-	Paused bool
-	Watch  bool // Another program works the table.
+	Paused  bool
+	Stopped bool
+	Watch   bool // Another program works the table.
 
 	Snapshot Snapshot
 	// Failure is set when the snapshot itself failed. Only its Role and Table hold.
@@ -50,10 +51,12 @@ type Snapshot struct {
 	Census  Census
 	Canary  Canary
 
-	Counts      queue.Counts
-	OldestDue   time.Time
-	Head        []Waiting // The next jobs to be claimed.
-	NeedsUpkeep bool      // A lease has expired, or a scheduled job is due.
+	Counts    queue.Counts
+	OldestDue time.Time
+	Head      []Waiting // The next jobs to be claimed.
+
+	HasExpiredLeases bool
+	HasDueScheduled  bool // A job's run time has come, and it is not claimable yet.
 }
 
 // A Census is what the table's owner sees in the same snapshot as the worker.
@@ -140,6 +143,7 @@ type Work struct {
 	// ShortClaim is when the last claim began that got fewer jobs than it had room for.
 	ShortClaim       time.Time
 	ClaimFailure     *Failure
+	UpkeepFailure    *Failure // Of rescuing expired leases, or of promoting scheduled jobs.
 	WriteFailure     *Failure
 	Unwritten        int // Outcomes that wait to be recorded.
 	HandlerDownSince time.Time

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -18,10 +19,11 @@ func checkPrimary(e Evidence) queue.Verdict {
 }
 
 func checkClaims(e Evidence) queue.Verdict {
-	if e.Work.ClaimFailure == nil || e.Paused {
+	failure := cmp.Or(e.Work.ClaimFailure, e.Work.UpkeepFailure)
+	if failure == nil || e.Paused || e.Stopped {
 		return queue.Verdict{}
 	}
-	return e.refusal(*e.Work.ClaimFailure, "claim jobs in")
+	return e.refusal(*failure, "claim jobs in")
 }
 
 func checkWrites(e Evidence) queue.Verdict {

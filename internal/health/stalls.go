@@ -15,7 +15,7 @@ const HeadLength = 100
 
 // stall returns nothing within the grace period, when such things are ordinary.
 func (e Evidence) stall(since time.Time, cause queue.Cause, summary, fix string) queue.Verdict {
-	if since.IsZero() || e.inGrace(since) || e.Paused {
+	if since.IsZero() || e.inGrace(since) || e.Paused || e.Stopped {
 		return queue.Verdict{}
 	}
 	return queue.Verdict{State: queue.Stalled, Cause: cause, Since: since, Summary: summary, Fix: fix}

@@ -17,7 +17,6 @@ import (
 type memory struct {
 	snapshot        health.Snapshot
 	snapshotFailure *health.Failure
-	sweepFailure    *health.Failure
 
 	waits    health.Waits
 	suspects health.Suspects
@@ -27,14 +26,14 @@ type memory struct {
 // gather collects the evidence. A poll only reads, and a full check also locks
 // the canary. If anything is in doubt, either does that and reads the catalog too.
 func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidence {
-	e := health.Evidence{Now: time.Now().UTC(), StallAfter: m.StallAfter, Strict: m.Engine == nil, Expected: m.expectation()}
+	e := health.Evidence{Now: time.Now().UTC(), StallAfter: m.StallAfter, Strict: m.Engine == nil}
 	observer, err := m.poll(ctx, &e)
 	if err == nil {
 		last := m.memory.snapshot
 		if last.Shape != "" && last.Shape != e.Snapshot.Shape {
 			m.Logger.WarnContext(ctx, "the table's view definition or partitions changed; rows left outside it cannot be noticed", "table", e.Snapshot.Table)
 		}
-		m.memory.snapshot = e.Snapshot
+		m.memory.snapshot, e.Expected = e.Snapshot, m.Expected(e.Snapshot.Identity)
 		m.recall(&e)
 		inDoubt := doubted || last.Rules != e.Snapshot.Rules || !e.Snapshot.Census.Taken || len(e.Leftovers.IDs) > 0
 		if inDoubt && e.Snapshot.Guarded {
@@ -45,7 +44,7 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 		}
 	}
 
-	m.memory.snapshotFailure = failureSince(m.memory.snapshotFailure, err, e.Now)
+	m.memory.snapshotFailure = store.FailureSince(m.memory.snapshotFailure, err, e.Now)
 	if e.Failure = m.memory.snapshotFailure; e.Failure != nil {
 		e.Snapshot = health.Snapshot{Role: cmp.Or(m.memory.snapshot.Role, m.DB.Login()), Table: observer.TableName()}
 	}
@@ -58,7 +57,7 @@ func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (store.Observer,
 	m.mu.Lock()
 	if err == nil {
 		if queue.Revision != m.queue.Revision {
-			m.table, m.memory = queues.Table(m.DB, queue), memory{}
+			m.table, m.observed, m.memory = queues.Table(m.DB, queue), false, memory{}
 		}
 		m.queue = queue
 	}
@@ -67,7 +66,7 @@ func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (store.Observer,
 	if err != nil {
 		return observer, err
 	}
-	e.Paused, e.Watch = queue.Paused, queue.Watch()
+	e.Paused, e.Stopped, e.Watch = queue.Paused, queue.Stop != nil, queue.Watch()
 
 	began := time.Now()
 	if e.Snapshot, err = observer.Observe(ctx); err != nil {
@@ -87,13 +86,10 @@ func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (store.Observer,
 
 // recall adds what only shows over time.
 func (m *Monitor) recall(e *health.Evidence) {
-	if e.Paused {
+	if e.Paused || e.Stopped {
 		m.memory.waits = health.Waits{}
 	} else {
 		m.memory.waits.Update(e.Snapshot, time.Now())
-	}
-	if !e.Snapshot.NeedsUpkeep {
-		m.memory.sweepFailure = nil
 	}
 	switch waits, queue := &m.memory.waits, m.Settings(); {
 	case e.Watch:
@@ -103,7 +99,6 @@ func (m *Monitor) recall(e *health.Evidence) {
 		if len(e.Snapshot.Head) == 0 {
 			e.Work.ClaimFailure = nil
 		}
-		e.Work.ClaimFailure = cmp.Or(e.Work.ClaimFailure, m.memory.sweepFailure)
 		e.Leftovers = waits.PassedOver(e.Work.ShortClaim, m.StallAfter, m.Engine.Handles)
 		e.Unhandled = waits.Unhandled(func(kind string) bool {
 			return m.Engine.Handles(kind) || queue.AnyKind || slices.Contains(queue.Kinds, kind)
@@ -154,12 +149,4 @@ func readCatalog(ctx context.Context, observer store.Observer, role string) (*do
 		return nil, err
 	}
 	return &report, nil
-}
-
-// failureSince classifies err, dating it from the failure before it, if any.
-func failureSince(last *health.Failure, err error, now time.Time) *health.Failure {
-	if err == nil {
-		return nil
-	}
-	return store.Classify(err).Following(last, now)
 }

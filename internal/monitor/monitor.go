@@ -1,24 +1,27 @@
-// Package monitor keeps one worker's proof of sight of one queue up to date.
+// Package monitor gathers the evidence of one queue's health, as one worker sees
+// it. It writes nothing.
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/broadcast"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// A Engine is the part of a worker that claims and runs jobs.
+// An Engine is the part of a worker that claims and runs jobs.
 type Engine interface {
 	Work() health.Work
 	Handles(kind string) bool
-	Recover(table store.Table, expired []store.Expired)
+	// Notice takes each snapshot, and does the work that it calls for.
+	Notice(snapshot health.Snapshot)
 }
 
 // Options configure a [Monitor].
@@ -27,9 +30,10 @@ type Options struct {
 	Queue      string
 	Worker     string
 	StallAfter time.Duration
-	Engine     Engine // Nil for a single proof, which then writes nothing.
-	Logger     *slog.Logger
-	Observe    func(queue.Verdict)
+	Engine     Engine // Nil for a single check.
+	// Expected returns the identity that is remembered for the table found, or zero.
+	Expected func(found queue.Identity) queue.Identity
+	Logger   *slog.Logger
 }
 
 // A Monitor checks a queue about once a second, and on demand.
@@ -38,20 +42,24 @@ type Monitor struct {
 
 	checking sync.Mutex // Guards memory, and makes checks take turns.
 	memory   memory
-	checked  broadcast.Signal
+	checked  wait.Signal
 
 	mu       sync.Mutex
 	queue    queues.Settings
 	table    store.Table
+	database string
+	observed bool // The verdict is about this table, and not that of an earlier mapping.
 	verdict  queue.Verdict
-	expected queue.Identity
 	pace     pace
 }
 
 // New returns a monitor that has not checked yet.
 func New(options Options) *Monitor {
-	queue := queues.Settings{Name: options.Queue}
-	return &Monitor{Options: options, queue: queue, table: queues.Table(options.DB, queue)}
+	if options.Expected == nil {
+		options.Expected = func(queue.Identity) queue.Identity { return queue.Identity{} }
+	}
+	settings := queues.Settings{Name: options.Queue}
+	return &Monitor{Options: options, queue: settings, table: queues.Table(options.DB, settings)}
 }
 
 // Run polls until ctx ends.
@@ -66,10 +74,10 @@ func (m *Monitor) Run(ctx context.Context) {
 	}
 }
 
-// Check makes a full proof of sight now, unless the database is due a rest.
+// Check makes a full check now, unless the database is due a rest.
 func (m *Monitor) Check(ctx context.Context) queue.Verdict {
 	last, rest := m.Verdict(), m.rest()
-	if rest > 2*pollEvery && time.Since(last.CheckedAt) < rest && last.Identity.Differs(m.expectation()) == "" {
+	if rest > 2*pollEvery && time.Since(last.CheckedAt) < rest && last.Identity.Differs(m.Expected(last.Identity)) == "" {
 		return last
 	}
 	return m.check(ctx, true)
@@ -103,25 +111,15 @@ func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
 	default:
 		verdict.Since = evidence.Now
 	}
-	if evidence.Snapshot.NeedsUpkeep && !evidence.Watch && !evidence.Snapshot.ReadOnly {
-		m.sweep(ctx)
-	}
 
 	m.mu.Lock()
-	m.verdict = verdict
+	m.verdict, m.observed, m.database = verdict, true, cmp.Or(verdict.Identity.Database, m.database)
 	m.mu.Unlock()
 	m.announce(ctx, last, verdict)
-	return verdict
-}
-
-func (m *Monitor) sweep(ctx context.Context) {
-	table, ok := m.Table()
-	if !ok || m.Engine == nil {
-		return
+	if m.Engine != nil && evidence.Failure == nil {
+		m.Engine.Notice(evidence.Snapshot)
 	}
-	expired, err := table.Sweep(ctx)
-	m.memory.sweepFailure = failureSince(m.memory.sweepFailure, err, time.Now())
-	m.Engine.Recover(table, expired)
+	return verdict
 }
 
 func (m *Monitor) announce(ctx context.Context, last, verdict queue.Verdict) {
@@ -133,10 +131,7 @@ func (m *Monitor) announce(ctx context.Context, last, verdict queue.Verdict) {
 		}
 		m.Logger.Log(ctx, level, verdict.Summary, "state", verdict.State, "cause", verdict.Cause, "since", verdict.Since, "fix", verdict.Fix)
 	case verdict.Healthy() && last.State != "" && !last.Healthy():
-		m.Logger.InfoContext(ctx, "sight is proven again", "state", verdict.State)
-	}
-	if m.Observe != nil {
-		m.Observe(verdict)
+		m.Logger.InfoContext(ctx, "the queue is healthy again", "state", verdict.State)
 	}
 	m.checked.Notify()
 }
@@ -151,17 +146,11 @@ func (m *Monitor) Verdict() queue.Verdict {
 // NextVerdict returns a channel that the next verdict closes.
 func (m *Monitor) NextVerdict() <-chan struct{} { return m.checked.Next() }
 
-// Expect sets the identity that the workflow remembers.
-func (m *Monitor) Expect(identity queue.Identity) {
+// Database identifies the database that was last seen, also while checks fail. It is empty if none has been.
+func (m *Monitor) Database() string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.expected = identity
-}
-
-func (m *Monitor) expectation() queue.Identity {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.expected
+	return m.database
 }
 
 // Settings returns the queue's settings as last read.
@@ -171,16 +160,16 @@ func (m *Monitor) Settings() queues.Settings {
 	return m.queue
 }
 
-// Table returns the queue's table, and whether its jobs may be run. They may
-// not until a snapshot has shown that it is no copy, where finished jobs would run again.
-func (m *Monitor) Table() (store.Table, bool) {
+// Table returns the queue's table, and whether its jobs may be run. They may not
+// until its identity is remembered, or a copy could later pass for it.
+func (m *Monitor) Table() (table store.Table, admitted bool) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	identity := m.verdict.Identity
-	return m.table, identity.Database != "" && identity.Differs(m.expected) == "" && !m.queue.Watch()
+	table, found, usable := m.table, m.verdict.Identity, m.observed && !m.queue.Watch()
+	m.mu.Unlock()
+	return table, usable && found.Database != "" && found == m.Expected(found)
 }
 
-// Prove makes one proof of sight, with no worker and no Temporal.
+// Prove makes one check, with no worker and no Temporal.
 func Prove(ctx context.Context, db *store.DB, queue string) queue.Verdict {
 	return New(Options{DB: db, Queue: queue, Logger: slog.New(slog.DiscardHandler)}).Check(ctx)
 }

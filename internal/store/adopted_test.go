@@ -60,7 +60,7 @@ func TestAWaitingTwinBlocksNoRetry(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, odd, "a row that waits as running is no orphan")
 
-	require.True(t, f.look().NeedsUpkeep)
+	require.True(t, f.look().HasDueScheduled)
 	f.sweep()
 	second := f.claim(2)
 	require.Len(t, second, 1)

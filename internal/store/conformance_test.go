@@ -117,7 +117,7 @@ func TestAnExpiredLeaseIsRecoveredAndFencesItsHolder(t *testing.T) {
 		assert.Equal(t, store.Held, hold.Status)
 		assert.Greater(t, hold.Remaining, 59*time.Minute)
 
-		testenv.Eventually(t, "a lease expires", func() bool { return f.look().NeedsUpkeep })
+		testenv.Eventually(t, "a lease expires", func() bool { return f.look().HasExpiredLeases })
 		require.Equal(t, []store.Expired{{Lease: lapsed.Lease(), Attempt: 1}}, f.sweep())
 		require.Equal(t, recorded, f.finish(lapsed, store.Retry, 0))
 		successor := f.claim(1)[0]
@@ -213,10 +213,11 @@ func TestPausesAndKindsGateClaims(t *testing.T) {
 		f.addJobs(2)
 		require.NoError(t, queues.SetPaused(t.Context(), f.db, queueName, true))
 		assert.Empty(t, f.claim(1))
-		next, _, err := f.jobs.Peek(t.Context())
-		require.NoError(t, err)
-		assert.Empty(t, next)
 		require.NoError(t, queues.SetPaused(t.Context(), f.db, queueName, false))
+		require.NoError(t, queues.RecordStop(t.Context(), f.db, queueName, queue.StopAsked, "run 1"))
+		require.NoError(t, queues.ClearStop(t.Context(), f.db, queueName, "run 0"))
+		assert.Empty(t, f.claim(1), "only that run's stop is cleared")
+		require.NoError(t, queues.ClearStop(t.Context(), f.db, queueName, "run 1"))
 
 		claims := func(only bool, kind string) int {
 			claimed, err := f.jobs.Claim(t.Context(), store.ClaimRequest{Limit: 1, Kinds: store.KindFilter{Only: only, Kinds: []string{kind}}})

@@ -184,7 +184,8 @@ func (f *fixture) renew(job store.Claimed) store.Renewal {
 
 func (f *fixture) sweep() []store.Expired {
 	f.t.Helper()
-	expired, err := f.jobs.Sweep(f.t.Context())
+	require.NoError(f.t, f.jobs.Promote(f.t.Context()))
+	expired, err := f.jobs.Expired(f.t.Context())
 	require.NoError(f.t, err)
 	return expired
 }

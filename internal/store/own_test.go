@@ -43,8 +43,6 @@ func TestPollsUseNoTransactionID(t *testing.T) {
 	require.NoError(t, err)
 	_, err = queues.Table(superuser, settings).Observer().Observe(t.Context())
 	require.NoError(t, err)
-	_, _, err = queues.Table(superuser, settings).Peek(t.Context())
-	require.NoError(t, err)
 	assert.Equal(t, before, testenv.Scalar[string](t, db, next))
 }
 

@@ -19,10 +19,10 @@ type Table interface {
 	Renew(ctx context.Context, leases []Lease, length time.Duration) ([]Renewal, error)
 	// Finish records outcomes, and says for each whether it was recorded.
 	Finish(ctx context.Context, outcomes []Outcome) []WriteResult
-	// Sweep makes scheduled jobs claimable, and returns the leases that have expired.
-	Sweep(ctx context.Context) ([]Expired, error)
-	// Peek lists the next jobs without touching them, and says if any is running.
-	Peek(ctx context.Context) (next []health.Waiting, running bool, err error)
+	// Promote makes the jobs claimable whose run time has come.
+	Promote(ctx context.Context) error
+	// Expired lists the leases that nobody has renewed.
+	Expired(ctx context.Context) ([]Expired, error)
 	// Observer reads the evidence of the queue's health.
 	Observer() Observer
 	// Pruner begins a pass over what has outlived its retention.
@@ -152,8 +152,9 @@ type WriteResult struct {
 	Alone bool
 }
 
-// NotPausedSQL gates claims, so that a pause holds for every worker at once.
-const NotPausedSQL = `NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = @queue)`
+// MayClaimSQL gates claims, so that a pause or stop holds for every worker at once.
+const MayClaimSQL = `NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = @queue)
+	AND NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = @queue)`
 
 // NewToken returns a lease token. It need only differ from the job's last one.
 func NewToken() int64 { return rand.Int64() | 1 }

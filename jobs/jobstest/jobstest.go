@@ -5,11 +5,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -43,36 +43,20 @@ func Run[T any](ctx context.Context, handler jobs.Handler, payload T, middleware
 }
 
 // RunJob is [Run] for a job of the test's making, such as one on its last attempt.
-func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware ...jobs.Middleware) (result Result) {
+func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware ...jobs.Middleware) Result {
 	job.ID, job.Queue, job.Kind = cmp.Or(job.ID, "1"), cmp.Or(job.Queue, "default"), cmp.Or(job.Kind, "test")
-	job.Attempt, job.MaxAttempts = cmp.Or(job.Attempt, 1), cmp.Or(job.MaxAttempts, 20)
+	job.Attempt, job.MaxAttempts = cmp.Or(job.Attempt, 1), cmp.Or(job.MaxAttempts, rules.DefaultMaxAttempts)
 	for _, wrap := range slices.Backward(middleware) {
 		handler = wrap(handler)
 	}
-	defer func() {
-		if panicked := recover(); panicked != nil {
-			result = judge(job, fmt.Errorf("panic: %v", panicked))
-		}
-	}()
-	return judge(job, handler(ctx, job))
-}
-
-func judge(job jobs.Job, err error) Result {
-	result := Result{Outcome: Retried, Err: err}
-	if asked, ok := errors.AsType[*jobs.RetryAfterError](err); ok {
-		result.Delay = asked.After
-	}
-	snooze, snoozed := errors.AsType[*jobs.SnoozeError](err)
-	outage, down := errors.AsType[*jobs.UnavailableError](err)
-	switch {
-	case err == nil:
-		result.Outcome = Done
-	case down && !outage.Suspected:
+	err := rules.Call(ctx, handler, job)
+	noBackoff := func(jobs.Job) time.Duration { return 0 }
+	decision := rules.Decide(rules.Attempt{Job: job, Err: err, Retry: noBackoff})
+	result := Result{Outcome: outcomes[decision.Outcome], Err: err, Delay: decision.Delay}
+	if rules.ServiceIsDown(err) {
 		result.Outcome = HeldBack
-	case snoozed:
-		result.Outcome, result.Delay = Snoozed, snooze.For
-	case errors.Is(err, jobs.ErrPermanent) || job.Attempt >= job.MaxAttempts:
-		result.Outcome = Dead
 	}
 	return result
 }
+
+var outcomes = map[rules.Outcome]Outcome{rules.Done: Done, rules.Retry: Retried, rules.Dead: Dead, rules.Snoozed: Snoozed}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/observe"
@@ -139,7 +138,7 @@ func (t *Table) claimSQL(kinds store.KindFilter) string {
 	m, table := t.m, t.m.Table.SQL()
 	current := `EXISTS (SELECT FROM canaryq.mappings cq_m WHERE cq_m.queue = @queue AND cq_m.revision = @revision)`
 	picked := t.nextSQL(t.column(m.ID)+"::text AS cq_id, "+t.columnOr(m.Attempts, "integer", "0")+" AS cq_attempts",
-		kinds.SQL(t.kindSQL())+" AND "+store.NotPausedSQL+" AND "+current, "@limit", "FOR NO KEY UPDATE SKIP LOCKED")
+		kinds.SQL(t.kindSQL())+" AND "+store.MayClaimSQL+" AND "+current, "@limit", "FOR NO KEY UPDATE SKIP LOCKED")
 
 	attempts := "cq_l.attempts + 1"
 	if m.Attempts != "" {
@@ -179,8 +178,7 @@ func (t *Table) payloadSQL() string {
 
 const expiredLeaseSQL = `FROM canaryq.leases cq_l WHERE cq_l.queue = @queue AND cq_l.token IS NOT NULL AND cq_l.lease_until < now()`
 
-func (t *Table) Sweep(ctx context.Context) ([]store.Expired, error) {
-	var expired []store.Expired
+func (t *Table) Promote(ctx context.Context) error {
 	var parked []bool
 	args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch}
 	err := t.db.Batch(ctx, t.settings(), func(b *pgx.Batch) {
@@ -188,18 +186,18 @@ func (t *Table) Sweep(ctx context.Context) ([]store.Expired, error) {
 		b.Queue(`UPDATE canaryq.leases cq_l SET parked = false WHERE cq_l.queue = @queue AND cq_l.parked
 			AND (SELECT bool_or(`+t.m.RunningSQL()+`) FROM `+t.m.Table.SQL()+` WHERE `+t.is("cq_l.job_id")+`) IS NOT TRUE`, args)
 		store.QueueRows(b, &parked, `SELECT EXISTS (SELECT `+parkedSQL+`)`, args, pgx.RowTo[bool])
-		store.QueueRows(b, &expired, `SELECT cq_l.job_id, cq_l.token, cq_l.attempts, coalesce((SELECT `+t.columnOr(t.m.MaxAttempts, "integer", "0")+`
-			FROM `+t.m.Table.SQL()+` WHERE `+t.is("cq_l.job_id")+` LIMIT 1), 0) `+expiredLeaseSQL+` LIMIT @limit`, args, pgx.RowToStructByPos[store.Expired])
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	t.parkedAreDue.Store(parked[0])
-	return expired, nil
+	return nil
 }
 
-func (t *Table) Peek(ctx context.Context) ([]health.Waiting, bool, error) {
-	return t.observer().Peek(ctx)
+func (t *Table) Expired(ctx context.Context) ([]store.Expired, error) {
+	args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch}
+	return store.Collect(ctx, t.db, t.settings(), `SELECT cq_l.job_id, cq_l.token, cq_l.attempts, coalesce((SELECT `+t.columnOr(t.m.MaxAttempts, "integer", "0")+`
+			FROM `+t.m.Table.SQL()+` WHERE `+t.is("cq_l.job_id")+` LIMIT 1), 0) `+expiredLeaseSQL+` LIMIT @limit`, args, pgx.RowToStructByPos[store.Expired])
 }
 
 func (t *Table) Census() observe.Census {
@@ -232,8 +230,9 @@ func (t *Table) observer() observe.Observer {
 		Columns: m.Columns(), Written: m.WrittenColumns(),
 		HeadSQL: t.nextSQL(t.column(m.ID)+"::text AS cq_id, "+t.kindSQL()+" AS cq_kind, "+turn+" AS cq_turn, "+dueSince+" AS cq_since",
 			"true", "@head", ""),
-		RunningSQL:     observe.CountSQL("canaryq.leases", []string{"queue = @queue AND token IS NOT NULL"}, "@limit"),
-		NeedsUpkeepSQL: `EXISTS (SELECT ` + expiredLeaseSQL + `) OR EXISTS (SELECT ` + parkedSQL + `)`,
+		RunningSQL:    observe.CountSQL("canaryq.leases", []string{"queue = @queue AND token IS NOT NULL"}, "@limit"),
+		HasExpiredSQL: `EXISTS (SELECT ` + expiredLeaseSQL + `)`,
+		HasDueSQL:     `EXISTS (SELECT ` + parkedSQL + `)`,
 	}
 	if m.CanaryID != "" {
 		observer.CanaryName = "the canary row " + m.CanaryID + " of " + m.Table.String()

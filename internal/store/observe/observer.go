@@ -31,9 +31,10 @@ type Observer struct {
 	CanaryName       string
 	Columns, Written []string
 
-	HeadSQL        string // Yields the id, kind, turn and due time of up to @head jobs.
-	RunningSQL     string
-	NeedsUpkeepSQL string
+	HeadSQL       string // Yields the id, kind, turn and due time of up to @head jobs.
+	RunningSQL    string
+	HasExpiredSQL string // Whether a lease has expired.
+	HasDueSQL     string // Whether a job waits to be promoted.
 }
 
 // TableName returns the job table's name.
@@ -56,7 +57,7 @@ func (o Observer) Observe(ctx context.Context) (health.Snapshot, error) {
 		b.Queue(o.snapshotSQL(), args).QueryRow(func(row pgx.Row) error {
 			return row.Scan(&snapshot.Role, &snapshot.Identity.Database, &snapshot.Identity.TableOID, &snapshot.ReadOnly, &snapshot.Writable,
 				&snapshot.Guarded, &snapshot.Rules, &snapshot.Shape, &snapshot.Seen, &snapshot.SeesAny, &counted, &snapshot.Census.Canary, &snapshot.Census.AnyRow,
-				&snapshot.Canary.Seen, &snapshot.Canary.TableUnseen, &snapshot.Counts.Running, &snapshot.NeedsUpkeep)
+				&snapshot.Canary.Seen, &snapshot.Canary.TableUnseen, &snapshot.Counts.Running, &snapshot.HasExpiredLeases, &snapshot.HasDueScheduled)
 		})
 		store.QueueRows(b, &head, o.HeadSQL, args, pgx.RowToStructByPos)
 	})
@@ -96,7 +97,7 @@ func (o Observer) snapshotSQL() string {
 		SELECT cq_facts.*, ` + CountSQL(table, predicates.Counted, "(SELECT cq_limit FROM cq_up_to)") + `, cq_sees_any,
 			cq_census.jobs, coalesce(cq_census.canary, false), coalesce(cq_census.matches > 0, false),
 			EXISTS (SELECT FROM ` + table + ` WHERE ` + o.Census.Canary + `), ` + canaryTableUnseen + `,
-			` + o.RunningSQL + `, ` + o.NeedsUpkeepSQL + `
+			` + o.RunningSQL + `, ` + o.HasExpiredSQL + `, ` + o.HasDueSQL + `
 		FROM cq_facts, cq_up_to, cq_any, ` + o.Census.callSQL("cq_limit", "NULL", "NOT cq_sees_any") + ` cq_census`
 }
 
@@ -124,21 +125,6 @@ func waiting(head []headRow) (jobs []health.Waiting, oldest time.Time) {
 		}
 	}
 	return jobs, oldest
-}
-
-func (o Observer) Peek(ctx context.Context) ([]health.Waiting, bool, error) {
-	args := pgx.NamedArgs{"queue": o.Queue, "limit": 1, "head": health.HeadLength}
-	var head []headRow
-	var running []bool
-	err := o.DB.Batch(ctx, o.Settings, func(b *pgx.Batch) {
-		store.QueueRows(b, &head, `SELECT * FROM (`+o.HeadSQL+`) cq_head WHERE `+store.NotPausedSQL, args, pgx.RowToStructByPos)
-		store.QueueRows(b, &running, `SELECT `+o.RunningSQL+` > 0`, args, pgx.RowTo[bool])
-	})
-	if err != nil {
-		return nil, false, err
-	}
-	next, _ := waiting(head)
-	return next, running[0], nil
 }
 
 // Audit reads from the catalog what the role may see and change.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/observe"
@@ -91,7 +90,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest) ([]store.
 	sql := `WITH picked AS MATERIALIZED (
 			SELECT ctid, id FROM canaryq.jobs
 			WHERE state = 'ready' AND queue = @queue AND run_at <= now() AND ` + from + `
-				AND ` + request.Kinds.SQL("kind") + ` AND ` + store.NotPausedSQL + `
+				AND ` + request.Kinds.SQL("kind") + ` AND ` + store.MayClaimSQL + `
 			ORDER BY priority DESC, run_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED)
 		UPDATE canaryq.jobs SET state = 'running', attempts = attempts + 1, started_at = now(),
 			lease_token = @token, lease_until = now() + @length::interval
@@ -131,9 +130,9 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest) ([]store.
 	return claimed, nil
 }
 
-func (t *Table) Sweep(ctx context.Context) ([]store.Expired, error) {
+func (t *Table) Promote(ctx context.Context) error {
 	args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch}
-	for until := time.Now().Add(500 * time.Millisecond); time.Now().Before(until); {
+	for {
 		var promoted int
 		err := t.db.ScanRow(ctx, store.TxSettings{}, `
 			WITH promoted AS (
@@ -143,13 +142,14 @@ func (t *Table) Sweep(ctx context.Context) ([]store.Expired, error) {
 				RETURNING state)
 			SELECT count(*), CASE WHEN count(*) > 0 THEN pg_notify('canaryq', @queue)::text END
 			FROM promoted WHERE state = 'ready'`, args, &promoted, nil)
-		if err != nil {
-			return nil, err
-		}
-		if promoted < store.UpkeepBatch {
-			break
+		if err != nil || promoted < store.UpkeepBatch {
+			return err
 		}
 	}
+}
+
+func (t *Table) Expired(ctx context.Context) ([]store.Expired, error) {
+	args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch}
 	return store.Collect(ctx, t.db, store.TxSettings{}, `
 		SELECT id::text, coalesce(lease_token, 0), attempts, coalesce(max_attempts, 0) FROM canaryq.jobs
 		WHERE `+expiredSQL+` LIMIT @limit`, args, pgx.RowToStructByPos[store.Expired])
@@ -157,13 +157,7 @@ func (t *Table) Sweep(ctx context.Context) ([]store.Expired, error) {
 
 const expiredSQL = `state = 'running' AND queue = @queue AND coalesce(lease_until, '-infinity') < now()`
 
-func (t *Table) Peek(ctx context.Context) ([]health.Waiting, bool, error) {
-	return t.observer().Peek(ctx)
-}
-
-func (t *Table) Observer() store.Observer { return t.observer() }
-
-func (t *Table) observer() observe.Observer {
+func (t *Table) Observer() store.Observer {
 	const due = `queue = @queue AND run_at <= now()`
 	head := func(state, order string) string {
 		return `(SELECT id::text AS job, kind, run_at::text || attempts AS turn, run_at FROM canaryq.jobs
@@ -175,9 +169,9 @@ func (t *Table) observer() observe.Observer {
 		Written: []string{"state", "attempts", "lease_token"},
 		HeadSQL: head("ready", "priority DESC, run_at, id") + " UNION ALL " + head("scheduled", "run_at"),
 		// The third count of the census is the running jobs, which are not due.
-		RunningSQL: observe.CountSQL("canaryq.jobs", Census.Predicates("@queue").Counted[2:], "@limit"),
-		NeedsUpkeepSQL: `EXISTS (SELECT FROM canaryq.jobs WHERE ` + expiredSQL + `)
-			OR EXISTS (SELECT FROM canaryq.jobs WHERE state = 'scheduled' AND ` + due + `)`,
-		Own: true,
+		RunningSQL:    observe.CountSQL("canaryq.jobs", Census.Predicates("@queue").Counted[2:], "@limit"),
+		HasExpiredSQL: `EXISTS (SELECT FROM canaryq.jobs WHERE ` + expiredSQL + `)`,
+		HasDueSQL:     `EXISTS (SELECT FROM canaryq.jobs WHERE state = 'scheduled' AND ` + due + `)`,
+		Own:           true,
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -18,18 +17,17 @@ import (
 	"github.com/canaryq/canaryq/migrations"
 )
 
-// PresenceEvery is how often a worker calls [Present]. It counts as gone
-// when it has missed two calls.
-const PresenceEvery = 10 * time.Second
-
 // Settings are what the canaryq schema holds about one queue.
 type Settings struct {
 	Name     string
 	Paused   bool
+	Stop     *Stop            // Nil unless the queue is stopped.
 	Revision int64            // Zero unless the queue has a mapping.
 	Mapping  *mapping.Mapping // Nil for canaryq.jobs.
 
-	Workers int
+	// Workers names the live ones, in order. OlderWorkers says that one of them runs the first release.
+	Workers      []string
+	OlderWorkers bool
 	// Kinds are those that live workers handle, unless one handles AnyKind.
 	Kinds   []string
 	AnyKind bool
@@ -43,14 +41,19 @@ func (q Settings) Watch() bool { return q.Mapping != nil && q.Mapping.Watch }
 func Read(ctx context.Context, db *store.DB, name string) (Settings, error) {
 	queue := Settings{Name: name}
 	var version int
-	var stored []byte
+	var stop, stored []byte
 	err := db.ScanRow(ctx, store.TxSettings{RefusePolicies: true}, `
-		WITH live AS (SELECT kinds FROM canaryq.workers WHERE queue = @queue AND seen_at > now() - @gone::interval)
-		SELECT (SELECT max(version_id) FROM canaryq.schema_version), NOT `+store.NotPausedSQL+`, coalesce(revision, 0), mapping,
-			(SELECT count(*) FROM live), ARRAY(SELECT DISTINCT unnest(kinds) FROM live), EXISTS (SELECT FROM live WHERE kinds IS NULL)
+		WITH live AS (SELECT name, kinds, schema_version FROM canaryq.workers WHERE `+liveSQL+`)
+		SELECT (SELECT max(version_id) FROM canaryq.schema_version), EXISTS (SELECT FROM canaryq.pauses WHERE queue = @queue),
+			(SELECT to_jsonb(s) FROM canaryq.stops s WHERE queue = @queue), coalesce(revision, 0), mapping,
+			ARRAY(SELECT name FROM live ORDER BY name), EXISTS (SELECT FROM live WHERE schema_version = 1),
+			ARRAY(SELECT DISTINCT unnest(kinds) FROM live), EXISTS (SELECT FROM live WHERE kinds IS NULL)
 		FROM (SELECT) one LEFT JOIN canaryq.mappings ON queue = @queue`,
-		pgx.NamedArgs{"queue": name, "gone": PresenceEvery * 5 / 2},
-		&version, &queue.Paused, &queue.Revision, &stored, &queue.Workers, &queue.Kinds, &queue.AnyKind)
+		pgx.NamedArgs{"queue": name},
+		&version, &queue.Paused, &stop, &queue.Revision, &stored, &queue.Workers, &queue.OlderWorkers, &queue.Kinds, &queue.AnyKind)
+	if err == nil && stop != nil {
+		err = json.Unmarshal(stop, &queue.Stop)
+	}
 	switch {
 	case err != nil:
 		return queue, err
@@ -82,27 +85,4 @@ func AuditTarget(ctx context.Context, db *store.DB, name string) (doctor.Target,
 	}
 	queue, err := Read(ctx, db, name)
 	return Table(db, queue).Observer().AuditTarget(), err
-}
-
-// SetPaused stops or resumes claims for every worker of the queue.
-func SetPaused(ctx context.Context, db *store.DB, queue string, paused bool) error {
-	sql := `DELETE FROM canaryq.pauses WHERE queue = @queue`
-	if paused {
-		sql = `INSERT INTO canaryq.pauses (queue) VALUES (@queue) ON CONFLICT DO NOTHING`
-	}
-	return db.Exec(ctx, store.TxSettings{RefusePolicies: true}, sql, pgx.NamedArgs{"queue": queue})
-}
-
-// Present records that a worker serves the queues. Nil kinds are all kinds.
-func Present(ctx context.Context, db *store.DB, worker string, queues, kinds []string) error {
-	return db.Exec(ctx, store.TxSettings{}, `
-		INSERT INTO canaryq.workers (queue, name, kinds, seen_at) SELECT unnest(@queues::text[]), @worker, @kinds::text[], now()
-		ON CONFLICT (queue, name) DO UPDATE SET kinds = excluded.kinds, seen_at = excluded.seen_at`,
-		pgx.NamedArgs{"worker": worker, "queues": queues, "kinds": kinds})
-}
-
-// Leave records that a worker has gone.
-func Leave(ctx context.Context, db *store.DB, worker string) error {
-	return db.Exec(ctx, store.TxSettings{}, `DELETE FROM canaryq.workers WHERE name = @worker OR seen_at < now() - interval '1 hour'`,
-		pgx.NamedArgs{"worker": worker})
 }

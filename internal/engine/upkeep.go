@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+)
+
+// A service is one kind of upkeep. It runs only when a snapshot calls for it, so
+// an idle queue costs no statement beyond the monitor's.
+type service struct {
+	run     func(context.Context, store.Table) error
+	due     chan struct{}
+	failure *health.Failure // Of its last run. Guarded by the engine's mutex.
+}
+
+func newService(run func(context.Context, store.Table) error) *service {
+	return &service{run: run, due: make(chan struct{}, 1)}
+}
+
+// Notice wakes whatever the monitor's snapshot has work for. It is how jobs are
+// found that arrive with no NOTIFY, as behind a pooler or in an adopted table.
+func (e *Engine) Notice(snapshot health.Snapshot) {
+	if len(snapshot.Head) > 0 {
+		e.Arrived.Notify()
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.rescuer.want(snapshot.HasExpiredLeases && !snapshot.ReadOnly)
+	e.promoter.want(snapshot.HasDueScheduled && !snapshot.ReadOnly)
+}
+
+func (s *service) want(needed bool) {
+	if needed {
+		wake(s.due)
+	} else {
+		s.failure = nil
+	}
+}
+
+func (e *Engine) serve(ctx context.Context, s *service) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.due:
+		}
+		table, admitted := e.Source.Table()
+		if !admitted {
+			continue
+		}
+		err := s.run(ctx, table)
+		e.mu.Lock()
+		s.failure = store.FailureSince(s.failure, err, time.Now())
+		e.mu.Unlock()
+	}
+}
+
+// promote makes the jobs claimable whose run time has come.
+func (e *Engine) promote(ctx context.Context, table store.Table) error {
+	defer e.Arrived.Notify()
+	return table.Promote(ctx)
+}

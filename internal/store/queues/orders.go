@@ -1,0 +1,46 @@
+package queues
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// A policy on these tables must be an error, or an order would be lost without a word.
+var unfiltered = store.TxSettings{RefusePolicies: true}
+
+const wakeWorkersSQL = `SELECT pg_notify('canaryq', @queue)`
+
+// SetPaused stops or resumes claims for every worker of the queue.
+func SetPaused(ctx context.Context, db *store.DB, name string, paused bool) error {
+	sql := `WITH resumed AS (DELETE FROM canaryq.pauses WHERE queue = @queue) ` + wakeWorkersSQL
+	if paused {
+		sql = `INSERT INTO canaryq.pauses (queue) VALUES (@queue) ON CONFLICT DO NOTHING`
+	}
+	return db.Exec(ctx, unfiltered, sql, pgx.NamedArgs{"queue": name})
+}
+
+// A Stop says that a run of the queue's workflow has ended. No job is claimed
+// until another run begins.
+type Stop struct {
+	Cause queue.Cause `json:"cause"`
+	RunID string      `json:"run_id"`
+	Since time.Time   `json:"since"`
+}
+
+// RecordStop stops claims for every worker of the queue.
+func RecordStop(ctx context.Context, db *store.DB, name string, cause queue.Cause, runID string) error {
+	return db.Exec(ctx, unfiltered, `INSERT INTO canaryq.stops (queue, cause, run_id) VALUES (@queue, @cause, @run)
+		ON CONFLICT (queue) DO UPDATE SET cause = excluded.cause, run_id = excluded.run_id`,
+		pgx.NamedArgs{"queue": name, "cause": string(cause), "run": runID})
+}
+
+// ClearStop lets claims go on. Given a run's id, it clears only that run's stop.
+func ClearStop(ctx context.Context, db *store.DB, name, runID string) error {
+	return db.Exec(ctx, unfiltered, `WITH cleared AS (DELETE FROM canaryq.stops WHERE queue = @queue AND @run::text IN ('', run_id)) `+wakeWorkersSQL,
+		pgx.NamedArgs{"queue": name, "run": runID})
+}

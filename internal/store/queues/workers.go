@@ -1,0 +1,52 @@
+package queues
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/migrations"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// PresenceEvery is how often a worker calls [Present]. It counts as gone when
+// it has missed two calls.
+const PresenceEvery = 10 * time.Second
+
+const liveSQL = `queue = @queue AND seen_at > now() - interval '25 seconds'`
+
+// Present records that a worker serves the queues, and its verdict on each. Nil kinds are all kinds.
+func Present(ctx context.Context, db *store.DB, worker string, verdicts map[string]queue.Verdict, kinds []string) error {
+	encoded, err := json.Marshal(verdicts)
+	if err != nil {
+		return err
+	}
+	return db.Exec(ctx, store.TxSettings{}, `
+		INSERT INTO canaryq.workers (queue, name, kinds, seen_at, schema_version, verdict)
+		SELECT key, @worker, @kinds::text[], now(), @version, value FROM jsonb_each(@verdicts::jsonb)
+		ON CONFLICT (queue, name) DO UPDATE SET kinds = excluded.kinds, seen_at = excluded.seen_at, verdict = excluded.verdict`,
+		pgx.NamedArgs{"worker": worker, "verdicts": string(encoded), "kinds": kinds, "version": migrations.Latest})
+}
+
+// Leave records that a worker has gone.
+func Leave(ctx context.Context, db *store.DB, worker string) error {
+	return db.Exec(ctx, store.TxSettings{}, `DELETE FROM canaryq.workers WHERE name = @worker OR seen_at < now() - interval '1 hour'`,
+		pgx.NamedArgs{"worker": worker})
+}
+
+// Verdicts returns what the queue's live workers last said of it, the latest first.
+func Verdicts(ctx context.Context, db *store.DB, name string) ([]queue.Verdict, error) {
+	return store.Collect(ctx, db, unfiltered, `SELECT verdict FROM canaryq.workers
+		WHERE `+liveSQL+` AND verdict ->> 'state' <> '' ORDER BY seen_at DESC`, pgx.NamedArgs{"queue": name}, rowToJSON[queue.Verdict])
+}
+
+func rowToJSON[T any](row pgx.CollectableRow) (value T, err error) {
+	var encoded []byte
+	if err = row.Scan(&encoded); err == nil {
+		err = json.Unmarshal(encoded, &value)
+	}
+	return value, err
+}

@@ -1,0 +1,184 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/client"
+
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
+	"github.com/canaryq/canaryq/workflows"
+)
+
+// storeLimit is short, because an alert does not wait for a database in trouble.
+const storeLimit = time.Second
+
+// A fallback alerts while Temporal is away. One worker sends, chosen through
+// PostgreSQL; if that is down too, each sends under the same key. When Temporal
+// returns, the Incident workflow takes that key over.
+type fallback struct {
+	*Supervisor
+	senders      []*alert.Sender // For the incidents that are not handed back yet.
+	healthySince time.Time
+	readAt       time.Time
+	copied       string // The open incident as it was last copied to PostgreSQL.
+}
+
+func (s *Supervisor) newFallback() *fallback { return &fallback{Supervisor: s} }
+
+func (f *fallback) step(ctx context.Context) {
+	f.mu.Lock()
+	needed := f.workflow.away() || f.reports.failed
+	f.mu.Unlock()
+	if needed || time.Since(f.readAt) >= queues.PresenceEvery {
+		f.adoptAbandoned(ctx, needed)
+	}
+	if needed {
+		f.alert(ctx)
+	} else {
+		f.handBack(ctx)
+		f.copyOpenIncident(ctx)
+	}
+	f.updateIncidents(func(i *incidents) {
+		i.direct = nil
+		for _, sender := range f.senders {
+			i.direct = append(i.direct, sender.Incident().Key)
+		}
+	})
+}
+
+// alert is the Orchestrator's and the Incident's work, done here.
+func (f *fallback) alert(ctx context.Context) {
+	verdict := f.worstVerdict(ctx)
+	// An outage of Temporal that is still in its grace period keeps no other incident open.
+	if healthy := verdict.Healthy() || verdict.Cause == queue.NoTemporal && verdict.InGrace; !healthy {
+		f.healthySince = time.Time{}
+	} else if f.healthySince.IsZero() {
+		f.healthySince = time.Now()
+	}
+	if f.openSender() == nil && verdict.State != queue.Stopped {
+		known := f.knownIncidents()
+		if open := cmp.Or(f.propose(verdict), known.open); open != nil && (verdict.Alarming() || !open.Progress.OpenedAt.IsZero()) {
+			f.takeOn(ctx, *open)
+		}
+	}
+	if open := f.openSender(); open != nil {
+		switch {
+		case verdict.Cause == queue.StopAsked:
+			open.Resolve(queue.ResolutionStopped)
+		case verdict.Alarming():
+			open.SetVerdict(verdict, time.Now().UTC())
+		case !f.healthySince.IsZero() && time.Since(f.healthySince) >= alert.HealthNeeded:
+			open.Resolve(alert.ResolutionHealthy)
+		}
+	}
+	for _, sender := range slices.Clone(f.senders) {
+		sender.Step(ctx)
+		f.keep(ctx, sender)
+	}
+}
+
+// worstVerdict is the queue's, as far as PostgreSQL has the other workers'.
+func (f *fallback) worstVerdict(ctx context.Context) queue.Verdict {
+	verdict := f.Verdict()
+	if verdict.State == queue.Stopped {
+		return verdict
+	}
+	_ = f.inStore(ctx, func(ctx context.Context) error {
+		others, err := queues.Verdicts(ctx, f.DB, f.Queue)
+		verdict = queue.Worst(verdict, slices.DeleteFunc(others, func(v queue.Verdict) bool { return v.Worker == f.Worker || v.State == queue.Stopped })...)
+		return err
+	})
+	return verdict
+}
+
+func (f *fallback) openSender() *alert.Sender {
+	for _, sender := range f.senders {
+		if sender.Incident().Resolution == "" {
+			return sender
+		}
+	}
+	return nil
+}
+
+// takeOn makes this worker the incident's sender, unless PostgreSQL names another.
+func (f *fallback) takeOn(ctx context.Context, incident alert.Incident) {
+	sender := alert.NewSender(f.Queue, incident, f.Alerts.Policy(), f.deliver)
+	if stored, err := f.save(ctx, sender.Incident(), f.Worker); err != nil || senderOf(stored, incident.Key) == f.Worker {
+		f.senders = append(f.senders, sender)
+	}
+}
+
+// keep stores a sender's progress and renews its lease. One that has lost the lease gives way.
+func (f *fallback) keep(ctx context.Context, sender *alert.Sender) {
+	incident := sender.Incident()
+	f.updateIncidents(func(i *incidents) {
+		if incident.Resolution == "" {
+			i.open, i.inTemporal = &incident, false
+		} else if i.open != nil && i.open.Key == incident.Key {
+			i.open, i.latest = nil, incident.Key
+		}
+	})
+	switch stored, err := f.save(ctx, incident, f.Worker); {
+	case err != nil || senderOf(stored, incident.Key) == f.Worker:
+	case slices.ContainsFunc(stored, func(s queues.Incident) bool { return s.Key == incident.Key }):
+		f.drop(sender)
+	default:
+		sender.Resolve(alert.ResolutionSuperseded)
+	}
+}
+
+func (f *fallback) drop(sender *alert.Sender) {
+	f.senders = slices.DeleteFunc(f.senders, func(other *alert.Sender) bool { return other == sender })
+}
+
+func (f *fallback) deliver(ctx context.Context, channel alert.Name, message alert.Message) error {
+	err := f.Alerts.Notify(context.WithoutCancel(ctx), channel, message)
+	f.Metrics.AlertDelivered(string(channel), err == nil)
+	if err != nil { // If no channel works, the log is all there is.
+		f.Logger.ErrorContext(ctx, "alert not delivered", "channel", channel, "incident", message.Incident,
+			"state", message.Verdict.State, "summary", message.Verdict.Summary, "error", err)
+	}
+	return err
+}
+
+// handBack gives each incident to its workflow, which it starts if need be. That
+// reports to the Orchestrator, which resolves it once the queue is healthy.
+func (f *fallback) handBack(ctx context.Context) {
+	if known := f.knownIncidents(); known.lost {
+		if known.open == nil || f.signalIncident(ctx, *known.open) == nil {
+			f.updateIncidents(func(i *incidents) { i.lost, i.inTemporal = false, false })
+		}
+	}
+	for _, sender := range slices.Clone(f.senders) {
+		if !sender.Collect() { // What is on its way would be sent twice.
+			f.keep(ctx, sender)
+			continue
+		}
+		if f.state().run.Verdict.Cause == queue.StopAsked {
+			sender.Resolve(queue.ResolutionStopped)
+		}
+		if incident := sender.Incident(); f.signalIncident(ctx, incident) == nil {
+			f.drop(sender)
+			_, _ = f.save(ctx, incident, "") // Failing that, it is handed back once more, which changes nothing.
+			f.watchSoon()
+		}
+	}
+}
+
+func (f *fallback) signalIncident(ctx context.Context, incident alert.Incident) error {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	id := queue.IncidentID(f.Queue, incident.Key)
+	_, err := f.Temporal.SignalWithStartWorkflow(ctx, id, queue.SignalIncident, workflows.IncidentUpdate{Handover: &incident, Resolution: incident.Resolution},
+		client.StartWorkflowOptions{ID: id, TaskQueue: queue.ControlTaskQueue(f.Queue), StaticSummary: "Queue `" + f.Queue + "`: " + string(incident.Verdict.State)},
+		workflows.Incident, workflows.IncidentInput{
+			Queue: f.Queue, Key: incident.Key, Verdict: incident.Verdict, Policy: f.Alerts.Policy(),
+			Carried: incident.Progress, Resolution: incident.Resolution, ResolvedAt: incident.ResolvedAt,
+		})
+	return err
+}

@@ -1,0 +1,107 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
+)
+
+var errNoDatabase = errors.New("the last check could not reach the database")
+
+// inStore spares the wait for a database that is known to be down.
+func (f *fallback) inStore(ctx context.Context, do func(context.Context) error) error {
+	if f.Monitor.Verdict().Cause == queue.NoConnection {
+		return errNoDatabase
+	}
+	ctx, cancel := context.WithTimeout(ctx, storeLimit)
+	defer cancel()
+	return do(ctx)
+}
+
+// save stores an incident, as its sender's or else as Temporal's, and returns what is stored.
+func (f *fallback) save(ctx context.Context, incident alert.Incident, sender string) (stored []queues.Incident, err error) {
+	encoded, err := json.Marshal(incident)
+	if err != nil {
+		return nil, err
+	}
+	err = f.inStore(ctx, func(ctx context.Context) error {
+		stored, err = queues.SaveIncident(ctx, f.DB, f.Queue, f.Worker, queues.Incident{
+			Key: incident.Key, OpenedAt: cmp.Or(incident.Progress.OpenedAt, time.Now()), Open: incident.Resolution == "",
+			Direct: sender != "", Sender: sender, Progress: encoded,
+		})
+		return err
+	})
+	return stored, err
+}
+
+func senderOf(stored []queues.Incident, key string) string {
+	for _, row := range stored {
+		if row.Key == key {
+			return row.Sender
+		}
+	}
+	return ""
+}
+
+// adoptAbandoned reads the stored incidents, and takes on those whose sender has
+// died. While Temporal is away, PostgreSQL also says which incident is open.
+func (f *fallback) adoptAbandoned(ctx context.Context, away bool) {
+	f.readAt = time.Now()
+	var stored []queues.Incident
+	if f.inStore(ctx, func(ctx context.Context) (err error) { stored, err = queues.Incidents(ctx, f.DB, f.Queue); return err }) != nil {
+		return
+	}
+	known := f.updateIncidents(func(i *incidents) {
+		if i.read = true; len(stored) > 0 {
+			i.latest = stored[0].Key
+		}
+	})
+	for _, row := range stored {
+		var incident alert.Incident
+		if json.Unmarshal(row.Progress, &incident) != nil || slices.Contains(known.direct, row.Key) {
+			continue
+		}
+		if row.Direct && row.Sender == "" {
+			f.takeOn(ctx, incident)
+		}
+		memo := f.state().run.Memo
+		f.updateIncidents(func(i *incidents) {
+			same := i.open != nil && i.open.Key == row.Key
+			switch {
+			case !row.Open && same:
+				i.open = nil
+			case row.Open && away && (row.Direct || row.Key != memo.Resolved && (i.open == nil || !i.inTemporal)):
+				i.open, i.inTemporal = &incident, !row.Direct
+			case row.Open && !away && !row.Direct && !same && memo.Format != 0 && memo.State.Healthy() && memo.Incident == "" && i.ended == nil:
+				i.ended = &incident // It ended while no worker was there to note it.
+			}
+		})
+	}
+}
+
+// copyOpenIncident keeps PostgreSQL's copy up to date, for a worker that starts while Temporal is away.
+func (f *fallback) copyOpenIncident(ctx context.Context) {
+	known := f.knownIncidents()
+	if known.ended != nil {
+		ended := *known.ended
+		ended.Resolution = alert.ResolutionHealthy
+		if _, err := f.save(ctx, ended, ""); err == nil {
+			f.updateIncidents(func(i *incidents) { i.ended = nil })
+		}
+	}
+	if known.open == nil || !known.inTemporal {
+		return
+	}
+	if encoded, err := json.Marshal(known.open); err == nil && string(encoded) != f.copied {
+		if _, err := f.save(ctx, *known.open, ""); err == nil {
+			f.copied = string(encoded)
+		}
+	}
+}

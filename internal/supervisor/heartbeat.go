@@ -1,0 +1,40 @@
+package supervisor
+
+import (
+	"context"
+	"time"
+
+	"github.com/canaryq/canaryq/queue"
+)
+
+const (
+	pingEvery    = 20 * time.Second
+	idleLogEvery = 30 * time.Second
+)
+
+// A heartbeat shows the outside that the queue is healthy, and not merely silent.
+type heartbeat struct {
+	*Supervisor
+	pingedAt, loggedAt time.Time
+}
+
+func (s *Supervisor) newHeartbeat() *heartbeat { return &heartbeat{Supervisor: s} }
+
+func (h *heartbeat) beat(ctx context.Context) {
+	verdict, state := h.Verdict(), h.state()
+	if memo := state.run.Memo; !verdict.Healthy() || !memo.State.Healthy() || memo.Incident != "" {
+		return
+	}
+	if verdict.State == queue.Idle && time.Since(h.loggedAt) >= idleLogEvery {
+		h.loggedAt = time.Now()
+		h.Logger.InfoContext(ctx, "idle heartbeat: no job is due, and none is hidden", "role", verdict.Role, "table", verdict.Table)
+	}
+	// One worker pings for all, as such services limit the rate.
+	workers := h.Monitor.Settings().Workers
+	if time.Since(h.pingedAt) >= pingEvery && !state.standingBy && (len(workers) == 0 || workers[0] == h.Worker) {
+		h.pingedAt = time.Now()
+		if err := h.Alerts.Heartbeat(ctx); err != nil && ctx.Err() == nil {
+			h.Logger.WarnContext(ctx, "the dead-man ping failed", "error", err)
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// identities is what is remembered of the queue's table. The workflow's memory
+// tells a worker that its database is not the queue's. PostgreSQL's lets it start
+// without Temporal, and outlives a workflow that is lost.
+type identities struct {
+	workflow   queue.Identity
+	registered queue.Identity
+	loaded     bool // PostgreSQL has been asked.
+}
+
+// expected returns the identity that is remembered for the table found. It is
+// zero if none is, as for a new queue or a new mapping.
+func (i identities) expected(found queue.Identity) queue.Identity {
+	switch {
+	case i.workflow.Database != "" && (i.workflow.Database != found.Database || i.workflow.Table == found.Table):
+		return i.workflow
+	case i.registered.Database == found.Database && i.registered.Table == found.Table:
+		return i.registered
+	case i.registered.Database != found.Database && i.workflow.Database == "":
+		return i.registered
+	default:
+		return queue.Identity{}
+	}
+}
+
+// vouchFor reports whether the table found is in the queue's database, and no copy of another.
+func (i identities) vouchFor(found queue.Identity) bool {
+	database := cmp.Or(i.workflow.Database, i.registered.Database)
+	return found.Database != "" && found.Database == database && found.Differs(i.expected(found)) == ""
+}
+
+func (s *Supervisor) remembered() identities {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.identities
+}
+
+// Expected returns the identity that is remembered for the table found, or zero.
+func (s *Supervisor) Expected(found queue.Identity) queue.Identity {
+	return s.remembered().expected(found)
+}
+
+// Load reads what PostgreSQL remembers. Until it has, the worker offers the workflow no identity.
+func (s *Supervisor) Load(ctx context.Context) {
+	if s.remembered().loaded {
+		return
+	}
+	registered, err := queues.Registered(ctx, s.DB, s.Queue, s.TemporalName)
+	if err != nil && store.Classify(err).Cause == queue.NoConnection {
+		return
+	}
+	store.WarnOfRefusal(s.Logger, "cannot read where this queue has run before", err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.identities.loaded {
+		s.identities.registered, s.identities.loaded = registered, true
+	}
+}
+
+// remember takes in what the workflow remembers, and reports whether that is news.
+func (s *Supervisor) remember(identity queue.Identity) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if identity.Database == "" || identity == s.identities.workflow {
+		return false
+	}
+	s.identities.workflow = identity
+	s.Engine.Arrived.Notify() // It may have been waiting for this.
+	return true
+}
+
+// register copies the table's identity to PostgreSQL, once the workflow or an earlier registration vouches for it.
+func (s *Supervisor) register(ctx context.Context) {
+	s.Load(ctx)
+	known, verdict := s.remembered(), s.Monitor.Verdict()
+	found := verdict.Identity
+	if !known.loaded || found == known.registered || !known.vouchFor(found) || !s.state().caughtUp || verdict.Cause == queue.ReadOnly {
+		return
+	}
+	if err := queues.Register(ctx, s.DB, s.Queue, s.TemporalName, found); err != nil {
+		store.WarnOfRefusal(s.Logger, "cannot record where this queue runs, so no worker can start it without Temporal", err)
+		wait.Sleep(ctx, queues.PresenceEvery)
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.identities.registered = found
+	s.Engine.Arrived.Notify()
+}
+
+// ErrOtherDatabase refuses an order or a tick, which would be lost in that database.
+var ErrOtherDatabase = errors.New("this worker's database is not known to be the queue's")
+
+// OwnDatabase returns the database, unless it may be another than the queue's.
+func (s *Supervisor) OwnDatabase() (*store.DB, error) {
+	known, found := s.remembered(), s.Monitor.Database()
+	if want := cmp.Or(known.workflow.Database, known.registered.Database); want != "" && found != "" && found != want {
+		return nil, ErrOtherDatabase
+	}
+	return s.DB, nil
+}
+
+// Admitted reports whether the last check has shown that the database is the queue's.
+func (s *Supervisor) Admitted() bool {
+	known, found := s.remembered(), s.Monitor.Verdict().Identity.Database
+	return found != "" && found == cmp.Or(known.workflow.Database, known.registered.Database) && s.state().caughtUp
+}

@@ -1,0 +1,36 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// keepPresent tells the other workers and `canaryq status` that this one is there,
+// and what it finds, until ctx ends.
+func (p *process) keepPresent(ctx context.Context) {
+	// The pause gathers the news of many queues into one statement.
+	for wait.For(ctx, p.verdictChanged, queues.PresenceEvery) && wait.Sleep(ctx, 100*time.Millisecond) {
+		p.sayPresent(ctx)
+	}
+	lastCall(ctx, func(ctx context.Context) error { return queues.Leave(ctx, p.db, p.name) })
+}
+
+func (p *process) sayPresent(ctx context.Context) {
+	verdicts := make(map[string]queue.Verdict, len(p.served))
+	for name, q := range p.served {
+		verdicts[name] = q.Verdict()
+	}
+	store.WarnOfRefusal(p.logger, "cannot record that this worker is there", queues.Present(ctx, p.db, p.name, verdicts, p.routes.Kinds()))
+}
+
+func (p *process) noteChange() {
+	select {
+	case p.verdictChanged <- struct{}{}:
+	default:
+	}
+}
