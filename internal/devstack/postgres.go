@@ -97,6 +97,9 @@ func storedPassword(dir string) (string, error) {
 // Address is the server's host and port.
 func (p *Postgres) Address() string { return address(p.options.Port) }
 
+// LogPath is the server's log file.
+func (p *Postgres) LogPath() string { return filepath.Join(p.options.Dir, "postgres.log") }
+
 // Bin is the folder of the server's programs.
 func (p *Postgres) Bin() string { return p.bin }
 
@@ -125,8 +128,7 @@ func (p *Postgres) Start(ctx context.Context) error {
 		args = append(args, "-c", name+"="+value)
 	}
 	err := p.withCommand("postgres", args, func(cmd *exec.Cmd) error {
-		log := filepath.Join(p.options.Dir, "postgres.log")
-		process, err := server{cmd: cmd, logPath: log, abort: syscall.SIGQUIT, ready: p.ping}.start(ctx)
+		process, err := server{cmd: cmd, logPath: p.LogPath(), abort: syscall.SIGQUIT, ready: p.ping}.start(ctx)
 		if err == nil {
 			p.process = process
 		}

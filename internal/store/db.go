@@ -84,10 +84,7 @@ func (db *DB) Ping(ctx context.Context) error {
 	return nil
 }
 
-// Query runs a statement on any connection.
-func (db *DB) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	return db.pool.Query(ctx, sql, args...)
-}
+var readOnly = pgx.TxOptions{BeginQuery: beginSQL + " READ ONLY; " + untimedSQL}
 
 // Tx runs do in a transaction. It has no time limit.
 func (db *DB) Tx(ctx context.Context, do func(pgx.Tx) error) error {
@@ -96,5 +93,5 @@ func (db *DB) Tx(ctx context.Context, do func(pgx.Tx) error) error {
 
 // ReadOnly runs do in a transaction that cannot write.
 func (db *DB) ReadOnly(ctx context.Context, do func(pgx.Tx) error) error {
-	return pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{BeginQuery: beginSQL + " READ ONLY; " + untimedSQL}, do)
+	return pgx.BeginTxFunc(ctx, db.pool, readOnly, do)
 }

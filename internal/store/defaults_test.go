@@ -47,6 +47,12 @@ func TestNoDefaultOfTheDatabaseChangesWhatHappens(t *testing.T) {
 	require.NoError(t, f.db.ScanRow(t.Context(), store.TxSettings{}, `SELECT current_setting('transaction_isolation')`, nil, &isolation))
 	assert.Equal(t, "read committed", isolation)
 
+	rows, err := f.db.Query(t.Context(), `SELECT current_setting('statement_timeout')`)
+	require.NoError(t, err)
+	timeout, err := pgx.CollectOneRow(rows, pgx.RowTo[string])
+	require.NoError(t, err)
+	assert.Equal(t, "0", timeout)
+
 	run(f.admin, `SELECT canaryq.enqueue('q', to_jsonb('caf' || chr(233)), 'q', timeout => '90 s')`)
 	assert.True(t, monitor.Prove(t.Context(), f.db, queueName).Healthy())
 	claimed := f.claim(1)

@@ -31,8 +31,8 @@ const defaultsSQL = `SELECT set_config('role', NULL, true), set_config('DateStyl
 	set_config('standard_conforming_strings', 'on', true), set_config('quote_all_identifiers', 'off', true),
 	set_config('jit', 'off', true)`
 
-const untimedSQL = defaultsSQL + `; SET LOCAL TimeZone = 'UTC'; SET LOCAL row_security = on; SET LOCAL transform_null_equals = off;
-	SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0`
+const untimedSQL = `SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
+	SET LOCAL TimeZone = 'UTC'; SET LOCAL row_security = on; SET LOCAL transform_null_equals = off; ` + defaultsSQL
 
 // A queue's statistics are always stale, so the planner is held to the indexes.
 const txSettingsSQL = defaultsSQL + `, set_config('TimeZone', $1, true), set_config('row_security', $2, true),

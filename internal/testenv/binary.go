@@ -100,6 +100,7 @@ func run(t testing.TB, cmd *exec.Cmd, stdin io.Reader) Result {
 	var stdout, stderr transcript
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, &stdout, &stderr
 	code := spawn(t, cmd, &stderr).Wait(t)
+	checkOutput(t, cmd, stdout.String())
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Code: code}
 }
 

@@ -41,7 +41,7 @@ func (c *Cluster) NewDatabase(t testing.TB) *Database {
 // Database opens a database that exists, as on a standby or a clone.
 func (c *Cluster) Database(t testing.TB, name string) *Database {
 	t.Helper()
-	db := &Database{Name: name, AdminURL: c.server.AdminURL(name), cluster: c}
+	db := &Database{Name: name, AdminURL: c.server.URL(devstack.Superuser, Secret, name), cluster: c}
 	db.Admin = db.Pool(t, devstack.Superuser)
 	return db
 }
@@ -54,8 +54,8 @@ func (db *Database) Role(t testing.TB, base string) string {
 	return role
 }
 
-// URL connects to the database as role.
-func (db *Database) URL(role string) string { return db.cluster.server.URL(role, "", db.Name) }
+// URL connects to the database as role, with a password that must not get out.
+func (db *Database) URL(role string) string { return db.cluster.server.URL(role, Secret, db.Name) }
 
 // Pool connects as role until the test ends.
 func (db *Database) Pool(t testing.TB, role string) *pgxpool.Pool {

@@ -42,6 +42,7 @@ func spawn(t testing.TB, cmd *exec.Cmd, output *transcript) *Process {
 		if strings.Contains(text, "WARNING: DATA RACE") {
 			t.Errorf("%s has a data race", p.name)
 		}
+		checkOutput(t, cmd, text)
 		if t.Failed() && text != "" {
 			t.Logf("output of %s:\n%s", p.name, text)
 		}

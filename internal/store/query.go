@@ -1,0 +1,51 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Query runs a statement that only reads, in a transaction that ends with its
+// rows. As in pgx, the rows also report an error.
+func (db *DB) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	tx, err := db.pool.BeginTx(ctx, readOnly)
+	if err != nil {
+		return noRows{err: err}, err
+	}
+	rows, err := tx.Query(ctx, sql, args...)
+	if err != nil {
+		_ = tx.Rollback(ctx)
+		return rows, err
+	}
+	return rowsInTx{rows, func() { _ = tx.Rollback(ctx) }}, nil
+}
+
+type rowsInTx struct {
+	pgx.Rows
+
+	end func()
+}
+
+func (r rowsInTx) Next() bool {
+	more := r.Rows.Next()
+	if !more {
+		r.end()
+	}
+	return more
+}
+
+func (r rowsInTx) Close() {
+	r.Rows.Close()
+	r.end()
+}
+
+type noRows struct {
+	pgx.Rows
+
+	err error
+}
+
+func (noRows) Next() bool   { return false }
+func (noRows) Close()       {}
+func (r noRows) Err() error { return r.err }
