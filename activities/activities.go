@@ -13,7 +13,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -58,20 +57,4 @@ func untilWorkerStops(ctx context.Context, limit time.Duration) (context.Context
 		}
 	}()
 	return ctx, cancel
-}
-
-// EnqueueScheduledInput names one tick of a schedule.
-type EnqueueScheduledInput struct {
-	Schedule string `json:"schedule"`
-	Tick     string `json:"tick"`
-}
-
-// EnqueueScheduled adds the schedule's job, once for each tick however often it
-// is called. It reports whether this call added it.
-func (a *Activities) EnqueueScheduled(ctx context.Context, in EnqueueScheduledInput) (added bool, err error) {
-	err = a.record(ctx, func(db *store.DB, name string) (err error) {
-		added, err = queues.EnqueueTick(ctx, db, name, in.Schedule, in.Tick)
-		return err
-	})
-	return added, err
 }

@@ -312,6 +312,41 @@ BEGIN
     RETURN added + canaryq.insert_jobs(chunk);
 END $$;
 
+-- The statement that moves next_run_at on also makes the job. A schedule from
+-- version 1 has none, and ticks through Temporal until a worker takes it over.
+ALTER TABLE canaryq.schedules
+    ADD COLUMN next_run_at timestamptz CHECK (isfinite(next_run_at)),
+    ADD COLUMN taken_over_at timestamptz;
+
+-- The Temporal Schedules that workers have yet to delete, even if their row goes first.
+CREATE TABLE canaryq.temporal_schedules (
+    queue text COLLATE "C",
+    name  text,
+    PRIMARY KEY (queue, name)
+);
+INSERT INTO canaryq.temporal_schedules SELECT queue, name FROM canaryq.schedules;
+
+-- A tick from Temporal is named canaryq/QUEUE/schedule/NAME-TIME.
+CREATE FUNCTION canaryq.tick_time(tick text) RETURNS timestamptz LANGUAGE sql STABLE
+AS $$ SELECT substring(tick FROM '-([0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}Z)$')::timestamptz $$;
+
+-- Discards Temporal's ticks after a takeover, whichever binary records them. The
+-- lock keeps a takeover from passing a tick that is not yet committed.
+CREATE FUNCTION canaryq.discard_tick_after_takeover() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    wanted boolean;
+BEGIN
+    IF canaryq.tick_time(NEW.tick) IS NULL THEN
+        RETURN NEW;
+    END IF;
+    SELECT next_run_at IS NULL OR canaryq.tick_time(NEW.tick) <= taken_over_at INTO wanted FROM canaryq.schedules
+    WHERE queue = NEW.queue AND name = substring(NEW.tick FROM '/schedule/([^/]+)-[^/]{20}$') FOR SHARE;
+    RETURN CASE WHEN wanted THEN NEW END;
+END $$;
+CREATE TRIGGER discard_after_takeover BEFORE INSERT ON canaryq.ticks
+FOR EACH ROW EXECUTE FUNCTION canaryq.discard_tick_after_takeover();
+
 -- Takes back what default privileges handed out on the objects that this
 -- transaction made, and leaves the grants on older ones, which are in use.
 -- `canaryq migrate` then grants the new ones to every worker and producer.

@@ -32,6 +32,7 @@ func (q *queueWorker) newControlWorker(fail func(error)) sdk.Worker {
 	w.RegisterWorkflow(workflows.Incident)
 	w.RegisterWorkflow(workflows.ScheduledJob)
 	w.RegisterActivity(q.process.steps)
+	w.RegisterActivity(q.process.ticks(q.Queue))
 	w.RegisterActivity(&activities.Alerter{Channels: q.Alerts, Delivered: q.Metrics.AlertDelivered, SentDirectly: q.SentDirectly})
 	return w
 }

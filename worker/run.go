@@ -137,6 +137,7 @@ func (p *process) run(ctx context.Context) error {
 	defer leave()
 	p.sayPresent(ctx)
 	shared.Go(func() { p.keepPresent(present) })
+	shared.Go(func() { p.runSchedules(ctx) })
 	shared.Go(func() {
 		p.db.Listen(ctx, func(name string) {
 			if q := p.served[name]; q != nil {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"regexp"
 	"strings"
@@ -10,89 +9,113 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/canaryq/canaryq/internal/cron"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
-	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/jobs"
-	"github.com/canaryq/canaryq/starter"
 )
 
 func scheduleCommand() *cobra.Command {
 	command := &cobra.Command{Use: "schedule", Short: "Manage recurring jobs"}
-	command.AddCommand(addScheduleCommand(), listSchedulesCommand(), removeScheduleCommand())
+	command.AddCommand(addScheduleCommand(), listSchedulesCommand(), removeScheduleCommand(), previewScheduleCommand())
 	return command
 }
 
-func withSchedules(ctx context.Context, do func(db *store.DB, controls *starter.Queue, queue string) error) error {
-	return withQueue(ctx, func(db *store.DB, queue string) error {
-		return withControls(ctx, func(controls *starter.Queue) error { return do(db, controls, queue) })
-	})
+// cronFlags adds --cron and --zone, and returns a function that reads them.
+func cronFlags(command *cobra.Command) func() (cron.Schedule, error) {
+	expression := command.Flags().String("cron", "", "five cron fields, or @hourly, @daily, '@every 30s' and the like")
+	zone := command.Flags().String("zone", "UTC", "the time zone of the cron expression")
+	return func() (cron.Schedule, error) {
+		if strings.TrimSpace(*expression) == "" {
+			return cron.Schedule{}, usagef("a schedule needs --cron, such as --cron '0 9 * * mon-fri'")
+		}
+		times, err := cron.Parse(*expression, *zone)
+		if err != nil {
+			return times, usageError{err}
+		}
+		return times, nil
+	}
 }
 
 var scheduleName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,60}$`)
 
 func addScheduleCommand() *cobra.Command {
-	var schedule queues.Schedule
-	var request jobs.Request
 	command := &cobra.Command{
-		Use: "add NAME KIND [PAYLOAD] --cron EXPRESSION", Short: "Enqueue a job at each tick of a cron expression", Args: cobra.RangeArgs(2, 3),
+		Use: "add NAME KIND [PAYLOAD] --cron EXPRESSION", Args: cobra.RangeArgs(2, 3),
+		Short: "Enqueue a job at each tick of a cron expression; an existing NAME is updated",
 		Example: `  canaryq schedule add digest email '{"list": "daily"}' --cron '0 9 * * mon-fri' --zone Europe/Berlin` + "\n" +
 			"  canaryq schedule add poll refresh --cron '@every 30s' --unique-key poll",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx := cmd.Context()
-			schedule.Name, schedule.Zone = strings.TrimSpace(args[0]), strings.TrimSpace(schedule.Zone)
-			schedule.Cron = strings.ToLower(strings.Join(strings.Fields(schedule.Cron), " "))
-			if !scheduleName.MatchString(schedule.Name) || schedule.Cron == "" {
-				return usagef("a schedule needs --cron, and a NAME of 1 to 60 letters, digits, dots, dashes and underscores")
-			}
-			if err := readJob(cmd, args[1:], &request); err != nil {
-				return usageError{err}
-			}
-			return withSchedules(ctx, func(db *store.DB, controls *starter.Queue, queue string) (err error) {
-				if schedule.Zone, err = survey.Zone(ctx, db, schedule.Zone); err != nil {
-					return fmt.Errorf("--zone: %w", err)
-				}
-				request.Queue = queue
-				var next time.Time
-				err = queues.SaveSchedule(ctx, db, schedule, request, func() (err error) {
-					next, err = controls.CreateSchedule(ctx, schedule.Name, schedule.Cron, schedule.Zone)
-					return err
-				})
-				if err == nil {
-					fmt.Fprintf(cmd.OutOrStdout(), "Added schedule %s. Its first tick is at %s.\n", schedule.Name, timestamp(&next))
-				}
-				return err
-			})
-		},
 	}
-	command.Flags().StringVar(&schedule.Cron, "cron", "", "five cron fields, or @hourly, @daily, '@every 30s' and the like")
-	command.Flags().StringVar(&schedule.Zone, "zone", "UTC", "the time zone of the cron expression")
+	var request jobs.Request
+	var asJSON bool
+	readTimes := cronFlags(command)
 	jobFlags(command, &request)
+	jsonFlag(command, &asJSON)
+	command.RunE = func(cmd *cobra.Command, args []string) error {
+		name := strings.TrimSpace(args[0])
+		if !scheduleName.MatchString(name) {
+			return usagef("a schedule needs a NAME of 1 to 60 letters, digits, dots, dashes and underscores")
+		}
+		times, err := readTimes()
+		if err != nil {
+			return err
+		}
+		if err := readJob(cmd, args[1:], &request); err != nil {
+			return usageError{err}
+		}
+		return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
+			request.Queue = queue
+			saved, updated, err := queues.SaveSchedule(cmd.Context(), db, name, times, request)
+			if err != nil {
+				return err
+			}
+			listed, format := listSchedule(saved), "Added schedule %s. Its first tick is at %s."
+			if updated {
+				format = "Updated schedule %s. Its next tick is at %s."
+			}
+			return printResult(cmd, asJSON, listed, fmt.Sprintf(format, name, timestamp(listed.Next)))
+		})
+	}
 	return command
 }
 
-func listSchedulesCommand() *cobra.Command {
-	type listed struct {
-		queues.Schedule
-		Next time.Time `json:"next,omitzero"`
+type listedSchedule struct {
+	queues.Schedule
+	// Note says why a schedule still depends on Temporal.
+	Note string `json:"note,omitempty"`
+}
+
+func listSchedule(s queues.Schedule) listedSchedule {
+	if s.Next != nil {
+		s.Next = new(s.Next.UTC())
+		return listedSchedule{Schedule: s}
 	}
+	times, err := cron.FromTemporal(s.Cron, s.Zone)
+	if err != nil {
+		return listedSchedule{s, fmt.Sprintf("left with Temporal until you add it again with another --cron, because of this: %v", err)}
+	}
+	s.Next = new(times.Next(time.Now()))
+	return listedSchedule{s, "with Temporal until a worker of this version takes it over"}
+}
+
+func listSchedulesCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use: "list", Short: "List the queue's recurring jobs", Example: "  canaryq schedule list --json", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withSchedules(cmd.Context(), func(db *store.DB, controls *starter.Queue, queue string) error {
+			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
 				schedules, err := queues.Schedules(cmd.Context(), db, queue)
 				if err != nil {
 					return err
 				}
-				list, rows := []listed{}, [][]string{{"NAME", "KIND", "CRON", "ZONE", "NEXT"}}
-				for _, s := range schedules {
-					next, err := controls.NextTick(cmd.Context(), s.Name)
-					if err != nil {
-						return err
+				list, rows := []listedSchedule{}, [][]string{{"NAME", "KIND", "CRON", "ZONE", "NEXT"}}
+				for _, stored := range schedules {
+					s := listSchedule(stored)
+					next := cmp.Or(timestamp(s.Next), "unknown")
+					if s.Note != "" {
+						next += " (" + s.Note + ")"
 					}
-					list = append(list, listed{s, next})
-					rows = append(rows, []string{s.Name, s.Kind, s.Cron, s.Zone, cmp.Or(timestamp(&next), "never: gone from Temporal; add it again")})
+					list, rows = append(list, s), append(rows, []string{s.Name, s.Kind, s.Cron, s.Zone, next})
 				}
 				return printList(cmd, asJSON, list, rows, "No schedules.")
 			})
@@ -107,16 +130,12 @@ func removeScheduleCommand() *cobra.Command {
 		Use: "remove NAME", Short: "Remove a recurring job; those already enqueued stay", Example: "  canaryq schedule remove digest", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := strings.TrimSpace(args[0])
-			return withSchedules(cmd.Context(), func(db *store.DB, controls *starter.Queue, queue string) error {
-				ticked, err := controls.DeleteSchedule(cmd.Context(), name)
+			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
+				removed, err := queues.DeleteSchedule(cmd.Context(), db, queue, name)
 				if err != nil {
 					return err
 				}
-				stored, err := queues.DeleteSchedule(cmd.Context(), db, queue, name)
-				if err != nil {
-					return err
-				}
-				if !ticked && !stored {
+				if !removed {
 					return fmt.Errorf("queue %s has no schedule %s: `canaryq schedule list` shows those it has", queue, name)
 				}
 				fmt.Fprintf(cmd.OutOrStdout(), "Removed schedule %s.\n", name)
@@ -124,4 +143,40 @@ func removeScheduleCommand() *cobra.Command {
 			})
 		},
 	}
+}
+
+const maxPreview = 10_000
+
+func previewScheduleCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "preview --cron EXPRESSION", Short: "Print the next run times of a cron expression; it needs no server", Args: cobra.NoArgs,
+		Example: "  canaryq schedule preview --cron '30 2 * * *' --zone Europe/Berlin --from 2030-03-30T00:00:00Z --count 3",
+	}
+	var asJSON bool
+	readTimes := cronFlags(command)
+	from := command.Flags().String("from", "", "print times later than this, such as 2030-01-31T09:00:00Z (default: now)")
+	count := command.Flags().Int("count", 5, "how many times to print")
+	jsonFlag(command, &asJSON)
+	command.RunE = func(cmd *cobra.Command, _ []string) error {
+		times, err := readTimes()
+		if err != nil {
+			return err
+		}
+		if *count < 1 || *count > maxPreview {
+			return usagef("--count must be 1 to %d", maxPreview)
+		}
+		at := time.Now()
+		if cmd.Flags().Changed("from") {
+			if at, err = jobs.ParseTime(*from); err != nil {
+				return usagef("--from %q is not a time with a zone, such as 2030-01-31T09:00:00Z", *from)
+			}
+		}
+		list, rows := []time.Time{}, [][]string{{"TIME", "IN " + times.Zone().String()}}
+		// RFC 3339 has four digits for the year.
+		for at = times.Next(at); len(list) < *count && !at.IsZero() && at.Year() <= 9999; at = times.Next(at) {
+			list, rows = append(list, at), append(rows, []string{timestamp(&at), at.In(times.Zone()).Format("Mon 2006-01-02 15:04:05 MST")})
+		}
+		return printList(cmd, asJSON, list, rows, "It never comes round after that time.")
+	}
+	return command
 }

@@ -132,11 +132,12 @@ func TestWhatCouldBeMisreadIsRefusedWithTheReason(t *testing.T) {
 	for reason, expressions := range map[string][]string{
 		"seconds first":    {"0 15 10 * * *", "0 15 10 * * * 2030", "0 0 12 ? * MON"},
 		"of 5 fields":      {"", "* * * *", "0 9 * * * run the daily job"},
-		"without spaces":   {"0, 30 * * *", "0 9 * * mon, fri"},
+		"without spaces":   {"0, 30 * * *", "0 9 * * mon, fri", "0 9 * * mon - fri", "* /5 * * *"},
+		"comment":          {"0 9 * * * # digest"},
 		"Quartz":           {"0 0 ? * 1", "0 0 L * *", "0 0 15W * *", "0 0 LW * *", "0 0 * * 5L", "0 0 * * fri#3", "0 0 L-2 * *"},
 		"never comes":      {"0 0 30 2 *", "0 0 31 4,jun *"},
 		"runs backwards":   {"0 22-2 * * *", "0 0 * * fri-mon", "0 0 * nov-feb *", "0 0 * * 5-0"},
-		"within its field": {"*/90 * * * *", "0 */25 * * *", "*/0 * * * *", "*/ * * * *", "*/5/2 * * * *", "0 0 * * */14"},
+		"within its field": {"*/90 * * * *", "0 */25 * * *", "*/0 * * * *", "* * * * */x", "*/5/2 * * * *", "0 0 * * */14"},
 		"reaches Sunday":   {"0 0 * * 1/2"},
 		"is not a number": {
 			"60 * * * *", "0 24 * * *", "0 0 0 * *", "0 0 32 * *", "0 0 * 0 *", "0 0 * 13 *", "0 0 * * 8", "-1 * * * *", "+1 * * * *",

@@ -14,7 +14,6 @@ import (
 	sdk "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/workflows"
 )
@@ -27,9 +26,8 @@ func TestFreshHistoriesReplay(t *testing.T) {
 	settings := s.config()
 	settings.Alerts.SlackURL, settings.Alerts.Escalation = s.serve(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "ok") }), "0s:slack,1s:webhook"
 	s.embed(settings, nil)
-	s.cli("schedule", "add", "tick", "mail", "--cron", "@every 1s")
+	s.enqueue("mail", 1)
 	s.awaitDeliveries(1)
-	s.cli("schedule", "remove", "tick")
 	s.cli("pause")
 	s.cli("resume")
 	s.sql(blindfold)
@@ -47,12 +45,10 @@ func TestFreshHistoriesReplay(t *testing.T) {
 	replayer := sdk.NewWorkflowReplayer()
 	replayer.RegisterWorkflow(workflows.Orchestrator)
 	replayer.RegisterWorkflow(workflows.Incident)
-	replayer.RegisterWorkflow(workflows.ScheduledJob)
 	for name, execution := range map[string]workflow.Execution{
 		"orchestrator_rolls_over": {ID: queue.OrchestratorID(s.queue), RunID: before.ID},
 		"orchestrator_stops":      {ID: queue.OrchestratorID(s.queue)},
 		"incident":                {ID: queue.IncidentID(s.queue, fired.Incident)},
-		"scheduled_job":           {ID: testenv.Scalar[string](t, s.Database, `SELECT min(tick) FROM canaryq.ticks`)},
 	} {
 		history := s.history(execution.ID, execution.RunID)
 		if *saveHistories != "" {

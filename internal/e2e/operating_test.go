@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"net/http"
 	"strings"
 	"testing"
@@ -14,8 +13,6 @@ import (
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
-	"github.com/canaryq/canaryq/starter"
-	"github.com/canaryq/canaryq/workflows"
 )
 
 func TestEnqueueFromAFileAsPeopleSaveIt(t *testing.T) {
@@ -86,39 +83,6 @@ func TestInspectingAndRepairingJobs(t *testing.T) {
 	s.awaitJobs(3, "state = 'done'")
 	s.sql(blindfold)
 	assert.Contains(t, testenv.Run(t, s.env, "jobs", "list").Stderr, "cannot see")
-}
-
-func TestACallThatTemporalDoesNotAnswerInTimeIsNamed(t *testing.T) {
-	t.Parallel()
-	controls := starter.New(testenv.Temporal(t).Client, testenv.Name(t))
-	ctx, cancel := context.WithTimeout(t.Context(), 0)
-	defer cancel()
-	_, err := controls.NextTick(ctx, "digest")
-	require.ErrorContains(t, err, "ask Temporal for the next tick of schedule digest")
-	_, err = controls.DeleteSchedule(ctx, "digest")
-	require.ErrorContains(t, err, "remove schedule digest from Temporal")
-}
-
-func TestAScheduleMakesOneJobForEachTick(t *testing.T) {
-	s := newSite(t)
-	s.embed(s.config(), nil)
-	s.cli("schedule", "add", "digest", "mail", `{"card": "4111-secret"}`, "--cron", "@every 2s", "--priority", "4")
-	assert.Regexp(t, `T(00|15):00:00Z`, s.cli("schedule", "add", "morning", "mail", "--cron", " 0 9 * * MON-FRI", "--zone", "asia/tokyo"))
-	for want, call := range map[string][]string{
-		"already has": {"digest", "other", "--cron", "@daily"}, "cron": {"x", "k", "--cron", "61 * * * *"},
-		"no such zone": {"x", "k", "--cron", "@daily", "--zone", "Mars"},
-	} {
-		assert.Contains(t, testenv.Run(t, s.env, append([]string{"schedule", "add"}, call...)...).Stderr, want)
-	}
-	assert.Regexp(t, `digest +mail +@every 2s +UTC.*\nmorning .* Asia/Tokyo +20.*$`, s.cli("schedule", "list"))
-
-	s.awaitDeliveries(2)
-	s.cli("schedule", "remove", "digest")
-	assert.Equal(t, 1, testenv.Run(t, s.env, "schedule", "remove", "digest").Code)
-	assert.Equal(t, s.jobs("id <> 0"), s.jobs(`priority = 4 AND payload ->> 'card' = '4111-secret'`))
-	tick := testenv.Scalar[string](t, s.Database, `SELECT min(tick) FROM canaryq.ticks`)
-	require.Contains(t, tick, workflows.ScheduleID(s.queue, "digest"))
-	assert.NotContains(t, s.history(tick, "").String(), "4111-secret")
 }
 
 func TestFromAdoptionToDrainedAndWhatDoesNotApply(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
-	"github.com/canaryq/canaryq/jobs"
 )
 
 func TestClaimsGoByPriorityThenAgeAndSkipNothing(t *testing.T) {
@@ -61,19 +60,6 @@ func TestATakenUniqueKeyBlocksNoRetry(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 2, retried)
 	assert.Len(t, f.claim(9), 3)
-}
-
-func TestATickMakesOneJobHoweverOftenItIsTried(t *testing.T) {
-	t.Parallel()
-	f := setup(t, own)
-	require.NoError(t, queues.SaveSchedule(t.Context(), f.db, queues.Schedule{Name: "s"}, jobs.Request{Kind: "x", Queue: queueName}, func() error { return nil }))
-	for i, tick := range []string{"09:00", "09:00", "09:01"} {
-		added, err := queues.EnqueueTick(t.Context(), f.db, queueName, "s", tick)
-		require.NoError(t, err)
-		assert.Equal(t, i != 1, added)
-		f.sql(`UPDATE canaryq.jobs SET state = 'done' WHERE id <> 0`)
-	}
-	assert.Equal(t, 2, f.count("kind = 'x'"))
 }
 
 func TestALargeBatchIsFencedWhereverItsRowsAre(t *testing.T) {

@@ -33,6 +33,8 @@ func workerGrants(role string) []string {
 	return []string{
 		"GRANT SELECT, UPDATE, DELETE ON canaryq.jobs" + to,
 		"GRANT SELECT ON canaryq.mappings" + to,
+		"GRANT SELECT, DELETE ON canaryq.temporal_schedules" + to,
+		"GRANT EXECUTE ON FUNCTION canaryq.tick_time" + to,
 		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.pauses, canaryq.workers, canaryq.leases, canaryq.schedules, canaryq.ticks" + to,
 		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.stops, canaryq.registrations, canaryq.incidents" + to,
 		"GRANT EXECUTE ON FUNCTION canaryq.write_was_undone, canaryq.validate_job, canaryq.checked_request" + to,

@@ -4,12 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/canaryq/canaryq/internal/cron"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 )
+
+// A policy that hid a schedule would silence it.
+var everySchedule = store.TxSettings{RefusePolicies: true}
 
 // A Schedule is a recurring job.
 type Schedule struct {
@@ -17,58 +22,56 @@ type Schedule struct {
 	Cron string `json:"cron"`
 	Zone string `json:"zone"`
 	Kind string `json:"kind"`
+	// Next is nil while a Temporal Schedule of schema version 1 keeps the times.
+	Next *time.Time `json:"next,omitempty"`
 }
 
-// SaveSchedule stores the job of a schedule, provided that create succeeds.
-func SaveSchedule(ctx context.Context, db *store.DB, schedule Schedule, job jobs.Request, create func() error) error {
+const scheduleColumns = `name, cron, zone, job ->> 'kind', next_run_at`
+
+// SaveSchedule adds a schedule to the job's queue, or updates the one of that
+// name. If its expression and zone stay the same, so does its next run.
+func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Schedule, job jobs.Request) (saved Schedule, updated bool, err error) {
 	stored, err := json.Marshal(job)
 	if err != nil {
-		return err
+		return saved, false, err
 	}
 	queue, err := Read(ctx, db, job.Queue)
 	if err != nil {
-		return err
+		return saved, false, err
 	}
 	if queue.Mapping != nil {
-		return fmt.Errorf("schedules do not apply to an adopted table, and queue %s works %s: use another queue", queue.Name, queue.Mapping.Table)
+		return saved, false, fmt.Errorf("schedules do not apply to an adopted table, and queue %s works %s: use another queue", queue.Name, queue.Mapping.Table)
 	}
-	return db.Tx(ctx, func(tx pgx.Tx) error {
-		// A job that would be refused is refused now, and not at every tick.
-		_, err := tx.Exec(ctx, `SELECT canaryq.validate_job(btrim(kind), $1::jsonb -> 'payload', queue, unique_key, max_attempts, timeout)
-			FROM jsonb_to_record($1::jsonb) AS job (kind text, queue text, unique_key text, max_attempts integer, timeout interval)`, string(stored))
-		if err != nil {
-			return err
-		}
-		_, err = tx.Exec(ctx, `INSERT INTO canaryq.schedules (queue, name, cron, zone, job) VALUES ($1, $2, $3, $4, $5)
-			ON CONFLICT (queue, name) DO UPDATE SET cron = excluded.cron, zone = excluded.zone, job = excluded.job`,
-			job.Queue, schedule.Name, schedule.Cron, schedule.Zone, string(stored))
-		if err != nil {
-			return err
-		}
-		return create()
-	})
+	args := pgx.NamedArgs{"queue": job.Queue, "name": name, "cron": times.String(), "zone": times.Zone().String(), "job": string(stored)}
+	// A job that would be refused is refused now, and not at every tick.
+	var now time.Time
+	err = db.ScanRow(ctx, everySchedule, `
+		SELECT clock_timestamp(), EXISTS (SELECT FROM canaryq.schedules s WHERE s.queue = @queue AND s.name = @name)
+		FROM jsonb_to_record(@job::jsonb) AS job (kind text, queue text, unique_key text, max_attempts integer, timeout interval)
+		WHERE canaryq.validate_job(btrim(kind), @job::jsonb -> 'payload', queue, unique_key, max_attempts, timeout)`, args, &now, &updated)
+	if err != nil {
+		return saved, false, err
+	}
+	args["now"], args["next"] = now, times.Next(now)
+	// New times for a schedule that Temporal still keeps take it over at once.
+	err = db.ScanRow(ctx, everySchedule, `
+		INSERT INTO canaryq.schedules AS s (queue, name, cron, zone, job, next_run_at) VALUES (@queue, @name, @cron, @zone, @job::jsonb, @next)
+		ON CONFLICT (queue, name) DO UPDATE SET cron = excluded.cron, zone = excluded.zone, job = excluded.job,
+			next_run_at = CASE WHEN (s.cron, s.zone) = (excluded.cron, excluded.zone) THEN s.next_run_at ELSE excluded.next_run_at END,
+			taken_over_at = CASE WHEN (s.cron, s.zone) <> (excluded.cron, excluded.zone) AND s.next_run_at IS NULL THEN @now ELSE s.taken_over_at END
+		RETURNING `+scheduleColumns, args, &saved.Name, &saved.Cron, &saved.Zone, &saved.Kind, &saved.Next)
+	return saved, updated, err
 }
 
 // Schedules lists a queue's schedules by name.
 func Schedules(ctx context.Context, db *store.DB, queue string) ([]Schedule, error) {
-	return store.Collect(ctx, db, store.TxSettings{RefusePolicies: true},
-		`SELECT name, cron, zone, job ->> 'kind' FROM canaryq.schedules WHERE queue = @queue ORDER BY name`,
+	return store.Collect(ctx, db, everySchedule, `SELECT `+scheduleColumns+` FROM canaryq.schedules WHERE queue = @queue ORDER BY name`,
 		pgx.NamedArgs{"queue": queue}, pgx.RowToStructByPos[Schedule])
 }
 
 // DeleteSchedule reports whether there was one.
 func DeleteSchedule(ctx context.Context, db *store.DB, queue, name string) (bool, error) {
-	deleted, err := store.Collect(ctx, db, store.TxSettings{RefusePolicies: true},
-		`DELETE FROM canaryq.schedules WHERE queue = @queue AND name = @name RETURNING true`,
+	deleted, err := store.Collect(ctx, db, everySchedule, `DELETE FROM canaryq.schedules WHERE queue = @queue AND name = @name RETURNING true`,
 		pgx.NamedArgs{"queue": queue, "name": name}, pgx.RowTo[bool])
 	return len(deleted) > 0, err
-}
-
-// EnqueueTick adds a schedule's job, unless this tick has, and reports whether it did.
-func EnqueueTick(ctx context.Context, db *store.DB, queue, name, tick string) (bool, error) {
-	added, err := store.Collect(ctx, db, store.TxSettings{RefusePolicies: true}, `
-		WITH first AS (INSERT INTO canaryq.ticks (queue, tick) VALUES (@queue, @tick) ON CONFLICT DO NOTHING RETURNING queue)
-		SELECT canaryq.enqueue_many(jsonb_build_array(job)) FROM first JOIN canaryq.schedules USING (queue) WHERE name = @name`,
-		pgx.NamedArgs{"queue": queue, "name": name, "tick": tick}, pgx.RowTo[int])
-	return len(added) > 0 && added[0] > 0, err
 }

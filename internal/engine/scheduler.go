@@ -1,0 +1,190 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/cron"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
+)
+
+const (
+	// A schedule that is behind makes up this many ticks a second, with jobs of this many bytes.
+	catchUpTicks = 1000
+	catchUpBytes = 4 << 20
+	// tickConnections is how much of the pool schedules may take from jobs.
+	tickConnections = 3
+	// maxTickRetry is the longest rest of a schedule that keeps failing.
+	maxTickRetry = 16 * time.Second
+)
+
+// A Timetable holds the schedules. [queues.Timetable] documents its methods.
+type Timetable interface {
+	Due(ctx context.Context, queues []string) (now time.Time, due []queues.DueSchedule, err error)
+	Tick(ctx context.Context, s queues.DueSchedule, ticks int, next time.Time) error
+	TakeOver(ctx context.Context, s queues.DueSchedule, times cron.Schedule) (bool, error)
+}
+
+// A Scheduler makes the jobs of the schedules of all of a worker's queues.
+type Scheduler struct {
+	Timetable Timetable
+	Queues    []string
+	// Admits reports whether the worker is known to have the queue's own database.
+	Admits func(queue string) bool
+	Logger *slog.Logger
+
+	mu    sync.Mutex
+	turns map[scheduleKey]*scheduleTurn
+}
+
+// A scheduleKey includes the times, so that a corrected schedule is tried at once.
+type scheduleKey struct{ queue, name, cron, zone string }
+
+// A scheduleTurn is kept while a schedule's statement is under way, and while it fails.
+type scheduleTurn struct {
+	busy    bool
+	problem string
+	rest    time.Duration
+	retryAt time.Time
+}
+
+// Run ticks until ctx ends. Every tick falls on a whole second of the database's
+// clock, so one look at the start of each second is enough to be punctual.
+func (s *Scheduler) Run(ctx context.Context) {
+	s.turns = map[scheduleKey]*scheduleTurn{}
+	connections := make(chan struct{}, tickConnections)
+	var running sync.WaitGroup
+	defer running.Wait()
+	var problem string
+	for {
+		var now time.Time
+		var due []queues.DueSchedule
+		var err error
+		if admitted := slices.DeleteFunc(slices.Clone(s.Queues), func(name string) bool { return !s.Admits(name) }); len(admitted) > 0 {
+			now, due, err = s.Timetable.Due(ctx, admitted)
+		}
+		nextSecond := time.After(time.Second - time.Duration(now.Nanosecond()))
+		problem = warnOfNew(ctx, s.Logger, "cannot read the schedules, so none ticks", problem, err)
+		if err == nil {
+			for _, schedule := range s.begin(due) {
+				running.Go(func() {
+					connections <- struct{}{}
+					defer func() { <-connections }()
+					s.end(ctx, schedule, s.advance(ctx, schedule, now))
+				})
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-nextSecond:
+		}
+	}
+}
+
+func keyOfSchedule(s queues.DueSchedule) scheduleKey {
+	return scheduleKey{s.Queue, s.Name, s.Cron, s.Zone}
+}
+
+// begin returns the schedules that are neither under way nor resting after a failure.
+func (s *Scheduler) begin(due []queues.DueSchedule) []queues.DueSchedule {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var begun []queues.DueSchedule
+	stillDue := make(map[scheduleKey]bool, len(due))
+	for _, schedule := range due {
+		key := keyOfSchedule(schedule)
+		stillDue[key] = true
+		if s.turns[key] == nil {
+			s.turns[key] = &scheduleTurn{}
+		}
+		if turn := s.turns[key]; !turn.busy && !time.Now().Before(turn.retryAt) {
+			turn.busy, begun = true, append(begun, schedule)
+		}
+	}
+	maps.DeleteFunc(s.turns, func(key scheduleKey, turn *scheduleTurn) bool { return !turn.busy && !stillDue[key] })
+	return begun
+}
+
+func (s *Scheduler) end(ctx context.Context, schedule queues.DueSchedule, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := keyOfSchedule(schedule)
+	if err == nil {
+		delete(s.turns, key)
+		return
+	}
+	message := "cannot make a schedule's job, and will try again"
+	if schedule.Next == nil {
+		message = "cannot take a schedule over, so it still depends on Temporal"
+	}
+	turn := s.turns[key]
+	turn.problem = warnOfNew(ctx, s.Logger.With("queue", schedule.Queue, "schedule", schedule.Name), message, turn.problem, err)
+	turn.rest = min(max(2*turn.rest, time.Second/2), maxTickRetry)
+	turn.busy, turn.retryAt = false, time.Now().Add(turn.rest)
+}
+
+// A timesError is a stored expression that gives no next run.
+type timesError struct{ error }
+
+// advance makes the jobs that a schedule owes by now, or one batch of them.
+func (s *Scheduler) advance(ctx context.Context, schedule queues.DueSchedule, now time.Time) error {
+	if !s.Admits(schedule.Queue) { // It may have waited for a connection.
+		return nil
+	}
+	if schedule.Next == nil {
+		return s.takeOver(ctx, schedule)
+	}
+	times, err := cron.Parse(schedule.Cron, schedule.Zone)
+	if err != nil {
+		return timesError{err}
+	}
+	ticks, next := 1, times.Next(*schedule.Next)
+	if schedule.Merges { // One job stands for every missed tick.
+		next = times.Next(now)
+	}
+	for !next.After(now) && ticks < catchUpTicks && (ticks+1)*schedule.JobBytes <= catchUpBytes {
+		ticks, next = ticks+1, times.Next(next)
+	}
+	if next.IsZero() {
+		return timesError{errors.New("it never comes round again")}
+	}
+	return s.Timetable.Tick(ctx, schedule, ticks, next)
+}
+
+func (s *Scheduler) takeOver(ctx context.Context, schedule queues.DueSchedule) error {
+	times, err := cron.FromTemporal(schedule.Cron, schedule.Zone)
+	if err != nil {
+		return timesError{err}
+	}
+	taken, err := s.Timetable.TakeOver(ctx, schedule, times)
+	if !taken {
+		return err
+	}
+	logger := s.Logger.With("queue", schedule.Queue, "schedule", schedule.Name, "cron", times.String())
+	logger.InfoContext(ctx, "took a schedule over from Temporal")
+	if times.EitherDay() {
+		logger.WarnContext(ctx, "this schedule now runs on its days of the month and also on its days of the week, as in Unix cron; Temporal needed both to match")
+	}
+	return nil
+}
+
+// warnOfNew logs err unless it was the last problem too, and returns it as the
+// last. It leaves an outage to the monitor, which is already reporting it.
+func warnOfNew(ctx context.Context, logger *slog.Logger, message, last string, err error) string {
+	if err == nil || ctx.Err() != nil {
+		return ""
+	}
+	failure := store.Classify(err)
+	if _, unreadable := errors.AsType[timesError](err); failure.Detail != last && (unreadable || failure.Cause != queue.NoConnection) {
+		logger.WarnContext(ctx, message, "error", failure.Detail)
+	}
+	return failure.Detail
+}

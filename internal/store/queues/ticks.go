@@ -1,0 +1,56 @@
+package queues
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+)
+
+// A Timetable is the schedules of all queues, as workers use them.
+type Timetable struct{ DB *store.DB }
+
+// A DueSchedule is a schedule whose next run has come, or that is yet to be taken over.
+type DueSchedule struct {
+	Queue, Name, Cron, Zone string
+	Next                    *time.Time // Nil until it is taken over from Temporal.
+	Merges                  bool       // Its jobs have a unique key.
+	JobBytes                int
+}
+
+func (s DueSchedule) args() pgx.NamedArgs {
+	return pgx.NamedArgs{"queue": s.Queue, "name": s.Name, "cron": s.Cron, "zone": s.Zone, "due": s.Next}
+}
+
+// unchangedSQL finds a schedule only if it is as [Timetable.Due] returned it.
+const unchangedSQL = `queue = @queue AND name = @name AND cron = @cron AND zone = @zone AND next_run_at IS NOT DISTINCT FROM @due::timestamptz`
+
+// makeJobsSQL makes @ticks jobs from the column "job" of a schedule.
+const makeJobsSQL = `canaryq.enqueue_many(to_jsonb(array_fill(job, ARRAY[@ticks::int])))`
+
+// Due returns the database's time, and the queues' schedules that were due by then.
+func (t Timetable) Due(ctx context.Context, queues []string) (now time.Time, due []DueSchedule, err error) {
+	err = t.DB.Batch(ctx, everySchedule, func(b *pgx.Batch) {
+		store.QueueRows(b, &due, `
+			SELECT queue, name, cron, zone, next_run_at, coalesce(job ->> 'unique_key', '') <> '', octet_length(job::text)
+			FROM canaryq.schedules WHERE queue = ANY (@queues::text[]) AND (next_run_at <= now() OR next_run_at IS NULL)`,
+			pgx.NamedArgs{"queues": queues}, pgx.RowToStructByPos[DueSchedule])
+		b.Queue(`SELECT clock_timestamp()`).QueryRow(func(row pgx.Row) error { return row.Scan(&now) })
+	})
+	return now, due, err
+}
+
+// Tick moves a schedule on to next, and makes the jobs of that many ticks in the
+// same statement. It does nothing if another worker is or was there first.
+func (t Timetable) Tick(ctx context.Context, s DueSchedule, ticks int, next time.Time) error {
+	args := s.args()
+	args["ticks"], args["next"] = ticks, next
+	return t.DB.Exec(ctx, everySchedule, `
+		WITH moved AS (
+			UPDATE canaryq.schedules SET next_run_at = @next
+			WHERE (queue, name) = (SELECT queue, name FROM canaryq.schedules WHERE `+unchangedSQL+` FOR UPDATE SKIP LOCKED)
+			RETURNING job)
+		SELECT `+makeJobsSQL+` FROM moved`, args)
+}
