@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"strings"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
@@ -29,13 +31,33 @@ func Dial(ctx context.Context) (client.Client, error) {
 
 // OptionsFromEnv reads Temporal's own TEMPORAL_ settings.
 func OptionsFromEnv() (client.Options, error) {
-	options, err := envconfig.LoadDefaultClientOptions()
+	options, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{IncludeRemoteCodec: true, EnvLookup: tidyEnv{}})
 	if err != nil {
 		return options, fmt.Errorf("check the TEMPORAL_ settings: %w", err)
 	}
 	options.HostPort = cmp.Or(options.HostPort, client.DefaultHostPort)
 	options.Namespace = cmp.Or(options.Namespace, client.DefaultNamespace)
 	return options, nil
+}
+
+// tidyEnv drops the spaces around values, and the empty ones that templates leave
+// behind. The SDK would take an empty TEMPORAL_TLS_ setting for a wish for TLS.
+type tidyEnv struct{}
+
+func (tidyEnv) LookupEnv(name string) (string, bool) {
+	value := strings.TrimSpace(os.Getenv(name))
+	return value, value != ""
+}
+
+func (e tidyEnv) Environ() []string {
+	var environ []string
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if value, ok := e.LookupEnv(name); ok {
+			environ = append(environ, name+"="+value)
+		}
+	}
+	return environ
 }
 
 // DialOptions connects, and says which setting to look at if it cannot.

@@ -2,14 +2,17 @@ package starter
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
-	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
+
+	"go.temporal.io/sdk/client"
 
 	"github.com/canaryq/canaryq/queue"
 )
@@ -138,7 +141,7 @@ func (q *Queue) Run(ctx context.Context) (Run, error) {
 		if task := described.RawResponse.GetPendingWorkflowTask(); task != nil {
 			run.WaitingSince = task.GetOriginalScheduledTime().AsTime()
 		}
-		return run, readMemo(info.GetMemo(), queue.MemoStatus, &run.Memo)
+		return run, readMemo(described, queue.MemoStatus, &run.Memo)
 	case enums.WORKFLOW_EXECUTION_STATUS_COMPLETED:
 		run.Verdict = queue.Stop(queue.StopAsked, info.GetCloseTime().AsTime())
 	default:
@@ -174,7 +177,7 @@ func (q *Queue) Incidents(ctx context.Context, limit int) ([]Incident, error) {
 			return nil, fmt.Errorf("list incidents: %w", err)
 		}
 		for _, info := range page.GetExecutions()[:min(len(page.GetExecutions()), limit-len(incidents))] {
-			incident, err := readIncident(info)
+			incident, err := q.readIncident(ctx, info)
 			if err != nil {
 				return nil, err
 			}
@@ -187,15 +190,26 @@ func (q *Queue) Incidents(ctx context.Context, limit int) ([]Incident, error) {
 	return incidents, nil
 }
 
-func readIncident(info *workflow.WorkflowExecutionInfo) (Incident, error) {
+// readIncident describes the run, since the client decodes no memo in a listing.
+func (q *Queue) readIncident(ctx context.Context, info *workflow.WorkflowExecutionInfo) (Incident, error) {
 	var incident Incident
-	err := readMemo(info.GetMemo(), queue.MemoIncident, &incident)
+	described, err := q.temporal.DescribeWorkflow(ctx, info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId())
+	if isNotFound(err) { // Its retention has just run out.
+		return incident, nil
+	} else if err != nil {
+		return incident, fmt.Errorf("describe an incident: %w", err)
+	}
+	err = readMemo(described, queue.MemoIncident, &incident)
 	if incident.ResolvedAt.IsZero() && info.GetCloseTime() != nil { // It was terminated.
 		incident.ResolvedAt = info.GetCloseTime().AsTime()
 	}
 	return incident, err
 }
 
-func readMemo[T any](memo *common.Memo, key string, into *T) error {
-	return converter.GetDefaultDataConverter().FromPayload(memo.GetFields()[key], into)
+// readMemo decodes with the client's data converter, and so with its codec.
+func readMemo[T any](run *client.WorkflowExecutionDescription, key string, into *T) error {
+	if err := run.GetMemoValue(key, into); err != nil && !errors.Is(err, temporal.ErrNoData) {
+		return fmt.Errorf("read the workflow's memo; if its workers use a payload codec, use it too, as with TEMPORAL_CODEC_ENDPOINT: %w", err)
+	}
+	return nil
 }

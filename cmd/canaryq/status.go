@@ -12,6 +12,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/monitor"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/supervisor"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
@@ -72,6 +73,10 @@ func checkCommand() *cobra.Command {
 		Example: "  ./migrate.sh && canaryq check   # stop a deploy that would blind the worker", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
+				db, err := admin.ForQueue(cmd.Context(), db, queue)
+				if err != nil {
+					return err
+				}
 				status := starter.Status{Queue: queue, Verdict: monitor.Prove(cmd.Context(), db, queue)}
 				status.Since = time.Time{} // One look cannot tell.
 				return reportStatus(cmd.OutOrStdout(), status, asJSON)

@@ -39,7 +39,7 @@ func Incidents(ctx context.Context, db *store.DB, name string) ([]Incident, erro
 func SaveIncident(ctx context.Context, db *store.DB, name, worker string, incident Incident) (stored []Incident, err error) {
 	args := pgx.NamedArgs{
 		"queue": name, "worker": worker, "key": incident.Key, "opened_at": incident.OpenedAt, "open": incident.Open,
-		"direct": incident.Direct, "sender": incident.Sender, "lease": senderLease, "incident": string(incident.Progress),
+		"direct": incident.Direct, "sender": incident.Sender, "lease": senderLease, "incident": store.Message(incident.Progress),
 	}
 	const others = `queue = @queue AND key <> @key`
 	err = db.Batch(ctx, unfiltered, func(b *pgx.Batch) {
