@@ -169,17 +169,11 @@ func TestAnIncidentSurvivesADeadDatabaseARestartAndARollOver(t *testing.T) {
 	assert.Equal(t, fired.Incident, s.awaitResolved().Incident)
 }
 
-func (s *site) askRollOver() {
-	s.t.Helper()
-	require.NoError(s.t, s.temporal.Client.SignalWorkflow(s.t.Context(), queue.OrchestratorID(s.queue), "",
-		queue.SignalControl, queue.Control{Action: queue.ActionRollOver}))
-}
-
 func (s *site) rollOver() {
 	s.t.Helper()
 	before, err := s.controls.Run(s.t.Context())
 	require.NoError(s.t, err)
-	s.askRollOver()
+	s.signal(queue.ActionRollOver)
 	testenv.Eventually(s.t, "a new run", func() bool {
 		after, err := s.controls.Run(s.t.Context())
 		return err == nil && after.ID != before.ID

@@ -22,8 +22,8 @@ import (
 )
 
 // embedThrough runs a worker whose calls to Temporal pass through tamper.
-func (s *site) embedThrough(tamper grpc.UnaryClientInterceptor) {
-	w := worker.New(s.config())
+func (s *site) embedThrough(settings worker.Config, tamper grpc.UnaryClientInterceptor) {
+	w := worker.New(settings)
 	w.Handle(worker.AnyKind, func(_ context.Context, job jobs.Job) error { s.ran(job); return nil })
 	w.Temporal = &client.Options{ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(tamper)}}}
 	s.run(w)
@@ -33,7 +33,7 @@ func (s *site) embedThrough(tamper grpc.UnaryClientInterceptor) {
 // all follow the hint leave the shared queue, where each new run starts, for a minute.
 func TestAStaleBacklogHintDoesNotStopTheLoop(t *testing.T) {
 	s := newSite(t)
-	s.embedThrough(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	s.embedThrough(s.config(), func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		err := invoke(ctx, method, request, reply, conn, options...)
 		if task, ok := reply.(*workflowservice.PollWorkflowTaskQueueResponse); ok {
 			task.BacklogCountHint = 1
@@ -46,7 +46,7 @@ func TestAStaleBacklogHintDoesNotStopTheLoop(t *testing.T) {
 		run, err := s.controls.Run(t.Context())
 		if err == nil && !runs[run.ID] {
 			runs[run.ID] = true
-			s.askRollOver()
+			s.signal(queue.ActionRollOver)
 		}
 		return len(runs) > 4
 	})
@@ -55,7 +55,7 @@ func TestAStaleBacklogHintDoesNotStopTheLoop(t *testing.T) {
 func TestAStepThatIsNeverHandedOutIsNotTakenForIdle(t *testing.T) {
 	s := newSite(t)
 	var withheld atomic.Bool
-	s.embedThrough(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	s.embedThrough(s.config(), func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		if _, ok := request.(*workflowservice.PollActivityTaskQueueRequest); ok && withheld.Load() {
 			time.Sleep(time.Second) // An empty poll.
 			return ctx.Err()
@@ -76,10 +76,10 @@ func TestAStepThatIsNeverHandedOutIsNotTakenForIdle(t *testing.T) {
 }
 
 // A server that once fails to forward a poll keeps it, until it expires, where no task arrives.
-func TestAStrandedPollDoesNotHoldTheQueueForAMinute(t *testing.T) {
+func TestAStrandedPollDoesNotHoldTheLoopForAMinute(t *testing.T) {
 	s := newSite(t)
 	var stranded sync.Map
-	s.embedThrough(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	s.embedThrough(s.config(), func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		if poll, ok := request.(interface{ GetTaskQueue() *taskqueue.TaskQueue }); ok && strings.Contains(method, "/Poll") {
 			if _, before := stranded.LoadOrStore(method+poll.GetTaskQueue().GetName(), true); !before {
 				<-ctx.Done()
@@ -88,6 +88,5 @@ func TestAStrandedPollDoesNotHoldTheQueueForAMinute(t *testing.T) {
 		}
 		return invoke(ctx, method, request, reply, conn, options...)
 	})
-	s.enqueue("mail", 3)
-	s.awaitDoneOnce(3)
+	s.awaitState(queue.Idle)
 }

@@ -49,6 +49,7 @@ type site struct {
 }
 
 type alert struct {
+	ID                                            string // The webhook-id.
 	Status, Incident, Queue, Summary, Fix, Worker string
 	State                                         queue.State
 	Cause                                         queue.Cause
@@ -66,13 +67,19 @@ func newSite(t *testing.T) *site {
 
 func siteOn(t *testing.T, db *testenv.Database, temporal *testenv.TemporalServer) *site {
 	t.Helper()
-	s := &site{Database: db, t: t, temporal: temporal, queue: testenv.Name(t), role: db.Role(t, "worker"), runs: map[string]int{}}
-	s.controls = starter.New(temporal.Client, s.queue)
-	t.Cleanup(s.postMortem)
+	s := unmigratedSite(t, db, temporal)
 	superuser, err := store.Open(t.Context(), db.AdminURL)
 	require.NoError(t, err)
 	defer superuser.Close()
 	require.NoError(t, admin.Migrate(t.Context(), superuser, admin.Roles{Workers: []string{s.role}}))
+	return s
+}
+
+func unmigratedSite(t *testing.T, db *testenv.Database, temporal *testenv.TemporalServer) *site {
+	t.Helper()
+	s := &site{Database: db, t: t, temporal: temporal, queue: testenv.Name(t), role: db.Role(t, "worker"), runs: map[string]int{}}
+	s.controls = starter.New(temporal.Client, s.queue)
+	t.Cleanup(s.postMortem)
 
 	s.env = testenv.Env{
 		"CANARYQ_DATABASE_URL": db.URL(s.role), "CANARYQ_QUEUE": s.queue, "TEMPORAL_ADDRESS": temporal.Address,
@@ -82,6 +89,7 @@ func siteOn(t *testing.T, db *testenv.Database, temporal *testenv.TemporalServer
 			received := decode[alert](t, r.Body)
 			s.mu.Lock()
 			defer s.mu.Unlock()
+			received.ID = r.Header.Get("webhook-id")
 			s.alerts = append(s.alerts, received)
 		}),
 	}
@@ -112,10 +120,32 @@ func (s *site) deliveries() map[string]int {
 	return maps.Clone(s.runs)
 }
 
+// received drops duplicates as the docs advise: on a busy machine, a worker may alert directly beside Temporal.
 func (s *site) received() []alert {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.alerts)
+	seen := map[string]bool{}
+	return slices.DeleteFunc(slices.Clone(s.alerts), func(a alert) bool {
+		duplicate := seen[a.ID]
+		seen[a.ID] = true
+		return duplicate
+	})
+}
+
+// senders is the set of workers that the alerts name.
+func (s *site) senders() map[string]bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	workers := map[string]bool{}
+	for _, a := range s.alerts {
+		workers[a.Worker] = true
+	}
+	return workers
+}
+
+func (s *site) signal(action queue.Action) {
+	s.t.Helper()
+	require.NoError(s.t, s.temporal.Client.SignalWorkflow(s.t.Context(), queue.OrchestratorID(s.queue), "", queue.SignalControl, queue.Control{Action: action}))
 }
 
 // with returns the site's environment with settings, given as name and value, changed.

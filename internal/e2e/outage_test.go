@@ -1,0 +1,227 @@
+package e2e
+
+import (
+	"net/url"
+	"strings"
+	"syscall"
+	"testing"
+
+	toxiproxy "github.com/Shopify/toxiproxy/v2"
+	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/common/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// A link is a way to a server that a test can cut.
+type link struct {
+	*toxiproxy.Proxy
+	t *testing.T
+}
+
+func newLink(t *testing.T, server string) link {
+	t.Helper()
+	proxy := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), "link", testenv.FreeAddress(t), server)
+	require.NoError(t, proxy.Start())
+	t.Cleanup(proxy.Stop)
+	return link{proxy, t}
+}
+
+func (l link) cut()  { l.Stop() }
+func (l link) mend() { require.NoError(l.t, l.Start()) }
+
+// throughLink makes the site's workers and commands reach Temporal by a link.
+func (s *site) throughLink() link {
+	l := newLink(s.t, s.temporal.Address)
+	s.env["TEMPORAL_ADDRESS"] = l.Listen
+	return l
+}
+
+func (s *site) awaitRegistered() {
+	s.t.Helper()
+	testenv.Eventually(s.t, "the queue is registered", func() bool { return s.Count(s.t, `SELECT count(*) FROM canaryq.registrations`) > 0 })
+}
+
+// awaitOneResolvedIncident holds that the channels and Temporal both know the episode by this key alone.
+func (s *site) awaitOneResolvedIncident(key string) {
+	s.t.Helper()
+	s.awaitResolved()
+	testenv.Eventually(s.t, "Temporal lists it as resolved", func() bool {
+		incidents, err := s.controls.Incidents(s.t.Context(), 10)
+		require.LessOrEqual(s.t, len(incidents), 1)
+		return err == nil && len(incidents) == 1 && incidents[0].Key == key && !incidents[0].ResolvedAt.IsZero()
+	})
+	for _, a := range s.received() {
+		assert.Equal(s.t, key, a.Incident)
+	}
+}
+
+func TestJobsAndAlertsGoOnWithoutTemporal(t *testing.T) {
+	s := newSite(t)
+	temporal := s.throughLink()
+	s.env = s.with("CANARYQ_STALL_AFTER", "2s", "CANARYQ_ESCALATION", "0s:log,2s:webhook")
+	first := s.startWorker()
+	s.awaitRegistered()
+	temporal.cut()
+
+	s.enqueue("mail", 5)
+	s.awaitDoneOnce(5)
+	fired := s.awaitFiring(queue.Unreachable)
+	assert.Equal(t, queue.NoTemporal, fired.Cause)
+	assert.Equal(t, 2, fired.Tier, "it escalates")
+
+	// Its successor starts in the outage, and carries the incident on.
+	first.Signal(syscall.SIGKILL)
+	s.startWorker()
+	s.enqueue("mail", 5)
+	s.awaitDoneOnce(10)
+	s.sql(blindfold)
+	s.awaitFiring(queue.Blind)
+	result := testenv.Run(t, s.env, "status", "--json")
+	assert.Equal(t, 1, result.Code)
+	status := decode[queue.Status](t, strings.NewReader(result.Stdout))
+	assert.Equal(t, queue.FromPostgreSQL, status.Source)
+	assert.Equal(t, queue.Blind, status.State)
+	assert.Equal(t, fired.Incident, status.Incident.Key)
+
+	s.sql(unblindfold)
+	temporal.mend()
+	s.awaitOneResolvedIncident(fired.Incident)
+	s.awaitState(queue.Idle)
+}
+
+func TestAnIncidentThatWasOpenEscalatesAndEndsWithoutTemporal(t *testing.T) {
+	s := newSite(t)
+	temporal := s.throughLink()
+	s.env = s.with("CANARYQ_STALL_AFTER", "1h", "CANARYQ_ESCALATION", "0s:log,8s:webhook")
+	s.sql(blindfold)
+	s.startWorker()
+	s.startWorker()
+	opened := s.awaitStatus("in an incident", func(status queue.Status) bool { return status.Incident != nil })
+	testenv.Eventually(t, "the workers have copied it", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.incidents WHERE open`) == 1 })
+	temporal.cut()
+
+	assert.Equal(t, 2, s.awaitFiring(queue.Blind).Tier)
+	s.sql(unblindfold)
+	s.awaitResolved()
+	assert.Len(t, s.received(), 2, "one of the two workers sends")
+	temporal.mend()
+	s.awaitOneResolvedIncident(opened.Incident.Key)
+	s.awaitStatus("free of it", func(status queue.Status) bool { return status.State == queue.Idle && status.Incident == nil })
+	assert.Equal(t, "resolved", s.received()[len(s.received())-1].Status)
+}
+
+func TestWorkersThatLoseBothServersAlertUnderOneKey(t *testing.T) {
+	s := newSite(t)
+	temporal := s.throughLink()
+	address, err := url.Parse(s.URL(s.role))
+	require.NoError(t, err)
+	postgres := newLink(t, address.Host)
+	s.env = s.with("CANARYQ_STALL_AFTER", "2s", "CANARYQ_DATABASE_URL", strings.Replace(s.URL(s.role), address.Host, postgres.Listen, 1))
+	s.startWorker()
+	s.startWorker()
+	s.awaitRegistered()
+	postgres.cut()
+	temporal.cut()
+
+	fired := s.awaitAlert("no_connection", func(a alert) bool { return a.Cause == queue.NoConnection })
+	testenv.Eventually(t, "both have sent", func() bool { return len(s.senders()) == 2 })
+	postgres.mend()
+	temporal.mend()
+	s.awaitOneResolvedIncident(fired.Incident)
+}
+
+func TestAPauseAndAStopHoldWithoutTemporal(t *testing.T) {
+	t.Parallel()
+	for order, undo := range map[string]string{"pause": "resume", "stop": "start"} {
+		t.Run(order, func(t *testing.T) {
+			s := newSite(t)
+			temporal := s.throughLink()
+			first := s.startWorker()
+			s.awaitRegistered()
+			s.answered(order)
+			testenv.Eventually(t, "PostgreSQL has it", func() bool {
+				return s.Count(t, `SELECT count(*) FROM (SELECT FROM canaryq.pauses UNION ALL SELECT FROM canaryq.stops) orders`) == 1
+			})
+			temporal.cut()
+			first.Signal(syscall.SIGKILL)
+			s.enqueue("mail", 3)
+			second := s.startWorker()
+			temporal.mend()
+			s.awaitOutput(second, "Temporal is back")
+			assert.Empty(t, s.deliveries())
+			s.cli(undo)
+			s.awaitDoneOnce(3)
+		})
+	}
+}
+
+func TestAPauseThatWaitedForAWorkerHoldsItsFirstJob(t *testing.T) {
+	s := newSite(t)
+	stop := s.embed(s.config(), nil)
+	s.awaitState(queue.Idle)
+	stop()
+	s.signal(queue.ActionPause)
+	s.enqueue("mail", 3)
+	s.embed(s.config(), nil)
+	s.awaitState(queue.Paused)
+	assert.Empty(t, s.deliveries())
+}
+
+func TestAFirstStartWithAWrongAddressIsOneLine(t *testing.T) {
+	s := newSite(t)
+	s.embed(s.config(), nil)
+	s.awaitRegistered()
+	result := testenv.Run(t, s.with("TEMPORAL_ADDRESS", testenv.FreeAddress(t)), "worker")
+	assert.Equal(t, 1, result.Code)
+	assert.Regexp(t, `^canaryq: cannot reach Temporal .*\n$`, result.Stderr)
+}
+
+func TestADeletedWorkflowIsStartedAgainAndACancelledOneIsAnIncident(t *testing.T) {
+	s := newSite(t)
+	s.embed(s.config(), nil)
+	s.awaitState(queue.Idle)
+	before, err := s.controls.Run(t.Context())
+	require.NoError(t, err)
+	_, err = s.temporal.Client.WorkflowService().DeleteWorkflowExecution(t.Context(), &workflowservice.DeleteWorkflowExecutionRequest{
+		Namespace: client.DefaultNamespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: queue.OrchestratorID(s.queue)},
+	})
+	require.NoError(t, err)
+	testenv.Eventually(t, "another run", func() bool {
+		run, err := s.controls.Run(t.Context())
+		return err == nil && run.Running() && run.ID != before.ID
+	})
+	s.awaitState(queue.Idle)
+	assert.Empty(t, s.received())
+
+	require.NoError(t, s.temporal.Client.CancelWorkflow(t.Context(), queue.OrchestratorID(s.queue), ""))
+	assert.Equal(t, queue.Terminated, s.awaitFiring(queue.Stopped).Cause)
+	s.enqueue("mail", 2)
+	assert.Equal(t, queue.Terminated, s.awaitState(queue.Stopped).Cause)
+	assert.Empty(t, s.deliveries())
+	s.cli("start")
+	s.awaitDoneOnce(2)
+	s.awaitResolved()
+}
+
+func TestAWorkerOnAnotherDatabaseTakesNoOrder(t *testing.T) {
+	s := newSite(t)
+	other := s.config()
+	other.DatabaseURL = s.copyDatabase()
+	stop := s.embed(s.config(), nil)
+	s.awaitRegistered()
+	stop()
+	s.embed(other, nil)
+	s.awaitFiring(queue.Blind)
+	s.signal(queue.ActionPause)
+	testenv.Eventually(t, "it refuses", func() bool { return s.historyHas("is not known to be the queue's") })
+	s.enqueue("mail", 1)
+	s.embed(s.config(), nil)
+	testenv.Eventually(t, "the right worker takes it", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.pauses`) == 1 })
+	assert.Empty(t, s.deliveries())
+}
