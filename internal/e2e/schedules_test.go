@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/workflows"
 )
 
@@ -56,6 +57,20 @@ func TestEachTickMakesOneJobOnTwoWorkersAndWhilePausedOrStopped(t *testing.T) {
 
 	s.cliIn(noTemporal, "schedule", "remove", "tick")
 	assert.Equal(t, 1, testenv.Run(t, s.env, "schedule", "remove", "tick").Code)
+}
+
+func TestAWorkerOnAnotherDatabaseTakesNoTick(t *testing.T) {
+	s := newSite(t)
+	other := siteOn(t, testenv.NewDatabase(t), s.temporal)
+	other.queue, other.env["CANARYQ_QUEUE"] = s.queue, s.queue
+	for _, site := range []*site{s, other} {
+		site.cli("schedule", "add", "tick", "tick", "--cron", "@every 1s")
+	}
+	s.embed(s.config(), nil)
+	s.awaitDeliveries(1)
+	s.awaitOutput(testenv.Start(t, other.env, "worker"), string(queue.DatabaseChanged))
+	s.awaitMoreTicks(3)
+	assert.Zero(t, other.jobs("kind = 'tick'"))
 }
 
 func TestPreviewNeedsNoServer(t *testing.T) {
