@@ -1,7 +1,7 @@
 # Programs that the machine lacks are installed by .ci/install and linked here.
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: dev demo test lint bench build tools
+.PHONY: dev demo test soak lint bench build tools
 
 # A local PostgreSQL, Temporal and worker, with their data in .canaryq.
 dev demo: build
@@ -23,6 +23,13 @@ test: tools lint
 	go $(GO_TEST) $$(go list ./... | grep -v /internal/e2e)
 	go $(GO_TEST) ./internal/e2e
 	go -C bench $(GO_TEST) ./...
+
+# What takes too long for every run: other queue libraries under a watcher, and its polls beside a million rows.
+soak:
+	@.ci/install postgresql temporal node24 delayed-job laravel
+	cd bench/testdata/libraries && PATH="$(CURDIR)/.tools/node24/bin:$$PATH" npm install --no-package-lock --no-audit --no-fund
+	go -C bench test -count=1 -parallel 3 -run TestWatching . -libraries
+	go test -count=1 -v -timeout 30m -run TestAPollReadsLittle ./internal/adopt -backlog 1000000
 
 lint:
 	@.ci/install golangci-lint workflowcheck

@@ -51,6 +51,7 @@ const (
 	TableLocked   Cause = "table_locked"
 	Unclaimable   Cause = "unclaimable"
 	NotTaken      Cause = "not_taken"
+	RowsStuck     Cause = "rows_stuck"
 	UnknownStatus Cause = "unknown_status"
 	Orphaned      Cause = "orphaned"
 	NoHandler     Cause = "no_handler"

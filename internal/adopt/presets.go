@@ -1,46 +1,36 @@
 package adopt
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
-// A preset knows which jobs in another queue's table wait for a worker. It
-// leaves out those that rightly wait their turn.
+// A preset knows another queue library's tables: which jobs wait for a worker,
+// which rightly wait their turn, and what else the workers need.
 type preset struct {
-	name  string
-	table string // Where it is by default.
-	// layouts has the columns by which each version or table is recognised.
+	name string
+	// tables are where it is by default, the newest version's first. A last * stands for any name.
+	tables []string
+	// layouts has the columns by which each version or table is recognised. One after a minus must be absent.
 	layouts []string
-	due     func(survey.Table) []string
+	accepts func(library) bool // A further test, where the names of the columns are not enough.
+	watch   func(library) watch
 }
 
-var presets = []preset{{
-	name:    "river",
-	table:   "river_job",
-	layouts: []string{"id state attempt attempted_by finalized_at scheduled_at args kind queue"},
-	due:     riverDue,
-}, {
-	name:  "graphile-worker",
-	table: "graphile_worker.jobs",
-	layouts: []string{
-		"id queue_name task_identifier run_at attempts max_attempts locked_at revision",
-		"id job_queue_id task_id run_at attempts max_attempts locked_at revision",
-	},
-	due: graphileDue,
-}, {
-	name:  "pg-boss",
-	table: "pgboss.job",
-	layouts: []string{
-		"id name state start_after singleton_key keep_until policy",
-		"id name state startafter singletonkey keepuntil",
-	},
-	due: pgBossDue,
-}}
+// A watch is what a preset makes of one installation of its library.
+type watch struct {
+	id  string // Empty is "id".
+	due string // Picks exactly the rows that the Reading's ranges lead to.
+	mapping.Watching
+}
+
+var presets = []preset{river, graphileWorker, pgBoss, pgmq, oban, solidQueue, goodJob, procrastinate, delayedJob, laravel}
 
 // Presets returns the names of the presets.
 func Presets() []string {
@@ -60,68 +50,32 @@ func findPreset(name string) (preset, error) {
 }
 
 func (p preset) recognises(t survey.Table) bool {
-	return slices.ContainsFunc(p.layouts, func(layout string) bool { return has(t, strings.Fields(layout)...) })
+	return slices.ContainsFunc(p.layouts, func(layout string) bool { return library{t}.has(strings.Fields(layout)...) }) &&
+		(p.accepts == nil || p.accepts(library{t}))
 }
 
-func has(t survey.Table, columns ...string) bool {
-	return !slices.ContainsFunc(columns, func(name string) bool { _, ok := t.Column(name); return !ok })
-}
-
-// sibling returns the name, in SQL, of a table beside t that has the column.
-func sibling(t survey.Table, name, column string) (string, bool) {
-	return mapping.Relation{Schema: t.Relation.Schema, Name: name}.SQL(), slices.Contains(t.Siblings[name], column)
-}
-
-func riverDue(t survey.Table) []string {
-	// River's scheduler makes the last two available, so they catch its death.
-	due := []string{`state IN ('available', 'retryable', 'scheduled') AND scheduled_at <= now()`}
-	if queues, ok := sibling(t, "river_queue", "paused_at"); ok {
-		due = append(due, `queue NOT IN (SELECT q.name FROM `+queues+` q WHERE q.paused_at IS NOT NULL)`)
+// presetTable returns the table that a preset watches when none is named.
+func (p *planner) presetTable(ctx context.Context, known preset) (string, error) {
+	// A queue stays on its table, though the default may have changed since it was adopted.
+	if m, ok := p.adopted[p.options.Queue]; ok && m.Watch && slices.Contains(known.tables, m.Table.String()) {
+		return m.Table.SQL(), nil
 	}
-	return due
-}
-
-func graphileDue(t survey.Table) []string {
-	queue := "queue_name"
-	if !has(t, queue) {
-		queue = "job_queue_id"
+	for _, table := range known.tables {
+		schema, name, qualified := strings.Cut(table, ".")
+		if !qualified {
+			break
+		}
+		found, err := catalog.Matching(ctx, p.db, mapping.Relation{Schema: schema, Name: name})
+		switch {
+		case err != nil:
+			return "", err
+		case len(found) == 1:
+			return mapping.Relation{Schema: schema, Name: found[0]}.SQL(), nil
+		case len(found) > 1:
+			return "", stop("each %s queue is a table of its own; name one of %s, as in: canaryq adopt %s.%s", known.name, list(found), schema, found[0])
+		}
 	}
-	return []string{
-		`locked_at IS NULL AND attempts < max_attempts AND run_at <= now()`,
-		// The jobs of a named queue run one at a time.
-		queue + ` IS NULL OR ` + queue + ` NOT IN (SELECT j.` + queue + ` FROM ` + t.Relation.SQL() +
-			` j WHERE j.locked_at IS NOT NULL AND j.` + queue + ` IS NOT NULL)`,
-	}
-}
-
-func pgBossDue(t survey.Table) []string {
-	due := []string{`state IN ('created', 'retry')`, `NOT starts_with(name, '__pgboss__')`}
-	if has(t, "startafter") { // Version 9, which also keeps completion notices as jobs.
-		return append(due, `startafter <= now()`, `NOT starts_with(name, '__state__')`)
-	}
-	jobs := t.Relation.SQL()
-	due = append(due, `start_after <= now()`,
-		// These policies run one job of a key at a time, and the strict one also waits for a failure to be resolved.
-		`(name, coalesce(singleton_key, '')) NOT IN (SELECT j.name, coalesce(j.singleton_key, '') FROM `+jobs+
-			` j WHERE j.state = 'active' AND j.policy IN ('singleton', 'stately', 'key_strict_fifo'))`)
-	if has(t, "blocked") {
-		due = append(due, `NOT blocked`)
-	}
-	if has(t, "group_id") {
-		due = append(due,
-			`policy IS DISTINCT FROM 'key_strict_fifo' OR state = 'retry' OR (name, singleton_key) NOT IN (SELECT j.name, j.singleton_key FROM `+jobs+
-				` j WHERE j.state IN ('retry', 'failed') AND j.policy = 'key_strict_fifo')`,
-			// Only the worker knows a group's limit, so one running job is taken to fill it.
-			`group_id IS NULL OR (name, group_id) NOT IN (SELECT j.name, j.group_id FROM `+jobs+
-				` j WHERE j.state = 'active' AND j.group_id IS NOT NULL)`)
-	}
-	if queues, ok := sibling(t, "queue", "dead_letter"); ok { // Dead letters often wait for a person.
-		due = append(due, `name NOT IN (SELECT q.dead_letter FROM `+queues+` q WHERE q.dead_letter IS NOT NULL)`)
-	}
-	if queues, ok := sibling(t, "queue", "paused_on"); ok {
-		due = append(due, `name NOT IN (SELECT q.name FROM `+queues+` q WHERE q.paused_on IS NOT NULL)`)
-	}
-	return due
+	return strings.Replace(known.tables[0], "*", "NAME", 1), nil
 }
 
 func (p *planner) applyPreset(named, byStatus bool) error {
@@ -139,17 +93,68 @@ func (p *planner) applyPreset(named, byStatus bool) error {
 	if len(found) == 0 {
 		return nil
 	}
+	known := found[0]
 	if byStatus {
-		return stop("%s is a %s table, which its own workers work; give --watch, or --preset none to work it regardless", p.table.Relation, found[0].name)
+		return stop("%s is a %s table, which its own workers work; give --watch, or --preset none to work it regardless", p.table.Relation, known.name)
 	}
 	if !p.mapping.Watch {
-		p.note("This is a %s table, so it is only watched. --preset none would work it.", found[0].name)
+		p.note("This is a %s table, so it is only watched. --preset none would work it.", known.name)
 	}
-	p.plan.Preset, p.mapping.Watch, p.mapping.Due = found[0].name, true, survey.All(found[0].due(p.table)...)
+	w := known.on(p.table)
+	if w.due == "" {
+		return stop("%s has the columns of a %s table, but the library's other tables are not beside it; say which rows wait with --due", p.table.Relation, known.name)
+	}
+	p.plan.Preset, p.mapping.Watch, p.mapping.ID, p.mapping.Due, p.mapping.Watching = known.name, true, cmp.Or(w.id, "id"), w.due, w.Watching
 	return nil
 }
 
-// presetTable returns the table that a preset watches when none is named.
-func (p *planner) presetTable(_ context.Context, known preset) (string, error) {
-	return known.table, nil
+func (p preset) on(t survey.Table) watch {
+	w := p.watch(library{t})
+	w.Preset, w.Needs.Inserts = p.name, true
+	return w
 }
+
+// A library is a job table with the tables beside it, as one version of a queue library made them.
+type library struct{ survey.Table }
+
+// has reports whether the job table has the columns, and lacks those that start with a minus.
+func (l library) has(columns ...string) bool {
+	return !slices.ContainsFunc(columns, func(name string) bool {
+		name, absent := strings.CutPrefix(name, "-")
+		_, ok := l.Column(name)
+		return ok == absent
+	})
+}
+
+func (l library) beside(name string) mapping.Relation {
+	return mapping.Relation{Schema: l.Relation.Schema, Name: name}
+}
+
+// sibling returns the name, in SQL, of a table beside the job table that has the column.
+func (l library) sibling(name, column string) (string, bool) {
+	return l.beside(name).SQL(), slices.Contains(l.Siblings[name], column)
+}
+
+// needs returns those of the named tables that this version has.
+func (l library) needs(names ...string) mapping.Needs {
+	var needs mapping.Needs
+	for _, name := range names {
+		if _, ok := l.Siblings[name]; ok && name != l.Relation.Name {
+			needs.Tables = append(needs.Tables, l.beside(name))
+		}
+	}
+	return needs
+}
+
+// indexed reports whether an index starts with the columns.
+func (l library) indexed(columns ...string) bool {
+	return slices.ContainsFunc(l.Indexes, func(index survey.Index) bool {
+		return len(index.Keys) >= len(columns) &&
+			slices.EqualFunc(index.Keys[:len(columns)], columns, func(k survey.Key, column string) bool { return k.Column == column })
+	})
+}
+
+// own names a column of the job table from within a subquery.
+func (l library) own(column string) string { return mapping.Quote(l.Relation.Name) + "." + column }
+
+func where(condition string) mapping.Rows { return mapping.Rows{Where: condition} }

@@ -1,56 +1,220 @@
 package adopt_test
 
 import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/catalog"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
 )
 
-// In each table, the jobs that wait for a worker are those with an id under 10.
-func TestPresetsPickTheJobsThatWait(t *testing.T) {
-	f := setup(t)
-	for _, c := range []struct{ preset, table, sql, want string }{{
-		preset: "river", table: "river_job", want: "1 2",
-		sql: `CREATE TABLE river_queue (name text, paused_at timestamptz); INSERT INTO river_queue VALUES ('on', NULL), ('off', now());
-			CREATE TABLE river_job (id int, state text, queue text, scheduled_at timestamptz,
-				attempt int, attempted_by text[], finalized_at timestamptz, args jsonb, kind text);
-			INSERT INTO river_job VALUES (1, 'available', 'on', now()), (2, 'retryable', 'on', now()),
-				(10, 'pending', 'on', now()), (11, 'scheduled', 'on', 'infinity'), (12, 'available', 'off', now())`,
-	}, {
-		preset: "graphile-worker", table: "jobs", want: "1 2",
-		sql: `CREATE TABLE jobs (id int, queue_name text, locked_at timestamptz, attempts int, max_attempts int DEFAULT 2,
-				run_at timestamptz DEFAULT now(), task_identifier text, revision int);
-			INSERT INTO jobs VALUES (1, NULL, NULL, 0), (2, 'free', NULL, 1),
-				(10, 'busy', now(), 1), (11, 'busy', NULL, 0), (12, NULL, NULL, 2), (13, NULL, now(), 1)`,
-	}, {
-		preset: "pg-boss", table: "job", want: "1 2 3",
-		sql: `CREATE TABLE queue (name text, dead_letter text, paused_on timestamptz);
-			INSERT INTO queue VALUES ('a', 'morgue', NULL), ('off', NULL, now());
-			CREATE TABLE job (id int, name text, state text, policy text, singleton_key text, group_id text,
-				blocked boolean DEFAULT false, start_after timestamptz DEFAULT now(), keep_until timestamptz);
-			INSERT INTO job VALUES (1, 'a', 'created', 'standard', NULL, NULL), (10, 'a', 'active', 'standard', NULL, 'g'),
-				(11, 'a', 'created', 'standard', NULL, 'g'), (12, '__pgboss__send-it', 'created', 'standard', NULL, NULL),
-				(13, 'morgue', 'created', 'standard', NULL, NULL), (14, 'off', 'created', 'standard', NULL, NULL),
-				(2, 'b', 'retry', 'singleton', 'k', NULL), (15, 'b', 'active', 'singleton', NULL, NULL), (16, 'b', 'created', 'singleton', NULL, NULL),
-				(3, 'c', 'retry', 'key_strict_fifo', 'k', NULL), (17, 'c', 'created', 'key_strict_fifo', 'k', NULL);
-			INSERT INTO job VALUES (18, 'a', 'created', 'standard', NULL, NULL, true)`,
-	}, {
-		preset: "pg-boss", table: "job", want: "1",
-		sql: `CREATE TABLE job (id int, name text, state text, startafter timestamptz DEFAULT now(), singletonkey text, keepuntil timestamptz);
-			INSERT INTO job VALUES (1, 'a', 'created'), (10, '__pgboss__maintenance', 'created'), (11, '__state__completed__a', 'created')`,
-	}} {
-		f.create(t, c.sql)
-		plan := f.plan(t, adopt.Options{Table: c.table})
-		assert.Equal(t, c.preset, plan.Preset)
-		assert.True(t, plan.Mapping.Watch)
-		assert.Equal(t, plan.Mapping, f.plan(t, adopt.Options{Table: c.table, Preset: c.preset}).Mapping)
-		assert.Equal(t, c.want, testenv.Scalar[string](t, f.Database,
-			`SELECT string_agg(id::text, ' ' ORDER BY id) FROM `+plan.Mapping.Table.SQL()+` WHERE `+plan.Mapping.DueSQL()))
+// A layout is a copy, in testdata/layouts, of the columns and indexes that matter in a library's
+// tables. The jobs that wait for a worker have ids under 10, job 99 is stuck, and the rest rightly wait or run.
+type layout struct {
+	file, preset, table string
+	waiting             string // As lane:id. Jobs that wait for the scheduler have the lane *.
+}
 
-		_, err := f.prepare(t, adopt.Options{Table: c.table, Done: "completed"})
-		requireStop(t, err, "--preset none")
+var layouts = []layout{
+	{"river", "river", "river_job", "*:3 a:1 b:2"},
+	{"graphile-worker", "graphile-worker", "_private_jobs", "a:1 b:2"},
+	{"graphile-worker", "graphile-worker", "jobs", "a:1 b:2"},
+	{"pg-boss-9", "pg-boss", "job", "a:1 b:2"},
+	{"pg-boss-12.27", "pg-boss", "job", "a:1 b:2"},
+	{"pg-boss-12.40", "pg-boss", "job", "a:1 b:2"},
+	{"pgmq", "pgmq", "q_mail", ":1 :2"},
+	{"oban", "oban", "oban_jobs", "*:3 a:1 b:2"},
+	{"solid-queue", "solid-queue", "solid_queue_jobs", "*:3 a:1 b:2"},
+	{"good-job", "good-job", "good_jobs", ":3 a:1 b:2"},
+	{"procrastinate", "procrastinate", "procrastinate_jobs", "a:1 b:2"},
+	{"delayed-job", "delayed-job", "delayed_jobs", ":3 a:1 b:2"},
+	{"laravel", "laravel", "jobs", "a:1 b:2"},
+}
+
+func (l layout) name() string { return l.file + "/" + l.table }
+
+// sql returns what makes the tables and their rows, and what adds a row for each n in a table named backlog.
+func (l layout) sql(t *testing.T) (tables, backlog string) {
+	sql, err := os.ReadFile("testdata/layouts/" + l.file + ".sql")
+	require.NoError(t, err)
+	tables, backlog, _ = strings.Cut(string(sql), "-- backlog")
+	return tables, backlog
+}
+
+// A watchFixture has canaryq installed, and a worker's role that may do anything in schema app.
+type watchFixture struct {
+	*fixture
+	db *store.DB // As the worker.
+}
+
+func setupWatch(t *testing.T) watchFixture {
+	f := setup(t)
+	require.NoError(t, admin.Migrate(t.Context(), f.adopter, admin.Roles{Workers: []string{f.worker}}))
+	// Times without a zone are in UTC, whatever the database's zone.
+	f.Exec(t, "ALTER DATABASE "+f.Name+" SET timezone = 'Asia/Tokyo'")
+	f.adopter = open(t, f.AdminURL)
+	return watchFixture{f, open(t, f.URL(f.worker))}
+}
+
+func (f watchFixture) install(t *testing.T, sql string) {
+	require.NoError(t, ignoreMissing(admin.Unadopt(t.Context(), f.adopter, "mail")))
+	f.create(t, sql+"; GRANT ALL ON ALL TABLES IN SCHEMA app TO "+f.worker)
+}
+
+func ignoreMissing(err error) error {
+	if err != nil && strings.Contains(err.Error(), "has no mapping") {
+		return nil
 	}
+	return err
+}
+
+func (f watchFixture) watch(t *testing.T, o adopt.Options) (adopt.Plan, store.Watcher) {
+	plan := f.plan(t, o)
+	require.NoError(t, admin.Adopt(t.Context(), f.adopter, admin.Adoption{Queue: "mail", WorkerRole: f.worker, Mapping: plan.Mapping}))
+	return plan, f.watcher(t)
+}
+
+func (f watchFixture) watcher(t *testing.T) store.Watcher {
+	settings, err := queues.Read(t.Context(), f.db, "mail")
+	require.NoError(t, err)
+	return queues.Table(f.db, settings).Observer().(store.Watcher)
+}
+
+// heads lists the waiting jobs as in a layout.
+func heads(t *testing.T, watcher store.Watcher) string {
+	snapshot, err := watcher.Observe(t.Context())
+	require.NoError(t, err)
+	var jobs []string
+	for _, lane := range snapshot.Watched.Lanes {
+		if lane.Scheduled {
+			lane.Name = "*"
+		}
+		for _, job := range lane.Head {
+			jobs = append(jobs, lane.Name+":"+job.ID)
+		}
+	}
+	assert.Len(t, jobs, snapshot.Counts.Due)
+	slices.Sort(jobs)
+	return strings.Join(jobs, " ")
+}
+
+func stuck(t *testing.T, watcher store.Watcher) string {
+	running, _, err := watcher.Running(t.Context(), store.Search{})
+	require.NoError(t, err)
+	var jobs []string
+	for _, row := range running {
+		if row.Age > row.Limit {
+			jobs = append(jobs, row.Lane+":"+row.ID)
+		}
+	}
+	return strings.Join(jobs, " ")
+}
+
+func TestPresetsPickTheJobsThatWaitAndThoseThatAreStuck(t *testing.T) {
+	f := setupWatch(t)
+	for _, l := range layouts {
+		t.Run(l.name(), func(t *testing.T) {
+			tables, _ := l.sql(t)
+			f.install(t, tables)
+			plan, watcher := f.watch(t, adopt.Options{Table: "app." + l.table})
+			assert.Equal(t, l.preset, plan.Preset)
+			assert.Empty(t, plan.Warnings)
+			assert.Equal(t, plan.Mapping, f.plan(t, adopt.Options{Table: "app." + l.table, Preset: l.preset}).Mapping)
+			assert.Equal(t, l.waiting, heads(t, watcher))
+			assert.Equal(t, strings.Count(l.waiting, ":"), *plan.Due)
+			if l.preset != "pgmq" {
+				assert.Equal(t, "b:99", stuck(t, watcher))
+			}
+			_, err := f.prepare(t, adopt.Options{Table: "app." + l.table, Done: "completed"})
+			requireStop(t, err, "--preset none")
+
+			if l.table == "jobs" && l.preset == "graphile-worker" {
+				return // A view takes no policy.
+			}
+			f.Exec(t, fmt.Sprintf(`ALTER TABLE app.%[1]s ENABLE ROW LEVEL SECURITY; CREATE POLICY mine ON app.%[1]s USING (current_user = '%[2]s')`, l.table, f.worker))
+			assert.ElementsMatch(t, strings.Fields(strings.Replace(l.waiting, "*", "a", 1)), strings.Fields(heads(t, watcher)), "one pass finds the same jobs")
+
+			_, watcher = f.watch(t, adopt.Options{Table: "app." + l.table, Where: plan.Mapping.ID + " NOT IN (2, 99)"})
+			assert.Equal(t, queue.Working, monitor.Prove(t.Context(), f.db, "mail").State, "a policy that admits the worker is no alarm")
+			f.Exec(t, `ALTER TABLE app.`+l.table+` DISABLE ROW LEVEL SECURITY`)
+			assert.Equal(t, l.waiting[:strings.LastIndex(l.waiting, " ")], heads(t, watcher), "the scope leaves a job out")
+			assert.Empty(t, stuck(t, watcher))
+		})
+	}
+}
+
+func TestAPolicyOnAnyTableOfALibraryIsNamedAndOneScriptCuresAll(t *testing.T) {
+	f := setupWatch(t)
+	for _, l := range layouts {
+		t.Run(l.name(), func(t *testing.T) {
+			sql, _ := l.sql(t)
+			f.install(t, sql)
+			_, watcher := f.watch(t, adopt.Options{Table: "app." + l.table})
+			tables := testenv.Scalar[[]string](t, f.Database, `SELECT array_agg(tablename::text) FROM pg_tables WHERE schemaname = 'app'`)
+			for _, table := range tables {
+				f.Exec(t, fmt.Sprintf(`ALTER TABLE app.%[1]s ENABLE ROW LEVEL SECURITY;
+					CREATE POLICY tenant_%[1]s ON app.%[1]s USING (current_setting('app.tenant', true) = 'acme')`, table))
+				verdict := monitor.Prove(t.Context(), f.db, "mail")
+				assert.Equal(t, queue.Blind, verdict.State, table)
+				assert.Contains(t, verdict.Summary, "app."+table+": policy tenant_"+table)
+				f.Exec(t, `ALTER TABLE app.`+table+` DISABLE ROW LEVEL SECURITY`)
+			}
+			for _, table := range tables {
+				f.Exec(t, `ALTER TABLE app.`+table+` ENABLE ROW LEVEL SECURITY`)
+			}
+			request := catalog.Request{Role: f.worker, Queues: []doctor.Target{watcher.AuditTarget()}}
+			checkup, err := catalog.Examine(t.Context(), f.adopter, request)
+			require.NoError(t, err)
+			f.Exec(t, checkup.Script())
+
+			verdict := monitor.Prove(t.Context(), f.db, "mail")
+			assert.Contains(t, []queue.Cause{"", queue.RowsStuck}, verdict.Cause, verdict.Summary)
+			assert.Equal(t, 4*len(tables), f.Count(t, `SELECT count(*) FROM pg_policies WHERE policyname LIKE 'canaryq%'`), "for each command")
+		})
+	}
+}
+
+func TestAPolicyThatOnlyStopsClaimsBlindsALibrary(t *testing.T) {
+	f := setupWatch(t)
+	sql, _ := layouts[0].sql(t)
+	f.install(t, sql+`DELETE FROM river_job WHERE id = 99; ALTER TABLE river_job ENABLE ROW LEVEL SECURITY; CREATE POLICY look ON river_job FOR SELECT USING (true)`)
+	f.watch(t, adopt.Options{Preset: "river"})
+	assert.Equal(t, queue.UpdatesHidden, monitor.Prove(t.Context(), f.db, "mail").Cause)
+
+	f.Exec(t, `REVOKE INSERT, UPDATE, DELETE ON app.river_job FROM `+f.worker+`;
+		REVOKE ALL ON app.river_leader FROM `+f.worker+`; ALTER TABLE app.river_leader ENABLE ROW LEVEL SECURITY`)
+	assert.Equal(t, queue.Working, monitor.Prove(t.Context(), f.db, "mail").State, "a role that only looks is not the library's")
+}
+
+func TestAPresetFindsItsTable(t *testing.T) {
+	f := setup(t)
+	for schema, l := range map[string]layout{"pgmq": {file: "pgmq"}, "graphile_worker": {file: "graphile-worker"}} {
+		sql, _ := l.sql(t)
+		f.Exec(t, "CREATE SCHEMA "+schema+"; SET LOCAL search_path = "+schema+";"+sql)
+	}
+	assert.Equal(t, "graphile_worker._private_jobs", f.plan(t, adopt.Options{Preset: "Graphile_Worker"}).Mapping.Table.String())
+	assert.Equal(t, "pgmq.q_mail", f.plan(t, adopt.Options{Preset: "pgmq"}).Mapping.Table.String())
+
+	f.adopted = adoptions{"mail": f.plan(t, adopt.Options{Table: "graphile_worker.jobs"}).Mapping}
+	assert.Equal(t, "graphile_worker.jobs", f.plan(t, adopt.Options{Preset: "graphile-worker"}).Mapping.Table.String(), "a queue stays on its table")
+	f.adopted = nil
+
+	f.Exec(t, `CREATE TABLE pgmq.q_sms (LIKE pgmq.q_mail)`)
+	_, err := f.prepare(t, adopt.Options{Preset: "pgmq"})
+	requireStop(t, err, `"q_mail", "q_sms"`)
+	_, err = f.prepare(t, adopt.Options{Preset: "pgmq", Table: "pgmq.a_mail"})
+	requireStop(t, err, "lacks the columns")
 }

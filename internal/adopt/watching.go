@@ -1,9 +1,170 @@
 package adopt
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
 
 // WatchOptions are what the user said about a table that is only watched.
-type WatchOptions struct{}
+type WatchOptions struct {
+	Lane       string
+	StuckAfter string
+}
 
 // mapWatching completes the mapping of a watched table.
-func (p *planner) mapWatching(context.Context) error { return nil }
+func (p *planner) mapWatching(context.Context) error {
+	given, w := p.options.Watching, &p.mapping.Watching
+	if !p.mapping.Watch {
+		if given != (WatchOptions{}) {
+			return stop("--lane and --stuck-after are for a table that another program works; add --watch, or leave them out")
+		}
+		return nil
+	}
+	if w.Preset == "" {
+		p.mapRunningRows()
+	}
+	if isNone(given.StuckAfter) {
+		w.StuckAfter = mapping.NeverStuck
+	} else if given.StuckAfter != "" {
+		w.StuckAfter = strings.ToLower(strings.Join(strings.Fields(given.StuckAfter), ""))
+		if limit, err := time.ParseDuration(w.StuckAfter); err != nil || limit <= 0 {
+			return stop("--stuck-after %q is not a positive duration, such as 30m or 12h", given.StuckAfter)
+		}
+		if w.Reading.Running.Rows == (mapping.Rows{}) {
+			return stop("--stuck-after needs to know which rows are running; give --running with a status, or --locked-at with a column")
+		}
+	}
+	return p.mapLane()
+}
+
+// mapRunningRows says which rows of a table with no preset are running, and since when.
+func (p *planner) mapRunningRows() {
+	m := &p.mapping
+	running := &m.Watching.Reading.Running
+	since := cmp.Or(m.LockedAt, m.StartedAt, m.UpdatedAt)
+	switch statuses := p.runningStatuses(); {
+	case len(statuses) > 0:
+		running.Where, since = mapping.Status{Column: m.Status.Column, Ready: statuses}.ReadySQL(), cmp.Or(since, p.plainStartTime())
+		running.Indexed = library{p.table}.indexed(m.Status.Column) && !slices.ContainsFunc(p.table.Indexes, isPartial)
+	case m.LockedAt != "":
+		running.Where = p.column(LockedAt).Set()
+		for _, ended := range []string{m.FinishedAt, m.DoneAt, m.FailedAt} {
+			if ended != "" {
+				running.Where += " AND " + mapping.Quote(ended) + " IS NULL"
+			}
+		}
+	default:
+		return
+	}
+	if since != "" {
+		running.Since = mapping.Quote(since)
+	}
+}
+
+// runningStatuses need less evidence than in a table that is worked, since they are never written.
+func (p *planner) runningStatuses() []string {
+	status := p.mapping.Status
+	if status.Running != "" {
+		return []string{status.Running}
+	}
+	if status.Column == "" || status.Timestamp {
+		return nil
+	}
+	found := filter(status.Other, runningWords.has)
+	if c := p.column(Status); len(found) == 0 && c.Class == survey.Text && len(p.table.Labels(c)) == 0 {
+		// No row is running just now, and nothing lists the values.
+		return filter([]string{"running", "processing", "in_progress"}, func(value string) bool {
+			return !slices.Contains(status.Ready, value) && !slices.Contains(status.Other, value) && value != status.Done
+		})
+	}
+	return found
+}
+
+func isPartial(index survey.Index) bool { return index.Predicate != "" }
+
+// plainStartTime returns a column whose name says that a claim sets it. Only such
+// names will do, since an older time would make every running row look stuck.
+func (p *planner) plainStartTime() string {
+	for _, name := range []string{"lockedat", "claimedat", "attemptedat", "startedat", "updatedat"} {
+		for _, c := range p.free() {
+			if key(c.Name) == name && c.Class == survey.Timestamp && (name == "updatedat" || !c.NotNull && c.Default == "") {
+				return c.Name
+			}
+		}
+	}
+	return ""
+}
+
+func (p *planner) mapLane() error {
+	w, given := &p.mapping.Watching, p.options.Watching.Lane
+	if given == "" {
+		return nil
+	}
+	if isNone(given) {
+		w.Lane = ""
+		return nil
+	}
+	lane, err := p.find("lane", given)
+	if err != nil || lane.Name == w.Lane {
+		return err
+	}
+	if lane.Class == survey.JSON || lane.Name == p.mapping.ID || lane.Unique {
+		return stop("--lane cannot be %q: name a column that many jobs share, such as the queue's name", lane.Name)
+	}
+	reading := &w.Reading
+	w.Lane, reading.Ranges, reading.Unheld, reading.LaneName, reading.OneLine = lane.Name, nil, "", "", false
+	if reading.Running.Lane != "" {
+		reading.Running.Lane = `(SELECT j.` + mapping.Quote(lane.Name) + `::text FROM ` + p.mapping.Table.SQL() + ` j WHERE j.` +
+			mapping.Quote(p.mapping.ID) + ` = ` + mapping.Quote(reading.Running.ID) + `)`
+	}
+	if w.Preset == "" {
+		p.rangeByLane(lane)
+	}
+	return nil
+}
+
+// rangeByLane reads each lane through an index that starts with it, if there is one.
+func (p *planner) rangeByLane(lane survey.Column) {
+	m := &p.mapping
+	waiting := ""
+	if m.Due == "" {
+		waiting = m.Status.ReadySQL()
+	}
+	i := slices.IndexFunc(p.table.Indexes, func(index survey.Index) bool {
+		return len(index.Keys) > 1 && index.Keys[0].Column == lane.Name && index.Keys[1].Column != m.Status.Column &&
+			!slices.ContainsFunc(index.Keys, func(k survey.Key) bool { return k.Column == "" }) &&
+			(index.Predicate == "" || m.Due == "" && index.Holds(m.Status))
+	})
+	if i < 0 {
+		index := "CREATE INDEX ON " + m.Table.SQL() + " (" + mapping.Quote(lane.Name) + ", " + m.OrderSQL() + ")"
+		if waiting != "" {
+			index += " WHERE " + waiting
+		}
+		p.note("Each poll reads all due rows to tell the lanes apart. If there may be many, run this and adopt again: %s;", index)
+		return
+	}
+	var order []string
+	for _, k := range p.table.Indexes[i].Keys[1:] {
+		direction, nulls := " ASC", " NULLS LAST"
+		if k.Descending {
+			direction = " DESC"
+		}
+		if k.NullsFirst {
+			nulls = " NULLS FIRST"
+		}
+		order = append(order, mapping.Quote(k.Column)+direction+nulls)
+	}
+	byLane := mapping.Range{Rows: where(waiting), Keys: []string{lane.Name}, Due: m.DueSQL(), Order: strings.Join(order, ", ")}
+	m.Watching.Reading.Ranges = []mapping.Range{byLane}
+	if !lane.NotNull {
+		m.Watching.Reading.Ranges = append(m.Watching.Reading.Ranges, mapping.Range{
+			Rows: where(survey.All(waiting, mapping.Quote(lane.Name)+" IS NULL")), Due: byLane.Due, Order: mapping.Quote(lane.Name) + ", " + byLane.Order,
+		})
+	}
+}

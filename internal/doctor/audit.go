@@ -24,6 +24,9 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 		works := table.Kind != view && rights.allow(updating) && len(rights.Unwritable) == 0
 		target.ReadOnly, target.Deletes = !works, works && rights.allow(deleting)
 	}
+	if rights := table.Rights[facts.Role]; target.Needs.Any() && table.Kind != view {
+		target.Deletes, target.inserts = rights.allow(deleting), rights.allow(inserting)
+	}
 
 	report := Report{Role: facts.Role, Table: target.Table.String()}
 	read, update := allRows, allRows
@@ -36,6 +39,9 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 		}
 		if s.written {
 			update = min(update, security.allows(updating))
+		}
+		if target.Needs.Any() && security.shutsOut(target.commands(s)) {
+			report.Blinded = appendNew(report.Blinded, report.Table)
 		}
 		if reason := security.reason(target.commands(s)); reason != "" {
 			report.Reasons = appendNew(report.Reasons, reason)
@@ -60,6 +66,9 @@ func (t Target) commands(s step) []command {
 	}
 	if s.written && t.Deletes {
 		commands = append(commands, deleting)
+	}
+	if s.written && t.inserts {
+		commands = append(commands, inserting)
 	}
 	return commands
 }

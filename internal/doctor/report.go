@@ -20,8 +20,10 @@ type Target struct {
 	Deletes  bool     // Retention needs DELETE.
 	Columns  []string // Those that the worker writes. Empty is all.
 
-	// Needs are the other tables that the program of a watched table relies on.
-	Needs []mapping.Relation
+	// Needs is what else the program of a watched table relies on.
+	Needs mapping.Needs
+	// inserts is set for a watched table into which its program may insert.
+	inserts bool
 
 	// Unmapped means that no queue is known to use the table. Its worker may be
 	// another program, so what would stop only canaryq's is a warning.
@@ -84,6 +86,9 @@ type Report struct {
 	Table  string `json:"table"`
 	Read   Access `json:"read"`
 	Update Access `json:"update"` // Never better than Read: an update reads its row.
+
+	// Blinded lists the tables where a policy stops a watched table's workers, though it may hide no job.
+	Blinded []string `json:"blinded,omitempty"`
 
 	Reasons  []string  `json:"reasons,omitempty"`  // Why access is full, where it is.
 	Findings []Finding `json:"findings,omitempty"` // The worst first.

@@ -31,6 +31,7 @@ type Evidence struct {
 	Odd       OddRows
 	Work      Work
 	Blockers  []Blocker
+	Neglect   Neglect // In a watched table.
 }
 
 // A Snapshot is one consistent view of a job table, taken with the worker's rights.
@@ -50,6 +51,7 @@ type Snapshot struct {
 	SeesAny bool // Of the queue's rows, finished ones included.
 	Census  Census
 	Canary  Canary
+	Watched Watched
 
 	Counts    queue.Counts
 	OldestDue time.Time

@@ -17,8 +17,8 @@ type check func(Evidence) queue.Verdict
 // tie. A queue is healthy only if none finds anything.
 func Judge(e Evidence) queue.Verdict {
 	checks := []check{
-		checkIdentity, checkPrimary, checkCanary, checkCensus, checkUpdates, checkWrites,
-		checkClaims, checkHandlers, checkLeftovers, checkOddRows,
+		checkIdentity, checkPrimary, checkCanary, checkCensus, checkNeeds, checkUpdates, checkWrites,
+		checkClaims, checkHandlers, checkLeftovers, checkOddRows, checkWatched,
 	}
 	if e.Failure != nil {
 		checks = []check{checkSnapshot}

@@ -108,7 +108,7 @@ func TestAWatcherNeedsNoRightToWrite(t *testing.T) {
 	e := provenIdle()
 	e.Watch, e.Snapshot.Writable, e.Catalog = true, false, &doctor.Report{Read: doctor.Full, Update: doctor.None}
 	assert.Equal(t, queue.Idle, Judge(e).State)
-	e.Leftovers = Leftovers{Since: longAgo, Overdue: true}
+	e.Neglect.Stalled = []StalledLane{{Jobs: 1, Since: now.Add(-time.Hour)}}
 	assert.Equal(t, queue.NotTaken, Judge(e).Cause)
 }
 

@@ -10,10 +10,6 @@ import (
 // cannot tell a job that has just arrived from one that will never be taken.
 type Waits struct {
 	since map[Waiting]time.Time
-
-	lastSeen time.Time
-	lastDue  int
-	moved    time.Time // When the backlog last shrank, or a job that had waited left it.
 }
 
 // Update takes in a snapshot.
@@ -25,14 +21,9 @@ func (w *Waits) Update(snapshot Snapshot, now time.Time) {
 	for job, began := range w.since {
 		if _, waits := since[job]; waits {
 			since[job] = began
-		} else if began.Before(w.lastSeen) {
-			w.moved = now
 		}
 	}
-	if len(snapshot.Head) >= HeadLength && snapshot.Counts.Due < w.lastDue {
-		w.moved = now
-	}
-	w.since, w.lastSeen, w.lastDue = since, now, snapshot.Counts.Due
+	w.since = since
 }
 
 // PassedOver returns the jobs of handled kinds that were already waiting when a
@@ -46,15 +37,6 @@ func (w *Waits) PassedOver(shortClaim time.Time, grace time.Duration, handled fu
 		return left
 	}
 	return passed(shortClaim)
-}
-
-// NotTaken is PassedOver for a table that another program works: the jobs that
-// have waited a whole grace period in which the backlog did not move.
-func (w *Waits) NotTaken(now time.Time, grace time.Duration) Leftovers {
-	before := now.Add(-max(grace, time.Second))
-	left := w.leftovers(func(_ Waiting, since time.Time) bool { return since.Before(before) && w.moved.Before(before) })
-	left.Overdue = len(left.IDs) > 0
-	return left
 }
 
 func (w *Waits) leftovers(matches func(Waiting, time.Time) bool) Leftovers {

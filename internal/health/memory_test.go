@@ -49,13 +49,6 @@ func TestAJobThatComesRoundAgainStartsAFreshWait(t *testing.T) {
 	assert.False(t, waits.PassedOver(second(9), grace, anyKind).Overdue)
 }
 
-func TestAWatchedBacklogThatMovesIsNoStall(t *testing.T) {
-	t.Parallel()
-	assert.False(t, watch("abcde", "abcde", "bcde", "cde", "de").NotTaken(second(4), grace).Overdue)
-	assert.True(t, watch("a", "ab", "ab", "abc", "abc").NotTaken(second(4), grace).Overdue)
-	assert.Equal(t, []string{"a"}, watch("a", "ab", "ac", "ad", "ae").NotTaken(second(4), grace).IDs, "newer jobs overtake it")
-}
-
 func TestSuspectsAreDatedFromWhenTheyWereFirstFound(t *testing.T) {
 	t.Parallel()
 	var suspects Suspects

@@ -45,12 +45,8 @@ func checkLeftovers(e Evidence) queue.Verdict {
 		return queue.Verdict{}
 	}
 	jobs := count(len(left.IDs), HeadLength, "due job") + " in " + e.Snapshot.Table
-	switch {
-	case e.Watch:
-		return e.stall(left.Since, queue.NotTaken,
-			fmt.Sprintf("Role %s sees %s that nobody takes.%s%s", e.Snapshot.Role, jobs, e.explain(doctor.Policies), blockersSummary(e.Blockers)),
-			e.cure(doctor.Policies, "Check that the program that works this table is running and has room."))
-	case left.Obstacle == Locked:
+	switch left.Obstacle {
+	case Locked:
 		return e.stall(left.Since, queue.RowsLocked,
 			fmt.Sprintf("Role %s cannot claim %s: another transaction holds the rows.%s", e.Snapshot.Role, jobs, blockersSummary(e.Blockers)),
 			blockersFix(e.Blockers))

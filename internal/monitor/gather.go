@@ -21,6 +21,7 @@ type memory struct {
 	waits    health.Waits
 	suspects health.Suspects
 	scanFrom string
+	watch    watchMemory
 }
 
 // gather collects the evidence. A poll only reads, and a full check also locks
@@ -36,7 +37,7 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 		m.memory.snapshot, e.Expected = e.Snapshot, m.Expected(e.Snapshot.Identity)
 		m.recall(&e)
 		inDoubt := doubted || last.Rules != e.Snapshot.Rules || !e.Snapshot.Census.Taken || len(e.Leftovers.IDs) > 0
-		if inDoubt && e.Snapshot.Guarded {
+		if inDoubt && e.Snapshot.Guarded && e.Catalog == nil {
 			e.Catalog, err = readCatalog(ctx, observer, e.Snapshot.Role)
 		}
 		if err == nil && (inDoubt || full) {
@@ -72,6 +73,9 @@ func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (store.Observer,
 	if e.Snapshot, err = observer.Observe(ctx); err != nil {
 		return observer, err
 	}
+	if err := m.watch(ctx, observer, e); err != nil {
+		return observer, err
+	}
 	odd, next, err := observer.OddRows(ctx, m.memory.scanFrom, m.memory.suspects.IDs())
 	if err != nil {
 		return observer, err
@@ -91,10 +95,7 @@ func (m *Monitor) recall(e *health.Evidence) {
 	} else {
 		m.memory.waits.Update(e.Snapshot, time.Now())
 	}
-	switch waits, queue := &m.memory.waits, m.Settings(); {
-	case e.Watch:
-		e.Leftovers = waits.NotTaken(e.Now, m.StallAfter)
-	case m.Engine != nil:
+	if waits, queue := &m.memory.waits, m.Settings(); m.Engine != nil && !e.Watch {
 		e.Work = m.Engine.Work()
 		if len(e.Snapshot.Head) == 0 {
 			e.Work.ClaimFailure = nil

@@ -32,7 +32,11 @@ func Audit(ctx context.Context, db Querier, target doctor.Target) (doctor.Report
 	if err != nil {
 		return doctor.Report{}, err
 	}
-	return doctor.Evaluate(facts, target)
+	report, err := doctor.Evaluate(facts, target)
+	if err == nil {
+		err = auditNeeds(ctx, db, target, &report)
+	}
+	return report, err
 }
 
 // Only a SECURITY DEFINER function is unguarded: any other meets its caller's grants.

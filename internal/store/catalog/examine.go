@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
 // A Request says what to audit, with names as a person typed them.
@@ -20,6 +21,8 @@ type Request struct {
 	// Queues are audited unless Table or All is set. Then they only say how
 	// their tables are used, so that a queue's scope is not taken for a fault.
 	Queues []doctor.Target
+	// Libraries has what the workers of a table need, where no queue's mapping says.
+	Libraries map[mapping.Relation]mapping.Needs
 }
 
 const lockNotAvailable = "55P03"
@@ -54,6 +57,9 @@ func examine(ctx context.Context, db Querier, request Request) (doctor.Checkup, 
 			continue // Queues may share a table.
 		}
 		target.Role = request.Role
+		if (target.Watched || target.Unmapped) && !target.Needs.Any() {
+			target.Needs = request.Libraries[target.Table]
+		}
 		report, err := Audit(ctx, db, target)
 		if err != nil {
 			return checkup, err

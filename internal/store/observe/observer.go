@@ -28,6 +28,9 @@ type Observer struct {
 	Own      bool
 	Mapping  mapping.Mapping // Unless own.
 
+	// NothingHidden spares the counts, when the catalog has just shown that no policy can hide a row.
+	NothingHidden bool
+
 	CanaryName       string
 	Columns, Written []string
 
@@ -81,6 +84,9 @@ func (o Observer) snapshotSQL() string {
 	// Rows that wait out a backoff or are dead may still look due. They must not
 	// fill the count, or a hidden job behind them would never be found.
 	upTo := "@limit::integer + (" + CountSQL("canaryq.leases", []string{"queue = @queue"}, strconv.Itoa(censusCeiling-queue.CountLimit)) + ")::integer"
+	if o.NothingHidden {
+		upTo = "0"
+	}
 	canaryTableUnseen := "false"
 	if o.Mapping.CanaryTable.Name != "" {
 		canaryTableUnseen = "NOT EXISTS (SELECT FROM " + o.Mapping.CanaryTable.SQL() + ")"

@@ -1,0 +1,158 @@
+package adopt
+
+import (
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+var graphileWorker = preset{
+	name:   "graphile-worker",
+	tables: []string{"graphile_worker._private_jobs", "graphile_worker.jobs"},
+	layouts: []string{
+		"id queue_name task_identifier run_at attempts max_attempts locked_at revision",
+		"id job_queue_id task_id run_at attempts max_attempts locked_at revision",
+	},
+	watch: graphileWatch,
+}
+
+func graphileWatch(l library) watch {
+	// It frees a lock after 4 hours, and looks for such locks every 8 to 10 minutes.
+	const lockLimit = "4h15m"
+	const waiting, due = `locked_at IS NULL AND attempts < max_attempts`, `run_at <= now()`
+	prefix := "_private_" // Since 0.16.
+	if _, ok := l.Siblings[prefix+"jobs"]; !ok {
+		prefix = ""
+	}
+	w := watch{Watching: mapping.Watching{
+		Lane: "task_id", StuckAfter: lockLimit, Needs: l.needs(prefix+"jobs", prefix+"tasks", prefix+"job_queues"),
+		Reading: mapping.Reading{
+			DueAt: "run_at", Order: "run_at", OneLine: true,
+			Running: mapping.Running{Rows: where(`locked_at IS NOT NULL`), Since: "locked_at"},
+		},
+	}}
+	if l.has("priority") {
+		w.Reading.Order = "priority, run_at"
+	}
+	// The jobs of a named queue run one at a time.
+	queue := "job_queue_id"
+	if !l.has(queue) {
+		queue, w.Lane = "queue_name", "task_identifier"
+	}
+	busy := `SELECT j.` + queue + ` FROM ` + l.Relation.SQL() + ` j WHERE j.locked_at IS NOT NULL AND j.` + queue + ` IS NOT NULL`
+	unheld := queue + ` IS NULL OR ` + queue + ` NOT IN (` + busy + `)`
+	if queues, ok := l.sibling(prefix+"job_queues", "locked_at"); ok && l.has("job_queue_id", "is_available", "priority") {
+		unheld = `job_queue_id IS NULL OR NOT EXISTS (SELECT FROM ` + queues + ` q WHERE q.id = ` + l.own("job_queue_id") +
+			` AND q.locked_at > now() - interval '` + lockLimit + `')`
+		w.Reading.Unheld = unheld
+		w.Reading.Ranges = []mapping.Range{{Rows: where(`is_available = true`), Keys: []string{"priority"}, Due: due, Order: "run_at"}}
+	}
+	if tasks, ok := l.sibling(prefix+"tasks", "identifier"); ok && l.has("task_id") {
+		w.Reading.LaneName = `(SELECT t.identifier FROM ` + tasks + ` t WHERE t.id = task_id)`
+	}
+	w.due = survey.All(waiting+` AND `+due, unheld)
+	return w
+}
+
+var pgBoss = preset{
+	name:   "pg-boss",
+	tables: []string{"pgboss.job"},
+	layouts: []string{
+		"id name state start_after singleton_key keep_until policy",
+		"id name state startafter singletonkey keepuntil",
+	},
+	watch: pgBossWatch,
+}
+
+func pgBossWatch(l library) watch {
+	waiting, dueAt, started := `state IN ('created', 'retry')`, "start_after", "started_on"
+	due, unheld := `start_after <= now()`, survey.All(pgBossUnheld(l)...)
+	if l.has("startafter") { // Version 9, which also keeps completion notices as jobs.
+		dueAt, started, due = "startafter", "startedon", `startafter <= now()`
+		unheld = `NOT starts_with(name, '__pgboss__') AND NOT starts_with(name, '__state__')`
+	}
+	if l.has("blocked") {
+		waiting += ` AND NOT blocked`
+	}
+	if l.has("group_id") {
+		// A failure holds its key until a person resolves it, so a poll must read past such rows, however many.
+		due += ` AND (policy IS DISTINCT FROM 'key_strict_fifo' OR state = 'retry' OR (name, singleton_key) NOT IN (SELECT j.name, j.singleton_key FROM ` +
+			l.Relation.SQL() + ` j WHERE j.state IN ('active', 'retry', 'failed') AND j.policy = 'key_strict_fifo'))`
+	}
+	reading := mapping.Reading{Unheld: unheld, DueAt: dueAt, Order: dueAt, Running: mapping.Running{Rows: where(`state = 'active'`)}}
+	byQueue := mapping.Range{Rows: where(waiting), Keys: []string{"name"}, Due: due, Order: dueAt}
+	if l.has("priority", "created_on") {
+		reading.Order = "priority DESC, created_on"
+	}
+	// Later versions index their partitions in the order of fetching, and came with the queue's pause.
+	queues, pauses := l.sibling("queue", "paused_on")
+	if pauses && l.has("priority", "created_on") {
+		byQueue.Order = reading.Order
+	}
+	if !l.has("startafter") { // Version 9's indexes cannot list the queues.
+		reading.Ranges = []mapping.Range{byQueue}
+	}
+	if _, remembers := l.sibling("queue", "singletons_active"); remembers && !pauses {
+		// Each worker keeps its copy of that column for a minute.
+		reading.Grace = `CASE WHEN policy IN ('singleton', 'stately') AND name IN (SELECT q.name FROM ` + queues + ` q WHERE ` + pgBossMonitored + `)
+			THEN interval '70 seconds' END`
+	}
+	if l.has(started) {
+		reading.Running.Since = started
+	}
+	stuckAfter := "5m" // After a job's own expiry, which a supervisor checks every minute or two.
+	switch {
+	case l.has("expire_seconds"):
+		reading.Running.Timeout = `make_interval(secs => expire_seconds)`
+	case l.has("expire_in"):
+		reading.Running.Timeout = "expire_in"
+	case l.has("expirein"):
+		reading.Running.Timeout = "expirein"
+	default:
+		stuckAfter = ""
+	}
+	needs := l.needs("queue", "version", "schedule", "subscription", "job_dependency", "archive")
+	_, needs.Partitions = l.sibling("queue", "table_name") // Since 11, a worker names its queue's partition.
+	return watch{
+		due:      survey.All(waiting, due, unheld),
+		Watching: mapping.Watching{Lane: "name", StuckAfter: stuckAfter, Needs: needs, Reading: reading},
+	}
+}
+
+const pgBossMonitored = `q.monitor_on > now() - interval '5 minutes'`
+
+func pgBossUnheld(l library) []string {
+	jobs := l.Relation.SQL()
+	unheld := []string{`NOT starts_with(name, '__pgboss__')`}
+	queues, pauses := l.sibling("queue", "paused_on")
+
+	// These policies run one job of a key at a time. Until the versions that can pause, a
+	// fetch that collides with the running job fails, which holds up the queue's other keys too.
+	key, theirs := "name", "j.name"
+	if pauses {
+		key, theirs = "(name, coalesce(singleton_key, ''))", "j.name, coalesce(j.singleton_key, '')"
+	}
+	active := func(policy string) string { // Each policy has an index of its own.
+		return `SELECT ` + theirs + ` FROM ` + jobs + ` j WHERE j.state = 'active' AND j.policy = '` + policy + `'`
+	}
+	singleton := key + ` NOT IN (` + active("singleton") + ` UNION ALL ` + active("stately") + `)`
+	if _, remembers := l.sibling("queue", "singletons_active"); remembers && !pauses {
+		// Workers also skip the keys that were active when the queue was last counted.
+		singleton += ` AND (name, coalesce(singleton_key, '')) NOT IN (SELECT q.name, coalesce(k, '') FROM ` + queues +
+			` q, unnest(q.singletons_active) k WHERE ` + pgBossMonitored + `)`
+	}
+	unheld = append(unheld, `coalesce(policy, '') NOT IN ('singleton', 'stately') OR `+singleton)
+
+	if l.has("group_id") { // Only the worker knows a group's limit, so one running job is taken to fill it.
+		unheld = append(unheld, `group_id IS NULL OR (name, group_id) NOT IN (SELECT j.name, j.group_id FROM `+jobs+
+			` j WHERE j.state = 'active' AND j.group_id IS NOT NULL)`)
+	}
+	if _, ok := l.sibling("queue", "dead_letter"); ok { // Dead letters often wait for a person.
+		paused := `to_jsonb(q) ->> 'paused_on'` // So that a pause is seen once an upgrade adds the column.
+		if pauses {
+			paused = "q.paused_on"
+		}
+		unheld = append(unheld, `name NOT IN (SELECT q.dead_letter FROM `+queues+` q WHERE q.dead_letter IS NOT NULL
+			UNION ALL SELECT q.name FROM `+queues+` q WHERE `+paused+` IS NOT NULL)`)
+	}
+	return unheld
+}

@@ -1,0 +1,39 @@
+package doctor
+
+import "slices"
+
+// Needed adds the audit of a table that a watched table's workers also use. They
+// need whatever the role was granted there, so its cure covers just that.
+func (r *Report) Needed(facts Facts, table Target) error {
+	relation, ok := facts.find(func(r Relation) bool { return r.Relation == table.Table })
+	if !ok {
+		return nil // It was dropped a moment ago.
+	}
+	table.Watched, table.Needs.Inserts = true, true
+	other, err := Evaluate(facts, table)
+	for _, f := range other.Findings {
+		if f.Topic != Policies && f.Topic != Grants {
+			continue
+		}
+		// A role with no right to the table is not its worker's, or else is refused loudly.
+		if f.Severity == Error && !relation.Rights[facts.Role].allow(selecting) {
+			f.Severity = Warning
+		}
+		if f.Severity == Error && f.Topic == Policies {
+			r.Blinded = appendNew(r.Blinded, other.Table)
+		}
+		if !slices.ContainsFunc(r.Findings, func(known Finding) bool { return known.Message == f.Message }) {
+			r.Findings = append(r.Findings, f)
+		}
+	}
+	r.Reasons = appendNew(r.Reasons, other.Reasons...)
+	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return a.Severity.rank() - b.Severity.rank() })
+	return err
+}
+
+// shutsOut reports whether a library's worker, which has no request's context, can write no row at all.
+func (s security) shutsOut(commands []command) bool {
+	return slices.ContainsFunc(commands, func(c command) bool {
+		return c != selecting && c != inserting && s.allows(c) <= contextOnly
+	})
+}

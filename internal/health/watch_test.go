@@ -1,0 +1,105 @@
+package health
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/canaryq/canaryq/queue"
+)
+
+// lanesOf reads a line of jobs, one character each. Digits are in lane "digits", and letters in lane "letters".
+func lanesOf(line string) []Lane {
+	var lanes []Lane
+	for name, members := range map[string]string{"digits": "0123456789", "letters": "abcdefghij"} {
+		lane := Lane{LaneKey: LaneKey{Name: name}}
+		for place, id := range line {
+			if strings.ContainsRune(members, id) {
+				lane.Head = append(lane.Head, Queued{Waiting: Waiting{ID: string(id)}, Place: place})
+			}
+		}
+		if len(lane.Head) > 0 {
+			lanes = append(lanes, lane)
+		}
+	}
+	return lanes
+}
+
+// stalledAfter takes a snapshot each second, and names the lanes that are stalled at the last.
+func stalledAfter(oneLine bool, lines ...string) (names []string) {
+	var lanes Lanes
+	var neglect Neglect
+	for i, line := range lines {
+		neglect = lanes.Update(Watched{Lanes: lanesOf(line), OneLine: oneLine}, nil, second(i), grace)
+	}
+	for _, lane := range neglect.Stalled {
+		names = append(names, lane.Name)
+	}
+	return names
+}
+
+func TestEachLaneIsJudgedByItself(t *testing.T) {
+	t.Parallel()
+	assert.Empty(t, stalledAfter(false, "abcde", "abcde", "bcde", "cde", "de"))
+	assert.Empty(t, stalledAfter(false, "a", "a", "a"), "it is still in its grace period")
+	assert.Equal(t, []string{"letters"}, stalledAfter(false, "a", "ab", "ab", "abc", "abc"))
+	assert.Equal(t, []string{"letters"}, stalledAfter(false, "a", "ab", "ac", "ad", "ae"), "newer jobs overtake it")
+	assert.Equal(t, []string{"digits"}, stalledAfter(false, "abcde1", "abcde1", "bcde1", "cde1", "de1"))
+	assert.Equal(t, []string{"digits", "letters"}, stalledAfter(false, "1", "1a", "1a", "1a", "1a", "1a"), "the longest stalled first")
+}
+
+func TestInOneLineALaneIsStalledOnlyOnceItIsOvertaken(t *testing.T) {
+	t.Parallel()
+	assert.Empty(t, stalledAfter(true, "abcde1", "abcde1", "bcde1", "cde1", "de1"))
+	assert.Equal(t, []string{"digits"}, stalledAfter(true, "1abcde", "1abcde", "1bcde", "1cde", "1de"))
+}
+
+func TestALongLaneMayMoveBehindItsHead(t *testing.T) {
+	t.Parallel()
+	stalls := func(change func(i int, lane *Lane, running *RunningRow)) bool {
+		var lanes Lanes
+		var neglect Neglect
+		for i := range 6 {
+			lane, running := lanesOf("abc")[0], RunningRow{Lane: "letters", Started: second(0), Limit: time.Hour}
+			lane.Long, lane.Due = true, 500
+			change(i, &lane, &running)
+			neglect = lanes.Update(Watched{Lanes: []Lane{lane}}, []RunningRow{running}, second(i), grace)
+		}
+		return len(neglect.Stalled) > 0
+	}
+	assert.True(t, stalls(func(i int, lane *Lane, _ *RunningRow) { lane.Due += i }))
+	assert.False(t, stalls(func(i int, lane *Lane, _ *RunningRow) { lane.Due -= i }), "it shrinks")
+	assert.False(t, stalls(func(i int, _ *Lane, running *RunningRow) { running.Started = second(i) }), "its jobs start")
+	assert.True(t, stalls(func(i int, _ *Lane, running *RunningRow) { running.Lane, running.Started = "digits", second(i) }), "another's do")
+	assert.False(t, stalls(func(_ int, lane *Lane, _ *RunningRow) { lane.Grace = time.Minute }), "it has a longer grace")
+}
+
+func TestARowWithNoStartTimeIsStuckFromWhenItWasFirstSeen(t *testing.T) {
+	t.Parallel()
+	var lanes Lanes
+	running := []RunningRow{{ID: "7", Limit: time.Minute}}
+	stuckAt := func(s int, running []RunningRow) []StuckRow {
+		return lanes.Update(Watched{}, running, second(s), grace).Stuck
+	}
+	assert.Empty(t, stuckAt(0, running))
+	assert.Equal(t, second(60), stuckAt(61, running)[0].Since)
+	assert.Empty(t, stuckAt(62, nil))
+	assert.Empty(t, stuckAt(63, running), "it runs anew")
+}
+
+func TestStalledLanesAndStuckRowsAreReportedTogether(t *testing.T) {
+	t.Parallel()
+	e := Evidence{Now: second(10), StallAfter: grace, Watch: true, Neglect: Neglect{
+		Stalled: []StalledLane{{LaneKey: LaneKey{Name: "mail"}, Jobs: 100, More: true, Since: second(0)}, {LaneKey: LaneKey{Scheduled: true}, Jobs: 2, Since: second(1)}},
+		Stuck:   []StuckRow{{RunningRow: RunningRow{ID: "7"}, Since: second(0)}},
+	}}
+	verdict := checkWatched(e)
+	assert.Equal(t, queue.NotTaken, verdict.Cause)
+	for _, want := range []string{"at least 102 due jobs", `in lane "mail"`, "scheduler", `stuck as running: "7"`} {
+		assert.Contains(t, verdict.Summary, want)
+	}
+	e.Paused = true
+	assert.Empty(t, checkWatched(e).State)
+}

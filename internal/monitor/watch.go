@@ -1,0 +1,55 @@
+package monitor
+
+import (
+	"context"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+)
+
+// auditLasts is how long a clean audit of a watched table's needs is trusted while their
+// policies and grants stay the same. What changes unseen meanwhile is a role's membership.
+const auditLasts = 15 * time.Second
+
+// watchMemory is what one check of a watched table leaves for the next.
+type watchMemory struct {
+	lanes  health.Lanes
+	search store.Search
+
+	audit      *doctor.Report
+	auditRules string
+	auditedAt  time.Time
+}
+
+// watch adds the evidence that only a table worked by another program has.
+func (m *Monitor) watch(ctx context.Context, observer store.Observer, e *health.Evidence) error {
+	watcher, ok := observer.(store.Watcher)
+	if !ok {
+		return nil
+	}
+	memory, watched := &m.memory.watch, e.Snapshot.Watched
+	running, search, err := watcher.Running(ctx, memory.search)
+	if err != nil {
+		return err
+	}
+	memory.search, e.Snapshot.Counts.Running = search, len(running)
+	if e.Paused || e.Stopped {
+		memory.lanes = health.Lanes{}
+	} else {
+		e.Neglect = memory.lanes.Update(watched, running, time.Now(), m.StallAfter)
+	}
+
+	if !watched.Secured {
+		return nil
+	}
+	if memory.audit == nil || len(memory.audit.Blinded) > 0 || memory.auditRules != watched.Rules || e.Now.Sub(memory.auditedAt) > auditLasts {
+		if memory.audit, err = readCatalog(ctx, observer, e.Snapshot.Role); err != nil {
+			return err
+		}
+		memory.auditRules, memory.auditedAt = watched.Rules, e.Now
+	}
+	e.Catalog = memory.audit
+	return nil
+}
