@@ -57,7 +57,7 @@ type alert struct {
 }
 
 // urlSecret is in the URLs of the handler and the webhook.
-const urlSecret = "hunter2"
+const urlSecret = testenv.Secret
 
 func newSite(t *testing.T) *site {
 	t.Helper()
@@ -80,13 +80,15 @@ func unmigratedSite(t *testing.T, db *testenv.Database, temporal *testenv.Tempor
 	s := &site{Database: db, t: t, temporal: temporal, queue: testenv.Name(t), role: db.Role(t, "worker"), runs: map[string]int{}}
 	s.controls = starter.New(temporal.Client, s.queue)
 	t.Cleanup(s.postMortem)
+	t.Cleanup(s.assertNoLeak)
+	webhook := testenv.Recording(t, "an alert")
 
 	s.env = testenv.Env{
 		"CANARYQ_DATABASE_URL": db.URL(s.role), "CANARYQ_QUEUE": s.queue, "TEMPORAL_ADDRESS": temporal.Address,
 		"CANARYQ_HTTP_ADDRESS": "off",
 		"CANARYQ_HANDLER_URL":  s.serve(func(_ http.ResponseWriter, r *http.Request) { s.ran(decode[jobs.Job](t, r.Body)) }),
 		"CANARYQ_ALERT_WEBHOOK_URL": s.serve(func(_ http.ResponseWriter, r *http.Request) {
-			received := decode[alert](t, r.Body)
+			received := decode[alert](t, io.TeeReader(r.Body, webhook))
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			received.ID = r.Header.Get("webhook-id")
@@ -194,7 +196,7 @@ func (s *site) embed(settings worker.Config, handler jobs.Handler) (stop func())
 func (s *site) run(w *worker.Worker) (stop func()) {
 	w.Temporal = cmp.Or(w.Temporal, &client.Options{})
 	w.Temporal.HostPort, w.Temporal.Namespace = s.temporal.Address, client.DefaultNamespace
-	w.Logger = slog.New(slog.NewTextHandler(s.t.Output(), nil))
+	w.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(s.t.Output(), testenv.Recording(s.t, "a worker's log")), nil))
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { assert.NoError(s.t, w.Run(ctx)) })

@@ -47,7 +47,7 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 
 	m.memory.snapshotFailure = store.FailureSince(m.memory.snapshotFailure, err, e.Now)
 	if e.Failure = m.memory.snapshotFailure; e.Failure != nil {
-		e.Snapshot = health.Snapshot{Role: cmp.Or(m.memory.snapshot.Role, m.DB.Login()), Table: observer.TableName()}
+		e.Snapshot = health.Snapshot{Role: cmp.Or(m.memory.snapshot.Role, m.DB.Role()), Table: observer.TableName()}
 	}
 	m.diagnose(ctx, observer, &e)
 	return e

@@ -69,9 +69,6 @@ func (db *DB) Role() string {
 	return db.pool.Config().ConnConfig.User
 }
 
-// Login is [DB.Role].
-func (db *DB) Login() string { return db.Role() }
-
 // Ping says in one line why the database cannot be used, if it cannot.
 func (db *DB) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
