@@ -347,6 +347,11 @@ END $$;
 CREATE TRIGGER discard_after_takeover BEFORE INSERT ON canaryq.ticks
 FOR EACH ROW EXECUTE FUNCTION canaryq.discard_tick_after_takeover();
 
+-- An adopted row that a claim cannot update is set aside until not_before, so
+-- that it delays no other. The refusal is a cause and its detail.
+ALTER TABLE canaryq.leases ADD COLUMN refused_at timestamptz, ADD COLUMN refusal text[];
+CREATE INDEX leases_refused ON canaryq.leases (queue, refused_at) WHERE refused_at IS NOT NULL;
+
 -- Takes back what default privileges handed out on the objects that this
 -- transaction made, and leaves the grants on older ones, which are in use.
 -- `canaryq migrate` then grants the new ones to every worker and producer.

@@ -30,12 +30,30 @@ func printAdoption(w io.Writer, result adoptResult) error {
 			fmt.Fprintln(w, prefix+text.Printable(line))
 		}
 	}
+	var written, order []string
+	for _, write := range result.Writes {
+		written = append(written, write.Column+": "+write.When)
+	}
+	if m.DeleteWhenDone {
+		written = append(written, "the whole row: deleted by a success")
+	}
+	if len(result.Next) > 0 {
+		order = append(order, "would run first: "+m.ID+" "+strings.Join(result.Next, ", "))
+	}
+	for _, row := range result.Held {
+		order = append(order, "would not run: "+m.ID+" "+row.ID+", as "+row.Reason)
+	}
+	paragraph("Workers will write these columns, and no others:\n", "  ", written...)
+	paragraph("Of the rows that are there now:\n", "  ", order...)
 	paragraph("", "Note: ", result.Notes...)
 	paragraph("", "Warning: ", result.Warnings...)
 	paragraph("To let the worker's role through, run:\n", "  ", result.Cure...)
 	paragraph("An index would keep polls fast as the table grows:\n", "  ", result.Index)
 	paragraph("A trigger would start new jobs at once, not at the next poll:\n", "  ", strings.Split(result.Trigger, "\n")...)
 	last := "Nothing was changed. Add --apply to store this mapping."
+	if result.Saved != "" {
+		last = "Saved. To store it, run: " + shellCommand([]string{"canaryq", "adopt", "--file", result.Saved, "--apply"})
+	}
 	if result.Applied {
 		last = "Stored. Start a worker with: canaryq worker --queue " + result.Queue
 	}
@@ -56,6 +74,13 @@ func mappingRows(m mapping.Mapping) [][]string {
 	add := func(name string, values ...string) { rows = append(rows, []string{name, strings.Join(values, ", ")}) }
 	for _, rule := range adopt.Rules {
 		add(string(rule.Role), describeColumn(m, rule))
+		if rule.Role == adopt.RunAt {
+			var columns []string
+			for _, t := range m.WaitFor {
+				columns = append(columns, describeTime(t))
+			}
+			add("wait-for", columns...)
+		}
 		if rule.Role != adopt.Status {
 			continue
 		}
@@ -65,6 +90,7 @@ func mappingRows(m mapping.Mapping) [][]string {
 		}
 		add("  ready", ready...)
 		add("  running", quoteStatuses(m.Status.Running)...)
+		add("  steps", quoteStatuses(m.Status.Steps...)...)
 		add("  done", quoteStatuses(m.Status.Done)...)
 		add("  failed", quoteStatuses(m.Status.Failed)...)
 		add("  not ours", quoteStatuses(m.Status.Other...)...)
@@ -89,6 +115,8 @@ func describeColumn(m mapping.Mapping, rule adopt.Rule) string {
 		return ""
 	case rule.Role == adopt.Payload:
 		return name + " (" + string(m.PayloadFormat) + ")"
+	case rule.Role == adopt.RunAt:
+		return describeTime(m.RunTime())
 	case rule.Role == adopt.Status && m.Status.Timestamp:
 		return name + " (set when done)"
 	case rule.Role == adopt.Priority && m.LowPriorityFirst:
@@ -97,6 +125,13 @@ func describeColumn(m mapping.Mapping, rule adopt.Rule) string {
 		return name + " (highest first; --low-priority-first turns it round)"
 	}
 	return name
+}
+
+func describeTime(t mapping.Time) string {
+	if slices.Contains(mapping.EpochUnits(), t.Unit) {
+		return t.Column + " (" + string(t.Unit) + " since 1970)"
+	}
+	return t.Column
 }
 
 func quoteStatuses(values ...string) []string {

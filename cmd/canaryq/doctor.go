@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/spf13/cobra"
 
+	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/queues"
@@ -23,7 +24,8 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Audit whether a role can see and update every job, and print the cure",
 		Long: "Audit a role against a job table: policies, grants, views, partitions, triggers and rules.\n" +
-			"It only reads the catalog. With --table or --all it needs nothing installed, and never Temporal.\n" +
+			"It also reports a stored mapping that adopt would not make now, for which it reads the rows. It changes nothing.\n" +
+			"With --table or --all it needs nothing installed, and never Temporal.\n" +
 			"It exits 1 on an error, and with --strict on a warning too.",
 		Example: "  canaryq doctor                                  # this role, on the configured queue\n" +
 			"  canaryq doctor --table jobs --role worker\n" +
@@ -87,7 +89,20 @@ func examine(ctx context.Context, request catalog.Request) (doctor.Checkup, erro
 		checkup, err = catalog.Examine(ctx, tx, request)
 		return err
 	})
-	return checkup, err
+	if err != nil {
+		return checkup, err
+	}
+	for _, queue := range settings.Queues {
+		stored, err := queues.Read(ctx, db, queue)
+		if err != nil || stored.Mapping == nil {
+			continue // Any error that matters has been returned above.
+		}
+		if audited := func(r doctor.Report) bool { return r.Table == stored.Mapping.Table.String() }; request.Table != "" && !slices.ContainsFunc(checkup.Reports, audited) {
+			continue
+		}
+		checkup.Mappings = append(checkup.Mappings, adopt.Review(ctx, db, queue, *stored.Mapping)...)
+	}
+	return checkup, nil
 }
 
 func printCheckup(out io.Writer, checkup doctor.Checkup) {
@@ -106,6 +121,10 @@ func printCheckup(out io.Writer, checkup doctor.Checkup) {
 	if len(checkup.Exposure) > 0 {
 		fmt.Fprintln(out, "Schema canaryq")
 		printFindings(out, checkup.Exposure)
+	}
+	if len(checkup.Mappings) > 0 {
+		fmt.Fprintln(out, "Mappings")
+		printFindings(out, checkup.Mappings)
 	}
 	fmt.Fprintf(out, "\nErrors: %d. Warnings: %d.", checkup.Count(doctor.Error), checkup.Count(doctor.Warning))
 	if curable || len(checkup.Exposure) > 0 {

@@ -36,6 +36,8 @@ func run() int {
 	switch {
 	case err == nil:
 		return 0
+	case errors.Is(err, errAsked):
+		return exitWrongCall
 	case errors.Is(err, errReported):
 		return exitFailure
 	case wrongCall || !began || errors.Is(err, admin.ErrNotAnID):

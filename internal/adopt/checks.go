@@ -94,7 +94,9 @@ func (p *planner) refuseFinishedRows(ctx context.Context) error {
 	}
 	witnesses := filter(p.table.Columns, func(c survey.Column) bool {
 		unmapped := slices.Contains(names(p.free()), c.Name) && saysDone(c) && (c.Class == survey.Boolean || c.Class == survey.Timestamp && !c.NotNull)
-		return c.Name == m.DoneAt || c.Name == m.FinishedAt || unmapped && (len(p.statusSubject()) > 0 || p.called(plainDoneWords)(c))
+		// A time that every row has from the start is an input, whatever its name.
+		unmapped = unmapped && (len(p.statusSubject()) > 0 || c.Class == survey.Boolean || !p.stats(c, anyRow).Always())
+		return c.Name == m.DoneAt || c.Name == m.FinishedAt || unmapped && (len(p.statusSubject()) > 0 || p.called(plainDoneWords)(c) || slices.Contains(p.refused, refusal{DoneAt, c.Name}))
 	})
 	for _, c := range witnesses {
 		n, err := p.countRows(ctx, survey.All(m.DueSQL(), c.Set()))
@@ -103,7 +105,11 @@ func (p *planner) refuseFinishedRows(ctx context.Context) error {
 			return err
 		case *n == 0:
 		case p.options.Columns[Status] == "" && len(p.options.Ready) == 0:
-			return stop("%q says that %s should run, but %q says that they are finished; name the one to go by with --status, or skip those rows with --unless %[3]s",
+			return ask([]Answer{
+				answer(fmt.Sprintf("rows with %q set are not run", c.Name), "--unless", joined(c.Name)),
+				answer(fmt.Sprintf("only %q says whether a row waits", c.Name), "--status", c.Name),
+				answer(fmt.Sprintf("%q means something else, and those rows are run", c.Name), "--ignore", joined(c.Name)),
+			}, "%q says that %s should run, but %q says that they are finished; name the one to go by with --status, or skip those rows with --unless %[3]s",
 				m.Status.Column, rows(*n), c.Name)
 		default:
 			p.warn("%s will be run although %q is set. --unless %[2]s would skip them.", rows(*n), c.Name)
@@ -117,7 +123,7 @@ func (p *planner) count(ctx context.Context) (err error) {
 	if p.plan.Due, err = p.countRows(ctx, m.DueSQL()); err != nil || m.Watch {
 		return err
 	}
-	if p.options.RequeueRunning && m.Status.Running == "" {
+	if p.options.RequeueRunning && m.Status.Running == "" && len(m.Status.Steps) == 0 {
 		return stop("--requeue-running needs a status that means running; name it with --running")
 	}
 	p.plan.RequeueRunning = p.options.RequeueRunning
@@ -128,8 +134,8 @@ func (p *planner) count(ctx context.Context) (err error) {
 		return err
 	}
 	if some(p.plan.Running) && !p.plan.RequeueRunning {
-		p.warn("Status %q is on %s. Any that an earlier worker left will not be run, and will be reported. Stop that worker, then give --requeue-running.",
-			m.Status.Running, rows(*p.plan.Running))
+		p.warn("Status %s is on %s. Any that an earlier worker left will not be run, and will be reported. Stop that worker, then give --requeue-running.",
+			strings.Join(quoted(filter(append([]string{m.Status.Running}, m.Status.Steps...), func(v string) bool { return v != "" })), " or "), rows(*p.plan.Running))
 	}
 	if m.LockedAt == "" {
 		return nil
@@ -144,7 +150,7 @@ func (p *planner) count(ctx context.Context) (err error) {
 // audit warns of what would leave the worker's role blind or denied.
 func (p *planner) audit(ctx context.Context) error {
 	m := p.mapping
-	targets := []doctor.Target{{Table: m.Table, Role: p.plan.WorkerRole, Scope: m.Where, Watched: m.Watch, Needs: m.Watching.Needs, Columns: m.WrittenColumns()}}
+	targets := []doctor.Target{{Table: m.Table, Role: p.plan.WorkerRole, Scope: m.Where, Watched: m.Watch, Needs: m.Watching.Needs, Columns: m.WrittenColumns(), Deletes: m.DeleteWhenDone}}
 	if m.CanaryTable.Name != "" {
 		targets = append(targets, doctor.Target{Table: m.CanaryTable, Role: p.plan.WorkerRole, ReadOnly: true})
 	}

@@ -8,55 +8,95 @@ import (
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
-// inferColumns maps the optional columns. One that is unclear is left alone.
+// inferColumns maps the optional columns. One that is unclear is left alone,
+// unless that could change when a row runs.
 func (in *inference) inferColumns() error {
-	for _, r := range Rules {
-		needed := !in.mapping.Watch || r.Role == RunAt && in.mapping.Due == ""
-		if r.Column(in.mapping) != "" || in.options.Columns[r.Role] != "" || !needed {
-			continue
-		}
-		found := in.candidates(r)
-		switch {
-		case len(found) > 1 && r.Role == RunAt: // With none, every row would run early.
-			return stop("the run time could be any of %s; choose one with --run-at, or --run-at none", list(names(found)))
-		case len(found) > 1:
-			in.note("--%s could be any of %s, so none is mapped.", r.Role, list(names(found)))
-		case len(found) == 1:
-			if reason := r.unfit(found[0], in.mapping.Watch); reason != "" {
-				if r.Role == RunAt {
-					return stop("the run time seems to be %q, but %s; give --run-at none, and --where to hold back rows that are not due", found[0].Name, reason)
-				}
-				in.note("%q is not mapped as --%s: %s.", found[0].Name, r.Role, reason)
-				continue
-			}
-			*r.field(&in.mapping) = found[0].Name
-		}
+	if in.mapping.Due != "" {
+		return nil
 	}
 	if !in.mapping.Watch {
+		if err := in.inferAllowance(); err != nil {
+			return err
+		}
+	}
+	if err := in.inferRunTime(); err != nil {
+		return err
+	}
+	if !in.mapping.Watch {
+		for _, r := range Rules {
+			if r.Role != RunAt && r.Role != AttemptsLeft {
+				in.inferColumn(r)
+			}
+		}
 		in.mapping.CountsFailures = vocab(`retry retries misses failures failure fail error errors`).inside(in.mapping.Attempts)
 		in.obeyEndingChecks()
 		in.describeColumns()
 	}
-	return nil
+	if err := in.waitForTheRest(); err != nil {
+		return err
+	}
+	return in.confirmZone()
+}
+
+func (in *inference) inferColumn(r Rule) {
+	if c := in.column(r.Role); c.Name != "" {
+		if reason := in.inputReason(r, c); reason != "" {
+			in.overwrites = append(in.overwrites, overwrite{r.Role, c.Name, reason})
+		}
+		return
+	}
+	if in.options.Columns[r.Role] != "" || r.Role == Status || in.mapping.DeleteWhenDone && (r.Role == DoneAt || r.Role == FinishedAt) {
+		return
+	}
+	var found []survey.Column
+	for len(found) == 0 {
+		named := in.candidates(r)
+		if len(named) == 0 {
+			break
+		}
+		found = filter(named, func(c survey.Column) bool { return in.mayTake(r, c) })
+	}
+	if len(found) == 0 && r.Role == Error {
+		found = filter(in.free(), func(c survey.Column) bool { return in.plausible(r, c) && c.Writable && in.recordsFailures(c) })
+	}
+	switch len(found) {
+	case 0:
+	case 1:
+		*r.field(&in.mapping) = found[0].Name
+	default:
+		in.note("--%s could be any of %s, so none is mapped.", r.Role, list(names(found)))
+	}
+}
+
+// mayTake reports whether a column that is named for a role can be given it. If not, it is no longer a candidate.
+func (in *inference) mayTake(r Rule, c survey.Column) bool {
+	reason := r.unfit(c, false)
+	if reason == "" {
+		reason = in.inputReason(r, c)
+	}
+	if reason == "" && in.unproven(r, c) {
+		reason = "no row shows that it is meant for that"
+	}
+	if reason != "" {
+		in.note("%q is not mapped as --%s: %s.", c.Name, r.Role, reason)
+		in.refused = append(in.refused, refusal{r.Role, c.Name})
+	}
+	return reason == ""
 }
 
 func (in *inference) candidates(r Rule) []survey.Column {
-	if r.Role == RunAt { // Of any type, since one that cannot be mapped must not be overlooked.
-		free := filter(in.free(), func(c survey.Column) bool {
-			return isTime(c) || c.Class == survey.Integer && vocab(`after until before`).inside(c.Name) && c.BaseType == "bigint"
-		})
-		if found := in.bestCalled(filter(free, r.takes), r.names); found != nil {
-			return found
-		}
-		if found := filter(free, holdsBack); found != nil {
-			return found
-		}
-		return in.bestCalled(free, r.names)
-	}
-	columns := filter(in.free(), func(c survey.Column) bool { return r.takes(c) && in.plausible(r, c) })
+	columns := filter(in.free(), func(c survey.Column) bool {
+		return r.takes(c) && in.plausible(r, c) && !slices.Contains(in.refused, refusal{r.Role, c.Name})
+	})
 	switch r.Role {
 	case Payload:
 		return in.payloadCandidates(columns)
+	case CreatedAt:
+		if found := in.bestCalled(columns, r.names); found != nil {
+			return found
+		}
+		stamped := in.stampedAtInsert(columns)
+		return stamped[:min(len(stamped), 1)]
 	case DoneAt:
 		if in.mapping.Status.Timestamp {
 			return nil
@@ -73,13 +113,6 @@ func (in *inference) candidates(r Rule) []survey.Column {
 		return in.bestCalled(columns, tiers)
 	}
 	return in.bestCalled(columns, r.names)
-}
-
-// holdsBack spots names such as export_after and next_poll_at.
-func holdsBack(c survey.Column) bool {
-	parts := words(c.Name)
-	return c.Class == survey.Timestamp && len(parts) > 1 && (parts[0] == "next" || parts[len(parts)-1] == "after") &&
-		!vocab(`expire expires delete purge created updated modified`).inside(c.Name)
 }
 
 // plausible rules out a column that has the right name but another meaning.
@@ -104,7 +137,7 @@ func (in *inference) plausible(r Rule, c survey.Column) bool {
 // by sync_status: that is when the order was completed.
 func (in *inference) aboutTheJob(c survey.Column) bool {
 	subject := in.statusSubject()
-	if len(subject) == 0 || vocab(`job jobs task tasks queue outbox`).inside(in.table.Relation.Name) {
+	if len(subject) == 0 || in.namedForJobs() {
 		return true
 	}
 	return slices.ContainsFunc(words(c.Name), func(word string) bool {
@@ -113,23 +146,29 @@ func (in *inference) aboutTheJob(c survey.Column) bool {
 	})
 }
 
-// obeyEndingChecks lets a CHECK that ties an end time to the status settle
-// whether a failure sets that time too.
+// obeyEndingChecks lets a CHECK that ties a time to the status say which endings set it, whatever its name.
 func (in *inference) obeyEndingChecks() {
 	m := &in.mapping
-	if in.options.Columns[DoneAt]+in.options.Columns[FinishedAt] != "" || m.DoneAt != "" && m.FinishedAt != "" || m.Status.Failed == "" {
+	if in.options.Columns[DoneAt]+in.options.Columns[FinishedAt] != "" || m.DoneAt != "" && m.FinishedAt != "" || m.DeleteWhenDone {
 		return
 	}
-	ending := m.DoneAt + m.FinishedAt
-	for _, check := range in.table.Checks {
-		if len(check.Columns) != 2 || !slices.Contains(check.Columns, ending) || !slices.Contains(check.Columns, m.Status.Column) {
-			continue
-		}
+	endings := []survey.Column{in.column(DoneAt), in.column(FinishedAt)}
+	if m.DoneAt+m.FinishedAt == "" {
+		endings = filter(in.free(), func(c survey.Column) bool {
+			return rule(DoneAt).unfit(c, false) == "" && in.stats(c, in.waiting).Filled == 0
+		})
+	}
+	for _, c := range endings {
+		check, _ := in.tie(c)
 		mentioned := check.Literals()
-		if len(mentioned) > 0 && slices.Contains(mentioned, m.Status.Done) == slices.Contains(mentioned, m.Status.Failed) {
-			m.DoneAt, m.FinishedAt = "", ending
-		} else if slices.Contains(mentioned, m.Status.Done) {
-			m.DoneAt, m.FinishedAt = ending, ""
+		done, failed := slices.Contains(mentioned, m.Status.Done), slices.Contains(mentioned, m.Status.Failed)
+		switch named := c.Name == m.DoneAt+m.FinishedAt; {
+		case done && failed, named && len(mentioned) > 0 && !done && !failed && m.Status.Failed != "":
+			m.DoneAt, m.FinishedAt = "", c.Name
+			return
+		case done && (named || len(mentioned) == 1):
+			m.DoneAt, m.FinishedAt = c.Name, ""
+			return
 		}
 	}
 }
@@ -141,6 +180,17 @@ func (in *inference) describeColumns() {
 		survey.JSON: mapping.PayloadJSON, survey.Text: mapping.PayloadText, survey.Bytes: mapping.PayloadBytes, "": mapping.PayloadRow,
 	}[in.column(Payload).Class]
 	m.ErrorLength, m.ErrorIsJSON = in.column(Error).Length, in.column(Error).Class == survey.JSON
+	if c := in.column(Error); c.Name != "" {
+		_, m.ErrorIsFinal = in.tie(c)
+		switch {
+		case !c.NotNull:
+			m.ErrorCleared = mapping.BlankNull
+		case c.Default != "":
+			m.ErrorCleared = mapping.BlankDefault
+		case c.Class == survey.Text:
+			m.ErrorCleared = mapping.BlankText
+		}
+	}
 
 	if m.Priority != "" {
 		m.LowPriorityFirst = slices.ContainsFunc(in.table.Indexes, in.sortsLowFirst)
@@ -148,15 +198,8 @@ func (in *inference) describeColumns() {
 			m.LowPriorityFirst = *given
 		}
 	}
-	if m.RunAt != "" {
-		for _, c := range filter(in.free(), func(c survey.Column) bool {
-			return c.Class == survey.Timestamp && in.bestCalled([]survey.Column{c}, rule(RunAt).names) != nil
-		}) {
-			in.warn("Only %q decides when a row is due; %q is ignored. --run-at chooses.", m.RunAt, c.Name)
-		}
-	}
 	for _, check := range in.table.Checks {
-		unmapped := filter(names(in.free()), func(name string) bool { return slices.Contains(check.Columns, name) })
+		unmapped := filter(in.unmapped(), func(name string) bool { return slices.Contains(check.Columns, name) })
 		if len(unmapped) > 0 && slices.Contains(check.Columns, m.Status.Column) {
 			in.warn("Constraint %q ties the status to %s, which canaryq does not write. If it refuses a change of status, map the column or have the handler set it.",
 				check.Name, list(unmapped))

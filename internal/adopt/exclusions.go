@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
@@ -14,9 +15,13 @@ func (p *planner) exclude(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var conditions []string
-	for _, c := range columns {
-		conditions = append(conditions, c.Unset())
+	conditions := []string{unset(columns)}
+	if len(columns) > 0 && len(p.options.Unless) == 0 {
+		p.note("Rows with %s set are left out of the queue. --unless none takes them in.", strings.Join(names(columns), " or "))
+	}
+	if m := p.mapping; m.Status.Failed == "" && m.AttemptsLeft != "" && !slices.ContainsFunc(p.options.Unless, isNone) {
+		conditions = append(conditions, survey.Not(mapping.Quote(m.AttemptsLeft)+" <= 0"))
+		p.note("Rows with no %s are left out of the queue. --unless none takes them in.", m.AttemptsLeft)
 	}
 	// With no status for failure, running out of attempts is how a row dies.
 	if m := p.mapping; m.Status.Failed == "" && m.Attempts != "" && m.MaxAttempts != "" && !slices.ContainsFunc(p.options.Unless, isNone) {
@@ -35,6 +40,15 @@ func (p *planner) exclude(ctx context.Context) error {
 	return nil
 }
 
+// unset returns the condition that none of the columns is set.
+func unset(columns []survey.Column) string {
+	var conditions []string
+	for _, c := range columns {
+		conditions = append(conditions, c.Unset())
+	}
+	return survey.All(conditions...)
+}
+
 // exclusions returns the columns that, once set, take a row out of the queue
 // whatever its status says.
 func (in *inference) exclusions() ([]survey.Column, error) {
@@ -50,19 +64,17 @@ func (in *inference) exclusions() ([]survey.Column, error) {
 		return columns, nil
 	}
 	marks := vocab(`deleted softdeleted removed`)
-	if cancelled := vocab(`cancelled canceled`); !slices.ContainsFunc(in.mapping.Status.Other, cancelled.has) {
+	if cancelled := vocab(`cancelled canceled`); !slices.ContainsFunc(in.known(in.column(Status)), cancelled.has) {
 		marks = append(marks, cancelled...)
 	}
-	if status := in.column(Status); status.Class == survey.Timestamp || status.Class == survey.Boolean {
+	if status := in.column(Status); !enumerable(status) {
 		// With no status to say so, these are how such a table gives up on a row.
 		marks = slices.Concat(marks, rule(FailedAt).names[0], gaveUpWords, vocab(`deadletter skipped ignored archived`))
 	}
 	columns = filter(in.table.Columns, func(c survey.Column) bool {
 		isMark := c.Class == survey.Boolean || c.Class == survey.Timestamp && !c.NotNull
-		return isMark && in.called(marks)(c) && c.Name != in.mapping.Status.Column && !strings.HasPrefix(key(c.Name), "last")
+		return isMark && in.called(marks)(c) && c.Name != in.mapping.Status.Column && !strings.HasPrefix(key(c.Name), "last") &&
+			!slices.Contains(in.ignored, c.Name) && c.Name != in.mapping.RunAt
 	})
-	if len(columns) > 0 {
-		in.note("Rows with %s set are left out of the queue. --unless none takes them in.", strings.Join(names(columns), " or "))
-	}
 	return columns, nil
 }

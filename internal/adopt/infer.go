@@ -15,9 +15,28 @@ type inference struct {
 	options Options
 	data    map[string]observed // By column, for those that might be the status.
 
-	mapping  mapping.Mapping
-	notes    []string // What was left out or assumed.
-	warnings []string // What may go wrong.
+	evidence
+	zone     zoneEvidence
+	previous mapping.Mapping // The queue's stored mapping of this table, if any.
+
+	mapping    mapping.Mapping
+	ignored    []string
+	refused    []refusal
+	overwrites []overwrite
+	notes      []string // What was left out or assumed.
+	warnings   []string // What may go wrong.
+}
+
+// A refusal keeps a column from one role.
+type refusal struct {
+	role   Role
+	column string
+}
+
+// An overwrite is a column that the user gave a role, and that seems to hold the application's data.
+type overwrite struct {
+	role           Role
+	column, reason string
 }
 
 // observed is what the rows say of a column. It is empty if they are unread.
@@ -36,9 +55,16 @@ func (in *inference) warn(format string, args ...any) {
 
 // takeFlags maps the columns that the user named.
 func (in *inference) takeFlags() error {
+	for _, name := range filter(in.options.Ignore, func(name string) bool { return !isNone(name) }) {
+		c, err := in.find("ignore", name)
+		if err != nil {
+			return err
+		}
+		in.ignored = append(in.ignored, c.Name)
+	}
 	for _, r := range Rules {
 		name := in.options.Columns[r.Role]
-		if name == "" || isNone(name) && r.Role != ID && r.Role != Status {
+		if name == "" || isNone(name) && r.Role != ID && (r.Role != Status || in.mapping.DeleteWhenDone) {
 			continue
 		}
 		c, err := in.find(string(r.Role), name)
@@ -75,10 +101,19 @@ func (in *inference) column(role Role) survey.Column {
 	return c
 }
 
-// free returns the columns that have no role yet.
+// unmapped returns the names of the columns that have no role.
+func (in *inference) unmapped() []string {
+	mapped := in.mapping.Columns()
+	return filter(names(in.table.Columns), func(name string) bool {
+		return !slices.Contains(mapped, name) && !slices.ContainsFunc(Rules, func(r Rule) bool { return r.Column(in.mapping) == name })
+	})
+}
+
+// free returns the columns that have no role yet, and may be given one.
 func (in *inference) free() []survey.Column {
+	unmapped := in.unmapped()
 	return filter(in.table.Columns, func(c survey.Column) bool {
-		return !slices.ContainsFunc(Rules, func(r Rule) bool { return r.Column(in.mapping) == c.Name })
+		return slices.Contains(unmapped, c.Name) && !slices.Contains(in.ignored, c.Name)
 	})
 }
 
@@ -130,7 +165,7 @@ func (in *inference) ownWord(word string) bool {
 
 // isTime also takes what a name such as available_at says is a time.
 func isTime(c survey.Column) bool {
-	return c.Class == survey.Timestamp || c.BaseType == "date" || strings.HasSuffix(strings.Join(words(c.Name), " "), " at")
+	return c.Class == survey.Timestamp || c.Class == survey.Date || strings.HasSuffix(strings.Join(words(c.Name), " "), " at")
 }
 
 // called returns a test for the columns that go by a name in the vocabulary.
@@ -165,11 +200,12 @@ func (in *inference) inferID() error {
 		}
 		switch len(found) {
 		case 0:
-			return stop("%s has no key or id column; name a column with unique values in --id, one of %s", in.table.Relation, list(names(in.table.Columns)))
+			return ask(oneOf("id", names(in.table.Columns), "%q identifies a row"),
+				"%s has no key or id column; name a column with unique values in --id, one of %s", in.table.Relation, list(names(in.table.Columns)))
 		case 1:
 			in.mapping.ID = found[0].Name
 		default:
-			return stop("the id could be any of %s; choose one with --id", list(names(found)))
+			return ask(oneOf("id", names(found), "%q identifies a row"), "the id could be any of %s; choose one with --id", list(names(found)))
 		}
 	}
 	in.mapping.IDType = in.column(ID).BaseType

@@ -51,7 +51,7 @@ func (f *fixture) create(t *testing.T, sql string) {
 func (f *fixture) prepare(t *testing.T, o adopt.Options) (adopt.Plan, error) {
 	o.Queue, o.WorkerRole = "mail", f.worker
 	if o.Table == "" && o.Preset == "" {
-		o.Table = "jobs"
+		o.Table = "app.jobs"
 	}
 	return adopt.Prepare(t.Context(), f.adopter, o, f.adopted)
 }

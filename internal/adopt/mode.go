@@ -24,5 +24,9 @@ func (p *planner) chooseMode(ctx context.Context) (err error) {
 	if err == nil && p.mapping.Watch && o.RequeueRunning {
 		return stop("a watched table is never written; leave out --requeue-running")
 	}
+	if err == nil && p.mapping.Watch && o.DeleteWhenDone {
+		return stop("a watched table is never written; leave out --delete-when-done")
+	}
+	p.mapping.DeleteWhenDone = o.DeleteWhenDone
 	return cmp.Or(err, p.takeFlags())
 }

@@ -1,10 +1,12 @@
 // Package adopt works out how canaryq can work or watch a table that it does
-// not own. Where a wrong guess could run a finished job again it stops, and
-// names the candidates and the flag that decides.
+// not own. It goes by the catalog and the rows, and guesses only where being
+// wrong is harmless. Where a guess could run a row early, run a finished one or
+// overwrite the application's data, it asks.
 package adopt
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -19,10 +21,16 @@ type Options struct {
 	WorkerRole string
 
 	Columns map[Role]string
+	Ignore  []string // Columns that get no role unless a flag gives them one.
+
+	RunAtUnit      string
+	KeepRunAt      bool
+	WaitFor        []string // Each is COLUMN or COLUMN:UNIT.
+	DeleteWhenDone bool
 
 	Ready                 []string
 	Running, Done, Failed string
-	Other                 []string
+	Steps, Other          []string
 	NullIsReady           *bool
 
 	LowPriorityFirst *bool
@@ -40,6 +48,8 @@ type Options struct {
 
 	RequeueRunning bool
 	ScanTimeout    time.Duration
+
+	unreviewed bool // The statuses come from an earlier guess, and not from the user.
 }
 
 // values returns every status that the user gave as ours.
@@ -57,21 +67,16 @@ func isNone(value string) bool { return strings.EqualFold(strings.TrimSpace(valu
 
 func isNull(value string) bool { return strings.EqualFold(strings.TrimSpace(value), "null") }
 
-// A FlagError is a stop that other flags would get past.
-type FlagError struct{ Message string }
-
-func (e *FlagError) Error() string { return e.Message }
-
-func stop(format string, args ...any) error { return &FlagError{Message: fmt.Sprintf(format, args...)} }
+func quoted(items []string) []string {
+	all := make([]string, len(items))
+	for i, item := range items {
+		all[i] = strconv.Quote(item)
+	}
+	return all
+}
 
 // list quotes names or values for a message.
-func list(items []string) string {
-	quoted := make([]string, len(items))
-	for i, item := range items {
-		quoted[i] = fmt.Sprintf("%q", item)
-	}
-	return strings.Join(quoted, ", ")
-}
+func list(items []string) string { return strings.Join(quoted(items), ", ") }
 
 func rows(n int) string {
 	if n == 1 {

@@ -30,6 +30,11 @@ type Plan struct {
 	Mapping    mapping.Mapping `json:"mapping"`
 	Unmapped   []string        `json:"unmapped,omitempty"` // Columns with no role.
 
+	Writes []Write `json:"writes"`
+	// Next has the ids of the first rows that would run, in order.
+	Next []string  `json:"next,omitempty"`
+	Held []HeldRow `json:"held,omitempty"`
+
 	// The counts are nil if the rows could not all be read.
 	Due     *int `json:"due"`
 	Running *int `json:"running"`
@@ -62,26 +67,36 @@ type planner struct {
 func Prepare(ctx context.Context, db DB, options Options, adopted map[string]mapping.Mapping) (Plan, error) {
 	p := &planner{db: db, adopted: adopted}
 	p.options = options
-	for _, step := range []func(context.Context) error{
-		p.openTable, p.chooseMode, p.takeScope, p.mapID, p.mapStatus, p.mapColumns, p.exclude, p.takeCanaries, p.mapWatching,
-		p.refuseRivals, p.refuseFinishedRows, p.count, p.audit,
-	} {
-		if err := step(ctx); err != nil {
-			if _, ok := errors.AsType[*FlagError](err); ok && p.unread != "" && p.data == nil {
-				err = stop("%s. The rows were not used, as %s", err, p.unread)
-			}
-			return Plan{}, err
-		}
+	err := p.run(ctx, p.openTable, p.chooseMode, p.takeScope, p.mapID, p.mapStatus, p.mapColumns, p.exclude, p.takeCanaries, p.mapWatching,
+		p.refuseRivals, p.refuseFinishedRows, p.count, p.preview, p.audit)
+	if err != nil {
+		return Plan{}, err
+	}
+	for _, o := range p.overwrites {
+		p.warn("%q will be overwritten, although %s. --%s none leaves it alone.", o.column, o.reason, o.role)
 	}
 	if p.unread != "" {
 		p.warn("Some checks and counts of the rows were left out, as %s.", p.unread)
 	}
 	p.suggest()
-	p.plan.Queue, p.plan.Mapping, p.plan.Notes, p.plan.Warnings = options.Queue, p.mapping, p.notes, p.warnings
-	if !p.mapping.Watch {
-		p.plan.Unmapped = names(p.free())
+	if p.mapping.Due == "" {
+		p.plan.Unmapped = p.unmapped()
+		p.mapping.Layout = mapping.Layout{Table: p.table.Identity, Columns: p.table.Numbers()}
 	}
+	p.plan.Queue, p.plan.Mapping, p.plan.Notes, p.plan.Warnings = options.Queue, p.mapping, p.notes, p.warnings
 	return p.plan, nil
+}
+
+func (p *planner) run(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			if question, ok := errors.AsType[*FlagError](err); ok && p.unread != "" && p.groups == nil {
+				question.Message += ". The rows were not used, as " + p.unread
+			}
+			return err
+		}
+	}
+	return nil
 }
 
 // answered reports whether a question about the rows got an answer. Going
@@ -104,7 +119,7 @@ func blame(err error, what string) error {
 
 func (p *planner) openTable(ctx context.Context) (err error) {
 	o := p.options
-	if o.Zone != "" {
+	if o.Zone != "" && !strings.EqualFold(strings.TrimSpace(o.Zone), utc) {
 		if p.mapping.Zone, err = survey.Zone(ctx, p.db, strings.TrimSpace(o.Zone)); err != nil {
 			return blame(err, fmt.Sprintf("--zone %q", o.Zone))
 		}
@@ -135,6 +150,9 @@ func (p *planner) openTable(ctx context.Context) (err error) {
 		return err
 	}
 	p.table = p.survey.Table
+	if stored := p.adopted[o.Queue]; stored.Table == p.mapping.Table {
+		p.previous = stored
+	}
 	return nil
 }
 
@@ -179,9 +197,33 @@ func (p *planner) mapStatus(ctx context.Context) error {
 	if err := p.inferStatusColumn(); err != nil {
 		return err
 	}
-	if err := p.inferStatusValues(); err != nil {
+	c := p.column(Status)
+	if c.Name == "" && len(p.options.values())+len(p.options.Steps)+len(p.options.Other) > 0 {
+		return stop("with --status none, leave out --ready, --running, --steps, --done, --failed and --other")
+	}
+	if c.Name != "" {
+		if err := p.inferStatusValues(); err != nil {
+			return err
+		}
+		if err := p.fitValues(ctx); err != nil {
+			return err
+		}
+	}
+	if err := p.mapZone(ctx); err != nil {
 		return err
 	}
+	if err := p.readEvidence(ctx); err != nil || c.Name == "" || c.Class == survey.Timestamp {
+		return err
+	}
+	if err := p.inferProgress(c); err != nil {
+		return err
+	}
+	p.recordOthers(c)
+	return p.fitValues(ctx)
+}
+
+// fitValues spells the statuses as their column prints them, and refuses those that it cannot hold.
+func (p *planner) fitValues(ctx context.Context) error {
 	c := p.column(Status)
 	for _, v := range flaggedValues(&p.mapping.Status) {
 		if v.flag == "other" && len(matches(p.known(c), *v.value)) > 0 {

@@ -12,23 +12,24 @@ type Role string
 
 // The roles.
 const (
-	ID          Role = "id"
-	Status      Role = "status"
-	Payload     Role = "payload"
-	Kind        Role = "kind"
-	RunAt       Role = "run-at"
-	CreatedAt   Role = "created-at"
-	Priority    Role = "priority"
-	Attempts    Role = "attempts"
-	MaxAttempts Role = "max-attempts"
-	Error       Role = "error"
-	StartedAt   Role = "started-at"
-	FinishedAt  Role = "finished-at"
-	DoneAt      Role = "done-at"
-	FailedAt    Role = "failed-at"
-	UpdatedAt   Role = "updated-at"
-	LockedAt    Role = "locked-at"
-	LockedBy    Role = "locked-by"
+	ID           Role = "id"
+	Status       Role = "status"
+	Payload      Role = "payload"
+	Kind         Role = "kind"
+	RunAt        Role = "run-at"
+	CreatedAt    Role = "created-at"
+	Priority     Role = "priority"
+	Attempts     Role = "attempts"
+	MaxAttempts  Role = "max-attempts"
+	AttemptsLeft Role = "attempts-left"
+	Error        Role = "error"
+	StartedAt    Role = "started-at"
+	FinishedAt   Role = "finished-at"
+	DoneAt       Role = "done-at"
+	FailedAt     Role = "failed-at"
+	UpdatedAt    Role = "updated-at"
+	LockedAt     Role = "locked-at"
+	LockedBy     Role = "locked-by"
 )
 
 // A Rule says which columns can take a Role.
@@ -40,6 +41,8 @@ type Rule struct {
 	classes []survey.Class // Empty is any.
 	access  access
 	names   []vocabulary // The likeliest first.
+
+	writtenWhen string
 }
 
 // workerNameLength allows for a host name and a process id.
@@ -104,6 +107,7 @@ var Rules = []Rule{{
 	Role: Status, Meaning: "says whether a row waits: a status, a boolean, or an outbox's timestamp",
 	field:   func(m *mapping.Mapping) *string { return &m.Status.Column },
 	classes: []survey.Class{survey.Text, survey.Enum, survey.Integer, survey.Boolean, survey.Timestamp}, access: written,
+	writtenWhen: "set by a claim, and when an attempt ends",
 }, {
 	Role: Payload, Meaning: "is sent to the handler; with none, the whole row is",
 	field:   func(m *mapping.Mapping) *string { return &m.Payload },
@@ -120,7 +124,7 @@ var Rules = []Rule{{
 }, {
 	Role: RunAt, Meaning: "says when a row is due",
 	field:   func(m *mapping.Mapping) *string { return &m.RunAt },
-	classes: times, access: written,
+	classes: []survey.Class{survey.Timestamp, survey.Date, survey.Integer, survey.Number}, writtenWhen: "moved on by a retry",
 	names: tiers(`run runafter due notbefore scheduled scheduledfor schedule available availableafter availablefrom visible
 		visibleafter vt execute executeafter perform process processafter send sendafter deliver deliverafter dispatch
 		dispatchafter publish publishafter startafter fire trigger remind notify eta ready delayuntil delayeduntil
@@ -147,49 +151,53 @@ var Rules = []Rule{{
 }, {
 	Role: Attempts, Meaning: "counts attempts",
 	field:   func(m *mapping.Mapping) *string { return &m.Attempts },
-	classes: integers, access: written,
+	classes: integers, access: written, writtenWhen: "raised by each claim",
 	names: tiers(`attempts attempt attemptcount attemptscount attemptsmade attemptno attemptnumber numattempts nattempts
 		tries trycount numtries executions deliveryattempts sendattempts processingattempts readct`,
 		`retries retry retrycount retriescount numretries retryattempts`, `misses failures failcount failurecount errorcount`),
 }, {
+	Role: AttemptsLeft, Meaning: "counts down the attempts that a row has left",
+	field:   func(m *mapping.Mapping) *string { return &m.AttemptsLeft },
+	classes: integers, access: written, writtenWhen: "lowered by each failure",
+}, {
 	Role: Error, Meaning: "gets the last error",
 	field:   func(m *mapping.Mapping) *string { return &m.Error },
-	classes: []survey.Class{survey.Text, survey.JSON}, access: written,
+	classes: []survey.Class{survey.Text, survey.JSON}, access: written, writtenWhen: "set by each failure, and cleared by a success",
 	names: tiers(`error err errormessage errormsg errmsg errortext failure failuremessage failurereason failreason
 		failedreason errorreason fault problem exception`, `errordetail errordetails errorinfo errordescription errorlog`),
 }, {
 	Role: LockedAt, Meaning: "is set while a row is claimed",
 	field:   func(m *mapping.Mapping) *string { return &m.LockedAt },
-	classes: times, access: cleared,
+	classes: times, access: cleared, writtenWhen: "set by a claim, and cleared after it",
 	names: tiers(`locked lock leased claimed reserved`),
 }, {
 	Role: LockedBy, Meaning: "names the worker while a row is claimed",
 	field:   func(m *mapping.Mapping) *string { return &m.LockedBy },
-	classes: []survey.Class{survey.Text}, access: cleared,
+	classes: []survey.Class{survey.Text}, access: cleared, writtenWhen: "set by a claim, and cleared after it",
 	names: tiers(`lockedby leasedby claimedby reservedby lockowner leaseowner lockholder`, `workerid workername`),
 }, {
 	Role: StartedAt, Meaning: "is set by each claim",
 	field:   func(m *mapping.Mapping) *string { return &m.StartedAt },
-	classes: times, access: written,
+	classes: times, access: written, writtenWhen: "set by each claim",
 	names: tiers(`started began begun processingstarted runstarted`, `attempted lastattempt tried lasttry picked pickedup`),
 }, {
 	Role: FinishedAt, Meaning: "is set when a row is done or has failed",
 	field:   func(m *mapping.Mapping) *string { return &m.FinishedAt },
-	classes: times, access: cleared,
+	classes: times, access: cleared, writtenWhen: "set by a success, or by the last failure",
 	names: tiers(`finished finish ended finalized finalised processingfinished processingended`),
 }, {
 	Role: DoneAt, Meaning: "is set when a row is done",
 	field:   func(m *mapping.Mapping) *string { return &m.DoneAt },
-	classes: times, access: cleared,
+	classes: times, access: cleared, writtenWhen: "set by a success",
 	names: []vocabulary{append(vocab(`completion processingcompleted`), plainDoneWords...)},
 }, {
 	Role: FailedAt, Meaning: "is set when a row has failed for good",
 	field:   func(m *mapping.Mapping) *string { return &m.FailedAt },
-	classes: times, access: cleared,
+	classes: times, access: cleared, writtenWhen: "set by the last failure",
 	names: tiers(`failed errored dead died deadlettered discarded`),
 }, {
 	Role: UpdatedAt, Meaning: "is set by every write",
 	field:   func(m *mapping.Mapping) *string { return &m.UpdatedAt },
-	classes: times, access: written,
+	classes: times, access: written, writtenWhen: "set by every write",
 	names: tiers(`updated update modified changed touched`),
 }}

@@ -98,7 +98,7 @@ func TestStatusesAreInferred(t *testing.T) {
 
 func TestGivenStatusesAreHonoured(t *testing.T) {
 	const text = `CREATE TABLE jobs (id serial PRIMARY KEY, status text);
-		INSERT INTO jobs (status) VALUES ('pending'), ('PENDING'), ('queued'), ('parked'), ('done'), (NULL)`
+		INSERT INTO jobs (status) VALUES ('pending'), ('PENDING'), ('queued'), ('paused'), ('done'), (NULL)`
 	setup(t).check(t, []shape{{
 		name:    "integers, among counters",
 		sql:     `CREATE TABLE jobs (id int PRIMARY KEY, tries int, st smallint); INSERT INTO jobs VALUES (1, 0, 0), (2, 2, 2)`,
@@ -124,12 +124,12 @@ func TestGivenStatusesAreHonoured(t *testing.T) {
 	}, {
 		name: "drift is left unknown", sql: text,
 		options: adopt.Options{Ready: []string{"pending"}},
-		want:    "id=id status=status ready=pending done=done other=parked due=1",
+		want:    "id=id status=status ready=pending done=done other=paused due=1",
 		says:    `Status "queued", in 1 row, looks like a way of saying ready`,
 	}, {
 		name: "NULL is ready when asked", sql: text,
 		options: adopt.Options{Ready: []string{"pending", "PENDING", "NULL"}, Other: []string{"queued"}},
-		want:    "id=id status=status ready=pending|PENDING null=ready done=done other=queued|parked due=3",
+		want:    "id=id status=status ready=pending|PENDING null=ready done=done other=queued|paused due=3",
 	}, {
 		name:    "none unmaps",
 		sql:     `CREATE TABLE jobs (id int PRIMARY KEY, attempts int, status text CHECK (status IN ('new', 'running', 'done')))`,
@@ -159,9 +159,9 @@ func TestColumnsAreInferred(t *testing.T) {
 			"finished-at=finishedAt failed-at=failedAt updated-at=updatedAt" + values,
 	}, {
 		name: "lookalikes are left alone",
-		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + status + `, login_attempts int, retries int DEFAULT 3, payment_failed_at timestamptz,
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + status + `, login_attempts int, payment_failed_at timestamptz,
 			started_at timestamptz DEFAULT now(), delivered_at timestamptz, error_code text, report jsonb, expires_at timestamptz)`,
-		want: "id=id status=status" + values,
+		want: "id=id status=status created-at=started_at" + values,
 	}, {
 		name: "an order's own dates are left alone",
 		sql: `CREATE TABLE orders (id int PRIMARY KEY, sync_status text CHECK (sync_status IN ('pending', 'synced')),

@@ -113,14 +113,22 @@ func (in *inference) flagPair(c survey.Column) (pair [2]string, ok bool) {
 }
 
 func (in *inference) inferStatusColumn() error {
-	if in.mapping.Status.Column != "" {
+	if in.options.Columns[Status] != "" {
 		return nil
 	}
+	const effect = "%q says whether a row waits, and is written when it is done"
 	found := in.statusCandidates()
 	switch len(found) {
 	case 0:
-		return stop("no column of %s clearly says whether a row waits; name a status, a boolean or an outbox's timestamp with --status, one of %s",
-			in.table.Relation, list(names(filter(in.free(), rule(Status).takes))))
+		if in.mapping.DeleteWhenDone && len(in.options.values()) == 0 {
+			return nil
+		}
+		possible := names(filter(in.free(), func(c survey.Column) bool {
+			return rule(Status).takes(c) && (c.Class != survey.Timestamp || !c.NotNull)
+		}))
+		answers := append(oneOf("status", possible, effect), answer("every row waits, and is deleted once it is done", "--delete-when-done"))
+		return ask(answers, "no column of %s clearly says whether a row waits; name a status, a boolean or an outbox's timestamp with --status, or give --delete-when-done",
+			in.table.Relation)
 	case 1:
 		if reason := rule(Status).unfit(found[0], in.mapping.Watch); reason != "" {
 			return stop("the status seems to be %q, but %s; name another column with --status, or only --watch", found[0].Name, reason)
@@ -128,7 +136,7 @@ func (in *inference) inferStatusColumn() error {
 		in.mapping.Status.Column = found[0].Name
 		return nil
 	}
-	return stop("the status could be any of %s; choose one with --status", list(names(found)))
+	return ask(oneOf("status", names(found), effect), "the status could be any of %s; choose one with --status", list(names(found)))
 }
 
 func (in *inference) statusCandidates() []survey.Column {

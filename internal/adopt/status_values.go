@@ -9,13 +9,13 @@ import (
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
-// inferStatusValues decides what each value of the status column means.
+// inferStatusValues decides which values of the status column mean waiting and done.
 func (in *inference) inferStatusValues() error {
 	c, status := in.column(Status), &in.mapping.Status
 	if c.Class == survey.Timestamp {
 		status.Timestamp = true
-		if len(in.options.values())+len(in.options.Other) > 0 {
-			return stop("%q is a timestamp, so a row waits while it is NULL; leave out --ready, --running, --done, --failed and --other", c.Name)
+		if len(in.options.values())+len(in.options.Other)+len(in.options.Steps) > 0 {
+			return stop("%q is a timestamp, so a row waits while it is NULL; leave out --ready, --running, --steps, --done, --failed and --other", c.Name)
 		}
 		if c.NotNull {
 			return stop("--status cannot be %q: it is NOT NULL, so no row would ever wait", c.Name)
@@ -25,12 +25,11 @@ func (in *inference) inferStatusValues() error {
 	if len(in.data[c.Name].values) > survey.MaxValues {
 		return stop("%q has more than %d different values, too many for a status; name another column with --status", c.Name, survey.MaxValues)
 	}
-	for _, step := range []func(survey.Column) error{in.takeValues, in.inferReady, in.inferDone, in.inferRunningAndFailed} {
+	for _, step := range []func(survey.Column) error{in.takeValues, in.inferReady, in.inferDone} {
 		if err := step(c); err != nil {
 			return err
 		}
 	}
-	in.recordOthers(c)
 	return nil
 }
 
@@ -46,6 +45,9 @@ func flaggedValues(s *mapping.Status) []flaggedValue {
 		all = append(all, flaggedValue{"ready", &s.Ready[i]})
 	}
 	all = append(all, flaggedValue{"running", &s.Running}, flaggedValue{"done", &s.Done}, flaggedValue{"failed", &s.Failed})
+	for i := range s.Steps {
+		all = append(all, flaggedValue{"steps", &s.Steps[i]})
+	}
 	for i := range s.Other {
 		all = append(all, flaggedValue{"other", &s.Other[i]})
 	}
@@ -57,6 +59,7 @@ func (in *inference) takeValues(c survey.Column) error {
 	o, status := in.options, &in.mapping.Status
 	status.Ready, status.Other = slices.Clone(o.Ready), slices.Clone(o.Other)
 	status.Running, status.Done, status.Failed = o.Running, o.Done, o.Failed
+	status.Steps = filter(o.Steps, func(v string) bool { return !isNone(v) && v != "" })
 	for _, v := range flaggedValues(status) {
 		typed := strings.TrimSpace(*v.value)
 		if truth, err := strconv.ParseBool(typed); err == nil && c.Class == survey.Boolean {
@@ -177,6 +180,9 @@ func (in *inference) inferDone(c survey.Column) error {
 	} else if len(found) == 0 && len(unknown) == 1 && strings.HasSuffix(key(unknown[0]), "ed") {
 		found = unknown // The deed itself, such as "scanned".
 	}
+	if len(found) != 1 && in.mapping.DeleteWhenDone {
+		return nil
+	}
 	if len(found) != 1 {
 		return in.undecided(c, "finished", "done", found)
 	}
@@ -184,46 +190,28 @@ func (in *inference) inferDone(c survey.Column) error {
 	return nil
 }
 
-func (in *inference) inferRunningAndFailed(c survey.Column) error {
-	if in.mapping.Watch {
-		return nil
-	}
-	status := &in.mapping.Status
-	for _, optional := range []struct {
-		flag, given, without string
-		value                *string
-		tests                []func(string) bool
-	}{
-		{"running", in.options.Running, "a row looks ready while it runs", &status.Running,
-			[]func(string) bool{runningWords.has, looksRunning}},
-		{"failed", in.options.Failed, "a row that fails for good looks ready, and is skipped", &status.Failed,
-			[]func(string) bool{failedWords.has, looksFailed}},
-	} {
-		if optional.given != "" {
-			continue
-		}
-		switch found := best(in.unassigned(c), optional.tests...); {
-		case len(found) > 1:
-			return in.undecided(c, optional.flag, optional.flag, found)
-		case len(found) == 1:
-			*optional.value = found[0]
-		case c.Class != survey.Boolean:
-			in.note("No status is known to mean %s, so %s. --%[1]s sets one.", optional.flag, optional.without)
-		}
-	}
-	return nil
+// statusEffects are formats that say what each flag does with its value.
+var statusEffects = map[string]string{
+	"ready":   "rows with %q are run",
+	"running": "%q is written by a claim",
+	"done":    "%q is written after a success",
+	"failed":  "%q is written when a row fails for good",
 }
 
 func (in *inference) undecided(c survey.Column, meaning, flag string, candidates []string) error {
 	if len(candidates) > 1 {
-		return stop("in %q, any of %s could mean %s; choose with --%s", c.Name, list(candidates), meaning, flag)
+		return ask(oneOf(flag, candidates, statusEffects[flag]), "in %q, any of %s could mean %s; choose with --%s", c.Name, list(candidates), meaning, flag)
 	}
 	seen := "none is known"
 	if known := in.known(c); len(known) > 0 {
 		seen = "it has " + list(known)
 	}
+	answers := oneOf(flag, in.unassigned(c), statusEffects[flag])
+	if len(in.declared(c)) == 0 {
+		answers = append(answers, answer("another value means "+meaning+"; put it here", "--"+flag, "VALUE"))
+	}
 	if flag == "ready" {
 		flag = "ready and --done, and any --running and --failed"
 	}
-	return stop("cannot tell which value of %q means %s (%s); give --%s, or another column with --status", c.Name, meaning, seen, flag)
+	return ask(answers, "cannot tell which value of %q means %s (%s); give --%s, or another column with --status", c.Name, meaning, seen, flag)
 }

@@ -28,7 +28,6 @@ func TestDoubtStops(t *testing.T) {
 		{"two ways to finish", `id int PRIMARY KEY, status text`, `(1, 'new'), (2, 'sent'), (3, 'delivered')`, `choose with --done`},
 		{"two ways to fail", `id int PRIMARY KEY, status text`, `(1, 'new'), (2, 'done'), (3, 'failed'), (4, 'dead')`, `choose with --failed`},
 		{"two run times", `id int PRIMARY KEY, done boolean, run_at timestamptz, due_at timestamptz`, `(1)`, `choose one with --run-at`},
-		{"run time in seconds", `id int PRIMARY KEY, done boolean, available_at integer`, `(1)`, `"available_at", but it is of type integer`},
 		{"repeated ids", `id int, done boolean`, `(1), (1)`, `repeated or NULL`},
 		{"no id", `title text, done boolean`, `('a')`, `--id`},
 		{"an outbox that carries an order's status", `id int PRIMARY KEY, order_status text, published_at timestamptz`,

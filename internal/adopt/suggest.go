@@ -15,21 +15,36 @@ func (p *planner) suggest() {
 	if !m.Watch {
 		p.plan.Trigger = m.SuggestedTrigger(p.options.Queue)
 	}
-	order := filter([]survey.Column{p.column(Priority), p.firstOf(RunAt, CreatedAt, ID)}, func(c survey.Column) bool { return c.Name != "" })
-	renamed := slices.ContainsFunc(append(order, p.column(Status)), func(c survey.Column) bool { return !c.Stored })
+	var order []survey.Column
+	for _, name := range append([]string{m.Priority}, m.OrderColumns()...) {
+		if c, ok := p.table.Column(name); ok {
+			order = append(order, c)
+		}
+	}
+	renamed := slices.ContainsFunc(append(order, p.column(Status)), func(c survey.Column) bool { return c.Name != "" && !c.Stored })
+	if m.ByArrival && m.Priority != "" {
+		order = []survey.Column{p.column(Priority), p.column(ID)}
+		if m.CreatedAt != "" {
+			order[1] = survey.Column{} // An expression.
+			// One that converts between types depends on the zone, and cannot be indexed.
+			if p.column(RunAt).BaseType != p.column(CreatedAt).BaseType {
+				m.ByArrival, order[1] = false, p.column(RunAt)
+			}
+		}
+	}
 	if !renamed && !slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool { return p.serves(index, order) }) {
 		p.plan.Index = m.SuggestedIndex()
 	}
 }
 
-func (p *planner) firstOf(roles ...Role) survey.Column {
-	return p.column(roles[slices.IndexFunc(roles, func(r Role) bool { return p.column(r).Name != "" })])
-}
-
 // serves reports whether an index holds the waiting rows in the order of claims.
 func (p *planner) serves(index survey.Index, order []survey.Column) bool {
 	status, keys := p.mapping.Status, index.Keys
-	if index.Predicate == "" {
+	if status.Column == "" {
+		if index.Predicate != "" {
+			return false
+		}
+	} else if index.Predicate == "" {
 		// Under a policy, PostgreSQL will not search an index by an enum.
 		if keys[0].Column != status.Column || len(status.Ready) > 1 || status.NullIsReady || p.column(Status).Class == survey.Enum {
 			return false

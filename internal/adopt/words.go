@@ -86,10 +86,12 @@ var (
 	failedWords = vocab(`failed fail failure error errored dead deadletter deadlettered dlq failedpermanently
 		permanentlyfailed permanentfailure fatal`)
 	gaveUpWords = vocab(`discarded exhausted abandoned gaveup givenup buried broken crashed poison poisoned undeliverable`)
-	otherWords  = vocab(`draft cancelled canceled cancelling canceling paused suspended skipped ignored archived expired
-		deleted removed held hold onhold blocked rejected declined denied approved accepted aborted stopped killed
-		terminated timedout timeout bounced disabled inactive void voided refunded superseded deferred delayed postponed
-		snoozed stalled quarantined suppressed unsubscribed revoked withdrawn flagged review reviewing`)
+	// decisionWords are what someone chose for a row, and never a failure of its work.
+	decisionWords = vocab(`draft cancelled canceled cancelling canceling paused suspended skipped ignored archived expired
+		deleted removed held hold onhold blocked approved accepted disabled inactive void voided refunded superseded deferred
+		delayed postponed snoozed suppressed unsubscribed revoked withdrawn flagged review reviewing`)
+	otherWords = append(vocab(`rejected declined denied aborted stopped killed terminated timedout timeout bounced stalled quarantined`),
+		decisionWords...)
 )
 
 // looksReady reports whether a producer might mean "run this" by the value.

@@ -19,6 +19,7 @@ const bypassRemedy = `-- The other remedy is a dedicated service role that skips
 type Checkup struct {
 	Reports  []Report  `json:"reports"`
 	Exposure []Finding `json:"exposure,omitempty"` // In schema canaryq, and not in a report.
+	Mappings []Finding `json:"mappings,omitempty"` // How stored mappings differ from those that would be made now.
 }
 
 // Count returns how many findings have a severity.
@@ -41,7 +42,7 @@ func (c Checkup) findings() []Finding {
 	for _, r := range c.Reports {
 		findings = append(findings, r.Findings...)
 	}
-	return append(findings, c.Exposure...)
+	return slices.Concat(findings, c.Exposure, c.Mappings)
 }
 
 // Script returns the cures as a file that psql can run. Revoking is left in

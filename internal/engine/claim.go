@@ -69,7 +69,8 @@ func (e *Engine) slots() slots {
 	defer e.mu.Unlock()
 	// A slot is free as soon as its handler returns, but no more than a second
 	// set of outcomes may wait to be written: a crash would run them all again.
-	free := min(e.Concurrency-e.running, 2*e.Concurrency-len(e.held))
+	// Those that their own rows refuse do not count, or a few would hold up the rest.
+	free := min(e.Concurrency-e.running, 2*e.Concurrency-len(e.held)+min(e.work.Unwritten, mostSetAside))
 	if e.halted {
 		free = 0
 	}

@@ -8,7 +8,11 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 )
 
-const recordAgainAfter = 500 * time.Millisecond
+const (
+	recordAgainAfter = 500 * time.Millisecond
+	// Past so many outcomes that cannot be recorded, claims stop whatever the cause.
+	mostSetAside = 1000
+)
 
 // recordOutcomes writes whatever has gathered during the last write, so batches
 // grow with the load and a lone job waits for nothing. An outcome that does not
@@ -72,7 +76,10 @@ func (e *Engine) record(ctx context.Context, retry bool) bool {
 	}
 	e.refused = append(e.refused, refused...)
 	e.halted = halt || e.halted && !retry
-	e.work.Unwritten = len(e.refused)
+	e.work.Unwritten, e.work.UnwrittenIDs, e.work.WritesAreAlone = len(e.refused), nil, !e.halted
+	for _, a := range e.refused {
+		e.work.UnwrittenIDs = append(e.work.UnwrittenIDs, a.Job.ID)
+	}
 	if failure != nil {
 		e.work.WriteFailure = failure.Following(e.work.WriteFailure, time.Now())
 	} else if retry {

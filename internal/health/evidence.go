@@ -56,6 +56,7 @@ type Snapshot struct {
 	Counts    queue.Counts
 	OldestDue time.Time
 	Head      []Waiting // The next jobs to be claimed.
+	Refused   Refused
 
 	HasExpiredLeases bool
 	HasDueScheduled  bool // A job's run time has come, and it is not claimable yet.
@@ -147,7 +148,9 @@ type Work struct {
 	ClaimFailure     *Failure
 	UpkeepFailure    *Failure // Of rescuing expired leases, or of promoting scheduled jobs.
 	WriteFailure     *Failure
-	Unwritten        int // Outcomes that wait to be recorded.
+	Unwritten        int      // Outcomes that wait to be recorded.
+	UnwrittenIDs     []string // Their jobs.
+	WritesAreAlone   bool     // Each fault is one job's own, so claims go on.
 	HandlerDownSince time.Time
 	HandlerHungSince time.Time // Since when one job after another has timed out.
 }

@@ -18,7 +18,7 @@ type check func(Evidence) queue.Verdict
 func Judge(e Evidence) queue.Verdict {
 	checks := []check{
 		checkIdentity, checkPrimary, checkCanary, checkCensus, checkNeeds, checkUpdates, checkWrites,
-		checkClaims, checkHandlers, checkLeftovers, checkOddRows, checkWatched,
+		checkClaims, checkRefusedRows, checkHandlers, checkLeftovers, checkOddRows, checkWatched,
 	}
 	if e.Failure != nil {
 		checks = []check{checkSnapshot}

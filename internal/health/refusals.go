@@ -30,7 +30,11 @@ func checkWrites(e Evidence) queue.Verdict {
 	if e.Work.WriteFailure == nil {
 		return queue.Verdict{}
 	}
-	return e.refusal(*e.Work.WriteFailure, "record "+count(e.Work.Unwritten, queue.CountLimit, "outcome")+" in")
+	outcomes := count(e.Work.Unwritten, queue.CountLimit, "outcome")
+	if ids := e.Work.UnwrittenIDs; len(ids) > 0 {
+		outcomes += " (id " + quoteSome(ids) + ")"
+	}
+	return e.refusal(*e.Work.WriteFailure, "record "+outcomes+" in")
 }
 
 // refusal words a failed statement. Those that can pass by themselves get the grace period.
@@ -42,7 +46,10 @@ func (e Evidence) refusal(f Failure, doing string) queue.Verdict {
 	switch f.Cause {
 	case queue.WritesLost:
 		v.State = queue.Blind
-		v.Summary += e.explain(doctor.Policies) + e.explain(doctor.Triggers) + " No job is claimed until this write goes through."
+		v.Summary += e.explain(doctor.Policies) + e.explain(doctor.Triggers)
+		if !e.Work.WritesAreAlone {
+			v.Summary += " No job is claimed until this write goes through."
+		}
 		v.Fix = e.cure(doctor.Policies, "Change the policy or trigger so that it lets the worker's updates through.")
 	case queue.PermissionDenied:
 		v.Summary += e.explain(doctor.Policies)

@@ -55,7 +55,7 @@ func finishGroup(ctx context.Context, w Writer, outcomes []Outcome) []WriteResul
 		missed = health.Failure{Cause: queue.RowsLocked, Detail: "another transaction holds the row"}
 		written, err = w.Write(ctx, outcomes, true)
 	}
-	if StateOf(err).aboutOneRow() && len(outcomes) > 1 {
+	if AboutOneRow(err) && len(outcomes) > 1 {
 		half := len(outcomes) / 2
 		return append(finishGroup(ctx, w, outcomes[:half]), finishGroup(ctx, w, outcomes[half:])...)
 	}
@@ -69,7 +69,7 @@ func finishGroup(ctx context.Context, w Writer, outcomes []Outcome) []WriteResul
 	}
 	if err != nil {
 		failure := Classify(err)
-		alone := StateOf(err).aboutOneRow() && failure.Cause != queue.WritesLost
+		alone := AboutOneRow(err) && failure.Cause != queue.WritesLost
 		for i := range results {
 			if results[i].Status != Recorded {
 				results[i] = WriteResult{Failure: &failure, Alone: alone}

@@ -156,7 +156,7 @@ func TestLostWritesAreNoticedAndGoThroughLater(t *testing.T) {
 			receipt := f.finish(job, store.Done, 0)
 			require.NotNil(t, receipt.Failure, fault[0])
 			assert.Equal(t, queue.WritesLost, receipt.Failure.Cause, fault[0])
-			assert.False(t, receipt.Alone)
+			assert.Equal(t, f.create != "" && receipt.Status != store.Hidden, receipt.Alone, "one adopted row may be at fault")
 			f.sql(fault[1])
 			assert.Equal(t, recorded, f.finish(job, store.Done, 0))
 		}

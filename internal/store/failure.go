@@ -38,9 +38,13 @@ func (s SQLState) inClass(classes ...SQLState) bool {
 	return len(s) == 5 && slices.Contains(classes, s[:2])
 }
 
-// aboutOneRow covers bad data, constraints and triggers: the statement may go
-// through without the row that caused it.
-func (s SQLState) aboutOneRow() bool { return s.inClass("22", "23", "P0", "CQ") }
+// AboutOneRow covers bad data, constraints, triggers and a policy's check of a
+// new row: the statement may go through without the row that caused the error.
+func AboutOneRow(err error) bool {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (SQLState(refusal.Code).inClass("21", "22", "23", "27", "44", "54", "P0", "CQ") ||
+		refusal.Routine == "exec_stmt_raise" || refusal.Routine == "ExecWithCheckOptions")
+}
 
 // Classify says what kind of trouble an error is, in words that are safe to send:
 // they are canaryq's own, or names from the catalog, and never an error's free text.

@@ -1,20 +1,5 @@
 package adopted
 
-import (
-	"context"
-
-	"github.com/jackc/pgx/v5"
-)
-
-// RequeueRunning gives each such row a lease that is free, so that a worker
-// takes it as it would a retry, with its own rights and checked writes.
-func (t *Table) RequeueRunning(ctx context.Context, tx pgx.Tx) error {
-	_, err := tx.Exec(ctx, `INSERT INTO canaryq.leases AS cq_l (queue, job_id, attempts, parked)
-		SELECT DISTINCT $1, `+t.column(t.m.ID)+`::text, 0, true FROM `+t.m.Table.SQL()+` WHERE `+t.m.RunningSQL()+`
-		ON CONFLICT (queue, job_id) DO UPDATE SET parked = true, not_before = now() WHERE cq_l.token IS NULL`, t.queue)
-	return err
-}
-
 // RecordsSQL selects what is stored of the jobs that are running, retrying or dead.
 func (t *Table) RecordsSQL() string {
 	return `SELECT job_id AS id,
@@ -30,12 +15,23 @@ func (t *Table) RetrySQL(picked string) string {
 	var set assignments
 	set.add(t.m.Status.Column, t.m.Status.ReadyValue())
 	set.add(t.m.Attempts, "0")
-	set.add(t.m.RunAt, "now()")
+	set.add(t.m.AttemptsLeft, "greatest("+t.column(t.m.AttemptsLeft)+", cq_used, 1)")
+	if t.m.MovesRunAt() {
+		set.add(t.m.RunAt, t.m.RunAtUnit.ValueSQL("now()"))
+	}
+	if t.m.ErrorIsFinal && t.m.ErrorCleared != "" {
+		set.add(t.m.Error, t.m.ErrorCleared.SQL())
+	}
 	set.add(t.m.FinishedAt, "NULL")
 	set.add(t.m.FailedAt, "NULL")
 	set.add(t.m.UpdatedAt, "now()")
-	return `WITH cq_dead AS (SELECT id AS cq_id FROM (` + picked + `) job WHERE state = 'dead'),
-		changed AS (UPDATE ` + t.m.Table.SQL() + ` SET ` + set.sql() + ` FROM cq_dead WHERE ` + t.is("cq_id") + ` AND ` + t.m.Status.FailedSQL() + ` RETURNING cq_id),
+	where := ` WHERE ` + t.is("cq_id") + ` AND ` + t.m.Status.FailedSQL()
+	changed := `SELECT cq_id FROM cq_dead, ` + t.m.Table.SQL() + where
+	if len(set) > 0 {
+		changed = `UPDATE ` + t.m.Table.SQL() + ` SET ` + set.sql() + ` FROM cq_dead` + where + ` RETURNING cq_id`
+	}
+	return `WITH cq_dead AS (SELECT id AS cq_id, attempts AS cq_used FROM (` + picked + `) job WHERE state = 'dead'),
+		changed AS (` + changed + `),
 		cq_freed AS (UPDATE canaryq.leases SET not_before = now(), attempts = 0, dead_at = NULL, revivals = revivals + 1
 			WHERE queue = @queue AND job_id IN (SELECT cq_id FROM changed))`
 }

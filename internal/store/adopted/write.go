@@ -55,6 +55,9 @@ func (t *Table) endAssignments(ending store.Ending, park bool) (set assignments,
 		set.add(m.Status.Column, m.Status.DoneValue())
 		set.add(m.DoneAt, "now()")
 		set.add(m.FinishedAt, "now()")
+		if m.ErrorCleared != "" {
+			set.add(m.Error, m.ErrorCleared.SQL())
+		}
 	case ending == store.Dead && m.Status.Failed != "":
 		set.add(m.Status.Column, mapping.Literal(m.Status.Failed))
 		set.add(m.FinishedAt, "now()")
@@ -68,11 +71,18 @@ func (t *Table) endAssignments(ending store.Ending, park bool) (set assignments,
 	if ending == store.Dead {
 		set.add(m.FailedAt, "now()")
 	}
-	if ending == store.Retry || ending == store.Released {
-		set.add(m.RunAt, store.RetryAtSQL)
+	if ending == store.Dead && waits { // Nothing else in the row would say that it has failed.
+		set.add(m.AttemptsLeft, "0")
+	}
+	if (ending == store.Retry || ending == store.Released) && m.MovesRunAt() {
+		set.add(m.RunAt, m.RunAtUnit.ValueSQL(store.RetryAtSQL))
+	}
+	if ending == store.Dead || ending == store.Retry && !m.ErrorIsFinal {
+		set.add(m.Error, t.errorSQL())
 	}
 	if ending == store.Retry || ending == store.Dead {
-		set.add(m.Error, t.errorSQL())
+		left := t.column(m.AttemptsLeft)
+		set.add(m.AttemptsLeft, left+" - ("+left+" > 0)::integer")
 		set.add(m.Attempts, "cq_attempt")
 	}
 	if ending == store.Released {
@@ -106,7 +116,7 @@ func (t *Table) endLeaseSQL(ending store.Ending, park bool) string {
 		notBefore, attempts, deadAt = "now()", "0", "now()"
 	case ending == store.Dead:
 		notBefore, deadAt = "'infinity'", "now()"
-	case t.m.RunAt != "" && !park: // The table's own column holds it back, and may be moved.
+	case t.m.MovesRunAt() && !park: // The table's own column holds it back, and may be moved.
 		notBefore = "now()"
 	}
 	if ending == store.Released {
@@ -116,15 +126,16 @@ func (t *Table) endLeaseSQL(ending store.Ending, park bool) string {
 	return `INSERT INTO canaryq.leases (queue, job_id, not_before, attempts, dead_at, errors, digest)
 		SELECT DISTINCT @queue, cq_id, ` + notBefore + `::timestamptz, ` + attempts + `, ` + deadAt + `::timestamptz, ` + errors + `, cq_digest FROM cq_written
 		ON CONFLICT (queue, job_id) DO UPDATE SET token = NULL, lease_until = NULL, parked = ` + strconv.FormatBool(park) + `,
-			not_before = excluded.not_before, attempts = excluded.attempts, dead_at = excluded.dead_at, errors = excluded.errors, digest = excluded.digest`
+			not_before = excluded.not_before, attempts = excluded.attempts, dead_at = excluded.dead_at, errors = excluded.errors, digest = excluded.digest,
+			refused_at = NULL, refusal = NULL`
 }
 
 // digestSQL sums up what makes the current row the job that it is. Digests
 // compare only within a mapping's revision, with which they start.
 func (t *Table) digestSQL() string {
 	parts := []string{t.payloadSQL()}
-	if t.m.PayloadFormat == mapping.PayloadRow { // A new, empty column makes no new job.
-		parts[0] = "jsonb_strip_nulls(" + parts[0] + "::jsonb)"
+	if t.m.PayloadFormat == mapping.PayloadRow {
+		parts[0] = t.rowDigestSQL()
 	}
 	for _, name := range []string{t.m.Kind, t.m.RunAt, t.m.CreatedAt} {
 		if name != "" {
@@ -134,26 +145,46 @@ func (t *Table) digestSQL() string {
 	return t.digestPrefixSQL() + ` || encode(sha256(convert_to(jsonb_build_array(` + strings.Join(parts, ", ") + `)::text, 'UTF8')), 'base64')`
 }
 
+// rowDigestSQL leaves out empty columns, so that adding one makes no new job.
+func (t *Table) rowDigestSQL() string { return "jsonb_strip_nulls(" + t.payloadSQL() + "::jsonb)" }
+
+// A whole row's digest changes with the table's columns, so those are part of its prefix.
 func (t *Table) digestPrefixSQL() string {
-	return "'" + strconv.FormatInt(t.revision, 10) + ":'"
+	prefix := "'" + strconv.FormatInt(t.revision, 10) + ":'"
+	if t.m.PayloadFormat != mapping.PayloadRow || t.m.Layout.Table == "" {
+		return prefix
+	}
+	return "(" + prefix + " || md5(" + t.signatureSQL() + "))"
 }
 
 func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.WriteResult {
-	return store.CheckedWrite(ctx, t, outcomes, make([]store.WriteResult, len(outcomes)))
+	results := store.CheckedWrite(ctx, t, outcomes, make([]store.WriteResult, len(outcomes)))
+	t.losses.judge(outcomes, results)
+	return results
 }
 
 func (t *Table) Write(ctx context.Context, outcomes []store.Outcome, skipLocked bool) ([]int, error) {
 	args, ending := store.OutcomeArgs(t.queue, outcomes), outcomes[0].Ending
-	written, err := store.Collect(ctx, t.db, t.settings(), t.writeSQL(ending, skipLocked, false), args, pgx.RowTo[int])
+	write := func(park bool) (written []int, err error) {
+		err = t.underLayout(ctx, func(l *layout) (bool, error) {
+			args["layout"] = l.signature
+			written, err = store.Collect(ctx, t.db, t.settings(), t.writeSQL(ending, skipLocked, park), args, pgx.RowTo[int])
+			return len(written) == 0, err
+		})
+		return written, err
+	}
+	written, err := write(false)
 	// A unique index over waiting rows refuses a retry while a twin waits.
 	if store.StateOf(err) == store.UniqueViolation && len(outcomes) == 1 && t.m.Status.Running != "" {
-		return store.Collect(ctx, t.db, t.settings(), t.writeSQL(ending, skipLocked, true), args, pgx.RowTo[int])
+		return write(true)
 	}
 	return written, err
 }
 
+// writeSQL locks the rows and then their leases. A claim does too, and the
+// other order would deadlock with one whose snapshot is older than the lease.
 func (t *Table) writeSQL(ending store.Ending, skipLocked, park bool) string {
-	status, table, id := t.m.Status, t.m.Table.SQL(), t.column(t.m.ID)
+	status, table := t.m.Status, t.m.Table.SQL()
 	set, waits := t.endAssignments(ending, park)
 	took := "NOT coalesce(" + status.ReadySQL() + " OR " + status.ClaimedSQL() + ", false)"
 	switch {
@@ -168,16 +199,29 @@ func (t *Table) writeSQL(ending store.Ending, skipLocked, park bool) string {
 	}
 	// The coalesce keeps the planner on the id's index.
 	where := t.is("cq_id") + " AND coalesce(" + status.ClaimedSQL() + ", false)"
-	if skipLocked {
-		where += ` AND ` + id + ` = ANY (ARRAY(SELECT ` + id + ` FROM ` + table + `
-			WHERE ` + id + ` = ANY (@ids::text[]::` + t.m.IDType + `[]) FOR NO KEY UPDATE SKIP LOCKED))`
+	change, lock := `UPDATE `+table+` SET `+set.sql()+` FROM cq_held`, "FOR NO KEY UPDATE"
+	switch {
+	case ending == store.Done && t.m.DeleteWhenDone:
+		change, lock, took = `DELETE FROM `+table+` USING cq_held`, "FOR UPDATE", "true"
+	case len(set) == 0:
+		change = ""
 	}
-	return `WITH cq_held AS MATERIALIZED (
-			SELECT * FROM ` + store.OutcomesSQL + `, LATERAL (
+	if skipLocked {
+		lock += " SKIP LOCKED"
+	}
+	result := `cq_held.*, CASE WHEN ` + took + ` THEN cq_position ELSE canaryq.write_was_undone() END AS cq_took, ` + digest + ` AS cq_digest`
+	written := change + ` WHERE ` + where + ` RETURNING ` + result
+	if change == "" { // Only the lease has anything to record.
+		written = `SELECT ` + result + ` FROM cq_held, ` + table + ` WHERE ` + where
+	}
+	return `WITH cq_locked AS MATERIALIZED (
+			SELECT cq_ordered.* FROM (SELECT * FROM ` + store.OutcomesSQL + ` ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered,
+				LATERAL (SELECT FROM ` + table + ` WHERE ` + where + ` LIMIT 1 ` + lock + `) cq_row
+			WHERE ` + t.layoutHoldsSQL() + `),
+		cq_held AS MATERIALIZED (
+			SELECT * FROM cq_locked, LATERAL (
 				SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases WHERE ` + leaseIsHeldSQL + ` FOR UPDATE) cq_lease),
-		cq_written AS (
-			UPDATE ` + table + ` SET ` + set.sql() + ` FROM cq_held WHERE ` + where + `
-			RETURNING cq_held.*, CASE WHEN ` + took + ` THEN cq_position ELSE canaryq.write_was_undone() END AS cq_took, ` + digest + ` AS cq_digest),
+		cq_written AS MATERIALIZED (` + written + `),
 		cq_freed AS (` + t.endLeaseSQL(ending, park) + `)
 		SELECT cq_took FROM cq_written`
 }
@@ -203,8 +247,9 @@ func (t *Table) renewalsSQL() string {
 		LEFT JOIN LATERAL (SELECT lease_until AS cq_until FROM canaryq.leases WHERE ` + leaseIsHeldSQL + ` LIMIT 1) cq_held ON true`
 }
 
+// Forget waits for no lease, and so deadlocks with nothing. One that it skips expires.
 func (t *Table) Forget(ctx context.Context, leases []store.Lease) error {
 	return t.db.Exec(ctx, t.settings(), `DELETE FROM canaryq.leases WHERE ctid = ANY (ARRAY(
-		SELECT held.ctid FROM `+store.LeasesSQL+`, LATERAL (SELECT ctid FROM canaryq.leases WHERE `+leaseIsHeldSQL+` LIMIT 1) held))`,
+		SELECT held.ctid FROM `+store.LeasesSQL+`, LATERAL (SELECT ctid FROM canaryq.leases WHERE `+leaseIsHeldSQL+` FOR UPDATE SKIP LOCKED) held))`,
 		store.LeaseArgs(t.queue, leases))
 }

@@ -19,13 +19,22 @@ type Mapping struct {
 	IDType string `json:"id_type"` // SQL, qualified unless built in.
 
 	Status Status `json:"status,omitzero"`
+	// DeleteWhenDone deletes a row that succeeds. Such a table may have no status.
+	DeleteWhenDone bool `json:"delete_when_done,omitempty"`
 
 	Payload       string        `json:"payload,omitempty"`
 	PayloadFormat PayloadFormat `json:"payload_format,omitempty"`
 	Kind          string        `json:"kind,omitempty"`
 
-	RunAt            string `json:"run_at,omitempty"`     // A timestamp. NULL is due. A retry moves it.
-	CreatedAt        string `json:"created_at,omitempty"` // Orders jobs when there is no RunAt. Never written.
+	RunAt     string `json:"run_at,omitempty"` // NULL is due. A retry moves it, unless KeepRunAt.
+	RunAtUnit Unit   `json:"run_at_unit,omitempty"`
+	KeepRunAt bool   `json:"keep_run_at,omitempty"`
+	// ByArrival puts the rows whose RunAt is NULL in line by CreatedAt, or else by id.
+	ByArrival bool `json:"by_arrival,omitempty"`
+	// WaitFor has more times before which a row does not run. They are never written.
+	WaitFor []Time `json:"wait_for,omitempty"`
+
+	CreatedAt        string `json:"created_at,omitempty"` // Orders jobs that have no RunAt. Never written.
 	Priority         string `json:"priority,omitempty"`
 	LowPriorityFirst bool   `json:"low_priority_first,omitempty"`
 
@@ -33,9 +42,16 @@ type Mapping struct {
 	// CountsFailures marks an Attempts column, such as "retries", that a first success leaves at zero.
 	CountsFailures bool   `json:"counts_failures,omitempty"`
 	MaxAttempts    string `json:"max_attempts,omitempty"`
-	Error          string `json:"error,omitempty"`
-	ErrorLength    int    `json:"error_length,omitempty"`  // Of a varchar; zero is no limit.
-	ErrorIsJSON    bool   `json:"error_is_json,omitempty"` // It gets a JSON string.
+	// AttemptsLeft is lowered by each failure, and the row has failed for good at zero.
+	AttemptsLeft string `json:"attempts_left,omitempty"`
+
+	Error       string `json:"error,omitempty"`
+	ErrorLength int    `json:"error_length,omitempty"`  // Of a varchar; zero is no limit.
+	ErrorIsJSON bool   `json:"error_is_json,omitempty"` // It gets a JSON string.
+	// ErrorCleared is what a success leaves in Error. If it is empty, the last error stays.
+	ErrorCleared Blank `json:"error_cleared,omitempty"`
+	// ErrorIsFinal writes only the last failure, since a CHECK allows a waiting row no error.
+	ErrorIsFinal bool `json:"error_is_final,omitempty"`
 
 	StartedAt  string `json:"started_at,omitempty"`  // Set by each claim.
 	FinishedAt string `json:"finished_at,omitempty"` // Set when done or failed.
@@ -54,6 +70,8 @@ type Mapping struct {
 	CanaryID    string   `json:"canary_id,omitempty"`   // A row that is always there and never run.
 	CanaryTable Relation `json:"canary_table,omitzero"` // A table that always has a row.
 
+	Layout Layout `json:"layout,omitzero"`
+
 	// Watch means that another program works the table: nothing is written.
 	Watch bool `json:"watch,omitempty"`
 	// Due, for a watched table, is an expression like Where that picks the jobs
@@ -61,6 +79,21 @@ type Mapping struct {
 	Due string `json:"due,omitempty"`
 	// Watching has the rest of what only a watched table needs.
 	Watching Watching `json:"watching,omitzero"`
+}
+
+// A Blank is how a column says that it holds nothing.
+type Blank string
+
+// The blanks.
+const (
+	BlankNull    Blank = "null"
+	BlankDefault Blank = "default"
+	BlankText    Blank = "empty"
+)
+
+// SQL returns the value to assign.
+func (b Blank) SQL() string {
+	return map[Blank]string{BlankNull: "NULL", BlankDefault: "DEFAULT", BlankText: "''"}[b]
 }
 
 // A Relation names a table or view.
@@ -78,7 +111,7 @@ func (r Relation) String() string { return r.Schema + "." + r.Name }
 // Status says which rows wait, and how a row's progress is written. Values are
 // in PostgreSQL's text form, and become untyped literals.
 type Status struct {
-	Column string `json:"column"`
+	Column string `json:"column"` // If it is empty, a row waits for as long as it exists.
 	// Timestamp marks an outbox: a row waits while the column is NULL and is
 	// finished by setting it to the time. The fields below are then unused.
 	Timestamp bool `json:"timestamp,omitempty"`
@@ -86,6 +119,7 @@ type Status struct {
 	Ready       []string `json:"ready,omitempty"` // A retry writes the first.
 	NullIsReady bool     `json:"null_is_ready,omitempty"`
 	Running     string   `json:"running,omitempty"` // Without it, a running row stays ready.
+	Steps       []string `json:"steps,omitempty"`   // Written by the handler while the row runs.
 	Done        string   `json:"done,omitempty"`
 	Failed      string   `json:"failed,omitempty"` // Without it, a dead row is left ready and skipped.
 	Other       []string `json:"other,omitempty"`  // Known, and not ours.

@@ -45,28 +45,75 @@ func (m Mapping) DueBranches() []string {
 	if m.Due != "" {
 		return []string{m.ScopeSQL() + " AND (" + m.Due + ")"}
 	}
-	waiting, runAt := m.ScopeSQL()+" AND "+m.Status.ReadySQL(), Quote(m.RunAt)
+	waiting := m.ScopeSQL() + " AND " + m.Status.ReadySQL()
+	for _, t := range m.WaitFor {
+		waiting += " AND " + t.DueSQL()
+	}
 	switch {
 	case m.RunAt == "":
 		return []string{waiting}
 	case m.Priority != "":
-		return []string{waiting + " AND (" + runAt + " IS NULL OR " + runAt + " <= now())"}
+		return []string{waiting + " AND " + m.RunTime().DueSQL()}
 	default:
-		return []string{waiting + " AND " + runAt + " IS NULL", waiting + " AND " + runAt + " <= now()"}
+		return []string{waiting + " AND " + Quote(m.RunAt) + " IS NULL", waiting + " AND " + m.RunTime().PastSQL()}
 	}
 }
+
+// RunTime returns RunAt with its unit.
+func (m Mapping) RunTime() Time { return Time{Column: m.RunAt, Unit: m.RunAtUnit} }
+
+// MovesRunAt reports whether a retry is delayed by the row's own run time, and not by its lease.
+func (m Mapping) MovesRunAt() bool { return m.RunAt != "" && !m.KeepRunAt }
 
 // RunningSQL picks the queue's rows that are marked as running.
 func (m Mapping) RunningSQL() string {
-	if m.Status.Running == "" {
+	if len(m.Status.busy()) == 0 {
 		return "false"
 	}
-	return m.ScopeSQL() + " AND " + m.Status.in(m.Status.Running)
+	return m.ScopeSQL() + " AND " + m.Status.in(m.Status.busy()...)
 }
 
-// OrderSQL lists the keys by which due rows are taken.
+// DueSinceSQL is when a row became due, or NULL if nothing says so.
+func (m Mapping) DueSinceSQL() string {
+	since := "coalesce("
+	for _, t := range []Time{m.RunTime(), {Column: m.CreatedAt}} {
+		if t.Column != "" {
+			since += t.InstantSQL() + ", "
+		}
+	}
+	return since + "NULL::timestamptz)"
+}
+
+// ArrivalSQL is a row's place in line under ByArrival.
+func (m Mapping) ArrivalSQL() string {
+	switch {
+	case m.CreatedAt == "":
+		return Quote(m.ID)
+	case m.RunAtUnit == Timestamp:
+		return "coalesce(" + Quote(m.RunAt) + ", " + Quote(m.CreatedAt) + ")"
+	default:
+		return m.DueSinceSQL()
+	}
+}
+
+// OrderColumns lists the columns, after any priority, by which the rows of one branch are taken.
+func (m Mapping) OrderColumns() []string {
+	if m.ByArrival {
+		return slices.DeleteFunc([]string{m.RunAt, m.CreatedAt, m.ID}, func(c string) bool { return c == "" })
+	}
+	return []string{cmp.Or(m.RunAt, m.CreatedAt, m.ID)}
+}
+
+// OrderSQL lists the keys by which the rows of one branch are taken.
 func (m Mapping) OrderSQL() string {
-	age := Quote(cmp.Or(m.RunAt, m.CreatedAt, m.ID))
+	var keys []string
+	for _, column := range m.OrderColumns() {
+		keys = append(keys, Quote(column))
+	}
+	age := strings.Join(keys, ", ")
+	if m.ByArrival && m.Priority != "" { // There is only one branch.
+		age = m.ArrivalSQL()
+	}
 	switch {
 	case m.Priority == "":
 		return age
@@ -77,19 +124,34 @@ func (m Mapping) OrderSQL() string {
 	}
 }
 
+// LineSQL lists the keys by which due rows are taken, over all branches.
+func (m Mapping) LineSQL() string {
+	if m.ByArrival && m.Priority == "" {
+		return m.ArrivalSQL() + ", " + Quote(m.ID)
+	}
+	return m.OrderSQL()
+}
+
 // WrittenColumns lists the columns that a worker updates.
 func (m Mapping) WrittenColumns() []string {
 	if m.Watch {
 		return nil
 	}
-	return named(m.Status.Column, m.RunAt, m.Attempts, m.Error,
-		m.StartedAt, m.FinishedAt, m.DoneAt, m.FailedAt, m.UpdatedAt, m.LockedAt, m.LockedBy)
+	columns := []string{m.Status.Column, m.Attempts, m.AttemptsLeft, m.Error,
+		m.StartedAt, m.FinishedAt, m.DoneAt, m.FailedAt, m.UpdatedAt, m.LockedAt, m.LockedBy}
+	if m.MovesRunAt() {
+		columns = append(columns, m.RunAt)
+	}
+	return named(columns...)
 }
 
 // Columns lists every mapped column.
 func (m Mapping) Columns() []string {
-	return named(append(m.WrittenColumns(),
-		m.ID, m.Status.Column, m.Payload, m.Kind, m.RunAt, m.CreatedAt, m.Priority, m.MaxAttempts)...)
+	columns := append(m.WrittenColumns(), m.ID, m.Status.Column, m.Payload, m.Kind, m.RunAt, m.CreatedAt, m.Priority, m.MaxAttempts)
+	for _, t := range m.WaitFor {
+		columns = append(columns, t.Column)
+	}
+	return named(columns...)
 }
 
 func named(columns ...string) []string {
@@ -105,14 +167,18 @@ func (m Mapping) SuggestedIndex() string {
 	if m.Due != "" {
 		return ""
 	}
-	return "CREATE INDEX ON " + m.Table.SQL() + " (" + m.OrderSQL() + ") WHERE " + m.Status.ReadySQL() + ";"
+	index := "CREATE INDEX ON " + m.Table.SQL() + " (" + m.OrderSQL() + ")"
+	if m.Status.Column == "" {
+		return index + ";"
+	}
+	return index + " WHERE " + m.Status.ReadySQL() + ";"
 }
 
 // SuggestedTrigger wakes the queue on an insert, ahead of the next poll.
 func (m Mapping) SuggestedTrigger(queue string) string {
 	function := pgx.Identifier{m.Table.Schema, "canaryq_wake"}.Sanitize()
 	return "CREATE OR REPLACE FUNCTION " + function + "() RETURNS trigger LANGUAGE plpgsql SET search_path = '' " +
-		"AS $$BEGIN PERFORM pg_notify('canaryq', TG_ARGV[0]); RETURN NULL; END$$;\n" +
+		"AS $$BEGIN PERFORM pg_notify('canaryq', TG_ARGV[0]) WHERE nullif(current_setting('canaryq.notify', true), '')::boolean IS NOT FALSE; RETURN NULL; END$$;\n" +
 		"CREATE TRIGGER " + Quote("canaryq_wake_"+queue) + " AFTER INSERT ON " + m.Table.SQL() +
 		" FOR EACH STATEMENT EXECUTE FUNCTION " + function + "(" + Literal(queue) + ");"
 }
@@ -121,6 +187,8 @@ func (m Mapping) SuggestedTrigger(queue string) string {
 func (s Status) ReadySQL() string {
 	isNull := Quote(s.Column) + " IS NULL"
 	switch {
+	case s.Column == "":
+		return "true"
 	case s.Timestamp || len(s.Ready) == 0:
 		return isNull
 	case s.NullIsReady:
@@ -130,13 +198,19 @@ func (s Status) ReadySQL() string {
 	}
 }
 
-// ClaimedSQL picks the rows that look as a claim leaves them.
+// ClaimedSQL picks the rows that look as a claim, or a handler's step, leaves them.
 func (s Status) ClaimedSQL() string {
-	if s.Running == "" {
+	switch {
+	case s.Running != "":
+		return s.in(s.busy()...)
+	case len(s.Steps) > 0:
+		return "(" + s.ReadySQL() + " OR " + s.in(s.Steps...) + ")"
+	default:
 		return s.ReadySQL()
 	}
-	return s.in(s.Running)
 }
+
+func (s Status) busy() []string { return append(named(s.Running), s.Steps...) }
 
 // FailedSQL picks the rows that look as a last failure leaves them.
 func (s Status) FailedSQL() string {
@@ -148,7 +222,7 @@ func (s Status) FailedSQL() string {
 
 // KnownSQL picks the rows whose status the mapping accounts for.
 func (s Status) KnownSQL() string {
-	others := append(named(s.Running, s.Done, s.Failed), s.Other...)
+	others := slices.Concat(s.busy(), named(s.Done, s.Failed), s.Other)
 	if s.Timestamp || len(others) == 0 {
 		return "true"
 	}

@@ -146,7 +146,8 @@ func (o Observer) AuditTarget() doctor.Target {
 	if o.Own {
 		return doctor.Target{Table: o.Census.Table, Deletes: true}
 	}
-	return doctor.Target{Table: o.Mapping.Table, Scope: o.Mapping.Where, Watched: o.Mapping.Watch, Needs: o.Mapping.Watching.Needs, Columns: o.Written}
+	return doctor.Target{Table: o.Mapping.Table, Scope: o.Mapping.Where, Watched: o.Mapping.Watch, Needs: o.Mapping.Watching.Needs, Columns: o.Written,
+		Deletes: o.Mapping.DeleteWhenDone}
 }
 
 // AnyHidden tells rows that were hidden from rows that were deleted.

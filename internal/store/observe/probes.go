@@ -78,7 +78,7 @@ const (
 // the next step starts, which is "" at the end of the table.
 func (o Observer) OddRows(ctx context.Context, from string, suspects []string) (odd []health.OddRow, next string, err error) {
 	m := o.Mapping
-	if o.Own || m.Watch || m.Status.Timestamp {
+	if o.Own || m.Watch || m.Status.Timestamp || m.Status.Column == "" {
 		return nil, "", nil
 	}
 	table, id := m.Table.SQL(), o.Census.ID

@@ -39,9 +39,14 @@ SELECT json_build_object(
         SELECT json_build_object('schema', nspname, 'name', relname)
         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE c.oid = (SELECT oid FROM source) AND c.relkind IN ('r', 'p')),
+    'Identity', (SELECT oid FROM pg_database WHERE datname = current_database()) || '/' || target.oid,
+    'Triggers', (
+        SELECT json_agg(prosrc || encode(tgargs, 'escape')) FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
+        WHERE tgrelid = (SELECT oid FROM source) AND tgtype & 3 = 3 AND tgenabled <> 'D'),
     'Columns', (
         SELECT json_agg(json_build_object(
             'Name', c.attname,
+            'Number', c.attnum,
             'Type', format_type(c.atttypid, c.atttypmod),
             'BaseType', format_type(base.oid, -1),
             'Class', CASE
@@ -50,6 +55,8 @@ SELECT json_build_object(
                 WHEN base.typname IN ('int2', 'int4', 'int8') THEN 'integer'
                 WHEN base.typname = 'bool' THEN 'boolean'
                 WHEN base.typname IN ('timestamp', 'timestamptz') THEN 'timestamp'
+                WHEN base.typname = 'date' THEN 'date'
+                WHEN base.typname IN ('numeric', 'float8') THEN 'number'
                 WHEN base.typname IN ('json', 'jsonb') THEN 'json'
                 WHEN base.typname = 'bytea' THEN 'bytea'
             END,

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -34,17 +35,15 @@ type Survey struct {
 	Settings Settings
 
 	db    DB
-	owner string // Set when a superuser is reading a lesser role's relation.
+	owner string // Set when the reader is using a lesser role's relation.
 	// ownerReads is false for a table whose owner is denied some of its rows.
 	// Reading a table past its policies runs none of them.
 	ownerReads bool
 }
 
-const ownerSQL = `
-	SELECT CASE WHEN current_setting('is_superuser')::boolean AND NOT rolsuper THEN rolname ELSE '' END,
-	       relkind = 'v' OR NOT relforcerowsecurity AND has_schema_privilege(relowner, relnamespace, 'USAGE')
-	FROM pg_class c JOIN pg_roles r ON r.oid = relowner
-	WHERE c.oid = $1::text::regclass`
+const ownerReadsSQL = `
+	SELECT relkind = 'v' OR NOT relforcerowsecurity AND has_schema_privilege(relowner, relnamespace, 'USAGE')
+	FROM pg_class c WHERE c.oid = $1::text::regclass`
 
 // Open reads the catalog's description of a table or view.
 func Open(ctx context.Context, db DB, table mapping.Relation, settings Settings) (*Survey, error) {
@@ -53,7 +52,11 @@ func Open(ctx context.Context, db DB, table mapping.Relation, settings Settings)
 		if err := pin(ctx, tx, "pg_catalog, pg_temp"); err != nil {
 			return err
 		}
-		if err := tx.QueryRow(ctx, ownerSQL, table.SQL()).Scan(&s.owner, &s.ownerReads); err != nil {
+		var err error
+		if s.owner, err = store.LesserOwner(ctx, tx, table); err != nil {
+			return err
+		}
+		if err := tx.QueryRow(ctx, ownerReadsSQL, table.SQL()).Scan(&s.ownerReads); err != nil {
 			return err
 		}
 		return tx.QueryRow(ctx, describeSQL, table.SQL()).Scan(&s.Table)
@@ -96,32 +99,21 @@ func pin(ctx context.Context, tx pgx.Tx, searchPath string) error {
 	return err
 }
 
-// asOwnerSQL runs a query with the rights of the function's owner. SET ROLE
-// would not do, since the code being run could undo it.
-const asOwnerSQL = `
-	CREATE FUNCTION pg_temp.canaryq_survey(query text) RETURNS json LANGUAGE plpgsql SECURITY DEFINER
-	AS 'DECLARE result json; BEGIN EXECUTE query INTO result; RETURN result; END';
-	ALTER FUNCTION pg_temp.canaryq_survey OWNER TO `
-
 // query runs sql, which selects one JSON value, and decodes that into result. A
 // relation's owner decides what code its readers run, so asOwner keeps a
-// superuser's rights from that code.
+// stronger role's rights from that code.
 func (s *Survey) query(ctx context.Context, asOwner bool, sql string, result any) error {
 	return s.rolledBack(ctx, func(tx pgx.Tx) error {
 		if err := pin(ctx, tx, "pg_catalog, pg_temp"); err != nil {
 			return err
 		}
-		args := []any{pgx.QueryExecModeExec}
-		if asOwner && s.owner != "" {
-			if _, err := tx.Exec(ctx, asOwnerSQL+mapping.Quote(s.owner)); err != nil {
-				return err
-			}
-			sql, args = `SELECT pg_temp.canaryq_survey($1)`, append(args, sql)
+		role := ""
+		if asOwner {
+			role = s.owner
 		}
-		if _, err := tx.Exec(ctx, `SET TRANSACTION READ ONLY`); err != nil {
-			return err
-		}
-		return tx.QueryRow(ctx, sql, args...).Scan(result)
+		var batch pgx.Batch
+		batch.Queue(sql).QueryRow(func(row pgx.Row) error { return row.Scan(result) })
+		return store.ReadAs(ctx, tx, role, &batch)
 	})
 }
 

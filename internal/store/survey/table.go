@@ -15,9 +15,11 @@ import (
 type Table struct {
 	Relation mapping.Relation
 	Source   mapping.Relation // The table that stores the rows, if one does.
+	Identity string           // As in a mapping's Layout.
 	Columns  []Column
 	Checks   []Check
 	Indexes  []Index
+	Triggers []string // The source of each function that runs before a row is written.
 	// Siblings has the columns of each table in the same schema, by table.
 	Siblings map[string][]string
 }
@@ -31,6 +33,15 @@ func (t Table) Column(name string) (Column, bool) {
 	return t.Columns[i], true
 }
 
+// Numbers returns each column's number, by name.
+func (t Table) Numbers() map[string]int {
+	numbers := map[string]int{}
+	for _, c := range t.Columns {
+		numbers[c.Name] = c.Number
+	}
+	return numbers
+}
+
 // A Class groups the types that canaryq treats alike. A domain has its base type's.
 type Class string
 
@@ -41,6 +52,8 @@ const (
 	Integer   Class = "integer"
 	Boolean   Class = "boolean"
 	Timestamp Class = "timestamp"
+	Date      Class = "date"
+	Number    Class = "number" // With a fraction.
 	JSON      Class = "json"
 	Bytes     Class = "bytea"
 )
@@ -48,6 +61,7 @@ const (
 // A Column is one column of a Table.
 type Column struct {
 	Name     string
+	Number   int
 	Type     string // As declared, in SQL.
 	BaseType string // In SQL, with no domain or length.
 	Class    Class
@@ -63,6 +77,11 @@ type Column struct {
 
 	Enum         []string
 	DomainChecks []string
+}
+
+// Zoneless reports whether the column's times depend on the zone in which they are read.
+func (c Column) Zoneless() bool {
+	return c.Class == Date || c.BaseType == "timestamp without time zone"
 }
 
 // A Reference is the target of a foreign key, or zero.

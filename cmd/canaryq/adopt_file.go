@@ -1,0 +1,137 @@
+package main
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/canaryq/canaryq/internal/adopt"
+)
+
+// A mapping file holds adopt's flags, with underscores for dashes. It is read
+// by setting those flags, so a file is checked exactly as a command is.
+
+// Beside the flags, a file has these.
+const (
+	tableKey = "table"
+	queueKey = "queue"
+)
+
+// commandOnly are the flags that say what one run does, and are no part of a mapping.
+var commandOnly = []string{"apply", "json", "save", "file", "trigger", "requeue-running", "scan-timeout", "help", queueKey}
+
+const mappingFileHeader = `# How canaryq uses this table. Each key is a flag of canaryq adopt, and one
+# that is left out is inferred. To store it: canaryq adopt --file FILE --apply
+`
+
+// saveMapping writes options as commented TOML.
+func saveMapping(path string, o adopt.Options) error {
+	var file strings.Builder
+	file.WriteString(mappingFileHeader)
+	var failure error
+	write := func(key, comment string, value any) {
+		line, err := toml.Marshal(map[string]any{strings.ReplaceAll(key, "-", "_"): value})
+		if err != nil {
+			failure = err
+		}
+		fmt.Fprintf(&file, "\n# %s.\n%s", strings.ToUpper(comment[:1])+comment[1:], line)
+	}
+	write(queueKey, "the queue that uses the table", o.Queue)
+	write(tableKey, "the table or view, as SQL names it", o.Table)
+
+	var spelt cobra.Command
+	spelt.Flags().SortFlags = false
+	adoptFlags(&spelt).set(o)
+	spelt.Flags().VisitAll(func(flag *pflag.Flag) {
+		_, comment := pflag.UnquoteUsage(flag)
+		switch list, isList := flag.Value.(pflag.SliceValue); {
+		case slices.Contains(commandOnly, flag.Name) || flag.Value.String() == flag.DefValue && !flag.Changed:
+		case isList:
+			write(flag.Name, comment, list.GetSlice())
+		case flag.Value.Type() == "bool":
+			write(flag.Name, comment, flag.Value.String() == "true")
+		default:
+			write(flag.Name, comment, flag.Value.String())
+		}
+	})
+	if failure != nil {
+		return failure
+	}
+	return os.WriteFile(path, []byte(file.String()), 0o666)
+}
+
+// loadMapping sets the flags from a file, and returns its table and queue. A
+// flag that was given wins over the file, except that lists add up.
+func loadMapping(path string, flags *pflag.FlagSet) (table, queue string, err error) {
+	var values map[string]any
+	if _, err := toml.DecodeFile(path, &values); err != nil {
+		return "", "", usagef("--file %s: %v", path, err)
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		name := strings.ReplaceAll(strings.ToLower(key), "_", "-")
+		flag := flags.Lookup(name)
+		switch {
+		case name == tableKey:
+			table, err = scalar(values[key])
+		case name == queueKey:
+			queue, err = scalar(values[key])
+		case flag == nil || slices.Contains(commandOnly, name):
+			return "", "", usagef("--file %s: unknown key %q; the keys are table, queue and the flags that describe a mapping", path, key)
+		default:
+			err = setFlag(flags, flag, values[key])
+		}
+		if err != nil {
+			return "", "", usagef("--file %s: key %q: %v", path, key, err)
+		}
+	}
+	return table, queue, nil
+}
+
+func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value any) error {
+	if _, isList := flag.Value.(pflag.SliceValue); !isList {
+		text, err := scalar(value)
+		if err != nil || flag.Changed {
+			return err
+		}
+		return flags.Set(flag.Name, text)
+	}
+	items, isArray := value.([]any)
+	if !isArray {
+		items = []any{value}
+	}
+	var texts []string
+	for _, item := range items {
+		text, err := scalar(item)
+		if err != nil {
+			return err
+		}
+		texts = append(texts, text)
+	}
+	var line strings.Builder
+	if err := csv.NewWriter(&line).WriteAll([][]string{texts}); err != nil {
+		return err
+	}
+	return flags.Set(flag.Name, strings.TrimSuffix(line.String(), "\n"))
+}
+
+// scalar returns a TOML value as it would be typed after a flag.
+func scalar(value any) (string, error) {
+	switch value := value.(type) {
+	case string:
+		return value, nil
+	case bool:
+		return strconv.FormatBool(value), nil
+	case int64:
+		return strconv.FormatInt(value, 10), nil
+	}
+	return "", errors.New("it takes one string, whole number or boolean")
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/canaryq/canaryq/internal/adopt"
+)
+
+// adoptOptions are the flags that describe a mapping, and what they are bound to.
+type adoptOptions struct {
+	flags   *pflag.FlagSet
+	options adopt.Options
+	columns map[adopt.Role]*string
+}
+
+func adoptFlags(command *cobra.Command) *adoptOptions {
+	flags := command.Flags()
+	bound := &adoptOptions{flags: flags, columns: map[adopt.Role]*string{}}
+	o := &bound.options
+	flags.StringVar(&o.WorkerRole, "worker-role", "", "the `role` that workers connect as")
+	flags.StringSliceVar(&o.Ready, "ready", nil, "the `statuses` of rows that wait; a retry writes the first")
+	flags.StringVar(&o.Running, "running", "", "the `status` of a row while it runs")
+	flags.StringSliceVar(&o.Steps, "steps", nil, "the `statuses` that the handler writes while a row runs")
+	flags.StringVar(&o.Done, "done", "", "the `status` of a row that succeeded")
+	flags.StringVar(&o.Failed, "failed", "", "the `status` of a row that failed for good")
+	flags.StringSliceVar(&o.Other, "other", nil, "more `statuses` that are not ours, and no cause for alarm")
+	flags.BoolVar(&o.DeleteWhenDone, "delete-when-done", false, "delete a row that succeeds; the table then needs no status")
+	flags.Bool("null-is-ready", false, "a NULL status waits too; on by default for a boolean")
+	flags.StringVar(&o.Where, "where", "", "take only the rows that meet this `SQL` condition")
+	flags.StringSliceVar(&o.Unless, "unless", nil, "leave out rows in which these `columns`, such as deleted_at, are set")
+	flags.BoolVar(&o.RequeueRunning, "requeue-running", false, "run again the rows that an earlier worker left running")
+	flags.StringVar(&o.Zone, "zone", "", "the IANA `zone` of timestamps that carry none")
+	flags.StringVar(&o.CanaryID, "canary-id", "", "the `id` of a row that is always there; it is never run")
+	flags.StringVar(&o.CanaryTable, "canary-table", "", "a `table` that always has a row, to check as well")
+	flags.BoolVar(&o.Watch, "watch", false, "claim nothing: watch a table that another program works")
+	flags.StringVar(&o.Due, "due", "", "watch the rows that meet this `SQL` condition, which says that they wait")
+	flags.StringVar(&o.Preset, "preset", "", "watch the table of this `program`: "+strings.Join(adopt.Presets(), ", "))
+	watchFlags(command, &o.Watching)
+	for _, rule := range adopt.Rules {
+		bound.columns[rule.Role] = flags.String(string(rule.Role), "", "the `column` that "+rule.Meaning)
+		if rule.Role == adopt.RunAt {
+			flags.StringVar(&o.RunAtUnit, "run-at-unit", "", "the `unit` of a run time that counts from 1970: s, ms, us or ns")
+			flags.BoolVar(&o.KeepRunAt, "keep-run-at", false, "never write the run time; without this, a retry moves it")
+			flags.StringSliceVar(&o.WaitFor, "wait-for", nil, "more `columns` whose times a row waits for, each as NAME or NAME:UNIT; never written")
+		}
+	}
+	flags.Bool("low-priority-first", false, "the lowest priority runs first")
+	flags.StringSliceVar(&o.Ignore, "ignore", nil, "the `columns` that get no role, whatever they look like")
+	flags.DurationVar(&o.ScanTimeout, "scan-timeout", adopt.DefaultScanTimeout, "how long one reading of the rows may take")
+	return bound
+}
+
+// inferable returns the switches that are inferred unless they are given, by flag.
+func inferable(o *adopt.Options) map[string]**bool {
+	return map[string]**bool{"null-is-ready": &o.NullIsReady, "low-priority-first": &o.LowPriorityFirst}
+}
+
+func (a *adoptOptions) get() adopt.Options {
+	o := a.options
+	o.Columns = map[adopt.Role]string{}
+	for role, name := range a.columns {
+		o.Columns[role] = *name
+	}
+	for name, option := range inferable(&o) {
+		if flag := a.flags.Lookup(name); flag.Changed {
+			*option = new(flag.Value.String() == "true")
+		}
+	}
+	return o
+}
+
+func (a *adoptOptions) set(o adopt.Options) {
+	a.options = o
+	for role, name := range a.columns {
+		*name = o.Columns[role]
+	}
+	for name, option := range inferable(&o) {
+		if *option != nil {
+			_ = a.flags.Set(name, strconv.FormatBool(**option)) // A boolean always parses.
+		}
+	}
+}

@@ -1,0 +1,261 @@
+package adopt
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+// A dueness is what a column seems to have to do with when a row may run. The firmest is first.
+type dueness int
+
+const (
+	holdsFuture  dueness = iota // Waiting rows have future times in it.
+	namedToRun                  // Such as run_at.
+	namedToRetry                // Such as next_attempt_at.
+	indexed                     // The waiting rows are indexed by it.
+	inDoubt                     // Either answer could do harm.
+	unexplained                 // Nothing speaks for it or against it.
+	unrelated
+)
+
+// namedRunTime returns the tier of the run time's names that c is in, or -1.
+func (in *inference) namedRunTime(c survey.Column) int {
+	parts := words(c.Name)
+	// An integer named retry_after is a number of seconds to wait.
+	if !isTime(c) && (c.BaseType != "bigint" || !vocab(`after until before`).inside(c.Name)) {
+		return -1
+	}
+	if tier := slices.IndexFunc(rule(RunAt).names, func(v vocabulary) bool { return in.called(v)(c) }); tier >= 0 {
+		return tier
+	}
+	if len(parts) > 1 && (parts[0] == "next" || parts[len(parts)-1] == "after") && !mapping.NamedForAnEnd(c.Name) && !in.recordsThePast(c) {
+		return 1
+	}
+	return -1
+}
+
+// recordsThePast reports whether a time is named for something that has happened, as asked_at is.
+func (in *inference) recordsThePast(c survey.Column) bool {
+	return vocab(`last`).inside(c.Name) || slices.ContainsFunc(append(words(c.Name), core(c.Name)), func(word string) bool {
+		return (strings.HasSuffix(word, "ed") || looksDone(word)) && !rule(RunAt).names[0].has(word) && !otherWords.has(word) || endedWords.has(word)
+	}) && !vocab(`until till for before`).inside(c.Name) || slices.ContainsFunc(Rules, func(r Rule) bool {
+		return r.Role != RunAt && r.Role != ID && r.takes(c) && in.bestCalled([]survey.Column{c}, r.names) != nil
+	})
+}
+
+var endedWords = vocab(`cancelled canceled deleted removed archived approved rejected`)
+
+func (in *inference) duenessOf(c survey.Column) dueness {
+	unit, holdsTimes := in.times[c.Name]
+	waiting, tier := in.stats(c, in.waiting), in.namedRunTime(c)
+	refuted := in.stats(c, in.done).Future > 0 // A row has finished ahead of it.
+	nothingDue := waiting.Future > 0 && waiting.Future == waiting.Filled
+	isEnd := mapping.NamedForAnEnd(c.Name)
+	// One large amount may look like a time by chance.
+	byChance := slices.Contains(mapping.EpochUnits(), unit) && in.magnitudes[c.Name].Recent[unit] < 2 && !in.indexesWaiting(c) && !timeWords.inside(c.Name)
+	switch {
+	case tier >= 0 && refuted && nothingDue:
+		return inDoubt
+	case tier >= 0:
+		return namedToRun + dueness(tier)
+	case !holdsTimes:
+		if c.BaseType == "bigint" && in.magnitudes[c.Name].Positive == 0 && timeWords.inside(c.Name) && in.indexesWaiting(c) && !in.recordsThePast(c) {
+			return indexed
+		}
+		return unrelated
+	case waiting.Future > 0 && refuted && (isEnd || nothingDue && !in.indexesWaiting(c)):
+		return unrelated
+	case waiting.Future > 0 && (refuted || isEnd || byChance):
+		return inDoubt
+	case waiting.Future > 0:
+		return holdsFuture
+	case refuted || isEnd || byChance || in.recordsThePast(c):
+		return unrelated
+	case in.indexesWaiting(c):
+		return indexed
+	case waiting.Rows == 0 && !defaultsToNow(c) && in.stats(c, anyRow).Filled == 0 && in.options.Columns[RunAt] == "":
+		return inDoubt
+	}
+	return unexplained
+}
+
+// inferRunTime maps the columns that clearly say when a row is due, and asks about those that may.
+func (in *inference) inferRunTime() error {
+	if err := in.takeWaitFor(); err != nil || isNone(in.options.Columns[RunAt]) {
+		return err
+	}
+	given := in.mapping.RunAt != ""
+	found := map[dueness][]survey.Column{}
+	for _, c := range in.free() {
+		found[in.duenessOf(c)] = append(found[in.duenessOf(c)], c)
+	}
+	doubtful := found[inDoubt]
+	// Beside another run time, a time that has come in no row is as likely what the job is about.
+	if given || len(found[holdsFuture])+len(found[namedToRun]) > 1 {
+		doubtful = append(doubtful, filter(found[holdsFuture], func(c survey.Column) bool {
+			waiting := in.stats(c, in.waiting)
+			return given || waiting.Future == waiting.Filled
+		})...)
+	}
+	if given {
+		doubtful = append(doubtful, filter(found[namedToRun], func(c survey.Column) bool { return in.stats(c, in.waiting).Future > 0 })...)
+		found[namedToRun], found[indexed] = nil, nil
+	}
+	if rivals := found[namedToRun]; len(rivals) > 1 {
+		return in.askWhichRunTime(rivals)
+	}
+	due := slices.Concat(found[holdsFuture], found[namedToRun], found[namedToRetry], found[indexed])
+	if len(doubtful) > 0 {
+		return in.askIfDue(doubtful[0], given || len(due) > 0)
+	}
+	if !given && len(due) > 0 {
+		first := max(slices.IndexFunc(due, func(c survey.Column) bool { return in.stats(c, in.waiting).Future > 0 }), 0)
+		in.mapping.RunAt = due[first].Name
+		due = slices.Delete(due, first, first+1)
+	}
+	if err := in.describeRunTime(); err != nil {
+		return err
+	}
+	for _, c := range due {
+		if err := in.waitFor(c, ""); err != nil {
+			return err
+		}
+	}
+	return in.askAboutOtherDelays()
+}
+
+func (in *inference) askWhichRunTime(rivals []survey.Column) error {
+	var answers []Answer
+	for _, c := range rivals {
+		others := filter(names(rivals), func(name string) bool { return name != c.Name })
+		answers = append(answers, answer(fmt.Sprintf("only %q holds a row back", c.Name), "--run-at", c.Name, "--keep-run-at", "--ignore", joined(others...)))
+	}
+	all := names(rivals)
+	answers = append(answers, answer("a row waits for them all", "--run-at", all[0], "--keep-run-at", "--wait-for", joined(all[1:]...)))
+	return ask(answers, "the run time could be any of %s; choose one with --run-at", list(all))
+}
+
+func (in *inference) askIfDue(c survey.Column, hasOther bool) error {
+	yes := []string{"--run-at", c.Name, "--keep-run-at"}
+	if hasOther {
+		yes = []string{"--wait-for", joined(c.Name)}
+	}
+	seen := "no row shows what it means"
+	if future := in.stats(c, in.waiting).Future; future > 0 {
+		seen = "it is in the future in " + rows(future) + " that would otherwise run now"
+	}
+	return ask([]Answer{
+		answer(fmt.Sprintf("no row runs before its %q, which is never written", c.Name), yes...),
+		answer(fmt.Sprintf("rows run whatever %q says", c.Name), "--ignore", joined(c.Name)),
+	}, "%q is a time, and %s; must a row wait for it", c.Name, seen)
+}
+
+// askAboutOtherDelays covers what may hold a row back, and is in no form that a mapping reads.
+func (in *inference) askAboutOtherDelays() error {
+	for _, c := range in.free() {
+		waiting, name := in.stats(c, in.untried), mapping.Quote(c.Name)
+		var condition string
+		switch _, holdsTimes := in.times[c.Name]; {
+		case holdsTimes || mapping.NamedForAnEnd(c.Name):
+		case c.Class == survey.Text && waiting.Future > 0 && in.stats(c, in.done).Future == 0:
+			condition = name + " IS NULL OR " + name + "::timestamptz <= now()"
+		case in.mapping.RunAt == "" && in.created != "" && key(c.Name) != "retrydelay" && vocab(`delay`).inside(c.Name) && waiting.Filled > waiting.Zero:
+			if c.Class == survey.Integer {
+				name += " * interval '1 second'"
+			}
+			condition = "coalesce(" + mapping.Quote(in.created) + " + " + name + " <= now(), true)"
+		}
+		if condition != "" {
+			return ask([]Answer{
+				answer("no row runs until this condition holds", "--where", survey.All(in.options.Where, condition), "--ignore", joined(c.Name)),
+				answer(fmt.Sprintf("rows run whatever %q says", c.Name), "--ignore", joined(c.Name)),
+			}, "%q may say when a row is due, and is of type %s; must a row wait for it", c.Name, c.Type)
+		}
+	}
+	return nil
+}
+
+func (in *inference) describeRunTime() error {
+	m, c, given := &in.mapping, in.column(RunAt), in.options.Columns[RunAt] != ""
+	if m.RunAt == "" {
+		if in.options.RunAtUnit != "" {
+			return stop("--run-at-unit needs a run time; name its column with --run-at")
+		}
+		return nil
+	}
+	t, err := in.timeOf(c, in.options.RunAtUnit, func(unit mapping.Unit) []string {
+		return []string{"--run-at", c.Name, "--run-at-unit", string(unit), "--keep-run-at"}
+	})
+	m.RunAtUnit, m.ByArrival = t.Unit, !c.NotNull && !m.Watch
+	m.KeepRunAt = !m.Watch && (in.options.KeepRunAt || !given && !in.movedByRetries(c) || t.Unit == mapping.Day || !c.Writable || c.PrimaryKey || m.RunAt == m.CreatedAt)
+	return err
+}
+
+// movedByRetries reports whether the table is built for retries, and keeps this
+// column for its queue alone. Elsewhere the time may be the application's data.
+func (in *inference) movedByRetries(c survey.Column) bool {
+	waiting := in.stats(c, in.waiting)
+	retries := in.namedRunTime(c) >= 0 && (in.likely(Attempts) != "" || attemptWords.inside(c.Name))
+	isOutput := waiting.Never() && in.stats(c, in.done).Always()
+	return retries && !isOutput && (defaultsToNow(c) || in.indexesWaiting(c) || !waiting.Always() || vocab(`after before until`).inside(c.Name))
+}
+
+// takeWaitFor reads each COLUMN or COLUMN:UNIT that the user gave.
+func (in *inference) takeWaitFor() error {
+	for _, typed := range filter(in.options.WaitFor, func(name string) bool { return !isNone(name) }) {
+		name, unit := typed, ""
+		if _, exact := in.table.Column(typed); !exact {
+			name, unit, _ = strings.Cut(typed, ":")
+		}
+		c, err := in.find("wait-for", name)
+		if err != nil {
+			return err
+		}
+		if reason := rule(RunAt).unfit(c, true); reason != "" {
+			return stop("--wait-for cannot be %q: %s", c.Name, reason)
+		}
+		if i := slices.IndexFunc(Rules, func(r Rule) bool { return r.Column(in.mapping) == c.Name && r.access >= written }); i >= 0 {
+			return stop("--%s and --wait-for are both %q; a column that is written has one role", Rules[i].Role, c.Name)
+		}
+		if err := in.waitFor(c, unit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *inference) waitFor(c survey.Column, unit string) error {
+	i := slices.IndexFunc(in.options.WaitFor, func(typed string) bool { return strings.HasPrefix(typed, c.Name+":") })
+	if i >= 0 { // An answer may repeat a column, now with its unit.
+		unit = cmp.Or(unit, strings.TrimPrefix(in.options.WaitFor[i], c.Name+":"))
+	}
+	t, err := in.timeOf(c, unit, func(unit mapping.Unit) []string { return []string{"--wait-for", joined(c.Name + ":" + string(unit))} })
+	if err == nil && !slices.Contains(in.mapping.WaitFor, t) {
+		in.mapping.WaitFor = append(in.mapping.WaitFor, t)
+	}
+	return err
+}
+
+// waitForTheRest makes rows wait for the times that got no role. That changes
+// nothing while those are in the past, and no row is early if one is a run time.
+func (in *inference) waitForTheRest() error {
+	if in.options.Columns[RunAt] != "" || slices.ContainsFunc(in.options.WaitFor, isNone) {
+		return nil
+	}
+	rest := in.free()
+	if in.options.Columns[CreatedAt] == "" && in.mapping.CreatedAt != "" {
+		rest = append(rest, in.column(CreatedAt))
+	}
+	for _, c := range filter(rest, func(c survey.Column) bool { return in.duenessOf(c) == unexplained }) {
+		if err := in.waitFor(c, ""); err != nil {
+			return err
+		}
+		in.note("No waiting row has a future %q. One that has will wait for it; --ignore %[1]s lets it run.", c.Name)
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package adopt_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+func TestEveryAnswerSettlesItsQuestion(t *testing.T) {
+	f := setup(t)
+	for _, c := range []struct{ name, columns, rows, about string }{
+		{"an expiry that nothing refutes", statuses + `, expires_at timestamptz`, `(1, 'new', now() + '1 day')`, `"expires_at"`},
+		{"a time that no row explains", statuses + `, visit timestamptz`, ``, `"visit"`},
+		{"a time that a finished row has not reached", statuses + `, z timestamptz`,
+			`(1, 'new', now() + '1 day'), (2, 'new', now()), (3, 'done', now() + '1 day')`, `"z"`},
+		{"a future time beside a run time", statuses + `, run_at timestamptz, visit timestamptz`, `(1, 'new', now(), now() + '1 day')`, `"visit"`},
+		{"two run times", statuses + `, run_at timestamptz, due_at timestamptz`, ``, `"run_at", "due_at"`},
+		{"a unit that no row shows", statuses + `, available_at bigint`, ``, `"available_at"`},
+		{"a time in text", statuses + `, z text`, `(1, 'new', '2999-01-01T00:00:00Z')`, `"z"`},
+		{"a delay", statuses + `, delay_seconds int, created_at timestamptz`, `(1, 'new', 60, now())`, `"delay_seconds"`},
+		{"a number that failed rows have spent", statuses + `, fuel int`, `(1, 'new', 2), (2, 'failed', 0)`, `"fuel"`},
+		{"an allowance or a countdown", statuses + `, retries int DEFAULT 3`, `(1)`, `"retries"`},
+		{"a step or an ending", `status text CHECK (status IN ('new', 'busy', 'escalated', 'done', 'failed'))`, ``, `"escalated"`},
+		{"a failure or not", `status text CHECK (status IN ('new', 'busy', 'done', 'reversed'))`, ``, `"reversed"`},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			sql := `CREATE TABLE jobs (id int PRIMARY KEY, ` + c.columns + `)`
+			if c.rows != "" {
+				sql += `; INSERT INTO jobs VALUES ` + c.rows
+			}
+			f.create(t, sql)
+			_, err := f.prepare(t, adopt.Options{})
+			requireStop(t, err, c.about)
+			question, _ := errors.AsType[*adopt.FlagError](err)
+			require.Greater(t, len(question.Answers), 1)
+			var outcomes []mapping.Mapping
+			for _, a := range question.Answers {
+				m := f.plan(t, answered(adopt.Options{}, a)).Mapping
+				assert.NotContains(t, outcomes, m, a.Flags)
+				outcomes = append(outcomes, m)
+			}
+		})
+	}
+}
+
+func TestWhatTheRowsRefuteHoldsNothingBack(t *testing.T) {
+	f := setup(t)
+	f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, `+statuses+`, visit timestamptz, expires_at timestamptz, phone bigint, bytes bigint, stock int DEFAULT 1);
+		INSERT INTO jobs VALUES (1, 'new', now() + '1 day', now() + '1 day', 4155550100, 1500000000, 7), (2, 'done', now() + '1 day', now() + '1 hour', 2125550100, 90, 0)`)
+	m := f.plan(t, adopt.Options{}).Mapping
+	assert.Equal(t, []string{"id", "status"}, m.Columns())
+}
+
+func TestTheZoneIsShownOrAsked(t *testing.T) {
+	f := setup(t)
+	for _, c := range []struct{ name, home, columns, rows, want string }{
+		{"the run time's default", "Asia/Tokyo", `run_at timestamp DEFAULT now()`, ``, "Asia/Tokyo"},
+		{"a default that names its zone", "Asia/Tokyo", `run_at timestamp DEFAULT (now() AT TIME ZONE 'utc')`, ``, "UTC"},
+		{"a row just written in UTC", "Asia/Tokyo", `run_at timestamp, created_at timestamp`, `NULL, now() AT TIME ZONE 'UTC'`, "UTC"},
+		{"a row just written at home", "America/Denver", `run_at timestamp, created_at timestamp`, `NULL, now() AT TIME ZONE 'America/Denver'`, "America/Denver"},
+		{"rows that rule the default out", "America/Denver", `run_at timestamp DEFAULT now(), created_at timestamp`,
+			`NULL, now() AT TIME ZONE 'UTC' - interval '1 hour'`, "UTC"},
+		{"nothing to go by", "Asia/Tokyo", `run_at timestamp`, ``, "?"},
+		{"a default that Prisma overrides", "Asia/Tokyo", `run_at timestamp(3) DEFAULT CURRENT_TIMESTAMP`, ``, "?"},
+		{"only another column's default", "Asia/Tokyo", `run_at timestamp, created_at timestamp DEFAULT now()`, ``, "?"},
+		{"rows made in the future", "UTC", `run_at timestamp, created_at timestamp`, `NULL, now() AT TIME ZONE 'Asia/Tokyo'`, "?"},
+		{"UTC by another name", "Etc/GMT", `run_at timestamp`, ``, "UTC"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			f.Exec(t, `ALTER DATABASE `+f.Name+` SET timezone = '`+c.home+`'`)
+			sql := `CREATE TABLE jobs (id int PRIMARY KEY, done boolean, ` + c.columns + `)`
+			if c.rows != "" {
+				sql += `; INSERT INTO jobs VALUES (1, true, ` + c.rows + `)`
+			}
+			f.create(t, sql)
+			plan, err := f.prepare(t, adopt.Options{})
+			if c.want == "?" {
+				requireStop(t, err, `"run_at" carry no zone`)
+				return
+			}
+			require.NoError(t, err)
+			assert.Equal(t, c.want, plan.Mapping.TimeZone())
+
+			f.Exec(t, `INSERT INTO app.jobs (id, done, run_at) SELECT n, false, (now() + n * interval '1 hour') AT TIME ZONE '`+c.want+`'
+				FROM unnest(ARRAY[-1, 2]) n`)
+			assert.Equal(t, []string{"-1"}, f.plan(t, adopt.Options{}).Next)
+		})
+	}
+}
+
+func TestAMappingOfTheFirstFormatIsReviewed(t *testing.T) {
+	f := setup(t)
+	f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, status text CHECK (status IN ('new', 'busy', 'resizing', 'done', 'unsuccessful')),
+			problem text, z timestamptz, tries_left int DEFAULT 3);
+		INSERT INTO jobs VALUES (1, 'new', 'mine', now() + '1 hour'), (2, 'done', 'mine', now())`)
+	review := func(m mapping.Mapping) (all string) {
+		for _, finding := range adopt.Review(t.Context(), f.adopter, "mail", m) {
+			all += finding.Message + "\n"
+		}
+		return all
+	}
+	found := review(mapping.Mapping{
+		Version: 1, Table: mapping.Relation{Schema: "app", Name: "jobs"}, ID: "id", IDType: "integer", Error: "problem", PayloadFormat: mapping.PayloadRow,
+		Status: mapping.Status{Column: "status", Ready: []string{"new"}, Running: "busy", Done: "done", Other: []string{"resizing", "unsuccessful"}},
+	})
+	for _, want := range []string{`overwrites "problem"`, `does not have "z"`, `ignores "tries_left"`, `step "resizing"`, `"unsuccessful" means failed`} {
+		assert.Contains(t, found, want)
+	}
+
+	current := f.plan(t, adopt.Options{}).Mapping
+	current.Version = mapping.Version
+	assert.Empty(t, review(current))
+	f.Exec(t, `ALTER TABLE app.jobs ADD next_retry_at timestamptz`)
+	assert.Equal(t, 1, strings.Count(review(current), `does not have "next_retry_at"`))
+	f.Exec(t, `ALTER TABLE app.jobs RENAME z TO y`)
+	assert.Contains(t, review(current), `"z" has been renamed to "y"`)
+}

@@ -1,0 +1,94 @@
+package adopt
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+const previewedRows = 5
+
+// A Write is a column that workers will change.
+type Write struct {
+	Column string `json:"column"`
+	When   string `json:"when"`
+}
+
+// A HeldRow is the first row that would not run for one reason.
+type HeldRow struct {
+	ID     string `json:"id"`
+	Reason string `json:"reason"`
+}
+
+// writes says when each of the mapping's written columns changes.
+func writes(m mapping.Mapping) []Write {
+	listed := []Write{}
+	for _, column := range m.WrittenColumns() {
+		for _, r := range Rules {
+			if r.Column(m) == column && r.writtenWhen != "" {
+				listed = append(listed, Write{Column: column, When: r.when(m)})
+				break
+			}
+		}
+	}
+	return listed
+}
+
+func (r Rule) when(m mapping.Mapping) string {
+	switch {
+	case r.Role == Attempts && m.CountsFailures:
+		return "raised by each failure"
+	case r.Role == Error && m.ErrorIsFinal:
+		return "set by the last failure, and cleared by a success"
+	case r.Role == Status && m.Status.Timestamp:
+		return "set by a success"
+	case r.Role == Status && m.Status.Running == "":
+		return "set when an attempt ends"
+	}
+	return r.writtenWhen
+}
+
+// preview finds the rows that would run first, and for each reason the first that would not.
+func (p *planner) preview(ctx context.Context) error {
+	m := p.mapping
+	if p.plan.Writes = writes(m); p.plan.Due == nil || m.Due != "" {
+		return nil
+	}
+	next, err := p.survey.First(ctx, m.ID, "NULL", m.DueSQL(), m.LineSQL(), previewedRows)
+	if ok, err := p.answered(err); !ok {
+		return err
+	}
+	for _, row := range next {
+		p.plan.Next = append(p.plan.Next, row.ID)
+	}
+
+	type hindrance struct{ condition, order, detail, reason string }
+	var hindrances []hindrance
+	id, ready := mapping.Quote(m.ID), m.Status.ReadySQL()
+	for _, t := range append([]mapping.Time{m.RunTime()}, m.WaitFor...) {
+		if t.Column != "" {
+			column := mapping.Quote(t.Column)
+			hindrances = append(hindrances, hindrance{survey.All(m.ScopeSQL(), ready, survey.Not(t.DueSQL())), column,
+				"coalesce(date_trunc('second', " + t.InstantSQL() + ")::text, " + column + "::text)", "it is not due: " + t.Column + " is "})
+		}
+	}
+	if m.Where != "" || m.CanaryID != "" {
+		hindrances = append(hindrances, hindrance{survey.All(survey.Not(m.ScopeSQL()), ready), id, "''", "it is outside the queue's scope"})
+	}
+	if status := m.Status.Column; status != "" {
+		hindrances = append(hindrances, hindrance{survey.All(m.ScopeSQL(), survey.Not(ready)), id,
+			"coalesce(" + mapping.Quote(status) + "::text, 'NULL')", fmt.Sprintf("it does not wait: %s is ", status)})
+	}
+	for _, h := range hindrances {
+		found, err := p.survey.First(ctx, m.ID, h.detail, h.condition, h.order, 1)
+		if ok, err := p.answered(err); !ok {
+			return err
+		}
+		for _, row := range found {
+			p.plan.Held = append(p.plan.Held, HeldRow{ID: row.ID, Reason: h.reason + row.Detail})
+		}
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package adopt
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+// Settled returns options that spell out the whole plan, so that they give the
+// same mapping whatever rows the table then has. given is what the plan was made from.
+func (p Plan) Settled(given Options) Options {
+	m := p.Mapping
+	o := spell(m)
+	if m.Due != "" { // A preset's SQL follows the version of its tables, so it is worked out anew.
+		o = given
+		o.Table, o.Preset = m.Table.SQL(), p.Preset
+	} else {
+		o.Preset = given.Preset
+		o.Ignore = filter(p.Unmapped, func(name string) bool { return mapping.Quote(name) != m.Watching.Reading.Running.Since })
+	}
+	o.Queue, o.WorkerRole, o.Watching = p.Queue, p.WorkerRole, given.Watching
+	return o
+}
+
+// spell returns the options that name each part of a mapping, and "none" for what it lacks.
+func spell(m mapping.Mapping) Options {
+	o := Options{
+		Table: m.Table.SQL(), Columns: map[Role]string{}, KeepRunAt: m.KeepRunAt, DeleteWhenDone: m.DeleteWhenDone,
+		Zone: m.TimeZone(), Where: m.Where, Unless: []string{None}, CanaryID: m.CanaryID, Watch: m.Watch,
+	}
+	for _, r := range Rules {
+		o.Columns[r.Role] = cmp.Or(r.Column(m), None)
+	}
+	if m.RunAt == "" { // "None" would also pass over a run time that is added later.
+		delete(o.Columns, RunAt)
+	}
+	if slices.Contains(mapping.EpochUnits(), m.RunAtUnit) {
+		o.RunAtUnit = string(m.RunAtUnit)
+	}
+	for _, t := range m.WaitFor {
+		if slices.Contains(mapping.EpochUnits(), t.Unit) {
+			t.Column += ":" + string(t.Unit)
+		}
+		o.WaitFor = append(o.WaitFor, t.Column)
+	}
+	if m.Priority != "" {
+		o.LowPriorityFirst = &m.LowPriorityFirst
+	}
+	if m.CanaryTable.Name != "" {
+		o.CanaryTable = m.CanaryTable.SQL()
+	}
+	if status := m.Status; status.Column != "" && !status.Timestamp {
+		o.Ready, o.Steps, o.Done, o.Other = status.Ready, status.Steps, status.Done, status.Other
+		o.Running, o.Failed, o.NullIsReady = cmp.Or(status.Running, None), cmp.Or(status.Failed, None), &status.NullIsReady
+		if len(o.Ready) == 0 {
+			o.Ready = []string{"NULL"}
+		}
+	}
+	return o
+}

@@ -1,0 +1,155 @@
+package adopt
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+// inferProgress decides the statuses between waiting and done, and the one for failure.
+func (in *inference) inferProgress(c survey.Column) error {
+	if in.mapping.Watch || c.Class == survey.Boolean {
+		return nil
+	}
+	for _, step := range []func(survey.Column) error{in.inferFailed, in.inferRunning, in.inferSteps, in.askAboutFailure} {
+		if err := step(c); err != nil {
+			return err
+		}
+	}
+	status := in.mapping.Status
+	if status.Running == "" && in.options.Running == "" {
+		in.note("No status is known to mean running, so a row looks ready while it runs. --running sets one.")
+	}
+	if status.Failed == "" && in.options.Failed == "" {
+		in.note("No status is known to mean failed, so a row that fails for good looks ready, and is skipped. --failed sets one.")
+	}
+	return nil
+}
+
+// A stage is where the schema lists a status, if it lists them in the order of a row's life.
+type stage int
+
+const (
+	unordered stage = iota
+	beforeWaiting
+	underWay
+	afterDone
+)
+
+func (in *inference) stageOf(c survey.Column, value string) stage {
+	labels, status := in.table.Labels(c), in.mapping.Status
+	at, done := slices.Index(labels, value), slices.Index(labels, status.Done)
+	ready := slices.IndexFunc(labels, func(label string) bool { return slices.Contains(status.Ready, label) })
+	switch {
+	case at < 0 || ready < 0 || done < ready || slices.Index(labels, status.Running) > done:
+		return unordered
+	case at < ready:
+		return beforeWaiting
+	case at < done:
+		return underWay
+	}
+	return afterDone
+}
+
+func (in *inference) inferFailed(c survey.Column) error {
+	if in.options.Failed != "" {
+		return nil
+	}
+	done := key(in.mapping.Status.Done)
+	found := best(in.unassigned(c), failedWords.has, looksFailed, in.carriesErrors, func(value string) bool {
+		rest, negated := strings.CutPrefix(strings.Replace(key(value), "not", "un", 1), "un")
+		return negated && (rest == done || plainDoneWords.has(rest)) && (!looksReady(value) || in.stageOf(c, value) == afterDone)
+	})
+	if len(found) > 1 {
+		return in.undecided(c, "failed", "failed", found)
+	}
+	in.mapping.Status.Failed = strings.Join(found, "")
+	return nil
+}
+
+// carriesErrors reports whether most rows of a status have an error, as rows that succeeded do not.
+func (in *inference) carriesErrors(value string) bool {
+	if decisionWords.inside(value) || retryWords.inside(value) || runningWords.has(value) {
+		return false
+	}
+	return slices.ContainsFunc(in.table.Columns, func(c survey.Column) bool {
+		these, done := in.stats(c, withStatus(value)), in.stats(c, in.done)
+		named := c.Name == in.mapping.Error || in.bestCalled([]survey.Column{c}, rule(Error).names) != nil
+		return named && rule(Error).takes(c) && 2*these.Filled > these.Rows && 2*done.Filled <= done.Rows && !in.stats(c, in.untried).Always()
+	})
+}
+
+func (in *inference) inferRunning(c survey.Column) error {
+	if in.options.Running != "" {
+		return nil
+	}
+	found := best(in.unassigned(c), runningWords.has, claimedWords.has, looksRunning)
+	if early := filter(found, func(v string) bool { return in.stageOf(c, v) == underWay }); len(early) > 0 {
+		found = early[:1] // The rest are steps.
+	}
+	if len(found) > 1 {
+		return in.undecided(c, "running", "running", found)
+	}
+	in.mapping.Status.Running = strings.Join(found, "")
+	return nil
+}
+
+// inferSteps finds the statuses that a handler writes as it goes. Taken for an
+// ending, a step strands its row; taken for a step, an ending is overwritten.
+func (in *inference) inferSteps(c survey.Column) error {
+	if len(in.options.Steps) > 0 || c.Class == survey.Integer {
+		return nil
+	}
+	status := &in.mapping.Status
+	var doubtful []string
+	for _, value := range in.unassigned(c) {
+		stage, atRest := in.stageOf(c, value), in.stats(c, withStatus(value)).Rows > 0
+		ongoing := strings.HasSuffix(key(value), "ing") && !strings.HasPrefix(key(value), "cancel")
+		switch {
+		case isNone(in.options.Running) && runningWords.has(value):
+		case stage == beforeWaiting || looksReady(value) || looksFailed(value) || otherWords.inside(value) && !ongoing:
+		case looksRunning(value) && stage != afterDone:
+			status.Steps = append(status.Steps, value)
+		case stage == underWay && !understood(value) && !atRest && status.Running != "" && status.Failed != "" &&
+			!strings.HasSuffix(key(value), "ed") && !strings.Contains(key(value), "wait"):
+			status.Steps = append(status.Steps, value)
+		case stage == underWay, looksRunning(value), stage == unordered && !atRest && !understood(value) && len(in.declared(c)) > 0:
+			doubtful = append(doubtful, value)
+		}
+	}
+	if len(doubtful) == 0 || in.statusesWereGiven() {
+		return nil
+	}
+	answers := []Answer{answer("they are steps: the row is still running, and canaryq ends it when the handler returns",
+		"--steps", joined(slices.Concat(status.Steps, doubtful)...))}
+	if status.Failed == "" && in.options.Failed == "" {
+		answers = append(answers, oneOf("failed", doubtful, "%q is written when a row fails for good")...)
+	}
+	return ask(append(answers, answer("they are not ours: a row that is given one is let go, and left as it is", "--other", joined(doubtful...))),
+		"does the handler write %s into %q while it works", strings.Join(quoted(doubtful), " or "), c.Name)
+}
+
+func (in *inference) askAboutFailure(c survey.Column) error {
+	if in.mapping.Status.Failed != "" || in.options.Failed != "" || c.Class == survey.Integer || in.statusesWereGiven() {
+		return nil
+	}
+	initial, _ := c.DefaultValue()
+	candidates := filter(in.unassigned(c), func(value string) bool {
+		stage := in.stageOf(c, value)
+		return stage != beforeWaiting && value != initial && !decisionWords.inside(value) && !looksDone(value) && !looksRunning(value) &&
+			(!looksReady(value) || stage == afterDone && !retryWords.inside(value))
+	})
+	if len(candidates) == 0 {
+		return nil
+	}
+	none := answer(fmt.Sprintf("a row that fails for good stays %s, and is skipped", list(in.mapping.Status.Ready[:min(len(in.mapping.Status.Ready), 1)])), "--failed", None)
+	return ask(append(oneOf("failed", candidates, "%q is written when a row fails for good"), none),
+		"does %s in %q mean that a row has failed", strings.Join(quoted(candidates), " or "), c.Name)
+}
+
+// statusesWereGiven reports whether the user has gone through the statuses, so that those left out are not ours.
+func (in *inference) statusesWereGiven() bool {
+	return len(in.options.Ready) > 0 && in.options.Done != "" && !in.options.unreviewed
+}

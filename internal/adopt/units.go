@@ -1,0 +1,80 @@
+package adopt
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+// unitOf says how a column holds a time, if it does.
+func (in *inference) unitOf(c survey.Column) (mapping.Unit, bool) {
+	switch c.Class {
+	case survey.Timestamp:
+		return mapping.Timestamp, true
+	case survey.Date:
+		return mapping.Day, true
+	case survey.Integer, survey.Number:
+	default:
+		return "", false
+	}
+	magnitude, named := in.magnitudes[c.Name], in.namedRunTime(c) >= 0 || c.Name == in.mapping.RunAt
+	if !named && (c.PrimaryKey || c.References.Column != "") {
+		return "", false
+	}
+	if shown := in.shownUnits(c); len(shown) > 0 {
+		unit := slices.MaxFunc(shown, func(a, b mapping.Unit) int { return magnitude.Within[a] - magnitude.Within[b] })
+		return unit, 2*magnitude.Within[unit] >= magnitude.Positive && (named || magnitude.Recent[unit] > 0)
+	}
+	expression := strings.ToLower(c.Default)
+	switch {
+	case magnitude.Positive > 0:
+		return "", false
+	case strings.Contains(expression, "epoch"):
+		for digits, unit := range map[int]mapping.Unit{0: mapping.Seconds, 3: mapping.Milliseconds, 6: mapping.Microseconds, 9: mapping.Nanoseconds} {
+			if strings.Count(expression, "0") == digits {
+				return unit, true
+			}
+		}
+	case named && c.BaseType == "integer": // Nothing finer would fit.
+		return mapping.Seconds, true
+	}
+	return "", false
+}
+
+// shownUnits returns each unit in which some value of the column is a time near to now.
+func (in *inference) shownUnits(c survey.Column) []mapping.Unit {
+	return filter(mapping.EpochUnits(), func(unit mapping.Unit) bool { return in.magnitudes[c.Name].Within[unit] > 0 })
+}
+
+// timeOf settles the unit of a column that will hold rows back. The user's unit, if any, is checked against the rows.
+func (in *inference) timeOf(c survey.Column, given string, flags func(mapping.Unit) []string) (mapping.Time, error) {
+	unit, known := in.times[c.Name]
+	shown := in.shownUnits(c)
+	if given = strings.ToLower(strings.TrimSpace(given)); given != "" {
+		unit = mapping.Unit(given)
+		switch {
+		case !slices.Contains(mapping.EpochUnits(), unit):
+			return mapping.Time{}, stop("the unit of %q cannot be %q; it is one of s, ms, us and ns", c.Name, given)
+		case c.Class != survey.Integer && c.Class != survey.Number:
+			return mapping.Time{}, stop("%q is of type %s, and takes no unit; --run-at-unit is for a number", c.Name, c.Type)
+		case len(shown) > 0 && !slices.Contains(shown, unit):
+			return mapping.Time{}, stop("the unit of %q cannot be %s: its values are times in %s", c.Name, unit, shown[0])
+		case len(shown) > 1:
+			in.warn("Some values of %q are not in %s, and their rows will run at the wrong time.", c.Name, unit)
+		}
+		return mapping.Time{Column: c.Name, Unit: unit}, nil
+	}
+	if known && len(shown) < 2 {
+		return mapping.Time{Column: c.Name, Unit: unit}, nil
+	}
+	answers := []Answer{
+		answer("it counts seconds since 1970, and no row runs before it", flags(mapping.Seconds)...),
+		answer("it counts milliseconds since 1970, and no row runs before it", flags(mapping.Milliseconds)...),
+	}
+	if in.options.Columns[RunAt] == "" {
+		answers = append(answers, answer("it is no run time, and holds no row back", "--ignore", joined(c.Name)))
+	}
+	return mapping.Time{}, ask(answers, "%q seems to say when a row is due, but its values show no one unit; which is it in", c.Name)
+}

@@ -1,0 +1,245 @@
+package adopt_test
+
+import (
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
+)
+
+func (f *fixture) migrate(t *testing.T) {
+	t.Helper()
+	require.NoError(t, admin.Migrate(t.Context(), f.adopter, admin.Roles{Workers: []string{f.worker}}))
+}
+
+// apply stores a plan, with no leases left from an earlier case, and returns its table as the worker has it.
+func (f *fixture) apply(t *testing.T, plan adopt.Plan) store.Table {
+	t.Helper()
+	f.Exec(t, `DELETE FROM canaryq.leases`)
+	require.NoError(t, admin.Adopt(t.Context(), f.adopter, admin.Adoption{Queue: plan.Queue, WorkerRole: f.worker, Mapping: plan.Mapping}))
+	db := open(t, f.URL(f.worker))
+	settings, err := queues.Read(t.Context(), db, plan.Queue)
+	require.NoError(t, err)
+	return queues.Table(db, settings)
+}
+
+// work applies a plan and drains it on one slot.
+func (f *fixture) work(t *testing.T, plan adopt.Plan, handle func(store.Claimed) store.Ending) []string {
+	t.Helper()
+	return drain(t, f.apply(t, plan), handle)
+}
+
+func claimNext(t *testing.T, table store.Table) []store.Claimed {
+	t.Helper()
+	claimed, err := table.Claim(t.Context(), store.ClaimRequest{Limit: 1, Lease: time.Minute, Worker: "w"})
+	require.NoError(t, err)
+	return claimed
+}
+
+// drain returns the ids in the order in which they ran. Retries have no delay, and end at the row's own limit.
+func drain(t *testing.T, table store.Table, handle func(store.Claimed) store.Ending) (ran []string) {
+	t.Helper()
+	for claimed := claimNext(t, table); len(claimed) > 0; claimed = claimNext(t, table) {
+		c := claimed[0]
+		outcome := store.Outcome{Lease: c.Lease(), Ending: handle(c), Error: "it broke"}
+		if outcome.Ending == store.Retry && c.Job.Attempt == c.Job.MaxAttempts {
+			outcome.Ending = store.Dead
+		}
+		require.Equal(t, []store.WriteResult{{Status: store.Recorded}}, table.Finish(t.Context(), []store.Outcome{outcome}))
+		ran = append(ran, c.Job.ID)
+		require.Less(t, len(ran), 200)
+	}
+	return ran
+}
+
+func succeed(store.Claimed) store.Ending { return store.Done }
+
+// answered returns the options with an answer's flags added.
+func answered(o adopt.Options, a adopt.Answer) adopt.Options {
+	o.Columns = maps.Clone(o.Columns)
+	if o.Columns == nil {
+		o.Columns = columns{}
+	}
+	lists := map[string]*[]string{"ready": &o.Ready, "steps": &o.Steps, "other": &o.Other, "ignore": &o.Ignore, "wait-for": &o.WaitFor, "unless": &o.Unless}
+	values := map[string]*string{"running": &o.Running, "done": &o.Done, "failed": &o.Failed, "zone": &o.Zone, "run-at-unit": &o.RunAtUnit, "where": &o.Where}
+	switches := map[string]*bool{"keep-run-at": &o.KeepRunAt, "delete-when-done": &o.DeleteWhenDone}
+	for words := a.Flags; len(words) > 0; words = words[1:] {
+		name := strings.TrimPrefix(words[0], "--")
+		if switches[name] != nil {
+			*switches[name] = true
+			continue
+		}
+		switch words = words[1:]; {
+		case lists[name] != nil:
+			*lists[name] = append(*lists[name], strings.Split(words[0], ",")...)
+		case values[name] != nil:
+			*values[name] = words[0]
+		default:
+			o.Columns[adopt.Role(name)] = words[0]
+		}
+	}
+	return o
+}
+
+const statuses = `status text NOT NULL DEFAULT 'new' CHECK (status IN ('new', 'busy', 'done', 'failed'))`
+
+func TestEachKindOfTableIsWorkedRightly(t *testing.T) {
+	f := setup(t)
+	f.migrate(t)
+	for _, c := range []struct {
+		name, sql string
+		options   adopt.Options
+		during    string
+		fails     map[string]int // How many times; -1 is a rejection.
+		ran, then string
+	}{{
+		name: "milliseconds under a meaningless name",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, k bigint NOT NULL);
+			INSERT INTO jobs SELECT n, 'new', (extract(epoch FROM now())::bigint + (2 * n - 5) * 600) * 1000 + 7 FROM generate_series(1, 4) n;
+			INSERT INTO jobs VALUES (5, 'new', 9223372036854775807), (6, 'new', -1)`,
+		fails: map[string]int{"1": 1}, ran: "6 1 1 2", then: `bool_and(id > 4 OR k % 1000 = 7)`,
+	}, {
+		name: "seconds that the user lets a retry move",
+		sql:  `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, k int NOT NULL); INSERT INTO jobs VALUES (1, 'new', 0)`,
+
+		options: adopt.Options{Columns: columns{adopt.RunAt: "k"}, RunAtUnit: "S"},
+		fails:   map[string]int{"1": 1}, ran: "1 1", then: `bool_and(to_timestamp(k) BETWEEN now() - interval '5 minutes' AND now())`,
+	}, {
+		name: "a date",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, renews date NOT NULL);
+			INSERT INTO jobs VALUES (1, 'new', current_date - 2), (2, 'new', current_date + 2), (3, 'new', '5874897-01-01')`,
+		fails: map[string]int{"1": 1}, ran: "1 1", then: `bool_and(id > 1 OR renews < current_date)`,
+	}, {
+		name: "a run time and a retry time",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, send_at timestamptz NOT NULL DEFAULT now(), next_retry_at timestamptz);
+			INSERT INTO jobs VALUES (1, 'new', now(), NULL), (2, 'new', now(), now() + '1 hour'), (3, 'new', now() + '1 hour', NULL)`,
+		ran: "1", then: "true",
+	}, {
+		name: "inputs named like outputs",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, error text, finished_at timestamptz, attempts int);
+			INSERT INTO jobs VALUES (1, 'new', 'E42', '2020-01-01', 4), (2, 'done', 'E7', '2020-01-01', 2)`,
+		fails: map[string]int{"1": 1}, ran: "1 1", then: `bool_and(error LIKE 'E%' AND finished_at < '2021-01-01' AND attempts IN (2, 4) AND status = 'done')`,
+	}, {
+		name: "steps",
+		sql: `CREATE TYPE phase AS ENUM ('new', 'busy', 'ocr', 'indexing', 'done', 'failed', 'cancelled');
+			CREATE TABLE jobs (id int PRIMARY KEY, status phase DEFAULT 'new'); INSERT INTO jobs VALUES (1), (2), (3)`,
+		during: `UPDATE app.jobs SET status = (CASE id WHEN 1 THEN 'ocr' ELSE 'indexing' END)::app.phase WHERE status = 'busy'`,
+		fails:  map[string]int{"2": 1, "3": -1}, ran: "1 2 2 3", then: `array_agg(status ORDER BY id)::text = '{done,done,failed}'`,
+	}, {
+		name: "a countdown that only its rows show",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, retries int NOT NULL DEFAULT 3 CHECK (retries >= 0));
+			INSERT INTO jobs VALUES (1, 'new', 2), (2, 'new', 3), (3, 'failed', 0)`,
+		fails: map[string]int{"1": 9, "2": 1}, ran: "1 1 2 2", then: `array_agg(status || retries ORDER BY id) = '{failed0,done2,failed0}'`,
+	}, {
+		name: "a failure that only its errors show",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, status text DEFAULT 'new', last_error text);
+			INSERT INTO jobs VALUES (1, 'new', NULL), (2, 'done', NULL), (3, 'kaput', 'no'), (4, 'cancelled', 'by hand')`,
+		fails: map[string]int{"1": -1}, ran: "1", then: `bool_and(id > 1 OR status = 'kaput')`,
+	}, {
+		name: "deleted when done, with nothing to write",
+		sql:  `CREATE TABLE jobs (id int PRIMARY KEY, path text); INSERT INTO jobs VALUES (1), (2), (3); GRANT DELETE ON jobs TO PUBLIC`,
+
+		options: adopt.Options{DeleteWhenDone: true},
+		fails:   map[string]int{"2": 1, "3": -1}, ran: "1 2 2 3", then: `array_agg(id) = '{3}'`,
+	}, {
+		name: "deleted when done, beside rows that are kept",
+		sql:  `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `); INSERT INTO jobs VALUES (1, 'new'), (2, 'done'), (3, 'new'); GRANT DELETE ON jobs TO PUBLIC`,
+
+		options: adopt.Options{DeleteWhenDone: true},
+		fails:   map[string]int{"3": -1}, ran: "1 3", then: `array_agg(status ORDER BY id) = '{done,failed}'`,
+	}, {
+		name: "in order of arrival",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, run_at timestamptz, z timestamptz DEFAULT now());
+			INSERT INTO jobs VALUES (4, 'new', NULL, now() - interval '1 min'), (3, 'new', now() - interval '2 min', now() - interval '3 min'),
+				(2, 'new', NULL, now() - interval '4 min'), (1, 'new', NULL, now() - interval '4 min'), (5, 'new', now() + '1 hour', now())`,
+		ran: "1 2 3 4", then: "true",
+	}, {
+		name: "by priority, then in order of arrival",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, priority int, run_at timestamptz, created_at timestamptz DEFAULT now());
+			INSERT INTO jobs VALUES (3, 'new', 0, now() - interval '1 min', now() - interval '9 min'), (2, 'new', 0, NULL, now() - interval '2 min'), (1, 'new', 1, NULL, now())`,
+		ran: "1 2 3", then: "true",
+	}, {
+		name: "no error outlives a success",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, notice text);
+			INSERT INTO jobs VALUES (1, 'new', NULL), (2, 'new', NULL), (3, 'failed', 'too big'), (4, 'done', NULL)`,
+		fails: map[string]int{"1": 1, "2": -1}, ran: "1 1 2", then: `bool_and((notice IS NULL) = (status = 'done'))`,
+	}, {
+		name: "constraints that tie columns to the status",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, error text NOT NULL DEFAULT '', z timestamptz,
+				CHECK ((error <> '') = (status = 'failed')), CHECK ((z IS NOT NULL) = (status IN ('done', 'failed'))));
+			INSERT INTO jobs VALUES (1), (2)`,
+		fails: map[string]int{"1": 1, "2": -1}, ran: "1 1 2", then: `array_agg(status ORDER BY id) = '{done,failed}'`,
+	}} {
+		t.Run(c.name, func(t *testing.T) {
+			f.create(t, c.sql)
+			plan := f.plan(t, c.options)
+			table := f.apply(t, plan)
+			_, err := table.Observer().Observe(t.Context())
+			require.NoError(t, err)
+			ran := drain(t, table, func(job store.Claimed) store.Ending {
+				f.Exec(t, c.during)
+				switch fails := c.fails[job.Job.ID]; {
+				case fails < 0:
+					return store.Dead
+				case job.Job.Attempt <= fails:
+					return store.Retry
+				}
+				return store.Done
+			})
+			assert.Equal(t, c.ran, strings.Join(ran, " "))
+			assert.Equal(t, ran[0], plan.Next[0])
+			assert.True(t, testenv.Scalar[bool](t, f.Database, "SELECT "+c.then+" FROM app.jobs LIMIT 1"))
+			_, _, err = table.Observer().OddRows(t.Context(), "", nil)
+			require.NoError(t, err)
+
+			f.Exec(t, plan.Index+"DELETE FROM app.jobs")
+			again, err := adopt.Prepare(t.Context(), f.adopter, plan.Settled(c.options), nil)
+			require.NoError(t, err)
+			assert.Equal(t, plan.Mapping, again.Mapping, "what is saved needs no rows")
+			assert.Empty(t, again.Index)
+		})
+	}
+}
+
+func TestALaterChangeOfColumnsHasACauseAndMakesNoWrongWrite(t *testing.T) {
+	f := setup(t)
+	f.migrate(t)
+	f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, `+statuses+`, error text, note text DEFAULT 'mine'); INSERT INTO jobs VALUES (1), (2)`)
+	table := f.apply(t, f.plan(t, adopt.Options{}))
+	refused := func() health.Refused {
+		snapshot, err := table.Observer().Observe(t.Context())
+		require.NoError(t, err)
+		return snapshot.Refused
+	}
+	outcome := []store.Outcome{{Lease: claimNext(t, table)[0].Lease(), Ending: store.Dead, Error: "it broke"}}
+
+	f.Exec(t, `ALTER TABLE app.jobs RENAME error TO old; ALTER TABLE app.jobs RENAME note TO error`)
+	assert.NotNil(t, table.Finish(t.Context(), outcome)[0].Failure)
+	assert.Empty(t, claimNext(t, table))
+	assert.Equal(t, health.Failure{Cause: queue.SchemaChanged, Detail: `column "error" has been renamed to "old"`}, refused().Failure)
+	assert.Equal(t, 2, f.Count(t, `SELECT count(*) FROM app.jobs WHERE error = 'mine'`))
+
+	f.Exec(t, `ALTER TABLE app.jobs RENAME error TO remark; ALTER TABLE app.jobs RENAME old TO error`)
+	assert.Nil(t, table.Finish(t.Context(), outcome)[0].Failure, "an unmapped column may have any name")
+
+	f.Exec(t, `ALTER TABLE app.jobs ADD seen timestamptz DEFAULT now(), ADD expires_at timestamptz DEFAULT now() + '1 day', ADD z timestamptz;
+		INSERT INTO app.jobs (id, z) VALUES (3, now() + '1 hour')`)
+	assert.Equal(t, []string{"2"}, drain(t, table, succeed))
+	assert.Equal(t, []string{"3"}, refused().IDs)
+	assert.Contains(t, refused().Failure.Detail, `"z" was added`)
+
+	f.Exec(t, `ALTER TABLE app.jobs DROP z`)
+	assert.Equal(t, []string{"3"}, drain(t, table, succeed))
+	assert.Zero(t, refused())
+}

@@ -1,0 +1,187 @@
+package adopted
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+const leaseIsFreeSQL = `cq_l.token IS NULL AND cq_l.not_before <= now()`
+
+const parkedSQL = `FROM canaryq.leases cq_l WHERE cq_l.queue = @queue AND cq_l.parked AND ` + leaseIsFreeSQL
+
+const claimLock = "FOR NO KEY UPDATE SKIP LOCKED"
+
+// claimable returns predicates that together pick what a claim may take.
+func (t *Table) claimable(l *layout) []string {
+	branches := t.m.DueBranches()
+	for i := range branches {
+		if !t.m.Watch {
+			branches[i] += " AND " + t.leaseSQL(leaseIsFreeSQL) + " IS NOT FALSE AND " + l.newTimesDueSQL()
+		}
+	}
+	if t.parkedAreDue.Load() {
+		branches = append(branches, t.column(t.m.ID)+` = ANY (ARRAY(SELECT `+t.asID("cq_l.job_id")+` `+parkedSQL+`))
+			AND coalesce(`+t.m.RunningSQL()+`, false)`)
+	}
+	return branches
+}
+
+// nextSQL selects from the first claimable rows, up to limit. Each of the columns has a name.
+func (t *Table) nextSQL(l *layout, columns []string, filter, limit, locking string) string {
+	selected, names := strings.Join(columns, ", "), make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = column[strings.LastIndex(column, " ")+1:]
+	}
+	// Each branch is read in the order of its index, and only the few rows that they yield are sorted.
+	merge := ""
+	if t.m.ByArrival && t.m.Priority == "" {
+		selected += ", " + t.m.ArrivalSQL() + " AS cq_arrival, " + t.column(t.m.ID) + " AS cq_tie"
+		merge = " ORDER BY cq_arrival, cq_tie"
+	}
+	branches := t.claimable(l)
+	for i, branch := range branches {
+		branches[i] = `SELECT * FROM (SELECT ` + selected + ` FROM ` + t.m.Table.SQL() + ` WHERE ` + branch + ` AND ` + filter + `
+			ORDER BY ` + t.m.OrderSQL() + ` LIMIT ` + limit + ` ` + locking + `) cq_branch`
+	}
+	return "SELECT " + strings.Join(names, ", ") + " FROM (" + strings.Join(branches, " UNION ALL ") + ") cq_next" + merge + " LIMIT " + limit
+}
+
+func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.Claimed, error) {
+	if t.m.Watch {
+		return nil, nil
+	}
+	claimed, discarded, err := t.claim(ctx, request, nil)
+	if discarded > 0 || store.AboutOneRow(err) {
+		return t.claimAroundBadRows(ctx, request, claimed)
+	}
+	return claimed, err
+}
+
+// claim takes the next rows, or those with these ids, in one statement. Rows
+// whose update a trigger discards are set aside, and counted.
+func (t *Table) claim(ctx context.Context, request store.ClaimRequest, ids []string) (claimed []store.Claimed, discarded int, err error) {
+	token := store.NewToken()
+	args := t.claimArgs(request)
+	args["token"], args["ids"] = token, ids
+	var undone []string
+	err = t.underLayout(ctx, func(l *layout) (stopped bool, err error) {
+		args["layout"] = l.signature
+		rows, err := store.Collect(ctx, t.db, t.settings(), t.claimSQL(l, request.Kinds, ids != nil), args, func(row pgx.CollectableRow) (*store.Claimed, error) {
+			c := &store.Claimed{Token: token}
+			var took *bool
+			err := row.Scan(&c.Job.ID, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals, &took)
+			if stopped = took == nil; err != nil || stopped {
+				return nil, err
+			}
+			if !*took {
+				undone = append(undone, c.Job.ID)
+				return nil, nil
+			}
+			c.Job.Queue = t.queue
+			if t.m.PayloadFormat == mapping.PayloadText && !json.Valid(c.Job.Payload) {
+				c.Job.Payload, err = json.Marshal(string(c.Job.Payload))
+			}
+			return c, err
+		})
+		for _, row := range rows {
+			if row != nil {
+				claimed = append(claimed, *row)
+			}
+		}
+		return stopped, err
+	})
+	if err != nil {
+		return nil, 0, err
+	}
+	if len(undone) > 0 {
+		_ = t.setAside(ctx, undone, token, updateDiscarded) // Failing that, these leases expire.
+	}
+	return claimed, len(undone), nil
+}
+
+func (t *Table) claimArgs(request store.ClaimRequest) pgx.NamedArgs {
+	return pgx.NamedArgs{
+		"queue": t.queue, "revision": t.revision, "limit": request.Limit, "length": request.Lease,
+		"kinds": request.Kinds.Kinds, "only": request.Kinds.Only, "worker": request.Worker,
+	}
+}
+
+// mayClaimSQL has the conditions of a claim that are not the row's own.
+func (t *Table) mayClaimSQL(kinds store.KindFilter) string {
+	return kinds.SQL(t.kindSQL()) + " AND " + store.MayClaimSQL +
+		" AND EXISTS (SELECT FROM canaryq.mappings cq_m WHERE cq_m.queue = @queue AND cq_m.revision = @revision)"
+}
+
+// claimSQL yields a row for each lease that it took, saying whether the job's
+// row took the claim too; or, if the layout has changed, one row that says neither.
+func (t *Table) claimSQL(l *layout, kinds store.KindFilter, byID bool) string {
+	m, table := t.m, t.m.Table.SQL()
+	columns := []string{t.column(m.ID) + "::text AS cq_id", t.countSQL(m.Attempts) + " AS cq_attempts"}
+	filter := t.mayClaimSQL(kinds) + " AND (SELECT cq_holds FROM cq_layout)"
+	picked := t.nextSQL(l, columns, filter, "@limit", claimLock)
+	if byID {
+		picked = `SELECT ` + strings.Join(columns, ", ") + ` FROM ` + table + ` WHERE ` + t.column(m.ID) + ` = ANY (@ids::text[]::` + m.IDType + `[])
+			AND coalesce(` + strings.Join(t.claimable(l), " OR ") + `, false) AND ` + filter + ` ` + claimLock
+	}
+
+	attempts := "cq_l.attempts + 1"
+	if m.Attempts != "" {
+		attempts = "excluded.attempts" // The table's own count rules.
+	}
+	// Rechecked, so that a finished row that shares the id is left alone.
+	where := t.is("cq_id") + " AND coalesce(" + m.Status.ReadySQL() + " OR " + m.Status.ClaimedSQL() + ", false)"
+	job := "cq_id, " + t.kindSQL() + " AS cq_kind, " + t.payloadSQL() + " AS cq_payload, cq_attempt, " +
+		t.maxAttemptsSQL("cq_attempt") + " AS cq_most, cq_revivals, coalesce(" + m.Status.ClaimedSQL() + ", false) AS cq_took"
+	marked := "SELECT " + job + " FROM cq_leased, " + table + " WHERE " + where
+	if set := t.claimAssignments(); len(set) > 0 {
+		marked = "UPDATE " + table + " SET " + set.sql() + " FROM cq_leased WHERE " + where + " RETURNING " + job
+	}
+	return `WITH cq_layout AS MATERIALIZED (SELECT ` + t.layoutHoldsSQL() + ` AS cq_holds),
+		cq_picked AS MATERIALIZED (` + picked + `),
+		cq_leased (cq_id, cq_attempt, cq_revivals) AS (
+			INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts)
+			SELECT @queue, cq_id, @token, now() + @length::interval, cq_attempts + 1 FROM cq_picked
+			ON CONFLICT (queue, job_id) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until,
+				attempts = ` + attempts + `, parked = false, dead_at = NULL, revivals = cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer
+			WHERE ` + leaseIsFreeSQL + ` RETURNING job_id, attempts, revivals),
+		cq_marked AS MATERIALIZED (` + marked + `)
+		SELECT * FROM cq_marked
+		UNION ALL SELECT cq_id, '', '', 0, 0, 0, false FROM cq_leased WHERE cq_id NOT IN (SELECT cq_id FROM cq_marked)
+		UNION ALL SELECT '', '', '', 0, 0, 0, NULL FROM cq_layout WHERE NOT cq_holds`
+}
+
+// countSQL reads a count that the mapping may lack. No value in it can overflow a lease.
+func (t *Table) countSQL(name string) string {
+	if name == "" {
+		return "0"
+	}
+	return "least(greatest(" + t.column(name) + ", 0), 1000000000)::integer"
+}
+
+// maxAttemptsSQL is the row's own limit while it is on this attempt, or zero.
+func (t *Table) maxAttemptsSQL(attempt string) string {
+	limit := t.countSQL(t.m.MaxAttempts)
+	if t.m.AttemptsLeft == "" {
+		return limit
+	}
+	return "CASE WHEN " + t.column(t.m.AttemptsLeft) + " IS NULL THEN " + limit +
+		" ELSE " + attempt + " + greatest(" + t.countSQL(t.m.AttemptsLeft) + " - 1, 0) END"
+}
+
+func (t *Table) payloadSQL() string {
+	payload := t.column(t.m.Payload)
+	switch t.m.PayloadFormat {
+	case mapping.PayloadJSON, mapping.PayloadText:
+		return "coalesce(" + payload + "::text, 'null')"
+	case mapping.PayloadBytes:
+		return `coalesce('"' || replace(encode(` + payload + `, 'base64'), chr(10), '') || '"', 'null')`
+	case mapping.PayloadRow:
+	}
+	return "to_jsonb(" + t.m.Table.SQL() + ".*)::text"
+}

@@ -1,0 +1,101 @@
+package adopted
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// A layout is how the table's columns differ from those that were adopted.
+// Each claim and write names its signature, and does nothing once that is out of date.
+type layout struct {
+	signature string
+	displaced string // As in [mapping.Mapping.Displaced].
+	// newTimes may be run times, so no row runs before them.
+	newTimes []mapping.Time
+}
+
+func (t *Table) attributesSQL() string {
+	return `FROM pg_catalog.pg_attribute WHERE attrelid = ` + mapping.Literal(t.m.Table.SQL()) + `::regclass AND attnum > 0 AND NOT attisdropped`
+}
+
+func (t *Table) signatureSQL() string {
+	return `(SELECT string_agg(attnum || ':' || attname, ',' ORDER BY attnum) ` + t.attributesSQL() + `)`
+}
+
+// layoutHoldsSQL takes the argument @layout.
+func (t *Table) layoutHoldsSQL() string {
+	if t.m.Layout.Table == "" {
+		return "true"
+	}
+	return t.signatureSQL() + " = @layout::text"
+}
+
+// underLayout runs a statement that is gated by layoutHoldsSQL. If that may have
+// stopped it, the columns are read again, and it is repeated if they have changed.
+func (t *Table) underLayout(ctx context.Context, run func(*layout) (maybeStopped bool, err error)) error {
+	var failure error
+	last := t.layout.Load()
+	if last != nil && last.displaced == "" {
+		var stopped bool
+		stopped, failure = run(last)
+		// A new column that the statement names may be gone again.
+		if failure != nil && (len(last.newTimes) == 0 || store.Classify(failure).Cause != queue.SchemaChanged) || failure == nil && !stopped {
+			return failure
+		}
+	}
+	current, err := t.readLayout(ctx)
+	if err != nil || current.displaced != "" || last != nil && current.signature == last.signature {
+		return cmp.Or(failure, err)
+	}
+	_, err = run(current)
+	return err
+}
+
+func (t *Table) readLayout(ctx context.Context) (*layout, error) {
+	l, adopted := &layout{}, t.m.Layout
+	if adopted.Table == "" {
+		t.layout.Store(l)
+		return l, nil
+	}
+	type column struct {
+		Signature, Table, Name string
+		Number                 int
+		IsTime                 bool
+	}
+	columns, err := store.Collect(ctx, t.db, t.settings(), `SELECT `+t.signatureSQL()+`,
+		(SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()) || '/' || attrelid::oid, attname::text, attnum::integer,
+		(SELECT coalesce(nullif(typbasetype, 0), oid) FROM pg_catalog.pg_type WHERE oid = atttypid)
+			IN ('timestamptz'::regtype, 'timestamp'::regtype, 'date'::regtype) `+t.attributesSQL(), nil, pgx.RowToStructByPos[column])
+	if err != nil {
+		return nil, err
+	}
+	numbers := map[string]int{}
+	for _, c := range columns {
+		l.signature, numbers[c.Name] = c.Signature, c.Number
+		if c.IsTime && adopted.Was(c.Table, c.Name, c.Number) == "" && !mapping.NamedForAnEnd(c.Name) {
+			l.newTimes = append(l.newTimes, mapping.Time{Column: c.Name})
+		}
+	}
+	if len(columns) > 0 {
+		l.displaced = t.m.Displaced(columns[0].Table, numbers)
+	}
+	t.layout.Store(l)
+	return l, nil
+}
+
+// newTimesDueSQL picks the rows that no new column holds back. The layout may be unread.
+func (l *layout) newTimesDueSQL() string {
+	due := "true"
+	if l != nil {
+		for _, added := range l.newTimes {
+			due += " AND " + added.DueSQL()
+		}
+	}
+	return due
+}

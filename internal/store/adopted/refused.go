@@ -1,0 +1,131 @@
+package adopted
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// searchFor bounds the search for bad rows, since the jobs claimed meanwhile have yet to start.
+const searchFor = time.Second
+
+var updateDiscarded = health.Failure{Cause: queue.Unclaimable, Detail: "its update has no effect"}
+
+// claimAroundBadRows fills a claim that some row spoilt. It halves the next rows
+// until each bad one is alone, and sets that aside.
+func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimRequest, claimed []store.Claimed) ([]store.Claimed, error) {
+	until, bad := time.Now().Add(searchFor), 1
+	var take func(ids []string) error
+	take = func(ids []string) error {
+		more, discarded, err := t.claim(ctx, request, ids)
+		claimed, bad = append(claimed, more...), bad+discarded
+		switch {
+		case !store.AboutOneRow(err):
+			return err
+		case len(ids) == 1:
+			bad++
+			return t.setAside(ctx, ids, 0, store.Classify(err))
+		}
+		if err := take(ids[:len(ids)/2]); err != nil || time.Now().After(until) {
+			return err
+		}
+		return take(ids[len(ids)/2:])
+	}
+
+	var err error
+	for err == nil && bad > 0 && len(claimed) < request.Limit && time.Now().Before(until) {
+		args := t.claimArgs(request)
+		args["limit"], bad = request.Limit-len(claimed), 0
+		next := t.nextSQL(t.layout.Load(), []string{t.column(t.m.ID) + "::text AS cq_id"}, t.mayClaimSQL(request.Kinds), "@limit", claimLock)
+		var ids []string
+		if ids, err = store.Collect(ctx, t.db, t.settings(), next, args, pgx.RowTo[string]); len(ids) > 0 {
+			err = take(ids)
+		}
+	}
+	if len(claimed) > 0 { // These are leased, and must run. A fault that lasts fails the next claim.
+		return claimed, nil
+	}
+	return nil, err
+}
+
+// setAside keeps claims off rows for a while, the longer the longer they have
+// been refused. A lease with this token is given back, with its attempt.
+func (t *Table) setAside(ctx context.Context, ids []string, token int64, why health.Failure) error {
+	return t.db.Exec(ctx, t.settings(), `INSERT INTO canaryq.leases AS cq_l (queue, job_id, attempts, not_before, refused_at, refusal)
+		SELECT @queue, id, 0, now() + interval '2 seconds', now(), ARRAY[@cause::text, @detail::text] FROM unnest(@ids::text[]) id
+		ON CONFLICT (queue, job_id) DO UPDATE SET token = NULL, lease_until = NULL, attempts = cq_l.attempts - (cq_l.token IS NOT NULL)::integer,
+			refused_at = coalesce(cq_l.refused_at, now()), refusal = excluded.refusal,
+			not_before = greatest(excluded.not_before, now() + least(coalesce(now() - cq_l.refused_at, '0') / 4, interval '1 minute'))
+		WHERE cq_l.token = @token OR `+leaseIsFreeSQL,
+		pgx.NamedArgs{"queue": t.queue, "ids": ids, "token": token, "cause": string(why.Cause), "detail": store.Message(why.Detail)})
+}
+
+// refusals finds the due rows that claims pass over because of a fault.
+func (t *Table) refusals(ctx context.Context, l *layout) (health.Refused, error) {
+	if l.displaced != "" {
+		return health.Refused{Failure: health.Failure{Cause: queue.SchemaChanged, Detail: l.displaced}}, nil
+	}
+	args := pgx.NamedArgs{"queue": t.queue, "limit": health.HeadLength}
+	for _, added := range l.newTimes {
+		ids, err := store.Collect(ctx, t.db, t.settings(), `SELECT `+t.column(t.m.ID)+`::text FROM `+t.m.Table.SQL()+`
+			WHERE `+t.m.DueSQL()+` AND NOT `+added.DueSQL()+` LIMIT @limit`, args, pgx.RowTo[string])
+		if err != nil || len(ids) > 0 {
+			return health.Refused{IDs: ids, Failure: health.Failure{Cause: queue.SchemaChanged, Detail: fmt.Sprintf(
+				"column %q was added after the table was adopted, and its future time may say when a row is due", added.Column)}}, err
+		}
+	}
+
+	// A lease is also held for a moment while a claim is discarded. Where the status can tell, that is not a cure.
+	untaken := "cq_l.token IS NULL"
+	if t.m.Status.Running != "" {
+		untaken = "true"
+	}
+	var refused health.Refused
+	err := t.db.Batch(ctx, t.settings(), func(b *pgx.Batch) {
+		b.Queue(`SELECT job_id, refusal[1], refusal[2], refused_at FROM canaryq.leases cq_l
+			WHERE cq_l.queue = @queue AND cq_l.refused_at IS NOT NULL AND `+untaken+` AND (
+				SELECT `+t.m.DueSQL()+` OR cq_l.parked AND `+t.m.RunningSQL()+` FROM `+t.m.Table.SQL()+` WHERE `+t.is("cq_l.job_id")+` LIMIT 1)
+			ORDER BY cq_l.refused_at LIMIT @limit`, args).Query(func(rows pgx.Rows) error {
+			var id string
+			var f health.Failure
+			_, err := pgx.ForEachRow(rows, []any{&id, &f.Cause, &f.Detail, &f.Since}, func() error {
+				if refused.IDs = append(refused.IDs, id); len(refused.IDs) == 1 {
+					refused.Failure = f
+				}
+				return nil
+			})
+			return err
+		})
+	})
+	return refused, err
+}
+
+// A workObserver adds to a snapshot what only a table that canaryq works can show.
+type workObserver struct {
+	store.Observer
+	table *Table
+}
+
+func (o workObserver) Observe(ctx context.Context) (health.Snapshot, error) {
+	l, err := o.table.readLayout(ctx)
+	if err != nil {
+		return health.Snapshot{Table: o.TableName()}, err
+	}
+	snapshot, err := o.table.observer().Observe(ctx)
+	if err == nil {
+		snapshot.Refused, err = o.table.refusals(ctx, l)
+	}
+	for _, id := range snapshot.Refused.IDs { // A row that is set aside is still due.
+		if !slices.ContainsFunc(snapshot.Head, func(job health.Waiting) bool { return job.ID == id }) {
+			snapshot.Counts.Due++
+		}
+	}
+	return snapshot, err
+}

@@ -1,0 +1,149 @@
+package survey
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+// Stats sum up one column over some rows.
+type Stats struct {
+	Rows   int
+	Filled int // Neither NULL nor blank. A number may be zero.
+
+	Zero     int
+	Min, Max float64
+
+	// The rest is for times. A text counts if it begins as an ISO date does.
+	Future  int
+	Earlier int // Well before the row was made.
+}
+
+// Plus returns the stats of both sets of rows.
+func (s Stats) Plus(o Stats) Stats {
+	switch {
+	case s.Filled == 0:
+		s.Min, s.Max = o.Min, o.Max
+	case o.Filled > 0:
+		s.Min, s.Max = min(s.Min, o.Min), max(s.Max, o.Max)
+	}
+	s.Rows, s.Filled, s.Zero = s.Rows+o.Rows, s.Filled+o.Filled, s.Zero+o.Zero
+	s.Future, s.Earlier = s.Future+o.Future, s.Earlier+o.Earlier
+	return s
+}
+
+// Always reports whether there are rows, and each has a value.
+func (s Stats) Always() bool { return s.Rows > 0 && s.Filled == s.Rows }
+
+// Never reports whether there are rows, and none has a value.
+func (s Stats) Never() bool { return s.Rows > 0 && s.Filled == 0 }
+
+// A Group is the rows that agree in a request's Status, Tried and Excluded.
+type Group struct {
+	Status   *string
+	Tried    bool
+	Excluded bool
+	Columns  map[string]Stats
+}
+
+// A ProfileRequest says how to read the rows. Its first four fields are SQL, and may be empty.
+type ProfileRequest struct {
+	Scope, Status, Tried, Excluded string
+
+	Created string                  // The column that says when a row was made.
+	Times   map[string]mapping.Unit // The columns that hold times.
+}
+
+// Profile sums up every column, in one reading of the rows. It returns no value but numbers.
+func (s *Survey) Profile(ctx context.Context, r ProfileRequest) ([]Group, error) {
+	var names, columns []string
+	for _, c := range s.Table.Columns {
+		names, columns = append(names, mapping.Literal(c.Name)), append(columns, r.statsSQL(c))
+	}
+	var groups []Group
+	err := s.read(ctx, &groups, fmt.Sprintf(`
+		SELECT coalesce(json_agg(json_build_object('Status', cq_status, 'Tried', cq_tried, 'Excluded', cq_excluded, 'Columns',
+			(SELECT json_object_agg(name, stats) FROM unnest(ARRAY[%s], cq_stats) pairs (name, stats)))), '[]')
+		FROM (SELECT (%s)::text AS cq_status, coalesce(%s, false) AS cq_tried, coalesce(%s, false) AS cq_excluded, ARRAY[%s] AS cq_stats
+			FROM %s WHERE %s GROUP BY 1, 2, 3) cq_groups`,
+		strings.Join(names, ", "), cmp.Or(r.Status, "NULL"), cmp.Or(r.Tried, "NULL"), cmp.Or(r.Excluded, "NULL"),
+		strings.Join(columns, ", "),
+		s.Table.Relation.SQL(), cmp.Or(r.Scope, "true")))
+	return groups, err
+}
+
+func (r ProfileRequest) statsSQL(c Column) string {
+	name := mapping.Quote(c.Name)
+	fields := []string{"'Rows', count(*)"}
+	count := func(field, condition string) {
+		fields = append(fields, "'"+field+"', count(*) FILTER (WHERE "+condition+")")
+	}
+	unit, isTime := r.Times[c.Name]
+	switch {
+	case isTime:
+		t := mapping.Time{Column: c.Name, Unit: unit}
+		count("Filled", name+" IS NOT NULL")
+		// A producer's clock may be a little ahead.
+		count("Future", name+" > "+unit.ValueSQL("(now() + interval '5 seconds')"))
+		if r.Created != "" {
+			created := mapping.Time{Column: r.Created}.InstantSQL()
+			count("Earlier", t.InstantSQL()+" < "+created+" - interval '1 minute'")
+		}
+	case c.Class == Integer:
+		count("Filled", name+" IS NOT NULL")
+		count("Zero", name+" = 0")
+		fields = append(fields, "'Min', min("+name+"), 'Max', max("+name+")")
+	case c.Class == Text:
+		count("Filled", "octet_length("+name+"::text) > 0")
+		count("Future", "CASE WHEN octet_length("+name+"::text) BETWEEN 10 AND 40 THEN "+name+`::text COLLATE "C" ~ '^2\d{3}-\d\d-\d\d($|[T ]\d\d:)' AND `+
+			"replace("+name+`::text COLLATE "C", 'T', ' ') > to_char(now() + interval '5 seconds', 'YYYY-MM-DD HH24:MI:SS') END`)
+	case c.Class == JSON:
+		count("Filled", "CASE WHEN pg_column_size("+name+") < 32 THEN "+name+"::text NOT IN ('null', '{}', '[]') ELSE "+name+" IS NOT NULL END")
+	default:
+		count("Filled", name+" IS NOT NULL")
+	}
+	return "json_build_object(" + strings.Join(fields, ", ") + ")"
+}
+
+// A Magnitude says how many of a number's values would be a time near to now, in each unit.
+type Magnitude struct {
+	Positive int
+	Within   map[mapping.Unit]int // From twenty years ago to five years ahead.
+	Recent   map[mapping.Unit]int // Within a year of now.
+}
+
+// Magnitudes reads the numeric columns that may count from 1970.
+func (s *Survey) Magnitudes(ctx context.Context, columns []Column) (found []Magnitude, err error) {
+	if len(columns) == 0 {
+		return nil, nil
+	}
+	objects := make([]string, len(columns))
+	for i, c := range columns {
+		name := mapping.Quote(c.Name)
+		between := func(back, ahead string) string {
+			var counts []string
+			for _, unit := range mapping.EpochUnits() {
+				counts = append(counts, fmt.Sprintf("'%s', count(*) FILTER (WHERE %s BETWEEN (SELECT %s) AND (SELECT %s))", unit, name,
+					unit.ValueSQL("(now() - interval '"+back+"')"), unit.ValueSQL("(now() + interval '"+ahead+"')")))
+			}
+			return "json_build_object(" + strings.Join(counts, ", ") + ")"
+		}
+		objects[i] = "json_build_object('Positive', count(*) FILTER (WHERE " + name + " > 0), 'Within', " + between("20 years", "5 years") +
+			", 'Recent', " + between("1 year", "1 year") + ")"
+	}
+	err = s.read(ctx, &found, "SELECT to_json(ARRAY["+strings.Join(objects, ", ")+"]) FROM "+s.Table.Relation.SQL())
+	return found, err
+}
+
+// A Row is one row of a preview.
+type Row struct{ ID, Detail string }
+
+// First returns the first rows that meet a condition, each with the value of an expression.
+func (s *Survey) First(ctx context.Context, id, detail, condition, order string, limit int) (rows []Row, err error) {
+	err = s.read(ctx, &rows, fmt.Sprintf(`SELECT to_json(ARRAY(SELECT json_build_object('ID', %s::text, 'Detail', left((%s)::text, 200))
+		FROM %s WHERE %s ORDER BY %s LIMIT %d))`, mapping.Quote(id), detail, s.Table.Relation.SQL(), condition, order, limit))
+	return rows, err
+}
