@@ -173,7 +173,10 @@ func watchLibrary(t *testing.T, db *testenv.Database, role string, l library) {
 			require.Equal(t, 1, unfinished(), "the library has not seen the job")
 		}
 	}
-	db.Exec(t, testenv.Run(t, env, "doctor", "--sql").Stdout)
+	cure := testenv.Run(t, env, "doctor", "--sql").Stdout
+	unmapped := testenv.Env{"CANARYQ_DATABASE_URL": db.URL(role)}
+	assert.Equal(t, cure, testenv.Run(t, unmapped, "doctor", "--sql", "--table", strings.Fields(l.jobs)[0]).Stdout, "it needs no mapping")
+	db.Exec(t, cure)
 	stop() // graphile-worker reads its tasks only as it starts.
 	stop = l.work()
 	drained("the script cures the library")

@@ -85,10 +85,17 @@ func examine(ctx context.Context, request catalog.Request) (doctor.Checkup, erro
 			return checkup, fmt.Errorf("%w; or audit any table with --table or --all", err)
 		}
 	}
-	err = db.ReadOnly(ctx, func(tx pgx.Tx) error {
+	audit := func(tx pgx.Tx) error {
 		checkup, err = catalog.Examine(ctx, tx, request)
 		return err
-	})
+	}
+	// The audit comes first, since it says plainly if a table is missing or locked.
+	if err = db.ReadOnly(ctx, audit); err != nil {
+		return checkup, err
+	}
+	if request.Libraries, err = libraryNeeds(ctx, db, request); len(request.Libraries) > 0 {
+		err = db.ReadOnly(ctx, audit)
+	}
 	if err != nil {
 		return checkup, err
 	}

@@ -156,6 +156,26 @@ func TestPresetsPickTheJobsThatWaitAndThoseThatAreStuck(t *testing.T) {
 	}
 }
 
+func TestPresetsCountLongLanesWhateverTheLaneColumn(t *testing.T) {
+	f := setupWatch(t)
+	for _, l := range layouts {
+		tables, backlog := l.sql(t)
+		f.install(t, tables+`CREATE VIEW backlog AS SELECT n FROM generate_series(100, 599) n;`+backlog)
+		lanes := []string{"", adopt.None}
+		if l.preset != "pgmq" && l.file != "pg-boss-9" && l.preset != "laravel" {
+			lanes = append(lanes, "priority")
+		}
+		for _, lane := range lanes {
+			plan, watcher := f.watch(t, adopt.Options{Table: "app." + l.table, Watching: adopt.WatchOptions{Lane: lane}})
+			snapshot, err := watcher.Observe(t.Context())
+			require.NoError(t, err, l.name(), lane)
+			// A long lane's count takes in the few rows that rightly wait in it.
+			assert.InDelta(t, *plan.Due+3, snapshot.Counts.Due, 3, "%s by %q", l.name(), lane)
+			assert.Equal(t, l.preset != "pgmq", strings.HasSuffix(stuck(t, watcher), ":99"), "%s by %q", l.name(), lane)
+		}
+	}
+}
+
 func TestAPolicyOnAnyTableOfALibraryIsNamedAndOneScriptCuresAll(t *testing.T) {
 	f := setupWatch(t)
 	for _, l := range layouts {

@@ -9,7 +9,7 @@ import (
 // suggest offers an index and a trigger, on the table beneath if this is a view.
 func (p *planner) suggest() {
 	m := p.mapping
-	if m.Table = p.table.Source; m.Table.Name == "" {
+	if m.Table = p.table.Source; m.Table.Name == "" || m.Watching.Lane != "" { // A lane has its own suggestion.
 		return
 	}
 	if !m.Watch {

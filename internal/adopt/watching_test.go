@@ -140,7 +140,7 @@ func TestAPollReadsLittleOfAHugeBacklog(t *testing.T) {
 		}
 		f.install(t, tables+fmt.Sprintf(`CREATE VIEW backlog AS SELECT n FROM generate_series(100, 99 + %d) n;`, *backlogRows)+backlog)
 		f.Exec(t, "VACUUM ANALYZE")
-		f.watch(t, adopt.Options{Table: l.table})
+		f.watch(t, adopt.Options{Table: "app." + l.table, Watching: adopt.WatchOptions{StuckAfter: adopt.None}})
 		read := func() int {
 			f.Exec(t, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'canaryq'`)
 			f.adopter, f.db = open(t, f.AdminURL), open(t, f.URL(f.worker)) // A backend reports its reads as it ends.
@@ -158,7 +158,7 @@ func TestAPollReadsLittleOfAHugeBacklog(t *testing.T) {
 		}
 		slices.Sort(took)
 		rows := (read() - before) / polls
-		t.Logf("%-35s %5.1f ms, %d rows", l.name(), float64(took[polls/2].Microseconds())/1000, rows)
+		t.Logf("%-35s median %5.1f ms, least %5.1f ms, %d rows", l.name(), took[polls/2].Seconds()*1000, took[0].Seconds()*1000, rows)
 		assert.Less(t, rows, 4*queue.CountLimit, l.name())
 	}
 }

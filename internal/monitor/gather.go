@@ -134,7 +134,7 @@ func (m *Monitor) probe(ctx context.Context, observer store.Observer, e *health.
 func (m *Monitor) diagnose(ctx context.Context, observer store.Observer, e *health.Evidence) {
 	verdict := health.Judge(*e)
 	switch verdict.Cause {
-	case "", queue.NoConnection, queue.LoginRefused:
+	case "", queue.NoConnection, queue.LoginRefused, queue.RowsStuck:
 	case queue.RowsLocked, queue.TableLocked, queue.NotTaken:
 		e.Blockers, _ = observer.Blockers(ctx)
 	default:

@@ -18,5 +18,6 @@ type Watcher interface {
 // A Search goes through a table a few pages at a time. The zero value starts one.
 type Search struct {
 	Page  int64
+	Pages int64    // The table's length when this pass began.
 	Found []string // The tuple ids of what it has found, which each step reads again.
 }

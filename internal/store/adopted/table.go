@@ -25,6 +25,7 @@ type Table struct {
 	parkedAreDue atomic.Bool
 	layout       atomic.Pointer[layout] // As last read.
 	losses       losses
+	huge         observe.HugeBacklogs
 }
 
 // New returns the table of a queue, under one revision of its mapping.

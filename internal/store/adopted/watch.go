@@ -7,5 +7,5 @@ import (
 
 // watcher observes a table that another program works.
 func (t *Table) watcher() store.Watcher {
-	return observe.Watcher{Observer: t.observer(), DueAtSQL: t.m.DueSinceSQL()}
+	return observe.Watcher{Observer: t.observer(), DueAtSQL: t.m.DueSinceSQL(), Huge: &t.huge}
 }

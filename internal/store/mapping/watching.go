@@ -67,7 +67,7 @@ type Reading struct {
 
 // WindowSQL bounds the due rows that are read for each value of a range's keys. Rows
 // that rightly wait use it up too, so a paused backlog costs no more than a short one.
-const WindowSQL = "2000"
+const WindowSQL = "1000"
 
 // Rows are some rows of the job table, or of a table that refers to jobs.
 type Rows struct {

@@ -39,8 +39,8 @@ func (w Watcher) Running(ctx context.Context, from store.Search) ([]health.Runni
 		return nil, from, fmt.Errorf("the mapping's stuck_after: %w", err)
 	}
 	table, id, scope := w.source(running.Rows)
-	var pages pgtype.Int8
-	if !running.Indexed {
+	pages := pgtype.Int8{Int64: from.Pages, Valid: from.Page > 0}
+	if !running.Indexed && from.Page == 0 {
 		if err := w.DB.ScanRow(ctx, w.Settings, pagesSQL, pgx.NamedArgs{"table": table.SQL()}, &pages); err != nil {
 			return nil, from, err
 		}
@@ -55,7 +55,7 @@ func (w Watcher) Running(ctx context.Context, from store.Search) ([]health.Runni
 			FROM ` + table.SQL() + ` WHERE (` + cmp.Or(running.Where, "true") + `) AND ` + scope + ` AND ` + condition + ` LIMIT ` + strconv.Itoa(queue.CountLimit) + `)`
 	}
 	found := rows("''", "true")
-	var next store.Search
+	next := store.Search{Pages: pages.Int64}
 	if pages.Valid {
 		found = rows("ctid::text", "ctid >= @from::text::tid AND ctid < @to::text::tid") + " UNION " + rows("ctid::text", "ctid = ANY (@found::text[]::tid[])")
 		if next.Page = from.Page + searchStep; next.Page >= pages.Int64 {

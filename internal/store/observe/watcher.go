@@ -14,6 +14,7 @@ type Watcher struct {
 	Observer
 
 	DueAtSQL string // When a row became due, unless the mapping's Reading says.
+	Huge     *HugeBacklogs
 }
 
 // Observe takes a snapshot with the front of each lane.

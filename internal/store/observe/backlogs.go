@@ -1,0 +1,82 @@
+package observe
+
+import (
+	"context"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// A backlog has the number of due rows in each long lane of one range.
+type backlog struct {
+	jobs  map[string]int
+	total int  // Of those lanes, and of any that lie wholly behind them.
+	cut   bool // Counting stopped at the limit.
+}
+
+// recountEvery is how long a backlog that was too long to count is taken to stay so.
+const recountEvery = 10 * time.Second
+
+// HugeBacklogs remembers which backlogs were lately too long to count, since
+// finding that out again costs as much as the rest of a poll. The zero value is ready.
+type HugeBacklogs struct {
+	mu    sync.Mutex
+	until map[string]time.Time
+}
+
+func (h *HugeBacklogs) has(key string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.until, func(_ string, until time.Time) bool { return time.Now().After(until) })
+	return !h.until[key].IsZero()
+}
+
+func (h *HugeBacklogs) add(key string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.until == nil {
+		h.until = map[string]time.Time{}
+	}
+	h.until[key] = time.Now().Add(recountEvery)
+}
+
+func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) (backlog, error) {
+	long, every := w.longLanes(r, head)
+	counted := backlog{jobs: map[string]int{}}
+	if len(long) == 0 {
+		return counted, nil
+	}
+	for _, lane := range long {
+		counted.jobs[lane] = 0
+	}
+	sql := w.countSQL(r)
+	key := sql + strings.Join(long, "\x00")
+	if counted.cut = w.Huge.has(key); counted.cut {
+		return counted, nil
+	}
+	type laneCount struct {
+		Lane string
+		Jobs int
+	}
+	counts, err := store.Collect(ctx, w.DB, w.Settings, sql, pgx.NamedArgs{"lanes": long}, pgx.RowToStructByPos[laneCount])
+	read := 0
+	for _, count := range counts {
+		_, isLong := counted.jobs[count.Lane]
+		if isLong {
+			counted.jobs[count.Lane] = count.Jobs
+		}
+		if read += count.Jobs; isLong || every {
+			counted.total += count.Jobs
+		}
+	}
+	if counted.cut = read >= queue.CountLimit; counted.cut {
+		w.Huge.add(key)
+	}
+	return counted, err
+}
