@@ -266,10 +266,7 @@ func TestLeftoversOnAConnectionChangeNothing(t *testing.T) {
 			`SET TimeZone = 'America/Los_Angeles'`, `SET DateStyle = 'German'`, `SET ROLE {worker}_guest`,
 			`BEGIN`, `BEGIN ISOLATION LEVEL REPEATABLE READ`,
 		} {
-			rows, err := f.db.Query(t.Context(), f.expand(leftover))
-			require.NoError(t, err)
-			rows.Close()
-			require.NoError(t, rows.Err())
+			require.NoError(t, f.db.LeaveBehind(t.Context(), f.expand(leftover)))
 			assert.Equal(t, recorded, f.finish(f.claimOne(), store.Done, 0), leftover)
 			assert.Equal(t, f.worker, f.look().Role, leftover)
 		}
