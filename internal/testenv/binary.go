@@ -7,9 +7,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -35,12 +35,21 @@ func (e Env) command(path string, args []string) *exec.Cmd {
 	return cmd
 }
 
-var sharedBinary = sync.OnceValues(func() (string, error) { return build(moduleRoot(), "canaryq") })
+var sharedBinary = sync.OnceValues(func() (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	return build(root, "canaryq")
+})
 
 // moduleRoot does not depend on the test, which may be in another module.
-func moduleRoot() string {
-	_, source, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(source), "..", "..")
+func moduleRoot() (string, error) {
+	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/canaryq/canaryq").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the module's folder: %w", err)
+	}
+	return strings.TrimSpace(string(dir)), nil
 }
 
 // build gives the binary the race detector if the test has it: that finds races

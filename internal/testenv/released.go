@@ -17,7 +17,11 @@ var releasedBinary = sync.OnceValues(func() (string, error) {
 	if err := os.Mkdir(source, 0o755); err != nil {
 		return "", err
 	}
-	if output, err := exec.Command("git", "-C", moduleRoot(), "archive", "--output", archive, releasedCommit).CombinedOutput(); err != nil {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	if output, err := exec.Command("git", "-C", root, "archive", "--output", archive, releasedCommit).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("read commit %s, which a shallow clone lacks until `git fetch --unshallow`: %w\n%s", releasedCommit, err, output)
 	}
 	if output, err := exec.Command("tar", "-xf", archive, "-C", source).CombinedOutput(); err != nil {
