@@ -9,6 +9,9 @@ const (
 	Paused      State = "paused"
 	Working     State = "working"
 	Unverified  State = "unverified"
+	Late        State = "late"
+	Quiet       State = "quiet"
+	Failing     State = "failing"
 	Stalled     State = "stalled"
 	Unreachable State = "unreachable"
 	Denied      State = "denied"
@@ -19,7 +22,7 @@ const (
 
 // States lists every state, from the best to the worst.
 func States() []State {
-	return []State{Idle, Paused, Working, Unverified, Stalled, Unreachable, Denied, Blind, Stopped, NoWorker}
+	return []State{Idle, Paused, Working, Unverified, Late, Quiet, Failing, Stalled, Unreachable, Denied, Blind, Stopped, NoWorker}
 }
 
 // Healthy reports whether the workers see every job, and jobs can move.
@@ -33,6 +36,7 @@ const (
 	CanaryHidden    Cause = "canary_hidden"
 	CanaryMissing   Cause = "canary_missing"
 	JobsHidden      Cause = "jobs_hidden"
+	TableHidden     Cause = "table_hidden"
 	UpdatesHidden   Cause = "updates_hidden"
 	WritesLost      Cause = "writes_lost"
 	DatabaseChanged Cause = "database_changed"
@@ -58,6 +62,19 @@ const (
 	HandlerDown   Cause = "handler_down"
 	HandlerHung   Cause = "handler_hung"
 	CheckFailed   Cause = "check_failed"
+
+	SlotsStuck     Cause = "slots_stuck"
+	ClaimsFail     Cause = "claims_fail"
+	Unserved       Cause = "unserved"
+	ScheduleMissed Cause = "schedule_missed"
+	NoPoller       Cause = "no_poller"
+
+	AttemptsFail Cause = "attempts_fail"
+
+	NoArrivals Cause = "no_arrivals"
+
+	Backlog   Cause = "backlog"
+	LongPause Cause = "long_pause"
 
 	CensusUnavailable Cause = "census_unavailable"
 	Unchecked         Cause = "unchecked"

@@ -27,6 +27,14 @@ func (c Counts) String() string {
 	return counted(c.Due) + " due, " + counted(c.Running) + " running, " + counted(c.Hidden) + " hidden"
 }
 
+// A Pace is how fast one worker gets through a queue.
+type Pace struct {
+	Slots int `json:"slots"`
+	Busy  int `json:"busy"`
+	// PerSecond is how many attempts have ended each second, lately.
+	PerSecond float64 `json:"per_second"`
+}
+
 // An Identity tells a job table from a copy of it.
 type Identity struct {
 	Database string `json:"database"` // The cluster's system identifier and the database's OID.
@@ -47,6 +55,7 @@ type Verdict struct {
 	Table  string `json:"table,omitempty"`
 
 	Counts    Counts    `json:"counts"`
+	Pace      Pace      `json:"pace,omitzero"`
 	OldestDue time.Time `json:"oldest_due,omitzero"`
 	Since     time.Time `json:"since,omitzero"` // When this state began.
 	CheckedAt time.Time `json:"checked_at,omitzero"`
@@ -63,7 +72,9 @@ func (v Verdict) Healthy() bool { return v.State.Healthy() }
 func (v Verdict) Alarming() bool { return !v.Healthy() && !v.InGrace }
 
 // Warning reports whether the verdict is for the first tier only.
-func (v Verdict) Warning() bool { return v.State == Unverified }
+func (v Verdict) Warning() bool {
+	return v.State == Unverified || v.State == Late || v.Cause == Unserved
+}
 
 // Moved reports whether the worker finds another table than the one that the workflow remembers.
 func (v Verdict) Moved() bool { return v.Cause == DatabaseChanged || v.Cause == TableReplaced }

@@ -24,6 +24,7 @@ func rootCommand() *cobra.Command {
 		devCommand(), demoCommand(),
 		migrateCommand(),
 		workerCommand(), statusCommand(), checkCommand(), incidentsCommand(),
+		whyCommand(), queuesCommand(),
 		enqueueCommand(), jobsCommand(), scheduleCommand(),
 		alertCommand(),
 		adoptCommand(),

@@ -48,6 +48,8 @@ func (db *DB) CheckSchema(ctx context.Context) error {
 			pgx.NamedArgs{"installed": version, "ours": migrations.Latest}, &usable)
 	}
 	switch state := StateOf(err); {
+	case state == InsufficientPrivilege && db.versionIsHidden(ctx):
+		return nil // A worker must start, to report that it is blind. Its checks read the version too.
 	case state == InsufficientPrivilege:
 		return fmt.Errorf("role %[1]s may not use schema canaryq; as its owner, run `canaryq migrate --worker-role %[1]s`: %w", db.Role(), err)
 	case err != nil && state != undefinedTable:
@@ -56,4 +58,9 @@ func (db *DB) CheckSchema(ctx context.Context) error {
 		return &SchemaError{Version: version}
 	}
 	return nil
+}
+
+func (db *DB) versionIsHidden(ctx context.Context) (hidden bool) {
+	err := db.ScanRow(ctx, TxSettings{}, `SELECT has_table_privilege('canaryq.schema_version', 'SELECT') AND row_security_active('canaryq.schema_version')`, nil, &hidden)
+	return err == nil && hidden
 }

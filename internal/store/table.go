@@ -153,8 +153,7 @@ type WriteResult struct {
 }
 
 // MayClaimSQL gates claims, so that a pause or stop holds for every worker at once.
-const MayClaimSQL = `NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = @queue)
-	AND NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = @queue)`
+const MayClaimSQL = notPausedSQL + " AND " + notStoppedSQL
 
 // NewToken returns a lease token. It need only differ from the job's last one.
 func NewToken() int64 { return rand.Int64() | 1 }

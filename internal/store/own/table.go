@@ -23,8 +23,8 @@ var Census = observe.Census{
 	Predicates: func(queue string) observe.Predicates {
 		scope := "queue = " + queue
 		return observe.Predicates{Scope: scope, Counted: []string{
-			scope + " AND state = 'ready'",
-			scope + " AND state = 'scheduled' AND run_at <= now()",
+			scope + " AND " + readySQL,
+			scope + " AND " + promotableSQL,
 			scope + " AND state = 'running'",
 		}}
 	},
@@ -89,8 +89,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest) ([]store.
 	// FOR UPDATE would skip the rows that an insert with a foreign key holds.
 	sql := `WITH picked AS MATERIALIZED (
 			SELECT ctid, id FROM canaryq.jobs
-			WHERE state = 'ready' AND queue = @queue AND run_at <= now() AND ` + from + `
-				AND ` + request.Kinds.SQL("kind") + ` AND ` + store.MayClaimSQL + `
+			WHERE queue = @queue AND ` + rules(request.Kinds).ClaimableSQL() + ` AND ` + from + `
 			ORDER BY priority DESC, run_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED)
 		UPDATE canaryq.jobs SET state = 'running', attempts = attempts + 1, started_at = now(),
 			lease_token = @token, lease_until = now() + @length::interval
@@ -137,7 +136,7 @@ func (t *Table) Promote(ctx context.Context) error {
 		err := t.db.ScanRow(ctx, store.TxSettings{}, `
 			WITH promoted AS (
 				UPDATE canaryq.jobs SET state = 'ready' WHERE ctid = ANY (ARRAY(
-					SELECT ctid FROM canaryq.jobs WHERE state = 'scheduled' AND queue = @queue AND run_at <= now()
+					SELECT ctid FROM canaryq.jobs WHERE queue = @queue AND `+promotableSQL+`
 					ORDER BY run_at LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED))
 				RETURNING state)
 			SELECT count(*), CASE WHEN count(*) > 0 THEN pg_notify('canaryq', @queue)::text END
@@ -157,21 +156,22 @@ func (t *Table) Expired(ctx context.Context) ([]store.Expired, error) {
 
 const expiredSQL = `state = 'running' AND queue = @queue AND coalesce(lease_until, '-infinity') < now()`
 
-func (t *Table) Observer() store.Observer {
-	const due = `queue = @queue AND run_at <= now()`
-	head := func(state, order string) string {
+func (t *Table) Observer() store.Observer { return t.observer() }
+
+func (t *Table) observer() observe.Observer {
+	head := func(where, order string) string {
 		return `(SELECT id::text AS job, kind, run_at::text || attempts AS turn, run_at FROM canaryq.jobs
-			WHERE state = '` + state + `' AND ` + due + ` ORDER BY ` + order + ` LIMIT @head)`
+			WHERE queue = @queue AND ` + where + ` ORDER BY ` + order + ` LIMIT @head)`
 	}
 	return observe.Observer{
 		DB: t.db, Queue: t.queue, Census: Census, CanaryName: "the canary row of canaryq.jobs",
 		Columns: []string{"id", "kind", "payload", "errors"},
 		Written: []string{"state", "attempts", "lease_token"},
-		HeadSQL: head("ready", "priority DESC, run_at, id") + " UNION ALL " + head("scheduled", "run_at"),
+		HeadSQL: head(lineSQL(), "priority DESC, run_at, id") + " UNION ALL " + head(promotableSQL, "run_at"),
 		// The third count of the census is the running jobs, which are not due.
 		RunningSQL:    observe.CountSQL("canaryq.jobs", Census.Predicates("@queue").Counted[2:], "@limit"),
 		HasExpiredSQL: `EXISTS (SELECT FROM canaryq.jobs WHERE ` + expiredSQL + `)`,
-		HasDueSQL:     `EXISTS (SELECT FROM canaryq.jobs WHERE state = 'scheduled' AND ` + due + `)`,
+		HasDueSQL:     `EXISTS (SELECT FROM canaryq.jobs WHERE queue = @queue AND ` + promotableSQL + `)`,
 		Own:           true,
 	}
 }

@@ -15,6 +15,12 @@ var unfiltered = store.TxSettings{RefusePolicies: true}
 
 const wakeWorkersSQL = `SELECT pg_notify('canaryq', @queue)`
 
+// A Pause is an order to claim no jobs.
+type Pause struct {
+	Since time.Time `json:"since"`
+	By    string    `json:"paused_by"` // Empty if the order did not say.
+}
+
 // SetPaused stops or resumes claims for every worker of the queue.
 func SetPaused(ctx context.Context, db *store.DB, name string, paused bool) error {
 	sql := `WITH resumed AS (DELETE FROM canaryq.pauses WHERE queue = @queue) ` + wakeWorkersSQL

@@ -21,6 +21,7 @@ import (
 type Settings struct {
 	Name     string
 	Paused   bool
+	Pause    Pause            // Zero unless the queue is paused.
 	Stop     *Stop            // Nil unless the queue is stopped.
 	Revision int64            // Zero unless the queue has a mapping.
 	Mapping  *mapping.Mapping // Nil for canaryq.jobs.
@@ -41,16 +42,19 @@ func (q Settings) Watch() bool { return q.Mapping != nil && q.Mapping.Watch }
 func Read(ctx context.Context, db *store.DB, name string) (Settings, error) {
 	queue := Settings{Name: name}
 	var version int
-	var stop, stored []byte
+	var pause, stop, stored []byte
 	err := db.ScanRow(ctx, store.TxSettings{RefusePolicies: true}, `
 		WITH live AS (SELECT name, kinds, schema_version FROM canaryq.workers WHERE `+liveSQL+`)
-		SELECT (SELECT max(version_id) FROM canaryq.schema_version), EXISTS (SELECT FROM canaryq.pauses WHERE queue = @queue),
+		SELECT (SELECT max(version_id) FROM canaryq.schema_version), (SELECT to_jsonb(p) FROM canaryq.pauses p WHERE queue = @queue),
 			(SELECT to_jsonb(s) FROM canaryq.stops s WHERE queue = @queue), coalesce(revision, 0), mapping,
 			ARRAY(SELECT name FROM live ORDER BY name), EXISTS (SELECT FROM live WHERE schema_version = 1),
 			ARRAY(SELECT DISTINCT unnest(kinds) FROM live), EXISTS (SELECT FROM live WHERE kinds IS NULL)
 		FROM (SELECT) one LEFT JOIN canaryq.mappings ON queue = @queue`,
 		pgx.NamedArgs{"queue": name},
-		&version, &queue.Paused, &stop, &queue.Revision, &stored, &queue.Workers, &queue.OlderWorkers, &queue.Kinds, &queue.AnyKind)
+		&version, &pause, &stop, &queue.Revision, &stored, &queue.Workers, &queue.OlderWorkers, &queue.Kinds, &queue.AnyKind)
+	if queue.Paused = pause != nil; err == nil && queue.Paused {
+		err = json.Unmarshal(pause, &queue.Pause)
+	}
 	if err == nil && stop != nil {
 		err = json.Unmarshal(stop, &queue.Stop)
 	}

@@ -16,7 +16,10 @@ import (
 // it has missed two calls.
 const PresenceEvery = 10 * time.Second
 
-const liveSQL = `queue = @queue AND seen_at > now() - interval '25 seconds'`
+const (
+	seenLatelySQL = `seen_at > now() - interval '25 seconds'`
+	liveSQL       = `queue = @queue AND ` + seenLatelySQL
+)
 
 // Present records that a worker serves the queues, and its verdict on each. Nil kinds are all kinds.
 func Present(ctx context.Context, db *store.DB, worker string, verdicts map[string]queue.Verdict, kinds []string) error {

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/canaryq/canaryq/internal/explain"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/queue"
+)
+
+func queuesCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use: "queues", Short: "List every queue that has jobs, a mapping or a worker",
+		Example: "  canaryq queues\n  canaryq queues --json | jq -r '.[] | select(.workers == 0) | .queue'", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			db, _, err := openDatabase(cmd.Context())
+			if err != nil {
+				return err
+			}
+			defer db.Close()
+			if err := db.CheckSchema(cmd.Context()); err != nil {
+				return err
+			}
+			overviews, err := explain.Queues(cmd.Context(), db)
+			if err != nil {
+				return err
+			}
+			rows := [][]string{{"QUEUE", "STATE", "WORKERS", "DUE", "RUNNING", "HIDDEN", "SCHEDULED", "DONE", "DEAD", "LONGEST WAIT"}}
+			for _, o := range overviews {
+				state, waited := string(o.State), "-"
+				if o.Cause != "" {
+					state += " (" + string(o.Cause) + ")"
+				}
+				if !o.OldestDue.IsZero() {
+					waited = text.Roughly(time.Since(o.OldestDue))
+				}
+				rows = append(rows, []string{
+					o.Queue, state, strconv.Itoa(o.Workers), counted(&o.Due), counted(&o.Running), counted(&o.Hidden),
+					counted(o.Scheduled), counted(o.Done), counted(o.Dead), waited,
+				})
+			}
+			return printList(cmd, asJSON, overviews, rows, "No queue has jobs, a mapping or a worker.")
+		},
+	}
+	jsonFlag(command, &asJSON)
+	return command
+}
+
+func counted(n *int) string {
+	switch {
+	case n == nil:
+		return "-"
+	case *n >= queue.CountLimit:
+		return strconv.Itoa(*n) + "+"
+	default:
+		return strconv.Itoa(*n)
+	}
+}

@@ -1,0 +1,224 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// say makes an answer whose sentence begins with the job.
+func (i *inquiry) say(reason queue.Reason, fix, format string, args ...any) Answer {
+	return Answer{Reason: reason, Summary: strings.TrimSpace("Job " + i.ID + " " + fmt.Sprintf(format, args...)), Fix: fix}
+}
+
+func (i *inquiry) command(words string) string {
+	return "`canaryq " + words + " --queue " + i.Queue + "`"
+}
+
+var plainID = regexp.MustCompile(`^\w[\w.-]*$`)
+
+func (i *inquiry) retryCommand() string {
+	id := i.ID
+	if !plainID.MatchString(id) {
+		id = "-- '" + strings.ReplaceAll(id, "'", `'\''`) + "'"
+	}
+	return "`canaryq jobs retry --queue " + i.Queue + " " + id + "`"
+}
+
+func (i *inquiry) ago(t time.Time) string { return text.Roughly(i.job.Now.Sub(t)) + " ago" }
+
+func (i *inquiry) lastError() string {
+	if i.job.LastError == "" {
+		return ""
+	}
+	line, _, _ := strings.Cut(i.job.LastError, "\n")
+	return " Its last error was: " + text.Trim(line, 300)
+}
+
+// byRules words the reason that the claim's own rules give.
+func (i *inquiry) byRules() Answer {
+	answer := i.wordReason()
+	answer.Summary = strings.TrimSpace(answer.Summary + " " + i.job.Detail)
+	return answer
+}
+
+func (i *inquiry) wordReason() Answer {
+	job, table := i.job, i.observer.TableName()
+	switch reason := job.Reason; reason {
+	case queue.ReasonFinished:
+		return i.finished()
+	case queue.ReasonRunning:
+		return i.running()
+	case queue.ReasonNotDue:
+		return i.notDue()
+	case queue.ReasonDependency:
+		return i.say(reason, "Ask the same of the jobs that it waits for.", "waits for other jobs to finish.")
+	case queue.ReasonLimit:
+		return i.say(reason, "It runs when the limit has room.", "is due, but a limit holds it back.")
+	case queue.ReasonPaused:
+		by := ""
+		if i.settings.Pause.By != "" {
+			by = " by " + i.settings.Pause.By
+		}
+		return i.say(reason, "Run "+i.command("resume")+".", "is due, but queue %s was paused%s %s.", i.Queue, by, i.ago(cmp.Or(i.settings.Pause.Since, job.Now)))
+	case queue.ReasonStopped:
+		how, since := "stopped", job.Now
+		if stop := i.settings.Stop; stop != nil {
+			if since = stop.Since; stop.Cause == queue.Terminated {
+				how = "stopped by the termination of its workflow"
+			}
+		}
+		return i.say(reason, "Run "+i.command("start")+".", "is due, but queue %s was %s %s.", i.Queue, how, i.ago(since))
+	case queue.ReasonNoHandler:
+		return i.say(reason, "Start a worker that handles the kind, or cancel the job.",
+			"is due, but no live worker of queue %s has a handler for its kind, %q. They handle %s.",
+			i.Queue, job.Kind, cmp.Or(text.Trim(strings.Join(i.settings.Kinds, ", "), 300), "no kind"))
+	case queue.ReasonUnknownStatus:
+		return i.say(reason, "Correct the row, or run `canaryq adopt` again to say what the status means.",
+			"will never run: its status in %s is %q, which the mapping does not know.", table, job.State)
+	case queue.ReasonOrphaned:
+		return i.say(reason, "Stop any other program that works the table, then run `canaryq adopt` again with --requeue-running.",
+			"is marked %q in %s, but no worker holds it.", job.State, table)
+	case queue.ReasonClaimsFail:
+		return i.say(reason, "Correct the row, or the constraint or trigger that refuses it.", "is due, but %s refuses its claim.", table)
+	default:
+		return i.say(reason, "", "is held back (%s).", reason)
+	}
+}
+
+func (i *inquiry) finished() Answer {
+	when := ""
+	if i.job.End != nil {
+		when = " " + i.ago(*i.job.End)
+	}
+	answer := i.say(queue.ReasonFinished, "", "finished%s, and is %q.", when, i.job.State)
+	// Of an adopted table's rows, only the dead have a known end.
+	if adopted := i.settings.Mapping != nil; adopted && i.job.End != nil || !adopted && i.job.State != "done" {
+		answer.Summary += i.lastError()
+		answer.Fix = "To run it again: " + i.retryCommand() + "."
+	}
+	return answer
+}
+
+func (i *inquiry) running() Answer {
+	job := i.job
+	switch expired := job.LeaseEnds == nil || job.LeaseEnds.Before(job.Now); {
+	case expired && len(i.settings.Workers) == 0:
+		return i.say(queue.ReasonNoWorker, "Start one with "+i.command("worker")+".",
+			"was running on a worker that is gone, and queue %s has no live worker to take it over.", i.Queue)
+	case expired:
+		return i.say(queue.ReasonRunning, "", "is marked as running, but its lease has expired, so a worker is about to take it over.")
+	case job.StartedAt != nil:
+		return i.say(queue.ReasonRunning, "", "is running: attempt %d began %s.", job.Attempts, i.ago(*job.StartedAt))
+	default:
+		return i.say(queue.ReasonRunning, "", "is running, on attempt %d.", job.Attempts)
+	}
+}
+
+func (i *inquiry) notDue() Answer {
+	job, fix := i.job, ""
+	if i.settings.Mapping == nil {
+		fix = "To run it now: " + i.retryCommand() + "."
+	}
+	if job.DueAt == nil || !job.DueAt.After(job.Now) {
+		return i.say(queue.ReasonNotDue, fix, "is not due: a time in its row has yet to come, or never will.%s", i.lastError())
+	}
+	when := job.DueAt.UTC().Format(time.RFC3339) + ", in " + text.Roughly(job.DueAt.Sub(job.Now))
+	if job.Attempts > 0 {
+		return i.say(queue.ReasonNotDue, fix, "failed on attempt %d, and waits out its backoff until %s.%s", job.Attempts, when, i.lastError())
+	}
+	return i.say(queue.ReasonNotDue, fix, "is not due until %s.", when)
+}
+
+func (i *inquiry) hidden(role, cannot string, report doctor.Report) Answer {
+	fix := "Give role " + role + " a policy that shows it every job: " + i.command("doctor --sql") + " prints one."
+	if cure := report.Cure(doctor.Policies); cure != "" {
+		fix = "Run as the table's owner:\n" + cure
+	}
+	return i.say(queue.ReasonHidden, fix, "is in %s, but role %s %s it, because of a policy. %s",
+		i.observer.TableName(), role, cannot, report.Explain(doctor.Policies))
+}
+
+func (i *inquiry) refused(role string, err error) Answer {
+	return i.say(queue.ReasonClaimsFail, i.command("doctor")+" lists what the role lacks.",
+		"cannot be claimed by role %s: %s.", role, store.Classify(err).Detail)
+}
+
+func (i *inquiry) locked(holders []health.Blocker) Answer {
+	if len(holders) == 0 {
+		return i.say(queue.ReasonLocked, "Find the transaction in pg_stat_activity, and end it.", "is due, but another transaction holds its row.")
+	}
+	var names []string
+	for _, holder := range holders {
+		names = append(names, holder.Name)
+	}
+	return i.say(queue.ReasonLocked, "Let that transaction finish, or end it:\n"+holders[0].EndSQL,
+		"is due, but its row is locked by %s.", strings.Join(names, ", or by "))
+}
+
+func (i *inquiry) noWorker(served []string) Answer {
+	answer := i.say(queue.ReasonNoWorker, "Start one with "+i.command("worker")+".", "is due, but queue %s has no live worker.", i.Queue)
+	if near := text.NearMiss(i.Queue, served); near != "" {
+		answer.Summary += " Workers serve " + near + ": is the name mistyped?"
+	}
+	return answer
+}
+
+// strands has the reason of a job in line whose worker has found this cause.
+var strands = map[queue.Cause]queue.Reason{
+	queue.HandlerDown: queue.ReasonHandlerDown,
+	queue.TableHidden: queue.ReasonHidden,
+	queue.TableLocked: queue.ReasonLocked,
+
+	queue.DatabaseChanged: queue.ReasonNoWorker, queue.TableReplaced: queue.ReasonNoWorker,
+
+	queue.ClaimsFail: queue.ReasonClaimsFail, queue.WritesLost: queue.ReasonClaimsFail, queue.PermissionDenied: queue.ReasonClaimsFail,
+	queue.SchemaChanged: queue.ReasonClaimsFail, queue.ReadOnly: queue.ReasonClaimsFail,
+}
+
+// workersTrouble answers if every worker has found something that keeps it from all jobs.
+func (i *inquiry) workersTrouble() (answer Answer) {
+	for _, verdict := range i.verdicts {
+		reason := strands[verdict.Cause]
+		if reason == "" {
+			return Answer{}
+		}
+		answer = i.say(reason, verdict.Fix, "is due, but queue %s is %s. %s", i.Queue, verdict.State, verdict.Summary)
+	}
+	return answer
+}
+
+func (i *inquiry) inLine(place int) Answer {
+	var free int
+	var perSecond float64
+	for _, verdict := range i.verdicts {
+		free, perSecond = free+verdict.Pace.Slots-verdict.Pace.Busy, perSecond+verdict.Pace.PerSecond
+	}
+	answer := i.say(queue.ReasonInLine, "To shorten the line, add workers or raise CANARYQ_CONCURRENCY.", "is number %d in line.", place)
+	switch answer.Place = place; {
+	case place == 0:
+		answer = i.say(queue.ReasonInLine, answer.Fix, "is in line, behind more than %d others.", store.LongestLine)
+	case place <= free:
+		answer.Summary, answer.Fix = answer.Summary+" The workers had free slots when they last reported, so it should be about to start.", ""
+	case perSecond > 0:
+		answer.ExpectedWait = float64(place) / perSecond
+		answer.Summary += fmt.Sprintf(" At the current %s, it starts in about %s.",
+			text.Rate(perSecond), text.Roughly(time.Duration(min(answer.ExpectedWait, 1e9)*float64(time.Second))))
+	default:
+		answer.Summary += " No attempt has ended lately, so the wait cannot be estimated."
+	}
+	if len(i.verdicts) > 0 {
+		if worst := queue.Worst(i.verdicts[0], i.verdicts[1:]...); !worst.Healthy() && worst.Cause != queue.NoTemporal {
+			answer.Summary, answer.Fix = answer.Summary+" The queue is "+string(worst.State)+". "+worst.Summary, worst.Fix
+		}
+	}
+	return answer
+}

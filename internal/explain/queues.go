@@ -1,0 +1,122 @@
+package explain
+
+import (
+	"context"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/own"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// An Overview is one queue at a glance. Counts stop at [queue.CountLimit].
+type Overview struct {
+	Queue   string      `json:"queue"`
+	State   queue.State `json:"state"`
+	Cause   queue.Cause `json:"cause,omitempty"`
+	Summary string      `json:"summary,omitempty"`
+	Fix     string      `json:"fix,omitempty"`
+	Table   string      `json:"table"`
+	Workers int         `json:"workers"`
+
+	queue.Counts
+	// Scheduled, Done and Dead are nil for an adopted table, where counting them could read all of it.
+	Scheduled *int      `json:"scheduled,omitempty"`
+	Done      *int      `json:"done,omitempty"`
+	Dead      *int      `json:"dead,omitempty"`
+	OldestDue time.Time `json:"oldest_due,omitzero"`
+}
+
+// Queues describes every queue that has jobs, a mapping, a schedule or a worker, by name.
+func Queues(ctx context.Context, db *store.DB) ([]Overview, error) {
+	jobs, err := db.ForTable(ctx, own.Relation, "")
+	if err != nil {
+		return nil, err
+	}
+	names, err := queues.Names(ctx, db, jobs)
+	if err != nil {
+		return nil, err
+	}
+	served, err := queues.Served(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	overviews := make([]Overview, len(names))
+	for i, name := range names {
+		if overviews[i], err = overview(ctx, db, name, served); err != nil {
+			return nil, err
+		}
+	}
+	return overviews, nil
+}
+
+// Queue describes one queue, whether or not anything is known of it.
+func Queue(ctx context.Context, db *store.DB, name string) (Overview, error) {
+	served, err := queues.Served(ctx, db)
+	if err != nil {
+		return Overview{}, err
+	}
+	return overview(ctx, db, name, served)
+}
+
+// overview takes the counts from a fresh look, and the state from the workers, who see what only shows over time.
+func overview(ctx context.Context, db *store.DB, name string, served []string) (Overview, error) {
+	settings, err := queues.Read(ctx, db, name)
+	if err != nil {
+		return Overview{}, err
+	}
+	verdicts, err := queues.Verdicts(ctx, db, name)
+	if err != nil {
+		return Overview{}, err
+	}
+	var look queue.Verdict
+	table, err := admin.ForQueue(ctx, db, name)
+	if err == nil {
+		look = monitor.Glance(ctx, table, settings)
+	} else { // One table that the asker may not read must not hide the other queues.
+		look = queue.Verdict{State: queue.Denied, Cause: queue.PermissionDenied, Summary: err.Error()}
+	}
+
+	o := Overview{Queue: name, Table: look.Table, Workers: len(settings.Workers), Counts: look.Counts, OldestDue: look.OldestDue}
+	counted := look.Identity.Database != ""
+	if len(verdicts) > 0 {
+		worst := queue.Worst(verdicts[0], verdicts[1:]...)
+		if !counted {
+			o.Table, o.Counts, o.OldestDue = worst.Table, worst.Counts, worst.OldestDue
+		}
+		o.Hidden = max(o.Hidden, worst.Counts.Hidden)
+	}
+	verdict := stateOf(settings, look, verdicts, served)
+	o.State, o.Cause, o.Summary, o.Fix = verdict.State, verdict.Cause, verdict.Summary, verdict.Fix
+	if settings.Mapping == nil && counted {
+		tally, err := own.New(table, name).Tally(ctx)
+		o.Scheduled, o.Done, o.Dead = &tally.Scheduled, &tally.Done, &tally.Dead
+		return o, err
+	}
+	return o, nil
+}
+
+func stateOf(settings queues.Settings, look queue.Verdict, verdicts []queue.Verdict, served []string) queue.Verdict {
+	switch {
+	case len(verdicts) > 0:
+		worst := queue.Worst(verdicts[0], verdicts[1:]...)
+		if worst.Healthy() && look.Healthy() { // Whether it is idle, working or paused may have changed since.
+			return look
+		}
+		return worst
+	case settings.Stop != nil:
+		return queue.Stop(settings.Stop.Cause, settings.Stop.Since)
+	case len(settings.Workers) > 0: // They have just started, or are of the first release, which stores no verdict.
+		return look
+	case look.Counts.Due+look.Counts.Hidden > 0 && !settings.Paused && !settings.Watch():
+		verdict := health.Unserved(settings.Name, look.Counts.Due+look.Counts.Hidden, served)
+		verdict.State = queue.NoWorker
+		return verdict
+	default:
+		return queue.Verdict{State: queue.NoWorker, Summary: "No worker serves this queue.", Fix: "Start one with `canaryq worker --queue " + settings.Name + "`."}
+	}
+}

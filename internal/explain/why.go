@@ -1,0 +1,266 @@
+// Package explain answers an operator's questions from PostgreSQL alone: why a
+// job has not run, and how every queue is doing. It changes nothing.
+package explain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/own"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// A Question asks why a job has not run.
+type Question struct {
+	// Queue says which table to look in. A job of canaryq.jobs is found on any queue.
+	Queue string
+	ID    string
+	// WithoutErrors leaves out the last error, which may quote the payload.
+	WithoutErrors bool
+}
+
+// An Answer is a job's one reason, in a word and in a sentence.
+type Answer struct {
+	ID      string       `json:"id"`
+	Queue   string       `json:"queue"`
+	Kind    string       `json:"kind,omitempty"`
+	Reason  queue.Reason `json:"reason"`
+	Summary string       `json:"summary"`
+	Fix     string       `json:"fix,omitempty"` // What to do; SQL is on lines of its own.
+
+	Attempts  int        `json:"attempts"`
+	DueAt     *time.Time `json:"due_at,omitempty"`
+	LastError string     `json:"last_error,omitempty"`
+	// Place counts from 1. It and ExpectedWait are zero if unknown.
+	Place        int     `json:"place,omitempty"`
+	ExpectedWait float64 `json:"expected_wait_seconds,omitempty"`
+}
+
+// The errors of a question that has no answer.
+var (
+	ErrNoJob   = errors.New("there is no such job")
+	ErrNotAnID = errors.New("not a job's id")
+)
+
+// An inquiry gathers the facts about one job.
+type inquiry struct {
+	Question
+	db       *store.DB // With the asker's own rights.
+	table    *store.DB // With those under which the asker reads the job table.
+	settings queues.Settings
+	verdicts []queue.Verdict // Of the live workers.
+	account  store.Account
+	observer store.Observer
+	job      store.Standing
+}
+
+// Why starts from the rules that a claim follows, and adds what they cannot
+// know: whether there is a worker, and whether it can see and lock the row.
+func Why(ctx context.Context, db *store.DB, question Question) (Answer, error) {
+	i := &inquiry{Question: question, db: db}
+	answer, err := i.answer(ctx)
+	if store.StateOf(err) == store.InsufficientPrivilege {
+		if hidden, _ := queues.HiddenTables(ctx, db); len(hidden) > 0 {
+			verdict := health.TablesHidden(db.Role(), hidden)
+			answer, err = Answer{Reason: queue.ReasonHidden, Summary: verdict.Summary, Fix: verdict.Fix}, nil
+		}
+	}
+	answer.ID, answer.Queue, answer.Kind = i.ID, i.Queue, i.job.Kind
+	answer.Attempts, answer.DueAt, answer.LastError = i.job.Attempts, i.job.DueAt, i.job.LastError
+	return answer, err
+}
+
+func (i *inquiry) answer(ctx context.Context) (Answer, error) {
+	if err := i.open(ctx); err != nil {
+		return Answer{}, err
+	}
+	seen, err := i.read(ctx)
+	switch {
+	case err != nil:
+		return Answer{}, err
+	case !seen:
+		return i.unseen(ctx)
+	case i.job.Reason == queue.ReasonFinished, i.job.Reason == queue.ReasonRunning:
+		return i.byRules(), nil
+	}
+	if answer, err := i.obstacle(ctx); err != nil || answer.Reason != "" {
+		return answer, err
+	}
+	if i.job.Reason != queue.ReasonInLine {
+		return i.byRules(), nil
+	}
+	if len(i.settings.Workers) == 0 {
+		served, err := queues.Served(ctx, i.db)
+		return i.noWorker(served), err
+	}
+	if answer := i.workersTrouble(); answer.Reason != "" {
+		return answer, nil
+	}
+	place, err := i.account.Place(ctx, i.ID)
+	if err == nil && place == 0 { // It may have been claimed meanwhile.
+		if _, err := i.read(ctx); err != nil || i.job.Reason != queue.ReasonInLine {
+			return i.byRules(), err
+		}
+	}
+	return i.inLine(place), err
+}
+
+// open finds the job's queue and table.
+func (i *inquiry) open(ctx context.Context) (err error) {
+	if i.settings, err = queues.Read(ctx, i.db, i.Queue); err != nil {
+		return err
+	}
+	if i.table, err = admin.ForQueue(ctx, i.db, i.Queue); err != nil {
+		return err
+	}
+	if i.settings.Mapping == nil {
+		id, err := strconv.ParseInt(i.ID, 10, 64)
+		if err != nil {
+			return fmt.Errorf("%q is %w, which is a number; for an adopted table, name its queue", i.ID, ErrNotAnID)
+		}
+		name, err := own.QueueOf(ctx, i.table, id)
+		if err == nil && name != "" && name != i.Queue {
+			i.Queue = name
+			if i.settings, err = queues.Read(ctx, i.db, name); i.settings.Mapping != nil {
+				i.settings = queues.Settings{Name: name} // It was adopted since, so its workers look elsewhere.
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if i.verdicts, err = queues.Verdicts(ctx, i.db, i.Queue); err != nil {
+		return err
+	}
+	i.observer = queues.Table(i.table, i.settings).Observer()
+	i.account, err = queues.Account(ctx, i.table, i.settings)
+	return err
+}
+
+// read applies the rules, and reports whether the asker sees the job.
+func (i *inquiry) read(ctx context.Context) (bool, error) {
+	job, err := i.account.Standing(ctx, i.ID, i.settings.Handled())
+	if state := store.StateOf(err); state == "22P02" || state == "22003" { // Not of the column's type, or beyond its range.
+		return false, fmt.Errorf("%q is %w in %s", i.ID, ErrNotAnID, i.observer.TableName())
+	}
+	if job == nil || err != nil {
+		return false, err
+	}
+	if i.job = *job; i.WithoutErrors {
+		i.job.LastError = ""
+	}
+	return true, nil
+}
+
+// unseen tells a job that is hidden from the asker from one that does not exist.
+func (i *inquiry) unseen(ctx context.Context) (Answer, error) {
+	role := i.table.Role()
+	hidden, err := i.observer.AnyHidden(ctx, []string{i.ID})
+	if err != nil && store.StateOf(err) != store.InsufficientPrivilege { // Only workers may take a census.
+		return Answer{}, err
+	}
+	if hidden {
+		return i.hidden(role, "cannot see", i.audit(ctx, role)), nil
+	}
+	return Answer{}, fmt.Errorf("%w: role %s finds no job %s of queue %s in %s. It may never have been committed, or be past its retention",
+		ErrNoJob, role, i.ID, i.Queue, i.observer.TableName())
+}
+
+// audit is only for wording, so the answer stands without it.
+func (i *inquiry) audit(ctx context.Context, role string) doctor.Report {
+	report, _ := queues.Table(i.db, i.settings).Observer().Audit(ctx, role)
+	return report
+}
+
+// obstacle tries what a claim would with each worker's rights, and answers only if none gets through.
+func (i *inquiry) obstacle(ctx context.Context) (answer Answer, err error) {
+	var roles []string
+	for _, verdict := range i.verdicts {
+		roles = append(roles, verdict.Role)
+	}
+	if len(roles) == 0 {
+		if roles, err = queues.WorkerRoles(ctx, i.db, i.Queue); err != nil {
+			return answer, err
+		}
+	}
+	if len(roles) == 0 {
+		roles = []string{i.table.Role()}
+	}
+	slices.Sort(roles)
+	for _, role := range slices.Compact(roles) {
+		if answer, err = i.tryAs(ctx, role); err != nil || answer.Reason == "" {
+			break
+		}
+	}
+	return answer, err
+}
+
+// claimLasts is longer than a claim, which holds the row for a moment too.
+const claimLasts = 150 * time.Millisecond
+
+// tryAs reads and locks the row with a role's rights. An asker who may not act as
+// that role can still find a lock.
+func (i *inquiry) tryAs(ctx context.Context, role string) (Answer, error) {
+	db, err := i.db.As(ctx, role)
+	if err != nil {
+		return Answer{}, err
+	}
+	observer := i.observer
+	if db != nil {
+		if answer, seen := i.readAs(ctx, db); !seen {
+			return answer, nil
+		}
+		observer = queues.Table(db, i.settings).Observer()
+	}
+	if i.job.Reason != queue.ReasonInLine {
+		return Answer{}, nil
+	}
+	obstacle, err := observer.Obstacle(ctx, []string{i.ID})
+	if obstacle == health.Locked && wait.Sleep(ctx, claimLasts) {
+		obstacle, err = observer.Obstacle(ctx, []string{i.ID})
+	}
+	switch {
+	case obstacle == health.Locked:
+		holders, _ := i.account.Holders(ctx, i.ID)
+		return i.locked(holders), nil
+	case db == nil, err != nil && store.Classify(err).Cause == queue.ReadOnly: // What the asker cannot do says nothing of the worker.
+		return Answer{}, nil
+	case store.StateOf(err) != "":
+		return i.refused(role, err), nil
+	case obstacle == health.Filtered:
+		return i.hidden(role, "can read but cannot claim", i.audit(ctx, role)), nil
+	default:
+		return Answer{}, err
+	}
+}
+
+func (i *inquiry) readAs(ctx context.Context, db *store.DB) (answer Answer, seen bool) {
+	var job *store.Standing
+	account, err := queues.Account(ctx, db, i.settings)
+	if err == nil {
+		job, err = account.Standing(ctx, i.ID, store.KindFilter{})
+	}
+	if job != nil {
+		return Answer{}, true
+	}
+	role := db.Role()
+	report := i.audit(ctx, role)
+	// A policy may read a setting of the worker's session, which acting as its role does not bring along.
+	if report.Read == doctor.NeedsContext && slices.ContainsFunc(i.verdicts, func(v queue.Verdict) bool { return v.Role == role && v.Healthy() }) {
+		return Answer{}, false
+	}
+	if err != nil {
+		return i.refused(role, err), false
+	}
+	return i.hidden(role, "cannot see", report), false
+}

@@ -1,0 +1,50 @@
+package adopted
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/observe"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// rules say whether a row may be claimed, by a claimer of these kinds. The one
+// rule on the row itself is the claim's own predicate, which a claim takes branch
+// by branch to stay in the index. The rules before it tell apart the rows that break it.
+func (t *Table) rules(kinds store.KindFilter) store.Rules {
+	m := t.m
+	claimable := "(" + strings.Join(t.claimable(), ") OR (") + ")"
+	unless := func(reason queue.Reason, found string) store.Rule {
+		return store.Rule{Must: claimable + " OR (" + found + ") IS NOT TRUE", Otherwise: reason, Implied: true}
+	}
+	return slices.Concat(store.Rules{
+		unless(queue.ReasonUnknownStatus, "("+m.Status.KnownSQL()+") IS NOT TRUE"),
+		unless(queue.ReasonFinished, "("+m.Status.ReadySQL()+" OR "+m.Status.ClaimedSQL()+") IS NOT TRUE OR "+t.leaseSQL("cq_l.not_before = 'infinity'")),
+		unless(queue.ReasonRunning, t.leaseSQL("cq_l.token IS NOT NULL")),
+		unless(queue.ReasonOrphaned, m.RunningSQL()+" AND "+t.leaseSQL("cq_l.parked")+" IS NOT TRUE"),
+		{Must: claimable, Otherwise: queue.ReasonNotDue},
+	}, store.WorkerRules(kinds, t.kindSQL()))
+}
+
+// Account applies the rules to single rows. The table is for nothing else afterwards.
+func (t *Table) Account(context.Context) (store.Account, error) {
+	m := t.m
+	t.parkedAreDue.Store(true) // A worker spares itself that branch while it is empty.
+	state := "'waiting'"
+	if m.Status.Column != "" && !m.Status.Timestamp {
+		state = mapping.Quote(m.Status.Column) + "::text"
+	} else {
+		state = "CASE WHEN " + m.Status.ReadySQL() + " THEN " + state + " ELSE 'done' END"
+	}
+	return observe.Account{
+		Observer: t.observer(), Rules: t.rules, Kind: t.kindSQL(),
+		State:    "CASE WHEN " + t.leaseSQL("cq_l.not_before = 'infinity'") + " THEN 'dead' ELSE " + state + " END",
+		Attempts: t.leaseSQL("cq_l.attempts"), LastError: t.leaseSQL("cq_l.errors -> -1 ->> 'error'"),
+		DueAt:     "greatest(" + t.columnOr(cmp.Or(m.RunAt, m.CreatedAt), "timestamptz", "NULL::timestamptz") + ", " + t.leaseSQL("cq_l.not_before") + ")",
+		StartedAt: "NULL", LeaseEnds: t.leaseSQL("cq_l.lease_until"), End: t.leaseSQL("cq_l.dead_at"),
+	}, nil
+}

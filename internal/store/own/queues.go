@@ -1,0 +1,45 @@
+package own
+
+import (
+	"context"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/observe"
+	"github.com/canaryq/canaryq/queue"
+)
+
+const failedSQL = `state IN ('dead', 'cancelled')`
+
+// queuesSQL lists the queues that have jobs in these states, each the predicate of
+// an index that begins with the queue. It skips from queue to queue, however many jobs each has.
+func queuesSQL(states ...string) string {
+	lists := make([]string, len(states))
+	for i, state := range states {
+		next := `(SELECT queue FROM canaryq.jobs WHERE ` + state + ` AND queue > found.name ORDER BY queue LIMIT 1)`
+		lists[i] = `(WITH RECURSIVE found (name) AS (SELECT '' COLLATE "C" UNION ALL SELECT ` + next + ` FROM found WHERE name IS NOT NULL)
+			SELECT name FROM found WHERE name <> '')`
+	}
+	return strings.Join(lists, " UNION ")
+}
+
+// Queues lists the queues that have jobs.
+func Queues(ctx context.Context, db *store.DB) ([]string, error) {
+	return store.Collect(ctx, db, store.TxSettings{},
+		queuesSQL(readySQL, `state = 'scheduled'`, `state = 'running'`, `state = 'done'`, failedSQL), nil, pgx.RowTo[string])
+}
+
+// A Tally counts a queue's jobs that need no worker now, up to [queue.CountLimit] each.
+type Tally struct{ Scheduled, Done, Dead int }
+
+// Tally counts the queue's jobs that a check does not.
+func (t *Table) Tally(ctx context.Context) (tally Tally, err error) {
+	count := func(where string) string {
+		return observe.CountSQL("canaryq.jobs", []string{"queue = @queue AND " + where}, "@limit")
+	}
+	err = t.db.ScanRow(ctx, store.TxSettings{}, `SELECT `+count(`state = 'scheduled' AND run_at > now()`)+`, `+count(`state = 'done'`)+`, `+count(`state = 'dead'`),
+		pgx.NamedArgs{"queue": t.queue, "limit": queue.CountLimit}, &tally.Scheduled, &tally.Done, &tally.Dead)
+	return tally, err
+}

@@ -1,0 +1,52 @@
+package own
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/observe"
+	"github.com/canaryq/canaryq/queue"
+)
+
+const (
+	readySQL = `state = 'ready'`
+	dueSQL   = `run_at <= now()`
+	// promotableSQL picks the jobs that are due, and are made ready at the next check.
+	promotableSQL = `state = 'scheduled' AND ` + dueSQL
+)
+
+// rules say whether a job of canaryq.jobs may be claimed, by a claimer of these kinds.
+func rules(kinds store.KindFilter) store.Rules {
+	return slices.Concat(store.Rules{
+		{Must: `state NOT IN ('done', 'dead', 'cancelled', 'canary')`, Otherwise: queue.ReasonFinished, Implied: true},
+		{Must: `state <> 'running'`, Otherwise: queue.ReasonRunning, Implied: true},
+		{Must: dueSQL, Otherwise: queue.ReasonNotDue},
+	}, store.WorkerRules(kinds, "kind"), store.Rules{
+		{Must: readySQL, Otherwise: queue.ReasonInLine},
+	})
+}
+
+// lineSQL picks the jobs that would be claimed but for an order or a missing
+// handler. A check follows them, and raises an alarm if claims pass them over.
+func lineSQL() string {
+	return rules(store.KindFilter{}).Except(queue.ReasonPaused, queue.ReasonStopped, queue.ReasonNoHandler).ClaimableSQL()
+}
+
+// Account applies the rules to single jobs.
+func (t *Table) Account(context.Context) (store.Account, error) {
+	return observe.Account{
+		Observer: t.observer(), Rules: rules,
+		Kind: "kind", State: "state", Attempts: "attempts", LastError: "errors -> -1 ->> 'error'",
+		DueAt: "run_at", StartedAt: "started_at", LeaseEnds: "lease_until", End: "finished_at",
+	}, nil
+}
+
+// QueueOf returns the queue of the job with this id, or "" if the role sees none.
+func QueueOf(ctx context.Context, db *store.DB, id int64) (name string, err error) {
+	err = db.ScanRow(ctx, store.TxSettings{}, `SELECT coalesce((SELECT queue FROM canaryq.jobs WHERE id = @id AND id <> 0), '')`,
+		pgx.NamedArgs{"id": id}, &name)
+	return name, err
+}

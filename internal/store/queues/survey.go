@@ -1,0 +1,30 @@
+package queues
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/own"
+)
+
+// HiddenTables lists canaryq's tables on which policies bind the role. It leaves
+// out jobs and leases, where a policy may be meant, and a queue's check finds any harm.
+func HiddenTables(ctx context.Context, db *store.DB) ([]string, error) {
+	return store.Collect(ctx, db, store.TxSettings{}, `SELECT format('canaryq.%I', relname) FROM pg_depend JOIN pg_class c ON c.oid = objid
+		WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace('canaryq') AND classid = 'pg_class'::regclass
+			AND relrowsecurity AND relname NOT IN ('jobs', 'leases') AND has_table_privilege(c.oid, 'SELECT') AND row_security_active(c.oid)
+		ORDER BY relname`, nil, pgx.RowTo[string])
+}
+
+// Names lists the queues that have jobs in canaryq.jobs, a mapping, a schedule, an order or a live worker.
+func Names(ctx context.Context, db, jobs *store.DB) ([]string, error) {
+	withJobs, err := own.Queues(ctx, jobs)
+	if err != nil {
+		return nil, err
+	}
+	return store.Collect(ctx, db, unfiltered, `SELECT queue FROM canaryq.mappings UNION SELECT queue FROM canaryq.schedules
+		UNION SELECT queue FROM canaryq.pauses UNION SELECT queue FROM canaryq.workers WHERE `+seenLatelySQL+`
+		UNION SELECT unnest(@more::text[]) COLLATE "C" ORDER BY 1`, pgx.NamedArgs{"more": withJobs}, pgx.RowTo[string])
+}

@@ -1,0 +1,100 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// A Rule is one thing that must be true of a job for a claim to take it.
+type Rule struct {
+	// Must is a predicate on the job's row. NULL breaks the rule.
+	Must string
+	// Otherwise is the reason of a job that breaks this rule and no earlier one.
+	Otherwise queue.Reason
+	// Detail, if set, is SQL for a sentence that says more about such a job.
+	Detail string
+	// Implied marks a rule that only tells apart the jobs that break a later one,
+	// so a claim need not test it.
+	Implied bool
+}
+
+// Rules are a table's one definition of whether a job may be claimed now, and
+// if not, why. Claims, checks and `canaryq why` all take their SQL from it: two
+// copies would drift, and the difference would be a false alarm or silence.
+type Rules []Rule
+
+// WorkerRules are the rules that every table shares: the queue's orders, which
+// hold for all workers at once, and the kinds that the claimer handles.
+func WorkerRules(kinds KindFilter, kindSQL string) Rules {
+	return Rules{
+		{Must: notStoppedSQL, Otherwise: queue.ReasonStopped},
+		{Must: notPausedSQL, Otherwise: queue.ReasonPaused},
+		{Must: kinds.SQL(kindSQL), Otherwise: queue.ReasonNoHandler},
+	}
+}
+
+const (
+	notPausedSQL  = `NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = @queue)`
+	notStoppedSQL = `NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = @queue)`
+)
+
+// Except leaves out the rules with these reasons.
+func (r Rules) Except(reasons ...queue.Reason) Rules {
+	return slices.DeleteFunc(slices.Clone(r), func(rule Rule) bool { return slices.Contains(reasons, rule.Otherwise) })
+}
+
+// ClaimableSQL is true of the jobs that keep every rule.
+func (r Rules) ClaimableSQL() string {
+	var all []string
+	for _, rule := range r {
+		if !rule.Implied {
+			all = append(all, "("+rule.Must+")")
+		}
+	}
+	return cmp.Or(strings.Join(all, " AND "), "true")
+}
+
+// ReasonSQL yields a job's reason and its detail, as an array of two texts.
+func (r Rules) ReasonSQL() string {
+	var cases strings.Builder
+	for _, rule := range r {
+		cases.WriteString(" WHEN (" + rule.Must + ") IS NOT TRUE THEN ARRAY[" + mapping.Literal(string(rule.Otherwise)) +
+			", coalesce((" + cmp.Or(rule.Detail, "''") + ")::text, '')]")
+	}
+	return "CASE" + cases.String() + " ELSE ARRAY[" + mapping.Literal(string(queue.ReasonInLine)) + ", ''] END"
+}
+
+// An Account applies a table's [Rules] to one job at a time.
+type Account interface {
+	// Standing reads what the table says of a job, for a claimer of these kinds.
+	// It is nil if the role sees no such job in the queue.
+	Standing(ctx context.Context, id string, kinds KindFilter) (*Standing, error)
+	// Place returns a job's place in line, from 1, or zero if it is not among the first [LongestLine].
+	Place(ctx context.Context, id string) (int, error)
+	// Holders describes the transactions that may have locked the job.
+	Holders(ctx context.Context, id string) ([]health.Blocker, error)
+}
+
+// LongestLine is how far down the line a job is looked for.
+const LongestLine = 100_000
+
+// A Standing is a job's reason by the [Rules], and the facts that explain it.
+type Standing struct {
+	Reason queue.Reason
+	Detail string
+
+	Kind      string
+	State     string // In the table's own words.
+	Attempts  int
+	LastError string
+	// Now is the database's time. The others are nil if unknown or infinite.
+	Now                              time.Time
+	DueAt, StartedAt, LeaseEnds, End *time.Time
+}

@@ -1,0 +1,33 @@
+package queue
+
+// A Reason says why a job is not running, or that it is. A job has exactly one.
+type Reason string
+
+// The reasons.
+const (
+	ReasonRunning  Reason = "running"
+	ReasonFinished Reason = "finished"
+
+	// Not due.
+	ReasonNotDue     Reason = "not_due"
+	ReasonDependency Reason = "dependency"
+
+	// Held.
+	ReasonPaused  Reason = "paused"
+	ReasonStopped Reason = "stopped"
+	ReasonLimit   Reason = "limit"
+
+	// ReasonInLine means that a claim with room would take the job.
+	ReasonInLine Reason = "in_line"
+
+	// Stranded.
+	ReasonNoWorker      Reason = "no_worker"
+	ReasonNoHandler     Reason = "no_handler"
+	ReasonHandlerDown   Reason = "handler_down"
+	ReasonLocked        Reason = "locked"
+	ReasonClaimsFail    Reason = "claims_fail"
+	ReasonUnknownStatus Reason = "unknown_status"
+	ReasonOrphaned      Reason = "orphaned"
+
+	ReasonHidden Reason = "hidden"
+)
