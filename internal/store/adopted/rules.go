@@ -17,7 +17,7 @@ import (
 // by branch to stay in the index. The rules before it tell apart the rows that break it.
 func (t *Table) rules(kinds store.KindFilter) store.Rules {
 	m := t.m
-	claimable := "(" + strings.Join(t.claimable(), ") OR (") + ")"
+	claimable := "(" + strings.Join(t.claimable(t.layout.Load()), ") OR (") + ")"
 	unless := func(reason queue.Reason, found string) store.Rule {
 		return store.Rule{Must: claimable + " OR (" + found + ") IS NOT TRUE", Otherwise: reason, Implied: true}
 	}
@@ -31,7 +31,10 @@ func (t *Table) rules(kinds store.KindFilter) store.Rules {
 }
 
 // Account applies the rules to single rows. The table is for nothing else afterwards.
-func (t *Table) Account(context.Context) (store.Account, error) {
+func (t *Table) Account(ctx context.Context) (store.Account, error) {
+	if _, err := t.readLayout(ctx); err != nil {
+		return nil, err
+	}
 	m := t.m
 	t.parkedAreDue.Store(true) // A worker spares itself that branch while it is empty.
 	state := "'waiting'"
