@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 	"errors"
+	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
@@ -22,9 +23,9 @@ const (
 type Alerter struct {
 	Channels *alert.Set
 	// Delivered, if set, hears the outcome of each attempt.
-	Delivered func(channel string, ok bool)
+	Delivered func(in AlertInput, ok bool)
 	// SentDirectly, if set, reports whether this worker has yet to hand the incident back to Temporal.
-	SentDirectly func(key string) bool
+	SentDirectly func(alert.Message) bool
 }
 
 // AlertInput is one message for one channel.
@@ -33,26 +34,33 @@ type AlertInput struct {
 	Message alert.Message `json:"message"`
 }
 
-// Alert makes one attempt at a delivery, and tells Temporal whether and when to make another.
-func (a *Alerter) Alert(ctx context.Context, in AlertInput) error {
-	if a.SentDirectly != nil && a.SentDirectly(in.Message.Incident) {
-		return temporal.NewApplicationError("the worker is handing this incident back, and may have sent the message", AlertFailed)
+// searchAttempts is how many workers are asked for a channel before it counts as removed.
+const searchAttempts = 20
+
+// Alert makes one attempt at a delivery, and returns the way that it went. If it
+// fails, it tells Temporal whether and when to make another.
+func (a *Alerter) Alert(ctx context.Context, in AlertInput) (alert.Route, error) {
+	if a.SentDirectly != nil && a.SentDirectly(in.Message) {
+		return alert.Route{}, temporal.NewApplicationError("the worker is handing this incident back, and may have sent the message", AlertFailed)
 	}
 	err := a.Channels.Notify(ctx, in.Channel, in.Message)
-	if a.Delivered != nil {
-		a.Delivered(string(in.Channel), err == nil)
+	attempt, absent := activity.GetInfo(ctx).Attempt, errors.Is(err, alert.ErrNotConfigured)
+	if a.Delivered != nil && !absent {
+		a.Delivered(in, err == nil)
 	}
 	if err == nil {
-		return nil
+		return a.Channels.Policy().Route(in.Channel), nil
 	}
 	// No Cause: history would keep the text of every wrapped error.
-	options := temporal.ApplicationErrorOptions{NonRetryable: errors.Is(err, alert.ErrPermanent)}
+	options := temporal.ApplicationErrorOptions{NonRetryable: errors.Is(err, alert.ErrPermanent) || absent && attempt >= searchAttempts}
 	if busy, ok := errors.AsType[*alert.BusyError](err); ok {
 		options.NextRetryDelay = busy.RetryAfter
+	} else if absent {
+		options.NextRetryDelay = time.Second
 	}
 	errorType := AlertFailed
-	if options.NonRetryable && activity.GetInfo(ctx).Attempt == 1 {
+	if options.NonRetryable && attempt == 1 {
 		errorType = AlertRefused
 	}
-	return temporal.NewApplicationErrorWithOptions(string(in.Channel)+": "+err.Error(), errorType, options)
+	return alert.Route{}, temporal.NewApplicationErrorWithOptions(string(in.Channel)+": "+err.Error(), errorType, options)
 }

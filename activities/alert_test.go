@@ -43,7 +43,7 @@ func TestAlertTellsTemporalWhetherToRetry(t *testing.T) {
 			set, err := alert.New(alert.Config{SlackURL: server.URL + "/hunter2"}, quiet)
 			require.NoError(t, err)
 			delivered := map[string]bool{}
-			alerter := &Alerter{Channels: set, Delivered: func(channel string, ok bool) { delivered[channel] = ok }}
+			alerter := &Alerter{Channels: set, Delivered: func(in AlertInput, ok bool) { delivered[string(in.Channel)] = ok }}
 			var suite testsuite.WorkflowTestSuite
 			suite.SetLogger(log.NewStructuredLogger(quiet))
 			env := suite.NewTestActivityEnvironment()

@@ -25,8 +25,7 @@ var (
 const (
 	// orderWait is how long an order is waited for. It holds whether or not it is.
 	orderWait = 10 * time.Second
-	// A new schedule is described only once the server has started it, which on
-	// a busy one takes longer than the SDK's 10 s.
+	// A busy server can take longer over a call than the SDK's 10 s.
 	callLimit = 30 * time.Second
 )
 

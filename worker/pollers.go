@@ -7,6 +7,7 @@ import (
 	sdk "go.temporal.io/sdk/worker"
 
 	"github.com/canaryq/canaryq/activities"
+	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/workflows"
 )
@@ -33,7 +34,7 @@ func (q *queueWorker) newControlWorker(fail func(error)) sdk.Worker {
 	w.RegisterWorkflow(workflows.ScheduledJob)
 	w.RegisterActivity(q.process.steps)
 	w.RegisterActivity(q.process.ticks(q.Queue))
-	w.RegisterActivity(&activities.Alerter{Channels: q.Alerts, Delivered: q.Metrics.AlertDelivered, SentDirectly: q.SentDirectly})
+	w.RegisterActivity(q.process.alerter())
 	return w
 }
 
@@ -43,9 +44,20 @@ func (p *process) newOwnWorker(fail func(error)) sdk.Worker {
 		WorkerStopTimeout:     lastCallLimit,
 		OnFatalError:          fail,
 		DisableWorkflowWorker: true,
-		// For each queue: a lane, the one that replaces it, and a check.
-		MaxConcurrentActivityExecutionSize: 3*len(p.served) + 1,
+		// For each queue: a lane, the one that replaces it, a check and its alerts.
+		MaxConcurrentActivityExecutionSize: 10 * len(p.served),
 	})
 	w.RegisterActivity(p.steps)
+	w.RegisterActivity(p.alerter())
 	return w
+}
+
+func (p *process) alerter() *activities.Alerter {
+	return &activities.Alerter{
+		Channels: p.channels,
+		Delivered: func(in activities.AlertInput, ok bool) {
+			p.telemetry.Queue(in.Message.Queue).AlertDelivered(string(in.Channel), ok)
+		},
+		SentDirectly: func(m alert.Message) bool { q := p.served[m.Queue]; return q != nil && q.SentDirectly(m.Incident) },
+	}
 }

@@ -26,6 +26,7 @@ func (p *process) newQueue(name string) *queueWorker {
 		Queue: name, Worker: p.name, DB: p.db, Temporal: p.temporal, TemporalName: p.temporalName, Outage: p.temporalOutage,
 		WatchEvery: max(2*time.Second, time.Duration(len(p.config.Queues))*watchSpacing), StallAfter: p.config.StallAfter,
 		Alerts: p.channels, Logger: logger, Metrics: metrics, Changed: p.noteChange,
+		MayPing: func() bool { return p.channels.HeartbeatNamesQueue() || name == p.config.Queues[0] && p.allWell() },
 	})
 	e := engine.New(engine.Options{
 		Source: s, Keep: store.Retention{Done: p.config.KeepDone, Dead: p.config.KeepDead},

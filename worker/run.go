@@ -121,6 +121,7 @@ func (p *process) run(ctx context.Context) error {
 	if p.channels.LogOnly() {
 		p.logger.Warn("no alert channel is configured, so an incident is only an error in this log; set CANARYQ_ALERT_WEBHOOK_URL or another")
 	}
+	p.channels.OnWorker(p.name)
 	p.served, p.verdictChanged = map[string]*queueWorker{}, make(chan struct{}, 1)
 	p.steps = &activities.Activities{Policy: p.channels.Policy(), Queues: map[string]activities.Queue{}}
 	p.own = &supervisor.Poller{New: p.newOwnWorker}
@@ -153,6 +154,16 @@ func (p *process) run(ctx context.Context) error {
 	}
 	serving.Wait()
 	return nil
+}
+
+// allWell reports whether every queue of this worker is healthy, with no incident open.
+func (p *process) allWell() bool {
+	for _, q := range p.served {
+		if !q.Well() {
+			return false
+		}
+	}
+	return true
 }
 
 // admits reports whether the last check of a queue has shown that this worker is in its database.

@@ -55,6 +55,9 @@ func Incident(ctx workflow.Context, in IncidentInput) error {
 		updates:        workflow.GetSignalChannel(ctx, queue.SignalIncident),
 		cancelled:      func() bool { return ctx.Err() != nil },
 	}
+	if !i.sharesProgress {
+		i.Severities = []string{""} // Alertmanager has it with no such label.
+	}
 	// A cancelled incident still owes its channels a resolution.
 	detached, _ := workflow.NewDisconnectedContext(ctx)
 	return i.run(detached)

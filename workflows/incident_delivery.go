@@ -7,19 +7,26 @@ import (
 	"slices"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/queue"
 )
 
-// resolutionGrace is how long an alert in flight may hold back its channel's resolution.
-const resolutionGrace = 5 * time.Second
+const (
+	// resolutionGrace is how long an alert in flight may hold back its channel's resolution.
+	resolutionGrace = 5 * time.Second
+	// workerPatience is how long a delivery waits for a particular worker, before it is handed on to any.
+	workerPatience = 2 * time.Second
+)
 
 // A delivery is one firing message on its way to one channel.
 type delivery struct {
 	to     *alert.Recipient
+	worker string // Empty if any may take it.
 	why    alert.Reason
 	result workflow.Future
 	cancel workflow.CancelFunc
@@ -40,15 +47,22 @@ func (i *incident) startDeliveries(ctx workflow.Context) {
 		}
 		deliveryCtx, cancel := workflow.WithCancel(ctx)
 		summary := fmt.Sprintf("Tier %d %s to %s: %s", r.Tier, why, r.Channel, i.Verdict.State)
-		result := i.send(deliveryCtx, r, summary, alert.Attempts)
-		i.deliveries = append(i.deliveries, &delivery{to: r, why: why, result: result, cancel: cancel})
+		result := i.send(deliveryCtx, r, r.Worker, summary, alert.Attempts)
+		i.deliveries = append(i.deliveries, &delivery{to: r, worker: r.Worker, why: why, result: result, cancel: cancel})
 	}
 }
 
-func (i *incident) send(ctx workflow.Context, r *alert.Recipient, summary string, attempts int32) workflow.Future {
+// send delivers through the named worker, or else through any.
+func (i *incident) send(ctx workflow.Context, r *alert.Recipient, worker, summary string, attempts int32) workflow.Future {
+	taskQueue, patience := queue.ControlTaskQueue(i.queue), handOutLimit
+	if worker != "" {
+		taskQueue, patience = WorkerTaskQueue(worker), workerPatience
+	}
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		Summary:             summary,
-		StartToCloseTimeout: alert.Timeout + 5*time.Second,
+		TaskQueue:              taskQueue,
+		ScheduleToStartTimeout: patience,
+		Summary:                summary,
+		StartToCloseTimeout:    alert.Timeout + 5*time.Second,
 		// An attempt under way may still arrive, so nothing may overtake it.
 		WaitForCancellation: true,
 		RetryPolicy: &temporal.RetryPolicy{
@@ -57,6 +71,11 @@ func (i *incident) send(ctx workflow.Context, r *alert.Recipient, summary string
 	})
 	var alerter *activities.Alerter
 	return workflow.ExecuteActivity(ctx, alerter.Alert, activities.AlertInput{Channel: r.Channel, Message: i.Message(i.queue, i.key, r, i.resolution)})
+}
+
+func notPickedUp(err error) bool {
+	timeout, ok := errors.AsType[*temporal.TimeoutError](err)
+	return ok && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START
 }
 
 func (i *incident) deliveryTo(r *alert.Recipient) *delivery {
@@ -78,7 +97,8 @@ func (i *incident) collectDeliveries(ctx workflow.Context) {
 
 // collect waits for a delivery to end and notes the outcome.
 func (i *incident) collect(ctx workflow.Context, d *delivery) {
-	err, r := d.result.Get(ctx, nil), d.to
+	var route alert.Route
+	err, r := d.result.Get(ctx, &route), d.to
 	i.deliveries = slices.DeleteFunc(i.deliveries, func(other *delivery) bool { return other == d })
 
 	var failure *temporal.ApplicationError
@@ -86,8 +106,16 @@ func (i *incident) collect(ctx workflow.Context, d *delivery) {
 	r.MayKnow = r.MayKnow || !explained || failure.Type() != activities.AlertRefused
 	switch {
 	case err == nil:
-		r.Delivered++
-		r.Failed = false
+		next := r.Worker
+		r.Arrived(route)
+		if next != d.worker { // New settings came meanwhile.
+			r.Worker = next
+		}
+		return
+	case notPickedUp(err):
+		if r.Owed = cmp.Or(r.Owed, d.why); r.Worker == d.worker {
+			r.Worker = ""
+		}
 		return
 	case temporal.IsCanceledError(err):
 		r.Owed = cmp.Or(r.Owed, d.why)
@@ -97,7 +125,11 @@ func (i *incident) collect(ctx workflow.Context, d *delivery) {
 	case !failure.NonRetryable():
 		r.Owed, r.NotBefore = cmp.Or(r.Owed, d.why), workflow.Now(ctx).Add(max(alert.LongestBackoff, failure.NextRetryDelay()))
 	}
-	r.Failed = true
+	if r.Failed = true; r.Worker == d.worker {
+		r.Worker = ""
+	} else { // Other settings came meanwhile, and are yet to be tried.
+		r.Owed, r.NotBefore = cmp.Or(r.Owed, d.why), time.Time{}
+	}
 	// If no channel works, the log is all there is.
 	workflow.GetLogger(ctx).Error("alert not delivered", "channel", r.Channel, "incident", i.key, "queue", i.queue,
 		"state", i.Verdict.State, "summary", i.Verdict.Summary, "error", err)
@@ -113,10 +145,10 @@ func (i *incident) recallDeliveries(ctx workflow.Context) {
 	}
 }
 
-// recallRetired stops trying the channels that the policy has dropped.
+// recallRetired stops trying the channels that the policy has dropped or changed.
 func (i *incident) recallRetired() {
 	for _, d := range i.deliveries {
-		if i.Policy.TierOf(d.to.Channel) == 0 {
+		if i.Policy.TierOf(d.to.Channel) == 0 || d.to.Worker != d.worker {
 			d.cancel()
 		}
 	}
@@ -159,8 +191,30 @@ func (i *incident) resolveChannel(ctx workflow.Context, r *alert.Recipient) {
 	if !r.MayKnow {
 		return
 	}
-	err := i.send(ctx, r, "Resolution to "+string(r.Channel), alert.ResolutionAttempts).Get(ctx, nil)
-	if r.Failed = err != nil; r.Failed {
+	routes := r.Told
+	if len(routes) == 0 {
+		routes = []alert.Route{{}}
+	}
+	// Each destination is told by the worker that told it last. If that one has gone, the present settings are all there is.
+	r.Failed = false
+	var reached []string
+	for _, route := range slices.Backward(routes) {
+		if slices.Contains(reached, route.Digest) {
+			continue
+		}
+		var went alert.Route
+		resolve := func(worker string) error {
+			return i.send(ctx, r, worker, "Resolution to "+string(r.Channel), alert.ResolutionAttempts).Get(ctx, &went)
+		}
+		err := resolve(route.Worker)
+		for notPickedUp(err) && len(reached) == 0 {
+			err = resolve("")
+		}
+		if err == nil {
+			reached = append(reached, went.Digest)
+			continue
+		}
+		r.Failed = true
 		workflow.GetLogger(ctx).Error("resolution not delivered; close the alert by hand",
 			"channel", r.Channel, "incident", i.key, "queue", i.queue, "error", err)
 	}

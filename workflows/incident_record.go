@@ -53,7 +53,9 @@ func (i *incident) handover() alert.Incident {
 func isNewProgress(now, last alert.Incident) bool {
 	a, b := now.Progress, last.Progress
 	return !now.Verdict.SameNews(last.Verdict) || now.Resolution != last.Resolution || a.AckedBy != b.AckedBy || !a.PagedAt.Equal(b.PagedAt) ||
-		!slices.EqualFunc(a.Recipients, b.Recipients, func(x, y *alert.Recipient) bool { return x.Owed == y.Owed && x.MayKnow == y.MayKnow })
+		!slices.EqualFunc(a.Recipients, b.Recipients, func(x, y *alert.Recipient) bool {
+			return x.Owed == y.Owed && x.MayKnow == y.MayKnow && len(x.Told) == len(y.Told)
+		})
 }
 
 func (i *incident) describe() string {

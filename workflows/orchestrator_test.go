@@ -100,12 +100,12 @@ func newLoop(t *testing.T) *loop {
 	l.OnActivity(steps.RecordStop, mock.Anything, mock.Anything).Return(func(_ context.Context, cause queue.Cause) ([]string, error) {
 		return []string{"w1"}, record(string(cause))
 	})
-	l.OnActivity(alerter.Alert, mock.Anything, mock.Anything).Return(func(_ context.Context, in activities.AlertInput) error {
+	l.OnActivity(alerter.Alert, mock.Anything, mock.Anything).Return(func(_ context.Context, in activities.AlertInput) (alert.Route, error) {
 		locked(func() {
 			l.keys = append(l.keys, in.Message.Incident)
 			l.alerts = append(l.alerts, fmt.Sprint(in.Channel, " ", map[bool]string{false: "firing", true: "resolved"}[in.Message.Resolved()], " ", in.Message.Verdict.State))
 		})
-		return nil
+		return alert.Route{}, nil
 	})
 	return l
 }

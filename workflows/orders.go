@@ -13,7 +13,8 @@ import (
 // with or without Temporal. One that the database does not take stays pending.
 func (o *orchestrator) recordOrders(ctx workflow.Context) {
 	if !o.Started && !o.Stopping {
-		o.Started = workflow.ExecuteActivity(forOrder(ctx, "start"), steps.RecordStart).Get(ctx, nil) == nil
+		// One attempt will do, as the workers also clear a stop when they find the workflow running.
+		o.Started = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, once("start", workerSilence)), steps.RecordStart).Get(ctx, nil) == nil
 	}
 	o.recordPause(ctx)
 }

@@ -34,9 +34,20 @@ type alertmanagerAlert struct {
 	EndsAt      time.Time         `json:"endsAt"`
 }
 
+// Notify also resolves the alert under each earlier severity. That is a label, so
+// that routes can match it, and labels are an alert's identity.
 func (a alertmanager) Notify(ctx context.Context, m Message) error {
+	alerts := []alertmanagerAlert{newAlertmanagerAlert(m, m.severity(), m.Resolved())}
+	for _, earlier := range m.Severities {
+		if earlier != m.severity() {
+			alerts = append(alerts, newAlertmanagerAlert(m, earlier, true))
+		}
+	}
+	return postJSON(ctx, a.url, alerts)
+}
+
+func newAlertmanagerAlert(m Message, severity string, resolved bool) alertmanagerAlert {
 	alert := alertmanagerAlert{
-		// Labels are the alert's identity, so whatever can change is an annotation.
 		Labels: map[string]string{"alertname": "CanaryqIncident", "queue": m.Queue, "incident": m.Incident},
 		Annotations: map[string]string{
 			"summary": m.title(), "description": m.summary(), "fix": m.fix(),
@@ -47,11 +58,14 @@ func (a alertmanager) Notify(ctx context.Context, m Message) error {
 		StartsAt: m.OpenedAt,
 		EndsAt:   time.Now().Add(alertmanagerLifetime),
 	}
+	if severity != "" {
+		alert.Labels["severity"] = severity
+	}
 	if m.Test {
 		alert.Labels["alertname"] = "CanaryqTest"
 	}
-	if m.Resolved() {
+	if resolved {
 		alert.EndsAt = m.OpenedAt.Add(max(0, time.Since(m.OpenedAt)-alertmanagerSkew))
 	}
-	return postJSON(ctx, a.url, []alertmanagerAlert{alert})
+	return alert
 }

@@ -40,7 +40,9 @@ func TestPolicy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			set := newSet(t, tc.config)
-			assert.Equal(t, tc.want, set.Policy())
+			policy := set.Policy()
+			policy.Destinations = nil
+			assert.Equal(t, tc.want, policy)
 			assert.Equal(t, tc.logOnly, set.LogOnly())
 		})
 	}

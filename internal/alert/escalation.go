@@ -55,6 +55,8 @@ type Progress struct {
 	Critical   bool         `json:"critical"` // It has been worse than a warning.
 	AckedBy    string       `json:"acked_by,omitempty"`
 	Recipients []*Recipient `json:"recipients"`
+	// Severities lists those that messages have had. An empty one stands for the first release's, which was no label.
+	Severities []string `json:"severities,omitempty"`
 }
 
 // A Recipient is a channel whose tier has fired.
@@ -69,6 +71,22 @@ type Recipient struct {
 	Delivered int  `json:"delivered"`
 	Failed    bool `json:"failed,omitempty"`   // Its latest delivery did.
 	MayKnow   bool `json:"may_know,omitempty"` // A message arrived, or may have.
+
+	// Worker is to send the next message, if one in particular is.
+	Worker string `json:"worker,omitempty"`
+	// Told lists the destinations that have the alert, and so need its resolution.
+	Told []Route `json:"told,omitempty"`
+}
+
+// Arrived notes that a message was delivered. The next goes the same way, as another worker may have other settings.
+func (r *Recipient) Arrived(by Route) {
+	r.Delivered++
+	r.Failed, r.MayKnow, r.Worker = false, true, by.Worker
+	r.Told = append(slices.DeleteFunc(r.Told, func(known Route) bool { return known.Digest == by.Digest }), by)
+}
+
+func (r *Recipient) wasTold(digest string) bool {
+	return slices.ContainsFunc(r.Told, func(known Route) bool { return known.Digest == digest })
 }
 
 // A Reason says why a message is sent. The timeline shows it.
@@ -93,6 +111,9 @@ func NewEscalation(progress Progress, verdict queue.Verdict, policy Policy, now 
 	e := Escalation{Progress: progress.clone(), Verdict: verdict, Policy: policy}
 	if e.OpenedAt.IsZero() {
 		e.Progress = Progress{OpenedAt: now, ChangedAt: now, TiersFrom: now, CheckedInAt: now, Critical: !verdict.Warning()}
+	}
+	if len(e.Recipients) > 0 && len(e.Severities) == 0 {
+		e.Severities = []string{""}
 	}
 	if len(e.Policy.Tiers) == 0 { // Started by hand. It must not be silent.
 		e.Policy.Tiers = []Tier{{Channels: []Name{Log}}}
@@ -135,6 +156,9 @@ func (e *Escalation) Take(r *Recipient, now time.Time) (why Reason, ok bool) {
 		r.Heard = nil // It is told afresh if a verdict is for it again.
 		return "", false
 	}
+	if severity := (Message{Verdict: e.Verdict}).severity(); !slices.Contains(e.Severities, severity) {
+		e.Severities = append(e.Severities, severity)
+	}
 	news := e.news()
 	r.Heard = append(slices.DeleteFunc(r.Heard, func(heard string) bool { return heard == news }), news)
 	return why, true
@@ -144,7 +168,7 @@ func (e *Escalation) Take(r *Recipient, now time.Time) (why Reason, ok bool) {
 func (e *Escalation) Message(queueName, key string, r *Recipient, resolution string) Message {
 	return Message{
 		Incident: key, Queue: queueName, Verdict: e.Verdict, OpenedAt: e.OpenedAt,
-		Tier: r.Tier, AckedBy: e.AckedBy, Sequence: r.Delivered, Resolution: resolution,
+		Tier: r.Tier, AckedBy: e.AckedBy, Sequence: r.Delivered, Resolution: resolution, Severities: slices.Clone(e.Severities),
 	}
 }
 
@@ -222,8 +246,7 @@ func (e *Escalation) SetVerdict(verdict queue.Verdict, now time.Time) {
 }
 
 // SetPolicy carries on as if the policy had applied from the start. Channels
-// that failed get another try even under the same policy, which does not show
-// that a URL was corrected.
+// that failed get another try, and one with a new URL or key is told there too.
 func (e *Escalation) SetPolicy(policy Policy, now time.Time) {
 	if len(policy.Tiers) == 0 {
 		return
@@ -244,7 +267,12 @@ func (e *Escalation) SetPolicy(policy Policy, now time.Time) {
 		}
 	}
 	for _, r := range e.Recipients {
-		if r.Failed && e.AckedBy == "" {
+		route := policy.Route(r.Channel)
+		corrected := route.Digest != "" && !r.wasTold(route.Digest)
+		if corrected {
+			r.Worker = route.Worker
+		}
+		if r.Failed && e.AckedBy == "" || corrected && len(r.Told) > 0 {
 			r.Owed, r.Failed, r.NotBefore = ReasonAlert, false, time.Time{}
 		}
 	}

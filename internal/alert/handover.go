@@ -20,10 +20,10 @@ type Incident struct {
 }
 
 func (p Progress) clone() Progress {
-	p.Recipients = slices.Clone(p.Recipients)
+	p.Recipients, p.Severities = slices.Clone(p.Recipients), slices.Clone(p.Severities)
 	for i, r := range p.Recipients {
 		p.Recipients[i] = new(*r)
-		p.Recipients[i].Heard = slices.Clone(r.Heard)
+		p.Recipients[i].Heard, p.Recipients[i].Told = slices.Clone(r.Heard), slices.Clone(r.Told)
 	}
 	return p
 }
@@ -46,6 +46,11 @@ func (e *Escalation) Merge(other Progress) (overtaken []*Recipient) {
 	if other.PagedAt.After(e.PagedAt) || other.Tier >= e.Tier {
 		e.Tier = min(max(e.Tier, other.Tier), len(e.Policy.Tiers))
 		e.PagedAt, e.Critical = other.PagedAt, e.Critical || other.Critical
+	}
+	for _, severity := range other.Severities {
+		if !slices.Contains(e.Severities, severity) {
+			e.Severities = append(e.Severities, severity)
+		}
 	}
 	for _, theirs := range other.clone().Recipients {
 		ours := e.recipient(theirs.Channel)

@@ -103,7 +103,7 @@ func TestHeartbeat(t *testing.T) {
 			pinged <- r.URL.Path
 			_, _ = io.WriteString(w, reply)
 		})
-		err := newSet(t, httpChannels(base)).Heartbeat(t.Context())
+		err := newSet(t, httpChannels(base)).Heartbeat(t.Context(), "mail")
 		require.Len(t, pinged, 1)
 		assert.Equal(t, "/heartbeat/"+secret, <-pinged)
 		if want == "" {
@@ -113,8 +113,8 @@ func TestHeartbeat(t *testing.T) {
 		}
 	}
 
-	err := newSet(t, httpChannels(answering(404, "", "")(t))).Heartbeat(t.Context())
+	err := newSet(t, httpChannels(answering(404, "", "")(t))).Heartbeat(t.Context(), "mail")
 	require.ErrorContains(t, err, "CANARYQ_HEARTBEAT_URL")
 	assertNoSecret(t, err)
-	assert.NoError(t, newSet(t, Config{}).Heartbeat(t.Context()))
+	assert.NoError(t, newSet(t, Config{}).Heartbeat(t.Context(), "mail"))
 }

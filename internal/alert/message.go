@@ -22,6 +22,8 @@ type Message struct {
 
 	// Sequence counts the channel's earlier messages. It tells a reminder from a retry.
 	Sequence int `json:"sequence"`
+	// Severities lists those that the incident's messages have had.
+	Severities []string `json:"severities,omitempty"`
 	// Resolution says why the incident is over. It is empty while firing.
 	Resolution string `json:"resolution,omitempty"`
 	// Test marks a message of `canaryq alert test`.

@@ -9,19 +9,6 @@ import (
 	"time"
 )
 
-// A Name is what CANARYQ_ESCALATION calls a channel.
-type Name string
-
-// The channels. Log needs no setting and is always there.
-const (
-	Log          Name = "log"
-	Webhook      Name = "webhook"
-	Slack        Name = "slack"
-	PagerDuty    Name = "pagerduty"
-	Alertmanager Name = "alertmanager"
-	Email        Name = "email"
-)
-
 // Timeout bounds one attempt at a delivery.
 const Timeout = 10 * time.Second
 

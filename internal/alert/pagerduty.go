@@ -3,6 +3,7 @@ package alert
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/text"
@@ -54,4 +55,12 @@ func (p pagerDuty) Notify(ctx context.Context, m Message) error {
 		}
 	}
 	return postJSON(ctx, p.url, event)
+}
+
+func (r *reader) pagerDuty(c Config) pagerDuty {
+	if c.PagerDutyKey == "" || strings.Contains(c.PagerDutyKey, "://") {
+		r.mistake("CANARYQ_ALERT_PAGERDUTY_KEY must be set to the key of an Events API v2 integration")
+	}
+	endpoint := r.httpURL("CANARYQ_ALERT_PAGERDUTY_URL", cmp.Or(c.PagerDutyURL, pagerDutyURL))
+	return pagerDuty{url: endpoint.String(), routingKey: c.PagerDutyKey}
 }

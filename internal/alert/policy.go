@@ -20,6 +20,31 @@ type Policy struct {
 	Repeat time.Duration `json:"repeat"`
 	// Refresh lists the channels that forget an alert unless it is sent again.
 	Refresh []Name `json:"refresh,omitempty"`
+	// Worker has this policy, and Destinations says where its channels lead.
+	Worker       string        `json:"worker,omitempty"`
+	Destinations []Destination `json:"destinations,omitempty"`
+}
+
+// A Destination tells a channel's settings from other settings of that channel.
+type Destination struct {
+	Channel Name `json:"channel"`
+	// Digest has 16 bits, which is enough to show a change and too few to give a secret away.
+	Digest string `json:"digest"`
+}
+
+// A Route is how a message reaches one destination.
+type Route struct {
+	Worker string `json:"worker,omitempty"`
+	Digest string `json:"digest,omitempty"`
+}
+
+// Route returns the way to a channel through this policy's worker.
+func (p Policy) Route(channel Name) Route {
+	route := Route{Worker: p.Worker}
+	if i := slices.IndexFunc(p.Destinations, func(d Destination) bool { return d.Channel == channel }); i >= 0 {
+		route.Digest = p.Destinations[i].Digest
+	}
+	return route
 }
 
 // A Tier is the channels that are told together.
@@ -30,7 +55,7 @@ type Tier struct {
 
 // Equal reports whether two policies say the same.
 func (p Policy) Equal(other Policy) bool {
-	return p.Repeat == other.Repeat && slices.Equal(p.Refresh, other.Refresh) &&
+	return p.Repeat == other.Repeat && slices.Equal(p.Refresh, other.Refresh) && slices.Equal(p.Destinations, other.Destinations) &&
 		slices.EqualFunc(p.Tiers, other.Tiers, func(a, b Tier) bool {
 			return a.After == b.After && slices.Equal(a.Channels, b.Channels)
 		})
@@ -39,15 +64,6 @@ func (p Policy) Equal(other Policy) bool {
 // TierOf returns the number of the first tier that names the channel, or 0.
 func (p Policy) TierOf(channel Name) int {
 	return 1 + slices.IndexFunc(p.Tiers, func(t Tier) bool { return slices.Contains(t.Channels, channel) })
-}
-
-// mainSettings names the setting that turns each channel on.
-var mainSettings = map[Name]string{
-	Webhook:      "CANARYQ_ALERT_WEBHOOK_URL",
-	Slack:        "CANARYQ_ALERT_SLACK_URL",
-	PagerDuty:    "CANARYQ_ALERT_PAGERDUTY_KEY",
-	Alertmanager: "CANARYQ_ALERT_ALERTMANAGER_URL",
-	Email:        "CANARYQ_ALERT_SMTP_URL",
 }
 
 // shortWord matches what is safe to quote back: a pasted URL or key is not.
@@ -84,10 +100,10 @@ func (r *reader) tiers(escalation string, configured []Name) []Tier {
 		switch {
 		case err != nil || after < 0 || !shortWord.MatchString(channel):
 			r.mistake(fmt.Sprintf("entry %d of CANARYQ_ESCALATION is not DELAY:CHANNEL; write it like 0s:slack,5m:pagerduty", i+1))
-		case name != Log && mainSettings[name] == "":
+		case name != Log && channels[name].setting == "":
 			r.mistake(fmt.Sprintf("CANARYQ_ESCALATION names %q, which is no channel; use webhook, slack, pagerduty, alertmanager, email or log", name))
 		case name != Log && !slices.Contains(configured, name):
-			r.mistake(fmt.Sprintf("CANARYQ_ESCALATION names %s, which is not configured; set %s", name, mainSettings[name]))
+			r.mistake(fmt.Sprintf("CANARYQ_ESCALATION names %s, which is not configured; set %s", name, channels[name].setting))
 		case !slices.Contains(byDelay[after], name):
 			byDelay[after] = append(byDelay[after], name)
 		}

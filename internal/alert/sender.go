@@ -80,8 +80,8 @@ func (s *Sender) Collect() bool {
 
 func (s *Sender) note(r *Recipient, a *attempt, err error) {
 	if err == nil {
-		r.Delivered++
-		r.Failed, r.MayKnow, s.failures[r] = false, !a.resolves, 0
+		r.Arrived(s.Policy.Route(r.Channel))
+		r.MayKnow, s.failures[r] = !a.resolves, 0
 		return
 	}
 	s.failures[r]++

@@ -134,12 +134,14 @@ func TestRealAlertmanagerFiresAndResolves(t *testing.T) {
 	set, m := newSet(t, Config{AlertmanagerURL: base + "/"}), firing()
 	warning := m
 	warning.Verdict = queue.Verdict{State: queue.Unverified, Cause: queue.CensusUnavailable}
-	m.Tier, m.AckedBy = 2, "ops"
+	m.Tier, m.AckedBy, m.Severities = 2, "ops", []string{"warning", "critical"}
 
-	send(t, set, Alertmanager, warning, m)
+	send(t, set, Alertmanager, warning)
+	require.Equal(t, "warning", activeAlerts(t, base)[0].Labels["severity"])
+	send(t, set, Alertmanager, m)
 	alerts := activeAlerts(t, base)
-	require.Len(t, alerts, 1, "a change of state is the same alert")
-	assert.Equal(t, map[string]string{"alertname": "CanaryqIncident", "queue": "mail", "incident": "mail-1"}, alerts[0].Labels)
+	require.Len(t, alerts, 1, "the alert under the old severity is resolved")
+	assert.Equal(t, map[string]string{"alertname": "CanaryqIncident", "queue": "mail", "incident": "mail-1", "severity": "critical"}, alerts[0].Labels)
 	assert.Equal(t, "blind", alerts[0].Annotations["state"])
 	assert.Equal(t, m.Verdict.Fix, alerts[0].Annotations["fix"])
 	assert.Greater(t, time.Until(alerts[0].EndsAt), 23*time.Hour)
@@ -164,10 +166,11 @@ func TestLogIsTheChannelOfLastResort(t *testing.T) {
 func TestUnconfiguredChannelIsLeftToAnotherWorker(t *testing.T) {
 	t.Parallel()
 	set := newSet(t, Config{})
-	err := set.Notify(t.Context(), Slack, firing())
-	require.Error(t, err)
-	require.NotErrorIs(t, err, ErrPermanent)
-	assert.ErrorIs(t, set.Notify(t.Context(), Slack, resolved(firing())), ErrPermanent)
+	for _, m := range []Message{firing(), resolved(firing())} {
+		err := set.Notify(t.Context(), Slack, m)
+		require.ErrorIs(t, err, ErrNotConfigured)
+		require.NotErrorIs(t, err, ErrPermanent)
+	}
 }
 
 func TestTestAlertReportsEachChannelAndLeavesNothingOpen(t *testing.T) {

@@ -2,11 +2,13 @@ package alert
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // A Set is a worker's channels and the policy that uses them.
@@ -21,12 +23,20 @@ type Set struct {
 func New(c Config, logger *slog.Logger) (*Set, error) {
 	c = c.trimmed()
 	var r reader
-	s := &Set{notifiers: r.notifiers(c, logger)}
-	s.configured = slices.Sorted(maps.Keys(s.notifiers))
-	s.notifiers[Log] = logChannel{logger: logger}
+	s := &Set{notifiers: map[Name]Notifier{Log: logChannel{logger: logger}}}
+	var destinations []Destination
+	for _, name := range slices.Sorted(maps.Keys(channels)) {
+		if values := channels[name].values(c); strings.Join(values, "") != "" {
+			digest := sha256.Sum256([]byte(strings.Join(values, "\n")))
+			destinations = append(destinations, Destination{Channel: name, Digest: hex.EncodeToString(digest[:2])})
+			s.configured, s.notifiers[name] = append(s.configured, name), channels[name].open(&r, c, logger)
+		}
+	}
 	s.policy = r.policy(c, s.configured)
+	s.policy.Destinations = destinations
 	if c.HeartbeatURL != "" {
-		s.heartbeatURL = r.httpURL("CANARYQ_HEARTBEAT_URL", c.HeartbeatURL).String()
+		s.heartbeatURL = c.HeartbeatURL
+		r.httpURL("CANARYQ_HEARTBEAT_URL", s.heartbeatURLOf("default"))
 	}
 	if err := errors.Join(r.mistakes...); err != nil {
 		return nil, err
@@ -39,6 +49,9 @@ func New(c Config, logger *slog.Logger) (*Set, error) {
 	return s, nil
 }
 
+// OnWorker names the worker that these channels are configured on.
+func (s *Set) OnWorker(name string) { s.policy.Worker = name }
+
 // Policy returns the escalation policy.
 func (s *Set) Policy() Policy { return s.policy }
 
@@ -47,15 +60,14 @@ func (s *Set) LogOnly() bool {
 	return !slices.ContainsFunc(s.configured, func(name Name) bool { return s.policy.TierOf(name) > 0 })
 }
 
+// ErrNotConfigured is worth a retry: during a deploy, that may reach a worker that has the channel.
+var ErrNotConfigured = errors.New("the channel is not configured on this worker")
+
 // Notify makes one attempt, of at most [Timeout], to deliver m through a channel.
 func (s *Set) Notify(ctx context.Context, channel Name, m Message) error {
 	notifier, ok := s.notifiers[channel]
-	switch {
-	case !ok && m.Resolved():
-		return fmt.Errorf("%w: the channel is no longer configured", ErrPermanent)
-	case !ok:
-		// During a rolling deploy, the retry may reach a worker that has it.
-		return errors.New("the channel is not configured on this worker")
+	if !ok {
+		return ErrNotConfigured
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()

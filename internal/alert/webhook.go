@@ -70,3 +70,14 @@ func (w webhook) Notify(ctx context.Context, m Message) error {
 	}
 	return post(ctx, w.url, header, body)
 }
+
+func (r *reader) webhook(c Config) webhook {
+	w := webhook{url: r.httpURL("CANARYQ_ALERT_WEBHOOK_URL", c.WebhookURL).String()}
+	if c.WebhookSecret != "" {
+		var err error
+		if w.signer, err = standardwebhooks.NewWebhook(c.WebhookSecret); err != nil {
+			r.mistake("CANARYQ_ALERT_WEBHOOK_SECRET must be whsec_ and a base64 key; make one with: echo whsec_$(openssl rand -base64 32)")
+		}
+	}
+	return w
+}

@@ -20,20 +20,26 @@ type heartbeat struct {
 
 func (s *Supervisor) newHeartbeat() *heartbeat { return &heartbeat{Supervisor: s} }
 
+// Well reports whether this worker and the workflow both find the queue healthy, with no incident open.
+func (s *Supervisor) Well() bool {
+	memo := s.state().run.Memo
+	return s.Verdict().Healthy() && memo.State.Healthy() && memo.Incident == ""
+}
+
 func (h *heartbeat) beat(ctx context.Context) {
-	verdict, state := h.Verdict(), h.state()
-	if memo := state.run.Memo; !verdict.Healthy() || !memo.State.Healthy() || memo.Incident != "" {
+	if !h.Well() {
 		return
 	}
+	verdict, state := h.Verdict(), h.state()
 	if verdict.State == queue.Idle && time.Since(h.loggedAt) >= idleLogEvery {
 		h.loggedAt = time.Now()
 		h.Logger.InfoContext(ctx, "idle heartbeat: no job is due, and none is hidden", "role", verdict.Role, "table", verdict.Table)
 	}
 	// One worker pings for all, as such services limit the rate.
 	workers := h.Monitor.Settings().Workers
-	if time.Since(h.pingedAt) >= pingEvery && !state.standingBy && (len(workers) == 0 || workers[0] == h.Worker) {
+	if time.Since(h.pingedAt) >= pingEvery && !state.standingBy && (len(workers) == 0 || workers[0] == h.Worker) && h.MayPing() {
 		h.pingedAt = time.Now()
-		if err := h.Alerts.Heartbeat(ctx); err != nil && ctx.Err() == nil {
+		if err := h.Alerts.Heartbeat(ctx, h.Queue); err != nil && ctx.Err() == nil {
 			h.Logger.WarnContext(ctx, "the dead-man ping failed", "error", err)
 		}
 	}

@@ -41,6 +41,8 @@ type Options struct {
 	Metrics    *telemetry.Queue
 	// Changed is called when [Supervisor.Verdict] has news.
 	Changed func()
+	// MayPing holds back a dead-man ping that stands for other queues too, so that this one does not cover for them.
+	MayPing func() bool
 }
 
 // A Supervisor is safe for concurrent use.
