@@ -50,6 +50,7 @@ func addScheduleCommand() *cobra.Command {
 	var asJSON bool
 	readTimes := cronFlags(command)
 	jobFlags(command, &request)
+	typedColumns := command.Flags().StringArray("column", nil, "`NAME=VALUE` for another column of an adopted table; may be repeated")
 	jsonFlag(command, &asJSON)
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		name := strings.TrimSpace(args[0])
@@ -63,9 +64,17 @@ func addScheduleCommand() *cobra.Command {
 		if err := readJob(cmd, args[1:], &request); err != nil {
 			return usageError{err}
 		}
+		columns := map[string]string{}
+		for _, typed := range *typedColumns {
+			column, value, ok := strings.Cut(typed, "=")
+			if !ok {
+				return usagef("--column takes NAME=VALUE, such as tenant_id=7")
+			}
+			columns[strings.TrimSpace(column)] = value
+		}
 		return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
 			request.Queue = queue
-			saved, updated, err := queues.SaveSchedule(cmd.Context(), db, name, times, request)
+			saved, updated, err := queues.SaveSchedule(cmd.Context(), db, name, times, request, columns)
 			if err != nil {
 				return err
 			}

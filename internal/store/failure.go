@@ -46,6 +46,11 @@ func AboutOneRow(err error) bool {
 		refusal.Routine == "exec_stmt_raise" || refusal.Routine == "ExecWithCheckOptions")
 }
 
+// An UnfitError says, with names and no values, why a job does not fit an adopted table.
+type UnfitError struct{ Reason string }
+
+func (e *UnfitError) Error() string { return e.Reason }
+
 // Classify says what kind of trouble an error is, in words that are safe to send:
 // they are canaryq's own, or names from the catalog, and never an error's free text.
 func Classify(err error) health.Failure {
@@ -86,6 +91,9 @@ func classifyUnanswered(err error) health.Failure {
 	}
 	if mismatch, ok := errors.AsType[*MappingError](err); ok {
 		return health.Failure{Cause: queue.SchemaChanged, Detail: mismatch.Error()}
+	}
+	if unfit, ok := errors.AsType[*UnfitError](err); ok {
+		return health.Failure{Cause: queue.SchemaChanged, Detail: unfit.Reason}
 	}
 	if errors.Is(err, ErrDeletesLost) {
 		return health.Failure{Cause: queue.WritesLost, Detail: ErrDeletesLost.Error()}

@@ -34,7 +34,7 @@ func (f scheduleFixture) times(expression string) cron.Schedule {
 }
 
 func (f scheduleFixture) save(expression string) queues.Schedule {
-	saved, _, err := queues.SaveSchedule(f.t.Context(), f.db, "s", f.times(expression), jobs.Request{Kind: "x", Queue: queueName})
+	saved, _, err := queues.SaveSchedule(f.t.Context(), f.db, "s", f.times(expression), jobs.Request{Kind: "x", Queue: queueName}, nil)
 	require.NoError(f.t, err)
 	return saved
 }

@@ -35,7 +35,10 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 		if err != nil {
 			return err
 		}
-		if err := refuseToStrandJobs(ctx, tx, a.Queue); err != nil {
+		if err := refuseToStrandJobs(ctx, tx, a); err != nil {
+			return err
+		}
+		if err := refuseToMisleadWorkers(ctx, tx, a); err != nil {
 			return err
 		}
 		readers, err := dropMapping(ctx, tx, a.Queue, a.Mapping)
@@ -67,14 +70,31 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 	return err
 }
 
-func refuseToStrandJobs(ctx context.Context, tx pgx.Tx, queue string) error {
+func refuseToStrandJobs(ctx context.Context, tx pgx.Tx, a Adoption) error {
 	var unfinished bool
+	// The schedules of a queue that goes on working an adopted table stay good.
 	err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM canaryq.jobs
 		WHERE queue = $1 AND (state = 'ready' OR state = 'scheduled' OR state = 'running'))
-		OR EXISTS (SELECT FROM canaryq.schedules WHERE queue = $1)`, queue).Scan(&unfinished)
+		OR EXISTS (SELECT FROM canaryq.schedules WHERE queue = $1) AND ($2 OR NOT EXISTS (SELECT FROM canaryq.mappings WHERE queue = $1))`,
+		a.Queue, a.Mapping.Watch).Scan(&unfinished)
 	if unfinished {
 		return fmt.Errorf("queue %s has unfinished jobs or schedules in canaryq's own table, which would never run: "+
-			"set CANARYQ_QUEUE to another name, or finish them first", queue)
+			"set CANARYQ_QUEUE to another name, or finish them first", a.Queue)
+	}
+	return err
+}
+
+// refuseToMisleadWorkers protects the workers that, unlike later ones, do not check a mapping's version.
+func refuseToMisleadWorkers(ctx context.Context, tx pgx.Tx, a Adoption) error {
+	m := a.Mapping
+	if m.Watch || m.RunAtUnit == mapping.Timestamp && !m.KeepRunAt && !m.DeleteWhenDone && m.AttemptsLeft == "" && len(m.WaitFor)+len(m.Status.Steps) == 0 {
+		return nil
+	}
+	var old bool
+	err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM canaryq.workers WHERE queue = $1 AND schema_version < 2 AND seen_at > now() - interval '30 seconds')`,
+		a.Queue).Scan(&old)
+	if old {
+		return fmt.Errorf("queue %s has a worker of the first release, which would misread this mapping: replace it first", a.Queue)
 	}
 	return err
 }
@@ -107,6 +127,12 @@ func Unadopt(ctx context.Context, db *store.DB, queue string) error {
 		_, err := dropMapping(ctx, tx, queue, mapping.Mapping{})
 		if errors.Is(err, pgx.ErrNoRows) {
 			return fmt.Errorf("queue %s has no mapping: `canaryq mappings list` shows those that do", queue)
+		} else if err != nil {
+			return err
+		}
+		var scheduled bool
+		if err = tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM canaryq.schedules WHERE queue = $1)`, queue).Scan(&scheduled); scheduled {
+			return fmt.Errorf("queue %s has schedules that insert into its table: remove them first, with `canaryq schedule remove`", queue)
 		}
 		return err
 	})

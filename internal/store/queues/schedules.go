@@ -29,8 +29,9 @@ type Schedule struct {
 const scheduleColumns = `name, cron, zone, job ->> 'kind', next_run_at`
 
 // SaveSchedule adds a schedule to the job's queue, or updates the one of that
-// name. If its expression and zone stay the same, so does its next run.
-func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Schedule, job jobs.Request) (saved Schedule, updated bool, err error) {
+// name. If its expression and zone stay the same, so does its next run. columns
+// has further values for the rows of an adopted table.
+func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Schedule, job jobs.Request, columns map[string]string) (saved Schedule, updated bool, err error) {
 	stored, err := json.Marshal(job)
 	if err != nil {
 		return saved, false, err
@@ -40,7 +41,14 @@ func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Sch
 		return saved, false, err
 	}
 	if queue.Mapping != nil {
-		return saved, false, fmt.Errorf("schedules do not apply to an adopted table, and queue %s works %s: use another queue", queue.Name, queue.Mapping.Table)
+		if stored, err = withColumns(stored, columns); err == nil {
+			err = tryRow(ctx, db, queue, stored)
+		}
+	} else if len(columns) > 0 {
+		err = fmt.Errorf("--column is for an adopted table, and queue %s has none", queue.Name)
+	}
+	if err != nil {
+		return saved, false, err
 	}
 	args := pgx.NamedArgs{"queue": job.Queue, "name": name, "cron": times.String(), "zone": times.Zone().String(), "job": string(stored)}
 	// A job that would be refused is refused now, and not at every tick.

@@ -18,6 +18,7 @@ type DueSchedule struct {
 	Next                    *time.Time // Nil until it is taken over from Temporal.
 	Merges                  bool       // Its jobs have a unique key.
 	JobBytes                int
+	Adopted                 bool // Its jobs are rows of an adopted table.
 }
 
 func (s DueSchedule) args() pgx.NamedArgs {
@@ -27,6 +28,10 @@ func (s DueSchedule) args() pgx.NamedArgs {
 // unchangedSQL finds a schedule only if it is as [Timetable.Due] returned it.
 const unchangedSQL = `queue = @queue AND name = @name AND cron = @cron AND zone = @zone AND next_run_at IS NOT DISTINCT FROM @due::timestamptz`
 
+// moveOnSQL is an UPDATE that changes nothing if another worker is or was there first.
+const moveOnSQL = `UPDATE canaryq.schedules SET next_run_at = @next
+	WHERE (queue, name) = (SELECT queue, name FROM canaryq.schedules WHERE ` + unchangedSQL + ` FOR UPDATE SKIP LOCKED)`
+
 // makeJobsSQL makes @ticks jobs from the column "job" of a schedule.
 const makeJobsSQL = `canaryq.enqueue_many(to_jsonb(array_fill(job, ARRAY[@ticks::int])))`
 
@@ -34,8 +39,9 @@ const makeJobsSQL = `canaryq.enqueue_many(to_jsonb(array_fill(job, ARRAY[@ticks:
 func (t Timetable) Due(ctx context.Context, queues []string) (now time.Time, due []DueSchedule, err error) {
 	err = t.DB.Batch(ctx, everySchedule, func(b *pgx.Batch) {
 		store.QueueRows(b, &due, `
-			SELECT queue, name, cron, zone, next_run_at, coalesce(job ->> 'unique_key', '') <> '', octet_length(job::text)
-			FROM canaryq.schedules WHERE queue = ANY (@queues::text[]) AND (next_run_at <= now() OR next_run_at IS NULL)`,
+			SELECT queue, name, cron, zone, next_run_at, coalesce(job ->> 'unique_key', '') <> '', octet_length(job::text),
+				EXISTS (SELECT FROM canaryq.mappings m WHERE m.queue = s.queue)
+			FROM canaryq.schedules s WHERE queue = ANY (@queues::text[]) AND (next_run_at <= now() OR next_run_at IS NULL)`,
 			pgx.NamedArgs{"queues": queues}, pgx.RowToStructByPos[DueSchedule])
 		b.Queue(`SELECT clock_timestamp()`).QueryRow(func(row pgx.Row) error { return row.Scan(&now) })
 	})
@@ -47,10 +53,8 @@ func (t Timetable) Due(ctx context.Context, queues []string) (now time.Time, due
 func (t Timetable) Tick(ctx context.Context, s DueSchedule, ticks int, next time.Time) error {
 	args := s.args()
 	args["ticks"], args["next"] = ticks, next
-	return t.DB.Exec(ctx, everySchedule, `
-		WITH moved AS (
-			UPDATE canaryq.schedules SET next_run_at = @next
-			WHERE (queue, name) = (SELECT queue, name FROM canaryq.schedules WHERE `+unchangedSQL+` FOR UPDATE SKIP LOCKED)
-			RETURNING job)
-		SELECT `+makeJobsSQL+` FROM moved`, args)
+	if s.Adopted {
+		return t.tickRows(ctx, s, args)
+	}
+	return t.DB.Exec(ctx, everySchedule, `WITH moved AS (`+moveOnSQL+` RETURNING job) SELECT `+makeJobsSQL+` FROM moved`, args)
 }
