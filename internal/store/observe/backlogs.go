@@ -63,6 +63,7 @@ func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) 
 	type laneCount struct {
 		Lane string
 		Jobs int
+		Read int
 	}
 	counts, err := store.Collect(ctx, w.DB, w.Settings, sql, pgx.NamedArgs{"lanes": long}, pgx.RowToStructByPos[laneCount])
 	read := 0
@@ -71,7 +72,7 @@ func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) 
 		if isLong {
 			counted.jobs[count.Lane] = count.Jobs
 		}
-		if read += count.Jobs; isLong || every {
+		if read += count.Read; isLong || every {
 			counted.total += count.Jobs
 		}
 	}

@@ -50,7 +50,7 @@ func (w Watcher) readsFront(r laneRange) bool {
 	return w.holdsOneLane(r) || r.Scheduled || r.Repeats || w.Mapping.Watching.Reading.OneLine
 }
 
-// countSQL counts a range's due rows by lane, up to a limit for all of them together.
+// countSQL counts a range's due rows by lane, and the rows that it read, up to a limit for all lanes together.
 func (w Watcher) countSQL(r laneRange) string {
 	keys := "true"
 	if i := slices.Index(r.Keys, w.Mapping.Watching.Lane); i >= 0 {
@@ -63,9 +63,9 @@ func (w Watcher) countSQL(r laneRange) string {
 	} else if r.unheld != "" { // With no lanes to pick from, a paused queue would be counted too.
 		columns, unheld = "*", r.unheld
 	}
-	return w.keysSQL(r) + ` SELECT ` + w.laneSQL() + `, count(*) FROM (
+	return w.keysSQL(r) + ` SELECT ` + w.laneSQL() + `, count(*) FILTER (WHERE ` + unheld + `), count(*) FROM (
 		SELECT cq_due.* FROM cq_keys, LATERAL (SELECT ` + columns + ` FROM ` + w.rangeSQL(r) + orderBy(r.Order) + ` OFFSET 0) cq_due
-		WHERE ` + keys + ` LIMIT ` + strconv.Itoa(queue.CountLimit) + `) ` + mapping.Quote(table.Name) + ` WHERE ` + unheld + groupBy
+		WHERE ` + keys + ` LIMIT ` + strconv.Itoa(queue.CountLimit) + `) ` + mapping.Quote(table.Name) + groupBy
 }
 
 func (w Watcher) holdsOneLane(r laneRange) bool {
