@@ -54,7 +54,7 @@ func (e *RetryAfterError) Unwrap() error { return e.Err }
 type UnavailableError struct {
 	Err error
 	// Suspected means that the job itself may be to blame, as with a gateway
-	// error. It costs an attempt until several jobs in a row have failed so.
+	// error. The worker tries other jobs to tell which it is.
 	Suspected bool
 }
 
@@ -70,3 +70,23 @@ func Unavailable(err error) error {
 
 func (e *UnavailableError) Error() string { return e.Err.Error() }
 func (e *UnavailableError) Unwrap() error { return e.Err }
+
+// A ThrottledError is what [Throttled] returns.
+type ThrottledError struct {
+	Err error
+	For time.Duration
+}
+
+// Throttled says that the service behind the handler wants fewer jobs, as HTTP's
+// 429 does. The worker gives the handler none for d, or for a time of its own
+// choosing if d is zero. It costs no attempt, unless the same job is throttled
+// again and again while others succeed.
+func Throttled(err error, d time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return &ThrottledError{Err: err, For: d}
+}
+
+func (e *ThrottledError) Error() string { return e.Err.Error() }
+func (e *ThrottledError) Unwrap() error { return e.Err }

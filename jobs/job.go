@@ -20,10 +20,14 @@ type Job struct {
 	MaxAttempts int `json:"-"`
 	// Revivals counts the times an operator retried the job after it ended.
 	Revivals int `json:"-"`
+	// Life is shared by a job's attempts, and changes when a job that had ended is
+	// made to run again or its ID is reused. With Queue and ID it makes an idempotency
+	// key. It is empty if the job's first attempt was made by the first release.
+	Life string `json:"-"`
 }
 
 // A Handler runs a job. Returning nil makes it done; an error retries it with
-// backoff, unless it comes from [Permanent], [Snooze] or [Unavailable].
+// backoff, unless it comes from [Permanent], [Snooze], [Throttled] or [Unavailable].
 //
 // The context ends when the job times out, is cancelled or loses its lease, or
 // when the worker cannot wait for it any longer. [context.Cause] says which.

@@ -352,6 +352,12 @@ FOR EACH ROW EXECUTE FUNCTION canaryq.discard_tick_after_takeover();
 ALTER TABLE canaryq.leases ADD COLUMN refused_at timestamptz, ADD COLUMN refusal text[];
 CREATE INDEX leases_refused ON canaryq.leases (queue, refused_at) WHERE refused_at IS NOT NULL;
 
+-- A job's attempts share its life, a random number from its first claim, and NULL
+-- once it has ended. Version 1 leaves it at zero, which keeps the identity that
+-- such a job already has. Setbacks are the crashes and refusals that it was in.
+ALTER TABLE canaryq.jobs ADD COLUMN life bigint DEFAULT 0, ADD COLUMN setbacks jsonb;
+ALTER TABLE canaryq.leases ADD COLUMN life bigint DEFAULT 0, ADD COLUMN setbacks jsonb;
+
 -- Takes back what default privileges handed out on the objects that this
 -- transaction made, and leaves the grants on older ones, which are in use.
 -- `canaryq migrate` then grants the new ones to every worker and producer.

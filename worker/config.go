@@ -22,6 +22,7 @@ type Config struct {
 	ShutdownGrace time.Duration
 	KeepDone      time.Duration
 	KeepDead      time.Duration
+	PayloadMemory int // In bytes, over all queues.
 
 	HandlerURL       string
 	HandlerSecret    string
@@ -73,6 +74,7 @@ func DefaultConfig() Config {
 		ShutdownGrace: 20 * time.Second,
 		KeepDone:      24 * time.Hour,
 		KeepDead:      30 * 24 * time.Hour,
+		PayloadMemory: 128 << 20,
 	}
 }
 
@@ -104,6 +106,7 @@ func (c Config) Validate() error {
 		{c.StallAfter >= 0, "CANARYQ_STALL_AFTER must not be negative"},
 		{c.JobTimeout > 0, "CANARYQ_JOB_TIMEOUT must be more than 0s"},
 		{c.ShutdownGrace >= 0, "CANARYQ_SHUTDOWN_GRACE must not be negative"},
+		{c.PayloadMemory >= 1<<10, "CANARYQ_PAYLOAD_MEMORY must be at least 1KiB"},
 		{c.KeepDone > 0, "CANARYQ_KEEP_DONE must be more than 0s"},
 		{c.KeepDead > 0, "CANARYQ_KEEP_DEAD must be more than 0s"},
 	} {

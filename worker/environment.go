@@ -2,12 +2,14 @@ package worker
 
 import (
 	"log/slog"
+	"math"
 	"os"
 	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/kelseyhightower/envconfig"
 
 	"github.com/canaryq/canaryq/internal/config"
@@ -41,6 +43,7 @@ func ConfigFromEnv() (Config, error) {
 		config.Parse(&c.ShutdownGrace, "SHUTDOWN_GRACE", env.ShutdownGrace, time.ParseDuration, duration),
 		config.Parse(&c.KeepDone, "KEEP_DONE", env.KeepDone, time.ParseDuration, duration),
 		config.Parse(&c.KeepDead, "KEEP_DEAD", env.KeepDead, time.ParseDuration, duration),
+		config.Parse(&c.PayloadMemory, "PAYLOAD_MEMORY", env.PayloadMemory, parseSize, "a size such as 128MiB or 1GB"),
 		config.Parse(&c.LogLevel, "LOG_LEVEL", env.LogLevel, parseLevel, "debug, info, warn or error"),
 		config.Parse(&c.LogJSON, "LOG_FORMAT", env.LogFormat, parseFormat, "text or json"),
 		envconfig.Process("", &c.Alerts),
@@ -50,6 +53,11 @@ func ConfigFromEnv() (Config, error) {
 		}
 	}
 	return c, c.Validate()
+}
+
+func parseSize(value string) (int, error) {
+	size, err := humanize.ParseBytes(value)
+	return int(min(size, math.MaxInt/2)), err
 }
 
 func parseLevel(value string) (slog.Level, error) {

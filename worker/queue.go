@@ -29,7 +29,7 @@ func (p *process) newQueue(name string) *queueWorker {
 		MayPing: func() bool { return p.channels.HeartbeatNamesQueue() || name == p.config.Queues[0] && p.allWell() },
 	})
 	e := engine.New(engine.Options{
-		Source: s, Keep: store.Retention{Done: p.config.KeepDone, Dead: p.config.KeepDead},
+		Source: s, Shared: p.shared, Keep: store.Retention{Done: p.config.KeepDone, Dead: p.config.KeepDead},
 		Worker: p.name, Concurrency: p.config.Concurrency, MaxAttempts: p.config.MaxAttempts, Lease: p.config.Lease,
 		JobTimeout: p.config.JobTimeout, Routes: p.routes, Logger: logger, Observer: metrics,
 	})

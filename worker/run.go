@@ -40,6 +40,7 @@ type process struct {
 	channels  *alert.Set
 	telemetry *telemetry.Telemetry
 	routes    engine.Routes
+	shared    *engine.Shared
 
 	namespace      string
 	temporalName   string // Its address and namespace.
@@ -62,7 +63,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p := &process{config: w.config, name: workerName(), logger: w.logger()}
+	p := &process{config: w.config, name: workerName(), logger: w.logger(), shared: engine.NewShared(w.config.PayloadMemory)}
 	if p.channels, err = alert.New(alert.Config(w.config.Alerts), p.logger); err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ type Environment struct {
 	ShutdownGrace    Setting `envconfig:"CANARYQ_SHUTDOWN_GRACE"`
 	KeepDone         Setting `envconfig:"CANARYQ_KEEP_DONE"`
 	KeepDead         Setting `envconfig:"CANARYQ_KEEP_DEAD"`
+	PayloadMemory    Setting `envconfig:"CANARYQ_PAYLOAD_MEMORY"`
 	HandlerURL       Setting `envconfig:"CANARYQ_HANDLER_URL"`
 	HandlerSecret    Setting `envconfig:"CANARYQ_HANDLER_SECRET"`
 	HandlerCommand   Setting `envconfig:"CANARYQ_HANDLER_COMMAND"`

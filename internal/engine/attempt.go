@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -15,32 +16,44 @@ import (
 
 // An attempt is one run of a job, from its claim until its outcome is recorded.
 type attempt struct {
-	store.Claimed
-	table   store.Table
-	route   string
-	began   time.Time
+	store.Claimed // Less the payload.
+	lease         store.Lease
+	table         store.Table
+	route         string
+	claimedAt     time.Time
+	// payload is handed to the handler, so that it is garbage once that returns.
+	payload json.RawMessage
+	size    int // Of the payload, or zero while that is unknown.
 	ctx     jobContext
 	outcome store.Outcome
+	probe   bool // It is let through to a route that is not open.
 	// rescued marks the attempt of another worker, whose lease expired.
 	rescued bool
 
 	// Guarded by the engine's mutex.
+	began     time.Time // Zero while it waits for memory, or to run alone.
+	number    int64     // Its start in Unix nanoseconds, made unique.
 	leaseEnds time.Time
 	abandonAt time.Time // When its slot is taken back, should the handler not return.
+	unwanted  bool      // It was interrupted before it began.
 	ended     bool
 }
 
-func (e *Engine) newAttempt(table store.Table, job store.Claimed, claimedAt, now time.Time) *attempt {
+func (e *Engine) newAttempt(table store.Table, job store.Claimed, claimedAt time.Time) *attempt {
 	job.Job.MaxAttempts = cmp.Or(job.Job.MaxAttempts, e.MaxAttempts)
 	job.Timeout = cmp.Or(job.Timeout, e.JobTimeout)
-	a := &attempt{Claimed: job, table: table, route: e.Routes.keyOf(job.Job.Kind), began: now, leaseEnds: claimedAt.Add(e.Lease)}
-	a.ctx.deadline = a.began.Add(job.Timeout)
-	a.abandonAt = a.ctx.deadline.Add(cancelGrace)
+	a := &attempt{Claimed: job, lease: job.Lease(), table: table, route: e.Routes.keyOf(job.Job.Kind), claimedAt: claimedAt, leaseEnds: claimedAt.Add(e.Lease)}
+	a.payload, a.Job.Payload = job.Job.Payload, nil
 	return a
 }
 
+func (a *attempt) isRunning() bool { return !a.began.IsZero() && !a.ended }
+
 func (a *attempt) interrupt(cause error) {
-	if a.ended || a.ctx.Err() != nil {
+	if a.began.IsZero() {
+		a.unwanted = true
+	}
+	if !a.isRunning() || a.ctx.Err() != nil {
 		return
 	}
 	a.ctx.interrupt(cause)
@@ -49,24 +62,91 @@ func (a *attempt) interrupt(cause error) {
 	}
 }
 
+// start runs held attempts that have their payloads, which take the place of the bytes reserved for them.
+func (e *Engine) start(attempts []*attempt, reserved int) {
+	now, wanted, bytes := time.Now(), attempts[:0], 0
+	e.mu.Lock()
+	for _, a := range attempts {
+		if a.unwanted {
+			a.payload = nil
+			e.queueOutcome(a, a.unstarted())
+			continue
+		}
+		e.lastStart = max(e.lastStart+1, now.UnixNano())
+		a.began, a.number, a.size = now, e.lastStart, len(a.payload)
+		a.ctx.deadline = now.Add(a.Timeout)
+		a.abandonAt = a.ctx.deadline.Add(cancelGrace)
+		wanted, bytes = append(wanted, a), bytes+a.size
+	}
+	e.running, e.starting = e.running+len(wanted), true
+	e.tally.Started += len(wanted)
+	e.Shared.adjust(len(wanted), bytes-reserved)
+	e.mu.Unlock()
+
+	startAll(wanted, e.run)
+	if len(wanted) > 0 {
+		e.Progressed.Notify()
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.starting = false; len(e.outcomes) > 0 {
+		wake(e.outcomesAdded)
+	}
+}
+
+func (a *attempt) unstarted() store.Outcome {
+	return store.Outcome{Lease: a.lease, Ending: store.Released, Delay: store.InPlace, Setbacks: a.Setbacks}
+}
+
+// giveBack returns jobs that have not begun to their places in line.
+func (e *Engine) giveBack(attempts ...*attempt) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, a := range attempts {
+		e.queueOutcome(a, a.unstarted())
+	}
+}
+
+// failUnstarted fails an attempt that cannot be given to its handler.
+func (e *Engine) failUnstarted(a *attempt, err error) {
+	decision := rules.Decide(rules.Attempt{Job: a.Job, Err: err})
+	e.mu.Lock()
+	e.tally.Started++
+	e.tally.Failed++
+	e.queueOutcome(a, toRecord(a.lease, decision))
+	e.mu.Unlock()
+	e.report(context.Background(), a, decision.Outcome, 0)
+}
+
+// queueOutcome needs the engine's mutex.
+func (e *Engine) queueOutcome(a *attempt, outcome store.Outcome) {
+	outcome.Row = a.Row
+	a.ended, a.outcome, e.outcomes = true, outcome, append(e.outcomes, a)
+	if !e.starting {
+		wake(e.outcomesAdded)
+	}
+}
+
 var errGoexit = errors.New("the handler's goroutine exited without returning")
 
 func (e *Engine) run(a *attempt) {
-	ctx, span := e.Observer.StartJob(&a.ctx, a.Job, a.TraceParent)
+	job := a.Job
+	job.Payload, a.payload = a.payload, nil
+	ctx, span := e.Observer.StartJob(&a.ctx, job, a.TraceParent)
 	err := errGoexit
 	defer func() {
-		if outcome := e.end(ctx, a, err); outcome.Failed() {
+		if outcome := e.end(ctx, a, job, err); outcome.Failed() {
 			span.SetStatus(codes.Error, string(outcome))
 		}
 		span.End()
 		a.ctx.release()
 	}()
-	err = rules.Call(ctx, e.Routes[a.route].Handler, a.Job)
+	err = rules.Call(ctx, e.Routes[a.route].Handler, job)
 }
 
 // end frees the attempt's slot and queues its outcome, unless that has been done.
-func (e *Engine) end(ctx context.Context, a *attempt, err error) rules.Outcome {
-	ended := rules.Attempt{Job: a.Job, Err: err, Timeout: a.Timeout, Retry: e.Routes[a.route].Retry}
+func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) rules.Outcome {
+	ended := rules.Attempt{Job: job, Err: err, Timeout: a.Timeout, Retry: e.Routes[a.route].Retry}
 	if err != nil { // Asking makes the context, which a short job that succeeds is spared.
 		ended.Interruption = context.Cause(&a.ctx)
 	}
@@ -77,40 +157,52 @@ func (e *Engine) end(ctx context.Context, a *attempt, err error) rules.Outcome {
 		e.mu.Unlock()
 		return ""
 	}
-	if e.outages.note(a.route, a.Job.ID, err) {
-		decision = rules.Decision{Outcome: rules.Released, Delay: firstProbe}
-		if asked, ok := errors.AsType[*jobs.RetryAfterError](err); ok {
-			decision.Delay = min(max(asked.After, firstProbe), rules.LongestDelay)
+	var setbacks store.Setbacks
+	switch gate := e.gates[a.route]; {
+	case decision.Refusal.Kind != rules.NotRefused:
+		var free bool
+		if setbacks, free = gate.refused(a, decision.Refusal, e.lastStart); free {
+			decision = rules.Decision{Outcome: rules.Released, Delay: freeDelay(setbacks, decision.Refusal)}
 		}
+	case decision.Outcome == rules.Released || decision.Outcome == rules.Cancelled: // Nothing was learnt.
+		setbacks = a.Setbacks
+	case err == nil:
+		gate.succeeded, gate.succeededBy = max(gate.succeeded, a.number), e.lastStart
+		fallthrough
+	default:
+		gate.answered()
 	}
 	e.hangs.note(a.route, a.Job.ID, errors.Is(ended.Interruption, jobs.ErrTimedOut))
-	a.ended, a.outcome = true, a.toRecord(decision)
 	e.running--
 	if decision.Outcome == rules.Done {
 		e.tally.Done++
 	} else if decision.Outcome.Failed() {
 		e.tally.Failed++
 	}
-	e.outcomes = append(e.outcomes, a)
-	if !e.starting {
-		wake(e.outcomesAdded)
-	}
+	outcome := toRecord(a.lease, decision)
+	outcome.Setbacks = setbacks
+	e.queueOutcome(a, outcome)
+	e.Shared.adjust(-1, -a.size)
 	e.mu.Unlock()
 	wake(e.roomMade)
 
-	e.Observer.JobEnded(a.Job.Kind, string(decision.Outcome), time.Since(a.began))
-	if decision.Outcome.Failed() {
+	e.report(ctx, a, decision.Outcome, time.Since(a.began))
+	return decision.Outcome
+}
+
+func (e *Engine) report(ctx context.Context, a *attempt, outcome rules.Outcome, took time.Duration) {
+	e.Observer.JobEnded(a.Job.Kind, string(outcome), took)
+	if outcome.Failed() {
 		// The error may quote the payload, so it is stored with the job and not logged.
 		e.Logger.WarnContext(ctx, "job failed; `canaryq jobs show` has the error",
-			"job", a.Job.ID, "kind", a.Job.Kind, "attempt", a.Job.Attempt, "outcome", decision.Outcome)
+			"job", a.Job.ID, "kind", a.Job.Kind, "attempt", a.Job.Attempt, "outcome", outcome)
 	}
-	return decision.Outcome
 }
 
 // toRecord puts a decision in the store's terms. A cancelled job is written as
 // released, which the store refuses because its lease is gone.
-func (a *attempt) toRecord(decision rules.Decision) store.Outcome {
-	outcome := store.Outcome{Lease: a.Lease(), Row: a.Row, Delay: decision.Delay, Error: decision.Error}
+func toRecord(lease store.Lease, decision rules.Decision) store.Outcome {
+	outcome := store.Outcome{Lease: lease, Delay: decision.Delay, Error: decision.Error}
 	switch decision.Outcome {
 	case rules.Done:
 		outcome.Ending = store.Done

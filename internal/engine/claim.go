@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/store"
@@ -17,6 +19,7 @@ const (
 	// An idle engine is woken by a NOTIFY or by the monitor.
 	untilWoken      = time.Hour
 	retryClaimAfter = time.Second
+	quickClaim      = time.Second
 )
 
 // claimJobs fills free slots straight from the table, until the engine stops.
@@ -41,20 +44,21 @@ func (e *Engine) claimJobs(ctx context.Context) {
 		continues := searched != nil && !wait.Fired(searched)
 		searched = arrived
 		began := time.Now()
-		started, err := e.fill(ctx, table, slots.free, continues)
-		switch {
-		case started == slots.free:
+		round, err := e.fill(ctx, table, slots.free, continues)
+		if round.claimed > 0 {
 			lastBusy = time.Now()
+		}
+		switch {
 		case err != nil:
 			wait.Sleep(ctx, retryClaimAfter)
-		case started > 0 || time.Since(lastBusy) < linger:
-			if started > 0 {
-				lastBusy = time.Now()
-			}
+		case round.blocked != nil:
+			wait.For(ctx, round.blocked, untilWoken)
+		case round.full:
+		case time.Since(lastBusy) < linger:
 			// A slow search that finds little, as with no index, is not repeated at once.
-			wait.For(ctx, arrived, min(max(busyPoll, 4*time.Since(began)), slowestPoll))
+			wait.For(ctx, arrived, min(max(busyPoll, 4*time.Since(began)), slowestPoll, round.nextTry))
 		default:
-			wait.For(ctx, arrived, untilWoken)
+			wait.For(ctx, arrived, round.nextTry)
 		}
 	}
 }
@@ -77,68 +81,138 @@ func (e *Engine) slots() slots {
 	return slots{free: free, busy: len(e.held) > 0}
 }
 
-// fill claims up to free jobs and starts them: one for a route that is down
-// and due a probe, and the rest for the routes that are up.
-func (e *Engine) fill(ctx context.Context, table store.Table, free int, continues bool) (int, error) {
-	e.mu.Lock()
-	probed, probe := e.outages.dueForProbe()
-	up := e.Routes.filter(e.outages.up)
-	e.mu.Unlock()
-
-	request := store.ClaimRequest{Lease: e.Lease, Worker: e.Worker}
-	var started int
-	if probe {
-		request.Limit, request.Kinds = 1, e.Routes.filter(func(key string) bool { return key == probed })
-		var err error
-		if started, err = e.claim(ctx, table, request, true); err != nil {
-			return 0, err
-		}
-	}
-	if started == free || up.Only && len(up.Kinds) == 0 {
-		return started, nil
-	}
-	request.Limit, request.Kinds, request.Continues = free-started, up, continues && !probe
-	more, err := e.claim(ctx, table, request, false)
-	return started + more, err
+// A round is what came of one attempt to fill the free slots.
+type round struct {
+	claimed int
+	full    bool // It got all that it asked for, so more may be waiting.
+	// blocked, if the process had no room for a claim, fires when it may have.
+	blocked <-chan struct{}
+	nextTry time.Duration // Until a paced route may have jobs again.
 }
 
-func (e *Engine) claim(ctx context.Context, table store.Table, request store.ClaimRequest, probe bool) (int, error) {
+// fill claims up to free jobs and starts them: first what each paced route may
+// have, and the rest for the routes that are open.
+func (e *Engine) fill(ctx context.Context, table store.Table, free int, continues bool) (r round, err error) {
+	var tries map[string]int
+	e.mu.Lock()
+	tries, r.nextTry = e.gates.dueForTries(free, e.isProbing)
+	open := e.Routes.filter(e.gates.isOpen)
+	e.mu.Unlock()
+
+	for route, limit := range tries {
+		before := r.claimed
+		request := store.ClaimRequest{Limit: min(limit, free-r.claimed), Kinds: e.Routes.filter(func(key string) bool { return key == route })}
+		if err = e.claim(ctx, table, request, true, &r); r.claimed > before {
+			e.mu.Lock()
+			e.gates[route].letThrough(time.Now(), e.Concurrency)
+			e.mu.Unlock()
+			r.nextTry = min(r.nextTry, rampStep)
+		}
+		if err != nil || r.claimed == free {
+			return r, err
+		}
+	}
+	if open.Only && len(open.Kinds) == 0 {
+		return r, nil
+	}
+	err = e.claim(ctx, table, store.ClaimRequest{Limit: free - r.claimed, Kinds: open, Continues: continues && len(tries) == 0}, false, &r)
+	return r, err
+}
+
+func (e *Engine) isProbing(route string) bool {
+	for _, a := range e.held {
+		if a.route == route && a.probe && !a.ended {
+			return true
+		}
+	}
+	return false
+}
+
+// claim makes one claim, and returns once each of its jobs has begun or been given back.
+func (e *Engine) claim(ctx context.Context, table store.Table, request store.ClaimRequest, probe bool, r *round) error {
+	var room grant
+	if room, r.blocked = e.Shared.beginClaim(min(request.Limit, e.batchLimit), e.payloadSize); r.blocked != nil {
+		return nil
+	}
+	request.Limit, request.Inline, request.Lease, request.Worker = room.jobs, room.bytesEach, e.Lease, e.Worker
 	began := time.Now()
 	// Once sent, a claim may commit, so its answer is always waited for.
 	claimed, err := table.Claim(context.WithoutCancel(ctx), request)
+	e.resize(request.Limit, time.Since(began), err)
+	r.claimed, r.full = r.claimed+len(claimed), len(claimed) == request.Limit
 
-	attempts, now := make([]*attempt, len(claimed)), time.Now()
-	for i, job := range claimed {
-		attempts[i] = e.newAttempt(table, job, began, now)
+	short := err == nil && !r.full && !probe
+	ready, large, suspects := e.hold(table, claimed, began, probe)
+	e.start(ready, room.jobs*room.bytesEach)
+	e.noteClaim(began, short, err)
+	if len(large) == 0 && len(claimed) > 0 {
+		e.payloadSize /= 4
 	}
-	e.mu.Lock()
-	e.lastClaim = began
-	if err != nil {
-		e.work.ClaimFailure = store.Classify(err).Following(e.work.ClaimFailure, began)
-	} else {
-		e.work.ClaimFailure = nil
-		if len(claimed) < request.Limit && !probe {
-			e.work.ShortClaim = began
+	failure := e.loadAndStart(ctx, large)
+	e.Shared.adjust(-1, 0)
+	if len(suspects) > 0 {
+		failure = errors.Join(failure, e.tryApart(ctx, suspects))
+	}
+	if len(large)+len(suspects) > 0 {
+		e.noteStart(failure)
+	}
+	return cmp.Or(err, failure)
+}
+
+// resize halves a batch that was too big to claim in time, and lets it grow again while claims are quick.
+func (e *Engine) resize(limit int, took time.Duration, err error) {
+	switch {
+	case store.TookTooLong(err):
+		e.batchLimit = max(limit/2, 1)
+	case err == nil && took < quickClaim:
+		e.batchLimit = min(2*e.batchLimit, e.Concurrency)
+	}
+}
+
+// hold takes charge of claimed jobs, and sorts them by what they need in order to begin.
+func (e *Engine) hold(table store.Table, claimed []store.Claimed, claimedAt time.Time, probe bool) (ready, large, suspects []*attempt) {
+	var crashed int
+	for i := range claimed {
+		if claimed[i].Setbacks.Crashes > 0 {
+			crashed++
 		}
 	}
-	for _, a := range attempts {
-		e.held[a.Lease()] = a
-		if out := e.outages[a.route]; probe && out != nil {
-			out.probing = true
-		}
-	}
-	e.running, e.starting = e.running+len(attempts), true
-	e.tally.Started += len(attempts)
-	e.mu.Unlock()
-
-	startAll(attempts, e.run)
-	if len(attempts) > 0 {
-		e.Progressed.Notify()
-	}
+	ready = make([]*attempt, 0, len(claimed))
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.starting = false; len(e.outcomes) > 0 {
-		wake(e.outcomesAdded)
+	for _, job := range claimed {
+		a := e.newAttempt(table, job, claimedAt)
+		switch a.probe, e.held[a.lease] = probe, a; {
+		case runsAlone(a.Claimed, crashed):
+			a.payload, suspects = nil, append(suspects, a)
+		case a.Unloaded:
+			large = append(large, a)
+		default:
+			ready = append(ready, a)
+		}
 	}
-	return len(attempts), err
+	return ready, large, suspects
+}
+
+func (e *Engine) noteClaim(began time.Time, short bool, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.lastClaim, e.work.ClaimFailure = began, store.FailureSince(e.work.ClaimFailure, err, began)
+	if e.startFailure != nil && began.Sub(e.startFailedAt) > staleAfter {
+		e.startFailure = nil
+	}
+	for key := range e.gates { // The jobs of a paced route were not passed over.
+		short = short && e.gates.isOpen(key)
+	}
+	if short {
+		e.work.ShortClaim = began
+	}
+}
+
+// noteStart records whether claimed jobs could be made ready to run.
+func (e *Engine) noteStart(err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.lastClaim, e.startFailedAt = time.Now(), time.Now()
+	e.startFailure = store.FailureSince(e.startFailure, err, e.lastClaim)
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -35,6 +36,7 @@ type Source interface {
 // Options configure an [Engine].
 type Options struct {
 	Source      Source
+	Shared      *Shared // Nil gives the engine one of its own.
 	Keep        store.Retention
 	Worker      string
 	Concurrency int
@@ -60,6 +62,11 @@ type Engine struct {
 
 	rescuer, promoter *service
 
+	// Only the goroutine that claims uses these: the size that payloads lately had if
+	// they were too large to come with a claim, and the most jobs that a claim can take in time.
+	payloadSize, batchLimit int
+	awaitsMemory            atomic.Bool
+
 	mu sync.Mutex
 	// held is every lease whose outcome is not yet recorded.
 	held     map[store.Lease]*attempt
@@ -68,12 +75,16 @@ type Engine struct {
 	refused  []*attempt // To be recorded again.
 	starting bool       // A batch is being started, and its quick jobs' outcomes are gathered for one write.
 	halted   bool       // Outcomes are being lost.
-	outages  outages
+	gates    gates
 	hangs    hangs
 	work     health.Work
 	// lastClaim is when a claim was last tried.
 	lastClaim time.Time
-	tally     Tally
+	// startFailure is why claimed jobs had to be given back.
+	startFailure  *health.Failure
+	startFailedAt time.Time
+	lastStart     int64 // The number of the latest attempt to begin.
+	tally         Tally
 }
 
 // A Tally counts attempts.
@@ -91,8 +102,14 @@ func (t Tally) Since(earlier Tally) Tally {
 // New returns an engine that does nothing until [Engine.Run].
 func New(options Options) *Engine {
 	e := &Engine{
-		Options: options, held: map[store.Lease]*attempt{}, outages: outages{}, hangs: hangs{},
+		Options: options, held: map[store.Lease]*attempt{}, gates: gates{}, hangs: hangs{}, batchLimit: options.Concurrency,
 		roomMade: make(chan struct{}, 1), outcomesAdded: make(chan struct{}, 1),
+	}
+	if e.Shared == nil {
+		e.Shared = NewShared(DefaultPayloadMemory)
+	}
+	for key := range e.Routes {
+		e.gates[key] = &gate{}
 	}
 	e.rescuer, e.promoter = newService(e.rescue), newService(e.promote)
 	return e
@@ -134,17 +151,21 @@ func (e *Engine) Work() health.Work {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if time.Since(e.lastClaim) > staleAfter {
-		e.work.ClaimFailure = nil
+		e.work.ClaimFailure, e.startFailure = nil, nil
 	}
 	work := e.work
+	work.ClaimFailure = cmp.Or(work.ClaimFailure, e.startFailure)
 	work.UpkeepFailure = cmp.Or(e.rescuer.failure, e.promoter.failure)
-	work.HandlerDownSince, work.HandlerHungSince = e.outages.since(), e.hangs.since(e.isRunning)
+	work.HandlerDownSince, work.Holds.Rests = e.gates.report(e.isRunning)
+	work.HandlerHungSince = e.hangs.since(e.isRunning)
+	clearing, full := e.Shared.holds()
+	work.Holds.TryingApart, work.Holds.MemoryFull = clearing, full || e.awaitsMemory.Load()
 	return work
 }
 
 func (e *Engine) isRunning(route string) bool {
 	for _, a := range e.held {
-		if a.route == route && !a.ended {
+		if a.route == route && a.isRunning() {
 			return true
 		}
 	}

@@ -43,7 +43,7 @@ func (e *Engine) renew(ctx context.Context, age time.Duration) {
 	var due []*attempt
 	e.mu.Lock()
 	for _, a := range e.held {
-		if began.Sub(a.began) >= age && !a.rescued {
+		if began.Sub(a.claimedAt) >= age && !a.rescued {
 			due = append(due, a)
 		}
 	}
@@ -55,7 +55,7 @@ func (e *Engine) renew(ctx context.Context, age time.Duration) {
 	for table, attempts := range byTable(due) {
 		leases := make([]store.Lease, len(attempts))
 		for i, a := range attempts {
-			leases[i] = a.Lease()
+			leases[i] = a.lease
 		}
 		renewals, err := table.Renew(ctx, leases, e.Lease)
 		if err != nil {
@@ -88,13 +88,13 @@ func (e *Engine) enforceDeadlines() {
 		if now.After(a.leaseEnds) {
 			a.interrupt(jobs.ErrLeaseLost)
 		}
-		if !a.ended && now.After(a.abandonAt) {
+		if a.isRunning() && now.After(a.abandonAt) {
 			hung = append(hung, a)
 		}
 	}
 	e.mu.Unlock()
 	for _, a := range hung {
-		e.end(&a.ctx, a, errAbandoned)
+		e.end(&a.ctx, a, a.Job, errAbandoned)
 	}
 }
 

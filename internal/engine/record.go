@@ -72,7 +72,7 @@ func (e *Engine) record(ctx context.Context, retry bool) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, a := range settled {
-		delete(e.held, a.Lease())
+		delete(e.held, a.lease)
 	}
 	e.refused = append(e.refused, refused...)
 	e.halted = halt || e.halted && !retry

@@ -3,7 +3,6 @@ package handlers
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -30,13 +29,13 @@ const (
 func Command(command, databaseURL string) jobs.Handler {
 	env := withoutSecrets(os.Environ(), databaseURL)
 	return func(ctx context.Context, job jobs.Job) error {
-		input, err := json.Marshal(job)
+		input, err := encode(job)
 		if err != nil {
 			return jobs.Permanent(err)
 		}
 		var stderr tail
 		cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command) // The operator's own setting.
-		cmd.Stdin, cmd.Stderr, cmd.Env = bytes.NewReader(append(input, '\n')), &stderr, withTrace(ctx, env)
+		cmd.Stdin, cmd.Stderr, cmd.Env = new(append(input, []byte("\n"))), &stderr, withTrace(ctx, env)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 		cmd.WaitDelay = time.Second // A child left in the background may hold the pipes.

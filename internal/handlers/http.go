@@ -5,9 +5,6 @@ package handlers
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +12,9 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,6 +37,8 @@ type endpoint struct {
 	url    string
 	signer *webhooks.Webhook
 	client *http.Client
+
+	signing sync.Mutex
 }
 
 // HTTP posts each job to a URL, signed if there is a secret.
@@ -93,13 +94,20 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 }
 
 func (e *endpoint) request(ctx context.Context, job jobs.Job) (*http.Request, error) {
-	body, err := json.Marshal(job)
+	body, err := encode(job)
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url, bytes.NewReader(body[0]))
 	if err != nil {
 		return nil, err
+	}
+	if len(body) > 1 {
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(new(slices.Clone(body))), nil }
+		request.Body, _ = request.GetBody()
+		for _, part := range body[1:] {
+			request.ContentLength += int64(len(part))
+		}
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "canaryq")
@@ -107,10 +115,12 @@ func (e *endpoint) request(ctx context.Context, job jobs.Job) (*http.Request, er
 	if e.signer == nil {
 		return request, nil
 	}
-	// An adopted table's id may hold anything, and this header no dot.
-	digest := sha256.Sum256([]byte(job.Queue + "/" + job.ID))
-	id, now := "job_"+hex.EncodeToString(digest[:16]), time.Now()
-	signature, err := e.signer.Sign(id, now, body)
+	if len(body) > 1 { // Signing makes several copies, so large payloads take turns.
+		e.signing.Lock()
+		defer e.signing.Unlock()
+	}
+	id, now := webhookID(job), time.Now()
+	signature, err := e.signer.Sign(id, now, bytes.Join(body, nil))
 	request.Header.Set(webhooks.HeaderWebhookID, id)
 	request.Header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 	request.Header.Set(webhooks.HeaderWebhookSignature, signature)
@@ -122,13 +132,19 @@ func judgeReply(response *http.Response, body []byte) error {
 		return nil
 	}
 	err := fmt.Errorf("HTTP %d: %s", response.StatusCode, bytes.TrimSpace(body[:min(len(body), replyQuoteLimit)]))
+	wait := text.RetryAfter(response.Header.Get("Retry-After"))
 	switch response.StatusCode {
 	case http.StatusBadRequest, http.StatusUnprocessableEntity:
 		return jobs.Permanent(err)
+	case http.StatusTooManyRequests:
+		return jobs.Throttled(err, wait)
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		if wait > 0 && response.StatusCode == http.StatusServiceUnavailable {
+			return jobs.Throttled(err, wait)
+		}
 		err = &jobs.UnavailableError{Err: err, Suspected: true}
 	}
-	if wait := text.RetryAfter(response.Header.Get("Retry-After")); wait > 0 {
+	if wait > 0 {
 		return jobs.RetryAfter(err, wait)
 	}
 	return err

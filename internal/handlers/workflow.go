@@ -15,10 +15,10 @@ import (
 )
 
 // Workflow starts a workflow for each job and takes its outcome. Its id comes
-// from the job's, so a later attempt waits for the same workflow.
+// from the job's id and life, so a later attempt waits for the same workflow.
 func Workflow(c client.Client, workflowType, taskQueue string) jobs.Handler {
 	return func(ctx context.Context, job jobs.Job) error {
-		id := fmt.Sprintf("canaryq/%s/job/%d/%s", job.Queue, job.Revivals, job.ID)
+		id := fmt.Sprintf("canaryq/%s/job/%s/%s", job.Queue, lifeOf(job), job.ID)
 		run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 			ID: id, TaskQueue: taskQueue, WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		}, workflowType, job)

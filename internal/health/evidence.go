@@ -153,4 +153,5 @@ type Work struct {
 	WritesAreAlone   bool     // Each fault is one job's own, so claims go on.
 	HandlerDownSince time.Time
 	HandlerHungSince time.Time // Since when one job after another has timed out.
+	Holds            Holds
 }

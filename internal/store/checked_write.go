@@ -132,15 +132,19 @@ func OutcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
 	leases := make([]Lease, len(outcomes))
 	var delays []int64
 	var errors Messages
+	var setbacks []string
+	var charges []int
 	for i, outcome := range outcomes {
 		leases[i] = outcome.Lease
 		if outcome.Ending != Done {
 			delays = append(delays, outcome.Delay.Milliseconds())
 			errors = append(errors, text.Trim(outcome.Error, maxErrorBytes))
+			setbacks, charges = append(setbacks, outcome.Setbacks.text()), append(charges, outcome.Charge)
 		}
 	}
 	args := LeaseArgs(queue, leases)
 	args["delays"], args["errors"] = delays, errors
+	args["setbacks"], args["charges"] = setbacks, charges
 	return args
 }
 

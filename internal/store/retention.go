@@ -34,6 +34,16 @@ type ExpiredRows struct{ Table, Where, Order, From string }
 
 // Next deletes one batch, and reports whether there may be more.
 func (p *Pruner) Next(ctx context.Context) (more bool, err error) {
+	if len(p.Expired) > 0 {
+		more, err = p.deleteExpired(ctx)
+	}
+	if more || err != nil || p.Finally == nil {
+		return more, err
+	}
+	return p.Finally(ctx)
+}
+
+func (p *Pruner) deleteExpired(ctx context.Context) (more bool, err error) {
 	var spared bool
 	err = p.DB.Batch(ctx, TxSettings{}, func(b *pgx.Batch) {
 		for i, rows := range p.Expired {
@@ -61,8 +71,6 @@ func (p *Pruner) Next(ctx context.Context) (more bool, err error) {
 		return false, err
 	case spared:
 		return false, ErrDeletesLost
-	case more || p.Finally == nil:
-		return more, nil
 	}
-	return p.Finally(ctx)
+	return more, nil
 }

@@ -15,6 +15,12 @@ import (
 type Table interface {
 	// Claim leases due jobs and charges each an attempt: the caller starts them at once.
 	Claim(ctx context.Context, request ClaimRequest) ([]Claimed, error)
+	// Load reads the payloads that a claim left behind. One of more than most
+	// bytes is only measured, and a job that is gone comes back with no size.
+	Load(ctx context.Context, claimed []Claimed, most int) ([]Claimed, error)
+	// MarkAlone notes that a job is about to have its worker to itself. It
+	// reports false if the lease is lost or the queue is held.
+	MarkAlone(ctx context.Context, lease Lease) (bool, error)
 	// Renew extends the leases that are a third used, and says what became of each.
 	Renew(ctx context.Context, leases []Lease, length time.Duration) ([]Renewal, error)
 	// Finish records outcomes, and says for each whether it was recorded.
@@ -57,6 +63,8 @@ type ClaimRequest struct {
 	Lease  time.Duration
 	Kinds  KindFilter
 	Worker string
+	// Inline is the most bytes of payload that come with each job, or zero for no limit.
+	Inline int
 	// Continues says that no job is known to have arrived since the last claim,
 	// so the search may go on from where that one ended.
 	Continues bool
@@ -90,6 +98,10 @@ type Claimed struct {
 	Timeout     time.Duration
 	TraceParent string
 	Row         RowHint
+	Setbacks    Setbacks
+	// Unloaded says that the payload is left for [Table.Load], which sets its Size.
+	Unloaded bool
+	Size     int
 }
 
 // A RowHint says where a claim left a row. Passed back, it can spare an index search.
@@ -103,6 +115,7 @@ type Expired struct {
 	Lease
 	Attempt     int
 	MaxAttempts int
+	Setbacks    Setbacks
 }
 
 // An Ending is how an attempt ended.
@@ -123,7 +136,14 @@ type Outcome struct {
 	Delay  time.Duration
 	Error  string
 	Row    RowHint
+	// Setbacks replace the job's stored ones.
+	Setbacks Setbacks
+	// Charge is how many attempts a failure costs beyond its own.
+	Charge int
 }
+
+// InPlace is the delay that leaves a job its place in line.
+const InPlace = -time.Second
 
 // A LeaseStatus is what became of a lease.
 type LeaseStatus int

@@ -22,7 +22,7 @@ const (
 	Retried  Outcome = "retried"
 	Dead     Outcome = "dead"
 	Snoozed  Outcome = "snoozed"
-	HeldBack Outcome = "held back" // The handler said that its service is down.
+	HeldBack Outcome = "held back" // The handler said that its service is down, or wants a rest.
 )
 
 // A Result is how one attempt ended.
@@ -53,7 +53,7 @@ func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware 
 	noBackoff := func(jobs.Job) time.Duration { return 0 }
 	decision := rules.Decide(rules.Attempt{Job: job, Err: err, Retry: noBackoff})
 	result := Result{Outcome: outcomes[decision.Outcome], Err: err, Delay: decision.Delay}
-	if rules.ServiceIsDown(err) {
+	if kind := decision.Refusal.Kind; kind == rules.Down || kind == rules.Throttled {
 		result.Outcome = HeldBack
 	}
 	return result

@@ -51,6 +51,8 @@ type Decision struct {
 	Outcome Outcome
 	Delay   time.Duration // Until it may run again.
 	Error   string        // Stored with a failure.
+	// Refusal, if there is one, may spare the job this failure: that depends on how other jobs fare.
+	Refusal Refusal
 }
 
 // Call runs a handler, and turns a panic into an error.
@@ -65,13 +67,6 @@ func Call(ctx context.Context, handler jobs.Handler, job jobs.Job) (err error) {
 		_, _ = err.Error(), errors.Is(err, jobs.ErrPermanent)
 	}
 	return err
-}
-
-// ServiceIsDown reports whether the error is the service's fault beyond doubt,
-// so that the job is held back at no cost.
-func ServiceIsDown(err error) bool {
-	unavailable, ok := errors.AsType[*jobs.UnavailableError](err)
-	return ok && !unavailable.Suspected
 }
 
 // Decide applies the rules to an attempt.
@@ -101,13 +96,15 @@ func Decide(a Attempt) (decision Decision) {
 }
 
 func failure(job jobs.Job, retry jobs.RetryPolicy, err error) Decision {
-	decision := Decision{Outcome: Retry, Error: err.Error()}
+	decision := Decision{Outcome: Retry, Error: err.Error(), Refusal: refusalOf(err)}
 	after, asked := errors.AsType[*jobs.RetryAfterError](err)
 	switch {
 	case job.Attempt >= job.MaxAttempts || errors.Is(err, jobs.ErrPermanent):
 		decision.Outcome = Dead
 	case asked:
 		decision.Delay = after.After
+	case decision.Refusal.Wait > 0:
+		decision.Delay = decision.Refusal.Wait
 	case retry != nil:
 		decision.Delay = retry(job)
 	default:

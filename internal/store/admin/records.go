@@ -144,7 +144,7 @@ func (r Records) Retry(ctx context.Context, f Filter) (int, error) {
 			FROM (`+r.pickedSQL()+`) job WHERE state IN ('dead', 'cancelled', 'scheduled')),
 		changed AS (
 			UPDATE canaryq.jobs job SET state = 'ready', run_at = now(), finished_at = NULL, revivals = revivals + ended::integer,
-				attempts = CASE WHEN ended THEN 0 ELSE attempts END,
+				attempts = CASE WHEN ended THEN 0 ELSE attempts END, life = CASE WHEN NOT ended THEN life END,
 				unique_key = CASE WHEN NOT ended OR NOT doubled AND NOT EXISTS (SELECT FROM canaryq.jobs twin WHERE twin.queue = job.queue
 					AND twin.unique_key = job.unique_key AND twin.state IN ('scheduled', 'ready', 'running')) THEN unique_key END
 			FROM picked WHERE job.id = picked.id AND state IN ('dead', 'cancelled', 'scheduled') RETURNING 1)`)
@@ -157,7 +157,7 @@ func (r Records) Cancel(ctx context.Context, f Filter) (int, error) {
 			", and a running handler is interrupted")
 	}
 	return r.change(ctx, f, `WITH changed AS (
-		UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), lease_token = NULL, lease_until = NULL
+		UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), lease_token = NULL, lease_until = NULL, life = NULL, setbacks = NULL
 		WHERE id IN (SELECT id FROM (`+r.pickedSQL()+`) job) AND state IN ('scheduled', 'ready', 'running') RETURNING 1)`)
 }
 

@@ -58,7 +58,7 @@ func requeueRunning(ctx context.Context, tx pgx.Tx, queue string, m mapping.Mapp
 	if _, err := tx.Exec(ctx, `SET LOCAL search_path = pg_catalog, pg_temp`); err != nil {
 		return err
 	}
-	_, err = tx.Exec(ctx, `INSERT INTO canaryq.leases AS l (queue, job_id, attempts, parked) SELECT $1, unnest($2::text[]), 0, true
+	_, err = tx.Exec(ctx, `INSERT INTO canaryq.leases AS l (queue, job_id, attempts, parked, life) SELECT $1, unnest($2::text[]), 0, true, NULL
 		ON CONFLICT (queue, job_id) DO UPDATE SET parked = true, not_before = now() WHERE l.token IS NULL`, queue, ids)
 	return err
 }

@@ -32,6 +32,6 @@ func (t *Table) RetrySQL(picked string) string {
 	}
 	return `WITH cq_dead AS (SELECT id AS cq_id, attempts AS cq_used FROM (` + picked + `) job WHERE state = 'dead'),
 		changed AS (` + changed + `),
-		cq_freed AS (UPDATE canaryq.leases SET not_before = now(), attempts = 0, dead_at = NULL, revivals = revivals + 1
+		cq_freed AS (UPDATE canaryq.leases SET not_before = now(), attempts = 0, dead_at = NULL, revivals = revivals + 1, life = NULL
 			WHERE queue = @queue AND job_id IN (SELECT cq_id FROM changed))`
 }

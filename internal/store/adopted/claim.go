@@ -2,7 +2,6 @@ package adopted
 
 import (
 	"context"
-	"encoding/json"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -68,14 +67,16 @@ func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.
 func (t *Table) claim(ctx context.Context, request store.ClaimRequest, ids []string) (claimed []store.Claimed, discarded int, err error) {
 	token := store.NewToken()
 	args := t.claimArgs(request)
-	args["token"], args["ids"] = token, ids
+	args["token"], args["ids"], args["life"] = token, ids, store.NewLife()
 	var undone []string
 	err = t.underLayout(ctx, func(l *layout) (stopped bool, err error) {
 		args["layout"] = l.signature
-		rows, err := store.Collect(ctx, t.db, t.settings(), t.claimSQL(l, request.Kinds, ids != nil), args, func(row pgx.CollectableRow) (*store.Claimed, error) {
+		rows, err := store.Collect(ctx, t.db, t.settings(), t.claimSQL(l, request, ids != nil), args, func(row pgx.CollectableRow) (*store.Claimed, error) {
 			c := &store.Claimed{Token: token}
 			var took *bool
-			err := row.Scan(&c.Job.ID, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals, &took)
+			var life int64
+			var born string
+			err := row.Scan(&c.Job.ID, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals, &life, &born, &c.Setbacks, &took)
 			if stopped = took == nil; err != nil || stopped {
 				return nil, err
 			}
@@ -83,11 +84,10 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, ids []str
 				undone = append(undone, c.Job.ID)
 				return nil, nil
 			}
-			c.Job.Queue = t.queue
-			if t.m.PayloadFormat == mapping.PayloadText && !json.Valid(c.Job.Payload) {
-				c.Job.Payload, err = json.Marshal(string(c.Job.Payload))
-			}
-			return c, err
+			c.Job.Queue, c.Job.Life = t.queue, nameLife(life, c.Job.Kind, born)
+			request.CheckInline(c)
+			t.deliver(c)
+			return c, nil
 		})
 		for _, row := range rows {
 			if row != nil {
@@ -120,10 +120,10 @@ func (t *Table) mayClaimSQL(kinds store.KindFilter) string {
 
 // claimSQL yields a row for each lease that it took, saying whether the job's
 // row took the claim too; or, if the layout has changed, one row that says neither.
-func (t *Table) claimSQL(l *layout, kinds store.KindFilter, byID bool) string {
+func (t *Table) claimSQL(l *layout, request store.ClaimRequest, byID bool) string {
 	m, table := t.m, t.m.Table.SQL()
 	columns := []string{t.column(m.ID) + "::text AS cq_id", t.countSQL(m.Attempts) + " AS cq_attempts"}
-	filter := t.mayClaimSQL(kinds) + " AND (SELECT cq_holds FROM cq_layout)"
+	filter := t.mayClaimSQL(request.Kinds) + " AND (SELECT cq_holds FROM cq_layout)"
 	picked := t.nextSQL(l, columns, filter, "@limit", claimLock)
 	if byID {
 		picked = `SELECT ` + strings.Join(columns, ", ") + ` FROM ` + table + ` WHERE ` + t.column(m.ID) + ` = ANY (@ids::text[]::` + m.IDType + `[])
@@ -136,24 +136,25 @@ func (t *Table) claimSQL(l *layout, kinds store.KindFilter, byID bool) string {
 	}
 	// Rechecked, so that a finished row that shares the id is left alone.
 	where := t.is("cq_id") + " AND coalesce(" + m.Status.ReadySQL() + " OR " + m.Status.ClaimedSQL() + ", false)"
-	job := "cq_id, " + t.kindSQL() + " AS cq_kind, " + t.payloadSQL() + " AS cq_payload, cq_attempt, " +
-		t.maxAttemptsSQL("cq_attempt") + " AS cq_most, cq_revivals, coalesce(" + m.Status.ClaimedSQL() + ", false) AS cq_took"
+	job := "cq_id, " + t.kindSQL() + " AS cq_kind, " + request.InlineSQL(t.storedPayloadSQL(), t.payloadSQL()) + " AS cq_payload, cq_attempt, " +
+		t.maxAttemptsSQL("cq_attempt") + " AS cq_most, cq_revivals, cq_life, " + t.bornSQL() + " AS cq_born, cq_setbacks, coalesce(" + m.Status.ClaimedSQL() + ", false) AS cq_took"
 	marked := "SELECT " + job + " FROM cq_leased, " + table + " WHERE " + where
 	if set := t.claimAssignments(); len(set) > 0 {
 		marked = "UPDATE " + table + " SET " + set.sql() + " FROM cq_leased WHERE " + where + " RETURNING " + job
 	}
 	return `WITH cq_layout AS MATERIALIZED (SELECT ` + t.layoutHoldsSQL() + ` AS cq_holds),
 		cq_picked AS MATERIALIZED (` + picked + `),
-		cq_leased (cq_id, cq_attempt, cq_revivals) AS (
-			INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts)
-			SELECT @queue, cq_id, @token, now() + @length::interval, cq_attempts + 1 FROM cq_picked
+		cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks) AS (
+			INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life)
+			SELECT @queue, cq_id, @token, now() + @length::interval, cq_attempts + 1, @life FROM cq_picked
 			ON CONFLICT (queue, job_id) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until,
-				attempts = ` + attempts + `, parked = false, dead_at = NULL, revivals = cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer
-			WHERE ` + leaseIsFreeSQL + ` RETURNING job_id, attempts, revivals),
+				attempts = ` + attempts + `, parked = false, dead_at = NULL, revivals = cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer,
+				life = CASE WHEN cq_l.life IS NULL OR cq_l.dead_at IS NOT NULL THEN excluded.life ELSE cq_l.life END
+			WHERE ` + leaseIsFreeSQL + ` RETURNING job_id, attempts, revivals, life, setbacks),
 		cq_marked AS MATERIALIZED (` + marked + `)
 		SELECT * FROM cq_marked
-		UNION ALL SELECT cq_id, '', '', 0, 0, 0, false FROM cq_leased WHERE cq_id NOT IN (SELECT cq_id FROM cq_marked)
-		UNION ALL SELECT '', '', '', 0, 0, 0, NULL FROM cq_layout WHERE NOT cq_holds`
+		UNION ALL SELECT cq_id, '', '', 0, 0, 0, 0, '', NULL, false FROM cq_leased WHERE cq_id NOT IN (SELECT cq_id FROM cq_marked)
+		UNION ALL SELECT '', '', '', 0, 0, 0, 0, '', NULL, NULL FROM cq_layout WHERE NOT cq_holds`
 }
 
 // countSQL reads a count that the mapping may lack. No value in it can overflow a lease.

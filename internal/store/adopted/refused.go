@@ -58,8 +58,8 @@ func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimReque
 // setAside keeps claims off rows for a while, the longer the longer they have
 // been refused. A lease with this token is given back, with its attempt.
 func (t *Table) setAside(ctx context.Context, ids []string, token int64, why health.Failure) error {
-	return t.db.Exec(ctx, t.settings(), `INSERT INTO canaryq.leases AS cq_l (queue, job_id, attempts, not_before, refused_at, refusal)
-		SELECT @queue, id, 0, now() + interval '2 seconds', now(), ARRAY[@cause::text, @detail::text] FROM unnest(@ids::text[]) id
+	return t.db.Exec(ctx, t.settings(), `INSERT INTO canaryq.leases AS cq_l (queue, job_id, attempts, not_before, refused_at, refusal, life)
+		SELECT @queue, id, 0, now() + interval '2 seconds', now(), ARRAY[@cause::text, @detail::text], NULL FROM unnest(@ids::text[]) id
 		ON CONFLICT (queue, job_id) DO UPDATE SET token = NULL, lease_until = NULL, attempts = cq_l.attempts - (cq_l.token IS NOT NULL)::integer,
 			refused_at = coalesce(cq_l.refused_at, now()), refusal = excluded.refusal,
 			not_before = greatest(excluded.not_before, now() + least(coalesce(now() - cq_l.refused_at, '0') / 4, interval '1 minute'))

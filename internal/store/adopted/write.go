@@ -75,7 +75,7 @@ func (t *Table) endAssignments(ending store.Ending, park bool) (set assignments,
 		set.add(m.AttemptsLeft, "0")
 	}
 	if (ending == store.Retry || ending == store.Released) && m.MovesRunAt() {
-		set.add(m.RunAt, m.RunAtUnit.ValueSQL(store.RetryAtSQL))
+		set.add(m.RunAt, "CASE WHEN cq_delay < 0 THEN "+t.column(m.RunAt)+" ELSE "+m.RunAtUnit.ValueSQL(store.RetryAtSQL)+" END")
 	}
 	if ending == store.Dead || ending == store.Retry && !m.ErrorIsFinal {
 		set.add(m.Error, t.errorSQL())
@@ -123,11 +123,11 @@ func (t *Table) endLeaseSQL(ending store.Ending, park bool) string {
 		attempts, errors = "cq_attempt - 1", "cq_errors"
 	}
 	// An upsert, because it always goes by the primary key.
-	return `INSERT INTO canaryq.leases (queue, job_id, not_before, attempts, dead_at, errors, digest)
-		SELECT DISTINCT @queue, cq_id, ` + notBefore + `::timestamptz, ` + attempts + `, ` + deadAt + `::timestamptz, ` + errors + `, cq_digest FROM cq_written
+	return `INSERT INTO canaryq.leases (queue, job_id, not_before, attempts, dead_at, errors, digest, setbacks)
+		SELECT DISTINCT @queue, cq_id, ` + notBefore + `::timestamptz, ` + attempts + `, ` + deadAt + `::timestamptz, ` + errors + `, cq_digest, ` + store.SetbacksSQL + ` FROM cq_written
 		ON CONFLICT (queue, job_id) DO UPDATE SET token = NULL, lease_until = NULL, parked = ` + strconv.FormatBool(park) + `,
 			not_before = excluded.not_before, attempts = excluded.attempts, dead_at = excluded.dead_at, errors = excluded.errors, digest = excluded.digest,
-			refused_at = NULL, refusal = NULL`
+			setbacks = excluded.setbacks, refused_at = NULL, refusal = NULL`
 }
 
 // digestSQL sums up what makes the current row the job that it is. Digests
@@ -193,7 +193,10 @@ func (t *Table) writeSQL(ending store.Ending, skipLocked, park bool) string {
 	case waits:
 		took = "NOT coalesce(" + status.ClaimedSQL() + ", false)"
 	}
-	digest := "NULL::text"
+	attempt, digest := "attempts", "NULL::text"
+	if ending != store.Done {
+		attempt += " + " + store.ChargeSQL
+	}
 	if ending == store.Dead && waits {
 		digest = t.digestSQL()
 	}
@@ -220,7 +223,7 @@ func (t *Table) writeSQL(ending store.Ending, skipLocked, park bool) string {
 			WHERE ` + t.layoutHoldsSQL() + `),
 		cq_held AS MATERIALIZED (
 			SELECT * FROM cq_locked, LATERAL (
-				SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases WHERE ` + leaseIsHeldSQL + ` FOR UPDATE) cq_lease),
+				SELECT ` + attempt + ` AS cq_attempt, errors AS cq_errors FROM canaryq.leases WHERE ` + leaseIsHeldSQL + ` FOR UPDATE) cq_lease),
 		cq_written AS MATERIALIZED (` + written + `),
 		cq_freed AS (` + t.endLeaseSQL(ending, park) + `)
 		SELECT cq_took FROM cq_written`

@@ -74,9 +74,9 @@ func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.
 }
 
 func (t *Table) claim(ctx context.Context, request store.ClaimRequest) ([]store.Claimed, error) {
-	token := store.NewToken()
+	token, life := store.NewToken(), store.NewLife()
 	args := pgx.NamedArgs{
-		"queue": t.queue, "limit": request.Limit, "token": token, "length": request.Lease,
+		"queue": t.queue, "limit": request.Limit, "token": token, "length": request.Lease, "life": life,
 		"kinds": request.Kinds.Kinds, "only": request.Kinds.Only,
 	}
 	from := "true"
@@ -91,10 +91,10 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest) ([]store.
 			SELECT ctid, id FROM canaryq.jobs
 			WHERE queue = @queue AND ` + rules(request.Kinds).ClaimableSQL() + ` AND ` + from + `
 			ORDER BY priority DESC, run_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED)
-		UPDATE canaryq.jobs SET state = 'running', attempts = attempts + 1, started_at = now(),
-			lease_token = @token, lease_until = now() + @length::interval
+		UPDATE canaryq.jobs SET ` + leaseSQL + `
 		WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked))
-		RETURNING id, ctid, kind, payload, attempts, coalesce(max_attempts, 0), revivals,
+		RETURNING id, ctid, kind, ` + request.InlineSQL("payload", "payload::text") + `,
+			attempts, coalesce(max_attempts, 0), revivals, life, setbacks,
 			coalesce(date_part('epoch', timeout) * 1e9, 0)::bigint, coalesce(trace_parent, ''),
 			state = 'running' AND lease_token IS NOT DISTINCT FROM @token,
 			priority, CASE WHEN id = (SELECT id FROM picked OFFSET @limit - 1) THEN run_at::text ELSE '' END`
@@ -105,13 +105,19 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest) ([]store.
 			c := store.Claimed{Job: jobs.Job{Queue: t.queue}, Token: token}
 			var at position
 			var took bool
+			var jobLife int64
+			newLife := store.LifeName(life)
 			_, err := pgx.ForEachRow(rows, []any{
 				&c.Job.ID, (*string)(&c.Row), &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals,
-				(*int64)(&c.Timeout), &c.TraceParent, &took, &at.priority, &at.runAt,
+				&jobLife, &c.Setbacks, (*int64)(&c.Timeout), &c.TraceParent, &took, &at.priority, &at.runAt,
 			}, func() error {
 				if at.runAt != "" {
 					last = &position{priority: at.priority, runAt: at.runAt, id: c.Job.ID}
 				}
+				if c.Job.Life = newLife; jobLife != life {
+					c.Job.Life = store.LifeName(jobLife)
+				}
+				request.CheckInline(&c)
 				if took { // A trigger can undo a claim and leave the row count right.
 					claimed = append(claimed, c)
 				}
@@ -150,7 +156,7 @@ func (t *Table) Promote(ctx context.Context) error {
 func (t *Table) Expired(ctx context.Context) ([]store.Expired, error) {
 	args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch}
 	return store.Collect(ctx, t.db, store.TxSettings{}, `
-		SELECT id::text, coalesce(lease_token, 0), attempts, coalesce(max_attempts, 0) FROM canaryq.jobs
+		SELECT id::text, coalesce(lease_token, 0), attempts, coalesce(max_attempts, 0), setbacks FROM canaryq.jobs
 		WHERE `+expiredSQL+` LIMIT @limit`, args, pgx.RowToStructByPos[store.Expired])
 }
 

@@ -14,6 +14,9 @@ import (
 // primary key: it always takes the index of running jobs for empty.
 const heldSQL = `id = cq_id::bigint AND coalesce(lease_token, 0) = cq_token AND coalesce(state = 'running', false)`
 
+// endedSQL ends a job's life, so that it begins another however it is brought back.
+const endedSQL = `finished_at = now(), life = NULL, setbacks = NULL`
+
 // inPlaceFrom is the batch for which a statement of its own pays.
 const inPlaceFrom = 32
 
@@ -46,7 +49,7 @@ func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, pos
 	var all bool
 	var some []string
 	err := t.db.ScanRow(ctx, store.TxSettings{}, `WITH written AS (
-			UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, state = 'done', finished_at = now()
+			UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, state = 'done', `+endedSQL+`
 			WHERE ctid = ANY (@rows::tid[]) AND coalesce(id = ANY (@ids::bigint[]) AND lease_token = @token AND state = 'running', false)
 			RETURNING CASE WHEN state = 'done' THEN id ELSE canaryq.write_was_undone() END AS id)
 		SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(id)::text[] END FROM written`,
@@ -60,14 +63,16 @@ func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, pos
 }
 
 func (t *Table) Write(ctx context.Context, outcomes []store.Outcome, skipLocked bool) ([]int, error) {
-	const again = `state = CASE WHEN cq_delay > 0 THEN 'scheduled' ELSE 'ready' END, run_at = ` + store.RetryAtSQL
-	failed := `, errors = ` + store.AddErrorSQL("errors", "attempts")
+	const again = `state = CASE WHEN cq_delay > 0 THEN 'scheduled' ELSE 'ready' END, setbacks = ` + store.SetbacksSQL + `,
+		run_at = CASE WHEN cq_delay < 0 THEN run_at ELSE ` + store.RetryAtSQL + ` END`
+	const charged = `attempts + ` + store.ChargeSQL
+	failed := `, attempts = ` + charged + `, errors = ` + store.AddErrorSQL("errors", charged)
 	set, took := "", "state <> 'running'"
 	switch outcomes[0].Ending {
 	case store.Done:
-		set, took = `state = 'done', finished_at = now()`, "state NOT IN ('running', 'ready')"
+		set, took = `state = 'done', `+endedSQL, "state NOT IN ('running', 'ready')"
 	case store.Dead:
-		set, took = `state = 'dead', finished_at = now()`+failed, "state NOT IN ('running', 'ready')"
+		set, took = `state = 'dead', `+endedSQL+failed, "state NOT IN ('running', 'ready')"
 	case store.Retry:
 		set = again + failed
 	case store.Released:

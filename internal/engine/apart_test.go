@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// keepWorking runs a process with an engine for each queue, and starts another whenever a job of the kind "killer" kills it.
+func keepWorking(t *testing.T, maxAttempts int, crashes *atomic.Int32, queues ...*fakeQueue) {
+	conns, workers := make([]*connection, len(queues)), make(chan *testWorker, len(queues))
+	o := options(taking(time.Second))
+	o.MaxAttempts = maxAttempts
+	var killed atomic.Bool
+	o.Routes["killer"] = Route{Handler: func(context.Context, jobs.Job) error {
+		time.Sleep(500 * time.Millisecond)
+		if killed.CompareAndSwap(false, true) {
+			crashes.Add(1)
+			for _, c := range conns {
+				c.edit(func() { c.cut = true })
+				go (<-workers).stop()
+			}
+			keepWorking(t, maxAttempts, crashes, queues...)
+		}
+		return nil
+	}}
+	for i, q := range queues {
+		conns[i] = q.connect()
+	}
+	for _, c := range conns {
+		workers <- c.work(t, o)
+	}
+}
+
+func TestOnlyTheJobThatKillsItsWorkerDies(t *testing.T) {
+	for _, c := range []struct{ workers, maxAttempts, killers int }{{1, 1, 1}, {1, 5, 1}, {3, 1, 1}, {3, 5, 1}, {2, 2, 3}} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			inBubble(t, func(t *testing.T, q *fakeQueue) {
+				other := &fakeQueue{}
+				other.add(5, "mail", 2)
+				q.add(15, "mail", 2)
+				q.add(c.killers, "killer", 2)
+				q.add(15, "mail", 2)
+				var crashes atomic.Int32
+				for range c.workers {
+					keepWorking(t, c.maxAttempts, &crashes, q, other)
+				}
+				pass(3 * time.Minute)
+				assert.Equal(t, []int{30, 5}, []int{q.doneAtFirstAttempt(), other.doneAtFirstAttempt()})
+				assert.Equal(t, c.killers, q.count(func(r *row) bool { return r.state == dead && r.attempts == c.maxAttempts }))
+				assert.Contains(t, q.row(16).lastError, "lease expired")
+				assert.LessOrEqual(t, int(crashes.Load()), c.killers*max(c.maxAttempts, 3))
+			})
+		})
+	}
+}
+
+func TestACrashThatIsNoJobsDoingCostsNothingAndSlowsNothing(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.add(50, "mail", 2)
+		o := options(taking(time.Minute))
+		o.MaxAttempts = 1
+		first := q.connect().run(t, o)
+		pass(time.Second)
+		q.edit(func() { first.conn.cut = true })
+		o.Shared = NewShared(1 << 20)
+		q.connect().work(t, o)
+		pass(testLease + time.Minute + time.Second)
+		assert.Equal(t, 50, q.doneAtFirstAttempt())
+	})
+}
+
+func TestJobsThatWaitToRunAloneAreReportedAndSurviveAShutdown(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.add(4, "mail", 2)
+		suspected := store.Setbacks{Crashes: crashesTogether}
+		for _, r := range q.rows[1:] {
+			r.setbacks = suspected
+		}
+		w := q.connect().work(t, options(taking(time.Minute)))
+		pass(30 * time.Second)
+		assert.Equal(t, Tally{Started: 1}, w.Tally(), "they wait for the job that is running")
+		assert.True(t, w.Work().Holds.TryingApart)
+		q.edit(func() { q.rows[1].state = cancelled })
+		pass(time.Minute)
+		assert.Equal(t, Tally{Started: 2, Done: 1}, w.Tally())
+		w.stop()
+		assert.Equal(t, 2, q.count(func(r *row) bool { return r.state == ready && r.attempts == 0 && r.setbacks == suspected }))
+	})
+}

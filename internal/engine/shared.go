@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"context"
+	"sync"
+
+	"github.com/canaryq/canaryq/internal/wait"
+)
+
+// Shared is what all the engines of a process draw on: its memory for
+// payloads, and the process itself, which a job may need to have alone.
+type Shared struct {
+	memory int
+	// loading and alone are each held by one engine at a time, and passed on in order.
+	loading, alone chan struct{}
+	freed          wait.Signal
+
+	mu        sync.Mutex
+	freeBytes int
+	busy      int // Claims and handlers under way.
+	clearing  int // Engines that have, or wait for, the whole process.
+}
+
+// DefaultPayloadMemory is in bytes.
+const DefaultPayloadMemory = 128 << 20
+
+// NewShared bounds the bytes of payload that its engines hold.
+func NewShared(payloadMemory int) *Shared {
+	return &Shared{memory: payloadMemory, freeBytes: payloadMemory, loading: make(chan struct{}, 1), alone: make(chan struct{}, 1)}
+}
+
+// A claim brings along the payloads that are within its share for each job.
+const (
+	leastShare   = 256
+	largestShare = 32 << 10
+)
+
+// A grant is room for one claim.
+type grant struct{ jobs, bytesEach int }
+
+// beginClaim grants room for up to limit jobs, whose payloads are expected to
+// be of the given size. If there is none, it returns a channel to wait on.
+func (s *Shared) beginClaim(limit, expected int) (grant, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.clearing > 0 || s.freeBytes < leastShare {
+		return grant{}, s.freed.Next()
+	}
+	limit = max(min(limit, s.freeBytes/max(expected, leastShare)), 1)
+	// Half is left for the claims of other queues.
+	g := grant{jobs: limit, bytesEach: min(max(s.freeBytes/2/limit, leastShare), largestShare)}
+	s.freeBytes -= g.jobs * g.bytesEach
+	s.busy++
+	return g, nil
+}
+
+// adjust accounts for claims and handlers that begin or end, and for the bytes that they take or give back.
+func (s *Shared) adjust(busy, bytes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.busy, s.freeBytes = s.busy+busy, s.freeBytes-bytes
+	s.freed.Notify()
+}
+
+// reserve takes room for up to n payloads of a size, and returns for how many.
+// It leaves the room to an engine that is already waiting for some.
+func (s *Shared) reserve(n, size int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.loading) > 0 {
+		return 0
+	}
+	n = max(min(n, s.freeBytes/size), 0)
+	s.freeBytes -= n * size
+	return n
+}
+
+// awaitBytes takes room for one payload, unless ctx ends first.
+func (s *Shared) awaitBytes(ctx context.Context, size int) bool {
+	if !takeTurn(ctx, s.loading) {
+		return false
+	}
+	defer func() { <-s.loading }()
+	return s.await(ctx, func() bool {
+		if s.freeBytes < size {
+			return false
+		}
+		s.freeBytes -= size
+		return true
+	})
+}
+
+// whole stops every engine's claims, and calls do once their jobs have ended, unless ctx ends first.
+func (s *Shared) whole(ctx context.Context, do func()) {
+	clearing := func(change int) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.clearing += change
+		s.freed.Notify()
+	}
+	clearing(1)
+	defer clearing(-1)
+	if !takeTurn(ctx, s.alone) {
+		return
+	}
+	defer func() { <-s.alone }()
+	if s.await(ctx, func() bool { return s.busy == 0 }) {
+		do()
+	}
+}
+
+func (s *Shared) holds() (clearing, full bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.clearing > 0, s.freeBytes < leastShare
+}
+
+// await calls holds, under the mutex, until it is true or ctx ends.
+func (s *Shared) await(ctx context.Context, holds func() bool) bool {
+	for {
+		s.mu.Lock()
+		ok, freed := holds(), s.freed.Next()
+		s.mu.Unlock()
+		if ok || !wait.For(ctx, freed, untilWoken) {
+			return ok
+		}
+	}
+}
+
+func takeTurn(ctx context.Context, turn chan struct{}) bool {
+	select {
+	case turn <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,48 @@
+package handlers
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"net"
+	"strconv"
+
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// largePayload is the size from which a payload is sent from where it lies. A
+// copy would be held for as long as the job runs, and double its memory.
+const largePayload = 32 << 10
+
+// encode returns the job as one line of JSON, in parts.
+func encode(job jobs.Job) (net.Buffers, error) {
+	payload := job.Payload
+	if len(payload) < largePayload || bytes.ContainsAny(payload, "\r\n") || !json.Valid(payload) {
+		whole, err := json.Marshal(job)
+		return net.Buffers{whole}, err
+	}
+	job.Payload = nil
+	rest, err := json.Marshal(job)
+	before, after, _ := bytes.Cut(rest, []byte(`"payload":null`))
+	return net.Buffers{before, []byte(`"payload":`), payload, after}, err
+}
+
+// lifeOf tells a job from earlier ones with its id. A job with no Life keeps the
+// name that the first release gave it, as its workflow may be running.
+func lifeOf(job jobs.Job) string {
+	if job.Life == "" {
+		return strconv.Itoa(job.Revivals)
+	}
+	return strconv.Itoa(job.Revivals) + "-" + job.Life
+}
+
+// webhookID is a digest, because an adopted table's id may hold anything and this header no dot.
+func webhookID(job jobs.Job) string {
+	name := job.Queue + "/" + job.ID
+	if job.Life != "" {
+		name = lifeOf(job) + " " + name
+	}
+	digest := sha256.Sum256([]byte(name))
+	return "job_" + hex.EncodeToString(digest[:16])
+}

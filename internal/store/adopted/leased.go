@@ -1,0 +1,66 @@
+package adopted
+
+import (
+	"context"
+	"encoding/json"
+	"hash/crc32"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/mapping"
+)
+
+// bornSQL is the row's creation time as text, or empty.
+func (t *Table) bornSQL() string { return t.columnOr(t.m.CreatedAt, "text", "''") }
+
+// storedPayloadSQL is the value that the payload is made from.
+func (t *Table) storedPayloadSQL() string {
+	if t.m.PayloadFormat == mapping.PayloadRow {
+		return t.m.Table.SQL() + ".*"
+	}
+	return t.column(t.m.Payload)
+}
+
+// nameLife adds to a lease's life what marks this row. A lease outlasts a row
+// that is replaced while it waits for a retry, and the new row is a new job.
+func nameLife(life int64, kind, born string) string {
+	if life == 0 {
+		return ""
+	}
+	return store.LifeName(life) + "-" + checksum([]byte(kind+" "+born))
+}
+
+func checksum(data []byte) string { return strconv.FormatUint(uint64(crc32.ChecksumIEEE(data)), 36) }
+
+// deliver completes a job whose payload has been read.
+func (t *Table) deliver(c *store.Claimed) {
+	if c.Unloaded {
+		return
+	}
+	// A whole row changes with every attempt, so it cannot mark a life.
+	if life, _, _ := strings.Cut(c.Job.Life, "_"); life != "" && t.m.PayloadFormat != mapping.PayloadRow {
+		c.Job.Life = life + "_" + checksum(c.Job.Payload)
+	}
+	if t.m.PayloadFormat == mapping.PayloadText && !json.Valid(c.Job.Payload) {
+		c.Job.Payload, _ = json.Marshal(string(c.Job.Payload)) // A string always encodes.
+	}
+}
+
+func (t *Table) Load(ctx context.Context, claimed []store.Claimed, most int) ([]store.Claimed, error) {
+	loaded, err := store.LoadPayloads(ctx, t.db, t.settings(), t.queue, `SELECT `+t.payloadSQL()+` FROM `+t.m.Table.SQL()+`
+		WHERE `+t.is("cq_id")+` AND coalesce(`+t.m.Status.ClaimedSQL()+`, false)`, claimed, most)
+	for i := range loaded {
+		t.deliver(&loaded[i])
+	}
+	return loaded, err
+}
+
+func (t *Table) MarkAlone(ctx context.Context, lease store.Lease) (bool, error) {
+	marked, err := store.Collect(ctx, t.db, t.settings(), `UPDATE canaryq.leases SET `+store.MarkAloneSQL+`
+		WHERE queue = @queue AND job_id = @id AND coalesce(token = @token::bigint, false) AND `+store.MayClaimSQL+` RETURNING true`,
+		pgx.NamedArgs{"queue": t.queue, "id": lease.ID, "token": lease.Token}, pgx.RowTo[bool])
+	return len(marked) > 0, err
+}

@@ -1,0 +1,80 @@
+package store_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/testenv"
+)
+
+func TestAttemptsShareALifeAndAJobThatIsBroughtBackGetsANewOne(t *testing.T) {
+	requeue := map[string]string{
+		own.name:         `UPDATE {table} SET state = 'ready', finished_at = NULL WHERE id <> 0`,
+		full.name:        `UPDATE {table} SET "State" = 'New', ended = NULL`,
+		outbox.name:      `UPDATE {table} SET sent_at = NULL`,
+		partitioned.name: `UPDATE {table} SET stage = 0`,
+	}
+	eachShape(t, func(t *testing.T, f *fixture) {
+		job, lives := f.claimOne(), map[string]bool{"": true}
+		records, err := admin.OpenRecords(t.Context(), f.db, queueName)
+		require.NoError(t, err)
+		for _, ending := range []store.Ending{store.Done, store.Dead, store.Done} {
+			life := job.Job.Life
+			require.NotContains(t, lives, life)
+			lives[life] = true
+			for _, again := range []store.Ending{store.Released, store.Retry} {
+				require.Equal(t, recorded, f.finish(job, again, 0))
+				job = f.claim(1)[0]
+				require.Equal(t, life, job.Job.Life)
+			}
+			require.Equal(t, recorded, f.finish(job, ending, 0))
+			if ending == store.Dead {
+				_, err = records.Retry(t.Context(), admin.Filter{State: "dead"})
+				require.NoError(t, err)
+			} else {
+				f.sql(requeue[f.name])
+			}
+			job = f.claim(1)[0]
+		}
+	})
+}
+
+func TestARowThatReplacesOneAwaitingItsRetryIsANewJob(t *testing.T) {
+	t.Parallel()
+	f := setup(t, outbox)
+	first := f.claimOne()
+	require.Equal(t, recorded, f.finish(first, store.Retry, 0))
+	f.sql(`DELETE FROM outbox`)
+	f.Exec(t, `INSERT INTO outbox (key, body) VALUES ($1, 'another')`, first.Job.ID)
+	assert.NotEqual(t, first.Job.Life, f.claim(1)[0].Job.Life)
+}
+
+func TestAJobInFlightAcrossTheUpgradeKeepsItsIdentity(t *testing.T) {
+	t.Parallel()
+	dump, err := os.ReadFile("testdata/schema_1.sql")
+	require.NoError(t, err)
+	db := testenv.NewDatabase(t)
+	db.Exec(t, string(dump))
+	db.Exec(t, `UPDATE canaryq.jobs SET started_at = CASE WHEN state = 'running' THEN now() END`)
+	f := &fixture{Database: db, t: t, db: open(t, db.AdminURL)}
+	require.NoError(t, admin.Migrate(t.Context(), f.db, admin.Roles{}))
+	for _, name := range []string{"own", "adopted"} {
+		settings, err := queues.Read(t.Context(), f.db, name)
+		require.NoError(t, err)
+		f.jobs = queues.Table(f.db, settings)
+		inFlight := f.sweep()[0].Lease
+		require.Equal(t, recorded, f.jobs.Finish(t.Context(), []store.Outcome{{Lease: inFlight, Ending: store.Released}})[0])
+		kept := map[bool][]string{}
+		for _, job := range f.claim(9) {
+			kept[job.Job.Life == ""] = append(kept[job.Job.Life == ""], job.Job.ID)
+		}
+		assert.Equal(t, []string{inFlight.ID}, kept[true], name)
+		assert.NotEmpty(t, kept[false], name)
+	}
+}
