@@ -46,7 +46,11 @@ const workerWait, askEvery = 4500 * time.Millisecond, time.Second
 
 // Status returns the queue's condition. A queue that is stopped or has no live
 // worker is a status, not an error.
-func (q *Queue) Status(ctx context.Context) (Status, error) { return q.settledStatus(ctx, time.Second) }
+func (q *Queue) Status(ctx context.Context) (Status, error) {
+	status, err := q.settledStatus(ctx, time.Second)
+	status.Verdict = status.Addressed(q.name)
+	return status, err
+}
 
 func (q *Queue) settledStatus(ctx context.Context, patience time.Duration) (Status, error) {
 	for until := time.Now().Add(patience); ; {
@@ -76,7 +80,7 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 	status.Verdict = queue.Verdict{
 		State:   queue.NoWorker,
 		Summary: "No worker answers for this queue, so no job runs and no alert is sent.",
-		Fix:     "Start one with `canaryq worker`, on the same queue, Temporal address and namespace.",
+		Fix:     "Start one with `canaryq worker`, on the same Temporal address and namespace.",
 	}
 	if run.Memo.State != "" {
 		status.Summary += " It was last " + string(run.Memo.State) + "."

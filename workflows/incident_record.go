@@ -68,7 +68,7 @@ func (i *incident) describe() string {
 	for _, r := range i.Recipients {
 		lines = append(lines, fmt.Sprintf("- Tier %d, %s: %s", r.Tier, markdownText(string(r.Channel)), i.describeRecipient(r)))
 	}
-	return strings.Join(append(paragraphs, strings.Join(lines, "\n")), "\n\n")
+	return queue.Address(strings.Join(append(paragraphs, strings.Join(lines, "\n")), "\n\n"), i.queue)
 }
 
 func (i *incident) describeProgress() string {

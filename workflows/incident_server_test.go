@@ -55,14 +55,14 @@ func startLiveIncident(t *testing.T, tiers string, answer func(l *liveIncident, 
 	set, err := alert.New(alert.Config{WebhookURL: hook.URL + "/hunter2", Escalation: tiers}, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	l.alerter = &activities.Alerter{Channels: set}
-	l.run, err = l.client.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: queue.IncidentID(l.queue, "k1"), TaskQueue: l.queue},
+	l.run, err = l.client.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: queue.IncidentID(l.queue, "k1"), TaskQueue: queue.ControlTaskQueue(l.queue)},
 		Incident, IncidentInput{Queue: l.queue, Key: "k1", Verdict: verdictBlind, Policy: set.Policy()})
 	require.NoError(t, err)
 	return l
 }
 
 func (l *liveIncident) startWorker() {
-	l.worker = worker.New(l.client, l.queue, worker.Options{WorkerStopTimeout: time.Minute})
+	l.worker = worker.New(l.client, queue.ControlTaskQueue(l.queue), worker.Options{WorkerStopTimeout: time.Minute})
 	l.worker.RegisterWorkflow(Incident)
 	l.worker.RegisterActivity(l.alerter)
 	require.NoError(l.t, l.worker.Start())

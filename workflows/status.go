@@ -37,7 +37,7 @@ func (o *orchestrator) showStopped(ctx workflow.Context, cause queue.Cause) {
 }
 
 func (o *orchestrator) display(ctx workflow.Context, memo queue.StatusMemo, description string) {
-	workflow.SetCurrentDetails(ctx, description)
+	workflow.SetCurrentDetails(ctx, queue.Address(description, o.queue))
 	if !o.v1 {
 		memo.Format, memo.Resolved, memo.Remembered, memo.Pausing = Format, o.Resolved, o.Identity, o.Pause != nil && *o.Pause
 	}

@@ -52,7 +52,7 @@ func printAdoption(w io.Writer, result adoptResult) error {
 	paragraph("A trigger would start new jobs at once, not at the next poll:\n", "  ", strings.Split(result.Trigger, "\n")...)
 	last := "Nothing was changed. Add --apply to store this mapping."
 	if result.Saved != "" {
-		last = "Saved. To store it, run: " + shellCommand([]string{"canaryq", "adopt", "--file", result.Saved, "--apply"})
+		last = "Saved. To store it, run: " + text.Shell("canaryq", "adopt", "--file", result.Saved, "--apply")
 	}
 	if result.Applied {
 		last = "Stored. Start a worker with: canaryq worker --queue " + result.Queue

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +23,7 @@ func printQuestion(cmd *cobra.Command, question *adopt.FlagError, asJSON bool) e
 	}
 	var answers []answer
 	for _, a := range question.Answers {
-		answers = append(answers, answer{a, shellCommand(slices.Concat([]string{"canaryq"}, os.Args[1:], a.Flags))})
+		answers = append(answers, answer{a, text.Shell(slices.Concat([]string{"canaryq"}, os.Args[1:], a.Flags)...)})
 	}
 	out := cmd.ErrOrStderr()
 	fmt.Fprintf(out, "canaryq: nothing was changed, as there is a question: %s\n", text.Printable(question.Message))
@@ -42,21 +40,4 @@ func printQuestion(cmd *cobra.Command, question *adopt.FlagError, asJSON bool) e
 		}
 	}
 	return errAsked
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-func shellCommand(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		switch {
-		case plainWord.MatchString(word):
-			quoted[i] = word
-		case text.Printable(word) == word:
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		default: // The shell undoes these escapes, and the terminal acts on none of them.
-			quoted[i] = "$'" + text.Printable(strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(word)) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }

@@ -148,7 +148,7 @@ func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
 		row("checked", strings.TrimSuffix(fmt.Sprintf("%s as role %s, %s, by %s", status.Table, status.Role, ago(status.CheckedAt), status.Worker), ", by "))
 	}
 	if open := status.Incident; open != nil {
-		state := "tier " + strconv.Itoa(max(open.Tier, 1)) + "; `canaryq ack` stops the escalation"
+		state := "tier " + strconv.Itoa(max(open.Tier, 1)) + queue.Address("; `canaryq ack` stops the escalation", status.Queue)
 		if status.Healthy() {
 			state = "resolves once the queue has been healthy for 10s"
 		} else if open.AckedBy != "" {

@@ -83,14 +83,14 @@ func (m Message) summary() string {
 	if m.Resolved() {
 		return text.Trim(m.Resolution, summaryLimit)
 	}
-	return text.Trim(m.Verdict.Summary, summaryLimit)
+	return text.Trim(queue.Address(m.Verdict.Summary, m.Queue), summaryLimit)
 }
 
 func (m Message) fix() string {
 	if m.Resolved() {
 		return ""
 	}
-	return text.Trim(m.Verdict.Fix, fixLimit)
+	return text.Trim(queue.Address(m.Verdict.Fix, m.Queue), fixLimit)
 }
 
 // plainText is all that follows the title, for a person to read.

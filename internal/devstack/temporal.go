@@ -2,6 +2,7 @@ package devstack
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -94,6 +95,15 @@ func (s *Temporal) Start(ctx context.Context) error {
 // Stop ends the server. It may be repeated. It kills, because a graceful stop
 // waits for long polls, and all that was acknowledged is in SQLite already.
 func (s *Temporal) Stop() error { return s.process.Stop(syscall.SIGKILL) }
+
+// Wipe deletes the workflows of a stopped server.
+func (s *Temporal) Wipe() error {
+	files, err := filepath.Glob(filepath.Join(s.options.Dir, "temporal.db*"))
+	for _, file := range files {
+		err = errors.Join(err, os.Remove(file))
+	}
+	return err
+}
 
 // Exited is closed when the server that was last started ends.
 func (s *Temporal) Exited() <-chan struct{} { return s.process.Exited() }

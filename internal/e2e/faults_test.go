@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -22,14 +21,16 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 8, "how many faults TestNothingIsLostWhateverIsKilled injects; each kind comes once in every 8")
+	faultCount = flag.Int("faults", 1, "how many faults TestNothingIsLostWhateverIsKilled injects, in rounds of one of each kind")
 	faultSeed  = flag.Uint64("seed", 1, "its seed")
+	outageFor  = flag.Duration("outage", 0, "how long its first outage of Temporal lasts, if longer than a few seconds")
 )
 
 const (
 	chaosWorkers = 3
 	chaosSlots   = 10
 	chaosLease   = 3 * time.Second
+	chaosGrace   = 2 * time.Second
 )
 
 // chaos is real worker processes under load, each with its own proxy to PostgreSQL.
@@ -40,59 +41,9 @@ type chaos struct {
 	cluster *testenv.Cluster
 	workers [chaosWorkers]*testenv.Process
 	proxies [chaosWorkers]*toxiproxy.Proxy
+	outages int
 	metrics string // Of worker 0, which is never killed.
 }
-
-// A fault strikes a victim, and has healed when it returns.
-type fault struct {
-	name    string
-	workers int // How many workers it can take jobs from.
-	strike  func(c *chaos, victim int)
-}
-
-var faultKinds = []fault{
-	{"kill a worker", 1, func(c *chaos, victim int) {
-		victim = max(victim, 1)
-		c.workers[victim].Signal(syscall.SIGKILL)
-		c.workers[victim].Wait(c.t)
-		c.launch(victim)
-	}},
-	{"freeze a worker past its lease", 1, func(c *chaos, victim int) {
-		c.setFrozen(victim, true)
-		c.workers[victim].Signal(syscall.SIGSTOP)
-		time.Sleep(chaosLease + 2*time.Second)
-		c.setFrozen(victim, false)
-		c.workers[victim].Signal(syscall.SIGCONT)
-	}},
-	{"crash PostgreSQL", chaosWorkers, func(c *chaos, _ int) {
-		c.cluster.Crash(c.t)
-		time.Sleep(c.upTo(2 * time.Second))
-		c.cluster.Start(c.t)
-		c.Admin.Reset()
-	}},
-	{"cut connections", 1, func(c *chaos, victim int) {
-		c.proxies[victim].Stop()
-		time.Sleep(c.upTo(chaosLease + time.Second))
-		require.NoError(c.t, c.proxies[victim].Start())
-	}},
-	{"black-hole connections", 1, func(c *chaos, victim int) {
-		stream := []string{"upstream", "downstream"}[c.random.IntN(2)]
-		_, err := c.proxies[victim].Toxics.AddToxicJson(strings.NewReader(`{"name": "hole", "type": "timeout", "stream": "` + stream + `"}`))
-		require.NoError(c.t, err)
-		time.Sleep(c.upTo(chaosLease + 2*time.Second))
-		require.NoError(c.t, c.proxies[victim].Toxics.RemoveToxic(c.t.Context(), "hole"))
-	}},
-	{"restart Temporal", 0, func(c *chaos, _ int) {
-		c.temporal.Stop(c.t)
-		c.temporal.Start(c.t)
-	}},
-	{"drop the listeners", 0, func(c *chaos, _ int) {
-		c.sql(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = 'LISTEN canaryq'`)
-	}},
-	{"roll over", 0, func(c *chaos, _ int) { c.rollOver() }},
-}
-
-func (c *chaos) upTo(d time.Duration) time.Duration { return time.Duration(c.random.Int64N(int64(d))) }
 
 func (c *chaos) launch(i int) {
 	address := "off"
@@ -108,7 +59,7 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	c := &chaos{random: rand.New(rand.NewPCG(*faultSeed, 0)), cluster: testenv.NewCluster(t), metrics: testenv.FreeAddress(t)}
 	c.site = siteOn(t, c.cluster.NewDatabase(t), testenv.NewTemporal(t))
 	c.load = newLoad(c.site)
-	c.env = c.with("CANARYQ_LEASE", chaosLease.String(), "CANARYQ_CONCURRENCY", strconv.Itoa(chaosSlots), "CANARYQ_STALL_AFTER", "2s", "CANARYQ_MAX_ATTEMPTS", "100")
+	c.env = c.with("CANARYQ_LEASE", chaosLease.String(), "CANARYQ_CONCURRENCY", strconv.Itoa(chaosSlots), "CANARYQ_STALL_AFTER", chaosGrace.String(), "CANARYQ_MAX_ATTEMPTS", "100")
 	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
 	for i := range chaosWorkers {
 		c.proxies[i] = toxiproxy.NewProxy(server, fmt.Sprint("worker", i), testenv.FreeAddress(t), c.cluster.Address())
@@ -123,8 +74,7 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	var struck []strike
 	for len(struck) < *faultCount {
 		for _, i := range c.random.Perm(len(faultKinds)) {
-			ran := c.delivered()
-			testenv.Eventually(t, "jobs run between faults", func() bool { return c.delivered() > ran+20 })
+			c.awaitProgress()
 			began := time.Now()
 			faultKinds[i].strike(c, c.random.IntN(chaosWorkers))
 			struck = append(struck, strike{fault: faultKinds[i], began: began, healed: time.Now()})
@@ -144,6 +94,7 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 		incidents, err := c.controls.Incidents(t.Context(), 1000)
 		return err == nil && !slices.ContainsFunc(incidents, func(i starter.Incident) bool { return i.ResolvedAt.IsZero() })
 	})
+	c.checkAlerts(struck)
 	c.enqueue("brief", 1)
 	c.awaitJobs(0, "state IN ('ready', 'running')")
 	testenv.Eventually(t, "no goroutine is left over", func() bool { return footprintAt(t, c.metrics).leaksNothingSince(rest) })

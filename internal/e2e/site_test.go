@@ -54,6 +54,7 @@ type alert struct {
 	State                                         queue.State
 	Cause                                         queue.Cause
 	Tier                                          int
+	At                                            time.Time `json:"-"` // When it arrived.
 }
 
 // urlSecret is in the URLs of the handler and the webhook.
@@ -91,7 +92,7 @@ func unmigratedSite(t *testing.T, db *testenv.Database, temporal *testenv.Tempor
 			received := decode[alert](t, io.TeeReader(r.Body, webhook))
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			received.ID = r.Header.Get("webhook-id")
+			received.ID, received.At = r.Header.Get("webhook-id"), time.Now()
 			s.alerts = append(s.alerts, received)
 		}),
 	}

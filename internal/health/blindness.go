@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -36,7 +37,7 @@ func checkCanary(e Evidence) queue.Verdict {
 		return queue.Verdict{
 			State: queue.Blind, Cause: queue.CanaryHidden,
 			Summary: fmt.Sprintf("Role %s sees no row in %s, the canary table for %s.", snapshot.Role, canary.TableName, snapshot.Table),
-			Fix:     fmt.Sprintf("Put a row in %[1]s, or lift the policy that hides it: `canaryq doctor --table %[1]s`.", canary.TableName),
+			Fix:     fmt.Sprintf("Put a row in %s, or lift the policy that hides it: `canaryq doctor --table %s`.", canary.TableName, text.Shell(canary.TableName)),
 		}
 	}
 	seesEverything := !snapshot.Guarded || e.Catalog != nil && e.Catalog.Read == doctor.Full
@@ -44,7 +45,7 @@ func checkCanary(e Evidence) queue.Verdict {
 		return queue.Verdict{
 			State: queue.Blind, Cause: queue.CanaryMissing,
 			Summary: fmt.Sprintf("Role %s cannot prove that it sees the queue: %s was deleted, and jobs may have gone with it.", snapshot.Role, canary.Name),
-			Fix:     "Put the row back. For canaryq.jobs, run `canaryq migrate --worker-role " + snapshot.Role + "`.",
+			Fix:     "Put the row back. For canaryq.jobs, run `canaryq migrate --worker-role " + text.Shell(snapshot.Role) + "`.",
 		}
 	}
 	hidden := ""

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -54,7 +55,7 @@ func (e Evidence) refusal(f Failure, doing string) queue.Verdict {
 	case queue.PermissionDenied:
 		v.Summary += e.explain(doctor.Policies)
 		v.Fix = e.cure(doctor.Grants, e.cure(doctor.Policies,
-			"Give the right back: `canaryq migrate --worker-role "+e.Snapshot.Role+"` restores those in schema canaryq, and `canaryq doctor` lists the rest."))
+			"Give the right back: `canaryq migrate --worker-role "+text.Shell(e.Snapshot.Role)+"` restores those in schema canaryq, and `canaryq doctor` lists the rest."))
 	case queue.LoginRefused:
 		v.Fix = "Check the role, password and database in CANARYQ_DATABASE_URL, and that the role may log in."
 	case queue.SchemaChanged:

@@ -103,6 +103,7 @@ func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
 	if ctx.Err() != nil {
 		return last
 	}
+	verdict = verdict.Addressed(m.Queue)
 	verdict.Worker = m.Worker
 	switch {
 	case !verdict.Since.IsZero():

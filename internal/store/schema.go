@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/migrations"
 )
 
@@ -51,7 +52,7 @@ func (db *DB) CheckSchema(ctx context.Context) error {
 	case state == InsufficientPrivilege && db.versionIsHidden(ctx):
 		return nil // A worker must start, to report that it is blind. Its checks read the version too.
 	case state == InsufficientPrivilege:
-		return fmt.Errorf("role %[1]s may not use schema canaryq; as its owner, run `canaryq migrate --worker-role %[1]s`: %w", db.Role(), err)
+		return fmt.Errorf("role %s may not use schema canaryq; as its owner, run `canaryq migrate --worker-role %s`: %w", db.Role(), text.Shell(db.Role()), err)
 	case err != nil && state != undefinedTable:
 		return fmt.Errorf("read the schema's version: %w", err)
 	case !usable:

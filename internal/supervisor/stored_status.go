@@ -33,6 +33,7 @@ func StoredStatus(ctx context.Context, db *store.DB, name string) (queue.Status,
 	default:
 		status.Verdict = queue.Worst(verdicts[0], verdicts[1:]...)
 	}
+	status.Verdict = status.Addressed(name)
 
 	stored, err := queues.Incidents(ctx, db, name)
 	for _, row := range stored {

@@ -14,6 +14,7 @@ import (
 // reportEnd logs a stop. A termination is an incident too, since it is as silent as blindness.
 func (w *watcher) reportEnd(ctx context.Context, run starter.Run) error {
 	last := w.reportedEnd
+	run.Verdict = run.Verdict.Addressed(w.Queue)
 	if run.Running() && last.Running() || run.ID == last.ID && run.Verdict.Cause == last.Verdict.Cause {
 		return nil
 	}

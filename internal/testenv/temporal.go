@@ -85,6 +85,12 @@ func (s *TemporalServer) Stop(t testing.TB) {
 	require.NoError(t, s.server.Stop())
 }
 
+// Wipe makes a stopped server lose all of its workflows.
+func (s *TemporalServer) Wipe(t testing.TB) {
+	t.Helper()
+	require.NoError(t, s.server.Wipe())
+}
+
 // Start brings the server back at the same address.
 func (s *TemporalServer) Start(t testing.TB) {
 	t.Helper()
