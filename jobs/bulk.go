@@ -29,7 +29,7 @@ func (e *RequestError) Error() string { return fmt.Sprintf("request %d: %v", e.I
 func (e *RequestError) Unwrap() error { return e.Err }
 
 // EnqueueMany adds all of the jobs or none. It returns how many it added, which
-// leaves out those whose unique key was taken. A bad request is a [RequestError].
+// leaves out those that a twin with their key stands for. A bad request is a [RequestError].
 //
 // Concurrent calls do not deadlock, whatever the order of their unique keys.
 func EnqueueMany(ctx context.Context, db DB, requests []Request) (int, error) {
@@ -67,6 +67,30 @@ func EnqueueSeq(ctx context.Context, db DB, requests iter.Seq2[int, Request]) (i
 	return b.added, nil
 }
 
+// EnqueueAll is [EnqueueMany] in one statement, and returns what [Enqueue] would for each request.
+func EnqueueAll(ctx context.Context, db DB, requests []Request) (ids []string, err error) {
+	b := bulk{chunk: make([][]byte, len(requests)), indexes: make([]int, len(requests))}
+	parent := traceParent(ctx)
+	for i, request := range requests {
+		request.traceParent, b.indexes[i] = parent, i
+		if b.chunk[i], err = request.MarshalJSON(); err != nil {
+			return nil, &RequestError{Index: i, Err: err}
+		}
+	}
+	err = pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, `SELECT canaryq.enqueue_all($1::jsonb)::text[]`, unprepared, jsonArray(b.chunk)).Scan(&ids)
+	})
+	if isBadData(err) {
+		err = b.findBadRequest(ctx, db, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ids, nil
+}
+
+func jsonArray(values [][]byte) string { return "[" + string(bytes.Join(values, []byte(","))) + "]" }
+
 // A bulk is one enqueue of many jobs. One statement takes its unique keys in
 // order. Where there are several, the server keeps the keys back until the last.
 type bulk struct {
@@ -103,7 +127,7 @@ func enqueueChunk(ctx context.Context, tx pgx.Tx, chunk [][]byte, stage bool) (a
 	if stage {
 		sql = `SELECT canaryq.stage_jobs($1::jsonb)`
 	}
-	err = tx.QueryRow(ctx, sql, unprepared, "["+string(bytes.Join(chunk, []byte(",")))+"]").Scan(&added)
+	err = tx.QueryRow(ctx, sql, unprepared, jsonArray(chunk)).Scan(&added)
 	return added, err
 }
 

@@ -18,7 +18,8 @@ type DB interface {
 }
 
 // Enqueue adds a job and returns its id. If an unfinished job has the same
-// unique key, it returns that job's id instead. The job's trace links to the span in ctx.
+// unique key, or takes this one's place by its debounce key, it returns that
+// job's id instead. The job's trace links to the span in ctx.
 func Enqueue(ctx context.Context, db DB, request Request) (string, error) {
 	request.traceParent = traceParent(ctx)
 	named, args := []string{"kind => $1"}, []any{unprepared, request.Kind}

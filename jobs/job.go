@@ -15,6 +15,7 @@ type Job struct {
 	Kind    string          `json:"kind"`
 	Attempt int             `json:"attempt"` // 1 on the first run.
 	Payload json.RawMessage `json:"payload"`
+	Group   string          `json:"group,omitempty"`
 
 	// MaxAttempts is the attempt whose failure makes the job dead.
 	MaxAttempts int `json:"-"`

@@ -42,6 +42,12 @@ func (o option) value() (any, error) {
 		return at.Format(time.RFC3339Nano), nil
 	case *time.Duration:
 		return strconv.FormatInt(field.Microseconds(), 10) + "us", nil
+	case *[]string:
+		ids, err := parseIDs(*field)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", o.name, err)
+		}
+		return ids, nil
 	}
 	return reflect.ValueOf(o.field).Elem().Interface(), nil
 }
@@ -105,6 +111,16 @@ func (o option) decode(encoded json.RawMessage) error {
 		return decodeText(encoded, field, func(typed string) (string, error) { return typed, nil })
 	case *time.Time:
 		return decodeText(encoded, field, ParseTime)
+	case *[]string:
+		var ids []json.Number // It takes a number in a string too.
+		if json.Unmarshal(encoded, &ids) != nil {
+			return fmt.Errorf(`%s must be an array of job ids, such as ["41", "42"]`, o.name)
+		}
+		*field = nil
+		for _, id := range ids {
+			*field = append(*field, id.String())
+		}
+		return nil
 	case *time.Duration:
 		return decodeText(encoded, field, func(typed string) (time.Duration, error) {
 			duration, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(typed)))
@@ -115,6 +131,20 @@ func (o option) decode(encoded json.RawMessage) error {
 		})
 	}
 	return json.Unmarshal(encoded, o.field)
+}
+
+// ErrNotAnID is returned for text that cannot be the id of a job in canaryq.jobs.
+var ErrNotAnID = errors.New("not a job's id, which is a number")
+
+func parseIDs(typed []string) ([]int64, error) {
+	ids := make([]int64, len(typed))
+	for i, id := range typed {
+		var err error
+		if ids[i], err = strconv.ParseInt(strings.TrimSpace(id), 10, 64); err != nil {
+			return nil, fmt.Errorf("%.50q is %w", id, ErrNotAnID)
+		}
+	}
+	return ids, nil
 }
 
 // decodeText parses a JSON string. One that is blank sets nothing.

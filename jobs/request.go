@@ -19,6 +19,17 @@ type Request struct {
 	Timeout     time.Duration
 	// UniqueKey lets only one unfinished job of the queue have this key.
 	UniqueKey string
+	// DebounceKey makes a job of the queue that has this key and is not running take
+	// this request's place. If that job is running, a new one runs after it.
+	DebounceKey string
+
+	// Group names whose job this is, such as a customer. Groups take turns, and a limit can apply to each.
+	Group string
+	// After holds the job until the jobs with these ids are done, and hands it their
+	// results. If one of them dies or is cancelled, so is this one.
+	After []string
+	// ExpiresAt cancels the job if it has not started by then.
+	ExpiresAt time.Time
 
 	traceParent string
 }
@@ -35,9 +46,13 @@ func (r *Request) options() []option {
 		{"max_attempts", &r.MaxAttempts},
 		{"timeout", &r.Timeout},
 		{"unique_key", &r.UniqueKey},
+		{"debounce_key", &r.DebounceKey},
+		{"group_key", &r.Group},
+		{"after", &r.After},
+		{"expires_at", &r.ExpiresAt},
 		{"trace_parent", &r.traceParent},
 	}
 }
 
 // takesLocks reports whether adding the job may wait for another producer's transaction.
-func (r *Request) takesLocks() bool { return r.UniqueKey != "" }
+func (r *Request) takesLocks() bool { return r.UniqueKey != "" || r.DebounceKey != "" }

@@ -51,6 +51,53 @@ CREATE UNIQUE INDEX incidents_open ON canaryq.incidents (queue) WHERE open;
 
 UPDATE canaryq.mappings SET mapping = '{"version": 1}' || mapping;
 
+-- A job that depends on unfinished ones is "waiting". The note is canaryq's own
+-- word on how a job ended, and never quotes a payload. For told, see canaryq.settle.
+ALTER TABLE canaryq.jobs
+    ADD COLUMN group_key    text COLLATE "C",
+    ADD COLUMN after        bigint[],
+    ADD COLUMN debounce_key text COLLATE "C",
+    ADD COLUMN expires_at   timestamptz,
+    ADD COLUMN result       jsonb,
+    ADD COLUMN progress     jsonb,
+    ADD COLUMN checkpoint   jsonb,
+    ADD COLUMN note         text,
+    ADD COLUMN cancelled_by bigint,
+    ADD COLUMN told         text COLLATE "C",
+    DROP CONSTRAINT known_state,
+    ADD CONSTRAINT known_state CHECK (CASE WHEN id = 0 THEN state = 'canary'
+        ELSE state = ANY ('{running,done,ready,scheduled,dead,cancelled,waiting}') END) NOT VALID;
+
+DROP INDEX canaryq.jobs_unique_key;
+CREATE UNIQUE INDEX jobs_unique_key ON canaryq.jobs (queue, unique_key)
+    WHERE unique_key IS NOT NULL AND state = ANY ('{scheduled,ready,running,waiting}');
+CREATE INDEX jobs_waiting ON canaryq.jobs (queue) WHERE state = 'waiting';
+CREATE INDEX jobs_expiring ON canaryq.jobs (queue, expires_at) WHERE expires_at IS NOT NULL AND started_at IS NULL AND finished_at IS NULL;
+CREATE INDEX jobs_untold ON canaryq.jobs (id)
+    WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END;
+
+-- A row lasts until its child is done or gone. The parent's state is as last seen:
+-- unknown, unfinished, done, dead, cancelled or deleted. With any_end, as between
+-- the jobs of one debounce key, the child runs however the parent ends.
+CREATE TABLE canaryq.dependencies (
+    child        bigint,
+    parent       bigint,
+    any_end      boolean NOT NULL,
+    parent_state text COLLATE "C" NOT NULL,
+    PRIMARY KEY (child, parent)
+) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000);
+CREATE INDEX dependencies_parent ON canaryq.dependencies (parent, parent_state);
+CREATE INDEX dependencies_state ON canaryq.dependencies (parent_state, child);
+
+-- The jobs of a debounce key that were unfinished at its last use, oldest first.
+-- Producers of one key take turns on its row.
+CREATE TABLE canaryq.debounces (
+    queue text COLLATE "C",
+    key   text COLLATE "C",
+    jobs  bigint[] NOT NULL,
+    PRIMARY KEY (queue, key)
+);
+
 -- Enqueueing. A job option is a field of canaryq.request, with its check in
 -- checked_request, its column and default in insert_jobs, and an argument of
 -- enqueue. The fields after id are the keys that enqueue_many takes.
@@ -64,10 +111,14 @@ CREATE TYPE canaryq.request AS (
     priority     integer,
     max_attempts integer,
     timeout      interval,
-    trace_parent text
+    trace_parent text,
+    group_key    text COLLATE "C",
+    after        bigint[],
+    debounce_key text COLLATE "C",
+    expires_at   timestamptz
 );
 
--- Holds a bulk enqueue's jobs with unique keys between stage_jobs and
+-- Holds a bulk enqueue's jobs with keys between stage_jobs and
 -- enqueue_staged. No row outlives its transaction.
 CREATE UNLOGGED TABLE canaryq.staged (transaction xid8 NOT NULL, request canaryq.request);
 CREATE INDEX staged_transaction ON canaryq.staged (transaction);
@@ -137,8 +188,22 @@ BEGIN
         problem := 'the kind must be 1 to 200 bytes long';
     ELSIF r.queue !~ '^[A-Za-z0-9_.-]+$' OR length(r.queue) > 100 THEN
         problem := 'a queue''s name is 1 to 100 letters, digits, dots, dashes and underscores';
-    ELSIF NOT (r.unique_key, r.max_attempts, r.timeout, r.run_at) IS NULL THEN
+    ELSIF NOT (r.unique_key, r.max_attempts, r.timeout, r.run_at, r.group_key, r.after, r.debounce_key, r.expires_at) IS NULL THEN
         r.unique_key := nullif(r.unique_key, '');
+        IF NOT (r.group_key, r.after, r.debounce_key, r.expires_at) IS NULL THEN
+            r.group_key := nullif(btrim(r.group_key, E' \t\r\n'), '');
+            r.debounce_key := nullif(r.debounce_key, '');
+            r.after := nullif(r.after, '{}');
+            problem := CASE
+                WHEN octet_length(r.group_key) > 200 THEN 'the group is longer than 200 bytes'
+                WHEN octet_length(r.debounce_key) > 1000 THEN 'the debounce key is longer than 1000 bytes'
+                WHEN cardinality(r.after) > 10000 THEN format(
+                    'after names %s jobs, and a job may have at most 10000 dependencies: join them in stages', cardinality(r.after))
+                WHEN isfinite(r.expires_at) AND r.expires_at NOT BETWEEN '0001-01-01Z' AND '9999-12-31 23:59:59.999999Z'
+                    THEN format('expires_at is %s, outside the years 1 to 9999: were milliseconds taken for seconds?', r.expires_at)
+                ELSE problem
+            END;
+        END IF;
         problem := CASE
             WHEN octet_length(r.unique_key) > 1000 THEN 'the unique key is longer than 1000 bytes'
             WHEN r.max_attempts < 1 THEN 'max_attempts must be at least 1'
@@ -155,16 +220,19 @@ BEGIN
 END $$;
 
 -- Inserts in the order given, and returns how many it added.
-CREATE FUNCTION canaryq.insert_jobs(requests canaryq.request[]) RETURNS integer
+CREATE FUNCTION canaryq.insert_jobs(requests canaryq.request[], waits boolean DEFAULT false) RETURNS integer
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
     added integer;
 BEGIN
-    INSERT INTO canaryq.jobs (id, kind, payload, queue, unique_key, run_at, priority, max_attempts, timeout, trace_parent, state)
+    INSERT INTO canaryq.jobs (id, kind, payload, queue, unique_key, run_at, priority, max_attempts, timeout, trace_parent,
+        group_key, after, debounce_key, expires_at, told, state)
     SELECT id, kind, coalesce(payload, '{}'), queue, unique_key, coalesce(run_at, now()), coalesce(priority, 0),
-        max_attempts, timeout, left(trace_parent, 55), CASE WHEN run_at > clock_timestamp() THEN 'scheduled' ELSE 'ready' END
+        max_attempts, timeout, left(trace_parent, 55), group_key, after, debounce_key, expires_at,
+        CASE WHEN waits OR after IS NOT NULL THEN 'unfinished' END,
+        CASE WHEN waits THEN 'waiting' WHEN run_at > clock_timestamp() THEN 'scheduled' ELSE 'ready' END
     FROM (SELECT (r).* FROM (SELECT unnest(requests) AS r) listed) given WHERE canaryq.check_owner('canaryq.jobs')
-    ON CONFLICT (queue, unique_key) WHERE unique_key IS NOT NULL AND state IN ('scheduled', 'ready', 'running') DO NOTHING;
+    ON CONFLICT (queue, unique_key) WHERE unique_key IS NOT NULL AND state = ANY ('{scheduled,ready,running,waiting}') DO NOTHING;
     GET DIAGNOSTICS added = ROW_COUNT;
     IF added < cardinality(requests) THEN
         PERFORM FROM unnest(requests) r
@@ -199,7 +267,89 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION canaryq.enqueue(
+-- Asks a queue's workers to call canaryq.settle now, and not at their next check.
+CREATE FUNCTION canaryq.ask_to_settle(queue text) RETURNS void LANGUAGE sql AS $$
+    SELECT pg_notify('canaryq', 'settle ' || queue) WHERE nullif(current_setting('canaryq.notify', true), '')::boolean IS NOT FALSE
+$$;
+
+-- Adds one job, whatever its options. If a twin stands for it, the id is the twin's.
+CREATE FUNCTION canaryq.add_job(r canaryq.request, OUT job_id bigint, OUT added boolean)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+DECLARE
+    twins   bigint[];
+    pending bigint[]; -- The parents that are not done.
+    missing bigint[];
+BEGIN
+    IF r.after IS NOT NULL THEN
+        r.after := ARRAY(SELECT id FROM unnest(r.after) WITH ORDINALITY given (id, place) GROUP BY id ORDER BY min(place));
+        -- This lock keeps retention off a parent, and holds up neither its claim nor its outcome.
+        SELECT array_agg(given) FILTER (WHERE state IS NULL), array_agg(given) FILTER (WHERE state <> 'done') INTO missing, pending
+        FROM unnest(r.after) given
+        LEFT JOIN LATERAL (SELECT state FROM canaryq.jobs WHERE id = given AND id <> 0 FOR KEY SHARE) parent ON true;
+        IF missing IS NOT NULL THEN
+            RAISE invalid_parameter_value USING MESSAGE = format(
+                'after names an unknown job, %s: it may not be committed yet, or be past its retention', coalesce(missing[1]::text, 'NULL'));
+        END IF;
+    END IF;
+    IF r.debounce_key IS NOT NULL THEN
+        INSERT INTO canaryq.debounces AS d VALUES (r.queue, r.debounce_key, '{}')
+        ON CONFLICT (queue, key) DO UPDATE SET jobs = d.jobs RETURNING jobs INTO twins;
+        twins := ARRAY(SELECT twin FROM unnest(twins) twin
+            WHERE (SELECT state FROM canaryq.jobs WHERE id = twin) = ANY ('{scheduled,ready,running,waiting}'));
+        -- New work gets fresh attempts. A twin takes no new parent, which might depend on it.
+        UPDATE canaryq.jobs SET kind = r.kind, payload = coalesce(r.payload, '{}'), run_at = coalesce(r.run_at, now()),
+            priority = coalesce(r.priority, 0), max_attempts = r.max_attempts, timeout = r.timeout,
+            trace_parent = left(r.trace_parent, 55), group_key = r.group_key, expires_at = r.expires_at,
+            attempts = 0, started_at = NULL, checkpoint = NULL, progress = NULL,
+            state = CASE WHEN state = 'waiting' THEN state WHEN r.run_at > clock_timestamp() THEN 'scheduled' ELSE 'ready' END
+        WHERE id = twins[cardinality(twins)] AND coalesce(state = ANY ('{scheduled,ready,waiting}'), false)
+            AND (r.after IS NULL OR r.after = after) AND canaryq.check_owner('canaryq.jobs', 'canaryq.debounces')
+        RETURNING id, false INTO job_id, added;
+        IF FOUND THEN
+            RETURN;
+        END IF;
+        pending := nullif(pending || twins, '{}');
+    END IF;
+    -- The twin that refused the insert may finish before it is read.
+    FOR try IN 1..100 LOOP
+        added := canaryq.insert_jobs(ARRAY[r], pending IS NOT NULL) = 1;
+        EXIT WHEN added;
+        SELECT j.id INTO job_id FROM canaryq.jobs j
+        WHERE j.queue = r.queue AND j.unique_key = r.unique_key AND j.state = ANY ('{scheduled,ready,running,waiting}');
+        IF FOUND THEN
+            RETURN;
+        END IF;
+    END LOOP;
+    IF NOT added THEN
+        RAISE 'the job was not stored: a trigger or policy on canaryq.jobs discards or hides it';
+    END IF;
+    job_id := r.id;
+    IF r.debounce_key IS NOT NULL THEN
+        UPDATE canaryq.debounces SET jobs = twins || r.id WHERE queue = r.queue AND key = r.debounce_key;
+    END IF;
+    IF r.after IS NOT NULL OR pending IS NOT NULL THEN
+        INSERT INTO canaryq.dependencies
+        SELECT r.id, parent, NOT bool_or(named), CASE WHEN bool_or(awaited) THEN 'unknown' ELSE 'done' END
+        FROM (SELECT unnest(r.after), true, false UNION ALL SELECT unnest(pending), false, true) parents (parent, named, awaited)
+        WHERE canaryq.check_owner('canaryq.dependencies') GROUP BY parent;
+        PERFORM canaryq.ask_to_settle(r.queue) WHERE pending IS NOT NULL;
+    END IF;
+END $$;
+
+-- Adds jobs in the order given, in one statement if it can, and returns how many.
+CREATE FUNCTION canaryq.add_jobs(requests canaryq.request[]) RETURNS integer LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM unnest(requests) r WHERE r.after IS NOT NULL OR r.debounce_key IS NOT NULL) THEN
+        RETURN (SELECT count(*) FILTER (WHERE (canaryq.add_job(r)).added) FROM unnest(requests) r);
+    END IF;
+    RETURN canaryq.insert_jobs(requests);
+END $$;
+
+-- More arguments make another function. The old one stays for the calls that
+-- are under way, and for users' views and functions that are bound to it.
+ALTER FUNCTION canaryq.enqueue RENAME TO enqueue_v1;
+
+CREATE FUNCTION canaryq.enqueue(
     kind         text,
     payload      jsonb       DEFAULT '{}',
     queue        text        DEFAULT 'default',
@@ -208,42 +358,53 @@ CREATE OR REPLACE FUNCTION canaryq.enqueue(
     priority     integer     DEFAULT 0,
     max_attempts integer     DEFAULT NULL,
     timeout      interval    DEFAULT NULL,
-    trace_parent text        DEFAULT NULL
+    trace_parent text        DEFAULT NULL,
+    group_key    text        DEFAULT NULL,
+    after        bigint[]    DEFAULT NULL,
+    debounce_key text        DEFAULT NULL,
+    expires_at   timestamptz DEFAULT NULL
 ) RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     guarded boolean := canaryq.check_owner('canaryq.jobs', 'canaryq.mappings');
-    r canaryq.request := canaryq.checked_request(
-        ROW(NULL, kind, payload, queue, unique_key, run_at, priority, max_attempts, timeout, trace_parent));
+    r canaryq.request := canaryq.checked_request(ROW(NULL, kind, payload, queue, unique_key, run_at, priority,
+        max_attempts, timeout, trace_parent, group_key, after, debounce_key, expires_at));
     announced text := canaryq.announce(r.queue);
     job_id bigint;
 BEGIN
     -- Most jobs have no option that needs a decision. An option that is not named
     -- in this INSERT must be named in its condition.
-    IF (unique_key, run_at, max_attempts, timeout) IS NULL THEN
-        INSERT INTO canaryq.jobs (kind, payload, queue, priority, trace_parent)
-        SELECT r.kind, coalesce(r.payload, '{}'), r.queue, coalesce(r.priority, 0), left(r.trace_parent, 55)
+    IF (unique_key, run_at, max_attempts, timeout, after, debounce_key, expires_at) IS NULL THEN
+        INSERT INTO canaryq.jobs (kind, payload, queue, priority, trace_parent, group_key)
+        SELECT r.kind, coalesce(r.payload, '{}'), r.queue, coalesce(r.priority, 0), left(r.trace_parent, 55), r.group_key
         WHERE canaryq.check_owner('canaryq.jobs') RETURNING id INTO job_id;
         IF FOUND THEN
             RETURN job_id;
         END IF;
     END IF;
     r.id := nextval('canaryq.jobs_id_seq');
-    -- The twin that refused the insert may finish before it is read.
-    FOR try IN 1..100 LOOP
-        IF canaryq.insert_jobs(ARRAY[r]) = 1 THEN
-            RETURN r.id;
-        END IF;
-        SELECT j.id INTO job_id FROM canaryq.jobs j
-        WHERE j.queue = r.queue AND j.unique_key = r.unique_key AND j.state IN ('scheduled', 'ready', 'running');
-        IF FOUND THEN
-            RETURN job_id;
-        END IF;
+    RETURN (canaryq.add_job(r)).job_id;
+END $$;
+
+CREATE OR REPLACE FUNCTION canaryq.enqueue_v1(
+    kind text, payload jsonb DEFAULT '{}', queue text DEFAULT 'default', unique_key text DEFAULT NULL, run_at timestamptz DEFAULT NULL,
+    priority integer DEFAULT 0, max_attempts integer DEFAULT NULL, timeout interval DEFAULT NULL, trace_parent text DEFAULT NULL
+) RETURNS bigint LANGUAGE sql AS 'SELECT canaryq.enqueue($1, $2, $3, $4, $5, $6, $7, $8, $9)';
+
+-- The new function takes the old one's grants, and counts as an older object from here on.
+CALL canaryq.make_private('canaryq.enqueue'::regproc);
+DO $$
+DECLARE
+    held record;
+BEGIN
+    FOR held IN SELECT (aclexplode(proacl)).* FROM pg_proc WHERE oid = 'canaryq.enqueue_v1'::regproc LOOP
+        EXECUTE format('GRANT EXECUTE ON FUNCTION canaryq.enqueue TO %s %s',
+            CASE held.grantee WHEN 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END, CASE WHEN held.is_grantable THEN 'WITH GRANT OPTION' END);
     END LOOP;
-    RAISE 'the job was not stored: a trigger or policy on canaryq.jobs discards or hides it';
+    PERFORM set_config('canaryq.older_objects', (current_setting('canaryq.older_objects')::oid[] || 'canaryq.enqueue'::regproc::oid)::text, true);
 END $$;
 
 -- Checks a JSON array of jobs, and announces their queues. The ids follow the
--- array's order. The result is in the order of the unique keys: transactions
+-- array's order. The result is in the order of the keys: transactions
 -- that take their keys in one order may wait for each other, but cannot deadlock.
 CREATE FUNCTION canaryq.read_requests(jobs jsonb) RETURNS canaryq.request[] LANGUAGE plpgsql AS $$
 DECLARE
@@ -269,28 +430,42 @@ BEGIN
         requests := requests || canaryq.checked_request(r);
     END LOOP;
     PERFORM canaryq.announce(queue) FROM (SELECT DISTINCT queue FROM unnest(requests)) queues;
-    RETURN ARRAY(SELECT q FROM unnest(requests) q ORDER BY q.unique_key, q.queue, q.id);
+    RETURN ARRAY(SELECT q FROM unnest(requests) q ORDER BY q.debounce_key, CASE WHEN q.debounce_key IS NULL THEN q.unique_key END, q.queue, q.id);
 END $$;
 
 CREATE OR REPLACE FUNCTION canaryq.enqueue_many(jobs jsonb) RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN canaryq.insert_jobs(canaryq.read_requests(jobs));
+    RETURN canaryq.add_jobs(canaryq.read_requests(jobs));
+END $$;
+
+-- Is enqueue_many, but returns what enqueue would for each job, in the array's order.
+CREATE FUNCTION canaryq.enqueue_all(jobs jsonb) RETURNS bigint[] LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    requests canaryq.request[] := canaryq.read_requests(jobs);
+BEGIN
+    IF EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.unique_key, r.after, r.debounce_key) IS NULL) THEN
+        RETURN ARRAY(WITH added AS MATERIALIZED (SELECT r.id, (canaryq.add_job(r)).job_id FROM unnest(requests) r)
+            SELECT job_id FROM added ORDER BY id);
+    END IF;
+    PERFORM canaryq.insert_jobs(requests);
+    RETURN ARRAY(SELECT id FROM unnest(requests) ORDER BY id);
 END $$;
 
 -- For a bulk enqueue that takes several statements. It adds the jobs that have
--- no unique key, and keeps the rest for enqueue_staged in the same transaction,
+-- no key, and keeps the rest for enqueue_staged in the same transaction,
 -- which can then take all of the keys in order. Each returns how many it added.
 CREATE FUNCTION canaryq.stage_jobs(jobs jsonb) RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     requests canaryq.request[] := canaryq.read_requests(jobs);
 BEGIN
-    INSERT INTO canaryq.staged SELECT pg_current_xact_id(), r FROM unnest(requests) r WHERE r.unique_key IS NOT NULL;
+    INSERT INTO canaryq.staged SELECT pg_current_xact_id(), r FROM unnest(requests) r WHERE NOT (r.unique_key, r.debounce_key) IS NULL;
     IF FOUND THEN
-        requests := ARRAY(SELECT r FROM unnest(requests) r WHERE r.unique_key IS NULL);
+        requests := ARRAY(SELECT r FROM unnest(requests) r WHERE (r.unique_key, r.debounce_key) IS NULL);
     END IF;
-    RETURN canaryq.insert_jobs(requests);
+    RETURN canaryq.add_jobs(requests);
 END $$;
 
 CREATE FUNCTION canaryq.enqueue_staged() RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
@@ -301,15 +476,17 @@ DECLARE
     chunk canaryq.request[] := '{}';
 BEGIN
     PERFORM canaryq.check_owner('canaryq.jobs', 'canaryq.mappings', 'canaryq.staged');
-    FOR r IN SELECT (request).* FROM canaryq.staged WHERE transaction = pg_current_xact_id() ORDER BY unique_key, queue, id LOOP
+    FOR r IN SELECT (request).* FROM canaryq.staged WHERE transaction = pg_current_xact_id()
+        ORDER BY debounce_key, CASE WHEN (request).debounce_key IS NULL THEN (request).unique_key END, queue, id
+    LOOP
         chunk := chunk || r;
         IF cardinality(chunk) = 100 THEN
-            added := added + canaryq.insert_jobs(chunk);
+            added := added + canaryq.add_jobs(chunk);
             chunk := '{}';
         END IF;
     END LOOP;
     DELETE FROM canaryq.staged WHERE transaction = pg_current_xact_id();
-    RETURN added + canaryq.insert_jobs(chunk);
+    RETURN added + canaryq.add_jobs(chunk);
 END $$;
 
 -- The statement that moves next_run_at on also makes the job. A schedule from

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -20,7 +21,7 @@ import (
 
 func enqueueCommand() *cobra.Command {
 	var request jobs.Request
-	var file, runAt string
+	var file, runAt, expiresAt string
 	var delay time.Duration
 	var asJSON bool
 	command := &cobra.Command{
@@ -28,7 +29,8 @@ func enqueueCommand() *cobra.Command {
 		Short: "Add a job, or many from JSON Lines",
 		Long: "Add a job and print its id. PAYLOAD is JSON, or - for standard input.\n\n" +
 			"With --file, each line is a payload if KIND is given, and otherwise a whole job:\n" +
-			`{"kind", "payload", "queue", "run_at", "priority", "max_attempts", "timeout", "unique_key"}.` + "\nA bad line enqueues nothing.",
+			`{"kind", "payload", "queue", "run_at", "priority", "max_attempts", "timeout",` + "\n" +
+			`"unique_key", "debounce_key", "group_key", "after", "expires_at"}.` + "\nA bad line enqueues nothing.",
 		Example: `  canaryq enqueue email '{"to": "a@example.com"}' --delay 10m --unique-key welcome-7` + "\n" +
 			"  canaryq enqueue --file jobs.jsonl\n  seq 1000 | canaryq enqueue resize --file -",
 		Args: cobra.MaximumNArgs(2),
@@ -36,8 +38,8 @@ func enqueueCommand() *cobra.Command {
 			switch {
 			case file == "" && len(args) == 0:
 				return usagef("name the job's KIND, or pass --file")
-			case file != "" && (len(args) == 2 || request.UniqueKey != ""):
-				return usagef("with --file, payloads and unique keys come from its lines")
+			case file != "" && (len(args) == 2 || request.UniqueKey != "" || request.DebounceKey != ""):
+				return usagef("with --file, payloads, unique keys and debounce keys come from its lines")
 			}
 			err := readJob(cmd, args, &request)
 			if delay != 0 {
@@ -45,6 +47,9 @@ func enqueueCommand() *cobra.Command {
 			}
 			if runAt != "" && err == nil {
 				request.RunAt, err = jobs.ParseTime(runAt)
+			}
+			if expiresAt != "" && err == nil {
+				request.ExpiresAt, err = jobs.ParseTime(expiresAt)
 			}
 			if err != nil {
 				return usageError{err}
@@ -62,6 +67,8 @@ func enqueueCommand() *cobra.Command {
 	command.Flags().StringVarP(&file, "file", "f", "", "a file of JSON Lines, or - for standard input")
 	command.Flags().StringVar(&runAt, "run-at", "", "when to run, such as 2030-01-31T09:00:00Z")
 	command.Flags().DurationVar(&delay, "delay", 0, "how long to wait before running")
+	command.Flags().StringSliceVar(&request.After, "after", nil, "run once the jobs with these ids are done, and get their results")
+	command.Flags().StringVar(&expiresAt, "expires-at", "", "cancel the job if it has not started by this time")
 	command.MarkFlagsMutuallyExclusive("run-at", "delay")
 	jsonFlag(command, &asJSON)
 	return command
@@ -73,6 +80,8 @@ func jobFlags(command *cobra.Command, request *jobs.Request) {
 	flags.Int32Var(&request.MaxAttempts, "max-attempts", 0, "attempts before the job is dead (default: the worker's)")
 	flags.DurationVar(&request.Timeout, "timeout", 0, "time limit of one attempt (default: the worker's)")
 	flags.StringVar(&request.UniqueKey, "unique-key", "", "add nothing while an unfinished job has this key")
+	flags.StringVar(&request.DebounceKey, "debounce-key", "", "replace the job that waits with this key, or run after the one that runs")
+	flags.StringVar(&request.Group, "group", "", "whose job this is, such as a customer; groups take turns")
 }
 
 // readJob reads the arguments KIND and PAYLOAD.
@@ -111,7 +120,7 @@ func enqueueOne(cmd *cobra.Command, db *store.DB, request jobs.Request, asJSON b
 		id, err = jobs.Enqueue(cmd.Context(), tx, request)
 		return err
 	})
-	if store.StateOf(err) == store.InvalidParameterValue {
+	if store.StateOf(err) == store.InvalidParameterValue || errors.Is(err, jobs.ErrNotAnID) {
 		return usageError{err}
 	} else if err != nil {
 		return err
@@ -148,7 +157,7 @@ func enqueueFile(cmd *cobra.Command, db *store.DB, path string, defaults jobs.Re
 	}
 	said := "Enqueued " + plural(counts.Enqueued, "job") + "."
 	if counts.Duplicates > 0 {
-		said += fmt.Sprintf(" Left out %d whose unique key was taken.", counts.Duplicates)
+		said += fmt.Sprintf(" Left out %d whose unique key was taken, or that replaced a job by its debounce key.", counts.Duplicates)
 	}
 	return printResult(cmd, asJSON, counts, said)
 }

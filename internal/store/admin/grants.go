@@ -23,7 +23,7 @@ func producerGrants(role string) []string {
 	return []string{
 		"GRANT USAGE ON SCHEMA canaryq" + to,
 		"GRANT SELECT ON canaryq.schema_version, canaryq.compatibility" + to,
-		"GRANT EXECUTE ON FUNCTION canaryq.enqueue, canaryq.enqueue_many, canaryq.stage_jobs, canaryq.enqueue_staged" + to,
+		"GRANT EXECUTE ON FUNCTION canaryq.enqueue, canaryq.enqueue_many, canaryq.enqueue_all, canaryq.stage_jobs, canaryq.enqueue_staged" + to,
 	}
 }
 

@@ -95,7 +95,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest) ([]store.
 		WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked))
 		RETURNING id, ctid, kind, ` + request.InlineSQL("payload", "payload::text") + `,
 			attempts, coalesce(max_attempts, 0), revivals, life, setbacks,
-			coalesce(date_part('epoch', timeout) * 1e9, 0)::bigint, coalesce(trace_parent, ''),
+			coalesce(date_part('epoch', timeout) * 1e9, 0)::bigint, coalesce(trace_parent, ''), coalesce(group_key, ''),
 			state = 'running' AND lease_token IS NOT DISTINCT FROM @token,
 			priority, CASE WHEN id = (SELECT id FROM picked OFFSET @limit - 1) THEN run_at::text ELSE '' END`
 	claimed := make([]store.Claimed, 0, min(request.Limit, t.lastClaimed))
@@ -109,7 +109,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest) ([]store.
 			newLife := store.LifeName(life)
 			_, err := pgx.ForEachRow(rows, []any{
 				&c.Job.ID, (*string)(&c.Row), &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals,
-				&jobLife, &c.Setbacks, (*int64)(&c.Timeout), &c.TraceParent, &took, &at.priority, &at.runAt,
+				&jobLife, &c.Setbacks, (*int64)(&c.Timeout), &c.TraceParent, &c.Job.Group, &took, &at.priority, &at.runAt,
 			}, func() error {
 				if at.runAt != "" {
 					last = &position{priority: at.priority, runAt: at.runAt, id: c.Job.ID}
