@@ -1,6 +1,8 @@
 # Programs that the machine lacks are installed by .ci/install and linked here.
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
+NPM_INSTALL := PATH="$(CURDIR)/.tools/node24/bin:$$PATH" npm install --no-package-lock --no-audit --no-fund
+
 .PHONY: dev demo test soak lint bench build tools
 
 # A local PostgreSQL, Temporal and worker, with their data in .canaryq.
@@ -24,10 +26,11 @@ test: tools lint
 	go $(GO_TEST) ./internal/e2e
 	go -C bench $(GO_TEST) ./...
 
-# What takes too long for every run: other queue libraries under a watcher, and its polls beside a million rows.
+# What takes too long for every run: many faults, large tables, and other queue libraries under a watcher.
 soak:
 	@.ci/install postgresql temporal node24 delayed-job laravel
-	cd bench/testdata/libraries && PATH="$(CURDIR)/.tools/node24/bin:$$PATH" npm install --no-package-lock --no-audit --no-fund
+	cd bench/testdata/libraries && $(NPM_INSTALL)
+	go test -count=1 -v -timeout 30m -run 'NothingIsLost|ManyQueues' ./internal/e2e -faults 200 -outage 3m -queues 300
 	go -C bench test -count=1 -parallel 3 -run TestWatching . -libraries
 	go test -count=1 -v -timeout 30m -run TestAPollReadsLittle ./internal/adopt -backlog 1000000
 
@@ -39,8 +42,9 @@ lint:
 	.tools/bin/workflowcheck ./...
 
 bench:
-	@.ci/install postgresql temporal-if-packaged
-	cd bench && go run .
+	@.ci/install postgresql temporal-if-packaged node24
+	cd bench/graphileworker && $(NPM_INSTALL)
+	cd bench && go run . $(CASES)
 
 # Two installs at once would trip over each other.
 .NOTPARALLEL:

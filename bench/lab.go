@@ -30,17 +30,17 @@ type lab struct {
 	admin    *pgxpool.Pool
 	made     int
 
-	results map[string]pair
+	results map[string]result
 	notes   []string
 }
 
 func openLab(ctx context.Context) *lab {
-	l := &lab{ctx: ctx, dir: must(os.MkdirTemp("", "canaryq-bench-")), results: map[string]pair{}}
+	l := &lab{ctx: ctx, dir: must(os.MkdirTemp("", "canaryq-bench-")), results: map[string]result{}}
 	build := exec.CommandContext(ctx, "go", "build", "-o", l.dir, "./canaryqworker", "./riverworker")
 	build.Stderr = os.Stderr
 	check(build.Run())
 	l.postgres = must(devstack.StartPostgres(ctx, devstack.PostgresOptions{Dir: filepath.Join(l.dir, "postgres"), Trust: true}))
-	l.temporal = must(devstack.StartTemporal(ctx, devstack.TemporalOptions{Dir: filepath.Join(l.dir, "temporal")}))
+	l.temporal = must(devstack.StartTemporal(ctx, devstack.TemporalOptions{Dir: filepath.Join(l.dir, "temporal"), Persist: true}))
 	l.client = must(client.DialContext(ctx, client.Options{HostPort: l.temporal.Address(), Logger: quiet}))
 	l.admin = must(pgxpool.New(ctx, l.postgres.AdminURL("postgres")))
 	must(l.admin.Exec(ctx, "CREATE ROLE "+workerRole+" LOGIN"))
@@ -79,7 +79,7 @@ func (l *lab) newDatabase(template string) *database {
 	l.made++
 	name := fmt.Sprint("run", l.made)
 	must(l.admin.Exec(l.ctx, "CREATE DATABASE "+name+" TEMPLATE "+template))
-	return &database{lab: l, name: name, pool: must(pgxpool.New(l.ctx, l.postgres.AdminURL(name)))}
+	return &database{lab: l, name: name, pool: must(pgxpool.New(l.ctx, l.postgres.AdminURL(name)+fmt.Sprint("&pool_max_conns=", producers)))}
 }
 
 // clone copies a loaded database, so that each round starts from the same pages.

@@ -1,4 +1,4 @@
-// Command bench measures canaryq beside River, on servers of its own. With no
+// Command bench measures canaryq beside River and graphile-worker, on servers of its own. With no
 // arguments it runs the comparison; otherwise, the cases named.
 package main
 
@@ -11,7 +11,6 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
-	"text/tabwriter"
 )
 
 var (
@@ -26,14 +25,15 @@ type benchCase struct {
 }
 
 var comparison = []benchCase{
-	{"drain", (*lab).compareDrain}, {"mixed", (*lab).compareMixed}, {"busy", (*lab).compareBusyPickup}, {"idle", (*lab).compareIdlePickup},
+	{"drain", (*lab).compareDrain}, {"default", (*lab).compareDefaultDrain}, {"mixed", (*lab).compareMixed},
+	{"busy", (*lab).compareBusyPickup}, {"idle", (*lab).compareIdlePickup}, {"enqueue", (*lab).compareEnqueue},
 	{"rates", (*lab).otherRates},
 }
 
 var growth = []benchCase{
 	{"alert", (*lab).alertLatency}, {"checks", (*lab).checkCosts}, {"backlog", (*lab).largeBacklog}, {"ballast", (*lab).ballast},
 	{"snapshot", (*lab).oldSnapshot}, {"workers", (*lab).fourWorkers}, {"queues", (*lab).manyQueues}, {"churn", (*lab).churn},
-	{"tune", (*lab).tuneRiver},
+	{"tune", (*lab).tunePeers}, {"actions", (*lab).temporalActions},
 }
 
 func main() {
@@ -58,46 +58,6 @@ func main() {
 	if flag.NArg() == 0 {
 		check(os.MkdirAll("out", 0o755))
 		check(os.WriteFile("out/results.json", must(json.MarshalIndent(l.results, "", "  ")), 0o644))
-	}
-}
-
-// A pair is one figure for each system.
-type pair struct {
-	Canaryq float64 `json:"canaryq"`
-	River   float64 `json:"river"`
-}
-
-// targets bound canaryq's figure as a multiple of River's.
-var targets = []struct {
-	name, unit  string
-	least, most float64
-}{
-	{name: "drain", unit: "jobs/s", least: 2.5}, {name: "mixed", unit: "jobs/s", least: 1},
-	{name: "pickup_busy_p50", unit: "ms", most: 1.5}, {name: "pickup_idle_p99", unit: "ms", most: 10}, {name: "rss", unit: "MB", most: 1},
-}
-
-func (l *lab) print() {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	if len(l.results) > 0 {
-		fmt.Fprintln(table, "case\tunit\tcanaryq\tRiver\tratio\ttarget\t")
-	}
-	for _, target := range targets {
-		result, measured := l.results[target.name]
-		if !measured {
-			continue
-		}
-		ratio, bound, verdict := result.Canaryq/result.River, fmt.Sprint(">= ", target.least), "met"
-		if target.most > 0 {
-			bound = fmt.Sprint("<= ", target.most)
-		}
-		if ratio < target.least || target.most > 0 && ratio > target.most {
-			verdict = "MISSED"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%.1f\t%.1f\t%.2f\t%s\t%s\n", target.name, target.unit, result.Canaryq, result.River, ratio, bound, verdict)
-	}
-	check(table.Flush())
-	for _, note := range l.notes {
-		fmt.Println(note)
 	}
 }
 

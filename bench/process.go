@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/canaryq/canaryq/bench/workload"
 	"github.com/canaryq/canaryq/internal/devstack"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // A process is a running worker.
@@ -26,7 +26,7 @@ type process struct {
 }
 
 func (d *database) spawn(program string, jobs, slots int, env []string, flags ...string) *process {
-	cmd := exec.Command(filepath.Join(d.dir, program), append(flags, "-jobs", strconv.Itoa(jobs), "-slots", strconv.Itoa(slots))...)
+	cmd := exec.Command(program, append(flags, "--jobs", strconv.Itoa(jobs), "--slots", strconv.Itoa(slots))...)
 	output, input, err := os.Pipe()
 	check(err)
 	defer input.Close()
@@ -95,9 +95,8 @@ func (d *database) finish(s system, p *process, doneBefore, jobs int) (result dr
 	if done := d.count(s.done) - doneBefore; result.Ran != jobs || result.Repeats != 0 || done != jobs {
 		panic(fmt.Sprintf("%s: of %d jobs, %d ran, %d ran again and %d are done", s.name, jobs, result.Ran, result.Repeats, done))
 	}
-	if s.name == "canaryq" {
-		_, result.actions = d.history(queueName)
-		result.actions += result.Heartbeats
+	if s.name == ours {
+		result.actions = d.actions(queue.OrchestratorID(queueName)) + result.Heartbeats
 	}
 	return result
 }

@@ -19,14 +19,14 @@ import (
 
 const smallBacklog = 100_000
 
-// otherRates has no counterpart in River. Each figure is one run.
+// otherRates has no counterpart in the peers. Each figure is one run.
 func (l *lab) otherRates() {
 	big := l.loaded(canaryq(), drainJobs, noOp)
 	defer big.drop()
 	bare := big.bareLoop(drainJobs)
 	l.note("A bare SQL claim-and-complete loop on the same table: %.0f jobs/s", bare)
 	if drain, measured := l.results["drain"]; measured {
-		l.note("canaryq's share of that: %.0f%%", 100*drain.Canaryq/bare)
+		l.note("canaryq's share of that: %.0f%%", 100*drain[ours]/bare)
 	}
 
 	small := l.loaded(canaryq(), smallBacklog, noOp)

@@ -17,17 +17,29 @@ import (
 )
 
 func (l *lab) isIdle(name string) bool {
-	status := must(starter.New(l.client, name).Status(l.ctx))
-	return status.State == starter.Idle && status.Incident == nil
+	status, err := starter.New(l.client, name).Status(l.ctx)
+	return err == nil && status.State == starter.Idle && status.Incident == nil
 }
 
-// alertLatency times a policy to its webhook, five times, on an idle queue.
+func (l *lab) awaitIdle(name string) {
+	for !l.isIdle(name) {
+		l.sleep(200 * time.Millisecond)
+	}
+}
+
+// alertLatency times a policy to its webhook on an idle queue, five times with Temporal and five times just after losing it.
 func (l *lab) alertLatency() {
 	fired := make(chan struct{}, 1)
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		var alert struct{ Status string }
-		if check(json.NewDecoder(r.Body).Decode(&alert)); alert.Status == "firing" {
-			fired <- struct{}{}
+		var alert struct {
+			Status string
+			State  queue.State
+		}
+		if check(json.NewDecoder(r.Body).Decode(&alert)); alert.Status == "firing" && alert.State == queue.Blind {
+			select {
+			case fired <- struct{}{}:
+			default:
+			}
 		}
 	}))
 	defer hook.Close()
@@ -35,44 +47,31 @@ func (l *lab) alertLatency() {
 	d := l.loaded(s, 0, noOp)
 	defer d.drop()
 	defer s.start(d, 0, defaultSlots).stop()
-	var took []time.Duration
-	for {
-		for !l.isIdle(queueName) {
-			l.sleep(200 * time.Millisecond)
+	for _, temporal := range []string{"with", "without"} {
+		var took []time.Duration
+		for range 5 {
+			l.awaitIdle(queueName)
+			l.sleep(2*time.Second + rand.N(time.Second))
+			if temporal == "without" {
+				check(l.temporal.Stop())
+			}
+			select {
+			case <-fired:
+			default:
+			}
+			began := time.Now()
+			d.exec(`ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY`)
+			<-fired
+			took = append(took, time.Since(began))
+			d.exec(`ALTER TABLE canaryq.jobs DISABLE ROW LEVEL SECURITY`)
+			if temporal == "without" {
+				check(l.temporal.Start(l.ctx))
+				for d.count(`SELECT count(*) FROM canaryq.incidents WHERE open`) > 0 {
+					l.sleep(200 * time.Millisecond)
+				}
+			}
 		}
-		if len(took) == 5 {
-			break
-		}
-		l.sleep(2*time.Second + rand.N(time.Second))
-		began := time.Now()
-		d.exec(`ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY`)
-		<-fired
-		took = append(took, time.Since(began))
-		d.exec(`ALTER TABLE canaryq.jobs DISABLE ROW LEVEL SECURITY`)
-	}
-	l.note("From a policy to its alert: median %.0f ms, slowest %.0f ms", milliseconds(percentile(took, 50)), milliseconds(slices.Max(took)))
-}
-
-// idleCost starts an idle queue beside other work. The function that it returns ends it and reports.
-func (l *lab) idleCost() func() {
-	const name = "untouched"
-	s := canaryq("CANARYQ_QUEUE=" + name)
-	d := l.loaded(s, 0, noOp)
-	p := s.start(d, 0, defaultSlots)
-	for !l.isIdle(name) {
-		l.sleep(200 * time.Millisecond)
-	}
-	l.sleep(3 * time.Second) // The worker's first report is no part of idling.
-	eventsBefore, actionsBefore := l.history(name)
-	began := time.Now()
-	return func() {
-		defer d.drop()
-		events, actions := l.history(name)
-		minutes := time.Since(began).Minutes()
-		p.afterStop = func() {}
-		actions += p.stop().Heartbeats
-		l.note("An idle queue: %.0f history events a minute, and %.0f Temporal actions a day, heartbeats included",
-			float64(events-eventsBefore)/minutes, float64(actions-actionsBefore)/minutes*24*60)
+		l.note("From a policy to its alert, %s Temporal: median %.0f ms, slowest %.0f ms", temporal, milliseconds(percentile(took, 50)), milliseconds(slices.Max(took)))
 	}
 }
 

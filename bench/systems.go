@@ -2,15 +2,19 @@ package main
 
 import (
 	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
-	"go.temporal.io/api/enums/v1"
 
 	"github.com/canaryq/canaryq/bench/workload"
+	"github.com/canaryq/canaryq/internal/devstack"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/jobs"
@@ -48,7 +52,7 @@ const queueName = "default"
 
 func canaryq(env ...string) system {
 	return system{
-		name: "canaryq",
+		name: ours,
 		install: func(d *database) {
 			db := must(store.Open(d.ctx, d.postgres.AdminURL(d.name)))
 			defer db.Close()
@@ -68,7 +72,7 @@ func canaryq(env ...string) system {
 			}
 		},
 		start: func(d *database, jobs, slots int) *process {
-			p := d.spawn("canaryqworker", jobs, slots, slices.Concat([]string{
+			p := d.spawn(filepath.Join(d.dir, "canaryqworker"), jobs, slots, slices.Concat([]string{
 				"CANARYQ_DATABASE_URL=" + d.workerURL(), "TEMPORAL_ADDRESS=" + d.temporal.Address(),
 				"CANARYQ_HTTP_ADDRESS=127.0.0.1:0", "CANARYQ_LOG_LEVEL=error",
 			}, env), "-profile", *profile)
@@ -84,7 +88,7 @@ func canaryq(env ...string) system {
 func riverWith(bestCooldown time.Duration) system {
 	fetchCooldown := cmp.Or(*cooldown, bestCooldown)
 	return system{
-		name: "river",
+		name: riverName,
 		install: func(d *database) {
 			must(must(rivermigrate.New(riverpgxv5.New(d.pool), &rivermigrate.Config{Logger: quiet})).Migrate(d.ctx, rivermigrate.DirectionUp, nil))
 			d.exec("GRANT ALL ON ALL TABLES IN SCHEMA public TO " + workerRole + "; GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO " + workerRole)
@@ -105,23 +109,43 @@ func riverWith(bestCooldown time.Duration) system {
 			}
 		},
 		start: func(d *database, jobs, slots int) *process {
-			return d.spawn("riverworker", jobs, slots, []string{"DATABASE_URL=" + d.workerURL()}, "-cooldown", fetchCooldown.String())
+			return d.spawn(filepath.Join(d.dir, "riverworker"), jobs, slots, []string{"DATABASE_URL=" + d.workerURL()}, "-cooldown", fetchCooldown.String())
 		},
 		unfinished: `SELECT (EXISTS (SELECT FROM river_job WHERE state = 'running'))::integer`,
 		done:       `SELECT count(*) FROM river_job WHERE state = 'completed' AND attempt = 1`,
 	}
 }
 
-// history counts the events of a queue's current run, and those that Temporal Cloud bills as actions.
-func (l *lab) history(name string) (events, actions int) {
-	for all := l.client.GetWorkflowHistory(l.ctx, queue.OrchestratorID(name), "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
-		events++
-		if slices.Contains([]enums.EventType{
-			enums.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED, enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED, enums.EVENT_TYPE_TIMER_STARTED,
-			enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED, enums.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED,
-		}, must(all.Next()).GetEventType()) {
-			actions++
-		}
+// graphileWith holds a local queue of this size, and writes outcomes in batches. With 0 it does neither, as by default.
+// Its concurrency, if not 0, stands in for the case's slots. It deletes a job that is done.
+func graphileWith(localQueue, concurrency int) system {
+	const program = "graphileworker/main.mjs"
+	node := must(devstack.Find("node24"))
+	return system{
+		name: graphileName,
+		install: func(d *database) {
+			// Its tables have row-level security, so the worker must own them.
+			d.exec("GRANT CREATE ON DATABASE " + d.name + " TO " + workerRole)
+			migrate := exec.CommandContext(d.ctx, node, program, "--migrate")
+			migrate.Env, migrate.Stderr = []string{"DATABASE_URL=" + d.workerURL()}, os.Stderr
+			check(migrate.Run())
+		},
+		producer: func(d *database) func(...workload.Args) {
+			return func(batch ...workload.Args) {
+				if len(batch) == 1 {
+					d.exec(`SELECT 1 FROM graphile_worker.add_job('work', $1::json)`, batch[0])
+					return
+				}
+				d.exec(`SELECT count(*) FROM graphile_worker.add_jobs(ARRAY(
+					SELECT ROW('work', payload, NULL, NULL, NULL, NULL, NULL, NULL)::graphile_worker.job_spec FROM json_array_elements($1::json) payload))`, batch)
+			}
+		},
+		start: func(d *database, jobs, slots int) *process {
+			return d.spawn(node, jobs, cmp.Or(concurrency, slots), []string{"DATABASE_URL=" + d.workerURL(), "NODE_ENV=production"},
+				program, "--local-queue", strconv.Itoa(localQueue))
+		},
+		unfinished: `SELECT (EXISTS (SELECT FROM graphile_worker._private_jobs))::integer`,
+		done: `SELECT coalesce(pg_sequence_last_value(pg_get_serial_sequence('graphile_worker._private_jobs', 'id')), 0) - count(*)
+			FROM graphile_worker._private_jobs`,
 	}
-	return events, actions
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -54,6 +55,9 @@ func parseCommand(words []string) error {
 	}
 	if err == nil {
 		err = command.ValidateRequiredFlags()
+	}
+	if err == nil && command.Name() != "migrate" && !command.Flags().Changed("queue") {
+		err = errors.New("another flag has taken --queue for its value")
 	}
 	return err
 }

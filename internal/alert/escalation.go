@@ -85,8 +85,9 @@ func (r *Recipient) Arrived(by Route) {
 	r.Told = append(slices.DeleteFunc(r.Told, func(known Route) bool { return known.Digest == by.Digest }), by)
 }
 
+// wasTold gives the benefit of the doubt to a delivery by the first release, which noted no destination.
 func (r *Recipient) wasTold(digest string) bool {
-	return slices.ContainsFunc(r.Told, func(known Route) bool { return known.Digest == digest })
+	return slices.ContainsFunc(r.Told, func(known Route) bool { return known.Digest == digest || known.Digest == "" })
 }
 
 // A Reason says why a message is sent. The timeline shows it.
