@@ -116,6 +116,7 @@ func (i *incident) run(ctx workflow.Context) error {
 	}
 	i.readUpdates(ctx)
 	i.resolve(ctx)
+	drain(ctx, queue.SignalIncident, func(IncidentUpdate) {}) // They come too late to change anything.
 	return nil
 }
 

@@ -9,8 +9,12 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
+
+// Temporal warns of a memo over 2 kB, so this one holds the start of a summary, and no fix.
+const memoSummaryLimit = 400
 
 // show brings the memo and the web UI's details up to date.
 func (i *incident) show(ctx workflow.Context) {
@@ -19,7 +23,7 @@ func (i *incident) show(ctx workflow.Context) {
 	}
 	memo := map[string]any{}
 	record := queue.Incident{
-		Key: i.key, State: i.Verdict.State, Cause: i.Verdict.Cause, Summary: i.Verdict.Summary,
+		Key: i.key, State: i.Verdict.State, Cause: i.Verdict.Cause, Summary: text.Trim(i.Verdict.Summary, memoSummaryLimit),
 		OpenedAt: i.OpenedAt, ResolvedAt: i.resolvedAt, Tier: i.Tier, AckedBy: i.AckedBy,
 	}
 	if record != i.recorded {
@@ -46,7 +50,8 @@ func (i *incident) handover() alert.Incident {
 		}
 		return ""
 	})
-	return alert.Incident{Key: i.key, Verdict: i.Verdict, Progress: progress, Resolution: i.resolution, ResolvedAt: i.resolvedAt}
+	brief := queue.Verdict{State: i.Verdict.State, Cause: i.Verdict.Cause, Summary: text.Trim(i.Verdict.Summary, memoSummaryLimit), Since: i.Verdict.Since}
+	return alert.Incident{Key: i.key, Verdict: brief, Progress: progress, Resolution: i.resolution, ResolvedAt: i.resolvedAt}
 }
 
 // isNewProgress leaves out what changes with time alone, since each update of a memo is billed.

@@ -102,6 +102,12 @@ func (w *watcher) followIncident(ctx context.Context, run starter.Run) error {
 	}
 	// An incident that the first release opened has no such memo, and would be told afresh.
 	_ = described.GetMemoValue(workflows.MemoHandover, open)
+	// The memo has no room for all of the verdict. The first one stays, or each check would store the incident anew.
+	if known.open != nil && known.open.Verdict.SameNews(open.Verdict) && known.open.Verdict.Worker != "" {
+		open.Verdict = known.open.Verdict
+	} else if own := w.Monitor.Verdict(); own.SameNews(open.Verdict) {
+		open.Verdict = own
+	}
 	if open.Resolution == "" {
 		w.updateIncidents(func(i *incidents) { i.open, i.inTemporal, i.lost = open, true, false })
 	}
