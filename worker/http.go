@@ -42,11 +42,12 @@ func (p *process) serveHTTP(ctx context.Context) (stop func(), err error) {
 func (p *process) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), readyLimit)
 	defer cancel()
-	if p.db.Ping(ctx) != nil {
+	switch {
+	case p.db.Ping(ctx) != nil:
 		http.Error(w, "no connection to PostgreSQL", http.StatusServiceUnavailable)
-	} else if p.askTemporal(ctx) != nil {
+	case p.askTemporal(ctx) != nil:
 		http.Error(w, "no connection to Temporal", http.StatusServiceUnavailable)
-	} else {
+	default:
 		fmt.Fprintln(w, "ok")
 	}
 }
