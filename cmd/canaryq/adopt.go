@@ -26,16 +26,18 @@ func adoptCommand() *cobra.Command {
 	var apply, asJSON, onlyTrigger bool
 	var save, file string
 	command := &cobra.Command{
-		Use:   "adopt TABLE --worker-role ROLE",
+		Use:   "adopt [TABLE --worker-role ROLE]",
 		Short: "Work or watch a job table that you already have",
 		Long: "Work out how the queue can use an existing table or view, and show that mapping.\n" +
-			"--apply stores it in the canaryq schema. The table itself is never altered.\n\n" +
+			"--apply stores it in the canaryq schema. The table itself is never altered.\n" +
+			"With no TABLE, it starts from the queue's stored mapping, and changes what the flags say.\n\n" +
 			"Whatever no flag sets is inferred. A column's flag, --running, --failed, --unless and --preset also take \"none\".\n" +
 			"Where a guess could do harm, it exits with 2 and prints the command for each answer.",
 		Example: "  canaryq adopt app.emails --worker-role worker\n" +
 			"  canaryq adopt tasks --worker-role worker --ready 0 --running 1 --done 2 --failed 3 --apply\n" +
 			"  canaryq adopt app.emails --worker-role worker --save emails.toml\n" +
 			"  canaryq adopt --file emails.toml --apply\n" +
+			"  canaryq adopt --queue emails --other draft --apply\n" +
 			"  canaryq adopt --preset river --worker-role river --apply",
 		Args: cobra.MaximumNArgs(1),
 	}
@@ -54,6 +56,9 @@ func adoptCommand() *cobra.Command {
 			}
 		}
 		table := strings.Join(args, "")
+		if len(args) > 0 && table == "" {
+			return usagef("TABLE is empty: name a table, or leave it out")
+		}
 		if file != "" {
 			savedTable, savedQueue, err := loadMapping(file, cmd.Flags())
 			if err != nil {
@@ -64,8 +69,6 @@ func adoptCommand() *cobra.Command {
 		o := options.get()
 		o.Table = table
 		switch {
-		case o.WorkerRole == "":
-			return usagef("--worker-role is required: name the role that workers connect as")
 		case o.ScanTimeout <= 0:
 			return usagef("--scan-timeout must be positive, such as 1m")
 		case cmd.Flags().Changed("where") && o.Where == "": // An unset shell variable must not widen the scope.
@@ -76,7 +79,7 @@ func adoptCommand() *cobra.Command {
 			case onlyTrigger && plan.Trigger == "":
 				return usagef("--trigger is for a table that canaryq works, or a view of one such table")
 			case save != "":
-				return saveMapping(save, plan.Settled(o))
+				return saveMapping(save, plan.Settled())
 			}
 			return nil
 		})
@@ -120,6 +123,12 @@ func runAdopt(ctx context.Context, options adopt.Options, apply bool, planned fu
 	adopted := map[string]mapping.Mapping{}
 	for _, adoption := range adoptions {
 		adopted[adoption.Queue] = adoption.Mapping
+		if adoption.Queue == options.Queue {
+			options.WorkerRole = cmp.Or(options.WorkerRole, adoption.WorkerRole)
+		}
+	}
+	if options.WorkerRole == "" {
+		return adopt.Plan{}, usagef("--worker-role is required, as queue %s has no mapping yet: name the role that workers connect as", options.Queue)
 	}
 	plan, err := adopt.Prepare(ctx, db, options, adopted)
 	if err == nil {

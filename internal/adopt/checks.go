@@ -64,7 +64,9 @@ func (p *planner) refuseRivals(ctx context.Context) error {
 			if other.Table != m.Table {
 				return stop("queue %q is mapped to %s; set CANARYQ_QUEUE to another name, or first run: canaryq mappings remove %s", queue, other.Table, queue)
 			}
-			p.note("This replaces the mapping that the queue has now; flags given then are not remembered.")
+			if !p.again {
+				p.note("This replaces the mapping that the queue has now. To keep its choices, leave out the table's name.")
+			}
 			continue
 		}
 		if other.Watch || m.Watch || other.Table != m.Table && (other.Table != p.table.Source || other.Where != "") {
@@ -130,7 +132,7 @@ func (p *planner) count(ctx context.Context) (err error) {
 	if p.plan.Due == nil {
 		return nil
 	}
-	if p.plan.Running, err = p.countRows(ctx, m.RunningSQL()); err != nil {
+	if err = p.countRunning(ctx); err != nil {
 		return err
 	}
 	if some(p.plan.Running) && !p.plan.RequeueRunning {
@@ -144,6 +146,19 @@ func (p *planner) count(ctx context.Context) (err error) {
 	if some(locked) {
 		p.warn("%s will be run although %q is set. Stop any earlier worker first.", rows(*locked), m.LockedAt)
 	}
+	return err
+}
+
+// countRunning spares a large table the count unless there is a sign of such rows. Workers report any that it misses.
+func (p *planner) countRunning(ctx context.Context) (err error) {
+	running := p.mapping.RunningSQL()
+	if p.survey.Sampled() && !p.plan.RequeueRunning {
+		found, err := p.survey.InSample(ctx, running)
+		if _, err = p.answered(err); !found {
+			return err
+		}
+	}
+	p.plan.Running, err = p.countRows(ctx, running)
 	return err
 }
 

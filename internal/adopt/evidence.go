@@ -25,7 +25,7 @@ func (p *planner) readEvidence(ctx context.Context) error {
 	})
 	p.magnitudes, p.times = map[string]survey.Magnitude{}, map[string]mapping.Unit{}
 	if p.unread == "" {
-		found, err := p.survey.Magnitudes(ctx, numbers)
+		found, err := p.survey.Magnitudes(ctx, numbers, p.mapping.Status.ReadySQL())
 		if _, err := p.answered(err); err != nil {
 			return err
 		}
@@ -42,13 +42,16 @@ func (p *planner) readEvidence(ctx context.Context) error {
 		return nil
 	}
 
+	if p.survey.Sampled() {
+		p.note("The table is large, so its waiting rows were read with only a sample of the others. A status may have more rows than is said here.")
+	}
 	p.created = p.likely(CreatedAt)
 	if named, _ := p.table.Column(p.created); !defaultsToNow(named) { // A producer's own time may be any age.
 		if stamped := p.stampedAtInsert(p.table.Columns); len(stamped) > 0 {
 			p.created = stamped[0].Name
 		}
 	}
-	request := survey.ProfileRequest{Scope: p.mapping.Where, Created: p.created, Times: p.times}
+	request := survey.ProfileRequest{Waiting: p.mapping.Status.ReadySQL(), Scope: p.mapping.Where, Created: p.created, Times: p.times}
 	if status := p.mapping.Status; status.Timestamp {
 		request.Status = "nullif(" + p.column(Status).Set() + ", false)"
 	} else if status.Column != "" {

@@ -48,6 +48,8 @@ type Plan struct {
 	Cure    []string `json:"cure,omitempty"`
 	Index   string   `json:"index,omitempty"`
 	Trigger string   `json:"trigger,omitempty"`
+
+	options Options // With any choices that were kept from the stored mapping.
 }
 
 // A planner feeds an inference from the database, and checks what it decides.
@@ -58,6 +60,7 @@ type planner struct {
 	survey   *survey.Survey
 	adopted  map[string]mapping.Mapping
 	plan     Plan
+	again    bool   // The queue's stored mapping is the starting point.
 	unread   string // Why some question about the rows went unanswered.
 	unscoped string // The mapping's Where, had the user given none.
 }
@@ -66,8 +69,11 @@ type planner struct {
 // exist, by queue. If flags would help, the error is a *FlagError.
 func Prepare(ctx context.Context, db DB, options Options, adopted map[string]mapping.Mapping) (Plan, error) {
 	p := &planner{db: db, adopted: adopted}
+	if stored, ok := adopted[options.Queue]; ok && options.Table == "" && options.Preset == "" {
+		p.again, options.Table, options.Zone = true, stored.Table.SQL(), cmp.Or(options.Zone, stored.TimeZone())
+	}
 	p.options = options
-	err := p.run(ctx, p.openTable, p.chooseMode, p.takeScope, p.mapID, p.mapStatus, p.mapColumns, p.exclude, p.takeCanaries, p.mapWatching,
+	err := p.run(ctx, p.openTable, p.keepChoices, p.chooseMode, p.takeScope, p.mapID, p.mapStatus, p.mapColumns, p.exclude, p.takeCanaries, p.mapWatching,
 		p.refuseRivals, p.refuseFinishedRows, p.count, p.preview, p.audit)
 	if err != nil {
 		return Plan{}, err
@@ -84,6 +90,7 @@ func Prepare(ctx context.Context, db DB, options Options, adopted map[string]map
 		p.mapping.Layout = mapping.Layout{Table: p.table.Identity, Columns: p.table.Numbers()}
 	}
 	p.plan.Queue, p.plan.Mapping, p.plan.Notes, p.plan.Warnings = options.Queue, p.mapping, p.notes, p.warnings
+	p.plan.options = p.options
 	return p.plan, nil
 }
 
@@ -156,10 +163,12 @@ func (p *planner) openTable(ctx context.Context) (err error) {
 	return nil
 }
 
-func (p *planner) takeScope(ctx context.Context) (err error) {
-	if p.options.Where != "" {
-		p.mapping.Where, err = p.survey.Condition(ctx, p.options.Where)
+func (p *planner) takeScope(ctx context.Context) error {
+	if p.options.Where == "" {
+		return nil
 	}
+	where, err := p.survey.Condition(ctx, p.options.Where)
+	p.mapping.Where = survey.All(p.mapping.Where, where)
 	return blame(err, "--where must be one boolean expression over the table's columns")
 }
 

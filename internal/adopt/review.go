@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
@@ -19,7 +21,7 @@ const reviewScanTimeout = 3 * time.Second
 
 // Review reports how a stored mapping differs from one that would be made now. It changes nothing.
 func Review(ctx context.Context, db DB, queue string, stored mapping.Mapping) []doctor.Finding {
-	r := review{queue: queue}
+	r := review{queue: queue, table: stored.Table}
 	if stored.Due != "" {
 		return nil
 	}
@@ -75,13 +77,24 @@ func reopened(m mapping.Mapping, table survey.Table) Options {
 
 type review struct {
 	queue    string
+	table    mapping.Relation
 	findings []doctor.Finding
 }
 
 func (r *review) add(severity doctor.Severity, format string, args ...any) {
 	r.findings = append(r.findings, doctor.Finding{Severity: severity, Topic: doctor.Shape, Message: text.Printable(
-		fmt.Sprintf("The mapping of queue %s %s. Run `canaryq adopt` again.", r.queue, fmt.Sprintf(format, args...)))})
+		fmt.Sprintf("The mapping of queue %s %s. To see what would be made now, run `canaryq adopt %s --queue %[1]s`.", r.queue, fmt.Sprintf(format, args...), r.tableArgument()))})
 }
+
+// tableArgument names the table as a shell and then SQL must read it.
+func (r *review) tableArgument() string {
+	if plainName.MatchString(r.table.String()) {
+		return r.table.String()
+	}
+	return "'" + strings.ReplaceAll(r.table.SQL(), "'", `'\''`) + "'"
+}
+
+var plainName = regexp.MustCompile(`^[a-z_][a-z_0-9]*\.[a-z_][a-z_0-9]*$`)
 
 func (r *review) compare(stored mapping.Mapping, in *inference) {
 	now := in.mapping

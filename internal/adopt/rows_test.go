@@ -1,6 +1,7 @@
 package adopt_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -88,4 +89,28 @@ func TestSlowRowsAreGivenUpOn(t *testing.T) {
 	plan := f.plan(t, adopt.Options{ScanTimeout: 500 * time.Millisecond})
 	assert.Nil(t, plan.Due)
 	assert.Contains(t, said(plan), "--scan-timeout")
+}
+
+func TestALargeTableIsSampledAndNoWaitingRowOrStatusIsMissed(t *testing.T) {
+	f := setup(t)
+	const rows = 80_000 // With few to a page, so that the table is large.
+	f.create(t, fmt.Sprintf(`CREATE UNLOGGED TABLE jobs (id int PRIMARY KEY, status text DEFAULT 'pending', thaw bigint) WITH (fillfactor = 10);
+		INSERT INTO jobs SELECT n, CASE n WHEN 7000 THEN 'pending' WHEN 8000 THEN 'pending' WHEN 9000 THEN 'held' ELSE 'done' END,
+			CASE n WHEN 7000 THEN extract(epoch FROM now()) + 900 END FROM generate_series(1, %d) n;
+		CREATE INDEX ON jobs (status); ANALYZE jobs`, rows))
+	check := func() {
+		_, err := f.prepare(t, adopt.Options{})
+		requireStop(t, err, `"thaw" is a time, and it is in the future in 1 row`)
+		plan := f.plan(t, adopt.Options{Where: "jobs.id > 0", WaitFor: []string{"thaw"}})
+		assert.Contains(t, said(plan), "sample")
+		assert.Equal(t, []string{"8000"}, plan.Next)
+		assert.Equal(t, []string{"held"}, plan.Mapping.Status.Other)
+	}
+	check()
+
+	// Without the index, each way to the values finds the rare one too.
+	f.Exec(t, `DROP INDEX app.jobs_status_idx`)
+	check()
+	f.Exec(t, `ALTER TABLE app.jobs ADD CHECK (status IN ('pending', 'done', 'held'))`)
+	check()
 }

@@ -8,13 +8,13 @@ import (
 )
 
 // Settled returns options that spell out the whole plan, so that they give the
-// same mapping whatever rows the table then has. given is what the plan was made from.
-func (p Plan) Settled(given Options) Options {
-	m := p.Mapping
+// same mapping whatever rows the table then has.
+func (p Plan) Settled() Options {
+	m, given := p.Mapping, p.options
 	o := spell(m)
 	if m.Due != "" { // A preset's SQL follows the version of its tables, so it is worked out anew.
 		o = given
-		o.Table, o.Preset = m.Table.SQL(), p.Preset
+		o.Table, o.Preset, o.Where = m.Table.SQL(), p.Preset, m.Where
 	} else {
 		o.Preset = given.Preset
 		o.Ignore = filter(p.Unmapped, func(name string) bool { return mapping.Quote(name) != m.Watching.Reading.Running.Since })

@@ -82,10 +82,10 @@ func (i *inquiry) wordReason() Answer {
 			"is due, but no live worker of queue %s has a handler for its kind, %q. They handle %s.",
 			i.Queue, job.Kind, cmp.Or(text.Trim(strings.Join(i.settings.Kinds, ", "), 300), "no kind"))
 	case queue.ReasonUnknownStatus:
-		return i.say(reason, "Correct the row, or run `canaryq adopt` again to say what the status means.",
+		return i.say(reason, "Correct the row, or run `canaryq adopt --apply` with the status added to --ready, --steps or --other.",
 			"will never run: its status in %s is %q, which the mapping does not know.", table, job.State)
 	case queue.ReasonOrphaned:
-		return i.say(reason, "Stop any other program that works the table, then run `canaryq adopt` again with --requeue-running.",
+		return i.say(reason, "Stop any other program that works the table, then run `canaryq adopt --requeue-running --apply`.",
 			"is marked %q in %s, but no worker holds it.", job.State, table)
 	case queue.ReasonClaimsFail:
 		return i.say(reason, "Correct the row, or the constraint or trigger that refuses it.", "is due, but %s refuses its claim.", table)

@@ -59,7 +59,7 @@ func (e Evidence) refusal(f Failure, doing string) queue.Verdict {
 	case queue.LoginRefused:
 		v.Fix = "Check the role, password and database in CANARYQ_DATABASE_URL, and that the role may log in."
 	case queue.SchemaChanged:
-		v.Fix = "Undo the change. Or, if it was meant, run `canaryq adopt` again for an adopted table, or `canaryq migrate` for canaryq's own."
+		v.Fix = "Undo the change. Or, if it was meant, run `canaryq adopt --apply` for an adopted table, or `canaryq migrate` for canaryq's own."
 	case queue.ReadOnly:
 		v.Fix = "Point CANARYQ_DATABASE_URL at the primary, and check default_transaction_read_only."
 	case queue.NoConnection:

@@ -63,11 +63,11 @@ func checkOddRows(e Evidence) queue.Verdict {
 		return e.stall(odd.Since, queue.UnknownStatus,
 			fmt.Sprintf("%s has %s that will never run, with a status that the mapping does not know: %s.",
 				e.Snapshot.Table, count(odd.Unknown, OddLimit, "row"), quoteSome(odd.Statuses)),
-			"Correct the producer and those rows, or run `canaryq adopt` again to say what the status means.")
+			"Correct the producer and those rows, or run `canaryq adopt --apply` with the status added to --ready, --steps or --other.")
 	}
 	return e.stall(odd.Since, queue.Orphaned,
 		fmt.Sprintf("%s has %s marked as running that no worker holds.", e.Snapshot.Table, count(odd.Orphans, OddLimit, "row")),
-		"Stop any other program that works the table, then run `canaryq adopt` again with --requeue-running.")
+		"Stop any other program that works the table, then run `canaryq adopt --requeue-running --apply`.")
 }
 
 // quoteSome keeps a list of users' words short and printable.

@@ -123,7 +123,7 @@ func (e Evidence) stalledLanes() queue.Verdict {
 	summary := fmt.Sprintf("Role %s sees %s in %s that nobody takes%s.", e.Snapshot.Role, count(jobs, limit, "due job"), e.Snapshot.Table, inLanes(names))
 	advice := "Check that the program that works this table is running and has room."
 	if len(names) > 0 {
-		advice = "Check that a worker serves each lane named, and has room. If a lane has no worker on purpose, leave it out with `canaryq adopt --where`."
+		advice = "Check that a worker serves each lane named, and has room. If a lane has no worker on purpose, run `canaryq adopt --apply` with a --where that leaves it out."
 	}
 	if scheduled {
 		summary += " Scheduled jobs are past their time, and the library's scheduler has not made them available."
@@ -148,7 +148,7 @@ func (e Evidence) stuckRows() queue.Verdict {
 		fmt.Sprintf("%s has %s stuck as running%s: %s. The first has run for %s, and its limit is %s.", e.Snapshot.Table,
 			count(len(stuck), OddLimit, "job"), inLanes(distinct(lanes)), quoteSome(ids), roughly(stuck[0].Age), roughly(stuck[0].Limit)),
 		"Check whether a worker still runs them; if none does, retry or fail them with the library's own tools. "+
-			"If jobs rightly take this long, run `canaryq adopt` again with a longer --stuck-after.")
+			"If jobs rightly take this long, run `canaryq adopt --apply` with a longer --stuck-after.")
 }
 
 func inLanes(names []string) string {

@@ -24,22 +24,22 @@ const MaxValues = 50
 type Value struct {
 	Text string
 	Null bool
-	Rows int // In scope, so it may be zero.
+	Rows int // In scope, so it may be zero. A sample has fewer than the table.
 }
 
-// Values returns the column's distinct values in the whole table, or any
-// MaxValues+1 of them if there are more.
+// Values returns the column's distinct values in the whole table, or any MaxValues+1 of them
+// if there are more. In a large table, a rare one that the schema lists may be missing.
 func (s *Survey) Values(ctx context.Context, c Column, scope string) ([]Value, error) {
 	// A column of free text shows itself within the first rows, and is spared a full scan.
 	var values []Value
-	for _, limit := range []string{"1000", "ALL"} {
+	for _, source := range []string{s.Table.Relation.SQL() + " LIMIT 1000", s.valueRowsSQL(c)} {
 		err := s.read(ctx, &values, fmt.Sprintf(`
 			SELECT coalesce(json_agg(json_build_object('Text', left(value, 200), 'Null', value IS NULL, 'Rows', rows) ORDER BY value), '[]')
 			FROM (
 				SELECT value::text, count(*) FILTER (WHERE ours) AS rows
-				FROM (SELECT %s AS value, (%s) AS ours FROM %s LIMIT %s) source
+				FROM (SELECT %s AS value, (%s) AS ours FROM %s) source
 				GROUP BY source.value LIMIT %d
-			) grouped`, mapping.Quote(c.Name), cmp.Or(scope, "true"), s.Table.Relation.SQL(), limit, MaxValues+1))
+			) grouped`, mapping.Quote(c.Name), cmp.Or(scope, "true"), source, MaxValues+1))
 		if err != nil || len(values) > MaxValues {
 			return values, err
 		}
@@ -63,6 +63,12 @@ func (s *Survey) Lookup(ctx context.Context, c Column) (keys []string, err error
 func (s *Survey) Count(ctx context.Context, condition string) (rows int, err error) {
 	err = s.read(ctx, &rows, fmt.Sprintf(`SELECT to_json(count(*)) FROM %s WHERE %s`, s.Table.Relation.SQL(), condition))
 	return rows, err
+}
+
+// InSample reports whether a row of a large table's sample meets a condition.
+func (s *Survey) InSample(ctx context.Context, condition string) (found bool, err error) {
+	err = s.read(ctx, &found, fmt.Sprintf(`SELECT to_json(EXISTS (SELECT FROM %s WHERE %s))`, s.rowsSQL("false"), condition))
+	return found, err
 }
 
 // HasRows reports whether the table has any row.

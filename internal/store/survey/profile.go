@@ -49,8 +49,10 @@ type Group struct {
 	Columns  map[string]Stats
 }
 
-// A ProfileRequest says how to read the rows. Its first four fields are SQL, and may be empty.
+// A ProfileRequest says how to read the rows. Its first five fields are SQL, and all but the first may be empty.
 type ProfileRequest struct {
+	Waiting string // The rows that are all read, however large the table.
+
 	Scope, Status, Tried, Excluded string
 
 	Created string                  // The column that says when a row was made.
@@ -71,7 +73,7 @@ func (s *Survey) Profile(ctx context.Context, r ProfileRequest) ([]Group, error)
 			FROM %s WHERE %s GROUP BY 1, 2, 3) cq_groups`,
 		strings.Join(names, ", "), cmp.Or(r.Status, "NULL"), cmp.Or(r.Tried, "NULL"), cmp.Or(r.Excluded, "NULL"),
 		strings.Join(columns, ", "),
-		s.Table.Relation.SQL(), cmp.Or(r.Scope, "true")))
+		s.rowsSQL(r.Waiting), cmp.Or(r.Scope, "true")))
 	return groups, err
 }
 
@@ -115,8 +117,8 @@ type Magnitude struct {
 	Recent   map[mapping.Unit]int // Within a year of now.
 }
 
-// Magnitudes reads the numeric columns that may count from 1970.
-func (s *Survey) Magnitudes(ctx context.Context, columns []Column) (found []Magnitude, err error) {
+// Magnitudes reads the numeric columns that may count from 1970. waiting is as in a [ProfileRequest].
+func (s *Survey) Magnitudes(ctx context.Context, columns []Column, waiting string) (found []Magnitude, err error) {
 	if len(columns) == 0 {
 		return nil, nil
 	}
@@ -134,7 +136,7 @@ func (s *Survey) Magnitudes(ctx context.Context, columns []Column) (found []Magn
 		objects[i] = "json_build_object('Positive', count(*) FILTER (WHERE " + name + " > 0), 'Within', " + between("20 years", "5 years") +
 			", 'Recent', " + between("1 year", "1 year") + ")"
 	}
-	err = s.read(ctx, &found, "SELECT to_json(ARRAY["+strings.Join(objects, ", ")+"]) FROM "+s.Table.Relation.SQL())
+	err = s.read(ctx, &found, "SELECT to_json(ARRAY["+strings.Join(objects, ", ")+"]) FROM "+s.rowsSQL(waiting))
 	return found, err
 }
 

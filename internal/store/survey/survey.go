@@ -35,6 +35,7 @@ type Survey struct {
 	Settings Settings
 
 	db    DB
+	pages int
 	owner string // Set when the reader is using a lesser role's relation.
 	// ownerReads is false for a table whose owner is denied some of its rows.
 	// Reading a table past its policies runs none of them.
@@ -57,6 +58,9 @@ func Open(ctx context.Context, db DB, table mapping.Relation, settings Settings)
 			return err
 		}
 		if err := tx.QueryRow(ctx, ownerReadsSQL, table.SQL()).Scan(&s.ownerReads); err != nil {
+			return err
+		}
+		if err := tx.QueryRow(ctx, pagesSQL, table.SQL()).Scan(&s.pages); err != nil {
 			return err
 		}
 		return tx.QueryRow(ctx, describeSQL, table.SQL()).Scan(&s.Table)

@@ -1,0 +1,111 @@
+package adopt
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+// With no table named, a queue's own table is adopted again, and its mapping is the starting point.
+
+// keepChoices adds to the options each stored choice that no flag changes.
+func (p *planner) keepChoices(ctx context.Context) (err error) {
+	if !p.again {
+		return nil
+	}
+	p.options = amended(keptOptions(p.previous, p.table), p.options)
+	if p.previous.Where != "" {
+		p.mapping.Where, err = p.survey.Condition(ctx, p.previous.Where)
+	}
+	return blame(err, "the stored --where no longer fits the table; name the table to adopt it afresh")
+}
+
+// keptOptions spells out a mapping, but for its scope, and leaves to the rules each column that is new or has changed.
+func keptOptions(m mapping.Mapping, table survey.Table) Options {
+	o := reopened(m, table)
+	o.Where, o.Preset = "", cmp.Or(m.Watching.Preset, None)
+	if m.Watch {
+		o.Watching = WatchOptions{Lane: cmp.Or(m.Watching.Lane, None), StuckAfter: m.Watching.StuckAfter}
+	}
+	if m.Watching.Preset != "" {
+		clear(o.Columns)
+	} else if m.Due != "" {
+		o.Due = m.Due
+		delete(o.Columns, Status)
+	}
+	changed := func(name string) bool {
+		c, exists := table.Column(name)
+		return !exists || m.Layout.Table != "" && m.Layout.Was(table.Identity, name, c.Number) != name
+	}
+	maps.DeleteFunc(o.Columns, func(_ Role, name string) bool { return name != None && changed(name) })
+	if o.Columns[RunAt] == "" {
+		o.RunAtUnit, o.KeepRunAt = "", false
+	}
+	o.WaitFor = filter(o.WaitFor, func(time string) bool { return !changed(timeColumn(time)) })
+	o.Ignore = filter(o.Ignore, func(name string) bool {
+		return !changed(name) && !slices.Contains(m.Columns(), name) && mapping.Quote(name) != m.Watching.Reading.Running.Since
+	})
+	return o
+}
+
+// timeColumn returns the column of a COLUMN:UNIT.
+func timeColumn(time string) string {
+	for _, unit := range mapping.EpochUnits() {
+		if name, ok := strings.CutSuffix(time, ":"+string(unit)); ok {
+			return name
+		}
+	}
+	return time
+}
+
+// amended lays the given options over the kept ones. Lists add up, and a column or a status that is given leaves its old place.
+func amended(kept, given Options) Options {
+	unless := func(items, taken []string) []string {
+		return filter(items, func(item string) bool {
+			return !slices.ContainsFunc(taken, func(t string) bool { return strings.EqualFold(strings.TrimSpace(timeColumn(t)), timeColumn(item)) })
+		})
+	}
+	o := given
+	o.Columns = map[Role]string{}
+	columns := slices.Concat(slices.Collect(maps.Values(given.Columns)), given.Ignore, given.WaitFor)
+	for _, r := range Rules {
+		name := kept.Columns[r.Role]
+		if name != "" && len(unless([]string{name}, columns)) == 0 {
+			name = None
+		}
+		o.Columns[r.Role] = cmp.Or(given.Columns[r.Role], name)
+	}
+	if o.Columns[RunAt] == kept.Columns[RunAt] {
+		o.RunAtUnit, o.KeepRunAt = cmp.Or(given.RunAtUnit, kept.RunAtUnit), given.KeepRunAt || kept.KeepRunAt
+	}
+	if o.Columns[Priority] == kept.Columns[Priority] {
+		o.LowPriorityFirst = cmp.Or(given.LowPriorityFirst, kept.LowPriorityFirst)
+	}
+	if given.Columns[Status] == "" || given.Columns[Status] == kept.Columns[Status] {
+		statuses := slices.Concat(given.values(), given.Steps, given.Other)
+		one := func(given, kept string) string {
+			if kept != "" && len(unless([]string{kept}, statuses)) == 0 {
+				kept = None
+			}
+			return cmp.Or(given, kept)
+		}
+		o.Ready = slices.Concat(unless(kept.Ready, slices.Concat(given.Steps, given.Other, []string{given.Running, given.Done, given.Failed})), unless(given.Ready, kept.Ready))
+		o.Steps, o.Other = slices.Concat(unless(kept.Steps, statuses), given.Steps), slices.Concat(unless(kept.Other, statuses), given.Other)
+		o.Running, o.Done, o.Failed = one(given.Running, kept.Running), cmp.Or(given.Done, kept.Done), one(given.Failed, kept.Failed)
+		o.NullIsReady = cmp.Or(given.NullIsReady, kept.NullIsReady)
+	}
+	o.Ignore, o.WaitFor = slices.Concat(unless(kept.Ignore, columns), given.Ignore), slices.Concat(unless(kept.WaitFor, columns), given.WaitFor)
+	o.Unless = slices.Concat(kept.Unless, given.Unless)
+	o.CanaryID, o.CanaryTable = cmp.Or(given.CanaryID, kept.CanaryID), cmp.Or(given.CanaryTable, kept.CanaryTable)
+	o.DeleteWhenDone, o.Watch = given.DeleteWhenDone || kept.DeleteWhenDone, given.Watch || kept.Watch
+	o.Due, o.Preset, o.unreviewed = cmp.Or(given.Due, kept.Due), kept.Preset, kept.unreviewed
+	o.Watching = WatchOptions{
+		Lane: cmp.Or(given.Watching.Lane, kept.Watching.Lane), StuckAfter: cmp.Or(given.Watching.StuckAfter, kept.Watching.StuckAfter),
+	}
+	return o
+}
