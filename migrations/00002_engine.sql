@@ -535,6 +535,126 @@ CREATE INDEX leases_refused ON canaryq.leases (queue, refused_at) WHERE refused_
 ALTER TABLE canaryq.jobs ADD COLUMN life bigint DEFAULT 0, ADD COLUMN setbacks jsonb;
 ALTER TABLE canaryq.leases ADD COLUMN life bigint DEFAULT 0, ADD COLUMN setbacks jsonb;
 
+-- Groups and limits. A lane is a queue's ready jobs of one kind, priority and
+-- group. Claims skip from lane to lane, so jobs that they cannot take cost them
+-- nothing. The cast keeps jobs_ready from offering the same order.
+CREATE INDEX jobs_lanes ON canaryq.jobs (queue, kind, (priority::bigint), coalesce(group_key, ''), run_at, id) WHERE state = 'ready';
+CREATE INDEX jobs_groups ON canaryq.jobs (queue, group_key, id) WHERE group_key IS NOT NULL AND state = ANY ('{ready,scheduled,waiting}');
+CREATE INDEX jobs_scheduled_priority ON canaryq.jobs (queue, priority DESC, run_at) WHERE state = 'scheduled' AND priority <> 0;
+ALTER TABLE canaryq.leases ADD COLUMN started_at timestamptz;
+
+-- An empty kind is every kind. Running jobs are counted from their rows, so a
+-- crash leaves no counter to repair.
+CREATE TABLE canaryq.limits (
+    id          bigint GENERATED ALWAYS AS IDENTITY,
+    queue       text COLLATE "C",
+    kind        text COLLATE "C" DEFAULT '',
+    per_group   boolean DEFAULT false,
+    concurrency integer CHECK (concurrency > 0),
+    rate        integer CHECK (rate > 0),
+    per         interval CHECK (per BETWEEN '1 second' AND '1 year'),
+    ordered     boolean NOT NULL DEFAULT false CHECK (per_group OR NOT ordered),
+    PRIMARY KEY (queue, kind, per_group),
+    CHECK ((rate IS NULL) = (per IS NULL))
+);
+
+-- When a rate allows its next start. With no row, it allows one now.
+CREATE TABLE canaryq.rates (
+    limit_id  bigint,
+    next_at   timestamptz NOT NULL,
+    queue     text COLLATE "C" NOT NULL,
+    group_key text COLLATE "C",
+    PRIMARY KEY (limit_id, group_key)
+) WITH (autovacuum_vacuum_cost_limit = 2000);
+CREATE INDEX rates_next ON canaryq.rates (queue, next_at);
+
+-- Returns what a claim has to heed: the queue's limits, '[]' if it only has groups,
+-- or '' if it has neither. The setting canaryq.limits keeps that for the claim's
+-- own statement. Claims that count running jobs go one at a time.
+CREATE FUNCTION canaryq.begin_claim(queue_name text, alone boolean) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    IF alone THEN
+        -- A worker that freezes with its reply unread must not keep the lock.
+        PERFORM set_config('tcp_user_timeout', '5s', true), pg_advisory_xact_lock(hashtext('canaryq.limits'), hashtext(queue_name));
+    END IF;
+    IF row_security_active('canaryq.limits'::regclass) THEN
+        RAISE insufficient_privilege USING MESSAGE = 'query would be affected by row-level security policy for table "limits"';
+    END IF;
+    RETURN set_config('canaryq.limits', coalesce(
+        (SELECT jsonb_agg(to_jsonb(l) || jsonb_build_object('per', extract(epoch FROM per)))::text
+            FROM (SELECT * FROM canaryq.limits WHERE queue = queue_name ORDER BY kind, per_group) l),
+        (SELECT '[]' FROM canaryq.jobs WHERE queue = queue_name AND group_key IS NOT NULL AND state = ANY ('{ready,scheduled,waiting}')
+            ORDER BY group_key DESC, id DESC LIMIT 1),
+        ''), true);
+END $$;
+
+-- The bounds that are left out stay as they were.
+CREATE FUNCTION canaryq.set_limit(
+    queue       text     DEFAULT 'default',
+    kind        text     DEFAULT NULL,
+    per_group   boolean  DEFAULT false,
+    concurrency integer  DEFAULT NULL,
+    rate        integer  DEFAULT NULL,
+    per         interval DEFAULT NULL,
+    ordered     boolean  DEFAULT false
+) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+#variable_conflict use_variable
+DECLARE
+    adopted jsonb;
+    problem text;
+    stored  bigint;
+BEGIN
+    kind := coalesce(btrim(kind, E' \t\r\n'), '');
+    queue := (canaryq.checked_request(jsonb_populate_record(NULL::canaryq.request,
+        jsonb_build_object('queue', queue, 'kind', coalesce(nullif(kind, ''), 'any'))))).queue;
+    ordered := coalesce(ordered, false);
+    per_group := coalesce(per_group, false) OR ordered;
+    adopted := (SELECT m.mapping FROM canaryq.mappings m WHERE m.queue = queue);
+    problem := CASE
+        WHEN concurrency NOT BETWEEN 1 AND 1e9 THEN 'the concurrency must be 1 to 1000000000; to run no jobs, pause the queue'
+        WHEN rate NOT BETWEEN 1 AND 1e9 THEN 'the rate must be 1 to 1000000000; to run no jobs, pause the queue'
+        WHEN (rate IS NULL) <> (per IS NULL) THEN 'a rate needs both its number and its period, as in rate => 60, per => ''1 minute'''
+        WHEN per NOT BETWEEN '1 second' AND '1 year' THEN 'the period of a rate must be between 1 second and 1 year'
+        WHEN (concurrency, rate) IS NULL AND NOT ordered THEN 'a limit needs a concurrency, a rate or an order'
+        WHEN ordered AND concurrency > 1 THEN 'an ordered group runs one job at a time; set the queue''s concurrency as a limit of its own'
+        WHEN (adopted -> 'watch')::boolean THEN format('queue %s only watches its table, so canaryq cannot limit its jobs', queue)
+        WHEN kind NOT IN ('', queue) AND NOT adopted ? 'kind' THEN format('queue %s has no column for kinds: adopt its table with --kind', queue)
+        WHEN per_group AND NOT ordered AND NOT adopted ? 'group' THEN format('queue %s has no column for groups: adopt its table with --group', queue)
+        WHEN ordered AND NOT adopted ? 'created_at' AND adopted ->> 'id_type' NOT IN ('smallint', 'integer', 'bigint')
+            THEN format('nothing tells in which order the rows of queue %s were added: adopt its table with --created-at', queue)
+    END;
+    IF problem IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = problem;
+    END IF;
+    PERFORM pg_advisory_xact_lock(hashtext('canaryq.limits'), hashtext(queue)), pg_notify('canaryq', queue);
+    INSERT INTO canaryq.limits AS l (queue, kind, per_group, concurrency, rate, per, ordered)
+    VALUES (queue, kind, per_group, concurrency, rate, per, ordered)
+    ON CONFLICT ON CONSTRAINT limits_pkey DO UPDATE SET concurrency = CASE WHEN NOT excluded.ordered THEN coalesce(excluded.concurrency, l.concurrency) END,
+        rate = coalesce(excluded.rate, l.rate), per = coalesce(excluded.per, l.per), ordered = l.ordered OR excluded.ordered
+    WHERE NOT (l.ordered AND coalesce(excluded.concurrency, 1) > 1)
+    RETURNING l.id INTO stored;
+    IF stored IS NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'these groups are ordered, so each runs one job at a time: remove that limit first';
+    END IF;
+    -- A faster rate does not wait out the gap of a slower one.
+    UPDATE canaryq.rates r SET next_at = clock_timestamp() + per / rate WHERE r.limit_id = stored AND r.next_at > clock_timestamp() + per / rate;
+END $$;
+
+-- Returns whether there was such a limit.
+CREATE FUNCTION canaryq.remove_limit(queue text DEFAULT 'default', kind text DEFAULT NULL, per_group boolean DEFAULT false)
+RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+#variable_conflict use_variable
+DECLARE
+    removed bigint;
+BEGIN
+    queue := coalesce(btrim(queue, E' \t\r\n'), 'default');
+    PERFORM pg_advisory_xact_lock(hashtext('canaryq.limits'), hashtext(queue)), pg_notify('canaryq', queue);
+    DELETE FROM canaryq.limits l WHERE l.queue = queue AND l.kind = coalesce(btrim(kind, E' \t\r\n'), '') AND l.per_group = coalesce(per_group, false)
+    RETURNING l.id INTO removed;
+    DELETE FROM canaryq.rates r WHERE r.limit_id = removed;
+    RETURN removed IS NOT NULL;
+END $$;
+
 -- Takes back what default privileges handed out on the objects that this
 -- transaction made, and leaves the grants on older ones, which are in use.
 -- `canaryq migrate` then grants the new ones to every worker and producer.

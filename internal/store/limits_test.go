@@ -1,0 +1,73 @@
+package store_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	ownjobs "github.com/canaryq/canaryq/internal/store/own"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+func (f *fixture) limit(limit jobs.Limit) jobs.Limit {
+	f.t.Helper()
+	limit.Queue = queueName
+	stored, err := queues.SetLimit(f.t.Context(), f.db, limit)
+	require.NoError(f.t, err)
+	return stored
+}
+
+func TestLimitsAreStoredMergedAndRemoved(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	perMinute := jobs.Rate{Jobs: 60, Per: time.Minute}
+	f.limit(jobs.Limit{Kind: " it's @ask ", Concurrency: 5})
+	both := jobs.Limit{Queue: queueName, Kind: "it's @ask", Concurrency: 5, Rate: perMinute}
+	assert.Equal(t, both, f.limit(jobs.Limit{Kind: "it's @ask", Rate: perMinute}))
+	f.limit(jobs.Limit{Ordered: true})
+	listed, err := queues.Limits(t.Context(), f.db, queueName)
+	require.NoError(t, err)
+	assert.Equal(t, []jobs.Limit{{Queue: queueName, PerGroup: true, Ordered: true}, both}, listed)
+
+	for cause, bad := range map[string]jobs.Limit{
+		"needs a concurrency":  {},
+		"concurrency must be":  {Concurrency: -1},
+		"needs both":           {Rate: jobs.Rate{Jobs: 1}},
+		"period of a rate":     {Rate: jobs.Rate{Jobs: 1, Per: time.Millisecond}},
+		"one job at a time":    {Ordered: true, Concurrency: 2},
+		"remove that limit":    {Queue: queueName, PerGroup: true, Concurrency: 2},
+		"1 to 200 bytes":       {Kind: strings.Repeat("k", 201), Concurrency: 1},
+		"dots, dashes and und": {Queue: "no spaces", Concurrency: 1},
+	} {
+		_, err := queues.SetLimit(t.Context(), f.db, bad)
+		assert.ErrorContains(t, err, cause)
+		assert.ErrorAs(t, err, new(queues.LimitError))
+	}
+
+	for _, wasThere := range []bool{true, false} {
+		_, found, err := queues.RemoveLimit(t.Context(), f.db, jobs.Limit{Queue: queueName, Kind: both.Kind, Concurrency: 1})
+		require.NoError(t, err)
+		assert.Equal(t, wasThere, found)
+	}
+	_, _, err = queues.RemoveLimit(t.Context(), f.db, jobs.Limit{Queue: queueName, PerGroup: true})
+	require.NoError(t, err)
+	listed, err = queues.Limits(t.Context(), f.db, queueName)
+	require.NoError(t, err)
+	assert.Equal(t, []jobs.Limit{{Queue: queueName, Kind: both.Kind, Rate: perMinute}}, listed)
+}
+
+func TestLargestGroups(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.sql(`INSERT INTO canaryq.jobs (queue, kind, group_key, state) SELECT 'q', 'k', name, state FROM (VALUES
+		('a', 'ready', 1), ('b', 'scheduled', 1500), ('b', 'running', 2), ('c', 'running', 3), ('d', 'done', 9), (NULL, 'running', 9)
+		) given (name, state, n), generate_series(1, n)`)
+	groups, complete, err := ownjobs.New(f.db, queueName).LargestGroups(t.Context(), 2)
+	require.NoError(t, err)
+	assert.True(t, complete)
+	assert.Equal(t, []ownjobs.Group{{Name: "b", Waiting: ownjobs.GroupCountLimit, Running: 2}, {Name: "c", Running: 3}}, groups)
+}
