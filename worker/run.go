@@ -30,6 +30,9 @@ const lastCallLimit = 2 * time.Second
 // between two queues' starts, and between two questions about their workflows.
 const startSpacing, watchSpacing = 30 * time.Millisecond, 30 * time.Millisecond
 
+// A queue's first start is dear for Temporal, and hundreds at once would all time out.
+const firstStartsAtOnce = 4
+
 // A process is what all the queues of a running worker share.
 type process struct {
 	config    Config
@@ -147,7 +150,10 @@ func (p *process) run(ctx context.Context) error {
 			}
 		})
 	})
-	for _, name := range p.config.Queues {
+	for i, name := range p.config.Queues {
+		if i >= firstStartsAtOnce {
+			p.served[p.config.Queues[i-firstStartsAtOnce]].AwaitKnown(ctx)
+		}
 		serving.Go(func() { p.served[name].serve(ctx) })
 		if !wait.Sleep(ctx, startSpacing) {
 			break

@@ -117,3 +117,14 @@ func (s *Supervisor) Admitted() bool {
 	known, found := s.remembered(), s.Monitor.Verdict().Identity.Database
 	return found != "" && found == cmp.Or(known.workflow.Database, known.registered.Database) && s.state().caughtUp
 }
+
+// AwaitKnown returns once the queue is known to have run, or has had its time to start for the first time.
+func (s *Supervisor) AwaitKnown(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, catchUpLimit)
+	defer cancel()
+	for known := s.remembered(); cmp.Or(known.workflow.Database, known.registered.Database) == ""; known = s.remembered() {
+		if !wait.Sleep(ctx, catchUpPoll) {
+			return
+		}
+	}
+}
