@@ -2,13 +2,14 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"os"
 	"os/user"
 
 	"github.com/spf13/cobra"
 	sdk "go.temporal.io/sdk/worker"
 
+	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/worker"
 )
@@ -36,42 +37,27 @@ func workerCommand() *cobra.Command {
 	}
 }
 
-type order func(*starter.Queue, context.Context) (starter.Status, error)
-
 func controlCommands() []*cobra.Command {
-	var by string
-	ack := orderCommand("ack", "Acknowledge the open incident, which stops its escalation",
-		func(queue *starter.Queue, ctx context.Context) (starter.Status, error) { // The shape of a method expression.
-			return queue.Ack(ctx, cmp.Or(by, currentUser()))
-		})
-	ack.Flags().StringVar(&by, "by", "", "who is dealing with it (default: you, at this host)")
 	return []*cobra.Command{
-		orderCommand("start", "Start the queue's workflow, unless it is running", thenStatus((*starter.Queue).Start)),
-		orderCommand("stop", "End the queue's workflow; running jobs finish", (*starter.Queue).Stop),
-		orderCommand("pause", "Claim no jobs, and go on checking the queue", (*starter.Queue).Pause),
-		orderCommand("resume", "End a pause", (*starter.Queue).Resume),
-		orderCommand("wake", "Look for jobs and check the queue now", thenStatus((*starter.Queue).Wake)),
-		orderCommand("accept", "Accept a planned move to another database or table", (*starter.Queue).Accept),
-		ack,
+		orderCommand(queue.ActionStart, "Start the queue's workflow, unless it is running"),
+		orderCommand(queue.ActionStop, "End the queue's workflow; running jobs finish"),
+		orderCommand(queue.ActionPause, "Claim no jobs, and go on checking the queue"),
+		orderCommand(queue.ActionResume, "End a pause"),
+		orderCommand(queue.ActionWake, "Look for jobs and check the queue now"),
+		orderCommand(queue.ActionAccept, "Accept a planned move to another database or table"),
+		orderCommand(queue.ActionAck, "Acknowledge the open incident, which stops its escalation"),
 	}
 }
 
-func thenStatus(do func(*starter.Queue, context.Context) error) order {
-	return func(queue *starter.Queue, ctx context.Context) (starter.Status, error) { // The shape of a method expression.
-		if err := do(queue, ctx); err != nil {
-			return starter.Status{}, err
-		}
-		return queue.Status(ctx)
-	}
-}
-
-func orderCommand(name, short string, give order) *cobra.Command {
+func orderCommand(action queue.Action, short string) *cobra.Command {
 	var asJSON bool
+	var by string
+	name := string(action)
 	command := &cobra.Command{
 		Use: name, Short: short, Example: "  canaryq " + name + " --queue mail", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withControls(cmd.Context(), func(queue *starter.Queue) error {
-				status, err := give(queue, cmd.Context())
+			return withControls(cmd.Context(), func(controls *starter.Queue) error {
+				status, err := operate.Order(cmd.Context(), controls, queue.Control{Action: action, By: cmp.Or(by, currentUser())})
 				if err != nil {
 					return err
 				}
@@ -79,12 +65,15 @@ func orderCommand(name, short string, give order) *cobra.Command {
 				switch {
 				case status.State == starter.NoWorker:
 					said = "Queue " + status.Queue + " has no live worker; this takes effect when one starts."
-				case name == "ack":
+				case action == queue.ActionAck:
 					said += " Its incident is acknowledged, and stays open until the queue is healthy."
 				}
 				return printResult(cmd, asJSON, status, said)
 			})
 		},
+	}
+	if action == queue.ActionAck {
+		command.Flags().StringVar(&by, "by", "", "who is dealing with it (default: you, at this host)")
 	}
 	jsonFlag(command, &asJSON)
 	return command

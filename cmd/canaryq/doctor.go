@@ -7,13 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/catalog"
-	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/text"
 )
 
@@ -71,45 +69,12 @@ func doctorCommand() *cobra.Command {
 }
 
 func examine(ctx context.Context, request catalog.Request) (doctor.Checkup, error) {
-	var checkup doctor.Checkup
 	db, settings, err := openDatabase(ctx)
 	if err != nil {
-		return checkup, err
+		return doctor.Checkup{}, err
 	}
 	defer db.Close()
-	for _, queue := range settings.Queues {
-		target, err := queues.AuditTarget(ctx, db, queue)
-		if err == nil {
-			request.Queues = append(request.Queues, target)
-		} else if request.Table == "" && !request.All {
-			return checkup, fmt.Errorf("%w; or audit any table with --table or --all", err)
-		}
-	}
-	audit := func(tx pgx.Tx) error {
-		checkup, err = catalog.Examine(ctx, tx, request)
-		return err
-	}
-	// The audit comes first, since it says plainly if a table is missing or locked.
-	if err = db.ReadOnly(ctx, audit); err != nil {
-		return checkup, err
-	}
-	if request.Libraries, err = libraryNeeds(ctx, db, request); len(request.Libraries) > 0 {
-		err = db.ReadOnly(ctx, audit)
-	}
-	if err != nil {
-		return checkup, err
-	}
-	for _, queue := range settings.Queues {
-		stored, err := queues.Read(ctx, db, queue)
-		if err != nil || stored.Mapping == nil {
-			continue // Any error that matters has been returned above.
-		}
-		if audited := func(r doctor.Report) bool { return r.Table == stored.Mapping.Table.String() }; request.Table != "" && !slices.ContainsFunc(checkup.Reports, audited) {
-			continue
-		}
-		checkup.Mappings = append(checkup.Mappings, adopt.Review(ctx, db, queue, *stored.Mapping)...)
-	}
-	return checkup, nil
+	return operate.Audit(ctx, db, settings.Queues, request)
 }
 
 func printCheckup(out io.Writer, checkup doctor.Checkup) {

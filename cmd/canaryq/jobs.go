@@ -10,11 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
-	"github.com/canaryq/canaryq/queue"
 )
 
 const longestPage = 10_000
@@ -36,11 +35,8 @@ func withRecords(cmd *cobra.Command, do func(admin.Records) error) error {
 		if err != nil {
 			return err
 		}
-		if db, err = admin.ForQueue(cmd.Context(), db, name); err != nil {
-			return err
-		}
-		if verdict := monitor.Prove(cmd.Context(), db, name); verdict.State == queue.Blind {
-			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", text.Printable(verdict.Summary))
+		if sight := operate.SightOf(cmd.Context(), db, name); sight.Blind {
+			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", text.Printable(sight.Doubt))
 		}
 		return do(records)
 	})
@@ -54,10 +50,11 @@ func listJobsCommand() *cobra.Command {
 		Use: "list", Short: "List jobs, newest first", Args: cobra.NoArgs,
 		Example: "  canaryq jobs list --state dead --kind email\n  canaryq jobs list --before 1200 --limit 100 --json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			filter.State, filter.Kind = admin.JobState(strings.ToLower(strings.TrimSpace(state))), strings.TrimSpace(filter.Kind)
-			if filter.State != "" && !slices.Contains(admin.JobStates(), filter.State) {
-				return usagef("--state is one of %s", admin.JobStates())
+			var err error
+			if filter.State, err = operate.ParseState(state); err != nil {
+				return usagef("--%w", err)
 			}
+			filter.Kind, filter.Group = strings.TrimSpace(filter.Kind), strings.TrimSpace(filter.Group)
 			if filter.Limit < 1 || filter.Limit > longestPage {
 				return usagef("--limit is between 1 and %d; --before gives the next page", longestPage)
 			}
@@ -86,6 +83,7 @@ func listJobsCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&state, "state", "", fmt.Sprint("only jobs in this state: ", admin.JobStates()))
 	command.Flags().StringVar(&filter.Kind, "kind", "", "only jobs of this kind")
+	command.Flags().StringVar(&filter.Group, "group", "", "only jobs of this group")
 	command.Flags().StringVar(&filter.Before, "before", "", "only jobs with an id below this one")
 	command.Flags().IntVar(&filter.Limit, "limit", 50, "how many to list")
 	jsonFlag(command, &asJSON)
@@ -98,18 +96,14 @@ func showJobCommand() *cobra.Command {
 		Use: "show ID", Short: "Show a job with its payload and each attempt's error", Example: "  canaryq jobs show 42", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withRecords(cmd, func(records admin.Records) error {
-				found, err := records.List(cmd.Context(), admin.Filter{IDs: trimAll(args), Limit: 1})
+				job, err := operate.Job(cmd.Context(), records, strings.TrimSpace(args[0]))
 				switch {
 				case err != nil:
 					return err
-				case len(found) == 0 && records.AdoptedTable() != "":
-					return fmt.Errorf("job %s is not running, retrying or dead; for an adopted table, the rest is only in %s", args[0], records.AdoptedTable())
-				case len(found) == 0:
-					return fmt.Errorf("this queue has no job %s: it may be on another, or past its retention", args[0])
 				case asJSON:
-					return printJSON(cmd.OutOrStdout(), found[0])
+					return printJSON(cmd.OutOrStdout(), job)
 				}
-				return printTable(cmd.OutOrStdout(), describeJob(found[0]))
+				return printTable(cmd.OutOrStdout(), describeJob(job))
 			})
 		},
 	}
@@ -118,17 +112,17 @@ func showJobCommand() *cobra.Command {
 }
 
 func describeJob(job admin.Record) [][]string {
-	attempts, uniqueKey := strconv.Itoa(job.Attempts), ""
+	attempts := strconv.Itoa(job.Attempts)
 	if job.MaxAttempts != nil {
 		attempts += " of " + strconv.Itoa(*job.MaxAttempts)
 	}
-	if job.UniqueKey != nil {
-		uniqueKey = *job.UniqueKey
-	}
+	optional := func(value *string) string { return *cmp.Or(value, new("")) }
 	rows := slices.DeleteFunc([][]string{
-		{"id", job.ID}, {"kind", job.Kind}, {"state", string(job.State)}, {"attempts", attempts},
-		{"priority", strconv.Itoa(job.Priority)}, {"unique key", uniqueKey}, {"created", timestamp(job.CreatedAt)},
-		{"run at", timestamp(job.RunAt)}, {"finished", timestamp(job.FinishedAt)}, {"payload", string(job.Payload)},
+		{"id", job.ID}, {"kind", job.Kind}, {"state", string(job.State)}, {"note", optional(job.Note)}, {"attempts", attempts},
+		{"priority", strconv.Itoa(job.Priority)}, {"group", optional(job.Group)}, {"unique key", optional(job.UniqueKey)},
+		{"debounce key", optional(job.DebounceKey)}, {"after", strings.Join(job.After, ", ")}, {"created", timestamp(job.CreatedAt)},
+		{"run at", timestamp(job.RunAt)}, {"expires", timestamp(job.ExpiresAt)}, {"finished", timestamp(job.FinishedAt)},
+		{"payload", string(job.Payload)}, {"progress", string(job.Progress)}, {"result", string(job.Result)},
 	}, func(row []string) bool { return row[1] == "" })
 	for _, failure := range job.Errors {
 		label := "attempt " + strconv.Itoa(failure.Attempt)

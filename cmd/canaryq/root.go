@@ -24,7 +24,7 @@ func rootCommand() *cobra.Command {
 		devCommand(), demoCommand(),
 		migrateCommand(),
 		workerCommand(), statusCommand(), checkCommand(), incidentsCommand(),
-		whyCommand(), queuesCommand(),
+		whyCommand(), queuesCommand(), serveCommand(),
 		enqueueCommand(), jobsCommand(), scheduleCommand(),
 		alertCommand(),
 		adoptCommand(),

@@ -17,7 +17,7 @@ import (
 
 func scheduleCommand() *cobra.Command {
 	command := &cobra.Command{Use: "schedule", Short: "Manage recurring jobs"}
-	command.AddCommand(addScheduleCommand(), listSchedulesCommand(), removeScheduleCommand(), previewScheduleCommand())
+	command.AddCommand(addScheduleCommand(), listSchedulesCommand(), runScheduleCommand(), removeScheduleCommand(), previewScheduleCommand())
 	return command
 }
 
@@ -127,6 +127,29 @@ func listSchedulesCommand() *cobra.Command {
 					list, rows = append(list, s), append(rows, []string{s.Name, s.Kind, s.Cron, s.Zone, next})
 				}
 				return printList(cmd, asJSON, list, rows, "No schedules.")
+			})
+		},
+	}
+	jsonFlag(command, &asJSON)
+	return command
+}
+
+func runScheduleCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use: "run NAME", Short: "Enqueue a recurring job now; its next tick stays as it is", Example: "  canaryq schedule run digest", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name := strings.TrimSpace(args[0])
+			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
+				added, err := queues.RunSchedule(cmd.Context(), db, queue, name)
+				if err != nil {
+					return err
+				}
+				said := "Enqueued a job of schedule " + name + "."
+				if added == 0 {
+					said = "Enqueued nothing: an unfinished job has the key of schedule " + name + "."
+				}
+				return printResult(cmd, asJSON, map[string]int{"enqueued": added}, said)
 			})
 		},
 	}

@@ -2,14 +2,11 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/adopt"
-	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -46,34 +43,4 @@ func watchRows(w mapping.Watching) [][]string {
 		}
 	}
 	return [][]string{{"lane", w.Lane}, {"stuck-after", stuck}, {"also checks", strings.Join(needs, ", ")}}
-}
-
-// libraryNeeds recognises queue libraries among the audited tables that no mapping
-// describes, or only one from before presets listed what their workers need.
-func libraryNeeds(ctx context.Context, db *store.DB, request catalog.Request) (map[mapping.Relation]mapping.Needs, error) {
-	var tables []mapping.Relation
-	if request.Table != "" {
-		table, err := catalog.Resolve(ctx, db, request.Table)
-		if err != nil {
-			return nil, err
-		}
-		tables = append(tables, table)
-	} else {
-		for _, queue := range request.Queues {
-			if queue.Watched && !queue.Needs.Any() {
-				tables = append(tables, queue.Table)
-			}
-		}
-	}
-	libraries := map[mapping.Relation]mapping.Needs{}
-	for _, table := range tables {
-		needs, err := adopt.LibraryNeeds(ctx, db, table)
-		if err != nil && store.StateOf(err) != store.InsufficientPrivilege { // The audit itself needs no right to the schema.
-			return nil, err
-		}
-		if needs.Any() {
-			libraries[table] = needs
-		}
-	}
-	return libraries, nil
 }

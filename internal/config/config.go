@@ -31,6 +31,12 @@ type Environment struct {
 	HTTPAddress      Setting `envconfig:"CANARYQ_HTTP_ADDRESS"`
 	LogLevel         Setting `envconfig:"CANARYQ_LOG_LEVEL"`
 	LogFormat        Setting `envconfig:"CANARYQ_LOG_FORMAT"`
+	APIAddress       Setting `envconfig:"CANARYQ_API_ADDRESS"`
+	APIURL           Setting `envconfig:"CANARYQ_API_URL"`
+	TemporalUIURL    Setting `envconfig:"CANARYQ_TEMPORAL_UI_URL"`
+	AdminToken       Setting `envconfig:"CANARYQ_ADMIN_TOKEN"`
+	ProducerToken    Setting `envconfig:"CANARYQ_PRODUCER_TOKEN"`
+	ViewerToken      Setting `envconfig:"CANARYQ_VIEWER_TOKEN"`
 	PostgresBin      Setting `envconfig:"CANARYQ_POSTGRES_BIN"`
 }
 

@@ -29,6 +29,10 @@ type Overview struct {
 	Done      *int      `json:"done,omitempty"`
 	Dead      *int      `json:"dead,omitempty"`
 	OldestDue time.Time `json:"oldest_due,omitzero"`
+
+	Since time.Time `json:"since,omitzero"` // When the workers first found this state.
+	// CheckedAt is the last check that a live worker has stored. It is a proof of sight if the state is healthy.
+	CheckedAt time.Time `json:"checked_at,omitzero"`
 }
 
 // Queues describes every queue that has jobs, a mapping, a schedule or a worker, by name.
@@ -88,7 +92,7 @@ func overview(ctx context.Context, db *store.DB, name string, served []string) (
 		if !counted {
 			o.Table, o.Counts, o.OldestDue = worst.Table, worst.Counts, worst.OldestDue
 		}
-		o.Hidden = max(o.Hidden, worst.Counts.Hidden)
+		o.Hidden, o.Since, o.CheckedAt = max(o.Hidden, worst.Counts.Hidden), worst.Since, verdicts[0].CheckedAt
 	}
 	verdict := stateOf(settings, look, verdicts, served)
 	o.State, o.Cause, o.Summary, o.Fix = verdict.State, verdict.Cause, verdict.Summary, verdict.Fix

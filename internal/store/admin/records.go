@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,26 +19,62 @@ import (
 // A JobState is where a job is in its life.
 type JobState string
 
+// The states.
+const (
+	Waiting   JobState = "waiting"
+	Scheduled JobState = "scheduled"
+	Ready     JobState = "ready"
+	Running   JobState = "running"
+	Done      JobState = "done"
+	Dead      JobState = "dead"
+	Cancelled JobState = "cancelled"
+)
+
 // JobStates lists them all.
 func JobStates() []JobState {
-	return []JobState{"scheduled", "ready", "running", "done", "dead", "cancelled"}
+	return []JobState{Waiting, Scheduled, Ready, Running, Done, Dead, Cancelled}
 }
+
+// Finished reports whether a job in this state will not run unless it is retried.
+func (s JobState) Finished() bool { return s == Done || s == Dead || s == Cancelled }
 
 // A Record is what is stored of a job. Of a job in an adopted table, that is
 // only its attempts, and only while it is running, waiting to retry, or dead.
 type Record struct {
-	ID          string          `json:"id"`
-	Kind        string          `json:"kind"`
-	State       JobState        `json:"state"`
-	Attempts    int             `json:"attempts"`
-	MaxAttempts *int            `json:"max_attempts,omitempty"`
-	Priority    int             `json:"priority"`
-	UniqueKey   *string         `json:"unique_key,omitempty"`
-	CreatedAt   *time.Time      `json:"created_at,omitempty"`
-	RunAt       *time.Time      `json:"run_at,omitempty"`
-	FinishedAt  *time.Time      `json:"finished_at,omitempty"`
-	Errors      []AttemptError  `json:"errors"`
-	Payload     json.RawMessage `json:"payload,omitempty"`
+	ID          string         `json:"id"`
+	Queue       string         `json:"queue"`
+	Kind        string         `json:"kind"`
+	State       JobState       `json:"state"`
+	Attempts    int            `json:"attempts"`
+	MaxAttempts *int           `json:"max_attempts,omitempty"`
+	Priority    int            `json:"priority"`
+	Group       *string        `json:"group,omitempty"`
+	UniqueKey   *string        `json:"unique_key,omitempty"`
+	DebounceKey *string        `json:"debounce_key,omitempty"`
+	CreatedAt   *time.Time     `json:"created_at,omitempty"`
+	RunAt       *time.Time     `json:"run_at,omitempty"`
+	StartedAt   *time.Time     `json:"started_at,omitempty"`
+	FinishedAt  *time.Time     `json:"finished_at,omitempty"`
+	ExpiresAt   *time.Time     `json:"expires_at,omitempty"`
+	Note        *string        `json:"note,omitempty"` // canaryq's own word on how the job ended.
+	Errors      []AttemptError `json:"errors"`
+
+	// These may be large, so only a job that was asked for by id has them.
+	After    []string        `json:"after,omitempty"`
+	Payload  json.RawMessage `json:"payload,omitempty"`
+	Progress json.RawMessage `json:"progress,omitempty"`
+	Result   json.RawMessage `json:"result,omitempty"`
+}
+
+// recordSQL selects a [Record] from the columns of sourceSQL.
+func recordSQL(whole bool) string {
+	large := `NULL::text[] AS after_ids, NULL::jsonb AS payload, NULL::jsonb AS progress, NULL::jsonb AS result`
+	if whole {
+		large = `after::text[] AS after_ids, payload, progress, result`
+	}
+	return `id::text AS job_id, queue, kind, state, attempts, max_attempts, priority, group_key, unique_key, debounce_key, created_at,
+		CASE WHEN isfinite(run_at) THEN run_at END AS due, started_at, finished_at, CASE WHEN isfinite(expires_at) THEN expires_at END AS expires,
+		note, coalesce(errors, '[]') AS failures, ` + large
 }
 
 // An AttemptError is why one attempt failed.
@@ -51,7 +88,12 @@ type AttemptError struct {
 type Filter struct {
 	IDs   []string
 	Kind  string
+	Group string
 	State JobState
+	// Since and Until bound when a job finished or, if it has not, when it was enqueued.
+	Since, Until time.Time
+	// Like is the id of a job, and picks those whose last error is the same but for ids and long numbers.
+	Like string
 	// Before, an id, and Limit page a listing.
 	Before string
 	Limit  int
@@ -67,17 +109,27 @@ type Records struct {
 	adopted *adopted.Table // Nil for canaryq.jobs.
 }
 
+// A NotApplicableError refuses what makes no sense for the queue's table.
+type NotApplicableError struct{ error }
+
 // OpenRecords refuses a watched queue, whose jobs are another program's.
+// With no name, it opens all of canaryq.jobs, for reading.
 func OpenRecords(ctx context.Context, db *store.DB, name string) (Records, error) {
 	settings, err := queues.Read(ctx, db, name)
 	if settings.Watch() {
-		err = fmt.Errorf("queue %s only watches %s: use the tools of the program that works it", name, settings.Mapping.Table)
+		err = NotApplicableError{fmt.Errorf("queue %s only watches %s: use the tools of the program that works it", name, settings.Mapping.Table)}
 	}
 	if err == nil {
 		db, err = ForQueue(ctx, db, name)
 	}
 	table, _ := queues.Table(db, settings).(*adopted.Table)
 	return Records{db: db, queue: name, adopted: table}, err
+}
+
+// OfQueue returns the records of another queue in the same table.
+func (r Records) OfQueue(name string) Records {
+	r.queue = name
+	return r
 }
 
 // AdoptedTable names the queue's table, or is empty if that is canaryq.jobs.
@@ -88,26 +140,56 @@ func (r Records) AdoptedTable() string {
 	return r.adopted.Mapping().Table.String()
 }
 
-// pickedSQL selects the filter's jobs, with a Record's columns.
-func (r Records) pickedSQL() string {
-	idType, source := "bigint", `SELECT id, kind, state, attempts, max_attempts, priority, unique_key, created_at,
-		CASE WHEN isfinite(run_at) THEN run_at END AS run_at, finished_at, errors, payload FROM canaryq.jobs WHERE queue = @queue`
-	if t := r.adopted; t != nil {
-		idType, source = "text", t.RecordsSQL()
+// sourceSQL selects the queue's jobs, with the columns of canaryq.jobs.
+func (r Records) sourceSQL() string {
+	if r.adopted == nil {
+		return `SELECT * FROM canaryq.jobs WHERE (@queue::text = '' OR queue = @queue) AND id <> 0`
 	}
-	return `SELECT * FROM (` + source + `) job WHERE (@ids::text[] IS NULL OR id = ANY (@ids::text[]::` + idType + `[]))
-		AND (@kind::text = '' OR kind = @kind) AND (@state::text = '' OR state = @state)
+	return `SELECT *, @queue::text AS queue, NULL AS group_key, NULL AS debounce_key, NULL::timestamptz AS started_at, NULL::timestamptz AS expires_at,
+		NULL AS note, NULL::bigint[] AS after, NULL::jsonb AS progress, NULL::jsonb AS result FROM (` + r.adopted.RecordsSQL() + `) cq_leased`
+}
+
+// The line that stands for a job's last error, and the same without what differs from job to job.
+const lastErrorSQL = `left(split_part(errors -> -1 ->> 'error', E'\n', 1), 200)`
+
+func errorPatternSQL(line string) string {
+	return `regexp_replace(` + line + `, '[0-9a-fA-F-]{16,}|[0-9]{4,}', '#', 'g')`
+}
+
+// matchSQL is true of the filter's jobs.
+func (r Records) matchSQL() string {
+	idType, pattern := "bigint", errorPatternSQL(lastErrorSQL)
+	if r.adopted != nil {
+		idType = "text"
+	}
+	return `(@ids::text[] IS NULL OR id = ANY (@ids::text[]::` + idType + `[]))
+		AND (@kind::text = '' OR kind = @kind) AND (@state::text = '' OR state = @state) AND (@group::text = '' OR group_key = @group)
+		AND (@since::timestamptz IS NULL OR coalesce(finished_at, created_at, now()) >= @since)
+		AND (@until::timestamptz IS NULL OR coalesce(finished_at, created_at, '-infinity') <= @until)
+		AND (@like::text IS NULL OR ` + pattern + ` = (SELECT ` + pattern + ` FROM (` + r.sourceSQL() + `) sample WHERE id = @like::text::` + idType + `))
 		AND (@before::text IS NULL OR id < @before::text::` + idType + `)`
 }
 
+// pickedSQL selects the filter's jobs.
+func (r Records) pickedSQL() string {
+	return `SELECT * FROM (` + r.sourceSQL() + `) job WHERE ` + r.matchSQL()
+}
+
 func (r Records) args(f Filter) (pgx.NamedArgs, error) {
-	args := pgx.NamedArgs{"queue": r.queue, "ids": nil, "before": nil, "kind": f.Kind, "state": string(f.State), "limit": f.Limit}
-	ids := f.IDs
+	args := pgx.NamedArgs{"queue": r.queue, "kind": f.Kind, "group": f.Group, "state": string(f.State), "limit": f.Limit}
+	ids := slices.Clone(f.IDs)
 	if len(ids) > 0 {
-		args["ids"] = ids
+		args["ids"] = f.IDs
 	}
-	if f.Before != "" {
-		args["before"], ids = f.Before, append(ids[:len(ids):len(ids)], f.Before)
+	for name, id := range map[string]string{"before": f.Before, "like": f.Like} {
+		if id != "" {
+			args[name], ids = id, append(ids, id)
+		}
+	}
+	for name, at := range map[string]time.Time{"since": f.Since, "until": f.Until} {
+		if !at.IsZero() {
+			args[name] = at
+		}
 	}
 	for _, id := range ids {
 		if _, err := strconv.ParseInt(id, 10, 64); err != nil && r.adopted == nil {
@@ -117,19 +199,22 @@ func (r Records) args(f Filter) (pgx.NamedArgs, error) {
 	return args, nil
 }
 
-// List returns jobs, newest first. Only those asked for by id come with their payloads.
+// read runs a query with no time limit but the context's.
+func read[T any](ctx context.Context, db *store.DB, sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T]) (found []T, err error) {
+	var batch pgx.Batch
+	store.QueueRows(&batch, &found, sql, args, scan)
+	err = db.Tx(ctx, func(tx pgx.Tx) error { return store.ReadAs(ctx, tx, db.ActingRole(), &batch) })
+	return found, err
+}
+
+// List returns jobs, newest first. Only those asked for by id come with their payloads and results.
 func (r Records) List(ctx context.Context, f Filter) ([]Record, error) {
 	args, err := r.args(f)
 	if err != nil {
 		return nil, err
 	}
-	var found []Record
-	var batch pgx.Batch
-	store.QueueRows(&batch, &found, `SELECT id::text AS job_id, kind, state, attempts, max_attempts, priority, unique_key, created_at, run_at,
-		finished_at, coalesce(errors, '[]'), CASE WHEN @ids::text[] IS NOT NULL THEN payload END
-		FROM (`+r.pickedSQL()+`) picked ORDER BY id DESC LIMIT @limit`, args, pgx.RowToStructByPos[Record])
-	err = r.db.Tx(ctx, func(tx pgx.Tx) error { return store.ReadAs(ctx, tx, r.db.ActingRole(), &batch) })
-	return found, err
+	return read(ctx, r.db, `SELECT `+recordSQL(len(f.IDs) > 0)+` FROM (`+r.pickedSQL()+`) picked ORDER BY id DESC LIMIT @limit`,
+		args, pgx.RowToStructByPos[Record])
 }
 
 // Retry makes dead, cancelled and scheduled jobs due now, the first two with a
@@ -153,8 +238,8 @@ func (r Records) Retry(ctx context.Context, f Filter) (int, error) {
 // Cancel ends unfinished jobs, and returns how many. A running one's handler is interrupted.
 func (r Records) Cancel(ctx context.Context, f Filter) (int, error) {
 	if r.adopted != nil {
-		return 0, errors.New("cancel does not apply to an adopted table: update or delete the row in " + r.AdoptedTable() +
-			", and a running handler is interrupted")
+		return 0, NotApplicableError{errors.New("cancel does not apply to an adopted table: update or delete the row in " + r.AdoptedTable() +
+			", and a running handler is interrupted")}
 	}
 	return r.change(ctx, f, `WITH changed AS (
 		UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), lease_token = NULL, lease_until = NULL, life = NULL, setbacks = NULL

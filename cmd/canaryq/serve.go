@@ -1,0 +1,43 @@
+package main
+
+import (
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/canaryq/canaryq/internal/server"
+	"github.com/canaryq/canaryq/starter"
+)
+
+func serveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "serve", Short: "Serve the HTTP API and the console", Args: cobra.NoArgs,
+		Long: "Serve the HTTP API and the console on CANARYQ_API_ADDRESS, until it is interrupted. It runs no job.\n" +
+			"It needs a worker's database role, and at least one of CANARYQ_ADMIN_TOKEN, CANARYQ_PRODUCER_TOKEN and CANARYQ_VIEWER_TOKEN.",
+		Example: "  export CANARYQ_ADMIN_TOKEN=$(openssl rand -hex 24)\n  canaryq serve",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			settings, err := loadConfig()
+			if err != nil {
+				return err
+			}
+			level := &slog.HandlerOptions{Level: settings.LogLevel}
+			options := server.Options{
+				DatabaseURL: settings.DatabaseURL, Queue: settings.Queues[0], Version: version(), Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), level)),
+			}
+			if settings.LogJSON {
+				options.Logger = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), level))
+			}
+			if options.Config, err = server.ConfigFromEnv(); err != nil {
+				return err
+			}
+			if options.Temporal, err = starter.OptionsFromEnv(); err != nil {
+				return err
+			}
+			s, err := server.New(cmd.Context(), options)
+			if err != nil {
+				return err
+			}
+			return s.Run(cmd.Context())
+		},
+	}
+}

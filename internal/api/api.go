@@ -1,0 +1,117 @@
+// Package api is the HTTP API. Its OpenAPI description is derived from the Go types.
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/canaryq/canaryq/internal/access"
+	"github.com/canaryq/canaryq/internal/operate"
+)
+
+// requestLimit bounds a request's work, beyond any time that it asked to wait.
+const requestLimit = 30 * time.Second
+
+// Options configure the API.
+type Options struct {
+	Desk    *operate.Desk
+	Tokens  access.Tokens
+	Version string
+}
+
+type api struct {
+	Options
+	huma huma.API
+}
+
+// Mount adds /v1/ and /openapi.json to mux.
+func Mount(mux *http.ServeMux, options Options) {
+	config := huma.DefaultConfig("canaryq", options.Version)
+	// The docs page would load from another host, and schema links would add a key to every answer.
+	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.RejectUnknownQueryParameters = true // A misspelt filter must not list everything.
+	config.Info.Description = "Enqueue, read and repair jobs, and control queues. Ids are strings."
+	config.Servers = []*huma.Server{{URL: "."}} // Relative, so that it holds under a proxy's prefix.
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
+
+	routes := http.NewServeMux()
+	a := &api{Options: options, huma: humago.New(routes, config)}
+	a.enqueueRoutes()
+	a.jobRoutes()
+	a.queueRoutes()
+
+	mux.Handle("GET /openapi.json", routes)
+	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
+		if _, pattern := routes.Handler(r); pattern == "" {
+			unknownCall(w, r, routes)
+			return
+		}
+		routes.ServeHTTP(w, r.WithContext(access.With(r.Context(), a.Tokens.Bearer(r))))
+	})
+}
+
+// unknownCall answers as the mux would, but as a problem like every other error.
+func unknownCall(w http.ResponseWriter, r *http.Request, routes *http.ServeMux) {
+	status := http.StatusNotFound
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		if _, pattern := routes.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "" {
+			status = http.StatusMethodNotAllowed
+			w.Header().Add("Allow", method)
+		}
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(huma.NewError(status, "there is no such call: /openapi.json lists them"))
+}
+
+// A reply is an answer that is only a body.
+type reply[T any] struct{ Body T }
+
+// route adds an operation for the tokens that have a right. The token is checked before the body is read.
+func route[I, O any](a *api, right access.Right, op huma.Operation, handle func(context.Context, *I) (*O, error)) {
+	var allowed []string
+	for _, role := range slices.DeleteFunc(access.Roles(), func(role access.Role) bool { return !role.May(right) }) {
+		allowed = append(allowed, string(role))
+	}
+	op.Description = strings.TrimSpace(op.Description + "\n\nTokens: " + strings.Join(allowed, ", ") + ".")
+	op.Security = []map[string][]string{{"token": {}}}
+	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
+		switch role := access.From(ctx.Context()); {
+		case role == "":
+			ctx.SetHeader("WWW-Authenticate", "Bearer")
+			_ = huma.WriteErr(a.huma, ctx, http.StatusUnauthorized, "send one of the server's tokens, as Authorization: Bearer TOKEN")
+		case !role.May(right):
+			_ = huma.WriteErr(a.huma, ctx, http.StatusForbidden, role.Refusal(right))
+		default:
+			next(ctx)
+		}
+	}}
+	openRoute(a, op, handle)
+}
+
+// A patient input asks the server to wait.
+type patient interface{ patience() time.Duration }
+
+// openRoute adds an operation that needs no token, and turns its errors into problems.
+func openRoute[I, O any](a *api, op huma.Operation, handle func(context.Context, *I) (*O, error)) {
+	huma.Register(a.huma, op, func(ctx context.Context, input *I) (*O, error) {
+		limit := requestLimit
+		if waiting, ok := any(input).(patient); ok {
+			limit += waiting.patience()
+		}
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		output, err := handle(ctx, input)
+		if err != nil {
+			return nil, huma.NewError(a.Desk.Explain(ctx, err))
+		}
+		return output, nil
+	})
+}

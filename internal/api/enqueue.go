@@ -1,0 +1,134 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/canaryq/canaryq/internal/access"
+	"github.com/canaryq/canaryq/internal/jobfile"
+	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// The limits of one request.
+const (
+	mostJobs  = 10_000
+	mostBytes = 16 << 20
+)
+
+// NewJob describes a job to enqueue. [jobs.Request] reads it, as it does a line of a file.
+type NewJob struct {
+	Kind        string          `json:"kind" minLength:"1" maxLength:"200" doc:"Which handler runs it"`
+	Payload     json.RawMessage `json:"payload,omitempty" doc:"Any JSON, up to 1 MiB"`
+	Queue       string          `json:"queue,omitempty" doc:"The default is the server's CANARYQ_QUEUE"`
+	RunAt       time.Time       `json:"run_at,omitempty"`
+	Priority    int32           `json:"priority,omitempty" doc:"Higher runs first"`
+	MaxAttempts int32           `json:"max_attempts,omitempty" minimum:"1"`
+	Timeout     string          `json:"timeout,omitempty" example:"90s" doc:"The time limit of one attempt"`
+	UniqueKey   string          `json:"unique_key,omitempty" doc:"Adds nothing while an unfinished job has this key"`
+	DebounceKey string          `json:"debounce_key,omitempty" doc:"A waiting job with this key takes the new payload and run time"`
+	GroupKey    string          `json:"group_key,omitempty" doc:"Whose job it is, such as a customer"`
+	After       []string        `json:"after,omitempty" doc:"The ids of the jobs that must be done first"`
+	ExpiresAt   time.Time       `json:"expires_at,omitempty" doc:"Cancels the job if it has not started by then"`
+	TraceParent string          `json:"trace_parent,omitempty"`
+}
+
+type enqueueInput struct {
+	Key         string `header:"Idempotency-Key" maxLength:"255" doc:"A repeat within 24 hours returns the first answer, and adds nothing"`
+	TraceParent string `header:"traceparent" doc:"Links the jobs' traces to the caller's"`
+	RawBody     []byte `contentType:"application/json"`
+}
+
+// Enqueued has the id of one job, or the ids of an array's.
+type Enqueued struct {
+	ID  string   `json:"id,omitempty"`
+	IDs []string `json:"ids,omitzero" required:"false"`
+}
+
+type enqueueOutput struct {
+	Repeated bool `header:"Idempotent-Replayed" doc:"Whether this is the answer to an earlier request"`
+	Body     Enqueued
+}
+
+func (a *api) enqueueRoutes() {
+	const path = "/v1/jobs"
+	route(a, access.Enqueue, huma.Operation{
+		OperationID: "enqueue", Method: http.MethodPost, Path: path, Tags: []string{"jobs"}, Summary: "Enqueue one job, or an array of them",
+		Description:  "An array is added whole or not at all. Where a twin with the same key stands for a job, the id is the twin's.",
+		MaxBodyBytes: mostBytes, BodyReadTimeout: requestLimit, SkipValidateBody: true,
+	}, a.enqueue)
+	spec := a.huma.OpenAPI()
+	job := spec.Components.Schemas.Schema(reflect.TypeFor[NewJob](), true, "")
+	spec.Paths[path].Post.RequestBody.Content["application/json"].Schema = &huma.Schema{
+		OneOf: []*huma.Schema{job, {Type: huma.TypeArray, Items: job, MaxItems: new(mostJobs)}},
+	}
+}
+
+func (a *api) enqueue(ctx context.Context, input *enqueueInput) (*enqueueOutput, error) {
+	requests, many, err := readJobs(input.RawBody, jobs.Request{Queue: a.Desk.Queue})
+	if err != nil {
+		return nil, err
+	}
+	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": input.TraceParent})
+	ids, repeated, err := a.Desk.Enqueue(ctx, input.Key, requests)
+	if err != nil {
+		return nil, err
+	}
+	if many {
+		return &enqueueOutput{repeated, Enqueued{IDs: append([]string{}, ids...)}}, nil
+	}
+	return &enqueueOutput{repeated, Enqueued{ID: ids[0]}}, nil
+}
+
+func readJobs(body []byte, defaults jobs.Request) (requests []jobs.Request, many bool, err error) {
+	if body, err = io.ReadAll(jobfile.Text(bytes.NewReader(body))); err == nil {
+		body, err = jobfile.Payload(body)
+	}
+	if err != nil {
+		return nil, false, operate.Refuse(operate.Malformed, "the body: %s", err)
+	}
+	if body[0] != '[' {
+		request, err := readJob(body, defaults)
+		if err != nil {
+			return nil, false, operate.Refuse(operate.Invalid, "%s", err)
+		}
+		return []jobs.Request{request}, false, nil
+	}
+	items := json.NewDecoder(bytes.NewReader(body))
+	for _, err = items.Token(); err == nil && items.More(); {
+		if len(requests) == mostJobs {
+			return nil, true, operate.Refuse(operate.TooLarge, "an array has at most %d jobs: send the rest in another request", mostJobs)
+		}
+		var item json.RawMessage
+		var request jobs.Request
+		if err = items.Decode(&item); err == nil {
+			request, err = readJob(item, defaults)
+		}
+		requests = append(requests, request)
+	}
+	if err != nil {
+		return nil, true, operate.Refuse(operate.Invalid, "the job at index %d: %s; nothing was enqueued", len(requests)-1, err)
+	}
+	return requests, true, nil
+}
+
+func readJob(object []byte, request jobs.Request) (jobs.Request, error) {
+	if err := request.UnmarshalJSON(object); err != nil {
+		return request, fmt.Errorf(`%w: a job is {"kind": …, "payload": …}`, err)
+	}
+	if request.Kind == "" {
+		return request, errors.New("the job has no kind")
+	}
+	_, err := request.MarshalJSON()
+	return request, err
+}

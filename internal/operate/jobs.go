@@ -1,0 +1,74 @@
+package operate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/own"
+)
+
+// ParseState reads a job's state as it was typed. An empty one stays empty.
+func ParseState(typed string) (admin.JobState, error) {
+	state := admin.JobState(strings.ToLower(strings.TrimSpace(typed)))
+	if state != "" && !slices.Contains(admin.JobStates(), state) {
+		return "", Refuse(Invalid, "state is one of %s", admin.JobStates())
+	}
+	return state, nil
+}
+
+// Job returns one job, whole.
+func Job(ctx context.Context, records admin.Records, id string) (admin.Record, error) {
+	found, err := records.List(ctx, admin.Filter{IDs: []string{id}, Limit: 1})
+	switch {
+	case err != nil:
+		return admin.Record{}, err
+	case len(found) > 0:
+		return found[0], nil
+	case records.AdoptedTable() != "":
+		return admin.Record{}, Refuse(Missing, "job %s is not running, retrying or dead; for an adopted table, the rest is only in %s", id, records.AdoptedTable())
+	default:
+		return admin.Record{}, Refuse(Missing, "this queue has no job %s: it may be on another, or past its retention", id)
+	}
+}
+
+// Locate opens the records that hold a job, and names their queue. A job of
+// canaryq.jobs is found on any queue, so the one given only says which table to look in.
+func Locate(ctx context.Context, db *store.DB, name, id string) (admin.Records, string, error) {
+	records, err := admin.OpenRecords(ctx, db, name)
+	if err != nil || records.AdoptedTable() != "" {
+		return records, name, err
+	}
+	number, err := strconv.ParseInt(id, 10, 64)
+	if err != nil {
+		return records, name, Refuse(Missing, "%.50q is %s; for an adopted table, name its queue", id, admin.ErrNotAnID)
+	}
+	table, err := admin.ForQueue(ctx, db, name)
+	if err != nil {
+		return records, name, err
+	}
+	actual, err := own.QueueOf(ctx, table, number)
+	if err == nil && actual == "" {
+		err = Refuse(Missing, "%s", strings.TrimSpace(fmt.Sprintf(
+			"there is no job %s: it may never have been committed, or be past its retention. %s", id, SightOf(ctx, db, name).Doubt)))
+	}
+	return records.OfQueue(actual), actual, err
+}
+
+// A Repair is something to do to jobs.
+type Repair struct {
+	Verb, Done string // Such as "retry" and "retried".
+	// AppliesTo lists the states that it changes a job from.
+	AppliesTo []admin.JobState
+	Do        func(admin.Records, context.Context, admin.Filter) (int, error)
+}
+
+// The repairs.
+var (
+	Retry  = Repair{"retry", "retried", []admin.JobState{admin.Dead, admin.Cancelled, admin.Scheduled}, admin.Records.Retry}
+	Cancel = Repair{"cancel", "cancelled", []admin.JobState{admin.Waiting, admin.Scheduled, admin.Ready, admin.Running}, admin.Records.Cancel}
+)

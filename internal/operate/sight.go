@@ -1,0 +1,44 @@
+package operate
+
+import (
+	"context"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// Sight is whether the role that asks sees every job of a queue. Only then is an empty list a fact.
+type Sight struct {
+	// Doubt says why it may not, and is empty if it is proven to.
+	Doubt string
+	// Blind means that jobs are known to be hidden from it.
+	Blind bool
+}
+
+// SightOf asks the catalog, since a check counts only unfinished jobs and a policy may hide finished ones.
+func SightOf(ctx context.Context, db *store.DB, name string) Sight {
+	settings, err := queues.Read(ctx, db, name)
+	table := db
+	if err == nil {
+		table, err = admin.ForQueue(ctx, db, name)
+	}
+	var report doctor.Report
+	if err == nil {
+		report, err = queues.Table(db, settings).Observer().Audit(ctx, table.Role())
+	}
+	if err != nil {
+		return Sight{Doubt: "Whether role " + db.Role() + " sees every job could not be checked: " + Describe(err) + "."}
+	}
+	if report.Read == doctor.Full {
+		return Sight{}
+	}
+	if verdict := monitor.Prove(ctx, table, name); verdict.State == queue.Blind {
+		return Sight{Doubt: verdict.Summary, Blind: true}
+	}
+	return Sight{Doubt: strings.TrimSpace("Role " + report.Role + " may not see every job in " + report.Table + ". " + report.Explain(doctor.Policies))}
+}

@@ -1,0 +1,198 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+)
+
+// A Search is a listing whose cost does not grow with the table. No index serves
+// every filter, and one that did would slow each job down. So it looks through
+// the first Depth jobs in the index of each state, and says if there are more.
+type Search struct {
+	Filter
+	Offset int
+	Depth  int
+}
+
+// Found is the answer to a [Search].
+type Found struct {
+	Jobs []Record
+	More bool // There is a next page.
+	// Partial means that jobs beyond the depth may match too.
+	Partial bool
+}
+
+// A shelf is the rows of one index of canaryq.jobs, in the order in which a person wants them.
+type shelf struct {
+	states       []JobState
+	where, order string
+}
+
+const finishedWithinSQL = ` AND finished_at BETWEEN coalesce(@since::timestamptz, '-infinity') AND coalesce(@until::timestamptz, 'infinity')`
+
+var shelves = []shelf{
+	{states: []JobState{Waiting}, where: `state = 'waiting'`},
+	{states: []JobState{Scheduled}, where: `state = 'scheduled'`, order: `ORDER BY run_at`},
+	{states: []JobState{Ready}, where: `state = 'ready'`},
+	{states: []JobState{Running}, where: `state = 'running'`},
+	{states: []JobState{Done}, where: `state = 'done'` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
+	{states: []JobState{Dead, Cancelled}, where: `state IN ('dead', 'cancelled')` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
+}
+
+// windowsSQL selects the first @depth jobs of each index that has jobs in these states.
+func (r Records) windowsSQL(states ...JobState) (windows []string) {
+	if r.adopted != nil {
+		return []string{`(SELECT * FROM (` + r.sourceSQL() + `) cq_job WHERE @state::text IN ('', state) LIMIT @depth)`}
+	}
+	for _, s := range shelves {
+		if slices.ContainsFunc(states, func(state JobState) bool { return slices.Contains(s.states, state) }) {
+			windows = append(windows, `(SELECT * FROM canaryq.jobs WHERE queue = @queue AND `+s.where+` `+s.order+` LIMIT @depth)`)
+		}
+	}
+	return windows
+}
+
+// anyFull reports whether a window stops short of its index's end.
+func (r Records) anyFull(ctx context.Context, windows []string, args pgx.NamedArgs) (full bool, err error) {
+	tests := make([]string, len(windows))
+	for i, window := range windows {
+		tests[i] = `(SELECT count(*) FROM ` + window + ` cq_window) = @depth`
+	}
+	err = r.db.ScanRow(ctx, store.TxSettings{}, `SELECT `+strings.Join(tests, " OR "), args, &full)
+	return full, err
+}
+
+// Search lists the jobs of one state in its own order: the latest to finish, or
+// the next to run. With no state, it lists the newest jobs.
+func (r Records) Search(ctx context.Context, s Search) (found Found, err error) {
+	args, err := r.args(s.Filter)
+	if err != nil {
+		return found, err
+	}
+	args["offset"], args["depth"], args["limit"] = s.Offset, s.Depth, s.Limit+1
+	page := func(from, order string) {
+		found.Jobs, err = store.Collect(ctx, r.db, store.TxSettings{}, `SELECT `+recordSQL(false)+` FROM `+from+` job WHERE `+r.matchSQL()+
+			` `+order+` OFFSET @offset LIMIT @limit`, args, pgx.RowToStructByPos[Record])
+		found.More = len(found.Jobs) > s.Limit
+		found.Jobs = found.Jobs[:min(len(found.Jobs), s.Limit)]
+	}
+
+	const newestFirst = `ORDER BY id DESC`
+	windows := r.windowsSQL(s.State)
+	switch {
+	case r.adopted != nil || s.State == Running:
+		page(windows[0], newestFirst)
+	case s.State != "":
+		page(windows[0], "")
+	default:
+		// The table's newest jobs fill the page, unless the queue is a quiet one among busy ones.
+		newest := `(SELECT * FROM (SELECT * FROM canaryq.jobs WHERE id > 0 AND (@before::text IS NULL OR id < @before::text::bigint)
+			ORDER BY id DESC LIMIT @depth) latest WHERE queue = @queue)`
+		windows = r.windowsSQL(JobStates()...)
+		if page(newest, newestFirst); err == nil && !found.More {
+			var ids []string
+			for _, window := range append(slices.Clone(windows), newest) {
+				ids = append(ids, `SELECT id FROM `+window+` job WHERE `+r.matchSQL())
+			}
+			page(`(SELECT * FROM canaryq.jobs WHERE id = ANY (ARRAY(`+strings.Join(ids, " UNION ")+
+				` ORDER BY id DESC LIMIT @offset::integer + @limit::integer)))`, newestFirst)
+		}
+	}
+	if err == nil && !found.More {
+		found.Partial, err = r.anyFull(ctx, windows, args)
+	}
+	return found, err
+}
+
+// A Failure is the jobs of one kind and state whose last attempts failed alike.
+type Failure struct {
+	Kind   string
+	State  JobState // Dead, or scheduled for another attempt.
+	Jobs   int
+	Latest time.Time
+	// Sample is the id of one of them, for [Filter.Like], and Error the first line of its error.
+	Sample, Error string
+}
+
+// Failures groups the dead and retrying jobs within the search's depth by their errors, the most common first.
+func (r Records) Failures(ctx context.Context, s Search) (failures []Failure, partial bool, err error) {
+	s.State = ""
+	args, err := r.args(s.Filter)
+	if err != nil {
+		return nil, false, err
+	}
+	args["depth"] = s.Depth
+	windows := r.windowsSQL(Scheduled, Dead)
+	// Equal lines are gathered first, as the pattern is slow to work out.
+	failures, err = store.Collect(ctx, r.db, store.TxSettings{}, `
+		WITH alike AS (
+			SELECT kind, state, `+lastErrorSQL+` AS line, count(*) AS jobs, max(errors -> -1 ->> 'at') AS latest, max(id)::text AS sample
+			FROM (`+strings.Join(windows, " UNION ALL ")+`) job
+			WHERE state IN ('dead', 'scheduled') AND errors -> -1 ? 'error' AND `+r.matchSQL()+` GROUP BY 1, 2, 3)
+		SELECT kind, state, sum(jobs)::integer, max(latest)::timestamptz, (max(ARRAY[sample, line]))[1], (max(ARRAY[sample, line]))[2]
+		FROM alike GROUP BY kind, state, `+errorPatternSQL("line")+` ORDER BY 3 DESC, 4 DESC LIMIT @limit`, args, pgx.RowToStructByPos[Failure])
+	if err == nil {
+		partial, err = r.anyFull(ctx, windows, args)
+	}
+	return failures, partial, err
+}
+
+// Count returns how many of the filter's jobs are in these states, up to its limit.
+func (r Records) Count(ctx context.Context, f Filter, states ...JobState) (int, error) {
+	total := 0
+	for _, state := range states {
+		if cmp.Or(f.State, state) != state {
+			continue
+		}
+		one := f
+		one.State, one.Limit = state, f.Limit-total
+		args, err := r.args(one)
+		if err != nil {
+			return 0, err
+		}
+		counted, err := read(ctx, r.db, `SELECT count(*) FROM (`+r.pickedSQL()+` LIMIT @limit) counted`, args, pgx.RowTo[int])
+		if err != nil {
+			return 0, err
+		}
+		total += counted[0]
+	}
+	return total, nil
+}
+
+// A Relative is a job that another waits for, or that waits for it.
+type Relative struct {
+	ID, Kind string
+	State    JobState // Empty if it is past its retention.
+}
+
+// Relatives returns up to limit of a job's parents, the unfinished first, and of the jobs that wait for it.
+func (r Records) Relatives(ctx context.Context, id string, limit int) (parents, children []Relative, err error) {
+	if r.adopted != nil {
+		return nil, nil, nil
+	}
+	const columns = `related::text, coalesce(j.kind, ''), coalesce(j.state, '')`
+	const join = ` LEFT JOIN LATERAL (SELECT kind, state FROM canaryq.jobs WHERE id = related) j ON true`
+	args := pgx.NamedArgs{"id": id, "limit": limit}
+	err = r.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
+		store.QueueRows(b, &parents, `SELECT `+columns+` FROM unnest((SELECT after FROM canaryq.jobs WHERE id = @id::text::bigint)) related`+join+`
+			ORDER BY coalesce(j.state, 'done') = 'done', related LIMIT @limit`, args, pgx.RowToStructByPos[Relative])
+		store.QueueRows(b, &children, `SELECT `+columns+` FROM (
+			SELECT child AS related FROM canaryq.dependencies WHERE parent = @id::text::bigint LIMIT @limit) waiting`+join+` ORDER BY related`,
+			args, pgx.RowToStructByPos[Relative])
+	})
+	return parents, children, err
+}
+
+// FinishedAmong returns those of the ids whose jobs in canaryq.jobs have finished or are gone.
+func FinishedAmong(ctx context.Context, db *store.DB, ids []string) ([]string, error) {
+	return store.Collect(ctx, db, store.TxSettings{}, `SELECT asked FROM unnest(@ids::text[]) asked
+		WHERE coalesce((SELECT state IN ('done', 'dead', 'cancelled') FROM canaryq.jobs WHERE id = asked::bigint), true)`,
+		pgx.NamedArgs{"ids": ids}, pgx.RowTo[string])
+}

@@ -1,0 +1,67 @@
+package queues
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/adopted"
+)
+
+// ErrNoSchedule is returned for a name that no schedule of the queue has.
+var ErrNoSchedule = errors.New("there is no such schedule")
+
+// RunSchedule makes a schedule's job now, and leaves its next tick alone. It
+// returns how many it added, which is none while a twin has the job's key.
+func RunSchedule(ctx context.Context, db *store.DB, queue, name string) (added int, err error) {
+	settings, err := Read(ctx, db, queue)
+	if err != nil {
+		return 0, err
+	}
+	args := pgx.NamedArgs{"queue": queue, "name": name, "ticks": 1}
+	jobs, err := store.Collect(ctx, db, everySchedule, `SELECT job::text FROM canaryq.schedules WHERE queue = @queue AND name = @name`, args, pgx.RowTo[string])
+	if err != nil {
+		return 0, err
+	}
+	if len(jobs) == 0 {
+		return 0, fmt.Errorf("%w in queue %s: `canaryq schedule list` shows those it has", ErrNoSchedule, queue)
+	}
+	args["job"] = jobs[0]
+	if settings.Mapping == nil {
+		err = db.ScanRow(ctx, everySchedule, `SELECT `+makeJobsSQL+` FROM (SELECT @job::jsonb AS job) schedule`, args, &added)
+		return added, err
+	}
+	return 1, insertRow(ctx, db, settings, jobs[0])
+}
+
+// insertRow adds a schedule's row to an adopted table with the worker's rights, or nothing if it would not be in the queue.
+func insertRow(ctx context.Context, db *store.DB, queue Settings, job string) error {
+	m := *queue.Mapping
+	insert, err := adopted.New(db, queue.Name, queue.Revision, m).InsertSQL(ctx, []byte(job), "(SELECT) cq_once")
+	if err != nil {
+		return err
+	}
+	roles, err := WorkerRoles(ctx, db, queue.Name)
+	if err != nil || len(roles) == 0 {
+		return errors.Join(err, errors.New("the queue's mapping cannot be read"))
+	}
+	if db, err = db.ForTable(ctx, m.Table, roles[0]); err != nil {
+		return err
+	}
+	return db.Tx(ctx, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, `SELECT pg_catalog.set_config('TimeZone', $1, true), pg_notify('canaryq', $2)`, m.TimeZone(), queue.Name); err != nil {
+			return err
+		}
+		var queued bool
+		query := pgx.QueuedQuery{SQL: insert, Arguments: []any{pgx.NamedArgs{"job": job}}}
+		query.QueryRow(func(row pgx.Row) error { return row.Scan(&queued) })
+		err := store.WriteAs(ctx, tx, db.ActingRole(), &query)
+		if errors.Is(err, pgx.ErrNoRows) || err == nil && !queued {
+			return fmt.Errorf("the schedule's row would not be waiting in queue %s: add the schedule again", queue.Name)
+		}
+		return err
+	})
+}

@@ -1,0 +1,51 @@
+package queues
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+)
+
+// KeepTotals is how long a [Total] stays.
+const KeepTotals = 25 * time.Hour
+
+// A Total is what happened in a queue in one minute, or in a run of them.
+type Total struct {
+	Queue  string    `json:"queue"`
+	From   time.Time `json:"minute"`
+	Done   int       `json:"done"`
+	Failed int       `json:"failed"` // Attempts, whether or not their jobs are retried.
+	// Waited is how long the oldest due job had waited, at worst.
+	Waited time.Duration `json:"waited"`
+}
+
+// AddTotals adds one worker's share to the totals, and removes the old ones of the same queues.
+func AddTotals(ctx context.Context, db *store.DB, totals []Total) error {
+	encoded, err := json.Marshal(totals)
+	if err != nil {
+		return err
+	}
+	const given = `jsonb_to_recordset(@totals::jsonb) AS given (queue text, minute timestamptz, done bigint, failed bigint, waited bigint)`
+	args := pgx.NamedArgs{"totals": string(encoded), "keep": KeepTotals}
+	return db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
+		// The order keeps two workers from deadlocking.
+		b.Queue(`INSERT INTO canaryq.totals AS t (queue, minute, done, failed, waited_ms)
+			SELECT queue, minute, done, failed, waited / 1000000 FROM `+given+` ORDER BY queue, minute
+			ON CONFLICT (queue, minute) DO UPDATE SET done = t.done + excluded.done, failed = t.failed + excluded.failed,
+				waited_ms = greatest(t.waited_ms, excluded.waited_ms)`, args)
+		b.Queue(`DELETE FROM canaryq.totals WHERE ctid = ANY (ARRAY(SELECT ctid FROM canaryq.totals
+			WHERE queue = ANY (ARRAY(SELECT queue FROM `+given+`)) AND minute < now() - @keep::interval FOR UPDATE SKIP LOCKED))`, args)
+	})
+}
+
+// Totals sums the minutes of these queues into steps, counted from a time. Steps in which nothing happened are left out.
+func Totals(ctx context.Context, db *store.DB, names []string, from time.Time, step time.Duration) ([]Total, error) {
+	return store.Collect(ctx, db, unfiltered, `
+		SELECT queue, date_bin(@step::interval, minute, @from::timestamptz), sum(done)::bigint, sum(failed)::bigint, max(waited_ms) * interval '1 ms'
+		FROM canaryq.totals WHERE queue = ANY (@names::text[]) AND minute >= @from GROUP BY 1, 2`,
+		pgx.NamedArgs{"names": names, "from": from, "step": step}, pgx.RowToStructByPos[Total])
+}
