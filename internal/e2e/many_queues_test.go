@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -28,12 +29,17 @@ func TestOneWorkerHoldsManyQueues(t *testing.T) {
 	s.Exec(t, `SELECT canaryq.enqueue('mail', queue => name) FROM unnest($1::text[]) name`, names)
 	s.startWorker("CANARYQ_QUEUE", strings.Join(names, ","))
 
-	s.awaitDoneOnce(len(names))
+	began := time.Now()
+	for _, name := range names {
+		s.awaitJobs(1, "state = 'done' AND queue = '"+name+"'")
+	}
+	t.Logf("each queue's first job was done after %s", time.Since(began).Round(time.Second))
 	for _, name := range names {
 		testenv.Eventually(t, name+" is healthy", func() bool {
 			status, err := starter.New(temporal.Client, name).Status(t.Context())
 			return err == nil && status.Healthy()
 		})
 	}
+	s.assertRanOnce(len(names))
 	assert.Empty(t, s.received())
 }
