@@ -24,6 +24,11 @@ type Config struct {
 	KeepDead      time.Duration
 	PayloadMemory int // In bytes, over all queues.
 
+	// Zero turns each of these alarms off.
+	MaxWait        time.Duration
+	MaxPause       time.Duration
+	ExpectJobEvery time.Duration
+
 	HandlerURL       string
 	HandlerSecret    string
 	HandlerCommand   string
@@ -70,6 +75,8 @@ func DefaultConfig() Config {
 		MaxAttempts:   20,
 		Lease:         30 * time.Second,
 		StallAfter:    30 * time.Second,
+		MaxWait:       15 * time.Minute,
+		MaxPause:      24 * time.Hour,
 		JobTimeout:    15 * time.Minute,
 		ShutdownGrace: 20 * time.Second,
 		KeepDone:      24 * time.Hour,
@@ -104,6 +111,9 @@ func (c Config) Validate() error {
 		{c.MaxAttempts >= 1, "CANARYQ_MAX_ATTEMPTS must be at least 1"},
 		{c.Lease >= time.Second, "CANARYQ_LEASE must be at least 1s"},
 		{c.StallAfter >= 0, "CANARYQ_STALL_AFTER must not be negative"},
+		{c.MaxWait >= 0, "CANARYQ_MAX_WAIT must not be negative"},
+		{c.MaxPause >= 0, "CANARYQ_MAX_PAUSE must not be negative"},
+		{c.ExpectJobEvery >= 0, "CANARYQ_EXPECT_JOB_EVERY must not be negative"},
 		{c.JobTimeout > 0, "CANARYQ_JOB_TIMEOUT must be more than 0s"},
 		{c.ShutdownGrace >= 0, "CANARYQ_SHUTDOWN_GRACE must not be negative"},
 		{c.PayloadMemory >= 1<<10, "CANARYQ_PAYLOAD_MEMORY must be at least 1KiB"},

@@ -39,6 +39,9 @@ func ConfigFromEnv() (Config, error) {
 		config.Parse(&c.MaxAttempts, "MAX_ATTEMPTS", env.MaxAttempts, strconv.Atoi, number),
 		config.Parse(&c.Lease, "LEASE", env.Lease, time.ParseDuration, duration),
 		config.Parse(&c.StallAfter, "STALL_AFTER", env.StallAfter, time.ParseDuration, duration),
+		config.Parse(&c.MaxWait, "MAX_WAIT", env.MaxWait, parseLimit, duration+", or off"),
+		config.Parse(&c.MaxPause, "MAX_PAUSE", env.MaxPause, parseLimit, duration+", or off"),
+		config.Parse(&c.ExpectJobEvery, "EXPECT_JOB_EVERY", env.ExpectJobEvery, parseLimit, duration+", or off"),
 		config.Parse(&c.JobTimeout, "JOB_TIMEOUT", env.JobTimeout, time.ParseDuration, duration),
 		config.Parse(&c.ShutdownGrace, "SHUTDOWN_GRACE", env.ShutdownGrace, time.ParseDuration, duration),
 		config.Parse(&c.KeepDone, "KEEP_DONE", env.KeepDone, time.ParseDuration, duration),
@@ -58,6 +61,13 @@ func ConfigFromEnv() (Config, error) {
 func parseSize(value string) (int, error) {
 	size, err := humanize.ParseBytes(value)
 	return int(min(size, math.MaxInt/2)), err
+}
+
+func parseLimit(value string) (time.Duration, error) {
+	if value == Off {
+		return 0, nil
+	}
+	return time.ParseDuration(value)
 }
 
 func parseLevel(value string) (slog.Level, error) {

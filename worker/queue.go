@@ -35,6 +35,7 @@ func (p *process) newQueue(name string) *queueWorker {
 	})
 	s.Attach(e, monitor.New(monitor.Options{
 		DB: p.db, Queue: name, Worker: p.name, StallAfter: p.config.StallAfter, Engine: e, Expected: s.Expected, Logger: logger,
+		MaxWait: p.config.MaxWait, MaxPause: p.config.MaxPause, ExpectJobEvery: p.config.ExpectJobEvery, Schedules: p.scheduler,
 	}))
 	q := &queueWorker{Supervisor: s, process: p}
 	q.control = &supervisor.Poller{New: q.newControlWorker}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/supervisor"
 	"github.com/canaryq/canaryq/internal/telemetry"
 	"github.com/canaryq/canaryq/internal/wait"
@@ -50,6 +52,7 @@ type process struct {
 	temporalOutage bool   // It could not be reached at the start.
 
 	served         map[string]*queueWorker
+	scheduler      *engine.Scheduler
 	steps          *activities.Activities
 	own            *supervisor.Poller
 	verdictChanged chan struct{}
@@ -130,6 +133,7 @@ func (p *process) run(ctx context.Context) error {
 	p.steps = &activities.Activities{Policy: p.channels.Policy(), Queues: map[string]activities.Queue{}}
 	p.own = &supervisor.Poller{New: p.newOwnWorker}
 	defer p.own.Stop()
+	p.scheduler = &engine.Scheduler{Timetable: queues.Timetable{DB: p.db}, Queues: p.config.Queues, Admits: p.admits, Logger: p.logger}
 	for _, name := range p.config.Queues {
 		q := p.newQueue(name)
 		p.served[name], p.steps.Queues[name] = q, q
@@ -143,6 +147,7 @@ func (p *process) run(ctx context.Context) error {
 	p.sayPresent(ctx)
 	shared.Go(func() { p.keepPresent(present) })
 	shared.Go(func() { p.runSchedules(ctx) })
+	shared.Go(func() { p.newLookout().Run(ctx) })
 	shared.Go(func() {
 		p.db.Listen(ctx, func(name string) {
 			if q := p.served[name]; q != nil {
@@ -171,6 +176,14 @@ func (p *process) allWell() bool {
 		}
 	}
 	return true
+}
+
+func (p *process) newLookout() *supervisor.Lookout {
+	return &supervisor.Lookout{
+		DB: p.db, Worker: p.name, StallAfter: p.config.StallAfter, MaxPause: p.config.MaxPause,
+		Admitted: func() bool { return slices.ContainsFunc(p.config.Queues, p.admits) },
+		Alerts:   p.channels, Logger: p.logger, Telemetry: p.telemetry,
+	}
 }
 
 // admits reports whether the last check of a queue has shown that this worker is in its database.

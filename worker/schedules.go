@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/canaryq/canaryq/activities"
-	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/wait"
@@ -28,8 +27,7 @@ func (p *process) runSchedules(ctx context.Context) {
 	var retiring sync.WaitGroup
 	defer retiring.Wait()
 	retiring.Go(func() { p.retireTemporalSchedules(ctx, timetable) })
-	scheduler := engine.Scheduler{Timetable: timetable, Queues: p.config.Queues, Admits: p.admits, Logger: p.logger}
-	scheduler.Run(ctx)
+	p.scheduler.Run(ctx)
 }
 
 // ticks returns the activity that [workflows.ScheduledJob] calls.

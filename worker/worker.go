@@ -33,6 +33,8 @@ type route struct {
 	kind    string
 	handler func(client.Client) jobs.Handler
 	retry   jobs.RetryPolicy
+	// taskQueue is where the handler starts workflows, if it does.
+	taskQueue string
 }
 
 // An Option changes how one kind is handled.
@@ -53,6 +55,7 @@ func (w *Worker) Handle(kind string, handler jobs.Handler, options ...Option) {
 // HandleWorkflow makes each job of a kind start a Temporal workflow, once, and
 // take its outcome. This puts the payload in that workflow's history.
 func (w *Worker) HandleWorkflow(kind, workflowType, taskQueue string, options ...Option) {
+	options = append(slices.Clip(options), func(r *route) { r.taskQueue = taskQueue })
 	w.add(kind, func(temporal client.Client) jobs.Handler { return handlers.Workflow(temporal, workflowType, taskQueue) }, options)
 }
 
@@ -108,7 +111,11 @@ func (w *Worker) bind(routes []route, temporal client.Client) engine.Routes {
 		for _, wrap := range slices.Backward(w.middleware) {
 			handler = wrap(handler)
 		}
-		bound[r.kind] = engine.Route{Handler: handler, Retry: r.retry}
+		route := engine.Route{Handler: handler, Retry: r.retry}
+		if r.taskQueue != "" {
+			route.Unpolled = (&handlers.Pollers{Client: temporal, TaskQueue: r.taskQueue}).Unpolled
+		}
+		bound[r.kind] = route
 	}
 	return bound
 }

@@ -18,6 +18,9 @@ type Environment struct {
 	MaxAttempts      Setting `envconfig:"CANARYQ_MAX_ATTEMPTS"`
 	Lease            Setting `envconfig:"CANARYQ_LEASE"`
 	StallAfter       Setting `envconfig:"CANARYQ_STALL_AFTER"`
+	MaxWait          Setting `envconfig:"CANARYQ_MAX_WAIT"`
+	MaxPause         Setting `envconfig:"CANARYQ_MAX_PAUSE"`
+	ExpectJobEvery   Setting `envconfig:"CANARYQ_EXPECT_JOB_EVERY"`
 	JobTimeout       Setting `envconfig:"CANARYQ_JOB_TIMEOUT"`
 	ShutdownGrace    Setting `envconfig:"CANARYQ_SHUTDOWN_GRACE"`
 	KeepDone         Setting `envconfig:"CANARYQ_KEEP_DONE"`

@@ -197,7 +197,7 @@ func (e *Engine) hold(table store.Table, claimed []store.Claimed, claimedAt time
 func (e *Engine) noteClaim(began time.Time, short bool, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.lastClaim, e.work.ClaimFailure = began, store.FailureSince(e.work.ClaimFailure, err, began)
+	e.lastClaim, e.work.ClaimFailure = time.Now(), store.FailureSince(e.work.ClaimFailure, err, began)
 	if e.startFailure != nil && began.Sub(e.startFailedAt) > staleAfter {
 		e.startFailure = nil
 	}

@@ -65,7 +65,7 @@ type Engine struct {
 	// Only the goroutine that claims uses these: the size that payloads lately had if
 	// they were too large to come with a claim, and the most jobs that a claim can take in time.
 	payloadSize, batchLimit int
-	awaitsMemory            atomic.Bool
+	awaitsMemory, claiming  atomic.Bool
 
 	mu sync.Mutex
 	// held is every lease whose outcome is not yet recorded.
@@ -77,8 +77,9 @@ type Engine struct {
 	halted   bool       // Outcomes are being lost.
 	gates    gates
 	hangs    hangs
+	endings  health.Endings
 	work     health.Work
-	// lastClaim is when a claim was last tried.
+	// lastClaim is when the last try at a claim ended.
 	lastClaim time.Time
 	// startFailure is why claimed jobs had to be given back.
 	startFailure  *health.Failure
@@ -127,7 +128,9 @@ func (e *Engine) Run(ctx context.Context, grace time.Duration) {
 	loops.Go(func() { e.serve(ctx, e.promoter) })
 	loops.Go(func() { e.prune(ctx) })
 
+	e.claiming.Store(true)
 	e.claimJobs(ctx)
+	e.claiming.Store(false)
 	e.drain(grace)
 	stop()
 	loops.Wait()
@@ -148,6 +151,7 @@ const staleAfter = 15 * time.Second
 
 // Work reports what claims, writes and handlers have run into.
 func (e *Engine) Work() health.Work {
+	claiming := e.isClaiming()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if time.Since(e.lastClaim) > staleAfter {
@@ -160,6 +164,8 @@ func (e *Engine) Work() health.Work {
 	work.HandlerHungSince = e.hangs.since(e.isRunning)
 	clearing, full := e.Shared.holds()
 	work.Holds.TryingApart, work.Holds.MemoryFull = clearing, full || e.awaitsMemory.Load()
+	work.Claiming = claiming
+	e.account(&work)
 	return work
 }
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -18,6 +19,8 @@ type Routes map[string]Route
 type Route struct {
 	Handler jobs.Handler
 	Retry   jobs.RetryPolicy // Nil is the default.
+	// Unpolled, if set, says without blocking whether the handler's workflows wait for a worker that is not there.
+	Unpolled func() health.Unpolled
 }
 
 // Kinds lists the handled kinds. It is nil, as opposed to empty, if all are.

@@ -41,7 +41,9 @@ type Scheduler struct {
 	Logger *slog.Logger
 
 	mu    sync.Mutex
-	turns map[scheduleKey]*scheduleTurn
+	turns map[scheduleKey]*scheduleTurn // Nil unless it is running.
+	// problem is why the schedules cannot be read.
+	problem string
 }
 
 // A scheduleKey includes the times, so that a corrected schedule is tried at once.
@@ -58,7 +60,8 @@ type scheduleTurn struct {
 // Run ticks until ctx ends. Every tick falls on a whole second of the database's
 // clock, so one look at the start of each second is enough to be punctual.
 func (s *Scheduler) Run(ctx context.Context) {
-	s.turns = map[scheduleKey]*scheduleTurn{}
+	s.setTurns(map[scheduleKey]*scheduleTurn{})
+	defer s.setTurns(nil)
 	connections := make(chan struct{}, tickConnections)
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -72,6 +75,9 @@ func (s *Scheduler) Run(ctx context.Context) {
 		}
 		nextSecond := time.After(time.Second - time.Duration(now.Nanosecond()))
 		problem = warnOfNew(ctx, s.Logger, "cannot read the schedules, so none ticks", problem, err)
+		s.mu.Lock()
+		s.problem = problem
+		s.mu.Unlock()
 		if err == nil {
 			for _, schedule := range s.begin(due) {
 				running.Go(func() {
@@ -87,6 +93,32 @@ func (s *Scheduler) Run(ctx context.Context) {
 		case <-nextSecond:
 		}
 	}
+}
+
+func (s *Scheduler) setTurns(turns map[scheduleKey]*scheduleTurn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.turns = turns
+}
+
+// Keeps reports whether the scheduler is making the jobs of a queue.
+func (s *Scheduler) Keeps(queue string) bool {
+	s.mu.Lock()
+	running := s.turns != nil
+	s.mu.Unlock()
+	return running && s.Admits(queue)
+}
+
+// Problem says what a schedule's last try ran into, in words that are safe to send.
+func (s *Scheduler) Problem(queue, name string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, turn := range s.turns {
+		if key.queue == queue && key.name == name && turn.problem != "" {
+			return turn.problem
+		}
+	}
+	return s.problem
 }
 
 func keyOfSchedule(s queues.DueSchedule) scheduleKey {
@@ -183,7 +215,11 @@ func warnOfNew(ctx context.Context, logger *slog.Logger, message, last string, e
 		return ""
 	}
 	failure := store.Classify(err)
-	if _, unreadable := errors.AsType[timesError](err); failure.Detail != last && (unreadable || failure.Cause != queue.NoConnection) {
+	_, unreadable := errors.AsType[timesError](err)
+	if unreadable {
+		failure.Detail = "its cron expression and zone give no next run: " + err.Error()
+	}
+	if failure.Detail != last && (unreadable || failure.Cause != queue.NoConnection) {
 		logger.WarnContext(ctx, message, "error", failure.Detail)
 	}
 	return failure.Detail

@@ -11,10 +11,13 @@ import (
 type Evidence struct {
 	Now        time.Time
 	StallAfter time.Duration
+	// Each of these is a setting, and turns its check off if it is zero.
+	MaxWait, MaxPause, ExpectJobEvery time.Duration
 	// Strict asks whether the next job will be seen too, as a deploy step does.
 	Strict bool
 
 	Paused  bool
+	Pause   Order
 	Stopped bool
 	Watch   bool // Another program works the table.
 
@@ -32,6 +35,17 @@ type Evidence struct {
 	Work      Work
 	Blockers  []Blocker
 	Neglect   Neglect // In a watched table.
+
+	// HiddenTables are canaryq's other tables on which policies bind the role.
+	HiddenTables []string
+	Line         Line
+	Pace         queue.Pace
+	Depth        Depth
+	Successes    []Success // Read only while some attempts fail or take long.
+	Missed       Missed
+	LastArrival  time.Time
+	// FlowFailure is set when some of those could not be read.
+	FlowFailure *Failure
 }
 
 // A Snapshot is one consistent view of a job table, taken with the worker's rights.
@@ -143,10 +157,24 @@ type OddRows struct {
 
 // Work is what the worker's own claims, writes and handlers ran into.
 type Work struct {
+	// Claiming is false while the worker starts or stops, or an order is on its way.
+	Claiming  bool
+	LastClaim time.Time // When the last one ended, however it did.
+
+	Slots   int
+	Running []Run
+	Longest map[string]time.Duration // The slowest recent success of each kind that is running.
+	Ended   int                      // Attempts so far.
+	// LastTimedOut says that the last attempt to end did so by its timeout.
+	LastTimedOut bool
+	Streaks      []Streak
+	Unpolled     Unpolled
+
 	// ShortClaim is when the last claim began that got fewer jobs than it had room for.
 	ShortClaim       time.Time
 	ClaimFailure     *Failure
 	UpkeepFailure    *Failure // Of rescuing expired leases, or of promoting scheduled jobs.
+	RenewFailure     *Failure
 	WriteFailure     *Failure
 	Unwritten        int      // Outcomes that wait to be recorded.
 	UnwrittenIDs     []string // Their jobs.

@@ -12,6 +12,21 @@ import (
 
 func checkSnapshot(e Evidence) queue.Verdict { return e.refusal(*e.Failure, "read") }
 
+func checkFlow(e Evidence) queue.Verdict {
+	if e.FlowFailure == nil {
+		return queue.Verdict{}
+	}
+	return e.refusal(*e.FlowFailure, "read the schedules or the history of")
+}
+
+// checkRenewals finds leases that will run out under running jobs, which then begin again for ever.
+func checkRenewals(e Evidence) queue.Verdict {
+	if e.Work.RenewFailure == nil {
+		return queue.Verdict{}
+	}
+	return e.refusal(*e.Work.RenewFailure, "renew the leases of running jobs in")
+}
+
 func checkPrimary(e Evidence) queue.Verdict {
 	if !e.Snapshot.ReadOnly {
 		return queue.Verdict{}
@@ -24,7 +39,13 @@ func checkClaims(e Evidence) queue.Verdict {
 	if failure == nil || e.Paused || e.Stopped {
 		return queue.Verdict{}
 	}
-	return e.refusal(*failure, "claim jobs in")
+	verdict := e.refusal(*failure, "claim jobs in")
+	if verdict.Cause == queue.CheckFailed { // The check itself went through.
+		verdict.Cause = queue.ClaimsFail
+		verdict.Summary += e.explain(doctor.Triggers)
+		verdict.Fix = "Look for a slow trigger or policy on the table; `canaryq doctor` lists them. " + verdict.Fix
+	}
+	return verdict
 }
 
 func checkWrites(e Evidence) queue.Verdict {

@@ -20,3 +20,10 @@ func TablesHidden(role string, tables []string) queue.Verdict {
 			role, strings.Join(tables, ", ")),
 	}
 }
+
+func checkTables(e Evidence) queue.Verdict {
+	if len(e.HiddenTables) == 0 {
+		return queue.Verdict{}
+	}
+	return TablesHidden(e.Snapshot.Role, e.HiddenTables)
+}

@@ -22,12 +22,16 @@ type memory struct {
 	suspects health.Suspects
 	scanFrom string
 	watch    watchMemory
+	flow     flowMemory
 }
 
 // gather collects the evidence. A poll only reads, and a full check also locks
 // the canary. If anything is in doubt, either does that and reads the catalog too.
 func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidence {
-	e := health.Evidence{Now: time.Now().UTC(), StallAfter: m.StallAfter, Strict: m.Engine == nil}
+	e := health.Evidence{
+		Now: time.Now().UTC(), StallAfter: m.StallAfter, Strict: m.Engine == nil,
+		MaxWait: m.MaxWait, MaxPause: m.MaxPause, ExpectJobEvery: m.ExpectJobEvery,
+	}
 	observer, err := m.poll(ctx, &e)
 	if err == nil {
 		last := m.memory.snapshot
@@ -36,6 +40,9 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 		}
 		m.memory.snapshot, e.Expected = e.Snapshot, m.Expected(e.Snapshot.Identity)
 		m.recall(&e)
+		if m.Engine != nil {
+			m.flow(ctx, &e)
+		}
 		inDoubt := doubted || last.Rules != e.Snapshot.Rules || !e.Snapshot.Census.Taken || len(e.Leftovers.IDs) > 0
 		if inDoubt && e.Snapshot.Guarded && e.Catalog == nil {
 			e.Catalog, err = readCatalog(ctx, observer, e.Snapshot.Role)
@@ -48,6 +55,9 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 	m.memory.snapshotFailure = store.FailureSince(m.memory.snapshotFailure, err, e.Now)
 	if e.Failure = m.memory.snapshotFailure; e.Failure != nil {
 		e.Snapshot = health.Snapshot{Role: cmp.Or(m.memory.snapshot.Role, m.DB.Role()), Table: observer.TableName()}
+	}
+	if e.Strict && err == nil || store.StateOf(err) == store.InsufficientPrivilege {
+		e.HiddenTables, _ = queues.HiddenTables(ctx, m.DB) // Failing that, the refusal is reported as it is.
 	}
 	m.diagnose(ctx, observer, &e)
 	return e
@@ -134,7 +144,8 @@ func (m *Monitor) probe(ctx context.Context, observer store.Observer, e *health.
 func (m *Monitor) diagnose(ctx context.Context, observer store.Observer, e *health.Evidence) {
 	verdict := health.Judge(*e)
 	switch verdict.Cause {
-	case "", queue.NoConnection, queue.LoginRefused, queue.RowsStuck:
+	case "", queue.NoConnection, queue.LoginRefused, queue.RowsStuck, queue.TableHidden, queue.SlotsStuck, queue.NoPoller, queue.ScheduleMissed,
+		queue.AttemptsFail, queue.NoArrivals, queue.Backlog, queue.LongPause:
 	case queue.RowsLocked, queue.TableLocked, queue.NotTaken:
 		e.Blockers, _ = observer.Blockers(ctx)
 	default:

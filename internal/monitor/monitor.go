@@ -24,13 +24,25 @@ type Engine interface {
 	Notice(snapshot health.Snapshot)
 }
 
+// Schedules is the part of a worker that makes the jobs of schedules.
+type Schedules interface {
+	// Keeps reports whether it is making those of a queue.
+	Keeps(queue string) bool
+	// Problem says what a schedule's last try ran into.
+	Problem(queue, name string) string
+}
+
 // Options configure a [Monitor].
 type Options struct {
 	DB         *store.DB
 	Queue      string
 	Worker     string
 	StallAfter time.Duration
-	Engine     Engine // Nil for a single check.
+	// Each of these turns its check off if it is zero.
+	MaxWait, MaxPause, ExpectJobEvery time.Duration
+
+	Engine    Engine // Nil for a single check.
+	Schedules Schedules
 	// Expected returns the identity that is remembered for the table found, or zero.
 	Expected func(found queue.Identity) queue.Identity
 	Logger   *slog.Logger

@@ -27,18 +27,23 @@ func (f *fallback) inStore(ctx context.Context, do func(context.Context) error) 
 
 // save stores an incident, as its sender's or else as Temporal's, and returns what is stored.
 func (f *fallback) save(ctx context.Context, incident alert.Incident, sender string) (stored []queues.Incident, err error) {
-	encoded, err := json.Marshal(incident)
+	row, err := rowOf(incident, sender)
 	if err != nil {
 		return nil, err
 	}
 	err = f.inStore(ctx, func(ctx context.Context) error {
-		stored, err = queues.SaveIncident(ctx, f.DB, f.Queue, f.Worker, queues.Incident{
-			Key: incident.Key, OpenedAt: cmp.Or(incident.Progress.OpenedAt, time.Now()), Open: incident.Resolution == "",
-			Direct: sender != "", Sender: sender, Progress: encoded,
-		})
+		stored, err = queues.SaveIncident(ctx, f.DB, f.Queue, f.Worker, row)
 		return err
 	})
 	return stored, err
+}
+
+func rowOf(incident alert.Incident, sender string) (queues.Incident, error) {
+	encoded, err := json.Marshal(incident)
+	return queues.Incident{
+		Key: incident.Key, OpenedAt: cmp.Or(incident.Progress.OpenedAt, time.Now()), Open: incident.Resolution == "",
+		Direct: sender != "", Sender: sender, Progress: encoded,
+	}, err
 }
 
 func senderOf(stored []queues.Incident, key string) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -17,13 +18,16 @@ type instruments struct {
 	deliveries  metric.Int64Counter
 
 	state, due, running, hidden metric.Int64ObservableGauge
+	slots, busy, unattended     metric.Int64ObservableGauge
 	lastProof, oldestDue        metric.Float64ObservableGauge
+
+	survey atomic.Pointer[map[string]queue.Verdict]
 }
 
 func newInstruments(meter metric.Meter, queues iter.Seq[*Queue]) (*instruments, error) {
 	var (
 		m    instruments
-		errs [9]error
+		errs [12]error
 	)
 	about, seconds := metric.WithDescription, metric.WithUnit("s")
 	m.jobDuration, errs[0] = meter.Float64Histogram("canaryq.job.duration", seconds, about("How long attempts ran, by how they ended."))
@@ -34,12 +38,16 @@ func newInstruments(meter metric.Meter, queues iter.Seq[*Queue]) (*instruments, 
 	m.hidden, errs[5] = meter.Int64ObservableGauge("canaryq.jobs.hidden", about("Due jobs that this worker cannot see."))
 	m.lastProof, errs[6] = meter.Float64ObservableGauge("canaryq.last_proof.timestamp", seconds, about("When this worker last found the queue healthy; 0 if never."))
 	m.oldestDue, errs[7] = meter.Float64ObservableGauge("canaryq.oldest_due.age", seconds, about("How long the oldest due job has waited."))
-	_, errs[8] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+	m.slots, errs[8] = meter.Int64ObservableGauge("canaryq.slots", about("Jobs that this worker can run at once."))
+	m.busy, errs[9] = meter.Int64ObservableGauge("canaryq.slots.busy", about("Jobs that this worker is running."))
+	m.unattended, errs[10] = meter.Int64ObservableGauge("canaryq.jobs.unattended", about("Due jobs of a queue that has no worker, or was stopped and forgotten."))
+	_, errs[11] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		for q := range queues {
 			m.report(o, q)
 		}
+		m.reportUnattended(o)
 		return nil
-	}, m.state, m.due, m.running, m.hidden, m.lastProof, m.oldestDue)
+	}, m.slots, m.busy, m.unattended, m.state, m.due, m.running, m.hidden, m.lastProof, m.oldestDue)
 	return &m, errors.Join(errs[:]...)
 }
 
@@ -72,6 +80,8 @@ func (m *instruments) report(o metric.Observer, q *Queue) {
 	o.ObserveInt64(m.due, int64(verdict.Counts.Due), label)
 	o.ObserveInt64(m.running, int64(verdict.Counts.Running), label)
 	o.ObserveInt64(m.hidden, int64(verdict.Counts.Hidden), label)
+	o.ObserveInt64(m.slots, int64(verdict.Pace.Slots), label)
+	o.ObserveInt64(m.busy, int64(verdict.Pace.Busy), label)
 	var age time.Duration
 	if !verdict.OldestDue.IsZero() {
 		age = max(0, verdict.CheckedAt.Sub(verdict.OldestDue))

@@ -68,6 +68,7 @@ func (q *Queue) StartJob(ctx context.Context, job jobs.Job, traceParent string) 
 	}
 	options := []trace.SpanStartOption{trace.WithNewRoot(), trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
 		attribute.String("messaging.system", "canaryq"),
+		attribute.String("messaging.operation.name", "process"),
 		attribute.String("messaging.operation.type", "process"),
 		attribute.String("messaging.destination.name", job.Queue),
 		attribute.String("messaging.message.id", job.ID),

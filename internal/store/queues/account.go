@@ -23,6 +23,14 @@ func Account(ctx context.Context, db *store.DB, queue Settings) (store.Account, 
 	}
 }
 
+// Traffic returns the reader of the queue's comings and goings.
+func Traffic(db *store.DB, queue Settings) store.Traffic {
+	if queue.Mapping == nil {
+		return own.New(db, queue.Name)
+	}
+	return adopted.New(db, queue.Name, queue.Revision, *queue.Mapping)
+}
+
 // Handled admits the kinds that some live worker handles, or all if there is no worker to ask.
 func (q Settings) Handled() store.KindFilter {
 	if q.AnyKind || len(q.Workers) == 0 {

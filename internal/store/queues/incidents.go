@@ -25,8 +25,10 @@ type Incident struct {
 	Progress json.RawMessage
 }
 
-const incidentsSQL = `SELECT key, opened_at, open, direct, CASE WHEN lease_until > now() THEN sender ELSE '' END, incident
-	FROM canaryq.incidents WHERE queue = @queue ORDER BY opened_at DESC, key`
+const (
+	incidentColumns = `key, opened_at, open, direct, CASE WHEN lease_until > now() THEN sender ELSE '' END, incident`
+	incidentsSQL    = `SELECT ` + incidentColumns + ` FROM canaryq.incidents WHERE queue = @queue ORDER BY opened_at DESC, key`
+)
 
 // Incidents returns the queue's latest incident, and any other that is open or direct, newest first.
 func Incidents(ctx context.Context, db *store.DB, name string) ([]Incident, error) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/own"
 )
@@ -12,10 +13,25 @@ import (
 // HiddenTables lists canaryq's tables on which policies bind the role. It leaves
 // out jobs and leases, where a policy may be meant, and a queue's check finds any harm.
 func HiddenTables(ctx context.Context, db *store.DB) ([]string, error) {
-	return store.Collect(ctx, db, store.TxSettings{}, `SELECT format('canaryq.%I', relname) FROM pg_depend JOIN pg_class c ON c.oid = objid
-		WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace('canaryq') AND classid = 'pg_class'::regclass
-			AND relrowsecurity AND relname NOT IN ('jobs', 'leases') AND has_table_privilege(c.oid, 'SELECT') AND row_security_active(c.oid)
-		ORDER BY relname`, nil, pgx.RowTo[string])
+	return store.Collect(ctx, db, store.TxSettings{}, hiddenTablesSQL, nil, pgx.RowTo[string])
+}
+
+const hiddenTablesSQL = `SELECT format('canaryq.%I', relname) FROM pg_class c
+	WHERE oid = ANY (ARRAY(SELECT objid FROM pg_depend
+			WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace('canaryq') AND classid = 'pg_class'::regclass))
+		AND relrowsecurity AND relname NOT IN ('jobs', 'leases') AND has_table_privilege(c.oid, 'SELECT') AND row_security_active(c.oid)
+	ORDER BY relname`
+
+// Surroundings returns the [HiddenTables], and a queue's schedules whose time has passed, the
+// earliest first. A schedule with no next run is still kept by Temporal, and is not among them.
+func Surroundings(ctx context.Context, db *store.DB, name string) (hidden []string, overdue []health.Overdue, err error) {
+	err = db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
+		store.QueueRows(b, &hidden, hiddenTablesSQL, nil, pgx.RowTo[string])
+		store.QueueRows(b, &overdue, `SELECT name, next_run_at FROM canaryq.schedules
+			WHERE queue = @queue AND next_run_at < now() AND NOT row_security_active('canaryq.schedules') ORDER BY 2, 1 LIMIT @head`,
+			pgx.NamedArgs{"queue": name, "head": health.HeadLength}, pgx.RowToStructByPos[health.Overdue])
+	})
+	return hidden, overdue, err
 }
 
 // Names lists the queues that have jobs in canaryq.jobs, a mapping, a schedule, an order or a live worker.

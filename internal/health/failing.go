@@ -1,0 +1,49 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// A Success sums up a kind's latest finished jobs, on any worker.
+type Success struct {
+	Kind    string
+	Ago     time.Duration // Since the last one.
+	Longest time.Duration
+}
+
+// forgetStreakAfter is how long a streak stands with no attempt to confirm it: 15 minutes by default.
+func (e Evidence) forgetStreakAfter() time.Duration { return max(30*e.StallAfter, time.Minute) }
+
+// isOver reports whether nothing is left to fail, or another worker has since done what this one could not.
+func (e Evidence) isOver(s Streak) bool {
+	return e.Now.Sub(s.NextTry) > e.forgetStreakAfter() || !e.inGrace(s.Last) && slices.ContainsFunc(e.Successes, func(success Success) bool {
+		return slices.Contains(s.Kinds, success.Kind) && success.Ago < e.Now.Sub(s.Last)
+	})
+}
+
+func checkFailing(e Evidence) queue.Verdict {
+	streaks := slices.DeleteFunc(slices.Clone(e.Work.Streaks), func(s Streak) bool { return e.inGrace(s.Since) || e.isOver(s) })
+	if len(streaks) == 0 || e.Paused || e.Stopped {
+		return queue.Verdict{}
+	}
+	first := streaks[0]
+	summary := fmt.Sprintf("Jobs of kind %s in %s fail with %s, and none succeeds: %s in a row, the last %s ago.",
+		quoteSome(first.Kinds), e.Snapshot.Table, first.Class, count(first.Jobs, mostStreakJobs, "job"), text.Roughly(e.Now.Sub(first.Last)))
+	var others []string
+	for _, s := range streaks[1:] {
+		others = append(others, s.Kinds...)
+	}
+	if len(others) > 0 {
+		summary += " So do those of kind " + quoteSome(others) + "."
+	}
+	return queue.Verdict{
+		State: queue.Failing, Cause: queue.AttemptsFail, Since: first.Since.UTC(), Summary: summary,
+		Fix: "`canaryq jobs list` shows the jobs and their errors. Correct the handler or its settings; `canaryq pause` saves the attempts meanwhile. " +
+			"Then `canaryq jobs retry --all` runs the dead jobs again.",
+	}
+}

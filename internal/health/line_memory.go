@@ -1,0 +1,183 @@
+package health
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/canaryq/canaryq/queue"
+)
+
+// A Line is what has become, over time, of the due jobs that a worker could take.
+type Line struct {
+	// Since is when it was last empty, and MovedAt when a job last left its front. Both are zero while it is empty.
+	Since, MovedAt time.Time
+	// StuckSince is set once every slot has been held for longer than a job takes.
+	StuckSince time.Time
+	// LateSince is set once jobs wait for longer than they may.
+	LateSince time.Time
+	Waited    time.Duration // By the oldest job.
+
+	// Finishing and Arriving are in jobs a second, over all workers. Arriving is negative if unknown.
+	Finishing, Arriving float64
+}
+
+// A Depth is what lies behind the front of a long line.
+type Depth struct {
+	Oldest   time.Time // Zero if the table does not say.
+	Arriving float64   // Negative if unknown.
+	// Peers is how many attempts the other workers end each second.
+	Peers float64
+}
+
+// paceWindow is how far back rates are measured.
+const paceWindow = time.Minute
+
+type sample struct {
+	at         time.Time
+	ended, due int
+}
+
+// LineMemory follows a [Line] from one snapshot to the next. The zero value is ready.
+type LineMemory struct {
+	line       Line
+	front      map[Waiting]bool
+	samples    []sample
+	overdueAt  time.Time
+	restedAt   time.Time
+	progressAt time.Time
+}
+
+// Line returns the line as of the last update.
+func (m *LineMemory) Line() Line { return m.line }
+
+// Update takes in a check's evidence, and returns the line and this worker's pace.
+func (m *LineMemory) Update(e Evidence, handled func(kind string) bool) (Line, queue.Pace) {
+	front := map[Waiting]bool{}
+	for _, job := range e.Snapshot.Head {
+		if handled(job.Kind) && !e.Paused && !e.Stopped && e.Work.Claiming {
+			front[job] = true
+		}
+	}
+	moved := slices.ContainsFunc(slices.Collect(maps.Keys(m.front)), func(job Waiting) bool { return !front[job] })
+	switch m.front = front; {
+	case len(front) == 0:
+		m.line, m.overdueAt = Line{}, time.Time{}
+	case m.line.Since.IsZero():
+		m.line.Since, m.line.MovedAt = e.Now, e.Now
+		m.samples = m.samples[max(len(m.samples)-1, 0):] // An idle spell says nothing of how fast jobs can go.
+	case moved:
+		m.line.MovedAt = e.Now
+	}
+	pace := m.measure(e)
+	if len(front) > 0 {
+		m.line.StuckSince = m.stuckSince(e)
+		m.line.Waited = m.waited(e)
+		m.line.LateSince = m.lateSince(e)
+	}
+	return m.line, pace
+}
+
+func (m *LineMemory) measure(e Evidence) queue.Pace {
+	now := sample{e.Now, e.Work.Ended, e.Snapshot.Counts.Due}
+	if len(m.samples) == 0 || m.samples[len(m.samples)-1].ended != now.ended {
+		m.progressAt = e.Now
+	}
+	m.samples = append(m.samples, now)
+	for len(m.samples) > 2 && e.Now.Sub(m.samples[1].at) >= paceWindow {
+		m.samples = m.samples[1:]
+	}
+	pace := queue.Pace{Slots: e.Work.Slots, Busy: len(e.Work.Running)}
+	first := m.samples[0]
+	if seconds := e.Now.Sub(first.at).Seconds(); seconds > 0 {
+		pace.PerSecond = float64(now.ended-first.ended) / seconds
+		m.line.Finishing, m.line.Arriving = pace.PerSecond+e.Depth.Peers, e.Depth.Arriving
+		if max(first.due, now.due) < queue.CountLimit {
+			m.line.Arriving = max(m.line.Finishing+float64(now.due-first.due)/seconds, 0)
+		}
+	}
+	return pace
+}
+
+// stuckSince gives each job twice the time of its kind's slowest recent success,
+// or a backlog of slow jobs would be an incident between every two of them.
+func (m *LineMemory) stuckSince(e Evidence) time.Time {
+	work := e.Work
+	if !work.isFull() {
+		return time.Time{}
+	}
+	if !m.line.StuckSince.IsZero() && work.LastTimedOut { // The next jobs have only taken the places of the last.
+		return m.line.StuckSince
+	}
+	if e.inGrace(m.line.MovedAt) || e.Now.Sub(m.line.MovedAt) < shortestStall {
+		return time.Time{}
+	}
+	for _, run := range work.Running {
+		usual := work.Longest[run.Kind]
+		for _, success := range e.Successes {
+			if success.Kind == run.Kind {
+				usual = max(usual, success.Longest)
+			}
+		}
+		if run.Took < max(e.StallAfter, 2*usual) {
+			return time.Time{}
+		}
+	}
+	return m.line.MovedAt
+}
+
+// shortestStall is more than one poll, whatever the grace period.
+const shortestStall = 1500 * time.Millisecond
+
+func (w Work) isFull() bool {
+	return len(w.Running) > 0 && (len(w.Running) >= w.Slots || w.Holds.MemoryFull || w.Holds.TryingApart)
+}
+
+func (m *LineMemory) waited(e Evidence) time.Duration {
+	oldest := e.Snapshot.OldestDue
+	if !e.Depth.Oldest.IsZero() {
+		oldest = earlier(oldest, e.Depth.Oldest)
+	}
+	if !oldest.IsZero() {
+		return e.Now.Sub(oldest)
+	}
+	// A table with no times leaves only the line's length to go by.
+	return max(e.Now.Sub(m.line.MovedAt), min(e.Now.Sub(m.line.Since), m.line.toFinish(e.Snapshot.Counts.Due)))
+}
+
+// toFinish is how long so many jobs take at the present rate, or zero if none finishes.
+func (l Line) toFinish(jobs int) time.Duration { return atRate(jobs, l.Finishing) }
+
+func atRate(jobs int, perSecond float64) time.Duration {
+	if perSecond <= 0 {
+		return 0
+	}
+	return time.Duration(min(float64(jobs)/perSecond, 1e9) * float64(time.Second))
+}
+
+// lateSince does not go by a job's due time alone: one that was backdated, or
+// that sat out a pause, is old without having been in line.
+func (m *LineMemory) lateSince(e Evidence) time.Time {
+	line := m.line
+	if len(e.Work.Holds.Rests) > 0 {
+		m.restedAt = e.Now
+	}
+	switch {
+	case e.MaxWait <= 0:
+		return time.Time{}
+	case !line.LateSince.IsZero() && line.Waited > e.MaxWait*3/4: // A wait that hovers at the limit is one incident.
+		return line.LateSince
+	case line.Waited <= e.MaxWait:
+		m.overdueAt = time.Time{}
+		return time.Time{}
+	}
+	m.overdueAt = earlier(m.overdueAt, e.Now)
+	confirmed := e.Now.Sub(m.overdueAt) >= max(min(e.StallAfter, e.MaxWait/4), shortestStall/3)
+	slow := e.Now.Sub(line.Since)+line.toFinish(e.Snapshot.Counts.Due) > e.MaxWait
+	// A handler that asks for rests sets the pace itself, as long as it takes some jobs.
+	held := e.Now.Sub(m.restedAt) < paceWindow && e.Now.Sub(m.progressAt) < e.MaxWait
+	if !confirmed || !slow || held {
+		return time.Time{}
+	}
+	return e.Now
+}

@@ -1,0 +1,191 @@
+package health
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	// A streak counts once it is too long to be chance at the kind's usual share of failures.
+	byChance = 1e-6
+	// assumedShare is that of a kind with no history, and makes its streak five jobs long.
+	assumedShare = 0.06
+	// shareWeight is how much each attempt moves the usual share.
+	shareWeight = 0.02
+	// Fewer jobs than shortestStreak may all be at fault themselves.
+	shortestStreak, longestStreak = 3, 50
+
+	mostStreakJobs = 1000
+	mostKinds      = 1000
+	mostQuoted     = 5
+	// A retry that is further off than this does not keep an incident open.
+	longestRetry = time.Hour
+)
+
+// An Ending is how one attempt ended, if it succeeded or failed.
+type Ending struct {
+	Kind, JobID string
+	Attempt     int
+	// Number orders attempts by their start.
+	Number int64
+	Took   time.Duration
+	// Class says what kind of error it failed with, and nothing of its text. It is empty for a success.
+	Class   string
+	RetryIn time.Duration
+}
+
+// A Streak is a run of failed attempts with no success among them.
+type Streak struct {
+	Kinds []string // One, unless the streak is that of all kinds together.
+	Class string   // The commonest.
+	Jobs  int
+	// Since is when the streak became too long to be chance.
+	Since, Last time.Time
+	// NextTry is when the last of its jobs should have been tried again, or Last if none will.
+	NextTry time.Time
+}
+
+// Endings remembers how each kind's attempts have ended on one worker. The zero value is ready.
+type Endings struct {
+	kinds map[string]*record
+	all   record // For many kinds that fail with few jobs each.
+}
+
+type record struct {
+	// excess is the usual share of failures, less the assumed one.
+	excess    float64
+	succeeded int64         // The number of the latest attempt to start and succeed.
+	longest   time.Duration // Of recent successes.
+	streak    *streak
+}
+
+type streak struct {
+	Streak
+	jobs    map[string]bool
+	classes map[string]int
+	slowest time.Duration
+}
+
+// Note takes in an ending.
+func (e *Endings) Note(ending Ending, now time.Time) {
+	kind := e.kinds[ending.Kind]
+	if kind == nil {
+		if e.kinds == nil || len(e.kinds) >= mostKinds { // Producers choose kinds.
+			e.kinds = map[string]*record{}
+		}
+		kind = &record{}
+		e.kinds[ending.Kind] = kind
+	}
+	if ending.Class == "" {
+		kind.succeed(ending)
+		e.all.succeed(ending)
+	} else {
+		kind.fail(ending, now)
+		e.all.fail(ending, now)
+	}
+}
+
+func (r *record) share() float64 { return r.excess + assumedShare }
+
+func (r *record) learn(failed float64) { r.excess += shareWeight * (failed - r.share()) }
+
+func (r *record) succeed(ending Ending) {
+	r.succeeded, r.longest = max(r.succeeded, ending.Number), max(ending.Took, r.longest-r.longest/100)
+	r.learn(0)
+	if s := r.streak; s != nil {
+		if r.streak = nil; len(s.jobs) < longestStreak { // A longer one was an outage, and says nothing of the usual.
+			for range s.jobs {
+				r.learn(1)
+			}
+		}
+	}
+}
+
+func (r *record) fail(ending Ending, now time.Time) {
+	// An attempt that began before a success says nothing against the handler.
+	if ending.Number < r.succeeded {
+		r.learn(1)
+		return
+	}
+	// Nor does a job that was failing already when others succeeded.
+	if ending.Attempt > 1 && r.succeeded != 0 && (r.streak == nil || !r.streak.jobs[ending.JobID]) {
+		return
+	}
+	if r.streak == nil {
+		r.streak = &streak{jobs: map[string]bool{}, classes: map[string]int{}}
+	}
+	s := r.streak
+	if len(s.jobs) < mostStreakJobs {
+		s.jobs[ending.JobID] = true
+		s.classes[ending.Class]++
+	}
+	if len(s.Kinds) <= mostQuoted && !slices.Contains(s.Kinds, ending.Kind) {
+		s.Kinds = append(s.Kinds, ending.Kind)
+	}
+	s.Last, s.slowest = now, max(s.slowest, ending.Took)
+	s.NextTry = later(s.NextTry, now.Add(min(ending.RetryIn, longestRetry)))
+	if s.Since.IsZero() && len(s.jobs) >= r.needed() {
+		s.Since = now
+	}
+}
+
+func (r *record) needed() int {
+	needed := math.Ceil(math.Log(byChance) / math.Log(min(max(r.share(), byChance), 0.99)))
+	return min(max(int(needed), shortestStreak), longestStreak)
+}
+
+// A Run is an attempt that has not ended.
+type Run struct {
+	Kind string
+	Took time.Duration // So far.
+}
+
+// Streaks returns those that count, the oldest first. Where failures are quick
+// and successes slow, the attempts that are still running may be the successes.
+func (e *Endings) Streaks(running []Run) (streaks []Streak) {
+	add := func(r *record, includes func(Run) bool) {
+		s := r.streak
+		if s == nil || s.Since.IsZero() {
+			return
+		}
+		undecided := 0
+		for _, run := range running {
+			if includes(run) && run.Took > 2*s.slowest+time.Second/2 {
+				undecided++
+			}
+		}
+		if len(s.jobs) < min(r.needed()+3*undecided, mostStreakJobs) {
+			return
+		}
+		found := s.Streak
+		found.Jobs, found.Kinds = len(s.jobs), slices.Clone(s.Kinds)
+		found.Class = slices.MaxFunc(slices.Sorted(maps.Keys(s.classes)), func(a, b string) int { return cmp.Compare(s.classes[a], s.classes[b]) })
+		streaks = append(streaks, found)
+	}
+	for kind, r := range e.kinds {
+		add(r, func(run Run) bool { return run.Kind == kind })
+	}
+	slices.SortFunc(streaks, func(a, b Streak) int { return a.Since.Compare(b.Since) })
+	if len(streaks) == 0 && e.all.streak != nil && len(e.all.streak.Kinds) > 1 {
+		add(&e.all, func(Run) bool { return true })
+	}
+	return streaks
+}
+
+// Longest returns how long a kind's slowest recent success took.
+func (e *Endings) Longest(kind string) time.Duration {
+	if r := e.kinds[kind]; r != nil {
+		return r.longest
+	}
+	return 0
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

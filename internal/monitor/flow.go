@@ -1,0 +1,117 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// flowMemory is what one check leaves for the next about whether jobs get done.
+type flowMemory struct {
+	line      health.LineMemory
+	timetable health.Timetable
+	arrivals  health.ArrivalMemory
+	ended     int
+
+	depth   health.Depth
+	depthAt time.Time
+	failure *health.Failure
+}
+
+// depthLasts is the longest that a look behind the front of the line is relied on.
+const depthLasts = 10 * time.Second
+
+// flow adds the evidence that jobs are made and get done. An error here is
+// reported, but unlike a failed snapshot it is no reason to stop claiming.
+func (m *Monitor) flow(ctx context.Context, e *health.Evidence) {
+	memory, settings := &m.memory.flow, m.Settings()
+	traffic := queues.Traffic(m.DB, settings)
+	e.Pause = health.Order{Since: settings.Pause.Since, By: settings.Pause.By}
+	err := errors.Join(m.readSchedules(ctx, e), m.readArrivals(ctx, traffic, e))
+	if !e.Watch {
+		err = errors.Join(err, m.readSuccesses(ctx, traffic, e), m.readDepth(ctx, traffic, e))
+		e.Line, e.Pace = memory.line.Update(*e, m.Engine.Handles)
+	}
+	memory.failure = store.FailureSince(memory.failure, err, e.Now)
+	e.FlowFailure = memory.failure
+}
+
+func (m *Monitor) readSchedules(ctx context.Context, e *health.Evidence) (err error) {
+	var overdue []health.Overdue
+	if e.HiddenTables, overdue, err = queues.Surroundings(ctx, m.DB, m.Queue); err != nil {
+		return err
+	}
+	if m.Schedules == nil || !m.Schedules.Keeps(m.Queue) {
+		overdue = nil
+	}
+	if e.Missed = m.memory.flow.timetable.Update(overdue, e.Now, m.StallAfter); len(e.Missed.Names) > 0 {
+		e.Missed.Problem = m.Schedules.Problem(m.Queue, e.Missed.Names[0])
+	}
+	return nil
+}
+
+func (m *Monitor) readArrivals(ctx context.Context, traffic store.Traffic, e *health.Evidence) error {
+	memory := &m.memory.flow
+	// A table that dates its jobs need not be asked until the answer matters.
+	if m.ExpectJobEvery > 0 && (m.Settings().Mapping != nil || e.Now.Sub(memory.arrivals.Last()) > m.ExpectJobEvery/2) {
+		arrivals, err := traffic.Arrivals(ctx)
+		if err != nil {
+			return err
+		}
+		busy := e.Work.Ended != memory.ended
+		if arrivals.Partial && !busy && e.Now.Sub(memory.arrivals.Last()) > m.ExpectJobEvery/2 {
+			peers, err := m.peersPace(ctx)
+			if busy = peers > 0; err != nil {
+				return err
+			}
+		}
+		memory.ended = e.Work.Ended
+		memory.arrivals.Update(arrivals, busy, e.Now)
+	}
+	e.LastArrival = memory.arrivals.Last()
+	return nil
+}
+
+func (m *Monitor) readSuccesses(ctx context.Context, traffic store.Traffic, e *health.Evidence) (err error) {
+	line := m.memory.flow.line.Line()
+	if len(e.Work.Streaks) > 0 || len(e.Work.Running) > 0 && !line.MovedAt.IsZero() && e.Now.Sub(line.MovedAt) >= max(m.StallAfter, 3*pollEvery/2) {
+		e.Successes, err = traffic.Successes(ctx)
+	}
+	return err
+}
+
+func (m *Monitor) readDepth(ctx context.Context, traffic store.Traffic, e *health.Evidence) (err error) {
+	memory := &m.memory.flow
+	switch {
+	case memory.line.Line().Since.IsZero() || len(e.Snapshot.Head) == 0:
+		memory.depth, memory.depthAt = health.Depth{Arriving: -1}, e.Now
+	case e.Now.Sub(memory.depthAt) >= min(depthLasts, m.MaxWait/4) && m.MaxWait > 0:
+		if memory.depth, memory.depthAt = (health.Depth{Arriving: -1}), e.Now; len(e.Snapshot.Head) >= health.HeadLength {
+			memory.depth, err = traffic.Depth(ctx)
+		}
+		if err == nil {
+			memory.depth.Peers, err = m.peersPace(ctx)
+		}
+	}
+	e.Depth = memory.depth
+	return err
+}
+
+func (m *Monitor) peersPace(ctx context.Context) (perSecond float64, err error) {
+	if len(m.Settings().Workers) < 2 {
+		return 0, nil
+	}
+	var verdicts []queue.Verdict
+	verdicts, err = queues.Verdicts(ctx, m.DB, m.Queue)
+	for _, verdict := range verdicts {
+		if verdict.Worker != m.Worker {
+			perSecond += verdict.Pace.PerSecond
+		}
+	}
+	return perSecond, err
+}

@@ -1,0 +1,74 @@
+package monitor
+
+import (
+	"context"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// mostUnattended bounds a survey, and with it the warnings that are open at once.
+const mostUnattended = 20
+
+// Unattended judges the queues that no check covers, as they have no live worker
+// or were stopped. It leaves out those that need nobody now. A queue that the
+// role cannot read, or that is past the limit, gets a verdict with no state.
+func Unattended(ctx context.Context, db *store.DB, maxPause time.Duration) (map[string]queue.Verdict, error) {
+	names, served, err := queues.Unattended(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	verdicts, found := map[string]queue.Verdict{}, 0
+	for _, name := range names {
+		if found == mostUnattended {
+			verdicts[name] = queue.Verdict{}
+			continue
+		}
+		verdict, err := unattended(ctx, db, name, served, maxPause)
+		if err != nil || verdict.State != "" {
+			verdicts[name] = verdict
+		}
+		if verdict.State != "" {
+			found++
+		}
+	}
+	return verdicts, ctx.Err()
+}
+
+func unattended(ctx context.Context, db *store.DB, name string, served []string, maxPause time.Duration) (queue.Verdict, error) {
+	settings, err := queues.Read(ctx, db, name)
+	if err != nil {
+		return queue.Verdict{}, err
+	}
+	now, order := time.Now().UTC(), health.Order{Since: settings.Pause.Since, By: settings.Pause.By}
+	if stop := settings.Stop; stop != nil && stop.Cause == queue.StopAsked {
+		order = health.Order{Stop: true, Since: stop.Since}
+	}
+	// Without a watcher, a watched table's jobs still run.
+	if settings.Watch() || !order.Since.IsZero() && now.Sub(order.Since) <= maxPause {
+		return queue.Verdict{}, nil
+	}
+	snapshot, err := queues.Table(db, settings).Observer().Observe(ctx)
+	if err != nil {
+		return queue.Verdict{}, err
+	}
+	_, overdue, err := queues.Surroundings(ctx, db, name)
+	due := snapshot.Counts.Due + snapshot.Counts.Hidden + len(overdue)
+	if snapshot.HasExpiredLeases {
+		due += snapshot.Counts.Running
+	}
+	var verdict queue.Verdict
+	switch {
+	case err != nil || due == 0:
+		return verdict, err
+	case order.Since.IsZero():
+		verdict = health.Unserved(name, due, served)
+	default:
+		verdict = health.Forgotten(order, snapshot.Table, due, maxPause, now)
+	}
+	verdict.Role, verdict.Table, verdict.OldestDue, verdict.CheckedAt = snapshot.Role, snapshot.Table, snapshot.OldestDue, now
+	return verdict, nil
+}
