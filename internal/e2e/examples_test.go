@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/testenv"
 )
 
@@ -74,19 +75,24 @@ func TestTheWorkflowExampleStartsOneWorkflowForEachJob(t *testing.T) {
 	s.cli("enqueue", "research", `{"topics": ["finches"]}`)
 	s.cli("enqueue", "research")
 	cancelled := s.cli("enqueue", "research", `{"topics": ["owls"]}`)
-	workflow := func(id string) string { return "canaryq/" + s.queue + "/job/0/" + id }
+	workflow := func(id string) string {
+		life := testenv.Scalar[int64](t, s.Database, `SELECT life FROM canaryq.jobs WHERE id::text = $1`, id)
+		return "canaryq/" + s.queue + "/job/0-" + store.LifeName(life) + "/" + id
+	}
+	s.awaitJobs(3, "state = 'running'")
+	toCancel := workflow(cancelled)
 	testenv.Eventually(t, "the workflows have started", func() bool {
-		_, err := s.temporal.Client.DescribeWorkflow(t.Context(), workflow(cancelled), "")
+		_, err := s.temporal.Client.DescribeWorkflow(t.Context(), toCancel, "")
 		return err == nil
 	})
 	s.cli("jobs", "cancel", cancelled)
 	testenv.Eventually(t, "the workflow is cancelled too", func() bool {
-		return strings.Contains(s.history(workflow(cancelled), "").String(), "CANCEL_REQUESTED")
+		return strings.Contains(s.history(toCancel, "").String(), "CANCEL_REQUESTED")
 	})
 
 	first.Signal(syscall.SIGKILL)
 	s.startWorker()
-	s.awaitJobs(2, "attempts >= 2 AND state = 'running'")
+	s.awaitJobs(2, "setbacks IS NOT NULL AND state = 'running'")
 	researcher := testenv.StartProgram(t, s.env, buildExample(t, "workflow"))
 	s.awaitJobs(1, "state = 'done'")
 	s.awaitJobs(1, "state = 'dead' AND errors::text LIKE '%no topics%'")

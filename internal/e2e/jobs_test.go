@@ -137,20 +137,6 @@ func TestSIGTERMFinishesRunningJobsAndReleasesTheRest(t *testing.T) {
 	assert.Equal(t, []int{2, 4}, []int{s.jobs("state = 'done'"), s.jobs("state = 'ready' AND attempts = 0")})
 }
 
-func TestAJobThatKeepsKillingItsWorkerEndsUpDead(t *testing.T) {
-	s := newSite(t)
-	s.hangingHandler()
-	s.env = s.with("CANARYQ_LEASE", "2s", "CANARYQ_MAX_ATTEMPTS", "2")
-	s.enqueue("endless", 1)
-	for attempt := 1; attempt <= 2; attempt++ {
-		process := s.startWorker()
-		s.awaitDeliveries(attempt)
-		process.Signal(syscall.SIGKILL)
-	}
-	s.startWorker()
-	s.awaitJobs(1, "state = 'dead' AND attempts = 2 AND errors::text LIKE '%lease expired%'")
-}
-
 func TestAJobLongerThanItsLeaseAndItsLaneRunsOnce(t *testing.T) {
 	s := newSite(t)
 	letGo, _ := s.hangingHandler()

@@ -1,6 +1,10 @@
 package health
 
-import "time"
+import (
+	"fmt"
+	"strings"
+	"time"
+)
 
 // Holds are a worker's own reasons to leave due jobs waiting while it has free slots.
 type Holds struct {
@@ -19,3 +23,26 @@ type Rest struct {
 
 // Any reports whether anything is held.
 func (h Holds) Any() bool { return len(h.Rests) > 0 || h.MemoryFull || h.TryingApart }
+
+// explain says why jobs wait, and what would shorten the wait.
+func (h Holds) explain() (summary, fix string) {
+	var summaries, fixes []string
+	for _, rest := range h.Rests {
+		handler := "handler"
+		if rest.Kind != "" {
+			handler = fmt.Sprintf("handler of %q", rest.Kind)
+		}
+		summaries = append(summaries, fmt.Sprintf("The %s asked for a rest until %s.", handler, rest.Until.Format(time.RFC3339)))
+	}
+	if len(h.Rests) > 0 {
+		fixes = append(fixes, "A rest costs no attempts. Restart the worker to end it early.")
+	}
+	if h.MemoryFull {
+		summaries = append(summaries, "The payloads of running jobs fill the worker's memory for them.")
+		fixes = append(fixes, "To run more at once, raise CANARYQ_PAYLOAD_MEMORY or add workers.")
+	}
+	if h.TryingApart {
+		summaries = append(summaries, "Jobs that were running when a worker died now run one at a time, to find the one to blame.")
+	}
+	return strings.Join(summaries, " "), strings.Join(fixes, " ")
+}

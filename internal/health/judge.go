@@ -24,6 +24,9 @@ func Judge(e Evidence) queue.Verdict {
 		checks = []check{checkSnapshot}
 	}
 	verdict := queue.Verdict{State: e.activity()}
+	if verdict.State == queue.Working && len(e.Snapshot.Head) > 0 {
+		verdict.Summary, verdict.Fix = e.Work.Holds.explain()
+	}
 	for _, check := range checks {
 		if found := check(e); found.State != "" && found.WorseThan(verdict) {
 			verdict = found

@@ -22,10 +22,14 @@ func (e Evidence) stall(since time.Time, cause queue.Cause, summary, fix string)
 }
 
 func checkHandlers(e Evidence) queue.Verdict {
+	trouble, fix := "The handler's endpoint is down", "Bring the endpoint back, or correct CANARYQ_HANDLER_URL."
+	if len(e.Work.Holds.Rests) > 0 {
+		trouble, fix = "The handler asks for one rest after another and takes no job", "Look at its rate limit or quota."
+	}
 	if down := e.stall(e.Work.HandlerDownSince, queue.HandlerDown,
-		fmt.Sprintf("The handler's endpoint is down, so jobs in %s are held back, at no cost to their attempts; %s due.",
-			e.Snapshot.Table, count(e.Snapshot.Counts.Due, queue.CountLimit, "job")),
-		"Bring the endpoint back, or correct CANARYQ_HANDLER_URL. The worker resumes by itself."); down.State != "" {
+		fmt.Sprintf("%s, so jobs in %s are held back, at no cost to their attempts; %s due.",
+			trouble, e.Snapshot.Table, count(e.Snapshot.Counts.Due, queue.CountLimit, "job")),
+		fix+" The worker resumes by itself."); down.State != "" {
 		return down
 	}
 	if hung := e.stall(e.Work.HandlerHungSince, queue.HandlerHung,

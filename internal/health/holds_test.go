@@ -1,0 +1,31 @@
+package health
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/canaryq/canaryq/queue"
+)
+
+func TestAWorkerThatLeavesJobsWaitingSaysWhy(t *testing.T) {
+	rest := Holds{Rests: []Rest{{Kind: "mail", Until: now.Add(time.Hour)}}}
+	for want, holds := range map[string]Holds{
+		`handler of "mail" asked for a rest until 2030-01-01T13:00:00Z`: rest,
+		"CANARYQ_PAYLOAD_MEMORY": {MemoryFull: true},
+		"one at a time":          {TryingApart: true},
+	} {
+		e := provenIdle()
+		e.Work.Holds = holds
+		assert.Empty(t, Judge(e).Summary, "no job waits")
+		e.Snapshot.Head = []Waiting{{ID: "1"}}
+		assert.Equal(t, queue.Working, Judge(e).State)
+		assert.Contains(t, Judge(e).Summary+Judge(e).Fix, want)
+	}
+
+	e := provenIdle()
+	e.Work.Holds, e.Work.HandlerDownSince = rest, longAgo
+	assert.Equal(t, queue.HandlerDown, Judge(e).Cause)
+	assert.Contains(t, Judge(e).Summary, "one rest after another")
+}
