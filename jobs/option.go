@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -120,6 +121,18 @@ func (o option) decode(encoded json.RawMessage) error {
 		for _, id := range ids {
 			*field = append(*field, id.String())
 		}
+		return nil
+	case *int32:
+		var typed json.Number // Data frames write 3.0, and spreadsheets "3".
+		err := json.Unmarshal(encoded, &typed)
+		if err == nil && typed == "" {
+			return nil
+		}
+		number, _ := typed.Float64()
+		if err != nil || number != math.Trunc(number) || number < math.MinInt32 || number > math.MaxInt32 {
+			return fmt.Errorf("%s %.50s is not a whole number that fits 32 bits", o.name, encoded)
+		}
+		*field = int32(number)
 		return nil
 	case *time.Duration:
 		return decodeText(encoded, field, func(typed string) (time.Duration, error) {

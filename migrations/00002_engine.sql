@@ -254,7 +254,7 @@ DECLARE
 BEGIN
     PERFORM FROM canaryq.mappings m WHERE m.queue = announce.queue;
     IF FOUND THEN
-        RAISE invalid_parameter_value USING MESSAGE = format(
+        RAISE invalid_parameter_value USING TABLE = 'mappings', MESSAGE = format(
             'queue %s works an adopted table: insert the job there, or enqueue on another queue', queue);
     END IF;
     IF NOT nullif(current_setting('canaryq.notify', true), '')::boolean THEN

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -120,12 +121,24 @@ func enqueueOne(cmd *cobra.Command, db *store.DB, request jobs.Request, asJSON b
 		id, err = jobs.Enqueue(cmd.Context(), tx, request)
 		return err
 	})
-	if store.StateOf(err) == store.InvalidParameterValue || errors.Is(err, jobs.ErrNotAnID) {
-		return usageError{err}
-	} else if err != nil {
-		return err
+	if err != nil {
+		return enqueueError(err)
 	}
 	return printResult(cmd, asJSON, map[string]string{"id": id}, id)
+}
+
+// enqueueError makes a refused option a wrong call. A refusal that names a table
+// is about what is stored, such as the queue's mapping, and so is a failure.
+func enqueueError(err error) error {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && store.StateOf(err) == store.InvalidParameterValue {
+		if err = errors.New(refusal.Message); refusal.TableName == "" {
+			return usageError{err}
+		}
+	}
+	if errors.Is(err, jobs.ErrNotAnID) {
+		return usageError{err}
+	}
+	return err
 }
 
 func enqueueFile(cmd *cobra.Command, db *store.DB, path string, defaults jobs.Request, asJSON bool) error {

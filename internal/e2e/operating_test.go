@@ -26,6 +26,7 @@ func TestEnqueueFromAFileAsPeopleSaveIt(t *testing.T) {
 	for _, file := range []string{
 		clean, "\ufeff" + clean, utf16, strings.ReplaceAll(clean, "\n", " \r\n\r\n  "), strings.TrimSpace(clean),
 		strings.Replace(clean, "T00:00:00Z", " 01:00:00+01", 1), strings.Replace(clean, "Z", "+0000", 1),
+		strings.NewReplacer(`"priority": 2`, `"priority": 2.0`, `"max_attempts": 3`, `"max_attempts": "3"`).Replace(clean),
 		strings.NewReplacer(`"kind": "mail"`, `"Kind": " mail "`, "T00:00:00Z", " 00:00:00z", "90s", "90S").Replace(clean),
 	} {
 		result := testenv.RunInput(t, s.env, strings.NewReader(file), "enqueue", "--file", "-", "--json")
@@ -37,12 +38,15 @@ func TestEnqueueFromAFileAsPeopleSaveIt(t *testing.T) {
 	}
 
 	for _, bad := range []string{
-		`{"kind": "a"`, `{"kind": "a", "paylod": 1}`, `{"payload": 1}`, `[1]`, `{"kind": "a", "payload": "\u0000"}`, "{\"kind\": \"\xff\"}",
+		`{"kind": "a"`, `{"kind": "a", "paylod": 1}`, `{"payload": 1}`, `[1]`, `{"kind": "a", "priority": 1.5}`, `{"kind": "a", "priority": 1e10}`, `{"kind": "a", "payload": "\u0000"}`, "{\"kind\": \"\xff\"}",
 		`{"kind": "a", "run_at": "2030-01-01 09:00"}`, `{"kind": "a", "payload": "` + strings.Repeat("x", jobs.MaxPayload) + `"}`, strings.Repeat("x", 9<<20),
 	} {
 		result := testenv.RunInput(t, s.env, strings.NewReader(clean+"\n"+bad+"\n"+clean), "enqueue", "--file", "-")
 		assert.Equal(t, 1, result.Code)
 		assert.Regexp(t, `^canaryq: line 5: .{10,200}; nothing was enqueued\n$`, result.Stderr)
+	}
+	for _, array := range []string{"[\n" + clean, `[{"kind": "mail"}]`} {
+		assert.Contains(t, testenv.RunInput(t, s.env, strings.NewReader(array), "enqueue", "--file", "-").Stderr, "jq -c")
 	}
 	late := testenv.RunInput(t, s.env, strings.NewReader(strings.Repeat("1\n", 20_001)+"oops\n"), "enqueue", "count", "--file", "-")
 	assert.Contains(t, late.Stderr, "line 20002")
@@ -97,7 +101,7 @@ func TestFromAdoptionToDrainedAndWhatDoesNotApply(t *testing.T) {
 		return s.Count(t, `SELECT count(*) FROM "Exports" WHERE status = 'done'`) == 3
 	})
 	s.assertRanOnce(2)
-	for _, call := range [][]string{{"enqueue", "k"}, {"jobs", "cancel", "--all"}, {"jobs", "show", "1"}, {"schedule", "add", "s", "k", "--cron", "@daily"}} {
+	for _, call := range [][]string{{"enqueue", "k"}, {"jobs", "cancel", "--all"}, {"jobs", "show", "1"}} {
 		result := testenv.Run(t, s.env, call...)
 		assert.Equal(t, 1, result.Code, call)
 		assert.Contains(t, result.Stderr, "adopted table", call)

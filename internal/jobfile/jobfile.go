@@ -90,6 +90,9 @@ func Payload(text []byte) (json.RawMessage, error) {
 
 func parse(line []byte, defaults jobs.Request) (jobs.Request, error) {
 	payload, err := Payload(line)
+	if line[0] == '[' && (err != nil && len(line) == 1 || defaults.Kind == "") {
+		return defaults, errors.New("a JSON array is not JSON Lines: put each item on a line of its own, as `jq -c '.[]'` does")
+	}
 	if err != nil {
 		return defaults, fmt.Errorf("%w (each line must be one whole JSON value)", err)
 	}

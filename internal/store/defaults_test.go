@@ -16,6 +16,7 @@ import (
 	"github.com/canaryq/canaryq/internal/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -67,6 +68,12 @@ func TestNoDefaultOfTheDatabaseChangesWhatHappens(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "café ?", found[0].Errors[0].Error)
 	assert.WithinDuration(t, time.Now(), *found[0].CreatedAt, 10*time.Minute)
+
+	verdict := queue.Verdict{State: queue.Stalled, Summary: "café ☕ \u2028 \xff"}
+	require.NoError(t, queues.Present(t.Context(), f.db, "w", map[string]queue.Verdict{queueName: verdict}, nil))
+	verdicts, err := queues.Verdicts(t.Context(), f.db, queueName)
+	require.NoError(t, err)
+	assert.Equal(t, "café ? ? ?", verdicts[0].Summary)
 }
 
 func TestADenialNamesTheActingRole(t *testing.T) {
@@ -128,10 +135,13 @@ func TestAURLIsTakenAsPastedOrRefusedUnquoted(t *testing.T) {
 	_, rest, _ := strings.Cut(db.AdminURL, "://")
 	for _, pasted := range []string{
 		`"postgres://` + rest + `"`, ` 'postgres://` + rest + "'\r\n", "postgresql+psycopg://" + rest, "jdbc:postgresql://" + rest + "&ApplicationName=x",
-		"POSTGRES://" + rest, "postgresql://" + rest + "&schema=public&pgbouncer=true&connection_limit=1",
+		"POSTGRES://" + rest, "postgresql://" + rest + "&schema=public&pgbouncer=true&connection_limit=1&pool_mode=session",
 	} {
 		assert.NoError(t, open(t, pasted).Ping(t.Context()), pasted)
 	}
+	unknown := open(t, db.AdminURL+"&planted=1").Ping(t.Context())
+	require.ErrorContains(t, unknown, "the URL has a parameter")
+	assert.NotContains(t, unknown.Error(), "planted")
 	assert.Equal(t, "a?schema=b&", open(t, `postgres://a?schema=b&:x@127.0.0.1:1/d?schema=public`).Role())
 	for _, garbled := range []string{
 		`"postgres://u:planted@127.0.0.1:1/d?sslmode=disable`, `DATABASE_URL=postgres://u:planted@127.0.0.1:1/d`, `psql 'postgres://u:planted@127.0.0.1:1/d?a=b'`,

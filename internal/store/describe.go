@@ -64,6 +64,9 @@ func describe(refusal *pgconn.PgError, connecting bool) string {
 	if len(state) != 5 {
 		return "the server refused, with no SQLSTATE"
 	}
+	if connecting && state == undefinedObject { // Its name may be part of a garbled password.
+		return "the URL has a parameter that is neither libpq's nor a setting of PostgreSQL (SQLSTATE " + refusal.Code + ")"
+	}
 	said := cmp.Or(conditions[state], conditions[state[:2]])
 	if said == "" || refusal.Routine == "exec_stmt_raise" && state != writeWasUndone {
 		return "a trigger, a policy or the data raised SQLSTATE " + refusal.Code + "; the server's log has the message"

@@ -72,8 +72,11 @@ func (s *session) storable(message string) string {
 			}
 		}
 		return '?'
-	}, message)
+	}, jsonEscapes.Replace(message))
 }
+
+// jsonEscapes are the characters beyond ASCII that encoding/json writes as escapes, which jsonb would decode and refuse.
+var jsonEscapes = strings.NewReplacer(`\u2028`, `\u003f`, `\u2029`, `\u003f`, `\ufffd`, `\u003f`)
 
 // PostgreSQL stores times that JSON cannot carry, and one such row would fail a
 // whole listing or verdict. They are read as the nearest time that it can.

@@ -31,6 +31,7 @@ var foreignParameters = map[string]string{
 	"schema": "", "pgbouncer": "", "connection_limit": "", "pool_timeout": "", "socket_timeout": "", "statement_cache_size": "",
 	"currentschema": "", "preparethreshold": "", "prepared_statement_cache_size": "", "prepared_statements": "",
 	"pool": "", "pool_size": "", "encoding": "", "charset": "", "serverversion": "", "supa": "", "uselibpqcompat": "",
+	"pool_mode": "", "prepare": "", "idle_timeout": "", "max_connection_lifetime": "", "max_idle_connection_lifetime": "",
 }
 
 // parseURL reads a URL or a connection string. What does not parse as it was

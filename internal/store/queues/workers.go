@@ -31,7 +31,7 @@ func Present(ctx context.Context, db *store.DB, worker string, verdicts map[stri
 		INSERT INTO canaryq.workers (queue, name, kinds, seen_at, schema_version, verdict)
 		SELECT key, @worker, @kinds::text[], now(), @version, value FROM jsonb_each(@verdicts::jsonb)
 		ON CONFLICT (queue, name) DO UPDATE SET kinds = excluded.kinds, seen_at = excluded.seen_at, verdict = excluded.verdict`,
-		pgx.NamedArgs{"worker": worker, "verdicts": string(encoded), "kinds": kinds, "version": migrations.Latest})
+		pgx.NamedArgs{"worker": worker, "verdicts": store.Message(encoded), "kinds": kinds, "version": migrations.Latest})
 }
 
 // Leave records that a worker has gone.
