@@ -8,9 +8,6 @@ import (
 	"iter"
 	"slices"
 	"strings"
-
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // One statement takes this many jobs, or fewer if they pass this size.
@@ -41,7 +38,7 @@ func EnqueueMany(ctx context.Context, db DB, requests []Request) (int, error) {
 func EnqueueSeq(ctx context.Context, db DB, requests iter.Seq2[int, Request]) (int, error) {
 	var b bulk
 	parent := traceParent(ctx)
-	err := pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
+	err := atomically(ctx, db, func(tx DB) error {
 		for index, request := range requests {
 			request.traceParent = parent
 			encoded, err := request.MarshalJSON()
@@ -69,24 +66,42 @@ func EnqueueSeq(ctx context.Context, db DB, requests iter.Seq2[int, Request]) (i
 
 // EnqueueAll is [EnqueueMany] in one statement, and returns what [Enqueue] would for each request.
 func EnqueueAll(ctx context.Context, db DB, requests []Request) (ids []string, err error) {
-	b := bulk{chunk: make([][]byte, len(requests)), indexes: make([]int, len(requests))}
-	parent := traceParent(ctx)
-	for i, request := range requests {
-		request.traceParent, b.indexes[i] = parent, i
-		if b.chunk[i], err = request.MarshalJSON(); err != nil {
-			return nil, &RequestError{Index: i, Err: err}
-		}
-	}
-	err = pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
-		return tx.QueryRow(ctx, `SELECT canaryq.enqueue_all($1::jsonb)::text[]`, unprepared, jsonArray(b.chunk)).Scan(&ids)
+	err = atomically(ctx, db, func(tx DB) error {
+		ids, err = enqueueAll(ctx, tx, requests, 0)
+		return err
 	})
-	if isBadData(err) {
-		err = b.findBadRequest(ctx, db, err)
+	if refused, ok := errors.AsType[*chunkError](err); ok {
+		err = refused.findBadRequest(ctx, db, refused.err)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return ids, nil
+}
+
+// A chunkError holds a bad request, which can be looked for once its transaction is rolled back.
+type chunkError struct {
+	bulk
+	err error
+}
+
+func (r *chunkError) Error() string { return r.err.Error() }
+
+// enqueueAll numbers the requests from first.
+func enqueueAll(ctx context.Context, tx DB, requests []Request, first int) (ids []string, err error) {
+	b := bulk{chunk: make([][]byte, len(requests)), indexes: make([]int, len(requests))}
+	parent := traceParent(ctx)
+	for i, request := range requests {
+		request.traceParent, b.indexes[i] = parent, first+i
+		if b.chunk[i], err = request.MarshalJSON(); err != nil {
+			return nil, &RequestError{Index: first + i, Err: err}
+		}
+	}
+	ids, err = queryJSON[[]string](ctx, tx, `SELECT to_json(canaryq.enqueue_all($1::jsonb)::text[])::text`, jsonArray(b.chunk))
+	if isBadData(err) {
+		err = &chunkError{b, err}
+	}
+	return ids, err
 }
 
 func jsonArray(values [][]byte) string { return "[" + string(bytes.Join(values, []byte(","))) + "]" }
@@ -103,7 +118,7 @@ type bulk struct {
 	added  int
 }
 
-func (b *bulk) send(ctx context.Context, tx pgx.Tx, stage bool) error {
+func (b *bulk) send(ctx context.Context, tx DB, stage bool) error {
 	added, err := enqueueChunk(ctx, tx, b.chunk, stage)
 	if err == nil {
 		b.chunk, b.indexes, b.size = b.chunk[:0], b.indexes[:0], 0
@@ -112,7 +127,7 @@ func (b *bulk) send(ctx context.Context, tx pgx.Tx, stage bool) error {
 	return err
 }
 
-func (b *bulk) finish(ctx context.Context, tx pgx.Tx) error {
+func (b *bulk) finish(ctx context.Context, tx DB) error {
 	if err := b.send(ctx, tx, b.staged); err != nil || !b.staged {
 		return err
 	}
@@ -122,7 +137,7 @@ func (b *bulk) finish(ctx context.Context, tx pgx.Tx) error {
 	return err
 }
 
-func enqueueChunk(ctx context.Context, tx pgx.Tx, chunk [][]byte, stage bool) (added int, err error) {
+func enqueueChunk(ctx context.Context, tx DB, chunk [][]byte, stage bool) (added int, err error) {
 	sql := `SELECT canaryq.enqueue_many($1::jsonb)`
 	if stage {
 		sql = `SELECT canaryq.stage_jobs($1::jsonb)`
@@ -133,14 +148,13 @@ func enqueueChunk(ctx context.Context, tx pgx.Tx, chunk [][]byte, stage bool) (a
 
 // isBadData covers PostgreSQL's classes for data exceptions and exceeded limits.
 func isBadData(err error) bool {
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (strings.HasPrefix(refusal.Code, "22") || strings.HasPrefix(refusal.Code, "54"))
+	return strings.HasPrefix(stateOf(err), "22") || strings.HasPrefix(stateOf(err), "54")
 }
 
 // findBadRequest asks PostgreSQL, the one judge of what it can store, about
 // each request of the refused chunk, and keeps none.
 func (b *bulk) findBadRequest(ctx context.Context, db DB, refusal error) error {
-	return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
+	return atomically(ctx, db, func(tx DB) error {
 		for i := range b.chunk {
 			if _, err := enqueueChunk(ctx, tx, b.chunk[i:i+1], b.locks); err != nil {
 				return &RequestError{Index: b.indexes[i], Err: err}

@@ -6,16 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
 	"go.opentelemetry.io/otel/propagation"
 )
-
-// DB is a pgx transaction, connection or pool. In a transaction, a job exists
-// only if the transaction commits.
-type DB interface {
-	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
-	Begin(ctx context.Context) (pgx.Tx, error)
-}
 
 // Enqueue adds a job and returns its id. If an unfinished job has the same
 // unique key, or takes this one's place by its debounce key, it returns that
@@ -40,9 +32,6 @@ func Enqueue(ctx context.Context, db DB, request Request) (string, error) {
 	}
 	return id, nil
 }
-
-// unprepared works behind a transaction pooler, whatever the caller's pool is set to.
-const unprepared = pgx.QueryExecModeExec
 
 func traceParent(ctx context.Context) string {
 	carrier := propagation.MapCarrier{}

@@ -16,6 +16,10 @@ type Job struct {
 	Attempt int             `json:"attempt"` // 1 on the first run.
 	Payload json.RawMessage `json:"payload"`
 	Group   string          `json:"group,omitempty"`
+	// Checkpoint is what an earlier attempt last gave to [SaveCheckpoint], or nil.
+	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+	// After has the jobs that this one was enqueued after, in that order.
+	After []Parent `json:"after,omitempty"`
 
 	// MaxAttempts is the attempt whose failure makes the job dead.
 	MaxAttempts int `json:"-"`
@@ -25,6 +29,33 @@ type Job struct {
 	// made to run again or its ID is reused. With Queue and ID it makes an idempotency
 	// key. It is empty if the job's first attempt was made by the first release.
 	Life string `json:"-"`
+}
+
+// A Parent is a job that another waited for.
+type Parent struct {
+	ID     string          `json:"id"`
+	Result json.RawMessage `json:"result,omitempty"` // Nil if it had none, or that was dropped.
+}
+
+// Results decodes the results of a job's parents, in order. One that is missing
+// or does not fit R makes the job dead, since no retry can change it.
+func Results[R any](job Job) ([]R, error) {
+	results := make([]R, len(job.After))
+	for i, parent := range job.After {
+		if parent.Result == nil {
+			return nil, Permanent(fmt.Errorf("job %s, which this one is after, has no result", parent.ID))
+		}
+		if err := decode(parent.Result, &results[i]); err != nil {
+			return nil, Permanent(fmt.Errorf("the result of job %s does not fit %T: %w", parent.ID, results[i], err))
+		}
+	}
+	return results, nil
+}
+
+func decode[T any](encoded json.RawMessage, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.UseNumber() // As float64, integers beyond 2^53 would be rounded.
+	return decoder.Decode(into)
 }
 
 // A Handler runs a job. Returning nil makes it done; an error retries it with
@@ -42,9 +73,7 @@ type Middleware func(next Handler) Handler
 func Typed[T any](handle func(ctx context.Context, job Job, args T) error) Handler {
 	return func(ctx context.Context, job Job) error {
 		var args T
-		decoder := json.NewDecoder(bytes.NewReader(job.Payload))
-		decoder.UseNumber() // As float64, integers beyond 2^53 would be rounded.
-		if err := decoder.Decode(&args); err != nil {
+		if err := decode(job.Payload, &args); err != nil {
 			return Permanent(fmt.Errorf("payload does not fit %T: %w", args, err))
 		}
 		return handle(ctx, job, args)

@@ -300,7 +300,7 @@ BEGIN
         UPDATE canaryq.jobs SET kind = r.kind, payload = coalesce(r.payload, '{}'), run_at = coalesce(r.run_at, now()),
             priority = coalesce(r.priority, 0), max_attempts = r.max_attempts, timeout = r.timeout,
             trace_parent = left(r.trace_parent, 55), group_key = r.group_key, expires_at = r.expires_at,
-            attempts = 0, started_at = NULL, checkpoint = NULL, progress = NULL,
+            attempts = 0, started_at = NULL, life = NULL, setbacks = NULL, checkpoint = NULL, progress = NULL,
             state = CASE WHEN state = 'waiting' THEN state WHEN r.run_at > clock_timestamp() THEN 'scheduled' ELSE 'ready' END
         WHERE id = twins[cardinality(twins)] AND coalesce(state = ANY ('{scheduled,ready,waiting}'), false)
             AND (r.after IS NULL OR r.after = after) AND canaryq.check_owner('canaryq.jobs', 'canaryq.debounces')
@@ -534,6 +534,189 @@ CREATE INDEX leases_refused ON canaryq.leases (queue, refused_at) WHERE refused_
 -- such a job already has. Setbacks are the crashes and refusals that it was in.
 ALTER TABLE canaryq.jobs ADD COLUMN life bigint DEFAULT 0, ADD COLUMN setbacks jsonb;
 ALTER TABLE canaryq.leases ADD COLUMN life bigint DEFAULT 0, ADD COLUMN setbacks jsonb;
+
+-- Dependencies are settled by workers, and not by the statements that enqueue or
+-- finish a job, which may not see each other. A job that is part of a graph keeps
+-- in "told" the state that its dependants last heard of. So however that state
+-- changes, by any release or by hand, the job enters jobs_untold until it is settled.
+
+-- Revives, cancels or releases these jobs, which the caller has locked, by what is known of their parents.
+CREATE FUNCTION canaryq.judge_dependants(children bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    failed  CONSTANT text[] := '{dead,cancelled,deleted}';
+    revived bigint;
+BEGIN
+    -- One at a time, since a job gives up a unique key that has been taken meanwhile.
+    FOR revived IN SELECT given FROM unnest(children) given
+        WHERE (SELECT state = 'cancelled' AND cancelled_by IS NOT NULL FROM canaryq.jobs WHERE id = given)
+            AND (SELECT true FROM canaryq.dependencies WHERE parent_state = ANY (failed) AND child = given AND NOT any_end LIMIT 1) IS NULL
+    LOOP
+        UPDATE canaryq.jobs j SET state = 'waiting', finished_at = NULL, cancelled_by = NULL, note = NULL, errors = nullif(errors - (-1), '[]'),
+            unique_key = CASE WHEN NOT EXISTS (SELECT FROM canaryq.jobs twin WHERE twin.queue = j.queue AND twin.unique_key = j.unique_key
+                AND twin.state = ANY ('{scheduled,ready,running,waiting}')) THEN unique_key END
+        WHERE id = revived;
+    END LOOP;
+
+    UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), cancelled_by = parent, note = why,
+        errors = coalesce(errors, '[]') || jsonb_build_object('attempt', attempts, 'at', now(), 'error', why)
+    FROM unnest(children) given, LATERAL (
+        SELECT parent, format('Its dependency, job %s, %s.', parent, CASE parent_state WHEN 'dead' THEN 'is dead' ELSE 'was ' || parent_state END) AS why
+        FROM canaryq.dependencies WHERE parent_state = ANY (failed) AND child = given AND NOT any_end LIMIT 1) cause
+    WHERE id = given AND coalesce(state = 'waiting', false);
+
+    -- A job's wait in line begins now.
+    WITH released AS (
+        UPDATE canaryq.jobs SET state = CASE WHEN run_at > clock_timestamp() THEN 'scheduled' ELSE 'ready' END, run_at = greatest(run_at, now())
+        WHERE id = ANY (children) AND coalesce(state = 'waiting', false)
+            AND (SELECT true FROM canaryq.dependencies WHERE parent_state = ANY ('{unfinished,unknown}') AND child = id LIMIT 1) IS NULL
+        RETURNING queue)
+    SELECT count(pg_notify('canaryq', queue)) INTO revived FROM (SELECT DISTINCT queue FROM released) queues;
+END $$;
+
+-- Carries changes of state along the dependencies, in batches, and waits for no
+-- job's row. It returns what is left: nothing, more, or only rows that are locked.
+CREATE FUNCTION canaryq.settle() RETURNS text LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+DECLARE
+    batch    CONSTANT integer := 2000;
+    began    timestamptz;
+    changed  bigint[]; endings text[]; done bigint[]; waiting bigint[];
+    children bigint[]; parents bigint[];
+    stale    integer;
+BEGIN
+    -- Two callers that each saw the other's parent as unfinished would strand the child.
+    PERFORM pg_advisory_xact_lock(hashtext('canaryq settle')), canaryq.check_owner('canaryq.jobs', 'canaryq.dependencies');
+    began := clock_timestamp();
+    WHILE clock_timestamp() < began + interval '50 ms' LOOP
+        SELECT array_agg(id), array_agg(CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END),
+            array_agg(id) FILTER (WHERE state = 'done'), array_agg(id) FILTER (WHERE state = 'waiting')
+        INTO changed, endings, done, waiting FROM (
+            SELECT id, state FROM canaryq.jobs WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END
+            LIMIT batch FOR NO KEY UPDATE SKIP LOCKED) untold;
+        IF changed IS NOT NULL THEN
+            DELETE FROM canaryq.dependencies WHERE child = ANY (done);
+            UPDATE canaryq.dependencies SET parent_state = 'unknown' WHERE ctid = ANY (ARRAY(
+                SELECT d.ctid FROM unnest(changed, endings) job (id, ending), LATERAL (SELECT ctid FROM canaryq.dependencies
+                    WHERE parent = id AND parent_state = ANY (array_remove('{unfinished,done,dead,cancelled}', ending)) OFFSET 0) d
+                LIMIT 2 * batch));
+            GET DIAGNOSTICS stale = ROW_COUNT;
+            UPDATE canaryq.jobs j SET told = CASE WHEN stale < 2 * batch THEN ending ELSE 'partly' END
+            FROM unnest(changed, endings) job (id, ending) WHERE j.id = job.id AND (stale < 2 * batch OR told <> 'partly');
+        END IF;
+
+        -- A parent is locked while it is read, so that any later change finds its "told" set.
+        WITH seen AS MATERIALIZED (
+            SELECT d.ctid AS place, d.child, d.parent,
+                CASE WHEN p.state IS NULL THEN 'deleted' WHEN p.state = ANY ('{done,dead,cancelled}') THEN p.state ELSE 'unfinished' END AS ending
+            FROM canaryq.dependencies d
+            LEFT JOIN LATERAL (SELECT state FROM canaryq.jobs WHERE id = d.parent FOR NO KEY UPDATE SKIP LOCKED) p ON true
+            LEFT JOIN LATERAL (SELECT state FROM canaryq.jobs WHERE id = d.child FOR NO KEY UPDATE SKIP LOCKED) c ON true
+            WHERE d.parent_state = 'unknown'
+                AND (p.state IS NOT NULL OR NOT row_security_active('canaryq.jobs') AND (SELECT id FROM canaryq.jobs WHERE id = d.parent) IS NULL)
+                AND (c.state IS NOT NULL OR NOT row_security_active('canaryq.jobs') AND (SELECT id FROM canaryq.jobs WHERE id = d.child) IS NULL)
+            LIMIT 2 * batch
+        ), noted AS (
+            UPDATE canaryq.dependencies d SET parent_state = ending FROM seen WHERE d.child = seen.child AND d.parent = seen.parent
+        )
+        SELECT array_agg(DISTINCT child), array_agg(DISTINCT parent) INTO children, parents FROM seen;
+        IF children IS NOT NULL THEN
+            UPDATE canaryq.jobs j SET told = CASE WHEN told IS NULL THEN ending ELSE 'partly' END
+            FROM (SELECT given, (SELECT CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END
+                FROM canaryq.jobs WHERE id = given) AS ending FROM unnest(parents) given OFFSET 0) parent
+            WHERE id = given AND told IS DISTINCT FROM ending AND told IS DISTINCT FROM 'partly';
+            -- A claim may have passed over a parent while it was locked.
+            PERFORM pg_notify('canaryq', queue) FROM (
+                SELECT DISTINCT queue FROM canaryq.jobs WHERE id = ANY (parents) AND coalesce(state = 'ready', false)) queues;
+        END IF;
+
+        IF children IS NOT NULL OR waiting IS NOT NULL THEN
+            PERFORM canaryq.judge_dependants(ARRAY(SELECT DISTINCT unnest(children || waiting)));
+        ELSIF changed IS NULL THEN
+            RETURN CASE WHEN EXISTS (SELECT FROM canaryq.dependencies WHERE parent_state = 'unknown') OR EXISTS (SELECT FROM canaryq.jobs
+                WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END) THEN 'locked' ELSE 'nothing' END;
+        END IF;
+    END LOOP;
+    RETURN 'more';
+END $$;
+
+-- Looks at the next dependencies for jobs that were deleted, and at a queue's next
+-- debounce keys for those out of use. It returns where to go on, and whether that is worth doing now.
+CREATE FUNCTION canaryq.tidy(of_queue text, INOUT last_child bigint, INOUT last_parent bigint, INOUT last_key text, OUT more boolean)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    batch CONSTANT integer := 2000;
+BEGIN
+    more := false;
+    IF row_security_active('canaryq.jobs') THEN -- A hidden job would pass for a deleted one.
+        RETURN;
+    END IF;
+    PERFORM pg_advisory_xact_lock(hashtext('canaryq settle')), canaryq.check_owner('canaryq.jobs', 'canaryq.dependencies', 'canaryq.debounces');
+    WITH seen AS MATERIALIZED (
+        SELECT child, parent, (SELECT id FROM canaryq.jobs WHERE id = child) IS NULL AS spent,
+            parent_state = 'unfinished' AND (SELECT id FROM canaryq.jobs WHERE id = parent) IS NULL AS orphaned
+        FROM canaryq.dependencies WHERE (child, parent) > (last_child, last_parent) ORDER BY child, parent LIMIT batch
+    ), removed AS (
+        DELETE FROM canaryq.dependencies d USING seen WHERE spent AND (d.child, d.parent) = (seen.child, seen.parent)
+    ), noted AS (
+        UPDATE canaryq.dependencies d SET parent_state = 'unknown' FROM seen
+        WHERE orphaned AND NOT spent AND (d.child, d.parent) = (seen.child, seen.parent)
+    )
+    SELECT coalesce(max(child), 0), coalesce(max(parent), 0), count(*) > 0 AND EXISTS (SELECT FROM seen WHERE spent OR orphaned)
+    INTO last_child, last_parent, more FROM (SELECT * FROM seen ORDER BY child, parent OFFSET batch - 1) final;
+
+    -- By ctid, which spares a row that a producer has changed since it was judged.
+    WITH seen AS MATERIALIZED (
+        SELECT ctid AS place, key, NOT EXISTS (SELECT FROM unnest(jobs) twin
+            WHERE (SELECT state FROM canaryq.jobs WHERE id = twin) = ANY ('{scheduled,ready,running,waiting}')) AS spent
+        FROM canaryq.debounces WHERE queue = of_queue AND key > last_key ORDER BY key LIMIT batch
+    ), removed AS (
+        DELETE FROM canaryq.debounces WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM canaryq.debounces WHERE ctid = ANY (ARRAY(SELECT place FROM seen WHERE spent)) FOR UPDATE SKIP LOCKED))
+    )
+    SELECT CASE WHEN count(*) = batch THEN max(key) ELSE '' END, more OR count(*) = batch AND bool_or(spent) INTO last_key, more FROM seen;
+END $$;
+
+-- Reports whether there was an unfinished job to cancel.
+CREATE FUNCTION canaryq.cancel(id bigint) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    job record;
+BEGIN
+    UPDATE canaryq.jobs j SET state = 'cancelled', finished_at = now(), lease_token = NULL, lease_until = NULL, life = NULL, setbacks = NULL
+    WHERE j.id = cancel.id AND coalesce(state = ANY ('{scheduled,ready,running,waiting}'), false) AND canaryq.check_owner('canaryq.jobs')
+    RETURNING queue, told INTO job;
+    IF job.told IS NOT NULL THEN
+        PERFORM canaryq.ask_to_settle(job.queue);
+    END IF;
+    RETURN job.queue IS NOT NULL;
+END $$;
+
+-- Makes a job done in its handler's transaction, or fails that transaction. Only the worker knows the token.
+CREATE FUNCTION canaryq.finish(job_id bigint, token bigint, result_text text, result_note text) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    job  record;
+    kept jsonb;
+BEGIN
+    IF result_text <> '' THEN
+        BEGIN
+            kept := result_text::jsonb;
+        EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+            result_note := format('The result was dropped: PostgreSQL cannot store it (SQLSTATE %s).', SQLSTATE);
+        END;
+    END IF;
+    UPDATE canaryq.jobs SET state = 'done', finished_at = clock_timestamp(), lease_token = NULL, lease_until = NULL, life = NULL, setbacks = NULL,
+        result = kept, note = nullif(result_note, ''), progress = NULL, checkpoint = NULL
+    WHERE id = job_id AND lease_token = token AND coalesce(state = 'running', false) AND canaryq.check_owner('canaryq.jobs')
+    RETURNING queue, told INTO job;
+    IF NOT FOUND THEN
+        RAISE 'the lease of job % was lost, so this transaction must not commit', job_id USING ERRCODE = 'CQ002';
+    END IF;
+    IF job.told IS NOT NULL THEN
+        PERFORM canaryq.ask_to_settle(job.queue);
+    END IF;
+    RETURN true;
+END $$;
 
 -- Groups and limits. A lane is a queue's ready jobs of one kind, priority and
 -- group. Claims skip from lane to lane, so jobs that they cannot take cost them

@@ -7,6 +7,7 @@ type Reason string
 const (
 	ReasonRunning  Reason = "running"
 	ReasonFinished Reason = "finished"
+	ReasonExpired  Reason = "expired" // It is about to be cancelled.
 
 	// Not due.
 	ReasonNotDue     Reason = "not_due"

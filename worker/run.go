@@ -150,7 +150,10 @@ func (p *process) run(ctx context.Context) error {
 	shared.Go(func() { p.newLookout().Run(ctx) })
 	shared.Go(func() {
 		p.db.Listen(ctx, func(name string) {
-			if q := p.served[name]; q != nil {
+			name, settle := strings.CutPrefix(name, "settle ") // See canaryq.ask_to_settle.
+			if q := p.served[name]; q != nil && settle {
+				q.Engine.Promote()
+			} else if q != nil {
 				q.Engine.Arrived.Notify()
 			}
 		})

@@ -34,6 +34,6 @@ func migrateCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringArrayVar(&roles.Workers, "worker-role", nil, "a role that workers connect as; repeat for more")
-	command.Flags().StringArrayVar(&roles.Producers, "producer-role", nil, "a role that may only enqueue; repeat for more")
+	command.Flags().StringArrayVar(&roles.Producers, "producer-role", nil, "a role that may enqueue and cancel jobs and read their results, but no payload; repeat for more")
 	return command
 }

@@ -29,7 +29,7 @@ func queuesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows := [][]string{{"QUEUE", "STATE", "WORKERS", "DUE", "RUNNING", "HIDDEN", "SCHEDULED", "DONE", "DEAD", "LONGEST WAIT"}}
+			rows := [][]string{{"QUEUE", "STATE", "WORKERS", "DUE", "RUNNING", "HIDDEN", "WAITING", "SCHEDULED", "DONE", "DEAD", "LONGEST WAIT"}}
 			for _, o := range overviews {
 				state, waited := string(o.State), "-"
 				if o.Cause != "" {
@@ -40,7 +40,7 @@ func queuesCommand() *cobra.Command {
 				}
 				rows = append(rows, []string{
 					o.Queue, state, strconv.Itoa(o.Workers), counted(&o.Due), counted(&o.Running), counted(&o.Hidden),
-					counted(o.Scheduled), counted(o.Done), counted(o.Dead), waited,
+					counted(o.Waiting), counted(o.Scheduled), counted(o.Done), counted(o.Dead), waited,
 				})
 			}
 			return printList(cmd, asJSON, overviews, rows, "No queue has jobs, a mapping or a worker.")

@@ -23,8 +23,10 @@ type attempt struct {
 	claimedAt     time.Time
 	// payload is handed to the handler, so that it is garbage once that returns.
 	payload json.RawMessage
-	size    int // Of the payload, or zero while that is unknown.
+	extras  *jobs.Job // Likewise for its checkpoint and its parents' results.
+	size    int       // Of all of those, or zero while that is unknown.
 	ctx     jobContext
+	said    said
 	outcome store.Outcome
 	probe   bool // It is let through to a route that is not open.
 	// rescued marks the attempt of another worker, whose lease expired.
@@ -44,6 +46,7 @@ func (e *Engine) newAttempt(table store.Table, job store.Claimed, claimedAt time
 	job.Timeout = cmp.Or(job.Timeout, e.JobTimeout)
 	a := &attempt{Claimed: job, lease: job.Lease(), table: table, route: e.Routes.keyOf(job.Job.Kind), claimedAt: claimedAt, leaseEnds: claimedAt.Add(e.Lease)}
 	a.payload, a.Job.Payload = job.Job.Payload, nil
+	a.ctx.attempt = a
 	return a
 }
 
@@ -73,7 +76,7 @@ func (e *Engine) start(attempts []*attempt, reserved int) {
 			continue
 		}
 		e.lastStart = max(e.lastStart+1, now.UnixNano())
-		a.began, a.number, a.size = now, e.lastStart, len(a.payload)
+		a.began, a.number, a.size = now, e.lastStart, max(len(a.payload), a.size)
 		a.ctx.deadline = now.Add(a.Timeout)
 		a.abandonAt = a.ctx.deadline.Add(cancelGrace)
 		wanted, bytes = append(wanted, a), bytes+a.size
@@ -132,6 +135,9 @@ var errGoexit = errors.New("the handler's goroutine exited without returning")
 func (e *Engine) run(a *attempt) {
 	job := a.Job
 	job.Payload, a.payload = a.payload, nil
+	if a.extras != nil {
+		job.Checkpoint, job.After, a.extras = a.extras.Checkpoint, a.extras.After, nil
+	}
 	ctx, span := e.Observer.StartJob(&a.ctx, job, a.TraceParent)
 	err := errGoexit
 	defer func() {
@@ -180,6 +186,9 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 		e.tally.Failed++
 	}
 	outcome := toRecord(a.lease, decision)
+	if decision.Outcome == rules.Done {
+		outcome = a.success()
+	}
 	outcome.Setbacks = setbacks
 	e.queueOutcome(a, outcome)
 	e.Shared.adjust(-1, -a.size)

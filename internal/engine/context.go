@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/handling"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -12,6 +13,7 @@ import (
 // the rest of a short job, so they are made when first asked for.
 type jobContext struct {
 	deadline time.Time
+	attempt  handling.Attempt
 
 	once   sync.Once
 	inner  context.Context
@@ -30,7 +32,13 @@ func (c *jobContext) get() context.Context {
 func (c *jobContext) Deadline() (time.Time, bool) { return c.deadline, true }
 func (c *jobContext) Done() <-chan struct{}       { return c.get().Done() }
 func (c *jobContext) Err() error                  { return c.get().Err() }
-func (c *jobContext) Value(key any) any           { return c.get().Value(key) }
+
+func (c *jobContext) Value(key any) any {
+	if key == (handling.Key{}) {
+		return c.attempt
+	}
+	return c.get().Value(key)
+}
 
 // interrupt must not be called after release.
 func (c *jobContext) interrupt(cause error) {

@@ -67,7 +67,9 @@ func (e *Engine) renew(ctx context.Context, age time.Duration) {
 			case store.Cancelled:
 				a.interrupt(jobs.ErrCancelled)
 			case store.Lost:
-				a.interrupt(jobs.ErrLeaseLost)
+				if !a.finishesItself() { // Its own commit ends the lease.
+					a.interrupt(jobs.ErrLeaseLost)
+				}
 			default:
 				if renewal.Remaining > 0 {
 					a.leaseEnds = began.Add(renewal.Remaining)
@@ -75,6 +77,7 @@ func (e *Engine) renew(ctx context.Context, age time.Duration) {
 			}
 		}
 		e.mu.Unlock()
+		e.storeProgress(ctx, table, attempts)
 	}
 }
 

@@ -73,11 +73,13 @@ func (e *Engine) load(ctx context.Context, attempts []*attempt, each int) ([]*at
 		switch a.size = job.Size; {
 		case !job.Unloaded:
 			a.payload, a.Job.Life, ready = job.Job.Payload, job.Job.Life, append(ready, a)
+			a.extras = &jobs.Job{Checkpoint: job.Job.Checkpoint, After: job.Job.After}
 		case job.Size == 0: // It was cancelled or deleted meanwhile, which recording this will show.
 			e.giveBack(a)
 		case job.Size > e.Shared.memory:
 			e.failUnstarted(a, jobs.Permanent(fmt.Errorf(
-				"the payload of %d bytes is larger than CANARYQ_PAYLOAD_MEMORY, %d bytes: raise that, then retry the job", job.Size, e.Shared.memory)))
+				"the payload of %d bytes is larger than CANARYQ_PAYLOAD_MEMORY, %d bytes, counting any checkpoint and results of parents: "+
+					"raise that, then retry the job", job.Size, e.Shared.memory)))
 			continue
 		default:
 			larger = append(larger, a)

@@ -58,6 +58,12 @@ func (e *Engine) record(ctx context.Context, retry bool) bool {
 			outcomes[i] = a.outcome
 		}
 		for i, written := range table.Finish(ctx, outcomes) {
+			if written.Awaited {
+				e.Promote()
+			}
+			if written.Note != "" {
+				e.Logger.WarnContext(ctx, "job is done, but its result was dropped", "job", attempts[i].Job.ID, "note", written.Note)
+			}
 			if written.Failure == nil {
 				settled = append(settled, attempts[i])
 				continue

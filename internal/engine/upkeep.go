@@ -58,7 +58,10 @@ func (e *Engine) serve(ctx context.Context, s *service) {
 	}
 }
 
-// promote makes the jobs claimable whose run time has come.
+// Promote wakes the promoter ahead of the monitor, for the dependants of a job that has changed.
+func (e *Engine) Promote() { wake(e.promoter.due) }
+
+// promote makes the jobs claimable whose run time has come, or whose parents are done.
 func (e *Engine) promote(ctx context.Context, table store.Table) error {
 	defer e.Arrived.Notify()
 	return table.Promote(ctx)

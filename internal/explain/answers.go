@@ -59,8 +59,10 @@ func (i *inquiry) wordReason() Answer {
 		return i.running()
 	case queue.ReasonNotDue:
 		return i.notDue()
+	case queue.ReasonExpired:
+		return i.say(reason, "Enqueue it again, if it is still wanted.", "has expired without starting, and a worker of queue %s will cancel it.", i.Queue)
 	case queue.ReasonDependency:
-		return i.say(reason, "Ask the same of the jobs that it waits for.", "waits for other jobs to finish.")
+		return i.say(reason, "Ask the same of the jobs that it waits for.", "depends on other jobs.")
 	case queue.ReasonLimit:
 		return i.say(reason, "It runs when the limit has room.", "is due, but a limit holds it back.")
 	case queue.ReasonPaused:

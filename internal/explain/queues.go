@@ -24,7 +24,8 @@ type Overview struct {
 	Workers int         `json:"workers"`
 
 	queue.Counts
-	// Scheduled, Done and Dead are nil for an adopted table, where counting them could read all of it.
+	// Waiting, Scheduled, Done and Dead are nil for an adopted table, where counting them could read all of it.
+	Waiting   *int      `json:"waiting,omitempty"`
 	Scheduled *int      `json:"scheduled,omitempty"`
 	Done      *int      `json:"done,omitempty"`
 	Dead      *int      `json:"dead,omitempty"`
@@ -98,7 +99,7 @@ func overview(ctx context.Context, db *store.DB, name string, served []string) (
 	o.State, o.Cause, o.Summary, o.Fix = verdict.State, verdict.Cause, verdict.Summary, verdict.Fix
 	if settings.Mapping == nil && counted {
 		tally, err := own.New(table, name).Tally(ctx)
-		o.Scheduled, o.Done, o.Dead = &tally.Scheduled, &tally.Done, &tally.Dead
+		o.Waiting, o.Scheduled, o.Done, o.Dead = &tally.Waiting, &tally.Scheduled, &tally.Done, &tally.Dead
 		return o, err
 	}
 	return o, nil

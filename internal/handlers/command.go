@@ -13,6 +13,7 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/canaryq/canaryq/internal/handling"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -33,9 +34,11 @@ func Command(command, databaseURL string) jobs.Handler {
 		if err != nil {
 			return jobs.Permanent(err)
 		}
+		var stdout head
 		var stderr tail
 		cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command) // The operator's own setting.
 		cmd.Stdin, cmd.Stderr, cmd.Env = new(append(input, []byte("\n"))), &stderr, withTrace(ctx, env)
+		cmd.Stdout = &stdout
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 		cmd.WaitDelay = time.Second // A child left in the background may hold the pipes.
@@ -45,6 +48,7 @@ func Command(command, databaseURL string) jobs.Handler {
 		}
 		err = cmd.Wait()
 		if cmd.ProcessState.Success() {
+			handling.SetResult(ctx, handling.FromText(stdout))
 			return nil
 		}
 		err = fmt.Errorf("%w: %s", err, bytes.TrimSpace(stderr))
@@ -75,6 +79,14 @@ func withTrace(ctx context.Context, env []string) []string {
 		env = append(env, strings.ToUpper(strings.ReplaceAll(header, "-", "_"))+"="+value)
 	}
 	return env
+}
+
+// A head keeps as much of what is written to it as could be a result.
+type head []byte
+
+func (h *head) Write(p []byte) (int, error) {
+	*h = append(*h, p[:min(len(p), handling.MaxText+1-len(*h))]...)
+	return len(p), nil
 }
 
 // A tail keeps the end of what is written to it.

@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"mime"
 	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,13 +23,14 @@ import (
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/canaryq/canaryq/internal/handling"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
 )
 
 const (
 	connectLimit = 5 * time.Second
-	// A longer reply costs its connection, and is not read.
+	// A longer reply to a failure costs its connection, and is not read.
 	replyLimit      = 64 << 10
 	replyReadLimit  = time.Second
 	replyQuoteLimit = 1024
@@ -88,9 +91,30 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 		return err
 	}
 	defer response.Body.Close()
-	defer time.AfterFunc(replyReadLimit, cancel).Stop()
+	impatience := time.AfterFunc(replyReadLimit, cancel)
+	defer impatience.Stop()
+	if response.StatusCode/100 == 2 {
+		handling.SetResult(ctx, readResult(response, impatience))
+		return judgeReply(response, nil)
+	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, replyLimit)) // The status decides, whatever the body does.
 	return judgeReply(response, body)
+}
+
+// readResult gives a reply that is JSON as long as the job has, and any other only until impatience fires.
+func readResult(response *http.Response, impatience *time.Timer) handling.Result {
+	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
+	declared := mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
+	if declared {
+		impatience.Stop()
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, handling.MaxText+1))
+	if err != nil && (declared || handling.BeginsAsJSON(body)) {
+		return handling.Dropped("the reply was cut off after %d bytes", len(body))
+	} else if err != nil {
+		return handling.Result{}
+	}
+	return handling.FromText(body)
 }
 
 func (e *endpoint) request(ctx context.Context, job jobs.Job) (*http.Request, error) {

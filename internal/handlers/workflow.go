@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/canaryq/canaryq/internal/handling"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -22,14 +25,18 @@ func Workflow(c client.Client, workflowType, taskQueue string) jobs.Handler {
 		run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 			ID: id, TaskQueue: taskQueue, WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		}, workflowType, job)
+		var returned converter.RawValue
 		if err == nil {
-			err = run.Get(ctx, nil)
+			err = run.Get(ctx, &returned)
 		}
 
 		_, failed := errors.AsType[*temporal.WorkflowExecutionError](err)
 		_, refused := errors.AsType[*serviceerror.InvalidArgument](err)
 		switch {
 		case err == nil:
+			if payload := returned.Payload(); strings.HasPrefix(string(payload.GetMetadata()[converter.MetadataEncoding]), "json/") {
+				handling.SetResult(ctx, handling.FromText(payload.GetData()))
+			}
 			return nil
 		case failed || refused: // The workflow has had its own retries.
 			return jobs.Permanent(err)

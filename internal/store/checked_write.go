@@ -49,6 +49,13 @@ func CheckedWrite(ctx context.Context, w Writer, outcomes []Outcome, results []W
 }
 
 func finishGroup(ctx context.Context, w Writer, outcomes []Outcome) []WriteResult {
+	inHalves := func() []WriteResult {
+		half := len(outcomes) / 2
+		return append(finishGroup(ctx, w, outcomes[:half]), finishGroup(ctx, w, outcomes[half:])...)
+	}
+	if len(outcomes) > 1 && tooLargeForOneWrite(outcomes) {
+		return inHalves()
+	}
 	missed := health.Failure{Cause: queue.WritesLost, Detail: "the update changed no row"}
 	written, err := w.Write(ctx, outcomes, false)
 	if StateOf(err) == LockNotAvailable {
@@ -56,13 +63,15 @@ func finishGroup(ctx context.Context, w Writer, outcomes []Outcome) []WriteResul
 		written, err = w.Write(ctx, outcomes, true)
 	}
 	if AboutOneRow(err) && len(outcomes) > 1 {
-		half := len(outcomes) / 2
-		return append(finishGroup(ctx, w, outcomes[:half]), finishGroup(ctx, w, outcomes[half:])...)
+		return inHalves()
+	}
+	if bare, worthTrying := withoutResult(outcomes[0], err); worthTrying {
+		return finishGroup(ctx, w, []Outcome{bare})
 	}
 
 	results := make([]WriteResult, len(outcomes))
 	for _, position := range written {
-		results[position-1].Status = Recorded
+		results[position-1] = WriteResult{Status: Recorded, Note: outcomes[position-1].Result.Note}
 	}
 	if err == nil && len(written) < len(outcomes) {
 		err = accountFor(ctx, w, outcomes, results, &missed)
@@ -145,6 +154,7 @@ func OutcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
 	args := LeaseArgs(queue, leases)
 	args["delays"], args["errors"] = delays, errors
 	args["setbacks"], args["charges"] = setbacks, charges
+	args["results"], args["notes"] = resultArgs(outcomes)
 	return args
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/handling"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -15,7 +16,7 @@ import (
 type Table interface {
 	// Claim leases due jobs and charges each an attempt: the caller starts them at once.
 	Claim(ctx context.Context, request ClaimRequest) ([]Claimed, error)
-	// Load reads the payloads that a claim left behind. One of more than most
+	// Load reads the payloads that a claim left behind, with what comes with them. One of more than most
 	// bytes is only measured, and a job that is gone comes back with no size.
 	Load(ctx context.Context, claimed []Claimed, most int) ([]Claimed, error)
 	// MarkAlone notes that a job is about to have its worker to itself. It
@@ -25,7 +26,7 @@ type Table interface {
 	Renew(ctx context.Context, leases []Lease, length time.Duration) ([]Renewal, error)
 	// Finish records outcomes, and says for each whether it was recorded.
 	Finish(ctx context.Context, outcomes []Outcome) []WriteResult
-	// Promote makes the jobs claimable whose run time has come.
+	// Promote makes the jobs claimable whose run time has come, or whose parents are done.
 	Promote(ctx context.Context) error
 	// Expired lists the leases that nobody has renewed.
 	Expired(ctx context.Context) ([]Expired, error)
@@ -140,6 +141,7 @@ type Outcome struct {
 	Setbacks Setbacks
 	// Charge is how many attempts a failure costs beyond its own.
 	Charge int
+	Result handling.Result // Of a job that is done.
 }
 
 // InPlace is the delay that leaves a job its place in line.
@@ -170,6 +172,10 @@ type WriteResult struct {
 	Failure *health.Failure
 	// Alone says that the failure is this row's, and no reason to hold back others.
 	Alone bool
+	// Awaited says that other jobs may have been waiting for this outcome, so [Table.Promote] has work.
+	Awaited bool
+	// Note says why the outcome was recorded without its result.
+	Note string
 }
 
 // MayClaimSQL gates claims, so that a pause or stop holds for every worker at once.

@@ -15,7 +15,13 @@ import (
 )
 
 // Roles are who [Migrate] grants to.
-type Roles struct{ Workers, Producers []string }
+type Roles struct {
+	Workers, Producers []string
+
+	// readers are the producers named this time. One from an earlier call may be a
+	// role that every visitor has, and was promised to read no job.
+	readers []string
+}
 
 // producerGrants let a role enqueue, and read no job.
 func producerGrants(role string) []string {
@@ -24,6 +30,16 @@ func producerGrants(role string) []string {
 		"GRANT USAGE ON SCHEMA canaryq" + to,
 		"GRANT SELECT ON canaryq.schema_version, canaryq.compatibility" + to,
 		"GRANT EXECUTE ON FUNCTION canaryq.enqueue, canaryq.enqueue_many, canaryq.enqueue_all, canaryq.stage_jobs, canaryq.enqueue_staged" + to,
+		"GRANT EXECUTE ON FUNCTION canaryq.finish" + to,
+	}
+}
+
+// readerGrants let a producer follow and cancel jobs. Errors are left out, as they may quote a payload.
+func readerGrants(role string) []string {
+	to := " TO " + mapping.Quote(role)
+	return []string{
+		"GRANT SELECT (id, queue, kind, state, attempts, created_at, started_at, finished_at, result, progress, note) ON canaryq.jobs" + to,
+		"GRANT EXECUTE ON FUNCTION canaryq.cancel" + to,
 	}
 }
 
@@ -32,7 +48,8 @@ func workerGrants(role string) []string {
 	to := " TO " + mapping.Quote(role)
 	return []string{
 		"GRANT SELECT, UPDATE, DELETE ON canaryq.jobs" + to,
-		"GRANT SELECT ON canaryq.mappings" + to,
+		"GRANT SELECT ON canaryq.mappings, canaryq.dependencies" + to,
+		"GRANT EXECUTE ON FUNCTION canaryq.settle, canaryq.tidy, canaryq.cancel" + to,
 		"GRANT SELECT, DELETE ON canaryq.temporal_schedules" + to,
 		"GRANT EXECUTE ON FUNCTION canaryq.tick_time" + to,
 		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.pauses, canaryq.workers, canaryq.leases, canaryq.schedules, canaryq.ticks" + to,
@@ -63,7 +80,7 @@ func rolesOf(ctx context.Context, tx pgx.Tx, typed Roles) (roles Roles, err erro
 		if i < len(typed.Workers) {
 			roles.Workers = append(roles.Workers, role)
 		} else {
-			roles.Producers = append(roles.Producers, role)
+			roles.Producers, roles.readers = append(roles.Producers, role), append(roles.readers, role)
 		}
 	}
 	return roles, nil
@@ -73,6 +90,9 @@ func (r Roles) grants() []string {
 	var grants []string
 	for _, role := range slices.Concat(r.Workers, r.Producers) {
 		grants = append(grants, producerGrants(role)...)
+	}
+	for _, role := range r.readers {
+		grants = append(grants, readerGrants(role)...)
 	}
 	for _, role := range r.Workers {
 		grants = append(append(grants, workerGrants(role)...), own.Census.GrantSQL(role))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
+	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
 )
 
@@ -224,14 +225,18 @@ func (r Records) Retry(ctx context.Context, f Filter) (int, error) {
 		return r.change(ctx, f, r.adopted.RetrySQL(r.pickedSQL()))
 	}
 	// A job whose unique key has been taken since gives the key up, and is not blocked.
+	// One that has parents waits until they are looked at again.
+	const hasParents = `ended AND told IS NOT NULL AND NOT (after, debounce_key) IS NULL`
 	return r.change(ctx, f, `WITH picked AS (
 			SELECT id, state <> 'scheduled' AS ended, row_number() OVER (PARTITION BY unique_key ORDER BY id) > 1 AS doubled
 			FROM (`+r.pickedSQL()+`) job WHERE state IN ('dead', 'cancelled', 'scheduled')),
 		changed AS (
-			UPDATE canaryq.jobs job SET state = 'ready', run_at = now(), finished_at = NULL, revivals = revivals + ended::integer,
+			UPDATE canaryq.jobs job SET state = CASE WHEN `+hasParents+` THEN 'waiting' ELSE 'ready' END,
+				told = CASE WHEN `+hasParents+` THEN 'partly' ELSE told END, note = NULL, cancelled_by = NULL,
+				expires_at = CASE WHEN expires_at > now() THEN expires_at END, run_at = now(), finished_at = NULL, revivals = revivals + ended::integer,
 				attempts = CASE WHEN ended THEN 0 ELSE attempts END, life = CASE WHEN NOT ended THEN life END,
 				unique_key = CASE WHEN NOT ended OR NOT doubled AND NOT EXISTS (SELECT FROM canaryq.jobs twin WHERE twin.queue = job.queue
-					AND twin.unique_key = job.unique_key AND twin.state IN ('scheduled', 'ready', 'running')) THEN unique_key END
+					AND twin.unique_key = job.unique_key AND twin.state IN ('scheduled', 'ready', 'running', 'waiting')) THEN unique_key END
 			FROM picked WHERE job.id = picked.id AND state IN ('dead', 'cancelled', 'scheduled') RETURNING 1)`)
 }
 
@@ -243,7 +248,7 @@ func (r Records) Cancel(ctx context.Context, f Filter) (int, error) {
 	}
 	return r.change(ctx, f, `WITH changed AS (
 		UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), lease_token = NULL, lease_until = NULL, life = NULL, setbacks = NULL
-		WHERE id IN (SELECT id FROM (`+r.pickedSQL()+`) job) AND state IN ('scheduled', 'ready', 'running') RETURNING 1)`)
+		WHERE id IN (SELECT id FROM (`+r.pickedSQL()+`) job) AND state IN ('scheduled', 'ready', 'running', 'waiting') RETURNING 1)`)
 }
 
 // change has no time limit, as it may rightly take long; only the zone is set.
@@ -264,5 +269,9 @@ func (r Records) change(ctx context.Context, f Filter, with string) (changed int
 		query.QueryRow(func(row pgx.Row) error { return row.Scan(&changed) })
 		return store.WriteAs(ctx, tx, r.db.ActingRole(), &query)
 	})
+	// Workers would do this at their next check, so it may fail, as for a role with fewer rights than theirs.
+	for more := err == nil && changed > 0 && r.adopted == nil; more; {
+		more, _ = own.Settle(ctx, r.db)
+	}
 	return changed, err
 }

@@ -13,10 +13,6 @@ import (
 const leaseSQL = `state = 'running', attempts = attempts + 1, started_at = now(), lease_token = @token, lease_until = now() + @length::interval,
 	life = CASE WHEN life IS NULL OR started_at IS NULL OR finished_at >= started_at THEN @life ELSE life END`
 
-func (t *Table) Load(ctx context.Context, claimed []store.Claimed, most int) ([]store.Claimed, error) {
-	return store.LoadPayloads(ctx, t.db, store.TxSettings{}, t.queue, `SELECT payload::text FROM canaryq.jobs WHERE `+heldSQL, claimed, most)
-}
-
 func (t *Table) MarkAlone(ctx context.Context, lease store.Lease) (bool, error) {
 	marked, err := store.Collect(ctx, t.db, store.TxSettings{}, `UPDATE canaryq.jobs SET `+store.MarkAloneSQL+`
 		WHERE id = @id::text::bigint AND lease_token = @token::bigint AND `+store.MayClaimSQL+` RETURNING true`,

@@ -28,18 +28,18 @@ func queuesSQL(states ...string) string {
 // Queues lists the queues that have jobs.
 func Queues(ctx context.Context, db *store.DB) ([]string, error) {
 	return store.Collect(ctx, db, store.TxSettings{},
-		queuesSQL(readySQL, `state = 'scheduled'`, `state = 'running'`, `state = 'done'`, failedSQL), nil, pgx.RowTo[string])
+		queuesSQL(readySQL, `state = 'waiting'`, `state = 'scheduled'`, `state = 'running'`, `state = 'done'`, failedSQL), nil, pgx.RowTo[string])
 }
 
 // A Tally counts a queue's jobs that need no worker now, up to [queue.CountLimit] each.
-type Tally struct{ Scheduled, Done, Dead int }
+type Tally struct{ Waiting, Scheduled, Done, Dead int }
 
 // Tally counts the queue's jobs that a check does not.
 func (t *Table) Tally(ctx context.Context) (tally Tally, err error) {
 	count := func(where string) string {
 		return observe.CountSQL("canaryq.jobs", []string{"queue = @queue AND " + where}, "@limit")
 	}
-	err = t.db.ScanRow(ctx, store.TxSettings{}, `SELECT `+count(`state = 'scheduled' AND run_at > now()`)+`, `+count(`state = 'done'`)+`, `+count(`state = 'dead'`),
-		pgx.NamedArgs{"queue": t.queue, "limit": queue.CountLimit}, &tally.Scheduled, &tally.Done, &tally.Dead)
+	err = t.db.ScanRow(ctx, store.TxSettings{}, `SELECT `+count(`state = 'waiting'`)+`, `+count(`state = 'scheduled' AND run_at > now()`)+`, `+count(`state = 'done'`)+`, `+count(`state = 'dead'`),
+		pgx.NamedArgs{"queue": t.queue, "limit": queue.CountLimit}, &tally.Waiting, &tally.Scheduled, &tally.Done, &tally.Dead)
 	return tally, err
 }

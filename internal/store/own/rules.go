@@ -16,13 +16,16 @@ const (
 	dueSQL   = `run_at <= now()`
 	// promotableSQL picks the jobs that are due, and are made ready at the next check.
 	promotableSQL = `state = 'scheduled' AND ` + dueSQL
+	hasExpiredSQL = `expires_at <= now() AND started_at IS NULL`
 )
 
 // rules say whether a job of canaryq.jobs may be claimed, by a claimer of these kinds.
 func rules(kinds store.KindFilter) store.Rules {
 	return slices.Concat(store.Rules{
-		{Must: `state NOT IN ('done', 'dead', 'cancelled', 'canary')`, Otherwise: queue.ReasonFinished, Implied: true},
+		{Must: `state NOT IN ('done', 'dead', 'cancelled', 'canary')`, Otherwise: queue.ReasonFinished, Detail: `CASE state WHEN 'done' THEN note END`, Implied: true},
 		{Must: `state <> 'running'`, Otherwise: queue.ReasonRunning, Implied: true},
+		{Must: `(` + hasExpiredSQL + `) IS NOT TRUE`, Otherwise: queue.ReasonExpired},
+		{Must: `state <> 'waiting'`, Otherwise: queue.ReasonDependency, Detail: parentsSQL, Implied: true},
 		{Must: dueSQL, Otherwise: queue.ReasonNotDue},
 	}, store.WorkerRules(kinds, "kind"), store.Rules{
 		{Must: readySQL, Otherwise: queue.ReasonInLine},

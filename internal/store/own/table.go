@@ -4,6 +4,7 @@ package own
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -39,6 +40,8 @@ const cursorLife = 250 * time.Millisecond
 type Table struct {
 	db    *store.DB
 	queue string
+
+	tidied atomic.Pointer[tidyPlace]
 
 	mu          sync.Mutex
 	cursor      *position
@@ -93,7 +96,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest) ([]store.
 			ORDER BY priority DESC, run_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED)
 		UPDATE canaryq.jobs SET ` + leaseSQL + `
 		WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked))
-		RETURNING id, ctid, kind, ` + request.InlineSQL("payload", "payload::text") + `,
+		RETURNING id, ctid, kind, ` + inlineSQL(request) + `,
 			attempts, coalesce(max_attempts, 0), revivals, life, setbacks,
 			coalesce(date_part('epoch', timeout) * 1e9, 0)::bigint, coalesce(trace_parent, ''), coalesce(group_key, ''),
 			state = 'running' AND lease_token IS NOT DISTINCT FROM @token,
@@ -135,24 +138,6 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest) ([]store.
 	return claimed, nil
 }
 
-func (t *Table) Promote(ctx context.Context) error {
-	args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch}
-	for {
-		var promoted int
-		err := t.db.ScanRow(ctx, store.TxSettings{}, `
-			WITH promoted AS (
-				UPDATE canaryq.jobs SET state = 'ready' WHERE ctid = ANY (ARRAY(
-					SELECT ctid FROM canaryq.jobs WHERE queue = @queue AND `+promotableSQL+`
-					ORDER BY run_at LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED))
-				RETURNING state)
-			SELECT count(*), CASE WHEN count(*) > 0 THEN pg_notify('canaryq', @queue)::text END
-			FROM promoted WHERE state = 'ready'`, args, &promoted, nil)
-		if err != nil || promoted < store.UpkeepBatch {
-			return err
-		}
-	}
-}
-
 func (t *Table) Expired(ctx context.Context) ([]store.Expired, error) {
 	args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch}
 	return store.Collect(ctx, t.db, store.TxSettings{}, `
@@ -177,7 +162,7 @@ func (t *Table) observer() observe.Observer {
 		// The third count of the census is the running jobs, which are not due.
 		RunningSQL:    observe.CountSQL("canaryq.jobs", Census.Predicates("@queue").Counted[2:], "@limit"),
 		HasExpiredSQL: `EXISTS (SELECT FROM canaryq.jobs WHERE ` + expiredSQL + `)`,
-		HasDueSQL:     `EXISTS (SELECT FROM canaryq.jobs WHERE queue = @queue AND ` + promotableSQL + `)`,
+		HasDueSQL:     hasUpkeepSQL,
 		Own:           true,
 	}
 }

@@ -17,6 +17,9 @@ const heldSQL = `id = cq_id::bigint AND coalesce(lease_token, 0) = cq_token AND 
 // endedSQL ends a job's life, so that it begins another however it is brought back.
 const endedSQL = `finished_at = now(), life = NULL, setbacks = NULL`
 
+// doneSQL keeps nothing of the way there. A dead job keeps its checkpoint, for a retry.
+const doneSQL = `state = 'done', progress = NULL, checkpoint = NULL, ` + endedSQL
+
 // inPlaceFrom is the batch for which a statement of its own pays.
 const inPlaceFrom = 32
 
@@ -24,7 +27,7 @@ func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.Wr
 	results := make([]store.WriteResult, len(outcomes))
 	claims := map[int64][]int{}
 	for i, outcome := range outcomes {
-		if outcome.Ending == store.Done && outcome.Row != "" {
+		if outcome.Ending == store.Done && outcome.Row != "" && outcome.Result.JSON == nil && outcome.Result.Note == "" {
 			claims[outcome.Token] = append(claims[outcome.Token], i)
 		}
 	}
@@ -33,12 +36,23 @@ func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.Wr
 			t.finishInPlace(ctx, outcomes, positions, results)
 		}
 	}
-	return store.CheckedWrite(ctx, t, outcomes, results)
+	w := &writer{Table: t}
+	store.CheckedWrite(ctx, w, outcomes, results)
+	for i := range results {
+		results[i].Awaited = w.awaited
+	}
+	return results
+}
+
+// A writer records one batch of outcomes, and notes whether any job of it was part of a graph.
+type writer struct {
+	*Table
+	awaited bool
 }
 
 // finishInPlace records the successes of one claim without searching an index,
-// as their rows are where it left them. Those that a renewal has moved, and any
-// trouble, are left for the checked write that follows.
+// as their rows are where it left them. Those that a renewal has moved, those
+// of a graph, and any trouble are left for the checked write that follows.
 func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, positions []int, results []store.WriteResult) {
 	ids, rows := []byte{'{'}, []byte{'{'}
 	for _, i := range positions { // By hand, as these need no escaping and pgx takes long to find that out.
@@ -49,8 +63,8 @@ func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, pos
 	var all bool
 	var some []string
 	err := t.db.ScanRow(ctx, store.TxSettings{}, `WITH written AS (
-			UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, state = 'done', `+endedSQL+`
-			WHERE ctid = ANY (@rows::tid[]) AND coalesce(id = ANY (@ids::bigint[]) AND lease_token = @token AND state = 'running', false)
+			UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, result = NULL, note = NULL, `+doneSQL+`
+			WHERE ctid = ANY (@rows::tid[]) AND coalesce(id = ANY (@ids::bigint[]) AND lease_token = @token AND state = 'running' AND told IS NULL, false)
 			RETURNING CASE WHEN state = 'done' THEN id ELSE canaryq.write_was_undone() END AS id)
 		SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(id)::text[] END FROM written`,
 		pgx.NamedArgs{"ids": string(ids), "rows": string(rows), "token": outcomes[positions[0]].Token, "count": len(positions)}, &all, &some)
@@ -62,7 +76,7 @@ func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, pos
 	}
 }
 
-func (t *Table) Write(ctx context.Context, outcomes []store.Outcome, skipLocked bool) ([]int, error) {
+func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked bool) ([]int, error) {
 	const again = `state = CASE WHEN cq_delay > 0 THEN 'scheduled' ELSE 'ready' END, setbacks = ` + store.SetbacksSQL + `,
 		run_at = CASE WHEN cq_delay < 0 THEN run_at ELSE ` + store.RetryAtSQL + ` END`
 	const charged = `attempts + ` + store.ChargeSQL
@@ -70,7 +84,7 @@ func (t *Table) Write(ctx context.Context, outcomes []store.Outcome, skipLocked 
 	set, took := "", "state <> 'running'"
 	switch outcomes[0].Ending {
 	case store.Done:
-		set, took = `state = 'done', `+endedSQL, "state NOT IN ('running', 'ready')"
+		set, took = doneSQL+`, result = `+store.ResultSQL+`::jsonb, note = `+store.NoteSQL, "state NOT IN ('running', 'ready')"
 	case store.Dead:
 		set, took = `state = 'dead', `+endedSQL+failed, "state NOT IN ('running', 'ready')"
 	case store.Retry:
@@ -82,10 +96,15 @@ func (t *Table) Write(ctx context.Context, outcomes []store.Outcome, skipLocked 
 	if skipLocked {
 		where += ` AND id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE id = ANY (@ids::text[]::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))`
 	}
-	return store.Collect(ctx, t.db, store.TxSettings{}, `
+	return store.Collect(ctx, w.db, store.TxSettings{}, `
 		UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, `+set+` FROM `+store.OutcomesSQL+` WHERE `+where+`
-		RETURNING CASE WHEN `+took+` THEN cq_position ELSE canaryq.write_was_undone() END`,
-		store.OutcomeArgs(t.queue, outcomes), pgx.RowTo[int])
+		RETURNING CASE WHEN `+took+` THEN cq_position ELSE canaryq.write_was_undone() END, told IS NOT NULL AND finished_at IS NOT NULL`,
+		store.OutcomeArgs(w.queue, outcomes), func(row pgx.CollectableRow) (position int, err error) {
+			var awaited bool
+			err = row.Scan(&position, &awaited)
+			w.awaited = w.awaited || awaited
+			return position, err
+		})
 }
 
 func (t *Table) Renew(ctx context.Context, leases []store.Lease, length time.Duration) ([]store.Renewal, error) {

@@ -1,0 +1,90 @@
+// Package handling links a handler's context to whatever runs the job: the
+// engine, or package jobstest.
+package handling
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"unicode/utf8"
+)
+
+// Key is the context key of an [Attempt].
+type Key struct{}
+
+// An Attempt takes what a handler has to say besides its error.
+type Attempt interface {
+	SetResult(result Result)
+	// ReportProgress must not wait for the database.
+	ReportProgress(progress json.RawMessage)
+	SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage) error
+	// Finish lets the handler record its own success: write does so under this lease.
+	Finish(write func(id string, token int64) error) error
+}
+
+// From returns the attempt that ctx belongs to, or nil.
+func From(ctx context.Context) Attempt {
+	attempt, _ := ctx.Value(Key{}).(Attempt)
+	return attempt
+}
+
+// A Result is a job's answer, or a note on why it was dropped. The zero value is no answer.
+type Result struct {
+	JSON json.RawMessage
+	Note string
+}
+
+// MaxResult is in bytes of compact JSON.
+const MaxResult = 1 << 20
+
+// MaxText is how much of a handler's output is read, which leaves room for indentation.
+const MaxText = 4 * MaxResult
+
+// Dropped is the result of a job whose answer cannot be kept.
+func Dropped(format string, args ...any) Result {
+	return Result{Note: "The result was dropped: " + fmt.Sprintf(format, args...) + "."}
+}
+
+// Limited drops compact JSON that is too large.
+func Limited(compact json.RawMessage) Result {
+	if len(compact) > MaxResult {
+		return Dropped("it has %d bytes, and the limit is 1 MiB", len(compact))
+	}
+	return Result{JSON: compact}
+}
+
+func tidy(output []byte) []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(output, []byte("\ufeff")))
+}
+
+// BeginsAsJSON reports whether the start of some output could be that of a long JSON value.
+func BeginsAsJSON(output []byte) bool {
+	return bytes.IndexAny(tidy(output), `{["`) == 0
+}
+
+// FromText reads a handler's output, which is a result if it is one JSON value.
+// It needs only one byte more than [MaxText].
+func FromText(output []byte) Result {
+	if len(output) > MaxText && BeginsAsJSON(output) {
+		return Dropped("it is larger than the limit of 1 MiB")
+	}
+	var compact bytes.Buffer
+	if len(output) == 0 || len(output) > MaxText || json.Compact(&compact, tidy(output)) != nil {
+		return Result{}
+	}
+	if !utf8.Valid(compact.Bytes()) {
+		return Dropped("it is not UTF-8")
+	}
+	return Limited(compact.Bytes())
+}
+
+// SetResult does nothing outside an attempt.
+func SetResult(ctx context.Context, result Result) {
+	if result.JSON == nil && result.Note == "" {
+		return
+	}
+	if attempt := From(ctx); attempt != nil {
+		attempt.SetResult(result)
+	}
+}

@@ -1,0 +1,328 @@
+package store_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/explain"
+	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
+)
+
+func (f *fixture) enqueue(request jobs.Request, after ...string) string {
+	f.t.Helper()
+	request.Kind, request.Queue, request.After = "k", queueName, after
+	id, err := jobs.Enqueue(f.t.Context(), f.Admin, request)
+	require.NoError(f.t, err)
+	return id
+}
+
+// settled does what a worker does after a check, and returns every job's state by id.
+func (f *fixture) settled() []string {
+	f.t.Helper()
+	if f.look().HasDueScheduled {
+		require.NoError(f.t, f.jobs.Promote(f.t.Context()))
+	}
+	return testenv.Scalar[[]string](f.t, f.Database, `SELECT ARRAY(SELECT state FROM canaryq.jobs WHERE id <> 0 ORDER BY id)`)
+}
+
+func (f *fixture) succeed(job store.Claimed, result string) store.WriteResult {
+	outcome := store.Outcome{Lease: job.Lease(), Row: job.Row, Ending: store.Done, Result: handling.FromText([]byte(result))}
+	return f.jobs.Finish(f.t.Context(), []store.Outcome{outcome})[0]
+}
+
+func (f *fixture) load(claimed []store.Claimed) []store.Claimed {
+	f.t.Helper()
+	loaded, err := f.jobs.Load(f.t.Context(), claimed, 1<<30)
+	require.NoError(f.t, err)
+	return loaded
+}
+
+func (f *fixture) retry(ids ...string) {
+	f.t.Helper()
+	records, err := admin.OpenRecords(f.t.Context(), f.db, queueName)
+	require.NoError(f.t, err)
+	_, err = records.Retry(f.t.Context(), admin.Filter{IDs: ids})
+	require.NoError(f.t, err)
+}
+
+func (f *fixture) prune() {
+	f.t.Helper()
+	for pruner, more := f.jobs.Pruner(store.Retention{}), true; more; {
+		var err error
+		more, err = pruner.Next(f.t.Context())
+		require.NoError(f.t, err)
+	}
+}
+
+func (f *fixture) whyOf(id string) explain.Answer {
+	f.t.Helper()
+	answer, err := explain.Why(f.t.Context(), f.admin, explain.Question{Queue: queueName, ID: id})
+	require.NoError(f.t, err)
+	return answer
+}
+
+func TestAJobWaitsForItsParentsAndGetsTheirResults(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	a, b := f.enqueue(jobs.Request{Priority: 1}), f.enqueue(jobs.Request{})
+	child := f.enqueue(jobs.Request{}, b, a)
+	f.enqueue(jobs.Request{RunAt: time.Now().Add(time.Hour)}, a)
+	assert.Equal(t, []string{"ready", "ready", "waiting", "waiting"}, f.settled())
+
+	assert.True(t, f.succeed(f.claim(1)[0], `{"n": 9007199254740993}`).Awaited)
+	assert.Equal(t, []string{"done", "ready", "waiting", "scheduled"}, f.settled())
+	assert.Equal(t, queue.ReasonDependency, f.whyOf(child).Reason)
+	assert.Contains(t, f.whyOf(child).Summary, "It waits for job 2 (ready).")
+	f.prune()
+
+	f.succeed(f.claim(1)[0], ``)
+	assert.Equal(t, []string{"done", "done", "ready", "scheduled"}, f.settled())
+	f.prune()
+	claimed := f.claim(9)
+	require.True(t, claimed[0].Unloaded)
+	measured, err := f.jobs.Load(t.Context(), claimed, 10)
+	require.NoError(t, err)
+	assert.True(t, measured[0].Unloaded, "results count towards a job's size")
+	assert.Equal(t, []jobs.Parent{{ID: b}, {ID: a, Result: json.RawMessage(`{"n": 9007199254740993}`)}}, f.load(claimed)[0].Job.After)
+
+	f.succeed(claimed[0], ``)
+	f.settled()
+	f.prune()
+	assert.Equal(t, []string{"done", "scheduled"}, f.settled(), "only the parent of the unfinished job is kept")
+	f.enqueue(jobs.Request{}, a)
+	assert.Equal(t, 1, f.count("state = 'ready'"), "a job whose parents are done needs no settling")
+}
+
+func TestAFailureCancelsDependantsAndARetryBringsThemBack(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	root := f.enqueue(jobs.Request{})
+	child := f.enqueue(jobs.Request{UniqueKey: "key"}, root)
+	grandchild, unwanted := f.enqueue(jobs.Request{}, child), f.enqueue(jobs.Request{}, root)
+	assert.Equal(t, child, f.enqueue(jobs.Request{UniqueKey: "key"}), "a waiting job holds its unique key")
+	cancelled, err := jobs.Cancel(t.Context(), f.Admin, unwanted)
+	require.NoError(t, err)
+	require.True(t, cancelled)
+	f.finish(f.claim(1)[0], store.Dead, 0)
+	assert.Equal(t, []string{"dead", "cancelled", "cancelled", "cancelled"}, f.settled())
+	assert.Contains(t, f.whyOf(child).Summary, "job 1, is dead")
+	assert.Contains(t, f.whyOf(grandchild).Summary, "job 2, was cancelled")
+
+	f.retry(child)
+	assert.Equal(t, []string{"dead", "cancelled", "cancelled", "cancelled"}, f.settled(), "a retried child does not overtake its parent")
+	f.enqueue(jobs.Request{UniqueKey: "key", RunAt: time.Now().Add(time.Hour)})
+	f.retry(root)
+	assert.Equal(t, []string{"ready", "waiting", "waiting", "cancelled", "scheduled"}, f.settled(), "one that was cancelled on purpose stays so")
+	assert.Zero(t, f.count("state = 'waiting' AND NOT (note, cancelled_by, finished_at) IS NULL"))
+}
+
+func TestAParentThatFinishesBeforeItsChildCommitsStrandsNothing(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	for _, level := range []pgx.TxIsoLevel{pgx.ReadCommitted, pgx.RepeatableRead} {
+		parent := f.enqueue(jobs.Request{})
+		tx, err := f.Admin.BeginTx(t.Context(), pgx.TxOptions{IsoLevel: level})
+		require.NoError(t, err)
+		defer tx.Rollback(t.Context())
+		_, err = jobs.Enqueue(t.Context(), tx, jobs.Request{Kind: "k", Queue: queueName, After: []string{parent}})
+		require.NoError(t, err)
+		require.Equal(t, store.Recorded, f.succeed(f.claim(1)[0], `7`).Status, "the open transaction holds up neither claim nor outcome")
+		f.settled()
+		f.prune()
+		require.NoError(t, tx.Commit(t.Context()))
+		f.settled()
+		child := f.load(f.claim(1))
+		require.Len(t, child, 1)
+		assert.JSONEq(t, `7`, string(child[0].Job.After[0].Result))
+		f.succeed(child[0], ``)
+	}
+}
+
+func TestDependantsLearnOfChangesMadeByHandOrByTheFirstRelease(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	for range 3 {
+		f.enqueue(jobs.Request{}, f.enqueue(jobs.Request{}))
+	}
+	f.settled()
+	f.sql(`UPDATE {table} SET state = CASE id WHEN 1 THEN 'done' ELSE 'dead' END, finished_at = 'infinity' WHERE id IN (1, 3); DELETE FROM {table} WHERE id = 5`)
+	_, err := f.jobs.Pruner(store.Retention{Done: time.Hour, Dead: time.Hour}).Next(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, []string{"done", "ready", "dead", "cancelled", "cancelled"}, f.settled())
+	assert.Contains(t, f.whyOf("6").Summary, "job 5, was deleted")
+	f.sql(`UPDATE {table} SET state = 'done' WHERE id = 3`)
+	assert.Equal(t, []string{"done", "ready", "done", "ready", "cancelled"}, f.settled())
+
+	f.sql(`DELETE FROM {table} WHERE id <> 0`)
+	f.prune()
+	assert.Zero(t, f.Count(t, `SELECT count(*) FROM canaryq.dependencies`))
+}
+
+func TestALockedDependantDelaysOnlyItself(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	parent := f.enqueue(jobs.Request{})
+	f.enqueue(jobs.Request{}, parent)
+	f.enqueue(jobs.Request{}, parent)
+	tx, err := f.Admin.Begin(t.Context())
+	require.NoError(t, err)
+	defer tx.Rollback(t.Context())
+	_, err = tx.Exec(t.Context(), `SELECT FROM canaryq.jobs WHERE id = 2 FOR UPDATE`)
+	require.NoError(t, err)
+	f.succeed(f.claim(1)[0], ``)
+	assert.Equal(t, []string{"done", "waiting", "ready"}, f.settled())
+	require.NoError(t, tx.Rollback(t.Context()))
+	assert.Equal(t, []string{"done", "ready", "ready"}, f.settled())
+}
+
+func TestAFanOutBeyondOneBatchIsSettledWhole(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.enqueue(jobs.Request{})
+	f.sql(`INSERT INTO {table} (id, kind, queue, state, after, told) SELECT n, 'k', 'q', 'waiting', '{1}', 'unfinished' FROM generate_series(2, 4101) n;
+		INSERT INTO canaryq.dependencies SELECT n, 1, false, 'unfinished' FROM generate_series(2, 4101) n;
+		UPDATE {table} SET told = 'unfinished' WHERE id = 1`)
+	f.succeed(f.claim(1)[0], ``)
+	f.settled()
+	assert.Equal(t, 4100, f.count("state = 'ready'"))
+}
+
+// Whatever befalls a graph, and however rarely it is settled, each job ends up where its parents put it.
+func TestRandomGraphsSettleAsTheirParentsSay(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	random := rand.New(rand.NewPCG(1, 2))
+	var ids []string
+	for step := range 250 {
+		switch action := random.IntN(10); {
+		case action < 3 || len(ids) == 0:
+			var after []string
+			for range min(random.IntN(3), len(ids)) {
+				after = append(after, ids[max(len(ids)-1-random.IntN(6), 0)])
+			}
+			ids = append(ids, f.enqueue(jobs.Request{}, after...))
+		case action < 7:
+			for _, job := range f.claim(1) {
+				f.finish(job, []store.Ending{store.Done, store.Done, store.Dead}[random.IntN(3)], 0)
+			}
+		case action < 8:
+			_, err := jobs.Cancel(t.Context(), f.Admin, ids[random.IntN(len(ids))])
+			require.NoError(t, err)
+		case action < 9:
+			f.retry(ids[random.IntN(len(ids))])
+		default:
+			f.settled()
+			parents := func(such string) string {
+				return `EXISTS (SELECT FROM canaryq.jobs p WHERE p.id = ANY (jobs.after) AND p.state ` + such + `)`
+			}
+			failed, notDone := parents(`IN ('dead', 'cancelled')`), parents(`<> 'done'`)
+			require.Zero(t, f.count(fmt.Sprintf(`CASE WHEN state = 'waiting' THEN %[1]s OR NOT %[2]s
+				WHEN state = 'cancelled' THEN cancelled_by IS NOT NULL AND NOT %[1]s ELSE %[2]s END`, failed, notDone)), "step %d", step)
+		}
+	}
+	assert.Positive(t, f.count("state = 'done' AND after IS NOT NULL"))
+	assert.Positive(t, f.count("cancelled_by IS NOT NULL"))
+}
+
+func TestADebouncedJobTakesTheLastChangeOrRunsAfterItsTwin(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	change := func(n int, delay time.Duration) string {
+		return f.enqueue(jobs.Request{DebounceKey: "doc", Payload: n, RunAt: time.Now().Add(delay)})
+	}
+	first := change(1, time.Hour)
+	assert.Equal(t, first, change(2, -time.Second))
+	twin := f.claim(9)
+	require.Len(t, twin, 1)
+	assert.JSONEq(t, `2`, string(twin[0].Job.Payload))
+
+	second := change(3, -time.Second)
+	assert.Equal(t, second, change(4, -time.Second))
+	assert.Equal(t, []string{"running", "waiting"}, f.settled())
+	assert.Contains(t, f.whyOf(second).Summary, "job 1 (running, with the same debounce key)")
+	f.finish(twin[0], store.Dead, 0)
+	f.settled()
+	next := f.claim(9)
+	require.Len(t, next, 1, "it runs however its twin ends")
+	assert.JSONEq(t, `4`, string(next[0].Job.Payload))
+
+	f.finish(next[0], store.Retry, time.Hour)
+	assert.Equal(t, second, change(5, -time.Second))
+	again := f.claim(9)
+	assert.Equal(t, 1, again[0].Job.Attempt, "a change during a backoff is new work")
+	assert.NotEqual(t, next[0].Job.Life, again[0].Job.Life)
+
+	f.prune()
+	assert.Equal(t, 1, f.Count(t, `SELECT count(*) FROM canaryq.debounces`))
+	f.succeed(again[0], ``)
+	f.prune()
+	assert.Zero(t, f.Count(t, `SELECT count(*) FROM canaryq.debounces`))
+}
+
+func TestRacingProducersAndWorkersLoseNoLastChange(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.sql(`CREATE TABLE doc AS SELECT 0 AS version`)
+	const producers, changes = 3, 25
+	ended := make(chan error, producers)
+	for range producers {
+		go func() {
+			var err error
+			for i := 0; i < changes && err == nil; i++ {
+				_, err = f.Admin.Exec(t.Context(), `WITH changed AS (UPDATE doc SET version = version + 1 RETURNING version)
+					SELECT canaryq.enqueue('k', to_jsonb(version), 'q', debounce_key => 'doc'), pg_sleep(0.001) FROM changed`)
+				time.Sleep(rand.N(10 * time.Millisecond))
+			}
+			ended <- err
+		}()
+	}
+	var seen []int
+	testenv.Eventually(t, "the last change has run", func() bool {
+		claimed := f.claim(9)
+		f.settled()
+		require.LessOrEqual(t, len(claimed)+len(f.claim(min(len(claimed), 1))), 1, "twins never run together")
+		for _, job := range claimed {
+			version, _ := strconv.Atoi(string(job.Job.Payload))
+			seen = append(seen, version)
+			f.succeed(job, ``)
+		}
+		return slices.Contains(seen, producers*changes)
+	})
+	for range producers {
+		require.NoError(t, <-ended)
+	}
+	assert.IsIncreasing(t, seen)
+}
+
+func TestAJobThatHasNotStartedInTimeIsCancelled(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	later := jobs.Request{ExpiresAt: time.Now().Add(time.Hour)}
+	f.enqueue(later)
+	f.finish(f.claim(1)[0], store.Retry, 0)
+	late := f.enqueue(later)
+	f.enqueue(jobs.Request{}, late)
+	later.RunAt = time.Now().Add(time.Minute)
+	f.enqueue(later)
+	f.sql(`UPDATE {table} SET expires_at = '2020-01-02 03:04:05Z' WHERE expires_at IS NOT NULL`)
+	assert.Equal(t, queue.ReasonExpired, f.whyOf(late).Reason)
+	require.Len(t, f.claim(9), 1, "only the job that had started runs")
+	assert.Equal(t, []string{"running", "cancelled", "cancelled", "cancelled"}, f.settled())
+	assert.Contains(t, f.whyOf(late).Summary, "expired at 2020-01-02T03:04:05Z")
+	f.retry(late)
+	assert.Equal(t, []string{"running", "ready", "waiting", "cancelled"}, f.settled())
+}

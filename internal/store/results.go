@@ -1,0 +1,58 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/canaryq/canaryq/internal/handling"
+)
+
+// A Journal is a [Table] with room for what a handler says while it runs.
+type Journal interface {
+	// SaveCheckpoint reports false if the lease is lost.
+	SaveCheckpoint(ctx context.Context, lease Lease, checkpoint json.RawMessage) (bool, error)
+	// SaveProgress stores a report for each lease, and waits for no row.
+	SaveProgress(ctx context.Context, leases []Lease, reports []json.RawMessage) error
+}
+
+// An outcome's result as text, and its note, in a statement that has [OutcomesSQL].
+const (
+	ResultSQL = `nullif((@results::text[])[cq_position], '')`
+	NoteSQL   = `nullif((@notes::text[])[cq_position], '')`
+)
+
+// resultBytes bounds the results that one statement writes.
+const resultBytes = 8 << 20
+
+// resultArgs returns no lists if no outcome has anything for them.
+func resultArgs(outcomes []Outcome) (results, notes []string) {
+	for i, outcome := range outcomes {
+		if outcome.Result.JSON == nil && outcome.Result.Note == "" {
+			continue
+		}
+		if results == nil {
+			results, notes = make([]string, len(outcomes)), make([]string, len(outcomes))
+		}
+		results[i], notes[i] = string(outcome.Result.JSON), outcome.Result.Note
+	}
+	return results, notes
+}
+
+func tooLargeForOneWrite(outcomes []Outcome) bool {
+	var size int
+	for i := range outcomes {
+		size += len(outcomes[i].Result.JSON)
+	}
+	return size > resultBytes
+}
+
+// withoutResult returns the outcome to try when its result may be what was
+// refused, such as one with \u0000, or too long for its column. The work is done all the same.
+func withoutResult(outcome Outcome, err error) (Outcome, bool) {
+	state := StateOf(err)
+	if outcome.Result.JSON == nil || !state.inClass("22", "54") && state != "23514" {
+		return outcome, false
+	}
+	outcome.Result = handling.Dropped("PostgreSQL cannot store it (SQLSTATE %s)", state)
+	return outcome, true
+}

@@ -1,0 +1,60 @@
+package store_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+func TestAResultThatCannotBeKeptLeavesItsJobDoneAndSaysSo(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	largest := `"` + strings.Repeat("x", jobs.MaxResult-2) + `"`
+	texts := []string{`{"a": 1}`, `"\u0000"`, `1e999999`, `"x` + largest[1:], largest + "\n", `null`, ``}
+	f.addJobs(len(texts) + 40)
+	var outcomes []store.Outcome
+	for i, job := range f.claim(100) {
+		outcomes = append(outcomes, store.Outcome{Lease: job.Lease(), Row: job.Row, Result: handling.FromText([]byte(texts[min(i, len(texts)-1)]))})
+	}
+	for i, written := range f.jobs.Finish(t.Context(), outcomes) {
+		status, err := jobs.Get(t.Context(), f.Admin, outcomes[i].ID)
+		require.NoError(t, err)
+		assert.Equal(t, jobs.Done, status.State)
+		assert.Equal(t, written.Note, status.Note)
+		if dropped := i >= 1 && i <= 3; dropped {
+			assert.Contains(t, status.Note, "The result was dropped")
+			assert.Contains(t, f.whyOf(status.ID).Summary, status.Note)
+			assert.Nil(t, status.Result)
+		} else {
+			assert.Equal(t, strings.TrimSpace(texts[min(i, len(texts)-1)]), string(status.Result), i)
+		}
+	}
+}
+
+func TestACheckpointGoesToTheNextAttemptOnlyFromTheLeasesHolder(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	journal := f.jobs.(store.Journal)
+	first, other := f.claimOne(), f.claimOne()
+	saved, err := journal.SaveCheckpoint(t.Context(), first.Lease(), json.RawMessage(`{"page": 3}`))
+	require.NoError(t, err)
+	require.True(t, saved)
+	require.Error(t, journal.SaveProgress(t.Context(), []store.Lease{other.Lease(), first.Lease()}, []json.RawMessage{[]byte(`"\u0000"`), []byte(`0.5`)}))
+	assert.Equal(t, 1, f.count("progress = '0.5'"))
+
+	f.finish(first, store.Retry, 0)
+	second := f.load(f.claim(1))[0]
+	assert.JSONEq(t, `{"page": 3}`, string(second.Job.Checkpoint))
+	saved, err = journal.SaveCheckpoint(t.Context(), first.Lease(), json.RawMessage(`"stale"`))
+	require.NoError(t, err)
+	assert.False(t, saved)
+	f.succeed(second, ``)
+	assert.Zero(t, f.count("NOT (checkpoint, progress) IS NULL"))
+}

@@ -1,0 +1,93 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// A State is where a job is in its life.
+type State string
+
+// The states. The last three are finished.
+const (
+	Waiting   State = "waiting" // For other jobs.
+	Scheduled State = "scheduled"
+	Ready     State = "ready"
+	Running   State = "running"
+	Done      State = "done"
+	Dead      State = "dead"
+	Cancelled State = "cancelled"
+)
+
+// Finished reports whether only a retry would make the job run again.
+func (s State) Finished() bool { return s == Done || s == Dead || s == Cancelled }
+
+// A Status is what a producer may know of a job: neither its payload nor its errors, which may quote that.
+type Status struct {
+	ID       string          `json:"id"`
+	Queue    string          `json:"queue"`
+	Kind     string          `json:"kind"`
+	State    State           `json:"state"`
+	Attempts int             `json:"attempts"`
+	Result   json.RawMessage `json:"result,omitempty"`
+	Progress json.RawMessage `json:"progress,omitempty"`
+	// Note says why canaryq cancelled the job or dropped its result, if it did.
+	Note string `json:"note,omitempty"`
+}
+
+// ErrNotFound is returned for a job that was never committed, or is past its retention.
+var ErrNotFound = errors.New("there is no such job")
+
+// Decode reads the job's result into v. If there is none, the error says why.
+func (s Status) Decode(v any) error {
+	switch {
+	case s.Note != "":
+		return fmt.Errorf("job %s is %s. %s", s.ID, s.State, s.Note)
+	case s.Result == nil:
+		return fmt.Errorf("job %s is %s, and has no result", s.ID, s.State)
+	default:
+		return json.Unmarshal(s.Result, v)
+	}
+}
+
+// Get reads a job's state and result.
+func Get(ctx context.Context, db DB, id string) (Status, error) {
+	ids, err := parseIDs([]string{id})
+	if err != nil {
+		return Status{}, err
+	}
+	status, err := queryJSON[Status](ctx, db, `SELECT (
+		SELECT (jsonb_strip_nulls(jsonb_build_object('id', id::text, 'queue', queue, 'kind', kind, 'state', state, 'attempts', attempts, 'note', note))
+			|| CASE WHEN result IS NULL THEN '{}' ELSE jsonb_build_object('result', result) END
+			|| CASE WHEN progress IS NULL THEN '{}' ELSE jsonb_build_object('progress', progress) END)::text
+		FROM canaryq.jobs WHERE id = $1 AND id <> 0)`, ids[0])
+	if err == nil && status.ID == "" {
+		err = ErrNotFound
+	}
+	if err != nil {
+		return Status{}, aboutJob("get", id, err)
+	}
+	return status, nil
+}
+
+// Cancel ends an unfinished job, and its dependants with it. A running one's handler
+// is interrupted. It reports false if the job has finished, or there is none.
+func Cancel(ctx context.Context, db DB, id string) (cancelled bool, err error) {
+	ids, err := parseIDs([]string{id})
+	if err != nil {
+		return false, err
+	}
+	if err := db.QueryRow(ctx, `SELECT canaryq.cancel($1)`, unprepared, ids[0]).Scan(&cancelled); err != nil {
+		return false, aboutJob("cancel", id, err)
+	}
+	return cancelled, nil
+}
+
+func aboutJob(verb, id string, err error) error {
+	if stateOf(err) == "42501" {
+		return fmt.Errorf("%s job %s: %w; `canaryq migrate --producer-role ROLE` grants the right", verb, id, err)
+	}
+	return fmt.Errorf("%s job %s: %w", verb, id, err)
+}
