@@ -65,6 +65,9 @@ func adoptCommand() *cobra.Command {
 				return err
 			}
 			table, queueFlag = cmp.Or(table, savedTable), cmp.Or(queueFlag, savedQueue)
+			if table == "" && !cmd.Flags().Changed("preset") {
+				return usagef("--file %s names no table", file)
+			}
 		}
 		o := options.get()
 		o.Table = table
@@ -117,7 +120,7 @@ func runAdopt(ctx context.Context, options adopt.Options, apply bool, planned fu
 	if err = db.CheckSchema(ctx); err == nil {
 		adoptions, err = admin.Mappings(ctx, db)
 	}
-	if err != nil && apply { // Showing a mapping needs nothing installed.
+	if err != nil && (apply || options.Table+options.Preset == "" && options.WorkerRole == "") { // Showing a new mapping needs nothing installed.
 		return adopt.Plan{}, err
 	}
 	adopted := map[string]mapping.Mapping{}

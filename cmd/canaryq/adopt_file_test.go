@@ -46,6 +46,8 @@ func TestASavedMappingIsAppliedAsItWasShown(t *testing.T) {
 		write(string(saved) + line)
 		assert.Contains(t, f.run(t, 2, "adopt", "--file", file, "--apply").Stderr, want)
 	}
+	write("")
+	assert.Contains(t, f.run(t, 2, "adopt", "--file", file, "--queue", "other", "--apply").Stderr, "names no table")
 }
 
 func TestAQuestionGivesTheCommandToPaste(t *testing.T) {
@@ -62,7 +64,7 @@ func TestAQuestionGivesTheCommandToPaste(t *testing.T) {
 
 func TestTheTriggerWakesTheQueue(t *testing.T) {
 	f := newAdoptFixture(t)
-	f.db.Exec(t, f.adopt(t, 0, "--trigger").Stdout)
+	f.db.Exec(t, strings.Repeat(f.adopt(t, 0, "--trigger").Stdout, 2)) // A deploy may run it again.
 	conn, err := f.db.Admin.Acquire(t.Context())
 	require.NoError(t, err)
 	defer conn.Release()

@@ -54,7 +54,7 @@ func TestAdoptShowsAMappingWithNothingInstalled(t *testing.T) {
 	before := f.db.Count(t, objects)
 
 	out := f.adopt(t, 0).Stdout
-	for _, want := range []string{`"sent"`, `not ours   "draft"`, `tries\tmade`, "CREATE POLICY", "CREATE INDEX", "CREATE TRIGGER", "2 rows are due", "--apply"} {
+	for _, want := range []string{`"sent"`, `not ours   "draft"`, `tries\tmade`, "CREATE POLICY", "CREATE INDEX", "CREATE OR REPLACE TRIGGER", "2 rows are due", "--apply"} {
 		assert.Contains(t, out, want)
 	}
 
@@ -74,6 +74,8 @@ func TestMappingsAreStoredChangedAndRemoved(t *testing.T) {
 
 	f.adopt(t, 0, "--apply")
 	assert.Regexp(t, `mail +public.mails +work`, f.run(t, 0, "mappings", "list").Stdout)
+	assert.Contains(t, f.run(t, 1, "doctor", "--sql").Stdout, `FOR SELECT TO "`+f.worker, "an administrator is shown what the worker lacks")
+	assert.Contains(t, f.run(t, 0, "adopt", "--other", "held", "--apply").Stdout, `not ours   "draft", "held"`)
 	assert.Contains(t, f.adopt(t, 2, "--apply", "--queue", "rival").Stderr, `queue "mail" already works`)
 
 	f.adopt(t, 0, "--apply", "--failed", "bounced", "--payload", "none", "--ready", "pending,queued")

@@ -58,7 +58,7 @@ func doctorCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&request.Table, "table", "", "the table or view to audit (default: the configured queue's)")
-	flags.StringVar(&request.Role, "role", "", "the role to audit (default: the connection's)")
+	flags.StringVar(&request.Role, "role", "", "the role to audit (default: the connection's or, for an administrator, an adopted table's worker role)")
 	flags.BoolVar(&request.All, "all", false, "audit every table with row-level security that the role can use")
 	flags.BoolVar(&strict, "strict", false, "exit 1 on warnings too")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")

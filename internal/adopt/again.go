@@ -3,6 +3,7 @@ package adopt
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,11 +19,25 @@ func (p *planner) keepChoices(ctx context.Context) (err error) {
 	if !p.again {
 		return nil
 	}
+	p.flagged = p.options.Columns
 	p.options = amended(keptOptions(p.previous, p.table), p.options)
 	if p.previous.Where != "" {
 		p.mapping.Where, err = p.survey.Condition(ctx, p.previous.Where)
 	}
 	return blame(err, "the stored --where no longer fits the table; name the table to adopt it afresh")
+}
+
+// doubtKeptWrites asks before a guess of the first release that overwrites an input becomes the user's word.
+func (p *planner) doubtKeptWrites(context.Context) error {
+	for _, o := range p.overwrites {
+		if flag := "--" + string(o.role); p.options.unreviewed && p.flagged[o.role] == "" {
+			return ask([]Answer{
+				answer(fmt.Sprintf("%q is left alone", o.column), flag, None),
+				answer(fmt.Sprintf("%q goes on being overwritten", o.column), flag, o.column),
+			}, "the stored mapping overwrites %q, although %s; may it", o.column, o.reason)
+		}
+	}
+	return nil
 }
 
 // keptOptions spells out a mapping, but for its scope, and leaves to the rules each column that is new or has changed.

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
 func (f *fixture) again(t *testing.T, stored adopt.Plan, o adopt.Options) (adopt.Plan, error) {
@@ -38,6 +39,12 @@ func TestAdoptingAgainChangesOnlyWhatIsSaidOrHasChanged(t *testing.T) {
 	assert.Equal(t, "last_error", plan.Mapping.Error)
 	assert.Equal(t, stored.Mapping.Status, plan.Mapping.Status)
 	assert.Equal(t, stored.Mapping.RunTime(), plan.Mapping.RunTime())
+
+	stored = plan
+	stored.Mapping.Layout, stored.Mapping.Error = mapping.Layout{}, "shop" // As the first release might have guessed.
+	_, err = f.again(t, stored, adopt.Options{})
+	requireStop(t, err, `overwrites "shop"`)
+	assert.Empty(t, again(adopt.Options{Columns: columns{adopt.Error: adopt.None}}).Mapping.Error)
 
 	river, _ := layouts[0].sql(t)
 	f.create(t, tasksSQL+river)

@@ -60,9 +60,10 @@ type planner struct {
 	survey   *survey.Survey
 	adopted  map[string]mapping.Mapping
 	plan     Plan
-	again    bool   // The queue's stored mapping is the starting point.
-	unread   string // Why some question about the rows went unanswered.
-	unscoped string // The mapping's Where, had the user given none.
+	again    bool            // The queue's stored mapping is the starting point.
+	flagged  map[Role]string // Then, the columns that this call named.
+	unread   string          // Why some question about the rows went unanswered.
+	unscoped string          // The mapping's Where, had the user given none.
 }
 
 // Prepare works out a plan and changes nothing. adopted has the mappings that
@@ -70,10 +71,13 @@ type planner struct {
 func Prepare(ctx context.Context, db DB, options Options, adopted map[string]mapping.Mapping) (Plan, error) {
 	p := &planner{db: db, adopted: adopted}
 	if stored, ok := adopted[options.Queue]; ok && options.Table == "" && options.Preset == "" {
-		p.again, options.Table, options.Zone = true, stored.Table.SQL(), cmp.Or(options.Zone, stored.TimeZone())
+		p.again, options.Table, options.Zone = true, stored.Table.SQL(), cmp.Or(options.Zone, stored.Zone)
+		if options.Zone == "" && stored.Layout.Table != "" { // In the first format, no zone means that none was chosen.
+			options.Zone = utc
+		}
 	}
 	p.options = options
-	err := p.run(ctx, p.openTable, p.keepChoices, p.chooseMode, p.takeScope, p.mapID, p.mapStatus, p.mapColumns, p.exclude, p.takeCanaries, p.mapWatching,
+	err := p.run(ctx, p.openTable, p.keepChoices, p.chooseMode, p.takeScope, p.mapID, p.mapStatus, p.mapColumns, p.doubtKeptWrites, p.exclude, p.takeCanaries, p.mapWatching,
 		p.refuseRivals, p.refuseFinishedRows, p.count, p.preview, p.audit)
 	if err != nil {
 		return Plan{}, err

@@ -93,6 +93,18 @@ func TestALaneWithNoWorkerIsReportedBehindABusyBacklog(t *testing.T) {
 	await("it is healthy", "")
 }
 
+func TestAPausedBacklogDoesNotUseUpTheCountOfTheOthers(t *testing.T) {
+	f := setupWatch(t)
+	sql, _ := layouts[0].sql(t)
+	f.install(t, sql+`DELETE FROM river_job; DELETE FROM river_queue; INSERT INTO river_queue (name, paused_at) VALUES ('a', now());
+		INSERT INTO river_job (id, state, queue) SELECT n, 'available', CASE WHEN n <= 500 THEN 'b' ELSE 'a' END FROM generate_series(1, 11000) n`)
+	_, watcher := f.watch(t, adopt.Options{Preset: "river", Watching: adopt.WatchOptions{Lane: adopt.None}})
+	snapshot, err := watcher.Observe(t.Context())
+	require.NoError(t, err)
+	t.Log(snapshot.Counts.Due)
+	assert.GreaterOrEqual(t, snapshot.Counts.Due, 500)
+}
+
 func TestTheSearchFindsAStuckRowFarIntoATableAndKeepsIt(t *testing.T) {
 	f := setupWatch(t)
 	f.install(t, `CREATE TABLE tasks (id int PRIMARY KEY, status text, started_at timestamptz) WITH (fillfactor = 10);

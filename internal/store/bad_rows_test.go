@@ -10,8 +10,10 @@ import (
 
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
 )
 
 var letters = shape{
@@ -63,6 +65,53 @@ func TestARowThatCannotBeClaimedDelaysNoOtherAndIsNamed(t *testing.T) {
 			assert.NotContains(t, verdict.Summary, "secret", name)
 		}
 	}
+}
+
+func TestARowWhoseTriggerWaitsDelaysTheOthersOnlyOnce(t *testing.T) {
+	t.Parallel()
+	f := setup(t, letters)
+	f.addJobs(6)
+	f.sql(triggerThat(`IF NEW.id = 2 OR NEW.id = 4 AND NEW.status = 'done' THEN PERFORM pg_advisory_xact_lock(13); END IF`))
+	holder, err := f.Admin.Begin(t.Context())
+	require.NoError(t, err)
+	defer holder.Rollback(t.Context())
+	_, err = holder.Exec(t.Context(), `SELECT pg_advisory_xact_lock(13)`)
+	require.NoError(t, err)
+
+	var outcomes []store.Outcome
+	testenv.Eventually(t, "the good rows are claimed", func() bool {
+		for _, job := range f.claim(9) {
+			outcomes = append(outcomes, store.Outcome{Lease: job.Lease()})
+		}
+		return len(outcomes) == 5
+	})
+	assert.Contains(t, f.look().Refused.IDs, "2")
+	for i, result := range f.jobs.Finish(t.Context(), outcomes) {
+		assert.Equal(t, outcomes[i].Lease.ID == "4", result.Alone)
+	}
+	assert.Equal(t, 4, f.count("{done}"))
+}
+
+func TestARowsStandingGivesItsRefusalOrItsTimeInAnyUnit(t *testing.T) {
+	t.Parallel()
+	s := letters
+	s.create += `; ALTER TABLE letters ADD thaw bigint`
+	s.mapping.RunAt, s.mapping.RunAtUnit = "thaw", mapping.Milliseconds
+	f := setup(t, s)
+	f.addJobs(2)
+	f.sql(`UPDATE letters SET thaw = 4102444800000 WHERE id = 2; ALTER TABLE letters ADD CONSTRAINT fault CHECK (id > 1) NOT VALID`)
+	require.Empty(t, f.claim(2))
+
+	account, err := adopted.New(f.db, queueName, 0, s.mapping).Account(t.Context())
+	require.NoError(t, err)
+	refused, err := account.Standing(t.Context(), "1", store.KindFilter{})
+	require.NoError(t, err)
+	assert.Equal(t, queue.ReasonClaimsFail, refused.Reason)
+	assert.Contains(t, refused.Detail, `"fault"`)
+	later, err := account.Standing(t.Context(), "2", store.KindFilter{})
+	require.NoError(t, err)
+	assert.Equal(t, queue.ReasonNotDue, later.Reason)
+	assert.Equal(t, 2100, later.DueAt.UTC().Year())
 }
 
 func TestARowThatIsMendedRunsWithAllItsAttempts(t *testing.T) {

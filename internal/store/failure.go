@@ -41,9 +41,29 @@ func (s SQLState) inClass(classes ...SQLState) bool {
 // AboutOneRow covers bad data, constraints, triggers and a policy's check of a
 // new row: the statement may go through without the row that caused the error.
 func AboutOneRow(err error) bool {
+	if _, marked := errors.AsType[*RowError](err); marked {
+		return true
+	}
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && (SQLState(refusal.Code).inClass("21", "22", "23", "27", "44", "54", "P0", "CQ") ||
 		refusal.Routine == "exec_stmt_raise" || refusal.Routine == "ExecWithCheckOptions")
+}
+
+// A RowError marks an error that may be one row's fault, although its code does not say so.
+type RowError struct{ Err error }
+
+func (e *RowError) Error() string { return e.Err.Error() }
+func (e *RowError) Unwrap() error { return e.Err }
+
+// TimedOut reports whether the server gave up on a statement, or on a wait for a lock.
+func TimedOut(err error) bool {
+	return StateOf(err) == LockNotAvailable || StateOf(err) == queryCanceled
+}
+
+// StalledInTrigger reports whether a statement timed out inside a function. The language's name is the same in every locale.
+func StalledInTrigger(err error) bool {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && TimedOut(err) && strings.Contains(refusal.Where, "PL/pgSQL")
 }
 
 // An UnfitError says, with names and no values, why a job does not fit an adopted table.

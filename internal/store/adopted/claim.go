@@ -71,7 +71,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, ids []str
 	var undone []string
 	err = t.underLayout(ctx, func(l *layout) (stopped bool, err error) {
 		args["layout"] = l.signature
-		rows, err := store.Collect(ctx, t.db, t.settings(), t.claimSQL(l, request, ids != nil), args, func(row pgx.CollectableRow) (*store.Claimed, error) {
+		rows, err := change(ctx, t, t.claimSQL(l, request, ids != nil), args, func(row pgx.CollectableRow) (*store.Claimed, error) {
 			c := &store.Claimed{Token: token}
 			var took *bool
 			var life int64
@@ -100,7 +100,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, ids []str
 		return nil, 0, err
 	}
 	if len(undone) > 0 {
-		_ = t.setAside(ctx, undone, token, updateDiscarded) // Failing that, these leases expire.
+		_ = t.setAside(ctx, undone, token, updateDiscarded, refusedRest) // Failing that, these leases expire.
 	}
 	return claimed, len(undone), nil
 }

@@ -16,6 +16,8 @@ import (
 // searchFor bounds the search for bad rows, since the jobs claimed meanwhile have yet to start.
 const searchFor = time.Second
 
+const refusedRest = 2 * time.Second
+
 var updateDiscarded = health.Failure{Cause: queue.Unclaimable, Detail: "its update has no effect"}
 
 // claimAroundBadRows fills a claim that some row spoilt. It halves the next rows
@@ -31,7 +33,10 @@ func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimReque
 			return err
 		case len(ids) == 1:
 			bad++
-			return t.setAside(ctx, ids, 0, store.Classify(err))
+			if store.TimedOut(err) {
+				return t.setAside(ctx, ids, 0, store.Classify(err), stalledRest)
+			}
+			return t.setAside(ctx, ids, 0, store.Classify(err), refusedRest)
 		}
 		if err := take(ids[:len(ids)/2]); err != nil || time.Now().After(until) {
 			return err
@@ -57,14 +62,14 @@ func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimReque
 
 // setAside keeps claims off rows for a while, the longer the longer they have
 // been refused. A lease with this token is given back, with its attempt.
-func (t *Table) setAside(ctx context.Context, ids []string, token int64, why health.Failure) error {
+func (t *Table) setAside(ctx context.Context, ids []string, token int64, why health.Failure, least time.Duration) error {
 	return t.db.Exec(ctx, t.settings(), `INSERT INTO canaryq.leases AS cq_l (queue, job_id, attempts, not_before, refused_at, refusal, life)
-		SELECT @queue, id, 0, now() + interval '2 seconds', now(), ARRAY[@cause::text, @detail::text], NULL FROM unnest(@ids::text[]) id
+		SELECT @queue, id, 0, now() + @least::interval, now(), ARRAY[@cause::text, @detail::text], NULL FROM unnest(@ids::text[]) id
 		ON CONFLICT (queue, job_id) DO UPDATE SET token = NULL, lease_until = NULL, attempts = cq_l.attempts - (cq_l.token IS NOT NULL)::integer,
 			refused_at = coalesce(cq_l.refused_at, now()), refusal = excluded.refusal,
 			not_before = greatest(excluded.not_before, now() + least(coalesce(now() - cq_l.refused_at, '0') / 4, interval '1 minute'))
 		WHERE cq_l.token = @token OR `+leaseIsFreeSQL,
-		pgx.NamedArgs{"queue": t.queue, "ids": ids, "token": token, "cause": string(why.Cause), "detail": store.Message(why.Detail)})
+		pgx.NamedArgs{"queue": t.queue, "ids": ids, "token": token, "least": least, "cause": string(why.Cause), "detail": store.Message(why.Detail)})
 }
 
 // refusals finds the due rows that claims pass over because of a fault.

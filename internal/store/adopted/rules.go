@@ -1,7 +1,6 @@
 package adopted
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -21,11 +20,17 @@ func (t *Table) rules(kinds store.KindFilter) store.Rules {
 	unless := func(reason queue.Reason, found string) store.Rule {
 		return store.Rule{Must: claimable + " OR (" + found + ") IS NOT TRUE", Otherwise: reason, Implied: true}
 	}
+	// A refused row may be claimable again by now, but its next claim will fare no better.
+	refused := store.Rule{
+		Must: "(" + m.DueSQL() + " AND " + t.leaseSQL("cq_l.refused_at IS NOT NULL") + ") IS NOT TRUE", Otherwise: queue.ReasonClaimsFail,
+		Detail: "'The cause: ' || " + t.leaseSQL("cq_l.refusal[2]") + " || '.'", Implied: true,
+	}
 	return slices.Concat(store.Rules{
 		unless(queue.ReasonUnknownStatus, "("+m.Status.KnownSQL()+") IS NOT TRUE"),
 		unless(queue.ReasonFinished, "("+m.Status.ReadySQL()+" OR "+m.Status.ClaimedSQL()+") IS NOT TRUE OR "+t.leaseSQL("cq_l.not_before = 'infinity'")),
 		unless(queue.ReasonRunning, t.leaseSQL("cq_l.token IS NOT NULL")),
 		unless(queue.ReasonOrphaned, m.RunningSQL()+" AND "+t.leaseSQL("cq_l.parked")+" IS NOT TRUE"),
+		refused,
 		{Must: claimable, Otherwise: queue.ReasonNotDue},
 	}, store.WorkerRules(kinds, t.kindSQL()))
 }
@@ -43,11 +48,15 @@ func (t *Table) Account(ctx context.Context) (store.Account, error) {
 	} else {
 		state = "CASE WHEN " + m.Status.ReadySQL() + " THEN " + state + " ELSE 'done' END"
 	}
+	times := []string{m.DueSinceSQL()}
+	for _, other := range m.WaitFor {
+		times = append(times, other.InstantSQL())
+	}
 	return observe.Account{
 		Observer: t.observer(), Rules: t.rules, Kind: t.kindSQL(),
 		State:    "CASE WHEN " + t.leaseSQL("cq_l.not_before = 'infinity'") + " THEN 'dead' ELSE " + state + " END",
 		Attempts: t.leaseSQL("cq_l.attempts"), LastError: t.leaseSQL("cq_l.errors -> -1 ->> 'error'"),
-		DueAt:     "greatest(" + t.columnOr(cmp.Or(m.RunAt, m.CreatedAt), "timestamptz", "NULL::timestamptz") + ", " + t.leaseSQL("cq_l.not_before") + ")",
+		DueAt:     "greatest(" + strings.Join(times, ", ") + ", " + t.leaseSQL("cq_l.not_before") + ")",
 		StartedAt: "NULL", LeaseEnds: t.leaseSQL("cq_l.lease_until"), End: t.leaseSQL("cq_l.dead_at"),
 	}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -23,7 +24,8 @@ type Table struct {
 	m        mapping.Mapping
 
 	parkedAreDue atomic.Bool
-	layout       atomic.Pointer[layout] // As last read.
+	layout       atomic.Pointer[layout]    // As last read.
+	stalledAt    atomic.Pointer[time.Time] // When a trigger last held up a write.
 	losses       losses
 	huge         observe.HugeBacklogs
 }

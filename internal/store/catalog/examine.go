@@ -14,7 +14,7 @@ import (
 
 // A Request says what to audit, with names as a person typed them.
 type Request struct {
-	Role  string // Empty is the connection's.
+	Role  string // Empty is the one that a queue's target names, or else the connection's.
 	Table string
 	All   bool // Every table with row-level security that the role can use.
 
@@ -56,7 +56,9 @@ func examine(ctx context.Context, db Querier, request Request) (doctor.Checkup, 
 		if slices.ContainsFunc(targets[:i], func(t doctor.Target) bool { return t.Table == target.Table && t.Scope == target.Scope }) {
 			continue // Queues may share a table.
 		}
-		target.Role = request.Role
+		if request.Role != "" || request.Table != "" || request.All {
+			target.Role = request.Role
+		}
 		if (target.Watched || target.Unmapped) && !target.Needs.Any() {
 			target.Needs = request.Libraries[target.Table]
 		}

@@ -179,7 +179,7 @@ func (m Mapping) SuggestedTrigger(queue string) string {
 	function := pgx.Identifier{m.Table.Schema, "canaryq_wake"}.Sanitize()
 	return "CREATE OR REPLACE FUNCTION " + function + "() RETURNS trigger LANGUAGE plpgsql SET search_path = '' " +
 		"AS $$BEGIN PERFORM pg_notify('canaryq', TG_ARGV[0]) WHERE nullif(current_setting('canaryq.notify', true), '')::boolean IS NOT FALSE; RETURN NULL; END$$;\n" +
-		"CREATE TRIGGER " + Quote("canaryq_wake_"+queue) + " AFTER INSERT ON " + m.Table.SQL() +
+		"CREATE OR REPLACE TRIGGER " + Quote("canaryq_wake_"+queue) + " AFTER INSERT ON " + m.Table.SQL() +
 		" FOR EACH STATEMENT EXECUTE FUNCTION " + function + "(" + Literal(queue) + ");"
 }
 

@@ -88,5 +88,12 @@ func AuditTarget(ctx context.Context, db *store.DB, name string) (doctor.Target,
 		return doctor.Target{}, err
 	}
 	queue, err := Read(ctx, db, name)
-	return Table(db, queue).Observer().AuditTarget(), err
+	target := Table(db, queue).Observer().AuditTarget()
+	if err != nil || queue.Mapping == nil {
+		return target, err
+	}
+	// That an administrator can see the jobs says nothing of the workers.
+	err = db.ScanRow(ctx, store.TxSettings{}, `SELECT coalesce((SELECT worker_role FROM canaryq.mappings, pg_catalog.pg_namespace
+		WHERE queue = @queue AND nspname = 'canaryq' AND pg_catalog.pg_has_role(nspowner, 'USAGE')), '')`, pgx.NamedArgs{"queue": name}, &target.Role)
+	return target, err
 }
