@@ -11,8 +11,13 @@ import (
 )
 
 // RecordPause writes a pause or resume to PostgreSQL, where claims obey it.
-func (a *Activities) RecordPause(ctx context.Context, paused bool) error {
-	return a.record(ctx, func(db *store.DB, name string) error { return queues.SetPaused(ctx, db, name, paused) })
+func (a *Activities) RecordPause(ctx context.Context, paused bool, by string) error {
+	return a.record(ctx, func(db *store.DB, name string) error {
+		if paused {
+			return queues.PauseAs(ctx, db, name, by)
+		}
+		return queues.SetPaused(ctx, db, name, false)
+	})
 }
 
 // RecordStart takes back the stop of an earlier run.

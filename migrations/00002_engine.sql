@@ -16,6 +16,8 @@ ALTER TABLE canaryq.workers
     ADD COLUMN schema_version integer NOT NULL DEFAULT 1,
     ADD COLUMN verdict jsonb;
 
+ALTER TABLE canaryq.pauses ADD COLUMN paused_by text NOT NULL DEFAULT '';
+
 -- Queues whose workflow was stopped, terminated or cancelled, and that run's id.
 CREATE TABLE canaryq.stops (
     queue  text COLLATE "C" PRIMARY KEY,

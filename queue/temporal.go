@@ -29,7 +29,7 @@ const ResolutionStopped = "The queue was stopped, and nothing watches it now. Th
 // A Control is an order to a queue.
 type Control struct {
 	Action Action `json:"action"`
-	By     string `json:"by,omitempty"` // Who acknowledges.
+	By     string `json:"by,omitempty"` // Who acknowledges or pauses.
 }
 
 // An Action is what a [Control] asks for.

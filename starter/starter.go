@@ -59,7 +59,12 @@ func (q *Queue) Wake(ctx context.Context) error {
 // Resume, Stop, Ack and Accept, it returns the status once the order has taken
 // effect. With no live worker that status is [NoWorker], and the order waits for one.
 func (q *Queue) Pause(ctx context.Context) (Status, error) {
-	return q.order(ctx, queue.Control{Action: queue.ActionPause})
+	return q.PauseAs(ctx, "")
+}
+
+// PauseAs is [Queue.Pause] with the name that `canaryq why` and alerts then give.
+func (q *Queue) PauseAs(ctx context.Context, by string) (Status, error) {
+	return q.order(ctx, queue.Control{Action: queue.ActionPause, By: by})
 }
 
 // Resume ends a pause.

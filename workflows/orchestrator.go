@@ -32,6 +32,7 @@ type carried struct {
 	Superseded []string `json:"strays,omitempty"`
 	Resolved   string   `json:"resolved,omitempty"` // The last incident, whose late reports mean nothing.
 	Pause      *bool    `json:"pause,omitempty"`    // Asked for, and not yet in PostgreSQL.
+	PausedBy   string   `json:"paused_by,omitempty"`
 	Stopping   bool     `json:"stopping,omitempty"`
 	// Started means that PostgreSQL no longer holds the stop of an earlier run.
 	Started bool `json:"started,omitempty"`

@@ -96,7 +96,7 @@ func newLoop(t *testing.T) *loop {
 		return err
 	}
 	l.OnActivity(steps.RecordStart, mock.Anything).Return(func(context.Context) error { return record("start") })
-	l.OnActivity(steps.RecordPause, mock.Anything, mock.Anything).Return(func(_ context.Context, paused bool) error { return record(fmt.Sprint("paused ", paused)) })
+	l.OnActivity(steps.RecordPause, mock.Anything, mock.Anything, mock.Anything).Return(func(_ context.Context, paused bool, _ string) error { return record(fmt.Sprint("paused ", paused)) })
 	l.OnActivity(steps.RecordStop, mock.Anything, mock.Anything).Return(func(_ context.Context, cause queue.Cause) ([]string, error) {
 		return []string{"w1"}, record(string(cause))
 	})

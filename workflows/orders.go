@@ -28,7 +28,7 @@ func (o *orchestrator) recordPause(ctx workflow.Context) {
 	if *asked {
 		summary = "pause"
 	}
-	err := workflow.ExecuteActivity(forOrder(ctx, summary), steps.RecordPause, *asked).Get(ctx, nil)
+	err := workflow.ExecuteActivity(forOrder(ctx, summary), steps.RecordPause, *asked, o.PausedBy).Get(ctx, nil)
 	if err == nil && o.Pause == asked {
 		o.Pause, o.settling = nil, true
 	}

@@ -57,7 +57,7 @@ func (o *orchestrator) obey(ctx workflow.Context, control queue.Control) {
 	case queue.ActionStart, queue.ActionStop:
 		o.Stopping = action == queue.ActionStop || o.cancelled
 	case queue.ActionPause, queue.ActionResume:
-		o.Pause = new(action == queue.ActionPause)
+		o.Pause, o.PausedBy = new(action == queue.ActionPause), text.Trim(strings.TrimSpace(control.By), 200)
 	case queue.ActionAck:
 		if o.Incident != nil {
 			o.Incident.Ack = cmp.Or(text.Trim(strings.TrimSpace(control.By), 200), "someone, by signal")

@@ -72,7 +72,7 @@ func orderCommand(action queue.Action, short string) *cobra.Command {
 			})
 		},
 	}
-	if action == queue.ActionAck {
+	if action == queue.ActionAck || action == queue.ActionPause {
 		command.Flags().StringVar(&by, "by", "", "who is dealing with it (default: you, at this host)")
 	}
 	jsonFlag(command, &asJSON)

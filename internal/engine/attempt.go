@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
@@ -116,6 +117,7 @@ func (e *Engine) failUnstarted(a *attempt, err error) {
 	e.mu.Lock()
 	e.tally.Started++
 	e.tally.Failed++
+	e.noteEnding(a, decision, rules.Attempt{Err: err}, time.Now())
 	e.queueOutcome(a, toRecord(a.lease, decision))
 	e.mu.Unlock()
 	e.report(context.Background(), a, decision.Outcome, 0)
@@ -143,6 +145,7 @@ func (e *Engine) run(a *attempt) {
 	defer func() {
 		if outcome := e.end(ctx, a, job, err); outcome.Failed() {
 			span.SetStatus(codes.Error, string(outcome))
+			span.SetAttributes(attribute.String("error.type", string(outcome)))
 		}
 		span.End()
 		a.ctx.release()
@@ -156,7 +159,7 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	if err != nil { // Asking makes the context, which a short job that succeeds is spared.
 		ended.Interruption = context.Cause(&a.ctx)
 	}
-	decision := rules.Decide(ended)
+	decision, now := rules.Decide(ended), time.Now()
 
 	e.mu.Lock()
 	if a.ended {
@@ -179,6 +182,7 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 		gate.answered()
 	}
 	e.hangs.note(a.route, a.Job.ID, errors.Is(ended.Interruption, jobs.ErrTimedOut))
+	e.noteEnding(a, decision, ended, now)
 	e.running--
 	if decision.Outcome == rules.Done {
 		e.tally.Done++
@@ -195,7 +199,7 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	e.mu.Unlock()
 	wake(e.roomMade)
 
-	e.report(ctx, a, decision.Outcome, time.Since(a.began))
+	e.report(ctx, a, decision.Outcome, now.Sub(a.began))
 	return decision.Outcome
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // A cancellation reaches its handler within one round.
@@ -52,6 +53,12 @@ func (e *Engine) renew(ctx context.Context, age time.Duration) {
 	// A renewal sent into a dead connection must leave time for another.
 	ctx, cancel := context.WithTimeout(ctx, max(e.Lease/3, time.Second))
 	defer cancel()
+	var refusal error
+	defer func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.work.RenewFailure = store.FailureSince(e.work.RenewFailure, refusal, began)
+	}()
 	for table, attempts := range byTable(due) {
 		leases := make([]store.Lease, len(attempts))
 		for i, a := range attempts {
@@ -59,7 +66,10 @@ func (e *Engine) renew(ctx context.Context, age time.Duration) {
 		}
 		renewals, err := table.Renew(ctx, leases, e.Lease)
 		if err != nil {
-			continue // The monitor reports the trouble; enforceDeadlines acts on it.
+			if store.Classify(err).Cause != queue.NoConnection { // The monitor finds an outage by itself.
+				refusal = err
+			}
+			continue // enforceDeadlines acts on it.
 		}
 		e.mu.Lock()
 		for i, renewal := range renewals {

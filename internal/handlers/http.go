@@ -151,11 +151,22 @@ func (e *endpoint) request(ctx context.Context, job jobs.Job) (*http.Request, er
 	return request, err
 }
 
+// A replyError keeps the status apart from the body, which may quote the payload.
+type replyError struct {
+	status int
+	body   string
+}
+
+func (e replyError) Error() string { return fmt.Sprintf("HTTP %d: %s", e.status, e.body) }
+
+// HTTPStatus is all that an alert says of the reply.
+func (e replyError) HTTPStatus() int { return e.status }
+
 func judgeReply(response *http.Response, body []byte) error {
 	if response.StatusCode/100 == 2 {
 		return nil
 	}
-	err := fmt.Errorf("HTTP %d: %s", response.StatusCode, bytes.TrimSpace(body[:min(len(body), replyQuoteLimit)]))
+	var err error = replyError{response.StatusCode, string(bytes.TrimSpace(body[:min(len(body), replyQuoteLimit)]))}
 	wait := text.RetryAfter(response.Header.Get("Retry-After"))
 	switch response.StatusCode {
 	case http.StatusBadRequest, http.StatusUnprocessableEntity:

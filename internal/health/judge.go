@@ -17,11 +17,12 @@ type check func(Evidence) queue.Verdict
 // tie. A queue is healthy only if none finds anything.
 func Judge(e Evidence) queue.Verdict {
 	checks := []check{
-		checkIdentity, checkPrimary, checkCanary, checkCensus, checkNeeds, checkUpdates, checkWrites,
-		checkClaims, checkRefusedRows, checkHandlers, checkLeftovers, checkOddRows, checkWatched,
+		checkIdentity, checkPrimary, checkCanary, checkCensus, checkTables, checkNeeds, checkUpdates, checkWrites, checkRenewals,
+		checkClaims, checkRefusedRows, checkHandlers, checkPollers, checkLeftovers, checkLine, checkOddRows, checkWatched,
+		checkSchedules, checkFailing, checkArrivals, checkLateness, checkPause, checkFlow,
 	}
 	if e.Failure != nil {
-		checks = []check{checkSnapshot}
+		checks = []check{checkTables, checkSnapshot}
 	}
 	verdict := queue.Verdict{State: e.activity()}
 	if verdict.State == queue.Working && len(e.Snapshot.Head) > 0 {
@@ -34,6 +35,7 @@ func Judge(e Evidence) queue.Verdict {
 	}
 	verdict.Role, verdict.Table, verdict.Identity = e.Snapshot.Role, e.Snapshot.Table, e.Snapshot.Identity
 	verdict.Counts, verdict.OldestDue, verdict.CheckedAt = e.Snapshot.Counts, e.Snapshot.OldestDue, e.Now
+	verdict.Pace = e.Pace
 	return verdict
 }
 

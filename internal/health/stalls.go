@@ -74,15 +74,16 @@ func checkOddRows(e Evidence) queue.Verdict {
 		"Stop any other program that works the table, then run `canaryq adopt --requeue-running --apply`.")
 }
 
+const mostQuoted = 5
+
 // quoteSome keeps a list of users' words short and printable.
 func quoteSome(words []string) string {
-	const most = 5
 	var quoted []string
-	for _, word := range words[:min(len(words), most)] {
+	for _, word := range words[:min(len(words), mostQuoted)] {
 		quoted = append(quoted, fmt.Sprintf("%.40q", word))
 	}
-	if len(words) > most {
-		quoted = append(quoted, "and "+strconv.Itoa(len(words)-most)+" more")
+	if len(words) > mostQuoted {
+		quoted = append(quoted, "and "+strconv.Itoa(len(words)-mostQuoted)+" more")
 	}
 	return strings.Join(quoted, ", ")
 }

@@ -13,14 +13,13 @@ const (
 	byChance = 1e-6
 	// assumedShare is that of a kind with no history, and makes its streak five jobs long.
 	assumedShare = 0.06
-	// shareWeight is how much each attempt moves the usual share.
-	shareWeight = 0.02
+	// The assumed share weighs as much as firstAttempts, and the usual one is that of about the last mostAttempts.
+	firstAttempts, mostAttempts = 10, 50
 	// Fewer jobs than shortestStreak may all be at fault themselves.
 	shortestStreak, longestStreak = 3, 50
 
 	mostStreakJobs = 1000
 	mostKinds      = 1000
-	mostQuoted     = 5
 	// A retry that is further off than this does not keep an incident open.
 	longestRetry = time.Hour
 )
@@ -57,6 +56,7 @@ type Endings struct {
 type record struct {
 	// excess is the usual share of failures, less the assumed one.
 	excess    float64
+	learnt    int
 	succeeded int64         // The number of the latest attempt to start and succeed.
 	longest   time.Duration // Of recent successes.
 	streak    *streak
@@ -64,9 +64,11 @@ type record struct {
 
 type streak struct {
 	Streak
-	jobs    map[string]bool
-	classes map[string]int
-	slowest time.Duration
+	jobs map[string]bool // True of those whose first attempt is in it.
+	// repeated counts the failures of those jobs.
+	repeated int
+	classes  map[string]int
+	slowest  time.Duration
 }
 
 // Note takes in an ending.
@@ -90,7 +92,10 @@ func (e *Endings) Note(ending Ending, now time.Time) {
 
 func (r *record) share() float64 { return r.excess + assumedShare }
 
-func (r *record) learn(failed float64) { r.excess += shareWeight * (failed - r.share()) }
+func (r *record) learn(failed float64) {
+	r.learnt = min(r.learnt+1, mostAttempts)
+	r.excess += (failed - r.share()) / float64(firstAttempts+r.learnt)
+}
 
 func (r *record) succeed(ending Ending) {
 	r.succeeded, r.longest = max(r.succeeded, ending.Number), max(ending.Took, r.longest-r.longest/100)
@@ -111,7 +116,8 @@ func (r *record) fail(ending Ending, now time.Time) {
 		return
 	}
 	// Nor does a job that was failing already when others succeeded.
-	if ending.Attempt > 1 && r.succeeded != 0 && (r.streak == nil || !r.streak.jobs[ending.JobID]) {
+	fresh := ending.Attempt <= 1 || r.streak != nil && r.streak.jobs[ending.JobID]
+	if !fresh && r.succeeded != 0 && (r.streak == nil || len(r.streak.jobs) < mostStreakJobs) {
 		return
 	}
 	if r.streak == nil {
@@ -119,8 +125,11 @@ func (r *record) fail(ending Ending, now time.Time) {
 	}
 	s := r.streak
 	if len(s.jobs) < mostStreakJobs {
-		s.jobs[ending.JobID] = true
+		s.jobs[ending.JobID] = fresh
 		s.classes[ending.Class]++
+	}
+	if fresh {
+		s.repeated++
 	}
 	if len(s.Kinds) <= mostQuoted && !slices.Contains(s.Kinds, ending.Kind) {
 		s.Kinds = append(s.Kinds, ending.Kind)
@@ -132,7 +141,11 @@ func (r *record) fail(ending Ending, now time.Time) {
 	}
 }
 
+// needed is how many jobs make the streak count.
 func (r *record) needed() int {
+	if r.succeeded == 0 && r.streak.repeated >= 3*shortestStreak { // Nothing has ever worked, however often it is tried.
+		return shortestStreak
+	}
 	needed := math.Ceil(math.Log(byChance) / math.Log(min(max(r.share(), byChance), 0.99)))
 	return min(max(int(needed), shortestStreak), longestStreak)
 }

@@ -26,7 +26,7 @@ func Order(ctx context.Context, controls *starter.Queue, order queue.Control) (q
 	case queue.ActionStop:
 		return controls.Stop(ctx)
 	case queue.ActionPause:
-		return controls.Pause(ctx)
+		return controls.PauseAs(ctx, order.By)
 	case queue.ActionResume:
 		return controls.Resume(ctx)
 	case queue.ActionAccept:

@@ -23,11 +23,16 @@ type Pause struct {
 
 // SetPaused stops or resumes claims for every worker of the queue.
 func SetPaused(ctx context.Context, db *store.DB, name string, paused bool) error {
-	sql := `WITH resumed AS (DELETE FROM canaryq.pauses WHERE queue = @queue) ` + wakeWorkersSQL
 	if paused {
-		sql = `INSERT INTO canaryq.pauses (queue) VALUES (@queue) ON CONFLICT DO NOTHING`
+		return PauseAs(ctx, db, name, "")
 	}
-	return db.Exec(ctx, unfiltered, sql, pgx.NamedArgs{"queue": name})
+	return db.Exec(ctx, unfiltered, `WITH resumed AS (DELETE FROM canaryq.pauses WHERE queue = @queue) `+wakeWorkersSQL, pgx.NamedArgs{"queue": name})
+}
+
+// PauseAs pauses the queue in someone's name. One that is paused already keeps its first order.
+func PauseAs(ctx context.Context, db *store.DB, name, by string) error {
+	return db.Exec(ctx, unfiltered, `INSERT INTO canaryq.pauses (queue, paused_by) VALUES (@queue, @by) ON CONFLICT DO NOTHING`,
+		pgx.NamedArgs{"queue": name, "by": store.Message(by)})
 }
 
 // A Stop says that a run of the queue's workflow has ended. No job is claimed
