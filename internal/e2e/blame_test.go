@@ -1,13 +1,17 @@
 package e2e
 
 import (
+	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
@@ -105,4 +109,21 @@ func TestOnlyTheJobThatKillsItsWorkerEndsUpDead(t *testing.T) {
 	})
 	assert.Equal(t, others, s.jobs("state = 'done' AND attempts = 1"))
 	assert.Equal(t, 1, s.jobs("kind = 'killer' AND state = 'dead' AND errors::text LIKE '%lease expired%'"))
+}
+
+func TestAKilledWorkerLeavesNoCommandRunning(t *testing.T) {
+	s := newSite(t)
+	// The pipe stays open for as long as the command's child lives.
+	pipe := filepath.Join(t.TempDir(), "pipe")
+	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
+	s.enqueue("mail", 1)
+	process := s.startWorker("CANARYQ_HANDLER_URL", "", "CANARYQ_HANDLER_COMMAND", "sleep 1; sleep 120 >"+pipe+" & wait")
+	reader, err := os.Open(pipe)
+	require.NoError(t, err)
+	defer reader.Close()
+	process.Signal(syscall.SIGKILL)
+	killed := time.Now()
+	_, err = io.ReadAll(reader)
+	require.NoError(t, err)
+	assert.Less(t, time.Since(killed), time.Minute)
 }

@@ -46,7 +46,9 @@ func Command(command, databaseURL string) jobs.Handler {
 		if err := cmd.Start(); err != nil {
 			return jobs.Unavailable(err)
 		}
+		forget := orphans.watch(cmd.Process.Pid)
 		err = cmd.Wait()
+		forget()
 		if cmd.ProcessState.Success() {
 			handling.SetResult(ctx, handling.FromText(stdout))
 			return nil
@@ -64,9 +66,10 @@ func Command(command, databaseURL string) jobs.Handler {
 
 // withoutSecrets drops every variable that canaryq or its libraries read.
 func withoutSecrets(env []string, databaseURL string) []string {
+	bare := func(value string) string { return strings.Trim(value, " \t\r\n\"'") }
 	return slices.DeleteFunc(env, func(variable string) bool {
 		_, value, _ := strings.Cut(variable, "=")
-		return value == databaseURL && value != "" || slices.ContainsFunc([]string{"CANARYQ_", "TEMPORAL_", "OTEL_", "PG"},
+		return bare(value) == bare(databaseURL) && bare(value) != "" || slices.ContainsFunc([]string{"CANARYQ_", "TEMPORAL_", "OTEL_", "PG"},
 			func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
 	})
 }

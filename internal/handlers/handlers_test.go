@@ -123,7 +123,7 @@ func TestACommandInheritsNoSecret(t *testing.T) {
 	}
 	t.Setenv("DATABASE_URL", "postgres://hunter2")
 	t.Setenv("APP_SETTING", "kept")
-	err := jobstest.Run(t.Context(), Command("env | grep -e hunter2 -e APP_SETTING >&2; false", "postgres://hunter2"), 1).Err
+	err := jobstest.Run(t.Context(), Command("env | grep -e hunter2 -e APP_SETTING >&2; false", `"postgres://hunter2"`), 1).Err
 	assert.EqualError(t, err, "exit status 1: APP_SETTING=kept")
 }
 
