@@ -113,7 +113,7 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 		if err != nil {
 			return err
 		}
-		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(pushed)))
+		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(loggedMetrics{pushed, &exportLog{logger: t.logger, what: "metrics"}})))
 		t.logger.InfoContext(ctx, "exporting metrics", "exporter", name)
 	}
 	provider := sdkmetric.NewMeterProvider(options...)
@@ -135,7 +135,7 @@ func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource)
 		if err != nil {
 			return err
 		}
-		options = append(options, sdktrace.WithBatcher(spans))
+		options = append(options, sdktrace.WithBatcher(loggedSpans{spans, &exportLog{logger: t.logger, what: "traces"}}))
 		t.logger.InfoContext(ctx, "exporting traces", "exporter", name)
 	}
 	provider := sdktrace.NewTracerProvider(options...)
