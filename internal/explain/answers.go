@@ -133,7 +133,10 @@ func (i *inquiry) notDue() Answer {
 	if job.DueAt == nil || !job.DueAt.After(job.Now) {
 		return i.say(queue.ReasonNotDue, fix, "is not due: a time in its row has yet to come, or never will.%s", i.lastError())
 	}
-	when := job.DueAt.UTC().Format(time.RFC3339) + ", in " + text.Roughly(job.DueAt.Sub(job.Now))
+	when := job.DueAt.UTC().Format(time.RFC3339)
+	if job.DueAt.Before(job.Now.AddDate(1, 0, 0)) { // A duration holds no more than 292 years.
+		when += ", in " + text.Roughly(job.DueAt.Sub(job.Now))
+	}
 	if job.Attempts > 0 {
 		return i.say(queue.ReasonNotDue, fix, "failed on attempt %d, and waits out its backoff until %s.%s", job.Attempts, when, i.lastError())
 	}
@@ -201,7 +204,11 @@ func (i *inquiry) workersTrouble() (answer Answer) {
 func (i *inquiry) inLine(place int) Answer {
 	var free int
 	var perSecond float64
+	var holding queue.Verdict
 	for _, verdict := range i.verdicts {
+		if verdict.Healthy() && verdict.Summary != "" { // It leaves its free slots empty, and says why.
+			holding, verdict.Pace.Slots = verdict, verdict.Pace.Busy
+		}
 		free, perSecond = free+verdict.Pace.Slots-verdict.Pace.Busy, perSecond+verdict.Pace.PerSecond
 	}
 	answer := i.say(queue.ReasonInLine, "To shorten the line, add workers or raise CANARYQ_CONCURRENCY.", "is number %d in line.", place)
@@ -216,6 +223,9 @@ func (i *inquiry) inLine(place int) Answer {
 			text.Rate(perSecond), text.Roughly(time.Duration(min(answer.ExpectedWait, 1e9)*float64(time.Second))))
 	default:
 		answer.Summary += " No attempt has ended lately, so the wait cannot be estimated."
+	}
+	if holding.Summary != "" && place > free {
+		answer.Summary, answer.Fix = answer.Summary+" "+holding.Summary, holding.Fix
 	}
 	if len(i.verdicts) > 0 {
 		if worst := queue.Worst(i.verdicts[0], i.verdicts[1:]...); !worst.Healthy() && worst.Cause != queue.NoTemporal {

@@ -170,6 +170,9 @@ func TestWhyGivesTheFactsBehindEachReason(t *testing.T) {
 	answer := f.why(f.admin, "21")
 	assert.Equal(t, 20, answer.Place)
 	assert.InDelta(t, 40, answer.ExpectedWait, 0.1)
+	resting := queue.Verdict{State: queue.Working, Summary: "It rests.", Role: f.worker, Pace: queue.Pace{Slots: 100}}
+	require.NoError(t, queues.Present(t.Context(), f.db, "w1", map[string]queue.Verdict{queueName: resting}, nil))
+	assert.Contains(t, f.why(f.admin, "21").Summary, "It rests.")
 
 	_, releaseOlder := f.lock("3")
 	holder, release := f.lock("21")

@@ -148,6 +148,9 @@ func OutcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
 		if outcome.Ending != Done {
 			delays = append(delays, outcome.Delay.Milliseconds())
 			errors = append(errors, text.Trim(outcome.Error, maxErrorBytes))
+			if outcome.Ending == Dead { // If it is revived, it begins with a clean record.
+				outcome.Setbacks = Setbacks{}
+			}
 			setbacks, charges = append(setbacks, outcome.Setbacks.text()), append(charges, outcome.Charge)
 		}
 	}

@@ -33,7 +33,8 @@ func TestAttemptsShareALifeAndAJobThatIsBroughtBackGetsANewOne(t *testing.T) {
 				job = f.claim(1)[0]
 				require.Equal(t, life, job.Job.Life)
 			}
-			require.Equal(t, recorded, f.finish(job, ending, 0))
+			last := store.Outcome{Lease: job.Lease(), Ending: ending, Setbacks: store.Setbacks{Killer: true}}
+			require.Equal(t, recorded, f.jobs.Finish(t.Context(), []store.Outcome{last})[0])
 			if ending == store.Dead {
 				_, err = records.Retry(t.Context(), admin.Filter{State: "dead"})
 				require.NoError(t, err)
@@ -41,6 +42,7 @@ func TestAttemptsShareALifeAndAJobThatIsBroughtBackGetsANewOne(t *testing.T) {
 				f.sql(requeue[f.name])
 			}
 			job = f.claim(1)[0]
+			assert.Zero(t, job.Setbacks)
 		}
 	})
 }

@@ -73,6 +73,10 @@ func TestAnOperatorLendsANewOwnerOfTheJobsNoRights(t *testing.T) {
 	cancelled, err := records.Cancel(t.Context(), admin.Filter{})
 	require.NoError(t, err)
 	assert.Equal(t, 1, cancelled)
+
+	f.sql(`ALTER TABLE {table} OWNER TO {owner}`)
+	_, err = admin.ForQueue(t.Context(), f.admin, queueName)
+	assert.ErrorContains(t, err, "OWNER TO")
 }
 
 func TestAnyStoredTimeCanBeListedAndReported(t *testing.T) {
