@@ -136,7 +136,8 @@ func (in *inference) askWhichRunTime(rivals []survey.Column) error {
 		answers = append(answers, answer(fmt.Sprintf("only %q holds a row back", c.Name), "--run-at", c.Name, "--keep-run-at", "--ignore", joined(others...)))
 	}
 	all := names(rivals)
-	answers = append(answers, answer("a row waits for them all", "--run-at", all[0], "--keep-run-at", "--wait-for", joined(all[1:]...)))
+	answers = append(answers, answer("a row waits for them all", "--run-at", all[0], "--keep-run-at", "--wait-for", joined(all[1:]...)),
+		answer("none of them holds a row back", "--ignore", joined(all...)))
 	return ask(answers, "the run time could be any of %s; choose one with --run-at", list(all))
 }
 

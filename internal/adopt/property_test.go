@@ -106,7 +106,11 @@ func TestGeneratedTablesRunWhatIsDueAndKeepTheirData(t *testing.T) {
 	f := setup(t)
 	f.migrate(t)
 	var asked uint64
-	for seed := range *generatedTables {
+	seeds := []uint64{218} // It has two rivals for the run time, and neither is.
+	for seed := range *generatedTables - 1 {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 13))
 			g := generate(random)

@@ -93,7 +93,7 @@ func TestALaneWithNoWorkerIsReportedBehindABusyBacklog(t *testing.T) {
 	await("it is healthy", "")
 }
 
-func TestAPausedBacklogDoesNotUseUpTheCountOfTheOthers(t *testing.T) {
+func TestAHugePausedBacklogIsNotCountedAndHidesNoOther(t *testing.T) {
 	f := setupWatch(t)
 	sql, _ := layouts[0].sql(t)
 	f.install(t, sql+`DELETE FROM river_job; DELETE FROM river_queue; INSERT INTO river_queue (name, paused_at) VALUES ('a', now());
@@ -101,8 +101,8 @@ func TestAPausedBacklogDoesNotUseUpTheCountOfTheOthers(t *testing.T) {
 	_, watcher := f.watch(t, adopt.Options{Preset: "river", Watching: adopt.WatchOptions{Lane: adopt.None}})
 	snapshot, err := watcher.Observe(t.Context())
 	require.NoError(t, err)
-	t.Log(snapshot.Counts.Due)
-	assert.GreaterOrEqual(t, snapshot.Counts.Due, 500)
+	assert.Greater(t, snapshot.Counts.Due, 100, "the count stops early, but not at nothing")
+	assert.LessOrEqual(t, snapshot.Counts.Due, 500)
 }
 
 func TestTheSearchFindsAStuckRowFarIntoATableAndKeepsIt(t *testing.T) {

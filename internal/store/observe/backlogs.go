@@ -27,23 +27,29 @@ const recountEvery = 10 * time.Second
 // finding that out again costs as much as the rest of a poll. The zero value is ready.
 type HugeBacklogs struct {
 	mu    sync.Mutex
-	until map[string]time.Time
+	known map[string]hugeBacklog
 }
 
-func (h *HugeBacklogs) has(key string) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	maps.DeleteFunc(h.until, func(_ string, until time.Time) bool { return time.Now().After(until) })
-	return !h.until[key].IsZero()
+type hugeBacklog struct {
+	total int
+	until time.Time
 }
 
-func (h *HugeBacklogs) add(key string) {
+func (h *HugeBacklogs) find(key string) (total int, found bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.until == nil {
-		h.until = map[string]time.Time{}
+	maps.DeleteFunc(h.known, func(_ string, huge hugeBacklog) bool { return time.Now().After(huge.until) })
+	huge, found := h.known[key]
+	return huge.total, found
+}
+
+func (h *HugeBacklogs) add(key string, total int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.known == nil {
+		h.known = map[string]hugeBacklog{}
 	}
-	h.until[key] = time.Now().Add(recountEvery)
+	h.known[key] = hugeBacklog{total, time.Now().Add(recountEvery)}
 }
 
 func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) (backlog, error) {
@@ -57,7 +63,7 @@ func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) 
 	}
 	sql := w.countSQL(r)
 	key := sql + strings.Join(long, "\x00")
-	if counted.cut = w.Huge.has(key); counted.cut {
+	if counted.total, counted.cut = w.Huge.find(key); counted.cut {
 		return counted, nil
 	}
 	type laneCount struct {
@@ -66,18 +72,20 @@ func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) 
 		Read int
 	}
 	counts, err := store.Collect(ctx, w.DB, w.Settings, sql, pgx.NamedArgs{"lanes": long}, pgx.RowToStructByPos[laneCount])
-	read := 0
+	read, held := 0, 0
 	for _, count := range counts {
 		_, isLong := counted.jobs[count.Lane]
 		if isLong {
 			counted.jobs[count.Lane] = count.Jobs
 		}
-		if read += count.Read; isLong || every {
+		read, held = read+count.Read, held+count.Read-count.Jobs
+		if isLong || every {
 			counted.total += count.Jobs
 		}
 	}
 	if counted.cut = read >= queue.CountLimit; counted.cut {
-		w.Huge.add(key)
+		counted.total = max(read-held, len(head)) // Rows that rightly wait may have used up the limit.
+		w.Huge.add(key, counted.total)
 	}
 	return counted, err
 }

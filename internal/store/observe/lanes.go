@@ -133,7 +133,7 @@ func (s *laneSet) add(r laneRange, head []laneRow, backlog backlog) {
 func (s *laneSet) describe(snapshot *health.Snapshot) {
 	for _, lane := range s.lanes {
 		if s.uncounted[lane.LaneKey] {
-			lane.Due, s.due = 0, queue.CountLimit
+			lane.Due = 0
 		}
 		if len(lane.Head) > 0 {
 			snapshot.Watched.Lanes = append(snapshot.Watched.Lanes, lane)
