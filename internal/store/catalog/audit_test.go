@@ -17,6 +17,7 @@ import (
 
 func TestMissingGrantsAreCured(t *testing.T) {
 	t.Parallel()
+	db := testenv.NewDatabase(t)
 	const noUpdate = `REVOKE UPDATE ON jobs FROM :worker;`
 	for _, c := range []struct {
 		name, sql  string
@@ -33,8 +34,7 @@ func TestMissingGrantsAreCured(t *testing.T) {
 			nil, "policy fence", `GRANT SELECT ("org") ON "app"."members"`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			f := setup(t, c.sql)
+			f := setupIn(t, db, c.sql)
 			require.Contains(t, f.reach(t, f.worker, jobsTable, "true").Refusal, "permission denied")
 
 			report := f.audit(t, doctor.Target{Columns: c.columns})
@@ -51,6 +51,7 @@ func TestMissingGrantsAreCured(t *testing.T) {
 
 func TestFindingsWithoutACure(t *testing.T) {
 	t.Parallel()
+	db := testenv.NewDatabase(t)
 	const (
 		function   = `CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RETURN NEW; END$$;`
 		eachRow    = ` FOR EACH ROW EXECUTE FUNCTION pass();`
@@ -88,8 +89,7 @@ func TestFindingsWithoutACure(t *testing.T) {
 		{"column grants that may suffice", someColumn, doctor.Target{Unmapped: true}, doctor.Warning, doctor.Grants, "may not update columns id"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			f := setup(t, c.sql)
+			f := setupIn(t, db, c.sql)
 			report := f.audit(t, c.target)
 			assert.Equal(t, c.severity, worst(report), report.Findings)
 			assert.Equal(t, c.says == "", report.Explain(c.topic) == "", report.Findings)

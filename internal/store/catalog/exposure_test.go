@@ -8,6 +8,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/catalog"
+	"github.com/canaryq/canaryq/internal/testenv"
 )
 
 // Roles belong to the cluster, so parallel tests race to create these.
@@ -16,6 +17,7 @@ const apiRoles = `DO $$BEGIN CREATE ROLE anon; CREATE ROLE authenticated;
 
 func TestExposureOfAJobTable(t *testing.T) {
 	t.Parallel()
+	db := testenv.NewDatabase(t)
 	const peek = `CREATE VIEW peek AS TABLE jobs; GRANT SELECT ON peek TO anon;`
 	for _, c := range []struct{ name, sql, says string }{
 		{"no security", `GRANT SELECT, DELETE ON jobs TO anon, authenticated`, "Roles anon and authenticated can select and delete any row of app.jobs."},
@@ -28,8 +30,7 @@ func TestExposureOfAJobTable(t *testing.T) {
 		{"closed schema", `GRANT ALL ON jobs TO anon; REVOKE USAGE ON SCHEMA app FROM PUBLIC; GRANT USAGE ON SCHEMA app TO :worker`, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			f := setup(t, apiRoles+c.sql)
+			f := setupIn(t, db, apiRoles+c.sql)
 			report := f.audit(t, doctor.Target{})
 			assert.Equal(t, c.says, report.Explain(doctor.Exposure))
 			assert.NotEqual(t, doctor.Error, worst(report))

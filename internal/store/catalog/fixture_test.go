@@ -19,6 +19,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 // The fixture's schema is on nobody's search path.
 const schemaSQL = `
+DROP SCHEMA IF EXISTS app, auth CASCADE;
 CREATE SCHEMA app; CREATE SCHEMA auth;
 GRANT USAGE ON SCHEMA app, auth TO PUBLIC;
 CREATE FUNCTION auth.uid() RETURNS text LANGUAGE sql STABLE RETURN nullif(current_setting('request.user', true), '');
@@ -52,7 +53,12 @@ type fixture struct {
 
 func setup(t *testing.T, sql string) fixture {
 	t.Helper()
-	db := testenv.NewDatabase(t)
+	return setupIn(t, testenv.NewDatabase(t), sql)
+}
+
+// setupIn lets cases take turns in one database, since making one costs more than a case does.
+func setupIn(t *testing.T, db *testenv.Database, sql string) fixture {
+	t.Helper()
 	f := fixture{db, db.Role(t, "worker"), db.Role(t, "user"), db.Role(t, "owner"), db.Role(t, "other")}
 	f.Exec(t, f.expand(schemaSQL+sql))
 	return f

@@ -25,6 +25,7 @@ const (
 
 func TestCureOpensTheTableToTheWorkerAlone(t *testing.T) {
 	t.Parallel()
+	db := testenv.NewDatabase(t)
 	for _, c := range []struct {
 		name, sql, scope string
 		read, update     doctor.Access
@@ -92,8 +93,7 @@ func TestCureOpensTheTableToTheWorkerAlone(t *testing.T) {
 		{"scoped behind a view", perUser + asView, red, context, context, "app.base"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			f := setup(t, c.sql)
+			f := setupIn(t, db, c.sql)
 			target, where := doctor.Target{Scope: c.scope}, cmp.Or(c.scope, "true")
 			tables := []mapping.Relation{jobsTable}
 			if strings.Contains(c.sql, "TO base") {
@@ -130,6 +130,7 @@ func TestCureOpensTheTableToTheWorkerAlone(t *testing.T) {
 
 func TestHealthyLookAlikesPass(t *testing.T) {
 	t.Parallel()
+	db := testenv.NewDatabase(t)
 	policy := func(expression string) string { return perUser + `CREATE POLICY p ON jobs USING (` + expression + `);` }
 	for _, c := range []struct{ name, sql, scope string }{
 		{"no row-level security", ``, ""},
@@ -159,8 +160,7 @@ func TestHealthyLookAlikesPass(t *testing.T) {
 		{"scope with operators", policy(`id >= 3 OR shard != 1 AND org IS NULL`), `id >= 3 or (shard != 1 and org is null)`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			f := setup(t, c.sql)
+			f := setupIn(t, db, c.sql)
 			where := cmp.Or(c.scope, "true")
 			require.Equal(t, all(f.Count(t, "SELECT count(*) FROM app.jobs WHERE "+where)), f.reach(t, f.worker, jobsTable, where))
 
