@@ -27,8 +27,9 @@ type Queue interface {
 
 // Activities serves all the queues of one worker.
 type Activities struct {
-	Policy alert.Policy
-	Queues map[string]Queue // By name.
+	// Both are by the queue's name.
+	Policies map[string]alert.Policy
+	Queues   map[string]Queue
 }
 
 // queue returns the queue whose workflow asked for the step.

@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -22,6 +23,8 @@ const (
 // An Alerter holds the Alert activity. It has no database, so it can report the loss of one.
 type Alerter struct {
 	Channels *alert.Set
+	// OfQueue has the channels of the queues that do not use Channels.
+	OfQueue map[string]*alert.Set
 	// Delivered, if set, hears the outcome of each attempt.
 	Delivered func(in AlertInput, ok bool)
 	// SentDirectly, if set, reports whether this worker has yet to hand the incident back to Temporal.
@@ -43,13 +46,14 @@ func (a *Alerter) Alert(ctx context.Context, in AlertInput) (alert.Route, error)
 	if a.SentDirectly != nil && a.SentDirectly(in.Message) {
 		return alert.Route{}, temporal.NewApplicationError("the worker is handing this incident back, and may have sent the message", AlertFailed)
 	}
-	err := a.Channels.Notify(ctx, in.Channel, in.Message)
+	channels := cmp.Or(a.OfQueue[in.Message.Queue], a.Channels)
+	err := channels.Notify(ctx, in.Channel, in.Message)
 	attempt, absent := activity.GetInfo(ctx).Attempt, errors.Is(err, alert.ErrNotConfigured)
 	if a.Delivered != nil && !absent {
 		a.Delivered(in, err == nil)
 	}
 	if err == nil {
-		return a.Channels.Policy().Route(in.Channel), nil
+		return channels.Policy().Route(in.Channel), nil
 	}
 	// No Cause: history would keep the text of every wrapped error.
 	options := temporal.ApplicationErrorOptions{NonRetryable: errors.Is(err, alert.ErrPermanent) || absent && attempt >= searchAttempts}

@@ -38,8 +38,8 @@ func (a *Activities) CanaryCheck(ctx context.Context, in CanaryCheckInput) (Cana
 			activity.RecordHeartbeat(ctx)
 		}
 	}()
-	_, q := a.queue(ctx)
+	name, q := a.queue(ctx)
 	verdict, incident := q.Check(ctx, in.Identity)
 	// An interrupted check proves nothing.
-	return CanaryCheckResult{Verdict: verdict, Policy: a.Policy, Incident: incident}, ctx.Err()
+	return CanaryCheckResult{Verdict: verdict, Policy: a.Policies[name], Incident: incident}, ctx.Err()
 }

@@ -29,35 +29,23 @@ func Dial(ctx context.Context) (client.Client, error) {
 	return DialOptions(ctx, options)
 }
 
-// OptionsFromEnv reads Temporal's own TEMPORAL_ settings.
+// OptionsFromEnv reads Temporal's own TEMPORAL_ settings. A secret one may be in a
+// file, as with TEMPORAL_API_KEY_FILE.
 func OptionsFromEnv() (client.Options, error) {
-	options, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{IncludeRemoteCodec: true, EnvLookup: tidyEnv{}})
+	env, err := readEnvironment()
+	if err != nil {
+		return client.Options{}, err
+	}
+	options, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{IncludeRemoteCodec: true, EnvLookup: env})
 	if err != nil {
 		return options, fmt.Errorf("check the TEMPORAL_ settings: %w", err)
+	}
+	if strings.TrimSpace(os.Getenv(apiKeyFile)) != "" {
+		options.Credentials = rotatingKey(env["TEMPORAL_API_KEY"])
 	}
 	options.HostPort = cmp.Or(options.HostPort, client.DefaultHostPort)
 	options.Namespace = cmp.Or(options.Namespace, client.DefaultNamespace)
 	return options, nil
-}
-
-// tidyEnv drops the spaces around values, and the empty ones that templates leave
-// behind. The SDK would take an empty TEMPORAL_TLS_ setting for a wish for TLS.
-type tidyEnv struct{}
-
-func (tidyEnv) LookupEnv(name string) (string, bool) {
-	value := strings.TrimSpace(os.Getenv(name))
-	return value, value != ""
-}
-
-func (e tidyEnv) Environ() []string {
-	var environ []string
-	for _, variable := range os.Environ() {
-		name, _, _ := strings.Cut(variable, "=")
-		if value, ok := e.LookupEnv(name); ok {
-			environ = append(environ, name+"="+value)
-		}
-	}
-	return environ
 }
 
 // DialOptions connects, and says which setting to look at if it cannot.

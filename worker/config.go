@@ -6,13 +6,17 @@ import (
 	"log/slog"
 	"regexp"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/config"
 )
 
 // Config holds the settings. Each field is the CANARYQ_ variable of the same
 // name, described in docs/settings.md. Start from [ConfigFromEnv] or [DefaultConfig].
 type Config struct {
 	DatabaseURL string
-	Queues      []string
+	// DirectDatabaseURL is for listening, where DatabaseURL leads to a transaction pooler.
+	DirectDatabaseURL string
+	Queues            []string
 
 	Concurrency   int
 	MaxAttempts   int
@@ -39,7 +43,13 @@ type Config struct {
 	LogLevel    slog.Level
 	LogJSON     bool
 
+	// APIURL is where `canaryq serve` is reached, for callbacks and for links in alerts.
+	APIURL string
+
 	Alerts AlertConfig
+
+	// PerQueue holds what differs for single queues, by name. A worker serves only those in Queues.
+	PerQueue map[string]QueueConfig
 }
 
 // AlertConfig holds the settings of docs/alerts.md, as they were typed.
@@ -54,14 +64,14 @@ type AlertConfig struct {
 	EmailFrom        string `envconfig:"CANARYQ_ALERT_EMAIL_FROM"`
 	EmailTo          string `envconfig:"CANARYQ_ALERT_EMAIL_TO"`
 	Escalation       string `envconfig:"CANARYQ_ESCALATION"`
-	EscalationRepeat string `envconfig:"CANARYQ_ESCALATION_REPEAT" default:"30m"`
+	EscalationRepeat string `envconfig:"CANARYQ_ESCALATION_REPEAT"`
 	HeartbeatURL     string `envconfig:"CANARYQ_HEARTBEAT_URL"`
 }
 
 const (
 	// DefaultHTTPAddress serves health and metrics.
 	DefaultHTTPAddress = "127.0.0.1:9464"
-	// Off, as HTTPAddress, serves nothing.
+	// Off, as HTTPAddress, serves nothing. In a queue's alerts, it removes a setting.
 	Off = "off"
 
 	maxConcurrency = 100_000
@@ -88,18 +98,20 @@ func DefaultConfig() Config {
 // Queue returns the queue, for commands that act on one.
 func (c Config) Queue() (string, error) {
 	if len(c.Queues) != 1 {
-		return "", errors.New("CANARYQ_QUEUE lists several queues, and this command acts on one: pass --queue NAME")
+		return "", errors.New("CANARYQ_QUEUE or CANARYQ_CONFIG lists several queues, and this command acts on one: pass --queue NAME")
 	}
 	return c.Queues[0], nil
 }
 
 var queueName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,100}$`)
 
+const queueNameRule = "a queue's name is 1 to 100 letters, digits, dots, dashes and underscores"
+
 // Validate returns the first mistake in the settings.
 func (c Config) Validate() error {
 	for _, queue := range c.Queues {
 		if !queueName.MatchString(queue) {
-			return fmt.Errorf("CANARYQ_QUEUE has %q: a queue's name is 1 to 100 letters, digits, dots, dashes and underscores", queue)
+			return fmt.Errorf("CANARYQ_QUEUE has %q: %s", queue, queueNameRule)
 		}
 	}
 	for _, rule := range []struct {
@@ -124,5 +136,8 @@ func (c Config) Validate() error {
 			return errors.New(rule.remedy)
 		}
 	}
-	return nil
+	if _, err := config.BaseURL("CANARYQ_API_URL", config.Setting(c.APIURL)); err != nil {
+		return err
+	}
+	return c.validatePerQueue()
 }

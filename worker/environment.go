@@ -2,30 +2,56 @@ package worker
 
 import (
 	"log/slog"
+	"maps"
 	"math"
 	"os"
-	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/kelseyhightower/envconfig"
 
 	"github.com/canaryq/canaryq/internal/config"
 )
 
-// ConfigFromEnv reads and validates the environment. A CANARYQ_ variable that is no setting is an error.
+// ConfigFromEnv reads and validates the environment, the file that CANARYQ_CONFIG
+// names, and those that hold secrets. A variable or a key that is no setting is an error.
 func ConfigFromEnv() (Config, error) {
-	if err := config.RefuseUnknown(os.Environ(), reflect.TypeFor[config.Environment](), reflect.TypeFor[AlertConfig]()); err != nil {
+	if err := config.RefuseUnknown(os.Environ(), slices.Sorted(maps.Keys(settingFields))); err != nil {
 		return Config{}, err
 	}
-	env, err := config.Read()
+	file, err := config.Open()
 	if err != nil {
+		return Config{}, err
+	}
+	queues, perQueue, err := readFile(file)
+	if err != nil {
+		return Config{}, err
+	}
+	c, err := parseSettings(func(name string) (string, error) {
+		value, err := file.Lookup(name)
+		if value == "" && name == "CANARYQ_QUEUE" {
+			value = strings.Join(queues, ",")
+		}
+		return value, err
+	})
+	if err != nil {
+		return Config{}, err
+	}
+	c.PerQueue = perQueue
+	return c, c.Validate()
+}
+
+// parseSettings validates the settings that lookup returns as they were typed.
+func parseSettings(lookup func(name string) (string, error)) (Config, error) {
+	var env config.Environment
+	if err := config.Fill(&env, lookup); err != nil {
 		return Config{}, err
 	}
 	c := DefaultConfig()
 	c.DatabaseURL, c.HTTPAddress = string(env.DatabaseURL), strings.ToLower(string(env.HTTPAddress))
+	c.DirectDatabaseURL, c.APIURL = string(env.DirectDatabaseURL), string(env.APIURL)
 	c.HandlerURL, c.HandlerSecret = string(env.HandlerURL), string(env.HandlerSecret)
 	c.HandlerCommand = string(env.HandlerCommand)
 	c.HandlerWorkflow, c.HandlerTaskQueue = string(env.HandlerWorkflow), string(env.HandlerTaskQueue)
@@ -49,7 +75,7 @@ func ConfigFromEnv() (Config, error) {
 		config.Parse(&c.PayloadMemory, "PAYLOAD_MEMORY", env.PayloadMemory, parseSize, "a size such as 128MiB or 1GB"),
 		config.Parse(&c.LogLevel, "LOG_LEVEL", env.LogLevel, parseLevel, "debug, info, warn or error"),
 		config.Parse(&c.LogJSON, "LOG_FORMAT", env.LogFormat, parseFormat, "text or json"),
-		envconfig.Process("", &c.Alerts),
+		config.Fill(&c.Alerts, lookup),
 	} {
 		if err != nil {
 			return Config{}, err

@@ -54,7 +54,7 @@ func (p *process) newOwnWorker(fail func(error)) sdk.Worker {
 
 func (p *process) alerter() *activities.Alerter {
 	return &activities.Alerter{
-		Channels: p.channels,
+		Channels: p.channels, OfQueue: p.queueChannels,
 		Delivered: func(in activities.AlertInput, ok bool) {
 			p.telemetry.Queue(in.Message.Queue).AlertDelivered(string(in.Channel), ok)
 		},

@@ -2,6 +2,8 @@ package worker
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/store"
@@ -21,11 +23,23 @@ func (p *process) keepPresent(ctx context.Context) {
 }
 
 func (p *process) sayPresent(ctx context.Context) {
-	verdicts := make(map[string]queue.Verdict, len(p.served))
+	// Queues with the same kinds share a statement.
+	verdicts, kinds := map[string]map[string]queue.Verdict{}, map[string][]string{}
 	for name, q := range p.served {
-		verdicts[name] = q.Verdict()
+		handled := q.Engine.Routes.Kinds()
+		slices.Sort(handled)
+		key := fmt.Sprintf("%#v", handled)
+		if verdicts[key] == nil {
+			verdicts[key], kinds[key] = map[string]queue.Verdict{}, handled
+		}
+		verdicts[key][name] = q.Verdict()
 	}
-	store.WarnOfRefusal(p.logger, "cannot record that this worker is there", queues.Present(ctx, p.db, p.name, verdicts, p.routes.Kinds()))
+	for key := range verdicts {
+		if err := queues.Present(ctx, p.db, p.name, verdicts[key], kinds[key]); err != nil {
+			store.WarnOfRefusal(p.logger, "cannot record that this worker is there", err)
+			return
+		}
+	}
 }
 
 func (p *process) noteChange() {

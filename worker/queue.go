@@ -17,27 +17,30 @@ import (
 type queueWorker struct {
 	*supervisor.Supervisor
 	process *process
+	config  Config // As it holds in this queue.
 	control *supervisor.Poller
 }
 
 func (p *process) newQueue(name string) *queueWorker {
 	logger, metrics := p.logger.With("queue", name), p.telemetry.Queue(name)
+	c := p.config.ForQueue(name)
+	q := &queueWorker{process: p, config: c}
 	s := supervisor.New(supervisor.Options{
 		Queue: name, Worker: p.name, DB: p.db, Temporal: p.temporal, TemporalName: p.temporalName, Outage: p.temporalOutage,
-		WatchEvery: max(2*time.Second, time.Duration(len(p.config.Queues))*watchSpacing), StallAfter: p.config.StallAfter,
-		Alerts: p.channels, Logger: logger, Metrics: metrics, Changed: p.noteChange,
-		MayPing: func() bool { return p.channels.HeartbeatNamesQueue() || name == p.config.Queues[0] && p.allWell() },
+		WatchEvery: max(2*time.Second, time.Duration(len(p.config.Queues))*watchSpacing), StallAfter: c.StallAfter,
+		Alerts: p.queueChannels[name], Logger: logger, Metrics: metrics, Changed: p.noteChange,
+		MayPing: q.mayPing,
 	})
 	e := engine.New(engine.Options{
-		Source: s, Shared: p.shared, Keep: store.Retention{Done: p.config.KeepDone, Dead: p.config.KeepDead},
-		Worker: p.name, Concurrency: p.config.Concurrency, MaxAttempts: p.config.MaxAttempts, Lease: p.config.Lease,
-		JobTimeout: p.config.JobTimeout, Routes: p.routes, Logger: logger, Observer: metrics,
+		Source: s, Shared: p.shared, Keep: store.Retention{Done: c.KeepDone, Dead: c.KeepDead},
+		Worker: p.name, Concurrency: c.Concurrency, MaxAttempts: c.MaxAttempts, Lease: c.Lease,
+		JobTimeout: c.JobTimeout, Routes: p.routes[name], Logger: logger, Observer: metrics,
 	})
 	s.Attach(e, monitor.New(monitor.Options{
-		DB: p.db, Queue: name, Worker: p.name, StallAfter: p.config.StallAfter, Engine: e, Expected: s.Expected, Logger: logger,
-		MaxWait: p.config.MaxWait, MaxPause: p.config.MaxPause, ExpectJobEvery: p.config.ExpectJobEvery, Schedules: p.scheduler,
+		DB: p.db, Queue: name, Worker: p.name, StallAfter: c.StallAfter, Engine: e, Expected: s.Expected, Logger: logger,
+		MaxWait: c.MaxWait, MaxPause: c.MaxPause, ExpectJobEvery: c.ExpectJobEvery, Schedules: p.scheduler,
 	}))
-	q := &queueWorker{Supervisor: s, process: p}
+	q.Supervisor = s
 	q.control = &supervisor.Poller{New: q.newControlWorker}
 	s.Pollers = []*supervisor.Poller{q.control, p.own}
 	return q
@@ -45,7 +48,7 @@ func (p *process) newQueue(name string) *queueWorker {
 
 // serve works the queue until ctx ends, and then lets its running jobs finish.
 func (q *queueWorker) serve(ctx context.Context) {
-	config := q.process.config
+	config := q.config
 	q.Load(ctx)
 	verdict := q.Monitor.Check(ctx)
 	q.logAudit(ctx, verdict.Role)
@@ -56,8 +59,13 @@ func (q *queueWorker) serve(ctx context.Context) {
 	loops.Go(func() { q.Monitor.Run(background) })
 	loops.Go(func() {
 		q.Run(background, func() {
-			if len(q.process.routes) == 0 && !q.Monitor.Settings().Watch() {
+			if len(q.Engine.Routes) == 0 && !q.Monitor.Settings().Watch() {
 				q.Logger.Warn("no handler is configured, so this worker runs no job; set CANARYQ_HANDLER_URL or CANARYQ_HANDLER_COMMAND")
+			}
+			for kind := range q.process.config.PerQueue[q.Queue].Kinds {
+				if !q.Engine.Handles(kind) {
+					q.Logger.Warn("a kind has settings and no handler, so this worker runs none of its jobs", "kind", kind)
+				}
 			}
 			q.Logger.Info("worker started", "worker", q.Worker, "role", verdict.Role, "table", verdict.Table, "concurrency", config.Concurrency)
 		})

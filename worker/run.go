@@ -42,10 +42,13 @@ type process struct {
 	logger    *slog.Logger
 	db        *store.DB
 	temporal  client.Client
-	channels  *alert.Set
+	listener  *store.Listener
 	telemetry *telemetry.Telemetry
-	routes    engine.Routes
 	shared    *engine.Shared
+
+	channels      *alert.Set // For what concerns none of its queues.
+	queueChannels map[string]*alert.Set
+	routes        map[string]engine.Routes // By queue.
 
 	namespace      string
 	temporalName   string // Its address and namespace.
@@ -65,18 +68,22 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.config.Validate(); err != nil {
 		return err
 	}
-	routes, err := w.allRoutes()
+	plans, err := w.planRoutes()
 	if err != nil {
 		return err
 	}
 	p := &process{config: w.config, name: workerName(), logger: w.logger(), shared: engine.NewShared(w.config.PayloadMemory)}
-	if p.channels, err = alert.New(alert.Config(w.config.Alerts), p.logger); err != nil {
+	if err = p.openChannels(); err != nil {
 		return err
 	}
 	if p.db, err = store.Open(ctx, w.config.DatabaseURL); err != nil {
 		return err
 	}
 	defer p.db.Close()
+	p.db.Economize()
+	if p.listener, err = p.db.Listener(w.config.DirectDatabaseURL); err != nil {
+		return err
+	}
 	if p.telemetry, err = telemetry.New(ctx, p.logger); err != nil {
 		return err
 	}
@@ -90,7 +97,10 @@ func (w *Worker) Run(ctx context.Context) error {
 	if databaseErr != nil && !p.mustReport(ctx, databaseErr) {
 		return databaseErr
 	}
-	p.routes = w.bind(routes, p.temporal)
+	p.routes = map[string]engine.Routes{}
+	for name, plan := range plans {
+		p.routes[name] = w.bind(plan, p.temporal)
+	}
 
 	stopServing, err := p.serveHTTP(ctx)
 	if err != nil {
@@ -125,18 +135,20 @@ func (p *process) mustReport(ctx context.Context, databaseErr error) bool {
 }
 
 func (p *process) run(ctx context.Context) error {
-	if p.channels.LogOnly() {
-		p.logger.Warn("no alert channel is configured, so an incident is only an error in this log; set CANARYQ_ALERT_WEBHOOK_URL or another")
+	p.warnOfUnheardQueues()
+	for name := range p.config.PerQueue {
+		if !slices.Contains(p.config.Queues, name) {
+			p.logger.Info("a queue has settings, and is left to other workers: CANARYQ_QUEUE or --queue does not list it", "queue", name)
+		}
 	}
-	p.channels.OnWorker(p.name)
 	p.served, p.verdictChanged = map[string]*queueWorker{}, make(chan struct{}, 1)
-	p.steps = &activities.Activities{Policy: p.channels.Policy(), Queues: map[string]activities.Queue{}}
+	p.steps = &activities.Activities{Policies: map[string]alert.Policy{}, Queues: map[string]activities.Queue{}}
 	p.own = &supervisor.Poller{New: p.newOwnWorker}
 	defer p.own.Stop()
 	p.scheduler = &engine.Scheduler{Timetable: queues.Timetable{DB: p.db}, Queues: p.config.Queues, Admits: p.admits, Logger: p.logger}
 	for _, name := range p.config.Queues {
 		q := p.newQueue(name)
-		p.served[name], p.steps.Queues[name] = q, q
+		p.served[name], p.steps.Queues[name], p.steps.Policies[name] = q, q, q.Alerts.Policy()
 	}
 
 	// The worker counts as there until its last job has ended.
@@ -148,16 +160,7 @@ func (p *process) run(ctx context.Context) error {
 	shared.Go(func() { p.keepPresent(present) })
 	shared.Go(func() { p.runSchedules(ctx) })
 	shared.Go(func() { p.newLookout().Run(ctx) })
-	shared.Go(func() {
-		p.db.Listen(ctx, func(name string) {
-			name, settle := strings.CutPrefix(name, "settle ") // See canaryq.ask_to_settle.
-			if q := p.served[name]; q != nil && settle {
-				q.Engine.Promote()
-			} else if q != nil {
-				q.Engine.Arrived.Notify()
-			}
-		})
-	})
+	shared.Go(func() { p.listen(ctx) })
 	for i, name := range p.config.Queues {
 		if i >= firstStartsAtOnce {
 			p.served[p.config.Queues[i-firstStartsAtOnce]].AwaitKnown(ctx)
@@ -169,16 +172,6 @@ func (p *process) run(ctx context.Context) error {
 	}
 	serving.Wait()
 	return nil
-}
-
-// allWell reports whether every queue of this worker is healthy, with no incident open.
-func (p *process) allWell() bool {
-	for _, q := range p.served {
-		if !q.Well() {
-			return false
-		}
-	}
-	return true
 }
 
 func (p *process) newLookout() *supervisor.Lookout {

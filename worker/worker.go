@@ -1,15 +1,12 @@
 package worker
 
 import (
-	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 
 	"go.temporal.io/sdk/client"
 
-	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/handlers"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -29,19 +26,14 @@ type Worker struct {
 	middleware []jobs.Middleware
 }
 
-type route struct {
-	kind    string
-	handler func(client.Client) jobs.Handler
-	retry   jobs.RetryPolicy
-	// taskQueue is where the handler starts workflows, if it does.
-	taskQueue string
-}
-
 // An Option changes how one kind is handled.
 type Option func(*route)
 
 // WithRetry replaces the backoff between a kind's attempts.
 func WithRetry(policy jobs.RetryPolicy) Option { return func(r *route) { r.retry = policy } }
+
+// OnQueue gives a handler the jobs of one queue only. There it wins over a handler for every queue.
+func OnQueue(name string) Option { return func(r *route) { r.queue = name } }
 
 // New returns a worker that has not connected to anything.
 func New(settings Config) *Worker { return &Worker{config: settings} }
@@ -70,52 +62,4 @@ func (w *Worker) add(kind string, handler func(client.Client) jobs.Handler, opti
 		option(&r)
 	}
 	w.routes = append(w.routes, r)
-}
-
-// allRoutes adds the handler that the settings name to those set in Go.
-func (w *Worker) allRoutes() ([]route, error) {
-	all, c := &Worker{routes: slices.Clone(w.routes)}, w.config
-	if c.HandlerURL != "" {
-		handler, err := handlers.HTTP(c.HandlerURL, c.HandlerSecret, c.Concurrency*len(c.Queues))
-		if err != nil {
-			return nil, err
-		}
-		all.Handle(AnyKind, handler)
-	}
-	if c.HandlerCommand != "" {
-		all.Handle(AnyKind, handlers.Command(c.HandlerCommand, c.DatabaseURL))
-	}
-	if (c.HandlerWorkflow == "") != (c.HandlerTaskQueue == "") {
-		return nil, errors.New("set both CANARYQ_HANDLER_WORKFLOW and CANARYQ_HANDLER_TASK_QUEUE, or neither")
-	}
-	if c.HandlerWorkflow != "" {
-		all.HandleWorkflow(AnyKind, c.HandlerWorkflow, c.HandlerTaskQueue)
-	}
-
-	for i, r := range all.routes {
-		switch {
-		case !slices.ContainsFunc(all.routes[:i], func(earlier route) bool { return earlier.kind == r.kind }):
-		case r.kind == AnyKind:
-			return nil, errors.New("two handlers take every kind: set only one of CANARYQ_HANDLER_URL, CANARYQ_HANDLER_COMMAND and CANARYQ_HANDLER_WORKFLOW")
-		default:
-			return nil, fmt.Errorf("kind %q has two handlers: remove one", r.kind)
-		}
-	}
-	return all.routes, nil
-}
-
-func (w *Worker) bind(routes []route, temporal client.Client) engine.Routes {
-	bound := engine.Routes{}
-	for _, r := range routes {
-		handler := r.handler(temporal)
-		for _, wrap := range slices.Backward(w.middleware) {
-			handler = wrap(handler)
-		}
-		route := engine.Route{Handler: handler, Retry: r.retry}
-		if r.taskQueue != "" {
-			route.Unpolled = (&handlers.Pollers{Client: temporal, TaskQueue: r.taskQueue}).Unpolled
-		}
-		bound[r.kind] = route
-	}
-	return bound
 }

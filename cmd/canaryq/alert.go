@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/worker"
 )
 
 func alertCommand() *cobra.Command {
@@ -26,14 +28,23 @@ func alertCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			set, err := alert.New(alert.Config(settings.Alerts), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+			sets, err := alertSets(settings, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 			if err != nil {
 				for mistake := range strings.SplitSeq(err.Error(), "\n") {
 					fmt.Fprintln(cmd.ErrOrStderr(), "canaryq:", mistake)
 				}
 				return errReported
 			}
-			return printAlertResults(cmd.OutOrStdout(), set.Test(cmd.Context(), settings.Queues[0]), asJSON)
+			results := []alertResult{}
+			for _, queue := range slices.Sorted(maps.Keys(sets)) {
+				for _, result := range sets[queue].Test(cmd.Context(), queue) {
+					results = append(results, alertResult{TestResult: result})
+					if len(sets) > 1 {
+						results[len(results)-1].Queue = queue
+					}
+				}
+			}
+			return printAlertResults(cmd.OutOrStdout(), results, asJSON)
 		},
 	}
 	test.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -42,7 +53,33 @@ func alertCommand() *cobra.Command {
 	return command
 }
 
-func printAlertResults(w io.Writer, results []alert.TestResult, asJSON bool) error {
+// An alertResult names its queue if the queues' channels differ.
+type alertResult struct {
+	alert.TestResult
+
+	Queue string `json:"queue,omitempty"`
+}
+
+// alertSets returns each distinct set of channels, under the first queue that has it.
+func alertSets(settings worker.Config, logger *slog.Logger) (map[string]*alert.Set, error) {
+	sets, seen := map[string]*alert.Set{}, map[worker.AlertConfig]bool{}
+	for _, queue := range settings.Queues {
+		alerts := settings.ForQueue(queue).Alerts
+		if seen[alerts] {
+			continue
+		}
+		set, err := alert.New(alert.Config(alerts), logger)
+		if _, own := settings.PerQueue[queue]; own && err != nil {
+			return nil, fmt.Errorf("queue %s: %w", queue, err)
+		} else if err != nil {
+			return nil, err
+		}
+		sets[queue], seen[alerts] = set, true
+	}
+	return sets, nil
+}
+
+func printAlertResults(w io.Writer, results []alertResult, asJSON bool) error {
 	var err error
 	if asJSON {
 		err = printJSON(w, results)
@@ -53,7 +90,7 @@ func printAlertResults(w io.Writer, results []alert.TestResult, asJSON bool) err
 			if !result.OK {
 				outcome = "failed: " + result.Error
 			}
-			rows = append(rows, []string{string(result.Channel), outcome})
+			rows = append(rows, []string{strings.TrimSpace(result.Queue + " " + string(result.Channel)), outcome})
 		}
 		err = printTable(w, rows)
 	}
@@ -62,7 +99,7 @@ func printAlertResults(w io.Writer, results []alert.TestResult, asJSON bool) err
 		return err
 	case len(results) == 0:
 		return errors.New("no alert channel is configured; set CANARYQ_ALERT_WEBHOOK_URL, CANARYQ_ALERT_SLACK_URL or another in docs/alerts.md")
-	case slices.ContainsFunc(results, func(result alert.TestResult) bool { return !result.OK }):
+	case slices.ContainsFunc(results, func(result alertResult) bool { return !result.OK }):
 		return errReported
 	}
 	return nil

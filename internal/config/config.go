@@ -5,58 +5,46 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/kelseyhightower/envconfig"
 )
 
 // Environment is read as text, so that an empty variable keeps its default and
 // a bad one gets a remedy.
 type Environment struct {
-	DatabaseURL      Setting `envconfig:"CANARYQ_DATABASE_URL"`
-	Queue            Setting `envconfig:"CANARYQ_QUEUE"`
-	Concurrency      Setting `envconfig:"CANARYQ_CONCURRENCY"`
-	MaxAttempts      Setting `envconfig:"CANARYQ_MAX_ATTEMPTS"`
-	Lease            Setting `envconfig:"CANARYQ_LEASE"`
-	StallAfter       Setting `envconfig:"CANARYQ_STALL_AFTER"`
-	MaxWait          Setting `envconfig:"CANARYQ_MAX_WAIT"`
-	MaxPause         Setting `envconfig:"CANARYQ_MAX_PAUSE"`
-	ExpectJobEvery   Setting `envconfig:"CANARYQ_EXPECT_JOB_EVERY"`
-	JobTimeout       Setting `envconfig:"CANARYQ_JOB_TIMEOUT"`
-	ShutdownGrace    Setting `envconfig:"CANARYQ_SHUTDOWN_GRACE"`
-	KeepDone         Setting `envconfig:"CANARYQ_KEEP_DONE"`
-	KeepDead         Setting `envconfig:"CANARYQ_KEEP_DEAD"`
-	PayloadMemory    Setting `envconfig:"CANARYQ_PAYLOAD_MEMORY"`
-	HandlerURL       Setting `envconfig:"CANARYQ_HANDLER_URL"`
-	HandlerSecret    Setting `envconfig:"CANARYQ_HANDLER_SECRET"`
-	HandlerCommand   Setting `envconfig:"CANARYQ_HANDLER_COMMAND"`
-	HandlerWorkflow  Setting `envconfig:"CANARYQ_HANDLER_WORKFLOW"`
-	HandlerTaskQueue Setting `envconfig:"CANARYQ_HANDLER_TASK_QUEUE"`
-	HTTPAddress      Setting `envconfig:"CANARYQ_HTTP_ADDRESS"`
-	LogLevel         Setting `envconfig:"CANARYQ_LOG_LEVEL"`
-	LogFormat        Setting `envconfig:"CANARYQ_LOG_FORMAT"`
-	APIAddress       Setting `envconfig:"CANARYQ_API_ADDRESS"`
-	APIURL           Setting `envconfig:"CANARYQ_API_URL"`
-	TemporalUIURL    Setting `envconfig:"CANARYQ_TEMPORAL_UI_URL"`
-	AdminToken       Setting `envconfig:"CANARYQ_ADMIN_TOKEN"`
-	ProducerToken    Setting `envconfig:"CANARYQ_PRODUCER_TOKEN"`
-	ViewerToken      Setting `envconfig:"CANARYQ_VIEWER_TOKEN"`
-	PostgresBin      Setting `envconfig:"CANARYQ_POSTGRES_BIN"`
+	DatabaseURL       Setting `envconfig:"CANARYQ_DATABASE_URL"`
+	DirectDatabaseURL Setting `envconfig:"CANARYQ_DIRECT_DATABASE_URL"`
+	Config            Setting `envconfig:"CANARYQ_CONFIG"`
+	Queue             Setting `envconfig:"CANARYQ_QUEUE"`
+	Concurrency       Setting `envconfig:"CANARYQ_CONCURRENCY"`
+	MaxAttempts       Setting `envconfig:"CANARYQ_MAX_ATTEMPTS"`
+	Lease             Setting `envconfig:"CANARYQ_LEASE"`
+	StallAfter        Setting `envconfig:"CANARYQ_STALL_AFTER"`
+	MaxWait           Setting `envconfig:"CANARYQ_MAX_WAIT"`
+	MaxPause          Setting `envconfig:"CANARYQ_MAX_PAUSE"`
+	ExpectJobEvery    Setting `envconfig:"CANARYQ_EXPECT_JOB_EVERY"`
+	JobTimeout        Setting `envconfig:"CANARYQ_JOB_TIMEOUT"`
+	ShutdownGrace     Setting `envconfig:"CANARYQ_SHUTDOWN_GRACE"`
+	KeepDone          Setting `envconfig:"CANARYQ_KEEP_DONE"`
+	KeepDead          Setting `envconfig:"CANARYQ_KEEP_DEAD"`
+	PayloadMemory     Setting `envconfig:"CANARYQ_PAYLOAD_MEMORY"`
+	HandlerURL        Setting `envconfig:"CANARYQ_HANDLER_URL"`
+	HandlerSecret     Setting `envconfig:"CANARYQ_HANDLER_SECRET"`
+	HandlerCommand    Setting `envconfig:"CANARYQ_HANDLER_COMMAND"`
+	HandlerWorkflow   Setting `envconfig:"CANARYQ_HANDLER_WORKFLOW"`
+	HandlerTaskQueue  Setting `envconfig:"CANARYQ_HANDLER_TASK_QUEUE"`
+	HTTPAddress       Setting `envconfig:"CANARYQ_HTTP_ADDRESS"`
+	LogLevel          Setting `envconfig:"CANARYQ_LOG_LEVEL"`
+	LogFormat         Setting `envconfig:"CANARYQ_LOG_FORMAT"`
+	APIAddress        Setting `envconfig:"CANARYQ_API_ADDRESS"`
+	APIURL            Setting `envconfig:"CANARYQ_API_URL"`
+	TemporalUIURL     Setting `envconfig:"CANARYQ_TEMPORAL_UI_URL"`
+	AdminToken        Setting `envconfig:"CANARYQ_ADMIN_TOKEN"`
+	ProducerToken     Setting `envconfig:"CANARYQ_PRODUCER_TOKEN"`
+	ViewerToken       Setting `envconfig:"CANARYQ_VIEWER_TOKEN"`
+	PostgresBin       Setting `envconfig:"CANARYQ_POSTGRES_BIN"`
 }
 
 // A Setting is a variable's value without the spaces around it.
 type Setting string
-
-func (s *Setting) Decode(value string) error {
-	*s = Setting(strings.TrimSpace(value))
-	return nil
-}
-
-// Read returns the CANARYQ_ variables.
-func Read() (Environment, error) {
-	var env Environment
-	err := envconfig.Process("", &env)
-	return env, err
-}
 
 // SplitQueues reads a comma-separated list of queues.
 func SplitQueues(list string) []string {

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,26 +16,22 @@ const prefix = "CANARYQ_"
 // here one named canaryq or canaryq-something.
 var serviceVariable = regexp.MustCompile(`^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?=)`)
 
-// RefuseUnknown returns an error for each CANARYQ_ variable that is not the
-// envconfig tag of a field of one of the structs. It quotes no value.
-func RefuseUnknown(environ []string, structs ...reflect.Type) error {
-	var known []string
-	for _, settings := range structs {
-		for _, field := range reflect.VisibleFields(settings) {
-			if name := field.Tag.Get("envconfig"); name != "" {
-				known = append(known, name)
-			}
-		}
-	}
+// RefuseUnknown returns an error for each CANARYQ_ variable that is not one of
+// the known settings, or the _FILE of one. It quotes no value.
+func RefuseUnknown(environ, known []string) error {
 	var mistakes []error
 	for _, variable := range environ {
 		name, value, _ := strings.Cut(variable, "=")
+		setting, fromFile := strings.CutSuffix(name, fileSuffix)
 		if !strings.HasPrefix(strings.ToUpper(name), prefix) || strings.TrimSpace(value) == "" ||
-			slices.Contains(known, name) || serviceVariable.MatchString(variable) {
+			slices.Contains(known, setting) && name != prefix+"CONFIG"+fileSuffix || serviceVariable.MatchString(variable) {
 			continue
 		}
 		remedy := "docs/settings.md lists them"
-		if near := nearest(strings.ToUpper(name), known); near != "" {
+		if near := Nearest(strings.ToUpper(setting), known); near != "" {
+			if fromFile && near != prefix+"CONFIG" {
+				near += fileSuffix
+			}
 			remedy = "did you mean " + near + "?"
 		}
 		mistakes = append(mistakes, fmt.Errorf("%s is not a setting: %s", name, remedy))
@@ -44,8 +39,8 @@ func RefuseUnknown(environ []string, structs ...reflect.Type) error {
 	return errors.Join(mistakes...)
 }
 
-// nearest returns the name that typed is a slip for, or that has its words and more.
-func nearest(typed string, known []string) string {
+// Nearest returns the name that typed is a slip for, or that has its words and more.
+func Nearest(typed string, known []string) string {
 	distance := func(name string) int { return levenshtein.ComputeDistance(typed, name) }
 	near := slices.DeleteFunc(slices.Clone(known), func(name string) bool {
 		return distance(name) > max(2, (len(typed)-len(prefix))/3) && !strings.Contains(name+"_", "_"+typed[len(prefix):]+"_")

@@ -30,6 +30,7 @@ type attempt struct {
 	said    said
 	outcome store.Outcome
 	probe   bool // It is let through to a route that is not open.
+	capped  bool // It counts against its route's cap.
 	// rescued marks the attempt of another worker, whose lease expired.
 	rescued bool
 
@@ -43,8 +44,9 @@ type attempt struct {
 }
 
 func (e *Engine) newAttempt(table store.Table, job store.Claimed, claimedAt time.Time) *attempt {
-	job.Job.MaxAttempts = cmp.Or(job.Job.MaxAttempts, e.MaxAttempts)
-	job.Timeout = cmp.Or(job.Timeout, e.JobTimeout)
+	route := e.Routes.lookup(job.Job.Kind)
+	job.Job.MaxAttempts = cmp.Or(job.Job.MaxAttempts, route.MaxAttempts, e.MaxAttempts)
+	job.Timeout = cmp.Or(job.Timeout, route.Timeout, e.JobTimeout)
 	a := &attempt{Claimed: job, lease: job.Lease(), table: table, route: e.Routes.keyOf(job.Job.Kind), claimedAt: claimedAt, leaseEnds: claimedAt.Add(e.Lease)}
 	a.payload, a.Job.Payload = job.Job.Payload, nil
 	a.ctx.attempt = a
@@ -125,6 +127,9 @@ func (e *Engine) failUnstarted(a *attempt, err error) {
 
 // queueOutcome needs the engine's mutex.
 func (e *Engine) queueOutcome(a *attempt, outcome store.Outcome) {
+	if e.caps.free(a) {
+		e.Arrived.Notify()
+	}
 	outcome.Row = a.Row
 	a.ended, a.outcome, e.outcomes = true, outcome, append(e.outcomes, a)
 	if !e.starting {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/store"
@@ -96,13 +97,18 @@ func (e *Engine) fill(ctx context.Context, table store.Table, free int, continue
 	var tries map[string]int
 	e.mu.Lock()
 	tries, r.nextTry = e.gates.dueForTries(free, e.isProbing)
-	open := e.Routes.filter(e.gates.isOpen)
+	var apart []string
+	for key := range e.caps {
+		if e.caps.isApart(key) && e.gates.isOpen(key) {
+			apart = append(apart, key)
+		}
+	}
+	common := e.Routes.filter(e.inCommonClaim)
 	e.mu.Unlock()
 
 	for route, limit := range tries {
 		before := r.claimed
-		request := store.ClaimRequest{Limit: min(limit, free-r.claimed), Kinds: e.Routes.filter(func(key string) bool { return key == route })}
-		if err = e.claim(ctx, table, request, true, &r); r.claimed > before {
+		if err = e.claimRoute(ctx, table, route, min(limit, free-r.claimed), true, &r); r.claimed > before {
 			e.mu.Lock()
 			e.gates[route].letThrough(time.Now(), e.Concurrency)
 			e.mu.Unlock()
@@ -112,11 +118,40 @@ func (e *Engine) fill(ctx context.Context, table store.Table, free int, continue
 			return r, err
 		}
 	}
-	if open.Only && len(open.Kinds) == 0 {
-		return r, nil
+	// The kinds that are claimed apart and the common claim take turns to go first, so that none is starved.
+	slices.Sort(apart)
+	e.turn++
+	for i := 0; i <= len(apart) && err == nil && r.claimed < free; i++ {
+		if next := (e.turn + i) % (len(apart) + 1); next < len(apart) {
+			err = e.claimRoute(ctx, table, apart[next], free-r.claimed, false, &r)
+		} else if !common.Only || len(common.Kinds) > 0 {
+			request := store.ClaimRequest{Limit: free - r.claimed, Kinds: common, Continues: continues && len(tries) == 0 && len(apart) == 0}
+			err = e.claim(ctx, table, request, false, &r)
+		}
 	}
-	err = e.claim(ctx, table, store.ClaimRequest{Limit: free - r.claimed, Kinds: open, Continues: continues && len(tries) == 0}, false, &r)
 	return r, err
+}
+
+func (e *Engine) inCommonClaim(route string) bool {
+	return e.gates.isOpen(route) && !e.caps.isApart(route)
+}
+
+// claimRoute claims for one route, within its cap.
+func (e *Engine) claimRoute(ctx context.Context, table store.Table, route string, limit int, probe bool, r *round) error {
+	e.mu.Lock()
+	limit = e.caps.room(route, limit)
+	e.mu.Unlock()
+	if limit == 0 {
+		return nil
+	}
+	before := r.claimed
+	err := e.claim(ctx, table, store.ClaimRequest{Limit: limit, Kinds: e.Routes.filter(func(key string) bool { return key == route })}, probe, r)
+	if r.claimed-before < limit && r.blocked == nil {
+		e.mu.Lock()
+		e.caps.ranDry(route)
+		e.mu.Unlock()
+	}
+	return err
 }
 
 func (e *Engine) isProbing(route string) bool {
@@ -139,9 +174,9 @@ func (e *Engine) claim(ctx context.Context, table store.Table, request store.Cla
 	// Once sent, a claim may commit, so its answer is always waited for.
 	claimed, err := table.Claim(context.WithoutCancel(ctx), request)
 	e.resize(request.Limit, time.Since(began), err)
-	r.claimed, r.full = r.claimed+len(claimed), len(claimed) == request.Limit
+	r.claimed, r.full = r.claimed+len(claimed), r.full || len(claimed) == request.Limit
 
-	short := err == nil && !r.full && !probe
+	short := err == nil && len(claimed) < request.Limit && !probe
 	ready, large, suspects := e.hold(table, claimed, began, probe)
 	e.start(ready, room.jobs*room.bytesEach)
 	e.noteClaim(began, short, err)
@@ -183,6 +218,9 @@ func (e *Engine) hold(table store.Table, claimed []store.Claimed, claimedAt time
 	for _, job := range claimed {
 		a := e.newAttempt(table, job, claimedAt)
 		switch a.probe, e.held[a.lease] = probe, a; {
+		case !e.caps.take(a):
+			a.payload = nil
+			e.queueOutcome(a, a.unstarted())
 		case runsAlone(a.Claimed, crashed):
 			a.payload, suspects = nil, append(suspects, a)
 		case a.Unloaded:
@@ -201,8 +239,8 @@ func (e *Engine) noteClaim(began time.Time, short bool, err error) {
 	if e.startFailure != nil && began.Sub(e.startFailedAt) > staleAfter {
 		e.startFailure = nil
 	}
-	for key := range e.gates { // The jobs of a paced route were not passed over.
-		short = short && e.gates.isOpen(key)
+	for key := range e.gates { // The jobs of a paced or capped route were not passed over.
+		short = short && e.inCommonClaim(key)
 	}
 	if short {
 		e.work.ShortClaim = began

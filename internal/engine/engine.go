@@ -65,6 +65,7 @@ type Engine struct {
 	// Only the goroutine that claims uses these: the size that payloads lately had if
 	// they were too large to come with a claim, and the most jobs that a claim can take in time.
 	payloadSize, batchLimit int
+	turn                    int // Counts rounds of claims.
 	awaitsMemory, claiming  atomic.Bool
 
 	mu sync.Mutex
@@ -76,6 +77,7 @@ type Engine struct {
 	starting bool       // A batch is being started, and its quick jobs' outcomes are gathered for one write.
 	halted   bool       // Outcomes are being lost.
 	gates    gates
+	caps     caps
 	hangs    hangs
 	endings  health.Endings
 	work     health.Work
@@ -109,6 +111,7 @@ func New(options Options) *Engine {
 	if e.Shared == nil {
 		e.Shared = NewShared(DefaultPayloadMemory)
 	}
+	e.caps = newCaps(e.Routes, e.Concurrency)
 	for key := range e.Routes {
 		e.gates[key] = &gate{}
 	}
@@ -120,7 +123,7 @@ func New(options Options) *Engine {
 // period to finish, and releases the rest at no cost to their attempts.
 func (e *Engine) Run(ctx context.Context, grace time.Duration) {
 	// Leases are renewed and outcomes recorded until the last job has ended.
-	draining, stop := context.WithCancel(context.WithoutCancel(ctx))
+	draining, stop := context.WithCancel(store.Urgent(context.WithoutCancel(ctx)))
 	var loops sync.WaitGroup
 	loops.Go(func() { e.keepLeases(draining) })
 	loops.Go(func() { e.recordOutcomes(draining) })
@@ -129,7 +132,7 @@ func (e *Engine) Run(ctx context.Context, grace time.Duration) {
 	loops.Go(func() { e.prune(ctx) })
 
 	e.claiming.Store(true)
-	e.claimJobs(ctx)
+	e.claimJobs(store.Urgent(ctx))
 	e.claiming.Store(false)
 	e.drain(grace)
 	stop()
@@ -164,6 +167,7 @@ func (e *Engine) Work() health.Work {
 	work.HandlerHungSince = e.hangs.since(e.isRunning)
 	clearing, full := e.Shared.holds()
 	work.Holds.TryingApart, work.Holds.MemoryFull = clearing, full || e.awaitsMemory.Load()
+	work.Holds.FullKinds = e.caps.full()
 	work.Claiming = claiming
 	e.account(&work)
 	return work

@@ -3,6 +3,7 @@ package engine
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
@@ -19,6 +20,9 @@ type Routes map[string]Route
 type Route struct {
 	Handler jobs.Handler
 	Retry   jobs.RetryPolicy // Nil is the default.
+	// These are for a route of one kind. Zero is the engine's setting.
+	Concurrency, MaxAttempts int
+	Timeout                  time.Duration
 	// Unpolled, if set, says without blocking whether the handler's workflows wait for a worker that is not there.
 	Unpolled func() health.Unpolled
 }

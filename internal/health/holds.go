@@ -9,6 +9,8 @@ import (
 // Holds are a worker's own reasons to leave due jobs waiting while it has free slots.
 type Holds struct {
 	Rests []Rest
+	// FullKinds have as many jobs running as their own concurrency allows.
+	FullKinds []string
 	// MemoryFull says that the next payload does not fit until a running job ends.
 	MemoryFull bool
 	// TryingApart says that jobs which were running at a crash get the worker to themselves, in turn.
@@ -22,7 +24,7 @@ type Rest struct {
 }
 
 // Any reports whether anything is held.
-func (h Holds) Any() bool { return len(h.Rests) > 0 || h.MemoryFull || h.TryingApart }
+func (h Holds) Any() bool { return len(h.Rests)+len(h.FullKinds) > 0 || h.MemoryFull || h.TryingApart }
 
 // explain says why jobs wait, and what would shorten the wait.
 func (h Holds) explain() (summary, fix string) {
@@ -36,6 +38,10 @@ func (h Holds) explain() (summary, fix string) {
 	}
 	if len(h.Rests) > 0 {
 		fixes = append(fixes, "A rest costs no attempts. Restart the worker to end it early.")
+	}
+	if len(h.FullKinds) > 0 {
+		summaries = append(summaries, "Every slot that kind "+quoteSome(h.FullKinds)+" may take is busy.")
+		fixes = append(fixes, "To run more at once, raise the kind's concurrency in CANARYQ_CONFIG or add workers.")
 	}
 	if h.MemoryFull {
 		summaries = append(summaries, "The payloads of running jobs fill the worker's memory for them.")

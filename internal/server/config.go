@@ -2,9 +2,7 @@ package server
 
 import (
 	"cmp"
-	"errors"
 	"net/url"
-	"strings"
 
 	"github.com/canaryq/canaryq/internal/access"
 	"github.com/canaryq/canaryq/internal/config"
@@ -30,20 +28,9 @@ func ConfigFromEnv() (Config, error) {
 	c := Config{Address: cmp.Or(string(env.APIAddress), DefaultAddress), Tokens: map[access.Role]string{
 		access.Admin: string(env.AdminToken), access.Producer: string(env.ProducerToken), access.Viewer: string(env.ViewerToken),
 	}}
-	if c.URL, err = baseURL("CANARYQ_API_URL", env.APIURL); err != nil {
+	if c.URL, err = config.BaseURL("CANARYQ_API_URL", env.APIURL); err != nil {
 		return c, err
 	}
-	c.TemporalUI, err = baseURL("CANARYQ_TEMPORAL_UI_URL", env.TemporalUIURL)
+	c.TemporalUI, err = config.BaseURL("CANARYQ_TEMPORAL_UI_URL", env.TemporalUIURL)
 	return c, err
-}
-
-func baseURL(name string, value config.Setting) (*url.URL, error) {
-	if value == "" {
-		return nil, nil
-	}
-	parsed, err := url.Parse(strings.TrimRight(string(value), "/"))
-	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Host == "" || parsed.User != nil || parsed.RawQuery+parsed.Fragment != "" {
-		return nil, errors.New(name + " must be an http or https URL with no password or query, such as https://ops.example.com/canaryq")
-	}
-	return parsed, nil
 }

@@ -24,6 +24,7 @@ const (
 // DB is a pool of connections.
 type DB struct {
 	pool    *pgxpool.Pool
+	budget  *budget                  // See [DB.Economize].
 	session *atomic.Pointer[session] // Nil until the first connection.
 	as      string                   // See [DB.ForTable].
 }
@@ -42,6 +43,15 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	conn.DefaultQueryExecMode = pgx.QueryExecModeExec
 	// A pooler may hand us a listening connection, whose notifications pgx would hoard.
 	conn.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) {}
+	setDefaults(conn)
+	config.PingTimeout = time.Second
+	if db.pool, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+		return nil, fmt.Errorf("check CANARYQ_DATABASE_URL: %w", err)
+	}
+	return db, nil
+}
+
+func setDefaults(conn *pgx.ConnConfig) {
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = connectTimeout
 	}
@@ -50,11 +60,6 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	}
 	// A pooler keeps track of this one. Left out, it would be the database's encoding.
 	conn.RuntimeParams["client_encoding"] = "UTF8"
-	config.PingTimeout = time.Second
-	if db.pool, err = pgxpool.NewWithConfig(ctx, config); err != nil {
-		return nil, fmt.Errorf("check CANARYQ_DATABASE_URL: %w", err)
-	}
-	return db, nil
 }
 
 // Close waits for running statements and closes the connections.
@@ -73,7 +78,7 @@ func (db *DB) Role() string {
 func (db *DB) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
 	defer cancel()
-	if err := db.pool.Ping(ctx); err != nil {
+	if err := db.withConn(ctx, func(conn *pgxpool.Conn) error { return conn.Ping(ctx) }); err != nil {
 		conn := db.pool.Config().ConnConfig
 		return fmt.Errorf("cannot connect to PostgreSQL at %s:%d (%s): start it or correct CANARYQ_DATABASE_URL",
 			conn.Host, conn.Port, Classify(err).Detail)
@@ -85,10 +90,11 @@ var readOnly = pgx.TxOptions{BeginQuery: beginSQL + " READ ONLY; " + untimedSQL}
 
 // Tx runs do in a transaction. It has no time limit.
 func (db *DB) Tx(ctx context.Context, do func(pgx.Tx) error) error {
-	return pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{BeginQuery: beginSQL + "; " + untimedSQL}, do)
+	options := pgx.TxOptions{BeginQuery: beginSQL + "; " + untimedSQL}
+	return db.withConn(ctx, func(conn *pgxpool.Conn) error { return pgx.BeginTxFunc(ctx, conn, options, do) })
 }
 
 // ReadOnly runs do in a transaction that cannot write.
 func (db *DB) ReadOnly(ctx context.Context, do func(pgx.Tx) error) error {
-	return pgx.BeginTxFunc(ctx, db.pool, readOnly, do)
+	return db.withConn(ctx, func(conn *pgxpool.Conn) error { return pgx.BeginTxFunc(ctx, conn, readOnly, do) })
 }

@@ -97,13 +97,15 @@ func TestAPoolerIsLeftNoListenAndItsRefusalIsUnderstood(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	var listening sync.WaitGroup
 	db := open(t, pooled)
-	listening.Go(func() { db.Listen(ctx, func(string) {}) })
+	listener, err := db.Listener("")
+	require.NoError(t, err)
+	listening.Go(func() { listener.Run(ctx, func(string) {}, func(store.Reception, error) {}) })
 	testenv.Eventually(t, "the listener has spoken", func() bool { return statements("LISTEN%")+statements("%pg_backend_pid%") > 0 })
 	assert.Never(t, func() bool { return statements("LISTEN%") > 0 }, 500*time.Millisecond, 50*time.Millisecond)
 	stop()
 	listening.Wait()
 
-	err := open(t, strings.Replace(pooled, f.worker, "nobody", 1)).Exec(t.Context(), store.TxSettings{}, `SELECT`, nil)
+	err = open(t, strings.Replace(pooled, f.worker, "nobody", 1)).Exec(t.Context(), store.TxSettings{}, `SELECT`, nil)
 	assert.Equal(t, queue.LoginRefused, store.Classify(err).Cause, err)
 	for message, want := range map[string]queue.Cause{
 		"Tenant or user not found": queue.LoginRefused, "Max client connections reached": queue.NoConnection, "DbHandler exited": queue.NoConnection,

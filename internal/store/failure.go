@@ -22,6 +22,7 @@ const (
 	InsufficientPrivilege SQLState = "42501"
 	undefinedObject       SQLState = "42704"
 	undefinedTable        SQLState = "42P01"
+	tooManyConnections    SQLState = "53300"
 	LockNotAvailable      SQLState = "55P03"
 	queryCanceled         SQLState = "57014"
 	writeWasUndone        SQLState = "CQ001"
@@ -121,6 +122,8 @@ func classifyUnanswered(err error) health.Failure {
 	return health.Failure{Cause: queue.NoConnection, Detail: describeUnanswered(err)}
 }
 
+const poolerIsFull = "the pooler has no connection to spare"
+
 // What PgBouncer, Supavisor and their like say, in lower case.
 var poolerRefusals = []struct {
 	words   *regexp.Regexp
@@ -133,7 +136,7 @@ var poolerRefusals = []struct {
 	{regexp.MustCompile(`unsupported startup parameter|ssl.* required`),
 		health.Failure{Cause: queue.LoginRefused, Detail: "the pooler refused the URL's parameters: it needs TLS, or does not support one of them"}},
 	{regexp.MustCompile(`no more connections|max ?client|too many|query_wait_timeout|check ?out`),
-		health.Failure{Cause: queue.NoConnection, Detail: "the pooler has no connection to spare"}},
+		health.Failure{Cause: queue.NoConnection, Detail: poolerIsFull}},
 }
 
 // classifyPooler recognises the errors that a pooler makes itself. It has one or

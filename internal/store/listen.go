@@ -3,6 +3,8 @@ package store
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"errors"
 	"strconv"
 	"time"
 
@@ -17,15 +19,56 @@ const (
 	probeAgain = 5 * time.Minute
 )
 
-// Listen calls arrived with the queue of each enqueue, until ctx ends. It only
-// saves latency: polls find whatever it misses, so it reconnects without a word.
-func (db *DB) Listen(ctx context.Context, arrived func(queue string)) {
-	config := db.pool.Config().ConnConfig
-	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { arrived(n.Payload) }
+// A Listener hears of each enqueue. It only saves latency: polls find whatever it misses.
+type Listener struct {
+	db     *DB
+	config *pgx.ConnConfig
+	direct bool
+}
+
+// Listener listens where the pool connects, or at directURL if that is given.
+func (db *DB) Listener(directURL string) (*Listener, error) {
+	if directURL == "" {
+		return &Listener{db: db, config: db.pool.Config().ConnConfig}, nil
+	}
+	config, err := parseURL(directURL)
+	if err != nil {
+		return nil, errors.New("CANARYQ_DIRECT_DATABASE_URL is malformed or names a file that is missing: " + urlForm)
+	}
+	setDefaults(config.ConnConfig)
+	return &Listener{db: db, config: config.ConnConfig, direct: true}, nil
+}
+
+// A Reception is whether a [Listener] hears of enqueues, and if not, why.
+type Reception int
+
+// The receptions.
+const (
+	Hearing       Reception = iota + 1
+	BehindPooler            // Its connection is shared with other clients.
+	CannotConnect           // It comes with the error.
+	OtherDatabase           // What the pool sends does not reach the direct URL.
+)
+
+// Run calls arrived with the queue of each enqueue, until ctx ends. It calls
+// changed with its first reception, and with each that differs from the last.
+func (l *Listener) Run(ctx context.Context, arrived func(queue string), changed func(Reception, error)) {
+	var last Reception
+	report := func(now Reception, err error) {
+		if now != last && ctx.Err() == nil {
+			last = now
+			changed(now, err)
+		}
+	}
 	for ctx.Err() == nil {
+		reception, err := l.listen(ctx, arrived, func() { report(Hearing, nil) })
+		report(reception, err)
 		rest := time.Second
-		if pooled := listenOnce(ctx, config); pooled {
+		switch reception {
+		case BehindPooler:
 			rest = probeAgain
+		case OtherDatabase:
+			rest = listenAgain
 		}
 		select {
 		case <-ctx.Done():
@@ -34,28 +77,45 @@ func (db *DB) Listen(ctx context.Context, arrived func(queue string)) {
 	}
 }
 
-func listenOnce(ctx context.Context, config *pgx.ConnConfig) (pooled bool) {
+// listen uses one connection for as long as it lasts.
+func (l *Listener) listen(ctx context.Context, arrived func(queue string), began func()) (Reception, error) {
+	config, echo, heard := l.config.Copy(), "echo "+rand.Text(), !l.direct
+	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) {
+		heard = heard || n.Payload == echo
+		arrived(n.Payload)
+	}
 	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
 	if err != nil {
-		return false
+		return CannotConnect, err
 	}
 	defer conn.Close(ctx)
 	// A transaction pooler would pass the LISTEN on to its other clients, and deliver nothing.
-	if pooled, err = isShared(ctx, conn, config); pooled {
-		return true
+	if pooled, err := isShared(ctx, conn, config); pooled {
+		return BehindPooler, nil
+	} else if err != nil {
+		return CannotConnect, err
 	}
-	if err != nil {
-		return false
-	}
+	var listened bool
 	for err == nil || pgconn.Timeout(err) && ctx.Err() == nil && !conn.IsClosed() {
 		round, cancel := context.WithTimeout(ctx, listenAgain)
 		_, err = conn.Exec(round, "LISTEN canaryq").ReadAll()
+		// A direct URL to another database would be quiet for ever. The echo is no queue's name.
+		sent := err == nil && !heard && l.db.Exec(round, TxSettings{}, `SELECT pg_notify('canaryq', @echo)`, pgx.NamedArgs{"echo": echo}) == nil
 		for err == nil {
+			if listened = heard; listened {
+				began()
+			}
 			err = conn.WaitForNotification(round)
 		}
 		cancel()
+		if !heard && sent && pgconn.Timeout(err) {
+			return OtherDatabase, nil
+		}
 	}
-	return false
+	if !listened {
+		return CannotConnect, err
+	}
+	return Hearing, nil // A lost connection is news only if the next one fails.
 }
 
 // isShared reports whether conn's backend changes, or serves another client too.

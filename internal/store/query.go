@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -9,16 +10,25 @@ import (
 // Query runs a statement that only reads, in a transaction that ends with its
 // rows. As in pgx, the rows also report an error.
 func (db *DB) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	tx, err := db.pool.BeginTx(ctx, readOnly)
+	conn, release, err := db.acquire(ctx)
 	if err != nil {
 		return noRows{err: err}, err
 	}
+	tx, err := conn.BeginTx(ctx, readOnly)
+	if err != nil {
+		release()
+		return noRows{err: err}, err
+	}
+	end := sync.OnceFunc(func() {
+		_ = tx.Rollback(ctx)
+		release()
+	})
 	rows, err := tx.Query(ctx, sql, args...)
 	if err != nil {
-		_ = tx.Rollback(ctx)
+		end()
 		return rows, err
 	}
-	return rowsInTx{rows, func() { _ = tx.Rollback(ctx) }}, nil
+	return rowsInTx{rows, end}, nil
 }
 
 type rowsInTx struct {

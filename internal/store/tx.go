@@ -60,7 +60,7 @@ func (db *DB) Batch(ctx context.Context, settings TxSettings, fill func(*pgx.Bat
 	fill(&batch)
 	batch.Queue("COMMIT")
 	db.makeStorable(&batch)
-	err := db.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+	err := db.withConn(ctx, func(conn *pgxpool.Conn) error {
 		err := conn.SendBatch(ctx, &batch).Close()
 		if conn.Conn().PgConn().TxStatus() != 'I' {
 			_, _ = conn.Exec(ctx, "ROLLBACK") // If this fails too, the pool discards the connection.

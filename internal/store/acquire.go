@@ -1,0 +1,62 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// Economize keeps the pool at three connections unless it is saturated, as befits
+// a process that runs for long. Call it before the first statement.
+func (db *DB) Economize() {
+	db.budget = newBudget(restingConnections, int(db.pool.Config().MaxConns))
+}
+
+// acquire returns a connection, and the function that gives it back.
+func (db *DB) acquire(ctx context.Context) (*pgxpool.Conn, func(), error) {
+	if db.budget == nil {
+		conn, err := db.pool.Acquire(ctx)
+		return conn, func() { conn.Release() }, err
+	}
+	for {
+		turn, err := db.budget.take(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		conn, err := db.pool.Acquire(ctx)
+		if err == nil {
+			return conn, func() { db.release(ctx, conn, turn) }, nil
+		}
+		wait := isFull(err) && db.budget.refused(db.openConnections())
+		if db.budget.giveBack(turn); !wait {
+			return nil, nil, err
+		}
+	}
+}
+
+func (db *DB) release(ctx context.Context, conn *pgxpool.Conn, turn *turn) {
+	if db.openConnections() > db.budget.allowed() {
+		_ = conn.Hijack().Close(ctx)
+	}
+	conn.Release()
+	db.budget.giveBack(turn)
+}
+
+func (db *DB) openConnections() int {
+	stat := db.pool.Stat()
+	return int(stat.TotalConns() - stat.ConstructingConns())
+}
+
+// isFull reports a server or a pooler that allows no more connections.
+func isFull(err error) bool {
+	return StateOf(err) == tooManyConnections || Classify(err).Detail == poolerIsFull
+}
+
+func (db *DB) withConn(ctx context.Context, do func(*pgxpool.Conn) error) error {
+	conn, release, err := db.acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return do(conn)
+}

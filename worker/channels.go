@@ -1,0 +1,49 @@
+package worker
+
+import (
+	"slices"
+
+	"github.com/canaryq/canaryq/internal/alert"
+)
+
+// openChannels makes the worker's alert channels, and those of each queue that has its own.
+func (p *process) openChannels() (err error) {
+	own := p.config.Alerts.override(AlertConfig{})
+	if p.channels, err = alert.New(alert.Config(own), p.logger); err != nil {
+		return err
+	}
+	p.channels.OnWorker(p.name)
+	p.queueChannels = map[string]*alert.Set{}
+	for _, name := range p.config.Queues {
+		set := p.channels
+		if settings := p.config.ForQueue(name).Alerts; settings != own {
+			if set, err = alert.New(alert.Config(settings), p.logger.With("queue", name)); err != nil {
+				return p.config.inQueue(name, err)
+			}
+			set.OnWorker(p.name)
+		}
+		p.queueChannels[name] = set
+	}
+	return nil
+}
+
+func (p *process) warnOfUnheardQueues() {
+	const warning = "no alert channel is configured, so an incident is only an error in this log; set CANARYQ_ALERT_WEBHOOK_URL or another"
+	unheard := slices.DeleteFunc(slices.Clone(p.config.Queues), func(name string) bool { return !p.queueChannels[name].LogOnly() })
+	if len(unheard) == len(p.config.Queues) {
+		p.logger.Warn(warning)
+	} else if len(unheard) > 0 {
+		p.logger.Warn(warning, "queues", unheard)
+	}
+}
+
+// mayPing lets the first of the queues that share a dead-man URL ping it, while all of them are well.
+func (q *queueWorker) mayPing() bool {
+	if q.Alerts.HeartbeatNamesQueue() {
+		return true
+	}
+	sharing := slices.DeleteFunc(slices.Clone(q.process.config.Queues), func(name string) bool {
+		return q.process.served[name].config.Alerts.HeartbeatURL != q.config.Alerts.HeartbeatURL
+	})
+	return sharing[0] == q.Queue && !slices.ContainsFunc(sharing, func(name string) bool { return !q.process.served[name].Well() })
+}

@@ -1,0 +1,133 @@
+package worker
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+)
+
+// QueueConfig holds the settings in which one queue differs from its worker's
+// [Config], as a [queues.NAME] table of CANARYQ_CONFIG does. A field that is zero
+// or nil keeps the worker's setting. Any handler here replaces the worker's.
+type QueueConfig struct {
+	Concurrency   int
+	MaxAttempts   int
+	Lease         time.Duration
+	JobTimeout    time.Duration
+	KeepDone      time.Duration
+	KeepDead      time.Duration
+	ShutdownGrace *time.Duration
+
+	StallAfter     *time.Duration
+	MaxWait        *time.Duration
+	MaxPause       *time.Duration
+	ExpectJobEvery *time.Duration
+
+	HandlerURL       string
+	HandlerSecret    string
+	HandlerCommand   string
+	HandlerWorkflow  string
+	HandlerTaskQueue string
+
+	// Alerts replaces the worker's, field by field. [Off] removes a setting, and
+	// as a channel's URL or key it removes the channel.
+	Alerts AlertConfig
+
+	Kinds map[string]KindConfig
+}
+
+// KindConfig holds the settings in which one kind differs from its queue, as a
+// [queues.NAME.kinds.KIND] table does. A field that is zero keeps the queue's setting.
+type KindConfig struct {
+	// Concurrency is the most of the queue's slots that the kind takes in this worker.
+	Concurrency int
+	MaxAttempts int
+	JobTimeout  time.Duration
+
+	HandlerURL       string
+	HandlerSecret    string
+	HandlerCommand   string
+	HandlerWorkflow  string
+	HandlerTaskQueue string
+}
+
+// ForQueue returns the settings that hold in a queue.
+func (c Config) ForQueue(name string) Config {
+	own := c.PerQueue[name]
+	c.Queues, c.PerQueue = []string{name}, nil
+	c = override(c, own)
+	c.Alerts = c.Alerts.override(own.Alerts)
+	return c
+}
+
+// override replaces each setting that own has, in the field of the same name.
+func override[T QueueConfig | KindConfig](c Config, own T) Config {
+	var only Config
+	copySet(&only, own)
+	if only.HandlerURL+only.HandlerCommand+only.HandlerWorkflow != "" {
+		c.HandlerURL, c.HandlerCommand, c.HandlerWorkflow = "", "", ""
+		if only.HandlerWorkflow == "" {
+			c.HandlerTaskQueue = ""
+		}
+	}
+	alerts := c.Alerts
+	copySet(&c, own)
+	c.Alerts = alerts
+	return c
+}
+
+func copySet[To, From any](to *To, from From) {
+	for field, value := range reflect.ValueOf(from).Fields() {
+		if target := reflect.ValueOf(to).Elem().FieldByName(field.Name); target.IsValid() && !value.IsZero() {
+			target.Set(reflect.Indirect(value))
+		}
+	}
+}
+
+func (a AlertConfig) override(own AlertConfig) AlertConfig {
+	copySet(&a, own)
+	for _, settings := range [][]*string{
+		{&a.WebhookURL, &a.WebhookSecret}, {&a.SlackURL}, {&a.PagerDutyKey, &a.PagerDutyURL}, {&a.AlertmanagerURL},
+		{&a.SMTPURL, &a.EmailFrom, &a.EmailTo}, {&a.Escalation}, {&a.HeartbeatURL},
+	} {
+		channelOff := strings.EqualFold(*settings[0], Off)
+		for _, setting := range settings {
+			if channelOff || strings.EqualFold(*setting, Off) {
+				*setting = ""
+			}
+		}
+	}
+	if strings.EqualFold(a.EscalationRepeat, Off) {
+		a.EscalationRepeat = "0"
+	}
+	return a
+}
+
+func (c Config) validatePerQueue() error {
+	for _, name := range slices.Sorted(maps.Keys(c.PerQueue)) {
+		queue, kinds := c.ForQueue(name), c.PerQueue[name].Kinds
+		if err := queue.Validate(); err != nil {
+			return c.inQueue(name, err)
+		}
+		for _, kind := range slices.Sorted(maps.Keys(kinds)) {
+			if kind == "" || kind != strings.TrimSpace(kind) {
+				return fmt.Errorf("queue %s has settings for kind %q, which no job can have", name, kind)
+			}
+			if err := override(queue, kinds[kind]).Validate(); err != nil {
+				return c.inQueue(name, fmt.Errorf("kind %q: %w", kind, err))
+			}
+		}
+	}
+	return nil
+}
+
+// inQueue names the queue in an error, if the queue has settings of its own.
+func (c Config) inQueue(name string, err error) error {
+	if _, own := c.PerQueue[name]; own && err != nil {
+		return fmt.Errorf("queue %s: %w", name, err)
+	}
+	return err
+}
