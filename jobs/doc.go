@@ -8,6 +8,12 @@
 //
 //	id, err := jobs.Enqueue(ctx, tx, jobs.Request{Kind: "welcome", Payload: Welcome{User: 7}})
 //
+// [SQL] makes a database/sql transaction usable here, and a [Graph] enqueues jobs that
+// depend on one another. [Get], [Wait] and [Cancel] follow a job by its id:
+//
+//	status, err := jobs.Wait(ctx, pool, id)
+//	err = status.Decode(&answer)
+//
 // # Handling
 //
 // A [Handler] gets a [Job]. Delivery is at least once, so it must be safe to
@@ -22,5 +28,9 @@
 // [Unavailable] blames the service and not the job. [Snooze] puts the job off
 // without using an attempt.
 //
-// Package worker runs handlers, and package jobstest tries one with no servers.
+// [Returning] makes a handler that has a result, and [Results] reads those of a job's
+// parents. A long run can [ReportProgress] and [SaveCheckpoint]. [FinishIn] commits
+// a job's completion together with the handler's own writes.
+//
+// Package worker runs handlers, and package jobstest runs them in tests.
 package jobs

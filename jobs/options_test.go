@@ -43,6 +43,7 @@ func TestABadGroupKeyOrDependencyIsNamed(t *testing.T) {
 		"debounce key is longer than 1000": {Kind: "k", DebounceKey: strings.Repeat("k", 1001)},
 		"at most 10000 dependencies":       {Kind: "k", After: slices.Repeat([]string{"1"}, 10_001)},
 		"unknown job, 987654":              {Kind: "k", After: []string{"987654"}},
+		"both keys":                        {Kind: "k", UniqueKey: "a", DebounceKey: "b"},
 		"unknown job, 0":                   {Kind: "k", After: []string{"0"}},
 		`"first" is not a job's id`:        {Kind: "k", After: []string{"first"}},
 		"expires_at is in the year":        {Kind: "k", ExpiresAt: time.Unix(1800000000000, 0)},

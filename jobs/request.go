@@ -21,6 +21,7 @@ type Request struct {
 	UniqueKey string
 	// DebounceKey makes a job of the queue that has this key and is not running take
 	// this request's place. If that job is running, a new one runs after it.
+	// A job cannot have both keys.
 	DebounceKey string
 
 	// Group names whose job this is, such as a customer. Groups take turns, and a limit can apply to each.

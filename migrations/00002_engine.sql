@@ -78,6 +78,8 @@ CREATE INDEX jobs_expiring ON canaryq.jobs (queue, expires_at) WHERE expires_at 
 CREATE INDEX jobs_untold ON canaryq.jobs (id)
     WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END;
 
+ALTER TABLE canaryq.leases ADD COLUMN progress jsonb, ADD COLUMN checkpoint jsonb, ADD COLUMN checkpoint_life text;
+
 -- A row lasts until its child is done or gone. The parent's state is as last seen:
 -- unknown, unfinished, done, dead, cancelled or deleted. With any_end, as between
 -- the jobs of one debounce key, the child runs however the parent ends.
@@ -199,6 +201,8 @@ BEGIN
             problem := CASE
                 WHEN octet_length(r.group_key) > 200 THEN 'the group is longer than 200 bytes'
                 WHEN octet_length(r.debounce_key) > 1000 THEN 'the debounce key is longer than 1000 bytes'
+                WHEN r.debounce_key <> '' AND r.unique_key <> '' THEN
+                    'a job cannot have both keys: a unique key drops a later request, and a debounce key keeps it'
                 WHEN cardinality(r.after) > 10000 THEN format(
                     'after names %s jobs, and a job may have at most 10000 dependencies: join them in stages', cardinality(r.after))
                 WHEN isfinite(r.expires_at) AND r.expires_at NOT BETWEEN '0001-01-01Z' AND '9999-12-31 23:59:59.999999Z'
@@ -432,7 +436,7 @@ BEGIN
         requests := requests || canaryq.checked_request(r);
     END LOOP;
     PERFORM canaryq.announce(queue) FROM (SELECT DISTINCT queue FROM unnest(requests)) queues;
-    RETURN ARRAY(SELECT q FROM unnest(requests) q ORDER BY q.debounce_key, CASE WHEN q.debounce_key IS NULL THEN q.unique_key END, q.queue, q.id);
+    RETURN ARRAY(SELECT q FROM unnest(requests) q ORDER BY q.unique_key, q.debounce_key, q.queue, q.id);
 END $$;
 
 CREATE OR REPLACE FUNCTION canaryq.enqueue_many(jobs jsonb) RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
@@ -479,7 +483,7 @@ DECLARE
 BEGIN
     PERFORM canaryq.check_owner('canaryq.jobs', 'canaryq.mappings', 'canaryq.staged');
     FOR r IN SELECT (request).* FROM canaryq.staged WHERE transaction = pg_current_xact_id()
-        ORDER BY debounce_key, CASE WHEN (request).debounce_key IS NULL THEN (request).unique_key END, queue, id
+        ORDER BY unique_key, debounce_key, queue, id
     LOOP
         chunk := chunk || r;
         IF cardinality(chunk) = 100 THEN

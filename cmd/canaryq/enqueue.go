@@ -24,7 +24,7 @@ func enqueueCommand() *cobra.Command {
 	var request jobs.Request
 	var file, runAt, expiresAt string
 	var delay time.Duration
-	var asJSON bool
+	var asJSON, wait bool
 	command := &cobra.Command{
 		Use:   "enqueue KIND [PAYLOAD]",
 		Short: "Add a job, or many from JSON Lines",
@@ -33,10 +33,12 @@ func enqueueCommand() *cobra.Command {
 			`{"kind", "payload", "queue", "run_at", "priority", "max_attempts", "timeout",` + "\n" +
 			`"unique_key", "debounce_key", "group_key", "after", "expires_at"}.` + "\nA bad line enqueues nothing.",
 		Example: `  canaryq enqueue email '{"to": "a@example.com"}' --delay 10m --unique-key welcome-7` + "\n" +
-			"  canaryq enqueue --file jobs.jsonl\n  seq 1000 | canaryq enqueue resize --file -",
+			"  canaryq enqueue report --after 41,42 --wait\n  canaryq enqueue --file jobs.jsonl\n  seq 1000 | canaryq enqueue resize --file -",
 		Args: cobra.MaximumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
+			case cmd.Flags().Changed("after") && len(request.After) == 0: // An unset shell variable must not let the job run early.
+				return usagef("--after is empty: give job ids or leave the flag out")
 			case file == "" && len(args) == 0:
 				return usagef("name the job's KIND, or pass --file")
 			case file != "" && (len(args) == 2 || request.UniqueKey != "" || request.DebounceKey != ""):
@@ -60,7 +62,7 @@ func enqueueCommand() *cobra.Command {
 				if file != "" {
 					return enqueueFile(cmd, db, file, request, asJSON)
 				}
-				return enqueueOne(cmd, db, request, asJSON)
+				return enqueueOne(cmd, db, request, wait, asJSON)
 			})
 		},
 	}
@@ -70,7 +72,9 @@ func enqueueCommand() *cobra.Command {
 	command.Flags().DurationVar(&delay, "delay", 0, "how long to wait before running")
 	command.Flags().StringSliceVar(&request.After, "after", nil, "run once the jobs with these ids are done, and get their results")
 	command.Flags().StringVar(&expiresAt, "expires-at", "", "cancel the job if it has not started by this time")
+	command.Flags().BoolVar(&wait, "wait", false, "wait for the job and print its result; exit 1 unless it ends done")
 	command.MarkFlagsMutuallyExclusive("run-at", "delay")
+	command.MarkFlagsMutuallyExclusive("file", "wait")
 	jsonFlag(command, &asJSON)
 	return command
 }
@@ -115,7 +119,7 @@ func readJob(cmd *cobra.Command, args []string, request *jobs.Request) error {
 	return nil
 }
 
-func enqueueOne(cmd *cobra.Command, db *store.DB, request jobs.Request, asJSON bool) error {
+func enqueueOne(cmd *cobra.Command, db *store.DB, request jobs.Request, wait, asJSON bool) error {
 	var id string
 	err := db.Tx(cmd.Context(), func(tx pgx.Tx) (err error) {
 		id, err = jobs.Enqueue(cmd.Context(), tx, request)
@@ -123,6 +127,9 @@ func enqueueOne(cmd *cobra.Command, db *store.DB, request jobs.Request, asJSON b
 	})
 	if err != nil {
 		return enqueueError(err)
+	}
+	if wait {
+		return waitForJob(cmd, db, id, asJSON)
 	}
 	return printResult(cmd, asJSON, map[string]string{"id": id}, id)
 }

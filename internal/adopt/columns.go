@@ -180,6 +180,7 @@ func (in *inference) describeColumns() {
 		survey.JSON: mapping.PayloadJSON, survey.Text: mapping.PayloadText, survey.Bytes: mapping.PayloadBytes, "": mapping.PayloadRow,
 	}[in.column(Payload).Class]
 	m.ErrorLength, m.ErrorIsJSON = in.column(Error).Length, in.column(Error).Class == survey.JSON
+	m.ResultIsJSON = in.column(Result).Class == survey.JSON
 	if c := in.column(Error); c.Name != "" {
 		_, m.ErrorIsFinal = in.tie(c)
 		switch {

@@ -27,6 +27,9 @@ func (p *planner) chooseMode(ctx context.Context) (err error) {
 	if err == nil && p.mapping.Watch && o.DeleteWhenDone {
 		return stop("a watched table is never written; leave out --delete-when-done")
 	}
+	if result := o.Columns[Result]; err == nil && result != "" && !isNone(result) && (p.mapping.Watch || o.DeleteWhenDone) {
+		return stop("a row that is only watched, or is deleted when done, keeps no result; leave out --result")
+	}
 	p.mapping.DeleteWhenDone = o.DeleteWhenDone
 	return cmp.Or(err, p.takeFlags())
 }

@@ -23,6 +23,7 @@ const (
 	MaxAttempts  Role = "max-attempts"
 	AttemptsLeft Role = "attempts-left"
 	Error        Role = "error"
+	Result       Role = "result"
 	StartedAt    Role = "started-at"
 	FinishedAt   Role = "finished-at"
 	DoneAt       Role = "done-at"
@@ -165,6 +166,10 @@ var Rules = []Rule{{
 	classes: []survey.Class{survey.Text, survey.JSON}, access: written, writtenWhen: "set by each failure, and cleared by a success",
 	names: tiers(`error err errormessage errormsg errmsg errortext failure failuremessage failurereason failreason
 		failedreason errorreason fault problem exception`, `errordetail errordetails errorinfo errordescription errorlog`),
+}, {
+	Role: Result, Meaning: "gets the handler's result",
+	field:   func(m *mapping.Mapping) *string { return &m.Result },
+	classes: []survey.Class{survey.JSON, survey.Text}, access: written, writtenWhen: "set by a success that has a result",
 }, {
 	Role: LockedAt, Meaning: "is set while a row is claimed",
 	field:   func(m *mapping.Mapping) *string { return &m.LockedAt },

@@ -37,15 +37,9 @@ func (a *attempt) ReportProgress(progress json.RawMessage) {
 	a.said.progress = progress
 }
 
-var errAdopted = fmt.Errorf("%w for a job of an adopted table: update its row instead", errors.ErrUnsupported)
-
 func (a *attempt) SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage) error {
-	table, ok := a.table.(store.Journal)
-	if !ok {
-		return errAdopted
-	}
 	// A handler that is told to stop may save its place first.
-	saved, err := table.SaveCheckpoint(context.WithoutCancel(ctx), a.lease, checkpoint)
+	saved, err := a.table.(store.Journal).SaveCheckpoint(context.WithoutCancel(ctx), a.Claimed, checkpoint)
 	switch {
 	case err != nil:
 		return fmt.Errorf("save the checkpoint: %w", err)
@@ -57,8 +51,8 @@ func (a *attempt) SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage
 }
 
 func (a *attempt) Finish(write func(id string, token int64) error) error {
-	if _, ok := a.table.(store.Journal); !ok {
-		return errAdopted
+	if !a.table.(store.Journal).LetsHandlersFinish() {
+		return fmt.Errorf("%w: jobs.FinishIn does not apply to an adopted table; update the job's row in the transaction instead", errors.ErrUnsupported)
 	}
 	a.said.mu.Lock()
 	a.said.finishes = true
@@ -97,7 +91,7 @@ func (e *Engine) storeProgress(ctx context.Context, table store.Table, attempts 
 		}
 		a.said.mu.Unlock()
 	}
-	if journal, ok := table.(store.Journal); ok && len(leases) > 0 {
-		store.WarnOfRefusal(e.Logger, "cannot store the progress of jobs", journal.SaveProgress(ctx, leases, reports))
+	if len(leases) > 0 {
+		store.WarnOfRefusal(e.Logger, "cannot store the progress of jobs", table.(store.Journal).SaveProgress(ctx, leases, reports))
 	}
 }

@@ -3,16 +3,37 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
 	"github.com/canaryq/canaryq/internal/handling"
 )
 
-// A Journal is a [Table] with room for what a handler says while it runs.
+// A Journal keeps what a handler says while it runs.
 type Journal interface {
 	// SaveCheckpoint reports false if the lease is lost.
-	SaveCheckpoint(ctx context.Context, lease Lease, checkpoint json.RawMessage) (bool, error)
+	SaveCheckpoint(ctx context.Context, job Claimed, checkpoint json.RawMessage) (bool, error)
 	// SaveProgress stores a report for each lease, and waits for no row.
 	SaveProgress(ctx context.Context, leases []Lease, reports []json.RawMessage) error
+	// LetsHandlersFinish reports whether canaryq.finish knows the table's jobs.
+	LetsHandlersFinish() bool
+}
+
+// WriteProgress implements SaveProgress for a table whose rows match their leases by heldSQL.
+func WriteProgress(ctx context.Context, db *DB, queue, table, heldSQL string, leases []Lease, reports []json.RawMessage) error {
+	texts := make([]string, len(reports))
+	for i, report := range reports {
+		texts[i] = string(report)
+	}
+	args := LeaseArgs(queue, leases)
+	args["reports"] = texts
+	err := db.Exec(ctx, TxSettings{}, `WITH cq_locked AS MATERIALIZED (
+			SELECT cq_lease.* FROM `+LeasesSQL+`, LATERAL (SELECT FROM `+table+` WHERE `+heldSQL+` FOR NO KEY UPDATE SKIP LOCKED) cq_row)
+		UPDATE `+table+` SET progress = (@reports::text[])[cq_position]::jsonb FROM cq_locked WHERE `+heldSQL, args)
+	if half := len(leases) / 2; AboutOneRow(err) && half > 0 { // One report that jsonb refuses must not cost the others.
+		return errors.Join(WriteProgress(ctx, db, queue, table, heldSQL, leases[:half], reports[:half]),
+			WriteProgress(ctx, db, queue, table, heldSQL, leases[half:], reports[half:]))
+	}
+	return err
 }
 
 // An outcome's result as text, and its note, in a statement that has [OutcomesSQL].

@@ -39,22 +39,38 @@ func TestAResultThatCannotBeKeptLeavesItsJobDoneAndSaysSo(t *testing.T) {
 }
 
 func TestACheckpointGoesToTheNextAttemptOnlyFromTheLeasesHolder(t *testing.T) {
-	t.Parallel()
-	f := setup(t, own)
+	eachShape(t, checkpoints)
+}
+
+func checkpoints(t *testing.T, f *fixture) {
 	journal := f.jobs.(store.Journal)
 	first, other := f.claimOne(), f.claimOne()
-	saved, err := journal.SaveCheckpoint(t.Context(), first.Lease(), json.RawMessage(`{"page": 3}`))
+	saved, err := journal.SaveCheckpoint(t.Context(), first, json.RawMessage(`{"page": 3}`))
 	require.NoError(t, err)
 	require.True(t, saved)
 	require.Error(t, journal.SaveProgress(t.Context(), []store.Lease{other.Lease(), first.Lease()}, []json.RawMessage{[]byte(`"\u0000"`), []byte(`0.5`)}))
-	assert.Equal(t, 1, f.count("progress = '0.5'"))
+	const both = `SELECT count(*) FROM (SELECT progress, checkpoint FROM canaryq.jobs UNION ALL SELECT progress, checkpoint FROM canaryq.leases) said WHERE `
+	assert.Equal(t, 1, f.Count(t, both+`progress = '0.5'`))
 
 	f.finish(first, store.Retry, 0)
-	second := f.load(f.claim(1))[0]
+	claimed := f.claim(1)
+	require.True(t, claimed[0].Unloaded)
+	second := f.load(claimed)[0]
 	assert.JSONEq(t, `{"page": 3}`, string(second.Job.Checkpoint))
-	saved, err = journal.SaveCheckpoint(t.Context(), first.Lease(), json.RawMessage(`"stale"`))
+	saved, err = journal.SaveCheckpoint(t.Context(), first, json.RawMessage(`"stale"`))
 	require.NoError(t, err)
 	assert.False(t, saved)
 	f.succeed(second, ``)
-	assert.Zero(t, f.count("NOT (checkpoint, progress) IS NULL"))
+	assert.Zero(t, f.Count(t, both+`NOT (checkpoint, progress) IS NULL`))
+}
+
+func TestAnAdoptedRowWithANewPayloadGetsNoOldCheckpoint(t *testing.T) {
+	t.Parallel()
+	f := setup(t, outbox)
+	first := f.claimOne()
+	_, err := f.jobs.(store.Journal).SaveCheckpoint(t.Context(), first, json.RawMessage(`1`))
+	require.NoError(t, err)
+	f.finish(first, store.Retry, 0)
+	f.sql(`UPDATE {table} SET body = 'another'`)
+	assert.Nil(t, f.load(f.claim(1))[0].Job.Checkpoint)
 }

@@ -1,4 +1,5 @@
-// Package jobstest runs a handler in a test, with no servers.
+// Package jobstest helps to test code that uses canaryq. [Run] tries a handler with
+// no servers. [RequireEnqueued] and [Drain] need PostgreSQL, but no Temporal.
 package jobstest
 
 import (
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/handling"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -31,6 +33,11 @@ type Result struct {
 	Err     error
 	// Delay is the wait that the handler asked for, if it did.
 	Delay time.Duration
+	// Value is the result of a job that is done, and Note says why that was dropped.
+	Value json.RawMessage
+	Note  string
+	// These are the last that the handler gave.
+	Progress, Checkpoint json.RawMessage
 }
 
 // Run makes the first attempt at a job with this payload, which goes through JSON as a real one does.
@@ -49,13 +56,15 @@ func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware 
 	for _, wrap := range slices.Backward(middleware) {
 		handler = wrap(handler)
 	}
-	err := rules.Call(ctx, handler, job)
+	var said attempt
+	err := rules.Call(context.WithValue(ctx, handling.Key{}, &said), handler, job)
 	noBackoff := func(jobs.Job) time.Duration { return 0 }
 	decision := rules.Decide(rules.Attempt{Job: job, Err: err, Retry: noBackoff})
 	result := Result{Outcome: outcomes[decision.Outcome], Err: err, Delay: decision.Delay}
 	if kind := decision.Refusal.Kind; kind == rules.Down || kind == rules.Throttled {
 		result.Outcome = HeldBack
 	}
+	said.fill(&result)
 	return result
 }
 

@@ -147,7 +147,7 @@ func (r Records) sourceSQL() string {
 		return `SELECT * FROM canaryq.jobs WHERE (@queue::text = '' OR queue = @queue) AND id <> 0`
 	}
 	return `SELECT *, @queue::text AS queue, NULL AS group_key, NULL AS debounce_key, NULL::timestamptz AS started_at, NULL::timestamptz AS expires_at,
-		NULL AS note, NULL::bigint[] AS after, NULL::jsonb AS progress, NULL::jsonb AS result FROM (` + r.adopted.RecordsSQL() + `) cq_leased`
+		NULL AS note, NULL::bigint[] AS after, NULL::jsonb AS result FROM (` + r.adopted.RecordsSQL() + `) cq_leased`
 }
 
 // The line that stands for a job's last error, and the same without what differs from job to job.

@@ -6,7 +6,7 @@ func (t *Table) RecordsSQL() string {
 			coalesce((SELECT ` + t.kindSQL() + ` FROM ` + t.m.Table.SQL() + ` WHERE ` + t.is("cq_l.job_id") + ` LIMIT 1), '') AS kind,
 			CASE WHEN token IS NOT NULL THEN 'running' WHEN dead_at IS NOT NULL THEN 'dead' ELSE 'scheduled' END AS state,
 			greatest(attempts, (errors -> -1 ->> 'attempt')::integer) AS attempts, NULL::integer AS max_attempts, 0 AS priority,
-			NULL AS unique_key, NULL::timestamptz AS created_at, NULL::timestamptz AS run_at, dead_at AS finished_at, errors, NULL::jsonb AS payload
+			NULL AS unique_key, NULL::timestamptz AS created_at, NULL::timestamptz AS run_at, dead_at AS finished_at, errors, NULL::jsonb AS payload, progress
 			FROM canaryq.leases cq_l WHERE queue = @queue`
 }
 

@@ -136,7 +136,7 @@ func (t *Table) claimSQL(l *layout, request store.ClaimRequest, byID bool) strin
 	}
 	// Rechecked, so that a finished row that shares the id is left alone.
 	where := t.is("cq_id") + " AND coalesce(" + m.Status.ReadySQL() + " OR " + m.Status.ClaimedSQL() + ", false)"
-	job := "cq_id, " + t.kindSQL() + " AS cq_kind, " + request.InlineSQL(t.storedPayloadSQL(), t.payloadSQL()) + " AS cq_payload, cq_attempt, " +
+	job := "cq_id, " + t.kindSQL() + " AS cq_kind, CASE WHEN cq_afresh THEN " + request.InlineSQL(t.storedPayloadSQL(), t.payloadSQL()) + " END AS cq_payload, cq_attempt, " +
 		t.maxAttemptsSQL("cq_attempt") + " AS cq_most, cq_revivals, cq_life, " + t.bornSQL() + " AS cq_born, cq_setbacks, coalesce(" + m.Status.ClaimedSQL() + ", false) AS cq_took"
 	marked := "SELECT " + job + " FROM cq_leased, " + table + " WHERE " + where
 	if set := t.claimAssignments(); len(set) > 0 {
@@ -144,13 +144,13 @@ func (t *Table) claimSQL(l *layout, request store.ClaimRequest, byID bool) strin
 	}
 	return `WITH cq_layout AS MATERIALIZED (SELECT ` + t.layoutHoldsSQL() + ` AS cq_holds),
 		cq_picked AS MATERIALIZED (` + picked + `),
-		cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks) AS (
+		cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks, cq_afresh) AS (
 			INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life)
 			SELECT @queue, cq_id, @token, now() + @length::interval, cq_attempts + 1, @life FROM cq_picked
 			ON CONFLICT (queue, job_id) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until,
 				attempts = ` + attempts + `, parked = false, dead_at = NULL, revivals = cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer,
 				life = CASE WHEN cq_l.life IS NULL OR cq_l.dead_at IS NOT NULL THEN excluded.life ELSE cq_l.life END
-			WHERE ` + leaseIsFreeSQL + ` RETURNING job_id, attempts, revivals, life, setbacks),
+			WHERE ` + leaseIsFreeSQL + ` RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL),
 		cq_marked AS MATERIALIZED (` + marked + `)
 		SELECT * FROM cq_marked
 		UNION ALL SELECT cq_id, '', '', 0, 0, 0, 0, '', NULL, false FROM cq_leased WHERE cq_id NOT IN (SELECT cq_id FROM cq_marked)

@@ -55,7 +55,10 @@ func (t *Table) Load(ctx context.Context, claimed []store.Claimed, most int) ([]
 	for i := range loaded {
 		t.deliver(&loaded[i])
 	}
-	return loaded, err
+	if err != nil {
+		return nil, err
+	}
+	return loaded, t.addCheckpoints(ctx, loaded)
 }
 
 func (t *Table) MarkAlone(ctx context.Context, lease store.Lease) (bool, error) {

@@ -53,6 +53,7 @@ func (t *Table) endAssignments(ending store.Ending, park bool) (set assignments,
 	switch {
 	case ending == store.Done:
 		set.add(m.Status.Column, m.Status.DoneValue())
+		set.add(m.Result, t.resultSQL())
 		set.add(m.DoneAt, "now()")
 		set.add(m.FinishedAt, "now()")
 		if m.ErrorCleared != "" {

@@ -53,6 +53,9 @@ type Mapping struct {
 	// ErrorIsFinal writes only the last failure, since a CHECK allows a waiting row no error.
 	ErrorIsFinal bool `json:"error_is_final,omitempty"`
 
+	Result       string `json:"result,omitempty"` // Gets the handler's result, if there is one.
+	ResultIsJSON bool   `json:"result_is_json,omitempty"`
+
 	StartedAt  string `json:"started_at,omitempty"`  // Set by each claim.
 	FinishedAt string `json:"finished_at,omitempty"` // Set when done or failed.
 	DoneAt     string `json:"done_at,omitempty"`     // Set when done.

@@ -137,7 +137,7 @@ func (m Mapping) WrittenColumns() []string {
 	if m.Watch {
 		return nil
 	}
-	columns := []string{m.Status.Column, m.Attempts, m.AttemptsLeft, m.Error,
+	columns := []string{m.Status.Column, m.Attempts, m.AttemptsLeft, m.Error, m.Result,
 		m.StartedAt, m.FinishedAt, m.DoneAt, m.FailedAt, m.UpdatedAt, m.LockedAt, m.LockedBy}
 	if m.MovesRunAt() {
 		columns = append(columns, m.RunAt)

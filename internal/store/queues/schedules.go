@@ -55,8 +55,7 @@ func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Sch
 	var now time.Time
 	err = db.ScanRow(ctx, everySchedule, `
 		SELECT clock_timestamp(), EXISTS (SELECT FROM canaryq.schedules s WHERE s.queue = @queue AND s.name = @name)
-		FROM jsonb_to_record(@job::jsonb) AS job (kind text, queue text, unique_key text, max_attempts integer, timeout interval)
-		WHERE canaryq.validate_job(btrim(kind), @job::jsonb -> 'payload', queue, unique_key, max_attempts, timeout)`, args, &now, &updated)
+		FROM canaryq.checked_request(jsonb_populate_record(NULL::canaryq.request, @job::jsonb))`, args, &now, &updated)
 	if err != nil {
 		return saved, false, err
 	}

@@ -1,0 +1,46 @@
+package jobstest
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+
+	"github.com/canaryq/canaryq/internal/handling"
+)
+
+// An attempt keeps what a handler says, in place of a worker.
+type attempt struct {
+	mu                   sync.Mutex
+	result               handling.Result
+	progress, checkpoint json.RawMessage
+}
+
+func (a *attempt) SetResult(result handling.Result) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.result = result
+}
+
+func (a *attempt) ReportProgress(progress json.RawMessage) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.progress = progress
+}
+
+func (a *attempt) SaveCheckpoint(_ context.Context, checkpoint json.RawMessage) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.checkpoint = checkpoint
+	return nil
+}
+
+// Finish writes nothing, as the job has no row.
+func (*attempt) Finish(func(string, int64) error) error { return nil }
+
+func (a *attempt) fill(r *Result) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if r.Progress, r.Checkpoint = a.progress, a.checkpoint; r.Outcome == Done {
+		r.Value, r.Note = a.result.JSON, a.result.Note
+	}
+}

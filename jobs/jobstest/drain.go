@@ -1,0 +1,138 @@
+package jobstest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
+
+	"github.com/canaryq/canaryq/internal/engine"
+	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// Handlers has a handler for each kind. The one for "" takes all other kinds.
+type Handlers map[string]jobs.Handler
+
+const (
+	// patience is how long Drain waits for a job that cannot start.
+	patience = 30 * time.Second
+	// Nothing is removed, whatever its age.
+	forever = 100 * 365 * 24 * time.Hour
+)
+
+// Drain works the queues, or "default", with a worker's own engine and no Temporal,
+// until no job is running or due. It returns the queues' jobs, oldest first.
+//
+// Each queue runs one job at a time, and a failed one is retried at once. Jobs that
+// handlers enqueue run too. Those due later, snoozed ones among them, are left.
+// The test ends if a due job has no handler, or stays unable to start.
+func Drain(t testing.TB, databaseURL string, handlers Handlers, queueNames ...string) []Stored {
+	t.Helper()
+	if len(queueNames) == 0 {
+		queueNames = []string{"default"}
+	}
+	db, err := store.Open(t.Context(), databaseURL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	d := drainer{db: db, names: queueNames, routes: engine.Routes{}}
+	for kind, handler := range handlers {
+		d.routes[kind] = engine.Route{Handler: handler, Retry: func(jobs.Job) time.Duration { return 0 }}
+	}
+	if err := d.drain(t.Context(), slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))); err != nil {
+		t.Fatal(err)
+	}
+	return slices.DeleteFunc(Enqueued(t, db, jobs.Request{}), func(job Stored) bool { return !slices.Contains(queueNames, job.Queue) })
+}
+
+type drainer struct {
+	db      *store.DB
+	names   []string
+	routes  engine.Routes
+	engines []*engine.Engine
+}
+
+func (d *drainer) drain(ctx context.Context, logger *slog.Logger) error {
+	if err := d.db.CheckSchema(ctx); err != nil {
+		return err
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	for _, name := range d.names {
+		settings, err := queues.Read(ctx, d.db, name)
+		if err != nil {
+			return err
+		}
+		if settings.Mapping != nil {
+			return fmt.Errorf("queue %s works an adopted table, and Drain works only canaryq.jobs", name)
+		}
+		e := engine.New(engine.Options{
+			Source: source{queues.Table(d.db, settings)}, Keep: store.Retention{Done: forever, Dead: forever}, Worker: "jobstest", Concurrency: 1,
+			MaxAttempts: rules.DefaultMaxAttempts, Lease: time.Minute, JobTimeout: 10 * time.Minute, Routes: d.routes, Logger: logger, Observer: unobserved{},
+		})
+		d.engines = append(d.engines, e)
+		running.Go(func() { e.Run(ctx, 0) })
+	}
+	return d.awaitEnd(ctx)
+}
+
+// leftSQL finds a job that is running or due, with one that runs first and one that has no handler last.
+const leftSQL = `SELECT coalesce(id, 0), coalesce(kind, ''), coalesce(state, ''), unsettled,
+		(SELECT count(*) FROM canaryq.jobs WHERE finished_at IS NOT NULL)
+	FROM (SELECT EXISTS (SELECT FROM canaryq.dependencies WHERE parent_state = 'unknown') OR EXISTS (SELECT FROM canaryq.jobs
+		WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END) AS unsettled) graphs
+	LEFT JOIN (SELECT id, kind, state FROM canaryq.jobs WHERE queue = ANY ($1) AND (state = 'running' OR state IN ('ready', 'scheduled') AND run_at <= now())
+		ORDER BY state <> 'running', kind <> ALL ($2) LIMIT 1) job ON true`
+
+func (d *drainer) awaitEnd(ctx context.Context) error {
+	var finished int
+	for moved := time.Now(); wait.Sleep(ctx, 5*time.Millisecond); {
+		var id, nowFinished int
+		var kind string
+		var state jobs.State
+		var unsettled bool
+		err := d.db.QueryRow(ctx, leftSQL, pgx.QueryExecModeExec, d.names, d.routes.Kinds()).Scan(&id, &kind, &state, &unsettled, &nowFinished)
+		if nowFinished != finished {
+			finished, moved = nowFinished, time.Now()
+		}
+		switch {
+		case err != nil || id == 0 && !unsettled:
+			return err
+		case id != 0 && !unsettled && state != jobs.Running && !d.engines[0].Handles(kind):
+			return fmt.Errorf("job %d is due, but there is no handler for its kind, %q", id, kind)
+		case time.Since(moved) > patience && state != jobs.Running:
+			return fmt.Errorf("no job has finished for %s, and job %d is %s: is its queue paused or limited, or its handler unavailable?", patience, id, state)
+		}
+		for _, e := range d.engines { // There is no monitor and no listener to wake them.
+			e.Promote()
+		}
+	}
+	return errors.New("the test ended before its jobs did")
+}
+
+type source struct{ table store.Table }
+
+func (s source) Table() (store.Table, bool) { return s.table, true }
+func (source) Held() bool                   { return false }
+
+type unobserved struct{}
+
+func (unobserved) StartJob(ctx context.Context, _ jobs.Job, _ string) (context.Context, trace.Span) {
+	return ctx, noop.Span{}
+}
+func (unobserved) JobEnded(string, string, time.Duration) {}

@@ -1,0 +1,29 @@
+package worker
+
+import (
+	"context"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+)
+
+// Roles are who [Migrate] grants to. The role that owns the schema needs no grant.
+type Roles struct {
+	Workers []string
+	// Producers may enqueue and cancel jobs and read their results, but no payload.
+	Producers []string
+}
+
+// Migrate is `canaryq migrate`: it installs or upgrades the schema, as a role that
+// may create one. It may be repeated, and run by several processes at once.
+func Migrate(ctx context.Context, databaseURL string, roles Roles) error {
+	db, err := store.Open(ctx, databaseURL)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if err := db.Ping(ctx); err != nil {
+		return err
+	}
+	return admin.Migrate(ctx, db, admin.Roles{Workers: roles.Workers, Producers: roles.Producers})
+}
