@@ -51,7 +51,7 @@ func (i *incident) handover() alert.Incident {
 		return ""
 	})
 	brief := queue.Verdict{State: i.Verdict.State, Cause: i.Verdict.Cause, Summary: text.Trim(i.Verdict.Summary, memoSummaryLimit), Since: i.Verdict.Since}
-	return alert.Incident{Key: i.key, Verdict: brief, Progress: progress, Resolution: i.resolution, ResolvedAt: i.resolvedAt}
+	return alert.Incident{Key: i.key, Verdict: brief, Progress: progress, Policy: i.Policy.Timetable(), Resolution: i.resolution, ResolvedAt: i.resolvedAt}
 }
 
 // isNewProgress leaves out what changes with time alone, since each update of a memo is billed.

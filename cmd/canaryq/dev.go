@@ -9,14 +9,18 @@ import (
 func devCommand() *cobra.Command {
 	var dir string
 	command := &cobra.Command{
-		Use: "dev", Short: "Run PostgreSQL, Temporal with its web UI, and a worker here, until Ctrl-C", Args: cobra.NoArgs,
+		Use: "dev", Short: "Run PostgreSQL, Temporal with its web UI, a worker and the console here, until Ctrl-C", Args: cobra.NoArgs,
 		Example: "  canaryq dev\n  CANARYQ_HANDLER_COMMAND=./handle.sh canaryq dev   # with your own handler",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			settings, err := loadConfig()
 			if err != nil {
 				return err
 			}
-			return sandbox.Dev(cmd.Context(), cmd.OutOrStdout(), dir, settings)
+			serving, err := serverOptions(cmd, settings)
+			if err != nil {
+				return err
+			}
+			return sandbox.Dev(cmd.Context(), cmd.OutOrStdout(), dir, settings, serving)
 		},
 	}
 	command.Flags().StringVar(&dir, "dir", ".canaryq", "where the data is kept between runs")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/server"
 	"github.com/canaryq/canaryq/starter"
+	"github.com/canaryq/canaryq/worker"
 )
 
 func serveCommand() *cobra.Command {
@@ -20,14 +21,8 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			level := &slog.HandlerOptions{Level: settings.LogLevel}
-			options := server.Options{
-				DatabaseURL: settings.DatabaseURL, Queue: settings.Queues[0], Version: version(), Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), level)),
-			}
-			if settings.LogJSON {
-				options.Logger = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), level))
-			}
-			if options.Config, err = server.ConfigFromEnv(); err != nil {
+			options, err := serverOptions(cmd, settings)
+			if err != nil {
 				return err
 			}
 			if options.Temporal, err = starter.OptionsFromEnv(); err != nil {
@@ -40,4 +35,15 @@ func serveCommand() *cobra.Command {
 			return s.Run(cmd.Context())
 		},
 	}
+}
+
+func serverOptions(cmd *cobra.Command, settings worker.Config) (options server.Options, err error) {
+	level := &slog.HandlerOptions{Level: settings.LogLevel}
+	var logs slog.Handler = slog.NewTextHandler(cmd.ErrOrStderr(), level)
+	if settings.LogJSON {
+		logs = slog.NewJSONHandler(cmd.ErrOrStderr(), level)
+	}
+	options = server.Options{DatabaseURL: settings.DatabaseURL, Queue: settings.Queues[0], Version: version(), Logger: slog.New(logs)}
+	options.Config, err = server.ConfigFromEnv()
+	return options, err
 }

@@ -185,6 +185,15 @@ func (e *Escalation) nextReminderAt() (time.Time, bool) {
 	return e.PagedAt.Add(e.Policy.Repeat), ok
 }
 
+// NextPage says which tier is told or reminded next, and when, if any is.
+func (e *Escalation) NextPage() (tier int, at time.Time, ok bool) {
+	if at, ok = e.nextTierAt(); ok {
+		return e.Tier + 1, at, true
+	}
+	at, ok = e.nextReminderAt()
+	return e.Tier, at, ok
+}
+
 // changeDueAt says when a channel is to hear of the present state: at once if
 // it is new to it, and after settleTime if it has come back.
 func (e *Escalation) changeDueAt(r *Recipient) (time.Time, bool) {

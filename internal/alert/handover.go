@@ -14,6 +14,8 @@ type Incident struct {
 	Key      string        `json:"key"`
 	Verdict  queue.Verdict `json:"verdict,omitzero"`
 	Progress Progress      `json:"progress,omitzero"`
+	// Policy has only the tiers and their times, to show what comes next. Whoever carries on uses their own.
+	Policy Policy `json:"policy,omitzero"`
 	// Resolution is set once it is over.
 	Resolution string    `json:"resolution,omitempty"`
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`
@@ -62,3 +64,6 @@ func (e *Escalation) Merge(other Progress) (overtaken []*Recipient) {
 	}
 	return overtaken
 }
+
+// Timetable is the policy as an [Incident] holds it.
+func (p Policy) Timetable() Policy { return Policy{Tiers: p.Tiers, Repeat: p.Repeat} }

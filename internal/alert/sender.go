@@ -118,5 +118,5 @@ func (s *Sender) Incident() Incident {
 		}
 		return ""
 	})
-	return Incident{Key: s.key, Verdict: s.Verdict, Progress: progress, Resolution: s.resolution, ResolvedAt: s.resolvedAt}
+	return Incident{Key: s.key, Verdict: s.Verdict, Progress: progress, Policy: s.Policy.Timetable(), Resolution: s.resolution, ResolvedAt: s.resolvedAt}
 }

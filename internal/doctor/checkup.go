@@ -32,6 +32,13 @@ func (c Checkup) Fails(strict bool) bool {
 	return slices.ContainsFunc(c.findings(), func(f Finding) bool { return f.Fails(strict) })
 }
 
+// Curable reports whether [Checkup.Script] has something to run or to consider.
+func (c Checkup) Curable() bool {
+	return len(c.Exposure) > 0 || slices.ContainsFunc(c.Reports, func(r Report) bool {
+		return slices.ContainsFunc(r.Findings, func(f Finding) bool { return len(f.SQL) > 0 })
+	})
+}
+
 // Mentions reports whether a finding has been made already.
 func (c Checkup) Mentions(finding Finding) bool {
 	return slices.ContainsFunc(c.findings(), func(f Finding) bool { return f.Message == finding.Message })

@@ -131,6 +131,24 @@ func (d *Desk) RunSchedule(ctx context.Context, name, schedule string) (int, err
 	return added, err
 }
 
+// SetLimit is [queues.SetLimit].
+func (d *Desk) SetLimit(ctx context.Context, limit jobs.Limit) error {
+	stored, err := queues.SetLimit(ctx, d.DB, limit)
+	if err == nil {
+		d.Changed(ctx, "set a limit", slog.String("on", stored.Scope()), slog.String("to", stored.Bounds()))
+	}
+	return err
+}
+
+// RemoveLimit is [queues.RemoveLimit].
+func (d *Desk) RemoveLimit(ctx context.Context, limit jobs.Limit) error {
+	removed, found, err := queues.RemoveLimit(ctx, d.DB, limit)
+	if found && err == nil {
+		d.Changed(ctx, "removed a limit", slog.String("on", removed.Scope()))
+	}
+	return err
+}
+
 // temporalLimit is how long Temporal has to show that it is there. Its client would otherwise retry until the request ends.
 const temporalLimit = 3 * time.Second
 

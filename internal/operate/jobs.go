@@ -72,3 +72,11 @@ var (
 	Retry  = Repair{"retry", "retried", []admin.JobState{admin.Dead, admin.Cancelled, admin.Scheduled}, admin.Records.Retry}
 	Cancel = Repair{"cancel", "cancelled", []admin.JobState{admin.Waiting, admin.Scheduled, admin.Ready, admin.Running}, admin.Records.Cancel}
 )
+
+// States is AppliesTo, or the fewer states of an adopted table.
+func (r Repair) States(adopted bool) []admin.JobState {
+	if adopted {
+		return slices.DeleteFunc(slices.Clone(r.AppliesTo), func(state admin.JobState) bool { return state != admin.Dead })
+	}
+	return r.AppliesTo
+}

@@ -1,16 +1,24 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
+	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/canaryq/canaryq/internal/access"
 	"github.com/canaryq/canaryq/internal/devstack"
+	"github.com/canaryq/canaryq/internal/server"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/worker"
@@ -21,10 +29,11 @@ const (
 	devPostgresPort = 5433
 	devTemporalPort = 7233
 	devUIPort       = 8233
+	devAPIPort      = 9470
 )
 
-// Dev runs PostgreSQL, Temporal and a worker until ctx ends, with their data in dir.
-func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config) (err error) {
+// Dev runs PostgreSQL, Temporal, a worker and the console until ctx ends, with their data in dir.
+func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config, serving server.Options) (err error) {
 	if dir, err = claimFolder(dir); err != nil {
 		return err
 	}
@@ -35,22 +44,51 @@ func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config)
 	}
 	defer func() { err = errors.Join(err, s.stop()) }()
 
-	envFile := filepath.Join(dir, envName)
-	if err := s.writeEnv(envFile, settings); err != nil {
+	api, err := s.server(ctx, serving)
+	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, welcome, s.temporal.UIURL(), s.temporal.Address(), s.postgres.Address(), dir, shellPath(envFile))
+	running, ctx := errgroup.WithContext(ctx)
+	running.Go(func() error { return api.Run(ctx) })
 
 	w := s.worker(settings)
 	if settings.HandlerURL == "" && settings.HandlerCommand == "" && settings.HandlerWorkflow == "" {
 		w.Handle(worker.AnyKind, sampleHandler(out))
 	}
-	return w.Run(ctx)
+	running.Go(func() error {
+		envFile := filepath.Join(dir, envName)
+		if err := s.writeEnv(envFile, settings, api); err != nil {
+			return err
+		}
+		fmt.Fprintf(out, welcome, api.SignInURL(access.Admin), s.temporal.UIURL(), s.temporal.Address(), s.postgres.Address(), dir, shellPath(envFile))
+		return w.Run(ctx)
+	})
+	return running.Wait()
+}
+
+// server returns the API and the console on this stack. Its admin token lasts as long as the data, and so does a browser's session.
+func (s *stack) server(ctx context.Context, options server.Options) (*server.Server, error) {
+	options.DatabaseURL = s.workerURL()
+	options.Temporal = client.Options{HostPort: s.temporal.Address(), Namespace: client.DefaultNamespace}
+	options.Tokens[access.Admin] = cmp.Or(options.Tokens[access.Admin], s.derive("admin token"))
+	var err error
+	if options.TemporalUI, err = url.Parse(s.temporal.UIURL()); err != nil {
+		return nil, err
+	}
+	if options.Address == server.DefaultAddress {
+		port, err := devstack.FreePort(devAPIPort)
+		if err != nil {
+			return nil, err
+		}
+		options.Address = "127.0.0.1:" + strconv.Itoa(port)
+	}
+	return server.New(ctx, options)
 }
 
 const welcome = `
 canaryq is running. Ctrl-C stops it.
 
+  Console          %s
   Temporal web UI  %s
   Temporal         %s
   PostgreSQL       %s
@@ -61,6 +99,7 @@ In another terminal:
   . %s
   canaryq enqueue hello '{"name": "world"}'    # the kinds "fail" and "slow" do as they say
   canaryq status
+  curl -H "Authorization: Bearer $CANARYQ_ADMIN_TOKEN" "$CANARYQ_API_URL/v1/jobs" -d '{"kind": "hello"}'
 
 Blind the worker, see what it says, and cure it:
 
@@ -71,7 +110,7 @@ Blind the worker, see what it says, and cure it:
 `
 
 // writeEnv saves the settings for another shell, since they hold passwords and cannot be printed.
-func (s *stack) writeEnv(path string, settings worker.Config) error {
+func (s *stack) writeEnv(path string, settings worker.Config, api *server.Server) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -80,6 +119,7 @@ func (s *stack) writeEnv(path string, settings worker.Config) error {
 	for _, variable := range [][2]string{
 		{"CANARYQ_DATABASE_URL", s.workerURL()}, {"CANARYQ_QUEUE", settings.Queues[0]}, {"ADMIN_URL", s.adminURL()},
 		{"TEMPORAL_ADDRESS", s.temporal.Address()}, {"TEMPORAL_NAMESPACE", "default"}, {"TEMPORAL_TLS", "false"},
+		{"CANARYQ_API_URL", api.LocalURL()}, {"CANARYQ_ADMIN_TOKEN", api.Tokens[access.Admin]},
 	} {
 		fmt.Fprintf(&script, "export %s=%s\n", variable[0], shellQuote(variable[1]))
 	}

@@ -66,8 +66,11 @@ func (s *stack) stop() error {
 func (s *stack) adminURL() string  { return s.postgres.AdminURL(database) }
 func (s *stack) workerURL() string { return s.postgres.URL(workerRole, s.workerPassword(), database) }
 
-func (s *stack) workerPassword() string {
-	derived := sha256.Sum256([]byte(workerRole + s.postgres.Password()))
+func (s *stack) workerPassword() string { return s.derive(workerRole) }
+
+// derive makes a secret that stays the same from run to run.
+func (s *stack) derive(purpose string) string {
+	derived := sha256.Sum256([]byte(purpose + s.postgres.Password()))
 	return hex.EncodeToString(derived[:16])
 }
 

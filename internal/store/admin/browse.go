@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -31,19 +32,20 @@ type Found struct {
 
 // A shelf is the rows of one index of canaryq.jobs, in the order in which a person wants them.
 type shelf struct {
-	states       []JobState
+	state        JobState
 	where, order string
 }
 
 const finishedWithinSQL = ` AND finished_at BETWEEN coalesce(@since::timestamptz, '-infinity') AND coalesce(@until::timestamptz, 'infinity')`
 
 var shelves = []shelf{
-	{states: []JobState{Waiting}, where: `state = 'waiting'`},
-	{states: []JobState{Scheduled}, where: `state = 'scheduled'`, order: `ORDER BY run_at`},
-	{states: []JobState{Ready}, where: `state = 'ready'`},
-	{states: []JobState{Running}, where: `state = 'running'`},
-	{states: []JobState{Done}, where: `state = 'done'` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
-	{states: []JobState{Dead, Cancelled}, where: `state IN ('dead', 'cancelled')` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
+	{state: Waiting, where: `state = 'waiting'`},
+	{state: Scheduled, where: `state = 'scheduled'`, order: `ORDER BY run_at`},
+	{state: Ready, where: `state = 'ready'`},
+	{state: Running, where: `state = 'running'`},
+	{state: Done, where: `state = 'done'` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
+	{state: Dead, where: `state = 'dead'` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
+	{state: Cancelled, where: `state IN ('dead', 'cancelled')` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
 }
 
 // windowsSQL selects the first @depth jobs of each index that has jobs in these states.
@@ -52,7 +54,7 @@ func (r Records) windowsSQL(states ...JobState) (windows []string) {
 		return []string{`(SELECT * FROM (` + r.sourceSQL() + `) cq_job WHERE @state::text IN ('', state) LIMIT @depth)`}
 	}
 	for _, s := range shelves {
-		if slices.ContainsFunc(states, func(state JobState) bool { return slices.Contains(s.states, state) }) {
+		if slices.Contains(states, s.state) {
 			windows = append(windows, `(SELECT * FROM canaryq.jobs WHERE queue = @queue AND `+s.where+` `+s.order+` LIMIT @depth)`)
 		}
 	}
@@ -142,6 +144,36 @@ func (r Records) Failures(ctx context.Context, s Search) (failures []Failure, pa
 		partial, err = r.anyFull(ctx, windows, args)
 	}
 	return failures, partial, err
+}
+
+// Counts counts the jobs of each state, up to limit. It leaves out a state that it cannot count that cheaply.
+func (r Records) Counts(ctx context.Context, limit int) (map[JobState]int, error) {
+	counts, args := map[JobState]int{}, pgx.NamedArgs{"queue": r.queue, "depth": limit}
+	err := r.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
+		for _, state := range JobStates() {
+			args := maps.Clone(args)
+			if args["state"] = string(state); state == Cancelled {
+				args["depth"] = 2 * limit
+			}
+			b.Queue(`SELECT count(*) FROM `+r.windowsSQL(state)[0]+` cq_window`, args).QueryRow(func(row pgx.Row) error {
+				var n int
+				err := row.Scan(&n)
+				counts[state] = n
+				return err
+			})
+		}
+	})
+	// The index of cancelled jobs has the dead ones too.
+	if counts[Cancelled] = min(counts[Cancelled]-counts[Dead], limit); counts[Dead] == limit || r.adopted != nil {
+		delete(counts, Cancelled)
+	}
+	return counts, err
+}
+
+// Now is the database's time, which is what a job's times are in.
+func (r Records) Now(ctx context.Context) (now time.Time, err error) {
+	err = r.db.ScanRow(ctx, store.TxSettings{}, `SELECT now()`, nil, &now)
+	return now, err
 }
 
 // Count returns how many of the filter's jobs are in these states, up to its limit.

@@ -19,6 +19,9 @@ type Worker struct {
 	Verdict queue.Verdict `json:"verdict"`
 }
 
+// AnyKind reports whether the worker handles every kind.
+func (w Worker) AnyKind() bool { return w.Kinds == nil }
+
 // Workers lists a queue's live workers by name.
 func Workers(ctx context.Context, db *store.DB, name string) ([]Worker, error) {
 	return store.Collect(ctx, db, unfiltered, `SELECT to_jsonb(w) FROM canaryq.workers w WHERE `+liveSQL+` ORDER BY name`,

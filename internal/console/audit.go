@@ -1,0 +1,36 @@
+package console
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/store/catalog"
+)
+
+type auditView struct {
+	doctor.Checkup
+	// Role is the one that was asked for, and Own the console's.
+	Role, Own        string
+	Errors, Warnings int
+	Cure             string
+}
+
+func (c *console) auditPage(r *http.Request) (page, error) {
+	role := field(r.URL.Query(), "role")
+	view, err := cached(r.Context(), &c.cache, "audit "+role, func(ctx context.Context) (auditView, error) {
+		names, _ := c.Desk.QueueNames(ctx) // A role that may not list them is what an audit is for.
+		if !slices.Contains(names, c.Desk.Queue) {
+			names = append(names, c.Desk.Queue)
+		}
+		checkup, err := operate.Audit(ctx, c.Desk.DB, names, catalog.Request{Role: role})
+		view := auditView{Checkup: checkup, Role: role, Own: c.Desk.DB.Role(), Errors: checkup.Count(doctor.Error), Warnings: checkup.Count(doctor.Warning)}
+		if checkup.Curable() {
+			view.Cure = checkup.Script()
+		}
+		return view, err
+	})
+	return page{Template: "audit", Title: "Audit", Section: "audit", View: view}, err
+}

@@ -1,0 +1,222 @@
+// Package console is the web console. Its pages are rendered here and work without
+// scripts, which only refresh them. Every link is relative, so any path prefix will do.
+package console
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"embed"
+	"encoding/hex"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/access"
+	"github.com/canaryq/canaryq/internal/operate"
+)
+
+//go:embed templates static
+var files embed.FS
+
+const (
+	pageLimit   = 30 * time.Second
+	changeLimit = 5 * time.Minute // Retrying every job that matches may rightly take long.
+	largestForm = 64 << 10
+)
+
+// Options configure the console.
+type Options struct {
+	Desk   *operate.Desk
+	Tokens access.Tokens
+	// URL is how others reach the console, if that is known.
+	URL *url.URL
+	// Workflows is the address of the namespace's workflows in Temporal's web UI, if that is known.
+	Workflows string
+}
+
+type console struct {
+	Options
+	pages  map[string]*template.Template
+	assets string // Changes with the static files, so that a browser may keep them for good.
+	cache  cache
+}
+
+// Mount adds the console to mux, at / and below.
+func Mount(mux *http.ServeMux, options Options) {
+	c := &console{Options: options, pages: parsePages(), assets: assetsVersion()}
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /static/{file}", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
+		http.ServeFileFS(w, r, files, "static/"+path.Base(r.PathValue("file")))
+	})
+	routes.HandleFunc("GET /login", c.signInByLink)
+	routes.HandleFunc("POST /login", c.signIn)
+	routes.HandleFunc("POST /logout", c.signOut)
+
+	routes.Handle("GET /{$}", c.page(access.Look, c.queuesPage))
+	routes.Handle("GET /queues/{name}", c.page(access.Look, c.queuePage))
+	routes.Handle("GET /queues/{name}/incidents/{key}", c.page(access.Look, c.incidentPage))
+	routes.Handle("GET /jobs", c.page(access.Look, c.jobsPage))
+	routes.Handle("GET /jobs/{id}", c.page(access.Look, c.jobPage))
+	routes.Handle("GET /jobs/{id}/{part}", c.guard(access.ReadPayloads, pageLimit, c.download))
+	routes.Handle("GET /find", c.guard(access.Look, pageLimit, c.find))
+	routes.Handle("GET /audit", c.page(access.Look, c.auditPage))
+	routes.Handle("GET /confirm", c.page(access.Change, c.confirmPage))
+
+	routes.Handle("POST /repair", c.action(c.repair))
+	routes.Handle("POST /queues/{name}/orders/{order}", c.action(c.order))
+	routes.Handle("POST /queues/{name}/limits", c.action(c.setLimit))
+	routes.Handle("POST /queues/{name}/limits/remove", c.action(c.removeLimit))
+	routes.Handle("POST /queues/{name}/schedules/{schedule}/run", c.action(c.runSchedule))
+	routes.Handle("/", c.page(access.Look, func(*http.Request) (page, error) {
+		return page{}, operate.Refuse(operate.Missing, "there is no such page")
+	}))
+
+	origins := http.NewCrossOriginProtection()
+	if c.URL != nil { // A proxy may have changed the Host header. The URL has been checked.
+		_ = origins.AddTrustedOrigin(c.URL.Scheme + "://" + c.URL.Host)
+	}
+	mux.Handle("/", origins.Handler(http.MaxBytesHandler(routes, largestForm)))
+}
+
+func parsePages() map[string]*template.Template {
+	shared := template.Must(template.New("").Funcs(functions).ParseFS(files, "templates/shared/*.html"))
+	names, _ := fs.Glob(files, "templates/*.html")
+	pages := map[string]*template.Template{}
+	for _, name := range names {
+		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
+	}
+	return pages
+}
+
+func assetsVersion() string {
+	digest := sha256.New()
+	names, _ := fs.Glob(files, "static/*")
+	for _, name := range names {
+		content, _ := files.ReadFile(name)
+		digest.Write(content)
+	}
+	return hex.EncodeToString(digest.Sum(nil)[:6])
+}
+
+// A page is what a handler has to show.
+type page struct {
+	Template, Title string
+	Section         string // Which link of the navigation is current.
+	Queue           string // Where a search by id looks.
+	Still           bool   // It does not refresh itself.
+	View            any    // Each template has its own type.
+}
+
+// A frame is a page with what every page has around it.
+type frame struct {
+	page
+	Root, Self, Assets, Notice string
+	Role                       access.Role
+}
+
+// MayChange reports whether the page offers its actions.
+func (f frame) MayChange() bool { return f.Role.May(access.Change) }
+
+// MayRead reports whether the page has payloads and errors.
+func (f frame) MayRead() bool { return f.Role.May(access.ReadPayloads) }
+
+// root leads from the request's path back to the console's own.
+func root(r *http.Request) string {
+	return "./" + strings.Repeat("../", max(strings.Count(r.URL.EscapedPath(), "/")-1, 0))
+}
+
+// redirect does not use http.Redirect, which would make the address absolute.
+func redirect(w http.ResponseWriter, r *http.Request, to string) {
+	w.Header().Set("Location", root(r)+to)
+	w.WriteHeader(http.StatusSeeOther)
+}
+
+func (c *console) render(w http.ResponseWriter, r *http.Request, status int, p page) {
+	f := frame{page: p, Root: root(r), Self: self(r), Assets: c.assets, Notice: notice(r.URL.Query()), Role: access.From(r.Context())}
+	var out bytes.Buffer
+	if err := c.pages[p.Template].ExecuteTemplate(&out, "layout", f); err != nil {
+		c.Desk.Logger.Error("cannot draw a page", "page", p.Template, "error", err)
+		http.Error(w, "The page could not be drawn. The server's log says why.", http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = out.WriteTo(w)
+}
+
+// self is the request's address from the root, without the news of an action.
+func self(r *http.Request) string {
+	query := r.URL.Query()
+	query.Del("did")
+	query.Del("n")
+	return link(strings.TrimPrefix(r.URL.EscapedPath(), "/"), query)
+}
+
+func link(to string, query url.Values) string {
+	if encoded := query.Encode(); encoded != "" {
+		return to + "?" + encoded
+	}
+	return to
+}
+
+type problemView struct {
+	Status  int
+	Message string
+}
+
+// guard runs a handler for the roles that have a right, and shows its error as a page.
+func (c *console) guard(right access.Right, limit time.Duration, handle func(http.ResponseWriter, *http.Request) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		role := c.roleOf(r)
+		if role == "" {
+			c.askToSignIn(w, r, "")
+			return
+		}
+		ctx, cancel := context.WithTimeout(access.With(r.Context(), role), limit)
+		defer cancel()
+		r = r.WithContext(ctx)
+		err := operate.Refuse(operate.Forbidden, "%s", role.Refusal(right))
+		if role.May(right) {
+			err = handle(w, r)
+		}
+		if err != nil {
+			status, message := c.Desk.Explain(ctx, err)
+			still := r.Method != http.MethodGet || status < http.StatusInternalServerError
+			c.render(w, r, status, page{Template: "problem", Title: http.StatusText(status), Still: still, View: problemView{status, message}})
+		}
+	})
+}
+
+func (c *console) page(right access.Right, build func(*http.Request) (page, error)) http.Handler {
+	return c.guard(right, pageLimit, func(w http.ResponseWriter, r *http.Request) error {
+		p, err := build(r)
+		if err == nil {
+			c.render(w, r, http.StatusOK, p)
+		}
+		return err
+	})
+}
+
+// action makes a change, and sends the browser to the page that says how it went.
+func (c *console) action(change func(*http.Request) (outcome, error)) http.Handler {
+	return c.guard(access.Change, changeLimit, func(w http.ResponseWriter, r *http.Request) error {
+		if err := r.ParseForm(); err != nil {
+			return operate.Refuse(operate.Malformed, "the form cannot be read: %s", err)
+		}
+		result, err := change(r)
+		c.cache.clear()
+		if err == nil {
+			redirect(w, r, result.link())
+		}
+		return err
+	})
+}
+
+// field reads a value of a form or a query as it was typed.
+func field(values url.Values, name string) string { return strings.TrimSpace(values.Get(name)) }

@@ -1,0 +1,154 @@
+package console
+
+import (
+	"cmp"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
+)
+
+const (
+	pageSize = 50
+	// A list looks through this many jobs of each state, and ten times as many each time that its reader asks.
+	usualDepth, greatestDepth = queue.CountLimit, 10_000_000
+
+	failuresTab = "failures"
+)
+
+// A filter is the jobs page's part of its address, as it was typed.
+type filter struct {
+	Queue, Tab, Kind, Group, Like string
+	Since, Until                  string
+	Depth                         int
+
+	// A later page begins before an id, or at an offset from the jobs that had finished by a time.
+	Before, From string
+	Offset       int
+}
+
+func readFilter(values url.Values) filter {
+	f := filter{
+		Queue: field(values, "queue"), Tab: strings.ToLower(field(values, "state")), Kind: field(values, "kind"), Group: field(values, "group"),
+		Like: field(values, "like"), Since: field(values, "since"), Until: field(values, "until"),
+		Before: field(values, "before"), From: field(values, "from"),
+	}
+	f.Offset, _ = strconv.Atoi(field(values, "offset"))
+	f.Depth, _ = strconv.Atoi(field(values, "depth"))
+	f.Offset, f.Depth = min(max(f.Offset, 0), greatestDepth), min(max(f.Depth, 0), greatestDepth)
+	return f
+}
+
+// Values has the filter's parts that are set.
+func (f filter) Values() url.Values {
+	values := url.Values{}
+	for name, value := range map[string]string{
+		"queue": f.Queue, "state": f.Tab, "kind": f.Kind, "group": f.Group, "like": f.Like, "since": f.Since, "until": f.Until,
+		"before": f.Before, "from": f.From,
+	} {
+		if value != "" {
+			values.Set(name, value)
+		}
+	}
+	for name, value := range map[string]int{"offset": f.Offset, "depth": f.Depth} {
+		if value > 0 {
+			values.Set(name, strconv.Itoa(value))
+		}
+	}
+	return values
+}
+
+// Link is the address of the list.
+func (f filter) Link() string { return link("jobs", f.Values()) }
+
+// Narrowed reports whether the filter picks less than a whole state.
+func (f filter) Narrowed() bool { return f.Kind+f.Group+f.Like+f.Since+f.Until != "" }
+
+// Paged reports whether this is not the list's first page.
+func (f filter) Paged() bool { return f.Offset > 0 || f.Before != "" }
+
+// First returns the filter of the first page.
+func (f filter) First() filter {
+	f.Offset, f.Before, f.From = 0, "", ""
+	return f
+}
+
+// WithTab returns the first page of another state.
+func (f filter) WithTab(tab string) filter {
+	f = f.First()
+	f.Tab, f.Depth, f.Like = tab, 0, ""
+	return f
+}
+
+// WithGroup narrows the list to one group.
+func (f filter) WithGroup(group string) filter {
+	f.Group = group
+	return f.First()
+}
+
+// WithFailure returns the list of the jobs that failed alike.
+func (f filter) WithFailure(failure admin.Failure) filter {
+	f = f.WithTab(string(failure.State))
+	f.Kind, f.Like = failure.Kind, failure.Sample
+	return f
+}
+
+// Deeper returns the same list, searched ten times as far.
+func (f filter) Deeper() filter {
+	f.Depth = min(f.Reach()*10, greatestDepth)
+	return f
+}
+
+// Reach is how many jobs of each state the list looks through. Grouping errors costs more for each.
+func (f filter) Reach() int {
+	if f.Tab == failuresTab {
+		return cmp.Or(f.Depth, usualDepth/5)
+	}
+	return cmp.Or(f.Depth, usualDepth)
+}
+
+// after returns the page that follows these jobs. Jobs that finish meanwhile do not push rows onto it.
+func (f filter) after(shown []admin.Record) filter {
+	if f.Tab == "" {
+		f.Before = shown[len(shown)-1].ID
+		return f
+	}
+	if first := shown[0].FinishedAt; f.From == "" && first != nil && shown[0].CreatedAt != nil { // An adopted table's rows are listed by id.
+		f.From = first.UTC().Format(time.RFC3339Nano)
+	}
+	f.Offset += len(shown)
+	return f
+}
+
+func (f filter) search(now time.Time) (s admin.Search, err error) {
+	s = admin.Search{Offset: f.Offset, Depth: f.Reach(), Filter: admin.Filter{Kind: f.Kind, Group: f.Group, Like: f.Like, Before: f.Before, Limit: pageSize}}
+	if f.Tab != failuresTab {
+		if s.State, err = operate.ParseState(f.Tab); err != nil {
+			return s, err
+		}
+	}
+	if s.Since, err = moment("since", f.Since, now); err == nil {
+		s.Until, err = moment("until", cmp.Or(f.From, f.Until), now)
+	}
+	return s, err
+}
+
+// moment reads a time, or a duration before now.
+func moment(name, typed string, now time.Time) (time.Time, error) {
+	if typed == "" {
+		return time.Time{}, nil
+	}
+	if ago, err := time.ParseDuration(strings.ToLower(typed)); err == nil {
+		return now.Add(-ago), nil
+	}
+	at, err := jobs.ParseTime(typed)
+	if err != nil {
+		return at, operate.Refuse(operate.Invalid, "%s is a duration such as 15m, or a time such as 2030-01-31T09:00:00Z", name)
+	}
+	return at, nil
+}

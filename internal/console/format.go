@@ -1,0 +1,168 @@
+package console
+
+import (
+	"fmt"
+	"html/template"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// Escaping is the templates' work. These only choose words, and spell out the characters that would hide or reorder text.
+var functions = template.FuncMap{
+	"plain": text.Printable, "lines": lines, "firstLine": firstLine, "prose": prose, "advice": newAdvice, "capital": capital,
+	"lastError": lastError, "words": words, "number": number, "count": count, "plural": plural, "span": span, "relative": relative, "utc": utc,
+	"queueLink": queueLink, "jobLink": jobLink, "incidentLink": incidentLink, "stateLink": stateLink,
+}
+
+func queueLink(name string) string { return "queues/" + url.PathEscape(name) }
+
+func incidentLink(name, key string) string {
+	return queueLink(name) + "/incidents/" + url.PathEscape(key)
+}
+
+func jobLink(name, id string) string {
+	return link("jobs/"+url.PathEscape(id), url.Values{"queue": {name}})
+}
+
+func stateLink(name, state string) string {
+	return filter{Queue: name, Tab: state}.Link()
+}
+
+func lines(s string) string {
+	return text.PrintableLines(strings.NewReplacer("\r\n", "\n", "\t", "    ").Replace(s))
+}
+
+func firstLine(s string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(s), "\n")
+	return text.Printable(text.Trim(strings.TrimSpace(line), 200))
+}
+
+func lastError(job admin.Record) string {
+	if len(job.Errors) == 0 {
+		return ""
+	}
+	return firstLine(job.Errors[len(job.Errors)-1].Error)
+}
+
+func capital(s string) string {
+	first, size := utf8.DecodeRuneInString(s)
+	if size == 0 {
+		return s
+	}
+	return string(unicode.ToUpper(first)) + s[size:]
+}
+
+// words turns a name such as no_worker into "no worker".
+func words(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") }
+
+func number(n int) string { return humanize.Comma(int64(n)) }
+
+// count words a number that stops at the count limit.
+func count(n int) string {
+	if n >= queue.CountLimit {
+		return number(queue.CountLimit) + "+"
+	}
+	return number(n)
+}
+
+func plural(n int, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return number(n) + " " + thing
+}
+
+// span words a duration in at most two units.
+func span(d time.Duration) string {
+	const day = 24 * time.Hour
+	two := func(large time.Duration, name string, small time.Duration, lesser string) string {
+		whole := strconv.Itoa(int(d/large)) + name
+		if rest := int(d % large / small); rest > 0 && d < 10*large {
+			return whole + " " + strconv.Itoa(rest) + lesser
+		}
+		return whole
+	}
+	switch {
+	case d <= 0:
+		return "0s"
+	case d < time.Second:
+		return strconv.FormatInt(max(d.Milliseconds(), 1), 10) + "ms"
+	case d < time.Minute:
+		return strconv.Itoa(int(d.Seconds())) + "s"
+	case d < time.Hour:
+		return two(time.Minute, "m", time.Second, "s")
+	case d < day:
+		return two(time.Hour, "h", time.Minute, "m")
+	default:
+		return two(day, "d", time.Hour, "h")
+	}
+}
+
+func relative(t time.Time) string {
+	switch since := time.Since(t); {
+	case since.Abs() < time.Second:
+		return "just now"
+	case since < 0:
+		return "in " + span(time.Until(t))
+	default:
+		return span(since) + " ago"
+	}
+}
+
+func utc(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+
+// A phrase is a part of a sentence, which is code if it stood in backticks.
+type phrase struct {
+	Text string
+	Code bool
+}
+
+func prose(sentence string) (phrases []phrase) {
+	parts := strings.Split(text.Printable(sentence), "`")
+	if len(parts)%2 == 0 {
+		return []phrase{{Text: text.Printable(sentence)}}
+	}
+	for i, part := range parts {
+		phrases = append(phrases, phrase{Text: part, Code: i%2 == 1})
+	}
+	return phrases
+}
+
+// Advice is a fix, split into what to read and what to paste.
+type advice struct {
+	Sentences []string
+	Paste     string
+}
+
+var (
+	sqlLine = regexp.MustCompile(`^\s*(--|[A-Z]{2,}\b.*;\s*(--.*)?$)`)
+	command = regexp.MustCompile("`(canaryq [^`]+)`")
+)
+
+// newAdvice offers a fix's SQL for pasting, or else the first command that it names.
+func newAdvice(fix string) (a advice) {
+	var statements []string
+	for line := range strings.SplitSeq(strings.TrimSpace(fix), "\n") {
+		if sqlLine.MatchString(line) {
+			statements = append(statements, text.Printable(line))
+		} else if line != "" {
+			a.Sentences = append(a.Sentences, line)
+		}
+	}
+	a.Paste = strings.Join(statements, "\n")
+	if found := command.FindStringSubmatch(fix); a.Paste == "" && found != nil {
+		a.Paste = text.Printable(found[1])
+	}
+	return a
+}

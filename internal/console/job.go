@@ -1,0 +1,171 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/access"
+	"github.com/canaryq/canaryq/internal/explain"
+	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/queue"
+)
+
+const relativesShown = 6
+
+type jobView struct {
+	Job admin.Record
+	Why explain.Answer
+	// Adopted names the job's table if it is the user's. Such a row has no state unless it is running, retrying or dead.
+	Adopted string
+
+	Payload, Result, Progress *document
+	Percent                   *int
+	Attempts                  []attemptView
+
+	Parents, Children []admin.Relative
+	MoreParents       int
+	MoreChildren      bool
+}
+
+// An attemptView is one run of the job. Only those that failed leave a record of their own.
+type attemptView struct {
+	Number        int
+	Outcome, Tone string
+	At            *time.Time
+	Took          time.Duration
+	Error         string
+}
+
+// Tone is the colour of the job's reason.
+func (v jobView) Tone() string {
+	switch v.Why.Reason {
+	case queue.ReasonFinished:
+		return cmp.Or(map[admin.JobState]string{admin.Done: "good", admin.Dead: "bad"}[v.Job.State], "calm")
+	case queue.ReasonRunning, queue.ReasonInLine:
+		return "busy"
+	case queue.ReasonNotDue, queue.ReasonDependency, queue.ReasonPaused, queue.ReasonLimit:
+		return "held"
+	default:
+		return "bad"
+	}
+}
+
+// Repairs lists what can be done to the job.
+func (v jobView) Repairs() []operate.Repair {
+	if v.Job.State == "" {
+		return nil
+	}
+	return repairsFor(v.Job.State, v.Adopted != "")
+}
+
+// Download is the address of the whole payload or result.
+func (v jobView) Download(part string) string {
+	return link("jobs/"+url.PathEscape(v.Job.ID)+"/"+part, url.Values{"queue": {v.Job.Queue}})
+}
+
+// Siblings is the list of the jobs of this one's kind or group.
+func (v jobView) Siblings(kind, group string) string {
+	return filter{Queue: v.Job.Queue, Kind: kind, Group: group}.Link()
+}
+
+func (c *console) jobOf(r *http.Request) (name, id string) {
+	return cmp.Or(field(r.URL.Query(), "queue"), c.Desk.Queue), r.PathValue("id")
+}
+
+func (c *console) jobPage(r *http.Request) (page, error) {
+	name, id := c.jobOf(r)
+	role := access.From(r.Context())
+	view, err := cached(r.Context(), &c.cache, string(role)+" "+jobLink(name, id), func(ctx context.Context) (jobView, error) {
+		return c.loadJob(ctx, role, name, id)
+	})
+	return page{Template: "job", Title: "Job " + id, Section: "jobs", Queue: view.Job.Queue, View: view}, err
+}
+
+func (c *console) loadJob(ctx context.Context, role access.Role, name, id string) (view jobView, err error) {
+	records, name, err := operate.Locate(ctx, c.Desk.DB, name, id)
+	if err != nil {
+		return view, err
+	}
+	view.Adopted = records.AdoptedTable()
+	// The errors have their own place on the page.
+	if view.Why, err = explain.Why(ctx, c.Desk.DB, explain.Question{Queue: name, ID: id, WithoutErrors: true}); err != nil {
+		return view, err
+	}
+	job, err := operate.Job(ctx, records, id)
+	if view.Adopted != "" && operate.KindOf(err) == operate.Missing {
+		job, err = admin.Record{ID: id, Queue: name, Kind: view.Why.Kind, Attempts: view.Why.Attempts, RunAt: view.Why.DueAt}, nil
+	}
+	if err != nil {
+		return view, err
+	}
+	job = role.Redact(job)
+	view.Payload, view.Result, view.Progress = newDocument(job.Payload), newDocument(job.Result), newDocument(job.Progress)
+	view.Percent, view.Attempts = percent(job.Progress), attempts(job)
+	view.Parents, view.Children, err = records.Relatives(ctx, id, relativesShown+1)
+	view.Parents, view.MoreChildren = view.Parents[:min(len(view.Parents), relativesShown)], len(view.Children) > relativesShown
+	view.Children, view.MoreParents = view.Children[:min(len(view.Children), relativesShown)], len(job.After)-len(view.Parents)
+	job.Payload, job.Result = nil, nil // The cache need not hold them whole.
+	view.Job = job
+	return view, err
+}
+
+// percent reads progress that is {"percent": P} or {"done": N, "total": M}, and is nil for any other.
+func percent(progress json.RawMessage) *int {
+	var p struct{ Percent, Done, Total *float64 }
+	if json.Unmarshal(progress, &p) != nil {
+		return nil
+	}
+	if p.Percent == nil && p.Done != nil && p.Total != nil && *p.Total > 0 {
+		p.Percent = new(100 * *p.Done / *p.Total)
+	}
+	if p.Percent == nil {
+		return nil
+	}
+	return new(int(min(max(*p.Percent, 0), 100)))
+}
+
+// attempts lists the latest first.
+func attempts(job admin.Record) (all []attemptView) {
+	for _, failure := range job.Errors {
+		all = append(all, attemptView{Number: failure.Attempt, Outcome: "failed", Tone: "bad", At: &failure.At, Error: failure.Error})
+	}
+	last := attemptView{Number: job.Attempts, At: cmp.Or(job.FinishedAt, job.StartedAt)}
+	if job.StartedAt != nil && job.FinishedAt != nil {
+		last.Took = job.FinishedAt.Sub(*job.StartedAt)
+	}
+	switch job.State {
+	case admin.Running:
+		last.Outcome, last.Tone = "began", "busy"
+		all = append(all, last)
+	case admin.Done:
+		last.Outcome, last.Tone = "succeeded", "good"
+		all = append(all, last)
+	}
+	slices.Reverse(all)
+	return all
+}
+
+func (c *console) download(w http.ResponseWriter, r *http.Request) error {
+	name, id := c.jobOf(r)
+	records, _, err := operate.Locate(r.Context(), c.Desk.DB, name, id)
+	if err != nil {
+		return err
+	}
+	job, err := operate.Job(r.Context(), records, id)
+	part := r.PathValue("part")
+	content := map[string]json.RawMessage{"payload": job.Payload, "result": job.Result}[part]
+	if content == nil {
+		return cmp.Or(err, operate.Refuse(operate.Missing, "the job has no such part"))
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Disposition", "attachment; filename="+strconv.Quote("job-"+job.ID+"-"+part+".json"))
+	_, _ = w.Write(content)
+	return nil
+}

@@ -1,0 +1,154 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/access"
+	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
+)
+
+type jobsView struct {
+	Filter filter
+	Queues []string
+	Tabs   []tab
+	// Adopted names the queue's table if it is the user's. Watched means that another program works it.
+	Adopted string
+	Watched bool
+	Doubt   string
+
+	admin.Found
+	Failures []admin.Failure
+	Next     filter
+}
+
+// A tab has no Count where that is not known.
+type tab struct{ Name, Label, Count string }
+
+// A choice is one option of a menu.
+type choice struct{ Value, Label string }
+
+// Times lists the menu of periods, with the address's own if it is none of them.
+func (v jobsView) Times() []choice {
+	times := []choice{{"", "Any time"}, {"15m", "Last 15 minutes"}, {"1h", "Last hour"}, {"24h", "Last day"}, {"168h", "Last week"}}
+	if !slices.ContainsFunc(times, func(c choice) bool { return c.Value == v.Filter.Since }) {
+		times = append(times, choice{v.Filter.Since, "Since " + v.Filter.Since})
+	}
+	return times
+}
+
+// Repairs lists what can be done to the jobs of this tab.
+func (v jobsView) Repairs() []operate.Repair {
+	return repairsFor(admin.JobState(v.Filter.Tab), v.Adopted != "")
+}
+
+// repairsFor takes no state for any state.
+func repairsFor(state admin.JobState, adopted bool) []operate.Repair {
+	return slices.DeleteFunc([]operate.Repair{operate.Retry, operate.Cancel}, func(repair operate.Repair) bool {
+		states := repair.States(adopted)
+		return len(states) == 0 || state != "" && !slices.Contains(states, state)
+	})
+}
+
+func (c *console) jobsPage(r *http.Request) (page, error) {
+	ctx, f := r.Context(), readFilter(r.URL.Query())
+	names, err := cached(ctx, &c.cache, "names", c.Desk.QueueNames)
+	if err != nil {
+		return page{}, err
+	}
+	if f.Queue == "" {
+		if f.Queue = c.Desk.Queue; len(names) > 0 && !slices.Contains(names, f.Queue) {
+			f.Queue = names[0]
+		}
+	}
+	view, err := cached(ctx, &c.cache, f.Link(), func(ctx context.Context) (jobsView, error) { return c.loadJobs(ctx, f) })
+	if view.Queues = names; !slices.Contains(names, f.Queue) {
+		view.Queues = append(slices.Clone(names), f.Queue)
+	}
+	view.redact(access.From(ctx))
+	return page{Template: "jobs", Title: "Jobs in " + f.Queue, Section: "jobs", Queue: f.Queue, Still: f.Depth > usualDepth, View: view}, err
+}
+
+func (v *jobsView) redact(role access.Role) {
+	v.Jobs, v.Failures = slices.Clone(v.Jobs), slices.Clone(v.Failures)
+	for i, job := range v.Jobs {
+		v.Jobs[i] = role.Redact(job)
+	}
+	for i := range v.Failures {
+		if !role.May(access.ReadPayloads) {
+			v.Failures[i].Error = ""
+		}
+	}
+}
+
+func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
+	view := jobsView{Filter: f}
+	search, err := f.search(time.Now())
+	if err != nil {
+		return view, err
+	}
+	settings, err := queues.Read(ctx, c.Desk.DB, f.Queue)
+	if err != nil {
+		return view, err
+	}
+	if settings.Mapping != nil {
+		view.Adopted, view.Watched = settings.Mapping.Table.String(), settings.Watch()
+	}
+	if view.Watched {
+		return view, nil
+	}
+	records, err := admin.OpenRecords(ctx, c.Desk.DB, f.Queue)
+	if err != nil {
+		return view, err
+	}
+	counts, err := cached(ctx, &c.cache, "counts "+f.Queue, func(ctx context.Context) (map[admin.JobState]int, error) {
+		return records.Counts(ctx, queue.CountLimit)
+	})
+	if err != nil {
+		return view, err
+	}
+	view.Tabs, view.Doubt = tabs(counts, view.Adopted != "", !f.Narrowed()), c.doubt(ctx, f.Queue)
+	if f.Tab == failuresTab {
+		view.Failures, view.Partial, err = records.Failures(ctx, search)
+		return view, err
+	}
+	if view.Found, err = records.Search(ctx, search); view.More {
+		view.Next = f.after(view.Jobs)
+	}
+	return view, err
+}
+
+func tabs(counts map[admin.JobState]int, adopted, counted bool) []tab {
+	states := []admin.JobState{admin.Running, admin.Ready, admin.Scheduled, admin.Waiting, admin.Done, admin.Dead, admin.Cancelled}
+	if adopted {
+		states = []admin.JobState{admin.Running, admin.Scheduled, admin.Dead}
+	}
+	all := []tab{{Label: "All"}}
+	for _, state := range states {
+		t := tab{Name: string(state), Label: capital(string(state))}
+		if n, known := counts[state]; known && counted {
+			t.Count = count(n)
+		}
+		all = append(all, t)
+	}
+	return append(all, tab{Name: failuresTab, Label: "By error"})
+}
+
+// find goes to the job with the id that was typed.
+func (c *console) find(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	name, id := cmp.Or(field(query, "queue"), c.Desk.Queue), strings.TrimPrefix(field(query, "id"), "#")
+	if id == "" {
+		redirect(w, r, stateLink(name, ""))
+	} else {
+		redirect(w, r, jobLink(name, id))
+	}
+	return nil
+}

@@ -1,0 +1,173 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/explain"
+	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/own"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
+)
+
+const groupsShown = 8
+
+type queueView struct {
+	standing
+	Settings  queues.Settings
+	Doubt     string
+	Period    period
+	Charts    []chart
+	Crew      []queues.Worker
+	Schedules []queues.Schedule
+	Limits    []jobs.Limit
+	Groups    groupsView
+	Incidents []alert.Incident
+	Workflow  workflowLink
+}
+
+type groupsView struct {
+	Groups   []own.Group
+	Complete bool
+}
+
+// Size is the length of a group's bar.
+func (groupsView) Size(g own.Group) int { return g.Waiting + g.Running }
+
+// Link is the list of a group's jobs.
+func (groupsView) Link(name string, g own.Group) string {
+	return filter{Queue: name, Group: g.Name}.Link()
+}
+
+// Waiting words a count that stops at its limit.
+func (groupsView) Waiting(g own.Group) string {
+	if g.Waiting >= own.GroupCountLimit {
+		return number(g.Waiting) + "+"
+	}
+	return number(g.Waiting)
+}
+
+// A workflowLink has no URL unless the address of Temporal's web UI is known.
+type workflowLink struct{ ID, URL string }
+
+func (c *console) workflowLink(id string) workflowLink {
+	if c.Workflows == "" {
+		return workflowLink{ID: id}
+	}
+	return workflowLink{id, c.Workflows + "/" + url.PathEscape(id)}
+}
+
+func (c *console) queuePage(r *http.Request) (page, error) {
+	name, p := r.PathValue("name"), lastHour
+	if field(r.URL.Query(), "over") == lastDay.Name {
+		p = lastDay
+	}
+	view, err := cached(r.Context(), &c.cache, "queue "+p.Name+" "+name, func(ctx context.Context) (queueView, error) { return c.loadQueue(ctx, name, p) })
+	return page{Template: "queue", Title: name, Section: "queues", Queue: name, View: view}, err
+}
+
+func (c *console) loadQueue(ctx context.Context, name string, p period) (queueView, error) {
+	db, view := c.Desk.DB, queueView{Period: p, Workflow: c.workflowLink(queue.OrchestratorID(name))}
+	err := c.Desk.CheckQueue(ctx, name)
+	if err == nil {
+		view.Settings, err = queues.Read(ctx, db, name)
+	}
+	if err != nil {
+		return view, err
+	}
+	var parts errgroup.Group
+	parts.SetLimit(2)
+	parts.Go(func() error {
+		overview, err := explain.Queue(ctx, db, name)
+		if err == nil {
+			view.standing, err = c.newStanding(ctx, overview)
+		}
+		return err
+	})
+	parts.Go(func() (err error) {
+		if view.Settings.Mapping == nil {
+			view.Groups, err = c.groups(ctx, name)
+		}
+		return err
+	})
+	parts.Go(func() error {
+		from := p.from(time.Now())
+		totals, err := queues.Totals(ctx, db, []string{name}, from, p.Step)
+		view.Charts, view.Doubt = newCharts(p, p.series(name, from, totals)), c.doubt(ctx, name)
+		return err
+	})
+	parts.Go(func() (err error) { view.Crew, err = queues.Workers(ctx, db, name); return err })
+	parts.Go(func() (err error) { view.Schedules, err = queues.Schedules(ctx, db, name); return err })
+	parts.Go(func() (err error) { view.Limits, err = queues.Limits(ctx, db, name); return err })
+	parts.Go(func() (err error) { view.Incidents, err = c.Desk.StoredIncidents(ctx, name); return err })
+	err = parts.Wait()
+	return view, err
+}
+
+func (c *console) groups(ctx context.Context, name string) (groupsView, error) {
+	return cached(ctx, &c.cache, "groups "+name, func(ctx context.Context) (view groupsView, err error) {
+		table, err := admin.ForQueue(ctx, c.Desk.DB, name)
+		if err == nil {
+			view.Groups, view.Complete, err = own.New(table, name).LargestGroups(ctx, groupsShown)
+		}
+		return view, err
+	})
+}
+
+func (c *console) order(r *http.Request) (outcome, error) {
+	name, action := r.PathValue("name"), queue.Action(r.PathValue("order"))
+	if !slices.Contains([]queue.Action{queue.ActionPause, queue.ActionResume, queue.ActionWake, queue.ActionStart, queue.ActionAck}, action) {
+		return outcome{}, operate.Refuse(operate.Missing, "there is no such order")
+	}
+	status, err := c.Desk.Order(r.Context(), name, queue.Control{Action: action, By: cmp.Or(field(r.PostForm, "by"), "the console")})
+	result := outcome{page: cmp.Or(ownPage(r.PostForm.Get("back")), queueLink(name)), did: string(action)}
+	if status.State == queue.NoWorker {
+		result.did = "deferred"
+	}
+	return result, err
+}
+
+func limitScope(r *http.Request) jobs.Limit {
+	return jobs.Limit{Queue: r.PathValue("name"), Kind: field(r.PostForm, "kind"), PerGroup: r.PostForm.Has("per_group")}
+}
+
+func (c *console) setLimit(r *http.Request) (result outcome, err error) {
+	limit := limitScope(r)
+	limit.Ordered = r.PostForm.Has("ordered")
+	if typed := field(r.PostForm, "concurrency"); typed != "" {
+		if limit.Concurrency, err = strconv.Atoi(typed); err != nil || limit.Concurrency < 1 || limit.Concurrency > jobs.MaxLimit {
+			return result, operate.Refuse(operate.Invalid, "the number of jobs at once must be 1 to %d; to run none, pause the queue", jobs.MaxLimit)
+		}
+	}
+	if typed := field(r.PostForm, "rate"); typed != "" {
+		if limit.Rate, err = jobs.ParseRate(typed); err != nil {
+			return result, operate.Refuse(operate.Invalid, "%s", err)
+		}
+	}
+	return outcome{page: queueLink(limit.Queue), did: "limited"}, c.Desk.SetLimit(r.Context(), limit)
+}
+
+func (c *console) removeLimit(r *http.Request) (outcome, error) {
+	limit := limitScope(r)
+	return outcome{page: queueLink(limit.Queue), did: "unlimited"}, c.Desk.RemoveLimit(r.Context(), limit)
+}
+
+func (c *console) runSchedule(r *http.Request) (outcome, error) {
+	name := r.PathValue("name")
+	added, err := c.Desk.RunSchedule(r.Context(), name, r.PathValue("schedule"))
+	if added == 0 {
+		return outcome{page: queueLink(name), did: "merged"}, err
+	}
+	return outcome{page: queueLink(name), did: "ran"}, err
+}
