@@ -844,6 +844,29 @@ BEGIN
     RETURN removed IS NOT NULL;
 END $$;
 
+-- What each queue did in each minute of the last day, for the console's charts.
+-- waited_ms is how long its oldest due job had waited, at worst.
+CREATE TABLE canaryq.totals (
+    queue     text COLLATE "C",
+    minute    timestamptz,
+    done      bigint NOT NULL,
+    failed    bigint NOT NULL,
+    waited_ms bigint NOT NULL,
+    PRIMARY KEY (queue, minute)
+);
+
+-- The HTTP API's answers to the requests that had an Idempotency-Key.
+CREATE TABLE canaryq.idempotency_keys (
+    key     text COLLATE "C" PRIMARY KEY,
+    digest  bytea NOT NULL,
+    ids     bigint[],
+    used_at timestamptz NOT NULL DEFAULT now()
+);
+CREATE INDEX idempotency_keys_used ON canaryq.idempotency_keys (used_at);
+
+-- Dead jobs are counted and listed without reading through a backlog that was cancelled.
+CREATE INDEX jobs_dead ON canaryq.jobs (queue, finished_at) WHERE state = 'dead';
+
 -- Takes back what default privileges handed out on the objects that this
 -- transaction made, and leaves the grants on older ones, which are in use.
 -- `canaryq migrate` then grants the new ones to every worker and producer.

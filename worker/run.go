@@ -158,6 +158,7 @@ func (p *process) run(ctx context.Context) error {
 	defer leave()
 	p.sayPresent(ctx)
 	shared.Go(func() { p.keepPresent(present) })
+	shared.Go(func() { p.keepTotals(present) })
 	shared.Go(func() { p.runSchedules(ctx) })
 	shared.Go(func() { p.newLookout().Run(ctx) })
 	shared.Go(func() { p.listen(ctx) })
