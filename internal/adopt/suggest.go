@@ -40,17 +40,18 @@ func (p *planner) suggest() {
 // serves reports whether an index holds the waiting rows in the order of claims.
 func (p *planner) serves(index survey.Index, order []survey.Column) bool {
 	status, keys := p.mapping.Status, index.Keys
-	if status.Column == "" {
+	switch {
+	case status.Column == "":
 		if index.Predicate != "" {
 			return false
 		}
-	} else if index.Predicate == "" {
+	case index.Predicate == "":
 		// Under a policy, PostgreSQL will not search an index by an enum.
 		if keys[0].Column != status.Column || len(status.Ready) > 1 || status.NullIsReady || p.column(Status).Class == survey.Enum {
 			return false
 		}
 		keys = keys[1:]
-	} else if !index.Holds(status) {
+	case !index.Holds(status):
 		return false
 	}
 	if len(keys) < len(order) {

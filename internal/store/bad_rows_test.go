@@ -87,7 +87,7 @@ func TestARowWhoseTriggerWaitsDelaysTheOthersOnlyOnce(t *testing.T) {
 	})
 	assert.Contains(t, f.look().Refused.IDs, "2")
 	for i, result := range f.jobs.Finish(t.Context(), outcomes) {
-		assert.Equal(t, outcomes[i].Lease.ID == "4", result.Alone)
+		assert.Equal(t, outcomes[i].ID == "4", result.Alone)
 	}
 	assert.Equal(t, 4, f.count("{done}"))
 }
