@@ -43,6 +43,10 @@ func OptionsFromEnv() (client.Options, error) {
 	if strings.TrimSpace(os.Getenv(apiKeyFile)) != "" {
 		options.Credentials = rotatingKey(env["TEMPORAL_API_KEY"])
 	}
+	// The address is quoted in errors and alerts, so one that could hold a password goes no further.
+	if address := strings.ToLower(options.HostPort); strings.ContainsAny(address, `@"'`) || strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
+		return client.Options{}, errors.New("TEMPORAL_ADDRESS must be HOST:PORT, with no quotes, http:// or login; TEMPORAL_TLS and TEMPORAL_API_KEY set the rest")
+	}
 	options.HostPort = cmp.Or(options.HostPort, client.DefaultHostPort)
 	options.Namespace = cmp.Or(options.Namespace, client.DefaultNamespace)
 	return options, nil

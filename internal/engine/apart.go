@@ -29,7 +29,7 @@ func runsAlone(job store.Claimed, crashed int) bool {
 func (e *Engine) tryApart(ctx context.Context, suspects []*attempt) (err error) {
 	isKiller := func(a *attempt) bool { return a.Setbacks.Killer }
 	others := slices.DeleteFunc(slices.Clone(suspects), isKiller)
-	suspects = append(others, slices.DeleteFunc(suspects, func(a *attempt) bool { return !isKiller(a) })...)
+	suspects = slices.Concat(others, slices.DeleteFunc(suspects, func(a *attempt) bool { return !isKiller(a) }))
 
 	e.Logger.WarnContext(ctx, "jobs that were running when a worker died now run one at a time, with no other beside them", "jobs", len(suspects))
 	e.Shared.whole(ctx, func() {
