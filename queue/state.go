@@ -73,8 +73,9 @@ const (
 
 	NoArrivals Cause = "no_arrivals"
 
-	Backlog   Cause = "backlog"
-	LongPause Cause = "long_pause"
+	Backlog    Cause = "backlog"
+	LongPause  Cause = "long_pause"
+	LimitStuck Cause = "limit_stuck"
 
 	CensusUnavailable Cause = "census_unavailable"
 	Unchecked         Cause = "unchecked"

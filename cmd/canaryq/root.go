@@ -25,7 +25,7 @@ func rootCommand() *cobra.Command {
 		migrateCommand(),
 		workerCommand(), statusCommand(), checkCommand(), incidentsCommand(),
 		whyCommand(), queuesCommand(), serveCommand(),
-		enqueueCommand(), jobsCommand(), scheduleCommand(),
+		enqueueCommand(), jobsCommand(), scheduleCommand(), limitCommand(),
 		alertCommand(),
 		adoptCommand(),
 		mappingsCommand(),

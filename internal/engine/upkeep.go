@@ -20,11 +20,17 @@ func newService(run func(context.Context, store.Table) error) *service {
 	return &service{run: run, due: make(chan struct{}, 1)}
 }
 
+const promoteEvery = 250 * time.Millisecond
+
 // Notice wakes whatever the monitor's snapshot has work for. It is how jobs are
 // found that arrive with no NOTIFY, as behind a pooler or in an adopted table.
 func (e *Engine) Notice(snapshot health.Snapshot) {
 	if len(snapshot.Head) > 0 {
 		e.Arrived.Notify()
+	}
+	// Jobs that fall due before the next snapshot do not wait for it.
+	for in := snapshot.NextDue; 0 < in && in < health.DueSoon; in += promoteEvery {
+		time.AfterFunc(in, e.Promote)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()

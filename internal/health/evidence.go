@@ -30,6 +30,7 @@ type Evidence struct {
 	Catalog *doctor.Report
 
 	Leftovers Leftovers
+	Hold      Hold
 	Unhandled Unhandled
 	Odd       OddRows
 	Work      Work
@@ -71,10 +72,17 @@ type Snapshot struct {
 	OldestDue time.Time
 	Head      []Waiting // The next jobs to be claimed.
 	Refused   Refused
+	// Limited says that the queue has due jobs and limits. The jobs that those hold are not in Head.
+	Limited bool
 
 	HasExpiredLeases bool
 	HasDueScheduled  bool // A job's run time has come, and it is not claimable yet.
+	// NextDue is how long until the next run time, if that is within [DueSoon].
+	NextDue time.Duration
 }
+
+// DueSoon is a little longer than the time between two snapshots.
+const DueSoon = 1200 * time.Millisecond
 
 // A Census is what the table's owner sees in the same snapshot as the worker.
 type Census struct {
@@ -157,6 +165,8 @@ type OddRows struct {
 
 // Work is what the worker's own claims, writes and handlers ran into.
 type Work struct {
+	// LimitedAt is when a claim under limits last left slots free. What was due then was held, and not in line.
+	LimitedAt time.Time
 	// Claiming is false while the worker starts or stops, or an order is on its way.
 	Claiming  bool
 	LastClaim time.Time // When the last one ended, however it did.

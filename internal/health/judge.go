@@ -18,7 +18,7 @@ type check func(Evidence) queue.Verdict
 func Judge(e Evidence) queue.Verdict {
 	checks := []check{
 		checkIdentity, checkPrimary, checkCanary, checkCensus, checkTables, checkNeeds, checkUpdates, checkWrites, checkRenewals,
-		checkClaims, checkRefusedRows, checkHandlers, checkPollers, checkLeftovers, checkLine, checkOddRows, checkWatched,
+		checkClaims, checkRefusedRows, checkHandlers, checkPollers, checkLeftovers, checkLimits, checkLine, checkOddRows, checkWatched,
 		checkSchedules, checkFailing, checkArrivals, checkLateness, checkPause, checkFlow,
 	}
 	if e.Failure != nil {
@@ -43,7 +43,7 @@ func (e Evidence) activity() queue.State {
 	switch {
 	case e.Paused:
 		return queue.Paused
-	case len(e.Snapshot.Head) > 0 || e.Snapshot.Counts.Running > 0:
+	case len(e.Snapshot.Head) > 0 || e.Snapshot.Limited || e.Snapshot.Counts.Running > 0:
 		return queue.Working
 	default:
 		return queue.Idle

@@ -72,7 +72,7 @@ func (m *LineMemory) Update(e Evidence, handled func(kind string) bool) (Line, q
 	pace := m.measure(e)
 	if len(front) > 0 {
 		m.line.StuckSince = m.stuckSince(e)
-		m.line.Waited = m.waited(e)
+		m.line.Waited = min(m.waited(e), e.Now.Sub(e.Work.LimitedAt))
 		m.line.LateSince = m.lateSince(e)
 	}
 	return m.line, pace

@@ -17,6 +17,7 @@ type flowMemory struct {
 	timetable health.Timetable
 	arrivals  health.ArrivalMemory
 	ended     int
+	hold      holdMemory
 
 	depth   health.Depth
 	depthAt time.Time
@@ -34,7 +35,7 @@ func (m *Monitor) flow(ctx context.Context, e *health.Evidence) {
 	e.Pause = health.Order{Since: settings.Pause.Since, By: settings.Pause.By}
 	err := errors.Join(m.readSchedules(ctx, e), m.readArrivals(ctx, traffic, e))
 	if !e.Watch {
-		err = errors.Join(err, m.readSuccesses(ctx, traffic, e), m.readDepth(ctx, traffic, e))
+		err = errors.Join(err, m.readSuccesses(ctx, traffic, e), m.readDepth(ctx, traffic, e), m.readHold(ctx, e))
 		e.Line, e.Pace = memory.line.Update(*e, m.Engine.Handles)
 	}
 	memory.failure = store.FailureSince(memory.failure, err, e.Now)

@@ -145,7 +145,7 @@ func (m *Monitor) diagnose(ctx context.Context, observer store.Observer, e *heal
 	verdict := health.Judge(*e)
 	switch verdict.Cause {
 	case "", queue.NoConnection, queue.LoginRefused, queue.RowsStuck, queue.TableHidden, queue.SlotsStuck, queue.NoPoller, queue.ScheduleMissed,
-		queue.AttemptsFail, queue.NoArrivals, queue.Backlog, queue.LongPause:
+		queue.AttemptsFail, queue.NoArrivals, queue.Backlog, queue.LongPause, queue.LimitStuck:
 	case queue.RowsLocked, queue.TableLocked, queue.NotTaken:
 		e.Blockers, _ = observer.Blockers(ctx)
 	default:

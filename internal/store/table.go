@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
@@ -58,6 +59,12 @@ type Observer interface {
 	Audit(ctx context.Context, role string) (doctor.Report, error)
 }
 
+// A LimitObserver observes a table whose jobs can be held by limits.
+type LimitObserver interface {
+	// LongestHold finds the job that has waited longest for a limit that does not move.
+	LongestHold(ctx context.Context) (health.Hold, error)
+}
+
 // A ClaimRequest says what a worker has room for.
 type ClaimRequest struct {
 	Limit  int
@@ -69,6 +76,22 @@ type ClaimRequest struct {
 	// Continues says that no job is known to have arrived since the last claim,
 	// so the search may go on from where that one ended.
 	Continues bool
+	// Passing says that jobs of other kinds wait near the front, so the search should skip them by kind.
+	Passing bool
+	// Outlook, if set, is filled in.
+	Outlook *Outlook
+}
+
+// An Outlook is what a claim found out about the jobs that it left.
+type Outlook struct {
+	// More says that another claim may get jobs at once, though this one came back short.
+	More bool
+	// Limited says that the queue has limits, so that the end of a job may make room for another.
+	Limited bool
+	// PassedOver says that a job whose turn had come could not be taken.
+	PassedOver bool
+	// NextStart, unless zero, is how long until a rate allows another job.
+	NextStart time.Duration
 }
 
 // A KindFilter admits only its kinds, or all but them. The zero value admits all.
@@ -76,6 +99,9 @@ type KindFilter struct {
 	Only  bool
 	Kinds []string
 }
+
+// Admits reports whether the filter lets a kind through.
+func (f KindFilter) Admits(kind string) bool { return slices.Contains(f.Kinds, kind) == f.Only }
 
 // SQL is the filter as a predicate on a kind. It takes the arguments @kinds and @only.
 func (f KindFilter) SQL(kind string) string {

@@ -2,6 +2,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -38,6 +39,7 @@ type Observer struct {
 	RunningSQL    string
 	HasExpiredSQL string // Whether a lease has expired.
 	HasDueSQL     string // Whether a job waits to be promoted.
+	NextDueSQL    string // If set, the seconds until another will, or NULL if that is not within @soon.
 }
 
 // TableName returns the job table's name.
@@ -52,19 +54,23 @@ func (o Observer) Observe(ctx context.Context) (health.Snapshot, error) {
 	}
 	args := pgx.NamedArgs{
 		"queue": o.Queue, "table": o.Census.Table.SQL(), "written": o.Written,
-		"limit": queue.CountLimit, "head": health.HeadLength,
+		"limit": queue.CountLimit, "head": health.HeadLength, "soon": health.DueSoon,
 	}
 	var head []headRow
 	var counted pgtype.Int4
+	var nextDue pgtype.Float8
 	err := o.DB.Batch(ctx, o.Settings, func(b *pgx.Batch) {
 		b.Queue(o.snapshotSQL(), args).QueryRow(func(row pgx.Row) error {
 			return row.Scan(&snapshot.Role, &snapshot.Identity.Database, &snapshot.Identity.TableOID, &snapshot.ReadOnly, &snapshot.Writable,
 				&snapshot.Guarded, &snapshot.Rules, &snapshot.Shape, &snapshot.Seen, &snapshot.SeesAny, &counted, &snapshot.Census.Canary, &snapshot.Census.AnyRow,
-				&snapshot.Canary.Seen, &snapshot.Canary.TableUnseen, &snapshot.Counts.Running, &snapshot.HasExpiredLeases, &snapshot.HasDueScheduled)
+				&snapshot.Canary.Seen, &snapshot.Canary.TableUnseen, &snapshot.Counts.Running, &snapshot.HasExpiredLeases, &snapshot.HasDueScheduled, &nextDue)
 		})
 		store.QueueRows(b, &head, o.HeadSQL, args, pgx.RowToStructByPos)
 	})
 	snapshot.Census.Taken, snapshot.Census.Jobs = counted.Valid, int(counted.Int32)
+	if nextDue.Valid {
+		snapshot.NextDue = max(time.Duration(nextDue.Float64*float64(time.Second)), time.Nanosecond)
+	}
 	snapshot.Head, snapshot.OldestDue = waiting(head)
 
 	snapshot.Counts.Due = len(head)
@@ -103,7 +109,7 @@ func (o Observer) snapshotSQL() string {
 		SELECT cq_facts.*, ` + CountSQL(table, predicates.Counted, "(SELECT cq_limit FROM cq_up_to)") + `, cq_sees_any,
 			cq_census.jobs, coalesce(cq_census.canary, false), coalesce(cq_census.matches > 0, false),
 			EXISTS (SELECT FROM ` + table + ` WHERE ` + o.Census.Canary + `), ` + canaryTableUnseen + `,
-			` + o.RunningSQL + `, ` + o.HasExpiredSQL + `, ` + o.HasDueSQL + `
+			` + o.RunningSQL + `, ` + o.HasExpiredSQL + `, ` + o.HasDueSQL + `, ` + cmp.Or(o.NextDueSQL, "NULL::float8") + `
 		FROM cq_facts, cq_up_to, cq_any, ` + o.Census.callSQL("cq_limit", "NULL", "NOT cq_sees_any") + ` cq_census`
 }
 

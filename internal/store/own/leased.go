@@ -10,7 +10,7 @@ import (
 
 // leaseSQL is what a claim assigns. A job begins a new life unless its last start
 // came after its last end, even if it was put back by hand.
-const leaseSQL = `state = 'running', attempts = attempts + 1, started_at = now(), lease_token = @token, lease_until = now() + @length::interval,
+const leaseSQL = `state = 'running', attempts = attempts + 1, started_at = statement_timestamp(), lease_token = @token, lease_until = now() + @length::interval,
 	life = CASE WHEN life IS NULL OR started_at IS NULL OR finished_at >= started_at THEN @life ELSE life END`
 
 func (t *Table) MarkAlone(ctx context.Context, lease store.Lease) (bool, error) {

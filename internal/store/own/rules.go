@@ -8,6 +8,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/observe"
+	"github.com/canaryq/canaryq/internal/store/turns"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -20,6 +21,7 @@ const (
 )
 
 // rules say whether a job of canaryq.jobs may be claimed, by a claimer of these kinds.
+// The queue's limits add rules of their own.
 func rules(kinds store.KindFilter) store.Rules {
 	return slices.Concat(store.Rules{
 		{Must: `state NOT IN ('done', 'dead', 'cancelled', 'canary')`, Otherwise: queue.ReasonFinished, Detail: `CASE state WHEN 'done' THEN note END`, Implied: true},
@@ -39,12 +41,16 @@ func lineSQL() string {
 }
 
 // Account applies the rules to single jobs.
-func (t *Table) Account(context.Context) (store.Account, error) {
-	return observe.Account{
-		Observer: t.observer(), Rules: rules,
+func (t *Table) Account(ctx context.Context) (store.Account, error) {
+	limits, err := turns.Read(ctx, t.db, t.queue)
+	return account{observe.Account{
+		Observer: t.observer(),
+		Rules: func(kinds store.KindFilter) store.Rules {
+			return append(rules(kinds).Except(queue.ReasonInLine), limits.Rules(forTurns)...)
+		},
 		Kind: "kind", State: "state", Attempts: "attempts", LastError: "errors -> -1 ->> 'error'",
 		DueAt: "run_at", StartedAt: "started_at", LeaseEnds: "lease_until", End: "finished_at",
-	}, nil
+	}}, err
 }
 
 // QueueOf returns the queue of the job with this id, or "" if the role sees none.

@@ -1,0 +1,106 @@
+package own
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/turns"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// Finished jobs leave dead entries at the front of the index until a vacuum.
+// A claim skips them by going on from the last one, but only for this long, so
+// that a job put in front without a NOTIFY waits no longer.
+const cursorLife = 250 * time.Millisecond
+
+// A position is a place in the order of claims.
+type position struct {
+	priority  int32
+	runAt, id string
+}
+
+func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.Claimed, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !request.Continues || time.Now().After(t.cursorEnds) {
+		t.cursor, t.cursorEnds = nil, time.Now().Add(cursorLife)
+	}
+	fromFront := t.cursor == nil
+	claimed, err := t.rota.Claim(ctx, forTurns, request, t.claim)
+	if err != nil || fromFront || len(claimed) == request.Limit {
+		return claimed, err
+	}
+	// The caller takes a short batch for an empty queue, so search again from the
+	// front. An error here comes back in the next claim.
+	request.Limit -= len(claimed)
+	more, _ := t.rota.Claim(ctx, forTurns, request, t.claim)
+	return append(claimed, more...), nil
+}
+
+func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *turns.Step) ([]store.Claimed, error) {
+	token, life := store.NewToken(), store.NewLife()
+	args := pgx.NamedArgs{
+		"queue": t.queue, "limit": request.Limit, "token": token, "length": request.Lease, "life": life,
+		"kinds": request.Kinds.Kinds, "only": request.Kinds.Only,
+	}
+	from := "true"
+	if t.cursor != nil {
+		from = "priority = @priority AND (run_at, id) > (@run_at::timestamptz, @id::bigint)"
+		args["priority"], args["run_at"], args["id"] = t.cursor.priority, t.cursor.runAt, t.cursor.id
+	}
+	t.cursor = nil
+
+	// FOR UPDATE would skip the rows that an insert with a foreign key holds.
+	with := `WITH picked AS MATERIALIZED (
+		SELECT ctid, id FROM canaryq.jobs
+		WHERE queue = @queue AND ` + rules(request.Kinds).ClaimableSQL() + ` AND ` + from + ` AND ` + turns.PlainSQL + `
+		ORDER BY priority DESC, run_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED)`
+	rows, place := `ARRAY(SELECT ctid FROM picked)`, `CASE WHEN id = (SELECT id FROM picked OFFSET @limit - 1) THEN run_at::text ELSE '' END`
+	if step.InTurn {
+		with, rows, place = "", `(SELECT `+turns.ChosenSQL+`::tid[])::tid[]`, "''"
+	}
+	sql := with + ` UPDATE canaryq.jobs SET ` + leaseSQL + ` WHERE ctid = ANY (` + rows + `)
+		RETURNING id, ctid, kind, ` + inlineSQL(request) + `,
+			attempts, coalesce(max_attempts, 0), revivals, life, setbacks,
+			coalesce(date_part('epoch', timeout) * 1e9, 0)::bigint, coalesce(trace_parent, ''), coalesce(group_key, ''),
+			state = 'running' AND lease_token IS NOT DISTINCT FROM @token,
+			priority, ` + place
+	claimed := make([]store.Claimed, 0, min(request.Limit, t.lastClaimed))
+	var last *position
+	err := t.db.Batch(ctx, store.TxSettings{}, step.Around(lanes{}, func(b *pgx.Batch) {
+		b.Queue(sql, args).Query(func(rows pgx.Rows) error {
+			c := store.Claimed{Job: jobs.Job{Queue: t.queue}, Token: token}
+			var at position
+			var took bool
+			var jobLife int64
+			newLife := store.LifeName(life)
+			_, err := pgx.ForEachRow(rows, []any{
+				&c.Job.ID, (*string)(&c.Row), &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals,
+				&jobLife, &c.Setbacks, (*int64)(&c.Timeout), &c.TraceParent, &c.Job.Group, &took, &at.priority, &at.runAt,
+			}, func() error {
+				if at.runAt != "" {
+					last = &position{priority: at.priority, runAt: at.runAt, id: c.Job.ID}
+				}
+				if c.Job.Life = newLife; jobLife != life {
+					c.Job.Life = store.LifeName(jobLife)
+				}
+				request.CheckInline(&c)
+				if took { // A trigger can undo a claim and leave the row count right.
+					claimed = append(claimed, c)
+				}
+				return nil
+			})
+			return err
+		})
+	}))
+	if err != nil {
+		return nil, err
+	}
+	if t.lastClaimed = len(claimed); len(claimed) == request.Limit {
+		t.cursor = last
+	}
+	return claimed, nil
+}

@@ -1,0 +1,181 @@
+package turns
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/store"
+)
+
+const (
+	// onlyGroups is what canaryq.begin_claim says of a queue that has groups and no limit.
+	onlyGroups = "[]"
+	// A queue that had groups so lately will have more, and changing over costs a round trip.
+	groupsLinger = time.Minute
+	// mostLines bounds the memory of turns, since producers choose priorities.
+	mostLines = 256
+)
+
+// PlainSQL gates a claim that heeds no group and no limit.
+const PlainSQL = `current_setting('canaryq.limits') = ''`
+
+// A Rota is one worker's memory of a queue's limits, and of whose turn it is.
+// Each claim's transaction checks the limits, and claims nothing if they have
+// changed. So a queue with none pays no round trip to find that out.
+type Rota struct {
+	Queue string
+	// Grouped says that every job has a group, as in a table with a column for them.
+	Grouped bool
+
+	mu       sync.Mutex
+	stated   string // The limits, as PostgreSQL gave them.
+	limits   Limits
+	groupsAt time.Time
+	served   map[string]string
+}
+
+// A Step is one claim's transaction.
+type Step struct {
+	// InTurn says that the claim must take the rows in [ChosenSQL]. Otherwise it finds its own, if [PlainSQL].
+	InTurn bool
+
+	choice  Choice
+	assumed string
+	args    pgx.NamedArgs
+	outcome
+}
+
+// An outcome is what a step found.
+type outcome struct {
+	stated         string
+	chosen, locked int
+	more           bool
+	served         map[string]string
+	nextRate       *float64
+}
+
+// Around puts a table's claim between the statements that it depends on.
+func (s *Step) Around(source Source, claim func(*pgx.Batch)) func(*pgx.Batch) {
+	return func(b *pgx.Batch) { s.queue(b, source, claim) }
+}
+
+func (s *Step) queue(b *pgx.Batch, source Source, claim func(*pgx.Batch)) {
+	b.Queue(`SELECT canaryq.begin_claim($1, $2)`, s.args["queue"], s.InTurn).QueryRow(func(row pgx.Row) error { return row.Scan(&s.stated) })
+	if s.InTurn {
+		b.Queue(s.choice.takeSQL(source), s.args).QueryRow(func(row pgx.Row) error {
+			return row.Scan(&s.chosen, &s.locked, &s.more, &s.served, nil)
+		})
+	}
+	claim(b)
+	if s.choice.hasRates() {
+		b.Queue(nextRateSQL, s.args).QueryRow(func(row pgx.Row) error { return row.Scan(&s.nextRate) })
+	}
+}
+
+// Arg adds an argument that the source's SQL names.
+func (s *Step) Arg(name string, value []string) { s.args[name] = value }
+
+// Claim runs a table's claim, in turns if the queue needs that. It runs it
+// again if the limits have changed, or to get past rows that are locked.
+func (r *Rota) Claim(ctx context.Context, table Table, request store.ClaimRequest,
+	run func(context.Context, store.ClaimRequest, *Step) ([]store.Claimed, error),
+) (claimed []store.Claimed, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	outlook := cmp.Or(request.Outlook, &store.Outlook{})
+	lock := ""
+	for range 4 {
+		step := r.step(table, request, lock)
+		taken, err := run(ctx, request, step)
+		if err == nil {
+			err = r.learn(step)
+		}
+		if claimed == nil {
+			claimed = taken
+		} else {
+			claimed = append(claimed, taken...)
+		}
+		switch {
+		case err != nil && len(claimed) > 0: // These are leased, and must run. A fault that lasts fails the next claim.
+			return claimed, nil
+		case err != nil:
+			return nil, err
+		case !step.held():
+			continue
+		}
+		outlook.Limited, outlook.More = len(r.limits) > 0, step.more && len(taken) > 0
+		outlook.PassedOver = outlook.PassedOver || len(taken) < step.chosen
+		if step.nextRate != nil {
+			outlook.NextStart = max(time.Duration(*step.nextRate*float64(time.Second)), time.Nanosecond)
+		}
+		if step.locked == step.chosen || lock != "" {
+			return claimed, nil
+		}
+		request.Limit, lock = request.Limit-len(taken), "FOR NO KEY UPDATE SKIP LOCKED"
+	}
+	outlook.More = true // The limits keep changing.
+	return claimed, nil
+}
+
+func (r *Rota) step(table Table, request store.ClaimRequest, lock string) *Step {
+	s := &Step{InTurn: r.inTurn() || request.Passing, args: pgx.NamedArgs{"queue": r.Queue}}
+	if !s.InTurn {
+		return s
+	}
+	s.assumed = cmp.Or(r.stated, onlyGroups)
+	s.args["kinds"], s.args["only"], s.args["limit"], s.args["limits"] = request.Kinds.Kinds, request.Kinds.Only, request.Limit, s.assumed
+	s.choice = r.choice(table, request.Kinds)
+	s.choice.Most = `CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '` + onlyGroups + `') = @limits::text THEN @limit::integer ELSE 0 END`
+	s.choice.Lock = lock
+	return s
+}
+
+func (r *Rota) inTurn() bool {
+	return r.Grouped || r.stated != "" || time.Since(r.groupsAt) < groupsLinger
+}
+
+func (r *Rota) choice(table Table, kinds store.KindFilter) Choice {
+	choice := Choice{Table: table, Limits: r.limits, Kinds: kinds, Most: "@limit::integer", Orders: true}
+	if len(r.served) > 0 {
+		served, _ := json.Marshal(r.served) // Strings always encode.
+		choice.served = string(served)
+	}
+	return choice
+}
+
+// Next is the choice of up to @limit jobs that the next claim would make, unless that is a plain one.
+func (r *Rota) Next(table Table, kinds store.KindFilter) (choice Choice, inTurn bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.choice(table, kinds), r.inTurn()
+}
+
+// held reports whether the limits were as the step assumed.
+func (s *Step) held() bool {
+	return s.stated == s.assumed || s.stated == "" && s.assumed == onlyGroups
+}
+
+func (r *Rota) learn(s *Step) error {
+	if s.stated == onlyGroups {
+		r.groupsAt = time.Now()
+	}
+	if r.served == nil || len(r.served)+len(s.served) > mostLines {
+		r.served = map[string]string{}
+	}
+	maps.Copy(r.served, s.served)
+	if s.stated == r.stated {
+		return nil
+	}
+	var limits Limits
+	if err := json.Unmarshal([]byte(cmp.Or(s.stated, onlyGroups)), &limits); err != nil {
+		return err
+	}
+	r.stated, r.limits = s.stated, limits
+	return nil
+}
