@@ -67,14 +67,19 @@ tests:
       - {eval_time: 9m, expr: *firing, exp_samples: []}
       - {eval_time: 12m, expr: *firing, exp_samples: [{labels: '{alertname="CanaryqNoWorker"}', value: 1}]}
 
-  - name: an old backlog warns, unless the queue is paused
+  - name: each way of not getting jobs done fires under its own name
     interval: 1m
     input_series:
-      - {series: 'canaryq_oldest_due_age_seconds{queue="mail"}', values: 1000+60x20}
-      - {series: 'canaryq_state{queue="mail", state="paused"}', values: 1+0x9 0+0x10}
+      - {series: 'canaryq_state{queue="mail", state="late"}', values: 1+0x9 0+0x30}
+      - {series: 'canaryq_state{queue="mail", state="failing"}', values: 0+0x9 1+0x9 0+0x20}
+      - {series: 'canaryq_state{queue="mail", state="quiet"}', values: 0+0x19 1+0x9 0+0x10}
+      - {series: 'canaryq_jobs_unattended{queue="mial", cause="unserved"}', values: _x30 3+0x10}
     promql_expr_test:
-      - {eval_time: 9m, expr: *firing, exp_samples: []}
-      - {eval_time: 15m, expr: *firing, exp_samples: [{labels: '{alertname="CanaryqBacklogOld"}', value: 1}]}
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - {eval_time: 8m, expr: *firing, exp_samples: [{labels: '{alertname="CanaryqBacklogOld"}', value: 1}]}
+      - {eval_time: 18m, expr: *firing, exp_samples: [{labels: '{alertname="CanaryqFailing"}', value: 1}]}
+      - {eval_time: 28m, expr: *firing, exp_samples: [{labels: '{alertname="CanaryqQuiet"}', value: 1}]}
+      - {eval_time: 38m, expr: *firing, exp_samples: [{labels: '{alertname="CanaryqUnattended"}', value: 1}]}
 
   - name: a channel's only failure fires, and one that a retry mended does not
     interval: 1m

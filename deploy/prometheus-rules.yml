@@ -1,5 +1,5 @@
 # A second line behind canaryq's own alerts, for what a worker cannot report:
-# its own death, a lost Temporal, and a channel that does not deliver.
+# its own death, checks that hang, and a channel that does not deliver.
 groups:
   - name: canaryq
     rules:
@@ -19,12 +19,35 @@ groups:
           summary: "The jobs of queue {{ $labels.queue }} do not move."
           description: "canaryq status gives the cause and the fix."
 
+      - alert: CanaryqFailing
+        expr: max by (queue) (canaryq_state{state="failing"}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Jobs of queue {{ $labels.queue }} fail, and none of their kind succeeds."
+          description: "canaryq status names the kind and the class of error."
+
+      - alert: CanaryqQuiet
+        expr: max by (queue) (canaryq_state{state="quiet"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "No job has arrived on queue {{ $labels.queue }} for CANARYQ_EXPECT_JOB_EVERY."
+          description: "Check that the producer runs."
+
+      - alert: CanaryqUnattended
+        expr: max by (queue, cause) (canaryq_jobs_unattended) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queue {{ $labels.queue }} has due jobs, and has no worker or was left stopped."
+          description: "canaryq queues shows it, with any near miss of its name."
+
       - alert: CanaryqUnverified
         expr: max by (queue) (canaryq_state{state="unverified"}) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Sight of queue {{ $labels.queue }} can be neither proven nor disproven."
+          summary: "A policy may hide jobs of queue {{ $labels.queue }}, and the check cannot tell."
           description: "canaryq doctor says what is missing."
 
       # Silent while another rule names the cause.
@@ -38,7 +61,6 @@ groups:
           summary: "The workers of queue {{ $labels.queue }} are up but no longer check it."
           description: "Their checks hang. Read their logs, and restart them."
 
-      # Temporal carries canaryq's own alerts, so none can be sent meanwhile.
       - alert: CanaryqTemporalUnreachable
         expr: |
           group by (job, instance) (rate(temporal_long_request_failure_attempt_total{status_code="UNAVAILABLE"}[2m]) > 0)
@@ -46,7 +68,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: "Worker {{ $labels.instance }} cannot reach Temporal, so it starts no jobs and sends no alerts."
+          summary: "Worker {{ $labels.instance }} cannot reach Temporal, so its queues take no orders. Jobs and alerts go on."
           description: "See that Temporal is up, and that TEMPORAL_ADDRESS is right."
 
       - alert: CanaryqNoWorker
@@ -60,14 +82,12 @@ groups:
           description: "Start one, or silence this alert if the queue is retired."
 
       - alert: CanaryqBacklogOld
-        expr: |
-          max by (queue) (canaryq_oldest_due_age_seconds) > 900
-          unless on (queue) canaryq_state{state="paused"} == 1
+        expr: max by (queue) (canaryq_state{state="late"}) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "A job of queue {{ $labels.queue }} has waited {{ $value | humanizeDuration }}."
-          description: "Add workers or raise CANARYQ_CONCURRENCY."
+          summary: "Jobs of queue {{ $labels.queue }} wait for longer than CANARYQ_MAX_WAIT or CANARYQ_MAX_PAUSE."
+          description: "canaryq status gives the rates and the time to drain, or the pause."
 
       # A counter appears with its first failure, which increase() cannot see.
       - alert: CanaryqAlertsFailing

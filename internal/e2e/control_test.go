@@ -198,6 +198,7 @@ func TestTheDemoTellsItsStory(t *testing.T) {
 	result := testenv.Run(t, testenv.Env{}, "demo")
 	require.Zero(t, result.Code, result.Stdout+result.Stderr)
 	assert.Contains(t, result.Stdout, `the webhook gets status "resolved"`)
+	assert.Contains(t, result.Stdout, "is failing")
 }
 
 func TestDevKeepsItsDataAndLeavesNothingRunning(t *testing.T) {

@@ -39,7 +39,8 @@ func TestRulesAndDashboardWorkOnRealMetrics(t *testing.T) {
 	defer runLoop(t, tel, temporal).Stop()
 	temporal.Stop(t) // Some of the SDK's metrics exist only after a failure.
 	q := tel.Queue("mail")
-	q.Observe(queue.Verdict{State: queue.Blind})
+	q.Observe(queue.Verdict{State: queue.Blind, Pace: queue.Pace{Slots: 2, Busy: 1}})
+	tel.ObserveUnattended(map[string]queue.Verdict{"mial": {State: queue.Stalled, Cause: queue.Unserved, Counts: queue.Counts{Due: 1}}})
 	q.JobEnded("welcome", "done", time.Second)
 	q.AlertDelivered("slack", true)
 	q.AlertDelivered("slack", false)
@@ -69,6 +70,15 @@ func TestRulesAndDashboardWorkOnRealMetrics(t *testing.T) {
 
 	q.Observe(queue.Verdict{State: queue.Idle})
 	testenv.Eventually(t, "the rule resolves", func() bool { return prom.count(t, firing) == 0 })
+}
+
+func TestTheDashboardShowsEveryStateThatAWorkerReports(t *testing.T) {
+	t.Parallel()
+	for _, state := range queue.States() {
+		if state != queue.Stopped && state != queue.NoWorker {
+			assert.Contains(t, dashboardQueries(t)[0], `state="`+string(state)+`"`)
+		}
+	}
 }
 
 func dashboardQueries(t *testing.T) (queries []string) {

@@ -29,7 +29,10 @@ import (
 // stepLimit is how long the demo waits for each thing that should happen.
 const stepLimit = 30 * time.Second
 
-// Demo plays an incident from start to recovery on throwaway servers. It prints
+// stallAfter is shorter than the default, to keep the demo under a minute.
+const stallAfter = 4 * time.Second
+
+// Demo plays two incidents from start to recovery on throwaway servers. It prints
 // what it observes, and fails if a step does not happen.
 func Demo(ctx context.Context, out io.Writer) (err error) {
 	dir, err := os.MkdirTemp("", "canaryq-demo-")
@@ -63,9 +66,16 @@ func Demo(ctx context.Context, out io.Writer) (err error) {
 	settings.HTTPAddress = worker.Off
 	settings.Alerts.WebhookURL, settings.Alerts.SlackURL = receiver.URL+"/webhook", receiver.URL+"/slack"
 	settings.Alerts.Escalation = "0s:slack,4s:webhook"
+	settings.StallAfter = stallAfter
 	w := s.worker(settings)
 	w.Logger = slog.New(slog.DiscardHandler)
-	w.Handle("email", func(context.Context, jobs.Job) error { d.ran.Add(1); return nil })
+	w.Handle("email", func(context.Context, jobs.Job) error {
+		if d.broken.Load() {
+			return errors.New("the mail service refuses the API key")
+		}
+		d.ran.Add(1)
+		return nil
+	})
 
 	ctx, stopWorker := context.WithCancel(ctx)
 	defer stopWorker()
@@ -76,10 +86,11 @@ func Demo(ctx context.Context, out io.Writer) (err error) {
 }
 
 type demo struct {
-	out   io.Writer
-	admin *pgxpool.Pool
-	queue *starter.Queue
-	ran   atomic.Int64
+	out    io.Writer
+	admin  *pgxpool.Pool
+	queue  *starter.Queue
+	ran    atomic.Int64
+	broken atomic.Bool
 
 	mu     sync.Mutex
 	alerts []alert
@@ -104,20 +115,28 @@ func (d *demo) receive(w http.ResponseWriter, r *http.Request) {
 
 // received looks for an alert with this status. Slack's have none.
 func (d *demo) received(status string, into *alert) func() bool {
-	return func() bool {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		i := slices.IndexFunc(d.alerts, func(a alert) bool { return a.Status == status })
-		if i >= 0 {
-			*into = d.alerts[i]
-		}
-		return i >= 0
-	}
+	return func() bool { return d.find(func(a alert) bool { return a.Status == status }, into) }
 }
 
-// A step runs its SQL, waits until something holds, and says what it saw.
+// told looks for a Slack message with these words.
+func (d *demo) told(words string, into *alert) bool {
+	return d.find(func(a alert) bool { return strings.Contains(a.Text, words) }, into)
+}
+
+func (d *demo) find(matches func(alert) bool, into *alert) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	i := slices.IndexFunc(d.alerts, matches)
+	if i >= 0 {
+		*into = d.alerts[i]
+	}
+	return i >= 0
+}
+
+// A step does its deed, runs its SQL, waits until something holds, and says what it saw.
 type step struct {
 	title string
+	do    func()
 	sql   func() string
 	until func() bool
 	saw   func(after time.Duration) string
@@ -127,6 +146,9 @@ func (d *demo) play(ctx context.Context) error {
 	for i, step := range d.story(ctx) {
 		fmt.Fprintf(d.out, "\n%d. %s\n", i+1, step.title)
 		began := time.Now()
+		if step.do != nil {
+			step.do()
+		}
 		if step.sql != nil {
 			fmt.Fprintln(d.out, "   > "+strings.ReplaceAll(step.sql(), "\n", "\n   > "))
 			if _, err := d.admin.Exec(ctx, step.sql()); err != nil {

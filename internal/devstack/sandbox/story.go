@@ -6,12 +6,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 )
 
 const (
-	firstJobs = 200
-	laterJobs = 50
+	firstJobs  = 200
+	laterJobs  = 50
+	doomedJobs = 20
 )
 
 func (d *demo) story(ctx context.Context) []step {
@@ -73,10 +75,25 @@ func (d *demo) story(ctx context.Context) []step {
 			return fmt.Sprintf("After %s all %d jobs are done, each run once.", after, d.ran.Load())
 		},
 	}, {
-		title: "Sight holds for ten seconds, and the alert resolves.",
+		title: "The queue stays healthy for ten seconds, and the alert resolves.",
 		until: func() bool { return d.received("resolved", &alerted)() && is(starter.Idle) },
 		saw: func(after time.Duration) string {
 			return fmt.Sprintf("After %s the webhook gets status %q. The state is %s.", after, alerted.Status, status.State)
+		},
+	}, {
+		title: "A deploy breaks the handler. The worker sees and runs every job, and each one fails.",
+		do:    func() { d.broken.Store(true) },
+		sql:   func() string { return enqueue(doomedJobs) },
+		until: func() bool { return is(queue.Failing) && d.told("is failing", &alerted) },
+		saw: func(after time.Duration) string {
+			return fmt.Sprintf("After %s the first tier is told:\n%s", after, alerted.Text)
+		},
+	}, {
+		title: "The deploy is rolled back, and the retries succeed.",
+		do:    func() { d.broken.Store(false) },
+		until: func() bool { return allDone(firstJobs+laterJobs+doomedJobs)() && is(starter.Idle) },
+		saw: func(after time.Duration) string {
+			return fmt.Sprintf("After %s all %d jobs are done. The state is %s.", after, d.ran.Load(), status.State)
 		},
 	}}
 }
