@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/engine"
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
@@ -102,8 +102,13 @@ func (l *lab) checkCosts() {
 					}
 				})
 			}
-			running := monitor.New(monitor.Options{DB: db, Queue: queueName, StallAfter: time.Hour, Engine: engine.New(engine.Options{}), Logger: quiet})
-			l.note("%s, %s: a poll takes %.1f ms, a step of the scan %.1f ms, a CanaryCheck %.1f ms, and one that reads the catalog %.1f ms", c.what, policies, poll, scan,
+			running := monitor.New(monitor.Options{
+				DB: db, Queue: queueName, StallAfter: time.Hour, MaxWait: 24 * time.Hour, ExpectJobEvery: 24 * time.Hour, Engine: busyEngine{}, Logger: quiet,
+			})
+			traffic := queues.Traffic(db, must(queues.Read(l.ctx, db, queueName)))
+			l.note("%s, %s: a look behind the line's front, made every 10 s, takes %.1f ms, and a survey of the queues without workers %.1f ms", c.what, policies,
+				l.median(func() { must(traffic.Depth(l.ctx)) }), l.median(func() { must(monitor.Unattended(l.ctx, db, time.Hour)) }))
+			l.note("%s, %s: a poll takes %.1f ms, a step of the scan %.1f ms, a CanaryCheck %.1f ms (target: under 10), and one that reads the catalog %.1f ms", c.what, policies, poll, scan,
 				prove(func() queue.Verdict { return running.Check(l.ctx) }), prove(func() queue.Verdict { return monitor.Prove(l.ctx, db, queueName) }))
 			d.exec(`ALTER TABLE ` + c.table + ` ENABLE ROW LEVEL SECURITY; DROP POLICY IF EXISTS p ON ` + c.table + `;
 				CREATE POLICY p ON ` + c.table + ` TO ` + workerRole + ` USING (true)`)
@@ -112,6 +117,15 @@ func (l *lab) checkCosts() {
 		d.drop()
 	}
 }
+
+// A busyEngine claims nothing, and says that it would, so that a check follows the line.
+type busyEngine struct{}
+
+func (busyEngine) Work() health.Work {
+	return health.Work{Claiming: true, Slots: 1, LastClaim: time.Now()}
+}
+func (busyEngine) Handles(string) bool    { return true }
+func (busyEngine) Notice(health.Snapshot) {}
 
 func (l *lab) median(do func()) float64 {
 	took := make([]time.Duration, 51)

@@ -20,7 +20,16 @@ var errAbandoned = errors.New("the handler did not return when its context ended
 func (e *Engine) keepLeases(ctx context.Context) {
 	round := min(e.Lease/6, longestRound)
 	var both sync.WaitGroup
-	both.Go(func() { every(ctx, round, func() { e.renew(ctx, round/2) }) })
+	var refusedAt time.Time
+	both.Go(func() {
+		every(ctx, round, func() {
+			refusal := e.renew(ctx, round/2)
+			if refusal != nil {
+				refusedAt = time.Now()
+			}
+			e.noteRenewal(refusal, refusedAt)
+		})
+	})
 	both.Go(func() { every(ctx, round/2, e.enforceDeadlines) })
 	both.Wait()
 }
@@ -39,7 +48,7 @@ func every(ctx context.Context, period time.Duration, do func()) {
 }
 
 // renew leaves out young jobs, which keeps it off the path of short ones.
-func (e *Engine) renew(ctx context.Context, age time.Duration) {
+func (e *Engine) renew(ctx context.Context, age time.Duration) (refusal error) {
 	began := time.Now()
 	var due []*attempt
 	e.mu.Lock()
@@ -53,12 +62,6 @@ func (e *Engine) renew(ctx context.Context, age time.Duration) {
 	// A renewal sent into a dead connection must leave time for another.
 	ctx, cancel := context.WithTimeout(ctx, max(e.Lease/3, time.Second))
 	defer cancel()
-	var refusal error
-	defer func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.work.RenewFailure = store.FailureSince(e.work.RenewFailure, refusal, began)
-	}()
 	for table, attempts := range byTable(due) {
 		leases := make([]store.Lease, len(attempts))
 		for i, a := range attempts {
@@ -88,6 +91,19 @@ func (e *Engine) renew(ctx context.Context, age time.Duration) {
 		}
 		e.mu.Unlock()
 		e.storeProgress(ctx, table, attempts)
+	}
+	return refusal
+}
+
+// noteRenewal keeps a refusal that does not pass by itself for half a lease: the job
+// that it cost is claimed again, and needs no renewal until a third has gone.
+func (e *Engine) noteRenewal(refusal error, refusedAt time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	last := e.work.RenewFailure
+	lasts := last != nil && last.Cause != queue.CheckFailed && last.Cause != queue.TableLocked
+	if refusal != nil || !lasts || time.Since(refusedAt) >= e.Lease/2 {
+		e.work.RenewFailure = store.FailureSince(last, refusal, refusedAt)
 	}
 }
 

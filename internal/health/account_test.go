@@ -220,3 +220,25 @@ func TestATableWithNoTimesIsQuietWhenNothingInItChanges(t *testing.T) {
 	memory.Update(Arrivals{Mark: "2"}, false, now)
 	assert.Equal(t, now, memory.Last())
 }
+
+// Whatever else is going on, a line that has stood for an hour is never called healthy, unless an order holds it.
+func TestALineThatStandsIsNeverHealthyWithoutAnOrder(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(3, 4))
+	for round := range 2000 {
+		s, maybe := newStory(), func() bool { return random.IntN(3) == 0 }
+		s.wait(1, 1+random.IntN(500), []time.Time{now, longAgo, {}}[random.IntN(3)])
+		s.Paused, s.Work.LastTimedOut = maybe(), maybe()
+		s.Work.Running = make([]Run, random.IntN(3))
+		s.Work.Holds = Holds{MemoryFull: maybe(), TryingApart: maybe(), Rests: make([]Rest, random.IntN(2))}
+		s.Work.Longest = map[string]time.Duration{"": time.Duration(random.IntN(3)) * time.Hour}
+		var verdict queue.Verdict
+		for range 6 {
+			if maybe() {
+				s.Work.LastClaim = s.Now.Add(10 * time.Minute)
+			}
+			verdict = s.pass(10 * time.Minute)
+		}
+		require.Equal(t, s.Paused, verdict.Healthy(), "round %d: %+v", round, s.Work)
+	}
+}

@@ -101,7 +101,7 @@ func checkArrivals(e Evidence) queue.Verdict {
 		State: queue.Quiet, Cause: queue.NoArrivals, Since: e.LastArrival.Add(e.ExpectJobEvery),
 		Summary: fmt.Sprintf("No job has arrived in %s for %s, and CANARYQ_EXPECT_JOB_EVERY is %s.",
 			e.Snapshot.Table, text.Roughly(e.Now.Sub(e.LastArrival)), text.Roughly(e.ExpectJobEvery)),
-		Fix: "Check that the producer runs, and that it enqueues on this queue and in this database; `canaryq queues` shows where jobs go. " +
+		Fix: "Check that the producer runs, and that it enqueues on this queue and in this database; the `queues` command shows where jobs go. " +
 			"If such a gap is normal, raise CANARYQ_EXPECT_JOB_EVERY.",
 	}
 }

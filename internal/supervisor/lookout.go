@@ -27,6 +27,7 @@ import (
 type Lookout struct {
 	DB                   *store.DB
 	Worker               string
+	Queues               []string // Its own.
 	StallAfter, MaxPause time.Duration
 	// Admitted reports whether the database is known to be the right one, and not a copy.
 	Admitted  func() bool
@@ -36,8 +37,8 @@ type Lookout struct {
 
 	sightings map[string]sighting
 	senders   map[string]*alert.Sender
-	// surveyedFrom begins an unbroken run of surveys.
-	surveyedFrom time.Time
+	// surveyedFrom begins an unbroken run of surveys, and failedAt is when one last failed.
+	surveyedFrom, failedAt time.Time
 }
 
 // A sighting is a queue's latest trouble, and when surveys first and last found it.
@@ -54,7 +55,7 @@ func (l *Lookout) Run(ctx context.Context) {
 		if began := time.Now(); !began.Before(surveyAt) && l.Admitted() {
 			err := l.survey(ctx)
 			if err != nil {
-				l.surveyedFrom = time.Time{} // The checks of this worker's own queues report the error.
+				l.surveyedFrom, l.failedAt = time.Time{}, time.Now() // The checks of this worker's own queues report the error.
 			}
 			surveyAt = began.Add(max(min(l.StallAfter/6, 5*time.Second), min(20*time.Since(began), 30*time.Second)))
 		}
@@ -71,6 +72,15 @@ func (l *Lookout) survey(ctx context.Context) error {
 	}
 	now := time.Now().UTC()
 	l.surveyedFrom = cmp.Or(l.surveyedFrom, now)
+	for name, verdict := range verdicts {
+		switch {
+		case verdict.Cause != queue.Unserved:
+		case slices.Contains(l.Queues, name):
+			delete(verdicts, name)
+		case now.Sub(l.failedAt) < 2*queues.PresenceEvery: // After an outage, its workers have yet to say that they are there.
+			verdicts[name] = queue.Verdict{}
+		}
+	}
 	l.note(verdicts, now)
 	l.Telemetry.ObserveUnattended(verdicts)
 

@@ -1,0 +1,83 @@
+package store_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
+)
+
+func (f *fixture) unattended() map[string]queue.Cause {
+	f.t.Helper()
+	verdicts, err := monitor.Unattended(f.t.Context(), f.db, time.Hour)
+	require.NoError(f.t, err)
+	causes := map[string]queue.Cause{}
+	for name, verdict := range verdicts {
+		causes[name] = verdict.Cause
+	}
+	return causes
+}
+
+func TestEveryShapeShowsItsArrivalsAndThatNobodyServesIt(t *testing.T) {
+	eachShape(t, func(t *testing.T, f *fixture) {
+		settings, err := queues.Read(t.Context(), f.db, queueName)
+		require.NoError(t, err)
+		traffic := queues.Traffic(f.db, settings)
+		before, err := traffic.Arrivals(t.Context())
+		require.NoError(t, err)
+		assert.Empty(t, f.unattended())
+
+		f.addJobs(3)
+		testenv.Eventually(t, "the jobs have arrived", func() bool {
+			after, err := traffic.Arrivals(t.Context())
+			require.NoError(t, err)
+			return after != before
+		})
+		_, err = traffic.Depth(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, map[string]queue.Cause{queueName: queue.Unserved}, f.unattended())
+		f.present(nil, queue.Pace{})
+		assert.Empty(t, f.unattended())
+	})
+}
+
+func TestAQueueIsUnattendedForAnyWorkThatWaitsForAWorker(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.sql(`SELECT canaryq.enqueue('k', queue => name) FROM unnest('{abandoned,ripe,paused,forgotten,terminated}'::text[]) name;
+		SELECT canaryq.enqueue('k', queue => 'future', run_at => now() + interval '1 day');
+		UPDATE canaryq.jobs SET state = 'running', lease_until = now() - interval '1 min' WHERE queue = 'abandoned';
+		UPDATE canaryq.jobs SET state = 'scheduled' WHERE queue = 'ripe';
+		INSERT INTO canaryq.pauses (queue, since) VALUES ('paused', now()), ('forgotten', now() - interval '2 hours');
+		INSERT INTO canaryq.stops (queue, cause, run_id) VALUES ('terminated', 'terminated', 'r');
+		INSERT INTO canaryq.schedules (queue, name, cron, zone, job, next_run_at)
+		VALUES ('nightly', 'n', '@daily', 'UTC', '{}', now() - interval '1 min'), ('in-temporal', 'n', '@daily', 'UTC', '{}', NULL)`)
+	assert.Equal(t, map[string]queue.Cause{
+		"abandoned": queue.Unserved, "ripe": queue.Unserved, "terminated": queue.Unserved, "nightly": queue.Unserved, "forgotten": queue.LongPause,
+	}, f.unattended())
+	_, overdue, err := queues.Surroundings(t.Context(), f.db, "in-temporal")
+	require.NoError(t, err)
+	assert.Empty(t, overdue)
+}
+
+func TestTheOldestJobIsFoundBehindHigherPriorities(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.finish(f.claimOne(), store.Done, 0)
+	f.sql(`SELECT canaryq.enqueue('k', queue => 'q', priority => 5) FROM generate_series(1, 150);
+		SELECT canaryq.enqueue('k', queue => 'q', run_at => now() - interval '3 hours')`)
+	traffic := queues.Traffic(f.db, queues.Settings{Name: queueName})
+	depth, err := traffic.Depth(t.Context())
+	require.NoError(t, err)
+	assert.InDelta(t, 3, time.Since(depth.Oldest).Hours(), 0.1)
+	successes, err := traffic.Successes(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, successes, 1)
+}
