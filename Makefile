@@ -33,6 +33,7 @@ soak:
 	go test -count=1 -v -timeout 30m -run 'NothingIsLost|ManyQueues' ./internal/e2e -faults 200 -outage 3m -queues 300
 	go -C bench test -count=1 -parallel 3 -run TestWatching . -libraries
 	go test -count=1 -v -timeout 30m -run TestAPollReadsLittle ./internal/adopt -backlog 1000000
+	go test -count=1 -run TestGeneratedTables ./internal/adopt -tables 400
 
 lint:
 	@.ci/install golangci-lint workflowcheck
