@@ -27,7 +27,7 @@ const (
 func (e *Engine) claimJobs(ctx context.Context) {
 	var lastBusy time.Time
 	for searched := (<-chan struct{})(nil); ctx.Err() == nil; {
-		arrived := e.Arrived.Next()
+		arrived, recorded := e.Arrived.Next(), e.recorded.Next()
 		slots := e.slots()
 		table, admitted := e.Source.Table()
 		if slots.busy {
@@ -55,6 +55,8 @@ func (e *Engine) claimJobs(ctx context.Context) {
 		case round.blocked != nil:
 			wait.For(ctx, round.blocked, untilWoken)
 		case round.full:
+		case round.limited:
+			awaitLimit(ctx, arrived, recorded, round, time.Since(began), time.Since(lastBusy) < linger)
 		case time.Since(lastBusy) < linger:
 			// A slow search that finds little, as with no index, is not repeated at once.
 			wait.For(ctx, arrived, min(max(busyPoll, 4*time.Since(began)), slowestPoll, round.nextTry))
@@ -85,10 +87,11 @@ func (e *Engine) slots() slots {
 // A round is what came of one attempt to fill the free slots.
 type round struct {
 	claimed int
-	full    bool // It got all that it asked for, so more may be waiting.
+	full    bool // It got all that it asked for, or was told that more is waiting.
+	limited bool // The queue has limits.
 	// blocked, if the process had no room for a claim, fires when it may have.
 	blocked <-chan struct{}
-	nextTry time.Duration // Until a paced route may have jobs again.
+	nextTry time.Duration // Until a paced route may have jobs again, or a rate allows one.
 }
 
 // fill claims up to free jobs and starts them: first what each paced route may
@@ -170,6 +173,8 @@ func (e *Engine) claim(ctx context.Context, table store.Table, request store.Cla
 		return nil
 	}
 	request.Limit, request.Inline, request.Lease, request.Worker = room.jobs, room.bytesEach, e.Lease, e.Worker
+	var outlook store.Outlook
+	request.Outlook, request.Passing = &outlook, e.mustPass(request.Kinds)
 	began := time.Now()
 	// Once sent, a claim may commit, so its answer is always waited for.
 	claimed, err := table.Claim(context.WithoutCancel(ctx), request)

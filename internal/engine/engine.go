@@ -56,6 +56,8 @@ type Engine struct {
 	Arrived wait.Signal
 	// Progressed fires when the tally has changed.
 	Progressed wait.Signal
+	// recorded fires when outcomes have been written, which frees their room in any limit.
+	recorded wait.Signal
 	// roomMade and outcomesAdded each wake one goroutine.
 	roomMade      chan struct{}
 	outcomesAdded chan struct{}
@@ -81,6 +83,8 @@ type Engine struct {
 	hangs    hangs
 	endings  health.Endings
 	work     health.Work
+	// head has the jobs at the front of the line, as the monitor last saw it.
+	head []health.Waiting
 	// lastClaim is when the last try at a claim ended.
 	lastClaim time.Time
 	// startFailure is why claimed jobs had to be given back.

@@ -33,6 +33,7 @@ func (e *Engine) recordOutcomes(ctx context.Context) {
 			again = time.After(max(recordAgainAfter, min(2*time.Since(began), 5*time.Second)))
 		}
 		wake(e.roomMade)
+		e.recorded.Notify()
 		e.Progressed.Notify()
 	}
 }

@@ -34,6 +34,7 @@ func (e *Engine) Notice(snapshot health.Snapshot) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.head = snapshot.Head
 	e.rescuer.want(snapshot.HasExpiredLeases && !snapshot.ReadOnly)
 	e.promoter.want(snapshot.HasDueScheduled && !snapshot.ReadOnly)
 }

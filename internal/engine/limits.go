@@ -1,0 +1,49 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+)
+
+// shortestRateWait gathers the starts of a fast rate into one claim.
+const shortestRateWait = 5 * time.Millisecond
+
+// mustPass reports whether a claim for these kinds would have to read past jobs of others.
+func (e *Engine) mustPass(kinds store.KindFilter) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.ContainsFunc(e.head, func(job health.Waiting) bool { return !kinds.Admits(job.Kind) })
+}
+
+// noteLimits takes in what a claim found out about the queue's limits.
+func (e *Engine) noteLimits(outlook store.Outlook, r *round) {
+	if r.limited = r.limited || outlook.Limited; outlook.NextStart > 0 {
+		r.nextTry = min(r.nextTry, max(outlook.NextStart, shortestRateWait))
+	}
+	if outlook.Limited && !r.full {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.work.LimitedAt = time.Now()
+	}
+}
+
+// awaitLimit waits until a limit may have room: a job's outcome was recorded, or a
+// rate's time has come. Room that another worker makes is its to use, or is found by a poll.
+func awaitLimit(ctx context.Context, arrived, recorded <-chan struct{}, r round, searchTook time.Duration, busy bool) {
+	longest := r.nextTry
+	if busy {
+		longest = min(longest, max(busyPoll, 4*searchTook), slowestPoll)
+	}
+	timer := time.NewTimer(longest)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-arrived:
+	case <-recorded:
+	case <-timer.C:
+	}
+}
