@@ -30,6 +30,9 @@ func (p *planner) chooseMode(ctx context.Context) (err error) {
 	if result := o.Columns[Result]; err == nil && result != "" && !isNone(result) && (p.mapping.Watch || o.DeleteWhenDone) {
 		return stop("a row that is only watched, or is deleted when done, keeps no result; leave out --result")
 	}
+	if group := o.Columns[Group]; err == nil && group != "" && !isNone(group) && p.mapping.Watch {
+		return stop("another program decides the order of a watched table's rows; leave out --group")
+	}
 	p.mapping.DeleteWhenDone = o.DeleteWhenDone
 	return cmp.Or(err, p.takeFlags())
 }

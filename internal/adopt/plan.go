@@ -45,9 +45,10 @@ type Plan struct {
 	Warnings []string `json:"warnings,omitempty"`
 
 	// SQL that the user may want to run. canaryq never does.
-	Cure    []string `json:"cure,omitempty"`
-	Index   string   `json:"index,omitempty"`
-	Trigger string   `json:"trigger,omitempty"`
+	Cure       []string `json:"cure,omitempty"`
+	Index      string   `json:"index,omitempty"`
+	GroupIndex string   `json:"group_index,omitempty"`
+	Trigger    string   `json:"trigger,omitempty"`
 
 	options Options // With any choices that were kept from the stored mapping.
 }

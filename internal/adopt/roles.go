@@ -16,6 +16,7 @@ const (
 	Status       Role = "status"
 	Payload      Role = "payload"
 	Kind         Role = "kind"
+	Group        Role = "group"
 	RunAt        Role = "run-at"
 	CreatedAt    Role = "created-at"
 	Priority     Role = "priority"
@@ -122,6 +123,9 @@ var Rules = []Rule{{
 	classes: []survey.Class{survey.Text, survey.Enum},
 	names: tiers(`kind`, `type handler handlername class classname task taskname jobname eventname identifier`,
 		`topic action operation op command method function event job routingkey eventtype jobtype tasktype messagetype`, `subject format name`),
+}, {
+	Role: Group, Meaning: "names a row's group, such as its customer; groups take turns",
+	field: func(m *mapping.Mapping) *string { return &m.Group },
 }, {
 	Role: RunAt, Meaning: "says when a row is due",
 	field:   func(m *mapping.Mapping) *string { return &m.RunAt },

@@ -35,6 +35,10 @@ func (p *planner) suggest() {
 	if !renamed && !slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool { return p.serves(index, order) }) {
 		p.plan.Index = m.SuggestedIndex()
 	}
+	if group := p.column(Group); group.Stored && !renamed &&
+		!slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool { return p.serves(index, append([]survey.Column{group}, order...)) }) {
+		p.plan.GroupIndex = m.SuggestedGroupIndex()
+	}
 }
 
 // serves reports whether an index holds the waiting rows in the order of claims.

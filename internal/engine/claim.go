@@ -179,9 +179,11 @@ func (e *Engine) claim(ctx context.Context, table store.Table, request store.Cla
 	// Once sent, a claim may commit, so its answer is always waited for.
 	claimed, err := table.Claim(context.WithoutCancel(ctx), request)
 	e.resize(request.Limit, time.Since(began), err)
-	r.claimed, r.full = r.claimed+len(claimed), r.full || len(claimed) == request.Limit
+	r.claimed, r.full = r.claimed+len(claimed), r.full || len(claimed) == request.Limit || outlook.More
+	e.noteLimits(outlook, r)
 
-	short := err == nil && len(claimed) < request.Limit && !probe
+	// A limit is a reason for a claim to come back short.
+	short := err == nil && len(claimed) < request.Limit && !probe && !outlook.More && (!outlook.Limited || outlook.PassedOver)
 	ready, large, suspects := e.hold(table, claimed, began, probe)
 	e.start(ready, room.jobs*room.bytesEach)
 	e.noteClaim(began, short, err)

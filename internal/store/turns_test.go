@@ -13,13 +13,26 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
 
 // In each of these shapes a job has a kind, a group and a priority, in columns of the same names.
-var groupedShapes = []shape{own}
+var groupedShapes = []shape{own, withGroups("scanned", ""), withGroups("indexed", grouped.SuggestedGroupIndex())}
+
+var grouped = mapping.Mapping{
+	Table: mapping.Relation{Schema: "public", Name: "runs"}, ID: "id", IDType: "bigint", PayloadFormat: mapping.PayloadRow,
+	Status: mapping.Status{Column: "status", Ready: []string{"new"}, Running: "busy", Done: "ok", Failed: "bad"},
+	Kind:   "kind", Group: "group_key", Priority: "priority", RunAt: "run_at",
+}
+
+func withGroups(name, index string) shape {
+	return shape{name: name, table: "public.runs", mapping: grouped, create: `CREATE TABLE runs (id bigserial PRIMARY KEY,
+		status text NOT NULL DEFAULT 'new', queue text, kind text, group_key varchar(20), priority integer,
+		run_at timestamptz DEFAULT clock_timestamp());` + index + `SELECT`}
+}
 
 // eachGrouped runs the cases in turn on one database for each shape.
 func eachGrouped(t *testing.T, cases map[string]func(t *testing.T, f *fixture)) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/turns"
 )
 
 const leaseIsFreeSQL = `cq_l.token IS NULL AND cq_l.not_before <= now()`
@@ -33,6 +34,11 @@ func (t *Table) claimable(l *layout) []string {
 
 // nextSQL selects from the first claimable rows, up to limit. Each of the columns has a name.
 func (t *Table) nextSQL(l *layout, columns []string, filter, limit, locking string) string {
+	return t.nextInSQL(l, "", columns, filter, limit, locking)
+}
+
+// nextInSQL is nextSQL by an index that has more keys in front, each followed by a comma.
+func (t *Table) nextInSQL(l *layout, keys string, columns []string, filter, limit, locking string) string {
 	selected, names := strings.Join(columns, ", "), make([]string, len(columns))
 	for i, column := range columns {
 		names[i] = column[strings.LastIndex(column, " ")+1:]
@@ -46,7 +52,7 @@ func (t *Table) nextSQL(l *layout, columns []string, filter, limit, locking stri
 	branches := t.claimable(l)
 	for i, branch := range branches {
 		branches[i] = `SELECT * FROM (SELECT ` + selected + ` FROM ` + t.m.Table.SQL() + ` WHERE ` + branch + ` AND ` + filter + `
-			ORDER BY ` + t.m.OrderSQL() + ` LIMIT ` + limit + ` ` + locking + `) cq_branch`
+			ORDER BY ` + keys + t.m.OrderSQL() + ` LIMIT ` + limit + ` ` + locking + `) cq_branch`
 	}
 	return "SELECT " + strings.Join(names, ", ") + " FROM (" + strings.Join(branches, " UNION ALL ") + ") cq_next" + merge + " LIMIT " + limit
 }
@@ -55,6 +61,8 @@ func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.
 	if t.m.Watch {
 		return nil, nil
 	}
+	t.lookForGroupIndex(ctx)
+	request.Passing = false // There is no index by kind.
 	claimed, discarded, err := t.claim(ctx, request, nil)
 	if discarded > 0 || store.AboutOneRow(err) {
 		return t.claimAroundBadRows(ctx, request, claimed)
@@ -62,21 +70,38 @@ func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.
 	return claimed, err
 }
 
-// claim takes the next rows, or those with these ids, in one statement. Rows
-// whose update a trigger discards are set aside, and counted.
+// claim takes the next rows, or those with these ids, as far as the queue's limits
+// allow. Rows whose update a trigger discards are set aside, and counted.
 func (t *Table) claim(ctx context.Context, request store.ClaimRequest, ids []string) (claimed []store.Claimed, discarded int, err error) {
+	claimed, err = t.rota.Claim(ctx, t.turns, request, func(ctx context.Context, request store.ClaimRequest, step *turns.Step) ([]store.Claimed, error) {
+		taken, undone, err := t.claimStep(ctx, request, step, ids)
+		discarded += undone
+		return taken, err
+	})
+	return claimed, discarded, err
+}
+
+func (t *Table) claimStep(ctx context.Context, request store.ClaimRequest, step *turns.Step, ids []string) (claimed []store.Claimed, discarded int, err error) {
+	step.Arg("ids", ids)
+	named := ""
+	if step.InTurn {
+		named = "(SELECT " + turns.ChosenSQL + ")"
+	} else if ids != nil {
+		named = "@ids"
+	}
 	token := store.NewToken()
 	args := t.claimArgs(request)
 	args["token"], args["ids"], args["life"] = token, ids, store.NewLife()
 	var undone []string
 	err = t.underLayout(ctx, func(l *layout) (stopped bool, err error) {
 		args["layout"] = l.signature
-		rows, err := change(ctx, t, t.claimSQL(l, request, ids != nil), args, func(row pgx.CollectableRow) (*store.Claimed, error) {
+		around := func(claim func(*pgx.Batch)) func(*pgx.Batch) { return step.Around(source{t, l, ids != nil}, claim) }
+		rows, err := change(ctx, t, around, t.claimSQL(l, request, named, step.InTurn), args, func(row pgx.CollectableRow) (*store.Claimed, error) {
 			c := &store.Claimed{Token: token}
 			var took *bool
 			var life int64
 			var born string
-			err := row.Scan(&c.Job.ID, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals, &life, &born, &c.Setbacks, &took)
+			err := row.Scan(&c.Job.ID, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals, &life, &born, &c.Job.Group, &c.Setbacks, &took)
 			if stopped = took == nil; err != nil || stopped {
 				return nil, err
 			}
@@ -120,13 +145,17 @@ func (t *Table) mayClaimSQL(kinds store.KindFilter) string {
 
 // claimSQL yields a row for each lease that it took, saying whether the job's
 // row took the claim too; or, if the layout has changed, one row that says neither.
-func (t *Table) claimSQL(l *layout, request store.ClaimRequest, byID bool) string {
+// It takes the next rows, unless named has the SQL for an array of ids.
+func (t *Table) claimSQL(l *layout, request store.ClaimRequest, named string, inTurn bool) string {
 	m, table := t.m, t.m.Table.SQL()
 	columns := []string{t.column(m.ID) + "::text AS cq_id", t.countSQL(m.Attempts) + " AS cq_attempts"}
 	filter := t.mayClaimSQL(request.Kinds) + " AND (SELECT cq_holds FROM cq_layout)"
+	if !inTurn {
+		filter += " AND " + turns.PlainSQL
+	}
 	picked := t.nextSQL(l, columns, filter, "@limit", claimLock)
-	if byID {
-		picked = `SELECT ` + strings.Join(columns, ", ") + ` FROM ` + table + ` WHERE ` + t.column(m.ID) + ` = ANY (@ids::text[]::` + m.IDType + `[])
+	if named != "" {
+		picked = `SELECT ` + strings.Join(columns, ", ") + ` FROM ` + table + ` WHERE ` + t.column(m.ID) + ` = ANY (` + named + `::text[]::` + m.IDType + `[])
 			AND coalesce(` + strings.Join(t.claimable(l), " OR ") + `, false) AND ` + filter + ` ` + claimLock
 	}
 
@@ -137,7 +166,7 @@ func (t *Table) claimSQL(l *layout, request store.ClaimRequest, byID bool) strin
 	// Rechecked, so that a finished row that shares the id is left alone.
 	where := t.is("cq_id") + " AND coalesce(" + m.Status.ReadySQL() + " OR " + m.Status.ClaimedSQL() + ", false)"
 	job := "cq_id, " + t.kindSQL() + " AS cq_kind, CASE WHEN cq_afresh THEN " + request.InlineSQL(t.storedPayloadSQL(), t.payloadSQL()) + " END AS cq_payload, cq_attempt, " +
-		t.maxAttemptsSQL("cq_attempt") + " AS cq_most, cq_revivals, cq_life, " + t.bornSQL() + " AS cq_born, cq_setbacks, coalesce(" + m.Status.ClaimedSQL() + ", false) AS cq_took"
+		t.maxAttemptsSQL("cq_attempt") + " AS cq_most, cq_revivals, cq_life, " + t.bornSQL() + " AS cq_born, " + t.groupSQL() + " AS cq_group, cq_setbacks, coalesce(" + m.Status.ClaimedSQL() + ", false) AS cq_took"
 	marked := "SELECT " + job + " FROM cq_leased, " + table + " WHERE " + where
 	if set := t.claimAssignments(); len(set) > 0 {
 		marked = "UPDATE " + table + " SET " + set.sql() + " FROM cq_leased WHERE " + where + " RETURNING " + job
@@ -145,16 +174,16 @@ func (t *Table) claimSQL(l *layout, request store.ClaimRequest, byID bool) strin
 	return `WITH cq_layout AS MATERIALIZED (SELECT ` + t.layoutHoldsSQL() + ` AS cq_holds),
 		cq_picked AS MATERIALIZED (` + picked + `),
 		cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks, cq_afresh) AS (
-			INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life)
-			SELECT @queue, cq_id, @token, now() + @length::interval, cq_attempts + 1, @life FROM cq_picked
-			ON CONFLICT (queue, job_id) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until,
+			INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life, started_at)
+			SELECT @queue, cq_id, @token, now() + @length::interval, cq_attempts + 1, @life, now() FROM cq_picked
+			ON CONFLICT (queue, job_id) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until, started_at = now(),
 				attempts = ` + attempts + `, parked = false, dead_at = NULL, revivals = cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer,
 				life = CASE WHEN cq_l.life IS NULL OR cq_l.dead_at IS NOT NULL THEN excluded.life ELSE cq_l.life END
 			WHERE ` + leaseIsFreeSQL + ` RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL),
 		cq_marked AS MATERIALIZED (` + marked + `)
 		SELECT * FROM cq_marked
-		UNION ALL SELECT cq_id, '', '', 0, 0, 0, 0, '', NULL, false FROM cq_leased WHERE cq_id NOT IN (SELECT cq_id FROM cq_marked)
-		UNION ALL SELECT '', '', '', 0, 0, 0, 0, '', NULL, NULL FROM cq_layout WHERE NOT cq_holds`
+		UNION ALL SELECT cq_id, '', '', 0, 0, 0, 0, '', '', NULL, false FROM cq_leased WHERE cq_id NOT IN (SELECT cq_id FROM cq_marked)
+		UNION ALL SELECT '', '', '', 0, 0, 0, 0, '', '', NULL, NULL FROM cq_layout WHERE NOT cq_holds`
 }
 
 // countSQL reads a count that the mapping may lack. No value in it can overflow a lease.

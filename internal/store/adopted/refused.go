@@ -48,7 +48,7 @@ func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimReque
 	for err == nil && bad > 0 && len(claimed) < request.Limit && time.Now().Before(until) {
 		args := t.claimArgs(request)
 		args["limit"], bad = request.Limit-len(claimed), 0
-		next := t.nextSQL(t.layout.Load(), []string{t.column(t.m.ID) + "::text AS cq_id"}, t.mayClaimSQL(request.Kinds), "@limit", claimLock)
+		next := t.nextIDsSQL(request.Kinds)
 		var ids []string
 		if ids, err = store.Collect(ctx, t.db, t.settings(), next, args, pgx.RowTo[string]); len(ids) > 0 {
 			err = take(ids)
@@ -123,6 +123,7 @@ func (o workObserver) Observe(ctx context.Context) (health.Snapshot, error) {
 	if err != nil {
 		return health.Snapshot{Table: o.TableName()}, err
 	}
+	o.table.lookForGroupIndex(ctx)
 	snapshot, err := o.table.observer().Observe(ctx)
 	if err == nil {
 		snapshot.Refused, err = o.table.refusals(ctx, l)

@@ -8,6 +8,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/observe"
+	"github.com/canaryq/canaryq/internal/store/turns"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -52,11 +53,13 @@ func (t *Table) Account(ctx context.Context) (store.Account, error) {
 	for _, other := range m.WaitFor {
 		times = append(times, other.InstantSQL())
 	}
-	return observe.Account{
-		Observer: t.observer(), Rules: t.rules, Kind: t.kindSQL(),
+	limits, err := turns.Read(ctx, t.db, t.queue)
+	rules := func(kinds store.KindFilter) store.Rules { return append(t.rules(kinds), limits.Rules(t.turns)...) }
+	return account{observe.Account{
+		Observer: t.observer(), Rules: rules, Kind: t.kindSQL(),
 		State:    "CASE WHEN " + t.leaseSQL("cq_l.not_before = 'infinity'") + " THEN 'dead' ELSE " + state + " END",
 		Attempts: t.leaseSQL("cq_l.attempts"), LastError: t.leaseSQL("cq_l.errors -> -1 ->> 'error'"),
 		DueAt:     "greatest(" + strings.Join(times, ", ") + ", " + t.leaseSQL("cq_l.not_before") + ")",
 		StartedAt: "NULL", LeaseEnds: t.leaseSQL("cq_l.lease_until"), End: t.leaseSQL("cq_l.dead_at"),
-	}, nil
+	}, t}, err
 }

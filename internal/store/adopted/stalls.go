@@ -20,16 +20,21 @@ const (
 )
 
 // change runs a statement that updates the table's rows, and so fires its triggers.
-func change[T any](ctx context.Context, t *Table, sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T]) ([]T, error) {
+// If around is set, it adds more statements to the transaction.
+func change[T any](ctx context.Context, t *Table, around func(func(*pgx.Batch)) func(*pgx.Batch), sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T]) ([]T, error) {
 	var rows []T
 	stalled := t.stalledAt.Load()
 	hurried := stalled != nil && time.Since(*stalled) < hurryFor
-	err := t.db.Batch(ctx, t.settings(), func(b *pgx.Batch) {
+	fill := func(b *pgx.Batch) {
 		if hurried {
 			b.Queue(hurriedSQL)
 		}
 		store.QueueRows(b, &rows, sql, args, scan)
-	})
+	}
+	if around != nil {
+		fill = around(fill)
+	}
+	err := t.db.Batch(ctx, t.settings(), fill)
 	switch {
 	case err == nil:
 		return rows, nil
@@ -38,7 +43,7 @@ func change[T any](ctx context.Context, t *Table, sql string, args pgx.NamedArgs
 		return nil, &store.RowError{Err: err}
 	case hurried && store.TimedOut(err): // The short limits must not be what fails a sound statement.
 		t.stalledAt.Store(nil)
-		return change(ctx, t, sql, args, scan)
+		return change(ctx, t, around, sql, args, scan)
 	}
 	return nil, err
 }

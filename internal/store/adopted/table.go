@@ -12,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/observe"
+	"github.com/canaryq/canaryq/internal/store/turns"
 )
 
 // Table works a table by its mapping, with leases in canaryq.leases.
@@ -26,13 +27,18 @@ type Table struct {
 	parkedAreDue atomic.Bool
 	layout       atomic.Pointer[layout]    // As last read.
 	stalledAt    atomic.Pointer[time.Time] // When a trigger last held up a write.
+	groupIndex   atomic.Pointer[groupIndex]
+	turns        turns.Table
+	rota         turns.Rota
 	losses       losses
 	huge         observe.HugeBacklogs
 }
 
 // New returns the table of a queue, under one revision of its mapping.
 func New(db *store.DB, queue string, revision int64, m mapping.Mapping) *Table {
-	return &Table{db: db, queue: queue, revision: revision, m: m}
+	t := &Table{db: db, queue: queue, revision: revision, m: m, rota: turns.Rota{Queue: queue, Grouped: m.Group != ""}}
+	t.turns = t.forTurns()
+	return t
 }
 
 // Mapping returns how the table is used.
@@ -110,17 +116,24 @@ func (t *Table) Observer() store.Observer {
 	if t.m.Watch {
 		return t.watcher()
 	}
-	return workObserver{Observer: t.observer(), table: t}
+	return turns.Observer{
+		Observer: workObserver{Observer: t.observer(), table: t},
+		DB:       t.db, Settings: t.settings(), Queue: t.queue, Table: t.turns, Source: func() turns.Watched { return source{Table: t, l: t.layout.Load()} },
+	}
+}
+
+// turnSQL differs each time that a row comes round again.
+func (t *Table) turnSQL() string {
+	return "concat(" + t.m.DueSinceSQL() + ", " + t.leaseSQL("concat(cq_l.not_before, cq_l.attempts)") + ")"
 }
 
 func (t *Table) observer() observe.Observer {
 	m := t.m
 	dueSince := m.DueSinceSQL()
-	turn := "concat(" + dueSince + ", " + t.leaseSQL("concat(cq_l.not_before, cq_l.attempts)") + ")"
 	observer := observe.Observer{
 		DB: t.db, Queue: t.queue, Settings: t.settings(), Census: t.Census(), Mapping: m,
 		Columns: m.Columns(), Written: m.WrittenColumns(),
-		HeadSQL: t.nextSQL(t.layout.Load(), []string{t.column(m.ID) + "::text AS cq_id", t.kindSQL() + " AS cq_kind", turn + " AS cq_turn", dueSince + " AS cq_since"},
+		HeadSQL: t.nextSQL(t.layout.Load(), []string{t.column(m.ID) + "::text AS cq_id", t.kindSQL() + " AS cq_kind", t.turnSQL() + " AS cq_turn", dueSince + " AS cq_since"},
 			"true", "@head", ""),
 		RunningSQL:    observe.CountSQL("canaryq.leases", []string{"queue = @queue AND token IS NOT NULL"}, "@limit"),
 		HasExpiredSQL: `EXISTS (SELECT ` + expiredLeaseSQL + `)`,

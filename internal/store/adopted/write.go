@@ -169,7 +169,7 @@ func (t *Table) Write(ctx context.Context, outcomes []store.Outcome, skipLocked 
 	write := func(park bool) (written []int, err error) {
 		err = t.underLayout(ctx, func(l *layout) (bool, error) {
 			args["layout"] = l.signature
-			written, err = change(ctx, t, t.writeSQL(ending, skipLocked, park), args, pgx.RowTo[int])
+			written, err = change(ctx, t, nil, t.writeSQL(ending, skipLocked, park), args, pgx.RowTo[int])
 			return len(written) == 0, err
 		})
 		return written, err

@@ -25,6 +25,7 @@ type Mapping struct {
 	Payload       string        `json:"payload,omitempty"`
 	PayloadFormat PayloadFormat `json:"payload_format,omitempty"`
 	Kind          string        `json:"kind,omitempty"`
+	Group         string        `json:"group,omitempty"` // Rows with the same value take turns with the others.
 
 	RunAt     string `json:"run_at,omitempty"` // NULL is due. A retry moves it, unless KeepRunAt.
 	RunAtUnit Unit   `json:"run_at_unit,omitempty"`

@@ -147,7 +147,7 @@ func (m Mapping) WrittenColumns() []string {
 
 // Columns lists every mapped column.
 func (m Mapping) Columns() []string {
-	columns := append(m.WrittenColumns(), m.ID, m.Status.Column, m.Payload, m.Kind, m.RunAt, m.CreatedAt, m.Priority, m.MaxAttempts)
+	columns := append(m.WrittenColumns(), m.ID, m.Status.Column, m.Payload, m.Kind, m.Group, m.RunAt, m.CreatedAt, m.Priority, m.MaxAttempts)
 	for _, t := range m.WaitFor {
 		columns = append(columns, t.Column)
 	}
@@ -163,11 +163,16 @@ func named(columns ...string) []string {
 // SuggestedIndex serves claims and checks. It is partial because, under a
 // policy, PostgreSQL will not search an index by an enum. It is empty for a
 // table watched by an expression, which its own program has indexed.
-func (m Mapping) SuggestedIndex() string {
+func (m Mapping) SuggestedIndex() string { return m.indexSQL("") }
+
+// SuggestedGroupIndex lets claims skip from group to group.
+func (m Mapping) SuggestedGroupIndex() string { return m.indexSQL(Quote(m.Group) + ", ") }
+
+func (m Mapping) indexSQL(first string) string {
 	if m.Due != "" {
 		return ""
 	}
-	index := "CREATE INDEX ON " + m.Table.SQL() + " (" + m.OrderSQL() + ")"
+	index := "CREATE INDEX ON " + m.Table.SQL() + " (" + first + m.OrderSQL() + ")"
 	if m.Status.Column == "" {
 		return index + ";"
 	}

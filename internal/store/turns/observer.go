@@ -19,7 +19,7 @@ type Observer struct {
 	Settings store.TxSettings
 	Queue    string
 	Table    Table
-	Source   Watched
+	Source   func() Watched // Called after each snapshot, which may have changed it.
 }
 
 // Watched is a source whose jobs a check can follow.
@@ -45,9 +45,9 @@ func (o Observer) Observe(ctx context.Context) (health.Snapshot, error) {
 	if err != nil || len(limits) == 0 {
 		return snapshot, err
 	}
-	choice := Choice{Table: o.Table, Limits: limits, Most: "@head::integer"}
+	choice, source := Choice{Table: o.Table, Limits: limits, Most: "@head::integer"}, o.Source()
 	snapshot.Limited = true
-	snapshot.Head, err = store.Collect(ctx, o.DB, o.Settings, choice.With(o.Source)+" "+o.Source.HeadSQL(),
+	snapshot.Head, err = store.Collect(ctx, o.DB, o.Settings, choice.With(source)+" "+source.HeadSQL(),
 		pgx.NamedArgs{"queue": o.Queue, "head": health.HeadLength}, pgx.RowToStructByPos[health.Waiting])
 	return snapshot, err
 }
@@ -67,10 +67,10 @@ func (o Observer) LongestHold(ctx context.Context) (health.Hold, error) {
 		}
 	}
 	if first := limits.FirstSQL(o.Table, job); first != "" {
-		stills = append(stills, "(SELECT "+o.Source.IdleSinceSQL("cq_first")+" FROM (SELECT "+first+" AS cq_first OFFSET 0) cq_order)")
+		stills = append(stills, "(SELECT "+o.Source().IdleSinceSQL("cq_first")+" FROM (SELECT "+first+" AS cq_first OFFSET 0) cq_order)")
 	}
 	holds, err := store.Collect(ctx, o.DB, o.Settings, `WITH RECURSIVE cq_usage AS MATERIALIZED (`+limits.tallySQL(o.Table.Running, "count(*)")+`),
-			cq_starts AS MATERIALIZED (`+limits.tallySQL(o.Table.Running, "max(cq_started)")+`), `+o.Source.FrontsSQL()+`
+			cq_starts AS MATERIALIZED (`+limits.tallySQL(o.Table.Running, "max(cq_started)")+`), `+o.Source().FrontsSQL()+`
 		SELECT cq_id::text, date_part('epoch', now() - greatest(cq_still, cq_due))
 		FROM (SELECT cq_id, cq_due, `+least(stills...)+` AS cq_still FROM cq_fronts OFFSET 0) cq_held
 		WHERE cq_still IS NOT NULL ORDER BY 2 DESC LIMIT 1`, pgx.NamedArgs{"queue": o.Queue},

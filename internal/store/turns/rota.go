@@ -53,6 +53,7 @@ type Step struct {
 
 // An outcome is what a step found.
 type outcome struct {
+	ran            bool // A table may decline to claim.
 	stated         string
 	chosen, locked int
 	more           bool
@@ -66,6 +67,7 @@ func (s *Step) Around(source Source, claim func(*pgx.Batch)) func(*pgx.Batch) {
 }
 
 func (s *Step) queue(b *pgx.Batch, source Source, claim func(*pgx.Batch)) {
+	s.ran = true
 	b.Queue(`SELECT canaryq.begin_claim($1, $2)`, s.args["queue"], s.InTurn).QueryRow(func(row pgx.Row) error { return row.Scan(&s.stated) })
 	if s.InTurn {
 		b.Queue(s.choice.takeSQL(source), s.args).QueryRow(func(row pgx.Row) error {
@@ -93,7 +95,7 @@ func (r *Rota) Claim(ctx context.Context, table Table, request store.ClaimReques
 	for range 4 {
 		step := r.step(table, request, lock)
 		taken, err := run(ctx, request, step)
-		if err == nil {
+		if err == nil && step.ran {
 			err = r.learn(step)
 		}
 		if claimed == nil {
@@ -106,6 +108,8 @@ func (r *Rota) Claim(ctx context.Context, table Table, request store.ClaimReques
 			return claimed, nil
 		case err != nil:
 			return nil, err
+		case !step.ran:
+			return claimed, nil
 		case !step.held():
 			continue
 		}
