@@ -37,7 +37,7 @@ soak:
 
 lint:
 	@.ci/install golangci-lint workflowcheck
-	for module in . bench; do \
+	for module in . bench examples/gorm; do \
 		(cd $$module && go vet ./... && "$(CURDIR)/.tools/bin/golangci-lint" run --allow-parallel-runners ./...) || exit; \
 	done
 	.tools/bin/workflowcheck ./...

@@ -33,6 +33,7 @@ var comparison = []benchCase{
 var growth = []benchCase{
 	{"alert", (*lab).alertLatency}, {"checks", (*lab).checkCosts}, {"backlog", (*lab).largeBacklog}, {"ballast", (*lab).ballast},
 	{"snapshot", (*lab).oldSnapshot}, {"workers", (*lab).fourWorkers}, {"queues", (*lab).manyQueues}, {"churn", (*lab).churn},
+	{"chain", (*lab).chain}, {"fan-in", (*lab).fanIn},
 	{"tune", (*lab).tunePeers}, {"actions", (*lab).temporalActions},
 }
 

@@ -70,7 +70,7 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	c.awaitState(queue.Idle)
 	rest := footprintAt(t, c.metrics)
 
-	stopProducing := c.produce(*faultSeed)
+	stopProducing, stopGraphs := c.produce(*faultSeed), c.produceGraphs(*faultSeed)
 	var struck []strike
 	for len(struck) < *faultCount {
 		for _, i := range c.random.Perm(len(faultKinds)) {
@@ -81,12 +81,14 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 		}
 	}
 	committed := stopProducing()
+	stopGraphs()
 
+	c.checkGraphs()
 	c.awaitJobs(0, "state IN ('scheduled', 'ready', 'running')")
 	assert.Equal(t, len(committed), c.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE id = ANY ($1::text[]::bigint[]) AND state IN ('done', 'dead')`, committed))
 	assert.Zero(t, c.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE state = 'done' AND id NOT IN (SELECT unnest($1::text[]::bigint[]))`, c.succeeded()))
 	assert.Zero(t, c.jobs(`errors::text LIKE '%superseded%'`), "a worker that had lost its lease recorded an outcome")
-	assert.Zero(t, c.jobs(`(state = 'dead') <> (kind = 'bad') AND id <> 0`))
+	assert.Zero(t, c.jobs(`(state = 'dead') <> (payload = '`+string(badPayload)+`')`))
 	repeats := c.blame(struck)
 
 	c.awaitStatus("idle with no incident", func(status starter.Status) bool { return status.State == queue.Idle && status.Incident == nil })

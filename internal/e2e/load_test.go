@@ -24,6 +24,9 @@ type load struct {
 	frozen  [chaosWorkers]bool
 }
 
+// badPayload makes a job fail for good. A kind that always did so would rightly raise an alert.
+var badPayload = json.RawMessage(`"bad"`)
+
 type run struct {
 	job          string
 	began, ended time.Time
@@ -49,6 +52,7 @@ func (l *load) handle(w http.ResponseWriter, r *http.Request) {
 	if json.NewDecoder(r.Body).Decode(&job) != nil {
 		return // Its worker was killed in mid-request.
 	}
+	l.checkParents(job)
 	worker, _ := strconv.Atoi(r.URL.Query().Get("worker"))
 	this := &run{job: job.ID, began: time.Now()}
 	l.locked(func() { l.history[job.ID], l.count = append(l.history[job.ID], this), l.count+1 })
@@ -69,10 +73,11 @@ func (l *load) handle(w http.ResponseWriter, r *http.Request) {
 		case runs[len(runs)-1] != this:
 			l.stale++
 			http.Error(w, "superseded", http.StatusUnprocessableEntity)
-		case job.Kind == "bad":
+		case slices.Equal(job.Payload, badPayload):
 			w.WriteHeader(http.StatusBadRequest)
 		default:
 			this.succeeded = true
+			_ = json.NewEncoder(w).Encode(job.ID)
 		}
 	})
 }
@@ -85,11 +90,13 @@ func (l *load) produce(seed uint64) (stop func() []string) {
 	var producer sync.WaitGroup
 	producer.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-			kind := "brief"
-			if n := random.IntN(100); n < 5 {
-				kind = []string{"bad", "long"}[min(n, 1)]
+			request := jobs.Request{Queue: l.at.queue, Kind: "brief"}
+			if n := random.IntN(100); n == 0 {
+				request.Payload = badPayload
+			} else if n < 5 {
+				request.Kind = "long"
 			}
-			if id, err := jobs.Enqueue(context.WithoutCancel(ctx), l.at.Admin, jobs.Request{Queue: l.at.queue, Kind: kind}); err == nil {
+			if id, err := jobs.Enqueue(context.WithoutCancel(ctx), l.at.Admin, request); err == nil {
 				committed = append(committed, id)
 			}
 		}
