@@ -28,4 +28,9 @@ func TestAWorkerThatLeavesJobsWaitingSaysWhy(t *testing.T) {
 	e.Work.Holds, e.Work.HandlerDownSince = rest, longAgo
 	assert.Equal(t, queue.HandlerDown, Judge(e).Cause)
 	assert.Contains(t, Judge(e).Summary, "one rest after another")
+
+	e = provenIdle()
+	e.Work.Holds.MemoryFull, e.Line.Since, e.Line.StuckSince = true, longAgo, longAgo
+	assert.Equal(t, queue.SlotsStuck, Judge(e).Cause)
+	assert.Contains(t, Judge(e).Fix, "raise CANARYQ_PAYLOAD_MEMORY")
 }

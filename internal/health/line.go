@@ -26,11 +26,15 @@ func checkLine(e Evidence) queue.Verdict {
 		for _, run := range work.Running {
 			kinds = append(kinds, run.Kind)
 		}
+		room := "CANARYQ_CONCURRENCY"
+		if work.Holds.MemoryFull {
+			room = "CANARYQ_PAYLOAD_MEMORY"
+		}
 		return e.stall(line.StuckSince, queue.SlotsStuck,
 			fmt.Sprintf("No job in %s has finished for %s, and the worker has no room for more: it runs %s of kind %s, with %s due.",
 				e.Snapshot.Table, text.Roughly(e.Now.Sub(line.StuckSince)), count(len(work.Running), work.Slots+1, "job"), quoteSome(distinct(kinds)), due),
 			"Look at the handler and at what it waits for; `canaryq jobs list --state running` names the jobs. "+
-				"If they rightly take this long, raise CANARYQ_CONCURRENCY or CANARYQ_STALL_AFTER.")
+				"If they rightly take this long, raise "+room+" or CANARYQ_STALL_AFTER.")
 	case e.Now.Sub(later(line.MovedAt, work.LastClaim)) > max(e.StallAfter, claimLimit) && !work.hasReasonNotToClaim():
 		return e.stall(line.MovedAt, queue.ClaimsFail,
 			fmt.Sprintf("The worker has free slots, and has completed no claim in %s for %s; %s due.",
