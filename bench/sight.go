@@ -107,7 +107,9 @@ func (l *lab) checkCosts() {
 			})
 			traffic := queues.Traffic(db, must(queues.Read(l.ctx, db, queueName)))
 			l.note("%s, %s: a look behind the line's front, made every 10 s, takes %.1f ms, and a survey of the queues without workers %.1f ms", c.what, policies,
-				l.median(func() { must(traffic.Depth(l.ctx)) }), l.median(func() { must(monitor.Unattended(l.ctx, db, time.Hour)) }))
+				l.median(func() { must(traffic.Depth(l.ctx)) }), l.median(func() {
+					must(monitor.Unattended(l.ctx, db, []string{queueName}, func(string) time.Duration { return time.Hour }))
+				}))
 			l.note("%s, %s: a poll takes %.1f ms, a step of the scan %.1f ms, a CanaryCheck %.1f ms (target: under 10), and one that reads the catalog %.1f ms", c.what, policies, poll, scan,
 				prove(func() queue.Verdict { return running.Check(l.ctx) }), prove(func() queue.Verdict { return monitor.Prove(l.ctx, db, queueName) }))
 			d.exec(`ALTER TABLE ` + c.table + ` ENABLE ROW LEVEL SECURITY; DROP POLICY IF EXISTS p ON ` + c.table + `;

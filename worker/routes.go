@@ -144,7 +144,8 @@ func (w *Worker) bind(plan map[string]route, temporal client.Client) engine.Rout
 			Concurrency: r.settings.Concurrency, MaxAttempts: r.settings.MaxAttempts, Timeout: r.settings.JobTimeout,
 		}
 		if r.taskQueue != "" {
-			route.Unpolled = (&handlers.Pollers{Client: temporal, TaskQueue: r.taskQueue}).Unpolled
+			pollers := &handlers.Pollers{Client: temporal, TaskQueue: r.taskQueue}
+			route.Handler, route.Unpolled = pollers.Follow(handler), pollers.Unpolled
 		}
 		bound[kind] = route
 	}

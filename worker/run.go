@@ -177,10 +177,25 @@ func (p *process) run(ctx context.Context) error {
 
 func (p *process) newLookout() *supervisor.Lookout {
 	return &supervisor.Lookout{
-		DB: p.db, Worker: p.name, StallAfter: p.config.StallAfter, MaxPause: p.config.MaxPause,
+		DB: p.db, Worker: p.name, Queues: p.config.Queues, StallAfter: p.config.StallAfter,
+		MaxPause: func(name string) time.Duration { return p.config.ForQueue(name).MaxPause },
 		Admitted: func() bool { return slices.ContainsFunc(p.config.Queues, p.admits) },
-		Alerts:   p.channels, Logger: p.logger, Telemetry: p.telemetry,
+		Alerts:   p.alertsFor, Logger: p.logger, Telemetry: p.telemetry,
 	}
+}
+
+// alertsFor returns a queue's own channels. Another's queue gets the worker's, or else the first that it has.
+func (p *process) alertsFor(name string) *alert.Set {
+	if channels := p.queueChannels[name]; channels != nil {
+		return channels
+	}
+	channels := p.channels
+	for _, own := range p.config.Queues {
+		if channels.LogOnly() {
+			channels = p.queueChannels[own]
+		}
+	}
+	return channels
 }
 
 // admits reports whether the last check of a queue has shown that this worker is in its database.

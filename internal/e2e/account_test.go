@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -185,11 +186,28 @@ func TestATaskQueueThatNobodyPollsIsStalled(t *testing.T) {
 	s.run(worker.New(settings))
 	s.awaitFirst(queue.Stalled, queue.NoPoller, settings.HandlerTaskQueue)
 
-	poller := sdk.New(s.temporal.Client, settings.HandlerTaskQueue, sdk.Options{})
-	poller.RegisterWorkflowWithOptions(func(workflow.Context, jobs.Job) error { return nil }, workflow.RegisterOptions{Name: "Ship"})
-	require.NoError(t, poller.Start())
-	defer poller.Stop()
+	defer s.pollForShip(settings.HandlerTaskQueue)()
 	s.awaitState(queue.Idle)
+}
+
+func TestAWorkflowTypeThatNoPollerKnowsIsStalled(t *testing.T) {
+	s := newSite(t)
+	settings := s.impatient()
+	settings.HandlerWorkflow, settings.HandlerTaskQueue = "Shpi", s.queue+"-shipping"
+	defer s.pollForShip(settings.HandlerTaskQueue)()
+	s.sql(`SELECT canaryq.enqueue('order', queue => '{queue}') FROM generate_series(1, 3)`)
+	s.run(worker.New(settings))
+	s.awaitAlert("refused", func(a alert) bool { return a.Cause == queue.NoPoller && strings.Contains(a.Summary, "can run them") })
+	s.cli("jobs", "cancel", "1", "2", "3")
+	s.awaitState(queue.Idle)
+}
+
+func (s *site) pollForShip(taskQueue string) (stop func()) {
+	s.t.Helper()
+	poller := sdk.New(s.temporal.Client, taskQueue, sdk.Options{})
+	poller.RegisterWorkflowWithOptions(func(workflow.Context, jobs.Job) error { return nil }, workflow.RegisterOptions{Name: "Ship"})
+	require.NoError(s.t, poller.Start())
+	return poller.Stop
 }
 
 func TestAPolicyOnCanaryqsOtherTablesIsBlindness(t *testing.T) {

@@ -3,6 +3,7 @@ package handlers
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 const (
@@ -21,10 +23,12 @@ const (
 	pollerSilence = 90 * time.Second
 	// An answer is forgotten when nobody has wanted one for this long.
 	answerLasts = time.Minute
+	// So many workflows must be refused for the fault to be the pollers', and not a job's.
+	refusedNeeded = 3
 )
 
-// Pollers finds out whether any Temporal worker polls a task queue. Temporal
-// accepts a workflow for any name, and lets it wait for ever.
+// Pollers finds out whether any Temporal worker polls a task queue, and can run its
+// workflows. Temporal accepts a workflow of any type for any name, and lets it wait for ever.
 type Pollers struct {
 	Client    client.Client
 	TaskQueue string
@@ -32,7 +36,29 @@ type Pollers struct {
 	mu         sync.Mutex
 	asking     bool
 	answeredAt time.Time
-	noneSince  time.Time
+	found      health.Unpolled
+	// waiting has the workflows that jobs wait for, and since when.
+	waiting     map[string]time.Time
+	succeededAt time.Time
+}
+
+// Follow wraps the [Workflow] handler, to learn which workflows are waited for.
+func (p *Pollers) Follow(handler jobs.Handler) jobs.Handler {
+	p.waiting = map[string]time.Time{}
+	return func(ctx context.Context, job jobs.Job) (err error) {
+		id := workflowID(job)
+		p.mu.Lock()
+		p.waiting[id] = time.Now()
+		p.mu.Unlock()
+		defer func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			if delete(p.waiting, id); err == nil {
+				p.succeededAt = time.Now()
+			}
+		}()
+		return handler(ctx, job)
+	}
 }
 
 // Unpolled returns the last answer without waiting, and asks again if that is old.
@@ -42,16 +68,13 @@ func (p *Pollers) Unpolled() health.Unpolled {
 	defer p.mu.Unlock()
 	age := time.Since(p.answeredAt)
 	if age > answerLasts {
-		p.noneSince = time.Time{}
+		p.found = health.Unpolled{}
 	}
 	if age >= askEvery && !p.asking {
 		p.asking = true
 		go p.ask()
 	}
-	if p.noneSince.IsZero() {
-		return health.Unpolled{}
-	}
-	return health.Unpolled{TaskQueue: p.TaskQueue, Since: p.noneSince}
+	return p.found
 }
 
 func (p *Pollers) ask() {
@@ -61,13 +84,36 @@ func (p *Pollers) ask() {
 	polled := slices.ContainsFunc(described.GetPollers(), func(poller *taskqueue.PollerInfo) bool {
 		return time.Since(poller.GetLastAccessTime().AsTime()) < pollerSilence
 	})
+	var refused bool
+	if polled {
+		refused, err = p.refused(ctx)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch p.asking = false; {
 	case err != nil: // An outage of Temporal has its own verdict.
-	case polled:
-		p.answeredAt, p.noneSince = time.Now(), time.Time{}
+	case polled && !refused:
+		p.answeredAt, p.found = time.Now(), health.Unpolled{}
 	default:
-		p.answeredAt, p.noneSince = time.Now(), cmp.Or(p.noneSince, time.Now().UTC())
+		p.answeredAt, p.found = time.Now(), health.Unpolled{TaskQueue: p.TaskQueue, Since: cmp.Or(p.found.Since, time.Now().UTC()), Refused: refused}
 	}
+}
+
+// refused reports whether the first few workflows since the last success all have a
+// task that fails, as it does for ever if the pollers do not know their type.
+func (p *Pollers) refused(ctx context.Context) (bool, error) {
+	p.mu.Lock()
+	waiting, succeededAt := maps.Clone(p.waiting), p.succeededAt
+	p.mu.Unlock()
+	maps.DeleteFunc(waiting, func(_ string, since time.Time) bool { return since.Before(succeededAt) })
+	if len(waiting) < refusedNeeded {
+		return false, nil
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(waiting), func(a, b string) int { return waiting[a].Compare(waiting[b]) })[:refusedNeeded] {
+		described, err := p.Client.DescribeWorkflowExecution(ctx, id, "")
+		if err != nil || described.GetPendingWorkflowTask().GetAttempt() < 2 || described.GetWorkflowExecutionInfo().GetStartTime().AsTime().Before(succeededAt) {
+			return false, err
+		}
+	}
+	return true, nil
 }

@@ -21,7 +21,7 @@ import (
 // from the job's id and life, so a later attempt waits for the same workflow.
 func Workflow(c client.Client, workflowType, taskQueue string) jobs.Handler {
 	return func(ctx context.Context, job jobs.Job) error {
-		id := fmt.Sprintf("canaryq/%s/job/%s/%s", job.Queue, lifeOf(job), job.ID)
+		id := workflowID(job)
 		run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 			ID: id, TaskQueue: taskQueue, WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 		}, workflowType, job)
@@ -50,6 +50,10 @@ func Workflow(c client.Client, workflowType, taskQueue string) jobs.Handler {
 			return jobs.Unavailable(err)
 		}
 	}
+}
+
+func workflowID(job jobs.Job) string {
+	return fmt.Sprintf("canaryq/%s/job/%s/%s", job.Queue, lifeOf(job), job.ID)
 }
 
 // pastDeadline allows for gRPC, which may give up a moment before the context ends.

@@ -134,7 +134,7 @@ func TestALineThatStandsHasAReasonOrIsAnIncident(t *testing.T) {
 		"a rest":            {func(s *story) { s.Work.Holds.Rests = []Rest{{}} }, ""},
 		"a stopping worker": {func(s *story) { s.Work.Claiming = false }, ""},
 		"a pause":           {func(s *story) { s.Paused = true }, ""},
-		"no poller":         {func(s *story) { full(s); s.Work.Unpolled = Unpolled{"tq", now} }, queue.NoPoller},
+		"no poller":         {func(s *story) { full(s); s.Work.Unpolled = Unpolled{TaskQueue: "tq", Since: now} }, queue.NoPoller},
 		"slow claims":       {func(s *story) { s.Work.ClaimFailure = &Failure{Cause: queue.CheckFailed, Since: now} }, queue.ClaimsFail},
 	} {
 		s := newStory()
@@ -143,6 +143,19 @@ func TestALineThatStandsHasAReasonOrIsAnIncident(t *testing.T) {
 		assert.False(t, s.pass(time.Second).Alarming(), name)
 		assert.Equal(t, c.want, s.pass(time.Minute).Cause, name)
 	}
+}
+
+func TestAKindIsStuckInItsOwnSlotsWhileOthersFlow(t *testing.T) {
+	t.Parallel()
+	s := newStory()
+	s.Work.Running, s.Work.Holds.FullKinds = []Run{{Kind: "report"}}, []string{"report"}
+	var verdict queue.Verdict
+	for i := range 40 {
+		s.wait(10*i, 2, s.Now)
+		s.Snapshot.Head = append(s.Snapshot.Head, Waiting{ID: "r", Kind: "report"})
+		verdict = s.pass(time.Second)
+	}
+	assert.Contains(t, verdict.Summary, `it runs 1 job of kind "report"`)
 }
 
 func TestStuckSlotsStayOneIncidentThroughTheirTimeouts(t *testing.T) {

@@ -24,15 +24,18 @@ func checkLine(e Evidence) queue.Verdict {
 	case !line.StuckSince.IsZero():
 		var kinds []string
 		for _, run := range work.Running {
-			kinds = append(kinds, run.Kind)
+			if line.StuckKind == "" || run.Kind == line.StuckKind {
+				kinds = append(kinds, run.Kind)
+			}
 		}
+		runs := count(len(kinds), work.Slots+1, "job")
 		room := "CANARYQ_CONCURRENCY"
 		if work.Holds.MemoryFull {
 			room = "CANARYQ_PAYLOAD_MEMORY"
 		}
 		return e.stall(line.StuckSince, queue.SlotsStuck,
-			fmt.Sprintf("No job in %s has finished for %s, and the worker has no room for more: it runs %s of kind %s, with %s due.",
-				e.Snapshot.Table, text.Roughly(e.Now.Sub(line.StuckSince)), count(len(work.Running), work.Slots+1, "job"), quoteSome(distinct(kinds)), due),
+			fmt.Sprintf("Jobs wait in %s, and for %s the worker has had no room for them: it runs %s of kind %s, and none finishes; %s due.",
+				e.Snapshot.Table, text.Roughly(e.Now.Sub(line.StuckSince)), runs, quoteSome(distinct(kinds)), due),
 			"Look at the handler and at what it waits for; `canaryq jobs list --state running` names the jobs. "+
 				"If they rightly take this long, raise "+room+" or CANARYQ_STALL_AFTER.")
 	case e.Now.Sub(later(line.MovedAt, work.LastClaim)) > max(e.StallAfter, claimLimit) && !work.hasReasonNotToClaim():
@@ -53,9 +56,17 @@ func (w Work) hasReasonNotToClaim() bool {
 type Unpolled struct {
 	TaskQueue string
 	Since     time.Time
+	// Refused says that it has pollers, and that they fail every workflow's task.
+	Refused bool
 }
 
 func checkPollers(e Evidence) queue.Verdict {
+	if unpolled := e.Work.Unpolled; unpolled.Refused {
+		return e.stall(unpolled.Since, queue.NoPoller,
+			fmt.Sprintf("Jobs in %s wait for their workflows, and no Temporal worker on task queue %.100q can run them: their tasks fail again and again.",
+				e.Snapshot.Table, unpolled.TaskQueue),
+			"Register the workflow type that CANARYQ_HANDLER_WORKFLOW names on that worker, or mend its panic. Temporal's web UI has the error.")
+	}
 	return e.stall(e.Work.Unpolled.Since, queue.NoPoller,
 		fmt.Sprintf("Jobs in %s wait for their workflows, and no Temporal worker polls task queue %.100q.", e.Snapshot.Table, e.Work.Unpolled.TaskQueue),
 		"Start the Temporal worker for that task queue, in this namespace. If CANARYQ_HANDLER_TASK_QUEUE is wrong, correct it; "+

@@ -1,7 +1,6 @@
 package health
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -14,6 +13,7 @@ type Line struct {
 	Since, MovedAt time.Time
 	// StuckSince is set once every slot has been held for longer than a job takes.
 	StuckSince time.Time
+	StuckKind  string // If only that kind's own slots are.
 	// LateSince is set once jobs wait for longer than they may.
 	LateSince time.Time
 	Waited    time.Duration // By the oldest job.
@@ -40,12 +40,13 @@ type sample struct {
 
 // LineMemory follows a [Line] from one snapshot to the next. The zero value is ready.
 type LineMemory struct {
-	line       Line
-	front      map[Waiting]bool
-	samples    []sample
-	overdueAt  time.Time
-	restedAt   time.Time
-	progressAt time.Time
+	line        Line
+	front       map[Waiting]bool
+	kindMovedAt map[string]time.Time
+	samples     []sample
+	overdueAt   time.Time
+	restedAt    time.Time
+	progressAt  time.Time
 }
 
 // Line returns the line as of the last update.
@@ -59,8 +60,8 @@ func (m *LineMemory) Update(e Evidence, handled func(kind string) bool) (Line, q
 			front[job] = true
 		}
 	}
-	moved := slices.ContainsFunc(slices.Collect(maps.Keys(m.front)), func(job Waiting) bool { return !front[job] })
-	switch m.front = front; {
+	moved := m.follow(front, e.Now)
+	switch {
 	case len(front) == 0:
 		m.line, m.overdueAt = Line{}, time.Time{}
 	case m.line.Since.IsZero():
@@ -71,11 +72,27 @@ func (m *LineMemory) Update(e Evidence, handled func(kind string) bool) (Line, q
 	}
 	pace := m.measure(e)
 	if len(front) > 0 {
-		m.line.StuckSince = m.stuckSince(e)
+		m.line.StuckSince, m.line.StuckKind = m.stuck(e)
 		m.line.Waited = min(m.waited(e), e.Now.Sub(e.Work.LimitedAt))
 		m.line.LateSince = m.lateSince(e)
 	}
 	return m.line, pace
+}
+
+// follow takes in the new front, and reports whether a job has left the last one.
+func (m *LineMemory) follow(front map[Waiting]bool, now time.Time) (moved bool) {
+	for job := range m.front {
+		if !front[job] {
+			moved = true
+			delete(m.kindMovedAt, job.Kind)
+		}
+	}
+	movedAt := map[string]time.Time{}
+	for job := range front {
+		movedAt[job.Kind] = earlier(m.kindMovedAt[job.Kind], now)
+	}
+	m.front, m.kindMovedAt = front, movedAt
+	return moved
 }
 
 func (m *LineMemory) measure(e Evidence) queue.Pace {
@@ -99,21 +116,36 @@ func (m *LineMemory) measure(e Evidence) queue.Pace {
 	return pace
 }
 
+// stuck looks at all of the slots if they are full, and otherwise at those of each kind that has filled its own.
+func (m *LineMemory) stuck(e Evidence) (since time.Time, kind string) {
+	work, was := e.Work, m.line
+	wasStuck := !was.StuckSince.IsZero() && work.LastTimedOut // The next jobs have only taken the places of the last.
+	if work.isFull() {
+		if wasStuck && was.StuckKind == "" {
+			return was.StuckSince, ""
+		}
+		return e.stuckSince(was.MovedAt, work.Running), ""
+	}
+	for _, kind := range work.Holds.FullKinds {
+		if wasStuck && was.StuckKind == kind {
+			return was.StuckSince, kind
+		}
+		runs := slices.DeleteFunc(slices.Clone(work.Running), func(run Run) bool { return run.Kind != kind })
+		if since := e.stuckSince(m.kindMovedAt[kind], runs); !since.IsZero() {
+			return since, kind
+		}
+	}
+	return time.Time{}, ""
+}
+
 // stuckSince gives each job twice the time of its kind's slowest recent success,
 // or a backlog of slow jobs would be an incident between every two of them.
-func (m *LineMemory) stuckSince(e Evidence) time.Time {
-	work := e.Work
-	if !work.isFull() {
+func (e Evidence) stuckSince(movedAt time.Time, runs []Run) time.Time {
+	if len(runs) == 0 || e.inGrace(movedAt) || e.Now.Sub(movedAt) < shortestStall {
 		return time.Time{}
 	}
-	if !m.line.StuckSince.IsZero() && work.LastTimedOut { // The next jobs have only taken the places of the last.
-		return m.line.StuckSince
-	}
-	if e.inGrace(m.line.MovedAt) || e.Now.Sub(m.line.MovedAt) < shortestStall {
-		return time.Time{}
-	}
-	for _, run := range work.Running {
-		usual := work.Longest[run.Kind]
+	for _, run := range runs {
+		usual := e.Work.Longest[run.Kind]
 		for _, success := range e.Successes {
 			if success.Kind == run.Kind {
 				usual = max(usual, success.Longest)
@@ -123,7 +155,7 @@ func (m *LineMemory) stuckSince(e Evidence) time.Time {
 			return time.Time{}
 		}
 	}
-	return m.line.MovedAt
+	return movedAt
 }
 
 // shortestStall is more than one poll, whatever the grace period.

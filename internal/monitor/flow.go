@@ -80,7 +80,7 @@ func (m *Monitor) readArrivals(ctx context.Context, traffic store.Traffic, e *he
 
 func (m *Monitor) readSuccesses(ctx context.Context, traffic store.Traffic, e *health.Evidence) (err error) {
 	line := m.memory.flow.line.Line()
-	if len(e.Work.Streaks) > 0 || len(e.Work.Running) > 0 && !line.MovedAt.IsZero() && e.Now.Sub(line.MovedAt) >= max(m.StallAfter, 3*pollEvery/2) {
+	if len(e.Work.Streaks)+len(e.Work.Holds.FullKinds) > 0 || len(e.Work.Running) > 0 && !line.MovedAt.IsZero() && e.Now.Sub(line.MovedAt) >= max(m.StallAfter, 3*pollEvery/2) {
 		e.Successes, err = traffic.Successes(ctx)
 	}
 	return err

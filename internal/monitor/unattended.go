@@ -2,6 +2,8 @@ package monitor
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/health"
@@ -13,10 +15,13 @@ import (
 // mostUnattended bounds a survey, and with it the warnings that are open at once.
 const mostUnattended = 20
 
+var errHasWorkers = errors.New("the queue's own workers have its settings")
+
 // Unattended judges the queues that no check covers, as they have no live worker
-// or were stopped. It leaves out those that need nobody now. A queue that the
-// role cannot read, or that is past the limit, gets a verdict with no state.
-func Unattended(ctx context.Context, db *store.DB, maxPause time.Duration) (map[string]queue.Verdict, error) {
+// or were stopped. It leaves out those that need nobody now. A verdict has no state
+// if the role cannot read the queue, if it is past the limit, or if it is for others to judge.
+// The caller serves the queues in own.
+func Unattended(ctx context.Context, db *store.DB, own []string, maxPause func(queue string) time.Duration) (map[string]queue.Verdict, error) {
 	names, served, err := queues.Unattended(ctx, db)
 	if err != nil {
 		return nil, err
@@ -27,7 +32,7 @@ func Unattended(ctx context.Context, db *store.DB, maxPause time.Duration) (map[
 			verdicts[name] = queue.Verdict{}
 			continue
 		}
-		verdict, err := unattended(ctx, db, name, served, maxPause)
+		verdict, err := unattended(ctx, db, name, slices.Contains(own, name), served, maxPause(name))
 		if err != nil || verdict.State != "" {
 			verdicts[name] = verdict
 		}
@@ -38,7 +43,7 @@ func Unattended(ctx context.Context, db *store.DB, maxPause time.Duration) (map[
 	return verdicts, ctx.Err()
 }
 
-func unattended(ctx context.Context, db *store.DB, name string, served []string, maxPause time.Duration) (queue.Verdict, error) {
+func unattended(ctx context.Context, db *store.DB, name string, isOwn bool, served []string, maxPause time.Duration) (queue.Verdict, error) {
 	settings, err := queues.Read(ctx, db, name)
 	if err != nil {
 		return queue.Verdict{}, err
@@ -46,6 +51,12 @@ func unattended(ctx context.Context, db *store.DB, name string, served []string,
 	now, order := time.Now().UTC(), health.Order{Since: settings.Pause.Since, By: settings.Pause.By}
 	if stop := settings.Stop; stop != nil && stop.Cause == queue.StopAsked {
 		order = health.Order{Stop: true, Since: stop.Since}
+	}
+	switch {
+	case isOwn && !order.Stop: // Its worker is here, whatever PostgreSQL has last heard.
+		return queue.Verdict{}, nil
+	case !isOwn && len(settings.Workers) > 0:
+		return queue.Verdict{}, errHasWorkers
 	}
 	// Without a watcher, a watched table's jobs still run.
 	if settings.Watch() || !order.Since.IsZero() && now.Sub(order.Since) <= maxPause {

@@ -98,6 +98,10 @@ func TestEveryJobHasOneReasonAndAClaimAgreesWithIt(t *testing.T) {
 				}
 			}
 
+			if f.create == "" {
+				f.addJobsThatWait(random, want)
+			}
+
 			var kinds []string
 			order := []queue.Reason{"", "", queue.ReasonPaused, queue.ReasonStopped, queue.ReasonNoHandler}[random.IntN(5)*min(round, 1)]
 			switch order {
@@ -145,6 +149,27 @@ func TestEveryJobHasOneReasonAndAClaimAgreesWithIt(t *testing.T) {
 			release()
 		}
 	})
+}
+
+// addJobsThatWait adds some with the options that only canaryq.jobs has.
+func (f *fixture) addJobsThatWait(random *rand.Rand, want map[string]queue.Reason) {
+	f.t.Helper()
+	add := func(options string, reason queue.Reason) string {
+		id := strconv.Itoa(f.Count(f.t, `SELECT canaryq.enqueue('q', queue => 'q', `+options+`)`))
+		want[id] = reason
+		return id
+	}
+	parent := add(`run_at => now() + interval '1 hour'`, queue.ReasonNotDue)
+	for range 4 {
+		switch random.IntN(3) {
+		case 0:
+			parent = add(`after => ARRAY[`+parent+`]`, queue.ReasonDependency)
+		case 1:
+			f.sql(`UPDATE {table} SET expires_at = now() WHERE id = ` + add(`priority => 1`, queue.ReasonExpired))
+		default:
+			add(`expires_at => now() + interval '1 hour'`, queue.ReasonInLine)
+		}
+	}
 }
 
 func (f *fixture) isCanary() string {

@@ -16,7 +16,7 @@ import (
 
 func (f *fixture) unattended() map[string]queue.Cause {
 	f.t.Helper()
-	verdicts, err := monitor.Unattended(f.t.Context(), f.db, time.Hour)
+	verdicts, err := monitor.Unattended(f.t.Context(), f.db, nil, func(string) time.Duration { return time.Hour })
 	require.NoError(f.t, err)
 	causes := map[string]queue.Cause{}
 	for name, verdict := range verdicts {

@@ -25,13 +25,15 @@ import (
 // and no worker, and those that were stopped and forgotten. Every worker has
 // one, and PostgreSQL chooses which of them sends each warning.
 type Lookout struct {
-	DB                   *store.DB
-	Worker               string
-	Queues               []string // Its own.
-	StallAfter, MaxPause time.Duration
+	DB         *store.DB
+	Worker     string
+	Queues     []string // Its own.
+	StallAfter time.Duration
+	// MaxPause and Alerts have the settings for any queue.
+	MaxPause func(queue string) time.Duration
+	Alerts   func(queue string) *alert.Set
 	// Admitted reports whether the database is known to be the right one, and not a copy.
 	Admitted  func() bool
-	Alerts    *alert.Set
 	Logger    *slog.Logger
 	Telemetry *telemetry.Telemetry
 
@@ -66,30 +68,26 @@ func (l *Lookout) Run(ctx context.Context) {
 }
 
 func (l *Lookout) survey(ctx context.Context) error {
-	verdicts, err := monitor.Unattended(ctx, l.DB, l.MaxPause)
+	verdicts, err := monitor.Unattended(ctx, l.DB, l.Queues, l.MaxPause)
 	if err != nil {
 		return err
 	}
 	now := time.Now().UTC()
 	l.surveyedFrom = cmp.Or(l.surveyedFrom, now)
 	for name, verdict := range verdicts {
-		switch {
-		case verdict.Cause != queue.Unserved:
-		case slices.Contains(l.Queues, name):
-			delete(verdicts, name)
-		case now.Sub(l.failedAt) < 2*queues.PresenceEvery: // After an outage, its workers have yet to say that they are there.
+		// After an outage, its workers have yet to say that they are there.
+		if verdict.Cause == queue.Unserved && now.Sub(l.failedAt) < 2*queues.PresenceEvery {
 			verdicts[name] = queue.Verdict{}
 		}
 	}
 	l.note(verdicts, now)
 	l.Telemetry.ObserveUnattended(verdicts)
 
-	var stored map[string]queues.Incident
-	if !l.Alerts.LogOnly() { // A worker that can tell nobody must not keep a warning from one that can.
-		if stored, err = queues.Warnings(ctx, l.DB); err != nil {
-			return err
-		}
+	stored, err := queues.Warnings(ctx, l.DB)
+	if err != nil {
+		return err
 	}
+	maps.DeleteFunc(stored, func(name string, _ queues.Incident) bool { return l.Alerts(name).LogOnly() })
 	for name, row := range stored {
 		var incident alert.Incident
 		verdict, listed := verdicts[name]
@@ -133,8 +131,8 @@ func (l *Lookout) note(verdicts map[string]queue.Verdict, now time.Time) {
 
 // takeOn makes this worker the warning's sender, unless PostgreSQL names another.
 func (l *Lookout) takeOn(ctx context.Context, name string, incident alert.Incident) {
-	sender := alert.NewSender(name, incident, l.Alerts.Policy(), func(ctx context.Context, channel alert.Name, message alert.Message) error {
-		err := l.Alerts.Notify(context.WithoutCancel(ctx), channel, message)
+	sender := alert.NewSender(name, incident, l.Alerts(name).Policy(), func(ctx context.Context, channel alert.Name, message alert.Message) error {
+		err := l.Alerts(name).Notify(context.WithoutCancel(ctx), channel, message)
 		if err != nil {
 			l.Logger.ErrorContext(ctx, "alert not delivered", "queue", name, "channel", channel, "incident", message.Incident,
 				"state", message.Verdict.State, "summary", message.Verdict.Summary, "error", err)
@@ -161,7 +159,7 @@ func (l *Lookout) carry(ctx context.Context, name string, sender *alert.Sender) 
 }
 
 func (l *Lookout) save(ctx context.Context, name string, incident alert.Incident, holder string) (ours bool, err error) {
-	if l.Alerts.LogOnly() {
+	if l.Alerts(name).LogOnly() { // A worker that can tell nobody must not keep a warning from one that can.
 		return true, nil
 	}
 	row, err := rowOf(incident, holder)
