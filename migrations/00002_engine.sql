@@ -868,6 +868,16 @@ CREATE INDEX idempotency_keys_used ON canaryq.idempotency_keys (used_at);
 -- Dead jobs are counted and listed without reading through a backlog that was cancelled.
 CREATE INDEX jobs_dead ON canaryq.jobs (queue, finished_at) WHERE state = 'dead';
 
+-- A job that was made done through its callback, until a worker has counted it.
+CREATE TABLE canaryq.receipts (
+    queue       text COLLATE "C" NOT NULL,
+    kind        text NOT NULL,
+    started_at  timestamptz NOT NULL,
+    finished_at timestamptz NOT NULL DEFAULT now(),
+    id          uuid DEFAULT gen_random_uuid(),
+    PRIMARY KEY (queue, id)
+);
+
 -- Takes back what default privileges handed out on the objects that this
 -- transaction made, and leaves the grants on older ones, which are in use.
 -- `canaryq migrate` then grants the new ones to every worker and producer.

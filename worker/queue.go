@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -34,7 +35,7 @@ func (p *process) newQueue(name string) *queueWorker {
 	e := engine.New(engine.Options{
 		Source: s, Shared: p.shared, Keep: store.Retention{Done: c.KeepDone, Dead: c.KeepDead},
 		Worker: p.name, Concurrency: c.Concurrency, MaxAttempts: c.MaxAttempts, Lease: c.Lease,
-		JobTimeout: c.JobTimeout, Routes: p.routes[name], Logger: logger, Observer: metrics,
+		JobTimeout: c.JobTimeout, Routes: p.routes[name], ServerURL: strings.TrimRight(c.APIURL, "/"), Logger: logger, Observer: metrics,
 	})
 	s.Attach(e, monitor.New(monitor.Options{
 		DB: p.db, Queue: name, Worker: p.name, StallAfter: c.StallAfter, Engine: e, Expected: s.Expected, Logger: logger,

@@ -46,6 +46,7 @@ func Mount(mux *http.ServeMux, options Options) {
 	a.enqueueRoutes()
 	a.jobRoutes()
 	a.queueRoutes()
+	a.callbackRoutes()
 
 	mux.Handle("GET /openapi.json", routes)
 	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {

@@ -33,6 +33,9 @@ type attempt struct {
 	capped  bool // It counts against its route's cap.
 	// rescued marks the attempt of another worker, whose lease expired.
 	rescued bool
+	// recorded, if set, is called once its outcome has been written.
+	recorded  func(context.Context)
+	serverURL string
 
 	// Guarded by the engine's mutex.
 	began     time.Time // Zero while it waits for memory, or to run alone.
@@ -49,7 +52,7 @@ func (e *Engine) newAttempt(table store.Table, job store.Claimed, claimedAt time
 	job.Timeout = cmp.Or(job.Timeout, route.Timeout, e.JobTimeout)
 	a := &attempt{Claimed: job, lease: job.Lease(), table: table, route: e.Routes.keyOf(job.Job.Kind), claimedAt: claimedAt, leaseEnds: claimedAt.Add(e.Lease)}
 	a.payload, a.Job.Payload = job.Job.Payload, nil
-	a.ctx.attempt = a
+	a.ctx.attempt, a.serverURL = a, e.ServerURL
 	return a
 }
 
@@ -180,7 +183,7 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 		}
 	case decision.Outcome == rules.Released || decision.Outcome == rules.Cancelled: // Nothing was learnt.
 		setbacks = a.Setbacks
-	case err == nil:
+	case err == nil || decision.Outcome == rules.Later:
 		gate.succeeded, gate.succeededBy = max(gate.succeeded, a.number), e.lastStart
 		fallthrough
 	default:
@@ -195,8 +198,11 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 		e.tally.Failed++
 	}
 	outcome := toRecord(a.lease, decision)
-	if decision.Outcome == rules.Done {
+	switch decision.Outcome {
+	case rules.Done:
 		outcome = a.success()
+	case rules.Later:
+		outcome = e.handOver(a)
 	}
 	outcome.Setbacks = setbacks
 	e.queueOutcome(a, outcome)
@@ -209,6 +215,9 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 }
 
 func (e *Engine) report(ctx context.Context, a *attempt, outcome rules.Outcome, took time.Duration) {
+	if outcome == rules.Later { // Its real outcome is counted.
+		return
+	}
 	e.Observer.JobEnded(a.Job.Kind, string(outcome), took)
 	if outcome.Failed() {
 		// The error may quote the payload, so it is stored with the job and not logged.

@@ -44,6 +44,7 @@ type Options struct {
 	Lease       time.Duration
 	JobTimeout  time.Duration
 	Routes      Routes
+	ServerURL   string // Where callbacks are served, if they are.
 	Logger      *slog.Logger
 	Observer    Observer
 }
@@ -92,6 +93,8 @@ type Engine struct {
 	startFailedAt time.Time
 	lastStart     int64 // The number of the latest attempt to begin.
 	tally         Tally
+	// receiptsUntil is when the last callback that it knows of will have closed.
+	receiptsUntil time.Time
 }
 
 // A Tally counts attempts.
@@ -134,6 +137,12 @@ func (e *Engine) Run(ctx context.Context, grace time.Duration) {
 	loops.Go(func() { e.serve(ctx, e.rescuer) })
 	loops.Go(func() { e.serve(ctx, e.promoter) })
 	loops.Go(func() { e.prune(ctx) })
+	if e.ServerURL != "" {
+		e.mu.Lock()
+		e.expectReceipts(time.Now())
+		e.mu.Unlock()
+		loops.Go(func() { every(ctx, receiptsEvery, func() { e.countReceipts(ctx) }) })
+	}
 
 	e.claiming.Store(true)
 	e.claimJobs(store.Urgent(ctx))

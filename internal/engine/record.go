@@ -59,6 +59,9 @@ func (e *Engine) record(ctx context.Context, retry bool) bool {
 			outcomes[i] = a.outcome
 		}
 		for i, written := range table.Finish(ctx, outcomes) {
+			if recorded := attempts[i].recorded; recorded != nil && written.Status == store.Recorded {
+				recorded(ctx)
+			}
 			if written.Awaited {
 				e.Promote()
 			}

@@ -22,6 +22,10 @@ func (e *Engine) rescue(ctx context.Context, table store.Table) error {
 		if e.held[lease.Lease] == nil {
 			a := &attempt{Claimed: store.Claimed{Job: jobs.Job{ID: lease.ID}}, lease: lease.Lease, table: table, rescued: true}
 			e.held[a.lease] = a
+			if endsByCallback(lease) {
+				e.queueOutcome(a, e.afterCallback(a, lease))
+				continue
+			}
 			e.queueOutcome(a, e.afterCrash(lease))
 			rescued++
 		}
@@ -42,7 +46,7 @@ func (e *Engine) afterCrash(lease store.Expired) store.Outcome {
 		}
 		return store.Outcome{Lease: lease.Lease, Ending: store.Released, Delay: store.InPlace, Setbacks: s}
 	}
-	most := cmp.Or(lease.MaxAttempts, e.MaxAttempts)
+	most := cmp.Or(lease.MaxAttempts, e.Routes.lookup(lease.Kind).MaxAttempts, e.MaxAttempts)
 	charge := max(min(s.Crashes, most-lease.Attempt), 0)
 	job := jobs.Job{ID: lease.ID, Attempt: lease.Attempt + charge, MaxAttempts: most}
 	outcome := toRecord(lease.Lease, rules.Decide(rules.Attempt{Job: job, Err: jobs.RetryAfter(errLeaseExpired, 0)}))

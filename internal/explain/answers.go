@@ -113,6 +113,15 @@ func (i *inquiry) finished() Answer {
 func (i *inquiry) running() Answer {
 	job := i.job
 	switch expired := job.LeaseEnds == nil || job.LeaseEnds.Before(job.Now); {
+	case job.AwaitsCallback && !expired:
+		return i.say(queue.ReasonRunning, "If it is taking too long, look at the service behind the handler, and at whether that can reach CANARYQ_API_URL.",
+			"is running elsewhere: on attempt %d its handler said that it finishes later. It takes no slot, and waits for its callback until its timeout at %s, in %s.",
+			job.Attempts, job.LeaseEnds.UTC().Format(time.RFC3339), text.Roughly(job.LeaseEnds.Sub(job.Now)))
+	case job.AwaitsCallback && len(i.settings.Workers) == 0:
+		return i.say(queue.ReasonNoWorker, "Start one with "+i.command("worker")+".",
+			"has timed out, or its callback was told of a failure or a snooze, and queue %s has no live worker to record that.", i.Queue)
+	case job.AwaitsCallback:
+		return i.say(queue.ReasonRunning, "", "has timed out, or its callback was told of a failure or a snooze, which a worker is about to record.")
 	case expired && len(i.settings.Workers) == 0:
 		return i.say(queue.ReasonNoWorker, "Start one with "+i.command("worker")+".",
 			"was running on a worker that is gone, and queue %s has no live worker to take it over.", i.Queue)

@@ -30,7 +30,7 @@ const (
 func Command(command, databaseURL string) jobs.Handler {
 	env := withoutSecrets(os.Environ(), databaseURL)
 	return func(ctx context.Context, job jobs.Job) error {
-		input, err := encode(job)
+		input, err := encode(job, "")
 		if err != nil {
 			return jobs.Permanent(err)
 		}

@@ -73,7 +73,8 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	}))
 	defer cancel()
-	request, err := e.request(requestCtx, job)
+	callback := handling.CallbackURL(ctx)
+	request, err := e.request(requestCtx, job, callback)
 	if err != nil {
 		return jobs.Permanent(err)
 	}
@@ -94,6 +95,10 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 	impatience := time.AfterFunc(replyReadLimit, cancel)
 	defer impatience.Stop()
 	if response.StatusCode/100 == 2 {
+		if err := postponement(response.Header, callback != ""); err != nil {
+			_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, replyLimit)) // To keep the connection.
+			return err
+		}
 		handling.SetResult(ctx, readResult(response, impatience))
 		return judgeReply(response, nil)
 	}
@@ -117,8 +122,8 @@ func readResult(response *http.Response, impatience *time.Timer) handling.Result
 	return handling.FromText(body)
 }
 
-func (e *endpoint) request(ctx context.Context, job jobs.Job) (*http.Request, error) {
-	body, err := encode(job)
+func (e *endpoint) request(ctx context.Context, job jobs.Job, callback string) (*http.Request, error) {
+	body, err := encode(job, callback)
 	if err != nil {
 		return nil, err
 	}

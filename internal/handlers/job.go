@@ -16,7 +16,13 @@ import (
 const largePayload = 32 << 10
 
 // encode returns the job as one line of JSON, in parts.
-func encode(job jobs.Job) (net.Buffers, error) {
+func encode(plain jobs.Job, callback string) (net.Buffers, error) {
+	// The callback is a secret, so it is no part of a Job, which a workflow's history would keep.
+	job := struct {
+		jobs.Job
+
+		Callback string `json:"callback,omitempty"`
+	}{plain, callback}
 	payload := job.Payload
 	if len(payload) < largePayload || bytes.ContainsAny(payload, "\r\n") || !json.Valid(payload) {
 		whole, err := json.Marshal(job)

@@ -27,6 +27,7 @@ const (
 	Forbidden   Kind = http.StatusForbidden
 	Missing     Kind = http.StatusNotFound
 	Conflict    Kind = http.StatusConflict
+	Gone        Kind = http.StatusGone
 	TooLarge    Kind = http.StatusRequestEntityTooLarge
 	Invalid     Kind = http.StatusUnprocessableEntity
 	Busy        Kind = http.StatusTooManyRequests

@@ -19,11 +19,10 @@ const (
 
 // A Writer is the SQL by which one kind of table records outcomes.
 type Writer interface {
+	CallbackTable
 	// Write records outcomes of one ending, and returns the positions, from 1,
 	// of those that took. With skipLocked it waits for no row.
 	Write(ctx context.Context, outcomes []Outcome, skipLocked bool) ([]int, error)
-	// Statuses says what became of leases, changing nothing.
-	Statuses(ctx context.Context, leases []Lease) ([]Renewal, error)
 	// Forget drops leases whose jobs the application has taken back.
 	Forget(ctx context.Context, leases []Lease) error
 }
@@ -31,7 +30,7 @@ type Writer interface {
 // CheckedWrite is the checked write: an outcome that did not take is accounted for.
 // It fills in the results that do not yet say Recorded.
 func CheckedWrite(ctx context.Context, w Writer, outcomes []Outcome, results []WriteResult) []WriteResult {
-	for _, ending := range []Ending{Done, Retry, Dead, Released} {
+	for _, ending := range []Ending{Done, Retry, Dead, Released, Later} {
 		var group []Outcome
 		var positions []int
 		for i, outcome := range outcomes {
@@ -57,10 +56,14 @@ func finishGroup(ctx context.Context, w Writer, outcomes []Outcome) []WriteResul
 		return inHalves()
 	}
 	missed := health.Failure{Cause: queue.WritesLost, Detail: "the update changed no row"}
-	written, err := w.Write(ctx, outcomes, false)
+	write := w.Write
+	if outcomes[0].Ending == Later {
+		write = w.Callbacks().HandOver
+	}
+	written, err := write(ctx, outcomes, false)
 	if StateOf(err) == LockNotAvailable {
 		missed = health.Failure{Cause: queue.RowsLocked, Detail: "another transaction holds the row"}
-		written, err = w.Write(ctx, outcomes, true)
+		written, err = write(ctx, outcomes, true)
 	}
 	if AboutOneRow(err) && len(outcomes) > 1 {
 		return inHalves()

@@ -94,6 +94,8 @@ type Standing struct {
 	State     string // In the table's own words.
 	Attempts  int
 	LastError string
+	// AwaitsCallback says that it is running, and its handler finishes it later.
+	AwaitsCallback bool
 	// Now is the database's time. The others are nil if unknown or infinite.
 	Now                              time.Time
 	DueAt, StartedAt, LeaseEnds, End *time.Time

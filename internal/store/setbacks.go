@@ -19,6 +19,9 @@ type Setbacks struct {
 	LastRefused  int64 `json:"last_refused,omitempty"`
 	// Blame grows when it is refused while other jobs succeed.
 	Blame int `json:"blame,omitempty"`
+
+	// Told is what its callback was told, until a worker has recorded that.
+	Told Told `json:"told,omitzero"`
 }
 
 // ScanBytes reads the column. What it cannot read counts as no setback, so that it fails no claim.
@@ -35,7 +38,7 @@ func (s Setbacks) text() string {
 	if s == (Setbacks{}) {
 		return ""
 	}
-	encoded, _ := json.Marshal(s) // Numbers and booleans always encode.
+	encoded, _ := json.Marshal(s) // Its fields always encode.
 	return string(encoded)
 }
 

@@ -143,6 +143,8 @@ type Expired struct {
 	Attempt     int
 	MaxAttempts int
 	Setbacks    Setbacks
+	Kind        string
+	StartedAt   time.Time
 }
 
 // An Ending is how an attempt ended.
@@ -154,6 +156,7 @@ const (
 	Retry           // Failed, and runs again after the delay.
 	Dead            // Failed for good.
 	Released        // Runs again after the delay, and the attempt is given back.
+	Later           // Stays running for the delay, unless its callback is told an outcome.
 )
 
 // An Outcome is what to record of an attempt.

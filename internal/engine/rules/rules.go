@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/handling"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -31,6 +32,8 @@ const (
 	Snoozed   Outcome = "snoozed"
 	Released  Outcome = "released"
 	Cancelled Outcome = "cancelled"
+	// Later ends only the handler's part. The attempt goes on until its callback is told an outcome.
+	Later Outcome = "later"
 )
 
 // Failed reports whether the attempt counts as a failure.
@@ -82,6 +85,8 @@ func Decide(a Attempt) (decision Decision) {
 	}()
 	snooze, snoozed := errors.AsType[*jobs.SnoozeError](a.Err)
 	switch {
+	case errors.Is(a.Err, handling.ErrLater):
+		return Decision{Outcome: Later}
 	case snoozed:
 		return Decision{Outcome: Snoozed, Delay: snooze.For}
 	case errors.Is(a.Interruption, jobs.ErrCancelled):

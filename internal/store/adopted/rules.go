@@ -59,7 +59,7 @@ func (t *Table) Account(ctx context.Context) (store.Account, error) {
 		Observer: t.observer(), Rules: rules, Kind: t.kindSQL(),
 		State:    "CASE WHEN " + t.leaseSQL("cq_l.not_before = 'infinity'") + " THEN 'dead' ELSE " + state + " END",
 		Attempts: t.leaseSQL("cq_l.attempts"), LastError: t.leaseSQL("cq_l.errors -> -1 ->> 'error'"),
-		DueAt:     "greatest(" + strings.Join(times, ", ") + ", " + t.leaseSQL("cq_l.not_before") + ")",
-		StartedAt: "NULL", LeaseEnds: t.leaseSQL("cq_l.lease_until"), End: t.leaseSQL("cq_l.dead_at"),
+		DueAt: "greatest(" + strings.Join(times, ", ") + ", " + t.leaseSQL("cq_l.not_before") + ")",
+		Token: t.leaseSQL("cq_l.token"), StartedAt: t.leaseSQL("cq_l.started_at"), LeaseEnds: t.leaseSQL("cq_l.lease_until"), End: t.leaseSQL("cq_l.dead_at"),
 	}, t}, err
 }

@@ -95,7 +95,8 @@ func (t *Table) Promote(ctx context.Context) error {
 func (t *Table) Expired(ctx context.Context) ([]store.Expired, error) {
 	args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch}
 	return store.Collect(ctx, t.db, t.settings(), `SELECT cq_l.job_id, cq_l.token, cq_l.attempts, coalesce((SELECT `+t.maxAttemptsSQL("cq_l.attempts")+`
-			FROM `+t.m.Table.SQL()+` WHERE `+t.is("cq_l.job_id")+` LIMIT 1), 0), cq_l.setbacks `+expiredLeaseSQL+` LIMIT @limit`, args, pgx.RowToStructByPos[store.Expired])
+			FROM `+t.m.Table.SQL()+` WHERE `+t.is("cq_l.job_id")+` LIMIT 1), 0), cq_l.setbacks,
+			coalesce((SELECT `+t.kindSQL()+` FROM `+t.m.Table.SQL()+` WHERE `+t.is("cq_l.job_id")+` LIMIT 1), ''), coalesce(cq_l.started_at, now()) `+expiredLeaseSQL+` LIMIT @limit`, args, pgx.RowToStructByPos[store.Expired])
 }
 
 func (t *Table) Census() observe.Census {

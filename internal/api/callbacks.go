@@ -1,0 +1,89 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// CallbackReport is what a callback is told. With no error, snooze or progress, the job is done.
+type CallbackReport struct {
+	Result    json.RawMessage `json:"result,omitempty" doc:"Makes the job done, with any JSON up to 1 MiB"`
+	Error     *string         `json:"error,omitempty" doc:"Fails the attempt"`
+	Permanent bool            `json:"permanent,omitempty" doc:"With an error, makes the job dead at once"`
+	Snooze    *float64        `json:"snooze,omitempty" minimum:"0" doc:"Runs the job again in so many seconds, and uses no attempt"`
+	Progress  json.RawMessage `json:"progress,omitempty" doc:"Any JSON up to 4 KiB. Alone, it leaves the job running"`
+}
+
+type callbackInput struct {
+	Ticket  string `path:"ticket"`
+	RawBody []byte `contentType:"application/json"`
+}
+
+// CallbackAnswer says what the report was taken for.
+type CallbackAnswer struct {
+	Recorded string `json:"recorded" enum:"done,error,snooze,progress"`
+}
+
+func (a *api) callbackRoutes() {
+	const path = handling.CallbackPath + "{ticket}"
+	openRoute(a, huma.Operation{
+		OperationID: "callback", Method: http.MethodPost, Path: path, Tags: []string{"jobs"}, Summary: "Report on a job that its handler finishes later",
+		Description:  "The URL is the job's `callback`. It needs no token, and is good for one attempt: after that the answer is 410.",
+		MaxBodyBytes: handling.MaxText, BodyReadTimeout: requestLimit, SkipValidateBody: true,
+	}, func(ctx context.Context, input *callbackInput) (*reply[CallbackAnswer], error) {
+		report, recorded, err := readReport(input.RawBody)
+		if err == nil {
+			err = a.Desk.Callback(ctx, input.Ticket, report)
+		}
+		return &reply[CallbackAnswer]{CallbackAnswer{recorded}}, err
+	})
+	spec := a.huma.OpenAPI()
+	spec.Paths[path].Post.RequestBody.Content["application/json"].Schema = spec.Components.Schemas.Schema(reflect.TypeFor[CallbackReport](), true, "")
+}
+
+// readReport refuses whatever might not have been meant as a success.
+func readReport(body []byte) (report operate.Report, recorded string, err error) {
+	const forms = `send {"result": …}, {"error": "…"}, {"snooze": SECONDS} or {"progress": …}`
+	var sent *CallbackReport
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&sent); err != nil {
+		return report, "", operate.Refuse(operate.Invalid, "%s: %.200s", forms, err)
+	}
+	if sent == nil || decoder.More() {
+		return report, "", operate.Refuse(operate.Invalid, "%s, as one JSON object", forms)
+	}
+	has := func(value json.RawMessage) bool { return value != nil && string(value) != "null" }
+	switch fails, snoozes := sent.Error != nil, sent.Snooze != nil; {
+	case fails && snoozes, has(sent.Result) && (fails || snoozes), sent.Permanent && !fails, snoozes && *sent.Snooze < 0:
+		return report, "", operate.Refuse(operate.Invalid, "%s: one outcome, with permanent only beside an error, and no negative snooze", forms)
+	case fails:
+		failure := cmp.Or(strings.TrimSpace(*sent.Error), "the callback was told of an error with no text")
+		return operate.Report{Told: &store.Told{Error: failure, Permanent: sent.Permanent}}, "error", nil
+	case snoozes:
+		snooze := time.Duration(min(*sent.Snooze, rules.LongestDelay.Seconds()) * float64(time.Second))
+		return operate.Report{Told: &store.Told{Snooze: snooze}}, "snooze", nil
+	case has(sent.Result):
+		return operate.Report{Result: handling.FromText(sent.Result)}, "done", nil
+	case sent.Progress == nil:
+		return report, "done", nil
+	}
+	if report.Progress = handling.FromText(sent.Progress).JSON; report.Progress == nil || len(report.Progress) > jobs.MaxProgress {
+		return report, "", operate.Refuse(operate.TooLarge, "progress is at most 4 KiB of JSON in UTF-8")
+	}
+	return report, "progress", nil
+}

@@ -1,0 +1,128 @@
+package operate
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+
+	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// A Report is what a callback is told: progress, a failure or a snooze, or else success.
+type Report struct {
+	Progress json.RawMessage
+	Told     *store.Told
+	Result   handling.Result
+}
+
+// A wrong ticket gets the same answer as a spent one, so nothing is learnt by guessing.
+var errSpent = Refuse(Gone, "this callback is not, or no longer, that of a running attempt: "+
+	"the job has been told its outcome, has timed out or was cancelled. Stop working on it")
+
+// Callback applies a report to the attempt that the ticket is for. The ticket is a secret, and is never logged.
+func (d *Desk) Callback(ctx context.Context, encoded string, report Report) error {
+	ticket, ok := handling.DecodeTicket(encoded)
+	if !ok {
+		return errSpent
+	}
+	// Twice, as the worker may hand the lease over between the read and the write.
+	for range 2 {
+		job, err := d.openCallback(ctx, ticket)
+		if store.BadValue(err) {
+			return errSpent
+		} else if err != nil {
+			return err
+		}
+		if applied, err := job.apply(ctx, report, d.Logger); err != nil {
+			return err
+		} else if applied {
+			if report.Progress == nil {
+				d.Logger.InfoContext(ctx, "a callback was told an outcome", "queue", ticket.Queue, "job", ticket.ID, "done", report.Told == nil)
+			}
+			return nil
+		}
+	}
+	return errSpent
+}
+
+// A calledJob is a running job whose ticket has been checked.
+type calledJob struct {
+	table     store.Table
+	callbacks store.Callbacks
+	lease     store.Lease
+	standing  *store.Standing
+}
+
+func (d *Desk) openCallback(ctx context.Context, ticket handling.Ticket) (job calledJob, err error) {
+	settings, err := queues.Read(ctx, d.DB, ticket.Queue)
+	if err != nil {
+		return job, err
+	}
+	db, err := admin.ForQueue(ctx, d.DB, ticket.Queue)
+	if err != nil {
+		return job, err
+	}
+	job.table = queues.Table(db, settings)
+	leases := job.table.(store.CallbackTable)
+	job.callbacks = leases.Callbacks()
+	var open bool
+	if job.lease, open, err = job.callbacks.Open(ctx, ticket.ID); err != nil {
+		return job, err
+	}
+	if !open || !ticket.SignedWith(job.lease.ClaimToken()) {
+		return job, errSpent
+	}
+	if db.ActingRole() != "" {
+		return job, Refuse(Unavailable, "only a worker's role writes to this queue's table: run `canaryq serve` as %s", db.Role())
+	}
+	account, err := queues.Account(ctx, db, settings)
+	if err != nil {
+		return job, err
+	}
+	if job.standing, err = account.Standing(ctx, ticket.ID, store.KindFilter{}); err != nil {
+		return job, err
+	}
+	// An application takes a row of its own table back without touching the lease.
+	renewals, err := leases.Statuses(ctx, []store.Lease{job.lease})
+	switch {
+	case err != nil:
+		return job, err
+	case renewals[0].Status == store.Hidden:
+		return job, Refuse(Unavailable, "role %s can no longer see the job: run `canaryq doctor`, and then send this again", db.Role())
+	case renewals[0].Status == store.Cancelled || job.standing == nil || job.standing.Reason == queue.ReasonFinished:
+		return job, errSpent
+	default:
+		return job, nil
+	}
+}
+
+// apply reports false if the lease has changed.
+func (j calledJob) apply(ctx context.Context, report Report, logger *slog.Logger) (bool, error) {
+	switch {
+	case report.Progress != nil:
+		// Under both tokens, since a hand-over would go unnoticed.
+		leases := []store.Lease{j.lease, {ID: j.lease.ID, Token: -j.lease.Token}}
+		return true, j.table.(store.Journal).SaveProgress(ctx, leases, []json.RawMessage{report.Progress, report.Progress})
+	case report.Told != nil:
+		return j.callbacks.Tell(ctx, j.lease, *report.Told)
+	}
+	written := j.table.Finish(ctx, []store.Outcome{{Lease: j.lease, Ending: store.Done, Result: report.Result}})[0]
+	if written.Failure != nil {
+		return false, Refuse(Unavailable, "the outcome is not recorded (%s): send it again", written.Failure.Detail)
+	}
+	if written.Status != store.Recorded {
+		return false, nil
+	}
+	if written.Note != "" {
+		logger.WarnContext(ctx, "job is done, but its result was dropped", "job", j.lease.ID, "note", written.Note)
+	}
+	store.WarnOfRefusal(logger, "cannot tell the workers of a finished job", j.callbacks.AddReceipt(context.WithoutCancel(ctx), j.standing.Kind, j.standing.StartedAt))
+	if written.Awaited {
+		store.WarnOfRefusal(logger, "cannot release the jobs that waited for a finished one", j.table.Promote(ctx))
+	}
+	return true, nil
+}

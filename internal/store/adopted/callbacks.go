@@ -1,0 +1,7 @@
+package adopted
+
+import "github.com/canaryq/canaryq/internal/store"
+
+func (t *Table) Callbacks() store.Callbacks {
+	return store.Callbacks{DB: t.db, Queue: t.queue, Table: "canaryq.leases", Token: "token", IsJobSQL: `queue = @queue AND job_id = cq_id`}
+}
