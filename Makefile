@@ -14,7 +14,7 @@ build:
 	go build -o bin/canaryq ./cmd/canaryq
 
 tools:
-	@.ci/install postgresql temporal pgbouncer prometheus alertmanager python3 golangci-lint workflowcheck
+	@.ci/install postgresql temporal pgbouncer prometheus alertmanager python3 node24 chromium golangci-lint workflowcheck
 
 # Every step takes the same flags, so that the dependencies compile only once.
 test lint: export GOFLAGS += -race -gcflags=all=-dwarf=false
@@ -33,6 +33,7 @@ soak:
 	go test -count=1 -v -timeout 30m -run 'NothingIsLost|ManyQueues' ./internal/e2e -faults 200 -outage 3m -queues 300
 	go -C bench test -count=1 -parallel 3 -run TestWatching . -libraries
 	go test -count=1 -v -timeout 30m -run TestAPollReadsLittle ./internal/adopt -backlog 1000000
+	go test -count=1 -v -timeout 30m -run TestAtScale ./internal/server -jobs 5000000
 	go test -count=1 -run TestGeneratedTables ./internal/adopt -tables 400
 
 lint:

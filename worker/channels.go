@@ -13,6 +13,7 @@ func (p *process) openChannels() (err error) {
 		return err
 	}
 	p.channels.OnWorker(p.name)
+	p.channels.LinkTo(p.config.APIURL)
 	p.queueChannels = map[string]*alert.Set{}
 	for _, name := range p.config.Queues {
 		set := p.channels
@@ -21,6 +22,7 @@ func (p *process) openChannels() (err error) {
 				return p.config.inQueue(name, err)
 			}
 			set.OnWorker(p.name)
+			set.LinkTo(p.config.APIURL)
 		}
 		p.queueChannels[name] = set
 	}

@@ -32,6 +32,7 @@ type alertmanagerAlert struct {
 	Annotations map[string]string `json:"annotations"`
 	StartsAt    time.Time         `json:"startsAt"`
 	EndsAt      time.Time         `json:"endsAt"`
+	Source      string            `json:"generatorURL,omitempty"`
 }
 
 // Notify also resolves the alert under each earlier severity. That is a label, so
@@ -55,6 +56,7 @@ func newAlertmanagerAlert(m Message, severity string, resolved bool) alertmanage
 			"role": shortName(m.Verdict.Role), "table": shortName(m.Verdict.Table), "worker": shortName(m.Verdict.Worker),
 			"tier": strconv.Itoa(m.Tier), "acked_by": shortName(m.AckedBy),
 		},
+		Source:   m.link,
 		StartsAt: m.OpenedAt,
 		EndsAt:   time.Now().Add(alertmanagerLifetime),
 	}

@@ -28,6 +28,9 @@ type Message struct {
 	Resolution string `json:"resolution,omitempty"`
 	// Test marks a message of `canaryq alert test`.
 	Test bool `json:"test,omitempty"`
+
+	// link leads to the incident in the console. It is added on sending, so that no URL enters the history.
+	link string
 }
 
 // Limits in bytes. JSON can make one byte six, and the result still fits the
@@ -96,6 +99,9 @@ func (m Message) fix() string {
 // plainText is all that follows the title, for a person to read.
 func (m Message) plainText() string {
 	paragraphs := []string{text.PrintableLines(m.summary())}
+	if m.link != "" {
+		paragraphs = append(paragraphs, m.link)
+	}
 	if fix := m.fix(); fix != "" {
 		paragraphs = append(paragraphs, "What to do:\n"+text.PrintableLines(fix))
 	}

@@ -23,6 +23,12 @@ type pagerDutyEvent struct {
 	Action     string           `json:"event_action"`
 	DedupKey   string           `json:"dedup_key"`
 	Payload    pagerDutyPayload `json:"payload,omitzero"`
+	Links      []pagerDutyLink  `json:"links,omitempty"`
+}
+
+type pagerDutyLink struct {
+	Href string `json:"href"`
+	Text string `json:"text"`
 }
 
 type pagerDutyPayload struct {
@@ -43,6 +49,9 @@ func (p pagerDuty) Notify(ctx context.Context, m Message) error {
 	}
 	if !m.Resolved() {
 		event.Action = "trigger"
+		if m.link != "" {
+			event.Links = []pagerDutyLink{{m.link, "The incident in canaryq's console"}}
+		}
 		event.Payload = pagerDutyPayload{
 			Summary:   text.Trim(m.title()+": "+text.Printable(m.summary()), pagerDutySummaryLimit),
 			Source:    cmp.Or(shortName(m.Verdict.Worker), "canaryq"),

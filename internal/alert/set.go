@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -17,6 +18,7 @@ type Set struct {
 	configured   []Name // Sorted, and without Log.
 	policy       Policy
 	heartbeatURL string
+	consoleURL   string
 }
 
 // New checks the settings and contacts nobody. Its error has one line per mistake.
@@ -52,6 +54,9 @@ func New(c Config, logger *slog.Logger) (*Set, error) {
 // OnWorker names the worker that these channels are configured on.
 func (s *Set) OnWorker(name string) { s.policy.Worker = name }
 
+// LinkTo gives each message a link to its incident in the console at this URL, unless that is empty.
+func (s *Set) LinkTo(consoleURL string) { s.consoleURL = strings.TrimRight(consoleURL, "/") }
+
 // Policy returns the escalation policy.
 func (s *Set) Policy() Policy { return s.policy }
 
@@ -71,5 +76,8 @@ func (s *Set) Notify(ctx context.Context, channel Name, m Message) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
+	if s.consoleURL != "" {
+		m.link = s.consoleURL + "/queues/" + url.PathEscape(m.Queue) + "/incidents/" + url.PathEscape(m.Incident)
+	}
 	return notifier.Notify(ctx, m)
 }

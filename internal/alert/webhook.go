@@ -36,6 +36,7 @@ type webhookBody struct {
 	Counts   queue.Counts `json:"counts"`
 	Since    time.Time    `json:"since"`
 	AckedBy  string       `json:"acked_by,omitempty"`
+	URL      string       `json:"url,omitempty"`
 	Test     bool         `json:"test,omitempty"`
 }
 
@@ -48,7 +49,7 @@ func newWebhookBody(m Message) webhookBody {
 		Status: m.status(), State: v.State, Incident: m.Incident, Queue: m.Queue, Cause: v.Cause,
 		Summary: m.summary(), Fix: m.fix(), Tier: m.Tier, Severity: m.severity(),
 		Role: text.Trim(v.Role, nameLimit), Table: text.Trim(v.Table, nameLimit), Worker: text.Trim(v.Worker, nameLimit),
-		Counts: v.Counts, Since: v.Since.UTC(), AckedBy: text.Trim(m.AckedBy, nameLimit), Test: m.Test,
+		Counts: v.Counts, Since: v.Since.UTC(), AckedBy: text.Trim(m.AckedBy, nameLimit), URL: m.link, Test: m.Test,
 	}
 }
 

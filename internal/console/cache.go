@@ -11,7 +11,7 @@ import (
 // So a query costs the database little however many browsers ask, and a slow one is asked less often.
 const (
 	restFactor                = 50
-	shortestKeep, longestKeep = time.Second, 15 * time.Second
+	shortestKeep, longestKeep = time.Second, 5 * time.Second
 )
 
 // A cache shares answers between browsers. They are redacted after it, not before.

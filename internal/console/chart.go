@@ -11,15 +11,15 @@ import (
 
 // A period is the stretch of time that a chart covers.
 type period struct {
-	Name        string
-	Step        time.Duration
-	Steps       int
-	Start, Half string // The axis's labels.
+	Name             string
+	Step             time.Duration
+	Steps            int
+	Per, Start, Half string // The axis's labels.
 }
 
 var (
-	lastHour  = period{"hour", time.Minute, 60, "60m ago", "30m"}
-	lastDay   = period{"day", 30 * time.Minute, 48, "24h ago", "12h"}
+	lastHour  = period{"hour", time.Minute, 60, "a minute", "60m ago", "30m"}
+	lastDay   = period{"day", 30 * time.Minute, 48, "in 30m", "24h ago", "12h"}
 	sparkHour = period{Name: "hour", Step: 2 * time.Minute, Steps: 30}
 )
 
@@ -109,7 +109,7 @@ type tip struct {
 
 func newCharts(p period, steps []queues.Total) []chart {
 	all := sum(steps)
-	amount := func(v float64) string { return number(int(v)) }
+	amount := func(v float64) string { return number(int(v)) + " " + p.Per }
 	seconds := func(v float64) string { return span(time.Duration(v * float64(time.Second)).Round(time.Millisecond)) }
 	return []chart{
 		newChart(chart{Title: "Finished", Tone: "good", Headline: number(all.Done), Period: p}, steps,
@@ -134,7 +134,7 @@ func newChart(c chart, steps []queues.Total, measure func(queues.Total) float64,
 	var path strings.Builder
 	for i, step := range steps {
 		path.WriteString(barPath(i, 0, barHeight(measure(step), top)))
-		c.Tips = append(c.Tips, tip{i * 10, word(measure(step)) + " at " + step.From.UTC().Format("15:04 UTC")})
+		c.Tips = append(c.Tips, tip{i * 10, step.From.UTC().Format("15:04 UTC: ") + word(measure(step))})
 	}
 	c.Top, c.Path = word(top), path.String()
 	return c

@@ -108,9 +108,7 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 	if err != nil {
 		return view, err
 	}
-	counts, err := cached(ctx, &c.cache, "counts "+f.Queue, func(ctx context.Context) (map[admin.JobState]int, error) {
-		return records.Counts(ctx, queue.CountLimit)
-	})
+	counts, err := c.counts(ctx, f.Queue)
 	if err != nil {
 		return view, err
 	}
@@ -123,6 +121,16 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 		view.Next = f.after(view.Jobs)
 	}
 	return view, err
+}
+
+func (c *console) counts(ctx context.Context, name string) (map[admin.JobState]int, error) {
+	return cached(ctx, &c.cache, "counts "+name, func(ctx context.Context) (map[admin.JobState]int, error) {
+		records, err := admin.OpenRecords(ctx, c.Desk.DB, name)
+		if err != nil {
+			return nil, err
+		}
+		return records.Counts(ctx, queue.CountLimit)
+	})
 }
 
 func tabs(counts map[admin.JobState]int, adopted, counted bool) []tab {

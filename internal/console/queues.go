@@ -10,6 +10,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/explain"
 	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/queue"
@@ -26,6 +27,11 @@ func (c *console) newStanding(ctx context.Context, overview explain.Overview) (s
 	s := standing{Overview: overview}
 	if !s.OldestDue.IsZero() {
 		s.Waited = time.Since(s.OldestDue)
+	}
+	if s.Adopted() { // Its dead rows are known from canaryq's own records. A watched table has none, and is left uncounted.
+		if counts, err := c.counts(ctx, s.Queue); err == nil {
+			s.Dead = new(counts[admin.Dead])
+		}
 	}
 	if s.State.Healthy() {
 		return s, nil
@@ -125,7 +131,7 @@ func (c *console) loadQueues(ctx context.Context) (queuesView, error) {
 		if view.Rows = append(view.Rows, queueRow{s, newSpark(sparkHour.series(s.Queue, from, totals))}); !s.State.Healthy() {
 			view.Troubled++
 		}
-		if s.Adopted() {
+		if s.Adopted() && s.State != queue.Blind { // The row of a blind queue says so itself.
 			sighted = append(sighted, s.Queue)
 		}
 	}

@@ -207,7 +207,8 @@ func TestDevKeepsItsDataAndLeavesNothingRunning(t *testing.T) {
 	for _, wantID := range []string{"1", "2"} {
 		dev := testenv.Start(t, testenv.Env{"CANARYQ_HTTP_ADDRESS": "off"}, "dev", "--dir", dir)
 		testenv.Eventually(t, "dev is up", func() bool { return strings.Contains(dev.Output(), "worker started") })
-		assert.Contains(t, get(t, regexp.MustCompile(`http://\S+`).FindString(dev.Output())), "<html")
+		assert.Contains(t, get(t, regexp.MustCompile(`Temporal web UI +(\S+)`).FindStringSubmatch(dev.Output())[1]), "<html")
+		assert.Contains(t, signedIn(t, regexp.MustCompile(`Console +(\S+)`).FindStringSubmatch(dev.Output())[1]), "Sign out")
 		shell := testenv.StartProgram(t, testenv.Env{}, "/bin/sh", "-c", `. "$0/env" && canaryq enqueue hello`, dir)
 		require.Zero(t, shell.Wait(t), shell.Output())
 		testenv.Eventually(t, "the job runs", func() bool { return strings.Contains(dev.Output(), "ran job "+wantID) })

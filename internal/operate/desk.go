@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -35,13 +36,15 @@ type Desk struct {
 	Queue  string
 	Logger *slog.Logger
 
-	waits waits
+	open   context.Context
+	waiter *jobs.Waiter
+	waits  atomic.Int32
 }
 
-// Run does the desk's background work until ctx ends, and then ends every wait.
-func (d *Desk) Run(ctx context.Context) {
+// Open readies the desk, and starts its upkeep. When ctx ends, so does every wait.
+func (d *Desk) Open(ctx context.Context) {
+	d.open, d.waiter = ctx, jobs.NewWaiter(jobTable{d.DB})
 	go d.forgetOldKeys(ctx)
-	d.watchWaits(ctx)
 }
 
 func (d *Desk) forgetOldKeys(ctx context.Context) {

@@ -96,7 +96,7 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	go s.desk.Run(ctx)
+	s.desk.Open(ctx)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()
 	s.Logger.Info("serving the API and the console", "url", s.LocalURL(), "role", s.desk.DB.Role())

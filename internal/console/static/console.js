@@ -120,9 +120,14 @@ addEventListener("pageshow", () => {
   for (const form of document.forms) form.removeAttribute("aria-busy");
 });
 
+// Keys step through a menu's options one by one, so only a pointer's choice is final.
+let pointing = false;
+document.addEventListener("pointerdown", () => { pointing = true; });
+document.addEventListener("keydown", () => { pointing = false; });
+
 document.addEventListener("change", ({ target }) => {
   if (target.id === "tick-all") for (const box of ticks()) box.checked = target.checked;
-  if (target.matches("[data-submit]")) target.form.requestSubmit();
+  if (pointing && target.matches("[data-submit]")) target.form.requestSubmit();
   countTicks();
 });
 

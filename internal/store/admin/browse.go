@@ -221,10 +221,3 @@ func (r Records) Relatives(ctx context.Context, id string, limit int) (parents, 
 	})
 	return parents, children, err
 }
-
-// FinishedAmong returns those of the ids whose jobs in canaryq.jobs have finished or are gone.
-func FinishedAmong(ctx context.Context, db *store.DB, ids []string) ([]string, error) {
-	return store.Collect(ctx, db, store.TxSettings{}, `SELECT asked FROM unnest(@ids::text[]) asked
-		WHERE coalesce((SELECT state IN ('done', 'dead', 'cancelled') FROM canaryq.jobs WHERE id = asked::bigint), true)`,
-		pgx.NamedArgs{"ids": ids}, pgx.RowTo[string])
-}
