@@ -76,7 +76,7 @@ CREATE UNIQUE INDEX jobs_unique_key ON canaryq.jobs (queue, unique_key)
 CREATE INDEX jobs_waiting ON canaryq.jobs (queue) WHERE state = 'waiting';
 CREATE INDEX jobs_expiring ON canaryq.jobs (queue, expires_at) WHERE expires_at IS NOT NULL AND started_at IS NULL AND finished_at IS NULL;
 CREATE INDEX jobs_untold ON canaryq.jobs (id)
-    WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END;
+    WHERE told IS NOT NULL AND told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END;
 
 ALTER TABLE canaryq.leases ADD COLUMN progress jsonb, ADD COLUMN checkpoint jsonb, ADD COLUMN checkpoint_life text;
 
@@ -91,7 +91,9 @@ CREATE TABLE canaryq.dependencies (
     PRIMARY KEY (child, parent)
 ) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000);
 CREATE INDEX dependencies_parent ON canaryq.dependencies (parent, parent_state);
-CREATE INDEX dependencies_state ON canaryq.dependencies (parent_state, child);
+CREATE INDEX dependencies_unknown ON canaryq.dependencies (child) WHERE parent_state = 'unknown';
+CREATE INDEX dependencies_unmet ON canaryq.dependencies (child) WHERE parent_state IN ('unknown', 'unfinished');
+CREATE INDEX dependencies_failed ON canaryq.dependencies (child) WHERE parent_state IN ('dead', 'cancelled', 'deleted') AND NOT any_end;
 
 -- The jobs of a debounce key that were unfinished at its last use, oldest first.
 -- Producers of one key take turns on its row.
@@ -418,6 +420,7 @@ DECLARE
     job      jsonb;
     r        canaryq.request;
     requests canaryq.request[] := '{}';
+    keyed    boolean;
 BEGIN
     PERFORM canaryq.check_owner('canaryq.jobs', 'canaryq.mappings', 'canaryq.staged');
     IF jsonb_typeof(jobs) <> 'array' THEN
@@ -435,7 +438,11 @@ BEGIN
         r.id := nextval('canaryq.jobs_id_seq');
         requests := requests || canaryq.checked_request(r);
     END LOOP;
-    PERFORM canaryq.announce(queue) FROM (SELECT DISTINCT queue FROM unnest(requests)) queues;
+    SELECT count(canaryq.announce(queue)) > 0 AND bool_or(has_keys) INTO keyed
+    FROM (SELECT queue, bool_or(NOT (unique_key, debounce_key) IS NULL) AS has_keys FROM unnest(requests) GROUP BY queue) queues;
+    IF NOT keyed THEN
+        RETURN requests;
+    END IF;
     RETURN ARRAY(SELECT q FROM unnest(requests) q ORDER BY q.unique_key, q.debounce_key, q.queue, q.id);
 END $$;
 
@@ -546,16 +553,20 @@ ALTER TABLE canaryq.leases ADD COLUMN life bigint DEFAULT 0, ADD COLUMN setbacks
 -- in "told" the state that its dependants last heard of. So however that state
 -- changes, by any release or by hand, the job enters jobs_untold until it is settled.
 
+-- What a job's dependants need to know of its state. jobs_untold spells this out, as an index must call no function of ours.
+CREATE FUNCTION canaryq.ending(state text) RETURNS text LANGUAGE sql IMMUTABLE
+AS $$ SELECT CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END $$;
+
 -- Revives, cancels or releases these jobs, which the caller has locked, by what is known of their parents.
 CREATE FUNCTION canaryq.judge_dependants(children bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    failed  CONSTANT text[] := '{dead,cancelled,deleted}';
     revived bigint;
 BEGIN
     -- One at a time, since a job gives up a unique key that has been taken meanwhile.
     FOR revived IN SELECT given FROM unnest(children) given
         WHERE (SELECT state = 'cancelled' AND cancelled_by IS NOT NULL FROM canaryq.jobs WHERE id = given)
-            AND (SELECT true FROM canaryq.dependencies WHERE parent_state = ANY (failed) AND child = given AND NOT any_end LIMIT 1) IS NULL
+            AND (SELECT true FROM canaryq.dependencies
+                WHERE child = given AND parent_state IN ('dead', 'cancelled', 'deleted') AND NOT any_end LIMIT 1) IS NULL
     LOOP
         UPDATE canaryq.jobs j SET state = 'waiting', finished_at = NULL, cancelled_by = NULL, note = NULL, errors = nullif(errors - (-1), '[]'),
             unique_key = CASE WHEN NOT EXISTS (SELECT FROM canaryq.jobs twin WHERE twin.queue = j.queue AND twin.unique_key = j.unique_key
@@ -563,74 +574,70 @@ BEGIN
         WHERE id = revived;
     END LOOP;
 
-    UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), cancelled_by = parent, note = why,
-        errors = coalesce(errors, '[]') || jsonb_build_object('attempt', attempts, 'at', now(), 'error', why)
-    FROM unnest(children) given, LATERAL (
-        SELECT parent, format('Its dependency, job %s, %s.', parent, CASE parent_state WHEN 'dead' THEN 'is dead' ELSE 'was ' || parent_state END) AS why
-        FROM canaryq.dependencies WHERE parent_state = ANY (failed) AND child = given AND NOT any_end LIMIT 1) cause
-    WHERE id = given AND coalesce(state = 'waiting', false);
+    UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), (cancelled_by, note, errors) = (
+        SELECT parent, why, coalesce(errors, '[]') || jsonb_build_object('attempt', attempts, 'at', now(), 'error', why)
+        FROM canaryq.dependencies,
+            format('Its dependency, job %s, %s.', parent, CASE parent_state WHEN 'dead' THEN 'is dead' ELSE 'was ' || parent_state END) why
+        WHERE child = id AND parent_state IN ('dead', 'cancelled', 'deleted') AND NOT any_end LIMIT 1)
+    WHERE id = ANY (children) AND coalesce(state = 'waiting', false) AND (SELECT true FROM canaryq.dependencies
+        WHERE child = id AND parent_state IN ('dead', 'cancelled', 'deleted') AND NOT any_end LIMIT 1);
 
     -- A job's wait in line begins now.
     WITH released AS (
         UPDATE canaryq.jobs SET state = CASE WHEN run_at > clock_timestamp() THEN 'scheduled' ELSE 'ready' END, run_at = greatest(run_at, now())
         WHERE id = ANY (children) AND coalesce(state = 'waiting', false)
-            AND (SELECT true FROM canaryq.dependencies WHERE parent_state = ANY ('{unfinished,unknown}') AND child = id LIMIT 1) IS NULL
+            AND (SELECT true FROM canaryq.dependencies WHERE child = id AND parent_state IN ('unknown', 'unfinished') LIMIT 1) IS NULL
         RETURNING queue)
     SELECT count(pg_notify('canaryq', queue)) INTO revived FROM (SELECT DISTINCT queue FROM released) queues;
 END $$;
 
 -- Carries changes of state along the dependencies, in batches, and waits for no
 -- job's row. It returns what is left: nothing, more, or only rows that are locked.
+-- Its plans may date from empty tables, so no statement joins them: each has one index that suits it.
 CREATE FUNCTION canaryq.settle() RETURNS text LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
-SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     batch    CONSTANT integer := 2000;
     began    timestamptz;
     changed  bigint[]; endings text[]; done bigint[]; waiting bigint[];
-    children bigint[]; parents bigint[];
+    places   tid[]; children bigint[]; parents bigint[];
     stale    integer;
 BEGIN
     -- Two callers that each saw the other's parent as unfinished would strand the child.
     PERFORM pg_advisory_xact_lock(hashtext('canaryq settle')), canaryq.check_owner('canaryq.jobs', 'canaryq.dependencies');
     began := clock_timestamp();
     WHILE clock_timestamp() < began + interval '50 ms' LOOP
-        SELECT array_agg(id), array_agg(CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END),
+        SELECT array_agg(id), array_agg(canaryq.ending(state)),
             array_agg(id) FILTER (WHERE state = 'done'), array_agg(id) FILTER (WHERE state = 'waiting')
         INTO changed, endings, done, waiting FROM (
             SELECT id, state FROM canaryq.jobs WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END
             LIMIT batch FOR NO KEY UPDATE SKIP LOCKED) untold;
         IF changed IS NOT NULL THEN
-            DELETE FROM canaryq.dependencies WHERE child = ANY (done);
+            DELETE FROM canaryq.dependencies WHERE child = ANY (coalesce(done, '{}'));
             UPDATE canaryq.dependencies SET parent_state = 'unknown' WHERE ctid = ANY (ARRAY(
-                SELECT d.ctid FROM unnest(changed, endings) job (id, ending), LATERAL (SELECT ctid FROM canaryq.dependencies
-                    WHERE parent = id AND parent_state = ANY (array_remove('{unfinished,done,dead,cancelled}', ending)) OFFSET 0) d
+                SELECT d.ctid FROM unnest(changed, endings) job (id, ending), unnest(array_remove('{unfinished,done,dead,cancelled}', ending)) was,
+                    LATERAL (SELECT ctid FROM canaryq.dependencies WHERE parent = id AND parent_state = was OFFSET 0) d
                 LIMIT 2 * batch));
             GET DIAGNOSTICS stale = ROW_COUNT;
-            UPDATE canaryq.jobs j SET told = CASE WHEN stale < 2 * batch THEN ending ELSE 'partly' END
-            FROM unnest(changed, endings) job (id, ending) WHERE j.id = job.id AND (stale < 2 * batch OR told <> 'partly');
+            UPDATE canaryq.jobs SET told = CASE WHEN stale < 2 * batch THEN canaryq.ending(state) ELSE 'partly' END
+            WHERE id = ANY (changed) AND (stale < 2 * batch OR told <> 'partly');
         END IF;
 
         -- A parent is locked while it is read, so that any later change finds its "told" set.
-        WITH seen AS MATERIALIZED (
-            SELECT d.ctid AS place, d.child, d.parent,
-                CASE WHEN p.state IS NULL THEN 'deleted' WHEN p.state = ANY ('{done,dead,cancelled}') THEN p.state ELSE 'unfinished' END AS ending
+        SELECT array_agg(place), array_agg(DISTINCT child), array_agg(DISTINCT parent) INTO places, children, parents FROM (
+            SELECT d.ctid AS place, d.child, d.parent
             FROM canaryq.dependencies d
             LEFT JOIN LATERAL (SELECT state FROM canaryq.jobs WHERE id = d.parent FOR NO KEY UPDATE SKIP LOCKED) p ON true
             LEFT JOIN LATERAL (SELECT state FROM canaryq.jobs WHERE id = d.child FOR NO KEY UPDATE SKIP LOCKED) c ON true
             WHERE d.parent_state = 'unknown'
                 AND (p.state IS NOT NULL OR NOT row_security_active('canaryq.jobs') AND (SELECT id FROM canaryq.jobs WHERE id = d.parent) IS NULL)
                 AND (c.state IS NOT NULL OR NOT row_security_active('canaryq.jobs') AND (SELECT id FROM canaryq.jobs WHERE id = d.child) IS NULL)
-            LIMIT 2 * batch
-        ), noted AS (
-            UPDATE canaryq.dependencies d SET parent_state = ending FROM seen WHERE d.child = seen.child AND d.parent = seen.parent
-        )
-        SELECT array_agg(DISTINCT child), array_agg(DISTINCT parent) INTO children, parents FROM seen;
-        IF children IS NOT NULL THEN
-            UPDATE canaryq.jobs j SET told = CASE WHEN told IS NULL THEN ending ELSE 'partly' END
-            FROM (SELECT given, (SELECT CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END
-                FROM canaryq.jobs WHERE id = given) AS ending FROM unnest(parents) given OFFSET 0) parent
-            WHERE id = given AND told IS DISTINCT FROM ending AND told IS DISTINCT FROM 'partly';
+            LIMIT 2 * batch) seen;
+        IF places IS NOT NULL THEN
+            UPDATE canaryq.dependencies SET parent_state = coalesce((SELECT canaryq.ending(state) FROM canaryq.jobs WHERE id = parent), 'deleted')
+            WHERE ctid = ANY (places);
+            UPDATE canaryq.jobs SET told = CASE WHEN told IS NULL THEN canaryq.ending(state) ELSE 'partly' END
+            WHERE id = ANY (parents) AND coalesce(told NOT IN (canaryq.ending(state), 'partly'), true);
             -- A claim may have passed over a parent while it was locked.
             PERFORM pg_notify('canaryq', queue) FROM (
                 SELECT DISTINCT queue FROM canaryq.jobs WHERE id = ANY (parents) AND coalesce(state = 'ready', false)) queues;
@@ -649,7 +656,7 @@ END $$;
 -- Looks at the next dependencies for jobs that were deleted, and at a queue's next
 -- debounce keys for those out of use. It returns where to go on, and whether that is worth doing now.
 CREATE FUNCTION canaryq.tidy(of_queue text, INOUT last_child bigint, INOUT last_parent bigint, INOUT last_key text, OUT more boolean)
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET enable_seqscan = off AS $$
 DECLARE
     batch CONSTANT integer := 2000;
 BEGIN
@@ -659,14 +666,13 @@ BEGIN
     END IF;
     PERFORM pg_advisory_xact_lock(hashtext('canaryq settle')), canaryq.check_owner('canaryq.jobs', 'canaryq.dependencies', 'canaryq.debounces');
     WITH seen AS MATERIALIZED (
-        SELECT child, parent, (SELECT id FROM canaryq.jobs WHERE id = child) IS NULL AS spent,
+        SELECT ctid AS place, child, parent, (SELECT id FROM canaryq.jobs WHERE id = child) IS NULL AS spent,
             parent_state = 'unfinished' AND (SELECT id FROM canaryq.jobs WHERE id = parent) IS NULL AS orphaned
         FROM canaryq.dependencies WHERE (child, parent) > (last_child, last_parent) ORDER BY child, parent LIMIT batch
     ), removed AS (
-        DELETE FROM canaryq.dependencies d USING seen WHERE spent AND (d.child, d.parent) = (seen.child, seen.parent)
+        DELETE FROM canaryq.dependencies WHERE ctid = ANY (ARRAY(SELECT place FROM seen WHERE spent))
     ), noted AS (
-        UPDATE canaryq.dependencies d SET parent_state = 'unknown' FROM seen
-        WHERE orphaned AND NOT spent AND (d.child, d.parent) = (seen.child, seen.parent)
+        UPDATE canaryq.dependencies SET parent_state = 'unknown' WHERE ctid = ANY (ARRAY(SELECT place FROM seen WHERE orphaned AND NOT spent))
     )
     SELECT coalesce(max(child), 0), coalesce(max(parent), 0), count(*) > 0 AND EXISTS (SELECT FROM seen WHERE spent OR orphaned)
     INTO last_child, last_parent, more FROM (SELECT * FROM seen ORDER BY child, parent OFFSET batch - 1) final;
@@ -684,7 +690,8 @@ BEGIN
 END $$;
 
 -- Reports whether there was an unfinished job to cancel.
-CREATE FUNCTION canaryq.cancel(id bigint) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION canaryq.cancel(id bigint) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
     job record;
 BEGIN
@@ -699,7 +706,7 @@ END $$;
 
 -- Makes a job done in its handler's transaction, or fails that transaction. Only the worker knows the token.
 CREATE FUNCTION canaryq.finish(job_id bigint, token bigint, result_text text, result_note text) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
     job  record;
     kept jsonb;

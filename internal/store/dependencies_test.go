@@ -326,3 +326,36 @@ func TestAJobThatHasNotStartedInTimeIsCancelled(t *testing.T) {
 	f.retry(late)
 	assert.Equal(t, []string{"running", "ready", "waiting", "cancelled"}, f.settled())
 }
+
+// The plans that suit a database at rest, and its statistics, must not make a large graph quadratic.
+func TestALinkReadsFewRowsHoweverLargeItsGraph(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	conn, err := f.Admin.Acquire(t.Context())
+	require.NoError(t, err)
+	defer conn.Release()
+	finish := func(id int) (read int) {
+		const count = `SELECT sum(pg_stat_get_xact_tuples_returned(oid))::integer FROM pg_class WHERE relnamespace = 'canaryq'::regnamespace`
+		require.NoError(t, pgx.BeginFunc(t.Context(), conn, func(tx pgx.Tx) error {
+			var before int
+			require.NoError(t, tx.QueryRow(t.Context(), count).Scan(&before))
+			_, err := tx.Exec(t.Context(), fmt.Sprintf(`SET LOCAL enable_seqscan = off; UPDATE canaryq.jobs SET state = 'done' WHERE id = %d; SELECT canaryq.settle()`, id))
+			require.NoError(t, err)
+			defer func() { read -= before }()
+			return tx.QueryRow(t.Context(), count).Scan(&read)
+		}))
+		return read
+	}
+	f.sql(`ALTER TABLE canaryq.jobs SET (autovacuum_enabled = off); ALTER TABLE canaryq.dependencies SET (autovacuum_enabled = off)`)
+	f.enqueue(jobs.Request{}, f.enqueue(jobs.Request{}))
+	f.sql(`VACUUM ANALYZE canaryq.jobs, canaryq.dependencies`)
+	finish(1)
+
+	// A chain whose links are also the parents of one last job.
+	f.sql(`INSERT INTO {table} (id, kind, state, told) SELECT n, 'k', 'waiting', 'unfinished' FROM generate_series(10, 3000) n;
+		INSERT INTO canaryq.dependencies SELECT child, n, false, 'unfinished' FROM generate_series(10, 2998) n, unnest(ARRAY[n + 1, 3000]) child`)
+	for id := 10; id < 14; id++ {
+		assert.Less(t, finish(id), 100)
+		assert.Equal(t, 1, f.count(fmt.Sprintf("id = %d AND state = 'ready'", id+1)))
+	}
+}

@@ -52,6 +52,7 @@ const hasUpkeepSQL = `(EXISTS (SELECT FROM canaryq.jobs WHERE queue = @queue AND
 func (t *Table) Promote(ctx context.Context) error {
 	since, promoted := "-infinity", 0
 	for {
+		more, unsettled := Settle(ctx, t.db) // First, as the next link of a chain is waiting for it.
 		var expired int
 		crowd := promoted == store.UpkeepBatch
 		args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch, "crowd": crowd, "since": since}
@@ -59,8 +60,7 @@ func (t *Table) Promote(ctx context.Context) error {
 			b.Queue(expireSQL, args).QueryRow(func(row pgx.Row) error { return row.Scan(&expired) })
 			b.Queue(promoteSQL(crowd), args).QueryRow(func(row pgx.Row) error { return row.Scan(&promoted, &since, nil) })
 		})
-		more, unsettled := Settle(ctx, t.db)
-		if err = cmp.Or(err, unsettled); err != nil || !more && max(expired, promoted) < store.UpkeepBatch {
+		if err = cmp.Or(err, unsettled); err != nil || !more && expired == 0 && promoted < store.UpkeepBatch {
 			return err
 		}
 	}

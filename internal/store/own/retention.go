@@ -6,7 +6,7 @@ import (
 
 // unneededSQL is true of a job that has no such dependant. As a scalar subquery, it stays one lookup for each job.
 func unneededSQL(such string) string {
-	return `(SELECT true FROM canaryq.dependencies WHERE parent = id AND ` + such + ` LIMIT 1) IS NULL`
+	return `(SELECT true FROM canaryq.dependencies WHERE parent = id AND coalesce(` + such + `, false) LIMIT 1) IS NULL`
 }
 
 // Pruner begins a pass over the queue's finished jobs. It keeps a done job while a
