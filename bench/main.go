@@ -34,6 +34,7 @@ var growth = []benchCase{
 	{"alert", (*lab).alertLatency}, {"checks", (*lab).checkCosts}, {"backlog", (*lab).largeBacklog}, {"ballast", (*lab).ballast},
 	{"snapshot", (*lab).oldSnapshot}, {"workers", (*lab).fourWorkers}, {"queues", (*lab).manyQueues}, {"churn", (*lab).churn},
 	{"chain", (*lab).chain}, {"fan-in", (*lab).fanIn},
+	{"groups", (*lab).limitedGroups}, {"newcomer", (*lab).newcomer}, {"unhandled", (*lab).unhandledKind}, {"crowd", (*lab).urgentInACrowd},
 	{"tune", (*lab).tunePeers}, {"actions", (*lab).temporalActions},
 }
 

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"os"
@@ -40,7 +41,7 @@ func main() {
 		w.Temporal = &client.Options{HostPort: os.Getenv("TEMPORAL_ADDRESS"), Namespace: client.DefaultNamespace}
 		w.Temporal.ConnectionOptions.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(countHeartbeats(recorder))}
 		if settings.HandlerURL == "" {
-			w.Handle(worker.AnyKind, jobs.Typed(func(_ context.Context, _ jobs.Job, args workload.Args) error {
+			w.Handle(cmp.Or(os.Getenv("ONLY_KIND"), worker.AnyKind), jobs.Typed(func(_ context.Context, _ jobs.Job, args workload.Args) error {
 				recorder.Work(args)
 				return nil
 			}))

@@ -71,6 +71,7 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	rest := footprintAt(t, c.metrics)
 
 	stopProducing, stopGraphs := c.produce(*faultSeed), c.produceGraphs(*faultSeed)
+	stopLimited := c.produceLimited()
 	var struck []strike
 	for len(struck) < *faultCount {
 		for _, i := range c.random.Perm(len(faultKinds)) {
@@ -82,6 +83,7 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	}
 	committed := stopProducing()
 	stopGraphs()
+	stopLimited()
 
 	c.checkGraphs()
 	c.awaitJobs(0, "state IN ('scheduled', 'ready', 'running')")
@@ -89,6 +91,7 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	assert.Zero(t, c.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE state = 'done' AND id NOT IN (SELECT unnest($1::text[]::bigint[]))`, c.succeeded()))
 	assert.Zero(t, c.jobs(`errors::text LIKE '%superseded%'`), "a worker that had lost its lease recorded an outcome")
 	assert.Zero(t, c.jobs(`(state = 'dead') <> (payload = '`+string(badPayload)+`')`))
+	c.checkLimits()
 	repeats := c.blame(struck)
 
 	c.awaitStatus("idle with no incident", func(status starter.Status) bool { return status.State == queue.Idle && status.Incident == nil })
