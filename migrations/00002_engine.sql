@@ -775,7 +775,7 @@ BEGIN
         PERFORM set_config('tcp_user_timeout', '5s', true), pg_advisory_xact_lock(hashtext('canaryq.limits'), hashtext(queue_name));
     END IF;
     IF row_security_active('canaryq.limits'::regclass) THEN
-        RAISE insufficient_privilege USING MESSAGE = 'query would be affected by row-level security policy for table "limits"';
+        SET LOCAL row_security = off; -- A hidden limit must be an error.
     END IF;
     RETURN set_config('canaryq.limits', coalesce(
         (SELECT jsonb_agg(to_jsonb(l) || jsonb_build_object('per', extract(epoch FROM per)))::text
@@ -783,6 +783,30 @@ BEGIN
         (SELECT '[]' FROM canaryq.jobs WHERE queue = queue_name AND group_key IS NOT NULL AND state = ANY ('{ready,scheduled,waiting}')
             ORDER BY group_key DESC, id DESC LIMIT 1),
         ''), true);
+END $$;
+
+-- Runs a worker's choice of jobs with its own rights. Planning one takes longer than
+-- running it, so the plan is kept. Done here, that works behind a transaction pooler.
+-- A plan can outlive a change to a role's rights, so none is used for long.
+CREATE FUNCTION canaryq.choose(choice text, arguments text[], OUT chosen integer, OUT locked integer, OUT more boolean, OUT served jsonb)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    plan  text := 'canaryq_choice_' || encode(sha256(convert_to(choice, 'UTF8')), 'hex')::varchar(32);
+    stale text;
+    taken text;
+BEGIN
+    PERFORM FROM pg_prepared_statements WHERE name = plan AND prepare_time > statement_timestamp() - interval '2 s';
+    IF NOT FOUND THEN
+        FOR stale IN SELECT name FROM pg_prepared_statements
+            WHERE starts_with(name, 'canaryq_choice_') AND prepare_time <= statement_timestamp() - interval '2 s'
+        LOOP
+            EXECUTE format('DEALLOCATE %I', stale);
+        END LOOP;
+        EXECUTE format('PREPARE %I AS %s', plan, choice);
+    END IF;
+    EXECUTE format('EXECUTE %I (%s)', plan, (SELECT string_agg(quote_nullable(argument), ', ') FROM unnest(arguments) argument))
+    INTO chosen, locked, more, served, taken;
+    taken := set_config('canaryq.chosen', taken, true);
 END $$;
 
 -- The bounds that are left out stay as they were.

@@ -191,6 +191,7 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	}
 	e.hangs.note(a.route, a.Job.ID, errors.Is(ended.Interruption, jobs.ErrTimedOut))
 	e.noteEnding(a, decision, ended, now)
+	e.longestRun = max(e.longestRun, now.Sub(a.began), time.Nanosecond)
 	e.running--
 	if decision.Outcome == rules.Done {
 		e.tally.Done++

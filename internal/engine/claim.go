@@ -174,7 +174,8 @@ func (e *Engine) claim(ctx context.Context, table store.Table, request store.Cla
 	}
 	request.Limit, request.Inline, request.Lease, request.Worker = room.jobs, room.bytesEach, e.Lease, e.Worker
 	var outlook store.Outlook
-	request.Outlook, request.Passing = &outlook, e.mustPass(request.Kinds)
+	request.Outlook = &outlook
+	e.addHints(&request)
 	began := time.Now()
 	// Once sent, a claim may commit, so its answer is always waited for.
 	claimed, err := table.Claim(context.WithoutCancel(ctx), request)

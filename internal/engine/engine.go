@@ -84,6 +84,8 @@ type Engine struct {
 	hangs    hangs
 	endings  health.Endings
 	work     health.Work
+	// longestRun is of the attempts that have ended since the last claim.
+	longestRun time.Duration
 	// head has the jobs at the front of the line, as the monitor last saw it.
 	head []health.Waiting
 	// lastClaim is when the last try at a claim ended.

@@ -9,14 +9,19 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 )
 
-// shortestRateWait gathers the starts of a fast rate into one claim.
-const shortestRateWait = 5 * time.Millisecond
+const (
+	// shortestRateWait gathers the starts of a fast rate into one claim.
+	shortestRateWait = 5 * time.Millisecond
+	// briefRun is about as long as a few claims take.
+	briefRun = 10 * time.Millisecond
+)
 
-// mustPass reports whether a claim for these kinds would have to read past jobs of others.
-func (e *Engine) mustPass(kinds store.KindFilter) bool {
+// addHints tells a claim what the engine has seen of the line and of its jobs.
+func (e *Engine) addHints(request *store.ClaimRequest) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return slices.ContainsFunc(e.head, func(job health.Waiting) bool { return !kinds.Admits(job.Kind) })
+	request.Passing = slices.ContainsFunc(e.head, func(job health.Waiting) bool { return !request.Kinds.Admits(job.Kind) })
+	request.Brief, e.longestRun = 0 < e.longestRun && e.longestRun < briefRun, 0
 }
 
 // noteLimits takes in what a claim found out about the queue's limits.

@@ -61,10 +61,12 @@ func TimedOut(err error) bool {
 	return StateOf(err) == LockNotAvailable || StateOf(err) == queryCanceled
 }
 
-// StalledInTrigger reports whether a statement timed out inside a function. The language's name is the same in every locale.
+// StalledInTrigger reports whether a statement timed out inside a function other than those of a claim.
+// The language's name is the same in every locale.
 func StalledInTrigger(err error) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && TimedOut(err) && strings.Contains(refusal.Where, "PL/pgSQL")
+	return ok && TimedOut(err) && strings.Contains(refusal.Where, "PL/pgSQL") &&
+		!strings.Contains(refusal.Where, "begin_claim(text,") && !strings.Contains(refusal.Where, "choose(text,")
 }
 
 // An UnfitError says, with names and no values, why a job does not fit an adopted table.

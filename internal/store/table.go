@@ -78,6 +78,8 @@ type ClaimRequest struct {
 	Continues bool
 	// Passing says that jobs of other kinds wait near the front, so the search should skip them by kind.
 	Passing bool
+	// Brief says that the last jobs gave their slots back at once.
+	Brief bool
 	// Outlook, if set, is filled in.
 	Outlook *Outlook
 }

@@ -1,6 +1,8 @@
 package own
 
 import (
+	"cmp"
+
 	"github.com/canaryq/canaryq/internal/store/turns"
 )
 
@@ -83,7 +85,7 @@ func (lanes) kindsSQL(c turns.Choice) string {
 //	1  goes through its groups from the one that was served last;
 //	2  goes on from the top, as far as that one.
 //
-// It ends once it has enough lanes whose groups run nothing, as no other could come before them.
+// It ends once the lanes whose groups run nothing can fill the share, as no other could come before them.
 func (lanes) walkSQL(c turns.Choice) string {
 	lane := turns.Job{Kind: "w.cq_kind", Group: "cq_next.cq_group"}
 	room := c.RoomSQL(lane, "w.cq_share")
@@ -101,7 +103,8 @@ func (lanes) walkSQL(c turns.Choice) string {
 			UNION ALL
 			SELECT cq_kind, cq_share, CASE WHEN cq_hit THEN cq_phase ELSE (cq_phase + 1) % 3 END, cq_priority,
 				CASE WHEN cq_hit THEN cq_group WHEN cq_phase = 0 THEN cq_served ELSE '' END, cq_priority + (cq_phase = 1 AND NOT cq_hit)::integer,
-				cq_served, cq_open, cq_running, cq_first, cq_lanes + (cq_open > 0)::integer, cq_idle + (cq_open > 0 AND cq_running = 0)::integer
+				cq_served, cq_open, cq_running, cq_first, cq_lanes + (cq_open > 0)::integer,
+				cq_idle + CASE WHEN cq_open > 0 AND cq_running = 0 THEN least(cq_open, ` + cmp.Or(c.Helping, "1") + `)::integer ELSE 0 END
 			FROM (SELECT w.*, ` + open + ` AS cq_open FROM (SELECT w.*, ` + first + ` AS cq_first FROM (
 				SELECT w.cq_kind, w.cq_share, w.cq_phase, w.cq_lanes, w.cq_idle, cq_next.cq_group, coalesce(cq_hit, false) AS cq_hit,
 					CASE WHEN w.cq_phase = 0 THEN cq_next.cq_priority ELSE w.cq_priority END AS cq_priority,

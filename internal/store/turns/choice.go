@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
 // A Choice is the making of one statement that chooses jobs.
@@ -20,7 +19,10 @@ type Choice struct {
 	// Lock, if set, is a locking clause for each search, so that it passes over locked rows.
 	Lock string
 
-	served string // JSON: the group that each line served last.
+	// Helping is SQL for how many jobs a group may have in one turn, if more groups wait than fit.
+	Helping string
+
+	served string // SQL for a JSON object: the group that each line served last.
 }
 
 // A Source offers a table's jobs.
@@ -88,7 +90,7 @@ func (c Choice) ServedSQL(kind, level string) string {
 	if c.served == "" {
 		return `('' COLLATE "C")`
 	}
-	return "(coalesce(" + mapping.Literal(c.served) + "::jsonb ->> (" + c.lineSQL(kind) + " || " + level + `), '') COLLATE "C")`
+	return "(coalesce(" + c.served + "::jsonb ->> (" + c.lineSQL(kind) + " || " + level + `), '') COLLATE "C")`
 }
 
 // With defines cq_chosen: the jobs that come next, in order.
@@ -141,15 +143,15 @@ func (c Choice) With(source Source) string {
 // ChosenSQL is the array of cq_row that the last choice in this transaction locked, as text.
 const ChosenSQL = `current_setting('canaryq.chosen')`
 
-// takeSQL locks the chosen jobs and charges them to their rates. It leaves the
-// rows in [ChosenSQL], and yields the fields of an [outcome].
+// takeSQL locks the chosen jobs and charges them to their rates. It yields
+// what canaryq.choose returns, and then the rows for [ChosenSQL].
 func (c Choice) takeSQL(source Source) string {
 	return c.With(source) + `,
 		cq_taken AS MATERIALIZED (SELECT *, cq_row IN (` + source.LockSQL() + `) AS cq_locked FROM cq_chosen)` + c.spendSQL() + `
 		SELECT count(*), count(*) FILTER (WHERE cq_locked),
 			count(*) BETWEEN 1 AND (SELECT cq_most - 1 FROM cq_wanted) AND count(*) < (SELECT count(*) + count(*) FILTER (WHERE cq_edge) FROM cq_offered),
 			jsonb_object_agg(` + c.lineSQL("cq_kind") + ` || cq_level, cq_group),
-			set_config('canaryq.chosen', coalesce(array_agg(cq_row) FILTER (WHERE cq_locked), '{}')::text, true) IS NULL
+			coalesce(array_agg(cq_row) FILTER (WHERE cq_locked), '{}')::text
 		FROM cq_taken`
 }
 

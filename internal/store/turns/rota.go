@@ -4,13 +4,17 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
 const (
@@ -70,14 +74,30 @@ func (s *Step) queue(b *pgx.Batch, source Source, claim func(*pgx.Batch)) {
 	s.ran = true
 	b.Queue(`SELECT canaryq.begin_claim($1, $2)`, s.args["queue"], s.InTurn).QueryRow(func(row pgx.Row) error { return row.Scan(&s.stated) })
 	if s.InTurn {
-		b.Queue(s.choice.takeSQL(source), s.args).QueryRow(func(row pgx.Row) error {
-			return row.Scan(&s.chosen, &s.locked, &s.more, &s.served, nil)
+		queueChoice(b, s.choice.takeSQL(source), s.args).QueryRow(func(row pgx.Row) error {
+			return row.Scan(&s.chosen, &s.locked, &s.more, &s.served)
 		})
 	}
 	claim(b)
 	if s.choice.hasRates() {
 		b.Queue(nextRateSQL, s.args).QueryRow(func(row pgx.Row) error { return row.Scan(&s.nextRate) })
 	}
+}
+
+// queueChoice passes a statement and its arguments to canaryq.choose.
+func queueChoice(b *pgx.Batch, sql string, named pgx.NamedArgs) *pgx.QueuedQuery {
+	sql, args, _ := named.RewriteQuery(context.Background(), nil, sql, nil) // Only strict arguments can fail.
+	texts := make([]string, len(args))
+	for i, arg := range args {
+		texts[i] = "$" + strconv.Itoa(i+1)
+		if _, isList := arg.([]string); isList {
+			texts[i] += "::text[]"
+		} else {
+			args[i] = fmt.Sprint(arg)
+		}
+		texts[i] += "::text"
+	}
+	return b.Queue("SELECT * FROM canaryq.choose($"+strconv.Itoa(len(args)+1)+", ARRAY["+strings.Join(texts, ", ")+"])", append(args, sql)...)
 }
 
 // Arg adds an argument that the source's SQL names.
@@ -134,30 +154,38 @@ func (r *Rota) step(table Table, request store.ClaimRequest, lock string) *Step 
 	}
 	s.assumed = cmp.Or(r.stated, onlyGroups)
 	s.args["kinds"], s.args["only"], s.args["limit"], s.args["limits"] = request.Kinds.Kinds, request.Kinds.Only, request.Limit, s.assumed
-	s.choice = r.choice(table, request.Kinds)
-	s.choice.Most = `CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '` + onlyGroups + `') = @limits::text THEN @limit::integer ELSE 0 END`
-	s.choice.Lock = lock
+	s.args["served"], s.args["helping"] = r.servedJSON(), helping(request)
+	s.choice = Choice{
+		Table: table, Limits: r.limits, Kinds: request.Kinds, Orders: true, Lock: lock, Helping: "@helping::integer", served: "@served",
+		Most: `(SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '` + onlyGroups + `') = @limits::text THEN @limit::integer ELSE 0 END)`,
+	}
 	return s
+}
+
+// helping is one job, unless jobs are so brief that nobody holds a slot for long.
+// Finding a group then costs more than running its job, so a large claim takes several.
+func helping(request store.ClaimRequest) int {
+	const fewestGroups, most = 16, 16
+	if !request.Brief {
+		return 1
+	}
+	return min(max(request.Limit/fewestGroups, 1), most)
 }
 
 func (r *Rota) inTurn() bool {
 	return r.Grouped || r.stated != "" || time.Since(r.groupsAt) < groupsLinger
 }
 
-func (r *Rota) choice(table Table, kinds store.KindFilter) Choice {
-	choice := Choice{Table: table, Limits: r.limits, Kinds: kinds, Most: "@limit::integer", Orders: true}
-	if len(r.served) > 0 {
-		served, _ := json.Marshal(r.served) // Strings always encode.
-		choice.served = string(served)
-	}
-	return choice
+func (r *Rota) servedJSON() string {
+	served, _ := json.Marshal(r.served) // Strings always encode.
+	return string(served)
 }
 
 // Next is the choice of up to @limit jobs that the next claim would make, unless that is a plain one.
 func (r *Rota) Next(table Table, kinds store.KindFilter) (choice Choice, inTurn bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.choice(table, kinds), r.inTurn()
+	return Choice{Table: table, Limits: r.limits, Kinds: kinds, Most: "@limit::integer", Orders: true, served: mapping.Literal(r.servedJSON())}, r.inTurn()
 }
 
 // held reports whether the limits were as the step assumed.
