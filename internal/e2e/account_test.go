@@ -18,6 +18,7 @@ import (
 	sdk "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/canaryq/canaryq/internal/explain"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
@@ -277,6 +278,45 @@ func TestAProducerThatStopsMakesTheQueueQuiet(t *testing.T) {
 	s.awaitFirst(queue.Quiet, queue.NoArrivals, "for 2h")
 	s.enqueue("mail", 1)
 	s.awaitHealthy()
+}
+
+func TestAnAdoptedTableGetsTheSameAccount(t *testing.T) {
+	s := newSite(t)
+	s.sql(ordersSQL)
+	s.adoptOrders(nil)
+	settings := s.impatient()
+	settings.ExpectJobEvery = 2 * scenarioGrace
+	var mended atomic.Bool
+	s.embed(settings, func(context.Context, jobs.Job) error {
+		if mended.Load() {
+			return nil
+		}
+		return jobs.RetryAfter(errors.New("4111-secret"), time.Second)
+	})
+	s.awaitAlert("failing", func(a alert) bool { return a.Cause == queue.AttemptsFail })
+	mended.Store(true)
+	s.awaitState(queue.Quiet)
+	testenv.Eventually(t, "new rows end the quiet", func() bool {
+		s.sql(`INSERT INTO orders (step, due) VALUES ('new', now())`)
+		status, err := s.controls.Status(t.Context())
+		return err == nil && status.Healthy()
+	})
+}
+
+func TestWhyAndQueuesNeedNoTemporal(t *testing.T) {
+	s := newSite(t)
+	s.embed(s.config(), nil)
+	s.awaitState(queue.Idle)
+	s.answered("pause", "--by", "ada")
+	s.enqueue("mail", 1)
+	away := s.with("TEMPORAL_ADDRESS", testenv.FreeAddress(t))
+	answer := decode[explain.Answer](t, strings.NewReader(s.cliIn(away, "why", "1", "--json")))
+	assert.Equal(t, queue.ReasonPaused, answer.Reason)
+	assert.Contains(t, answer.Summary, "paused by ada")
+	listed := decode[[]explain.Overview](t, strings.NewReader(s.cliIn(away, "queues", "--json")))
+	require.Len(t, listed, 1)
+	assert.Equal(t, queue.Paused, listed[0].State)
+	assert.Equal(t, 1, listed[0].Due)
 }
 
 func TestOrdinaryTroubleIsNoIncident(t *testing.T) {

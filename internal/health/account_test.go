@@ -81,7 +81,7 @@ func TestFailingEndsWithASuccessAnywhereOrWithTime(t *testing.T) {
 		"no further job":      func(s *story) { s.pass(15 * time.Minute) },
 	} {
 		s := newStory()
-		for range 5 {
+		for range shortestStreak {
 			s.end("k", "HTTP 401")
 			s.end("other", "")
 		}

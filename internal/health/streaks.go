@@ -64,11 +64,10 @@ type record struct {
 
 type streak struct {
 	Streak
-	jobs map[string]bool // True of those whose first attempt is in it.
-	// repeated counts the failures of those jobs.
-	repeated int
-	classes  map[string]int
-	slowest  time.Duration
+	jobs    map[string]bool // True of those whose first attempt is in it.
+	fresh   int             // How many those are.
+	classes map[string]int
+	slowest time.Duration
 }
 
 // Note takes in an ending.
@@ -128,8 +127,8 @@ func (r *record) fail(ending Ending, now time.Time) {
 		s.jobs[ending.JobID] = fresh
 		s.classes[ending.Class]++
 	}
-	if fresh {
-		s.repeated++
+	if ending.Attempt <= 1 {
+		s.fresh++
 	}
 	if len(s.Kinds) <= mostQuoted && !slices.Contains(s.Kinds, ending.Kind) {
 		s.Kinds = append(s.Kinds, ending.Kind)
@@ -143,7 +142,7 @@ func (r *record) fail(ending Ending, now time.Time) {
 
 // needed is how many jobs make the streak count.
 func (r *record) needed() int {
-	if r.succeeded == 0 && r.streak.repeated >= 3*shortestStreak { // Nothing has ever worked, however often it is tried.
+	if r.succeeded == 0 && r.streak.fresh >= shortestStreak { // Nothing has worked yet, as after a bad deploy.
 		return shortestStreak
 	}
 	needed := math.Ceil(math.Log(byChance) / math.Log(min(max(r.share(), byChance), 0.99)))
