@@ -10,6 +10,6 @@ FROM alpine:3.23.4
 COPY --from=build /canaryq /usr/local/bin/canaryq
 USER 65534:65534
 ENV CANARYQ_HTTP_ADDRESS=0.0.0.0:9464
-EXPOSE 9464
+EXPOSE 9464 9470
 ENTRYPOINT ["canaryq"]
 CMD ["worker"]

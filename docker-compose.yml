@@ -5,6 +5,7 @@
 #   docker compose exec worker canaryq enqueue greet '{"name": "world"}'
 #   docker compose exec worker canaryq status
 #
+# The console is at http://localhost:9470, and its token is canaryq-compose-admin.
 # The Temporal web UI is at http://localhost:8233.
 name: canaryq
 
@@ -54,6 +55,8 @@ services:
       CANARYQ_DATABASE_URL: postgres://canaryq_worker:canaryq_worker@postgres/canaryq?sslmode=disable
       CANARYQ_HANDLER_COMMAND: cat
       CANARYQ_HTTP_ADDRESS: 0.0.0.0:9464
+      # Links in alerts lead here. A handler in another container needs http://console:9470 for its callbacks.
+      CANARYQ_API_URL: http://localhost:${CONSOLE_PORT:-9470}
       TEMPORAL_ADDRESS: temporal:7233
     ports: ["127.0.0.1:${WORKER_PORT:-9464}:9464"]
     depends_on:
@@ -61,6 +64,26 @@ services:
       temporal: {condition: service_healthy}
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9464/healthz"]
+      interval: 5s
+      retries: 12
+
+  console:
+    build: .
+    command: [serve]
+    restart: unless-stopped
+    stop_grace_period: 15s
+    environment:
+      CANARYQ_DATABASE_URL: postgres://canaryq_worker:canaryq_worker@postgres/canaryq?sslmode=disable
+      CANARYQ_API_ADDRESS: 0.0.0.0:9470
+      CANARYQ_API_URL: http://localhost:${CONSOLE_PORT:-9470}
+      CANARYQ_ADMIN_TOKEN: ${CANARYQ_ADMIN_TOKEN:-canaryq-compose-admin}
+      CANARYQ_TEMPORAL_UI_URL: http://localhost:${TEMPORAL_UI_PORT:-8233}
+      TEMPORAL_ADDRESS: temporal:7233
+    ports: ["127.0.0.1:${CONSOLE_PORT:-9470}:9470"]
+    depends_on:
+      migrate: {condition: service_completed_successfully}
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9470/readyz"]
       interval: 5s
       retries: 12
 

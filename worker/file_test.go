@@ -159,3 +159,12 @@ func TestTheMostSpecificHandlerTakesAJob(t *testing.T) {
 	_, err = w.planRoutes()
 	assert.EqualError(t, err, `queue a: kind "sms" has two handlers: remove one`)
 }
+
+func TestTheFileOfTheKubernetesManifestsIsValid(t *testing.T) {
+	t.Setenv("CANARYQ_CONFIG", "../deploy/kubernetes/canaryq.toml")
+	c, err := ConfigFromEnv()
+	require.NoError(t, err)
+	plans, err := New(c).planRoutes()
+	require.NoError(t, err)
+	assert.Equal(t, 2, plans["reports"]["export"].settings.Concurrency)
+}
