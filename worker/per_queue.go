@@ -46,6 +46,8 @@ type KindConfig struct {
 	Concurrency int
 	MaxAttempts int
 	JobTimeout  time.Duration
+	// StallAfter is how long the kind may be failing before an alert.
+	StallAfter *time.Duration
 
 	HandlerURL       string
 	HandlerSecret    string
@@ -104,6 +106,17 @@ func (a AlertConfig) override(own AlertConfig) AlertConfig {
 		a.EscalationRepeat = "0"
 	}
 	return a
+}
+
+// failingAfter returns the StallAfter of each kind that has its own.
+func (q QueueConfig) failingAfter() map[string]time.Duration {
+	graces := map[string]time.Duration{}
+	for name, kind := range q.Kinds {
+		if kind.StallAfter != nil {
+			graces[name] = *kind.StallAfter
+		}
+	}
+	return graces
 }
 
 func (c Config) validatePerQueue() error {

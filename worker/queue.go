@@ -39,7 +39,8 @@ func (p *process) newQueue(name string) *queueWorker {
 	})
 	s.Attach(e, monitor.New(monitor.Options{
 		DB: p.db, Queue: name, Worker: p.name, StallAfter: c.StallAfter, Engine: e, Expected: s.Expected, Logger: logger,
-		MaxWait: c.MaxWait, MaxPause: c.MaxPause, ExpectJobEvery: c.ExpectJobEvery, Schedules: p.scheduler,
+		FailingAfter: p.config.PerQueue[name].failingAfter(),
+		MaxWait:      c.MaxWait, MaxPause: c.MaxPause, ExpectJobEvery: c.ExpectJobEvery, Schedules: p.scheduler,
 	}))
 	q.Supervisor = s
 	q.control = &supervisor.Poller{New: q.newControlWorker}

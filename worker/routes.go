@@ -121,7 +121,7 @@ func (c Config) routes(kind string, connections int) ([]route, error) {
 		named.Handle(kind, handler)
 	}
 	if c.HandlerCommand != "" {
-		named.Handle(kind, handlers.Command(c.HandlerCommand, c.DatabaseURL))
+		named.Handle(kind, handlers.Command(c.HandlerCommand, c.DatabaseURL, c.DirectDatabaseURL))
 	}
 	if (c.HandlerWorkflow == "") != (c.HandlerTaskQueue == "") {
 		return nil, errors.New("set both CANARYQ_HANDLER_WORKFLOW and CANARYQ_HANDLER_TASK_QUEUE, or neither")

@@ -27,8 +27,8 @@ const (
 
 // Command runs a shell command for each job, with the job on standard input.
 // Nothing of the job goes into the command's text or environment.
-func Command(command, databaseURL string) jobs.Handler {
-	env := withoutSecrets(os.Environ(), databaseURL)
+func Command(command string, databaseURLs ...string) jobs.Handler {
+	env := withoutSecrets(os.Environ(), databaseURLs)
 	return func(ctx context.Context, job jobs.Job) error {
 		input, err := encode(job, "")
 		if err != nil {
@@ -65,11 +65,12 @@ func Command(command, databaseURL string) jobs.Handler {
 }
 
 // withoutSecrets drops every variable that canaryq or its libraries read.
-func withoutSecrets(env []string, databaseURL string) []string {
+func withoutSecrets(env []string, databaseURLs []string) []string {
 	bare := func(value string) string { return strings.Trim(value, " \t\r\n\"'") }
 	return slices.DeleteFunc(env, func(variable string) bool {
 		_, value, _ := strings.Cut(variable, "=")
-		return bare(value) == bare(databaseURL) && bare(value) != "" || slices.ContainsFunc([]string{"CANARYQ_", "TEMPORAL_", "OTEL_", "PG"},
+		isURL := func(url string) bool { return bare(value) == bare(url) && bare(url) != "" }
+		return slices.ContainsFunc(databaseURLs, isURL) || slices.ContainsFunc([]string{"CANARYQ_", "TEMPORAL_", "OTEL_", "PG"},
 			func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
 	})
 }

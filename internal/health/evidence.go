@@ -11,6 +11,8 @@ import (
 type Evidence struct {
 	Now        time.Time
 	StallAfter time.Duration
+	// FailingAfter replaces StallAfter for the failures of single kinds.
+	FailingAfter map[string]time.Duration
 	// Each of these is a setting, and turns its check off if it is zero.
 	MaxWait, MaxPause, ExpectJobEvery time.Duration
 	// Strict asks whether the next job will be seen too, as a deploy step does.

@@ -26,8 +26,26 @@ func (e Evidence) isOver(s Streak) bool {
 	})
 }
 
+// forKinds applies the shortest grace period that any of the kinds has.
+func (e Evidence) forKinds(kinds []string) Evidence {
+	usual := e.StallAfter
+	for i, kind := range kinds {
+		grace, own := e.FailingAfter[kind]
+		if !own {
+			grace = usual
+		}
+		if i == 0 || grace < e.StallAfter {
+			e.StallAfter = grace
+		}
+	}
+	return e
+}
+
 func checkFailing(e Evidence) queue.Verdict {
-	streaks := slices.DeleteFunc(slices.Clone(e.Work.Streaks), func(s Streak) bool { return e.inGrace(s.Since) || e.isOver(s) })
+	streaks := slices.DeleteFunc(slices.Clone(e.Work.Streaks), func(s Streak) bool {
+		own := e.forKinds(s.Kinds)
+		return own.inGrace(s.Since) || own.isOver(s)
+	})
 	if len(streaks) == 0 || e.Paused || e.Stopped {
 		return queue.Verdict{}
 	}

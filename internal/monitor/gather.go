@@ -29,7 +29,7 @@ type memory struct {
 // the canary. If anything is in doubt, either does that and reads the catalog too.
 func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidence {
 	e := health.Evidence{
-		Now: time.Now().UTC(), StallAfter: m.StallAfter, Strict: m.Engine == nil,
+		Now: time.Now().UTC(), StallAfter: m.StallAfter, FailingAfter: m.FailingAfter, Strict: m.Engine == nil,
 		MaxWait: m.MaxWait, MaxPause: m.MaxPause, ExpectJobEvery: m.ExpectJobEvery,
 	}
 	observer, err := m.poll(ctx, &e)

@@ -34,10 +34,11 @@ type Schedules interface {
 
 // Options configure a [Monitor].
 type Options struct {
-	DB         *store.DB
-	Queue      string
-	Worker     string
-	StallAfter time.Duration
+	DB           *store.DB
+	Queue        string
+	Worker       string
+	StallAfter   time.Duration
+	FailingAfter map[string]time.Duration // See [health.Evidence].
 	// Each of these turns its check off if it is zero.
 	MaxWait, MaxPause, ExpectJobEvery time.Duration
 

@@ -6,10 +6,11 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// Economize keeps the pool at three connections unless it is saturated, as befits
-// a process that runs for long. Call it before the first statement.
+// Economize keeps the pool at three connections, or pool_min_conns, unless it is saturated.
+// Call it before the first statement.
 func (db *DB) Economize() {
-	db.budget = newBudget(restingConnections, int(db.pool.Config().MaxConns))
+	config := db.pool.Config()
+	db.budget = newBudget(int(max(restingConnections, config.MinConns)), int(config.MaxConns))
 }
 
 // acquire returns a connection, and the function that gives it back.

@@ -75,9 +75,9 @@ func (t *Telemetry) metricExporter(ctx context.Context, name string) (sdkmetric.
 	case name == console:
 		return stdoutmetric.New()
 	case t.usesGRPC(metrics):
-		return otlpmetricgrpc.New(ctx)
+		return newOTLP(ctx, metrics, otlpmetricgrpc.New, otlpmetricgrpc.WithHeaders)
 	}
-	return otlpmetrichttp.New(ctx)
+	return newOTLP(ctx, metrics, otlpmetrichttp.New, otlpmetrichttp.WithHeaders)
 }
 
 func (t *Telemetry) spanExporter(ctx context.Context, name string) (sdktrace.SpanExporter, error) {
@@ -85,9 +85,9 @@ func (t *Telemetry) spanExporter(ctx context.Context, name string) (sdktrace.Spa
 	case name == console:
 		return stdouttrace.New()
 	case t.usesGRPC(traces):
-		return otlptracegrpc.New(ctx)
+		return newOTLP(ctx, traces, otlptracegrpc.New, otlptracegrpc.WithHeaders)
 	}
-	return otlptracehttp.New(ctx)
+	return newOTLP(ctx, traces, otlptracehttp.New, otlptracehttp.WithHeaders)
 }
 
 // otlpSetting prefers the signal's own form of a setting to the general one.

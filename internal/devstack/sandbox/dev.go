@@ -51,6 +51,7 @@ func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config,
 	running, ctx := errgroup.WithContext(ctx)
 	running.Go(func() error { return api.Run(ctx) })
 
+	settings.APIURL = cmp.Or(settings.APIURL, api.LocalURL())
 	w := s.worker(settings)
 	if settings.HandlerURL == "" && settings.HandlerCommand == "" && settings.HandlerWorkflow == "" {
 		w.Handle(worker.AnyKind, sampleHandler(out))

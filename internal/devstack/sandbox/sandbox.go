@@ -93,7 +93,7 @@ func (s *stack) migrate(ctx context.Context) error {
 
 // worker returns a worker on this stack, whatever servers the settings name.
 func (s *stack) worker(settings worker.Config) *worker.Worker {
-	settings.DatabaseURL = s.workerURL()
+	settings.DatabaseURL, settings.DirectDatabaseURL = s.workerURL(), ""
 	w := worker.New(settings)
 	w.Temporal = &client.Options{HostPort: s.temporal.Address(), Namespace: client.DefaultNamespace}
 	return w

@@ -1,0 +1,24 @@
+package health
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/canaryq/canaryq/queue"
+)
+
+func TestAKindMayFailForItsOwnGracePeriod(t *testing.T) {
+	now := time.Now()
+	after := func(failedFor time.Duration, kinds ...string) queue.State {
+		return checkFailing(Evidence{
+			Now: now, StallAfter: time.Minute, FailingAfter: map[string]time.Duration{"scrape": time.Hour, "pay": time.Second},
+			Work: Work{Streaks: []Streak{{Kinds: kinds, Since: now.Add(-failedFor), Last: now, NextTry: now}}},
+		}).State
+	}
+	assert.Empty(t, after(10*time.Minute, "scrape"))
+	assert.Empty(t, after(10*time.Second, "mail"))
+	assert.Equal(t, queue.Failing, after(10*time.Second, "pay"))
+	assert.Equal(t, queue.Failing, after(10*time.Minute, "scrape", "mail"))
+}
