@@ -48,8 +48,11 @@ func TestTheReleasedVersionIsReplacedUnderLoad(t *testing.T) {
 	identity := s.awaitState(queue.Blind).Remembered
 
 	s.cliAsAdmin("migrate", "--worker-role", s.role)
+	s.sql(`SELECT canaryq.enqueue('child', queue => '{queue}', after => ARRAY[canaryq.enqueue('parent', queue => '{queue}')])`)
+	s.awaitJobs(1, "kind = 'parent' AND state = 'done'")
 	jobsFlow("by the old worker on the new schema")
 	next := s.startWorker()
+	s.awaitJobs(1, "kind = 'child' AND state = 'done'")
 	jobsFlow("by both")
 	old.Signal(syscall.SIGTERM)
 	require.Zero(t, old.Wait(t))
@@ -65,7 +68,7 @@ func TestTheReleasedVersionIsReplacedUnderLoad(t *testing.T) {
 	stopProducing()
 	producer.Wait()
 	s.sql(unblindfold)
-	s.awaitDoneOnce(enqueued + 1)
+	s.awaitDoneOnce(enqueued + 3)
 	s.awaitOneResolvedIncident(fired.Incident)
 	for _, output := range []string{old.Output(), next.Output()} {
 		assert.NotRegexp(t, "(?i)nondeterministic|TMPRL|panic", output)

@@ -310,8 +310,13 @@ func TestRacingProducersAndWorkersLoseNoLastChange(t *testing.T) {
 
 func TestAJobThatHasNotStartedInTimeIsCancelled(t *testing.T) {
 	t.Parallel()
+	expiry(t, "")
+	expiry(t, "acme") // Groups have a claim of their own.
+}
+
+func expiry(t *testing.T, group string) {
 	f := setup(t, own)
-	later := jobs.Request{ExpiresAt: time.Now().Add(time.Hour)}
+	later := jobs.Request{Group: group, ExpiresAt: time.Now().Add(time.Hour)}
 	f.enqueue(later)
 	f.finish(f.claim(1)[0], store.Retry, 0)
 	late := f.enqueue(later)

@@ -17,6 +17,7 @@ import (
 	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
@@ -94,8 +95,7 @@ func (d *drainer) drain(ctx context.Context, logger *slog.Logger) error {
 // leftSQL finds a job that is running or due, with one that runs first and one that has no handler last.
 const leftSQL = `SELECT coalesce(id, 0), coalesce(kind, ''), coalesce(state, ''), unsettled,
 		(SELECT count(*) FROM canaryq.jobs WHERE finished_at IS NOT NULL)
-	FROM (SELECT EXISTS (SELECT FROM canaryq.dependencies WHERE parent_state = 'unknown') OR EXISTS (SELECT FROM canaryq.jobs
-		WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END) AS unsettled) graphs
+	FROM (SELECT ` + own.UnsettledSQL + ` AS unsettled) graphs
 	LEFT JOIN (SELECT id, kind, state FROM canaryq.jobs WHERE queue = ANY ($1) AND (state = 'running' OR state IN ('ready', 'scheduled') AND run_at <= now())
 		ORDER BY state <> 'running', kind <> ALL ($2) LIMIT 1) job ON true`
 

@@ -76,7 +76,7 @@ func (t *Table) givenValues(job []byte, columns map[string]insertable) (map[stri
 	}
 	values := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(parts)) {
-		switch column := map[string]string{"kind": t.m.Kind, "priority": t.m.Priority, "max_attempts": t.m.MaxAttempts}[key]; {
+		switch column := map[string]string{"kind": t.m.Kind, "priority": t.m.Priority, "max_attempts": t.m.MaxAttempts, "group_key": t.m.Group}[key]; {
 		case key == "max_attempts" && t.m.AttemptsLeft != "":
 			values[t.m.AttemptsLeft] = mapping.Literal(string(parts[key]))
 		case column != "":
@@ -84,7 +84,7 @@ func (t *Table) givenValues(job []byte, columns map[string]insertable) (map[stri
 			_ = json.Unmarshal(parts[key], &text) // A number stays as it is.
 			values[column] = mapping.Literal(strings.TrimSpace(text))
 		case !slices.Contains([]string{"kind", "queue", "payload", ColumnsKey}, key):
-			return nil, t.unfit("it has no column for --%s", strings.ReplaceAll(key, "_", "-"))
+			return nil, t.unfit("it has no column for --%s", strings.NewReplacer("group_key", "group", "_", "-").Replace(key))
 		}
 	}
 

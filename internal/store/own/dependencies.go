@@ -10,8 +10,8 @@ import (
 	"github.com/canaryq/canaryq/internal/wait"
 )
 
-// unsettledSQL is true while canaryq.settle has work, on any queue. It reads two indexes that are otherwise empty.
-const unsettledSQL = `(EXISTS (SELECT FROM canaryq.dependencies WHERE parent_state = 'unknown') OR EXISTS (SELECT FROM canaryq.jobs
+// UnsettledSQL is true while canaryq.settle has work, on any queue. It reads two indexes that are otherwise empty.
+const UnsettledSQL = `(EXISTS (SELECT FROM canaryq.dependencies WHERE parent_state = 'unknown') OR EXISTS (SELECT FROM canaryq.jobs
 	WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END))`
 
 // longestSkip bounds the wait for rows that a claim or a write holds for a
@@ -23,7 +23,7 @@ const longestSkip = 50 * time.Millisecond
 func Settle(ctx context.Context, db *store.DB) (more bool, err error) {
 	for pause := time.Millisecond; ; pause *= 2 {
 		var left string
-		err = db.ScanRow(ctx, store.TxSettings{}, `SELECT CASE WHEN `+unsettledSQL+` THEN canaryq.settle() ELSE 'nothing' END`, nil, &left)
+		err = db.ScanRow(ctx, store.TxSettings{}, `SELECT CASE WHEN `+UnsettledSQL+` THEN canaryq.settle() ELSE 'nothing' END`, nil, &left)
 		if left != "locked" || pause > longestSkip || !wait.Sleep(ctx, pause) {
 			return left == "more", err
 		}

@@ -46,7 +46,7 @@ const expireSQL = `WITH expired AS (
 
 // hasUpkeepSQL is true while Promote has work.
 const hasUpkeepSQL = `(EXISTS (SELECT FROM canaryq.jobs WHERE queue = @queue AND ` + promotableSQL + `)
-	OR EXISTS (SELECT FROM canaryq.jobs WHERE ` + overdueSQL + `) OR ` + unsettledSQL + `)`
+	OR EXISTS (SELECT FROM canaryq.jobs WHERE ` + overdueSQL + `) OR ` + UnsettledSQL + `)`
 
 // Promote also cancels the jobs that have expired, and settles dependants.
 func (t *Table) Promote(ctx context.Context) error {
