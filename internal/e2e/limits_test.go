@@ -16,7 +16,6 @@ import (
 )
 
 func TestALimitAlarmsOnlyWhenItStopsMoving(t *testing.T) {
-	t.Parallel()
 	s := newSite(t)
 	assert.Contains(t, s.cli("limit", "set", "--kind", "paced", "--rate", " 5/S"), "is a rate of 5/s")
 	s.cli("limit", "set", "--kind", "step", "--ordered")
