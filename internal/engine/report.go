@@ -39,7 +39,7 @@ func (a *attempt) ReportProgress(progress json.RawMessage) {
 
 func (a *attempt) SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage) error {
 	// A handler that is told to stop may save its place first.
-	saved, err := a.table.(store.Journal).SaveCheckpoint(context.WithoutCancel(ctx), a.Claimed, checkpoint)
+	saved, err := a.table.SaveCheckpoint(context.WithoutCancel(ctx), a.Claimed, checkpoint)
 	switch {
 	case err != nil:
 		return fmt.Errorf("save the checkpoint: %w", err)
@@ -51,7 +51,7 @@ func (a *attempt) SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage
 }
 
 func (a *attempt) Finish(write func(id string, token int64) error) error {
-	if !a.table.(store.Journal).LetsHandlersFinish() {
+	if !a.table.LetsHandlersFinish() {
 		return fmt.Errorf("%w: jobs.FinishIn does not apply to an adopted table; update the job's row in the transaction instead", errors.ErrUnsupported)
 	}
 	a.said.mu.Lock()
@@ -92,6 +92,6 @@ func (e *Engine) storeProgress(ctx context.Context, table store.Table, attempts 
 		a.said.mu.Unlock()
 	}
 	if len(leases) > 0 {
-		store.WarnOfRefusal(e.Logger, "cannot store the progress of jobs", table.(store.Journal).SaveProgress(ctx, leases, reports))
+		store.WarnOfRefusal(e.Logger, "cannot store the progress of jobs", table.SaveProgress(ctx, leases, reports))
 	}
 }

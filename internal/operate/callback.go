@@ -106,7 +106,7 @@ func (j calledJob) apply(ctx context.Context, report Report, logger *slog.Logger
 	case report.Progress != nil:
 		// Under both tokens, since a hand-over would go unnoticed.
 		leases := []store.Lease{j.lease, {ID: j.lease.ID, Token: -j.lease.Token}}
-		return true, j.table.(store.Journal).SaveProgress(ctx, leases, []json.RawMessage{report.Progress, report.Progress})
+		return true, j.table.SaveProgress(ctx, leases, []json.RawMessage{report.Progress, report.Progress})
 	case report.Told != nil:
 		return j.callbacks.Tell(ctx, j.lease, *report.Told)
 	}

@@ -43,7 +43,7 @@ func TestACheckpointGoesToTheNextAttemptOnlyFromTheLeasesHolder(t *testing.T) {
 }
 
 func checkpoints(t *testing.T, f *fixture) {
-	journal := f.jobs.(store.Journal)
+	journal := f.jobs
 	first, other := f.claimOne(), f.claimOne()
 	saved, err := journal.SaveCheckpoint(t.Context(), first, json.RawMessage(`{"page": 3}`))
 	require.NoError(t, err)
@@ -68,7 +68,7 @@ func TestAnAdoptedRowWithANewPayloadGetsNoOldCheckpoint(t *testing.T) {
 	t.Parallel()
 	f := setup(t, outbox)
 	first := f.claimOne()
-	_, err := f.jobs.(store.Journal).SaveCheckpoint(t.Context(), first, json.RawMessage(`1`))
+	_, err := f.jobs.SaveCheckpoint(t.Context(), first, json.RawMessage(`1`))
 	require.NoError(t, err)
 	f.finish(first, store.Retry, 0)
 	f.sql(`UPDATE {table} SET body = 'another'`)

@@ -15,6 +15,8 @@ import (
 // A Table is where one queue's jobs live: canaryq.jobs, or an adopted table.
 // Everything runs with the worker's own rights.
 type Table interface {
+	Journal
+
 	// Claim leases due jobs and charges each an attempt: the caller starts them at once.
 	Claim(ctx context.Context, request ClaimRequest) ([]Claimed, error)
 	// Load reads the payloads that a claim left behind, with what comes with them. One of more than most
