@@ -84,10 +84,10 @@ func (i *inquiry) wordReason() Answer {
 			"is due, but no live worker of queue %s has a handler for its kind, %q. They handle %s.",
 			i.Queue, job.Kind, cmp.Or(text.Trim(strings.Join(i.settings.Kinds, ", "), 300), "no kind"))
 	case queue.ReasonUnknownStatus:
-		return i.say(reason, "Correct the row, or run `canaryq adopt --apply` with the status added to --ready, --steps or --other.",
+		return i.say(reason, "Correct the row, or run "+i.command("adopt --apply")+" with the status added to --ready, --steps or --other.",
 			"will never run: its status in %s is %q, which the mapping does not know.", table, job.State)
 	case queue.ReasonOrphaned:
-		return i.say(reason, "Stop any other program that works the table, then run `canaryq adopt --requeue-running --apply`.",
+		return i.say(reason, "Stop any other program that works the table, then run "+i.command("adopt --requeue-running --apply")+".",
 			"is marked %q in %s, but no worker holds it.", job.State, table)
 	case queue.ReasonClaimsFail:
 		return i.say(reason, "Correct the row, or the constraint or trigger that refuses it.", "is due, but %s refuses its claim.", table)
@@ -127,6 +127,10 @@ func (i *inquiry) running() Answer {
 			"was running on a worker that is gone, and queue %s has no live worker to take it over.", i.Queue)
 	case expired:
 		return i.say(queue.ReasonRunning, "", "is marked as running, but its lease has expired, so a worker is about to take it over.")
+	case job.Unrecorded != "":
+		return i.say(queue.ReasonClaimsFail, "Correct the row, or the constraint, trigger or policy in its way; "+i.command("doctor")+
+			" lists them. The worker keeps the outcome and tries again, so do not restart it first, or the job runs again.",
+			"has ended attempt %d, but its outcome cannot be recorded in %s. The cause: %s.", job.Attempts, i.observer.TableName(), job.Unrecorded)
 	case job.StartedAt != nil:
 		return i.say(queue.ReasonRunning, "", "is running: attempt %d began %s.", job.Attempts, i.ago(*job.StartedAt))
 	default:

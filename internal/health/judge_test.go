@@ -128,3 +128,11 @@ func TestHiddenJobsAreNeverHealthyWhateverElseIsFound(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusedOutcomeAndARefusedClaimAreBothNamed(t *testing.T) {
+	t.Parallel()
+	e, failure := provenIdle(), Failure{Cause: queue.StatementRefused, Since: recently}
+	e.Work.WriteFailure, e.Work.Unwritten, e.Work.UnwrittenIDs = &failure, 1, []string{"3"}
+	e.Snapshot.Refused = Refused{IDs: []string{"2"}, Failure: failure}
+	assert.Regexp(t, `record 1 outcome \(id "3"\).*claim 1 due job \(id "2"\)`, Judge(e).Summary)
+}

@@ -56,7 +56,12 @@ func checkWrites(e Evidence) queue.Verdict {
 	if ids := e.Work.UnwrittenIDs; len(ids) > 0 {
 		outcomes += " (id " + quoteSome(ids) + ")"
 	}
-	return e.refusal(*e.Work.WriteFailure, "record "+outcomes+" in")
+	verdict := e.refusal(*e.Work.WriteFailure, "record "+outcomes+" in")
+	// One bad row must not keep another's id out of the alert.
+	if rows := checkRefusedRows(e); rows.State != "" && len(e.Snapshot.Refused.IDs) > 0 {
+		verdict.Summary += " " + rows.Summary
+	}
+	return verdict
 }
 
 // refusal words a failed statement. Those that can pass by themselves get the grace period.

@@ -226,10 +226,37 @@ func TestWhyKnowsTheRowsOfAnAdoptedTableThatNoClaimWillTake(t *testing.T) {
 	f := setup(t, partitioned)
 	f.sql(`INSERT INTO parts (id, stage) OVERRIDING SYSTEM VALUE VALUES (1, 1), (2, 7), (3, 9)`)
 	assert.Equal(t, queue.ReasonOrphaned, f.why(f.db, "1").Reason)
+	for _, id := range []string{"1", "2"} {
+		assert.Contains(t, f.why(f.db, id).Fix, "--apply --queue "+queueName, "it can be pasted")
+	}
 	assert.Equal(t, queue.ReasonUnknownStatus, f.why(f.db, "2").Reason)
 	assert.Equal(t, queue.ReasonFinished, f.why(f.admin, "3").Reason)
 	_, err := explain.Why(t.Context(), f.db, explain.Question{Queue: queueName, ID: "x"})
 	require.ErrorIs(t, err, explain.ErrNotAnID)
+
+	f.sql(`UPDATE canaryq.mappings SET mapping = mapping || '{"where": "id <> 4"}'`)
+	_, err = explain.Why(t.Context(), f.admin, explain.Question{Queue: queueName, ID: "4"})
+	require.ErrorContains(t, err, "outside the queue's scope, which is id <> 4")
+}
+
+func TestWhySaysThatAnOutcomeIsRefused(t *testing.T) {
+	eachShape(t, func(t *testing.T, f *fixture) {
+		if f.create == "" {
+			return
+		}
+		job := f.claimOne()
+		f.present(nil, queue.Pace{})
+		assert.Equal(t, queue.ReasonRunning, f.why(f.db, job.Job.ID).Reason)
+		f.sql(`CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE EXCEPTION ''no''; END';
+			CREATE TRIGGER refuse BEFORE UPDATE OR DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION refuse()`)
+		require.NotNil(t, f.finish(job, store.Done, 0).Failure)
+		answer := f.why(f.db, job.Job.ID)
+		assert.Equal(t, queue.ReasonClaimsFail, answer.Reason)
+		assert.Regexp(t, `outcome cannot be recorded.*P0001`, answer.Summary)
+
+		f.sql(`UPDATE canaryq.leases SET token = token + 1`)
+		assert.Equal(t, queue.ReasonRunning, f.why(f.db, job.Job.ID).Reason, "a later attempt has not been refused")
+	})
 }
 
 func TestQueuesListsThoseWithJobsAMappingOrAWorker(t *testing.T) {

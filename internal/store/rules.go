@@ -96,6 +96,8 @@ type Standing struct {
 	LastError string
 	// AwaitsCallback says that it is running, and its handler finishes it later.
 	AwaitsCallback bool
+	// Unrecorded says why the table has refused the outcome of the running attempt.
+	Unrecorded string
 	// Now is the database's time. The others are nil if unknown or infinite.
 	Now                              time.Time
 	DueAt, StartedAt, LeaseEnds, End *time.Time

@@ -72,6 +72,30 @@ func (t *Table) setAside(ctx context.Context, ids []string, token int64, why hea
 		pgx.NamedArgs{"queue": t.queue, "ids": ids, "token": token, "least": least, "cause": string(why.Cause), "detail": store.Message(why.Detail)})
 }
 
+// noteRefusedOutcomes leaves each failure in its lease, for `canaryq why`. The
+// token goes third, so that the note does not pass for a later attempt's.
+func (t *Table) noteRefusedOutcomes(ctx context.Context, outcomes []store.Outcome, results []store.WriteResult) {
+	var leases []store.Lease
+	var causes, details []string
+	for i, result := range results {
+		if f := result.Failure; f != nil && f.Cause != queue.NoConnection {
+			leases, causes, details = append(leases, outcomes[i].Lease), append(causes, string(f.Cause)), append(details, f.Detail)
+		}
+	}
+	if len(leases) == 0 {
+		return
+	}
+	args := store.LeaseArgs(t.queue, leases)
+	args["causes"], args["details"] = causes, store.Messages(details)
+	// The outcomes are tried again, and so is this.
+	_ = t.db.Exec(ctx, t.settings(), `UPDATE canaryq.leases SET refusal = cq_refusal FROM (
+		SELECT held.ctid AS cq_row, ARRAY[cq_cause, cq_detail, cq_token::text] AS cq_refusal
+		FROM unnest(@ids::text[], @tokens::bigint[], @causes::text[], @details::text[]) cq_notes (cq_id, cq_token, cq_cause, cq_detail), LATERAL (
+			SELECT ctid FROM canaryq.leases WHERE `+leaseIsHeldSQL+` AND refusal IS DISTINCT FROM ARRAY[cq_cause, cq_detail, cq_token::text]
+			FOR UPDATE SKIP LOCKED) held) cq_noted
+		WHERE ctid = cq_row`, args)
+}
+
 // refusals finds the due rows that claims pass over because of a fault.
 func (t *Table) refusals(ctx context.Context, l *layout) (health.Refused, error) {
 	if l.displaced != "" {

@@ -161,6 +161,7 @@ func (t *Table) digestPrefixSQL() string {
 func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.WriteResult {
 	results := store.CheckedWrite(ctx, t, outcomes, make([]store.WriteResult, len(outcomes)))
 	t.losses.judge(outcomes, results)
+	t.noteRefusedOutcomes(ctx, outcomes, results)
 	return results
 }
 
