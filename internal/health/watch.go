@@ -109,18 +109,23 @@ func (e Evidence) stalledLanes() queue.Verdict {
 	}
 	var names []string
 	var jobs int
-	var more, scheduled bool
+	var more, scheduled, nameless bool
 	for _, lane := range stalled {
 		jobs, more, scheduled = jobs+lane.Jobs, more || lane.More, scheduled || lane.Scheduled
 		if lane.Name != "" {
 			names = append(names, lane.Name)
 		}
+		nameless = nameless || lane.Name == "" && !lane.Scheduled
+	}
+	where := inLanes(names)
+	if nameless && where != "" {
+		where += ", and among those with no lane"
 	}
 	limit := jobs + 1
 	if more {
 		limit = jobs
 	}
-	summary := fmt.Sprintf("Role %s sees %s in %s that nobody takes%s.", e.Snapshot.Role, count(jobs, limit, "due job"), e.Snapshot.Table, inLanes(names))
+	summary := fmt.Sprintf("Role %s sees %s in %s that nobody takes%s.", e.Snapshot.Role, count(jobs, limit, "due job"), e.Snapshot.Table, where)
 	advice := "Check that the program that works this table is running and has room."
 	if len(names) > 0 {
 		advice = "Check that a worker serves each lane named, and has room. If a lane has no worker on purpose, run `canaryq adopt --apply` with a --where that leaves it out."

@@ -103,3 +103,11 @@ func TestStalledLanesAndStuckRowsAreReportedTogether(t *testing.T) {
 	e.Paused = true
 	assert.Empty(t, checkWatched(e).State)
 }
+
+func TestStalledJobsWithNoLaneAreNamedBesideTheOthers(t *testing.T) {
+	t.Parallel()
+	e := Evidence{Now: second(10), StallAfter: grace, Watch: true, Neglect: Neglect{
+		Stalled: []StalledLane{{LaneKey: LaneKey{Name: "mail"}, Jobs: 1, Since: second(0)}, {Jobs: 2, Since: second(0)}},
+	}}
+	assert.Contains(t, checkWatched(e).Summary, `in lane "mail", and among those with no lane.`)
+}
