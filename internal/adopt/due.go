@@ -164,7 +164,9 @@ func (in *inference) askAboutOtherDelays() error {
 		switch _, holdsTimes := in.times[c.Name]; {
 		case holdsTimes || mapping.NamedForAnEnd(c.Name):
 		case c.Class == survey.Text && waiting.Future > 0 && in.stats(c, in.done).Future == 0:
-			condition = name + " IS NULL OR " + name + "::timestamptz <= now()"
+			condition = "coalesce(nullif(btrim(" + name + "), '')::timestamptz <= now(), true)" // A blank would fail every read.
+		case c.IsTimeOfDay() && in.dueDay() != "":
+			condition = "coalesce(" + mapping.Quote(in.dueDay()) + " + " + name + " <= now(), true)"
 		case in.mapping.RunAt == "" && in.created != "" && key(c.Name) != "retrydelay" && vocab(`delay`).inside(c.Name) && waiting.Filled > waiting.Zero:
 			if c.Class == survey.Integer {
 				name += " * interval '1 second'"
@@ -179,6 +181,16 @@ func (in *inference) askAboutOtherDelays() error {
 		}
 	}
 	return nil
+}
+
+// dueDay returns a date that rows wait for, if there is one. By itself it lets them run from midnight.
+func (in *inference) dueDay() string {
+	for _, t := range append([]mapping.Time{{Column: in.mapping.RunAt, Unit: in.mapping.RunAtUnit}}, in.mapping.WaitFor...) {
+		if t.Unit == mapping.Day {
+			return t.Column
+		}
+	}
+	return ""
 }
 
 func (in *inference) describeRunTime() error {

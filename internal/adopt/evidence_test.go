@@ -2,8 +2,10 @@ package adopt_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -45,6 +47,26 @@ func TestEveryAnswerSettlesItsQuestion(t *testing.T) {
 				assert.NotContains(t, outcomes, m, a.Flags)
 				outcomes = append(outcomes, m)
 			}
+		})
+	}
+}
+
+func TestTheConditionThatAnAnswerOffersHoldsBackJustTheEarlyRows(t *testing.T) {
+	f := setup(t)
+	// The zone is one in which it is about noon, so that an hour either way is the same day.
+	f.Exec(t, fmt.Sprintf(`ALTER DATABASE %s SET timezone = 'Etc/GMT%+d'`, f.Name, time.Now().UTC().Hour()-12))
+	noon := fmt.Sprintf(`(now() AT TIME ZONE 'Etc/GMT%+d')::date`, time.Now().UTC().Hour()-12)
+	for name, c := range map[string]struct{ columns, rows string }{
+		"a date and a time of day": {`publish_date date, z time`,
+			`(1, 'new', ` + noon + `, '09:00'), (2, 'new', ` + noon + `, NULL), (3, 'new', ` + noon + `, '16:00')`},
+		"a time in text, or a blank": {`z text`, `(1, 'new', '2001-01-01T00:00:00Z'), (2, 'new', ''), (3, 'new', '2999-01-01T00:00:00Z')`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, `+statuses+`, `+c.columns+`); INSERT INTO jobs VALUES `+c.rows)
+			_, err := f.prepare(t, adopt.Options{})
+			requireStop(t, err, `"z" may say when a row is due`)
+			question, _ := errors.AsType[*adopt.FlagError](err)
+			assert.ElementsMatch(t, []string{"1", "2"}, f.plan(t, answered(adopt.Options{}, question.Answers[0])).Next)
 		})
 	}
 }

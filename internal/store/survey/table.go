@@ -84,6 +84,11 @@ func (c Column) Zoneless() bool {
 	return c.Class == Date || c.BaseType == "timestamp without time zone"
 }
 
+// IsTimeOfDay reports whether the column holds a time with no date.
+func (c Column) IsTimeOfDay() bool {
+	return c.BaseType == "time without time zone" || c.BaseType == "time with time zone"
+}
+
 // A Reference is the target of a foreign key, or zero.
 type Reference struct {
 	Table  mapping.Relation
