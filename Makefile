@@ -31,6 +31,7 @@ soak:
 	@.ci/install postgresql temporal node24 delayed-job laravel
 	cd bench/testdata/libraries && $(NPM_INSTALL)
 	go test -count=1 -v -timeout 30m -run 'NothingIsLost|ManyQueues' ./internal/e2e -faults 200 -outage 3m -queues 300
+	go test -count=1 -v -timeout 30m -run NothingIsLost ./internal/e2e -faults 48 -limits=false
 	go -C bench test -count=1 -parallel 3 -run TestWatching . -libraries
 	go test -count=1 -v -timeout 30m -run TestAPollReadsLittle ./internal/adopt -backlog 1000000
 	go test -count=1 -v -timeout 30m -run TestAtScale ./internal/server -jobs 5000000
