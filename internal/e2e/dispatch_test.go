@@ -22,11 +22,11 @@ import (
 )
 
 // embedThrough runs a worker whose calls to Temporal pass through tamper.
-func (s *site) embedThrough(settings worker.Config, tamper grpc.UnaryClientInterceptor) {
+func (s *site) embedThrough(settings worker.Config, tamper grpc.UnaryClientInterceptor) (stop func()) {
 	w := worker.New(settings)
 	w.Handle(worker.AnyKind, func(_ context.Context, job jobs.Job) error { s.ran(job); return nil })
 	w.Temporal = &client.Options{ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(tamper)}}}
-	s.run(w)
+	return s.run(w)
 }
 
 // A busy server hints at a backlog on the worker's sticky queue. Pollers that

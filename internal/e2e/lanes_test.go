@@ -17,6 +17,7 @@ import (
 	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -87,6 +88,27 @@ func TestARollingDeployNeverShowsNoWorker(t *testing.T) {
 		stopping.Wait()
 	}
 	assert.Empty(t, s.received())
+}
+
+// A task that Temporal hands to a poll as it is cancelled is lost for 10 s. Slow
+// replies make that sure to happen to the task for the worker's last lane.
+func TestAStoppingWorkerLosesNoWorkflowTask(t *testing.T) {
+	s := newSite(t)
+	stop := s.embedThrough(s.config(), func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		err := invoke(ctx, method, request, reply, conn, options...)
+		if strings.HasSuffix(method, "/PollWorkflowTaskQueue") && !wait.Sleep(ctx, 100*time.Millisecond) {
+			return ctx.Err()
+		}
+		return err
+	})
+	s.enqueue("mail", 1)
+	s.awaitDoneOnce(1)
+	testenv.Eventually(t, "it has a lane", func() bool { return s.historyHas("ProcessJob") })
+	s.awaitState(queue.Idle)
+	stop()
+	described, err := s.temporal.Client.DescribeWorkflowExecution(t.Context(), queue.OrchestratorID(s.queue), "")
+	require.NoError(t, err)
+	assert.Nil(t, described.GetPendingWorkflowTask().GetStartedTime())
 }
 
 // A Temporal Cloud API key may call the workflow service, and not the health check.

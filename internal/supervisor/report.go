@@ -10,6 +10,7 @@ import (
 
 	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/workflows"
 )
@@ -148,5 +149,23 @@ func (s *Supervisor) leave(ctx context.Context) {
 	}
 	if !state.standingBy {
 		s.lanes.Close(ctx, func(found activities.FetchJobsResult) { s.askForLane(ctx, found) })
+		s.awaitQuiet(ctx)
+	}
+}
+
+// quietPoll is long enough for a step that the workflow has just scheduled to answer.
+const quietPoll = 50 * time.Millisecond
+
+// awaitQuiet keeps this worker polling until the workflow has taken in its last
+// words. A workflow task that meets a poll as it is cancelled is lost, and orders,
+// alerts and `canaryq status` then all wait 10 s for it to time out.
+func (s *Supervisor) awaitQuiet(ctx context.Context) {
+	for wasQuiet := false; ; {
+		run, err := s.controls.Run(ctx)
+		quiet := run.WaitingSince.IsZero()
+		if err != nil || quiet && wasQuiet || !wait.Sleep(ctx, quietPoll) {
+			return
+		}
+		wasQuiet = quiet
 	}
 }
