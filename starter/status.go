@@ -70,7 +70,9 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 	status := Status{Queue: q.name}
 	run, err := q.Run(ctx)
 	if err != nil || !run.Running() {
-		status.Verdict = run.Verdict
+		if status.Verdict = run.Verdict; status.Cause == queue.Terminated {
+			status.Incident = q.orphan(ctx)
+		}
 		return status, err
 	}
 
@@ -89,6 +91,16 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 		status.Incident = &queue.IncidentProgress{Key: run.Memo.Incident}
 	}
 	return status, ctx.Err()
+}
+
+// orphan returns the newest incident that is open with no workflow to report it, if it can be read.
+func (q *Queue) orphan(ctx context.Context) *queue.IncidentProgress {
+	incidents, _ := q.Incidents(ctx, 1) // The status stands without it.
+	if len(incidents) == 0 || !incidents[0].ResolvedAt.IsZero() {
+		return nil
+	}
+	open := incidents[0]
+	return &queue.IncidentProgress{Key: open.Key, OpenedAt: open.OpenedAt, Tier: open.Tier, AckedBy: open.AckedBy}
 }
 
 // ask returns the first answer to the status query, or nil.

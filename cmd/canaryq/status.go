@@ -52,17 +52,27 @@ func readStatus(ctx context.Context) (status queue.Status, err error) {
 		return err
 	})
 	if err == nil {
+		if status.Cause == queue.NeverStarted { // A stop outlasts Temporal's record of the workflow.
+			if stored, err := storedStatus(asking); err == nil && stored.State == queue.Stopped {
+				status.Verdict = stored.Verdict
+			}
+		}
 		return status, nil
 	}
-	storeErr := withQueue(ctx, func(db *store.DB, name string) (err error) {
-		status, err = supervisor.StoredStatus(ctx, db, name)
-		return err
-	})
+	status, storeErr := storedStatus(ctx)
 	if storeErr != nil {
 		return status, err
 	}
 	status.Summary = strings.TrimSpace(status.Summary + " This answer is from PostgreSQL: " + oneLine(err) + ".")
 	return status, nil
+}
+
+func storedStatus(ctx context.Context) (status queue.Status, err error) {
+	err = withQueue(ctx, func(db *store.DB, name string) (err error) {
+		status, err = supervisor.StoredStatus(ctx, db, name)
+		return err
+	})
+	return status, err
 }
 
 func checkCommand() *cobra.Command {
@@ -148,11 +158,14 @@ func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
 		row("checked", strings.TrimSuffix(fmt.Sprintf("%s as role %s, %s, by %s", status.Table, status.Role, ago(status.CheckedAt), status.Worker), ", by "))
 	}
 	if open := status.Incident; open != nil {
-		state := "tier " + strconv.Itoa(max(open.Tier, 1)) + queue.Address("; `canaryq ack` stops the escalation", status.Queue)
+		tier := "tier " + strconv.Itoa(max(open.Tier, 1))
+		state := tier + queue.Address("; `canaryq ack` stops the escalation", status.Queue)
 		if status.Healthy() {
 			state = "resolves once the queue has been healthy for 10s"
 		} else if open.AckedBy != "" {
 			state = "acknowledged by " + open.AckedBy
+		} else if status.Source == queue.FromPostgreSQL {
+			state = tier + "; it cannot be acknowledged without Temporal"
 		}
 		row("incident", open.Key+", "+state)
 	}

@@ -77,7 +77,7 @@ func TestJobsAndAlertsGoOnWithoutTemporal(t *testing.T) {
 
 	// Its successor starts in the outage, and carries the incident on.
 	first.Signal(syscall.SIGKILL)
-	s.startWorker()
+	second := s.startWorker()
 	s.enqueue("mail", 5)
 	s.awaitDoneOnce(10)
 	s.sql(blindfold)
@@ -88,6 +88,14 @@ func TestJobsAndAlertsGoOnWithoutTemporal(t *testing.T) {
 	assert.Equal(t, queue.FromPostgreSQL, status.Source)
 	assert.Equal(t, queue.Blind, status.State)
 	assert.Equal(t, fired.Incident, status.Incident.Key)
+	assert.NotContains(t, testenv.Run(t, s.env, "status").Stdout, "canaryq ack", "it would fail")
+
+	// One that stops in good order leaves the incident to the next at once.
+	second.Signal(syscall.SIGTERM)
+	second.Wait(t)
+	assert.Equal(t, 1, s.Count(t, `SELECT count(*) FROM canaryq.incidents WHERE open AND direct AND sender = ''`))
+	s.startWorker()
+	testenv.Eventually(t, "the next has taken it", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.incidents WHERE sender <> ''`) == 1 })
 
 	s.sql(unblindfold)
 	temporal.mend()
@@ -188,10 +196,7 @@ func TestADeletedWorkflowIsStartedAgainAndACancelledOneIsAnIncident(t *testing.T
 	s.awaitState(queue.Idle)
 	before, err := s.controls.Run(t.Context())
 	require.NoError(t, err)
-	_, err = s.temporal.Client.WorkflowService().DeleteWorkflowExecution(t.Context(), &workflowservice.DeleteWorkflowExecutionRequest{
-		Namespace: client.DefaultNamespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: queue.OrchestratorID(s.queue)},
-	})
-	require.NoError(t, err)
+	s.deleteWorkflow()
 	testenv.Eventually(t, "another run", func() bool {
 		run, err := s.controls.Run(t.Context())
 		return err == nil && run.Running() && run.ID != before.ID
@@ -202,11 +207,28 @@ func TestADeletedWorkflowIsStartedAgainAndACancelledOneIsAnIncident(t *testing.T
 	require.NoError(t, s.temporal.Client.CancelWorkflow(t.Context(), queue.OrchestratorID(s.queue), ""))
 	assert.Equal(t, queue.Terminated, s.awaitFiring(queue.Stopped).Cause)
 	s.enqueue("mail", 2)
-	assert.Equal(t, queue.Terminated, s.awaitState(queue.Stopped).Cause)
+	status := s.awaitStatus("in an incident", func(status queue.Status) bool { return status.Incident != nil })
+	assert.Equal(t, queue.Terminated, status.Cause)
+	assert.Equal(t, s.received()[0].Incident, status.Incident.Key)
 	assert.Empty(t, s.deliveries())
 	s.cli("start")
 	s.awaitDoneOnce(2)
 	s.awaitResolved()
+
+	// A stop is still known as one when Temporal has forgotten the workflow.
+	s.cli("stop")
+	testenv.Eventually(t, "PostgreSQL has it", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.stops WHERE cause = 'stop_asked'`) == 1 })
+	s.deleteWorkflow()
+	s.awaitStatus("forgotten", func(status queue.Status) bool { return status.Cause == queue.NeverStarted })
+	assert.Contains(t, testenv.Run(t, s.env, "status").Stdout, "stopped (stop_asked)")
+}
+
+func (s *site) deleteWorkflow() {
+	s.t.Helper()
+	_, err := s.temporal.Client.WorkflowService().DeleteWorkflowExecution(s.t.Context(), &workflowservice.DeleteWorkflowExecutionRequest{
+		Namespace: client.DefaultNamespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: queue.OrchestratorID(s.queue)},
+	})
+	require.NoError(s.t, err)
 }
 
 func TestAWorkerOnAnotherDatabaseTakesNoOrder(t *testing.T) {

@@ -26,16 +26,34 @@ func (f *fallback) inStore(ctx context.Context, do func(context.Context) error) 
 }
 
 // save stores an incident, as its sender's or else as Temporal's, and returns what is stored.
-func (f *fallback) save(ctx context.Context, incident alert.Incident, sender string) (stored []queues.Incident, err error) {
+func (f *fallback) save(ctx context.Context, incident alert.Incident, sender string) ([]queues.Incident, error) {
 	row, err := rowOf(incident, sender)
 	if err != nil {
 		return nil, err
 	}
+	return f.saveRow(ctx, row)
+}
+
+func (f *fallback) saveRow(ctx context.Context, row queues.Incident) (stored []queues.Incident, err error) {
 	err = f.inStore(ctx, func(ctx context.Context) error {
 		stored, err = queues.SaveIncident(ctx, f.DB, f.Queue, f.Worker, row)
 		return err
 	})
 	return stored, err
+}
+
+// leave gives up this worker's incidents, so that another goes on without waiting out the lease.
+func (f *fallback) leave(ctx context.Context) {
+	for _, sender := range f.senders {
+		// What is on its way would be sent twice.
+		for until := time.Now().Add(storeLimit); !sender.Collect() && time.Now().Before(until); {
+			time.Sleep(quietPoll)
+		}
+		if row, err := rowOf(sender.Incident(), f.Worker); err == nil {
+			row.Sender = ""
+			_, _ = f.saveRow(ctx, row) // Failing that, the lease runs out.
+		}
+	}
 }
 
 func rowOf(incident alert.Incident, sender string) (queues.Incident, error) {

@@ -87,11 +87,12 @@ const lastWordsLimit = 4 * time.Second
 // calls started once it has first tried to reach the workflow.
 func (s *Supervisor) Run(ctx context.Context, started func()) {
 	watched := s.watched.Next()
+	fallback := s.newFallback()
 	var loops sync.WaitGroup
 	loops.Go(func() { s.watch(ctx) })
 	loops.Go(func() { s.eachVerdict(ctx, s.register) })
 	loops.Go(func() { s.eachVerdict(ctx, s.report) })
-	loops.Go(func() { s.eachVerdict(ctx, s.newFallback().step) })
+	loops.Go(func() { s.eachVerdict(ctx, fallback.step) })
 	loops.Go(func() { s.eachVerdict(ctx, s.newHeartbeat().beat) })
 	select {
 	case <-watched:
@@ -102,6 +103,7 @@ func (s *Supervisor) Run(ctx context.Context, started func()) {
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWordsLimit)
 	defer cancel()
+	fallback.leave(ctx)
 	s.leave(ctx)
 }
 
@@ -138,7 +140,7 @@ func (s *Supervisor) Lanes() *activities.Lanes { return s.lanes }
 func (s *Supervisor) Verdict() queue.Verdict {
 	verdict, state := s.Monitor.Verdict(), s.state()
 	switch stop := s.Monitor.Settings().Stop; {
-	case state.away() && stop != nil:
+	case stop != nil && (state.away() || state.run.Verdict.Cause == queue.NeverStarted): // Temporal cannot say, or has forgotten.
 		return withFacts(queue.Stop(stop.Cause, stop.Since), verdict)
 	case state.away():
 		return queue.Worst(verdict, withFacts(s.noTemporal(state.awaySince, verdict), verdict))

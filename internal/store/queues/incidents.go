@@ -38,6 +38,7 @@ func Incidents(ctx context.Context, db *store.DB, name string) ([]Incident, erro
 // SaveIncident stores an incident and returns the queue's [Incidents], which tell
 // whether it took. It does not while another worker is its sender, or while
 // another direct incident is open. With a Sender, it takes or renews that lease.
+// A direct incident with none is left for any worker to take.
 func SaveIncident(ctx context.Context, db *store.DB, name, worker string, incident Incident) (stored []Incident, err error) {
 	args := pgx.NamedArgs{
 		"queue": name, "worker": worker, "key": incident.Key, "opened_at": incident.OpenedAt, "open": incident.Open,
@@ -52,7 +53,7 @@ func SaveIncident(ctx context.Context, db *store.DB, name, worker string, incide
 			WHERE NOT (@open AND EXISTS (SELECT FROM canaryq.incidents WHERE `+others+` AND open))
 			ON CONFLICT (queue, key) DO UPDATE SET open = excluded.open, direct = excluded.direct, sender = excluded.sender,
 				lease_until = excluded.lease_until, incident = excluded.incident
-			WHERE NOT i.direct OR i.sender = @worker OR excluded.direct AND i.lease_until < now()`, args)
+			WHERE NOT i.direct OR i.sender = @worker OR excluded.direct AND (i.sender = '' OR i.lease_until < now())`, args)
 		store.QueueRows(b, &stored, incidentsSQL, args, pgx.RowToStructByPos[Incident])
 	})
 	return stored, err
