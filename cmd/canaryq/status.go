@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/canaryq/canaryq/internal/explain"
 	"github.com/canaryq/canaryq/internal/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
@@ -83,11 +84,14 @@ func checkCommand() *cobra.Command {
 		Example: "  ./migrate.sh && canaryq check   # stop a deploy that would blind the worker", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
-				db, err := admin.ForQueue(cmd.Context(), db, queue)
-				if err != nil {
+				table, err := admin.ForQueue(cmd.Context(), db, queue)
+				verdict, hidden := explain.HiddenTables(cmd.Context(), db, err)
+				if err == nil {
+					verdict = monitor.Prove(cmd.Context(), table, queue)
+				} else if !hidden {
 					return err
 				}
-				status := starter.Status{Queue: queue, Verdict: monitor.Prove(cmd.Context(), db, queue)}
+				status := starter.Status{Queue: queue, Verdict: verdict}
 				status.Since = time.Time{} // One look cannot tell.
 				return reportStatus(cmd.OutOrStdout(), status, asJSON)
 			})

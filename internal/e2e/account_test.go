@@ -229,6 +229,8 @@ func TestAPolicyOnCanaryqsOtherTablesIsBlindness(t *testing.T) {
 	assert.Equal(t, queue.TableHidden, status.Cause)
 	assert.Contains(t, status.Summary, "canaryq.mappings")
 	assert.NotNil(t, status.Incident)
+	assert.Contains(t, testenv.Run(t, s.env, "check").Stdout, "table_hidden")
+	assert.Contains(t, testenv.Run(t, s.env, "queues").Stderr, "canaryq.mappings")
 }
 
 func TestAScheduleThatMakesNoJobIsStalled(t *testing.T) {

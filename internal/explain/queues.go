@@ -2,6 +2,7 @@ package explain
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/health"
@@ -37,7 +38,12 @@ type Overview struct {
 }
 
 // Queues describes every queue that has jobs, a mapping, a schedule or a worker, by name.
-func Queues(ctx context.Context, db *store.DB) ([]Overview, error) {
+func Queues(ctx context.Context, db *store.DB) (_ []Overview, err error) {
+	defer func() {
+		if verdict, hidden := HiddenTables(ctx, db, err); hidden {
+			err = fmt.Errorf("%s `canaryq check` prints the fix: %w", verdict.Summary, err)
+		}
+	}()
 	jobs, err := db.ForTable(ctx, own.Relation, "")
 	if err != nil {
 		return nil, err
@@ -57,6 +63,15 @@ func Queues(ctx context.Context, db *store.DB) ([]Overview, error) {
 		}
 	}
 	return overviews, nil
+}
+
+// HiddenTables explains a refusal, if it comes from policies on canaryq's own tables.
+func HiddenTables(ctx context.Context, db *store.DB, refusal error) (verdict queue.Verdict, found bool) {
+	if store.StateOf(refusal) != store.InsufficientPrivilege {
+		return verdict, false
+	}
+	hidden, _ := queues.HiddenTables(ctx, db) // Failing that, the refusal stands as it is.
+	return health.TablesHidden(db.Role(), hidden), len(hidden) > 0
 }
 
 // Queue describes one queue, whether or not anything is known of it.

@@ -69,11 +69,8 @@ type inquiry struct {
 func Why(ctx context.Context, db *store.DB, question Question) (Answer, error) {
 	i := &inquiry{Question: question, db: db}
 	answer, err := i.answer(ctx)
-	if store.StateOf(err) == store.InsufficientPrivilege {
-		if hidden, _ := queues.HiddenTables(ctx, db); len(hidden) > 0 {
-			verdict := health.TablesHidden(db.Role(), hidden)
-			answer, err = Answer{Reason: queue.ReasonHidden, Summary: verdict.Summary, Fix: verdict.Fix}, nil
-		}
+	if verdict, hidden := HiddenTables(ctx, db, err); hidden {
+		answer, err = Answer{Reason: queue.ReasonHidden, Summary: verdict.Summary, Fix: verdict.Fix}, nil
 	}
 	answer.ID, answer.Queue, answer.Kind = i.ID, i.Queue, i.job.Kind
 	answer.Attempts, answer.DueAt, answer.LastError = i.job.Attempts, i.job.DueAt, i.job.LastError

@@ -10,7 +10,7 @@ import (
 // TablesHidden is the verdict when policies bind a role on canaryq's own tables,
 // other than those that hold jobs and leases.
 func TablesHidden(role string, tables []string) queue.Verdict {
-	fix := "These tables hold no tenant's data. Run as their owner:"
+	fix := "Grants already keep other roles from these tables. Run as their owner:"
 	for _, table := range tables {
 		fix += "\nALTER TABLE " + table + " DISABLE ROW LEVEL SECURITY;"
 	}
