@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -78,14 +77,12 @@ func examine(ctx context.Context, request catalog.Request) (doctor.Checkup, erro
 }
 
 func printCheckup(out io.Writer, checkup doctor.Checkup) {
-	curable := false
 	for _, report := range checkup.Reports {
 		fmt.Fprintf(out, "Role %s on %s\n", text.Printable(report.Role), text.Printable(report.Table))
 		for _, reason := range report.Reasons {
 			fmt.Fprintf(out, "  %-8s %s\n", "ok", reason)
 		}
 		printFindings(out, report.Findings)
-		curable = curable || slices.ContainsFunc(report.Findings, func(f doctor.Finding) bool { return len(f.SQL) > 0 })
 	}
 	if len(checkup.Reports) == 0 {
 		fmt.Fprintln(out, "The role can use no table that has row-level security.")
@@ -99,7 +96,7 @@ func printCheckup(out io.Writer, checkup doctor.Checkup) {
 		printFindings(out, checkup.Mappings)
 	}
 	fmt.Fprintf(out, "\nErrors: %d. Warnings: %d.", checkup.Count(doctor.Error), checkup.Count(doctor.Warning))
-	if curable || len(checkup.Exposure) > 0 {
+	if checkup.Curable() {
 		fmt.Fprint(out, " Add --sql to print the cure.")
 	}
 	fmt.Fprintln(out)

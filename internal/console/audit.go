@@ -26,6 +26,7 @@ func (c *console) auditPage(r *http.Request) (page, error) {
 			names = append(names, c.Desk.Queue)
 		}
 		checkup, err := operate.Audit(ctx, c.Desk.DB, names, catalog.Request{Role: role})
+		slices.SortStableFunc(checkup.Reports, func(a, b doctor.Report) int { return len(b.Findings) - len(a.Findings) })
 		view := auditView{Checkup: checkup, Role: role, Own: c.Desk.DB.Role(), Errors: checkup.Count(doctor.Error), Warnings: checkup.Count(doctor.Warning)}
 		if checkup.Curable() {
 			view.Cure = checkup.Script()

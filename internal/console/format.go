@@ -128,6 +128,9 @@ type phrase struct {
 	Code bool
 }
 
+// Command reports whether the phrase is worth a copy button.
+func (p phrase) Command() bool { return p.Code && strings.Contains(p.Text, " ") }
+
 func prose(sentence string) (phrases []phrase) {
 	parts := strings.Split(text.Printable(sentence), "`")
 	if len(parts)%2 == 0 {
@@ -145,12 +148,9 @@ type advice struct {
 	Paste     string
 }
 
-var (
-	sqlLine = regexp.MustCompile(`^\s*(--|[A-Z]{2,}\b.*;\s*(--.*)?$)`)
-	command = regexp.MustCompile("`(canaryq [^`]+)`")
-)
+var sqlLine = regexp.MustCompile(`^\s*(--|[A-Z]{2,}\b.*;\s*(--.*)?$)`)
 
-// newAdvice offers a fix's SQL for pasting, or else the first command that it names.
+// newAdvice sets a fix's SQL apart. A command stays in its sentence, which says when to run it.
 func newAdvice(fix string) (a advice) {
 	var statements []string
 	for line := range strings.SplitSeq(strings.TrimSpace(fix), "\n") {
@@ -161,8 +161,5 @@ func newAdvice(fix string) (a advice) {
 		}
 	}
 	a.Paste = strings.Join(statements, "\n")
-	if found := command.FindStringSubmatch(fix); a.Paste == "" && found != nil {
-		a.Paste = text.Printable(found[1])
-	}
 	return a
 }

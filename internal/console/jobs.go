@@ -112,7 +112,8 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 	if err != nil {
 		return view, err
 	}
-	view.Tabs, view.Doubt = tabs(counts, view.Adopted != "", !f.Narrowed()), c.doubt(ctx, f.Queue)
+	view.Doubt = c.doubt(ctx, f.Queue)
+	view.Tabs = tabs(counts, view.Adopted != "", !f.Narrowed() && view.Doubt == "")
 	if f.Tab == failuresTab {
 		view.Failures, view.Partial, err = records.Failures(ctx, search)
 		return view, err

@@ -105,6 +105,9 @@ func (c *console) loadQueue(ctx context.Context, name string, p period) (queueVi
 		from := p.from(time.Now())
 		totals, err := queues.Totals(ctx, db, []string{name}, from, p.Step)
 		view.Charts, view.Doubt = newCharts(p, p.series(name, from, totals)), c.doubt(ctx, name)
+		if view.Settings.Watch() { // Only the program that works the table knows what it has finished.
+			view.Charts = view.Charts[len(view.Charts)-1:]
+		}
 		return err
 	})
 	parts.Go(func() (err error) { view.Crew, err = queues.Workers(ctx, db, name); return err })

@@ -1,0 +1,76 @@
+package console
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestBrowsersShareAnAnswerForLongerIfItWasSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c cache
+		var failure error
+		loads, takes := 0, time.Millisecond
+		ask := func() int {
+			answer, _ := cached(t.Context(), &c, "key", func(context.Context) (int, error) {
+				time.Sleep(takes)
+				loads++
+				return loads, failure
+			})
+			return answer
+		}
+		var browsers sync.WaitGroup
+		for range 10 {
+			browsers.Go(func() { assert.Equal(t, 1, ask()) })
+		}
+		browsers.Wait()
+
+		takes = 80 * time.Millisecond
+		time.Sleep(1100 * time.Millisecond)
+		assert.Equal(t, 2, ask())
+		time.Sleep(3 * time.Second)
+		assert.Equal(t, 2, ask())
+
+		c.clear()
+		failure = errors.New("the database is away")
+		assert.Equal(t, 3, ask())
+		time.Sleep(time.Millisecond)
+		assert.Equal(t, 4, ask(), "an error is not kept")
+	})
+}
+
+func TestADocumentIsIndentedAndBounded(t *testing.T) {
+	laidOut := func(d *document) string {
+		var out strings.Builder
+		for _, p := range d.Pieces {
+			out.WriteString(p.Text)
+		}
+		return out.String()
+	}
+	value := map[string][]any{`a": \`: {"{,}", 1.5, nil, map[string]int{}, []int{1}}}
+	compact, err := json.Marshal(value)
+	require.NoError(t, err)
+	indented, err := json.MarshalIndent(value, "", "  ")
+	require.NoError(t, err)
+	assert.Equal(t, string(indented), laidOut(newDocument(compact)))
+
+	for _, large := range []string{strings.Repeat("[", 500_000) + strings.Repeat("]", 500_000), `"` + strings.Repeat("é", 500_000) + `"`} {
+		d := newDocument([]byte(large))
+		assert.True(t, d.Cut)
+		assert.Less(t, len(laidOut(d)), 300_000)
+	}
+}
+
+func TestOnlyAFixsSQLIsSetApart(t *testing.T) {
+	assert.Equal(t, advice{Sentences: []string{"Run as the table's owner:"}, Paste: "GRANT SELECT ON jobs TO w;\nALTER ROLE w BYPASSRLS;"},
+		newAdvice("Run as the table's owner:\nGRANT SELECT ON jobs TO w;\nALTER ROLE w BYPASSRLS;"))
+	assert.Empty(t, newAdvice("If the name is mistyped, run `canaryq jobs cancel --all`.").Paste, "out of its sentence, it would read as the fix")
+}

@@ -1,0 +1,55 @@
+package store_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/testenv"
+)
+
+func TestASearchFindsAQuietQueueAndSaysWhereItStopped(t *testing.T) {
+	t.Parallel()
+	database := testenv.NewDatabase(t)
+	db, err := store.Open(t.Context(), database.AdminURL)
+	require.NoError(t, err)
+	defer db.Close()
+	require.NoError(t, admin.Migrate(t.Context(), db, admin.Roles{}))
+	database.Exec(t, `
+		INSERT INTO canaryq.jobs (queue, kind, state, finished_at)
+		SELECT 'quiet', 'a', (ARRAY['done', 'dead', 'cancelled'])[n % 3 + 1], now() - n * interval '1s' FROM generate_series(1, 5) n;
+		INSERT INTO canaryq.jobs (queue, kind, state, finished_at)
+		SELECT 'busy', CASE n WHEN 1 THEN 'rare' ELSE 'a' END, 'done', now() + n * interval '1s' FROM generate_series(1, 100) n`)
+	search := func(queue string, filter admin.Filter, depth int) (ids []string, found admin.Found) {
+		records, err := admin.OpenRecords(t.Context(), db, queue)
+		require.NoError(t, err)
+		filter.Limit = 3
+		found, err = records.Search(t.Context(), admin.Search{Filter: filter, Depth: depth})
+		require.NoError(t, err)
+		for _, job := range found.Jobs {
+			ids = append(ids, job.ID)
+		}
+		return ids, found
+	}
+
+	ids, found := search("quiet", admin.Filter{}, 10)
+	assert.Equal(t, []string{"5", "4", "3"}, ids)
+	assert.True(t, found.More)
+	ids, found = search("quiet", admin.Filter{Before: "3"}, 10)
+	assert.Equal(t, []string{"2", "1"}, ids)
+	assert.False(t, found.More || found.Partial)
+	ids, _ = search("quiet", admin.Filter{State: admin.Cancelled}, 10)
+	assert.Equal(t, []string{"2", "5"}, ids, "the latest to finish comes first")
+
+	for _, state := range []admin.JobState{"", admin.Done} {
+		ids, found = search("busy", admin.Filter{Kind: "rare", State: state}, 10)
+		assert.Empty(t, ids)
+		assert.True(t, found.Partial)
+		ids, found = search("busy", admin.Filter{Kind: "rare", State: state}, 1000)
+		assert.Equal(t, []string{"6"}, ids)
+		assert.False(t, found.Partial)
+	}
+}
