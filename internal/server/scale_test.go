@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -84,7 +85,9 @@ func TestAtScale(t *testing.T) {
 			}
 			slices.Sort(times)
 			t.Logf("%-55s median %-6s slowest %s", page, times[2], times[4])
-			assert.Less(t, times[2], slowestPage, page)
+			if !strings.HasPrefix(page, "/v1/") { // A list of the API's is complete, and so has no bound.
+				assert.Less(t, times[2], slowestPage, page)
+			}
 		}
 	})
 	held()

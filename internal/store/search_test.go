@@ -44,6 +44,17 @@ func TestASearchFindsAQuietQueueAndSaysWhereItStopped(t *testing.T) {
 	ids, _ = search("quiet", admin.Filter{State: admin.Cancelled}, 10)
 	assert.Equal(t, []string{"2", "5"}, ids, "the latest to finish comes first")
 
+	database.Exec(t, `INSERT INTO canaryq.jobs (queue, kind) SELECT 'backlog', 'a' FROM generate_series(1, 10001)`)
+	all, err := admin.OpenRecords(t.Context(), db, "")
+	require.NoError(t, err)
+	for want, filter := range map[string]admin.Filter{"4": {State: admin.Dead}, "6": {Kind: "rare"}, "10106": {}} {
+		filter.Limit = 1
+		listed, err := all.List(t.Context(), filter)
+		require.NoError(t, err)
+		require.Len(t, listed, 1)
+		assert.Equal(t, want, listed[0].ID, "a list is complete, however far back its jobs are")
+	}
+
 	for _, state := range []admin.JobState{"", admin.Done} {
 		ids, found = search("busy", admin.Filter{Kind: "rare", State: state}, 10)
 		assert.Empty(t, ids)

@@ -48,6 +48,14 @@ var shelves = []shelf{
 	{state: Cancelled, where: `state IN ('dead', 'cancelled')` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
 }
 
+const inQueueSQL = `(@queue::text = '' OR queue = @queue)`
+
+// newestSQL selects the queue's jobs among the table's newest @depth.
+const newestSQL = `(SELECT * FROM (SELECT * FROM canaryq.jobs WHERE id > 0 AND (@before::text IS NULL OR id < @before::text::bigint)
+	ORDER BY id DESC LIMIT @depth) latest WHERE ` + inQueueSQL + `)`
+
+const newestFirst = `ORDER BY id DESC`
+
 // windowsSQL selects the first @depth jobs of each index that has jobs in these states.
 func (r Records) windowsSQL(states ...JobState) (windows []string) {
 	if r.adopted != nil {
@@ -55,7 +63,10 @@ func (r Records) windowsSQL(states ...JobState) (windows []string) {
 	}
 	for _, s := range shelves {
 		if slices.Contains(states, s.state) {
-			windows = append(windows, `(SELECT * FROM canaryq.jobs WHERE queue = @queue AND `+s.where+` `+s.order+` LIMIT @depth)`)
+			if r.queue == "" { // Each index is in order only within a queue.
+				s.order = ""
+			}
+			windows = append(windows, `(SELECT * FROM canaryq.jobs WHERE `+inQueueSQL+` AND `+s.where+` `+s.order+` LIMIT @depth)`)
 		}
 	}
 	return windows
@@ -71,6 +82,47 @@ func (r Records) anyFull(ctx context.Context, windows []string, args pgx.NamedAr
 	return full, err
 }
 
+func (f Filter) states() []JobState {
+	if f.State == "" {
+		return JobStates()
+	}
+	return []JobState{f.State}
+}
+
+func (r Records) page(ctx context.Context, from, order string, args pgx.NamedArgs) ([]Record, error) {
+	return store.Collect(ctx, r.db, store.TxSettings{}, `SELECT `+recordSQL(false)+` FROM `+from+` job WHERE `+r.matchSQL()+
+		` `+order+` OFFSET @offset LIMIT @limit`, args, pgx.RowToStructByPos[Record])
+}
+
+// newestOfSQL selects enough of the windows' newest matches for a page.
+func (r Records) newestOfSQL(windows []string) string {
+	ids := make([]string, len(windows))
+	for i, window := range windows {
+		ids[i] = `(SELECT id FROM ` + window + ` job WHERE ` + r.matchSQL() + ` ` + newestFirst + ` LIMIT @offset::integer + @limit::integer)`
+	}
+	return `(SELECT * FROM canaryq.jobs WHERE id = ANY (ARRAY(` + strings.Join(ids, " UNION ALL ") + `)))`
+}
+
+// listNear is [Records.List] for the usual cases, in which the matches are either among the newest
+// jobs or in a state that has few. It tries both ways ever deeper, so it costs about as much as the better one.
+func (r Records) listNear(ctx context.Context, f Filter, args pgx.NamedArgs) (found []Record, complete bool, err error) {
+	windows := r.windowsSQL(f.states()...)
+	for depth := 10_000; depth <= 1_000_000 && len(windows) > 0; depth *= 5 {
+		args["offset"], args["depth"] = 0, depth
+		if found, err = r.page(ctx, newestSQL, newestFirst, args); err != nil || len(found) == f.Limit {
+			return found, true, err
+		}
+		full, err := r.anyFull(ctx, windows, args)
+		if err == nil && !full {
+			found, err = r.page(ctx, r.newestOfSQL(windows), newestFirst, args)
+		}
+		if err != nil || !full {
+			return found, true, err
+		}
+	}
+	return nil, false, nil
+}
+
 // Search lists the jobs of one state in its own order: the latest to finish, or
 // the next to run. With no state, it lists the newest jobs.
 func (r Records) Search(ctx context.Context, s Search) (found Found, err error) {
@@ -79,34 +131,20 @@ func (r Records) Search(ctx context.Context, s Search) (found Found, err error) 
 		return found, err
 	}
 	args["offset"], args["depth"], args["limit"] = s.Offset, s.Depth, s.Limit+1
-	page := func(from, order string) {
-		found.Jobs, err = store.Collect(ctx, r.db, store.TxSettings{}, `SELECT `+recordSQL(false)+` FROM `+from+` job WHERE `+r.matchSQL()+
-			` `+order+` OFFSET @offset LIMIT @limit`, args, pgx.RowToStructByPos[Record])
-		found.More = len(found.Jobs) > s.Limit
-		found.Jobs = found.Jobs[:min(len(found.Jobs), s.Limit)]
-	}
-
-	const newestFirst = `ORDER BY id DESC`
-	windows := r.windowsSQL(s.State)
+	windows := r.windowsSQL(s.states()...)
 	switch {
 	case r.adopted != nil || s.State == Running:
-		page(windows[0], newestFirst)
+		found.Jobs, err = r.page(ctx, windows[0], newestFirst, args)
 	case s.State != "":
-		page(windows[0], "")
+		found.Jobs, err = r.page(ctx, windows[0], "", args)
 	default:
 		// The table's newest jobs fill the page, unless the queue is a quiet one among busy ones.
-		newest := `(SELECT * FROM (SELECT * FROM canaryq.jobs WHERE id > 0 AND (@before::text IS NULL OR id < @before::text::bigint)
-			ORDER BY id DESC LIMIT @depth) latest WHERE queue = @queue)`
-		windows = r.windowsSQL(JobStates()...)
-		if page(newest, newestFirst); err == nil && !found.More {
-			var ids []string
-			for _, window := range append(slices.Clone(windows), newest) {
-				ids = append(ids, `SELECT id FROM `+window+` job WHERE `+r.matchSQL())
-			}
-			page(`(SELECT * FROM canaryq.jobs WHERE id = ANY (ARRAY(`+strings.Join(ids, " UNION ")+
-				` ORDER BY id DESC LIMIT @offset::integer + @limit::integer)))`, newestFirst)
+		if found.Jobs, err = r.page(ctx, newestSQL, newestFirst, args); err == nil && len(found.Jobs) <= s.Limit {
+			found.Jobs, err = r.page(ctx, r.newestOfSQL(append(slices.Clone(windows), newestSQL)), newestFirst, args)
 		}
 	}
+	found.More = len(found.Jobs) > s.Limit
+	found.Jobs = found.Jobs[:min(len(found.Jobs), s.Limit)]
 	if err == nil && !found.More {
 		found.Partial, err = r.anyFull(ctx, windows, args)
 	}

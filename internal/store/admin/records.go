@@ -214,6 +214,11 @@ func (r Records) List(ctx context.Context, f Filter) ([]Record, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.adopted == nil && len(f.IDs) == 0 {
+		if found, complete, err := r.listNear(ctx, f, args); complete || err != nil {
+			return found, err
+		}
+	}
 	return read(ctx, r.db, `SELECT `+recordSQL(len(f.IDs) > 0)+` FROM (`+r.pickedSQL()+`) picked ORDER BY id DESC LIMIT @limit`,
 		args, pgx.RowToStructByPos[Record])
 }
