@@ -60,6 +60,13 @@ linters:
           files: ["${config-path}/internal/health/**", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/canaryq/canaryq/queue, github.com/canaryq/canaryq/internal/doctor, github.com/canaryq/canaryq/internal/text]
+        serve:
+          files: ["!${config-path}/cmd/**", "!${config-path}/internal/server/**", "!${config-path}/internal/api/**", "!${config-path}/internal/devstack/sandbox/**", "!$test"]
+          deny:
+            - {pkg: github.com/danielgtaylor/huma, desc: a worker or a producer must not link the server}
+            - {pkg: github.com/canaryq/canaryq/internal/api, desc: a worker or a producer must not link the server}
+            - {pkg: github.com/canaryq/canaryq/internal/console, desc: a worker or a producer must not link the server}
+            - {pkg: github.com/canaryq/canaryq/internal/server, desc: a worker or a producer must not link the server}
         workflows:
           files: ["${config-path}/workflows/**", "!$test"]
           deny:

@@ -115,9 +115,9 @@ function countTicks() {
   every.indeterminate = ticked > 0 && ticked < all.length;
 }
 
-addEventListener("pageshow", () => {
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted && document.querySelector("[aria-busy]")) location.reload();
   countTicks();
-  for (const form of document.forms) form.removeAttribute("aria-busy");
 });
 
 // Keys step through a menu's options one by one, so only a pointer's choice is final.
