@@ -107,6 +107,9 @@ func (i *inquiry) finished() Answer {
 		answer.Summary += i.lastError()
 		answer.Fix = "To run it again: " + i.retryCommand() + "."
 	}
+	if parent := i.job.CancelledBy; parent != "" {
+		answer.Fix = "Retrying the job that failed brings this one back. `canaryq why " + parent + "` leads to it."
+	}
 	return answer
 }
 

@@ -120,6 +120,7 @@ func TestAFailureCancelsDependantsAndARetryBringsThemBack(t *testing.T) {
 	f.finish(f.claim(1)[0], store.Dead, 0)
 	assert.Equal(t, []string{"dead", "cancelled", "cancelled", "cancelled"}, f.settled())
 	assert.Contains(t, f.whyOf(child).Summary, "job 1, is dead")
+	assert.Contains(t, f.whyOf(child).Fix, "`canaryq why 1`")
 	assert.Contains(t, f.whyOf(grandchild).Summary, "job 2, was cancelled")
 
 	f.retry(child)

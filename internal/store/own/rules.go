@@ -24,7 +24,7 @@ const (
 // The queue's limits add rules of their own.
 func rules(kinds store.KindFilter) store.Rules {
 	return slices.Concat(store.Rules{
-		{Must: `state NOT IN ('done', 'dead', 'cancelled', 'canary')`, Otherwise: queue.ReasonFinished, Detail: `CASE state WHEN 'done' THEN note END`, Implied: true},
+		{Must: `state NOT IN ('done', 'dead', 'cancelled', 'canary')`, Otherwise: queue.ReasonFinished, Detail: "note", Implied: true},
 		{Must: `state <> 'running'`, Otherwise: queue.ReasonRunning, Implied: true},
 		{Must: `(` + hasExpiredSQL + `) IS NOT TRUE`, Otherwise: queue.ReasonExpired},
 		{Must: `state <> 'waiting'`, Otherwise: queue.ReasonDependency, Detail: parentsSQL, Implied: true},
@@ -48,7 +48,7 @@ func (t *Table) Account(ctx context.Context) (store.Account, error) {
 		Rules: func(kinds store.KindFilter) store.Rules {
 			return append(rules(kinds).Except(queue.ReasonInLine), limits.Rules(forTurns)...)
 		},
-		Kind: "kind", State: "state", Attempts: "attempts", LastError: "errors -> -1 ->> 'error'",
+		Kind: "kind", State: "state", Attempts: "attempts", LastError: "nullif(errors -> -1 ->> 'error', note)", CancelledBy: "cancelled_by",
 		DueAt: "run_at", StartedAt: "started_at", LeaseEnds: "lease_until", End: "finished_at", Token: "lease_token",
 	}}, err
 }
