@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
@@ -47,6 +51,10 @@ func newLaterSite(t *testing.T) *laterSite {
 				assert.Equal(t, http.StatusOK, s.tell(job.Callback, `{"result": 1}`))
 			case "quick to fail":
 				assert.Equal(t, http.StatusOK, s.tell(job.Callback, `{"error": "at once", "permanent": true}`))
+			case "mixed":
+				if strings.HasSuffix(job.ID, "0") {
+					assert.Equal(t, http.StatusOK, s.tell(job.Callback, `{"error": "at once", "permanent": true}`))
+				}
 			case "snoozes":
 				snoozed.Do(func() { w.Header().Set("Canaryq-Snooze", "0.1") })
 				w.Header().Del("Canaryq-Finish")
@@ -148,6 +156,15 @@ func TestRowsOfAnAdoptedTableAreFinishedLaterWithinALimit(t *testing.T) {
 	s.sql(`UPDATE tasks SET status = 'failed' WHERE kind = 'taken back'`)
 	assert.Equal(t, http.StatusGone, s.tell(takenBack, `{}`))
 	testenv.Eventually(t, "the row has failed", func() bool { return s.Count(t, `SELECT count(*) FROM tasks WHERE status = 'failed'`) == 2 })
+
+	db, err := store.Open(t.Context(), s.env["CANARYQ_DATABASE_URL"])
+	require.NoError(t, err)
+	defer db.Close()
+	settings, err := queues.Read(t.Context(), db, s.queue)
+	require.NoError(t, err)
+	awaiting, err := queues.Table(db, settings).(store.CallbackTable).Callbacks().Awaiting(t.Context())
+	require.NoError(t, err)
+	assert.True(t, slices.ContainsFunc(awaiting, func(run health.Run) bool { return run.Kind == "last" && run.Took > 0 }), awaiting)
 }
 
 func TestCallbacksThatNeverComeAreAnIncidentUntilOneDoes(t *testing.T) {
@@ -160,4 +177,13 @@ func TestCallbacksThatNeverComeAreAnIncidentUntilOneDoes(t *testing.T) {
 	assert.Equal(t, http.StatusOK, s.tell(s.callback("mail", 1), `{}`))
 	s.awaitResolved()
 	testenv.Eventually(t, "the success is counted", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.receipts`) == 0 })
+}
+
+func TestQuickFailuresBesideSlowCallbacksRaiseNoAlarm(t *testing.T) {
+	s := newLaterSite(t)
+	s.enqueue("mixed", 70)
+	s.startWorker("CANARYQ_CONCURRENCY", "10", "CANARYQ_STALL_AFTER", "8s")
+	s.awaitJobs(7, "state = 'dead'")
+	assert.True(t, s.awaitProofAfter(time.Now().Add(10*time.Second)).Healthy())
+	assert.Empty(t, s.received())
 }

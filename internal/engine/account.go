@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -64,7 +65,7 @@ func (e *Engine) account(work *health.Work) {
 			work.Longest[a.Job.Kind], routes[a.route] = e.endings.Longest(a.Job.Kind), true
 		}
 	}
-	work.Streaks = e.endings.Streaks(work.Running)
+	work.Streaks = e.endings.Streaks(slices.Concat(work.Running, e.awaiting))
 	for key := range routes {
 		if find := e.Routes[key].Unpolled; find != nil && work.Unpolled.TaskQueue == "" {
 			work.Unpolled = find()

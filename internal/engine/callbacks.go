@@ -64,7 +64,8 @@ func (e *Engine) afterCallback(a *attempt, lease store.Expired) store.Outcome {
 			e.mu.Lock()
 			e.tally.Failed++
 			e.endings.Note(health.Ending{
-				Kind: lease.Kind, JobID: lease.ID, Attempt: lease.Attempt, Number: lease.StartedAt.UnixNano(), Class: class, RetryIn: decision.Delay,
+				Kind: lease.Kind, JobID: lease.ID, Attempt: lease.Attempt, Number: lease.StartedAt.UnixNano(), Took: time.Since(lease.StartedAt),
+				Class: class, RetryIn: decision.Delay,
 			}, time.Now())
 			e.expectReceipts(time.Now().Add(cmp.Or(route.Timeout, e.JobTimeout)))
 			e.mu.Unlock()
@@ -75,10 +76,14 @@ func (e *Engine) afterCallback(a *attempt, lease store.Expired) store.Outcome {
 	return toRecord(lease.Lease, decision)
 }
 
-// countReceipts counts the jobs that callbacks have made done as this worker's own successes.
-func (e *Engine) countReceipts(ctx context.Context) {
+// followCallbacks gathers the evidence that a kind which finishes later is not failing.
+func (e *Engine) followCallbacks(ctx context.Context) {
 	e.mu.Lock()
 	expected := time.Now().Before(e.receiptsUntil)
+	failing := expected && len(e.endings.Streaks(nil)) > 0
+	if !failing {
+		e.awaiting = nil
+	}
 	e.mu.Unlock()
 	if !expected {
 		return
@@ -88,7 +93,23 @@ func (e *Engine) countReceipts(ctx context.Context) {
 	if !admitted || !ok {
 		return
 	}
-	receipts, err := callbacks.Callbacks().TakeReceipts(ctx)
+	e.countReceipts(ctx, callbacks.Callbacks())
+	if !failing {
+		return
+	}
+	// Where failures are quick and successes slow, the jobs that still wait may be the successes.
+	awaiting, err := callbacks.Callbacks().Awaiting(ctx)
+	store.WarnOfRefusal(e.Logger, "cannot list the jobs that wait for their callbacks", err)
+	if err == nil {
+		e.mu.Lock()
+		e.awaiting = awaiting
+		e.mu.Unlock()
+	}
+}
+
+// countReceipts counts the jobs that callbacks have made done as this worker's own successes.
+func (e *Engine) countReceipts(ctx context.Context, callbacks store.Callbacks) {
+	receipts, err := callbacks.TakeReceipts(ctx)
 	store.WarnOfRefusal(e.Logger, "cannot count the jobs that callbacks have finished", err)
 	for _, receipt := range receipts {
 		e.mu.Lock()

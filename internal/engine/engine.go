@@ -97,6 +97,7 @@ type Engine struct {
 	tally         Tally
 	// receiptsUntil is when the last callback that it knows of will have closed.
 	receiptsUntil time.Time
+	awaiting      []health.Run // Jobs that wait for their callbacks, while that matters.
 }
 
 // A Tally counts attempts.
@@ -143,7 +144,7 @@ func (e *Engine) Run(ctx context.Context, grace time.Duration) {
 		e.mu.Lock()
 		e.expectReceipts(time.Now())
 		e.mu.Unlock()
-		loops.Go(func() { every(ctx, receiptsEvery, func() { e.countReceipts(ctx) }) })
+		loops.Go(func() { every(ctx, receiptsEvery, func() { e.followCallbacks(ctx) }) })
 	}
 
 	e.claiming.Store(true)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/text"
 )
 
@@ -44,6 +45,8 @@ type Callbacks struct {
 	Queue string
 	// Table has the rows, and Token is their column for it. IsJobSQL matches the leased row of the job cq_id.
 	Table, Token, IsJobSQL string
+	// LeasedSQL picks the queue's leased rows, and KindSQL is the kind of one, which is called cq_l.
+	LeasedSQL, KindSQL string
 }
 
 func (c Callbacks) heldSQL() string {
@@ -88,6 +91,16 @@ func (c Callbacks) Tell(ctx context.Context, lease Lease, told Told) (bool, erro
 		SET setbacks = coalesce(setbacks, '{}') || jsonb_build_object('told', @told::jsonb), lease_until = CASE WHEN cq_token < 0 THEN now() ELSE lease_until END
 		FROM `+LeasesSQL+` WHERE `+c.heldSQL()+` AND NOT `+c.toldSQL()+` RETURNING true`, args, pgx.RowTo[bool])
 	return len(stored) > 0, err
+}
+
+// Awaiting lists some of the attempts that wait for their callbacks.
+func (c Callbacks) Awaiting(ctx context.Context) ([]health.Run, error) {
+	return Collect(ctx, c.DB, TxSettings{}, `SELECT coalesce(`+c.KindSQL+`, ''), coalesce(date_part('epoch', now() - started_at) * 1e9, 0)::bigint
+		FROM `+c.Table+` cq_l WHERE `+c.LeasedSQL+` AND `+c.Token+` < 0 AND lease_until > now() LIMIT 1000`,
+		pgx.NamedArgs{"queue": c.Queue}, func(row pgx.CollectableRow) (run health.Run, err error) {
+			err = row.Scan(&run.Kind, (*int64)(&run.Took))
+			return run, err
+		})
 }
 
 // A Receipt tells the workers of a job that was made done through its callback.
