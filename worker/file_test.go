@@ -100,6 +100,8 @@ func TestAMistakeInTheFileNamesItsLineAndNoSecret(t *testing.T) {
 		require.ErrorContains(t, err, "canaryq.toml, "+want)
 		assert.NotContains(t, strings.ToLower(err.Error()), "hunter")
 	}
+	_, err := fromFile(t, "\n")
+	assert.ErrorContains(t, err, "which is empty")
 }
 
 func TestSecretsAreReadFromFiles(t *testing.T) {

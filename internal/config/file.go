@@ -55,6 +55,9 @@ func ReadFile(path string) (File, error) {
 	if err != nil {
 		return f, fmt.Errorf("cannot read CANARYQ_CONFIG, %s: %w", path, err)
 	}
+	if strings.TrimSpace(text) == "" { // Most likely a failed copy, which would leave its queues unserved.
+		return f, fmt.Errorf("CANARYQ_CONFIG names %s, which is empty", path)
+	}
 	if f.meta, err = toml.Decode(text, &f.root); err != nil {
 		failure, _ := errors.AsType[toml.ParseError](err)
 		return f, fmt.Errorf(`%s, line %d: this is not TOML (%s); write one key = value on a line, with text and durations in quotes, such as "30s"`,
