@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"time"
@@ -66,13 +67,23 @@ func setLimitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if settings, err := queues.Read(cmd.Context(), db, queue); err == nil && settings.OlderWorkers {
-				fmt.Fprintln(cmd.ErrOrStderr(), "A worker of an older release serves this queue, and keeps no limit until it is replaced.")
+			if settings, err := queues.Read(cmd.Context(), db, queue); err == nil { // The limit is stored either way.
+				warnOfIdleLimit(cmd.ErrOrStderr(), settings, stored)
 			}
 			return printResult(cmd, asJSON, stored, fmt.Sprintf("The limit for %s is %s.", stored.Scope(), stored.Bounds()))
 		})
 	}
 	return command
+}
+
+// warnOfIdleLimit says why a limit may have no effect.
+func warnOfIdleLimit(w io.Writer, settings queues.Settings, limit jobs.Limit) {
+	if settings.OlderWorkers {
+		fmt.Fprintln(w, "A worker of an older release serves this queue, and keeps no limit until it is replaced.")
+	}
+	if limit.Kind != "" && !settings.Handled().Admits(limit.Kind) {
+		fmt.Fprintf(w, "No live worker of this queue handles kind %q: is it mistyped?\n", limit.Kind)
+	}
 }
 
 func listLimitsCommand() *cobra.Command {

@@ -57,7 +57,7 @@ func TestALimitAlarmsOnlyWhenItStopsMoving(t *testing.T) {
 	s.cli("limit", "remove", "--kind", "step", "--ordered")
 	s.awaitJobs(2, "state = 'running'")
 	close(release)
-	s.awaitResolved()
+	s.awaitState(queue.Idle)
 	assert.Len(t, decode[[]jobs.Limit](t, strings.NewReader(s.cli("limit", "list", "--json"))), 1)
 	s.awaitJobs(27, "state = 'done'")
 }

@@ -54,6 +54,7 @@ type fakeQueue struct {
 	writeTakes      time.Duration
 	refuseWrite     func(id string) store.WriteResult
 	refuseClaim     func(limit int) error
+	room            func(store.ClaimRequest) int // Stands in for a limit.
 }
 
 func (q *fakeQueue) edit(do func()) {
@@ -129,7 +130,9 @@ func (c *connection) Claim(_ context.Context, request store.ClaimRequest) (claim
 		if c.claims = append(c.claims, request.Limit); c.refuseClaim != nil && c.refuseClaim(request.Limit) != nil {
 			return c.refuseClaim(request.Limit)
 		}
-		c.tokens++
+		if c.tokens++; c.room != nil {
+			request.Limit = c.room(request)
+		}
 		line := slices.DeleteFunc(slices.Clone(c.rows), func(r *row) bool {
 			return r.state != ready || slices.Contains(request.Kinds.Kinds, r.kind) != request.Kinds.Only
 		})

@@ -12,6 +12,7 @@ import (
 const (
 	// shortestRateWait gathers the starts of a fast rate into one claim.
 	shortestRateWait = 5 * time.Millisecond
+	slowSearch       = 50 * time.Millisecond
 	// briefRun is about as long as a few claims take.
 	briefRun = 10 * time.Millisecond
 )
@@ -40,6 +41,9 @@ func (e *Engine) noteLimits(outlook store.Outlook, r *round) {
 // rate's time has come. Room that another worker makes is its to use, or is found by a poll.
 func awaitLimit(ctx context.Context, arrived, recorded <-chan struct{}, r round, searchTook time.Duration, busy bool) {
 	longest := r.nextTry
+	if searchTook > slowSearch { // Among thousands of held groups, some rate's time has always come.
+		longest = max(longest, min(2*searchTook, slowestPoll))
+	}
 	if busy {
 		longest = min(longest, max(busyPoll, 4*searchTook), slowestPoll)
 	}
