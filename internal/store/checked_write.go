@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -129,6 +130,15 @@ const OutcomesSQL = `unnest(@ids::text[], @tokens::bigint[], @delays::bigint[], 
 
 // LeasesSQL is the relation that LeaseArgs fills.
 const LeasesSQL = `unnest(@ids::text[], @tokens::bigint[]) WITH ORDINALITY AS cq_lease (cq_id, cq_token, cq_position)`
+
+// Joinable returns [OutcomesSQL] or [LeasesSQL] for a join with a table of canaryq's.
+// Under a policy, PostgreSQL searches no index by a join's condition that has a cast.
+func Joinable(table, relation string) string {
+	if table == "canaryq.jobs" {
+		return strings.Replace(relation, "@ids::text[]", "@ids::text[]::bigint[]", 1)
+	}
+	return relation
+}
 
 const RetryAtSQL = `(now() + cq_delay * interval '1 millisecond')`
 

@@ -27,7 +27,7 @@ func WriteProgress(ctx context.Context, db *DB, queue, table, heldSQL string, le
 	args := LeaseArgs(queue, leases)
 	args["reports"] = texts
 	err := db.Exec(ctx, TxSettings{}, `WITH cq_locked AS MATERIALIZED (
-			SELECT cq_lease.* FROM `+LeasesSQL+`, LATERAL (SELECT FROM `+table+` WHERE `+heldSQL+` FOR NO KEY UPDATE SKIP LOCKED) cq_row)
+			SELECT cq_lease.* FROM `+Joinable(table, LeasesSQL)+`, LATERAL (SELECT FROM `+table+` WHERE `+heldSQL+` FOR NO KEY UPDATE SKIP LOCKED) cq_row)
 		UPDATE `+table+` SET progress = (@reports::text[])[cq_position]::jsonb FROM cq_locked WHERE `+heldSQL, args)
 	if half := len(leases) / 2; AboutOneRow(err) && half > 0 { // One report that jsonb refuses must not cost the others.
 		return errors.Join(WriteProgress(ctx, db, queue, table, heldSQL, leases[:half], reports[:half]),

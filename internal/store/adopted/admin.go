@@ -25,12 +25,12 @@ func (t *Table) RetrySQL(picked string) string {
 	set.add(t.m.FinishedAt, "NULL")
 	set.add(t.m.FailedAt, "NULL")
 	set.add(t.m.UpdatedAt, "now()")
-	where := ` WHERE ` + t.is("cq_id") + ` AND ` + t.m.Status.FailedSQL()
+	where := ` WHERE ` + t.hasKey() + ` AND ` + t.m.Status.FailedSQL()
 	changed := `SELECT cq_id FROM cq_dead, ` + t.m.Table.SQL() + where
 	if len(set) > 0 {
 		changed = `UPDATE ` + t.m.Table.SQL() + ` SET ` + set.sql() + ` FROM cq_dead` + where + ` RETURNING cq_id`
 	}
-	return `WITH cq_dead AS (SELECT id AS cq_id, attempts AS cq_used FROM (` + picked + `) job WHERE state = 'dead'),
+	return `WITH cq_dead AS MATERIALIZED (SELECT id AS cq_id, ` + t.keySQL("id") + `, attempts AS cq_used FROM (` + picked + `) job WHERE state = 'dead'),
 		changed AS (` + changed + `),
 		cq_freed AS (UPDATE canaryq.leases SET not_before = now(), attempts = 0, dead_at = NULL, revivals = revivals + 1, life = NULL
 			WHERE queue = @queue AND job_id IN (SELECT cq_id FROM changed))`

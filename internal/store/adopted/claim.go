@@ -164,7 +164,7 @@ func (t *Table) claimSQL(l *layout, request store.ClaimRequest, named string, in
 		attempts = "excluded.attempts" // The table's own count rules.
 	}
 	// Rechecked, so that a finished row that shares the id is left alone.
-	where := t.is("cq_id") + " AND coalesce(" + m.Status.ReadySQL() + " OR " + m.Status.ClaimedSQL() + ", false)"
+	where := t.hasKey() + " AND coalesce(" + m.Status.ReadySQL() + " OR " + m.Status.ClaimedSQL() + ", false)"
 	job := "cq_id, " + t.kindSQL() + " AS cq_kind, CASE WHEN cq_afresh THEN " + request.InlineSQL(t.storedPayloadSQL(), t.payloadSQL()) + " END AS cq_payload, cq_attempt, " +
 		t.maxAttemptsSQL("cq_attempt") + " AS cq_most, cq_revivals, cq_life, " + t.bornSQL() + " AS cq_born, " + t.groupSQL() + " AS cq_group, cq_setbacks, coalesce(" + m.Status.ClaimedSQL() + ", false) AS cq_took"
 	marked := "SELECT " + job + " FROM cq_leased, " + table + " WHERE " + where
@@ -179,7 +179,7 @@ func (t *Table) claimSQL(l *layout, request store.ClaimRequest, named string, in
 			ON CONFLICT (queue, job_id) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until, started_at = now(),
 				attempts = ` + attempts + `, parked = false, dead_at = NULL, revivals = cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer,
 				life = CASE WHEN cq_l.life IS NULL OR cq_l.dead_at IS NOT NULL THEN excluded.life ELSE cq_l.life END
-			WHERE ` + leaseIsFreeSQL + ` RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL),
+			WHERE ` + leaseIsFreeSQL + ` RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL, ` + t.keySQL("job_id") + `),
 		cq_marked AS MATERIALIZED (` + marked + `)
 		SELECT * FROM cq_marked
 		UNION ALL SELECT cq_id, '', '', 0, 0, 0, 0, '', '', NULL, false FROM cq_leased WHERE cq_id NOT IN (SELECT cq_id FROM cq_marked)

@@ -89,7 +89,7 @@ const mostLocked = "1000"
 func (s source) scanSQL(c turns.Choice, columns []string, filter string) string {
 	keep := "cq_nth <= " + c.RoomSQL(turns.Job{Kind: "cq_kind", Group: "cq_group"}, c.Most)
 	if c.Lock != "" {
-		keep += " + " + mostLocked + " AND EXISTS (SELECT FROM " + s.m.Table.SQL() + " WHERE " + s.is("cq_row") + " " + c.Lock + ")"
+		keep += " + " + mostLocked + " AND EXISTS (SELECT FROM " + s.m.Table.SQL() + " WHERE " + s.is("cq_row") + " LIMIT 1 " + c.Lock + ")"
 	}
 	return `SELECT *, false AS cq_edge FROM (SELECT *, row_number() OVER (PARTITION BY cq_group, cq_kind ORDER BY cq_given DESC NULLS LAST, cq_tie) AS cq_nth
 		FROM (SELECT *, row_number() OVER () AS cq_tie FROM (` + s.nextSQL(s.l, columns, filter, "ALL", "") + `) cq_due) cq_line) cq_numbered WHERE ` + keep

@@ -65,6 +65,12 @@ func (t *Table) asID(text string) string {
 // is matches the row whose id has this text form.
 func (t *Table) is(id string) string { return t.column(t.m.ID) + " = " + t.asID(id) }
 
+// keySQL selects cq_key, the id in its column's type, for [Table.hasKey]. Under a
+// policy, PostgreSQL searches no index by a join's condition that has a cast.
+func (t *Table) keySQL(id string) string { return t.asID(id) + " AS cq_key" }
+
+func (t *Table) hasKey() string { return t.column(t.m.ID) + " = cq_key" }
+
 func (t *Table) kindSQL() string { return t.columnOr(t.m.Kind, "text", "@queue::text") }
 
 // leaseSQL reads an expression from the current row's lease. As a subquery it

@@ -203,7 +203,7 @@ func (t *Table) writeSQL(ending store.Ending, skipLocked, park bool) string {
 		digest = t.digestSQL()
 	}
 	// The coalesce keeps the planner on the id's index.
-	where := t.is("cq_id") + " AND coalesce(" + status.ClaimedSQL() + ", false)"
+	where := t.hasKey() + " AND coalesce(" + status.ClaimedSQL() + ", false)"
 	change, lock := `UPDATE `+table+` SET `+set.sql()+` FROM cq_held`, "FOR NO KEY UPDATE"
 	switch {
 	case ending == store.Done && t.m.DeleteWhenDone:
@@ -220,7 +220,7 @@ func (t *Table) writeSQL(ending store.Ending, skipLocked, park bool) string {
 		written = `SELECT ` + result + ` FROM cq_held, ` + table + ` WHERE ` + where
 	}
 	return `WITH cq_locked AS MATERIALIZED (
-			SELECT cq_ordered.* FROM (SELECT * FROM ` + store.OutcomesSQL + ` ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered,
+			SELECT cq_ordered.* FROM (SELECT *, ` + t.keySQL("cq_id") + ` FROM ` + store.OutcomesSQL + ` ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered,
 				LATERAL (SELECT FROM ` + table + ` WHERE ` + where + ` LIMIT 1 ` + lock + `) cq_row
 			WHERE ` + t.layoutHoldsSQL() + `),
 		cq_held AS MATERIALIZED (

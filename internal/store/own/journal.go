@@ -13,7 +13,7 @@ func (t *Table) SaveCheckpoint(ctx context.Context, job store.Claimed, checkpoin
 	args := store.LeaseArgs(t.queue, []store.Lease{job.Lease()})
 	args["checkpoint"] = string(checkpoint)
 	saved, err := store.Collect(ctx, t.db, store.TxSettings{},
-		`UPDATE canaryq.jobs SET checkpoint = @checkpoint::jsonb FROM `+store.LeasesSQL+` WHERE `+heldSQL+` RETURNING true`, args, pgx.RowTo[bool])
+		`UPDATE canaryq.jobs SET checkpoint = @checkpoint::jsonb FROM `+store.Joinable(Relation.String(), store.LeasesSQL)+` WHERE `+heldSQL+` RETURNING true`, args, pgx.RowTo[bool])
 	return len(saved) > 0, err
 }
 

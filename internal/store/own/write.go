@@ -97,7 +97,7 @@ func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked
 		where += ` AND id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE id = ANY (@ids::text[]::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))`
 	}
 	return store.Collect(ctx, w.db, store.TxSettings{}, `
-		UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, `+set+` FROM `+store.OutcomesSQL+` WHERE `+where+`
+		UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, `+set+` FROM `+store.Joinable(Relation.String(), store.OutcomesSQL)+` WHERE `+where+`
 		RETURNING CASE WHEN `+took+` THEN cq_position ELSE canaryq.write_was_undone() END, told IS NOT NULL AND finished_at IS NOT NULL`,
 		store.OutcomeArgs(w.queue, outcomes), func(row pgx.CollectableRow) (position int, err error) {
 			var awaited bool
@@ -121,7 +121,7 @@ func (t *Table) Statuses(ctx context.Context, leases []store.Lease) ([]store.Ren
 
 var renewalsSQL = store.RenewalSQL(`CASE WHEN id IS NULL THEN NULL WHEN `+heldSQL+` THEN @held::integer
 	WHEN state = 'cancelled' THEN @cancelled::integer ELSE @lost::integer END`, "lease_until") +
-	` FROM ` + store.LeasesSQL + ` LEFT JOIN canaryq.jobs ON id = cq_id::bigint`
+	` FROM ` + store.Joinable(Relation.String(), store.LeasesSQL) + ` LEFT JOIN canaryq.jobs ON id = cq_id::bigint`
 
 // Forget has nothing to do, as the lease is part of the row.
 func (*Table) Forget(context.Context, []store.Lease) error { return nil }
