@@ -43,7 +43,7 @@ func classOf(ended rules.Attempt, decision rules.Decision) (class string) {
 	case errors.As(ended.Err, &reply):
 		return fmt.Sprintf("HTTP %d", reply.HTTPStatus())
 	case exited:
-		return exit.ProcessState.String()
+		return exit.String()
 	case strings.HasPrefix(decision.Error, "panic: "):
 		return "a panic"
 	case errors.Is(ended.Err, jobs.ErrPermanent):

@@ -110,8 +110,8 @@ func (p *Pollers) refused(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(waiting), func(a, b string) int { return waiting[a].Compare(waiting[b]) })[:refusedNeeded] {
-		described, err := p.Client.DescribeWorkflowExecution(ctx, id, "")
-		if err != nil || described.GetPendingWorkflowTask().GetAttempt() < 2 || described.GetWorkflowExecutionInfo().GetStartTime().AsTime().Before(succeededAt) {
+		described, err := p.Client.DescribeWorkflow(ctx, id, "")
+		if err != nil || described.RawResponse.GetPendingWorkflowTask().GetAttempt() < 2 || described.WorkflowStartTime.Before(succeededAt) {
 			return false, err
 		}
 	}

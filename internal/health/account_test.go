@@ -216,8 +216,8 @@ func TestAScheduleThatIsCatchingUpIsNotMissed(t *testing.T) {
 	t.Parallel()
 	var timetable Timetable
 	var missed Missed
-	for i := range time.Duration(40) {
-		missed = timetable.Update([]Overdue{{"behind", longAgo.Add(i * time.Minute)}, {"stuck", longAgo}}, now.Add(i*time.Second), 30*time.Second)
+	for d := time.Duration(0); d < 40*time.Second; d += time.Second {
+		missed = timetable.Update([]Overdue{{"behind", longAgo.Add(60 * d)}, {"stuck", longAgo}}, now.Add(d), 30*time.Second)
 	}
 	assert.Equal(t, []string{"stuck"}, missed.Names)
 }
