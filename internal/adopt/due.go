@@ -84,6 +84,11 @@ func (in *inference) duenessOf(c survey.Column) dueness {
 	return unexplained
 }
 
+// mayBeRunTime reports whether a mapping could read the column as a time.
+func (in *inference) mayBeRunTime(c survey.Column) bool {
+	return slices.Contains(rule(RunAt).classes, c.Class) && !in.holdsDayNumbers(c)
+}
+
 // inferRunTime maps the columns that clearly say when a row is due, and asks about those that may.
 func (in *inference) inferRunTime() error {
 	if err := in.takeWaitFor(); err != nil || isNone(in.options.Columns[RunAt]) {
@@ -91,7 +96,7 @@ func (in *inference) inferRunTime() error {
 	}
 	given := in.mapping.RunAt != ""
 	found := map[dueness][]survey.Column{}
-	for _, c := range in.free() {
+	for _, c := range filter(in.free(), in.mayBeRunTime) {
 		found[in.duenessOf(c)] = append(found[in.duenessOf(c)], c)
 	}
 	doubtful := found[inDoubt]
@@ -154,43 +159,6 @@ func (in *inference) askIfDue(c survey.Column, hasOther bool) error {
 		answer(fmt.Sprintf("no row runs before its %q, which is never written", c.Name), yes...),
 		answer(fmt.Sprintf("rows run whatever %q says", c.Name), "--ignore", joined(c.Name)),
 	}, "%q is a time, and %s; must a row wait for it", c.Name, seen)
-}
-
-// askAboutOtherDelays covers what may hold a row back, and is in no form that a mapping reads.
-func (in *inference) askAboutOtherDelays() error {
-	for _, c := range in.free() {
-		waiting, name := in.stats(c, in.untried), mapping.Quote(c.Name)
-		var condition string
-		switch _, holdsTimes := in.times[c.Name]; {
-		case holdsTimes || mapping.NamedForAnEnd(c.Name):
-		case c.Class == survey.Text && waiting.Future > 0 && in.stats(c, in.done).Future == 0:
-			condition = "coalesce(nullif(btrim(" + name + "), '')::timestamptz <= now(), true)" // A blank would fail every read.
-		case c.IsTimeOfDay() && in.dueDay() != "":
-			condition = "coalesce(" + mapping.Quote(in.dueDay()) + " + " + name + " <= now(), true)"
-		case in.mapping.RunAt == "" && in.created != "" && key(c.Name) != "retrydelay" && vocab(`delay`).inside(c.Name) && waiting.Filled > waiting.Zero:
-			if c.Class == survey.Integer {
-				name += " * interval '1 second'"
-			}
-			condition = "coalesce(" + mapping.Quote(in.created) + " + " + name + " <= now(), true)"
-		}
-		if condition != "" {
-			return ask([]Answer{
-				answer("no row runs until this condition holds", "--where", survey.All(in.options.Where, condition), "--ignore", joined(c.Name)),
-				answer(fmt.Sprintf("rows run whatever %q says", c.Name), "--ignore", joined(c.Name)),
-			}, "%q may say when a row is due, and is of type %s; must a row wait for it", c.Name, c.Type)
-		}
-	}
-	return nil
-}
-
-// dueDay returns a date that rows wait for, if there is one. By itself it lets them run from midnight.
-func (in *inference) dueDay() string {
-	for _, t := range append([]mapping.Time{{Column: in.mapping.RunAt, Unit: in.mapping.RunAtUnit}}, in.mapping.WaitFor...) {
-		if t.Unit == mapping.Day {
-			return t.Column
-		}
-	}
-	return ""
 }
 
 func (in *inference) describeRunTime() error {

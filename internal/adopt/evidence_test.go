@@ -59,12 +59,22 @@ func TestTheConditionThatAnAnswerOffersHoldsBackJustTheEarlyRows(t *testing.T) {
 	for name, c := range map[string]struct{ columns, rows string }{
 		"a date and a time of day": {`publish_date date, z time`,
 			`(1, 'new', ` + noon + `, '09:00'), (2, 'new', ` + noon + `, NULL), (3, 'new', ` + noon + `, '16:00')`},
+		"a date and a time in text": {`publish_date date, z varchar(5)`,
+			`(1, 'new', ` + noon + `, '9:00'), (2, 'new', ` + noon + `, ''), (3, 'new', ` + noon + `, '16:00')`},
+		"an epoch in text": {`z text`, `(1, 'new', extract(epoch FROM now() - interval '1 hour')::bigint), (2, 'new', NULL),
+			(3, 'new', extract(epoch FROM now() + interval '1 hour')::bigint * 1000)`},
+		"a range":                    {`z tstzrange`, `(1, 'new', tstzrange(now(), NULL)), (2, 'new', '(,)'), (3, 'new', tstzrange(now() + '1 hour', NULL))`},
+		"a date as a number":         {`z int`, `(1, 'new', 20200131), (2, 'new', NULL), (3, 'new', 20990131)`},
+		"an interval":                {`z interval, created_at timestamptz DEFAULT now()`, `(1, 'new', '0'), (2, 'new', NULL), (3, 'new', '1 hour')`},
+		"minutes":                    {`wait_minutes int, created_at timestamptz DEFAULT now() - interval '10 minutes'`, `(1, 'new', 5), (2, 'new', 0), (3, 'new', 60)`},
+		"milliseconds":               {`delay_ms int, created_at timestamptz DEFAULT now() - interval '1 minute'`, `(1, 'new', 5000), (2, 'new', 0), (3, 'new', 3600000)`},
+		"a text named as a run time": {`run_at text`, `(1, 'new', '2001-01-01 00:00:00'), (2, 'new', NULL)`},
 		"a time in text, or a blank": {`z text`, `(1, 'new', '2001-01-01T00:00:00Z'), (2, 'new', ''), (3, 'new', '2999-01-01T00:00:00Z')`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, `+statuses+`, `+c.columns+`); INSERT INTO jobs VALUES `+c.rows)
 			_, err := f.prepare(t, adopt.Options{})
-			requireStop(t, err, `"z" may say when a row is due`)
+			requireStop(t, err, `" may say when a row is due`)
 			question, _ := errors.AsType[*adopt.FlagError](err)
 			assert.ElementsMatch(t, []string{"1", "2"}, f.plan(t, answered(adopt.Options{}, question.Answers[0])).Next)
 		})
@@ -73,7 +83,8 @@ func TestTheConditionThatAnAnswerOffersHoldsBackJustTheEarlyRows(t *testing.T) {
 
 func TestWhatTheRowsRefuteHoldsNothingBack(t *testing.T) {
 	f := setup(t)
-	f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, `+statuses+`, visit timestamptz, expires_at timestamptz, phone bigint, bytes bigint, stock int DEFAULT 1);
+	f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, `+statuses+`, visit timestamptz, expires_at timestamptz, phone bigint, bytes bigint, stock int DEFAULT 1,
+			mobile text DEFAULT '4155550100', opens time DEFAULT '23:59', duration interval DEFAULT '1 hour');
 		INSERT INTO jobs VALUES (1, 'new', now() + '1 day', now() + '1 day', 4155550100, 1500000000, 7), (2, 'done', now() + '1 day', now() + '1 hour', 2125550100, 90, 0)`)
 	m := f.plan(t, adopt.Options{}).Mapping
 	assert.Equal(t, []string{"id", "status"}, m.Columns())

@@ -17,7 +17,12 @@ type Stats struct {
 	Zero     int
 	Min, Max float64
 
-	// The rest is for times. A text counts if it begins as an ISO date does.
+	Dated int // Texts that begin as an ISO date does.
+	Epoch int // Texts that read as seconds or milliseconds since 1970.
+	Clock int // Texts that read as a time of day.
+
+	// The rest is for times. These include an epoch or an ISO date in text, the start
+	// of a range, and a number such as 20300131.
 	Future  int
 	Earlier int // Well before the row was made.
 }
@@ -31,6 +36,7 @@ func (s Stats) Plus(o Stats) Stats {
 		s.Min, s.Max = min(s.Min, o.Min), max(s.Max, o.Max)
 	}
 	s.Rows, s.Filled, s.Zero = s.Rows+o.Rows, s.Filled+o.Filled, s.Zero+o.Zero
+	s.Dated, s.Epoch, s.Clock = s.Dated+o.Dated, s.Epoch+o.Epoch, s.Clock+o.Clock
 	s.Future, s.Earlier = s.Future+o.Future, s.Earlier+o.Earlier
 	return s
 }
@@ -77,6 +83,14 @@ func (s *Survey) Profile(ctx context.Context, r ProfileRequest) ([]Group, error)
 	return groups, err
 }
 
+// DayNumberSQL is today as a number such as 20300131, and LastDayNumber the highest that passes for a date.
+const DayNumberSQL, LastDayNumber = "to_char(now(), 'YYYYMMDD')::integer", 21001231
+
+// EpochTextSQL reads a text as seconds or milliseconds since 1970. It is NULL unless the text has 10 or 13 digits.
+func EpochTextSQL(column string) string {
+	return "CASE WHEN octet_length(" + column + "::text) <= 13 AND " + column + `::text COLLATE "C" ~ '^[0-9]{10}([0-9]{3})?$' THEN to_timestamp(left(` + column + "::text, 10)::bigint) END"
+}
+
 func (r ProfileRequest) statsSQL(c Column) string {
 	name := mapping.Quote(c.Name)
 	fields := []string{"'Rows', count(*)"}
@@ -97,11 +111,23 @@ func (r ProfileRequest) statsSQL(c Column) string {
 	case c.Class == Integer:
 		count("Filled", name+" IS NOT NULL")
 		count("Zero", name+" = 0")
+		count("Future", fmt.Sprintf("%s > %s AND %[1]s <= %[3]d", name, DayNumberSQL, LastDayNumber))
 		fields = append(fields, "'Min', min("+name+"), 'Max', max("+name+")")
+	case c.IsTimeRange():
+		count("Filled", name+" IS NOT NULL")
+		count("Future", "lower("+name+") > now() + interval '5 seconds'")
+	case c.BaseType == "interval":
+		count("Filled", name+" IS NOT NULL")
+		count("Zero", name+" = interval '0'")
 	case c.Class == Text:
 		count("Filled", "octet_length("+name+"::text) > 0")
-		count("Future", "CASE WHEN octet_length("+name+"::text) BETWEEN 10 AND 40 THEN "+name+`::text COLLATE "C" ~ '^2\d{3}-\d\d-\d\d($|[T ]\d\d:)' AND `+
-			"replace("+name+`::text COLLATE "C", 'T', ' ') > to_char(now() + interval '5 seconds', 'YYYY-MM-DD HH24:MI:SS') END`)
+		// The bounds keep most telephone numbers out.
+		count("Epoch", EpochTextSQL(name)+" BETWEEN now() - interval '20 years' AND now() + interval '2 years'")
+		count("Clock", "CASE WHEN octet_length("+name+"::text) <= 8 THEN "+name+`::text COLLATE "C" ~ '^([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}$' END`)
+		dated := "CASE WHEN octet_length(" + name + "::text) BETWEEN 10 AND 40 THEN " + name + `::text COLLATE "C" ~ '^2\d{3}-\d\d-\d\d($|[T ]\d\d:)' END`
+		count("Dated", dated)
+		count("Future", EpochTextSQL(name)+" BETWEEN now() + interval '5 seconds' AND now() + interval '2 years' OR CASE WHEN "+dated+
+			" THEN replace("+name+`::text COLLATE "C", 'T', ' ') > to_char(now() + interval '5 seconds', 'YYYY-MM-DD HH24:MI:SS') END`)
 	case c.Class == JSON:
 		count("Filled", "CASE WHEN pg_column_size("+name+") < 32 THEN "+name+"::text NOT IN ('null', '{}', '[]') ELSE "+name+" IS NOT NULL END")
 	default:

@@ -89,6 +89,11 @@ func (c Column) IsTimeOfDay() bool {
 	return c.BaseType == "time without time zone" || c.BaseType == "time with time zone"
 }
 
+// IsTimeRange reports whether the column holds a range of times or dates.
+func (c Column) IsTimeRange() bool {
+	return c.BaseType == "tstzrange" || c.BaseType == "tsrange" || c.BaseType == "daterange"
+}
+
 // A Reference is the target of a foreign key, or zero.
 type Reference struct {
 	Table  mapping.Relation

@@ -1,0 +1,117 @@
+package adopt
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+// askAboutOtherDelays covers what may hold a row back, and is in no form that a
+// mapping reads. The answer is a condition for the queue's scope.
+func (in *inference) askAboutOtherDelays() error {
+	for _, c := range in.free() {
+		if _, holdsTimes := in.times[c.Name]; holdsTimes || mapping.NamedForAnEnd(c.Name) {
+			continue
+		}
+		var answers []Answer
+		for _, due := range in.dueConditions(c) {
+			answers = append(answers, answer("no row runs until this condition holds",
+				"--where", survey.All(in.options.Where, "coalesce("+due+", true)"), "--ignore", joined(c.Name)))
+		}
+		question := "%q may say when a row is due, and is of type %s; must a row wait for it"
+		if len(answers) == 0 {
+			if in.mayBeRunTime(c) || !in.seemsToSayWhenDue(c) {
+				continue
+			}
+			question += "; if so, add the condition with --where"
+		}
+		return ask(append(answers, answer(fmt.Sprintf("rows run whatever %q says", c.Name), "--ignore", joined(c.Name))), question, c.Name, c.Type)
+	}
+	return nil
+}
+
+// seemsToSayWhenDue goes by the rows, and by the name too while the user has named no run time.
+func (in *inference) seemsToSayWhenDue(c survey.Column) bool {
+	return in.stats(c, in.untried).Future > 0 && in.stats(c, in.done).Future == 0 || in.namedRunTime(c) >= 0 && in.options.Columns[RunAt] == ""
+}
+
+// dueConditions returns SQL that is false while the column holds a row back, one for each way to read it.
+func (in *inference) dueConditions(c survey.Column) []string {
+	name, all, day := mapping.Quote(c.Name), in.stats(c, anyRow), in.dueDay()
+	text := "nullif(btrim(" + name + "), '')" // A blank would fail every read.
+	switch {
+	case day != "" && c.IsTimeOfDay():
+		return []string{mapping.Quote(day) + " + " + name + " <= now()"}
+	case day != "" && all.Clock > 0 && all.Clock == all.Filled:
+		return []string{mapping.Quote(day) + " + " + text + "::time <= now()"}
+	case !in.seemsToSayWhenDue(c):
+		return in.delayConditions(c)
+	case c.Class == survey.Text && all.Epoch > all.Dated:
+		return []string{survey.EpochTextSQL(name) + " <= now()"}
+	case c.Class == survey.Text && all.Dated == all.Filled:
+		return []string{text + "::timestamptz <= now()"}
+	case c.IsTimeRange():
+		return []string{"lower(" + name + ") <= now()"}
+	case in.holdsDayNumbers(c):
+		return []string{name + " <= " + survey.DayNumberSQL}
+	}
+	return nil
+}
+
+var (
+	delayWords = vocab(`delay wait defer postpone snooze`)
+	// These name a length of time that does not run from when the row was made.
+	otherSpanWords = vocab(`retry backoff max lease lock duration length elapsed every period frequency`)
+	spanUnits      = []struct {
+		name  string
+		words vocabulary
+	}{
+		{"second", vocab(`s sec secs second seconds`)}, {"millisecond", vocab(`ms millis milliseconds`)}, {"minute", vocab(`min mins minute minutes`)},
+		{"hour", vocab(`h hr hrs hour hours`)}, {"day", vocab(`day days`)},
+	}
+)
+
+// delayConditions reads the column as a delay from when the row was made. A
+// number is in the unit that its name gives, or else in any.
+func (in *inference) delayConditions(c survey.Column) []string {
+	waiting := in.stats(c, in.untried)
+	if in.mapping.RunAt != "" || in.created == "" || waiting.Filled == waiting.Zero || otherSpanWords.inside(c.Name) || key(c.Name) == "retrydelay" {
+		return nil
+	}
+	sum := mapping.Quote(in.created) + " + " + mapping.Quote(c.Name)
+	if c.BaseType == "interval" {
+		return []string{sum + " <= now()"}
+	}
+	if c.Class != survey.Integer && c.Class != survey.Number || !delayWords.inside(c.Name) {
+		return nil
+	}
+	var conditions []string
+	for _, unit := range spanUnits {
+		conditions = append(conditions, sum+" * interval '1 "+unit.name+"' <= now()")
+		if unit.words.inside(c.Name) {
+			return conditions[len(conditions)-1:]
+		}
+	}
+	return conditions
+}
+
+// holdsDayNumbers reports whether every value reads as a date, as 20300131 does.
+func (in *inference) holdsDayNumbers(c survey.Column) bool {
+	all := in.stats(c, anyRow)
+	isDay := func(n float64) bool {
+		month, day := int(n)/100%100, int(n)%100
+		return n >= 19900101 && n <= survey.LastDayNumber && month >= 1 && month <= 12 && day >= 1 && day <= 31
+	}
+	return c.Class == survey.Integer && !c.PrimaryKey && c.References.Column == "" && isDay(all.Min) && isDay(all.Max)
+}
+
+// dueDay returns a date that rows wait for, if there is one. By itself it lets them run from midnight.
+func (in *inference) dueDay() string {
+	times := append([]mapping.Time{{Column: in.mapping.RunAt, Unit: in.mapping.RunAtUnit}}, in.mapping.WaitFor...)
+	if i := slices.IndexFunc(times, func(t mapping.Time) bool { return t.Unit == mapping.Day }); i >= 0 {
+		return times[i].Column
+	}
+	return ""
+}
