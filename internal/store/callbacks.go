@@ -64,7 +64,7 @@ func (c Callbacks) HandOver(ctx context.Context, outcomes []Outcome, skipLocked 
 		lock += " SKIP LOCKED"
 	}
 	return Collect(ctx, c.DB, TxSettings{}, `WITH cq_locked AS MATERIALIZED (
-			SELECT cq_outcome.* FROM `+OutcomesSQL+`, LATERAL (SELECT FROM `+c.Table+` WHERE `+c.heldSQL()+` `+lock+`) cq_row)
+			SELECT cq_outcome.* FROM `+Joinable(c.Table, OutcomesSQL)+`, LATERAL (SELECT FROM `+c.Table+` WHERE `+c.heldSQL()+` `+lock+`) cq_row)
 		UPDATE `+c.Table+` SET `+c.Token+` = -cq_token, lease_until = CASE WHEN `+c.toldSQL()+` THEN now() ELSE `+RetryAtSQL+` END
 		FROM cq_locked WHERE `+c.heldSQL()+` RETURNING CASE WHEN `+c.Token+` < 0 THEN cq_position ELSE canaryq.write_was_undone() END`,
 		OutcomeArgs(c.Queue, outcomes), pgx.RowTo[int])
@@ -72,7 +72,7 @@ func (c Callbacks) HandOver(ctx context.Context, outcomes []Outcome, skipLocked 
 
 // Open returns a job's lease, if its attempt can still be told an outcome.
 func (c Callbacks) Open(ctx context.Context, id string) (lease Lease, open bool, err error) {
-	tokens, err := Collect(ctx, c.DB, TxSettings{}, `SELECT `+c.Token+` FROM `+c.Table+`, `+LeasesSQL+`
+	tokens, err := Collect(ctx, c.DB, TxSettings{}, `SELECT `+c.Token+` FROM `+c.Table+`, `+Joinable(c.Table, LeasesSQL)+`
 		WHERE `+c.IsJobSQL+` AND coalesce(`+c.Token+` > 0 OR `+c.Token+` < 0 AND lease_until > now(), false) AND NOT `+c.toldSQL(),
 		LeaseArgs(c.Queue, []Lease{{ID: id}}), pgx.RowTo[int64])
 	if len(tokens) == 0 {
@@ -89,7 +89,7 @@ func (c Callbacks) Tell(ctx context.Context, lease Lease, told Told) (bool, erro
 	args["told"] = Message(encoded)
 	stored, err := Collect(ctx, c.DB, TxSettings{}, `UPDATE `+c.Table+`
 		SET setbacks = coalesce(setbacks, '{}') || jsonb_build_object('told', @told::jsonb), lease_until = CASE WHEN cq_token < 0 THEN now() ELSE lease_until END
-		FROM `+LeasesSQL+` WHERE `+c.heldSQL()+` AND NOT `+c.toldSQL()+` RETURNING true`, args, pgx.RowTo[bool])
+		FROM `+Joinable(c.Table, LeasesSQL)+` WHERE `+c.heldSQL()+` AND NOT `+c.toldSQL()+` RETURNING true`, args, pgx.RowTo[bool])
 	return len(stored) > 0, err
 }
 
