@@ -153,6 +153,11 @@ func TestGroupsTakeTurns(t *testing.T) {
 			assert.Equal(t, map[string]int{"x/new": 3, "x/other": 10}, mix(claimed))
 			assert.Equal(t, map[string]int{"x/big": 5, "x/other": 15}, mix(f.fill(20)))
 		},
+		"brief jobs fill the slots, however few each group has": func(t *testing.T, f *fixture) {
+			f.sql(`INSERT INTO {table} (queue, kind, group_key) SELECT 'q', 'x', n::text FROM generate_series(1, 70) n`)
+			claimed, _ := f.take(f.jobs, store.ClaimRequest{Limit: 64, Brief: true})
+			assert.Len(t, claimed, 64)
+		},
 		"priority comes before turns": func(t *testing.T, f *fixture) {
 			f.put(10, "x", "a", -5)
 			f.put(1, "x", "b", 7)

@@ -37,11 +37,12 @@ type Rota struct {
 	// Grouped says that every job has a group, as in a table with a column for them.
 	Grouped bool
 
-	mu       sync.Mutex
-	stated   string // The limits, as PostgreSQL gave them.
-	limits   Limits
-	groupsAt time.Time
-	served   map[string]string
+	mu        sync.Mutex
+	stated    string // The limits, as PostgreSQL gave them.
+	limits    Limits
+	groupsAt  time.Time
+	shallowAt time.Time // When groups last had too few jobs for a larger helping.
+	served    map[string]string
 }
 
 // A Step is one claim's transaction.
@@ -51,6 +52,7 @@ type Step struct {
 
 	choice  Choice
 	assumed string
+	helping int
 	args    pgx.NamedArgs
 	outcome
 }
@@ -133,6 +135,9 @@ func (r *Rota) Claim(ctx context.Context, table Table, request store.ClaimReques
 		case !step.held():
 			continue
 		}
+		if step.helping > 1 && step.chosen < request.Limit { // It may have stopped at too few groups.
+			step.more, r.shallowAt = true, time.Now()
+		}
 		outlook.Limited, outlook.More = len(r.limits) > 0, step.more && len(taken) > 0
 		outlook.PassedOver = outlook.PassedOver || len(taken) < step.chosen
 		if step.nextRate != nil {
@@ -154,7 +159,8 @@ func (r *Rota) step(table Table, request store.ClaimRequest, lock string) *Step 
 	}
 	s.assumed = cmp.Or(r.stated, onlyGroups)
 	s.args["kinds"], s.args["only"], s.args["limit"], s.args["limits"] = request.Kinds.Kinds, request.Kinds.Only, request.Limit, s.assumed
-	s.args["served"], s.args["helping"] = r.servedJSON(), helping(request)
+	s.helping = r.helping(request)
+	s.args["served"], s.args["helping"] = r.servedJSON(), s.helping
 	s.choice = Choice{
 		Table: table, Limits: r.limits, Kinds: request.Kinds, Orders: true, Lock: lock, Helping: "@helping::integer", served: "@served",
 		Most: `(SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '` + onlyGroups + `') = @limits::text THEN @limit::integer ELSE 0 END)`,
@@ -164,9 +170,9 @@ func (r *Rota) step(table Table, request store.ClaimRequest, lock string) *Step 
 
 // helping is one job, unless jobs are so brief that nobody holds a slot for long.
 // Finding a group then costs more than running its job, so a large claim takes several.
-func helping(request store.ClaimRequest) int {
+func (r *Rota) helping(request store.ClaimRequest) int {
 	const fewestGroups, most = 16, 16
-	if !request.Brief {
+	if !request.Brief || time.Since(r.shallowAt) < 250*time.Millisecond {
 		return 1
 	}
 	return min(max(request.Limit/fewestGroups, 1), most)
