@@ -164,11 +164,12 @@ func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
 	if open := status.Incident; open != nil {
 		tier := "tier " + strconv.Itoa(max(open.Tier, 1))
 		state := tier + queue.Address("; `canaryq ack` stops the escalation", status.Queue)
-		if status.Healthy() {
+		switch {
+		case status.Healthy():
 			state = "resolves once the queue has been healthy for 10s"
-		} else if open.AckedBy != "" {
+		case open.AckedBy != "":
 			state = "acknowledged by " + open.AckedBy
-		} else if status.Source == queue.FromPostgreSQL {
+		case status.Source == queue.FromPostgreSQL:
 			state = tier + "; it cannot be acknowledged without Temporal"
 		}
 		row("incident", open.Key+", "+state)

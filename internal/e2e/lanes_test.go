@@ -106,9 +106,9 @@ func TestAStoppingWorkerLosesNoWorkflowTask(t *testing.T) {
 	testenv.Eventually(t, "it has a lane", func() bool { return s.historyHas("ProcessJob") })
 	s.awaitState(queue.Idle)
 	stop()
-	described, err := s.temporal.Client.DescribeWorkflowExecution(t.Context(), queue.OrchestratorID(s.queue), "")
+	described, err := s.temporal.Client.DescribeWorkflow(t.Context(), queue.OrchestratorID(s.queue), "")
 	require.NoError(t, err)
-	assert.Nil(t, described.GetPendingWorkflowTask().GetStartedTime())
+	assert.Nil(t, described.RawResponse.GetPendingWorkflowTask().GetStartedTime())
 }
 
 // A Temporal Cloud API key may call the workflow service, and not the health check.

@@ -131,8 +131,8 @@ func (i *inquiry) running() Answer {
 	case expired:
 		return i.say(queue.ReasonRunning, "", "is marked as running, but its lease has expired, so a worker is about to take it over.")
 	case job.Unrecorded != "":
-		return i.say(queue.ReasonClaimsFail, "Correct the row, or the constraint, trigger or policy in its way; "+i.command("doctor")+
-			" lists them. The worker keeps the outcome and tries again, so do not restart it first, or the job runs again.",
+		return i.say(queue.ReasonClaimsFail, "Correct the row, or the constraint, trigger or policy in its way. "+
+			"The worker keeps the outcome and tries again, so do not restart it first, or the job runs again.",
 			"has ended attempt %d, but its outcome cannot be recorded in %s. The cause: %s.", job.Attempts, i.observer.TableName(), job.Unrecorded)
 	case job.StartedAt != nil:
 		return i.say(queue.ReasonRunning, "", "is running: attempt %d began %s.", job.Attempts, i.ago(*job.StartedAt))

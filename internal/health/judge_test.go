@@ -135,4 +135,6 @@ func TestARefusedOutcomeAndARefusedClaimAreBothNamed(t *testing.T) {
 	e.Work.WriteFailure, e.Work.Unwritten, e.Work.UnwrittenIDs = &failure, 1, []string{"3"}
 	e.Snapshot.Refused = Refused{IDs: []string{"2"}, Failure: failure}
 	assert.Regexp(t, `record 1 outcome \(id "3"\).*claim 1 due job \(id "2"\)`, Judge(e).Summary)
+	e.Work.WritesAreAlone = true
+	assert.Contains(t, Judge(e).Fix, "Correct those rows")
 }

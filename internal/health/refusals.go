@@ -57,6 +57,9 @@ func checkWrites(e Evidence) queue.Verdict {
 		outcomes += " (id " + quoteSome(ids) + ")"
 	}
 	verdict := e.refusal(*e.Work.WriteFailure, "record "+outcomes+" in")
+	if e.Work.WritesAreAlone && verdict.Cause == queue.StatementRefused {
+		verdict.Fix = "Correct those rows, and their outcomes are recorded within seconds. Or: " + verdict.Fix
+	}
 	// One bad row must not keep another's id out of the alert.
 	if rows := checkRefusedRows(e); rows.State != "" && len(e.Snapshot.Refused.IDs) > 0 {
 		verdict.Summary += " " + rows.Summary
@@ -99,7 +102,7 @@ func (e Evidence) refusal(f Failure, doing string) queue.Verdict {
 		v.Fix = "Check the server's load, and that the table has the index that `canaryq adopt` suggests."
 	default:
 		v.Summary += e.explain(doctor.Policies) + e.explain(doctor.Triggers)
-		v.Fix = e.cure(doctor.Policies, "Change the constraint, trigger, rule or policy that refuses the statement; `canaryq doctor` lists them.")
+		v.Fix = e.cure(doctor.Policies, "Change the constraint, trigger, rule or policy that refuses the statement; `canaryq doctor` lists all but the constraints.")
 	}
 	return v
 }
