@@ -54,6 +54,7 @@ func Mount(mux *http.ServeMux, options Options) {
 			unknownCall(w, r, routes)
 			return
 		}
+		r.Header.Set("Content-Type", "application/json") // Every body is, whatever `curl -d` calls it.
 		routes.ServeHTTP(w, r.WithContext(access.With(r.Context(), a.Tokens.Bearer(r))))
 	})
 }

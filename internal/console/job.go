@@ -105,6 +105,10 @@ func (c *console) loadJob(ctx context.Context, role access.Role, name, id string
 	if err != nil {
 		return view, err
 	}
+	if view.Adopted != "" && role.May(access.ReadPayloads) {
+		// A payload that cannot be read may be why the job failed, and the rest of the page says so.
+		job.Payload, job.Result, _ = records.RowContent(ctx, id, longestDocument+1)
+	}
 	job = role.Redact(job)
 	view.Payload, view.Result, view.Progress = newDocument(job.Payload), newDocument(job.Result), newDocument(job.Progress)
 	view.Percent, view.Attempts = percent(job.Progress), attempts(job)

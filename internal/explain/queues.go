@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/monitor"
 	"github.com/canaryq/canaryq/internal/store"
@@ -57,13 +59,22 @@ func Queues(ctx context.Context, db *store.DB) (_ []Overview, err error) {
 		return nil, err
 	}
 	overviews := make([]Overview, len(names))
+	var reading errgroup.Group
+	reading.SetLimit(queuesAtOnce)
 	for i, name := range names {
-		if overviews[i], err = overview(ctx, db, name, served); err != nil {
-			return nil, err
-		}
+		reading.Go(func() (err error) {
+			overviews[i], err = overview(ctx, db, name, served)
+			return err
+		})
+	}
+	if err := reading.Wait(); err != nil {
+		return nil, err
 	}
 	return overviews, nil
 }
+
+// queuesAtOnce overlaps the round trips of many queues, and leaves room in a small pool.
+const queuesAtOnce = 3
 
 // HiddenTables explains a refusal, if it comes from policies on canaryq's own tables.
 func HiddenTables(ctx context.Context, db *store.DB, refusal error) (verdict queue.Verdict, found bool) {

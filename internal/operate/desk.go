@@ -33,8 +33,10 @@ type Desk struct {
 	DB       *store.DB
 	Temporal client.Client
 	// Queue is meant where a request names none.
-	Queue  string
-	Logger *slog.Logger
+	Queue string
+	// MostWaits is how many callers may wait at once. One query looks for all of their jobs, and none holds a connection.
+	MostWaits int
+	Logger    *slog.Logger
 
 	open   context.Context
 	waiter *jobs.Waiter

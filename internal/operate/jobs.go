@@ -9,7 +9,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
-	"github.com/canaryq/canaryq/internal/store/own"
 )
 
 // ParseState reads a job's state as it was typed. An empty one stays empty.
@@ -47,11 +46,7 @@ func Locate(ctx context.Context, db *store.DB, name, id string) (admin.Records, 
 	if err != nil {
 		return records, name, Refuse(Missing, "%.50q is %s; for an adopted table, name its queue", id, admin.ErrNotAnID)
 	}
-	table, err := admin.ForQueue(ctx, db, name)
-	if err != nil {
-		return records, name, err
-	}
-	actual, err := own.QueueOf(ctx, table, number)
+	actual, err := records.QueueOf(ctx, number)
 	if err == nil && actual == "" {
 		err = Refuse(Missing, "%s", strings.TrimSpace(fmt.Sprintf(
 			"there is no job %s: it may never have been committed, or be past its retention. %s", id, SightOf(ctx, db, name).Doubt)))

@@ -9,18 +9,15 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/jobs"
 )
-
-// MostWaits is how many callers may wait for jobs at once. One query looks for all of their jobs, and none holds a connection.
-const MostWaits = 1000
 
 // Await returns when a job of canaryq.jobs has finished or is gone, the time is up, or the desk closes.
 func (d *Desk) Await(ctx context.Context, id string, limit time.Duration) error {
 	defer d.waits.Add(-1)
-	if d.waits.Add(1) > MostWaits {
-		return Refuse(Busy, "%d callers are waiting already, which is the limit: ask again shortly, or without wait", MostWaits)
+	if int(d.waits.Add(1)) > d.MostWaits {
+		return Refuse(Busy, "%d callers are waiting already, which is the limit: ask again shortly, or without wait", d.MostWaits)
 	}
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -44,7 +41,7 @@ func (f rowFunc) Scan(into ...any) error { return f(into...) }
 func (t jobTable) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	args = slices.DeleteFunc(args, func(arg any) bool { _, isMode := arg.(pgx.QueryExecMode); return isMode })
 	return rowFunc(func(into ...any) error {
-		db, err := admin.ForQueue(ctx, t.db, "")
+		db, err := t.db.ForTable(ctx, own.Relation, "")
 		if err != nil {
 			return err
 		}

@@ -16,7 +16,6 @@ import (
 	"github.com/canaryq/canaryq/internal/access"
 	"github.com/canaryq/canaryq/internal/api"
 	"github.com/canaryq/canaryq/internal/explain"
-	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/server"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
@@ -164,7 +163,7 @@ func TestTheAPI(t *testing.T) {
 
 		var refused, answered atomic.Int32
 		var waiting sync.WaitGroup
-		for range operate.MostWaits + 1 {
+		for range mostWaits + 1 {
 			waiting.Go(func() {
 				if r := s.call(t, access.Producer, "GET /v1/jobs/"+id+"?wait=2m", ""); r.status == http.StatusTooManyRequests {
 					refused.Add(1)
@@ -176,7 +175,7 @@ func TestTheAPI(t *testing.T) {
 		testenv.Eventually(t, "a wait is refused", func() bool { return refused.Load() > 0 })
 		finish(id)
 		waiting.Wait()
-		assert.Equal(t, []int32{1, operate.MostWaits}, []int32{refused.Load(), answered.Load()})
+		assert.Equal(t, []int32{1, mostWaits}, []int32{refused.Load(), answered.Load()})
 	})
 
 	t.Run("ends waits when it stops", func(t *testing.T) {

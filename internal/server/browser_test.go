@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
@@ -108,11 +109,15 @@ func (b *browser) await(selector, want string) {
 			b.t.Log(b.text("body"))
 		}
 	}()
+	var refreshed time.Time
 	testenv.Eventually(b.t, selector+" has "+want, func() bool {
 		if b.holds(`[...document.querySelectorAll(` + quote(selector) + `)].some((e) => e.innerText.includes(` + quote(want) + `))`) {
 			return true
 		}
-		b.refresh()
+		if time.Since(refreshed) > time.Second { // The server would give the same answer sooner.
+			b.refresh()
+			refreshed = time.Now()
+		}
 		return false
 	})
 }

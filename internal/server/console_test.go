@@ -394,6 +394,8 @@ func (c *tour) adoptedQueues(t *testing.T, b *browser) {
 	b.look("adopted-jobs")
 	b.follow("#jobs .title")
 	assert.Contains(t, b.text("h1"), "#a/b?c#d")
+	assert.Contains(t, b.text("#payload"), `"fail": "card declined"`)
+	assert.NotContains(t, c.call(t, access.Viewer, "GET /jobs/a%2Fb%3Fc%23d?queue=invoices", "").body, "card declined")
 	c.Exec(t, `UPDATE invoices SET payload = '{}'`)
 	b.follow("#repair [value=retry]")
 	b.follow("#confirm")
@@ -421,7 +423,7 @@ func (c *tour) ordersThroughTheAPI(t *testing.T, _ *browser) {
 	answer[queue.Status](t, c.call(t, access.Admin, "POST /v1/queues/mail/resume", ""))
 	assert.JSONEq(t, `{"answer": "yes"}`, string(answer[admin.Record](t, c.call(t, access.Producer, "GET /v1/jobs/"+id+"?wait=60s", "")).Result))
 	answer[queue.Status](t, c.call(t, access.Admin, "POST /v1/queues/mail/wake", ""))
-	assertProblem(t, c.call(t, access.Admin, "POST /v1/queues/mail/ack", ""), 409, "no open incident")
+	assertProblem(t, c.call(t, access.Admin, "POST /v1/queues/mail/ack", `{"by": "Kim"}`, "Content-Type", "application/x-www-form-urlencoded"), 409, "no open incident")
 }
 
 func (c *tour) aBlindConsole(t *testing.T, b *browser) {

@@ -2,3 +2,6 @@ package server
 
 // Waits is how many callers are waiting for jobs.
 func (s *Server) Waits() int { return s.desk.Waits() }
+
+// LimitWaits lowers the limit of waits, before the server runs.
+func (s *Server) LimitWaits(n int) { s.desk.MostWaits = n }

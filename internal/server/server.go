@@ -24,7 +24,10 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 )
 
-const shutdownGrace = 10 * time.Second
+const (
+	shutdownGrace = 10 * time.Second
+	mostWaits     = 1000
+)
 
 // Options configure a [Server].
 type Options struct {
@@ -47,7 +50,7 @@ type Server struct {
 
 // New checks the settings and the database, and takes the address. It does not need Temporal to be up.
 func New(ctx context.Context, options Options) (s *Server, err error) {
-	s = &Server{Options: options, desk: &operate.Desk{Queue: options.Queue, Logger: options.Logger}}
+	s = &Server{Options: options, desk: &operate.Desk{Queue: options.Queue, MostWaits: mostWaits, Logger: options.Logger}}
 	if s.tokens, err = access.NewTokens(options.Tokens); err != nil {
 		return nil, err
 	}

@@ -259,3 +259,10 @@ func (r Records) Relatives(ctx context.Context, id string, limit int) (parents, 
 	})
 	return parents, children, err
 }
+
+// RowContent returns the beginnings of the payload and the result of an adopted table's row. Each is empty if there is none.
+func (r Records) RowContent(ctx context.Context, id string, length int) (payload, result []byte, err error) {
+	err = r.db.ScanRow(ctx, store.TxSettings{Zone: r.adopted.Mapping().TimeZone()}, r.adopted.ContentSQL(),
+		pgx.NamedArgs{"queue": r.queue, "id": id, "length": length}, &payload, &result)
+	return payload, result, err
+}

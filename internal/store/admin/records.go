@@ -45,7 +45,7 @@ type Record struct {
 	ID          string         `json:"id"`
 	Queue       string         `json:"queue"`
 	Kind        string         `json:"kind"`
-	State       JobState       `json:"state"`
+	State       JobState       `json:"state" enum:"waiting,scheduled,ready,running,done,dead,cancelled"`
 	Attempts    int            `json:"attempts"`
 	MaxAttempts *int           `json:"max_attempts,omitempty"`
 	Priority    int            `json:"priority"`
@@ -127,6 +127,11 @@ func OpenRecords(ctx context.Context, db *store.DB, name string) (Records, error
 	return Records{db: db, queue: name, adopted: table}, err
 }
 
+// QueueOf returns the queue of a job of canaryq.jobs, or "" if the role sees none.
+func (r Records) QueueOf(ctx context.Context, id int64) (string, error) {
+	return own.QueueOf(ctx, r.db, id)
+}
+
 // OfQueue returns the records of another queue in the same table.
 func (r Records) OfQueue(name string) Records {
 	r.queue = name
@@ -146,7 +151,7 @@ func (r Records) sourceSQL() string {
 	if r.adopted == nil {
 		return `SELECT * FROM canaryq.jobs WHERE (@queue::text = '' OR queue = @queue) AND id <> 0`
 	}
-	return `SELECT *, @queue::text AS queue, NULL AS group_key, NULL AS debounce_key, NULL::timestamptz AS started_at, NULL::timestamptz AS expires_at,
+	return `SELECT *, @queue::text AS queue, NULL AS debounce_key, NULL::timestamptz AS started_at, NULL::timestamptz AS expires_at,
 		NULL AS note, NULL::bigint[] AS after, NULL::jsonb AS result FROM (` + r.adopted.RecordsSQL() + `) cq_leased`
 }
 

@@ -4,10 +4,21 @@ package adopted
 func (t *Table) RecordsSQL() string {
 	return `SELECT job_id AS id,
 			coalesce((SELECT ` + t.kindSQL() + ` FROM ` + t.m.Table.SQL() + ` WHERE ` + t.is("cq_l.job_id") + ` LIMIT 1), '') AS kind,
+			(SELECT nullif(` + t.groupSQL() + `, '') FROM ` + t.m.Table.SQL() + ` WHERE ` + t.is("cq_l.job_id") + ` LIMIT 1) AS group_key,
 			CASE WHEN token IS NOT NULL THEN 'running' WHEN dead_at IS NOT NULL THEN 'dead' ELSE 'scheduled' END AS state,
 			greatest(attempts, (errors -> -1 ->> 'attempt')::integer) AS attempts, NULL::integer AS max_attempts, 0 AS priority,
 			NULL AS unique_key, NULL::timestamptz AS created_at, NULL::timestamptz AS run_at, dead_at AS finished_at, errors, NULL::jsonb AS payload, progress
 			FROM canaryq.leases cq_l WHERE queue = @queue`
+}
+
+// ContentSQL selects the first @length characters of the payload and of the result of row @id, whatever its state.
+func (t *Table) ContentSQL() string {
+	result := "NULL"
+	if t.m.Result != "" {
+		result = "to_jsonb(" + t.column(t.m.Result) + ")"
+	}
+	return `SELECT left((` + t.payloadSQL() + `)::text, @length), left((` + result + `)::text, @length) FROM ` + t.m.Table.SQL() + `
+		WHERE ` + t.is("@id::text") + ` AND ` + t.m.ScopeSQL() + ` LIMIT 1`
 }
 
 // RetrySQL revives the dead jobs among those that picked selects. Its CTE "changed" lists them.
