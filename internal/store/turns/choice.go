@@ -134,7 +134,7 @@ func (c Choice) With(source Source) string {
 	// Past the first edge, a job that was not offered might come first.
 	step("min(cq_rank) FILTER (WHERE "+edge+") OVER () AS cq_last_known", "(cq_rank <= cq_last_known) IS NOT FALSE")
 
-	return `WITH RECURSIVE cq_usage AS MATERIALIZED (` + c.Limits.tallySQL(c.Table.Running, "count(*)") + `),
+	return `WITH RECURSIVE cq_usage AS MATERIALIZED (` + c.Limits.tallySQL(c.Table.Running, countSQL) + `),
 		cq_wanted AS MATERIALIZED (SELECT greatest(` + least(c.Most, queueRoom) + `, 0) AS cq_most),
 		` + source.Offer(c) + `,
 		cq_chosen AS MATERIALIZED (SELECT cq_row, cq_kind, cq_group, cq_level FROM ` + jobs + ` ORDER BY ` + order + ` LIMIT (SELECT cq_most FROM cq_wanted))`
@@ -150,7 +150,8 @@ func (c Choice) takeSQL(source Source) string {
 		cq_taken AS MATERIALIZED (SELECT *, cq_row IN (` + source.LockSQL() + `) AS cq_locked FROM cq_chosen)` + c.spendSQL() + `
 		SELECT count(*), count(*) FILTER (WHERE cq_locked),
 			count(*) BETWEEN 1 AND (SELECT cq_most - 1 FROM cq_wanted) AND count(*) < (SELECT count(*) + count(*) FILTER (WHERE cq_edge) FROM cq_offered),
-			jsonb_object_agg(` + c.lineSQL("cq_kind") + ` || cq_level, cq_group),
+			(SELECT jsonb_object_agg(cq_line || cq_level, cq_groups[cardinality(cq_groups)]) FROM (
+				SELECT ` + c.lineSQL("cq_kind") + `::text AS cq_line, cq_level, array_agg(cq_group) AS cq_groups FROM cq_chosen GROUP BY 1, 2) cq_lines),
 			coalesce(array_agg(cq_row) FILTER (WHERE cq_locked), '{}')::text
 		FROM cq_taken`
 }

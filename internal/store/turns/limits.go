@@ -145,6 +145,8 @@ func (s scope) bucketSQL(job Job) string {
 
 func groupBucketSQL(job Job) string { return "':' || " + job.Group }
 
+const countSQL, latestStartSQL = "sum(cq_n::integer)", "max(cq_started)"
+
 // tallySQL yields one object, with an aggregate of the running jobs in each bucket.
 // Groups are always counted, since their turns depend on it.
 func (l Limits) tallySQL(running, aggregate string) string {
@@ -156,7 +158,8 @@ func (l Limits) tallySQL(running, aggregate string) string {
 		}
 	}
 	return `SELECT jsonb_object_agg(cq_bucket, cq_value) AS cq_tally, count(*) AS cq_buckets FROM (
-		SELECT cq_bucket, ` + aggregate + ` AS cq_value FROM (SELECT unnest(ARRAY[` + strings.Join(buckets, ", ") + `]) AS cq_bucket, cq_started FROM (` + running + `) cq_running) cq_each
+		SELECT cq_bucket, ` + aggregate + ` AS cq_value FROM (SELECT unnest(ARRAY[` + strings.Join(buckets, ", ") + `]) AS cq_bucket, cq_n, cq_started FROM (
+			SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started FROM (` + running + `) cq_running GROUP BY cq_kind, cq_group) cq_lanes) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket) cq_counts`
 }
 
@@ -229,7 +232,7 @@ func (l Limits) FirstSQL(table Table, job Job) string {
 // Rules are the limits as rules on one row, from the same expressions by which a claim counts its room.
 func (l Limits) Rules(table Table) store.Rules {
 	job := table.Job
-	tally := "(SELECT cq_tally FROM (" + l.tallySQL(table.Running, "count(*)") + ") cq_usage)"
+	tally := "(SELECT cq_tally FROM (" + l.tallySQL(table.Running, countSQL) + ") cq_usage)"
 	var rules store.Rules
 	add := func(must, detail string) {
 		rules = append(rules, store.Rule{Must: must + " IS NOT FALSE", Otherwise: queue.ReasonLimit, Detail: detail})

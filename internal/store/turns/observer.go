@@ -69,8 +69,8 @@ func (o Observer) LongestHold(ctx context.Context) (health.Hold, error) {
 	if first := limits.FirstSQL(o.Table, job); first != "" {
 		stills = append(stills, "(SELECT "+o.Source().IdleSinceSQL("cq_first")+" FROM (SELECT "+first+" AS cq_first OFFSET 0) cq_order)")
 	}
-	holds, err := store.Collect(ctx, o.DB, o.Settings, `WITH RECURSIVE cq_usage AS MATERIALIZED (`+limits.tallySQL(o.Table.Running, "count(*)")+`),
-			cq_starts AS MATERIALIZED (`+limits.tallySQL(o.Table.Running, "max(cq_started)")+`), `+o.Source().FrontsSQL()+`
+	holds, err := store.Collect(ctx, o.DB, o.Settings, `WITH RECURSIVE cq_usage AS MATERIALIZED (`+limits.tallySQL(o.Table.Running, countSQL)+`),
+			cq_starts AS MATERIALIZED (`+limits.tallySQL(o.Table.Running, latestStartSQL)+`), `+o.Source().FrontsSQL()+`
 		SELECT cq_id::text, date_part('epoch', now() - greatest(cq_still, cq_due))
 		FROM (SELECT cq_id, cq_due, `+least(stills...)+` AS cq_still FROM cq_fronts OFFSET 0) cq_held
 		WHERE cq_still IS NOT NULL ORDER BY 2 DESC LIMIT 1`, pgx.NamedArgs{"queue": o.Queue},
