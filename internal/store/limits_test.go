@@ -8,9 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/canaryq/canaryq/internal/explain"
 	ownjobs "github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 )
 
 func (f *fixture) limit(limit jobs.Limit) jobs.Limit {
@@ -70,4 +72,36 @@ func TestLargestGroups(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, complete)
 	assert.Equal(t, []ownjobs.Group{{Name: "b", Waiting: ownjobs.GroupCountLimit, Running: 2}, {Name: "c", Running: 3}}, groups)
+}
+
+func TestEveryKindOfTableKeepsALimit(t *testing.T) {
+	eachShape(t, func(t *testing.T, f *fixture) {
+		f.addJobs(4)
+		f.limit(jobs.Limit{Concurrency: 2, Rate: jobs.Rate{Jobs: 1000, Per: time.Second}})
+		require.Len(t, f.look().Head, 2)
+		require.Len(t, f.fill(10), 2)
+		look := f.look()
+		assert.Empty(t, look.Head)
+		assert.Equal(t, 2, look.Counts.Due)
+		held := f.longestHeld()
+		assert.Contains(t, f.heldFor(held), "limit: The limit for queue q is 2 at once")
+
+		// An administrator reads a lesser role's table through functions with the worker's rights.
+		answer, err := explain.Why(t.Context(), f.admin, explain.Question{Queue: queueName, ID: held})
+		require.NoError(t, err)
+		assert.Equal(t, queue.ReasonLimit, answer.Reason)
+		overview, err := explain.Queue(t.Context(), f.admin, queueName)
+		require.NoError(t, err)
+		assert.Equal(t, 2, overview.Due, overview.Summary)
+	})
+}
+
+func TestARefusedRowKeepsNoOtherFromALimitsRoom(t *testing.T) {
+	t.Parallel()
+	f := setup(t, withGroups("adopted", ""))
+	f.limit(jobs.Limit{Concurrency: 2})
+	f.put(1, "bad", "a", 1)
+	f.put(5, "x", "b", 0)
+	f.sql(`ALTER TABLE runs ADD CHECK (kind <> 'bad' OR status = 'new')`)
+	assert.Equal(t, map[string]int{"x/b": 2}, mix(f.fill(10)))
 }
