@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/log"
 )
 
@@ -42,6 +43,9 @@ func OptionsFromEnv() (client.Options, error) {
 	}
 	if strings.TrimSpace(os.Getenv(apiKeyFile)) != "" {
 		options.Credentials = rotatingKey(env["TEMPORAL_API_KEY"])
+	}
+	if remote, ok := options.DataConverter.(converter.PayloadCodecProvider); ok {
+		options.DataConverter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), discreetCodec{remote.Codec()})
 	}
 	// The address is quoted in errors and alerts, so one that could hold a password goes no further.
 	if address := strings.ToLower(options.HostPort); strings.ContainsAny(address, `@"'`) || strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
