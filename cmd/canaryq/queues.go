@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 
@@ -43,7 +44,13 @@ func queuesCommand() *cobra.Command {
 					counted(o.Waiting), counted(o.Scheduled), counted(o.Done), counted(o.Dead), waited,
 				})
 			}
-			return printList(cmd, asJSON, overviews, rows, "No queue has jobs, a mapping or a worker.")
+			err = printList(cmd, asJSON, overviews, rows, "No queue has jobs, a mapping or a worker.")
+			for _, o := range overviews {
+				if o.Cause == queue.Unserved && !asJSON {
+					fmt.Fprintln(cmd.ErrOrStderr(), text.Printable(o.Summary))
+				}
+			}
+			return err
 		},
 	}
 	jsonFlag(command, &asJSON)

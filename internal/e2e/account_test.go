@@ -110,6 +110,21 @@ func TestSlotsThatNeverComeFreeAreStuck(t *testing.T) {
 	s.awaitState(queue.Idle)
 }
 
+func TestSlotsAreStuckThoughTheJobsBehindThemExpire(t *testing.T) {
+	s := newSite(t)
+	settings := s.impatient()
+	settings.Concurrency = 1
+	handler, _ := hang(t)
+	s.enqueue("code", 1)
+	s.embed(settings, handler)
+	s.awaitState(queue.Working)
+	testenv.Eventually(t, "an alert", func() bool {
+		s.sql(`SELECT canaryq.enqueue('code', queue => '{queue}', expires_at => now() + interval '2 s')`)
+		return len(s.received()) > 0
+	})
+	s.awaitFirst(queue.Stalled, queue.SlotsStuck)
+}
+
 func TestJobsThatArriveFasterThanTheyFinishAreLate(t *testing.T) {
 	s := newSite(t)
 	settings := s.config()
@@ -143,6 +158,7 @@ func TestAMistypedQueueIsWarnedOfOnceWhoeverIsLeft(t *testing.T) {
 	stopFirst, stopSecond := s.embed(s.impatient(), nil), s.embed(s.impatient(), nil)
 	fired := s.awaitFirst(queue.Stalled, queue.Unserved, "Workers serve "+s.queue+":")
 	assert.Equal(t, typo, fired.Queue)
+	assert.Contains(t, testenv.Run(t, s.env, "queues").Stderr, "Workers serve "+s.queue+":")
 	s.awaitState(queue.Idle)
 
 	s.embed(s.impatient(), nil)

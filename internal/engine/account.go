@@ -16,7 +16,10 @@ import (
 // noteEnding remembers an attempt that was paid for. It needs the engine's mutex.
 func (e *Engine) noteEnding(a *attempt, decision rules.Decision, ended rules.Attempt, now time.Time) {
 	e.work.LastTimedOut = errors.Is(ended.Interruption, jobs.ErrTimedOut)
-	ending := health.Ending{Kind: a.Job.Kind, JobID: a.Job.ID, Attempt: a.Job.Attempt, Number: a.number, Took: now.Sub(a.began), RetryIn: decision.Delay}
+	ending := health.Ending{
+		Kind: a.Job.Kind, JobID: a.Job.ID, Attempt: a.Job.Attempt, Number: a.number, FirstRefused: a.Setbacks.FirstRefused,
+		Took: now.Sub(a.began), RetryIn: decision.Delay,
+	}
 	if a.began.IsZero() {
 		ending.Number, ending.Took = now.UnixNano(), 0
 	}

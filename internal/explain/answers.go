@@ -40,14 +40,38 @@ func (i *inquiry) lastError() string {
 		return ""
 	}
 	line, _, _ := strings.Cut(i.job.LastError, "\n")
-	return " Its last error was: " + text.Trim(line, 300)
+	// More sentences may follow.
+	return " Its last error was: " + strings.TrimRight(text.Trim(line, 300), ".: \r") + "."
 }
 
 // byRules words the reason that the claim's own rules give.
 func (i *inquiry) byRules() Answer {
 	answer := i.wordReason()
 	answer.Summary = strings.TrimSpace(answer.Summary + " " + i.job.Detail)
+	for _, verdict := range i.verdicts {
+		if i.isPartOf(verdict.Cause, answer.Reason) {
+			return answer.amid(verdict)
+		}
+	}
 	return answer
+}
+
+// isPartOf reports whether a job that looks ordinary by itself may be caught up in this trouble of its queue's.
+func (i *inquiry) isPartOf(cause queue.Cause, reason queue.Reason) bool {
+	switch reason {
+	case queue.ReasonRunning:
+		return cause == queue.NoPoller || cause == queue.SlotsStuck || cause == queue.HandlerHung
+	case queue.ReasonNotDue:
+		return cause == queue.HandlerDown && i.job.TurnedAway || (cause == queue.AttemptsFail || cause == queue.HandlerHung) && i.job.Attempts > 0
+	default:
+		return false
+	}
+}
+
+// amid adds the queue's trouble, whose fix then matters more than the job's.
+func (a Answer) amid(trouble queue.Verdict) Answer {
+	a.Summary, a.Fix = a.Summary+" The queue is "+string(trouble.State)+". "+trouble.Summary, trouble.Fix
+	return a
 }
 
 func (i *inquiry) wordReason() Answer {
@@ -84,7 +108,7 @@ func (i *inquiry) wordReason() Answer {
 			"is due, but no live worker of queue %s has a handler for its kind, %q. They handle %s.",
 			i.Queue, job.Kind, cmp.Or(text.Trim(strings.Join(i.settings.Kinds, ", "), 300), "no kind"))
 	case queue.ReasonUnknownStatus:
-		return i.say(reason, "Correct the row, or run "+i.command("adopt --apply")+" with the status added to --ready, --steps or --other.",
+		return i.say(reason, "Correct the row, or run "+i.command("adopt --apply")+" "+health.AdmitStatuses(job.State)+".",
 			"will never run: its status in %s is %q, which the mapping does not know.", table, job.State)
 	case queue.ReasonOrphaned:
 		return i.say(reason, "Stop any other program that works the table, then run "+i.command("adopt --requeue-running --apply")+".",
@@ -152,6 +176,9 @@ func (i *inquiry) notDue() Answer {
 	when := job.DueAt.UTC().Format(time.RFC3339)
 	if job.DueAt.Before(job.Now.AddDate(1, 0, 0)) { // A duration holds no more than 292 years.
 		when += ", in " + text.Roughly(job.DueAt.Sub(job.Now))
+	}
+	if job.TurnedAway {
+		return i.say(queue.ReasonNotDue, "", "was turned away by its handler, which was down or asked for a rest, and waits until %s.%s", when, i.lastError())
 	}
 	if job.Attempts > 0 {
 		return i.say(queue.ReasonNotDue, fix, "failed on attempt %d, and waits out its backoff until %s.%s", job.Attempts, when, i.lastError())
@@ -245,7 +272,7 @@ func (i *inquiry) inLine(place int) Answer {
 	}
 	if len(i.verdicts) > 0 {
 		if worst := queue.Worst(i.verdicts[0], i.verdicts[1:]...); !worst.Healthy() && worst.Cause != queue.NoTemporal {
-			answer.Summary, answer.Fix = answer.Summary+" The queue is "+string(worst.State)+". "+worst.Summary, worst.Fix
+			answer = answer.amid(worst)
 		}
 	}
 	return answer

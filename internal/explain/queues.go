@@ -121,7 +121,13 @@ func overview(ctx context.Context, db *store.DB, name string, served []string) (
 		}
 		o.Hidden, o.Since, o.CheckedAt = max(o.Hidden, worst.Counts.Hidden), worst.Since, verdicts[0].CheckedAt
 	}
-	verdict := stateOf(settings, look, verdicts, served)
+	var overdue []health.Overdue
+	if len(settings.Workers) == 0 {
+		if _, overdue, err = queues.Surroundings(ctx, db, name); err != nil {
+			return Overview{}, err
+		}
+	}
+	verdict := stateOf(settings, look, verdicts, overdue, served)
 	o.State, o.Cause, o.Summary, o.Fix = verdict.State, verdict.Cause, verdict.Summary, verdict.Fix
 	if settings.Mapping == nil && counted {
 		tally, err := own.New(table, name).Tally(ctx)
@@ -131,7 +137,7 @@ func overview(ctx context.Context, db *store.DB, name string, served []string) (
 	return o, nil
 }
 
-func stateOf(settings queues.Settings, look queue.Verdict, verdicts []queue.Verdict, served []string) queue.Verdict {
+func stateOf(settings queues.Settings, look queue.Verdict, verdicts []queue.Verdict, overdue []health.Overdue, served []string) queue.Verdict {
 	switch {
 	case len(verdicts) > 0:
 		worst := queue.Worst(verdicts[0], verdicts[1:]...)
@@ -143,8 +149,8 @@ func stateOf(settings queues.Settings, look queue.Verdict, verdicts []queue.Verd
 		return queue.Stop(settings.Stop.Cause, settings.Stop.Since)
 	case len(settings.Workers) > 0: // They have just started, or are of the first release, which stores no verdict.
 		return look
-	case look.Counts.Due+look.Counts.Hidden > 0 && !settings.Paused && !settings.Watch():
-		verdict := health.Unserved(settings.Name, look.Counts.Due+look.Counts.Hidden, served)
+	case look.Counts.Due+look.Counts.Hidden+len(overdue) > 0 && !settings.Paused && !settings.Watch():
+		verdict := health.Unserved(settings.Name, look.Counts.Due+look.Counts.Hidden, overdue, served)
 		verdict.State = queue.NoWorker
 		return verdict
 	default:

@@ -169,14 +169,17 @@ func (i *inquiry) unseen(ctx context.Context) (Answer, error) {
 	if hidden {
 		return i.hidden(role, "cannot see", i.audit(ctx, role)), nil
 	}
-	or := "be past its retention"
+	or, job := "be past its retention", i.ID // canaryq.jobs was searched whatever the queue.
+	if i.settings.Mapping != nil {
+		job += " of queue " + i.Queue
+	}
 	if m := i.settings.Mapping; m != nil && m.Where != "" {
 		or = "have been deleted, or be outside the queue's scope, which is " + m.Where
 	} else if m != nil {
 		or = "have been deleted"
 	}
-	return Answer{}, fmt.Errorf("%w: role %s finds no job %s of queue %s in %s. It may never have been committed, or %s",
-		ErrNoJob, role, i.ID, i.Queue, i.observer.TableName(), or)
+	return Answer{}, fmt.Errorf("%w: role %s finds no job %s in %s. It may never have been committed, or %s",
+		ErrNoJob, role, job, i.observer.TableName(), or)
 }
 
 // audit is only for wording, so the answer stands without it.

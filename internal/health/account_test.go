@@ -255,3 +255,74 @@ func TestALineThatStandsIsNeverHealthyWithoutAnOrder(t *testing.T) {
 		require.Equal(t, s.Paused, verdict.Healthy(), "round %d: %+v", round, s.Work)
 	}
 }
+
+func TestAWorkerThatHasJustStartedGoesByTheKindsHistory(t *testing.T) {
+	t.Parallel()
+	for afterDeath, needed := range map[int]int{0: 3, 1: 3, 150: 12} {
+		s := newStory()
+		s.Successes = []Success{{Kind: "k", Ago: 24 * time.Hour, Done: 500, AfterDeath: afterDeath}}
+		for job := 1; job <= needed; job++ {
+			s.end("k", "HTTP 400")
+			assert.Equal(t, job < needed, s.pass(time.Minute).Healthy(), "job %d, after %d deaths", job, afterDeath)
+		}
+	}
+}
+
+func TestAKindWithNoHistoryIsGivenItsNextFewJobs(t *testing.T) {
+	t.Parallel()
+	for _, jobs := range []int{3, 5, 6} {
+		s := newStory()
+		for job := 1; job <= jobs; job++ {
+			s.end("k", "HTTP 400")
+			assert.Equal(t, job < 6, s.pass(time.Minute).Healthy(), "job %d", job)
+		}
+		assert.Equal(t, queue.Failing, s.pass(3*time.Minute).State, "no job has come after %d", jobs)
+	}
+}
+
+func TestAJobThatWasTurnedAwayBeforeOthersSucceededIsNotNew(t *testing.T) {
+	t.Parallel()
+	for firstRefused, streaks := range map[int64]int{1: 0, 101: 1} {
+		var endings Endings
+		endings.Note(Ending{Kind: "k", JobID: "good", Attempt: 1, Number: 100}, now)
+		for i := range int64(30) {
+			endings.Note(Ending{Kind: "k", JobID: strconv.FormatInt(i, 10), Attempt: 1, Number: 200 + i, FirstRefused: firstRefused + i, Class: "HTTP 502"}, now)
+		}
+		assert.Len(t, endings.Streaks(nil), streaks)
+	}
+}
+
+func TestJobsThatExpireBehindStuckSlotsAreNoProgress(t *testing.T) {
+	t.Parallel()
+	s := newStory()
+	s.Work.Running, s.PeersStand = []Run{{Kind: "k"}, {Kind: "k"}}, true
+	var verdict queue.Verdict
+	for i := range 40 {
+		s.wait(i, 3, s.Now)
+		verdict = s.pass(time.Second)
+	}
+	assert.Equal(t, queue.SlotsStuck, verdict.Cause)
+	s.PeersStand = false
+	assert.Equal(t, queue.Working, s.pass(time.Second).State, "another worker turns out to have taken one")
+}
+
+func TestAdoptedRowsWhoseClaimsTimeOutAreClaimsThatFail(t *testing.T) {
+	t.Parallel()
+	for _, ids := range [][]string{nil, {"1", "2"}} {
+		s := newStory()
+		s.Snapshot.Refused = Refused{IDs: ids, Failure: Failure{Cause: queue.CheckFailed, Since: now}}
+		verdict := s.pass(time.Minute)
+		assert.Equal(t, queue.ClaimsFail, verdict.Cause)
+		assert.Contains(t, verdict.Fix, "slow trigger")
+		assert.NotContains(t, verdict.Summary, "not held up")
+	}
+}
+
+func TestANullStatusGetsTheFlagThatMatchesIt(t *testing.T) {
+	t.Parallel()
+	for status, flag := range map[string]string{"NULL": "with --null-is-ready", "PENDING": "with the status added to --ready"} {
+		s := newStory()
+		s.Odd.Unknown, s.Odd.Statuses, s.Odd.Since = 1, []string{status}, now
+		assert.Contains(t, s.pass(time.Minute).Fix, "`canaryq adopt --apply` "+flag)
+	}
+}

@@ -45,8 +45,10 @@ type Evidence struct {
 	Pace         queue.Pace
 	Depth        Depth
 	Successes    []Success // Read only while some attempts fail or take long.
-	Missed       Missed
-	LastArrival  time.Time
+	// PeersStand says that each other worker, if there is any, is full and has ended nothing lately.
+	PeersStand  bool
+	Missed      Missed
+	LastArrival time.Time
 	// FlowFailure is set when some of those could not be read.
 	FlowFailure *Failure
 }

@@ -14,6 +14,27 @@ type Success struct {
 	Kind    string
 	Ago     time.Duration // Since the last one.
 	Longest time.Duration
+	// Of the Done jobs, AfterDeath came next after one that died. Where jobs die at
+	// random that is the share that do, and an outage adds only one.
+	Done, AfterDeath int
+}
+
+// mayBeChance covers for a worker that has just started, and would take a few random failures for a bad deploy.
+func (e Evidence) mayBeChance(s Streak) bool {
+	if !s.Unfamiliar {
+		return false
+	}
+	var past Success
+	for _, success := range e.Successes {
+		if slices.Contains(s.Kinds, success.Kind) {
+			past.Done, past.AfterDeath = past.Done+success.Done, past.AfterDeath+success.AfterDeath
+		}
+	}
+	if s.Attempts < beyondChance(float64(past.AfterDeath)/float64(past.Done+firstAttempts)) {
+		return true
+	}
+	// With little history, the next few jobs tell. They are awaited for as long as they should take to come.
+	return past.Done < mostAttempts && s.Attempts < 2*shortestStreak && e.Now.Sub(s.Since) < min(2*s.Since.Sub(s.First), 10*e.StallAfter)
 }
 
 // forgetStreakAfter is how long a streak stands with no attempt to confirm it: 15 minutes by default.
@@ -44,7 +65,7 @@ func (e Evidence) forKinds(kinds []string) Evidence {
 func checkFailing(e Evidence) queue.Verdict {
 	streaks := slices.DeleteFunc(slices.Clone(e.Work.Streaks), func(s Streak) bool {
 		own := e.forKinds(s.Kinds)
-		return own.inGrace(s.Since) || own.isOver(s)
+		return own.inGrace(s.Since) || own.mayBeChance(s) || own.isOver(s)
 	})
 	if len(streaks) == 0 || e.Paused || e.Stopped {
 		return queue.Verdict{}

@@ -18,7 +18,7 @@ func TestAWorkerThatLeavesJobsWaitingSaysWhy(t *testing.T) {
 	} {
 		e := provenIdle()
 		e.Work.Holds = holds
-		assert.Empty(t, Judge(e).Summary, "no job waits")
+		assert.Equal(t, len(holds.Rests) > 0, Judge(e).Summary != "", "with none due, only a rest has jobs that wait for it")
 		e.Snapshot.Head = []Waiting{{ID: "1"}}
 		assert.Equal(t, queue.Working, Judge(e).State)
 		assert.Contains(t, Judge(e).Summary+Judge(e).Fix, want)

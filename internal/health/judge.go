@@ -25,7 +25,8 @@ func Judge(e Evidence) queue.Verdict {
 		checks = []check{checkTables, checkSnapshot}
 	}
 	verdict := queue.Verdict{State: e.activity()}
-	if verdict.State == queue.Working && len(e.Snapshot.Head) > 0 {
+	// The jobs that a handler has turned away are not due again until its rest is over.
+	if verdict.State != queue.Paused && len(e.Snapshot.Head)+len(e.Work.Holds.Rests) > 0 {
 		verdict.Summary, verdict.Fix = e.Work.Holds.explain()
 	}
 	for _, check := range checks {

@@ -42,6 +42,7 @@ type sample struct {
 type LineMemory struct {
 	line        Line
 	front       map[Waiting]bool
+	hasLost     bool // A job has left the front while no worker seemed to have room for it.
 	kindMovedAt map[string]time.Time
 	samples     []sample
 	overdueAt   time.Time
@@ -60,14 +61,17 @@ func (m *LineMemory) Update(e Evidence, handled func(kind string) bool) (Line, q
 			front[job] = true
 		}
 	}
-	moved := m.follow(front, e.Now)
+	moved := m.follow(front, e.Now) || m.hasLost
+	// A job that expires or is cancelled leaves the line too, and must not pass for one that was taken.
+	nobodyTakes := e.PeersStand && e.Work.Stands() && len(m.samples) > 0 && m.samples[len(m.samples)-1].ended == e.Work.Ended
+	m.hasLost = moved && nobodyTakes
 	switch {
 	case len(front) == 0:
 		m.line, m.overdueAt = Line{}, time.Time{}
 	case m.line.Since.IsZero():
 		m.line.Since, m.line.MovedAt = e.Now, e.Now
 		m.samples = m.samples[max(len(m.samples)-1, 0):] // An idle spell says nothing of how fast jobs can go.
-	case moved:
+	case moved && !nobodyTakes:
 		m.line.MovedAt = e.Now
 	}
 	pace := m.measure(e)
@@ -163,6 +167,11 @@ const shortestStall = 1500 * time.Millisecond
 
 func (w Work) isFull() bool {
 	return len(w.Running) > 0 && (len(w.Running) >= w.Slots || w.Holds.MemoryFull || w.Holds.TryingApart)
+}
+
+// Stands reports whether the worker has no room, and has had none for a while.
+func (w Work) Stands() bool {
+	return w.isFull() && !slices.ContainsFunc(w.Running, func(run Run) bool { return run.Took < shortestStall })
 }
 
 func (m *LineMemory) waited(e Evidence) time.Duration {

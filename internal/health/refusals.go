@@ -39,7 +39,11 @@ func checkClaims(e Evidence) queue.Verdict {
 	if failure == nil || e.Paused || e.Stopped {
 		return queue.Verdict{}
 	}
-	verdict := e.refusal(*failure, "claim jobs in")
+	return e.refusedClaim(*failure, "jobs")
+}
+
+func (e Evidence) refusedClaim(failure Failure, what string) queue.Verdict {
+	verdict := e.refusal(failure, "claim "+what+" in")
 	if verdict.Cause == queue.CheckFailed { // The check itself went through.
 		verdict.Cause = queue.ClaimsFail
 		verdict.Summary += e.explain(doctor.Triggers)

@@ -19,7 +19,7 @@ func checkRefusedRows(e Evidence) queue.Verdict {
 	case refused.Failure.Cause == "" || e.Paused || e.Stopped:
 		return queue.Verdict{}
 	case len(refused.IDs) == 0:
-		return e.refusal(refused.Failure, "claim jobs in")
+		return e.refusedClaim(refused.Failure, "jobs")
 	}
 	rows := fmt.Sprintf("%s (id %s)", count(len(refused.IDs), HeadLength, "due job"), quoteSome(refused.IDs))
 	if refused.Failure.Cause == queue.Unclaimable {
@@ -27,8 +27,10 @@ func checkRefusedRows(e Evidence) queue.Verdict {
 			fmt.Sprintf("Role %s cannot claim %s in %s: %s.%s", e.Snapshot.Role, rows, e.Snapshot.Table, refused.Failure.Detail, e.explain(doctor.Triggers)),
 			"Change or drop the trigger or rule that discards the update; `canaryq doctor` lists them.")
 	}
-	verdict := e.refusal(refused.Failure, "claim "+rows+" in")
-	verdict.Summary += " Other rows are not held up."
+	verdict := e.refusedClaim(refused.Failure, rows)
+	if verdict.Cause != queue.ClaimsFail { // While one row's claim runs into its time limit, the others do wait.
+		verdict.Summary += " Other rows are not held up."
+	}
 	if verdict.Cause == queue.StatementRefused {
 		verdict.Fix = "Correct or delete those rows, and they are tried again within a minute. Or: " + verdict.Fix
 	}

@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -67,11 +68,23 @@ func checkOddRows(e Evidence) queue.Verdict {
 		return e.stall(odd.Since, queue.UnknownStatus,
 			fmt.Sprintf("%s has %s that will never run, with a status that the mapping does not know: %s.",
 				e.Snapshot.Table, count(odd.Unknown, OddLimit, "row"), quoteSome(odd.Statuses)),
-			"Correct the producer and those rows, or run `canaryq adopt --apply` with the status added to --ready, --steps or --other.")
+			"Correct the producer and those rows, or run `canaryq adopt --apply` "+AdmitStatuses(odd.Statuses...)+".")
 	}
 	return e.stall(odd.Since, queue.Orphaned,
 		fmt.Sprintf("%s has %s marked as running that no worker holds.", e.Snapshot.Table, count(odd.Orphans, OddLimit, "row")),
 		"Stop any other program that works the table, then run `canaryq adopt --requeue-running --apply`.")
+}
+
+// AdmitStatuses says which of adopt's flags would make these statuses known. No list of values matches a NULL.
+func AdmitStatuses(statuses ...string) string {
+	var ways []string
+	if slices.ContainsFunc(statuses, func(status string) bool { return status != "NULL" }) {
+		ways = append(ways, "with the status added to --ready, --steps or --other")
+	}
+	if slices.Contains(statuses, "NULL") {
+		ways = append(ways, "with --null-is-ready if a row with no status should run")
+	}
+	return strings.Join(ways, ", and ")
 }
 
 const mostQuoted = 5

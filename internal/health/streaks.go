@@ -30,7 +30,9 @@ type Ending struct {
 	Attempt     int
 	// Number orders attempts by their start.
 	Number int64
-	Took   time.Duration
+	// FirstRefused is the number of an earlier run that its handler turned away at no cost, if there was one.
+	FirstRefused int64
+	Took         time.Duration
 	// Class says what kind of error it failed with, and nothing of its text. It is empty for a success.
 	Class   string
 	RetryIn time.Duration
@@ -40,9 +42,12 @@ type Ending struct {
 type Streak struct {
 	Kinds []string // One, unless the streak is that of all kinds together.
 	Class string   // The commonest.
-	Jobs  int
+	// Attempts counts retries too.
+	Jobs, Attempts int
 	// Since is when the streak became too long to be chance.
-	Since, Last time.Time
+	First, Since, Last time.Time
+	// Unfamiliar says that this worker has seen too few attempts to know how many usually fail.
+	Unfamiliar bool
 	// NextTry is when the last of its jobs should have been tried again, or Last if none will.
 	NextTry time.Time
 }
@@ -115,19 +120,20 @@ func (r *record) fail(ending Ending, now time.Time) {
 		return
 	}
 	// Nor does a job that was failing already when others succeeded.
-	fresh := ending.Attempt <= 1 || r.streak != nil && r.streak.jobs[ending.JobID]
+	isNew := ending.Attempt <= 1 && (ending.FirstRefused == 0 || ending.FirstRefused > r.succeeded)
+	fresh := isNew || r.streak != nil && r.streak.jobs[ending.JobID]
 	if !fresh && r.succeeded != 0 && (r.streak == nil || len(r.streak.jobs) < mostStreakJobs) {
 		return
 	}
 	if r.streak == nil {
-		r.streak = &streak{jobs: map[string]bool{}, classes: map[string]int{}}
+		r.streak = &streak{Streak: Streak{First: now}, jobs: map[string]bool{}, classes: map[string]int{}}
 	}
 	s := r.streak
 	if len(s.jobs) < mostStreakJobs {
 		s.jobs[ending.JobID] = fresh
 		s.classes[ending.Class]++
 	}
-	if ending.Attempt <= 1 {
+	if s.Attempts++; isNew {
 		s.fresh++
 	}
 	if len(s.Kinds) <= mostQuoted && !slices.Contains(s.Kinds, ending.Kind) {
@@ -145,7 +151,12 @@ func (r *record) needed() int {
 	if r.succeeded == 0 && r.streak.fresh >= shortestStreak { // Nothing has worked yet, as after a bad deploy.
 		return shortestStreak
 	}
-	needed := math.Ceil(math.Log(byChance) / math.Log(min(max(r.share(), byChance), 0.99)))
+	return beyondChance(r.share())
+}
+
+// beyondChance is how many failures in a row are too many for a kind of which this share usually fails.
+func beyondChance(share float64) int {
+	needed := math.Ceil(math.Log(byChance) / math.Log(min(max(share, byChance), 0.99)))
 	return min(max(int(needed), shortestStreak), longestStreak)
 }
 
@@ -173,7 +184,7 @@ func (e *Endings) Streaks(running []Run) (streaks []Streak) {
 			return
 		}
 		found := s.Streak
-		found.Jobs, found.Kinds = len(s.jobs), slices.Clone(s.Kinds)
+		found.Jobs, found.Kinds, found.Unfamiliar = len(s.jobs), slices.Clone(s.Kinds), r.learnt < mostAttempts
 		found.Class = slices.MaxFunc(slices.Sorted(maps.Keys(s.classes)), func(a, b string) int { return cmp.Compare(s.classes[a], s.classes[b]) })
 		streaks = append(streaks, found)
 	}

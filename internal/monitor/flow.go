@@ -3,6 +3,7 @@ package monitor
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/health"
@@ -35,7 +36,7 @@ func (m *Monitor) flow(ctx context.Context, e *health.Evidence) {
 	e.Pause = health.Order{Since: settings.Pause.Since, By: settings.Pause.By}
 	err := errors.Join(m.readSchedules(ctx, e), m.readArrivals(ctx, traffic, e))
 	if !e.Watch {
-		err = errors.Join(err, m.readSuccesses(ctx, traffic, e), m.readDepth(ctx, traffic, e), m.readHold(ctx, e))
+		err = errors.Join(err, m.readSuccesses(ctx, traffic, e), m.readDepth(ctx, traffic, e), m.readHold(ctx, e), m.readPeers(ctx, e))
 		e.Line, e.Pace = memory.line.Update(*e, m.Engine.Handles)
 	}
 	memory.failure = store.FailureSince(memory.failure, err, e.Now)
@@ -103,16 +104,31 @@ func (m *Monitor) readDepth(ctx context.Context, traffic store.Traffic, e *healt
 	return err
 }
 
-func (m *Monitor) peersPace(ctx context.Context) (perSecond float64, err error) {
-	if len(m.Settings().Workers) < 2 {
-		return 0, nil
+func (m *Monitor) readPeers(ctx context.Context, e *health.Evidence) error {
+	if len(e.Snapshot.Head) == 0 || !e.Work.Stands() {
+		return nil
 	}
-	var verdicts []queue.Verdict
-	verdicts, err = queues.Verdicts(ctx, m.DB, m.Queue)
-	for _, verdict := range verdicts {
-		if verdict.Worker != m.Worker {
-			perSecond += verdict.Pace.PerSecond
-		}
+	peers, err := m.peers(ctx)
+	// A worker of the first release reports no pace, and one that has just started has yet to.
+	e.PeersStand = err == nil && len(peers) >= len(m.Settings().Workers)-1 && !slices.ContainsFunc(peers, func(peer queue.Verdict) bool {
+		return peer.Pace.PerSecond > 0 || peer.Pace.Busy < max(peer.Pace.Slots, 1)
+	})
+	return err
+}
+
+func (m *Monitor) peersPace(ctx context.Context) (perSecond float64, err error) {
+	peers, err := m.peers(ctx)
+	for _, peer := range peers {
+		perSecond += peer.Pace.PerSecond
 	}
 	return perSecond, err
+}
+
+// peers returns the latest verdicts of the queue's other workers.
+func (m *Monitor) peers(ctx context.Context) ([]queue.Verdict, error) {
+	if len(m.Settings().Workers) < 2 {
+		return nil, nil
+	}
+	verdicts, err := queues.Verdicts(ctx, m.DB, m.Queue)
+	return slices.DeleteFunc(verdicts, func(verdict queue.Verdict) bool { return verdict.Worker == m.Worker }), err
 }

@@ -67,18 +67,18 @@ func unattended(ctx context.Context, db *store.DB, name string, isOwn bool, serv
 		return queue.Verdict{}, err
 	}
 	_, overdue, err := queues.Surroundings(ctx, db, name)
-	due := snapshot.Counts.Due + snapshot.Counts.Hidden + len(overdue)
+	due := snapshot.Counts.Due + snapshot.Counts.Hidden
 	if snapshot.HasExpiredLeases {
 		due += snapshot.Counts.Running
 	}
 	var verdict queue.Verdict
 	switch {
-	case err != nil || due == 0:
+	case err != nil || due+len(overdue) == 0:
 		return verdict, err
 	case order.Since.IsZero():
-		verdict = health.Unserved(name, due, served)
+		verdict = health.Unserved(name, due, overdue, served)
 	default:
-		verdict = health.Forgotten(order, snapshot.Table, due, maxPause, now)
+		verdict = health.Forgotten(order, snapshot.Table, due+len(overdue), maxPause, now)
 	}
 	verdict.Role, verdict.Table, verdict.OldestDue, verdict.CheckedAt = snapshot.Role, snapshot.Table, snapshot.OldestDue, now
 	return verdict, nil

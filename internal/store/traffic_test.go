@@ -81,3 +81,18 @@ func TestTheOldestJobIsFoundBehindHigherPriorities(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, successes, 1)
 }
+
+func TestRandomDeathsAreToldFromAnOutage(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.sql(`SELECT canaryq.enqueue(kind, to_jsonb(n), queue => 'q') FROM generate_series(1, 30) n, unnest('{random,outage}'::text[]) kind;
+		UPDATE canaryq.jobs SET finished_at = now() - (100 - payload::int) * interval '1 s',
+			state = CASE WHEN kind = 'random' AND payload::int % 3 = 1 OR kind = 'outage' AND payload::int <= 10 THEN 'dead' ELSE 'done' END WHERE id > 0`)
+	successes, err := queues.Traffic(f.db, queues.Settings{Name: queueName}).Successes(t.Context())
+	require.NoError(t, err)
+	counts := map[string][2]int{}
+	for _, success := range successes {
+		counts[success.Kind] = [2]int{success.Done, success.AfterDeath}
+	}
+	assert.Equal(t, map[string][2]int{"random": {20, 10}, "outage": {20, 1}}, counts)
+}

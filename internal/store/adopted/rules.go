@@ -60,6 +60,7 @@ func (t *Table) Account(ctx context.Context) (store.Account, error) {
 		State:    "CASE WHEN " + t.leaseSQL("cq_l.not_before = 'infinity'") + " THEN 'dead' ELSE " + state + " END",
 		Attempts: t.leaseSQL("cq_l.attempts"), LastError: t.leaseSQL("cq_l.errors -> -1 ->> 'error'"),
 		Unrecorded: t.leaseSQL("CASE WHEN cq_l.refusal[3] = cq_l.token::text THEN cq_l.refusal[2] END"),
+		Setbacks:   t.leaseSQL("cq_l.setbacks"),
 		DueAt:      "greatest(" + strings.Join(times, ", ") + ", " + t.leaseSQL("cq_l.not_before") + ")",
 		Token:      t.leaseSQL("cq_l.token"), StartedAt: t.leaseSQL("cq_l.started_at"), LeaseEnds: t.leaseSQL("cq_l.lease_until"), End: t.leaseSQL("cq_l.dead_at"),
 	}, t}, err

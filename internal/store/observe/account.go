@@ -20,6 +20,7 @@ type Account struct {
 	Kind, State, Attempts, LastError string
 	DueAt, StartedAt, LeaseEnds, End string
 	Token                            string // Of its lease.
+	Setbacks                         string
 	CancelledBy                      string // Empty for a table with no dependencies.
 	Unrecorded                       string // Empty if the table keeps no such note.
 }
@@ -33,14 +34,15 @@ func (a Account) Standing(ctx context.Context, id string, kinds store.KindFilter
 	}
 	found, err := store.Collect(ctx, o.DB, o.Settings, `SELECT `+a.Rules(kinds).ReasonSQL()+`, `+a.Kind+`,
 			coalesce((`+a.State+`)::text, 'NULL'), coalesce(`+a.Attempts+`, 0), coalesce(`+a.LastError+`, ''),
-			coalesce((`+cmp.Or(a.CancelledBy, "NULL")+`)::text, ''), coalesce(`+a.Token+` < 0, false),
+			coalesce((`+cmp.Or(a.CancelledBy, "NULL")+`)::text, ''), coalesce(`+a.Token+` < 0, false), (`+a.Setbacks+`) -> 'refusals' IS NOT NULL,
 			coalesce(`+cmp.Or(a.Unrecorded, "NULL")+`, ''), now(), `+strings.Join(times, ", ")+`
 		FROM `+o.Census.Table.SQL()+` WHERE `+o.Census.ID+` = @id::text::`+o.Census.IDType+` AND `+o.Census.Predicates("@queue").Scope,
 		pgx.NamedArgs{"queue": o.Queue, "id": id, "kinds": kinds.Kinds, "only": kinds.Only},
 		func(row pgx.CollectableRow) (*store.Standing, error) {
 			var s store.Standing
 			var reason [2]string
-			err := row.Scan(&reason, &s.Kind, &s.State, &s.Attempts, &s.LastError, &s.CancelledBy, &s.AwaitsCallback, &s.Unrecorded, &s.Now, &s.DueAt, &s.StartedAt, &s.LeaseEnds, &s.End)
+			err := row.Scan(&reason, &s.Kind, &s.State, &s.Attempts, &s.LastError, &s.CancelledBy, &s.AwaitsCallback, &s.TurnedAway,
+				&s.Unrecorded, &s.Now, &s.DueAt, &s.StartedAt, &s.LeaseEnds, &s.End)
 			s.Reason, s.Detail = queue.Reason(reason[0]), reason[1]
 			return &s, err
 		})

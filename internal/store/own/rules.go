@@ -49,7 +49,7 @@ func (t *Table) Account(ctx context.Context) (store.Account, error) {
 			return append(rules(kinds).Except(queue.ReasonInLine), limits.Rules(forTurns)...)
 		},
 		Kind: "kind", State: "state", Attempts: "attempts", LastError: "nullif(errors -> -1 ->> 'error', note)", CancelledBy: "cancelled_by",
-		DueAt: "run_at", StartedAt: "started_at", LeaseEnds: "lease_until", End: "finished_at", Token: "lease_token",
+		DueAt: "run_at", StartedAt: "started_at", LeaseEnds: "lease_until", End: "finished_at", Token: "lease_token", Setbacks: "setbacks",
 	}}, err
 }
 

@@ -34,11 +34,14 @@ func (t *Table) Depth(ctx context.Context) (depth health.Depth, err error) {
 
 // Successes sums up the latest jobs to be done.
 func (t *Table) Successes(ctx context.Context) ([]health.Success, error) {
+	latest := func(state string) string {
+		return `(SELECT id, kind, state, started_at, finished_at FROM canaryq.jobs
+			WHERE queue = @queue AND state = '` + state + `' AND finished_at <= now() ORDER BY finished_at DESC LIMIT 500)`
+	}
 	return store.Collect(ctx, t.db, store.TxSettings{}, `
-		SELECT kind, now() - max(finished_at), coalesce(max(finished_at - started_at), '0') FROM (
-			SELECT kind, started_at, finished_at FROM canaryq.jobs
-			WHERE queue = @queue AND state = 'done' AND finished_at <= now() ORDER BY finished_at DESC LIMIT 500) latest
-		WHERE isfinite(finished_at) AND coalesce(isfinite(started_at), true) GROUP BY kind`,
+		SELECT kind, now() - max(finished_at), coalesce(max(finished_at - started_at), '0'), count(*), count(*) FILTER (WHERE previous = 'dead') FROM (
+			SELECT *, lag(state) OVER (PARTITION BY kind ORDER BY finished_at, id) AS previous FROM (`+latest("done")+` UNION ALL `+latest("dead")+`) latest) ordered
+		WHERE state = 'done' AND isfinite(finished_at) AND coalesce(isfinite(started_at), true) GROUP BY kind`,
 		pgx.NamedArgs{"queue": t.queue}, pgx.RowToStructByPos[health.Success])
 }
 
