@@ -23,7 +23,7 @@ func checkLimits(e Evidence) queue.Verdict {
 		State: queue.Late, Cause: queue.LimitStuck,
 		Summary: fmt.Sprintf("A limit has held job %.60q in %s for %s, and no job under that limit has started meanwhile; CANARYQ_MAX_WAIT is %s.",
 			e.Hold.JobID, e.Snapshot.Table, text.Roughly(e.Hold.For), text.Roughly(e.MaxWait)),
-		Fix: "`canaryq why` with that id names the limit. Look at the jobs that fill it, or that come first in the group, and cancel any that hang; " +
-			"or raise it with `canaryq limit set`. If such a wait is fine, raise CANARYQ_MAX_WAIT.",
+		Fix: "`canaryq why " + text.Shell(e.Hold.JobID) + "` names the limit. Look at the jobs that fill it, or that come first in the group, and cancel any that hang; " +
+			"or raise it: `canaryq limit list` shows its bounds. If such a wait is fine, raise CANARYQ_MAX_WAIT.",
 	}
 }
