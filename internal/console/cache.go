@@ -7,12 +7,17 @@ import (
 	"time"
 )
 
-// An answer is kept for restFactor times as long as it took, within these bounds.
-// So a query costs the database little however many browsers ask, and a slow one is asked less often.
+// An answer is reused for a multiple of the time that it took, so a query costs the database little however many
+// browsers ask, and a database that is busy is asked less often. A person gets a fresher answer than a page's own timer.
 const (
-	restFactor                = 50
-	shortestKeep, longestKeep = time.Second, 5 * time.Second
+	personFactor, timerFactor = 20, 100
+	longestKeep               = 10 * time.Second
 )
+
+// timerHeader marks the requests with which a page refreshes itself.
+const timerHeader = "Canaryq-Refresh"
+
+type timerKey struct{}
 
 // A cache shares answers between browsers. They are redacted after it, not before.
 type cache struct {
@@ -24,10 +29,19 @@ type entry struct {
 	ready chan struct{}
 	value any
 	err   error
-	until time.Time // Zero while it loads. Guarded by the cache's mutex.
+
+	// The cache's mutex guards these. They are zero while it loads.
+	loadedAt time.Time
+	took     time.Duration
 }
 
-func (e *entry) expired() bool { return !e.until.IsZero() && time.Now().After(e.until) }
+func (e *entry) expired(forTimer bool) bool {
+	keep := personFactor * e.took
+	if forTimer {
+		keep = max(timerFactor*e.took, time.Second)
+	}
+	return !e.loadedAt.IsZero() && (e.err != nil || time.Since(e.loadedAt) > min(keep, longestKeep))
+}
 
 // clear makes the page after a change show it.
 func (c *cache) clear() {
@@ -40,12 +54,12 @@ func (c *cache) clear() {
 func cached[T any](ctx context.Context, c *cache, key string, load func(context.Context) (T, error)) (value T, err error) {
 	c.mu.Lock()
 	e := c.entries[key]
-	mine := e == nil || e.expired()
+	mine := e == nil || e.expired(ctx.Value(timerKey{}) != nil)
 	if mine {
 		if c.entries == nil {
 			c.entries = map[string]*entry{}
 		}
-		maps.DeleteFunc(c.entries, func(_ string, e *entry) bool { return e.expired() })
+		maps.DeleteFunc(c.entries, func(_ string, e *entry) bool { return e.expired(true) })
 		e = &entry{ready: make(chan struct{})}
 		c.entries[key] = e
 	}
@@ -70,9 +84,7 @@ func (c *cache) fill(e *entry, load func() (any, error)) {
 	defer func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if e.until = time.Now(); e.err == nil {
-			e.until = e.until.Add(min(max(restFactor*time.Since(began), shortestKeep), longestKeep))
-		}
+		e.loadedAt, e.took = time.Now(), time.Since(began)
 		close(e.ready)
 	}()
 	e.value, e.err = load()

@@ -180,6 +180,9 @@ func (c *console) guard(right access.Right, limit time.Duration, handle func(htt
 		}
 		ctx, cancel := context.WithTimeout(access.With(r.Context(), role), limit)
 		defer cancel()
+		if r.Header.Get(timerHeader) != "" {
+			ctx = context.WithValue(ctx, timerKey{}, true)
+		}
 		r = r.WithContext(ctx)
 		err := operate.Refuse(operate.Forbidden, "%s", role.Refusal(right))
 		if role.May(right) {

@@ -19,8 +19,9 @@ func TestBrowsersShareAnAnswerForLongerIfItWasSlow(t *testing.T) {
 		var c cache
 		var failure error
 		loads, takes := 0, time.Millisecond
+		ctx := context.WithValue(t.Context(), timerKey{}, true)
 		ask := func() int {
-			answer, _ := cached(t.Context(), &c, "key", func(context.Context) (int, error) {
+			answer, _ := cached(ctx, &c, "key", func(context.Context) (int, error) {
 				time.Sleep(takes)
 				loads++
 				return loads, failure
@@ -36,14 +37,15 @@ func TestBrowsersShareAnAnswerForLongerIfItWasSlow(t *testing.T) {
 		takes = 80 * time.Millisecond
 		time.Sleep(1100 * time.Millisecond)
 		assert.Equal(t, 2, ask())
-		time.Sleep(3 * time.Second)
+		time.Sleep(7 * time.Second)
 		assert.Equal(t, 2, ask())
+		ctx = t.Context()
+		assert.Equal(t, 3, ask(), "a person does not wait as long as a timer")
 
 		c.clear()
 		failure = errors.New("the database is away")
-		assert.Equal(t, 3, ask())
-		time.Sleep(time.Millisecond)
-		assert.Equal(t, 4, ask(), "an error is not kept")
+		assert.Equal(t, 4, ask())
+		assert.Equal(t, 5, ask(), "an error is not kept")
 	})
 }
 

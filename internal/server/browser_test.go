@@ -114,7 +114,7 @@ func (b *browser) await(selector, want string) {
 		if b.holds(`[...document.querySelectorAll(` + quote(selector) + `)].some((e) => e.innerText.includes(` + quote(want) + `))`) {
 			return true
 		}
-		if time.Since(refreshed) > time.Second { // The server would give the same answer sooner.
+		if time.Since(refreshed) > time.Second { // More often would only cost CPU.
 			b.refresh()
 			refreshed = time.Now()
 		}

@@ -97,13 +97,16 @@ func TestAtScale(t *testing.T) {
 		s.work(t, func(context.Context, jobs.Job) error { done.Add(1); return nil }, func(*worker.Config) {})
 		testenv.Eventually(t, "the drain is under way", func() bool { return done.Load() > 20_000 })
 		// Each browser asks once in a round, as it would. Its own rendering is not counted, as that is on another machine.
+		var took [10][]time.Duration
 		rate := func(browsers []string) float64 {
 			before, began := done.Load(), time.Now()
 			var asking sync.WaitGroup
 			for i, page := range browsers {
 				asking.Go(func() {
 					wait.Sleep(t.Context(), refreshEvery*time.Duration(i)/time.Duration(len(browsers)))
-					assert.Equal(t, http.StatusOK, s.call(t, access.Admin, "GET "+page, "").status)
+					asked := time.Now()
+					assert.Equal(t, http.StatusOK, s.call(t, access.Admin, "GET "+page, "", "Canaryq-Refresh", "timer").status)
+					took[i] = append(took[i], time.Since(asked).Round(time.Millisecond))
 				})
 			}
 			wait.Sleep(t.Context(), refreshEvery)
@@ -115,6 +118,9 @@ func TestAtScale(t *testing.T) {
 			alone, watched := rate(nil), rate(pages[:10])
 			ratios = append(ratios, watched/alone)
 			t.Logf("%.0f jobs/s alone, and %.0f beside ten browsers", alone, watched)
+		}
+		for i, times := range took {
+			t.Logf("%-55s %s", pages[i], times)
 		}
 		require.NotEmpty(t, ratios)
 		slices.Sort(ratios)

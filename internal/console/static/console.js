@@ -61,13 +61,13 @@ let refreshedAt = new Date();
 let timer;
 let loading = false;
 
-async function refresh() {
+async function refresh(headers = {}) {
   if (loading || !main.hasAttribute("data-live")) return;
   clearTimeout(timer);
   loading = true;
   try {
     if (document.hidden) return;
-    const reply = await fetch(location.href, { signal: AbortSignal.timeout(35000) });
+    const reply = await fetch(location.href, { headers, signal: AbortSignal.timeout(35000) });
     if (reply.status === 401) return location.reload();
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
     if (!reply.ok) return showStale(fresh.getElementById("problem")?.textContent ?? `The server answered ${reply.status}.`);
@@ -82,7 +82,7 @@ async function refresh() {
     showStale("The server does not answer.");
   } finally {
     loading = false;
-    timer = setTimeout(refresh, refreshEvery);
+    refreshLater();
   }
 }
 
@@ -92,8 +92,13 @@ function showStale(why) {
   stale.hidden = false;
 }
 
-timer = setTimeout(refresh, refreshEvery);
-document.addEventListener("visibilitychange", refresh);
+// The header lets the server reuse another browser's answer for longer.
+function refreshLater() {
+  timer = setTimeout(refresh, refreshEvery, { "Canaryq-Refresh": "timer" });
+}
+
+refreshLater();
+document.addEventListener("visibilitychange", () => refresh());
 
 // The news of an action is shown once, and not again after a reload.
 const address = new URL(location.href);
