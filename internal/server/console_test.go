@@ -22,6 +22,7 @@ import (
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
+	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/worker"
 )
 
@@ -402,11 +403,26 @@ func (c *tour) adoptedQueues(t *testing.T, b *browser) {
 	b.await("#why", "finished, and is \"done\"")
 	b.look("adopted-job")
 
+	c.Exec(t, `GRANT INSERT ON invoices TO `+c.role+`; ALTER TABLE invoices DISABLE ROW LEVEL SECURITY, ALTER id SET DEFAULT 'by schedule'`)
+	times, err := cron.Parse("@yearly", "UTC")
+	require.NoError(t, err)
+	_, _, err = queues.SaveSchedule(t.Context(), c.owner, "dues", times, jobs.Request{Kind: "charge", Queue: "invoices"}, nil)
+	require.NoError(t, err)
+	b.open("queues/invoices")
+	b.await("#schedules", "dues")
+	b.follow("#schedule-dues button")
+	assert.Equal(t, 1, c.Count(t, `SELECT count(*) FROM invoices WHERE id = 'by schedule'`))
+
 	b.open("jobs?queue=legacy")
 	assert.Contains(t, b.text("main"), "only watches")
 	b.open("queues/legacy")
 	assert.Zero(t, b.count("#pause, #limits"))
 	b.look("watched-queue")
+	_, err = starter.New(testenv.Temporal(t).Client, "legacy").Stop(t.Context())
+	require.NoError(t, err)
+	b.await("h1", "stopped")
+	b.follow("#start button")
+	b.await("h1", "idle")
 
 	b.open(c.incident)
 	b.await("h1", "resolved")
