@@ -52,7 +52,7 @@ type Config struct {
 	PerQueue map[string]QueueConfig
 }
 
-// AlertConfig holds the settings of docs/alerts.md, as they were typed.
+// AlertConfig holds the alert settings of docs/settings.md, as they were typed.
 type AlertConfig struct {
 	WebhookURL       string `envconfig:"CANARYQ_ALERT_WEBHOOK_URL"`
 	WebhookSecret    string `envconfig:"CANARYQ_ALERT_WEBHOOK_SECRET"`
