@@ -19,7 +19,6 @@ type load struct {
 
 	lock    sync.Mutex
 	history map[string][]*run
-	count   int
 	stale   int
 	frozen  [chaosWorkers]bool
 }
@@ -55,7 +54,7 @@ func (l *load) handle(w http.ResponseWriter, r *http.Request) {
 	l.checkParents(job)
 	worker, _ := strconv.Atoi(r.URL.Query().Get("worker"))
 	this := &run{job: job.ID, began: time.Now()}
-	l.locked(func() { l.history[job.ID], l.count = append(l.history[job.ID], this), l.count+1 })
+	l.locked(func() { l.history[job.ID] = append(l.history[job.ID], this) })
 
 	length := 30 * time.Millisecond
 	if job.Kind == "long" {
@@ -106,7 +105,6 @@ func (l *load) produce(seed uint64) (stop func() []string) {
 
 func (l *load) setFrozen(worker int, frozen bool) { l.locked(func() { l.frozen[worker] = frozen }) }
 
-func (l *load) delivered() (n int)  { l.locked(func() { n = l.count }); return n }
 func (l *load) superseded() (n int) { l.locked(func() { n = l.stale }); return n }
 
 func (l *load) succeeded() (ids []string) {
