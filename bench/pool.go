@@ -79,6 +79,7 @@ func withPool(name, parameters string, queues int) system {
 // watchConnections samples the worker's connections until peak is called.
 func (d *database) watchConnections() (peak func() int) {
 	var most int
+	var failure error
 	var sampling sync.WaitGroup
 	stop := make(chan struct{})
 	sampling.Go(func() {
@@ -87,13 +88,19 @@ func (d *database) watchConnections() (peak func() int) {
 			case <-stop:
 				return
 			case <-time.After(100 * time.Millisecond):
-				most = max(most, d.count(`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND usename = '`+workerRole+`'`))
+				var n int
+				// A panic in this goroutine would skip the lab's clean-up.
+				if failure = d.pool.QueryRow(d.ctx, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND usename = $1`, workerRole).Scan(&n); failure != nil {
+					return
+				}
+				most = max(most, n)
 			}
 		}
 	})
 	return func() int {
 		close(stop)
 		sampling.Wait()
+		check(failure)
 		return most
 	}
 }
