@@ -3,7 +3,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 NPM_INSTALL := PATH="$(CURDIR)/.tools/node24/bin:$$PATH" npm install --no-package-lock --no-audit --no-fund
 
-.PHONY: dev demo test soak lint bench build tools
+.PHONY: dev demo test race soak lint bench build tools
 
 # A local PostgreSQL, Temporal and worker, with their data in .canaryq.
 dev demo: build
@@ -17,17 +17,23 @@ tools:
 	@.ci/install postgresql temporal pgbouncer prometheus alertmanager python3 node24 chromium golangci-lint workflowcheck
 
 # Every step takes the same flags, so that the dependencies compile only once.
-test lint: export GOFLAGS += -race -gcflags=all=-dwarf=false
+test race lint: export GOFLAGS += -trimpath
 GO_TEST := test -vet=off -count=1 -parallel 8
 
-# The end-to-end tests keep two cores busy, and their workers have leases to keep, so they run alone.
+# The race detector triples the cost of a test. `make test` has it on the engine, and `make race` on everything.
+# The end-to-end tests have leases to keep, so they run alone. They mostly wait, so more of them run at once.
 test: tools lint
 	go $(GO_TEST) $$(go list ./... | grep -v /internal/e2e)
-	go $(GO_TEST) ./internal/e2e
+	go $(GO_TEST) -parallel 14 ./internal/e2e
+	go $(GO_TEST) -race ./internal/engine/...
 	go -C bench $(GO_TEST) ./...
 
+race: tools
+	go $(GO_TEST) -race $$(go list ./... | grep -v /internal/e2e)
+	go $(GO_TEST) -race -timeout 20m ./internal/e2e
+
 # What takes too long for every run: many faults, large tables, and other queue libraries under a watcher.
-soak:
+soak: race
 	@.ci/install postgresql temporal node24 delayed-job laravel
 	cd bench/testdata/libraries && $(NPM_INSTALL)
 	go test -count=1 -v -timeout 30m -run 'NothingIsLost|ManyQueues' ./internal/e2e -faults 200 -outage 3m -queues 300

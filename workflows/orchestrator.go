@@ -71,6 +71,9 @@ type orchestrator struct {
 
 	lanes    []workflow.Future
 	proposed *alert.Incident // By the last worker in trouble.
+	// newcomer has reported trouble during an incident. It is checked next, as it may bring other alert settings.
+	newcomer string
+	left     []string // Workers that are stopping, and may still answer a check.
 
 	checkedAt time.Time
 	woken     bool // A signal wants the loop to turn now.

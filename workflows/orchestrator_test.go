@@ -196,6 +196,17 @@ func TestAReportedWorkerOutweighsAHealthyOneUntilItIsGone(t *testing.T) {
 	assert.Contains(t, l.alerts, "slack resolved denied")
 }
 
+func TestTheTroubleOfAStoppingWorkerGoesWithItThoughItAnswersOneMoreCheck(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.verdict = queue.Verdict{State: queue.Blind, Worker: "w2"}
+	l.at(5, func() { l.SignalWorkflow(SignalReport, Report{Verdict: l.verdict, Leaving: true}) })
+	l.at(6, func() { l.change(func() { l.verdict = queue.Verdict{State: queue.Idle, Worker: "w1"} }) })
+	l.at(20, func() { assert.Nil(t, l.status().Incident) })
+	l.runFor(25, OrchestratorInput{})
+	assert.Equal(t, []string{"slack firing blind", "slack resolved blind"}, l.alerts)
+}
+
 func TestAnIncidentTakesTheKeyAndProgressOfAWorkerThatAlertedDirectly(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)

@@ -35,8 +35,15 @@ func (o *orchestrator) readSignals(ctx workflow.Context) {
 		if !o.v1 {
 			o.learn(report.Verdict, report.Incident)
 		}
+		if report.Leaving && !o.v1 {
+			o.left = append(o.left, report.Verdict.Worker)
+		}
+		troubled := len(o.Verdicts.Troubled)
 		if o.Verdicts.heard(report, workflow.Now(ctx)) {
 			o.woken = true
+		}
+		if o.Incident != nil && len(o.Verdicts.Troubled) > troubled && !o.v1 {
+			o.newcomer = report.Verdict.Worker
 		}
 	})
 }

@@ -1,6 +1,9 @@
 package workflows
 
 import (
+	"cmp"
+	"errors"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -23,6 +26,8 @@ const (
 	// workerSilence is how soon a check on a dead worker is given up.
 	workerSilence = 6 * time.Second
 )
+
+var errWorkerLeft = errors.New("the worker that answered is stopping")
 
 // steps names the activities.
 var steps *activities.Activities
@@ -103,7 +108,8 @@ func (o *orchestrator) describeFetch() string {
 // reported a while ago is checked on that worker, which may have gone since.
 func (o *orchestrator) canaryCheck(ctx workflow.Context) queue.Verdict {
 	for {
-		worker := o.Verdicts.unconfirmed(workflow.Now(ctx))
+		worker := cmp.Or(o.newcomer, o.Verdicts.unconfirmed(workflow.Now(ctx)))
+		o.newcomer = ""
 		result := o.runCheck(ctx, worker)
 		if worker == "" || result.Verdict.Cause != queue.Unchecked {
 			return o.takeIn(ctx, result)
@@ -122,7 +128,11 @@ func (o *orchestrator) runCheck(ctx workflow.Context, worker string) (result act
 		options.Summary, options.TaskQueue, options.ScheduleToStartTimeout = "check "+markdownText(worker), WorkerTaskQueue(worker), workerSilence
 	}
 	in := activities.CanaryCheckInput{Identity: o.Identity}
-	if err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), steps.CanaryCheck, in).Get(ctx, &result); err != nil {
+	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), steps.CanaryCheck, in).Get(ctx, &result)
+	if err == nil && slices.Contains(o.left, result.Verdict.Worker) {
+		err = errWorkerLeft // Its trouble would outlive it.
+	}
+	if err != nil {
 		if worker == "" {
 			o.backOff(ctx, "CanaryCheck", err)
 		}

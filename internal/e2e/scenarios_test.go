@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -230,13 +231,10 @@ func (s *site) adoptOrders(change func(*mapping.Mapping)) {
 // taint runs sql as another client of a pooler, on the connection that the pooler hands out next.
 func (s *site) taint(url, sql string) {
 	s.t.Helper()
-	other, err := store.Open(s.t.Context(), url)
+	other, err := pgconn.Connect(s.t.Context(), url)
 	require.NoError(s.t, err)
-	defer other.Close()
-	rows, err := other.Query(s.t.Context(), s.expand(sql))
-	require.NoError(s.t, err)
-	rows.Close()
-	require.NoError(s.t, rows.Err())
+	defer func() { assert.NoError(s.t, other.Close(s.t.Context())) }()
+	require.NoError(s.t, other.Exec(s.t.Context(), s.expand(sql)).Close())
 }
 
 func (s *site) awaitOrdersSent(where string) {

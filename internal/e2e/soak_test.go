@@ -47,9 +47,9 @@ func TestOrdinaryLifeRaisesNoAlarm(t *testing.T) {
 		repeat(&produced, 0, job+`; SELECT pg_sleep(0.3)`) // It commits after younger jobs.
 	}
 	for _, table := range []string{"orders", "canaryq.jobs"} {
-		repeat(&chores, 500*time.Millisecond, `VACUUM ANALYZE `+table, `ALTER TABLE `+table+` ADD note text`, `GRANT SELECT ON `+table+` TO `+s.role,
+		repeat(&chores, 500*time.Millisecond, `VACUUM ANALYZE `+table, `ALTER TABLE `+table+` ADD remark text`, `GRANT SELECT ON `+table+` TO `+s.role,
 			`CREATE POLICY reads ON `+table+` FOR SELECT TO `+s.role+`_user USING (false)`, `VACUUM FULL `+table,
-			`CREATE INDEX ON `+table+` (note)`, `DROP POLICY reads ON `+table, `ALTER TABLE `+table+` DROP note`)
+			`CREATE INDEX ON `+table+` (remark)`, `DROP POLICY reads ON `+table, `ALTER TABLE `+table+` DROP remark`)
 	}
 	life.Wait()
 

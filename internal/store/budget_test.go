@@ -49,7 +49,7 @@ func TestTheBudgetGrowsWhileSaturatedAndShrinksAfterwards(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBudget(3, 10)
 		var drains sync.WaitGroup
-		for range 16 {
+		for range 40 {
 			drains.Go(func() {
 				for range 400 {
 					use(Urgent(t.Context()), t, b, 1, 5*time.Millisecond)

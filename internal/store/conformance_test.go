@@ -118,7 +118,9 @@ func TestAnExpiredLeaseIsRecoveredAndFencesItsHolder(t *testing.T) {
 		assert.Greater(t, hold.Remaining, 59*time.Minute)
 
 		testenv.Eventually(t, "a lease expires", func() bool { return f.look().HasExpiredLeases })
-		require.Equal(t, []store.Expired{{Lease: lapsed.Lease(), Attempt: 1}}, f.sweep())
+		expired := f.sweep()
+		require.Len(t, expired, 1)
+		require.Equal(t, store.Expired{Lease: lapsed.Lease(), Attempt: 1, Kind: lapsed.Job.Kind, StartedAt: expired[0].StartedAt}, expired[0])
 		require.Equal(t, recorded, f.finish(lapsed, store.Retry, 0))
 		successor := f.claim(1)[0]
 

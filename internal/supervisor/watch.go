@@ -58,7 +58,7 @@ type watcher struct {
 func (s *Supervisor) watch(ctx context.Context) {
 	w := &watcher{Supervisor: s, began: time.Now(), mustStart: !s.Outage}
 	for {
-		asked, before := time.Now(), s.state()
+		before := s.state()
 		after, err := w.look(ctx, before)
 		if ctx.Err() != nil {
 			return
@@ -70,7 +70,7 @@ func (s *Supervisor) watch(ctx context.Context) {
 			s.Logger.WarnContext(ctx, "Temporal is away; jobs go on, and alerts are sent directly", "error", err)
 		}
 		if after.awaySince = (time.Time{}); err != nil {
-			after.awaySince, after.caughtUp = cmp.Or(before.awaySince, asked.UTC()), true
+			after.awaySince, after.caughtUp = cmp.Or(before.awaySince, time.Now().UTC()), true
 		}
 		s.mu.Lock()
 		s.workflow = after
