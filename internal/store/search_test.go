@@ -63,4 +63,14 @@ func TestASearchFindsAQuietQueueAndSaysWhereItStopped(t *testing.T) {
 		assert.Equal(t, []string{"6"}, ids)
 		assert.False(t, found.Partial)
 	}
+
+	// A large state lies behind many newer jobs, and its newest jobs were the first to finish.
+	database.Exec(t, `INSERT INTO canaryq.jobs (queue, kind, state, finished_at)
+		SELECT 'old', 'a', CASE WHEN n <= 50010 THEN 'cancelled' ELSE 'done' END, now() - n * interval '1 ms' FROM generate_series(1, 100020) n`)
+	for _, name := range []string{"", "old"} {
+		listed, err := all.OfQueue(name).List(t.Context(), admin.Filter{State: admin.Cancelled, Limit: 2})
+		require.NoError(t, err)
+		require.Len(t, listed, 2)
+		assert.Equal(t, []string{"60116", "60115"}, []string{listed[0].ID, listed[1].ID})
+	}
 }

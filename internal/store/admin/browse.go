@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -89,9 +90,12 @@ func (f Filter) states() []JobState {
 	return []JobState{f.State}
 }
 
+func (r Records) pageSQL(from, order string) string {
+	return `SELECT ` + recordSQL(false) + ` FROM ` + from + ` job WHERE ` + r.matchSQL() + ` ` + order + ` OFFSET @offset LIMIT @limit`
+}
+
 func (r Records) page(ctx context.Context, from, order string, args pgx.NamedArgs) ([]Record, error) {
-	return store.Collect(ctx, r.db, store.TxSettings{}, `SELECT `+recordSQL(false)+` FROM `+from+` job WHERE `+r.matchSQL()+
-		` `+order+` OFFSET @offset LIMIT @limit`, args, pgx.RowToStructByPos[Record])
+	return store.Collect(ctx, r.db, store.TxSettings{}, r.pageSQL(from, order), args, pgx.RowToStructByPos[Record])
 }
 
 // newestOfSQL selects enough of the windows' newest matches for a page.
@@ -107,7 +111,7 @@ func (r Records) newestOfSQL(windows []string) string {
 // jobs or in a state that has few. It tries both ways ever deeper, so it costs about as much as the better one.
 func (r Records) listNear(ctx context.Context, f Filter, args pgx.NamedArgs) (found []Record, complete bool, err error) {
 	windows := r.windowsSQL(f.states()...)
-	for depth := 10_000; depth <= 1_000_000 && len(windows) > 0; depth *= 5 {
+	for depth := nearDepth; depth <= 1_000_000 && len(windows) > 0; depth *= 5 {
 		args["offset"], args["depth"] = 0, depth
 		if found, err = r.page(ctx, newestSQL, newestFirst, args); err != nil || len(found) == f.Limit {
 			return found, true, err
@@ -119,8 +123,39 @@ func (r Records) listNear(ctx context.Context, f Filter, args pgx.NamedArgs) (fo
 		if err != nil || !full {
 			return found, true, err
 		}
+		if f.State != "" && f.Kind == "" && f.Group == "" && depth > nearDepth {
+			found, err = r.listFar(ctx, f, windows[0], args)
+			return found, true, err
+		}
 	}
 	return nil, false, nil
+}
+
+const nearDepth = 10_000
+
+// listFar lists a state that has many jobs, too few of them among the newest. Its index is not in the order of ids, so
+// all of it must be read. Walking further back by id may be cheaper, and is tried first for a part of that cost.
+// The planner's estimate sizes that part, as counting would cost as much as reading. A wrong one only costs time.
+func (r Records) listFar(ctx context.Context, f Filter, window string, args pgx.NamedArgs) ([]Record, error) {
+	type plans []struct {
+		Plan struct {
+			Rows float64 `json:"Plan Rows"`
+		}
+	}
+	list := func(from string, depth int) ([]Record, error) {
+		args["depth"] = depth
+		return read(ctx, r.db, r.pageSQL(from, newestFirst), args, pgx.RowToStructByPos[Record])
+	}
+	args["depth"] = math.MaxInt32
+	estimates, err := read(ctx, r.db, `EXPLAIN (FORMAT JSON) `+window, args, pgx.RowTo[plans])
+	if err != nil {
+		return nil, err
+	}
+	if found, err := list(newestSQL, int(estimates[0][0].Plan.Rows/3)); err != nil || len(found) == f.Limit {
+		return found, err
+	}
+	// Adding 0 keeps the planner from that walk.
+	return list(`(SELECT * FROM canaryq.jobs WHERE id = ANY (ARRAY(SELECT id FROM (`+r.pickedSQL()+`) job ORDER BY id + 0 DESC LIMIT @limit)))`, 0)
 }
 
 // Search lists the jobs of one state in its own order: the latest to finish, or
