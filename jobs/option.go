@@ -90,7 +90,7 @@ func (r *Request) UnmarshalJSON(data []byte) error {
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		i := slices.IndexFunc(options, func(o option) bool { return strings.EqualFold(o.name, key) })
 		if i < 0 {
-			return fmt.Errorf("unknown field %.50q", key)
+			return unknownField(key, options)
 		}
 		if err := options[i].decode(object[key]); err != nil {
 			return inPlainWords(options[i].name, err)
@@ -101,6 +101,18 @@ func (r *Request) UnmarshalJSON(data []byte) error {
 		}
 	}
 	return nil
+}
+
+// unknownField suggests the option that key shortens or spells another way, as "group" and "groupKey" do group_key.
+func unknownField(key string, options []option) error {
+	bare := strings.NewReplacer("_", "", "-", "", " ", "").Replace
+	typed := bare(strings.ToLower(key))
+	for _, o := range options {
+		if len(typed) > 2 && strings.HasPrefix(bare(o.name), typed) {
+			return fmt.Errorf("unknown field %.50q (did you mean %s?)", key, o.name)
+		}
+	}
+	return fmt.Errorf("unknown field %.50q", key)
 }
 
 func (o option) decode(encoded json.RawMessage) error {
@@ -135,6 +147,9 @@ func (o option) decode(encoded json.RawMessage) error {
 		*field = int32(number)
 		return nil
 	case *time.Duration:
+		if json.Unmarshal(encoded, new(*string)) != nil {
+			return fmt.Errorf(`%s must be text with a unit, such as "90s" or "15m"`, o.name)
+		}
 		return decodeText(encoded, field, func(typed string) (time.Duration, error) {
 			duration, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(typed)))
 			if err != nil {

@@ -81,7 +81,7 @@ func listJobsCommand() *cobra.Command {
 			})
 		},
 	}
-	command.Flags().StringVar(&state, "state", "", fmt.Sprint("only jobs in this state: ", admin.JobStates()))
+	command.Flags().StringVar(&state, "state", "", "only jobs in this state: "+operate.AnyOf(admin.JobStates()))
 	command.Flags().StringVar(&filter.Kind, "kind", "", "only jobs of this kind")
 	command.Flags().StringVar(&filter.Group, "group", "", "only jobs of this group")
 	command.Flags().StringVar(&filter.Before, "before", "", "only jobs with an id below this one")
@@ -96,7 +96,7 @@ func showJobCommand() *cobra.Command {
 		Use: "show ID", Short: "Show a job with its payload and each attempt's error", Example: "  canaryq jobs show 42", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withRecords(cmd, func(records admin.Records) error {
-				job, err := operate.Job(cmd.Context(), records, strings.TrimSpace(args[0]))
+				job, err := operate.Job(cmd.Context(), wholeTable(records), strings.TrimSpace(args[0]))
 				switch {
 				case err != nil:
 					return err
@@ -111,6 +111,14 @@ func showJobCommand() *cobra.Command {
 	return command
 }
 
+// wholeTable widens the records of a queue of canaryq.jobs to all of its queues, over which ids are unique.
+func wholeTable(records admin.Records) admin.Records {
+	if records.AdoptedTable() != "" {
+		return records
+	}
+	return records.OfQueue("")
+}
+
 func describeJob(job admin.Record) [][]string {
 	attempts := strconv.Itoa(job.Attempts)
 	if job.MaxAttempts != nil {
@@ -118,7 +126,7 @@ func describeJob(job admin.Record) [][]string {
 	}
 	optional := func(value *string) string { return *cmp.Or(value, new("")) }
 	rows := slices.DeleteFunc([][]string{
-		{"id", job.ID}, {"kind", job.Kind}, {"state", string(job.State)}, {"note", optional(job.Note)}, {"attempts", attempts},
+		{"id", job.ID}, {"queue", job.Queue}, {"kind", job.Kind}, {"state", string(job.State)}, {"note", optional(job.Note)}, {"attempts", attempts},
 		{"priority", strconv.Itoa(job.Priority)}, {"group", optional(job.Group)}, {"unique key", optional(job.UniqueKey)},
 		{"debounce key", optional(job.DebounceKey)}, {"after", strings.Join(job.After, ", ")}, {"created", timestamp(job.CreatedAt)},
 		{"run at", timestamp(job.RunAt)}, {"expires", timestamp(job.ExpiresAt)}, {"finished", timestamp(job.FinishedAt)},
@@ -156,10 +164,17 @@ func changeJobsCommand(name, done, applies string, bulkState admin.JobState,
 				if err == nil {
 					err = printResult(cmd, asJSON, map[string]int{strings.ToLower(done): changed}, done+" "+plural(changed, "job")+".")
 				}
-				if missed := len(filter.IDs) - changed; err == nil && missed > 0 {
-					return fmt.Errorf("%d of the ids given are not %s jobs of this queue: `canaryq jobs show` has their states", missed, applies)
+				if err != nil || bulk {
+					return err
 				}
-				return err
+				if name == "retry" {
+					warnOfCancelledAgain(cmd, records, filter.IDs)
+				}
+				if missed := len(filter.IDs) - changed; missed > 0 {
+					return fmt.Errorf("%d of the ids given are not %s jobs of queue %s: %s", missed, applies, records.Queue(),
+						adviceForMissed(cmd.Context(), records, filter.IDs))
+				}
+				return nil
 			})
 		},
 	}
@@ -167,6 +182,33 @@ func changeJobsCommand(name, done, applies string, bulkState admin.JobState,
 	command.Flags().BoolVar(&all, "all", false, "every "+which+" job of the queue")
 	jsonFlag(command, &asJSON)
 	return command
+}
+
+// adviceForMissed points to the queue of a job that is on another. The change does not follow it there,
+// since the id may have been meant for an adopted table whose --queue was forgotten.
+func adviceForMissed(ctx context.Context, records admin.Records, ids []string) string {
+	const mostLookUps = 100
+	for _, id := range ids[:min(len(ids), mostLookUps)] {
+		number, err := strconv.ParseInt(id, 10, 64)
+		if err != nil || records.AdoptedTable() != "" {
+			break
+		}
+		if other, err := records.QueueOf(ctx, number); err == nil && other != "" && other != records.Queue() {
+			return fmt.Sprintf("job %d is on another, so add --queue %s", number, text.Printable(other))
+		}
+	}
+	return "`canaryq jobs show` has their states"
+}
+
+// warnOfCancelledAgain names retried jobs that will not run, because a parent has still failed.
+func warnOfCancelledAgain(cmd *cobra.Command, records admin.Records, ids []string) {
+	again, _ := records.List(cmd.Context(), admin.Filter{IDs: ids, State: admin.Cancelled, Limit: 10}) // The retry itself has succeeded.
+	for _, job := range again {
+		if job.Note != nil {
+			fmt.Fprintf(cmd.ErrOrStderr(), "warning: job %s is cancelled again. %s Retry the job that failed: `canaryq why %[1]s` leads to it.\n",
+				job.ID, text.Printable(*job.Note))
+		}
+	}
 }
 
 // trimAll also drops repeats.

@@ -37,6 +37,7 @@ func Mount(mux *http.ServeMux, options Options) {
 	// The docs page would load from another host, and schema links would add a key to every answer.
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
 	config.RejectUnknownQueryParameters = true // A misspelt filter must not list everything.
+	config.Transformers = append(config.Transformers, nameTheCause)
 	config.Info.Description = "Enqueue, read and repair jobs, and control queues. Ids are strings."
 	config.Servers = []*huma.Server{{URL: "."}} // Relative, so that it holds under a proxy's prefix.
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
@@ -57,6 +58,15 @@ func Mount(mux *http.ServeMux, options Options) {
 		r.Header.Set("Content-Type", "application/json") // Every body is, whatever `curl -d` calls it.
 		routes.ServeHTTP(w, r.WithContext(access.With(r.Context(), a.Tokens.Bearer(r))))
 	})
+}
+
+// nameTheCause puts the first finding of huma's validation in the detail, which is all that most clients show.
+func nameTheCause(_ huma.Context, _ string, body any) (any, error) {
+	if problem, ok := body.(*huma.ErrorModel); ok && len(problem.Errors) > 0 {
+		first := problem.Errors[0]
+		problem.Detail += ": " + strings.TrimPrefix(first.Location+": "+first.Message, ": ")
+	}
+	return body, nil
 }
 
 // unknownCall answers as the mux would, but as a problem like every other error.

@@ -85,8 +85,8 @@ func (a *api) repair(ctx context.Context, repair operate.Repair, path JobPath) (
 		return changed, err
 	}
 	job, err := operate.Job(ctx, records, path.ID)
-	return 0, cmp.Or(err, operate.Refuse(operate.Conflict, "job %s is %s, and %s applies to the states %s", path.ID, job.State, repair.Verb,
-		repair.States(records.AdoptedTable() != "")))
+	return 0, cmp.Or(err, operate.Refuse(operate.Conflict, "job %s is %s, and %s applies to one that is %s", path.ID, job.State, repair.Verb,
+		operate.AnyOf(repair.States(records.AdoptedTable() != ""))))
 }
 
 type listInput struct {

@@ -44,6 +44,7 @@ func TestEnqueueFromAFileAsPeopleSaveIt(t *testing.T) {
 		result := testenv.RunInput(t, s.env, strings.NewReader(clean+"\n"+bad+"\n"+clean), "enqueue", "--file", "-")
 		assert.Equal(t, 1, result.Code)
 		assert.Regexp(t, `^canaryq: line 5: .{10,200}; nothing was enqueued\n$`, result.Stderr)
+		assert.NotContains(t, result.Stderr, "SQLSTATE")
 	}
 	for _, array := range []string{"[\n" + clean, `[{"kind": "mail"}]`} {
 		assert.Contains(t, testenv.RunInput(t, s.env, strings.NewReader(array), "enqueue", "--file", "-").Stderr, "jq -c")
@@ -87,6 +88,20 @@ func TestInspectingAndRepairingJobs(t *testing.T) {
 	s.awaitJobs(3, "state = 'done'")
 	s.sql(blindfold)
 	assert.Contains(t, testenv.Run(t, s.env, "jobs", "list").Stderr, "cannot see")
+}
+
+func TestARepairSaysWhyAJobWillNotRun(t *testing.T) {
+	s := newSite(t)
+	parent := s.cli("enqueue", "fetch", "--queue", "other")
+	child := s.cli("enqueue", "report", "--after", parent)
+	assert.Regexp(t, `queue +other`, s.cli("jobs", "show", parent))
+
+	missed := testenv.Run(t, s.env, "jobs", "cancel", parent)
+	assert.Equal(t, 1, missed.Code)
+	assert.Contains(t, missed.Stderr, "add --queue other")
+	s.cli("jobs", "cancel", parent, "--queue", "other")
+	assert.Contains(t, testenv.Run(t, s.env, "jobs", "retry", child).Stderr, "job "+child+" is cancelled again")
+	assert.Empty(t, testenv.Run(t, s.env, "jobs", "retry", parent, "--queue", "other").Stderr)
 }
 
 func TestFromAdoptionToDrainedAndWhatDoesNotApply(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -73,6 +74,9 @@ func Enqueue(ctx context.Context, tx pgx.Tx, input io.Reader, defaults jobs.Requ
 var ErrTooLarge = errors.New("the payload is larger than 1 MiB; store it elsewhere and enqueue a reference")
 
 func lineError(number int, err error) error {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		err = errors.New(refusal.Message)
+	}
 	return fmt.Errorf("line %d: %w; nothing was enqueued", number, err)
 }
 

@@ -15,9 +15,23 @@ import (
 func ParseState(typed string) (admin.JobState, error) {
 	state := admin.JobState(strings.ToLower(strings.TrimSpace(typed)))
 	if state != "" && !slices.Contains(admin.JobStates(), state) {
-		return "", Refuse(Invalid, "state is one of %s", admin.JobStates())
+		return "", Refuse(Invalid, "state is one of %s", AnyOf(admin.JobStates()))
 	}
 	return state, nil
+}
+
+// AnyOf lists states as a sentence does: "dead, cancelled or scheduled".
+func AnyOf(states []admin.JobState) string {
+	var list strings.Builder
+	for i, state := range states {
+		if i > 0 && i == len(states)-1 {
+			list.WriteString(" or ")
+		} else if i > 0 {
+			list.WriteString(", ")
+		}
+		list.WriteString(string(state))
+	}
+	return list.String()
 }
 
 // Job returns one job, whole.
@@ -31,7 +45,7 @@ func Job(ctx context.Context, records admin.Records, id string) (admin.Record, e
 	case records.AdoptedTable() != "":
 		return admin.Record{}, Refuse(Missing, "job %s is not running, retrying or dead; for an adopted table, the rest is only in %s", id, records.AdoptedTable())
 	default:
-		return admin.Record{}, Refuse(Missing, "this queue has no job %s: it may be on another, or past its retention", id)
+		return admin.Record{}, Refuse(Missing, "there is no job %s: it may never have been committed, or be past its retention", id)
 	}
 }
 

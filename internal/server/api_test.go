@@ -77,6 +77,9 @@ func TestTheAPI(t *testing.T) {
 		}{
 			`{"kind": "bad"`:                                     {400, "not valid JSON"},
 			"{\"kind\": \"bad\xff\"}":                            {400, "not UTF-8"},
+			`{"kind": "bad", "group": "acme"}`:                   {422, "did you mean group_key"},
+			`{"kind": "bad", "runAt": "soon"}`:                   {422, "did you mean run_at"},
+			`{"kind": "bad", "timeout": 30}`:                     {422, "with a unit"},
 			`{"payload": 1}`:                                     {422, "no kind"},
 			`7`:                                                  {422, "cannot be a JSON number"},
 			`{"kind": "bad", "prority": 1}`:                      {422, "prority"},
@@ -100,6 +103,11 @@ func TestTheAPI(t *testing.T) {
 		} {
 			t.Log(call)
 			assertProblem(t, s.call(t, access.Admin, call, ""), status, "")
+		}
+		for query, detail := range map[string]string{
+			"sate=dead": "query.sate: unknown", "limit=0": "query.limit: expected", "state=nope": "done, dead or cancelled",
+		} {
+			assert.Regexp(t, `"detail":"[^"]*`+detail, s.call(t, access.Admin, "GET /v1/jobs?"+query, "").body)
 		}
 	})
 

@@ -138,6 +138,9 @@ func (r Records) OfQueue(name string) Records {
 	return r
 }
 
+// Queue is the queue's name, or is empty for all of canaryq.jobs.
+func (r Records) Queue() string { return r.queue }
+
 // AdoptedTable names the queue's table, or is empty if that is canaryq.jobs.
 func (r Records) AdoptedTable() string {
 	if r.adopted == nil {
