@@ -53,6 +53,9 @@ func (l *lab) keepMedians(names []string, rounds []map[string][]float64) {
 }
 
 func (l *lab) compareBacklog(names []string, peers []system, jobs, slots int, job func(int) workload.Args) (last drained) {
+	if *alone {
+		peers = nil
+	}
 	systems, loaded := append([]system{canaryq()}, peers...), map[string]*database{}
 	for _, s := range systems {
 		loaded[s.name] = l.loaded(s, jobs, job)

@@ -16,6 +16,7 @@ import (
 var (
 	rounds   = flag.Int("rounds", 3, "runs of each comparison, of which the median counts")
 	cooldown = flag.Duration("cooldown", 0, "River's fetch cooldown, in place of the best one found for each case")
+	alone    = flag.Bool("alone", false, "leave the peers out of the drains, as when profiling")
 	profile  = flag.String("profile", "", "write the CPU profile of each canaryq worker to this file")
 )
 

@@ -56,7 +56,7 @@ func (l *lab) print() {
 		fmt.Fprintln(table, "case\tunit\tcanaryq\tpeer\t\tratio\ttarget\t")
 	}
 	for _, t := range targets {
-		if figures, measured := l.results[t.name]; measured {
+		if figures := l.results[t.name]; figures[t.peer] != 0 {
 			ratio := figures[ours] / figures[t.peer]
 			fmt.Fprintf(table, "%s\t%s\t%.1f\t%s\t%.1f\t%.2f\t%s\n", t.name, t.unit, figures[ours], t.peer, figures[t.peer], ratio, t.judge(ratio))
 		}

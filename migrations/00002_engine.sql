@@ -765,6 +765,18 @@ CREATE TABLE canaryq.rates (
 ) WITH (autovacuum_vacuum_cost_limit = 2000);
 CREATE INDEX rates_next ON canaryq.rates (queue, next_at);
 
+-- On PostgreSQL 15 a prepared statement's plan outlives a change to BYPASSRLS. A worker
+-- calls this before it uses one. The setting lasts for the session, as the plans do.
+CREATE FUNCTION canaryq.check_plans() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    bypasses text := (SELECT rolbypassrls OR rolsuper FROM pg_catalog.pg_roles WHERE rolname = current_user);
+BEGIN
+    IF bypasses IS DISTINCT FROM current_setting('canaryq.plans_bypass', true) THEN
+        PERFORM set_config('canaryq.plans_bypass', bypasses, false);
+        DISCARD PLANS;
+    END IF;
+END $$;
+
 -- Returns what a claim has to heed: the queue's limits, '[]' if it only has groups,
 -- or '' if it has neither. The setting canaryq.limits keeps that for the claim's
 -- own statement. Claims that count running jobs go one at a time.

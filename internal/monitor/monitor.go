@@ -129,6 +129,9 @@ func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
 	m.mu.Lock()
 	m.verdict, m.observed, m.database = verdict, true, cmp.Or(verdict.Identity.Database, m.database)
 	m.mu.Unlock()
+	if !verdict.SameNews(last) {
+		m.DB.ForgetPlans() // A change of rights may be what made the news.
+	}
 	m.announce(ctx, last, verdict)
 	if m.Engine != nil && evidence.Failure == nil {
 		m.Engine.Notice(evidence.Snapshot)

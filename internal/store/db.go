@@ -26,7 +26,8 @@ type DB struct {
 	pool    *pgxpool.Pool
 	budget  *budget                  // See [DB.Economize].
 	session *atomic.Pointer[session] // Nil until the first connection.
-	as      string                   // See [DB.ForTable].
+	plans   *plans
+	as      string // See [DB.ForTable].
 }
 
 // Open prepares a pool. It connects on first use.
@@ -35,11 +36,10 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{session: new(atomic.Pointer[session])}
+	db := &DB{session: new(atomic.Pointer[session]), plans: new(plans)}
 	config.AfterConnect = db.afterConnect
 	conn := config.ConnConfig
-	// Nothing is prepared: a transaction pooler loses prepared statements, and on
-	// PostgreSQL 15 a cached plan outlives a change to BYPASSRLS.
+	// A transaction pooler loses prepared statements, so only [DB.prepare] makes any.
 	conn.DefaultQueryExecMode = pgx.QueryExecModeExec
 	// A pooler may hand us a listening connection, whose notifications pgx would hoard.
 	conn.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) {}

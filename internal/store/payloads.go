@@ -4,18 +4,17 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 
 	"github.com/jackc/pgx/v5"
 )
 
 // InlineSQL is a payload's text as a claim returns it. One that is too large is
-// NULL if its stored size shows that without reading it, and is otherwise cut short.
+// NULL if its stored size shows that without reading it, and is otherwise cut short. It takes the argument @inline.
 func (r ClaimRequest) InlineSQL(stored, text string) string {
 	if r.Inline == 0 {
 		return text
 	}
-	return "CASE WHEN pg_column_size(" + stored + ") > " + strconv.Itoa(r.Inline) + " THEN NULL ELSE left(" + text + ", " + strconv.Itoa(r.Inline+1) + ") END"
+	return "CASE WHEN pg_column_size(" + stored + ") > @inline::integer THEN NULL ELSE left(" + text + ", @inline::integer + 1) END"
 }
 
 // CheckInline leaves a job unloaded if [ClaimRequest.InlineSQL] did not bring all of its payload.

@@ -18,6 +18,8 @@ type TxSettings struct {
 	Zone string
 	// RefusePolicies turns a policy's silent filtering into an error.
 	RefusePolicies bool
+	// KeepPlans prepares the statements, where the connection allows that.
+	KeepPlans bool
 }
 
 // Claims and unique keys rely on each statement seeing what others have committed.
@@ -38,13 +40,17 @@ const untimedSQL = `SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
 const txSettingsSQL = defaultsSQL + `, set_config('TimeZone', $1, true), set_config('row_security', $2, true),
 	set_config('statement_timeout', '8s', true), set_config('lock_timeout', '2s', true),
 	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('enable_sort', 'off', true), set_config('max_parallel_workers_per_gather', '0', true)`
+	set_config('enable_sort', 'off', true), set_config('max_parallel_workers_per_gather', '0', true),
+	set_config('plan_cache_mode', $3, true)`
 
 // Batch sends the statements that fill queues as one transaction, in one round trip.
 func (db *DB) Batch(ctx context.Context, settings TxSettings, fill func(*pgx.Batch)) error {
 	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
 	defer cancel()
-	args := []any{cmp.Or(settings.Zone, "UTC"), strconv.FormatBool(!settings.RefusePolicies)}
+	args := []any{cmp.Or(settings.Zone, "UTC"), strconv.FormatBool(!settings.RefusePolicies), "auto"}
+	if settings.KeepPlans {
+		args[2] = "force_generic_plan"
+	}
 	var batch pgx.Batch
 	if db.as != "" {
 		fill(&batch)
@@ -60,13 +66,22 @@ func (db *DB) Batch(ctx context.Context, settings TxSettings, fill func(*pgx.Bat
 	fill(&batch)
 	batch.Queue("COMMIT")
 	db.makeStorable(&batch)
-	err := db.withConn(ctx, func(conn *pgxpool.Conn) error {
-		err := conn.SendBatch(ctx, &batch).Close()
+	err := db.withConn(ctx, func(conn *pgxpool.Conn) (err error) {
+		if settings.KeepPlans {
+			err = db.prepare(ctx, conn.Conn(), &batch)
+		}
+		if err == nil {
+			err = conn.SendBatch(ctx, &batch).Close()
+		}
 		if conn.Conn().PgConn().TxStatus() != 'I' {
 			_, _ = conn.Exec(ctx, "ROLLBACK") // If this fails too, the pool discards the connection.
 		}
 		return err
 	})
+	if settings.KeepPlans && lostPlan(err) && !db.plans.lost.Swap(true) {
+		db.pool.Reset()
+		return db.Batch(ctx, settings, fill)
+	}
 	if err != nil {
 		if cause := Classify(err).Cause; cause == queue.NoConnection || cause == queue.ReadOnly {
 			db.pool.Reset() // After a failover every pooled connection still points at the old primary.

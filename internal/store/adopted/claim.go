@@ -133,7 +133,7 @@ func (t *Table) claimStep(ctx context.Context, request store.ClaimRequest, step 
 func (t *Table) claimArgs(request store.ClaimRequest) pgx.NamedArgs {
 	return pgx.NamedArgs{
 		"queue": t.queue, "revision": t.revision, "limit": request.Limit, "length": request.Lease,
-		"kinds": request.Kinds.Kinds, "only": request.Kinds.Only, "worker": request.Worker,
+		"kinds": request.Kinds.Kinds, "only": request.Kinds.Only, "worker": request.Worker, "inline": request.Inline,
 	}
 }
 

@@ -34,7 +34,9 @@ func change[T any](ctx context.Context, t *Table, around func(func(*pgx.Batch)) 
 	if around != nil {
 		fill = around(fill)
 	}
-	err := t.db.Batch(ctx, t.settings(), fill)
+	settings := t.settings()
+	settings.KeepPlans = true
+	err := t.db.Batch(ctx, settings, fill)
 	switch {
 	case err == nil:
 		return rows, nil

@@ -44,7 +44,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *tur
 	token, life := store.NewToken(), store.NewLife()
 	args := pgx.NamedArgs{
 		"queue": t.queue, "limit": request.Limit, "token": token, "length": request.Lease, "life": life,
-		"kinds": request.Kinds.Kinds, "only": request.Kinds.Only,
+		"kinds": request.Kinds.Kinds, "only": request.Kinds.Only, "inline": request.Inline,
 	}
 	from := "true"
 	if t.cursor != nil {
@@ -70,7 +70,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *tur
 			priority, ` + place
 	claimed := make([]store.Claimed, 0, min(request.Limit, t.lastClaimed))
 	var last *position
-	err := t.db.Batch(ctx, store.TxSettings{}, step.Around(lanes{}, func(b *pgx.Batch) {
+	err := t.db.Batch(ctx, store.TxSettings{KeepPlans: true}, step.Around(lanes{}, func(b *pgx.Batch) {
 		b.Queue(sql, args).Query(func(rows pgx.Rows) error {
 			c := store.Claimed{Job: jobs.Job{Queue: t.queue}, Token: token}
 			var at position

@@ -62,7 +62,7 @@ func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, pos
 	ids[len(ids)-1], rows[len(rows)-1] = '}', '}'
 	var all bool
 	var some []string
-	err := t.db.ScanRow(ctx, store.TxSettings{}, `WITH written AS (
+	err := t.db.ScanRow(ctx, store.TxSettings{KeepPlans: true}, `WITH written AS (
 			UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, result = NULL, note = NULL, `+doneSQL+`
 			WHERE ctid = ANY (@rows::tid[]) AND coalesce(id = ANY (@ids::bigint[]) AND lease_token = @token AND state = 'running' AND told IS NULL, false)
 			RETURNING CASE WHEN state = 'done' THEN id ELSE canaryq.write_was_undone() END AS id)
@@ -96,7 +96,7 @@ func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked
 	if skipLocked {
 		where += ` AND id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE id = ANY (@ids::text[]::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))`
 	}
-	return store.Collect(ctx, w.db, store.TxSettings{}, `
+	return store.Collect(ctx, w.db, store.TxSettings{KeepPlans: true}, `
 		UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, `+set+` FROM `+store.Joinable(Relation.String(), store.OutcomesSQL)+` WHERE `+where+`
 		RETURNING CASE WHEN `+took+` THEN cq_position ELSE canaryq.write_was_undone() END, told IS NOT NULL AND finished_at IS NOT NULL`,
 		store.OutcomeArgs(w.queue, outcomes), func(row pgx.CollectableRow) (position int, err error) {
