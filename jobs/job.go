@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -50,12 +49,6 @@ func Results[R any](job Job) ([]R, error) {
 		}
 	}
 	return results, nil
-}
-
-func decode[T any](encoded json.RawMessage, into *T) error {
-	decoder := json.NewDecoder(bytes.NewReader(encoded))
-	decoder.UseNumber() // As float64, integers beyond 2^53 would be rounded.
-	return decoder.Decode(into)
 }
 
 // A Handler runs a job. Returning nil makes it done; an error retries it with

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/turns"
@@ -18,8 +20,7 @@ const cursorLife = 250 * time.Millisecond
 
 // A position is a place in the order of claims.
 type position struct {
-	priority  int32
-	runAt, id string
+	priority, runAt, id string
 }
 
 func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.Claimed, error) {
@@ -48,7 +49,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *tur
 	}
 	from := "true"
 	if t.cursor != nil {
-		from = "priority = @priority AND (run_at, id) > (@run_at::timestamptz, @id::bigint)"
+		from = "priority = @priority::integer AND (run_at, id) > (@run_at::timestamptz, @id::bigint)"
 		args["priority"], args["run_at"], args["id"] = t.cursor.priority, t.cursor.runAt, t.cursor.id
 	}
 	t.cursor = nil
@@ -58,37 +59,39 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *tur
 		SELECT ctid, id FROM canaryq.jobs
 		WHERE queue = @queue AND ` + rules(request.Kinds).ClaimableSQL() + ` AND ` + from + ` AND ` + turns.PlainSQL + `
 		ORDER BY priority DESC, run_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED)`
-	rows, place := `ARRAY(SELECT ctid FROM picked)`, `CASE WHEN id = (SELECT id FROM picked OFFSET @limit - 1) THEN run_at::text ELSE '' END`
+	rows, place := `ARRAY(SELECT ctid FROM picked)`, `CASE WHEN id = (SELECT id FROM picked OFFSET @limit - 1) THEN ARRAY[priority::text, run_at::text] END`
 	if step.InTurn {
-		with, rows, place = "", `(SELECT `+turns.ChosenSQL+`::tid[])::tid[]`, "''"
+		with, rows, place = "", `(SELECT `+turns.ChosenSQL+`::tid[])::tid[]`, "NULL::text[]"
 	}
+	// A column costs almost nothing to send while it is NULL, so that stands for each usual value.
 	sql := with + ` UPDATE canaryq.jobs SET ` + leaseSQL + ` WHERE ctid = ANY (` + rows + `)
 		RETURNING id, ctid, kind, ` + inlineSQL(request) + `,
-			attempts, coalesce(max_attempts, 0), revivals, life, setbacks,
-			coalesce(date_part('epoch', timeout) * 1e9, 0)::bigint, coalesce(trace_parent, ''), coalesce(group_key, ''),
-			state = 'running' AND lease_token IS NOT DISTINCT FROM @token,
-			priority, ` + place
+			attempts, max_attempts, nullif(revivals, 0), nullif(life, @life), setbacks,
+			(date_part('epoch', timeout) * 1e9)::bigint, trace_parent, group_key,
+			nullif(state = 'running' AND lease_token IS NOT DISTINCT FROM @token, true), ` + place
 	claimed := make([]store.Claimed, 0, min(request.Limit, t.lastClaimed))
 	var last *position
 	err := t.db.Batch(ctx, store.TxSettings{KeepPlans: true}, step.Around(lanes{}, func(b *pgx.Batch) {
 		b.Queue(sql, args).Query(func(rows pgx.Rows) error {
 			c := store.Claimed{Job: jobs.Job{Queue: t.queue}, Token: token}
-			var at position
-			var took bool
-			var jobLife int64
+			var place []string
+			var undone pgtype.Bool
+			var olderLife pgtype.Int8
+			var maxAttempts, revivals zeronull.Int8
 			newLife := store.LifeName(life)
 			_, err := pgx.ForEachRow(rows, []any{
-				&c.Job.ID, (*string)(&c.Row), &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals,
-				&jobLife, &c.Setbacks, (*int64)(&c.Timeout), &c.TraceParent, &c.Job.Group, &took, &at.priority, &at.runAt,
+				&c.Job.ID, (*string)(&c.Row), &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &maxAttempts, &revivals,
+				&olderLife, &c.Setbacks, (*zeronull.Int8)(&c.Timeout), (*zeronull.Text)(&c.TraceParent), (*zeronull.Text)(&c.Job.Group), &undone, &place,
 			}, func() error {
-				if at.runAt != "" {
-					last = &position{priority: at.priority, runAt: at.runAt, id: c.Job.ID}
+				if place != nil {
+					last = &position{priority: place[0], runAt: place[1], id: c.Job.ID}
 				}
-				if c.Job.Life = newLife; jobLife != life {
-					c.Job.Life = store.LifeName(jobLife)
+				c.Job.MaxAttempts, c.Job.Revivals = int(maxAttempts), int(revivals)
+				if c.Job.Life = newLife; olderLife.Valid {
+					c.Job.Life = store.LifeName(olderLife.Int64)
 				}
 				request.CheckInline(&c)
-				if took { // A trigger can undo a claim and leave the row count right.
+				if !undone.Valid { // A trigger can undo a claim and leave the row count right.
 					claimed = append(claimed, c)
 				}
 				return nil

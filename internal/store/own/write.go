@@ -64,7 +64,7 @@ func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, pos
 	var some []string
 	err := t.db.ScanRow(ctx, store.TxSettings{KeepPlans: true}, `WITH written AS (
 			UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, result = NULL, note = NULL, `+doneSQL+`
-			WHERE ctid = ANY (@rows::tid[]) AND coalesce(id = ANY (@ids::bigint[]) AND lease_token = @token AND state = 'running' AND told IS NULL, false)
+			WHERE ctid = ANY (@rows::tid[]) AND coalesce(id IN (SELECT unnest(@ids::bigint[])) AND lease_token = @token AND state = 'running' AND told IS NULL, false)
 			RETURNING CASE WHEN state = 'done' THEN id ELSE canaryq.write_was_undone() END AS id)
 		SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(id)::text[] END FROM written`,
 		pgx.NamedArgs{"ids": string(ids), "rows": string(rows), "token": outcomes[positions[0]].Token, "count": len(positions)}, &all, &some)
