@@ -87,18 +87,30 @@ func (e *Engine) start(attempts []*attempt, reserved int) {
 		a.abandonAt = a.ctx.deadline.Add(cancelGrace)
 		wanted, bytes = append(wanted, a), bytes+a.size
 	}
-	e.running, e.starting = e.running+len(wanted), true
+	e.running, e.starting = e.running+len(wanted), e.starting+1
+	overlaps := min(len(wanted), e.Concurrency-e.running) >= overlapFrom
 	e.tally.Started += len(wanted)
 	e.Shared.adjust(len(wanted), bytes-reserved)
 	e.mu.Unlock()
 
-	startAll(wanted, e.run)
-	if len(wanted) > 0 {
+	if overlaps {
+		go e.launch(wanted)
+	} else {
+		e.launch(wanted)
+	}
+}
+
+// overlapFrom is the batch that takes long enough to start for the next claim to be made meanwhile.
+const overlapFrom = 250
+
+func (e *Engine) launch(attempts []*attempt) {
+	startAll(attempts, e.run)
+	if len(attempts) > 0 {
 		e.Progressed.Notify()
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.starting = false; len(e.outcomes) > 0 {
+	if e.starting--; len(e.outcomes) > 0 {
 		wake(e.outcomesAdded)
 	}
 }
@@ -135,7 +147,7 @@ func (e *Engine) queueOutcome(a *attempt, outcome store.Outcome) {
 	}
 	outcome.Row = a.Row
 	a.ended, a.outcome, e.outcomes = true, outcome, append(e.outcomes, a)
-	if !e.starting {
+	if e.starting == 0 {
 		wake(e.outcomesAdded)
 	}
 }

@@ -166,7 +166,7 @@ func (e *Engine) isProbing(route string) bool {
 	return false
 }
 
-// claim makes one claim, and returns once each of its jobs has begun or been given back.
+// claim makes one claim, and starts each of its jobs or gives it back.
 func (e *Engine) claim(ctx context.Context, table store.Table, request store.ClaimRequest, probe bool, r *round) error {
 	var room grant
 	if room, r.blocked = e.Shared.beginClaim(min(request.Limit, e.batchLimit), e.payloadSize); r.blocked != nil {
@@ -202,13 +202,21 @@ func (e *Engine) claim(ctx context.Context, table store.Table, request store.Cla
 	return cmp.Or(err, failure)
 }
 
+// largestClaim leaves half of a great many slots for the claim that overlaps this one's start.
+func largestClaim(slots int) int {
+	if slots >= 4*overlapFrom {
+		return slots / 2
+	}
+	return slots
+}
+
 // resize halves a batch that was too big to claim in time, and lets it grow again while claims are quick.
 func (e *Engine) resize(limit int, took time.Duration, err error) {
 	switch {
 	case store.TookTooLong(err):
 		e.batchLimit = max(limit/2, 1)
 	case err == nil && took < quickClaim:
-		e.batchLimit = min(2*e.batchLimit, e.Concurrency)
+		e.batchLimit = min(2*e.batchLimit, largestClaim(e.Concurrency))
 	}
 }
 

@@ -77,7 +77,7 @@ type Engine struct {
 	running  int
 	outcomes []*attempt // To be recorded now.
 	refused  []*attempt // To be recorded again.
-	starting bool       // A batch is being started, and its quick jobs' outcomes are gathered for one write.
+	starting int        // Batches that are being started. Their quick jobs' outcomes are gathered for one write.
 	halted   bool       // Outcomes are being lost.
 	gates    gates
 	caps     caps
@@ -115,7 +115,7 @@ func (t Tally) Since(earlier Tally) Tally {
 // New returns an engine that does nothing until [Engine.Run].
 func New(options Options) *Engine {
 	e := &Engine{
-		Options: options, held: map[store.Lease]*attempt{}, gates: gates{}, hangs: hangs{}, batchLimit: options.Concurrency,
+		Options: options, held: map[store.Lease]*attempt{}, gates: gates{}, hangs: hangs{}, batchLimit: largestClaim(options.Concurrency),
 		roomMade: make(chan struct{}, 1), outcomesAdded: make(chan struct{}, 1),
 	}
 	if e.Shared == nil {
