@@ -17,13 +17,13 @@ tools:
 	@.ci/install postgresql temporal pgbouncer prometheus alertmanager python3 node24 chromium golangci-lint workflowcheck
 
 # Every step takes the same flags, so that the dependencies compile only once.
-test race lint: export GOFLAGS += -trimpath
+test race lint: export GOFLAGS += -trimpath -gcflags=all=-dwarf=false
 GO_TEST := test -vet=off -count=1 -parallel 8
 
 # The race detector triples the cost of a test. `make test` has it on the engine, and `make race` on everything.
 # The end-to-end tests have leases to keep, so they run alone. They mostly wait, so more of them run at once.
 test: tools lint
-	go $(GO_TEST) $$(go list ./... | grep -v /internal/e2e)
+	go $(GO_TEST) -p 4 $$(go list ./... | grep -v /internal/e2e)
 	go $(GO_TEST) -parallel 14 ./internal/e2e
 	go $(GO_TEST) -race ./internal/engine/...
 	go -C bench $(GO_TEST) ./...
