@@ -3,7 +3,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 NPM_INSTALL := PATH="$(CURDIR)/.tools/node24/bin:$$PATH" npm install --no-package-lock --no-audit --no-fund
 
-.PHONY: dev demo test race soak lint bench build tools
+.PHONY: dev demo test suites race soak lint bench build tools
 
 # A local PostgreSQL, Temporal and worker, with their data in .canaryq.
 dev demo: build
@@ -17,12 +17,17 @@ tools:
 	@.ci/install postgresql temporal pgbouncer prometheus alertmanager python3 node24 chromium golangci-lint workflowcheck
 
 # Every step takes the same flags, so that the dependencies compile only once.
-test race lint: export GOFLAGS += -trimpath -gcflags=all=-dwarf=false
+test suites race lint: export GOFLAGS += -trimpath -gcflags=all=-dwarf=false
 GO_TEST := test -vet=off -count=1 -parallel 8
+
+# The first step compiles every dependency. The linters then use the time that the tests spend waiting.
+test: tools
+	go vet ./...
+	nice -n 19 $(MAKE) lint & lint=$$!; $(MAKE) suites; suites=$$?; wait $$lint && exit $$suites
 
 # The race detector triples the cost of a test. `make test` has it on the engine, and `make race` on everything.
 # The end-to-end tests have leases to keep, so they run alone. They mostly wait, so more of them run at once.
-test: tools lint
+suites:
 	go $(GO_TEST) -p 4 $$(go list ./... | grep -v /internal/e2e)
 	go $(GO_TEST) -parallel 14 ./internal/e2e
 	go $(GO_TEST) -race ./internal/engine/...
@@ -41,6 +46,7 @@ soak: race
 	go -C bench test -count=1 -parallel 3 -run TestWatching . -libraries
 	go test -count=1 -v -timeout 30m -run TestAPollReadsLittle ./internal/adopt -backlog 1000000
 	go test -count=1 -v -timeout 30m -run TestAtScale ./internal/server -jobs 5000000
+	for parser in cron doctor store; do go test -run NONE -fuzz . -fuzztime 30s ./internal/$$parser || exit; done
 	go test -count=1 -run TestGeneratedTables ./internal/adopt -tables 400
 
 lint:

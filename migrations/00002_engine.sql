@@ -731,10 +731,10 @@ BEGIN
     RETURN true;
 END $$;
 
--- Groups and limits. A lane is a queue's ready jobs of one kind, priority and
--- group. Claims skip from lane to lane, so jobs that they cannot take cost them
+-- Groups and limits. A subqueue is a queue's ready jobs of one kind, priority and
+-- group. Claims skip from subqueue to subqueue, so jobs that they cannot take cost them
 -- nothing. The cast keeps jobs_ready from offering the same order.
-CREATE INDEX jobs_lanes ON canaryq.jobs (queue, kind, (priority::bigint), (CASE WHEN group_key IS NULL THEN '' ELSE group_key END), run_at, id)
+CREATE INDEX jobs_subqueues ON canaryq.jobs (queue, kind, (priority::bigint), (CASE WHEN group_key IS NULL THEN '' ELSE group_key END), run_at, id)
     WHERE state = 'ready';
 CREATE INDEX jobs_groups ON canaryq.jobs (queue, group_key, id) WHERE group_key IS NOT NULL AND state = ANY ('{ready,scheduled,waiting}');
 CREATE INDEX jobs_scheduled_priority ON canaryq.jobs (queue, priority DESC, run_at) WHERE state = 'scheduled' AND priority <> 0;

@@ -115,6 +115,10 @@ func (i *incident) run(ctx workflow.Context) error {
 		}
 	}
 	i.readUpdates(ctx)
+	if i.sharesProgress {
+		// Or trouble that returns could be passed to this incident, and never be alerted. A stopped queue cannot hear it.
+		_ = workflow.SignalExternalWorkflow(ctx, queue.OrchestratorID(i.queue), "", signalResolved, i.key).Get(ctx, nil)
+	}
 	i.resolve(ctx)
 	drain(ctx, queue.SignalIncident, func(IncidentUpdate) {}) // They come too late to change anything.
 	return nil

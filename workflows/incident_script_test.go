@@ -132,6 +132,7 @@ func (s *incidentScript) newRun(now time.Time) {
 	env.SetStartTime(now)
 	env.SetTestTimeout(time.Minute)
 	env.RegisterActivityWithOptions(s.alert, activity.RegisterOptions{Name: "Alert"})
+	env.OnSignalExternalWorkflow(mock.Anything, "canaryq/mail", "", signalResolved, "k1").Return(nil)
 	env.OnSignalExternalWorkflow(mock.Anything, queue.OrchestratorID("mail"), "", SignalProgress, mock.Anything).Return(s.report)
 	for i, event := range s.events {
 		if event.do != nil {

@@ -28,3 +28,6 @@ type Report struct {
 	Incident *alert.Incident `json:"incident,omitempty"`
 	Leaving  bool            `json:"leaving,omitempty"`
 }
+
+// signalResolved carries the key of an incident that has ended, whoever ended it.
+const signalResolved = "resolved"

@@ -104,6 +104,9 @@ func (o *orchestrator) run(ctx workflow.Context) error {
 
 // respond moves to Alert unless the check has proven that all is well.
 func (o *orchestrator) respond(ctx workflow.Context, verdict queue.Verdict, refreshEvery time.Duration) {
+	if o.Incident != nil && o.Incident.Ended {
+		o.Incident, o.Resolved = nil, o.Incident.Progress.Key
+	}
 	if verdict.Alarming() {
 		o.raiseIncident(ctx, verdict)
 	} else if o.Verdicts.healthyLongEnough() {

@@ -19,7 +19,8 @@ const refreshIncidentEvery = 3 * time.Minute
 // openIncident is the Orchestrator's side of an Incident.
 type openIncident struct {
 	Progress queue.IncidentProgress `json:"progress"`
-	Ack      string                 `json:"ack,omitempty"` // Not yet passed on.
+	Ack      string                 `json:"ack,omitempty"`   // Not yet passed on.
+	Ended    bool                   `json:"ended,omitempty"` // By another hand than the Orchestrator's.
 
 	// What it was last told, and when.
 	Verdict queue.Verdict `json:"verdict,omitzero"`
@@ -48,9 +49,10 @@ func (o *orchestrator) raiseIncident(ctx workflow.Context, verdict queue.Verdict
 	o.proposed = nil
 	o.Incident = &openIncident{Progress: queue.IncidentProgress{Key: key, OpenedAt: now}, Verdict: verdict, Policy: o.Policy, ToldAt: now}
 	childCtx := workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
-		WorkflowID:        queue.IncidentID(o.queue, key),
-		StaticSummary:     "Queue " + markdownText(o.queue) + ": " + string(verdict.State),
-		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON, // It outlives a roll-over.
+		WorkflowID:            queue.IncidentID(o.queue, key),
+		StaticSummary:         "Queue " + markdownText(o.queue) + ": " + string(verdict.State),
+		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+		ParentClosePolicy:     enums.PARENT_CLOSE_POLICY_ABANDON, // It outlives a roll-over.
 	})
 	child := workflow.ExecuteChildWorkflow(childCtx, Incident, IncidentInput{Queue: o.queue, Key: key, Verdict: verdict, Policy: o.Policy, Carried: from.Progress})
 	if err := child.GetChildWorkflowExecution().Get(ctx, nil); err != nil {
@@ -118,5 +120,14 @@ func (o *orchestrator) noteProgress(progress queue.IncidentProgress) {
 		o.Incident.Progress = progress
 	default:
 		o.Superseded = append(o.Superseded, progress.Key)
+	}
+}
+
+// noteResolved has the next trouble open an incident of its own. Another hand may have ended this one, as a worker does while Temporal is away.
+func (o *orchestrator) noteResolved(key string) {
+	if o.Incident != nil && o.Incident.Progress.Key == key {
+		o.Incident.Ended, o.woken = true, true
+	} else if o.Incident == nil {
+		o.Resolved = key
 	}
 }

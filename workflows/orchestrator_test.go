@@ -207,6 +207,19 @@ func TestTheTroubleOfAStoppingWorkerGoesWithItThoughItAnswersOneMoreCheck(t *tes
 	assert.Equal(t, []string{"slack firing blind", "slack resolved blind"}, l.alerts)
 }
 
+func TestTroubleAfterAnIncidentThatAWorkerResolvedIsAlertedAfresh(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.at(2, func() { l.SignalWorkflow(signalResolved, "old") })
+	l.at(5, func() {
+		l.change(func() { l.verdict.State = queue.Blind })
+		l.SignalWorkflow(SignalReport, Report{Verdict: l.verdict, Incident: &alert.Incident{Key: "old", Verdict: l.verdict}})
+	})
+	l.runFor(10, OrchestratorInput{})
+	assert.Equal(t, "slack firing blind", l.alerts[0])
+	assert.NotContains(t, l.keys, "old")
+}
+
 func TestAnIncidentTakesTheKeyAndProgressOfAWorkerThatAlertedDirectly(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)

@@ -17,7 +17,7 @@ func (o *orchestrator) listen(ctx workflow.Context) {
 	unread := func(name string) bool { return workflow.GetSignalChannel(ctx, name).Len() > 0 }
 	for {
 		await(ctx, func() bool {
-			return unread(queue.SignalControl) || unread(SignalReport) || unread(SignalProgress) || !o.v1 && unread(SignalJobs)
+			return unread(queue.SignalControl) || unread(SignalReport) || unread(SignalProgress) || !o.v1 && (unread(SignalJobs) || unread(signalResolved))
 		})
 		o.readSignals(ctx)
 		if !o.v1 {
@@ -31,6 +31,7 @@ func (o *orchestrator) listen(ctx workflow.Context) {
 func (o *orchestrator) readSignals(ctx workflow.Context) {
 	drain(ctx, queue.SignalControl, func(control queue.Control) { o.obey(ctx, control) })
 	drain(ctx, SignalProgress, o.noteProgress)
+	drain(ctx, signalResolved, o.noteResolved)
 	drain(ctx, SignalReport, func(report Report) {
 		if !o.v1 {
 			o.learn(report.Verdict, report.Incident)

@@ -145,7 +145,9 @@ func TestAJobThatHigherPrioritiesKeepFromTheFrontIsLate(t *testing.T) {
 	s.enqueue("humble", 1)
 	s.embed(settings, taking(time.Second/2))
 	testenv.Eventually(t, "an alert", func() bool {
-		s.sql(`UPDATE canaryq.jobs SET run_at = now() WHERE kind = 'urgent' AND state = 'ready'`)
+		for half := range 2 { // With all of them locked at once, a claim would take the humble job.
+			s.Exec(t, `UPDATE canaryq.jobs SET run_at = now() WHERE kind = 'urgent' AND state = 'ready' AND id % 2 = $1`, half)
+		}
 		return len(s.received()) > 0
 	})
 	s.awaitFirst(queue.Late, queue.Backlog)

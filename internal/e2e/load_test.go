@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -71,7 +72,7 @@ func (l *load) handle(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(http.StatusInternalServerError)
 		case runs[len(runs)-1] != this:
 			l.stale++
-			http.Error(w, "superseded", http.StatusUnprocessableEntity)
+			http.Error(w, fmt.Sprint("superseded ", this.began.UnixMicro()), http.StatusUnprocessableEntity)
 		case slices.Equal(job.Payload, badPayload):
 			w.WriteHeader(http.StatusBadRequest)
 		default:

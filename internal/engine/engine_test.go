@@ -199,3 +199,18 @@ func TestShutdownFinishesWhatItCanAndReleasesTheRest(t *testing.T) {
 		assert.Equal(t, 2, q.count(func(r *row) bool { return r.state == ready && r.attempts == 0 }))
 	})
 }
+
+func TestAGreatManySlotsAreAllFilledByClaimsThatOverlap(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		const slots = 4 * overlapFrom
+		q.add(slots+1, "mail", 2)
+		o := options(taking(time.Second))
+		o.Concurrency = slots
+		q.connect().run(t, o)
+		for _, want := range [][2]int{{0, slots}, {slots, 1}, {slots + 1, 0}} {
+			pass(time.Millisecond)
+			assert.Equal(t, want, [2]int{q.in(done), q.in(running)})
+			pass(time.Second)
+		}
+	})
+}

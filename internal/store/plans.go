@@ -84,7 +84,8 @@ func (db *DB) prepare(ctx context.Context, conn *pgx.Conn, batch *pgx.Batch) (er
 }
 
 // lostPlan reports a prepared statement that is gone, or whose columns a migration has retyped.
-func lostPlan(err error) bool {
+func lostPlan(err error, settings TxSettings) bool {
 	const unknownStatement, planChangedType = "26000", "0A000"
-	return err != nil && (StateOf(err) == unknownStatement || StateOf(err) == planChangedType)
+	// Any batch shares its opening with the prepared ones.
+	return err != nil && (StateOf(err) == unknownStatement || settings.KeepPlans && StateOf(err) == planChangedType)
 }

@@ -78,7 +78,7 @@ func (db *DB) Batch(ctx context.Context, settings TxSettings, fill func(*pgx.Bat
 		}
 		return err
 	})
-	if settings.KeepPlans && lostPlan(err) && !db.plans.lost.Swap(true) {
+	if lostPlan(err, settings) && !db.plans.lost.Swap(true) {
 		db.pool.Reset()
 		return db.Batch(ctx, settings, fill)
 	}

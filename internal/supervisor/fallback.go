@@ -40,6 +40,7 @@ func (f *fallback) step(ctx context.Context) {
 	if needed {
 		f.alert(ctx)
 	} else {
+		f.healthySince = time.Time{} // It would be stale by the next outage.
 		f.handBack(ctx)
 		f.copyOpenIncident(ctx)
 	}

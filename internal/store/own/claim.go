@@ -71,7 +71,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *tur
 			nullif(state = 'running' AND lease_token IS NOT DISTINCT FROM @token, true), ` + place
 	claimed := make([]store.Claimed, 0, min(request.Limit, t.lastClaimed))
 	var last *position
-	err := t.db.Batch(ctx, store.TxSettings{KeepPlans: true}, step.Around(lanes{}, func(b *pgx.Batch) {
+	err := t.db.Batch(ctx, store.TxSettings{KeepPlans: true}, step.Around(subqueues{}, func(b *pgx.Batch) {
 		b.Queue(sql, args).Query(func(rows pgx.Rows) error {
 			c := store.Claimed{Job: jobs.Job{Queue: t.queue}, Token: token}
 			var place []string

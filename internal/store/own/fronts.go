@@ -12,12 +12,12 @@ import (
 // turnSQL differs each time that a job comes round again.
 const turnSQL = `run_at::text || attempts`
 
-func (lanes) HeadSQL() string {
+func (subqueues) HeadSQL() string {
 	return `SELECT id::text, kind, ` + turnSQL + ` FROM canaryq.jobs WHERE ctid = ANY (ARRAY(SELECT cq_row FROM cq_chosen))`
 }
 
-// FrontsSQL visits up to 50,000 lanes.
-func (lanes) FrontsSQL() string {
+// FrontsSQL visits up to 50,000 subqueues.
+func (subqueues) FrontsSQL() string {
 	return `cq_visited (cq_id, cq_kind, cq_priority, cq_group, cq_due, cq_n) AS (
 			SELECT NULL::bigint, '' COLLATE "C", 0::bigint, '' COLLATE "C", NULL::timestamptz, 0
 			UNION ALL SELECT cq_next.*, cq_n + 1 FROM cq_visited, LATERAL (
@@ -28,7 +28,7 @@ func (lanes) FrontsSQL() string {
 		cq_fronts AS (SELECT * FROM cq_visited WHERE cq_n > 0)`
 }
 
-func (lanes) IdleSinceSQL(id string) string {
+func (subqueues) IdleSinceSQL(id string) string {
 	return `(SELECT coalesce(started_at, created_at) FROM canaryq.jobs WHERE id = ` + id + ` AND (state = 'waiting' OR NOT ` + dueSQL + `))`
 }
 
@@ -40,15 +40,15 @@ type account struct {
 // as this job has before it in its own. Without groups, that is the plain order.
 func (a account) Place(ctx context.Context, id string) (int, error) {
 	o := a.Observer
-	inLane := `queue = @queue AND kind = cq_kind AND ` + levelSQL + ` = cq_priority AND ` + groupSQL + ` = cq_group AND ` + lineSQL()
-	places, err := store.Collect(ctx, o.DB, o.Settings, `WITH RECURSIVE `+lanes{}.FrontsSQL()+`,
+	inSubqueue := `queue = @queue AND kind = cq_kind AND ` + levelSQL + ` = cq_priority AND ` + groupSQL + ` = cq_group AND ` + lineSQL()
+	places, err := store.Collect(ctx, o.DB, o.Settings, `WITH RECURSIVE `+subqueues{}.FrontsSQL()+`,
 			cq_job AS MATERIALIZED (SELECT priority AS cq_level, `+groupSQL+` AS cq_own, run_at AS cq_at, id AS cq_tie FROM canaryq.jobs
 				WHERE id = @id::text::bigint AND `+readySQL+` AND EXISTS (SELECT FROM canaryq.jobs WHERE queue = @queue AND `+groupedSQL+`)),
 			cq_turn AS MATERIALIZED (SELECT count(*) AS cq_nth FROM (SELECT FROM cq_job, cq_fronts, LATERAL (
-					SELECT FROM canaryq.jobs WHERE `+inLane+` AND (run_at, id) <= (cq_at, cq_tie) ORDER BY run_at, id LIMIT @most) cq_ahead
+					SELECT FROM canaryq.jobs WHERE `+inSubqueue+` AND (run_at, id) <= (cq_at, cq_tie) ORDER BY run_at, id LIMIT @most) cq_ahead
 				WHERE cq_priority = cq_level AND cq_group = cq_own LIMIT @most) cq_own_group)
 		SELECT cq_nth + (SELECT count(*) FROM (SELECT FROM cq_fronts, LATERAL (
-				SELECT FROM canaryq.jobs WHERE `+inLane+` ORDER BY run_at, id LIMIT CASE WHEN cq_priority = cq_level THEN cq_nth ELSE @most END) cq_ahead
+				SELECT FROM canaryq.jobs WHERE `+inSubqueue+` ORDER BY run_at, id LIMIT CASE WHEN cq_priority = cq_level THEN cq_nth ELSE @most END) cq_ahead
 			WHERE cq_priority > cq_level OR cq_priority = cq_level AND cq_group <> cq_own LIMIT @most) cq_others)
 		FROM cq_job, cq_turn`, pgx.NamedArgs{"queue": o.Queue, "id": id, "most": store.LongestLine + 1}, pgx.RowTo[int])
 	switch {

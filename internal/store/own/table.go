@@ -60,7 +60,7 @@ func (t *Table) Expired(ctx context.Context) ([]store.Expired, error) {
 const expiredSQL = `state = 'running' AND queue = @queue AND coalesce(lease_until, '-infinity') < now()`
 
 func (t *Table) Observer() store.Observer {
-	return turns.Observer{Observer: t.observer(), DB: t.db, Queue: t.queue, Table: forTurns, Source: func() turns.Watched { return lanes{} }}
+	return turns.Observer{Observer: t.observer(), DB: t.db, Queue: t.queue, Table: forTurns, Source: func() turns.Watched { return subqueues{} }}
 }
 
 func (t *Table) observer() observe.Observer {

@@ -159,7 +159,7 @@ func (l Limits) tallySQL(running, aggregate string) string {
 	}
 	return `SELECT jsonb_object_agg(cq_bucket, cq_value) AS cq_tally, count(*) AS cq_buckets FROM (
 		SELECT cq_bucket, ` + aggregate + ` AS cq_value FROM (SELECT unnest(ARRAY[` + strings.Join(buckets, ", ") + `]) AS cq_bucket, cq_n, cq_started FROM (
-			SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started FROM (` + running + `) cq_running GROUP BY cq_kind, cq_group) cq_lanes) cq_each
+			SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started FROM (` + running + `) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket) cq_counts`
 }
 
