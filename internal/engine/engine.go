@@ -86,6 +86,7 @@ type Engine struct {
 	work     health.Work
 	// longestRun is of the attempts that have ended since the last claim.
 	longestRun time.Duration
+	brief      bool // Those attempts were over in the time of a few claims.
 	// head has the jobs at the front of the line, as the monitor last saw it.
 	head []health.Waiting
 	// lastClaim is when the last try at a claim ended.

@@ -13,7 +13,7 @@ const (
 	// shortestRateWait gathers the starts of a fast rate into one claim.
 	shortestRateWait = 5 * time.Millisecond
 	slowSearch       = 50 * time.Millisecond
-	// briefRun is about as long as a few claims take.
+	// briefRun is about as long as a few small claims take. Larger ones take longer, and so do the starts of their jobs.
 	briefRun = 10 * time.Millisecond
 )
 
@@ -22,7 +22,11 @@ func (e *Engine) addHints(request *store.ClaimRequest) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	request.Passing = slices.ContainsFunc(e.head, func(job health.Waiting) bool { return !request.Kinds.Admits(job.Kind) })
-	request.Brief, e.longestRun = 0 < e.longestRun && e.longestRun < briefRun, 0
+	// While a batch starts beside this claim, none of its jobs may have ended yet.
+	if e.longestRun > 0 || e.starting == 0 {
+		e.brief = 0 < e.longestRun && e.longestRun < max(briefRun, briefRun*time.Duration(request.Limit)/overlapFrom)
+	}
+	request.Brief, e.longestRun = e.brief, 0
 }
 
 // noteLimits takes in what a claim found out about the queue's limits.

@@ -86,9 +86,10 @@ func (subqueues) kindsSQL(c turns.Choice) string {
 //	2  goes on from the top, as far as that one.
 //
 // It ends once the subqueues whose groups run nothing can fill the share, as no other could come before them.
+// Brief jobs are over before the claim is, so their groups count as running nothing.
 func (subqueues) walkSQL(c turns.Choice) string {
 	subqueue := turns.Job{Kind: "w.cq_kind", Group: "cq_next.cq_group"}
-	room := c.RoomSQL(subqueue, "w.cq_share")
+	room, helping := c.RoomSQL(subqueue, "w.cq_share"), cmp.Or(c.Helping, "1")
 	first, open, fence := "NULL::bigint", "cq_room", ""
 	if id := c.Limits.FirstSQL(c.Table, turns.Job{Kind: "w.cq_kind", Group: "w.cq_group"}); id != "" {
 		// An ordered group offers its first job, in that job's subqueue, or nothing.
@@ -104,7 +105,7 @@ func (subqueues) walkSQL(c turns.Choice) string {
 			SELECT cq_kind, cq_share, CASE WHEN cq_hit THEN cq_phase ELSE (cq_phase + 1) % 3 END, cq_priority,
 				CASE WHEN cq_hit THEN cq_group WHEN cq_phase = 0 THEN cq_served ELSE '' END, cq_priority + (cq_phase = 1 AND NOT cq_hit)::integer,
 				cq_served, cq_open, cq_running, cq_first, cq_subqueues + (cq_open > 0)::integer,
-				cq_idle + CASE WHEN cq_open > 0 AND cq_running = 0 THEN least(cq_open, ` + cmp.Or(c.Helping, "1") + `)::integer ELSE 0 END
+				cq_idle + CASE WHEN cq_open > 0 AND (cq_running = 0 OR ` + helping + ` > 1) THEN least(cq_open, ` + helping + `)::integer ELSE 0 END
 			FROM (SELECT w.*, ` + open + ` AS cq_open FROM (SELECT w.*, ` + first + ` AS cq_first FROM (
 				SELECT w.cq_kind, w.cq_share, w.cq_phase, w.cq_subqueues, w.cq_idle, cq_next.cq_group, coalesce(cq_hit, false) AS cq_hit,
 					CASE WHEN w.cq_phase = 0 THEN cq_next.cq_priority ELSE w.cq_priority END AS cq_priority,
