@@ -23,14 +23,14 @@ type footprint struct{ goroutines, cachedRuns int }
 func footprintAt(t *testing.T, address string) footprint {
 	t.Helper()
 	metrics := get(t, "http://"+address+"/metrics")
-	gauge := func(name string) int {
-		match := regexp.MustCompile(`(?m)^` + name + `(?:\{.*\})? (\d+)$`).FindStringSubmatch(metrics)
-		if match == nil {
-			return 0
+	// The SDK reports its one cache under each workflow type, as it was at that type's last task.
+	gauge := func(name string) (largest int) {
+		for _, match := range regexp.MustCompile(`(?m)^`+name+`(?:\{.*\})? (\d+)$`).FindAllStringSubmatch(metrics, -1) {
+			value, err := strconv.Atoi(match[1])
+			require.NoError(t, err)
+			largest = max(largest, value)
 		}
-		value, err := strconv.Atoi(match[1])
-		require.NoError(t, err)
-		return value
+		return largest
 	}
 	held := footprint{goroutines: gauge("go_goroutines"), cachedRuns: gauge("temporal_sticky_cache_size")}
 	require.Positive(t, held.goroutines)
