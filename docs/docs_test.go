@@ -59,16 +59,44 @@ func TestTheREADMEListsEveryPage(t *testing.T) {
 	assert.Subset(t, find(link, prose(t, "README.md")), pages)
 }
 
-func TestEveryCauseIsInTheRunbook(t *testing.T) {
-	causes := find(regexp.MustCompile(`Cause = "(\w+)"`), read(t, "queue/state.go"))
-	require.NotEmpty(t, causes)
-	assert.ElementsMatch(t, causes, find(regexp.MustCompile("(?m)^\\| `(\\w+)` \\|"), read(t, "docs/runbook.md")))
+func TestTheReferenceListsExactlyWhatTheCodeHas(t *testing.T) {
+	const firstCell = "(?m)^\\| (`[^|]*) \\|"
+	for what, list := range map[string]struct {
+		declaration string
+		files       []string
+		// The names are the quoted words in these cells, under this heading.
+		page, heading, cells string
+	}{
+		"causes":       {`Cause = "(\w+)"`, []string{"queue/state.go"}, "docs/runbook.md", "", firstCell},
+		"queue states": {`State = "(\w+)"`, []string{"queue/state.go"}, "docs/health.md", "States", firstCell},
+		"reasons":      {`Reason = "(\w+)"`, []string{"queue/reason.go"}, "docs/health.md", "Why a job waits", firstCell},
+		"job states":   {`State = "(\w+)"`, []string{"jobs/status.go"}, "docs/job-reference.md", "States", "(?m)^\\| (`\\w+`) \\|"},
+		"job options":  {`\{"(\w+)", &r\.`, []string{"jobs/request.go"}, "docs/job-reference.md", "Options", firstCell},
+		"settings":     {`envconfig:"(\w+)"`, []string{"internal/config/config.go", "worker/config.go"}, "docs/settings.md", "", "(?m)^\\| (`CANARYQ_[^|]*) \\|"},
+		"OTLP metrics": {`meter\.\w+\("([\w.]+)"`, []string{"internal/telemetry/instruments.go"}, "docs/observability.md", "Metrics", "(?m)^\\| `[^|]*\\|([^|]*)"},
+		"alert rules":  {`- alert: (\w+)`, []string{"deploy/prometheus-rules.yml"}, "docs/observability.md", "Rules and dashboard", firstCell},
+	} {
+		var declared []string
+		for _, file := range list.files {
+			declared = append(declared, find(regexp.MustCompile(list.declaration), read(t, file))...)
+		}
+		require.NotEmpty(t, declared, what)
+		text := read(t, list.page)
+		if list.heading != "" {
+			_, text, _ = strings.Cut(text, "\n## "+list.heading+"\n")
+			text, _, _ = strings.Cut(text, "\n## ")
+		}
+		listed := find(regexp.MustCompile("`([^`]+)`"), strings.Join(find(regexp.MustCompile(list.cells), text), " "))
+		assert.ElementsMatch(t, declared, listed, "the %s in %s", what, list.page)
+	}
 }
 
-func TestEverySettingIsInTheReference(t *testing.T) {
-	settings := find(regexp.MustCompile(`envconfig:"(\w+)"`), read(t, "internal/config/config.go")+read(t, "worker/config.go"))
-	require.NotEmpty(t, settings)
-	assert.Subset(t, find(regexp.MustCompile("`(CANARYQ_\\w+)`"), read(t, "docs/settings.md")), settings)
+func TestEverySettingThatAPageNamesExists(t *testing.T) {
+	setting := regexp.MustCompile(`\b(CANARYQ_[A-Z_]+?)(?:_FILE)?\b`)
+	settings := find(setting, read(t, "internal/config/config.go")+read(t, "worker/config.go"))
+	for _, page := range files(t, ".md") {
+		assert.Subset(t, settings, find(setting, read(t, page)), page)
+	}
 }
 
 // files lists the project's own files with these endings.
