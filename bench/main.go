@@ -37,6 +37,7 @@ var growth = []benchCase{
 	{"chain", (*lab).chain}, {"fan-in", (*lab).fanIn},
 	{"groups", (*lab).limitedGroups}, {"newcomer", (*lab).newcomer}, {"unhandled", (*lab).unhandledKind}, {"crowd", (*lab).urgentInACrowd},
 	{"pool", (*lab).pool}, {"tune", (*lab).tunePeers}, {"actions", (*lab).temporalActions},
+	{"floors", (*lab).floors},
 }
 
 func main() {

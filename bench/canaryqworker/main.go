@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime/pprof"
 	"strings"
+	"sync/atomic"
 
 	"go.temporal.io/sdk/client"
 	"google.golang.org/grpc"
@@ -40,7 +41,12 @@ func main() {
 		w := worker.New(settings)
 		w.Temporal = &client.Options{HostPort: os.Getenv("TEMPORAL_ADDRESS"), Namespace: client.DefaultNamespace}
 		w.Temporal.ConnectionOptions.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(countHeartbeats(recorder))}
-		if settings.HandlerURL == "" {
+		if os.Getenv("COUNT_ONLY") != "" {
+			w.Use(countSuccesses(recorder))
+			if settings.HandlerURL+settings.HandlerCommand+settings.HandlerWorkflow == "" {
+				w.Handle(worker.AnyKind, func(context.Context, jobs.Job) error { return nil })
+			}
+		} else if settings.HandlerURL == "" {
 			w.Handle(cmp.Or(os.Getenv("ONLY_KIND"), worker.AnyKind), jobs.Typed(func(_ context.Context, _ jobs.Job, args workload.Args) error {
 				recorder.Work(args)
 				return nil
@@ -48,6 +54,20 @@ func main() {
 		}
 		return w.Run(ctx)
 	})
+}
+
+// countSuccesses reads no payload, so a job that runs twice shows as one too many.
+func countSuccesses(recorder *workload.Recorder) jobs.Middleware {
+	var succeeded atomic.Int64
+	return func(next jobs.Handler) jobs.Handler {
+		return func(ctx context.Context, job jobs.Job) error {
+			err := next(ctx, job)
+			if err == nil {
+				recorder.Work(workload.Args{N: int(succeeded.Add(1)) - 1})
+			}
+			return err
+		}
+	}
 }
 
 // countHeartbeats counts the one kind of Temporal action that history does not show.
