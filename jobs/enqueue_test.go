@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
@@ -25,12 +24,9 @@ import (
 func setup(t *testing.T) (*testenv.Database, *pgxpool.Pool) {
 	t.Helper()
 	t.Parallel()
-	db := testenv.NewDatabase(t)
-	superuser, err := store.Open(t.Context(), db.AdminURL)
-	require.NoError(t, err)
-	defer superuser.Close()
+	db := testenv.NewMigrated(t)
 	producer := db.Role(t, "producer")
-	require.NoError(t, admin.Migrate(t.Context(), superuser, admin.Roles{Producers: []string{producer}}))
+	require.NoError(t, admin.Migrate(t.Context(), testenv.Open(t, db.AdminURL), admin.Roles{Producers: []string{producer}}))
 	return db, db.Pool(t, producer)
 }
 

@@ -27,15 +27,7 @@ func setup(t *testing.T) *fixture {
 	t.Helper()
 	t.Parallel()
 	db := testenv.NewDatabase(t)
-	return &fixture{Database: db, worker: db.Role(t, "worker"), owner: db.Role(t, "owner"), adopter: open(t, db.AdminURL)}
-}
-
-func open(t *testing.T, url string) *store.DB {
-	t.Helper()
-	db, err := store.Open(t.Context(), url)
-	require.NoError(t, err)
-	t.Cleanup(db.Close)
-	return db
+	return &fixture{Database: db, worker: db.Role(t, "worker"), owner: db.Role(t, "owner"), adopter: testenv.Open(t, db.AdminURL)}
 }
 
 // create replaces schema app with one in which the owner has run sql.

@@ -65,8 +65,8 @@ func setupWatch(t *testing.T) watchFixture {
 	require.NoError(t, admin.Migrate(t.Context(), f.adopter, admin.Roles{Workers: []string{f.worker}}))
 	// Times without a zone are in UTC, whatever the database's zone.
 	f.Exec(t, "ALTER DATABASE "+f.Name+" SET timezone = 'Asia/Tokyo'")
-	f.adopter = open(t, f.AdminURL)
-	return watchFixture{f, open(t, f.URL(f.worker))}
+	f.adopter = testenv.Open(t, f.AdminURL)
+	return watchFixture{f, testenv.Open(t, f.URL(f.worker))}
 }
 
 func (f watchFixture) install(t *testing.T, sql string) {

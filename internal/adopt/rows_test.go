@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/testenv"
 )
 
 const tenants = `
@@ -64,7 +65,7 @@ func TestHiddenRowsAreNeitherUsedNorCounted(t *testing.T) {
 	}
 	assert.Empty(t, f.plan(t, adopt.Options{}).Cure)
 
-	f.adopter = open(t, f.URL(f.owner))
+	f.adopter = testenv.Open(t, f.URL(f.owner))
 	_, err := f.prepare(t, adopt.Options{})
 	requireStop(t, err, "this role cannot see them all")
 	plan = f.plan(t, adopt.Options{Done: "done"})

@@ -155,7 +155,7 @@ func TestAPollReadsLittleOfAHugeBacklog(t *testing.T) {
 		f.watch(t, adopt.Options{Table: "app." + l.table, Watching: adopt.WatchOptions{StuckAfter: adopt.None}})
 		read := func() int {
 			f.Exec(t, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'canaryq'`)
-			f.adopter, f.db = open(t, f.AdminURL), open(t, f.URL(f.worker)) // A backend reports its reads as it ends.
+			f.adopter, f.db = testenv.Open(t, f.AdminURL), testenv.Open(t, f.URL(f.worker)) // A backend reports its reads as it ends.
 			return f.Count(t, `SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = 'app') +
 				(SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = 'app')`)
 		}

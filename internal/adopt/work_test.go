@@ -28,7 +28,7 @@ func (f *fixture) apply(t *testing.T, plan adopt.Plan) store.Table {
 	t.Helper()
 	f.Exec(t, `DELETE FROM canaryq.leases`)
 	require.NoError(t, admin.Adopt(t.Context(), f.adopter, admin.Adoption{Queue: plan.Queue, WorkerRole: f.worker, Mapping: plan.Mapping}))
-	db := open(t, f.URL(f.worker))
+	db := testenv.Open(t, f.URL(f.worker))
 	settings, err := queues.Read(t.Context(), db, plan.Queue)
 	require.NoError(t, err)
 	return queues.Table(db, settings)

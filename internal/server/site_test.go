@@ -68,12 +68,8 @@ func (l *lockedLog) String() string {
 // newSite takes Temporal's address, at which nothing need listen.
 func newSite(t *testing.T, temporal string) *site {
 	t.Helper()
-	s := &site{Database: testenv.NewDatabase(t), temporal: temporal, log: &lockedLog{}}
-	s.role = s.Role(t, "worker")
-	var err error
-	s.owner, err = store.Open(t.Context(), s.AdminURL)
-	require.NoError(t, err)
-	t.Cleanup(s.owner.Close)
+	s := &site{Database: testenv.NewMigrated(t), temporal: temporal, log: &lockedLog{}}
+	s.role, s.owner = s.Role(t, "worker"), testenv.Open(t, s.AdminURL)
 	require.NoError(t, admin.Migrate(t.Context(), s.owner, admin.Roles{Workers: []string{s.role}}))
 	s.server, _ = s.serve(t, server.Config{})
 	s.url = s.server.LocalURL()

@@ -262,7 +262,7 @@ func TestEverythingWorksThroughATransactionPooler(t *testing.T) {
 func TestLeftoversOnAConnectionChangeNothing(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
 		f.sql(`CREATE ROLE {worker}_guest; GRANT {worker}_guest TO {worker}`)
-		f.connect(f.URL(f.worker) + "&pool_max_conns=1")
+		f.onOneConnection()
 		for _, leftover := range []string{
 			`CREATE TEMP TABLE jobs (id int)`, `CREATE TEMP TABLE outbox (id int)`, `SET search_path = pg_temp`,
 			`SET TimeZone = 'America/Los_Angeles'`, `SET DateStyle = 'German'`, `SET ROLE {worker}_guest`,
@@ -277,7 +277,7 @@ func TestLeftoversOnAConnectionChangeNothing(t *testing.T) {
 
 func TestAChangeToBypassRLSAppliesAtOnce(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
-		f.connect(f.URL(f.worker) + "&pool_max_conns=1")
+		f.onOneConnection()
 		f.sql(`ALTER TABLE {table} ENABLE ROW LEVEL SECURITY`)
 		f.addJobs(2)
 		for range 8 { // Enough for PostgreSQL to settle on a generic plan, if it had a prepared statement.

@@ -17,7 +17,7 @@ func TestASaturatedPoolGrowsToWhatTheServerAllowsAndShrinksAgain(t *testing.T) {
 	database := testenv.NewDatabase(t)
 	role := database.Role(t, "worker")
 	database.Exec(t, `ALTER ROLE `+role+` CONNECTION LIMIT 5`)
-	db := open(t, database.URL(role))
+	db := testenv.Open(t, database.URL(role))
 	db.Economize()
 	connections := func() int { return database.Count(t, `SELECT count(*) FROM pg_stat_activity WHERE usename = $1`, role) }
 
@@ -50,7 +50,7 @@ func TestAListenerSaysWhetherItHears(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			db := open(t, c.pool)
+			db := testenv.Open(t, c.pool)
 			listener, err := db.Listener(c.direct)
 			require.NoError(t, err)
 			ctx, stop := context.WithCancel(t.Context())
@@ -71,6 +71,6 @@ func TestAListenerSaysWhetherItHears(t *testing.T) {
 			assert.Equal(t, c.want == store.Hearing, heard)
 		})
 	}
-	_, err := open(t, direct).Listener("postgres://a:b@c@d/e@f")
+	_, err := testenv.Open(t, direct).Listener("postgres://a:b@c@d/e@f")
 	assert.ErrorContains(t, err, "CANARYQ_DIRECT_DATABASE_URL is malformed")
 }

@@ -32,7 +32,7 @@ func TestNoDefaultOfTheDatabaseChangesWhatHappens(t *testing.T) {
 	run := func(db *store.DB, sql string) {
 		require.NoError(t, db.Tx(t.Context(), func(tx pgx.Tx) error { return store.ExecAll(t.Context(), tx, sql) }))
 	}
-	run(open(t, url("postgres")), `CREATE SCHEMA canaryq AUTHORIZATION `+migrator)
+	run(testenv.Open(t, url("postgres")), `CREATE SCHEMA canaryq AUTHORIZATION `+migrator)
 	for _, setting := range []string{
 		`default_transaction_isolation = serializable`, `DateStyle = 'German, DMY'`, `IntervalStyle = iso_8601`, `TimeZone = 'Asia/Kathmandu'`,
 		`standard_conforming_strings = off`, `array_nulls = off`, `quote_all_identifiers = on`, `search_path = ''`, `row_security = off`,
@@ -41,7 +41,7 @@ func TestNoDefaultOfTheDatabaseChangesWhatHappens(t *testing.T) {
 		server.Exec(t, `ALTER DATABASE `+name+` SET `+setting)
 	}
 
-	f := &fixture{Database: server, shape: own, t: t, admin: open(t, url(migrator))}
+	f := &fixture{Database: server, shape: own, t: t, admin: testenv.Open(t, url(migrator))}
 	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{worker}}))
 	f.connect(url(worker))
 	var isolation string
@@ -81,7 +81,7 @@ func TestADenialNamesTheActingRole(t *testing.T) {
 	f := setup(t, own)
 	login := f.Role(t, "login")
 	f.sql(`GRANT {worker} TO ` + login + `; REVOKE SELECT ON {table} FROM {worker}`)
-	verdict := monitor.Prove(t.Context(), open(t, f.URL(login)+"&options=-c%20role%3D"+f.worker), queueName)
+	verdict := monitor.Prove(t.Context(), testenv.Open(t, f.URL(login)+"&options=-c%20role%3D"+f.worker), queueName)
 	assert.Equal(t, queue.Denied, verdict.State)
 	assert.Contains(t, verdict.Fix, f.worker)
 	assert.NotContains(t, verdict.Summary+verdict.Fix, login)
@@ -96,7 +96,7 @@ func TestAPoolerIsLeftNoListenAndItsRefusalIsUnderstood(t *testing.T) {
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	var listening sync.WaitGroup
-	db := open(t, pooled)
+	db := testenv.Open(t, pooled)
 	listener, err := db.Listener("")
 	require.NoError(t, err)
 	listening.Go(func() { listener.Run(ctx, func(string) {}, func(store.Reception, error) {}) })
@@ -105,7 +105,7 @@ func TestAPoolerIsLeftNoListenAndItsRefusalIsUnderstood(t *testing.T) {
 	stop()
 	listening.Wait()
 
-	err = open(t, strings.Replace(pooled, f.worker, "nobody", 1)).Exec(t.Context(), store.TxSettings{}, `SELECT`, nil)
+	err = testenv.Open(t, strings.Replace(pooled, f.worker, "nobody", 1)).Exec(t.Context(), store.TxSettings{}, `SELECT`, nil)
 	assert.Equal(t, queue.LoginRefused, store.Classify(err).Cause, err)
 	for message, want := range map[string]queue.Cause{
 		"Tenant or user not found": queue.LoginRefused, "Max client connections reached": queue.NoConnection, "DbHandler exited": queue.NoConnection,
@@ -127,7 +127,7 @@ func TestAFailureQuotesNoData(t *testing.T) {
 		assert.NotContains(t, store.Classify(err).Detail, "planted", sql)
 	}
 	assert.NotContains(t, store.Classify(errors.New("planted")).Detail, "planted")
-	assert.NotContains(t, open(t, f.URL("planted")).Ping(t.Context()).Error(), "planted")
+	assert.NotContains(t, testenv.Open(t, f.URL("planted")).Ping(t.Context()).Error(), "planted")
 	assert.Equal(t, "permission denied for table mappings", store.Classify(f.db.Exec(t.Context(), store.TxSettings{}, `DELETE FROM canaryq.mappings`, nil)).Detail)
 }
 
@@ -139,12 +139,12 @@ func TestAURLIsTakenAsPastedOrRefusedUnquoted(t *testing.T) {
 		`"postgres://` + rest + `"`, ` 'postgres://` + rest + "'\r\n", "postgresql+psycopg://" + rest, "jdbc:postgresql://" + rest + "&ApplicationName=x",
 		"POSTGRES://" + rest, "postgresql://" + rest + "&schema=public&pgbouncer=true&connection_limit=1&pool_mode=session",
 	} {
-		assert.NoError(t, open(t, pasted).Ping(t.Context()), pasted)
+		assert.NoError(t, testenv.Open(t, pasted).Ping(t.Context()), pasted)
 	}
-	unknown := open(t, db.AdminURL+"&planted=1").Ping(t.Context())
+	unknown := testenv.Open(t, db.AdminURL+"&planted=1").Ping(t.Context())
 	require.ErrorContains(t, unknown, "the URL has a parameter")
 	assert.NotContains(t, unknown.Error(), "planted")
-	assert.Equal(t, "a?schema=b&", open(t, `postgres://a?schema=b&:x@127.0.0.1:1/d?schema=public`).Role())
+	assert.Equal(t, "a?schema=b&", testenv.Open(t, `postgres://a?schema=b&:x@127.0.0.1:1/d?schema=public`).Role())
 	for _, garbled := range []string{
 		`"postgres://u:planted@127.0.0.1:1/d?sslmode=disable`, `DATABASE_URL=postgres://u:planted@127.0.0.1:1/d`, `psql 'postgres://u:planted@127.0.0.1:1/d?a=b'`,
 		`mysql://u:planted@127.0.0.1:1/d?a=b`, `Host=127.0.0.1;Username=u;Password=planted`, `host=127.0.0.1;password=planted`,

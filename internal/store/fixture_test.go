@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	_ "embed"
 	"strings"
 	"testing"
 	"time"
@@ -90,18 +91,10 @@ type fixture struct {
 	jobs          store.Table
 }
 
-func open(t *testing.T, url string) *store.DB {
-	t.Helper()
-	db, err := store.Open(t.Context(), url)
-	require.NoError(t, err)
-	t.Cleanup(db.Close)
-	return db
-}
-
 func setup(t *testing.T, s shape) *fixture {
 	t.Helper()
-	db := testenv.NewDatabase(t)
-	f := &fixture{Database: db, shape: s, t: t, worker: db.Role(t, "worker"), owner: db.Role(t, "owner"), admin: open(t, db.AdminURL)}
+	db := testenv.NewMigrated(t)
+	f := &fixture{Database: db, shape: s, t: t, worker: db.Role(t, "worker"), owner: db.Role(t, "owner"), admin: testenv.Open(t, db.AdminURL)}
 	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{f.worker}}))
 	if s.create != "" {
 		f.sql(s.create + `; ALTER TABLE {table} OWNER TO {owner}; GRANT SELECT, UPDATE ON {table} TO {worker}`)
@@ -113,13 +106,27 @@ func setup(t *testing.T, s shape) *fixture {
 
 func (f *fixture) connect(url string) {
 	f.t.Helper()
-	f.db = open(f.t, url)
+	f.db = testenv.Open(f.t, url)
 	settings, err := queues.Read(f.t.Context(), f.db, queueName)
 	require.NoError(f.t, err)
 	f.jobs = queues.Table(f.db, settings)
 }
 
-// eachShape is the conformance suite's loop.
+// onOneConnection makes each statement meet the settings and plans that the last one left.
+func (f *fixture) onOneConnection() { f.connect(f.URL(f.worker) + "&pool_max_conns=1") }
+
+// setupReleased returns a database as the first release left it, with jobs in it.
+func setupReleased(t *testing.T) *testenv.Database {
+	t.Helper()
+	db := testenv.NewDatabase(t)
+	db.Exec(t, releasedDump)
+	return db
+}
+
+//go:embed testdata/schema_1.sql
+var releasedDump string
+
+// eachShape runs a test on each kind of job table.
 func eachShape(t *testing.T, test func(t *testing.T, f *fixture)) {
 	t.Helper()
 	t.Parallel()

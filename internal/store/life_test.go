@@ -1,7 +1,6 @@
 package store_test
 
 import (
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -59,12 +58,9 @@ func TestARowThatReplacesOneAwaitingItsRetryIsANewJob(t *testing.T) {
 
 func TestAJobInFlightAcrossTheUpgradeKeepsItsIdentity(t *testing.T) {
 	t.Parallel()
-	dump, err := os.ReadFile("testdata/schema_1.sql")
-	require.NoError(t, err)
-	db := testenv.NewDatabase(t)
-	db.Exec(t, string(dump))
+	db := setupReleased(t)
 	db.Exec(t, `UPDATE canaryq.jobs SET started_at = CASE WHEN state = 'running' THEN now() END`)
-	f := &fixture{Database: db, t: t, db: open(t, db.AdminURL)}
+	f := &fixture{Database: db, t: t, db: testenv.Open(t, db.AdminURL)}
 	require.NoError(t, admin.Migrate(t.Context(), f.db, admin.Roles{}))
 	for _, name := range []string{"own", "adopted"} {
 		settings, err := queues.Read(t.Context(), f.db, name)

@@ -32,7 +32,7 @@ func TestClaimsGoByPriorityThenAgeAndSkipNothing(t *testing.T) {
 func TestPollsUseNoTransactionID(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewCluster(t).NewDatabase(t) // Transaction ids are the whole cluster's.
-	superuser := open(t, db.AdminURL)
+	superuser := testenv.Open(t, db.AdminURL)
 	require.NoError(t, admin.Migrate(t.Context(), superuser, admin.Roles{}))
 	db.Exec(t, `ALTER SYSTEM SET autovacuum = off`)
 	db.Exec(t, `SELECT pg_reload_conf()`)

@@ -9,9 +9,6 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 )
 
-// The fixture has one connection, so each claim meets the plans of the last.
-func (f *fixture) onOneConnection() { f.connect(f.URL(f.worker) + "&pool_max_conns=1") }
-
 func TestAClaimFollowsAChangeOfMembershipOnceToldOfIt(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
 		f.onOneConnection()

@@ -30,7 +30,7 @@ func TestEveryReleasedSchemaIsMigratedAndWorked(t *testing.T) {
 		require.NoError(t, err)
 		db := testenv.NewDatabase(t)
 		db.Exec(t, string(dump))
-		f := &fixture{Database: db, t: t, db: open(t, db.AdminURL)}
+		f := &fixture{Database: db, t: t, db: testenv.Open(t, db.AdminURL)}
 		require.NoError(t, admin.Migrate(t.Context(), f.db, admin.Roles{}))
 		added, err := queues.EnqueueTick(t.Context(), f.db, "own", "digest", "a tick")
 		require.NoError(t, err)

@@ -6,18 +6,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
 )
 
 func TestASearchFindsAQuietQueueAndSaysWhereItStopped(t *testing.T) {
 	t.Parallel()
-	database := testenv.NewDatabase(t)
-	db, err := store.Open(t.Context(), database.AdminURL)
-	require.NoError(t, err)
-	defer db.Close()
-	require.NoError(t, admin.Migrate(t.Context(), db, admin.Roles{}))
+	database := testenv.NewMigrated(t)
+	db := testenv.Open(t, database.AdminURL)
 	database.Exec(t, `
 		INSERT INTO canaryq.jobs (queue, kind, state, finished_at)
 		SELECT 'quiet', 'a', (ARRAY['done', 'dead', 'cancelled'])[n % 3 + 1], now() - n * interval '1s' FROM generate_series(1, 5) n;

@@ -3,7 +3,6 @@ package store_test
 import (
 	"context"
 	"math/rand/v2"
-	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -20,10 +19,7 @@ import (
 // The load takes the locks that version 1 takes, in each of its orders.
 func TestAnUpgradeUnderLoadFailsNoWorkerOrProducer(t *testing.T) {
 	t.Parallel()
-	dump, err := os.ReadFile("testdata/schema_1.sql")
-	require.NoError(t, err)
-	db := testenv.NewDatabase(t)
-	db.Exec(t, string(dump))
+	db := setupReleased(t)
 	producer := db.Role(t, "producer")
 	db.Exec(t, `GRANT USAGE ON SCHEMA canaryq TO `+producer+`; GRANT EXECUTE ON FUNCTION canaryq.enqueue TO `+producer)
 	producers := db.Pool(t, producer)
@@ -55,7 +51,7 @@ func TestAnUpgradeUnderLoadFailsNoWorkerOrProducer(t *testing.T) {
 	defer long.Rollback(context.Background())
 	_, err = long.Exec(t.Context(), `SELECT FROM canaryq.workers, canaryq.jobs`)
 	require.NoError(t, err)
-	done, migrator := make(chan error, 1), open(t, db.AdminURL)
+	done, migrator := make(chan error, 1), testenv.Open(t, db.AdminURL)
 	go func() { done <- admin.Migrate(t.Context(), migrator, admin.Roles{}) }()
 	testenv.Eventually(t, "the migration waits", func() bool {
 		return db.Count(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE '%LOCK TABLE%' AND wait_event = 'relation'`) > 0
@@ -68,16 +64,38 @@ func TestAnUpgradeUnderLoadFailsNoWorkerOrProducer(t *testing.T) {
 
 func TestASuperusersUpgradeLeavesTheSchemaWithItsOwner(t *testing.T) {
 	t.Parallel()
-	dump, err := os.ReadFile("testdata/schema_1.sql")
-	require.NoError(t, err)
 	db := testenv.NewDatabase(t)
 	owner := db.Role(t, "owner")
 	db.Exec(t, `GRANT CREATE ON DATABASE `+db.Name+` TO `+owner+`; GRANT CREATE ON SCHEMA public TO `+owner)
 	pool := db.Pool(t, owner)
-	_, err = pool.Exec(t.Context(), string(dump))
+	_, err := pool.Exec(t.Context(), releasedDump)
 	require.NoError(t, err)
-	require.NoError(t, admin.Migrate(t.Context(), open(t, db.AdminURL), admin.Roles{}))
+	require.NoError(t, admin.Migrate(t.Context(), testenv.Open(t, db.AdminURL), admin.Roles{}))
 	_, err = pool.Exec(t.Context(), `SELECT canaryq.enqueue('k')`)
 	require.NoError(t, err)
 	assert.Zero(t, db.Count(t, `SELECT count(*) FROM pg_class WHERE relnamespace = 'canaryq'::regnamespace AND relowner <> $1::regrole`, owner))
+}
+
+func TestCallsAndGrantsOfTheReleasedEnqueueOutliveTheUpgrade(t *testing.T) {
+	t.Parallel()
+	db := setupReleased(t)
+	anyone, granter := db.Role(t, "anyone"), db.Role(t, "granter")
+	db.Exec(t, `GRANT USAGE ON SCHEMA canaryq TO PUBLIC; GRANT EXECUTE ON FUNCTION canaryq.enqueue TO PUBLIC;
+		GRANT EXECUTE ON FUNCTION canaryq.enqueue TO `+granter+` WITH GRANT OPTION;
+		CREATE FUNCTION public.bound() RETURNS bigint RETURN canaryq.enqueue('bound')`)
+	conn, err := db.Pool(t, anyone).Acquire(t.Context())
+	require.NoError(t, err)
+	defer conn.Release()
+	call := func() {
+		_, err := conn.Exec(t.Context(), `SELECT public.bound(), canaryq.enqueue($1, '{}', 'q', NULL, now(), 1, 2, '3 s', NULL), canaryq.enqueue(kind => $1)`, "k")
+		require.NoError(t, err)
+	}
+	before := db.Count(t, `SELECT count(*) FROM canaryq.jobs`)
+	call()
+	require.NoError(t, admin.Migrate(t.Context(), testenv.Open(t, db.AdminURL), admin.Roles{}))
+	call()
+	assert.Equal(t, before+6, db.Count(t, `SELECT count(*) FROM canaryq.jobs`))
+	assert.True(t, testenv.Scalar[bool](t, db, `SELECT has_function_privilege($1, 'canaryq.enqueue'::regproc, 'EXECUTE WITH GRANT OPTION')`, granter))
+	assert.False(t, testenv.Scalar[bool](t, db, `SELECT has_column_privilege($1, 'canaryq.jobs', 'result', 'SELECT')`, granter),
+		"a role that could only enqueue reads no result until it is named again")
 }

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -45,4 +46,103 @@ func TestAQueueWithOnlyAnOverdueScheduleIsUnserved(t *testing.T) {
 	assert.Contains(t, overview.Summary, "has 1 overdue schedule, and")
 	assert.Contains(t, overview.Fix, "canaryq schedule list")
 	assert.NotContains(t, overview.Fix, "jobs cancel")
+}
+
+func TestWhyGivesTheFactsBehindEachReason(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	failed := f.claimOne()
+	f.finish(failed, store.Retry, time.Hour)
+	assert.Regexp(t, `attempt 1.*backoff.*in (1h|59m).*it broke`, f.why(f.db, failed.Job.ID).Summary)
+	discreet, err := explain.Why(t.Context(), f.db, explain.Question{Queue: queueName, ID: failed.Job.ID, WithoutErrors: true})
+	require.NoError(t, err)
+	assert.NotContains(t, discreet.Summary+discreet.LastError, "it broke")
+
+	f.addJobs(30)
+	assert.Equal(t, queue.ReasonNoWorker, f.why(f.db, "21").Reason)
+	f.present(nil, queue.Pace{Slots: 2, Busy: 2, PerSecond: 0.5})
+	answer := f.why(f.admin, "21")
+	assert.Equal(t, 20, answer.Place)
+	assert.InDelta(t, 40, answer.ExpectedWait, 0.1)
+	resting := queue.Verdict{State: queue.Working, Summary: "It rests.", Role: f.worker, Pace: queue.Pace{Slots: 100}}
+	require.NoError(t, queues.Present(t.Context(), f.db, "w1", map[string]queue.Verdict{queueName: resting}, nil))
+	assert.Contains(t, f.why(f.admin, "21").Summary, "It rests.")
+
+	_, releaseOlder := f.lock("3")
+	holder, release := f.lock("21")
+	assert.Contains(t, f.why(f.db, "21").Fix, "pg_terminate_backend("+strconv.Itoa(int(holder))+")")
+	release()
+	releaseOlder()
+
+	f.sql(`SELECT canaryq.enqueue('k', queue => 'emials'); INSERT INTO canaryq.workers (queue, name, seen_at) VALUES ('emails', 'w2', now())`)
+	answer = f.why(f.db, "32")
+	assert.Equal(t, "emials", answer.Queue)
+	assert.Contains(t, answer.Summary, "Workers serve emails")
+
+	f.sql(`ALTER TABLE {table} ENABLE ROW LEVEL SECURITY; CREATE POLICY tenants_only ON {table} USING (kind = 'other')`)
+	assert.Contains(t, f.why(f.admin, "21").Summary, "tenants_only")
+	f.sql(`ALTER TABLE canaryq.pauses ENABLE ROW LEVEL SECURITY`)
+	assert.Contains(t, f.why(f.db, "21").Summary, "canaryq.pauses")
+
+	_, err = explain.Why(t.Context(), f.admin, explain.Question{Queue: queueName, ID: "999"})
+	require.ErrorIs(t, err, explain.ErrNoJob)
+	_, err = explain.Why(t.Context(), f.admin, explain.Question{Queue: queueName, ID: "1; DROP"})
+	require.ErrorIs(t, err, explain.ErrNotAnID)
+}
+
+func TestWhyKnowsTheRowsOfAnAdoptedTableThatNoClaimWillTake(t *testing.T) {
+	t.Parallel()
+	f := setup(t, partitioned)
+	f.sql(`INSERT INTO parts (id, stage) OVERRIDING SYSTEM VALUE VALUES (1, 1), (2, 7), (3, 9)`)
+	assert.Equal(t, queue.ReasonOrphaned, f.why(f.db, "1").Reason)
+	for _, id := range []string{"1", "2"} {
+		assert.Contains(t, f.why(f.db, id).Fix, "--apply --queue "+queueName, "it can be pasted")
+	}
+	assert.Equal(t, queue.ReasonUnknownStatus, f.why(f.db, "2").Reason)
+	assert.Equal(t, queue.ReasonFinished, f.why(f.admin, "3").Reason)
+	_, err := explain.Why(t.Context(), f.db, explain.Question{Queue: queueName, ID: "x"})
+	require.ErrorIs(t, err, explain.ErrNotAnID)
+
+	f.sql(`UPDATE canaryq.mappings SET mapping = mapping || '{"where": "id <> 4"}'`)
+	_, err = explain.Why(t.Context(), f.admin, explain.Question{Queue: queueName, ID: "4"})
+	require.ErrorContains(t, err, "outside the queue's scope, which is id <> 4")
+}
+
+func TestWhySaysThatAnOutcomeIsRefused(t *testing.T) {
+	eachShape(t, func(t *testing.T, f *fixture) {
+		if f.create == "" {
+			return
+		}
+		job := f.claimOne()
+		f.present(nil, queue.Pace{})
+		assert.Equal(t, queue.ReasonRunning, f.why(f.db, job.Job.ID).Reason)
+		f.sql(`CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE EXCEPTION ''no''; END';
+			CREATE TRIGGER refuse BEFORE UPDATE OR DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION refuse()`)
+		require.NotNil(t, f.finish(job, store.Done, 0).Failure)
+		answer := f.why(f.db, job.Job.ID)
+		assert.Equal(t, queue.ReasonClaimsFail, answer.Reason)
+		assert.Regexp(t, `outcome cannot be recorded.*P0001`, answer.Summary)
+
+		f.sql(`UPDATE canaryq.leases SET token = token + 1`)
+		assert.Equal(t, queue.ReasonRunning, f.why(f.db, job.Job.ID).Reason, "a later attempt has not been refused")
+	})
+}
+
+func TestQueuesListsThoseWithJobsAMappingOrAWorker(t *testing.T) {
+	t.Parallel()
+	f := setup(t, outbox)
+	f.addJobs(3)
+	f.present(nil, queue.Pace{})
+	f.sql(`SELECT canaryq.enqueue('k', queue => 'emials'), canaryq.enqueue('k', queue => 'later', run_at => 'infinity');
+		INSERT INTO canaryq.workers (queue, name, seen_at) VALUES ('emails', 'w2', now()), ('gone', 'w3', now() - interval '1 hour')`)
+	for _, db := range []*store.DB{f.db, f.admin} {
+		overviews, err := explain.Queues(t.Context(), db)
+		require.NoError(t, err)
+		var rows []string
+		for _, o := range overviews {
+			rows = append(rows, o.Queue+" "+string(o.State)+" "+string(o.Cause)+" "+strconv.Itoa(o.Due))
+		}
+		require.Equal(t, []string{"emails idle  0", "emials no_worker unserved 1", "later no_worker  0", "q working  3"}, rows)
+		assert.Equal(t, 1, *overviews[2].Scheduled)
+	}
 }

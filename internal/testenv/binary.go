@@ -58,7 +58,8 @@ func build(root, name string) (string, error) {
 	info, ok := debug.ReadBuildInfo()
 	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	path := filepath.Join(shared.dir, name)
-	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-ldflags=-s", "-o", path, "./cmd/canaryq")
+	// Unlike go build, go run keeps what it links in the build cache, so the packages' tests share one link.
+	cmd := exec.Command("go", "run", fmt.Sprint("-race=", race), "-buildvcs=false", "-exec", "cp", "./cmd/canaryq", path)
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)

@@ -25,6 +25,9 @@ var sharedCluster = sync.OnceValues(func() (*Cluster, error) {
 			"full_page_writes":          "off",
 			"max_connections":           "500",
 			"max_prepared_transactions": "10",
+			// With no standby to feed, a new database is not written to the log as well.
+			"wal_level":       "minimal",
+			"max_wal_senders": "0",
 		},
 	})
 	if err != nil {

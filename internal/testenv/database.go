@@ -29,13 +29,24 @@ func NewDatabase(t testing.TB) *Database {
 // NewDatabase creates an empty database on this server.
 func (c *Cluster) NewDatabase(t testing.TB) *Database {
 	t.Helper()
-	conn, err := pgx.Connect(t.Context(), c.server.AdminURL("postgres"))
-	require.NoError(t, err)
-	defer conn.Close(t.Context())
+	return c.copyDatabase(t, "template1")
+}
+
+func (c *Cluster) copyDatabase(t testing.TB, template string) *Database {
+	t.Helper()
 	name := Name(t)
-	_, err = conn.Exec(t.Context(), "CREATE DATABASE "+name)
-	require.NoError(t, err)
+	require.NoError(t, c.createDatabase(t.Context(), name, template))
 	return c.Database(t, name)
+}
+
+func (c *Cluster) createDatabase(ctx context.Context, name, template string) error {
+	conn, err := pgx.Connect(ctx, c.server.AdminURL("postgres"))
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, "CREATE DATABASE "+name+" TEMPLATE "+template)
+	return err
 }
 
 // Database opens a database that exists, as on a standby or a clone.

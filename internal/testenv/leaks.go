@@ -63,13 +63,3 @@ func Recording(t testing.TB, where string) io.Writer {
 	t.Cleanup(func() { AssertNoLeak(t, where, output.String()) })
 	return &output
 }
-
-// Running reports whether the server is up, so that its histories can be searched.
-func (s *TemporalServer) Running() bool {
-	select {
-	case <-s.server.Exited():
-		return false
-	default:
-		return true
-	}
-}

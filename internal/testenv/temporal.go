@@ -101,3 +101,13 @@ func (s *TemporalServer) close() error {
 	s.Client.Close()
 	return s.server.Stop()
 }
+
+// Running reports whether the server is up, so that its histories can be searched.
+func (s *TemporalServer) Running() bool {
+	select {
+	case <-s.server.Exited():
+		return false
+	default:
+		return true
+	}
+}
