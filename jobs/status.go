@@ -21,6 +21,9 @@ const (
 	Cancelled State = "cancelled"
 )
 
+// States lists them all, in that order.
+func States() []State { return []State{Waiting, Scheduled, Ready, Running, Done, Dead, Cancelled} }
+
 // Finished reports whether only a retry would make the job run again.
 func (s State) Finished() bool { return s == Done || s == Dead || s == Cancelled }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 const longestPage = 10_000
@@ -81,7 +82,7 @@ func listJobsCommand() *cobra.Command {
 			})
 		},
 	}
-	command.Flags().StringVar(&state, "state", "", "only jobs in this state: "+operate.AnyOf(admin.JobStates()))
+	command.Flags().StringVar(&state, "state", "", "only jobs in this state: "+operate.AnyOf(jobs.States()))
 	command.Flags().StringVar(&filter.Kind, "kind", "", "only jobs of this kind")
 	command.Flags().StringVar(&filter.Group, "group", "", "only jobs of this group")
 	command.Flags().StringVar(&filter.Before, "before", "", "only jobs with an id below this one")
@@ -142,7 +143,7 @@ func describeJob(job admin.Record) [][]string {
 }
 
 // changeJobsCommand changes the jobs named by id, or in bulk those in bulkState.
-func changeJobsCommand(name, done, applies string, bulkState admin.JobState,
+func changeJobsCommand(name, done, applies string, bulkState jobs.State,
 	change func(admin.Records, context.Context, admin.Filter) (int, error),
 ) *cobra.Command {
 	var kind string
@@ -202,7 +203,7 @@ func adviceForMissed(ctx context.Context, records admin.Records, ids []string) s
 
 // warnOfCancelledAgain names retried jobs that will not run, because a parent has still failed.
 func warnOfCancelledAgain(cmd *cobra.Command, records admin.Records, ids []string) {
-	again, _ := records.List(cmd.Context(), admin.Filter{IDs: ids, State: admin.Cancelled, Limit: 10}) // The retry itself has succeeded.
+	again, _ := records.List(cmd.Context(), admin.Filter{IDs: ids, State: jobs.Cancelled, Limit: 10}) // The retry itself has succeeded.
 	for _, job := range again {
 		if job.Note != nil {
 			fmt.Fprintf(cmd.ErrOrStderr(), "warning: job %s is cancelled again. %s Retry the job that failed: `canaryq why %[1]s` leads to it.\n",

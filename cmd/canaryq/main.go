@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 const (
@@ -40,7 +40,7 @@ func run() int {
 		return exitWrongCall
 	case errors.Is(err, errReported):
 		return exitFailure
-	case wrongCall || !began || errors.Is(err, admin.ErrNotAnID):
+	case wrongCall || !began || errors.Is(err, jobs.ErrNotAnID):
 		fmt.Fprintf(os.Stderr, "canaryq: %s (see `%s --help`)\n", oneLine(err), command.CommandPath())
 		return exitWrongCall
 	default:

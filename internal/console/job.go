@@ -14,6 +14,7 @@ import (
 	"github.com/canaryq/canaryq/internal/explain"
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -47,7 +48,7 @@ type attemptView struct {
 func (v jobView) Tone() string {
 	switch v.Why.Reason {
 	case queue.ReasonFinished:
-		return cmp.Or(map[admin.JobState]string{admin.Done: "good", admin.Dead: "bad"}[v.Job.State], "calm")
+		return cmp.Or(map[jobs.State]string{jobs.Done: "good", jobs.Dead: "bad"}[v.Job.State], "calm")
 	case queue.ReasonRunning, queue.ReasonInLine:
 		return "busy"
 	case queue.ReasonNotDue, queue.ReasonDependency, queue.ReasonPaused, queue.ReasonLimit:
@@ -145,10 +146,10 @@ func attempts(job admin.Record) (all []attemptView) {
 		last.Took = job.FinishedAt.Sub(*job.StartedAt)
 	}
 	switch job.State {
-	case admin.Running:
+	case jobs.Running:
 		last.Outcome, last.Tone = "began", "busy"
 		all = append(all, last)
-	case admin.Done:
+	case jobs.Done:
 		last.Outcome, last.Tone = "succeeded", "good"
 		all = append(all, last)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -46,11 +47,11 @@ func (v jobsView) Times() []choice {
 
 // Repairs lists what can be done to the jobs of this tab.
 func (v jobsView) Repairs() []operate.Repair {
-	return repairsFor(admin.JobState(v.Filter.Tab), v.Adopted != "")
+	return repairsFor(jobs.State(v.Filter.Tab), v.Adopted != "")
 }
 
 // repairsFor takes no state for any state.
-func repairsFor(state admin.JobState, adopted bool) []operate.Repair {
+func repairsFor(state jobs.State, adopted bool) []operate.Repair {
 	return slices.DeleteFunc([]operate.Repair{operate.Retry, operate.Cancel}, func(repair operate.Repair) bool {
 		states := repair.States(adopted)
 		return len(states) == 0 || state != "" && !slices.Contains(states, state)
@@ -124,8 +125,8 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 	return view, err
 }
 
-func (c *console) counts(ctx context.Context, name string) (map[admin.JobState]int, error) {
-	return cached(ctx, &c.cache, "counts "+name, func(ctx context.Context) (map[admin.JobState]int, error) {
+func (c *console) counts(ctx context.Context, name string) (map[jobs.State]int, error) {
+	return cached(ctx, &c.cache, "counts "+name, func(ctx context.Context) (map[jobs.State]int, error) {
 		records, err := admin.OpenRecords(ctx, c.Desk.DB, name)
 		if err != nil {
 			return nil, err
@@ -134,10 +135,10 @@ func (c *console) counts(ctx context.Context, name string) (map[admin.JobState]i
 	})
 }
 
-func tabs(counts map[admin.JobState]int, adopted, counted bool) []tab {
-	states := []admin.JobState{admin.Running, admin.Ready, admin.Scheduled, admin.Waiting, admin.Done, admin.Dead, admin.Cancelled}
+func tabs(counts map[jobs.State]int, adopted, counted bool) []tab {
+	states := []jobs.State{jobs.Running, jobs.Ready, jobs.Scheduled, jobs.Waiting, jobs.Done, jobs.Dead, jobs.Cancelled}
 	if adopted {
-		states = []admin.JobState{admin.Running, admin.Scheduled, admin.Dead}
+		states = []jobs.State{jobs.Running, jobs.Scheduled, jobs.Dead}
 	}
 	all := []tab{{Label: "All"}}
 	for _, state := range states {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/canaryq/canaryq/internal/explain"
 	"github.com/canaryq/canaryq/internal/operate"
-	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -30,7 +30,7 @@ func (c *console) newStanding(ctx context.Context, overview explain.Overview) (s
 	}
 	if s.Adopted() { // Its dead rows are known from canaryq's own records. A watched table has none, and is left uncounted.
 		if counts, err := c.counts(ctx, s.Queue); err == nil {
-			s.Dead = new(counts[admin.Dead])
+			s.Dead = new(counts[jobs.Dead])
 		}
 	}
 	if s.State.Healthy() {

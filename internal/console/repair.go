@@ -9,6 +9,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 // A confirmation counts this far, and beyond it says "or more".
@@ -53,7 +54,7 @@ type confirmView struct {
 	AtLeast bool
 	// Skipped is how many of the selected jobs are in a state that the repair does not apply to.
 	Skipped int
-	States  []admin.JobState
+	States  []jobs.State
 	Doubt   string
 	Fields  url.Values
 }
@@ -92,7 +93,7 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 	view.Count, err = records.Count(ctx, picks, view.States...)
 	view.AtLeast, view.Skipped = view.Count == mostCounted, max(len(request.IDs)-view.Count, 0)
 	if picks.State != "" {
-		view.States = []admin.JobState{picks.State}
+		view.States = []jobs.State{picks.State}
 	}
 	view.Fields = pinned.Values()
 	view.Fields["id"], view.Fields["back"] = request.IDs, []string{request.Back}

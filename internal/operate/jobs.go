@@ -9,19 +9,20 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 // ParseState reads a job's state as it was typed. An empty one stays empty.
-func ParseState(typed string) (admin.JobState, error) {
-	state := admin.JobState(strings.ToLower(strings.TrimSpace(typed)))
-	if state != "" && !slices.Contains(admin.JobStates(), state) {
-		return "", Refuse(Invalid, "state is one of %s", AnyOf(admin.JobStates()))
+func ParseState(typed string) (jobs.State, error) {
+	state := jobs.State(strings.ToLower(strings.TrimSpace(typed)))
+	if state != "" && !slices.Contains(jobs.States(), state) {
+		return "", Refuse(Invalid, "state is one of %s", AnyOf(jobs.States()))
 	}
 	return state, nil
 }
 
 // AnyOf lists states as a sentence does: "dead, cancelled or scheduled".
-func AnyOf(states []admin.JobState) string {
+func AnyOf(states []jobs.State) string {
 	var list strings.Builder
 	for i, state := range states {
 		if i > 0 && i == len(states)-1 {
@@ -58,7 +59,7 @@ func Locate(ctx context.Context, db *store.DB, name, id string) (admin.Records, 
 	}
 	number, err := strconv.ParseInt(id, 10, 64)
 	if err != nil {
-		return records, name, Refuse(Missing, "%.50q is %s; for an adopted table, name its queue", id, admin.ErrNotAnID)
+		return records, name, Refuse(Missing, "%.50q is %s; for an adopted table, name its queue", id, jobs.ErrNotAnID)
 	}
 	actual, err := records.QueueOf(ctx, number)
 	if err == nil && actual == "" {
@@ -72,20 +73,20 @@ func Locate(ctx context.Context, db *store.DB, name, id string) (admin.Records, 
 type Repair struct {
 	Verb, Done string // Such as "retry" and "retried".
 	// AppliesTo lists the states that it changes a job from.
-	AppliesTo []admin.JobState
+	AppliesTo []jobs.State
 	Do        func(admin.Records, context.Context, admin.Filter) (int, error)
 }
 
 // The repairs.
 var (
-	Retry  = Repair{"retry", "retried", []admin.JobState{admin.Dead, admin.Cancelled, admin.Scheduled}, admin.Records.Retry}
-	Cancel = Repair{"cancel", "cancelled", []admin.JobState{admin.Waiting, admin.Scheduled, admin.Ready, admin.Running}, admin.Records.Cancel}
+	Retry  = Repair{"retry", "retried", []jobs.State{jobs.Dead, jobs.Cancelled, jobs.Scheduled}, admin.Records.Retry}
+	Cancel = Repair{"cancel", "cancelled", []jobs.State{jobs.Waiting, jobs.Scheduled, jobs.Ready, jobs.Running}, admin.Records.Cancel}
 )
 
 // States is AppliesTo, or the fewer states of an adopted table.
-func (r Repair) States(adopted bool) []admin.JobState {
+func (r Repair) States(adopted bool) []jobs.State {
 	if adopted {
-		return slices.DeleteFunc(slices.Clone(r.AppliesTo), func(state admin.JobState) bool { return state != admin.Dead })
+		return slices.DeleteFunc(slices.Clone(r.AppliesTo), func(state jobs.State) bool { return state != jobs.Dead })
 	}
 	return r.AppliesTo
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 )
@@ -64,7 +65,7 @@ func KindOf(err error) Kind {
 	switch {
 	case errors.Is(err, explain.ErrNoJob), errors.Is(err, explain.ErrNotAnID), errors.Is(err, queues.ErrNoSchedule), errors.Is(err, doctor.ErrNotFound):
 		return Missing
-	case errors.Is(err, admin.ErrNotAnID), errors.Is(err, admin.ErrKeyReused), store.BadValue(err), is[queues.LimitError](err):
+	case errors.Is(err, jobs.ErrNotAnID), errors.Is(err, admin.ErrKeyReused), store.BadValue(err), is[queues.LimitError](err):
 		return Invalid
 	case errors.Is(err, starter.ErrNotRunning), errors.Is(err, starter.ErrNoIncident), errors.Is(err, starter.ErrNotMoved), is[admin.NotApplicableError](err):
 		return Conflict

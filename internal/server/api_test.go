@@ -160,14 +160,14 @@ func TestTheAPI(t *testing.T) {
 		assertProblem(t, s.call(t, access.Admin, "POST "+job+"/cancel", ""), 409, "is dead")
 		assert.JSONEq(t, `{"retried": 1}`, s.call(t, access.Admin, "POST "+job+"/retry", "").body)
 		assert.JSONEq(t, `{"cancelled": 1}`, s.call(t, access.Admin, "POST "+job+"/cancel", "").body)
-		assert.Equal(t, admin.Cancelled, s.stateOf(t, id))
+		assert.Equal(t, jobs.Cancelled, s.stateOf(t, id))
 		assert.Contains(t, s.log.String(), "msg=retried token=admin jobs=1 queue=mail")
 		assert.Contains(t, s.log.String(), "msg=enqueued token=producer")
 	})
 
 	t.Run("waits for a result, up to a limit of waits", func(t *testing.T) {
 		id := s.enqueue(t, jobs.Request{Kind: "slow"})
-		assert.Equal(t, admin.Ready, answer[admin.Record](t, s.call(t, access.Producer, "GET /v1/jobs/"+id+"?wait=50ms", "")).State)
+		assert.Equal(t, jobs.Ready, answer[admin.Record](t, s.call(t, access.Producer, "GET /v1/jobs/"+id+"?wait=50ms", "")).State)
 
 		var refused, answered atomic.Int32
 		var waiting sync.WaitGroup

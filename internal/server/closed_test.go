@@ -11,7 +11,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/access"
 	"github.com/canaryq/canaryq/internal/server"
-	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -49,9 +48,9 @@ func TestTheConsoleIsClosed(t *testing.T) {
 	assert.Equal(t, http.StatusForbidden, post("/repair", cancel+"&id="+id, "Cookie", session, "Sec-Fetch-Site", "same-site").status)
 	assert.Equal(t, http.StatusUnprocessableEntity, post("/repair", cancel, "Cookie", session).status, "no selection is not every job")
 	assert.Equal(t, http.StatusBadRequest, post("/repair", cancel+"&x="+strings.Repeat("x", 1<<17), "Cookie", session).status)
-	assert.Equal(t, admin.Ready, s.stateOf(t, id))
+	assert.Equal(t, jobs.Ready, s.stateOf(t, id))
 	assert.Equal(t, http.StatusSeeOther, post("/repair", cancel+"&id="+id, "Cookie", session, "Origin", s.url).status)
-	assert.Equal(t, admin.Cancelled, s.stateOf(t, id))
+	assert.Equal(t, jobs.Cancelled, s.stateOf(t, id))
 
 	// A proxy may also pass its prefix on.
 	prefixed, _ := s.serve(t, server.Config{URL: &url.URL{Scheme: "http", Host: "127.0.0.1", Path: "/ops"}})

@@ -142,8 +142,8 @@ func (c *tour) fill(t *testing.T) {
 		settings.Queues, settings.APIURL = []string{"agents", "mail", "exports", "invoices", "legacy"}, c.tab.base
 		settings.Alerts = worker.AlertConfig{WebhookURL: hook.URL, SlackURL: hook.URL, Escalation: "0s:slack,30m:webhook"}
 	})
-	c.awaitState(t, c.evil, admin.Dead)
-	c.awaitState(t, c.hanging, admin.Running)
+	c.awaitState(t, c.evil, jobs.Dead)
+	c.awaitState(t, c.hanging, jobs.Running)
 	testenv.Eventually(t, "the invoices are worked", func() bool {
 		return c.Count(t, `SELECT count(*) FROM invoices WHERE status IN ('done', 'failed')`) == 2
 	})
@@ -232,7 +232,7 @@ func (c *tour) aQueue(t *testing.T, b *browser) {
 	assert.Equal(t, "Enqueued the schedule's job.", b.text("#notice"))
 	digest := testenv.Scalar[string](t, c.Database, `SELECT id::text FROM canaryq.jobs WHERE kind = 'send_digest' AND state = 'ready'`)
 	b.follow("#resume button")
-	c.awaitState(t, digest, admin.Done)
+	c.awaitState(t, digest, jobs.Done)
 	b.follow("#wake button")
 	assert.Contains(t, c.log.String(), "token=admin queue=agents order=wake")
 
@@ -345,7 +345,7 @@ func (c *tour) refreshing(t *testing.T, b *browser) {
 }
 
 func (c *tour) repairs(t *testing.T, b *browser) {
-	inState := func(queue string, state admin.JobState) int {
+	inState := func(queue string, state jobs.State) int {
 		return c.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE queue = $1 AND state = $2`, queue, state)
 	}
 	b.open("jobs?queue=reports")
@@ -353,7 +353,7 @@ func (c *tour) repairs(t *testing.T, b *browser) {
 	b.look("jobs-selected")
 	b.follow(".for-some [value=cancel]")
 	assert.Equal(t, "Cancel 2 jobs?", b.text("h1"))
-	assert.Zero(t, inState("reports", admin.Cancelled))
+	assert.Zero(t, inState("reports", jobs.Cancelled))
 	b.follow("#confirm")
 	assert.Equal(t, "Cancelled 2 jobs.", b.text("#notice"))
 
@@ -366,7 +366,7 @@ func (c *tour) repairs(t *testing.T, b *browser) {
 	assert.Equal(t, "Cancel 36 jobs?", b.text("h1"))
 	late := c.enqueue(t, jobs.Request{Queue: "reports", Kind: "late"})
 	b.follow("#confirm")
-	assert.Equal(t, []int{38, 1}, []int{inState("reports", admin.Cancelled), inState("reports", admin.Ready)}, "only what was counted")
+	assert.Equal(t, []int{38, 1}, []int{inState("reports", jobs.Cancelled), inState("reports", jobs.Ready)}, "only what was counted")
 
 	b.open("jobs/" + late)
 	b.follow("#repair [value=cancel]")
@@ -374,7 +374,7 @@ func (c *tour) repairs(t *testing.T, b *browser) {
 	assert.Contains(t, b.text("h1"), "cancelled")
 	b.follow("#repair [value=retry]")
 	b.follow("#confirm")
-	assert.Equal(t, admin.Ready, c.stateOf(t, late))
+	assert.Equal(t, jobs.Ready, c.stateOf(t, late))
 
 	b.open("jobs?queue=agents&state=failures")
 	b.follow("#failures a")
@@ -382,7 +382,7 @@ func (c *tour) repairs(t *testing.T, b *browser) {
 	assert.Equal(t, "Retry 30 jobs?", b.text("h1"))
 	b.look("confirm")
 	b.follow("#confirm")
-	assert.Equal(t, 30, inState("agents", admin.Dead))
+	assert.Equal(t, 30, inState("agents", jobs.Dead))
 }
 
 func (c *tour) adoptedQueues(t *testing.T, b *browser) {

@@ -136,14 +136,14 @@ func (s *site) enqueue(t *testing.T, request jobs.Request) string {
 	return id
 }
 
-func (s *site) awaitState(t *testing.T, id string, state admin.JobState) {
+func (s *site) awaitState(t *testing.T, id string, state jobs.State) {
 	t.Helper()
 	testenv.Eventually(t, "job "+id+" is "+string(state), func() bool { return s.stateOf(t, id) == state })
 }
 
-func (s *site) stateOf(t *testing.T, id string) admin.JobState {
+func (s *site) stateOf(t *testing.T, id string) jobs.State {
 	t.Helper()
-	return testenv.Scalar[admin.JobState](t, s.Database, `SELECT state FROM canaryq.jobs WHERE id = $1::text::bigint`, id)
+	return testenv.Scalar[jobs.State](t, s.Database, `SELECT state FROM canaryq.jobs WHERE id = $1::text::bigint`, id)
 }
 
 // adopt makes a table with the queue's name, and adopts it.

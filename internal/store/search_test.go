@@ -8,6 +8,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 func TestASearchFindsAQuietQueueAndSaysWhereItStopped(t *testing.T) {
@@ -37,13 +38,13 @@ func TestASearchFindsAQuietQueueAndSaysWhereItStopped(t *testing.T) {
 	ids, found = search("quiet", admin.Filter{Before: "3"}, 10)
 	assert.Equal(t, []string{"2", "1"}, ids)
 	assert.False(t, found.More || found.Partial)
-	ids, _ = search("quiet", admin.Filter{State: admin.Cancelled}, 10)
+	ids, _ = search("quiet", admin.Filter{State: jobs.Cancelled}, 10)
 	assert.Equal(t, []string{"2", "5"}, ids, "the latest to finish comes first")
 
 	database.Exec(t, `INSERT INTO canaryq.jobs (queue, kind) SELECT 'backlog', 'a' FROM generate_series(1, 10001)`)
 	all, err := admin.OpenRecords(t.Context(), db, "")
 	require.NoError(t, err)
-	for want, filter := range map[string]admin.Filter{"4": {State: admin.Dead}, "6": {Kind: "rare"}, "10106": {}} {
+	for want, filter := range map[string]admin.Filter{"4": {State: jobs.Dead}, "6": {Kind: "rare"}, "10106": {}} {
 		filter.Limit = 1
 		listed, err := all.List(t.Context(), filter)
 		require.NoError(t, err)
@@ -51,7 +52,7 @@ func TestASearchFindsAQuietQueueAndSaysWhereItStopped(t *testing.T) {
 		assert.Equal(t, want, listed[0].ID, "a list is complete, however far back its jobs are")
 	}
 
-	for _, state := range []admin.JobState{"", admin.Done} {
+	for _, state := range []jobs.State{"", jobs.Done} {
 		ids, found = search("busy", admin.Filter{Kind: "rare", State: state}, 10)
 		assert.Empty(t, ids)
 		assert.True(t, found.Partial)
@@ -64,7 +65,7 @@ func TestASearchFindsAQuietQueueAndSaysWhereItStopped(t *testing.T) {
 	database.Exec(t, `INSERT INTO canaryq.jobs (queue, kind, state, finished_at)
 		SELECT 'old', 'a', CASE WHEN n <= 50010 THEN 'cancelled' ELSE 'done' END, now() - n * interval '1 ms' FROM generate_series(1, 100020) n`)
 	for _, name := range []string{"", "old"} {
-		listed, err := all.OfQueue(name).List(t.Context(), admin.Filter{State: admin.Cancelled, Limit: 2})
+		listed, err := all.OfQueue(name).List(t.Context(), admin.Filter{State: jobs.Cancelled, Limit: 2})
 		require.NoError(t, err)
 		require.Len(t, listed, 2)
 		assert.Equal(t, []string{"60116", "60115"}, []string{listed[0].ID, listed[1].ID})

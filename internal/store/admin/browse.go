@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 // A Search is a listing whose cost does not grow with the table. No index serves
@@ -33,20 +34,20 @@ type Found struct {
 
 // A shelf is the rows of one index of canaryq.jobs, in the order in which a person wants them.
 type shelf struct {
-	state        JobState
+	state        jobs.State
 	where, order string
 }
 
 const finishedWithinSQL = ` AND finished_at BETWEEN coalesce(@since::timestamptz, '-infinity') AND coalesce(@until::timestamptz, 'infinity')`
 
 var shelves = []shelf{
-	{state: Waiting, where: `state = 'waiting'`},
-	{state: Scheduled, where: `state = 'scheduled'`, order: `ORDER BY run_at`},
-	{state: Ready, where: `state = 'ready'`},
-	{state: Running, where: `state = 'running'`},
-	{state: Done, where: `state = 'done'` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
-	{state: Dead, where: `state = 'dead'` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
-	{state: Cancelled, where: `state IN ('dead', 'cancelled')` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
+	{state: jobs.Waiting, where: `state = 'waiting'`},
+	{state: jobs.Scheduled, where: `state = 'scheduled'`, order: `ORDER BY run_at`},
+	{state: jobs.Ready, where: `state = 'ready'`},
+	{state: jobs.Running, where: `state = 'running'`},
+	{state: jobs.Done, where: `state = 'done'` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
+	{state: jobs.Dead, where: `state = 'dead'` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
+	{state: jobs.Cancelled, where: `state IN ('dead', 'cancelled')` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
 }
 
 const inQueueSQL = `(@queue::text = '' OR queue = @queue)`
@@ -58,7 +59,7 @@ const newestSQL = `(SELECT * FROM (SELECT * FROM canaryq.jobs WHERE id > 0 AND (
 const newestFirst = `ORDER BY id DESC`
 
 // windowsSQL selects the first @depth jobs of each index that has jobs in these states.
-func (r Records) windowsSQL(states ...JobState) (windows []string) {
+func (r Records) windowsSQL(states ...jobs.State) (windows []string) {
 	if r.adopted != nil {
 		return []string{`(SELECT * FROM (` + r.sourceSQL() + `) cq_job WHERE @state::text IN ('', state) LIMIT @depth)`}
 	}
@@ -83,11 +84,11 @@ func (r Records) anyFull(ctx context.Context, windows []string, args pgx.NamedAr
 	return full, err
 }
 
-func (f Filter) states() []JobState {
+func (f Filter) states() []jobs.State {
 	if f.State == "" {
-		return JobStates()
+		return jobs.States()
 	}
-	return []JobState{f.State}
+	return []jobs.State{f.State}
 }
 
 func (r Records) pageSQL(from, order string) string {
@@ -168,7 +169,7 @@ func (r Records) Search(ctx context.Context, s Search) (found Found, err error) 
 	args["offset"], args["depth"], args["limit"] = s.Offset, s.Depth, s.Limit+1
 	windows := r.windowsSQL(s.states()...)
 	switch {
-	case r.adopted != nil || s.State == Running:
+	case r.adopted != nil || s.State == jobs.Running:
 		found.Jobs, err = r.page(ctx, windows[0], newestFirst, args)
 	case s.State != "":
 		found.Jobs, err = r.page(ctx, windows[0], "", args)
@@ -189,7 +190,7 @@ func (r Records) Search(ctx context.Context, s Search) (found Found, err error) 
 // A Failure is the jobs of one kind and state whose last attempts failed alike.
 type Failure struct {
 	Kind   string
-	State  JobState // Dead, or scheduled for another attempt.
+	State  jobs.State // Dead, or scheduled for another attempt.
 	Jobs   int
 	Latest time.Time
 	// Sample is the id of one of them, for [Filter.Like], and Error the first line of its error.
@@ -204,7 +205,7 @@ func (r Records) Failures(ctx context.Context, s Search) (failures []Failure, pa
 		return nil, false, err
 	}
 	args["depth"] = s.Depth
-	windows := r.windowsSQL(Scheduled, Dead)
+	windows := r.windowsSQL(jobs.Scheduled, jobs.Dead)
 	// Equal lines are gathered first, as the pattern is slow to work out.
 	failures, err = store.Collect(ctx, r.db, store.TxSettings{}, `
 		WITH alike AS (
@@ -220,12 +221,12 @@ func (r Records) Failures(ctx context.Context, s Search) (failures []Failure, pa
 }
 
 // Counts counts the jobs of each state, up to limit. It leaves out a state that it cannot count that cheaply.
-func (r Records) Counts(ctx context.Context, limit int) (map[JobState]int, error) {
-	counts, args := map[JobState]int{}, pgx.NamedArgs{"queue": r.queue, "depth": limit}
+func (r Records) Counts(ctx context.Context, limit int) (map[jobs.State]int, error) {
+	counts, args := map[jobs.State]int{}, pgx.NamedArgs{"queue": r.queue, "depth": limit}
 	err := r.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
-		for _, state := range JobStates() {
+		for _, state := range jobs.States() {
 			args := maps.Clone(args)
-			if args["state"] = string(state); state == Cancelled {
+			if args["state"] = string(state); state == jobs.Cancelled {
 				args["depth"] = 2 * limit
 			}
 			b.Queue(`SELECT count(*) FROM `+r.windowsSQL(state)[0]+` cq_window`, args).QueryRow(func(row pgx.Row) error {
@@ -237,8 +238,8 @@ func (r Records) Counts(ctx context.Context, limit int) (map[JobState]int, error
 		}
 	})
 	// The index of cancelled jobs has the dead ones too.
-	if counts[Cancelled] = min(counts[Cancelled]-counts[Dead], limit); counts[Dead] == limit || r.adopted != nil {
-		delete(counts, Cancelled)
+	if counts[jobs.Cancelled] = min(counts[jobs.Cancelled]-counts[jobs.Dead], limit); counts[jobs.Dead] == limit || r.adopted != nil {
+		delete(counts, jobs.Cancelled)
 	}
 	return counts, err
 }
@@ -250,7 +251,7 @@ func (r Records) Now(ctx context.Context) (now time.Time, err error) {
 }
 
 // Count returns how many of the filter's jobs are in these states, up to its limit.
-func (r Records) Count(ctx context.Context, f Filter, states ...JobState) (int, error) {
+func (r Records) Count(ctx context.Context, f Filter, states ...jobs.State) (int, error) {
 	total := 0
 	for _, state := range states {
 		if cmp.Or(f.State, state) != state {
@@ -274,7 +275,7 @@ func (r Records) Count(ctx context.Context, f Filter, states ...JobState) (int, 
 // A Relative is a job that another waits for, or that waits for it.
 type Relative struct {
 	ID, Kind string
-	State    JobState // Empty if it is past its retention.
+	State    jobs.State // Empty if it is past its retention.
 }
 
 // Relatives returns up to limit of a job's parents, the unfinished first, and of the jobs that wait for it.

@@ -15,29 +15,8 @@ import (
 	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/jobs"
 )
-
-// A JobState is where a job is in its life.
-type JobState string
-
-// The states.
-const (
-	Waiting   JobState = "waiting"
-	Scheduled JobState = "scheduled"
-	Ready     JobState = "ready"
-	Running   JobState = "running"
-	Done      JobState = "done"
-	Dead      JobState = "dead"
-	Cancelled JobState = "cancelled"
-)
-
-// JobStates lists them all.
-func JobStates() []JobState {
-	return []JobState{Waiting, Scheduled, Ready, Running, Done, Dead, Cancelled}
-}
-
-// Finished reports whether a job in this state will not run unless it is retried.
-func (s JobState) Finished() bool { return s == Done || s == Dead || s == Cancelled }
 
 // A Record is what is stored of a job. Of a job in an adopted table, that is
 // only its attempts, and only while it is running, waiting to retry, or dead.
@@ -45,7 +24,7 @@ type Record struct {
 	ID          string         `json:"id"`
 	Queue       string         `json:"queue"`
 	Kind        string         `json:"kind"`
-	State       JobState       `json:"state" enum:"waiting,scheduled,ready,running,done,dead,cancelled"`
+	State       jobs.State     `json:"state" enum:"waiting,scheduled,ready,running,done,dead,cancelled"`
 	Attempts    int            `json:"attempts"`
 	MaxAttempts *int           `json:"max_attempts,omitempty"`
 	Priority    int            `json:"priority"`
@@ -90,7 +69,7 @@ type Filter struct {
 	IDs   []string
 	Kind  string
 	Group string
-	State JobState
+	State jobs.State
 	// Since and Until bound when a job finished or, if it has not, when it was enqueued.
 	Since, Until time.Time
 	// Like is the id of a job, and picks those whose last error is the same but for ids and long numbers.
@@ -99,9 +78,6 @@ type Filter struct {
 	Before string
 	Limit  int
 }
-
-// ErrNotAnID is returned for a [Filter] that could match no job.
-var ErrNotAnID = errors.New("not a job's id, which is a number")
 
 // Records reads and repairs one queue's jobs, for an operator.
 type Records struct {
@@ -202,7 +178,7 @@ func (r Records) args(f Filter) (pgx.NamedArgs, error) {
 	}
 	for _, id := range ids {
 		if _, err := strconv.ParseInt(id, 10, 64); err != nil && r.adopted == nil {
-			return nil, fmt.Errorf("%q is %w", id, ErrNotAnID)
+			return nil, fmt.Errorf("%q is %w", id, jobs.ErrNotAnID)
 		}
 	}
 	return args, nil
