@@ -160,7 +160,9 @@ func (f File) At(key toml.Key, err error) error {
 	for _, part := range key[1:] {
 		var table map[string]toml.Primitive
 		_ = f.meta.PrimitiveDecode(value, &table)
-		value = table[part]
+		if inner, found := table[part]; found { // In an array of tables, the array's line has to do.
+			value = inner
+		}
 	}
 	failure, _ := errors.AsType[toml.ParseError](f.meta.PrimitiveDecode(value, new(undecodable)))
 	return fmt.Errorf("%s, line %d: %w", f.Path, failure.Position.Line, err)

@@ -5,11 +5,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/testenv/variants"
 )
 
 func FuzzAScheduleMovesForwardAndMeansTheSameWhenStored(f *testing.F) {
-	for _, seed := range []string{"0 6 3 * 2", "*/7 1-5,22 * jan-mar sun", "30 2 * * *", "0 0 29 2 *", "@every 90s", "@Daily", "0 15 10 * * *", "-1 */0 32 * ,"} {
-		f.Add(seed, uint32(1_800_000_000))
+	for i, seed := range variants.Of("0 6 3 * 2", "*/7 1-5,22 * jan-mar sun", "30 2 * * *", "0 0 29 2 *", "@every 90s", "@Daily", "0 15 10 * * *", "-1 */0 32 * ,") {
+		f.Add(seed, uint32(1_800_000_000+i*86_399))
 	}
 	f.Fuzz(func(t *testing.T, expression string, seconds uint32) {
 		schedule, err := Parse(expression, "Europe/Berlin")

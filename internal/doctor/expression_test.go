@@ -5,6 +5,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/canaryq/canaryq/internal/testenv/variants"
 )
 
 // The policies are spelled as PostgreSQL stores them, the scopes as people type them.
@@ -35,9 +37,8 @@ func TestGradeAgainstAScope(t *testing.T) {
 }
 
 func FuzzAnyScopeIsGradedAndPrintable(f *testing.F) {
-	for _, seed := range []string{"", "'", `"`, "()", "case when end", "a and", "$x$", "E'a\\\n\x1b'", "\"a\nb\" = 'c\rd' -- e"} {
-		f.Add(seed)
-	}
+	variants.Add(f, "", "'", `"`, "()", "case when end", "a and", "$x$", "E'a\\\n\x1b'", "\"a\nb\" = 'c\rd' -- e",
+		`((org = ANY (ARRAY['a'::text])) OR (CURRENT_USER <> 'w'::name))`, `case when id > 5 then true else org = auth.uid() end`)
 	f.Fuzz(func(t *testing.T, sql string) {
 		s := security{step: step{written: true}}.within(sql, nil)
 		assert.NotEmpty(t, s.best(test{parsed: s.read(sql)}).access())

@@ -4,13 +4,15 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/testenv/variants"
 )
 
 func FuzzNoErrorQuotesAURLsPassword(f *testing.F) {
-	f.Add("postgresql+psycopg://app:", "@localhost/app?schema=public&pgbouncer=true")
-	f.Add(`"postgres://app:`, `@localhost:5432/app"`)
-	f.Add("postgres://app:", "/#?@localhost:x/%zz")
-	f.Add("host=localhost password=", " port=nine")
+	befores := variants.Of("postgresql+psycopg://app:", `"postgres://app:`, "postgres://app:", "host=localhost password=")
+	for i, after := range variants.Of("@localhost/app?schema=public&pgbouncer=true", `@localhost:5432/app"`, "/#?@localhost:x/%zz", " port=nine") {
+		f.Add(befores[i], after)
+	}
 	f.Fuzz(func(t *testing.T, before, after string) {
 		const password = "hunter2hunter2"
 		if _, err := parseURL(before + password + after); err != nil {

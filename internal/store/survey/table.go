@@ -134,11 +134,11 @@ func (i Index) Holds(status mapping.Status) bool {
 
 // These match expressions as PostgreSQL prints them, not as people type them.
 var (
-	literal        = regexp.MustCompile(`'((?:[^']|'')*)'`)
-	constant       = regexp.MustCompile(`^\(*(?:'((?:[^']|'')*)'|(-?\d+|true|false))(?:\)*::[^']+)?$`)
-	equalsArray    = regexp.MustCompile(`= ANY \(+(?:ARRAY\[(.*?)\]\)|'\{(.*?)\}')`)
-	equalsConstant = regexp.MustCompile(` = \(*(?:'((?:[^']|'')*)'|(\d+))`)
-	arrayElement   = regexp.MustCompile(`(?:^|, ?)\(*(?:'((?:[^']|'')*)'|"([^"]*)"|([\w-]+))`)
+	literal  = regexp.MustCompile(`'((?:[^']|'')*)'`)
+	constant = regexp.MustCompile(`^\(*(?:'((?:[^']|'')*)'|(-?\d+|true|false))(?:\)*::[^']+)?$`)
+	// A comparison with a list or a constant; or else any string, so that none is found inside one.
+	comparison   = regexp.MustCompile(`= ANY \(+(?:ARRAY\[((?:'[^']*'|[^'])*?)\]\)|'\{((?:[^']|'')*)\}')|( = \(*(?:(?:'[^']*')+|\d+))|'[^']*'`)
+	arrayElement = regexp.MustCompile(`(?:^|, ?)\(*(?:'((?:[^']|'')*)'|"([^"]*)"|([\w-]+))`)
 )
 
 // DefaultValue returns the column's default if that is a constant.
@@ -154,9 +154,9 @@ func (t Table) Labels(c Column) []string {
 	}
 	var labels []string
 	for _, expression := range append(t.checksOn(c), c.DomainChecks...) {
-		found := captures(equalsConstant, expression)
-		for _, list := range equalsArray.FindAllStringSubmatch(expression, -1) {
-			found = append(found, captures(arrayElement, list[1]+list[2])...)
+		var found []string
+		for _, match := range comparison.FindAllStringSubmatch(expression, -1) {
+			found = append(found, captures(arrayElement, match[1]+match[2]+strings.TrimPrefix(match[3], " = "))...)
 		}
 		for _, label := range found {
 			if !slices.Contains(labels, label) {
