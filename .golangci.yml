@@ -55,7 +55,7 @@ linters:
         jobs:
           files: ["${config-path}/jobs/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/jackc/pgx, go.opentelemetry.io/otel, github.com/canaryq/canaryq/internal/handling]
+          allow: [$gostd, github.com/jackc/pgx, go.opentelemetry.io/otel, github.com/canaryq/canaryq/internal/handling, github.com/canaryq/canaryq/internal/pooler]
         health:
           files: ["${config-path}/internal/health/**", "!$test"]
           list-mode: strict

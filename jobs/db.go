@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/canaryq/canaryq/internal/pooler"
 )
 
 // DB is a pgx transaction, connection or pool, or what [SQL] returns. In a
@@ -19,6 +22,33 @@ type DB interface {
 
 // unprepared works behind a transaction pooler, whatever the caller's pool is set to.
 const unprepared = pgx.QueryExecModeExec
+
+// scanOften runs a statement that is worth preparing. On a connection to PostgreSQL
+// itself it leaves that to pgx's setting, which by default prepares it.
+func scanOften(ctx context.Context, db DB, into *string, query string, args ...any) error {
+	var conn *pgx.Conn
+	switch db := db.(type) { // No interface will do, as a mock's Conn may panic.
+	case *pgxpool.Pool:
+		return db.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { return scanOften(ctx, conn, into, query, args...) })
+	case *pgxpool.Conn:
+		conn = db.Conn()
+	case *pgxpool.Tx:
+		conn = db.Conn()
+	case *pgx.Conn:
+		conn = db
+	}
+	var direct bool
+	if conn != nil {
+		var err error
+		if direct, err = pooler.IsDirect(ctx, conn, db); err != nil {
+			return err
+		}
+	}
+	if !direct {
+		args = append([]any{unprepared}, args...)
+	}
+	return db.QueryRow(ctx, query, args...).Scan(into)
+}
 
 // SQLConn is a transaction, connection or pool of package database/sql.
 type SQLConn interface {

@@ -14,7 +14,7 @@ import (
 // job's id instead. The job's trace links to the span in ctx.
 func Enqueue(ctx context.Context, db DB, request Request) (string, error) {
 	request.traceParent = traceParent(ctx)
-	named, args := []string{"kind => $1"}, []any{unprepared, request.Kind}
+	named, args := []string{"kind => $1"}, []any{request.Kind}
 	for _, o := range request.options() {
 		if o.name == "kind" || o.unset() {
 			continue
@@ -23,10 +23,10 @@ func Enqueue(ctx context.Context, db DB, request Request) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		named, args = append(named, o.name+" => $"+strconv.Itoa(len(args))), append(args, value)
+		named, args = append(named, o.name+" => $"+strconv.Itoa(len(args)+1)), append(args, value)
 	}
 	var id string
-	err := db.QueryRow(ctx, "SELECT canaryq.enqueue("+strings.Join(named, ", ")+")::text", args...).Scan(&id)
+	err := scanOften(ctx, db, &id, "SELECT canaryq.enqueue("+strings.Join(named, ", ")+")::text", args...)
 	if err != nil {
 		return "", fmt.Errorf("enqueue: %w", err)
 	}

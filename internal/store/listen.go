@@ -5,11 +5,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/canaryq/canaryq/internal/pooler"
 )
 
 const (
@@ -84,7 +85,7 @@ func (l *Listener) listen(ctx context.Context, arrived func(queue string), began
 		heard = heard || n.Payload == echo
 		arrived(n.Payload)
 	}
-	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
+	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return CannotConnect, err
 	}
@@ -98,14 +99,14 @@ func (l *Listener) listen(ctx context.Context, arrived func(queue string), began
 	var listened bool
 	for err == nil || pgconn.Timeout(err) && ctx.Err() == nil && !conn.IsClosed() {
 		round, cancel := context.WithTimeout(ctx, listenAgain)
-		_, err = conn.Exec(round, "LISTEN canaryq").ReadAll()
+		_, err = conn.Exec(round, "LISTEN canaryq")
 		// A direct URL to another database would be quiet for ever. The echo is no queue's name.
 		sent := err == nil && !heard && l.db.Exec(round, TxSettings{}, `SELECT pg_notify('canaryq', @echo)`, pgx.NamedArgs{"echo": echo}) == nil
 		for err == nil {
 			if listened = heard; listened {
 				began()
 			}
-			err = conn.WaitForNotification(round)
+			err = conn.PgConn().WaitForNotification(round)
 		}
 		cancel()
 		if !heard && sent && pgconn.Timeout(err) {
@@ -119,22 +120,21 @@ func (l *Listener) listen(ctx context.Context, arrived func(queue string), began
 }
 
 // isShared reports whether conn's backend changes, or serves another client too.
-func isShared(ctx context.Context, conn *pgconn.PgConn, config *pgx.ConnConfig) (bool, error) {
+func isShared(ctx context.Context, conn *pgx.Conn, config *pgx.ConnConfig) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
 	defer cancel()
-	first, err := backendOf(ctx, conn)
-	if err != nil || first == strconv.FormatUint(uint64(conn.PID()), 10) { // A pooler makes up the id that it greets with.
+	if direct, err := pooler.IsDirect(ctx, conn, conn); direct || err != nil {
 		return false, err
 	}
-	other, err := pgconn.ConnectConfig(ctx, &config.Config)
+	other, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return false, err
 	}
 	defer other.Close(ctx)
 	// The turns are uneven, so that a pool which rotates cannot keep the two apart.
-	backends := map[*pgconn.PgConn]string{conn: first}
-	for _, client := range []*pgconn.PgConn{conn, other, conn, other, other, conn} {
-		backend, err := backendOf(ctx, client)
+	backends := map[*pgx.Conn]uint32{}
+	for _, client := range []*pgx.Conn{conn, conn, other, conn, other, other, conn} {
+		backend, err := pooler.Backend(ctx, client)
 		if err != nil {
 			return false, err
 		}
@@ -144,12 +144,4 @@ func isShared(ctx context.Context, conn *pgconn.PgConn, config *pgx.ConnConfig) 
 		}
 	}
 	return false, nil
-}
-
-func backendOf(ctx context.Context, conn *pgconn.PgConn) (string, error) {
-	result := conn.ExecParams(ctx, "SELECT pg_backend_pid()", nil, nil, nil, nil).Read()
-	if result.Err != nil {
-		return "", result.Err
-	}
-	return string(result.Rows[0][0]), nil
 }

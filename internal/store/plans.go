@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/pooler"
 )
 
 // Planning a claim takes longer than running it for a few jobs, so the statements that
@@ -28,7 +30,7 @@ type plans struct {
 	lost        atomic.Bool  // Something between here and the server loses prepared statements.
 }
 
-// keptPlans is what one connection has prepared. One behind a pooler has none of this.
+// keptPlans is what one connection has prepared, which pgx knows but does not tell.
 type keptPlans struct {
 	prepared map[string]bool
 	since    time.Time
@@ -41,9 +43,13 @@ func (db *DB) ForgetPlans() { db.plans.forgottenAt.Store(time.Now().UnixNano()) 
 
 // prepare readies a batch. pgx then sends what is prepared by its name.
 func (db *DB) prepare(ctx context.Context, conn *pgx.Conn, batch *pgx.Batch) (err error) {
-	kept, direct := conn.PgConn().CustomData()[keptPlansKey].(*keptPlans)
-	if !direct || db.plans.lost.Load() {
-		return nil
+	if direct, err := pooler.IsDirect(ctx, conn, conn); !direct || db.plans.lost.Load() {
+		return err
+	}
+	kept, found := conn.PgConn().CustomData()[keptPlansKey].(*keptPlans)
+	if !found {
+		kept = &keptPlans{prepared: map[string]bool{}, since: time.Now()}
+		conn.PgConn().CustomData()[keptPlansKey] = kept
 	}
 	batch.QueuedQueries = slices.Insert(batch.QueuedQueries, opening, &pgx.QueuedQuery{SQL: "SELECT canaryq.check_plans()"})
 	var missing []string

@@ -23,16 +23,12 @@ func (db *DB) afterConnect(ctx context.Context, conn *pgx.Conn) error {
 		Name: "timestamptz", OID: pgtype.TimestamptzOID, Codec: boundedTimes{&pgtype.TimestamptzCodec{ScanLocation: time.UTC}},
 	})
 	var s session
-	var backend uint32
-	err := conn.QueryRow(ctx, `SELECT current_user, current_setting('server_encoding'), pg_backend_pid() FROM set_config('role', NULL, true)`).
-		Scan(&s.role, &s.encoding, &backend)
+	err := conn.QueryRow(ctx, `SELECT current_user, current_setting('server_encoding') FROM set_config('role', NULL, true)`).
+		Scan(&s.role, &s.encoding)
 	if err != nil {
 		return err
 	}
 	db.session.Store(&s)
-	if backend == conn.PgConn().PID() { // A pooler makes up the id that it greets with.
-		conn.PgConn().CustomData()[keptPlansKey] = &keptPlans{prepared: map[string]bool{}, since: time.Now()}
-	}
 	return nil
 }
 
