@@ -30,6 +30,7 @@ type attempt struct {
 	said    said
 	outcome store.Outcome
 	probe   bool // It is let through to a route that is not open.
+	ahead   bool // It was claimed with no slot kept for it.
 	capped  bool // It counts against its route's cap.
 	// rescued marks the attempt of another worker, whose lease expired.
 	rescued bool
@@ -38,7 +39,7 @@ type attempt struct {
 	serverURL string
 
 	// Guarded by the engine's mutex.
-	began     time.Time // Zero while it waits for memory, or to run alone.
+	began     time.Time // Zero while it waits for a slot, for memory, or to run alone.
 	number    int64     // Its start in Unix nanoseconds, made unique.
 	leaseEnds time.Time
 	abandonAt time.Time // When its slot is taken back, should the handler not return.
@@ -71,52 +72,8 @@ func (a *attempt) interrupt(cause error) {
 	}
 }
 
-// start runs held attempts that have their payloads, which take the place of the bytes reserved for them.
-func (e *Engine) start(attempts []*attempt, reserved int) {
-	now, wanted, bytes := time.Now(), attempts[:0], 0
-	e.mu.Lock()
-	for _, a := range attempts {
-		if a.unwanted {
-			a.payload = nil
-			e.queueOutcome(a, a.unstarted())
-			continue
-		}
-		e.lastStart = max(e.lastStart+1, now.UnixNano())
-		a.began, a.number, a.size = now, e.lastStart, max(len(a.payload), a.size)
-		a.ctx.deadline = now.Add(a.Timeout)
-		a.abandonAt = a.ctx.deadline.Add(cancelGrace)
-		wanted, bytes = append(wanted, a), bytes+a.size
-	}
-	e.running, e.starting = e.running+len(wanted), e.starting+1
-	overlaps := min(len(wanted), e.Concurrency-e.running) >= overlapFrom
-	e.tally.Started += len(wanted)
-	e.Shared.adjust(len(wanted), bytes-reserved)
-	e.mu.Unlock()
-
-	if overlaps {
-		go e.launch(wanted)
-	} else {
-		e.launch(wanted)
-	}
-}
-
-// overlapFrom is the batch that takes long enough to start for the next claim to be made meanwhile.
-const overlapFrom = 250
-
-func (e *Engine) launch(attempts []*attempt) {
-	startAll(attempts, e.run)
-	if len(attempts) > 0 {
-		e.Progressed.Notify()
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.starting--; len(e.outcomes) > 0 {
-		wake(e.outcomesAdded)
-	}
-}
-
 func (a *attempt) unstarted() store.Outcome {
-	return store.Outcome{Lease: a.lease, Ending: store.Released, Delay: store.InPlace, Setbacks: a.Setbacks}
+	return store.Outcome{Lease: a.lease, Ending: store.Released, Delay: store.InPlace, Setbacks: a.Setbacks, NeverBegan: a.First}
 }
 
 // giveBack returns jobs that have not begun to their places in line.
@@ -147,7 +104,7 @@ func (e *Engine) queueOutcome(a *attempt, outcome store.Outcome) {
 	}
 	outcome.Row = a.Row
 	a.ended, a.outcome, e.outcomes = true, outcome, append(e.outcomes, a)
-	if e.starting == 0 {
+	if !e.lineMoves() {
 		wake(e.outcomesAdded)
 	}
 }
@@ -203,7 +160,7 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	}
 	e.hangs.note(a.route, a.Job.ID, errors.Is(ended.Interruption, jobs.ErrTimedOut))
 	e.noteEnding(a, decision, ended, now)
-	e.longestRun = max(e.longestRun, now.Sub(a.began), time.Nanosecond)
+	e.tempo.longestRun = max(e.tempo.longestRun, now.Sub(a.began), time.Nanosecond)
 	e.running--
 	if decision.Outcome == rules.Done {
 		e.tally.Done++
@@ -220,8 +177,11 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	outcome.Setbacks = setbacks
 	e.queueOutcome(a, outcome)
 	e.Shared.adjust(-1, -a.size)
+	if len(e.line) == 0 {
+		wake(e.roomMade)
+	}
+	e.moveLine() // This goroutine may not come back for more.
 	e.mu.Unlock()
-	wake(e.roomMade)
 
 	e.report(ctx, a, decision.Outcome, now.Sub(a.began))
 	return decision.Outcome

@@ -45,7 +45,7 @@ func (e *Engine) claimJobs(ctx context.Context) {
 		continues := searched != nil && !wait.Fired(searched)
 		searched = arrived
 		began := time.Now()
-		round, err := e.fill(ctx, table, slots.free, continues)
+		round, err := e.fill(ctx, table, slots, continues)
 		if round.claimed > 0 {
 			lastBusy = time.Now()
 		}
@@ -66,26 +66,29 @@ func (e *Engine) claimJobs(ctx context.Context) {
 	}
 }
 
+// slots is what the next claim may ask for.
 type slots struct {
-	free int
-	busy bool
+	free  int
+	ahead bool // Its jobs are to wait for slots that are not free yet.
+	busy  bool
 }
 
 func (e *Engine) slots() slots {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	// A slot is free as soon as its handler returns, but no more than a second
-	// set of outcomes may wait to be written: a crash would run them all again.
-	// Those that their own rows refuse do not count, or a few would hold up the rest.
-	free := min(e.Concurrency-e.running, 2*e.Concurrency-len(e.held)+min(e.work.Unwritten, mostSetAside))
-	if e.halted {
-		free = 0
+	s := slots{ahead: e.claimsAhead(), busy: len(e.held) > 0}
+	switch {
+	case s.ahead && e.unsettled() <= 2*e.Concurrency:
+		s.free = min(2*e.Concurrency, largestClaim(e.Concurrency)) // As many as one write can take.
+	case !s.ahead && len(e.line) == 0:
+		s.free = e.room()
 	}
-	return slots{free: free, busy: len(e.held) > 0}
+	return s
 }
 
 // A round is what came of one attempt to fill the free slots.
 type round struct {
+	ahead   bool // As in [slots].
 	claimed int
 	full    bool // It got all that it asked for, or was told that more is waiting.
 	limited bool // The queue has limits.
@@ -96,10 +99,12 @@ type round struct {
 
 // fill claims up to free jobs and starts them: first what each paced route may
 // have, and the rest for the routes that are open.
-func (e *Engine) fill(ctx context.Context, table store.Table, free int, continues bool) (r round, err error) {
+func (e *Engine) fill(ctx context.Context, table store.Table, slots slots, continues bool) (r round, err error) {
+	free := slots.free
+	r.ahead = slots.ahead
 	var tries map[string]int
 	e.mu.Lock()
-	tries, r.nextTry = e.gates.dueForTries(free, e.isProbing)
+	tries, r.nextTry = e.gates.dueForTries(min(free, e.Concurrency), e.isProbing)
 	var apart []string
 	for key := range e.caps {
 		if e.caps.isApart(key) && e.gates.isOpen(key) {
@@ -185,9 +190,10 @@ func (e *Engine) claim(ctx context.Context, table store.Table, request store.Cla
 
 	// A limit is a reason for a claim to come back short.
 	short := err == nil && len(claimed) < request.Limit && !probe && !outlook.More && (!outlook.Limited || outlook.PassedOver)
-	ready, large, suspects := e.hold(table, claimed, began, probe)
-	e.start(ready, room.jobs*room.bytesEach)
-	e.noteClaim(began, short, err)
+	ready, large, suspects := e.hold(table, claimed, began, probe, r.ahead)
+	backlog := len(ready) == request.Limit && outlook.MayWait
+	e.noteClaim(began, short, backlog, err)
+	e.lineUp(ready, room.jobs*room.bytesEach)
 	if len(large) == 0 && len(claimed) > 0 {
 		e.payloadSize /= 4
 	}
@@ -202,13 +208,8 @@ func (e *Engine) claim(ctx context.Context, table store.Table, request store.Cla
 	return cmp.Or(err, failure)
 }
 
-// largestClaim leaves half of a great many slots for the claim that overlaps this one's start.
-func largestClaim(slots int) int {
-	if slots >= 4*overlapFrom {
-		return slots / 2
-	}
-	return slots
-}
+// largestClaim bounds the memory of a batch. Past a thousand jobs, a claim costs no less for each.
+func largestClaim(slots int) int { return max(slots/2, 1000) }
 
 // resize halves a batch that was too big to claim in time, and lets it grow again while claims are quick.
 func (e *Engine) resize(limit int, took time.Duration, err error) {
@@ -221,7 +222,7 @@ func (e *Engine) resize(limit int, took time.Duration, err error) {
 }
 
 // hold takes charge of claimed jobs, and sorts them by what they need in order to begin.
-func (e *Engine) hold(table store.Table, claimed []store.Claimed, claimedAt time.Time, probe bool) (ready, large, suspects []*attempt) {
+func (e *Engine) hold(table store.Table, claimed []store.Claimed, claimedAt time.Time, probe, ahead bool) (ready, large, suspects []*attempt) {
 	var crashed int
 	for i := range claimed {
 		if claimed[i].Setbacks.Crashes > 0 {
@@ -233,12 +234,12 @@ func (e *Engine) hold(table store.Table, claimed []store.Claimed, claimedAt time
 	defer e.mu.Unlock()
 	for _, job := range claimed {
 		a := e.newAttempt(table, job, claimedAt)
-		switch a.probe, e.held[a.lease] = probe, a; {
+		switch a.probe, a.ahead, e.held[a.lease] = probe, ahead, a; {
 		case !e.caps.take(a):
 			a.payload = nil
 			e.queueOutcome(a, a.unstarted())
 		case runsAlone(a.Claimed, crashed):
-			a.payload, suspects = nil, append(suspects, a)
+			a.payload, a.ahead, suspects = nil, false, append(suspects, a)
 		case a.Unloaded:
 			large = append(large, a)
 		default:
@@ -248,9 +249,10 @@ func (e *Engine) hold(table store.Table, claimed []store.Claimed, claimedAt time
 	return ready, large, suspects
 }
 
-func (e *Engine) noteClaim(began time.Time, short bool, err error) {
+func (e *Engine) noteClaim(began time.Time, short, backlog bool, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.tempo.backlog, e.tempo.claimTook = backlog, min(time.Since(began), longestBriefRun)
 	e.lastClaim, e.work.ClaimFailure = time.Now(), store.FailureSince(e.work.ClaimFailure, err, began)
 	if e.startFailure != nil && began.Sub(e.startFailedAt) > staleAfter {
 		e.startFailure = nil

@@ -74,19 +74,18 @@ type Engine struct {
 	mu sync.Mutex
 	// held is every lease whose outcome is not yet recorded.
 	held     map[store.Lease]*attempt
+	line     []*attempt // Claimed, and yet to begin.
+	spare    bool       // A goroutine is on its way to the line.
 	running  int
 	outcomes []*attempt // To be recorded now.
 	refused  []*attempt // To be recorded again.
-	starting int        // Batches that are being started. Their quick jobs' outcomes are gathered for one write.
 	halted   bool       // Outcomes are being lost.
 	gates    gates
 	caps     caps
 	hangs    hangs
 	endings  health.Endings
 	work     health.Work
-	// longestRun is of the attempts that have ended since the last claim.
-	longestRun time.Duration
-	brief      bool // Those attempts were over in the time of a few claims.
+	tempo    tempo
 	// head has the jobs at the front of the line, as the monitor last saw it.
 	head []health.Waiting
 	// lastClaim is when the last try at a claim ended.
@@ -207,7 +206,10 @@ const (
 
 func (e *Engine) drain(grace time.Duration) {
 	e.Logger.Info("stopping: no more jobs are claimed, and running ones may finish", "grace", grace)
-	if !e.await(grace, func() bool { return e.running == 0 }) {
+	e.mu.Lock()
+	e.giveBackAhead()
+	e.mu.Unlock()
+	if !e.await(grace, func() bool { return e.running == 0 && len(e.line) == 0 }) {
 		e.mu.Lock()
 		for _, a := range e.held {
 			a.interrupt(jobs.ErrShutdown)

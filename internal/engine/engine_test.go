@@ -60,13 +60,13 @@ func TestOnlyHandledKindsAreClaimedAndEverySlotIsUsed(t *testing.T) {
 	})
 }
 
-func TestOutcomesGatherDuringASlowWriteAndHoldBackClaims(t *testing.T) {
+func TestOutcomesGatherDuringASlowWriteAndHoldBackStarts(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
 		q.add(1000, "mail", 2)
 		q.writeTakes = time.Second
-		q.connect().run(t, options(succeed))
-		pass(0)
-		assert.Equal(t, 200, q.in(running))
+		w := q.connect().run(t, options(succeed))
+		pass(time.Second / 2)
+		assert.Equal(t, 200, w.Tally().Started)
 		pass(20 * time.Second)
 		assert.Equal(t, 1000, q.doneAtFirstAttempt())
 		q.edit(func() { assert.GreaterOrEqual(t, slices.Max(q.batches), 100) })
@@ -200,9 +200,9 @@ func TestShutdownFinishesWhatItCanAndReleasesTheRest(t *testing.T) {
 	})
 }
 
-func TestAGreatManySlotsAreAllFilledByClaimsThatOverlap(t *testing.T) {
+func TestAGreatManySlotsAreAllFilledBySeveralClaims(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
-		const slots = 4 * overlapFrom
+		const slots = 3000
 		q.add(slots+1, "mail", 2)
 		o := options(taking(time.Second))
 		o.Concurrency = slots

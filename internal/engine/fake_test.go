@@ -51,6 +51,7 @@ type fakeQueue struct {
 
 	claims, batches []int // The size of each claim asked for, and of each write.
 	prunes          int
+	claimTakes      time.Duration
 	writeTakes      time.Duration
 	refuseWrite     func(id string) store.WriteResult
 	refuseClaim     func(limit int) error
@@ -126,10 +127,12 @@ func (c *connection) use(do func() error) (err error) {
 }
 
 func (c *connection) Claim(_ context.Context, request store.ClaimRequest) (claimed []store.Claimed, err error) {
+	time.Sleep(c.claimTakes)
 	err = c.use(func() error {
 		if c.claims = append(c.claims, request.Limit); c.refuseClaim != nil && c.refuseClaim(request.Limit) != nil {
 			return c.refuseClaim(request.Limit)
 		}
+		request.Outlook.MayWait = true
 		if c.tokens++; c.room != nil {
 			request.Limit = c.room(request)
 		}

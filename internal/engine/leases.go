@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -131,10 +130,6 @@ func (e *Engine) enforceDeadlines() {
 // byTable is for the moments after a mapping has changed under running jobs.
 func byTable(attempts []*attempt) map[store.Table][]*attempt {
 	tables := map[store.Table][]*attempt{}
-	if len(attempts) > 0 && !slices.ContainsFunc(attempts, func(a *attempt) bool { return a.table != attempts[0].table }) {
-		tables[attempts[0].table] = attempts // As always, but just after a new mapping.
-		return tables
-	}
 	for _, a := range attempts {
 		tables[a.table] = append(tables[a.table], a)
 	}

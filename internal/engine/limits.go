@@ -13,8 +13,6 @@ const (
 	// shortestRateWait gathers the starts of a fast rate into one claim.
 	shortestRateWait = 5 * time.Millisecond
 	slowSearch       = 50 * time.Millisecond
-	// briefRun is about as long as a few small claims take. Larger ones take longer, and so do the starts of their jobs.
-	briefRun = 10 * time.Millisecond
 )
 
 // addHints tells a claim what the engine has seen of the line and of its jobs.
@@ -22,11 +20,8 @@ func (e *Engine) addHints(request *store.ClaimRequest) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	request.Passing = slices.ContainsFunc(e.head, func(job health.Waiting) bool { return !request.Kinds.Admits(job.Kind) })
-	// While a batch starts beside this claim, none of its jobs may have ended yet.
-	if e.longestRun > 0 || e.starting == 0 {
-		e.brief = 0 < e.longestRun && e.longestRun < max(briefRun, briefRun*time.Duration(request.Limit)/overlapFrom)
-	}
-	request.Brief, e.longestRun = e.brief, 0
+	request.Brief = e.jobsAreBrief()
+	e.tempo.wasBrief, e.tempo.longestRun = request.Brief, 0
 }
 
 // noteLimits takes in what a claim found out about the queue's limits.

@@ -19,22 +19,47 @@ const (
 // go through is kept, with its lease, and tried until it does.
 func (e *Engine) recordOutcomes(ctx context.Context) {
 	var again <-chan time.Time
+	var took time.Duration
 	for {
 		retry := false
 		select {
 		case <-ctx.Done():
 			return
 		case <-e.outcomesAdded:
+			e.gather(min(took, longestBriefRun) / 4)
 		case <-again:
 			retry, again = true, nil
 		}
 		began := time.Now()
-		if e.record(ctx, retry) && again == nil {
-			again = time.After(max(recordAgainAfter, min(2*time.Since(began), 5*time.Second)))
+		remain := e.record(ctx, retry)
+		if took = max(time.Since(began), took/2); remain && again == nil {
+			again = time.After(max(recordAgainAfter, min(2*took, 5*time.Second)))
 		}
 		wake(e.roomMade)
 		e.recorded.Notify()
 		e.Progressed.Notify()
+	}
+}
+
+// gather waits while the line moves, and up to limit for the end of jobs that were
+// claimed ahead. The size of a write is what bounds their rate.
+func (e *Engine) gather(limit time.Duration) {
+	var timeout <-chan time.Time
+	for patient := true; ; {
+		e.mu.Lock()
+		more := len(e.outcomes) > 0 && (e.lineMoves() || patient && e.running > 0 && e.claimsAhead())
+		e.mu.Unlock()
+		if !more {
+			return
+		}
+		if timeout == nil {
+			timeout = time.After(limit)
+		}
+		select {
+		case <-e.outcomesAdded:
+		case <-timeout:
+			patient = false
+		}
 	}
 }
 
@@ -95,5 +120,6 @@ func (e *Engine) record(ctx context.Context, retry bool) bool {
 	} else if retry {
 		e.work.WriteFailure = nil
 	}
+	e.moveLine()
 	return len(e.refused) > 0
 }

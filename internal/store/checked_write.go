@@ -156,6 +156,7 @@ func OutcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
 	var errors Messages
 	var setbacks []string
 	var charges []int
+	var neverBegan []bool
 	for i, outcome := range outcomes {
 		leases[i] = outcome.Lease
 		if outcome.Ending != Done {
@@ -165,11 +166,12 @@ func OutcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
 				outcome.Setbacks = Setbacks{}
 			}
 			setbacks, charges = append(setbacks, outcome.Setbacks.text()), append(charges, outcome.Charge)
+			neverBegan = append(neverBegan, outcome.NeverBegan)
 		}
 	}
 	args := LeaseArgs(queue, leases)
 	args["delays"], args["errors"] = delays, errors
-	args["setbacks"], args["charges"] = setbacks, charges
+	args["setbacks"], args["charges"], args["never_began"] = setbacks, charges, neverBegan
 	args["results"], args["notes"] = resultArgs(outcomes)
 	return args
 }

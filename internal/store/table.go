@@ -17,7 +17,7 @@ import (
 type Table interface {
 	Journal
 
-	// Claim leases due jobs and charges each an attempt: the caller starts them at once.
+	// Claim leases due jobs and charges each an attempt: the caller starts them, or gives them back.
 	Claim(ctx context.Context, request ClaimRequest) ([]Claimed, error)
 	// Load reads the payloads that a claim left behind, with what comes with them. One of more than most
 	// bytes is only measured, and a job that is gone comes back with no size.
@@ -94,6 +94,8 @@ type Outlook struct {
 	Limited bool
 	// PassedOver says that a job whose turn had come could not be taken.
 	PassedOver bool
+	// MayWait says that the jobs came in their order and that no rate counts them, so they need not start at once.
+	MayWait bool
 	// NextStart, unless zero, is how long until a rate allows another job.
 	NextStart time.Duration
 }
@@ -130,6 +132,7 @@ type Claimed struct {
 	TraceParent string
 	Row         RowHint
 	Setbacks    Setbacks
+	First       bool // No attempt of it has ever begun.
 	// Unloaded says that the payload is left for [Table.Load], which sets its Size.
 	Unloaded bool
 	Size     int
@@ -174,7 +177,9 @@ type Outcome struct {
 	Setbacks Setbacks
 	// Charge is how many attempts a failure costs beyond its own.
 	Charge int
-	Result handling.Result // Of a job that is done.
+	// NeverBegan says that a released job has still had no start, and so can still expire.
+	NeverBegan bool
+	Result     handling.Result // Of a job that is done.
 }
 
 // InPlace is the delay that leaves a job its place in line.

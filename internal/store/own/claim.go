@@ -55,16 +55,16 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *tur
 	t.cursor = nil
 
 	// FOR UPDATE would skip the rows that an insert with a foreign key holds.
-	with := `WITH picked AS MATERIALIZED (
-		SELECT ctid, id FROM canaryq.jobs
+	rows := `ARRAY(SELECT ctid FROM canaryq.jobs
 		WHERE queue = @queue AND ` + rules(request.Kinds).ClaimableSQL() + ` AND ` + from + ` AND ` + turns.PlainSQL + `
-		ORDER BY priority DESC, run_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED)`
-	rows, place := `ARRAY(SELECT ctid FROM picked)`, `CASE WHEN id = (SELECT id FROM picked OFFSET @limit - 1) THEN ARRAY[priority::text, run_at::text] END`
+		ORDER BY priority DESC, run_at, id LIMIT @limit::integer FOR NO KEY UPDATE SKIP LOCKED)`
+	place := `CASE WHEN cq_place = @limit::integer THEN ARRAY[priority::text, run_at::text] END`
 	if step.InTurn {
-		with, rows, place = "", `(SELECT `+turns.ChosenSQL+`::tid[])::tid[]`, "NULL::text[]"
+		rows, place = turns.ChosenSQL+`::tid[]`, "NULL::text[]"
 	}
+	// The only plan for this join follows the array, so the rows come back in their order.
 	// A column costs almost nothing to send while it is NULL, so that stands for each usual value.
-	sql := with + ` UPDATE canaryq.jobs SET ` + leaseSQL + ` WHERE ctid = ANY (` + rows + `)
+	sql := `UPDATE canaryq.jobs SET ` + leaseSQL + ` FROM unnest(` + rows + `) WITH ORDINALITY picked (cq_row, cq_place) WHERE ctid = cq_row
 		RETURNING id, ctid, kind, ` + inlineSQL(request) + `,
 			attempts, max_attempts, nullif(revivals, 0), nullif(life, @life), setbacks,
 			(date_part('epoch', timeout) * 1e9)::bigint, trace_parent, group_key,
@@ -90,6 +90,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *tur
 				if c.Job.Life = newLife; olderLife.Valid {
 					c.Job.Life = store.LifeName(olderLife.Int64)
 				}
+				c.First = !olderLife.Valid && revivals == 0
 				request.CheckInline(&c)
 				if !undone.Valid { // A trigger can undo a claim and leave the row count right.
 					claimed = append(claimed, c)

@@ -2,7 +2,7 @@ package own
 
 import (
 	"context"
-	"slices"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -25,16 +25,14 @@ const inPlaceFrom = 32
 
 func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.WriteResult {
 	results := make([]store.WriteResult, len(outcomes))
-	claims := map[int64][]int{}
-	for i, outcome := range outcomes {
-		if outcome.Ending == store.Done && outcome.Row != "" && outcome.Result.JSON == nil && outcome.Result.Note == "" {
-			claims[outcome.Token] = append(claims[outcome.Token], i)
+	plain := make([]int, 0, len(outcomes))
+	for i := range outcomes {
+		if o := &outcomes[i]; o.Ending == store.Done && o.Row != "" && o.Result.JSON == nil && o.Result.Note == "" {
+			plain = append(plain, i)
 		}
 	}
-	for _, positions := range claims {
-		if len(positions) >= inPlaceFrom {
-			t.finishInPlace(ctx, outcomes, positions, results)
-		}
+	if len(plain) >= inPlaceFrom {
+		t.finishInPlace(ctx, outcomes, plain, results)
 	}
 	w := &writer{Table: t}
 	store.CheckedWrite(ctx, w, outcomes, results)
@@ -50,30 +48,42 @@ type writer struct {
 	awaited bool
 }
 
-// finishInPlace records the successes of one claim without searching an index,
-// as their rows are where it left them. Those that a renewal has moved, those
-// of a graph, and any trouble are left for the checked write that follows.
+// finishInPlace records successes without searching an index, as their rows are
+// where their claims left them. Those that a renewal has moved, those of a
+// graph, and any trouble are left for the checked write that follows.
 func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, positions []int, results []store.WriteResult) {
-	ids, rows := []byte{'{'}, []byte{'{'}
-	for _, i := range positions { // By hand, as these need no escaping and pgx takes long to find that out.
-		ids = append(append(ids, outcomes[i].ID...), ',')
-		rows = append(append(append(rows, '"'), outcomes[i].Row...), '"', ',')
-	}
-	ids[len(ids)-1], rows[len(rows)-1] = '}', '}'
+	rows := arrayOf(positions, func(text []byte, i int) []byte { return append(append(append(text, '"'), outcomes[i].Row...), '"') })
+	ids := arrayOf(positions, func(text []byte, i int) []byte { return append(text, outcomes[i].ID...) })
+	tokens := arrayOf(positions, func(text []byte, i int) []byte { return strconv.AppendInt(text, outcomes[i].Token, 10) })
 	var all bool
-	var some []string
+	var some []int
 	err := t.db.ScanRow(ctx, store.TxSettings{KeepPlans: true}, `WITH written AS (
 			UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, result = NULL, note = NULL, `+doneSQL+`
-			WHERE ctid = ANY (@rows::tid[]) AND coalesce(id IN (SELECT unnest(@ids::bigint[])) AND lease_token = @token AND state = 'running' AND told IS NULL, false)
-			RETURNING CASE WHEN state = 'done' THEN id ELSE canaryq.write_was_undone() END AS id)
-		SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(id)::text[] END FROM written`,
-		pgx.NamedArgs{"ids": string(ids), "rows": string(rows), "token": outcomes[positions[0]].Token, "count": len(positions)}, &all, &some)
-	slices.Sort(some)
-	for _, i := range positions {
-		if _, found := slices.BinarySearch(some, outcomes[i].ID); err == nil && (all || found) {
+			FROM unnest(@rows::tid[], @ids::bigint[], @tokens::bigint[]) WITH ORDINALITY outcome (cq_row, cq_id, cq_token, cq_position)
+			WHERE ctid = cq_row AND coalesce(id = cq_id AND lease_token = cq_token AND state = 'running' AND told IS NULL, false)
+			RETURNING CASE WHEN state = 'done' THEN cq_position ELSE canaryq.write_was_undone() END AS position)
+		SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(position) END FROM written`,
+		pgx.NamedArgs{"rows": rows, "ids": ids, "tokens": tokens, "count": len(positions)}, &all, &some)
+	if err != nil {
+		return
+	}
+	for _, position := range some {
+		results[positions[position-1]].Status = store.Recorded
+	}
+	if all {
+		for _, i := range positions {
 			results[i].Status = store.Recorded
 		}
 	}
+}
+
+// arrayOf writes an array whose elements need no escaping, which pgx takes long to find out.
+func arrayOf(positions []int, appendElement func(text []byte, i int) []byte) string {
+	text := append(make([]byte, 0, 16*len(positions)), '{')
+	for _, i := range positions {
+		text = append(appendElement(text, i), ',')
+	}
+	return string(text[:len(text)-1]) + "}"
 }
 
 func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked bool) ([]int, error) {
@@ -90,7 +100,7 @@ func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked
 	case store.Retry:
 		set = again + failed
 	case store.Released:
-		set = again + `, attempts = attempts - 1`
+		set = again + `, attempts = attempts - 1, started_at = CASE WHEN NOT (@never_began::boolean[])[cq_position] THEN started_at END`
 	}
 	where := heldSQL
 	if skipLocked {

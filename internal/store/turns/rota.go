@@ -113,6 +113,7 @@ func (r *Rota) Claim(ctx context.Context, table Table, request store.ClaimReques
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	outlook := cmp.Or(request.Outlook, &store.Outlook{})
+	outlook.MayWait = false
 	lock := ""
 	for range 4 {
 		step := r.step(table, request, lock)
@@ -139,6 +140,7 @@ func (r *Rota) Claim(ctx context.Context, table Table, request store.ClaimReques
 			step.more, r.shallowAt = true, time.Now()
 		}
 		outlook.Limited, outlook.More = len(r.limits) > 0, step.more && len(taken) > 0
+		outlook.MayWait = !step.choice.hasRates() && lock == ""
 		outlook.PassedOver = outlook.PassedOver || len(taken) < step.chosen
 		if step.nextRate != nil {
 			outlook.NextStart = max(time.Duration(*step.nextRate*float64(time.Second)), time.Nanosecond)
