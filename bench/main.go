@@ -36,7 +36,7 @@ var growth = []benchCase{
 	{"snapshot", (*lab).oldSnapshot}, {"workers", (*lab).fourWorkers}, {"queues", (*lab).manyQueues}, {"churn", (*lab).churn},
 	{"chain", (*lab).chain}, {"fan-in", (*lab).fanIn},
 	{"groups", (*lab).limitedGroups}, {"newcomer", (*lab).newcomer}, {"unhandled", (*lab).unhandledKind}, {"crowd", (*lab).urgentInACrowd},
-	{"pool", (*lab).pool}, {"tune", (*lab).tunePeers}, {"actions", (*lab).temporalActions},
+	{"distance", (*lab).distance}, {"pool", (*lab).pool}, {"tune", (*lab).tunePeers}, {"actions", (*lab).temporalActions},
 	{"floors", (*lab).floors},
 }
 
