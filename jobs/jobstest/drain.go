@@ -29,7 +29,7 @@ type Handlers map[string]jobs.Handler
 const (
 	// patience is how long Drain waits for a job that cannot start.
 	patience = 30 * time.Second
-	// Nothing is removed, whatever its age.
+	// forever is the retention, so that no finished job is removed.
 	forever = 100 * 365 * 24 * time.Hour
 )
 
@@ -92,11 +92,12 @@ func (d *drainer) drain(ctx context.Context, logger *slog.Logger) error {
 	return d.awaitEnd(ctx)
 }
 
-// leftSQL finds a job that is running or due, with one that runs first and one that has no handler last.
+// leftSQL finds one job that is running or due. It prefers a running one, and then one that has a handler.
+// It goes by the clock, since a job that was released after this transaction began is due later than now().
 const leftSQL = `SELECT coalesce(id, 0), coalesce(kind, ''), coalesce(state, ''), unsettled,
 		(SELECT count(*) FROM canaryq.jobs WHERE finished_at IS NOT NULL)
 	FROM (SELECT ` + own.UnsettledSQL + ` AS unsettled) graphs
-	LEFT JOIN (SELECT id, kind, state FROM canaryq.jobs WHERE queue = ANY ($1) AND (state = 'running' OR state IN ('ready', 'scheduled') AND run_at <= now())
+	LEFT JOIN (SELECT id, kind, state FROM canaryq.jobs WHERE queue = ANY ($1) AND (state = 'running' OR state IN ('ready', 'scheduled') AND run_at <= clock_timestamp())
 		ORDER BY state <> 'running', kind <> ALL ($2) LIMIT 1) job ON true`
 
 func (d *drainer) awaitEnd(ctx context.Context) error {

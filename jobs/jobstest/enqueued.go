@@ -24,7 +24,7 @@ type Stored struct {
 	LastError string `json:"last_error"`
 }
 
-// Times in a test are seldom exact.
+// storedSQL allows 5 seconds either way, since a test seldom knows a job's times exactly.
 const storedSQL = `SELECT coalesce(json_agg(stored ORDER BY id), '[]')::text FROM (
 	SELECT j.id, jsonb_build_object('id', j.id::text, 'queue', j.queue, 'kind', j.kind, 'state', state, 'attempts', attempts, 'note', note,
 			'payload', j.payload, 'group_key', j.group_key, 'after', j.after::text[], 'last_error', errors -> -1 ->> 'error',
