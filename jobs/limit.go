@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // A Limit bounds how many of a queue's jobs run or start, over all of its workers.
@@ -51,62 +50,14 @@ func (l Limit) Bounds() string {
 	return strings.Join(bounds, ", and ")
 }
 
-// A Rate is the most jobs that start in any period of length Per. Their starts are spread over it.
-type Rate struct {
-	Jobs int
-	Per  time.Duration
-}
-
 // MaxLimit is the largest concurrency, and the most jobs in a rate.
 const MaxLimit = 1_000_000_000
-
-// ParseRate reads a rate such as "10/s", "60/m", "1000/h" or "5/10s".
-func ParseRate(text string) (Rate, error) {
-	count, unit, _ := strings.Cut(strings.ToLower(text), "/")
-	jobs, err := strconv.Atoi(strings.TrimSpace(count))
-	var per time.Duration
-	switch unit = strings.TrimSpace(unit); unit {
-	case "s", "sec", "second":
-		per = time.Second
-	case "m", "min", "minute":
-		per = time.Minute
-	case "h", "hr", "hour":
-		per = time.Hour
-	default:
-		per, _ = time.ParseDuration(unit)
-	}
-	switch {
-	case err != nil || per < time.Second:
-		return Rate{}, fmt.Errorf("the rate %.40q is not a whole number of jobs for each s, m or h, such as 60/m", text)
-	case jobs < 1 || jobs > MaxLimit:
-		return Rate{}, fmt.Errorf("the rate %.40q must allow 1 to %d jobs; to run none, pause the queue", text, MaxLimit)
-	}
-	return Rate{Jobs: jobs, Per: per}, nil
-}
-
-// String writes the rate as [ParseRate] reads it. The zero rate is "".
-func (r Rate) String() string {
-	if r == (Rate{}) {
-		return ""
-	}
-	unit := map[time.Duration]string{time.Second: "s", time.Minute: "m", time.Hour: "h"}[r.Per]
-	return strconv.Itoa(r.Jobs) + "/" + cmp.Or(unit, r.Per.String())
-}
-
-// MarshalText writes the rate as [Rate.String] does.
-func (r Rate) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
-
-// UnmarshalText reads the rate as [ParseRate] does.
-func (r *Rate) UnmarshalText(text []byte) (err error) {
-	*r, err = ParseRate(string(text))
-	return err
-}
 
 // SetLimit stores a limit, which running workers keep from their next claim on.
 // The bounds that it leaves at zero stay as they were. It needs a worker's rights.
 func SetLimit(ctx context.Context, db DB, limit Limit) error {
-	err := db.QueryRow(ctx, `SELECT canaryq.set_limit(nullif($1, ''), $2, $3, nullif($4, 0), nullif($5, 0), make_interval(secs => nullif($6::float8, 0)), $7)`,
-		unprepared, limit.Queue, limit.Kind, limit.PerGroup, limit.Concurrency, limit.Rate.Jobs, limit.Rate.Per.Seconds(), limit.Ordered).Scan(nil)
+	err := db.QueryRow(ctx, `SELECT true FROM canaryq.set_limit(nullif($1, ''), $2, $3, nullif($4, 0), nullif($5, 0), make_interval(secs => nullif($6::float8, 0)), $7)`,
+		unprepared, limit.Queue, limit.Kind, limit.PerGroup, limit.Concurrency, limit.Rate.Jobs, limit.Rate.Per.Seconds(), limit.Ordered).Scan(new(bool))
 	if err != nil {
 		return fmt.Errorf("set a limit: %w", err)
 	}
@@ -124,10 +75,10 @@ func RemoveLimit(ctx context.Context, db DB, limit Limit) (removed bool, err err
 }
 
 // Limits lists a queue's limits, the widest first.
-func Limits(ctx context.Context, db DB, queue string) (limits []Limit, err error) {
-	err = db.QueryRow(ctx, `SELECT coalesce(json_agg(json_build_object('queue', queue, 'kind', kind, 'per_group', per_group, 'concurrency', concurrency,
-			'rate', rate || '/' || extract(epoch FROM per) || 's', 'ordered', ordered) ORDER BY kind, per_group), '[]')
-		FROM canaryq.limits WHERE queue = $1`, unprepared, cmp.Or(strings.TrimSpace(queue), "default")).Scan(&limits)
+func Limits(ctx context.Context, db DB, queue string) ([]Limit, error) {
+	limits, err := queryJSON[[]Limit](ctx, db, `SELECT coalesce(json_agg(json_build_object('queue', queue, 'kind', kind, 'per_group', per_group, 'concurrency', concurrency,
+			'rate', rate || '/' || extract(epoch FROM per) || 's', 'ordered', ordered) ORDER BY kind, per_group), '[]')::text
+		FROM canaryq.limits WHERE queue = $1`, cmp.Or(strings.TrimSpace(queue), "default"))
 	if err != nil {
 		return nil, fmt.Errorf("list limits: %w", err)
 	}

@@ -2,8 +2,11 @@ package jobs_test
 
 import (
 	"testing"
+	"time"
 
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -19,4 +22,19 @@ func TestParseRate(t *testing.T) {
 		_, err := jobs.ParseRate(typed)
 		assert.ErrorContains(t, err, `"`+typed+`"`)
 	}
+}
+
+func TestLimitsAreSetListedAndRemovedThroughDatabaseSQL(t *testing.T) {
+	db, _ := setup(t)
+	pool := stdlib.OpenDBFromPool(db.Admin)
+	defer pool.Close()
+	limit := jobs.Limit{Queue: "q", Kind: "ask", PerGroup: true, Concurrency: 2, Rate: jobs.Rate{Jobs: 60, Per: time.Minute}}
+
+	require.NoError(t, jobs.SetLimit(t.Context(), jobs.SQL(pool), limit))
+	listed, err := jobs.Limits(t.Context(), jobs.SQL(pool), "q")
+	require.NoError(t, err)
+	assert.Equal(t, []jobs.Limit{limit}, listed)
+	removed, err := jobs.RemoveLimit(t.Context(), jobs.SQL(pool), limit)
+	require.NoError(t, err)
+	assert.True(t, removed)
 }
