@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -165,7 +167,10 @@ func TestAdoptionLeavesTheTableAloneAndCanBeUndone(t *testing.T) {
 	adoption := admin.Adoption{Queue: queueName, WorkerRole: f.worker, Mapping: outbox.mapping}
 
 	f.addJobs(1)
-	require.ErrorContains(t, admin.Adopt(t.Context(), f.admin, adoption), "unfinished jobs")
+	for _, state := range slices.DeleteFunc(jobs.States(), jobs.State.Finished) {
+		f.Exec(t, `UPDATE canaryq.jobs SET state = $1 WHERE id <> 0`, state)
+		require.ErrorContains(t, admin.Adopt(t.Context(), f.admin, adoption), "unfinished jobs", state)
+	}
 	f.sql(f.cancel)
 	require.NoError(t, admin.Adopt(t.Context(), f.admin, adoption))
 	assert.Equal(t, before, testenv.Scalar[string](t, f.Database, catalogRows))

@@ -72,9 +72,9 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 
 func refuseToStrandJobs(ctx context.Context, tx pgx.Tx, a Adoption) error {
 	var unfinished bool
-	// The schedules of a queue that goes on working an adopted table stay good.
+	// Schedules count too, unless they already insert into an adopted table that the queue goes on working.
 	err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM canaryq.jobs
-		WHERE queue = $1 AND (state = 'ready' OR state = 'scheduled' OR state = 'running'))
+		WHERE queue = $1 AND (state = 'ready' OR state = 'scheduled' OR state = 'running' OR state = 'waiting'))
 		OR EXISTS (SELECT FROM canaryq.schedules WHERE queue = $1) AND ($2 OR NOT EXISTS (SELECT FROM canaryq.mappings WHERE queue = $1))`,
 		a.Queue, a.Mapping.Watch).Scan(&unfinished)
 	if unfinished {
@@ -84,7 +84,7 @@ func refuseToStrandJobs(ctx context.Context, tx pgx.Tx, a Adoption) error {
 	return err
 }
 
-// refuseToMisleadWorkers protects the workers that, unlike later ones, do not check a mapping's version.
+// refuseToMisleadWorkers refuses a mapping with newer features while a worker of the first release is live. It does not check a mapping's version.
 func refuseToMisleadWorkers(ctx context.Context, tx pgx.Tx, a Adoption) error {
 	m := a.Mapping
 	if m.Watch || m.RunAtUnit == mapping.Timestamp && !m.KeepRunAt && !m.DeleteWhenDone && m.AttemptsLeft == "" && len(m.WaitFor)+len(m.Status.Steps) == 0 {
