@@ -42,7 +42,7 @@ func (g *Graph) Enqueue(ctx context.Context, db DB) ([]string, error) {
 		return nil
 	})
 	if refused, ok := errors.AsType[*chunkError](err); ok {
-		// Its parents are gone with the transaction, so its requests are judged without them.
+		// The rollback removed the parents that this graph added, so the requests are tried again without those.
 		for i := range refused.chunk {
 			refused.chunk[i], _ = g.requests[refused.indexes[i]].MarshalJSON()
 		}

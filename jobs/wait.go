@@ -14,15 +14,15 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// Waiting asks, since a NOTIFY for each finished job would slow every worker and
-// not cross a pooler. A wait is looked at every tick at first, and less often as it ages.
+// A wait polls, since a NOTIFY for each finished job would slow every worker and would
+// not cross a pooler. It polls every tick at first, and less often as it gets older.
 const (
 	tick         = 25 * time.Millisecond
 	longestPause = 32 // In ticks.
 	askLimit     = 10 * time.Second
 )
 
-// pause is how many ticks a wait of this age sleeps. As a power of two, it lets waits share their ticks.
+// pause is how many ticks a wait of this age sleeps. It is a power of two, so that waits of different ages poll on the same ticks.
 func pause(age time.Duration) int {
 	ticks := 1
 	for ticks < longestPause && time.Duration(ticks)*8*tick <= age {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,9 +23,14 @@ type adoptResult struct {
 	Saved   string `json:"saved,omitempty"` // The file that was written.
 }
 
+// An adoptCall has the flags of adopt that say what to do with the mapping.
+type adoptCall struct {
+	apply, asJSON, onlyTrigger bool
+	save, file                 string
+}
+
 func adoptCommand() *cobra.Command {
-	var apply, asJSON, onlyTrigger bool
-	var save, file string
+	var call adoptCall
 	command := &cobra.Command{
 		Use:   "adopt [TABLE --worker-role ROLE]",
 		Short: "Work or watch a job table that you already have",
@@ -41,86 +47,86 @@ func adoptCommand() *cobra.Command {
 			"  canaryq adopt --preset river --worker-role river --apply",
 		Args: cobra.MaximumNArgs(1),
 	}
-	command.Flags().SortFlags = false
-	command.Flags().BoolVar(&apply, "apply", false, "store the mapping; without it, nothing changes")
-	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	command.Flags().StringVar(&save, "save", "", "write the mapping to this TOML `file`, to review and commit")
-	command.Flags().StringVar(&file, "file", "", "read the mapping from this TOML `file`; flags override it")
-	command.Flags().BoolVar(&onlyTrigger, "trigger", false, "print only the SQL of a trigger that wakes the worker on an insert")
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.BoolVar(&call.apply, "apply", false, "store the mapping; without it, nothing changes")
+	jsonFlag(command, &call.asJSON)
+	flags.StringVar(&call.save, "save", "", "write the mapping to this TOML `file`, to review and commit")
+	flags.StringVar(&call.file, "file", "", "read the mapping from this TOML `file`; flags override it")
+	flags.BoolVar(&call.onlyTrigger, "trigger", false, "print only the SQL of a trigger that wakes the worker on an insert")
+	refuseEmpty(flags, "save", "file")
 	command.MarkFlagsMutuallyExclusive("json", "trigger")
-	options := adoptFlags(command)
+	bound := adoptFlags(command)
 	command.RunE = func(cmd *cobra.Command, args []string) error {
-		for _, name := range []string{"save", "file"} { // An unset shell variable must not be passed over.
-			if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-				return usagef("--%s is empty: name a file, or leave the flag out", name)
-			}
+		options, err := call.readOptions(bound, args)
+		if err != nil {
+			return err
 		}
-		table := strings.Join(args, "")
-		if len(args) > 0 && table == "" {
-			return usagef("TABLE is empty: name a table, or leave it out")
-		}
-		if file != "" {
-			savedTable, savedQueue, err := loadMapping(file, cmd.Flags())
-			if err != nil {
-				return err
-			}
-			table, queueFlag = cmp.Or(table, savedTable), cmp.Or(queueFlag, savedQueue)
-			if table == "" && !cmd.Flags().Changed("preset") {
-				return usagef("--file %s names no table", file)
-			}
-		}
-		o := options.get()
-		o.Table = table
+		plan, err := call.run(cmd.Context(), options)
+		question, needsFlags := errors.AsType[*adopt.FlagError](err)
 		switch {
-		case o.ScanTimeout <= 0:
-			return usagef("--scan-timeout must be positive, such as 1m")
-		case cmd.Flags().Changed("where") && o.Where == "": // An unset shell variable must not widen the scope.
-			return usagef("--where is empty: give a condition, or leave the flag out")
-		}
-		plan, err := runAdopt(cmd.Context(), o, apply, func(plan adopt.Plan) error {
-			switch {
-			case onlyTrigger && plan.Trigger == "":
-				return usagef("--trigger is for a table that canaryq works, or a view of one such table")
-			case save != "":
-				return saveMapping(save, plan.Settled())
-			}
-			return nil
-		})
-		if question, ok := errors.AsType[*adopt.FlagError](err); ok && len(question.Answers) > 0 {
-			return printQuestion(cmd, question, asJSON)
-		} else if ok {
+		case needsFlags && len(question.Answers) > 0:
+			return printQuestion(cmd, question, call.asJSON)
+		case needsFlags:
 			return usageError{err}
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
-		result := adoptResult{Plan: plan, Applied: apply, Saved: save}
-		switch {
-		case asJSON:
-			return printJSON(cmd.OutOrStdout(), result)
-		case onlyTrigger:
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), plan.Trigger)
-			return err
-		}
-		return printAdoption(cmd.OutOrStdout(), result)
+		return call.print(cmd.OutOrStdout(), plan)
 	}
 	return command
 }
 
-// runAdopt makes a plan, hands it to planned, and stores it if that succeeds and apply is set.
-func runAdopt(ctx context.Context, options adopt.Options, apply bool, planned func(adopt.Plan) error) (adopt.Plan, error) {
+// readOptions puts together the argument, the flags and the file.
+func (c adoptCall) readOptions(bound *adoptOptions, args []string) (adopt.Options, error) {
+	table := strings.Join(args, "")
+	if len(args) > 0 && table == "" {
+		return adopt.Options{}, usagef("TABLE is empty: name a table, or leave it out")
+	}
+	if c.file != "" {
+		savedTable, savedQueue, err := loadMapping(c.file, bound.flags)
+		if err != nil {
+			return adopt.Options{}, err
+		}
+		table, queueFlag = cmp.Or(table, savedTable), cmp.Or(queueFlag, savedQueue)
+		if table == "" && !bound.flags.Changed("preset") {
+			return adopt.Options{}, usagef("--file %s names no table", c.file)
+		}
+	}
+	options := bound.get()
+	if options.Table = table; options.ScanTimeout <= 0 {
+		return options, usagef("--scan-timeout must be positive, such as 1m")
+	}
+	return options, checkNotEmpty(bound.flags) // The file has set flags too.
+}
+
+func (c adoptCall) print(w io.Writer, plan adopt.Plan) error {
+	result := adoptResult{Plan: plan, Applied: c.apply, Saved: c.save}
+	switch {
+	case c.asJSON:
+		return printJSON(w, result)
+	case c.onlyTrigger:
+		_, err := fmt.Fprintln(w, plan.Trigger)
+		return err
+	}
+	return printAdoption(w, result)
+}
+
+// run makes a plan, and saves and stores it if that was asked for.
+func (c adoptCall) run(ctx context.Context, options adopt.Options) (adopt.Plan, error) {
 	db, settings, err := openDatabase(ctx)
 	if err != nil {
 		return adopt.Plan{}, err
 	}
 	defer db.Close()
 	if options.Queue, err = settings.Queue(); err != nil {
-		return adopt.Plan{}, err
+		return adopt.Plan{}, usageError{err}
 	}
 	var adoptions []admin.Adoption
 	if err = db.CheckSchema(ctx); err == nil {
 		adoptions, err = admin.Mappings(ctx, db)
 	}
-	if err != nil && (apply || options.Table+options.Preset == "" && options.WorkerRole == "") { // Showing a new mapping needs nothing installed.
+	if err != nil && (c.apply || options.Table+options.Preset == "" && options.WorkerRole == "") { // Showing a new mapping needs nothing installed.
 		return adopt.Plan{}, err
 	}
 	adopted := map[string]mapping.Mapping{}
@@ -134,10 +140,14 @@ func runAdopt(ctx context.Context, options adopt.Options, apply bool, planned fu
 		return adopt.Plan{}, usagef("--worker-role is required, as queue %s has no mapping yet: name the role that workers connect as", options.Queue)
 	}
 	plan, err := adopt.Prepare(ctx, db, options, adopted)
-	if err == nil {
-		err = planned(plan)
+	switch {
+	case err != nil:
+	case c.onlyTrigger && plan.Trigger == "":
+		err = usagef("--trigger is for a table that canaryq works, or a view of one such table")
+	case c.save != "":
+		err = saveMapping(c.save, plan.Settled())
 	}
-	if err != nil || !apply {
+	if err != nil || !c.apply {
 		return plan, err
 	}
 	return plan, admin.Adopt(ctx, db, admin.Adoption{

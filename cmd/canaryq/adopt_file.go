@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"maps"
@@ -97,7 +96,8 @@ func loadMapping(path string, flags *pflag.FlagSet) (table, queue string, err er
 }
 
 func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value any) error {
-	if _, isList := flag.Value.(pflag.SliceValue); !isList {
+	list, isList := flag.Value.(pflag.SliceValue)
+	if !isList {
 		text, err := scalar(value)
 		if err != nil || flag.Changed {
 			return err
@@ -108,19 +108,16 @@ func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value any) error {
 	if !isArray {
 		items = []any{value}
 	}
-	var texts []string
 	for _, item := range items {
 		text, err := scalar(item)
 		if err != nil {
 			return err
 		}
-		texts = append(texts, text)
+		if err := list.Append(text); err != nil {
+			return err
+		}
 	}
-	var line strings.Builder
-	if err := csv.NewWriter(&line).WriteAll([][]string{texts}); err != nil {
-		return err
-	}
-	return flags.Set(flag.Name, strings.TrimSuffix(line.String(), "\n"))
+	return nil
 }
 
 // scalar returns a TOML value as it would be typed after a flag.

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
 // adoptOptions are the flags that describe a mapping, and what they are bound to.
@@ -51,6 +52,7 @@ func adoptFlags(command *cobra.Command) *adoptOptions {
 	flags.Bool("low-priority-first", false, "the lowest priority runs first")
 	flags.StringSliceVar(&o.Ignore, "ignore", nil, "the `columns` that get no role, whatever they look like")
 	flags.DurationVar(&o.ScanTimeout, "scan-timeout", adopt.DefaultScanTimeout, "how long one reading of the rows may take")
+	refuseEmpty(flags, "where", "due")
 	return bound
 }
 
@@ -83,4 +85,12 @@ func (a *adoptOptions) set(o adopt.Options) {
 			_ = a.flags.Set(name, strconv.FormatBool(**option)) // A boolean always parses.
 		}
 	}
+}
+
+// watchFlags adds the flags of adopt that only a watched table takes.
+func watchFlags(command *cobra.Command, o *adopt.WatchOptions) {
+	flags := command.Flags()
+	flags.StringVar(&o.Lane, "lane", "", "in a watched table, judge each value of this `column` by itself, such as each queue's name")
+	flags.StringVar(&o.StuckAfter, "stuck-after", "", "in a watched table, report a row that has been running for this `duration`, or \"none\" (default "+
+		mapping.DefaultStuckAfter+", or the preset's)")
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -160,4 +161,31 @@ func describeCounts(plan adopt.Plan) string {
 		return fmt.Sprintf("%s and will be run, as will %d left running.", due, *plan.Running)
 	}
 	return due + " and will be run."
+}
+
+// watchRows shows each part of a watch beside the name of its flag.
+func watchRows(w mapping.Watching) [][]string {
+	var needs []string
+	for _, table := range w.Needs.Tables {
+		needs = append(needs, table.String())
+	}
+	if w.Needs.Partitions {
+		needs = append(needs, "each partition")
+	}
+	stuck := ""
+	if running := w.Reading.Running; running.Rows != (mapping.Rows{}) && w.StuckAfter != mapping.NeverStuck {
+		stuck = cmp.Or(w.StuckAfter, mapping.DefaultStuckAfter)
+		switch {
+		case running.Timeout != "":
+			stuck += " past the job's own expiry"
+		case running.Since == "":
+			stuck += " from when the watcher first sees it running"
+		case w.Preset == "":
+			stuck += " from " + running.Since
+		}
+		if w.Preset == "" {
+			stuck += ", where " + running.Where
+		}
+	}
+	return [][]string{{"lane", w.Lane}, {"stuck-after", stuck}, {"also checks", strings.Join(needs, ", ")}}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -11,9 +10,6 @@ import (
 	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/text"
 )
-
-// errAsked ends a command with exit code 2 after it has printed its question.
-var errAsked = errors.New("asked")
 
 // printQuestion prints, for each answer, the command that was run with the answer's flags added.
 func printQuestion(cmd *cobra.Command, question *adopt.FlagError, asJSON bool) error {

@@ -47,7 +47,7 @@ func alertCommand() *cobra.Command {
 			return printAlertResults(cmd.OutOrStdout(), results, asJSON)
 		},
 	}
-	test.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(test, &asJSON)
 	command := &cobra.Command{Use: "alert", Short: "Test the alert channels"}
 	command.AddCommand(test)
 	return command

@@ -42,6 +42,19 @@ func openDatabase(ctx context.Context) (*store.DB, worker.Config, error) {
 	return db, settings, nil
 }
 
+// withSchema runs do in a migrated database.
+func withSchema(ctx context.Context, do func(db *store.DB) error) error {
+	db, _, err := openDatabase(ctx)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if err := db.CheckSchema(ctx); err != nil {
+		return err
+	}
+	return do(db)
+}
+
 // withQueue runs do for the one configured queue, in a migrated database.
 func withQueue(ctx context.Context, do func(db *store.DB, queue string) error) error {
 	db, settings, err := openDatabase(ctx)

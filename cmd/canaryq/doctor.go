@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,11 +28,6 @@ func doctorCommand() *cobra.Command {
 			"  canaryq doctor --table jobs --role worker --sql > cure.sql",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			for _, name := range []string{"table", "role"} { // An unset shell variable must not audit something else.
-				if flag := cmd.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
-					return usagef("--%[1]s is empty: name a %[1]s or leave the flag out", name)
-				}
-			}
 			checkup, err := examine(cmd.Context(), request)
 			if err != nil {
 				return err
@@ -60,8 +54,9 @@ func doctorCommand() *cobra.Command {
 	flags.StringVar(&request.Role, "role", "", "the role to audit (default: the connection's or, for an administrator, an adopted table's worker role)")
 	flags.BoolVar(&request.All, "all", false, "audit every table with row-level security that the role can use")
 	flags.BoolVar(&strict, "strict", false, "exit 1 on warnings too")
-	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(command, &asJSON)
 	flags.BoolVar(&asSQL, "sql", false, "print only the SQL that cures the role; nothing is applied")
+	refuseEmpty(flags, "table", "role")
 	command.MarkFlagsMutuallyExclusive("table", "all")
 	command.MarkFlagsMutuallyExclusive("json", "sql")
 	return command

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -21,15 +20,13 @@ const longestPage = 10_000
 
 func jobsCommand() *cobra.Command {
 	command := &cobra.Command{Use: "jobs", Short: "Inspect and repair jobs"}
-	retry := changeJobsCommand("retry", "Retried", "dead, cancelled or scheduled", "dead", admin.Records.Retry)
-	retry.Short = "Run dead or cancelled jobs again with fresh attempts, or scheduled ones now"
-	cancel := changeJobsCommand("cancel", "Cancelled", "unfinished", "", admin.Records.Cancel)
-	cancel.Short = "Cancel unfinished jobs, interrupting those that are running"
-	command.AddCommand(listJobsCommand(), showJobCommand(), retry, cancel)
+	command.AddCommand(listJobsCommand(), showJobCommand(),
+		repairCommand(operate.Retry, jobs.Dead, "Run dead or cancelled jobs again with fresh attempts, or scheduled ones now"),
+		repairCommand(operate.Cancel, "", "Cancel unfinished jobs, interrupting those that are running"))
 	return command
 }
 
-// withRecords warns a role that is itself blind, as it would be shown too little.
+// withRecords opens the queue's records, and warns if a policy hides jobs from the role that asks.
 func withRecords(cmd *cobra.Command, do func(admin.Records) error) error {
 	return withQueue(cmd.Context(), func(db *store.DB, name string) error {
 		records, err := admin.OpenRecords(cmd.Context(), db, name)
@@ -126,13 +123,17 @@ func describeJob(job admin.Record) [][]string {
 		attempts += " of " + strconv.Itoa(*job.MaxAttempts)
 	}
 	optional := func(value *string) string { return *cmp.Or(value, new("")) }
-	rows := slices.DeleteFunc([][]string{
+	rows := [][]string{
 		{"id", job.ID}, {"queue", job.Queue}, {"kind", job.Kind}, {"state", string(job.State)}, {"note", optional(job.Note)}, {"attempts", attempts},
-		{"priority", strconv.Itoa(job.Priority)}, {"group", optional(job.Group)}, {"unique key", optional(job.UniqueKey)},
-		{"debounce key", optional(job.DebounceKey)}, {"after", strings.Join(job.After, ", ")}, {"created", timestamp(job.CreatedAt)},
-		{"run at", timestamp(job.RunAt)}, {"expires", timestamp(job.ExpiresAt)}, {"finished", timestamp(job.FinishedAt)},
+		{"priority", strconv.Itoa(job.Priority)}, {"group", optional(job.Group)}, {"after", strings.Join(job.After, ", ")},
+	}
+	for _, option := range job.Options() {
+		rows = append(rows, []string{option.Label, optional(option.Text) + timestamp(option.Time)})
+	}
+	rows = slices.DeleteFunc(append(rows, [][]string{
+		{"created", timestamp(job.CreatedAt)}, {"run at", timestamp(job.RunAt)}, {"finished", timestamp(job.FinishedAt)},
 		{"payload", string(job.Payload)}, {"progress", string(job.Progress)}, {"result", string(job.Result)},
-	}, func(row []string) bool { return row[1] == "" })
+	}...), func(row []string) bool { return row[1] == "" })
 	for _, failure := range job.Errors {
 		label := "attempt " + strconv.Itoa(failure.Attempt)
 		for line := range strings.SplitSeq(timestamp(&failure.At)+"  "+failure.Error, "\n") {
@@ -140,84 +141,4 @@ func describeJob(job admin.Record) [][]string {
 		}
 	}
 	return rows
-}
-
-// changeJobsCommand changes the jobs named by id, or in bulk those in bulkState.
-func changeJobsCommand(name, done, applies string, bulkState jobs.State,
-	change func(admin.Records, context.Context, admin.Filter) (int, error),
-) *cobra.Command {
-	var kind string
-	var all, asJSON bool
-	which := cmp.Or(string(bulkState), applies)
-	command := &cobra.Command{
-		Use:     name + " {ID... | --kind KIND | --all}",
-		Example: fmt.Sprintf("  canaryq jobs %[1]s 42 43\n  canaryq jobs %[1]s --kind email   # every %[2]s job of the kind", name, which),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			filter := admin.Filter{IDs: trimAll(args), Kind: strings.TrimSpace(kind)}
-			bulk := all || filter.Kind != ""
-			if bulk == (len(args) > 0) {
-				return usagef("give either ids, or --kind or --all")
-			} else if bulk {
-				filter.State = bulkState
-			}
-			return withRecords(cmd, func(records admin.Records) error {
-				changed, err := change(records, cmd.Context(), filter)
-				if err == nil {
-					err = printResult(cmd, asJSON, map[string]int{strings.ToLower(done): changed}, done+" "+plural(changed, "job")+".")
-				}
-				if err != nil || bulk {
-					return err
-				}
-				if name == "retry" {
-					warnOfCancelledAgain(cmd, records, filter.IDs)
-				}
-				if missed := len(filter.IDs) - changed; missed > 0 {
-					return fmt.Errorf("%d of the ids given are not %s jobs of queue %s: %s", missed, applies, records.Queue(),
-						adviceForMissed(cmd.Context(), records, filter.IDs))
-				}
-				return nil
-			})
-		},
-	}
-	command.Flags().StringVar(&kind, "kind", "", "every "+which+" job of this kind")
-	command.Flags().BoolVar(&all, "all", false, "every "+which+" job of the queue")
-	jsonFlag(command, &asJSON)
-	return command
-}
-
-// adviceForMissed points to the queue of a job that is on another. The change does not follow it there,
-// since the id may have been meant for an adopted table whose --queue was forgotten.
-func adviceForMissed(ctx context.Context, records admin.Records, ids []string) string {
-	const mostLookUps = 100
-	for _, id := range ids[:min(len(ids), mostLookUps)] {
-		number, err := strconv.ParseInt(id, 10, 64)
-		if err != nil || records.AdoptedTable() != "" {
-			break
-		}
-		if other, err := records.QueueOf(ctx, number); err == nil && other != "" && other != records.Queue() {
-			return fmt.Sprintf("job %d is on another, so add --queue %s", number, text.Printable(other))
-		}
-	}
-	return "`canaryq jobs show` has their states"
-}
-
-// warnOfCancelledAgain names retried jobs that will not run, because a parent has still failed.
-func warnOfCancelledAgain(cmd *cobra.Command, records admin.Records, ids []string) {
-	again, _ := records.List(cmd.Context(), admin.Filter{IDs: ids, State: jobs.Cancelled, Limit: 10}) // The retry itself has succeeded.
-	for _, job := range again {
-		if job.Note != nil {
-			fmt.Fprintf(cmd.ErrOrStderr(), "warning: job %s is cancelled again. %s Retry the job that failed: `canaryq why %[1]s` leads to it.\n",
-				job.ID, text.Printable(*job.Note))
-		}
-	}
-}
-
-// trimAll also drops repeats.
-func trimAll(args []string) []string {
-	trimmed := make([]string, len(args))
-	for i, arg := range args {
-		trimmed[i] = strings.TrimSpace(arg)
-	}
-	slices.Sort(trimmed)
-	return slices.Compact(trimmed)
 }

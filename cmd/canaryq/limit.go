@@ -26,12 +26,7 @@ func limitCommand() *cobra.Command {
 func scopeFlags(command *cobra.Command, limit *jobs.Limit) {
 	command.Flags().StringVar(&limit.Kind, "kind", "", "the limit is for jobs of this kind only")
 	command.Flags().BoolVar(&limit.PerGroup, "per-group", false, "each group has the limit to itself")
-	command.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		if cmd.Flags().Changed("kind") && strings.TrimSpace(limit.Kind) == "" {
-			return usagef("--kind is empty: name a kind, or leave the flag out for every kind")
-		}
-		return nil
-	}
+	refuseEmpty(command.Flags(), "kind")
 }
 
 func setLimitCommand() *cobra.Command {
@@ -68,7 +63,7 @@ func setLimitCommand() *cobra.Command {
 				return err
 			}
 			if settings, err := queues.Read(cmd.Context(), db, queue); err == nil { // The limit is stored either way.
-				warnOfIdleLimit(cmd.ErrOrStderr(), settings, stored)
+				warnIfIneffective(cmd.ErrOrStderr(), settings, stored)
 			}
 			return printResult(cmd, asJSON, stored, fmt.Sprintf("The limit for %s is %s.", stored.Scope(), stored.Bounds()))
 		})
@@ -76,8 +71,8 @@ func setLimitCommand() *cobra.Command {
 	return command
 }
 
-// warnOfIdleLimit says why a limit may have no effect.
-func warnOfIdleLimit(w io.Writer, settings queues.Settings, limit jobs.Limit) {
+// warnIfIneffective says why a limit may have no effect.
+func warnIfIneffective(w io.Writer, settings queues.Settings, limit jobs.Limit) {
 	if settings.OlderWorkers {
 		fmt.Fprintln(w, "A worker of an older release serves this queue, and keeps no limit until it is replaced.")
 	}
@@ -129,7 +124,7 @@ func removeLimitCommand() *cobra.Command {
 	all := command.Flags().Bool("all", false, "remove every limit of the queue")
 	jsonFlag(command, &asJSON)
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *concurrency {
+		if *concurrency { // RemoveLimit goes by which bounds are set, whatever their values.
 			which.Concurrency = 1
 		}
 		if *rate {

@@ -21,6 +21,17 @@ const (
 	exitWrongCall = 2
 )
 
+// A command returns one of these after it has printed all that there is to say.
+var (
+	errReported = errors.New("reported") // A finding, with exit code 1.
+	errAsked    = errors.New("asked")    // A question, with exit code 2.
+)
+
+// A usageError ends a command with exit code 2.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
 func main() { os.Exit(run()) }
 
 func run() int {
@@ -49,14 +60,13 @@ func run() int {
 	}
 }
 
-// markBeginning tells cobra's own errors, which are all wrong calls, from those
-// of a command that ran. It also makes an unknown subcommand such an error.
+// markBeginning sets began once a command's flags and arguments have been accepted, so
+// any error before that is a wrong call. It also makes a missing or unknown subcommand one.
 func markBeginning(command *cobra.Command, began *bool) {
 	if run := command.RunE; run != nil {
 		command.RunE = func(cmd *cobra.Command, args []string) error {
-			// An unset shell variable must not send the command to the default queue.
-			if cmd.Flags().Changed("queue") && strings.TrimSpace(queueFlag) == "" {
-				return errors.New("--queue is empty: name a queue or leave the flag out")
+			if err := checkNotEmpty(cmd.Flags()); err != nil {
+				return err
 			}
 			*began = true
 			return run(cmd, args)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -29,38 +28,22 @@ func mappingsListCommand() *cobra.Command {
 		Short: "List each queue that has an adopted table",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			adoptions, err := readAdoptions(cmd.Context())
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return printJSON(cmd.OutOrStdout(), append([]admin.Adoption{}, adoptions...))
-			case len(adoptions) == 0:
-				fmt.Fprintln(cmd.OutOrStdout(), "No table is adopted. Start with: canaryq adopt TABLE --worker-role ROLE")
-				return nil
-			}
-			rows := [][]string{{"QUEUE", "TABLE", "MODE", "ROLE", "WHERE"}}
-			for _, a := range adoptions {
-				m := a.Mapping
-				rows = append(rows, []string{a.Queue, m.Table.String(), mappingMode(m), a.WorkerRole, strings.Join(strings.Fields(m.Where), " ")})
-			}
-			return printTable(cmd.OutOrStdout(), rows)
+			return withSchema(cmd.Context(), func(db *store.DB) error {
+				adoptions, err := admin.Mappings(cmd.Context(), db)
+				if err != nil {
+					return err
+				}
+				rows := [][]string{{"QUEUE", "TABLE", "MODE", "ROLE", "WHERE"}}
+				for _, a := range adoptions {
+					m := a.Mapping
+					rows = append(rows, []string{a.Queue, m.Table.String(), mappingMode(m), a.WorkerRole, strings.Join(strings.Fields(m.Where), " ")})
+				}
+				return printList(cmd, asJSON, adoptions, rows, "No table is adopted. Start with: canaryq adopt TABLE --worker-role ROLE")
+			})
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print each mapping in full, as JSON")
 	return command
-}
-
-func readAdoptions(ctx context.Context) ([]admin.Adoption, error) {
-	db, _, err := openDatabase(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer db.Close()
-	if err := db.CheckSchema(ctx); err != nil {
-		return nil, err
-	}
-	return admin.Mappings(ctx, db)
 }
 
 func mappingsRemoveCommand() *cobra.Command {

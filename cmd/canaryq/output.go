@@ -2,10 +2,8 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -16,14 +14,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/text"
 )
-
-// errReported ends a command with exit code 1 after it has printed its finding.
-var errReported = errors.New("reported")
-
-// A usageError ends a command with exit code 2.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 // printJSON also escapes the characters that JSON allows raw and a terminal acts on.
 func printJSON[T any](w io.Writer, value T) error {
@@ -60,10 +50,6 @@ func printTable(w io.Writer, rows [][]string) error {
 	return table.Flush()
 }
 
-func jsonFlag(command *cobra.Command, asJSON *bool) {
-	command.Flags().BoolVar(asJSON, "json", false, "print JSON")
-}
-
 // printResult prints the value as JSON, or else what is said of it.
 func printResult[T any](cmd *cobra.Command, asJSON bool, value T, said string) error {
 	if asJSON {
@@ -76,7 +62,7 @@ func printResult[T any](cmd *cobra.Command, asJSON bool, value T, said string) e
 // printList prints the items as JSON, or else their rows, or what is said of none.
 func printList[T any](cmd *cobra.Command, asJSON bool, items []T, rows [][]string, none string) error {
 	if asJSON || len(items) == 0 {
-		return printResult(cmd, asJSON, items, none)
+		return printResult(cmd, asJSON, append([]T{}, items...), none) // As JSON, no items are [] and not null.
 	}
 	return printTable(cmd.OutOrStdout(), rows)
 }
@@ -86,11 +72,4 @@ func timestamp(t *time.Time) string {
 		return ""
 	}
 	return t.UTC().Format(time.RFC3339)
-}
-
-func plural(n int, thing string) string {
-	if n != 1 {
-		thing += "s"
-	}
-	return strconv.Itoa(n) + " " + thing
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/explain"
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -18,43 +19,41 @@ func queuesCommand() *cobra.Command {
 		Use: "queues", Short: "List every queue that has jobs, a mapping or a worker",
 		Example: "  canaryq queues\n  canaryq queues --json | jq -r '.[] | select(.workers == 0) | .queue'", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			db, _, err := openDatabase(cmd.Context())
-			if err != nil {
-				return err
-			}
-			defer db.Close()
-			if err := db.CheckSchema(cmd.Context()); err != nil {
-				return err
-			}
-			overviews, err := explain.Queues(cmd.Context(), db)
-			if err != nil {
-				return err
-			}
-			rows := [][]string{{"QUEUE", "STATE", "WORKERS", "DUE", "RUNNING", "HIDDEN", "WAITING", "SCHEDULED", "DONE", "DEAD", "LONGEST WAIT"}}
-			for _, o := range overviews {
-				state, waited := string(o.State), "-"
-				if o.Cause != "" {
-					state += " (" + string(o.Cause) + ")"
+			return withSchema(cmd.Context(), func(db *store.DB) error {
+				overviews, err := explain.Queues(cmd.Context(), db)
+				if err != nil {
+					return err
 				}
-				if !o.OldestDue.IsZero() {
-					waited = text.Roughly(time.Since(o.OldestDue))
-				}
-				rows = append(rows, []string{
-					o.Queue, state, strconv.Itoa(o.Workers), counted(&o.Due), counted(&o.Running), counted(&o.Hidden),
-					counted(o.Waiting), counted(o.Scheduled), counted(o.Done), counted(o.Dead), waited,
-				})
-			}
-			err = printList(cmd, asJSON, overviews, rows, "No queue has jobs, a mapping or a worker.")
-			for _, o := range overviews {
-				if o.Cause == queue.Unserved && !asJSON {
-					fmt.Fprintln(cmd.ErrOrStderr(), text.Printable(o.Summary))
-				}
-			}
-			return err
+				return printQueues(cmd, overviews, asJSON)
+			})
 		},
 	}
 	jsonFlag(command, &asJSON)
 	return command
+}
+
+func printQueues(cmd *cobra.Command, overviews []explain.Overview, asJSON bool) error {
+	rows := [][]string{{"QUEUE", "STATE", "WORKERS", "DUE", "RUNNING", "HIDDEN", "WAITING", "SCHEDULED", "DONE", "DEAD", "LONGEST WAIT"}}
+	for _, o := range overviews {
+		state, waited := string(o.State), "-"
+		if o.Cause != "" {
+			state += " (" + string(o.Cause) + ")"
+		}
+		if !o.OldestDue.IsZero() {
+			waited = text.Roughly(time.Since(o.OldestDue))
+		}
+		rows = append(rows, []string{
+			o.Queue, state, strconv.Itoa(o.Workers), counted(&o.Due), counted(&o.Running), counted(&o.Hidden),
+			counted(o.Waiting), counted(o.Scheduled), counted(o.Done), counted(o.Dead), waited,
+		})
+	}
+	err := printList(cmd, asJSON, overviews, rows, "No queue has jobs, a mapping or a worker.")
+	for _, o := range overviews {
+		if o.Cause == queue.Unserved && !asJSON {
+			fmt.Fprintln(cmd.ErrOrStderr(), text.Printable(o.Summary))
+		}
+	}
+	return err
 }
 
 func counted(n *int) string {

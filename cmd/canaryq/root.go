@@ -20,6 +20,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().StringVarP(&queueFlag, "queue", "q", "", "the queue, in place of CANARYQ_QUEUE")
+	refuseEmpty(root.PersistentFlags(), "queue")
 	root.AddCommand(
 		devCommand(), demoCommand(),
 		migrateCommand(),

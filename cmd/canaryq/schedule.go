@@ -49,7 +49,7 @@ func addScheduleCommand() *cobra.Command {
 	var request jobs.Request
 	var asJSON bool
 	readTimes := cronFlags(command)
-	jobFlags(command, &request)
+	jobFlags(command, &request, true)
 	typedColumns := command.Flags().StringArray("column", nil, "`NAME=VALUE` for another column of an adopted table; may be repeated")
 	jsonFlag(command, &asJSON)
 	command.RunE = func(cmd *cobra.Command, args []string) error {
@@ -175,40 +175,4 @@ func removeScheduleCommand() *cobra.Command {
 			})
 		},
 	}
-}
-
-const maxPreview = 10_000
-
-func previewScheduleCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "preview --cron EXPRESSION", Short: "Print the next run times of a cron expression; it needs no server", Args: cobra.NoArgs,
-		Example: "  canaryq schedule preview --cron '30 2 * * *' --zone Europe/Berlin --from 2030-03-30T00:00:00Z --count 3",
-	}
-	var asJSON bool
-	readTimes := cronFlags(command)
-	from := command.Flags().String("from", "", "print times later than this, such as 2030-01-31T09:00:00Z (default: now)")
-	count := command.Flags().Int("count", 5, "how many times to print")
-	jsonFlag(command, &asJSON)
-	command.RunE = func(cmd *cobra.Command, _ []string) error {
-		times, err := readTimes()
-		if err != nil {
-			return err
-		}
-		if *count < 1 || *count > maxPreview {
-			return usagef("--count must be 1 to %d", maxPreview)
-		}
-		at := time.Now()
-		if cmd.Flags().Changed("from") {
-			if at, err = jobs.ParseTime(*from); err != nil {
-				return usagef("--from %q is not a time with a zone, such as 2030-01-31T09:00:00Z", *from)
-			}
-		}
-		list, rows := []time.Time{}, [][]string{{"TIME", "IN " + times.Zone().String()}}
-		// RFC 3339 has four digits for the year.
-		for at = times.Next(at); len(list) < *count && !at.IsZero() && at.Year() <= 9999; at = times.Next(at) {
-			list, rows = append(list, at), append(rows, []string{timestamp(&at), at.In(times.Zone()).Format("Mon 2006-01-02 15:04:05 MST")})
-		}
-		return printList(cmd, asJSON, list, rows, "It never comes round after that time.")
-	}
-	return command
 }

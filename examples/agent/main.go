@@ -57,7 +57,7 @@ func run(ctx context.Context, topics []string) error {
 	defer fake.Close()
 
 	// The limit is stored in PostgreSQL, so it holds over every worker and every customer.
-	_, err = pool.Exec(ctx, `SELECT canaryq.set_limit($1, kind => 'research', rate => $2, per => '1 second')`, queue, callsPerSecond)
+	err = jobs.SetLimit(ctx, pool, jobs.Limit{Queue: queue, Kind: "research", Rate: jobs.Rate{Jobs: callsPerSecond, Per: time.Second}})
 	if err != nil {
 		return err
 	}

@@ -26,15 +26,16 @@ func signUp(ctx context.Context, queue string, user int64) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	err = pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
+	var id string
+	err = pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) (err error) {
 		// The service's own writes go here, and commit with the job or not at all.
-		id, err := jobs.Enqueue(ctx, tx, jobs.Request{Queue: queue, Kind: "welcome", Payload: map[string]int64{"user": user}})
-		fmt.Println("enqueued job", id)
+		id, err = jobs.Enqueue(ctx, tx, jobs.Request{Queue: queue, Kind: "welcome", Payload: map[string]int64{"user": user}})
 		return err
 	})
 	if err != nil {
 		return err
 	}
+	fmt.Println("enqueued job", id)
 
 	temporal, err := starter.Dial(ctx)
 	if err != nil {
@@ -47,6 +48,9 @@ func signUp(ctx context.Context, queue string, user int64) error {
 		return err
 	}
 	status, err := controls.Status(ctx)
+	if err != nil {
+		return err
+	}
 	fmt.Println("the queue is", status.State)
-	return err
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -83,6 +84,15 @@ func unknownCall(w http.ResponseWriter, r *http.Request, routes *http.ServeMux) 
 	_ = json.NewEncoder(w).Encode(huma.NewError(status, "there is no such call: /openapi.json lists them"))
 }
 
+func (a *api) schemaOf(t reflect.Type) *huma.Schema {
+	return a.huma.OpenAPI().Components.Schemas.Schema(t, true, "")
+}
+
+// describeBody documents the body of a POST that its handler reads as raw bytes.
+func (a *api) describeBody(path string, schema *huma.Schema) {
+	a.huma.OpenAPI().Paths[path].Post.RequestBody.Content["application/json"].Schema = schema
+}
+
 // A reply is an answer that is only a body.
 type reply[T any] struct{ Body T }
 
@@ -108,15 +118,15 @@ func route[I, O any](a *api, right access.Right, op huma.Operation, handle func(
 	openRoute(a, op, handle)
 }
 
-// A patient input asks the server to wait.
-type patient interface{ patience() time.Duration }
+// A waitingInput asks the server to hold its answer, for at most this long.
+type waitingInput interface{ waitLimit() time.Duration }
 
 // openRoute adds an operation that needs no token, and turns its errors into problems.
 func openRoute[I, O any](a *api, op huma.Operation, handle func(context.Context, *I) (*O, error)) {
 	huma.Register(a.huma, op, func(ctx context.Context, input *I) (*O, error) {
 		limit := requestLimit
-		if waiting, ok := any(input).(patient); ok {
-			limit += waiting.patience()
+		if waiting, ok := any(input).(waitingInput); ok {
+			limit += waiting.waitLimit()
 		}
 		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()

@@ -35,8 +35,17 @@ type callbackInput struct {
 
 // CallbackAnswer says what the report was taken for.
 type CallbackAnswer struct {
-	Recorded string `json:"recorded" enum:"done,error,snooze,progress"`
+	Recorded reportKind `json:"recorded" enum:"done,error,snooze,progress"`
 }
+
+type reportKind string
+
+const (
+	doneReport     reportKind = "done"
+	errorReport    reportKind = "error"
+	snoozeReport   reportKind = "snooze"
+	progressReport reportKind = "progress"
+)
 
 func (a *api) callbackRoutes() {
 	const path = handling.CallbackPath + "{ticket}"
@@ -51,12 +60,11 @@ func (a *api) callbackRoutes() {
 		}
 		return &reply[CallbackAnswer]{CallbackAnswer{recorded}}, err
 	})
-	spec := a.huma.OpenAPI()
-	spec.Paths[path].Post.RequestBody.Content["application/json"].Schema = spec.Components.Schemas.Schema(reflect.TypeFor[CallbackReport](), true, "")
+	a.describeBody(path, a.schemaOf(reflect.TypeFor[CallbackReport]()))
 }
 
 // readReport refuses whatever might not have been meant as a success.
-func readReport(body []byte) (report operate.Report, recorded string, err error) {
+func readReport(body []byte) (report operate.Report, recorded reportKind, err error) {
 	const forms = `send {"result": …}, {"error": "…"}, {"snooze": SECONDS} or {"progress": …}`
 	var sent *CallbackReport
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
@@ -73,17 +81,17 @@ func readReport(body []byte) (report operate.Report, recorded string, err error)
 		return report, "", operate.Refuse(operate.Invalid, "%s: one outcome, with permanent only beside an error, and no negative snooze", forms)
 	case fails:
 		failure := cmp.Or(strings.TrimSpace(*sent.Error), "the callback was told of an error with no text")
-		return operate.Report{Told: &store.Told{Error: failure, Permanent: sent.Permanent}}, "error", nil
+		return operate.Report{Told: &store.Told{Error: failure, Permanent: sent.Permanent}}, errorReport, nil
 	case snoozes:
 		snooze := time.Duration(min(*sent.Snooze, rules.LongestDelay.Seconds()) * float64(time.Second))
-		return operate.Report{Told: &store.Told{Snooze: snooze}}, "snooze", nil
+		return operate.Report{Told: &store.Told{Snooze: snooze}}, snoozeReport, nil
 	case has(sent.Result):
-		return operate.Report{Result: handling.FromText(sent.Result)}, "done", nil
+		return operate.Report{Result: handling.FromText(sent.Result)}, doneReport, nil
 	case sent.Progress == nil:
-		return report, "done", nil
+		return report, doneReport, nil
 	}
 	if report.Progress = handling.FromText(sent.Progress).JSON; report.Progress == nil || len(report.Progress) > jobs.MaxProgress {
 		return report, "", operate.Refuse(operate.TooLarge, "progress is at most 4 KiB of JSON in UTF-8")
 	}
-	return report, "progress", nil
+	return report, progressReport, nil
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"reflect"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"go.opentelemetry.io/otel/propagation"
@@ -26,21 +25,11 @@ const (
 	mostBytes = 16 << 20
 )
 
-// NewJob describes a job to enqueue. [jobs.Request] reads it, as it does a line of a file.
+// NewJob describes a job to enqueue. Only the description uses it: [jobs.Request] reads the body.
 type NewJob struct {
-	Kind        string          `json:"kind" minLength:"1" maxLength:"200" doc:"Which handler runs it"`
-	Payload     json.RawMessage `json:"payload,omitempty" doc:"Any JSON, up to 1 MiB"`
-	Queue       string          `json:"queue,omitempty" doc:"The default is the server's CANARYQ_QUEUE"`
-	RunAt       time.Time       `json:"run_at,omitempty"`
-	Priority    int32           `json:"priority,omitempty" doc:"Higher runs first"`
-	MaxAttempts int32           `json:"max_attempts,omitempty" minimum:"1"`
-	Timeout     string          `json:"timeout,omitempty" example:"90s" doc:"The time limit of one attempt"`
-	UniqueKey   string          `json:"unique_key,omitempty" doc:"Adds nothing while an unfinished job has this key"`
-	DebounceKey string          `json:"debounce_key,omitempty" doc:"A waiting job with this key takes the new payload and run time"`
-	GroupKey    string          `json:"group_key,omitempty" doc:"Whose job it is, such as a customer"`
-	After       []string        `json:"after,omitempty" doc:"The ids of the jobs that must be done first"`
-	ExpiresAt   time.Time       `json:"expires_at,omitempty" doc:"Cancels the job if it has not started by then"`
-	TraceParent string          `json:"trace_parent,omitempty"`
+	jobs.Request
+
+	TraceParent string `json:"trace_parent,omitempty" doc:"Links the job's trace to this W3C traceparent"`
 }
 
 type enqueueInput struct {
@@ -64,14 +53,16 @@ func (a *api) enqueueRoutes() {
 	const path = "/v1/jobs"
 	route(a, access.Enqueue, huma.Operation{
 		OperationID: "enqueue", Method: http.MethodPost, Path: path, Tags: []string{"jobs"}, Summary: "Enqueue one job, or an array of them",
-		Description:  "An array is added whole or not at all. Where a twin with the same key stands for a job, the id is the twin's.",
+		Description:  "An array is added whole or not at all. A job whose unique or debounce key is taken gets the id of the job that has the key.",
 		MaxBodyBytes: mostBytes, BodyReadTimeout: requestLimit, SkipValidateBody: true,
 	}, a.enqueue)
-	spec := a.huma.OpenAPI()
-	job := spec.Components.Schemas.Schema(reflect.TypeFor[NewJob](), true, "")
-	spec.Paths[path].Post.RequestBody.Content["application/json"].Schema = &huma.Schema{
-		OneOf: []*huma.Schema{job, {Type: huma.TypeArray, Items: job, MaxItems: new(mostJobs)}},
+	job := a.schemaOf(reflect.TypeFor[NewJob]())
+	for _, property := range a.huma.OpenAPI().Components.Schemas.SchemaFromRef(job.Ref).Properties {
+		if property.Format == "int64" { // A time.Duration, which a request spells as "90s".
+			property.Type, property.Format = huma.TypeString, ""
+		}
 	}
+	a.describeBody(path, &huma.Schema{OneOf: []*huma.Schema{job, {Type: huma.TypeArray, Items: job, MaxItems: new(mostJobs)}}})
 }
 
 func (a *api) enqueue(ctx context.Context, input *enqueueInput) (*enqueueOutput, error) {

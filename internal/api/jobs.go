@@ -29,8 +29,13 @@ type JobPath struct {
 	Queue string `query:"queue" doc:"Needed only for a row of an adopted table"`
 }
 
+// queueOf returns the queue that says which table to look in.
+func (a *api) queueOf(path JobPath) string {
+	return cmp.Or(strings.TrimSpace(path.Queue), a.Desk.Queue)
+}
+
 func (a *api) locate(ctx context.Context, path JobPath) (admin.Records, string, error) {
-	return operate.Locate(ctx, a.Desk.DB, cmp.Or(strings.TrimSpace(path.Queue), a.Desk.Queue), path.ID)
+	return operate.Locate(ctx, a.Desk.DB, a.queueOf(path), path.ID)
 }
 
 func (a *api) jobRoutes() {
@@ -46,7 +51,7 @@ func (a *api) jobRoutes() {
 	route(a, access.ReadJob, huma.Operation{
 		OperationID: "why", Method: http.MethodGet, Path: "/v1/jobs/{id}/why", Tags: tags, Summary: "Say why a job has not run",
 	}, func(ctx context.Context, path *JobPath) (*reply[explain.Answer], error) {
-		answer, err := a.Desk.Why(ctx, cmp.Or(strings.TrimSpace(path.Queue), a.Desk.Queue), path.ID)
+		answer, err := a.Desk.Why(ctx, a.queueOf(*path), path.ID)
 		return &reply[explain.Answer]{answer}, err
 	})
 	route(a, access.Change, huma.Operation{
@@ -139,8 +144,8 @@ type getInput struct {
 	Wait string `query:"wait" example:"30s" doc:"Hold the reply until the job has finished, for at most this long. The limit is 5m"`
 }
 
-// patience is negative for a wait that cannot be read. A bare number is seconds.
-func (in *getInput) patience() time.Duration {
+// waitLimit is negative for a wait that cannot be read. A bare number is seconds.
+func (in *getInput) waitLimit() time.Duration {
 	typed := cmp.Or(strings.ToLower(strings.TrimSpace(in.Wait)), "0")
 	if _, err := strconv.ParseFloat(typed, 64); err == nil {
 		typed += "s"
@@ -153,7 +158,7 @@ func (in *getInput) patience() time.Duration {
 }
 
 func (a *api) getJob(ctx context.Context, input *getInput) (*reply[Job], error) {
-	limit := input.patience()
+	limit := input.waitLimit()
 	if limit < 0 {
 		return nil, operate.Refuse(operate.Invalid, "wait is a duration such as 30s, and at most 5m: ask again to wait longer")
 	}

@@ -41,7 +41,7 @@ type scheduleInput struct {
 	Schedule string `path:"schedule"`
 }
 
-// ScheduleRun says whether a job was added. None is while a twin has its key.
+// ScheduleRun says whether a job was added. None is while an unfinished job has its key.
 type ScheduleRun struct {
 	Enqueued int `json:"enqueued"`
 }

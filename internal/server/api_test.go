@@ -216,6 +216,7 @@ func TestTheAPI(t *testing.T) {
 		keys := testenv.Scalar[[]string](t, s.Database,
 			`SELECT ARRAY(SELECT jsonb_object_keys(to_jsonb(jsonb_populate_record(NULL::canaryq.request, '{}')) - 'id'))`)
 		assert.ElementsMatch(t, keys, slices.Collect(maps.Keys(spec.Components.Schemas["NewJob"].Properties)))
+		assert.Contains(t, string(spec.Components.Schemas["NewJob"].Properties["timeout"]), `"type":"string"`)
 	})
 
 	t.Run("warns when a policy may hide finished jobs", func(t *testing.T) {

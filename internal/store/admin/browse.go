@@ -32,15 +32,15 @@ type Found struct {
 	Partial bool
 }
 
-// A shelf is the rows of one index of canaryq.jobs, in the order in which a person wants them.
-type shelf struct {
+// A stateIndex is the rows of one index of canaryq.jobs, in the order in which a person wants them.
+type stateIndex struct {
 	state        jobs.State
 	where, order string
 }
 
 const finishedWithinSQL = ` AND finished_at BETWEEN coalesce(@since::timestamptz, '-infinity') AND coalesce(@until::timestamptz, 'infinity')`
 
-var shelves = []shelf{
+var stateIndexes = []stateIndex{
 	{state: jobs.Waiting, where: `state = 'waiting'`},
 	{state: jobs.Scheduled, where: `state = 'scheduled'`, order: `ORDER BY run_at`},
 	{state: jobs.Ready, where: `state = 'ready'`},
@@ -63,7 +63,7 @@ func (r Records) windowsSQL(states ...jobs.State) (windows []string) {
 	if r.adopted != nil {
 		return []string{`(SELECT * FROM (` + r.sourceSQL() + `) cq_job WHERE @state::text IN ('', state) LIMIT @depth)`}
 	}
-	for _, s := range shelves {
+	for _, s := range stateIndexes {
 		if slices.Contains(states, s.state) {
 			if r.queue == "" { // Each index is in order only within a queue.
 				s.order = ""
@@ -187,39 +187,6 @@ func (r Records) Search(ctx context.Context, s Search) (found Found, err error) 
 	return found, err
 }
 
-// A Failure is the jobs of one kind and state whose last attempts failed alike.
-type Failure struct {
-	Kind   string
-	State  jobs.State // Dead, or scheduled for another attempt.
-	Jobs   int
-	Latest time.Time
-	// Sample is the id of one of them, for [Filter.Like], and Error the first line of its error.
-	Sample, Error string
-}
-
-// Failures groups the dead and retrying jobs within the search's depth by their errors, the most common first.
-func (r Records) Failures(ctx context.Context, s Search) (failures []Failure, partial bool, err error) {
-	s.State = ""
-	args, err := r.args(s.Filter)
-	if err != nil {
-		return nil, false, err
-	}
-	args["depth"] = s.Depth
-	windows := r.windowsSQL(jobs.Scheduled, jobs.Dead)
-	// Equal lines are gathered first, as the pattern is slow to work out.
-	failures, err = store.Collect(ctx, r.db, store.TxSettings{}, `
-		WITH alike AS (
-			SELECT kind, state, `+lastErrorSQL+` AS line, count(*) AS jobs, max(errors -> -1 ->> 'at') AS latest, max(id)::text AS sample
-			FROM (`+strings.Join(windows, " UNION ALL ")+`) job
-			WHERE state IN ('dead', 'scheduled') AND errors -> -1 ? 'error' AND `+r.matchSQL()+` GROUP BY 1, 2, 3)
-		SELECT kind, state, sum(jobs)::integer, max(latest)::timestamptz, (max(ARRAY[sample, line]))[1], (max(ARRAY[sample, line]))[2]
-		FROM alike GROUP BY kind, state, `+errorPatternSQL("line")+` ORDER BY 3 DESC, 4 DESC LIMIT @limit`, args, pgx.RowToStructByPos[Failure])
-	if err == nil {
-		partial, err = r.anyFull(ctx, windows, args)
-	}
-	return failures, partial, err
-}
-
 // Counts counts the jobs of each state, up to limit. It leaves out a state that it cannot count that cheaply.
 func (r Records) Counts(ctx context.Context, limit int) (map[jobs.State]int, error) {
 	counts, args := map[jobs.State]int{}, pgx.NamedArgs{"queue": r.queue, "depth": limit}
@@ -270,35 +237,4 @@ func (r Records) Count(ctx context.Context, f Filter, states ...jobs.State) (int
 		total += counted[0]
 	}
 	return total, nil
-}
-
-// A Relative is a job that another waits for, or that waits for it.
-type Relative struct {
-	ID, Kind string
-	State    jobs.State // Empty if it is past its retention.
-}
-
-// Relatives returns up to limit of a job's parents, the unfinished first, and of the jobs that wait for it.
-func (r Records) Relatives(ctx context.Context, id string, limit int) (parents, children []Relative, err error) {
-	if r.adopted != nil {
-		return nil, nil, nil
-	}
-	const columns = `related::text, coalesce(j.kind, ''), coalesce(j.state, '')`
-	const join = ` LEFT JOIN LATERAL (SELECT kind, state FROM canaryq.jobs WHERE id = related) j ON true`
-	args := pgx.NamedArgs{"id": id, "limit": limit}
-	err = r.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
-		store.QueueRows(b, &parents, `SELECT `+columns+` FROM unnest((SELECT after FROM canaryq.jobs WHERE id = @id::text::bigint)) related`+join+`
-			ORDER BY coalesce(j.state, 'done') = 'done', related LIMIT @limit`, args, pgx.RowToStructByPos[Relative])
-		store.QueueRows(b, &children, `SELECT `+columns+` FROM (
-			SELECT child AS related FROM canaryq.dependencies WHERE parent = @id::text::bigint LIMIT @limit) waiting`+join+` ORDER BY related`,
-			args, pgx.RowToStructByPos[Relative])
-	})
-	return parents, children, err
-}
-
-// RowContent returns the beginnings of the payload and the result of an adopted table's row. Each is empty if there is none.
-func (r Records) RowContent(ctx context.Context, id string, length int) (payload, result []byte, err error) {
-	err = r.db.ScanRow(ctx, store.TxSettings{Zone: r.adopted.Mapping().TimeZone()}, r.adopted.ContentSQL(),
-		pgx.NamedArgs{"queue": r.queue, "id": id, "length": length}, &payload, &result)
-	return payload, result, err
 }

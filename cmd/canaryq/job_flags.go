@@ -1,0 +1,88 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/canaryq/canaryq/internal/jobfile"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// jobFlags adds a flag for each field of the request that has a flag tag. A
+// recurring job takes none that names a moment or another job.
+func jobFlags(command *cobra.Command, request *jobs.Request, recurring bool) {
+	flags := command.Flags()
+	for field, value := range reflect.ValueOf(request).Elem().Fields() {
+		name, usage := field.Tag.Get("flag"), field.Tag.Get("doc")
+		if name == "" {
+			continue
+		}
+		usage = strings.ToLower(usage[:1]) + usage[1:]
+		switch into := value.Addr().Interface().(type) {
+		case *string:
+			flags.StringVar(into, name, "", usage)
+		case *int32:
+			flags.Int32Var(into, name, 0, usage)
+		case *time.Duration:
+			flags.DurationVar(into, name, 0, usage)
+		case *time.Time:
+			if !recurring {
+				flags.Var((*timeFlag)(into), name, usage)
+			}
+		case *[]string:
+			if !recurring {
+				flags.StringSliceVar(into, name, nil, usage)
+				refuseEmpty(flags, name)
+			}
+		default:
+			panic("no flag takes a " + field.Type.String())
+		}
+	}
+}
+
+// A timeFlag takes a time with a zone.
+type timeFlag time.Time
+
+func (*timeFlag) Type() string     { return "time" }
+func (f *timeFlag) String() string { return timestamp((*time.Time)(f)) }
+
+func (f *timeFlag) Set(typed string) error {
+	at, err := jobs.ParseTime(typed)
+	*f = timeFlag(at)
+	return err
+}
+
+// readJob reads the arguments KIND and PAYLOAD.
+func readJob(cmd *cobra.Command, args []string, request *jobs.Request) error {
+	if cmd.Flags().Changed("max-attempts") && request.MaxAttempts < 1 {
+		return usagef("--max-attempts must be at least 1")
+	}
+	if len(args) > 0 {
+		if request.Kind = args[0]; strings.TrimSpace(request.Kind) == "" {
+			return usagef("KIND is empty")
+		}
+	}
+	if len(args) < 2 {
+		return nil
+	}
+	var source io.Reader = strings.NewReader(args[1])
+	if args[1] == "-" {
+		source = cmd.InOrStdin()
+	}
+	typed, err := io.ReadAll(io.LimitReader(jobfile.Text(source), jobfile.MaxText+1))
+	if err != nil {
+		return err
+	}
+	if len(typed) > jobfile.MaxText {
+		return jobfile.ErrTooLarge
+	}
+	if request.Payload, err = jobfile.Payload(typed); err != nil {
+		return fmt.Errorf("PAYLOAD: %w", err)
+	}
+	return nil
+}

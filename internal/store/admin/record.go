@@ -1,0 +1,80 @@
+package admin
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// A Record is what is stored of a job. Of a job in an adopted table, that is
+// only its attempts, and only while it is running, waiting to retry, or dead.
+type Record struct {
+	ID          string         `json:"id"`
+	Queue       string         `json:"queue"`
+	Kind        string         `json:"kind"`
+	State       jobs.State     `json:"state" enum:"waiting,scheduled,ready,running,done,dead,cancelled"`
+	Attempts    int            `json:"attempts"`
+	MaxAttempts *int           `json:"max_attempts,omitempty"`
+	Priority    int            `json:"priority"`
+	Group       *string        `json:"group,omitempty"`
+	UniqueKey   *string        `json:"unique_key,omitempty"`
+	DebounceKey *string        `json:"debounce_key,omitempty"`
+	CreatedAt   *time.Time     `json:"created_at,omitempty"`
+	RunAt       *time.Time     `json:"run_at,omitempty"`
+	StartedAt   *time.Time     `json:"started_at,omitempty"`
+	FinishedAt  *time.Time     `json:"finished_at,omitempty"`
+	ExpiresAt   *time.Time     `json:"expires_at,omitempty"`
+	Note        *string        `json:"note,omitempty"` // canaryq's own word on how the job ended.
+	Errors      []AttemptError `json:"errors"`
+
+	// These may be large, so only a job that was asked for by id has them.
+	After    []string        `json:"after,omitempty"`
+	Payload  json.RawMessage `json:"payload,omitempty"`
+	Progress json.RawMessage `json:"progress,omitempty"`
+	Result   json.RawMessage `json:"result,omitempty"`
+}
+
+// recordSQL selects a [Record] from the columns of sourceSQL.
+func recordSQL(whole bool) string {
+	large := `NULL::text[] AS after_ids, NULL::jsonb AS payload, NULL::jsonb AS progress, NULL::jsonb AS result`
+	if whole {
+		large = `after::text[] AS after_ids, payload, progress, result`
+	}
+	return `id::text AS job_id, queue, kind, state, attempts, max_attempts, priority, group_key, unique_key, debounce_key, created_at,
+		CASE WHEN isfinite(run_at) THEN run_at END AS due, started_at, finished_at, CASE WHEN isfinite(expires_at) THEN expires_at END AS expires,
+		note, coalesce(errors, '[]') AS failures, ` + large
+}
+
+// sourceSQL selects the queue's jobs, with the columns of canaryq.jobs.
+func (r Records) sourceSQL() string {
+	if r.adopted == nil {
+		return `SELECT * FROM canaryq.jobs WHERE (@queue::text = '' OR queue = @queue) AND id <> 0`
+	}
+	return `SELECT *, @queue::text AS queue, NULL AS debounce_key, NULL::timestamptz AS started_at, NULL::timestamptz AS expires_at,
+		NULL AS note, NULL::bigint[] AS after, NULL::jsonb AS result FROM (` + r.adopted.RecordsSQL() + `) cq_leased`
+}
+
+// An AttemptError is why one attempt failed.
+type AttemptError struct {
+	Attempt int       `json:"attempt"`
+	At      time.Time `json:"at"`
+	Error   string    `json:"error"`
+}
+
+// An Option is one of a job's options, as a person is shown it. It has a text or a time.
+type Option struct {
+	Label string
+	Text  *string
+	Time  *time.Time
+}
+
+// Options lists those that are set, of the options that `jobs show` and the console only print.
+func (r Record) Options() []Option {
+	return slices.DeleteFunc([]Option{
+		{Label: "unique key", Text: r.UniqueKey},
+		{Label: "debounce key", Text: r.DebounceKey},
+		{Label: "expires", Time: r.ExpiresAt},
+	}, func(o Option) bool { return o.Text == nil && o.Time == nil })
+}
