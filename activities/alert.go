@@ -14,7 +14,7 @@ import (
 
 // The types of Alert's errors.
 const (
-	// AlertRefused means that the channel took no attempt at the message.
+	// AlertRefused means that the channel refused the first attempt, so it has no alert to resolve.
 	AlertRefused = "AlertRefused"
 	// AlertFailed leaves open whether the message arrived.
 	AlertFailed = "AlertFailed"
@@ -37,10 +37,11 @@ type AlertInput struct {
 	Message alert.Message `json:"message"`
 }
 
-// searchAttempts is how many workers are asked for a channel before it counts as removed.
+// searchAttempts is how often an alert is retried, in the hope of reaching a worker
+// that has its channel, before the channel counts as removed.
 const searchAttempts = 20
 
-// Alert makes one attempt at a delivery, and returns the way that it went. If it
+// Alert makes one attempt at a delivery, and returns its route. If it
 // fails, it tells Temporal whether and when to make another.
 func (a *Alerter) Alert(ctx context.Context, in AlertInput) (alert.Route, error) {
 	if a.SentDirectly != nil && a.SentDirectly(in.Message) {

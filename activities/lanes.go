@@ -12,24 +12,35 @@ import (
 // askAgainAfter is how long a lane that was asked for has to arrive.
 const askAgainAfter = 3 * time.Second
 
-// Lanes keeps the account between one worker's engine and its ProcessJob lanes,
-// so that each attempt is counted by exactly one.
+// Lanes divides the attempts of one worker's engine among its lanes, so that exactly
+// one counts each. A lane is one run of the ProcessJob activity.
 type Lanes struct {
 	worker     string
 	tally      func() engine.Tally
 	progressed *wait.Signal
 
-	reporting sync.Mutex // Lanes report in turn.
+	reporting sync.Mutex // Lanes report in turn. It guards unsure.
+	unsure    *report    // A report that Temporal may or may not have taken.
 	changed   wait.Signal
 
 	mu       sync.Mutex
 	counted  engine.Tally // By lanes whose results Temporal took.
-	open     int
-	runID    string // Of the workflow run that opened the latest lane.
+	open     int          // How many lanes are running.
+	runID    string       // Of the workflow run that opened the latest lane.
 	endLane  context.CancelFunc
 	endFetch context.CancelFunc
 	askedAt  time.Time
 	closing  bool
+}
+
+// A sender gives a lane's result to Temporal, and says whether Temporal has it. An
+// error leaves that open, and the sender can then be called again with the same result.
+type sender func(ProcessJobResult) (taken bool, err error)
+
+// A report counts the attempts up to a tally.
+type report struct {
+	upTo engine.Tally
+	send sender
 }
 
 // NewLanes counts the attempts in tally, which grows when progressed fires.
@@ -57,7 +68,7 @@ func (l *Lanes) Ask() FetchJobsResult {
 	return FetchJobsResult{Worker: l.worker, Started: tally.Since(l.counted).Started}
 }
 
-// awaitJobs also ends the fetch before it, which the workflow has given up.
+// awaitJobs is one FetchJobs. It ends the one before it, which the workflow no longer waits for.
 func (l *Lanes) awaitJobs(ctx context.Context) FetchJobsResult {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -86,7 +97,7 @@ func (l *Lanes) awaitJobs(ctx context.Context) FetchJobsResult {
 }
 
 // run is one lane. It ends the lane before it, lasts until ctx ends, and then reports.
-func (l *Lanes) run(ctx context.Context, runID string, report func(ProcessJobResult) error) {
+func (l *Lanes) run(ctx context.Context, runID string, send sender) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	l.mu.Lock()
@@ -100,14 +111,29 @@ func (l *Lanes) run(ctx context.Context, runID string, report func(ProcessJobRes
 
 	l.reporting.Lock()
 	defer l.reporting.Unlock()
-	tally := l.tally()
-	err := report(ProcessJobResult{Worker: l.worker, Tally: tally.Since(l.counted)})
+	if l.unsure != nil {
+		l.submit(*l.unsure)
+	}
+	if l.unsure == nil {
+		l.submit(report{upTo: l.tally(), send: send})
+	} else { // Any count would risk repeating that one, so a later lane takes them all.
+		_, _ = send(ProcessJobResult{Worker: l.worker})
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open--; err == nil {
-		l.counted = tally
-	}
+	l.open--
 	l.changed.Notify()
+}
+
+func (l *Lanes) submit(r report) {
+	taken, err := r.send(ProcessJobResult{Worker: l.worker, Tally: r.upTo.Since(l.counted)})
+	if l.unsure = nil; err != nil {
+		l.unsure = &r
+	} else if taken {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.counted = r.upTo
+	}
 }
 
 // RunEnded ends a lane that belongs to this run of the workflow, since nobody waits for it.
@@ -119,8 +145,8 @@ func (l *Lanes) RunEnded(runID string) {
 	}
 }
 
-// Close has every attempt counted before the worker exits, for as long as ctx
-// lasts. It passes a request for one more lane to ask, if it takes one.
+// Close waits until every attempt is counted, or ctx ends. If that takes another
+// lane, it calls ask with the request for one.
 func (l *Lanes) Close(ctx context.Context, ask func(FetchJobsResult)) {
 	l.mu.Lock()
 	l.closing = true

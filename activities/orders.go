@@ -38,7 +38,7 @@ func (a *Activities) RecordStop(ctx context.Context, cause queue.Cause) (workers
 	return workers, err
 }
 
-// record refuses on another database than the queue's, where the order would be lost.
+// record writes an order, unless this worker has the wrong database, where the order would be lost.
 func (a *Activities) record(ctx context.Context, write func(db *store.DB, name string) error) error {
 	name, q := a.queue(ctx)
 	db, err := q.OwnDatabase()

@@ -8,7 +8,8 @@ import (
 	"github.com/canaryq/canaryq/internal/store/queues"
 )
 
-// Ticks takes one queue's ticks from the Temporal Schedules of schema version 1.
+// Ticks makes one queue's jobs for the Temporal Schedules that the first release
+// created, until those are deleted. A tick is one run time of a schedule.
 type Ticks struct {
 	Queue string
 	DB    *store.DB
