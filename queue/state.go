@@ -84,3 +84,8 @@ const (
 	StopAsked    Cause = "stop_asked"
 	Terminated   Cause = "terminated"
 )
+
+// Warning reports whether the verdict is for the first tier only.
+func (v Verdict) Warning() bool {
+	return v.State == Unverified || v.State == Late || v.Cause == Unserved
+}

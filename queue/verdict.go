@@ -71,15 +71,10 @@ func (v Verdict) Healthy() bool { return v.State.Healthy() }
 // Alarming reports whether the verdict calls for an incident.
 func (v Verdict) Alarming() bool { return !v.Healthy() && !v.InGrace }
 
-// Warning reports whether the verdict is for the first tier only.
-func (v Verdict) Warning() bool {
-	return v.State == Unverified || v.State == Late || v.Cause == Unserved
-}
-
 // Moved reports whether the worker finds another table than the one that the workflow remembers.
 func (v Verdict) Moved() bool { return v.Cause == DatabaseChanged || v.Cause == TableReplaced }
 
-// SameNews reports whether telling someone of v, after other, adds nothing.
+// SameNews reports whether two verdicts differ only in details, such as counts, that call for no new report.
 func (v Verdict) SameNews(other Verdict) bool {
 	if v.Healthy() && other.Healthy() {
 		return v.Identity == other.Identity
@@ -92,7 +87,7 @@ func (v Verdict) WorseThan(other Verdict) bool {
 	if v.urgency() != other.urgency() {
 		return v.urgency() > other.urgency()
 	}
-	if (v.Cause == NoTemporal) != (other.Cause == NoTemporal) { // It stops no job, so it must hide no trouble that does.
+	if (v.Cause == NoTemporal) != (other.Cause == NoTemporal) { // An outage of Temporal stops no job, so it must not hide trouble that does.
 		return other.Cause == NoTemporal
 	}
 	return slices.Index(States(), v.State) > slices.Index(States(), other.State)

@@ -55,7 +55,8 @@ func (e environment) Environ() (environ []string) {
 	return environ
 }
 
-// readSecret leaves the path out of its errors, as it may be the secret itself, put there by mistake.
+// readSecret leaves the path out of its errors, as it may be the secret itself, put there
+// by mistake. It mirrors config.ReadSecret, since this package links no internal one.
 func readSecret(variable string) (string, error) {
 	content, err := os.ReadFile(strings.TrimSpace(os.Getenv(variable)))
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {

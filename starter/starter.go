@@ -23,7 +23,7 @@ var (
 )
 
 const (
-	// orderWait is how long an order is waited for. It holds whether or not it is.
+	// orderWait is how long a call waits for its order to take effect. The order stands after that too.
 	orderWait = 10 * time.Second
 	// A busy server can take longer over a call than the SDK's 10 s.
 	callLimit = 30 * time.Second
@@ -83,27 +83,6 @@ func (q *Queue) Stop(ctx context.Context) (Status, error) {
 		return status, err
 	}
 	return q.Status(ctx)
-}
-
-// tellOrphans reaches the incidents that a terminated workflow has left open.
-func (q *Queue) tellOrphans(ctx context.Context, update queue.IncidentControl) error {
-	const most = 20
-	incidents, err := q.Incidents(ctx, most)
-	if err != nil {
-		return err
-	}
-	result := ErrNoIncident
-	for _, incident := range incidents {
-		if !incident.ResolvedAt.IsZero() {
-			continue
-		}
-		result = nil
-		err := q.temporal.SignalWorkflow(ctx, queue.IncidentID(q.name, incident.Key), "", queue.SignalIncident, update)
-		if err != nil && !isNotFound(err) {
-			return fmt.Errorf("signal incident %s: %w", incident.Key, err)
-		}
-	}
-	return result
 }
 
 // Ack records who is dealing with the open incident, and stops further tiers.

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"log/slog"
 	"slices"
 
 	"github.com/canaryq/canaryq/internal/alert"
@@ -9,24 +10,29 @@ import (
 // openChannels makes the worker's alert channels, and those of each queue that has its own.
 func (p *process) openChannels() (err error) {
 	own := p.config.Alerts.override(AlertConfig{})
-	if p.channels, err = alert.New(alert.Config(own), p.logger); err != nil {
+	if p.channels, err = p.newChannels(own, p.logger); err != nil {
 		return err
 	}
-	p.channels.OnWorker(p.name)
-	p.channels.LinkTo(p.config.APIURL)
 	p.queueChannels = map[string]*alert.Set{}
 	for _, name := range p.config.Queues {
-		set := p.channels
+		p.queueChannels[name] = p.channels
 		if settings := p.config.ForQueue(name).Alerts; settings != own {
-			if set, err = alert.New(alert.Config(settings), p.logger.With("queue", name)); err != nil {
+			if p.queueChannels[name], err = p.newChannels(settings, p.logger.With("queue", name)); err != nil {
 				return p.config.inQueue(name, err)
 			}
-			set.OnWorker(p.name)
-			set.LinkTo(p.config.APIURL)
 		}
-		p.queueChannels[name] = set
 	}
 	return nil
+}
+
+func (p *process) newChannels(settings AlertConfig, logger *slog.Logger) (*alert.Set, error) {
+	channels, err := alert.New(alert.Config(settings), logger)
+	if err != nil {
+		return nil, err
+	}
+	channels.OnWorker(p.name)
+	channels.LinkTo(p.config.APIURL)
+	return channels, nil
 }
 
 func (p *process) warnOfUnheardQueues() {
@@ -48,4 +54,19 @@ func (q *queueWorker) mayPing() bool {
 		return q.process.served[name].config.Alerts.HeartbeatURL != q.config.Alerts.HeartbeatURL
 	})
 	return sharing[0] == q.Queue && !slices.ContainsFunc(sharing, func(name string) bool { return !q.process.served[name].Well() })
+}
+
+// alertsFor returns the channels for any queue. One that this worker does not serve gets the
+// worker's, or if those are only the log, those of the first of its queues that has any.
+func (p *process) alertsFor(name string) *alert.Set {
+	if channels := p.queueChannels[name]; channels != nil {
+		return channels
+	}
+	channels := p.channels
+	for _, own := range p.config.Queues {
+		if channels.LogOnly() {
+			channels = p.queueChannels[own]
+		}
+	}
+	return channels
 }

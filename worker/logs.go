@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"os"
-	"strings"
 
 	"github.com/canaryq/canaryq/internal/telemetry"
 )
@@ -29,15 +28,6 @@ type warningsOnly struct{ slog.Handler }
 
 func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
 	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
-}
-
-// Handle drops the SDK's warning for a heartbeat that finds its activity over,
-// which is how every interrupted FetchJobs and ProcessJob ends.
-func (h warningsOnly) Handle(ctx context.Context, record slog.Record) error {
-	if strings.HasPrefix(record.Message, "RecordActivityHeartbeat") {
-		return nil
-	}
-	return h.Handler.Handle(ctx, record)
 }
 
 func (h warningsOnly) WithAttrs(attrs []slog.Attr) slog.Handler {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/alert"
 )
 
 // QueueConfig holds the settings in which one queue differs from its worker's
@@ -91,21 +93,7 @@ func copySet[To, From any](to *To, from From) {
 
 func (a AlertConfig) override(own AlertConfig) AlertConfig {
 	copySet(&a, own)
-	for _, settings := range [][]*string{
-		{&a.WebhookURL, &a.WebhookSecret}, {&a.SlackURL}, {&a.PagerDutyKey, &a.PagerDutyURL}, {&a.AlertmanagerURL},
-		{&a.SMTPURL, &a.EmailFrom, &a.EmailTo}, {&a.Escalation}, {&a.HeartbeatURL},
-	} {
-		channelOff := strings.EqualFold(*settings[0], Off)
-		for _, setting := range settings {
-			if channelOff || strings.EqualFold(*setting, Off) {
-				*setting = ""
-			}
-		}
-	}
-	if strings.EqualFold(a.EscalationRepeat, Off) {
-		a.EscalationRepeat = "0"
-	}
-	return a
+	return AlertConfig(alert.Config(a).Without(Off))
 }
 
 // failingAfter returns the StallAfter of each kind that has its own.

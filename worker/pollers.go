@@ -56,7 +56,7 @@ func (p *process) alerter() *activities.Alerter {
 	return &activities.Alerter{
 		Channels: p.channels, OfQueue: p.queueChannels,
 		Delivered: func(in activities.AlertInput, ok bool) {
-			p.telemetry.Queue(in.Message.Queue).AlertDelivered(string(in.Channel), ok)
+			p.telemetry.AlertDelivered(in.Message.Queue, string(in.Channel), ok)
 		},
 		SentDirectly: func(m alert.Message) bool { q := p.served[m.Queue]; return q != nil && q.SentDirectly(m.Incident) },
 	}

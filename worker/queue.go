@@ -29,7 +29,7 @@ func (p *process) newQueue(name string) *queueWorker {
 	s := supervisor.New(supervisor.Options{
 		Queue: name, Worker: p.name, DB: p.db, Temporal: p.temporal, TemporalName: p.temporalName, Outage: p.temporalOutage,
 		WatchEvery: max(2*time.Second, time.Duration(len(p.config.Queues))*watchSpacing), StallAfter: c.StallAfter,
-		Alerts: p.queueChannels[name], Logger: logger, Metrics: metrics, Changed: p.noteChange,
+		Alerts: p.queueChannels[name], Logger: logger, Telemetry: p.telemetry, Changed: p.noteChange,
 		MayPing: q.mayPing,
 	})
 	e := engine.New(engine.Options{

@@ -46,17 +46,17 @@ type IncidentUpdate struct {
 // is sent a resolution.
 func Incident(ctx workflow.Context, in IncidentInput) error {
 	i := &incident{
-		Escalation:     alert.NewEscalation(in.Carried, in.Verdict, in.Policy, workflow.Now(ctx)),
-		resolution:     in.Resolution,
-		resolvedAt:     in.ResolvedAt,
-		sharesProgress: workflow.GetVersion(ctx, "progress-in-memo", workflow.DefaultVersion, 1) == 1,
-		queue:          in.Queue,
-		key:            in.Key,
-		updates:        workflow.GetSignalChannel(ctx, queue.SignalIncident),
-		cancelled:      func() bool { return ctx.Err() != nil },
+		Escalation: alert.NewEscalation(in.Carried, in.Verdict, in.Policy, workflow.Now(ctx)),
+		resolution: in.Resolution,
+		resolvedAt: in.ResolvedAt,
+		v1:         workflow.GetVersion(ctx, "progress-in-memo", workflow.DefaultVersion, 1) == workflow.DefaultVersion,
+		queue:      in.Queue,
+		key:        in.Key,
+		updates:    workflow.GetSignalChannel(ctx, queue.SignalIncident),
+		cancelled:  func() bool { return ctx.Err() != nil },
 	}
-	if !i.sharesProgress {
-		i.Severities = []string{""} // Alertmanager has it with no such label.
+	if i.v1 {
+		i.BeganUnlabelled()
 	}
 	// A cancelled incident still owes its channels a resolution.
 	detached, _ := workflow.NewDisconnectedContext(ctx)
@@ -74,14 +74,15 @@ type incident struct {
 	deliveries []*delivery // In flight, at most one per channel.
 	wakeUp     wakeUp
 
-	reported   queue.IncidentProgress
-	reportedAt time.Time       // The check-in that it belonged to.
-	report     workflow.Future // In flight, or nil.
-	orphaned   bool            // The last report found no Orchestrator.
-	recorded   queue.Incident
+	reported   queue.IncidentProgress // What the Orchestrator was last told.
+	reportedAt time.Time              // The check-in at which it was told.
+	report     workflow.Future        // In flight, or nil.
+	orphaned   bool                   // The last report found no Orchestrator.
 
-	sharesProgress bool // False in a run that the first release began.
-	shared         alert.Incident
+	recorded queue.Incident // What the memo holds under [queue.MemoIncident].
+	shared   alert.Incident // What it holds under [MemoHandover].
+
+	v1 bool // The first release began this run, which must issue only the commands that it did.
 }
 
 // A wakeUp is the incident's one timer.
@@ -92,7 +93,7 @@ type wakeUp struct {
 }
 
 func (i *incident) run(ctx workflow.Context) error {
-	// Updates are read last, so that trouble which ends at once is still told.
+	// Updates are read last, so that trouble which ends at once is still alerted.
 	for i.resolution == "" {
 		i.Escalate(workflow.Now(ctx))
 		i.startDeliveries(ctx)
@@ -105,7 +106,7 @@ func (i *incident) run(ctx workflow.Context) error {
 		i.collectDeliveries(ctx)
 		rollOver := i.shouldRollOver(ctx)
 		if rollOver {
-			i.recallDeliveries(ctx)
+			i.cancelDeliveries(ctx)
 		}
 		i.readUpdates(ctx) // Nothing may block between this and a roll-over.
 		if rollOver && i.resolution == "" {
@@ -115,8 +116,9 @@ func (i *incident) run(ctx workflow.Context) error {
 		}
 	}
 	i.readUpdates(ctx)
-	if i.sharesProgress {
-		// Or trouble that returns could be passed to this incident, and never be alerted. A stopped queue cannot hear it.
+	if !i.v1 {
+		// Otherwise the Orchestrator could pass new trouble to this incident, which would never
+		// alert it. The signal fails only if the queue is stopped.
 		_ = workflow.SignalExternalWorkflow(ctx, queue.OrchestratorID(i.queue), "", signalResolved, i.key).Get(ctx, nil)
 	}
 	i.resolve(ctx)
@@ -150,7 +152,7 @@ func (i *incident) readUpdates(ctx workflow.Context) {
 		}
 		if update.Policy != nil {
 			i.SetPolicy(*update.Policy, now)
-			i.recallRetired()
+			i.cancelOutdated()
 		}
 		if update.Verdict != nil {
 			i.SetVerdict(*update.Verdict, now)

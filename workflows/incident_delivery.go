@@ -16,12 +16,8 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-const (
-	// resolutionGrace is how long an alert in flight may hold back its channel's resolution.
-	resolutionGrace = 5 * time.Second
-	// workerPatience is how long a delivery waits for a particular worker, before it is handed on to any.
-	workerPatience = 2 * time.Second
-)
+// workerPatience is how long a delivery waits for a particular worker, before any may take it.
+const workerPatience = 2 * time.Second
 
 // A delivery is one firing message on its way to one channel.
 type delivery struct {
@@ -54,7 +50,7 @@ func (i *incident) startDeliveries(ctx workflow.Context) {
 
 // send delivers through the named worker, or else through any.
 func (i *incident) send(ctx workflow.Context, r *alert.Recipient, worker, summary string, attempts int32) workflow.Future {
-	taskQueue, patience := queue.ControlTaskQueue(i.queue), handOutLimit
+	taskQueue, patience := queue.ControlTaskQueue(i.queue), pickUpLimit
 	if worker != "" {
 		taskQueue, patience = WorkerTaskQueue(worker), workerPatience
 	}
@@ -102,8 +98,8 @@ func (i *incident) collect(ctx workflow.Context, d *delivery) {
 	i.deliveries = slices.DeleteFunc(i.deliveries, func(other *delivery) bool { return other == d })
 
 	var failure *temporal.ApplicationError
-	explained := errors.As(err, &failure)
-	r.MayKnow = r.MayKnow || !explained || failure.Type() != activities.AlertRefused
+	fromChannel := errors.As(err, &failure) // As opposed to a timeout or a cancellation.
+	r.MayKnow = r.MayKnow || !fromChannel || failure.Type() != activities.AlertRefused
 	switch {
 	case err == nil:
 		next := r.Worker
@@ -120,7 +116,7 @@ func (i *incident) collect(ctx workflow.Context, d *delivery) {
 	case temporal.IsCanceledError(err):
 		r.Owed = cmp.Or(r.Owed, d.why)
 		return
-	case !explained:
+	case !fromChannel:
 		r.Owed, r.NotBefore = cmp.Or(r.Owed, d.why), workflow.Now(ctx).Add(alert.LongestBackoff)
 	case !failure.NonRetryable():
 		r.Owed, r.NotBefore = cmp.Or(r.Owed, d.why), workflow.Now(ctx).Add(max(alert.LongestBackoff, failure.NextRetryDelay()))
@@ -135,8 +131,8 @@ func (i *incident) collect(ctx workflow.Context, d *delivery) {
 		"state", i.Verdict.State, "summary", i.Verdict.Summary, "error", err)
 }
 
-// recallDeliveries ends every delivery. What did not arrive stays owed.
-func (i *incident) recallDeliveries(ctx workflow.Context) {
+// cancelDeliveries ends every delivery. What did not arrive stays owed.
+func (i *incident) cancelDeliveries(ctx workflow.Context) {
 	for _, d := range i.deliveries {
 		d.cancel()
 	}
@@ -145,8 +141,8 @@ func (i *incident) recallDeliveries(ctx workflow.Context) {
 	}
 }
 
-// recallRetired stops trying the channels that the policy has dropped or changed.
-func (i *incident) recallRetired() {
+// cancelOutdated stops trying the channels that the policy has dropped or changed.
+func (i *incident) cancelOutdated() {
 	for _, d := range i.deliveries {
 		if i.Policy.TierOf(d.to.Channel) == 0 || d.to.Worker != d.worker {
 			d.cancel()
@@ -163,59 +159,5 @@ func (i *incident) takeOver(from alert.Incident) {
 			d.why = "" // The worker has sent it.
 			d.cancel()
 		}
-	}
-}
-
-// resolve tells each channel apart from the others, so that none holds one back.
-func (i *incident) resolve(ctx workflow.Context) {
-	if i.wakeUp.timer != nil {
-		i.wakeUp.cancel()
-	}
-	i.show(ctx)
-	pending := workflow.NewWaitGroup(ctx)
-	for _, r := range i.Recipients {
-		pending.Go(ctx, func(ctx workflow.Context) { i.resolveChannel(ctx, r) })
-	}
-	pending.Wait(ctx)
-	i.show(ctx)
-}
-
-func (i *incident) resolveChannel(ctx workflow.Context, r *alert.Recipient) {
-	if d := i.deliveryTo(r); d != nil {
-		timer := workflow.TimerOptions{Summary: "Until the alert to " + string(r.Channel) + " is out"}
-		if ended, _ := workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{Timeout: resolutionGrace, TimerOptions: timer}, d.ended); !ended {
-			d.cancel()
-		}
-		i.collect(ctx, d)
-	}
-	if !r.MayKnow {
-		return
-	}
-	routes := r.Told
-	if len(routes) == 0 {
-		routes = []alert.Route{{}}
-	}
-	// Each destination is told by the worker that told it last. If that one has gone, the present settings are all there is.
-	r.Failed = false
-	var reached []string
-	for _, route := range slices.Backward(routes) {
-		if slices.Contains(reached, route.Digest) {
-			continue
-		}
-		var went alert.Route
-		resolve := func(worker string) error {
-			return i.send(ctx, r, worker, "Resolution to "+string(r.Channel), alert.ResolutionAttempts).Get(ctx, &went)
-		}
-		err := resolve(route.Worker)
-		for notPickedUp(err) && len(reached) == 0 {
-			err = resolve("")
-		}
-		if err == nil {
-			reached = append(reached, went.Digest)
-			continue
-		}
-		r.Failed = true
-		workflow.GetLogger(ctx).Error("resolution not delivered; close the alert by hand",
-			"channel", r.Channel, "incident", i.key, "queue", i.queue, "error", err)
 	}
 }

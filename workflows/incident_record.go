@@ -22,14 +22,11 @@ func (i *incident) show(ctx workflow.Context) {
 		i.resolvedAt = workflow.Now(ctx)
 	}
 	memo := map[string]any{}
-	record := queue.Incident{
-		Key: i.key, State: i.Verdict.State, Cause: i.Verdict.Cause, Summary: text.Trim(i.Verdict.Summary, memoSummaryLimit),
-		OpenedAt: i.OpenedAt, ResolvedAt: i.resolvedAt, Tier: i.Tier, AckedBy: i.AckedBy,
-	}
-	if record != i.recorded {
+	handover := i.handover()
+	if record := handover.Summary(); record != i.recorded {
 		i.recorded, memo[queue.MemoIncident] = record, record
 	}
-	if handover := i.handover(); i.sharesProgress && isNewProgress(handover, i.shared) {
+	if !i.v1 && isNewProgress(handover, i.shared) {
 		i.shared, memo[MemoHandover] = handover, handover
 	}
 	if len(memo) > 0 {

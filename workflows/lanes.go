@@ -20,7 +20,7 @@ func (o *orchestrator) processJobs(ctx workflow.Context, found activities.FetchJ
 	}
 }
 
-// A lane that fails needs no mending: its jobs run on, and the next lane counts them.
+// A lane that fails is not retried: its jobs run on, and the next lane counts them.
 func (o *orchestrator) openLane(ctx workflow.Context, worker string, in activities.ProcessJobInput) workflow.Future {
 	options := once("jobs on "+markdownText(worker), in.Length+time.Minute)
 	options.TaskQueue = WorkerTaskQueue(worker)
@@ -45,5 +45,5 @@ func (o *orchestrator) closeLanes(ctx workflow.Context, workers []string) {
 	for _, worker := range workers {
 		o.openLane(ctx, worker, activities.ProcessJobInput{})
 	}
-	rest(ctx, lastLaneLimit, "until the lanes have reported", func() bool { return o.openLanes() == 0 })
+	awaitFor(ctx, lastLaneLimit, "until the lanes have reported", func() bool { return o.openLanes() == 0 })
 }

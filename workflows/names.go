@@ -11,7 +11,7 @@ import (
 // the checks of its own trouble.
 func WorkerTaskQueue(worker string) string { return "canaryq-worker/" + worker }
 
-// Format is the [queue.StatusMemo] format of a run of today's loop.
+// Format marks the [queue.StatusMemo] of a run that this release began.
 const Format = 2
 
 // The signals that workers send to the Orchestrator, so that no news waits for a step to end.

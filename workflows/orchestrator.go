@@ -23,6 +23,7 @@ type OrchestratorInput struct {
 	Carried carried `json:"carried,omitzero"`
 }
 
+// carried is what one run passes to the next. Running workflows hold it, so its JSON is a stored format.
 type carried struct {
 	Verdicts verdicts       `json:"sight,omitzero"`
 	Identity queue.Identity `json:"identity,omitzero"`
@@ -69,15 +70,16 @@ type orchestrator struct {
 	queue string
 	v1    bool // The first release began this run.
 
-	lanes    []workflow.Future
-	proposed *alert.Incident // By the last worker in trouble.
+	lanes []workflow.Future
+	// proposed is the incident as the last worker in trouble named it. That worker may have alerted under its key already.
+	proposed *alert.Incident
 	// newcomer has reported trouble during an incident. It is checked next, as it may bring other alert settings.
 	newcomer string
 	left     []string // Workers that are stopping, and may still answer a check.
 
 	checkedAt time.Time
 	woken     bool // A signal wants the loop to turn now.
-	settling  bool // The next check's verdict is waited for.
+	settling  bool // The status is out of date until the next check.
 	rollOver  bool
 	cancelled bool
 	memo      queue.StatusMemo
@@ -102,21 +104,22 @@ func (o *orchestrator) run(ctx workflow.Context) error {
 	return o.endRun(ctx)
 }
 
-// respond moves to Alert unless the check has proven that all is well.
+// respond opens, updates or resolves the incident, as the verdict calls for.
 func (o *orchestrator) respond(ctx workflow.Context, verdict queue.Verdict, refreshEvery time.Duration) {
 	if o.Incident != nil && o.Incident.Ended {
-		o.Incident, o.Resolved = nil, o.Incident.Progress.Key
+		o.closeIncident()
 	}
 	if verdict.Alarming() {
 		o.raiseIncident(ctx, verdict)
-	} else if o.Verdicts.healthyLongEnough() {
-		o.resolveIncident(ctx, alert.ResolutionHealthy)
+	} else if o.Incident != nil && o.Verdicts.healthyLongEnough() {
+		o.resolveIncident(ctx, alert.Resolution(o.Incident.Verdict, verdict))
 	}
 	o.updateIncident(ctx, refreshEvery)
 }
 
 func (o *orchestrator) endRun(ctx workflow.Context) error {
-	o.readSignals(ctx)                                          // The next run cannot see unread ones, so nothing below may block.
+	// The next run cannot see unread signals, so nothing below may block.
+	o.readSignals(ctx)
 	drain(ctx, SignalJobs, func(activities.FetchJobsResult) {}) // The worker asks the next run.
 	switch {
 	case o.cancelled:
@@ -133,18 +136,4 @@ func (o *orchestrator) shouldRollOver(ctx workflow.Context) bool {
 	info := workflow.GetInfo(ctx)
 	length := info.GetCurrentHistoryLength()
 	return o.rollOver || info.GetContinueAsNewSuggested() || length >= 2*historyLimit || length >= historyLimit && o.openLanes() == 0
-}
-
-// await blocks until the condition holds. It cannot fail, as the Orchestrator's context is never cancelled.
-func await(ctx workflow.Context, condition func() bool) { _ = workflow.Await(ctx, condition) }
-
-// rest is await with a time limit.
-func rest(ctx workflow.Context, limit time.Duration, why string, condition func() bool) {
-	if limit <= 0 || condition() {
-		return
-	}
-	timerCtx, cancel := workflow.WithCancel(ctx)
-	defer cancel()
-	timer := workflow.NewTimerWithOptions(timerCtx, limit, workflow.TimerOptions{Summary: why})
-	await(ctx, func() bool { return timer.IsReady() || condition() })
 }

@@ -20,7 +20,7 @@ const refreshIncidentEvery = 3 * time.Minute
 type openIncident struct {
 	Progress queue.IncidentProgress `json:"progress"`
 	Ack      string                 `json:"ack,omitempty"`   // Not yet passed on.
-	Ended    bool                   `json:"ended,omitempty"` // By another hand than the Orchestrator's.
+	Ended    bool                   `json:"ended,omitempty"` // Something other than the Orchestrator resolved it.
 
 	// What it was last told, and when.
 	Verdict queue.Verdict `json:"verdict,omitzero"`
@@ -40,8 +40,8 @@ func (o *orchestrator) raiseIncident(ctx workflow.Context, verdict queue.Verdict
 		return
 	}
 	now := workflow.Now(ctx)
-	// A worker that could not tell whether Temporal heard it has alerted under its own key.
 	from := alert.Incident{Key: IncidentKey(verdict.State, now, workflow.GetInfo(ctx).OriginalRunID)}
+	// If a worker's report timed out, it has alerted by itself, and the incident must keep that key.
 	if o.proposed != nil && o.proposed.Key != o.Resolved {
 		from = *o.proposed
 	}
@@ -86,13 +86,13 @@ func (o *orchestrator) updateIncident(ctx workflow.Context, refreshEvery time.Du
 	if update == (IncidentUpdate{}) {
 		return
 	}
-	if !o.tell(ctx, open.Progress.Key, update) {
-		// Someone ended it. If the trouble lasts, the next check opens another.
+	switch running := o.tell(ctx, open.Progress.Key, update); {
+	case !running && o.v1:
 		o.Incident = nil
-		if !o.v1 {
-			o.Resolved, o.woken = open.Progress.Key, true
-		}
-	} else if update.AckedBy != "" {
+	case !running: // Someone ended it. If the trouble lasts, the next check opens another.
+		o.closeIncident()
+		o.woken = true
+	case update.AckedBy != "":
 		open.Ack, open.Progress.AckedBy = "", update.AckedBy
 	}
 }
@@ -102,10 +102,14 @@ func (o *orchestrator) resolveIncident(ctx workflow.Context, why string) {
 		return
 	}
 	o.tell(ctx, o.Incident.Progress.Key, IncidentUpdate{AckedBy: o.Incident.Ack, Resolution: why})
-	o.Incident, o.Resolved, o.proposed = nil, o.Incident.Progress.Key, nil
+	o.closeIncident()
+	o.proposed = nil
 }
 
-// tell reports whether the incident is still running.
+// closeIncident forgets the open incident but for its key, so that a late report does not open it again.
+func (o *orchestrator) closeIncident() { o.Incident, o.Resolved = nil, o.Incident.Progress.Key }
+
+// tell signals an incident, and reports whether it is still running.
 func (o *orchestrator) tell(ctx workflow.Context, key string, update IncidentUpdate) bool {
 	return workflow.SignalExternalWorkflow(ctx, queue.IncidentID(o.queue, key), "", queue.SignalIncident, update).Get(ctx, nil) == nil
 }
@@ -123,7 +127,8 @@ func (o *orchestrator) noteProgress(progress queue.IncidentProgress) {
 	}
 }
 
-// noteResolved has the next trouble open an incident of its own. Another hand may have ended this one, as a worker does while Temporal is away.
+// noteResolved makes sure that the next trouble opens a new incident. It matters when the
+// Orchestrator did not end this one, as when a worker did while Temporal was away.
 func (o *orchestrator) noteResolved(key string) {
 	if o.Incident != nil && o.Incident.Progress.Key == key {
 		o.Incident.Ended, o.woken = true, true

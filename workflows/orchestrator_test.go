@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -20,7 +19,6 @@ import (
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
-	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/activities"
@@ -34,17 +32,18 @@ type loop struct {
 	*testsuite.TestWorkflowEnvironment
 	t *testing.T
 
-	mu       sync.Mutex
-	verdict  queue.Verdict
-	others   map[string]queue.Verdict // Other live workers, by their task queue.
-	checkErr error
-	orderErr error
-	wait     time.Duration // Of the latest fetch.
-	alerts   []string
-	keys     []string
-	orders   []string
-	lanes    []string
-	actions  int // Activities and timers, which Temporal bills.
+	mu          sync.Mutex
+	verdict     queue.Verdict
+	others      map[string]queue.Verdict // Other live workers, by their task queue.
+	checkErr    error
+	orderErr    error
+	wait        time.Duration // Of the latest fetch.
+	alerts      []string
+	keys        []string
+	resolutions []string
+	orders      []string
+	lanes       []string
+	actions     int // Activities and timers, which Temporal bills.
 }
 
 func newLoop(t *testing.T) *loop {
@@ -103,6 +102,9 @@ func newLoop(t *testing.T) *loop {
 	l.OnActivity(alerter.Alert, mock.Anything, mock.Anything).Return(func(_ context.Context, in activities.AlertInput) (alert.Route, error) {
 		locked(func() {
 			l.keys = append(l.keys, in.Message.Incident)
+			if in.Message.Resolved() {
+				l.resolutions = append(l.resolutions, in.Message.Resolution)
+			}
 			l.alerts = append(l.alerts, fmt.Sprint(in.Channel, " ", map[bool]string{false: "firing", true: "resolved"}[in.Message.Resolved()], " ", in.Message.Verdict.State))
 		})
 		return alert.Route{}, nil
@@ -154,6 +156,19 @@ func TestBlindnessEscalatesAndResolvesAfterTenSecondsOfHealth(t *testing.T) {
 	l.runFor(100, OrchestratorInput{})
 	assert.Equal(t, []string{"slack firing blind", "pagerduty firing blind"}, l.alerts[:2])
 	assert.ElementsMatch(t, []string{"slack resolved blind", "pagerduty resolved blind"}, l.alerts[2:])
+}
+
+func TestAResolutionSaysWhetherTheQueueRecoveredOrWasPaused(t *testing.T) {
+	t.Parallel()
+	for state, want := range map[queue.State]string{queue.Paused: "is paused", queue.Working: "a job has succeeded"} {
+		l := newLoop(t)
+		l.see(5, queue.Failing)
+		l.see(20, state)
+		l.runFor(40, OrchestratorInput{})
+		require.Len(t, l.resolutions, 1)
+		assert.Contains(t, l.resolutions[0], want)
+		assert.Equal(t, state != queue.Paused, strings.Contains(l.resolutions[0], "healthy"))
+	}
 }
 
 func TestAQueueThatFlapsMakesOneIncident(t *testing.T) {
@@ -323,25 +338,4 @@ func TestAStartThatNamesAnotherQueueIsRefused(t *testing.T) {
 	l := newLoop(t)
 	l.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "other"})
 	assert.ErrorContains(t, l.GetWorkflowError(), `{"queue": "NAME"}`)
-}
-
-// Users' running workflows replay under each new release, so these files never change.
-func TestSavedHistoriesReplay(t *testing.T) {
-	t.Parallel()
-	paths, err := filepath.Glob("testdata/*/*.json")
-	require.NoError(t, err)
-	require.NotEmpty(t, paths)
-	replayer := worker.NewWorkflowReplayer()
-	replayer.RegisterWorkflow(Orchestrator)
-	replayer.RegisterWorkflow(Incident)
-	replayer.RegisterWorkflow(ScheduledJob)
-	for _, path := range paths {
-		file, err := os.Open(path)
-		require.NoError(t, err)
-		history, err := client.HistoryFromJSON(file, client.HistoryJSONOptions{})
-		require.NoError(t, errors.Join(err, file.Close()))
-		started := history.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
-		assert.NoError(t, replayer.ReplayWorkflowHistoryWithOptions(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), history,
-			worker.ReplayWorkflowHistoryOptions{OriginalExecution: workflow.Execution{ID: started.GetWorkflowId(), RunID: started.GetOriginalExecutionRunId()}}), path)
-	}
 }

@@ -42,10 +42,10 @@ func (o *orchestrator) runV1(ctx workflow.Context) error {
 		if due.Due == 0 || l.untilCheck(ctx) == 0 {
 			result := o.runCheck(ctx, "")
 			o.Verdicts.forget(func(w troubledWorker) bool { return workflow.Now(ctx).Sub(w.At) > v1ReportLife })
-			o.respond(ctx, o.takeIn(ctx, result), v1RefreshEvery)
+			o.respond(ctx, o.noteCheck(ctx, result), v1RefreshEvery)
 		}
 		o.show(ctx)
-		rest(ctx, l.untilCheck(ctx), "until the next check", func() bool { return o.openLanes() < l.workers || o.woken })
+		awaitFor(ctx, l.untilCheck(ctx), "until the next check", func() bool { return o.openLanes() < l.workers || o.woken })
 	}
 	for _, cancel := range l.cancelLanes {
 		cancel()
@@ -94,7 +94,7 @@ func (l *v1Loop) processJobs(ctx workflow.Context, due v1Fetch) {
 	}
 	l.workers = due.Workers
 	if l.Stopping || l.Pause != nil && *l.Pause {
-		rest(ctx, v1CheckWhenInDoubt, "until the pause is recorded", func() bool { return l.woken })
+		awaitFor(ctx, v1CheckWhenInDoubt, "until the pause is recorded", func() bool { return l.woken })
 		return
 	}
 	if latest := &l.Verdicts.Latest; latest.State == queue.Idle {

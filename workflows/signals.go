@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -12,7 +13,7 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// listen never blocks in Receive, where it could be handed a signal just as the run ends.
+// listen handles signals as they come. It never blocks in Receive, where it could take one just as the run ends, and lose it.
 func (o *orchestrator) listen(ctx workflow.Context) {
 	unread := func(name string) bool { return workflow.GetSignalChannel(ctx, name).Len() > 0 }
 	for {
@@ -32,43 +33,40 @@ func (o *orchestrator) readSignals(ctx workflow.Context) {
 	drain(ctx, queue.SignalControl, func(control queue.Control) { o.obey(ctx, control) })
 	drain(ctx, SignalProgress, o.noteProgress)
 	drain(ctx, signalResolved, o.noteResolved)
-	drain(ctx, SignalReport, func(report Report) {
-		if !o.v1 {
-			o.learn(report.Verdict, report.Incident)
-		}
-		if report.Leaving && !o.v1 {
-			o.left = append(o.left, report.Verdict.Worker)
-		}
-		troubled := len(o.Verdicts.Troubled)
-		if o.Verdicts.heard(report, workflow.Now(ctx)) {
-			o.woken = true
-		}
-		if o.Incident != nil && len(o.Verdicts.Troubled) > troubled && !o.v1 {
-			o.newcomer = report.Verdict.Worker
-		}
-	})
+	drain(ctx, SignalReport, func(report Report) { o.noteReport(report, workflow.Now(ctx)) })
 }
 
-func drain[T any](ctx workflow.Context, name string, handle func(T)) {
-	for {
-		var signal T
-		if !workflow.GetSignalChannel(ctx, name).ReceiveAsync(&signal) {
-			return
-		}
-		handle(signal)
+func (o *orchestrator) noteReport(report Report, now time.Time) {
+	troubled := len(o.Verdicts.Troubled)
+	if o.Verdicts.heard(report, now) {
+		o.woken = true
+	}
+	if o.v1 {
+		return
+	}
+	o.learn(report.Verdict, report.Incident)
+	if report.Leaving {
+		o.left = append(o.left, report.Verdict.Worker)
+	}
+	if o.Incident != nil && len(o.Verdicts.Troubled) > troubled {
+		o.newcomer = report.Verdict.Worker
 	}
 }
 
+// longestName bounds, in bytes, the name of whoever gives an order.
+const longestName = 200
+
 func (o *orchestrator) obey(ctx workflow.Context, control queue.Control) {
+	by := text.Trim(strings.TrimSpace(control.By), longestName)
 	switch action := queue.Action(strings.ToLower(strings.TrimSpace(string(control.Action)))); action {
 	case queue.ActionWake:
 	case queue.ActionStart, queue.ActionStop:
 		o.Stopping = action == queue.ActionStop || o.cancelled
 	case queue.ActionPause, queue.ActionResume:
-		o.Pause, o.PausedBy = new(action == queue.ActionPause), text.Trim(strings.TrimSpace(control.By), 200)
+		o.Pause, o.PausedBy = new(action == queue.ActionPause), by
 	case queue.ActionAck:
 		if o.Incident != nil {
-			o.Incident.Ack = cmp.Or(text.Trim(strings.TrimSpace(control.By), 200), "someone, by signal")
+			o.Incident.Ack = cmp.Or(by, "someone, by signal")
 		}
 	case queue.ActionAccept:
 		o.acceptMove()

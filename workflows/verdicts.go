@@ -44,7 +44,7 @@ func (v *verdicts) worst() queue.Verdict {
 	return worst
 }
 
-// heard takes in a worker's verdict, and reports whether it is news.
+// heard notes a worker's verdict, and reports whether it changes anything.
 func (v *verdicts) heard(report Report, now time.Time) bool {
 	verdict := report.Verdict
 	i := slices.IndexFunc(v.Troubled, func(known troubledWorker) bool { return known.Verdict.Worker == verdict.Worker })
@@ -92,7 +92,7 @@ func (v *verdicts) unchecked(now time.Time) queue.Verdict {
 	}
 }
 
-// unconfirmed names the worker in the worst trouble, if its word is no longer fresh.
+// unconfirmed names the worker in the worst trouble, unless it has just reported that.
 func (v *verdicts) unconfirmed(now time.Time) string {
 	var worst *troubledWorker
 	for i := range v.Troubled {

@@ -145,7 +145,7 @@ func TestTheReferenceHasEveryMetric(t *testing.T) {
 	mail := metrics.Queue("mail")
 	mail.Observe(queue.Verdict{State: queue.Idle})
 	mail.JobEnded("welcome", "done", time.Second)
-	mail.AlertDelivered("slack", true)
+	metrics.AlertDelivered("mail", "slack", true)
 	metrics.ObserveUnattended(map[string]queue.Verdict{"mial": {State: queue.Stalled, Cause: queue.Unserved}})
 
 	exported := matches(`# TYPE (canaryq_\w+)`, served(metrics.MetricsHandler(), "/metrics"))

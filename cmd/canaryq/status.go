@@ -165,6 +165,8 @@ func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
 		tier := "tier " + strconv.Itoa(max(open.Tier, 1))
 		state := tier + queue.Address("; `canaryq ack` stops the escalation", status.Queue)
 		switch {
+		case status.State == queue.Paused:
+			state = "resolves once the queue has been paused for 10s, though its cause may remain"
 		case status.Healthy():
 			state = "resolves once the queue has been healthy for 10s"
 		case open.AckedBy != "":
@@ -179,32 +181,3 @@ func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
 }
 
 func ago(t time.Time) string { return max(time.Since(t), 0).Round(time.Second).String() + " ago" }
-
-func incidentsCommand() *cobra.Command {
-	var asJSON bool
-	var limit uint16
-	command := &cobra.Command{
-		Use: "incidents", Short: "List the queue's recent incidents", Example: "  canaryq incidents --limit 5", Args: cobra.NoArgs,
-		Long: "List the queue's recent incidents, as far back as the Temporal namespace keeps them.",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withControls(cmd.Context(), func(queue *starter.Queue) error {
-				incidents, err := queue.Incidents(cmd.Context(), int(limit))
-				if err != nil {
-					return err
-				}
-				rows := [][]string{{"INCIDENT", "STATE", "CAUSE", "OPENED", "LASTED", "TIER", "ACKNOWLEDGED BY"}}
-				for _, i := range incidents {
-					lasted := "still open"
-					if !i.ResolvedAt.IsZero() {
-						lasted = i.ResolvedAt.Sub(i.OpenedAt).Round(time.Second).String()
-					}
-					rows = append(rows, []string{i.Key, string(i.State), string(i.Cause), timestamp(&i.OpenedAt), lasted, strconv.Itoa(i.Tier), i.AckedBy})
-				}
-				return printList(cmd, asJSON, incidents, rows, "No incidents.")
-			})
-		},
-	}
-	command.Flags().Uint16Var(&limit, "limit", 20, "how many to list")
-	jsonFlag(command, &asJSON)
-	return command
-}

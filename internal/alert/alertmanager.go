@@ -2,7 +2,6 @@ package alert
 
 import (
 	"context"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -18,11 +17,20 @@ const (
 	alertmanagerSkew = 10 * time.Second
 )
 
-// alertmanager posts to Prometheus Alertmanager's API v2.
+// Alertmanager posts to Prometheus Alertmanager's API v2.
+const Alertmanager Name = "alertmanager"
+
+var alertmanagerChannel = channel{
+	name: Alertmanager, variable: "CANARYQ_ALERT_ALERTMANAGER_URL", keepsOpen: true, forgets: true,
+	settings: func(c *Config) []*string { return []*string{&c.AlertmanagerURL} },
+	open:     openAlertmanager,
+}
+
 type alertmanager struct{ url string }
 
-// newAlertmanager takes the base address or the full endpoint.
-func newAlertmanager(base url.URL) alertmanager {
+// openAlertmanager takes the base address or the full endpoint.
+func openAlertmanager(r *reader, c Config) Notifier {
+	base := r.httpURL("CANARYQ_ALERT_ALERTMANAGER_URL", c.AlertmanagerURL)
 	base.Path = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), alertmanagerPath) + alertmanagerPath
 	return alertmanager{url: base.String()}
 }
@@ -47,12 +55,12 @@ func (a alertmanager) Notify(ctx context.Context, m Message) error {
 	return postJSON(ctx, a.url, alerts)
 }
 
-func newAlertmanagerAlert(m Message, severity string, resolved bool) alertmanagerAlert {
+func newAlertmanagerAlert(m Message, severity Severity, resolved bool) alertmanagerAlert {
 	alert := alertmanagerAlert{
 		Labels: map[string]string{"alertname": "CanaryqIncident", "queue": m.Queue, "incident": m.Incident},
 		Annotations: map[string]string{
 			"summary": m.title(), "description": m.summary(), "fix": m.fix(),
-			"state": string(m.Verdict.State), "cause": string(m.Verdict.Cause), "severity": m.severity(),
+			"state": string(m.Verdict.State), "cause": string(m.Verdict.Cause), "severity": string(m.severity()),
 			"role": shortName(m.Verdict.Role), "table": shortName(m.Verdict.Table), "worker": shortName(m.Verdict.Worker),
 			"tier": strconv.Itoa(m.Tier), "acked_by": shortName(m.AckedBy),
 		},
@@ -60,8 +68,8 @@ func newAlertmanagerAlert(m Message, severity string, resolved bool) alertmanage
 		StartsAt: m.OpenedAt,
 		EndsAt:   time.Now().Add(alertmanagerLifetime),
 	}
-	if severity != "" {
-		alert.Labels["severity"] = severity
+	if severity != unlabelled {
+		alert.Labels["severity"] = string(severity)
 	}
 	if m.Test {
 		alert.Labels["alertname"] = "CanaryqTest"

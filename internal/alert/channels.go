@@ -1,12 +1,14 @@
 package alert
 
 import (
-	"log/slog"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
 	"strings"
 )
 
-// Config is the alert settings as they were typed. The fields are strings so
-// that [New] judges them: envconfig's errors would quote a secret.
+// Config is the alert settings as they were typed. The fields are strings so that
+// [New] does all the parsing, with errors that quote no secret.
 type Config struct {
 	WebhookURL       string
 	WebhookSecret    string
@@ -22,60 +24,52 @@ type Config struct {
 	HeartbeatURL     string
 }
 
-func (c Config) trimmed() Config {
-	for _, field := range []*string{
-		&c.WebhookURL, &c.WebhookSecret, &c.SlackURL, &c.PagerDutyKey, &c.PagerDutyURL,
-		&c.AlertmanagerURL, &c.SMTPURL, &c.EmailFrom, &c.EmailTo, &c.HeartbeatURL,
-	} {
-		*field = strings.TrimSpace(*field)
-	}
-	return c
-}
+// channels lists every channel but [Log], which has no settings.
+var channels = []channel{webhookChannel, slackChannel, pagerDutyChannel, alertmanagerChannel, emailChannel}
 
 // A Name is what CANARYQ_ESCALATION calls a channel.
 type Name string
 
-// The channels. Log needs no setting and is always there.
-const (
-	Log          Name = "log"
-	Webhook      Name = "webhook"
-	Slack        Name = "slack"
-	PagerDuty    Name = "pagerduty"
-	Alertmanager Name = "alertmanager"
-	Email        Name = "email"
-)
-
-// A channel is how one is made from the settings.
+// A channel is all that the rest of the package knows of one service.
 type channel struct {
-	setting string // The one that turns it on.
-	// values are all of its settings. It is configured if any is set, right or wrong.
-	values func(Config) []string
-	open   func(*reader, Config, *slog.Logger) Notifier
+	name Name
+	// variable is the setting that turns it on.
+	variable string
+	// settings returns its fields, that of variable first. It is configured if any is set, right or wrong.
+	settings func(*Config) []*string
+	open     func(*reader, Config) Notifier
+	// keepsOpen says that the service holds an alert until it is resolved.
+	keepsOpen bool
+	// forgets says that the service drops an alert unless it is sent again.
+	forgets bool
 }
 
-var channels = map[Name]channel{
-	Webhook: {
-		"CANARYQ_ALERT_WEBHOOK_URL", func(c Config) []string { return []string{c.WebhookURL, c.WebhookSecret} },
-		func(r *reader, c Config, _ *slog.Logger) Notifier { return r.webhook(c) },
-	},
-	Slack: {
-		"CANARYQ_ALERT_SLACK_URL", func(c Config) []string { return []string{c.SlackURL} },
-		func(r *reader, c Config, _ *slog.Logger) Notifier {
-			return slack{url: r.httpURL("CANARYQ_ALERT_SLACK_URL", c.SlackURL).String()}
-		},
-	},
-	PagerDuty: {
-		"CANARYQ_ALERT_PAGERDUTY_KEY", func(c Config) []string { return []string{c.PagerDutyKey, c.PagerDutyURL} },
-		func(r *reader, c Config, _ *slog.Logger) Notifier { return r.pagerDuty(c) },
-	},
-	Alertmanager: {
-		"CANARYQ_ALERT_ALERTMANAGER_URL", func(c Config) []string { return []string{c.AlertmanagerURL} },
-		func(r *reader, c Config, _ *slog.Logger) Notifier {
-			return newAlertmanager(*r.httpURL("CANARYQ_ALERT_ALERTMANAGER_URL", c.AlertmanagerURL))
-		},
-	},
-	Email: {
-		"CANARYQ_ALERT_SMTP_URL", func(c Config) []string { return []string{c.SMTPURL, c.EmailFrom, c.EmailTo} },
-		func(r *reader, c Config, logger *slog.Logger) Notifier { return r.email(c, logger) },
-	},
+func channelNamed(name Name) (channel, bool) {
+	i := slices.IndexFunc(channels, func(c channel) bool { return c.name == name })
+	if i < 0 {
+		return channel{}, false
+	}
+	return channels[i], true
+}
+
+// channelNames lists the channels for an error message.
+func channelNames() string {
+	var names []string
+	for _, c := range channels {
+		names = append(names, string(c.name))
+	}
+	return strings.Join(names, ", ") + " or " + string(Log)
+}
+
+// digest identifies the channel's settings, and is empty if it has none. See [Destination].
+func (c channel) digest(config Config) string {
+	var values []string
+	for _, setting := range c.settings(&config) {
+		values = append(values, *setting)
+	}
+	if strings.Join(values, "") == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(strings.Join(values, "\n")))
+	return hex.EncodeToString(sum[:2])
 }

@@ -3,34 +3,54 @@ package alert
 import (
 	"errors"
 	"log/slog"
-	"net/mail"
 	"net/url"
 	"slices"
+	"strings"
 )
 
+// groups returns the settings that belong together, each group led by the one that turns it on.
+func (c *Config) groups() [][]*string {
+	groups := [][]*string{{&c.Escalation}, {&c.HeartbeatURL}}
+	for _, channel := range channels {
+		groups = append(groups, channel.settings(c))
+	}
+	return groups
+}
+
+func (c Config) trimmed() Config {
+	for _, setting := range slices.Concat(c.groups()...) {
+		*setting = strings.TrimSpace(*setting)
+	}
+	return c
+}
+
+// Without removes each setting whose value is the word off. If that is a channel's
+// URL or key, its other settings go too.
+func (c Config) Without(off string) Config {
+	for _, group := range c.groups() {
+		allOff := strings.EqualFold(*group[0], off)
+		for _, setting := range group {
+			if allOff || strings.EqualFold(*setting, off) {
+				*setting = ""
+			}
+		}
+	}
+	if strings.EqualFold(c.EscalationRepeat, off) {
+		c.EscalationRepeat = "0"
+	}
+	return c
+}
+
 // A reader turns settings into channels, and collects every mistake on the way.
-type reader struct{ mistakes []error }
+type reader struct {
+	logger   *slog.Logger
+	mistakes []error
+}
 
 func (r *reader) mistake(line string) {
 	if !slices.ContainsFunc(r.mistakes, func(err error) bool { return err.Error() == line }) {
 		r.mistakes = append(r.mistakes, errors.New(line))
 	}
-}
-
-func (r *reader) email(c Config, logger *slog.Logger) email {
-	e := email{logger: logger}
-	var ok bool
-	if e.server, ok = parseSMTPURL(c.SMTPURL); !ok {
-		r.mistake("CANARYQ_ALERT_SMTP_URL must be set to smtp[s]://[USER:PASSWORD@]HOST[:PORT][?tls=off], with the password percent-encoded")
-	}
-	var err error
-	if e.from, err = mail.ParseAddress(c.EmailFrom); err != nil {
-		r.mistake("CANARYQ_ALERT_EMAIL_FROM must be set to one email address")
-	}
-	if e.to, err = mail.ParseAddressList(c.EmailTo); err != nil || len(e.to) == 0 {
-		r.mistake("CANARYQ_ALERT_EMAIL_TO must be set to email addresses with commas between them")
-	}
-	return e
 }
 
 func (r *reader) httpURL(setting, value string) *url.URL {

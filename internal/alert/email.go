@@ -19,12 +19,36 @@ import (
 	"github.com/wneessen/go-mail/smtp"
 )
 
-// email sends plain text through an SMTP server.
+// Email sends plain text through an SMTP server.
+const Email Name = "email"
+
+var emailChannel = channel{
+	name: Email, variable: "CANARYQ_ALERT_SMTP_URL",
+	settings: func(c *Config) []*string { return []*string{&c.SMTPURL, &c.EmailFrom, &c.EmailTo} },
+	open:     openEmail,
+}
+
 type email struct {
 	server *url.URL
 	from   *netmail.Address
 	to     []*netmail.Address
 	logger *slog.Logger
+}
+
+func openEmail(r *reader, c Config) Notifier {
+	e := email{logger: r.logger}
+	var ok bool
+	if e.server, ok = parseSMTPURL(c.SMTPURL); !ok {
+		r.mistake("CANARYQ_ALERT_SMTP_URL must be set to smtp[s]://[USER:PASSWORD@]HOST[:PORT][?tls=off], with the password percent-encoded")
+	}
+	var err error
+	if e.from, err = netmail.ParseAddress(c.EmailFrom); err != nil {
+		r.mistake("CANARYQ_ALERT_EMAIL_FROM must be set to one email address")
+	}
+	if e.to, err = netmail.ParseAddressList(c.EmailTo); err != nil || len(e.to) == 0 {
+		r.mistake("CANARYQ_ALERT_EMAIL_TO must be set to email addresses with commas between them")
+	}
+	return e
 }
 
 // parseSMTPURL refuses a path or a fragment, which is what becomes of a password

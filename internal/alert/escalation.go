@@ -29,12 +29,6 @@ const (
 	HealthNeeded = 10 * time.Second
 )
 
-// The resolutions that the workflow and a worker without Temporal both give.
-const (
-	ResolutionHealthy    = "The queue is healthy again."
-	ResolutionSuperseded = "A newer incident of this queue has taken its place."
-)
-
 // An Escalation decides who is owed a message, and when. It sends nothing and
 // reads no clock, so the Incident workflow and a worker without Temporal follow one rule.
 type Escalation struct {
@@ -42,64 +36,6 @@ type Escalation struct {
 	Verdict queue.Verdict
 	Policy  Policy
 }
-
-// Progress is how far an escalation has come. Running incidents hold it, so its JSON is a stored format.
-type Progress struct {
-	OpenedAt    time.Time `json:"opened_at"`
-	ChangedAt   time.Time `json:"changed_at"` // When the present state and cause began.
-	TiersFrom   time.Time `json:"tiers_from"` // What the tiers' delays count from.
-	PagedAt     time.Time `json:"paged_at"`   // The latest tier or reminder.
-	CheckedInAt time.Time `json:"checked_in_at"`
-
-	Tier       int          `json:"tier"`     // The highest that has fired.
-	Critical   bool         `json:"critical"` // It has been worse than a warning.
-	AckedBy    string       `json:"acked_by,omitempty"`
-	Recipients []*Recipient `json:"recipients"`
-	// Severities lists those that messages have had. An empty one stands for the first release's, which was no label.
-	Severities []string `json:"severities,omitempty"`
-}
-
-// A Recipient is a channel whose tier has fired.
-type Recipient struct {
-	Channel Name `json:"channel"`
-	Tier    int  `json:"tier"`
-
-	Owed      Reason    `json:"owed,omitempty"`
-	NotBefore time.Time `json:"not_before,omitzero"` // The end of a pause after many failures.
-	Heard     []string  `json:"heard,omitempty"`     // Each state and cause sent so far, the latest last.
-
-	Delivered int  `json:"delivered"`
-	Failed    bool `json:"failed,omitempty"`   // Its latest delivery did.
-	MayKnow   bool `json:"may_know,omitempty"` // A message arrived, or may have.
-
-	// Worker is to send the next message, if one in particular is.
-	Worker string `json:"worker,omitempty"`
-	// Told lists the destinations that have the alert, and so need its resolution.
-	Told []Route `json:"told,omitempty"`
-}
-
-// Arrived notes that a message was delivered. The next goes the same way, as another worker may have other settings.
-func (r *Recipient) Arrived(by Route) {
-	r.Delivered++
-	r.Failed, r.MayKnow, r.Worker = false, true, by.Worker
-	r.Told = append(slices.DeleteFunc(r.Told, func(known Route) bool { return known.Digest == by.Digest }), by)
-}
-
-// wasTold gives the benefit of the doubt to a delivery by the first release, which noted no destination.
-func (r *Recipient) wasTold(digest string) bool {
-	return slices.ContainsFunc(r.Told, func(known Route) bool { return known.Digest == digest || known.Digest == "" })
-}
-
-// A Reason says why a message is sent. The timeline shows it.
-type Reason string
-
-// The reasons.
-const (
-	ReasonAlert    Reason = "alert"
-	ReasonChange   Reason = "update"
-	ReasonReminder Reason = "reminder"
-	ReasonRefresh  Reason = "refresh"
-)
 
 // A Step is something that falls due at a known time.
 type Step struct {
@@ -114,13 +50,16 @@ func NewEscalation(progress Progress, verdict queue.Verdict, policy Policy, now 
 		e.Progress = Progress{OpenedAt: now, ChangedAt: now, TiersFrom: now, CheckedInAt: now, Critical: !verdict.Warning()}
 	}
 	if len(e.Recipients) > 0 && len(e.Severities) == 0 {
-		e.Severities = []string{""}
+		e.BeganUnlabelled()
 	}
 	if len(e.Policy.Tiers) == 0 { // Started by hand. It must not be silent.
 		e.Policy.Tiers = []Tier{{Channels: []Name{Log}}}
 	}
 	return e
 }
+
+// BeganUnlabelled notes that the first release sent this incident's first messages, with no severity label.
+func (e *Escalation) BeganUnlabelled() { e.Severities = []Severity{unlabelled} }
 
 // Escalate marks every message that is owed by now.
 func (e *Escalation) Escalate(now time.Time) {
@@ -147,21 +86,19 @@ func (e *Escalation) Escalate(now time.Time) {
 	}
 }
 
-// Take hands out the message that a recipient is owed by now, if any, and counts it as heard.
+// Take returns why a recipient is owed a message by now, if it is, and notes that the message is being sent.
 func (e *Escalation) Take(r *Recipient, now time.Time) (why Reason, ok bool) {
 	if r.Owed == "" || now.Before(r.NotBefore) {
 		return "", false
 	}
 	why, r.Owed = r.Owed, ""
 	if !e.addressed(r) && why != ReasonRefresh {
-		r.Heard = nil // It is told afresh if a verdict is for it again.
+		r.Heard = nil // If the trouble gets worse again, this channel gets a new alert.
 		return "", false
 	}
-	if severity := (Message{Verdict: e.Verdict}).severity(); !slices.Contains(e.Severities, severity) {
-		e.Severities = append(e.Severities, severity)
-	}
-	news := e.news()
-	r.Heard = append(slices.DeleteFunc(r.Heard, func(heard string) bool { return heard == news }), news)
+	e.noteSeverity(Message{Verdict: e.Verdict}.severity())
+	condition := e.condition()
+	r.Heard = append(slices.DeleteFunc(r.Heard, func(heard string) bool { return heard == condition }), condition)
 	return why, true
 }
 
@@ -197,7 +134,7 @@ func (e *Escalation) NextPage() (tier int, at time.Time, ok bool) {
 // changeDueAt says when a channel is to hear of the present state: at once if
 // it is new to it, and after settleTime if it has come back.
 func (e *Escalation) changeDueAt(r *Recipient) (time.Time, bool) {
-	switch index := slices.Index(r.Heard, e.news()); {
+	switch index := slices.Index(r.Heard, e.condition()); {
 	case !e.addressed(r) || len(r.Heard) > 0 && index == len(r.Heard)-1:
 		return time.Time{}, false
 	case index >= 0:
@@ -207,13 +144,16 @@ func (e *Escalation) changeDueAt(r *Recipient) (time.Time, bool) {
 	}
 }
 
-// addressed reports whether the present verdict is for this channel.
+// addressed reports whether the present verdict is for this channel. A warning is for the first tier only.
 func (e *Escalation) addressed(r *Recipient) bool {
 	tier := e.Policy.TierOf(r.Channel)
 	return tier == 1 || tier > 1 && !e.Verdict.Warning()
 }
 
-func (e *Escalation) news() string { return string(e.Verdict.State) + "/" + string(e.Verdict.Cause) }
+// condition is the present state and cause, as [Recipient.Heard] lists them.
+func (e *Escalation) condition() string {
+	return string(e.Verdict.State) + "/" + string(e.Verdict.Cause)
+}
 
 // tierFailed reports whether the latest tier has reached nobody and is not about to.
 func (e *Escalation) tierFailed() bool {
@@ -222,7 +162,7 @@ func (e *Escalation) tierFailed() bool {
 	})
 }
 
-// page owes the latest tier a message.
+// page marks a message as owed to each channel of the latest tier.
 func (e *Escalation) page(why Reason, now time.Time) {
 	e.PagedAt = now
 	for _, channel := range e.Policy.Tiers[e.Tier-1].Channels {

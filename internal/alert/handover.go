@@ -2,13 +2,12 @@ package alert
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/queue"
 )
 
-// An Incident is all that is needed to carry one on elsewhere. The Incident
+// An Incident holds all that another process needs to continue its escalation. The Incident
 // workflow and a worker without Temporal hand it to each other.
 type Incident struct {
 	Key      string        `json:"key"`
@@ -19,15 +18,6 @@ type Incident struct {
 	// Resolution is set once it is over.
 	Resolution string    `json:"resolution,omitempty"`
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`
-}
-
-func (p Progress) clone() Progress {
-	p.Recipients, p.Severities = slices.Clone(p.Recipients), slices.Clone(p.Severities)
-	for i, r := range p.Recipients {
-		p.Recipients[i] = new(*r)
-		p.Recipients[i].Heard, p.Recipients[i].Told = slices.Clone(r.Heard), slices.Clone(r.Told)
-	}
-	return p
 }
 
 // Handover copies the progress for whoever carries on. A message on its way may
@@ -42,17 +32,15 @@ func (e *Escalation) Handover(onItsWay func(*Recipient) Reason) Progress {
 	return progress
 }
 
-// Merge takes in the progress that another has made with the same incident. It
-// returns the recipients that the other has told more, whose records it replaces.
+// Merge adds the progress that another sender has made with the same incident. Where
+// that sender delivered more to a channel, its record replaces ours and is returned.
 func (e *Escalation) Merge(other Progress) (overtaken []*Recipient) {
 	if other.PagedAt.After(e.PagedAt) || other.Tier >= e.Tier {
 		e.Tier = min(max(e.Tier, other.Tier), len(e.Policy.Tiers))
 		e.PagedAt, e.Critical = other.PagedAt, e.Critical || other.Critical
 	}
 	for _, severity := range other.Severities {
-		if !slices.Contains(e.Severities, severity) {
-			e.Severities = append(e.Severities, severity)
-		}
+		e.noteSeverity(severity)
 	}
 	for _, theirs := range other.clone().Recipients {
 		ours := e.recipient(theirs.Channel)
@@ -67,3 +55,11 @@ func (e *Escalation) Merge(other Progress) (overtaken []*Recipient) {
 
 // Timetable is the policy as an [Incident] holds it.
 func (p Policy) Timetable() Policy { return Policy{Tiers: p.Tiers, Repeat: p.Repeat} }
+
+// Summary returns the incident as `canaryq incidents` lists it.
+func (i Incident) Summary() queue.Incident {
+	return queue.Incident{
+		Key: i.Key, State: i.Verdict.State, Cause: i.Verdict.Cause, Summary: i.Verdict.Summary,
+		OpenedAt: i.Progress.OpenedAt, ResolvedAt: i.ResolvedAt, Tier: i.Progress.Tier, AckedBy: i.Progress.AckedBy,
+	}
+}

@@ -5,7 +5,9 @@ import (
 	"log/slog"
 )
 
-// logChannel is the channel of last resort: the worker's own log.
+// Log is the channel of last resort: the worker's own log. It needs no setting.
+const Log Name = "log"
+
 type logChannel struct{ logger *slog.Logger }
 
 func (l logChannel) Notify(ctx context.Context, m Message) error {

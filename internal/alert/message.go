@@ -23,7 +23,7 @@ type Message struct {
 	// Sequence counts the channel's earlier messages. It tells a reminder from a retry.
 	Sequence int `json:"sequence"`
 	// Severities lists those that the incident's messages have had.
-	Severities []string `json:"severities,omitempty"`
+	Severities []Severity `json:"severities,omitempty"`
 	// Resolution says why the incident is over. It is empty while firing.
 	Resolution string `json:"resolution,omitempty"`
 	// Test marks a message of `canaryq alert test`.
@@ -51,22 +51,40 @@ func (m Message) id() string {
 	return fmt.Sprintf("msg_%x", sum[:16])
 }
 
-func (m Message) status() string {
+// A status says whether a message fires or resolves its incident.
+type status string
+
+const (
+	statusFiring   status = "firing"
+	statusResolved status = "resolved"
+)
+
+func (m Message) status() status {
 	if m.Resolved() {
-		return "resolved"
+		return statusResolved
 	}
-	return "firing"
+	return statusFiring
 }
 
-// severity is spelled as PagerDuty wants it.
-func (m Message) severity() string {
+// A Severity is spelled as PagerDuty wants it.
+type Severity string
+
+const (
+	severityInfo     Severity = "info"
+	severityWarning  Severity = "warning"
+	severityCritical Severity = "critical"
+	// unlabelled marks an alert that the first release sent, which Alertmanager holds with no severity label.
+	unlabelled Severity = ""
+)
+
+func (m Message) severity() Severity {
 	switch {
 	case m.Test:
-		return "info"
+		return severityInfo
 	case m.Verdict.Warning():
-		return "warning"
+		return severityWarning
 	default:
-		return "critical"
+		return severityCritical
 	}
 }
 

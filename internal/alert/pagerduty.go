@@ -15,7 +15,15 @@ const (
 	pagerDutyKeyLimit     = 255
 )
 
-// pagerDuty speaks the Events API v2.
+// PagerDuty speaks the Events API v2.
+const PagerDuty Name = "pagerduty"
+
+var pagerDutyChannel = channel{
+	name: PagerDuty, variable: "CANARYQ_ALERT_PAGERDUTY_KEY", keepsOpen: true,
+	settings: func(c *Config) []*string { return []*string{&c.PagerDutyKey, &c.PagerDutyURL} },
+	open:     openPagerDuty,
+}
+
 type pagerDuty struct{ url, routingKey string }
 
 type pagerDutyEvent struct {
@@ -34,7 +42,7 @@ type pagerDutyLink struct {
 type pagerDutyPayload struct {
 	Summary   string      `json:"summary"`
 	Source    string      `json:"source"`
-	Severity  string      `json:"severity"`
+	Severity  Severity    `json:"severity"`
 	Timestamp time.Time   `json:"timestamp"`
 	Component string      `json:"component,omitempty"`
 	Group     string      `json:"group"`
@@ -66,7 +74,7 @@ func (p pagerDuty) Notify(ctx context.Context, m Message) error {
 	return postJSON(ctx, p.url, event)
 }
 
-func (r *reader) pagerDuty(c Config) pagerDuty {
+func openPagerDuty(r *reader, c Config) Notifier {
 	if c.PagerDutyKey == "" || strings.Contains(c.PagerDutyKey, "://") {
 		r.mistake("CANARYQ_ALERT_PAGERDUTY_KEY must be set to the key of an Events API v2 integration")
 	}

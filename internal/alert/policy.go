@@ -77,8 +77,10 @@ func (r *reader) policy(c Config, configured []Name) Policy {
 			policy.Tiers[0].Channels = []Name{Log}
 		}
 	}
-	if slices.Contains(configured, Alertmanager) {
-		policy.Refresh = []Name{Alertmanager}
+	for _, name := range configured {
+		if channel, _ := channelNamed(name); channel.forgets {
+			policy.Refresh = append(policy.Refresh, name)
+		}
 	}
 	repeat, err := time.ParseDuration(cmp.Or(squeeze(c.EscalationRepeat), defaultRepeat))
 	if err != nil || repeat != 0 && repeat < time.Second {
@@ -94,16 +96,17 @@ func (r *reader) tiers(escalation string, configured []Name) []Tier {
 		if entry == "" {
 			continue
 		}
-		delay, channel, _ := strings.Cut(entry, ":")
+		delay, word, _ := strings.Cut(entry, ":")
 		after, err := time.ParseDuration(delay)
-		name := Name(channel)
+		name := Name(word)
+		channel, known := channelNamed(name)
 		switch {
-		case err != nil || after < 0 || !shortWord.MatchString(channel):
+		case err != nil || after < 0 || !shortWord.MatchString(word):
 			r.mistake(fmt.Sprintf("entry %d of CANARYQ_ESCALATION is not DELAY:CHANNEL; write it like 0s:slack,5m:pagerduty", i+1))
-		case name != Log && channels[name].setting == "":
-			r.mistake(fmt.Sprintf("CANARYQ_ESCALATION names %q, which is no channel; use webhook, slack, pagerduty, alertmanager, email or log", name))
+		case name != Log && !known:
+			r.mistake(fmt.Sprintf("CANARYQ_ESCALATION names %q, which is no channel; use %s", name, channelNames()))
 		case name != Log && !slices.Contains(configured, name):
-			r.mistake(fmt.Sprintf("CANARYQ_ESCALATION names %s, which is not configured; set %s", name, channels[name].setting))
+			r.mistake(fmt.Sprintf("CANARYQ_ESCALATION names %s, which is not configured; set %s", name, channel.variable))
 		case !slices.Contains(byDelay[after], name):
 			byDelay[after] = append(byDelay[after], name)
 		}

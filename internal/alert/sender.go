@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -76,6 +77,24 @@ func (s *Sender) Collect() bool {
 		}
 	}
 	return len(s.attempts) == 0
+}
+
+// Finish waits for the attempts in flight until ctx ends, so that whoever carries on does not repeat them.
+func (s *Sender) Finish(ctx context.Context) {
+	for r, a := range s.attempts {
+		select {
+		case err := <-a.result:
+			delete(s.attempts, r)
+			s.note(r, a, err)
+		case <-ctx.Done():
+		}
+	}
+	s.Collect()
+}
+
+// Done reports whether the incident is resolved, and no channel still waits to hear that.
+func (s *Sender) Done() bool {
+	return s.resolution != "" && len(s.attempts) == 0 && !slices.ContainsFunc(s.Recipients, func(r *Recipient) bool { return r.MayKnow })
 }
 
 func (s *Sender) note(r *Recipient, a *attempt, err error) {

@@ -54,7 +54,7 @@ func TestASenderEscalatesRemindsAndResolves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSending(t, blindIncident)
 		s.runUntil(75 * time.Minute)
-		s.Resolve(ResolutionHealthy)
+		s.Resolve(ResolutionPaused)
 		s.runUntil(80 * time.Minute)
 		assert.Equal(t, []string{"0s slack firing k", "10m0s pagerduty firing k", "1h10m0s pagerduty firing k"}, s.sent[:3])
 		assert.ElementsMatch(t, []string{"1h15m0s slack resolved k", "1h15m0s pagerduty resolved k"}, s.sent[3:])

@@ -134,7 +134,7 @@ func TestRealAlertmanagerFiresAndResolves(t *testing.T) {
 	set, m := newSet(t, Config{AlertmanagerURL: base + "/"}), firing()
 	warning := m
 	warning.Verdict = queue.Verdict{State: queue.Unverified, Cause: queue.CensusUnavailable}
-	m.Tier, m.AckedBy, m.Severities = 2, "ops", []string{"warning", "critical"}
+	m.Tier, m.AckedBy, m.Severities = 2, "ops", []Severity{severityWarning, severityCritical}
 
 	send(t, set, Alertmanager, warning)
 	require.Equal(t, "warning", activeAlerts(t, base)[0].Labels["severity"])

@@ -1,12 +1,10 @@
 package alert
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"log/slog"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -24,14 +22,13 @@ type Set struct {
 // New checks the settings and contacts nobody. Its error has one line per mistake.
 func New(c Config, logger *slog.Logger) (*Set, error) {
 	c = c.trimmed()
-	var r reader
+	r := reader{logger: logger}
 	s := &Set{notifiers: map[Name]Notifier{Log: logChannel{logger: logger}}}
 	var destinations []Destination
-	for _, name := range slices.Sorted(maps.Keys(channels)) {
-		if values := channels[name].values(c); strings.Join(values, "") != "" {
-			digest := sha256.Sum256([]byte(strings.Join(values, "\n")))
-			destinations = append(destinations, Destination{Channel: name, Digest: hex.EncodeToString(digest[:2])})
-			s.configured, s.notifiers[name] = append(s.configured, name), channels[name].open(&r, c, logger)
+	for _, channel := range slices.SortedFunc(slices.Values(channels), func(a, b channel) int { return cmp.Compare(a.name, b.name) }) {
+		if digest := channel.digest(c); digest != "" {
+			destinations = append(destinations, Destination{Channel: channel.name, Digest: digest})
+			s.configured, s.notifiers[channel.name] = append(s.configured, channel.name), channel.open(&r, c)
 		}
 	}
 	s.policy = r.policy(c, s.configured)

@@ -13,7 +13,17 @@ const slackLimit = 4000
 // slackEscaper keeps "<!channel>" from calling everyone.
 var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-// slack posts to an incoming webhook.
+// Slack posts to an incoming webhook.
+const Slack Name = "slack"
+
+var slackChannel = channel{
+	name: Slack, variable: "CANARYQ_ALERT_SLACK_URL",
+	settings: func(c *Config) []*string { return []*string{&c.SlackURL} },
+	open: func(r *reader, c Config) Notifier {
+		return slack{url: r.httpURL("CANARYQ_ALERT_SLACK_URL", c.SlackURL).String()}
+	},
+}
+
 type slack struct{ url string }
 
 type slackBody struct {

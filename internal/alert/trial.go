@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,9 +17,6 @@ type TestResult struct {
 	OK      bool   `json:"ok"`
 	Error   string `json:"error,omitempty"`
 }
-
-// keptOpen lists the channels whose receiver holds an alert until it is resolved.
-var keptOpen = []Name{Alertmanager, PagerDuty, Webhook}
 
 // Test sends a test alert through every configured channel at once, with no retry.
 func (s *Set) Test(ctx context.Context, name string) []TestResult {
@@ -42,13 +38,14 @@ func (s *Set) Test(ctx context.Context, name string) []TestResult {
 	return results
 }
 
-func (s *Set) fireAndResolve(ctx context.Context, channel Name, m Message) error {
-	if err := s.Notify(ctx, channel, m); err != nil || !slices.Contains(keptOpen, channel) {
+func (s *Set) fireAndResolve(ctx context.Context, name Name, m Message) error {
+	channel, _ := channelNamed(name)
+	if err := s.Notify(ctx, name, m); err != nil || !channel.keepsOpen {
 		return err
 	}
 	m.Resolution = "The test is over."
 	// Ctrl-C must not leave the test paging.
-	if err := s.Notify(context.WithoutCancel(ctx), channel, m); err != nil {
+	if err := s.Notify(context.WithoutCancel(ctx), name, m); err != nil {
 		return fmt.Errorf("the test alert arrived, but you must resolve it yourself: %w", err)
 	}
 	return nil

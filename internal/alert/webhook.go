@@ -14,14 +14,22 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// webhook posts JSON as the Standard Webhooks specification describes.
+// Webhook posts JSON as the Standard Webhooks specification describes.
+const Webhook Name = "webhook"
+
+var webhookChannel = channel{
+	name: Webhook, variable: "CANARYQ_ALERT_WEBHOOK_URL", keepsOpen: true,
+	settings: func(c *Config) []*string { return []*string{&c.WebhookURL, &c.WebhookSecret} },
+	open:     openWebhook,
+}
+
 type webhook struct {
 	url    string
 	signer *standardwebhooks.Webhook // Nil sends no signature.
 }
 
 type webhookBody struct {
-	Status   string       `json:"status"`
+	Status   status       `json:"status"`
 	State    queue.State  `json:"state"`
 	Incident string       `json:"incident"`
 	Queue    string       `json:"queue"`
@@ -29,7 +37,7 @@ type webhookBody struct {
 	Summary  string       `json:"summary"`
 	Fix      string       `json:"fix"`
 	Tier     int          `json:"tier"`
-	Severity string       `json:"severity"`
+	Severity Severity     `json:"severity"`
 	Role     string       `json:"role"`
 	Table    string       `json:"table"`
 	Worker   string       `json:"worker"`
@@ -72,7 +80,7 @@ func (w webhook) Notify(ctx context.Context, m Message) error {
 	return post(ctx, w.url, header, body)
 }
 
-func (r *reader) webhook(c Config) webhook {
+func openWebhook(r *reader, c Config) Notifier {
 	w := webhook{url: r.httpURL("CANARYQ_ALERT_WEBHOOK_URL", c.WebhookURL).String()}
 	if c.WebhookSecret != "" {
 		var err error

@@ -15,7 +15,7 @@ import (
 type incidentView struct {
 	alert.Incident
 	Queue, Tone string
-	// Recovering means that the queue is healthy again, and the incident about to end.
+	// Recovering means that the queue is healthy again or paused, and the incident about to end.
 	Recovering bool
 	Steps      []tierStep
 	Next       string
@@ -70,6 +70,8 @@ func newIncidentView(name string, incident alert.Incident, verdicts []queue.Verd
 	tier, at, pages := escalation.NextPage()
 	switch {
 	case !view.Open():
+	case view.Recovering && queue.Worst(verdicts[0], verdicts[1:]...).State == queue.Paused:
+		view.Next = alert.ResolutionPaused + " The incident resolves after " + span(alert.HealthNeeded) + "."
 	case view.Recovering:
 		view.Next = "The queue is healthy again. The incident resolves once that has lasted " + span(alert.HealthNeeded) + "."
 	case incident.Progress.AckedBy != "":

@@ -77,17 +77,12 @@ func New(options Options) *Monitor {
 
 // Run polls until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(max(pollEvery, m.rest())):
-			m.check(ctx, false)
-		}
+	for wait.Sleep(ctx, max(pollEvery, m.rest())) {
+		m.check(ctx, false)
 	}
 }
 
-// Check makes a full check now, unless the database is due a rest.
+// Check makes a full check now. If checks are slow and have been spaced out, it returns the last verdict instead.
 func (m *Monitor) Check(ctx context.Context) queue.Verdict {
 	last, rest := m.Verdict(), m.rest()
 	if rest > 2*pollEvery && time.Since(last.CheckedAt) < rest && last.Identity.Differs(m.Expected(last.Identity)) == "" {
@@ -147,7 +142,10 @@ func (m *Monitor) announce(ctx context.Context, last, verdict queue.Verdict) {
 			level = slog.LevelWarn
 		}
 		m.Logger.Log(ctx, level, verdict.Summary, "state", verdict.State, "cause", verdict.Cause, "since", verdict.Since, "fix", verdict.Fix)
-	case verdict.Healthy() && last.State != "" && !last.Healthy():
+	case !verdict.Healthy() || last.State == "" || last.Healthy():
+	case verdict.State == queue.Paused:
+		m.Logger.InfoContext(ctx, "the queue is paused, so the cause of its trouble may remain", "state", verdict.State, "was", last.State)
+	default:
 		m.Logger.InfoContext(ctx, "the queue is healthy again", "state", verdict.State)
 	}
 	m.checked.Notify()
@@ -186,7 +184,7 @@ func (m *Monitor) Table() (table store.Table, admitted bool) {
 	return table, usable && found.Database != "" && found == m.Expected(found)
 }
 
-// Prove makes one check, with no worker and no Temporal.
+// Prove makes one full check, with no worker and no Temporal.
 func Prove(ctx context.Context, db *store.DB, queue string) queue.Verdict {
 	return New(Options{DB: db, Queue: queue, Logger: slog.New(slog.DiscardHandler)}).Check(ctx)
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/canaryq/canaryq/workflows"
 )
 
-// StoredIncidents returns the workers' copies of a queue's latest incidents, newest first.
+// StoredIncidents returns the workers' copies of a queue's latest incidents and warnings, newest first.
 func (d *Desk) StoredIncidents(ctx context.Context, name string) ([]alert.Incident, error) {
-	rows, err := queues.Incidents(ctx, d.DB, name)
+	rows, err := queues.IncidentsUnder(ctx, d.DB, append(queues.WarningNames(name), name)...)
 	incidents := make([]alert.Incident, len(rows))
 	for i, row := range rows {
 		err = errors.Join(err, json.Unmarshal(row.Progress, &incidents[i]))

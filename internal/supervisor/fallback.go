@@ -28,8 +28,6 @@ type fallback struct {
 	copied       string // The open incident as it was last copied to PostgreSQL.
 }
 
-func (s *Supervisor) newFallback() *fallback { return &fallback{Supervisor: s} }
-
 func (f *fallback) step(ctx context.Context) {
 	f.mu.Lock()
 	needed := f.workflow.away() || f.reports.failed
@@ -52,7 +50,7 @@ func (f *fallback) step(ctx context.Context) {
 	})
 }
 
-// alert is the Orchestrator's and the Incident's work, done here.
+// alert does here what the Orchestrator and the Incident workflow would.
 func (f *fallback) alert(ctx context.Context) {
 	verdict := f.worstVerdict(ctx)
 	// An outage of Temporal that is still in its grace period keeps no other incident open.
@@ -69,12 +67,10 @@ func (f *fallback) alert(ctx context.Context) {
 	}
 	if open := f.openSender(); open != nil {
 		switch {
-		case verdict.Cause == queue.StopAsked:
-			open.Resolve(queue.ResolutionStopped)
+		case verdict.Cause == queue.StopAsked, !f.healthySince.IsZero() && time.Since(f.healthySince) >= alert.HealthNeeded:
+			open.Resolve(f.resolution(open.Verdict))
 		case verdict.Alarming():
 			open.SetVerdict(verdict, time.Now().UTC())
-		case !f.healthySince.IsZero() && time.Since(f.healthySince) >= alert.HealthNeeded:
-			open.Resolve(alert.ResolutionHealthy)
 		}
 	}
 	for _, sender := range slices.Clone(f.senders) {
@@ -83,7 +79,16 @@ func (f *fallback) alert(ctx context.Context) {
 	}
 }
 
-// worstVerdict is the queue's, as far as PostgreSQL has the other workers'.
+// resolution says why trouble is over. An outage of Temporal must not hide that the queue is paused.
+func (f *fallback) resolution(trouble queue.Verdict) string {
+	now := f.Verdict()
+	if now.State != queue.Stopped {
+		now = f.Monitor.Verdict()
+	}
+	return alert.Resolution(trouble, now)
+}
+
+// worstVerdict is the worst among this worker's verdict and those that the others have stored.
 func (f *fallback) worstVerdict(ctx context.Context) queue.Verdict {
 	verdict := f.Verdict()
 	if verdict.State == queue.Stopped {
@@ -108,13 +113,13 @@ func (f *fallback) openSender() *alert.Sender {
 
 // takeOn makes this worker the incident's sender, unless PostgreSQL names another.
 func (f *fallback) takeOn(ctx context.Context, incident alert.Incident) {
-	sender := alert.NewSender(f.Queue, incident, f.Alerts.Policy(), f.deliver)
-	if stored, err := f.save(ctx, sender.Incident(), f.Worker); err != nil || senderOf(stored, incident.Key) == f.Worker {
+	sender := newSender(f.Queue, incident, f.Alerts, f.Logger, f.Telemetry)
+	if stored, err := f.save(ctx, sender.Incident(), heldHere); err != nil || stored.heldBy(f.Worker, incident.Key) {
 		f.senders = append(f.senders, sender)
 	}
 }
 
-// keep stores a sender's progress and renews its lease. One that has lost the lease gives way.
+// keep stores a sender's progress and renews its lease. If another worker has taken the lease, the sender is dropped.
 func (f *fallback) keep(ctx context.Context, sender *alert.Sender) {
 	incident := sender.Incident()
 	f.updateIncidents(func(i *incidents) {
@@ -124,27 +129,17 @@ func (f *fallback) keep(ctx context.Context, sender *alert.Sender) {
 			i.open, i.latest = nil, incident.Key
 		}
 	})
-	switch stored, err := f.save(ctx, incident, f.Worker); {
-	case err != nil || senderOf(stored, incident.Key) == f.Worker:
-	case slices.ContainsFunc(stored, func(s queues.Incident) bool { return s.Key == incident.Key }):
+	switch stored, err := f.save(ctx, incident, heldHere); {
+	case err != nil || stored.heldBy(f.Worker, incident.Key):
+	case stored.has(incident.Key): // Another worker has the lease.
 		f.drop(sender)
-	default:
+	default: // Another worker has opened an incident under another key.
 		sender.Resolve(alert.ResolutionSuperseded)
 	}
 }
 
 func (f *fallback) drop(sender *alert.Sender) {
 	f.senders = slices.DeleteFunc(f.senders, func(other *alert.Sender) bool { return other == sender })
-}
-
-func (f *fallback) deliver(ctx context.Context, channel alert.Name, message alert.Message) error {
-	err := f.Alerts.Notify(context.WithoutCancel(ctx), channel, message)
-	f.Metrics.AlertDelivered(string(channel), err == nil)
-	if err != nil { // If no channel works, the log is all there is.
-		f.Logger.ErrorContext(ctx, "alert not delivered", "channel", channel, "incident", message.Incident,
-			"state", message.Verdict.State, "summary", message.Verdict.Summary, "error", err)
-	}
-	return err
 }
 
 // handBack gives each incident to its workflow, which it starts if need be. That
@@ -165,7 +160,7 @@ func (f *fallback) handBack(ctx context.Context) {
 		}
 		if incident := sender.Incident(); f.signalIncident(ctx, incident) == nil {
 			f.drop(sender)
-			_, _ = f.save(ctx, incident, "") // Failing that, it is handed back once more, which changes nothing.
+			_, _ = f.save(ctx, incident, forNoWorker) // Failing that, it is handed back once more, which changes nothing.
 			f.watchSoon()
 		}
 	}

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,7 +14,7 @@ import (
 
 var errNoDatabase = errors.New("the last check could not reach the database")
 
-// inStore spares the wait for a database that is known to be down.
+// inStore runs a statement briefly, and not at all if the database is known to be down.
 func (f *fallback) inStore(ctx context.Context, do func(context.Context) error) error {
 	if f.Monitor.Verdict().Cause == queue.NoConnection {
 		return errNoDatabase
@@ -25,18 +24,9 @@ func (f *fallback) inStore(ctx context.Context, do func(context.Context) error) 
 	return do(ctx)
 }
 
-// save stores an incident, as its sender's or else as Temporal's, and returns what is stored.
-func (f *fallback) save(ctx context.Context, incident alert.Incident, sender string) ([]queues.Incident, error) {
-	row, err := rowOf(incident, sender)
-	if err != nil {
-		return nil, err
-	}
-	return f.saveRow(ctx, row)
-}
-
-func (f *fallback) saveRow(ctx context.Context, row queues.Incident) (stored []queues.Incident, err error) {
+func (f *fallback) save(ctx context.Context, incident alert.Incident, next custody) (stored storedIncidents, err error) {
 	err = f.inStore(ctx, func(ctx context.Context) error {
-		stored, err = queues.SaveIncident(ctx, f.DB, f.Queue, f.Worker, row)
+		stored, err = incidentStore{f.DB, f.Queue, f.Worker}.save(ctx, incident, next)
 		return err
 	})
 	return stored, err
@@ -44,33 +34,10 @@ func (f *fallback) saveRow(ctx context.Context, row queues.Incident) (stored []q
 
 // leave gives up this worker's incidents, so that another goes on without waiting out the lease.
 func (f *fallback) leave(ctx context.Context) {
+	finish(ctx, f.senders)
 	for _, sender := range f.senders {
-		// What is on its way would be sent twice.
-		for until := time.Now().Add(storeLimit); !sender.Collect() && time.Now().Before(until); {
-			time.Sleep(quietPoll)
-		}
-		if row, err := rowOf(sender.Incident(), f.Worker); err == nil {
-			row.Sender = ""
-			_, _ = f.saveRow(ctx, row) // Failing that, the lease runs out.
-		}
+		_, _ = f.save(ctx, sender.Incident(), forAnyone) // Failing that, the lease runs out.
 	}
-}
-
-func rowOf(incident alert.Incident, sender string) (queues.Incident, error) {
-	encoded, err := json.Marshal(incident)
-	return queues.Incident{
-		Key: incident.Key, OpenedAt: cmp.Or(incident.Progress.OpenedAt, time.Now()), Open: incident.Resolution == "",
-		Direct: sender != "", Sender: sender, Progress: encoded,
-	}, err
-}
-
-func senderOf(stored []queues.Incident, key string) string {
-	for _, row := range stored {
-		if row.Key == key {
-			return row.Sender
-		}
-	}
-	return ""
 }
 
 // adoptAbandoned reads the stored incidents, and takes on those whose sender has
@@ -87,8 +54,8 @@ func (f *fallback) adoptAbandoned(ctx context.Context, away bool) {
 		}
 	})
 	for _, row := range stored {
-		var incident alert.Incident
-		if json.Unmarshal(row.Progress, &incident) != nil || slices.Contains(known.direct, row.Key) {
+		incident, ok := decode(row)
+		if !ok || slices.Contains(known.direct, row.Key) {
 			continue
 		}
 		if row.Direct && row.Sender == "" {
@@ -101,6 +68,7 @@ func (f *fallback) adoptAbandoned(ctx context.Context, away bool) {
 			case !row.Open && same:
 				i.open = nil
 			case row.Open && away && (row.Direct || row.Key != memo.Resolved && (i.open == nil || !i.inTemporal)):
+				// The stored one is newer than what this worker last heard from Temporal, or all that it knows.
 				i.open, i.inTemporal = &incident, !row.Direct
 			case row.Open && !away && !row.Direct && !same && memo.Format != 0 && memo.State.Healthy() && memo.Incident == "" && i.ended == nil:
 				i.ended = &incident // It ended while no worker was there to note it.
@@ -114,8 +82,8 @@ func (f *fallback) copyOpenIncident(ctx context.Context) {
 	known := f.knownIncidents()
 	if known.ended != nil {
 		ended := *known.ended
-		ended.Resolution = alert.ResolutionHealthy
-		if _, err := f.save(ctx, ended, ""); err == nil {
+		ended.Resolution, ended.ResolvedAt = f.resolution(ended.Verdict), time.Now().UTC()
+		if _, err := f.save(ctx, ended, forNoWorker); err == nil {
 			f.updateIncidents(func(i *incidents) { i.ended = nil })
 		}
 	}
@@ -123,7 +91,7 @@ func (f *fallback) copyOpenIncident(ctx context.Context) {
 		return
 	}
 	if encoded, err := json.Marshal(known.open); err == nil && string(encoded) != f.copied {
-		if _, err := f.save(ctx, *known.open, ""); err == nil {
+		if _, err := f.save(ctx, *known.open, forNoWorker); err == nil {
 			f.copied = string(encoded)
 		}
 	}

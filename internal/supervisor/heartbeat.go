@@ -18,8 +18,6 @@ type heartbeat struct {
 	pingedAt, loggedAt time.Time
 }
 
-func (s *Supervisor) newHeartbeat() *heartbeat { return &heartbeat{Supervisor: s} }
-
 // Well reports whether this worker and the workflow both find the queue healthy, with no incident open.
 func (s *Supervisor) Well() bool {
 	memo := s.state().run.Memo

@@ -20,6 +20,9 @@ type identities struct {
 	loaded     bool // PostgreSQL has been asked.
 }
 
+// database is the one that the queue is known to live in, or "" if it has not run yet.
+func (i identities) database() string { return cmp.Or(i.workflow.Database, i.registered.Database) }
+
 // expected returns the identity that is remembered for the table found. It is
 // zero if none is, as for a new queue or a new mapping.
 func (i identities) expected(found queue.Identity) queue.Identity {
@@ -37,8 +40,7 @@ func (i identities) expected(found queue.Identity) queue.Identity {
 
 // vouchFor reports whether the table found is in the queue's database, and no copy of another.
 func (i identities) vouchFor(found queue.Identity) bool {
-	database := cmp.Or(i.workflow.Database, i.registered.Database)
-	return found.Database != "" && found.Database == database && found.Differs(i.expected(found)) == ""
+	return found.Database != "" && found.Database == i.database() && found.Differs(i.expected(found)) == ""
 }
 
 func (s *Supervisor) remembered() identities {
@@ -100,14 +102,14 @@ func (s *Supervisor) register(ctx context.Context) {
 	s.Engine.Arrived.Notify()
 }
 
-// ErrOtherDatabase refuses an order or a tick, which would be lost in that database.
-var ErrOtherDatabase = errors.New("this worker's database is not known to be the queue's")
+// errOtherDatabase refuses an order, which would be lost in that database.
+var errOtherDatabase = errors.New("this worker's database is not known to be the queue's")
 
 // OwnDatabase returns the database, unless it may be another than the queue's.
 func (s *Supervisor) OwnDatabase() (*store.DB, error) {
 	known, found := s.remembered(), s.Monitor.Database()
-	if want := cmp.Or(known.workflow.Database, known.registered.Database); want != "" && found != "" && found != want {
-		return nil, ErrOtherDatabase
+	if want := known.database(); want != "" && found != "" && found != want {
+		return nil, errOtherDatabase
 	}
 	return s.DB, nil
 }
@@ -115,14 +117,14 @@ func (s *Supervisor) OwnDatabase() (*store.DB, error) {
 // Admitted reports whether the last check has shown that the database is the queue's.
 func (s *Supervisor) Admitted() bool {
 	known, found := s.remembered(), s.Monitor.Verdict().Identity.Database
-	return found != "" && found == cmp.Or(known.workflow.Database, known.registered.Database) && s.state().caughtUp
+	return found != "" && found == known.database() && s.state().caughtUp
 }
 
 // AwaitKnown returns once the queue is known to have run, or has had its time to start for the first time.
 func (s *Supervisor) AwaitKnown(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpLimit)
 	defer cancel()
-	for known := s.remembered(); cmp.Or(known.workflow.Database, known.registered.Database) == ""; known = s.remembered() {
+	for s.remembered().database() == "" {
 		if !wait.Sleep(ctx, catchUpPoll) {
 			return
 		}

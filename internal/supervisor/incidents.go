@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -51,8 +50,7 @@ func (s *Supervisor) propose(verdict queue.Verdict) *alert.Incident {
 	if !verdict.Alarming() {
 		return nil
 	}
-	known := s.remembered()
-	database := cmp.Or(known.workflow.Database, known.registered.Database)
+	database := s.remembered().database()
 	return s.updateIncidents(func(i *incidents) {
 		if i.open != nil {
 			return
@@ -72,6 +70,7 @@ func (s *Supervisor) SentDirectly(key string) bool {
 	return slices.Contains(s.knownIncidents().direct, key)
 }
 
+// lostWithWorkflow notes that Temporal has lost the queue's workflow, and so probably its incident's too.
 func (s *Supervisor) lostWithWorkflow() {
 	s.updateIncidents(func(i *incidents) { i.lost = i.open != nil && i.inTemporal })
 }

@@ -30,29 +30,31 @@ type reports struct {
 	// failed means that the last report did not get through.
 	failed bool
 
-	published queue.Verdict // To the other workers.
-	wantsLane time.Time     // Since when attempts have waited for one.
+	published queue.Verdict // What the other workers were last told.
+	wantsLane time.Time     // Since when attempts have waited for a lane to count them.
 }
 
 // Check makes a full check for CanaryCheck, given the identity that the workflow remembers.
 func (s *Supervisor) Check(ctx context.Context, remembered queue.Identity) (queue.Verdict, *alert.Incident) {
 	s.Load(ctx)
 	s.remember(remembered)
-	verdict := s.offer(s.Monitor.Check(ctx))
-	s.told(verdict, nil)
+	verdict := s.forWorkflow(s.Monitor.Check(ctx))
+	s.noteReport(verdict, nil)
 	s.watchSoon() // The workflow is running, and is about to act on this.
 	return verdict, s.propose(verdict)
 }
 
-// offer withholds the identity while it is unknown whether PostgreSQL remembers another.
-func (s *Supervisor) offer(verdict queue.Verdict) queue.Verdict {
+// forWorkflow leaves out the table's identity until PostgreSQL has been asked whether it
+// remembers another. Otherwise a new workflow could take a copy for the queue's table.
+func (s *Supervisor) forWorkflow(verdict queue.Verdict) queue.Verdict {
 	if !s.remembered().loaded {
 		verdict.Identity = queue.Identity{}
 	}
 	return verdict
 }
 
-func (s *Supervisor) told(verdict queue.Verdict, err error) {
+// noteReport records how an attempt to tell the workflow of a verdict went.
+func (s *Supervisor) noteReport(verdict queue.Verdict, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.reports.failed = err != nil; err == nil {
@@ -63,12 +65,12 @@ func (s *Supervisor) told(verdict queue.Verdict, err error) {
 // report passes on whatever is news: to the metrics, the other workers and the workflow.
 func (s *Supervisor) report(ctx context.Context) {
 	s.publish(s.Verdict())
-	verdict, state := s.offer(s.Monitor.Verdict()), s.state()
+	verdict, state := s.forWorkflow(s.Monitor.Verdict()), s.state()
 	if state.away() || !state.run.Running() || state.run.ID == "" {
 		return
 	}
 	if s.isNews(verdict, state) {
-		s.told(verdict, s.signalReport(ctx, workflows.Report{Verdict: verdict, Incident: s.propose(verdict)}))
+		s.noteReport(verdict, s.signalReport(ctx, workflows.Report{Verdict: verdict, Incident: s.propose(verdict)}))
 		s.watchSoon()
 	}
 	if s.laneIsOverdue() && !state.standingBy {
@@ -77,7 +79,7 @@ func (s *Supervisor) report(ctx context.Context) {
 }
 
 func (s *Supervisor) publish(verdict queue.Verdict) {
-	s.Metrics.Observe(verdict)
+	s.Telemetry.Queue(s.Queue).Observe(verdict)
 	s.mu.Lock()
 	news := !verdict.SameNews(s.reports.published)
 	s.reports.published = verdict
@@ -93,7 +95,7 @@ func (s *Supervisor) isNews(verdict queue.Verdict, state workflowState) bool {
 	if !verdict.SameNews(s.reports.told) || s.reports.failed {
 		return true
 	}
-	// A new run knows nothing yet, and the old loop forgets trouble that is not repeated.
+	// A new run knows nothing yet, and the first release's loop forgets trouble that is not repeated.
 	memo := state.run.Memo
 	unheard := verdict.Alarming() && memo.Incident == "" || !verdict.Healthy() && (memo.State.Healthy() || state.standingBy)
 	return unheard && time.Since(s.reports.toldAt) >= reportAgainAfter
@@ -116,25 +118,26 @@ func (s *Supervisor) askForLane(ctx context.Context, found activities.FetchJobsR
 	if !found.Empty() {
 		ctx, cancel := context.WithTimeout(ctx, reportLimit)
 		defer cancel()
-		_ = s.signal(ctx, workflows.SignalJobs, found) // It is asked for again until it comes.
+		_ = signal(ctx, s, workflows.SignalJobs, found) // It is asked for again until it comes.
 	}
 }
 
 func (s *Supervisor) signalReport(ctx context.Context, report workflows.Report) error {
 	ctx, cancel := context.WithTimeout(ctx, reportLimit)
 	defer cancel()
-	err := s.signal(ctx, workflows.SignalReport, report)
+	err := signal(ctx, s, workflows.SignalReport, report)
 	if _, ended := errors.AsType[*serviceerror.NotFound](err); ended {
 		return nil // Temporal is there, and the watcher deals with a workflow that is not.
 	}
 	if err != nil {
 		defer s.watched.Notify() // The direct alert is not to wait for the next check.
-		s.told(report.Verdict, err)
+		s.noteReport(report.Verdict, err)
 	}
 	return err
 }
 
-func (s *Supervisor) signal(ctx context.Context, name string, input any) error {
+// signal sends one of its signals to the Orchestrator.
+func signal[T workflows.Report | activities.FetchJobsResult | queue.Control](ctx context.Context, s *Supervisor, name string, input T) error {
 	return s.Temporal.SignalWorkflow(ctx, queue.OrchestratorID(s.Queue), "", name, input)
 }
 
@@ -156,8 +159,8 @@ func (s *Supervisor) leave(ctx context.Context) {
 // quietPoll is long enough for a step that the workflow has just scheduled to answer.
 const quietPoll = 50 * time.Millisecond
 
-// awaitQuiet keeps this worker polling until the workflow has taken in its last
-// words. A workflow task that meets a poll as it is cancelled is lost, and orders,
+// awaitQuiet keeps this worker polling until the workflow has processed its last
+// signals. A workflow task that meets a poll as it is cancelled is lost, and orders,
 // alerts and `canaryq status` then all wait 10 s for it to time out.
 func (s *Supervisor) awaitQuiet(ctx context.Context) {
 	for wasQuiet := false; ; {

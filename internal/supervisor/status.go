@@ -34,7 +34,8 @@ func (f *freshQueries) HandleQuery(ctx workflow.Context, in *interceptor.HandleQ
 	return answer, err
 }
 
-// freshen never changes the news: trouble stays with the worker that has it.
+// freshen updates the details of a status from this worker's newer verdict. It never
+// changes whether the queue is in trouble, or which worker is.
 func freshen(status queue.Status, own queue.Verdict) queue.Status {
 	if own.SameNews(status.Verdict) && own.CheckedAt.After(status.CheckedAt) && (own.Healthy() || own.Worker == status.Worker) {
 		status.Verdict = own

@@ -2,9 +2,7 @@ package supervisor
 
 import (
 	"context"
-	"encoding/json"
 
-	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/queue"
@@ -37,10 +35,20 @@ func StoredStatus(ctx context.Context, db *store.DB, name string) (queue.Status,
 
 	stored, err := queues.Incidents(ctx, db, name)
 	for _, row := range stored {
-		var open alert.Incident
-		if row.Open && json.Unmarshal(row.Progress, &open) == nil {
+		if open, ok := decode(row); ok && row.Open {
 			status.Incident = &queue.IncidentProgress{Key: row.Key, OpenedAt: row.OpenedAt, Tier: open.Progress.Tier, AckedBy: open.Progress.AckedBy}
 		}
 	}
 	return status, err
+}
+
+// StoredWarnings returns the latest warnings that a queue was unattended. They have no workflow, so Temporal does not list them.
+func StoredWarnings(ctx context.Context, db *store.DB, name string) (warnings []queue.Incident, err error) {
+	rows, err := queues.IncidentsUnder(ctx, db, queues.WarningNames(name)...)
+	for _, row := range rows {
+		if warning, ok := decode(row); ok {
+			warnings = append(warnings, warning.Summary())
+		}
+	}
+	return warnings, err
 }

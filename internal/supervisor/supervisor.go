@@ -38,10 +38,10 @@ type Options struct {
 	StallAfter time.Duration
 	Alerts     *alert.Set
 	Logger     *slog.Logger
-	Metrics    *telemetry.Queue
+	Telemetry  *telemetry.Telemetry
 	// Changed is called when [Supervisor.Verdict] has news.
 	Changed func()
-	// MayPing holds back a dead-man ping that stands for other queues too, so that this one does not cover for them.
+	// MayPing reports whether this queue may ping its dead-man URL, which other queues may share.
 	MayPing func() bool
 }
 
@@ -80,20 +80,20 @@ func (s *Supervisor) Attach(e *engine.Engine, m *monitor.Monitor) {
 	s.lanes = activities.NewLanes(s.Worker, e.Tally, &e.Progressed)
 }
 
-// lastWordsLimit bounds what a stopping worker still tells a Temporal that may be gone.
-const lastWordsLimit = 4 * time.Second
+// leaveLimit bounds the calls that a stopping worker makes to servers that may be gone.
+const leaveLimit = 4 * time.Second
 
 // Run supervises until ctx ends, which should be after the engine has stopped. It
 // calls started once it has first tried to reach the workflow.
 func (s *Supervisor) Run(ctx context.Context, started func()) {
 	watched := s.watched.Next()
-	fallback := s.newFallback()
+	fallback := &fallback{Supervisor: s}
 	var loops sync.WaitGroup
 	loops.Go(func() { s.watch(ctx) })
 	loops.Go(func() { s.eachVerdict(ctx, s.register) })
 	loops.Go(func() { s.eachVerdict(ctx, s.report) })
 	loops.Go(func() { s.eachVerdict(ctx, fallback.step) })
-	loops.Go(func() { s.eachVerdict(ctx, s.newHeartbeat().beat) })
+	loops.Go(func() { s.eachVerdict(ctx, (&heartbeat{Supervisor: s}).beat) })
 	select {
 	case <-watched:
 		started()
@@ -101,7 +101,7 @@ func (s *Supervisor) Run(ctx context.Context, started func()) {
 	}
 	loops.Wait()
 
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWordsLimit)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveLimit)
 	defer cancel()
 	fallback.leave(ctx)
 	s.leave(ctx)

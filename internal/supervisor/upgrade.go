@@ -27,7 +27,7 @@ func (w *watcher) upgrade(ctx context.Context, run starter.Run) (standBy bool, e
 	if !run.Running() || run.Memo.State == "" { // Today's loop writes its memo first, and the old one soon.
 		return false, nil
 	}
-	return false, w.signal(ctx, queue.SignalControl, queue.Control{Action: queue.ActionRollOver})
+	return false, signal(ctx, w.Supervisor, queue.SignalControl, queue.Control{Action: queue.ActionRollOver})
 }
 
 // askOlderWorker reports whether one answers. The old loop's memo lacks the identity, and the answer has it.

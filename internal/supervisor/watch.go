@@ -95,7 +95,7 @@ func (s *Supervisor) watch(ctx context.Context) {
 
 // isStarting reports whether the first job still waits for the workflow.
 func (w *watcher) isStarting(state workflowState) bool {
-	return time.Since(w.began) < catchUpLimit && (!state.caughtUp || w.remembered().workflow.Database == "")
+	return !w.waitedLongEnough() && (!state.caughtUp || w.remembered().workflow.Database == "")
 }
 
 func (s *Supervisor) watchSoon() {
@@ -105,6 +105,7 @@ func (s *Supervisor) watchSoon() {
 	}
 }
 
+// look asks Temporal once, acts on the answer, and returns the new state. An error means that Temporal is away.
 func (w *watcher) look(ctx context.Context, state workflowState) (workflowState, error) {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
@@ -113,20 +114,15 @@ func (w *watcher) look(ctx context.Context, state workflowState) (workflowState,
 	if err != nil {
 		return state, err
 	}
+	// With nothing unprocessed, the memo already has every order, and jobs need not wait.
+	processed := run.WaitingSince.IsZero()
 	if w.mustStart {
-		// With nothing unprocessed, the memo already has every order, and jobs need not wait.
-		state.caughtUp = state.caughtUp || run.Running() && run.WaitingSince.IsZero()
-		if err := w.controls.Start(ctx); err != nil {
+		state.caughtUp = state.caughtUp || processed && run.Running()
+		if run, err = w.start(ctx, run); err != nil {
 			return state, err
 		}
-		w.mustStart = false
-		if !run.Running() {
-			if run, err = w.controls.Run(ctx); err != nil {
-				return state, err
-			}
-		}
 	} else {
-		state.caughtUp = state.caughtUp || run.WaitingSince.IsZero() || time.Since(w.began) > catchUpLimit
+		state.caughtUp = state.caughtUp || processed || w.waitedLongEnough()
 	}
 	w.learn(ctx, run.Memo.Remembered)
 
@@ -144,8 +140,24 @@ func (w *watcher) look(ctx context.Context, state workflowState) (workflowState,
 			err = errors.Join(err, poller.Ensure())
 		}
 	}
-	state.caughtUp = state.caughtUp && (run.Memo.Format != 0 || !run.Running() || w.remembered().workflow.Database != "" || time.Since(w.began) > catchUpLimit)
+	// A run that has not written its memo yet, or that the first release began, has not shown which database it knows.
+	if run.Running() && run.Memo.Format == 0 && w.remembered().workflow.Database == "" && !w.waitedLongEnough() {
+		state.caughtUp = false
+	}
 	return state, errors.Join(err, w.reportEnd(ctx, run), w.followIncident(ctx, run), w.checkProgress(run))
+}
+
+func (w *watcher) waitedLongEnough() bool { return time.Since(w.began) > catchUpLimit }
+
+// start starts or wakes the workflow, and returns its run, given the last one.
+func (w *watcher) start(ctx context.Context, last starter.Run) (starter.Run, error) {
+	if err := w.controls.Start(ctx); err != nil {
+		return last, err
+	}
+	if w.mustStart = false; last.Running() {
+		return last, nil
+	}
+	return w.controls.Run(ctx)
 }
 
 // learn checks again if what the workflow remembers changes the verdict.
@@ -188,6 +200,7 @@ func (w *watcher) recordRun(ctx context.Context, run starter.Run, stop *queues.S
 	return err != nil
 }
 
+// checkProgress fails once the same workflow task has waited for too long.
 func (w *watcher) checkProgress(run starter.Run) error {
 	if !run.WaitingSince.Equal(w.waiting) {
 		w.waiting, w.waitingSince = run.WaitingSince, time.Now()

@@ -42,8 +42,8 @@ func TestRulesAndDashboardWorkOnRealMetrics(t *testing.T) {
 	q.Observe(queue.Verdict{State: queue.Blind, Pace: queue.Pace{Slots: 2, Busy: 1}})
 	tel.ObserveUnattended(map[string]queue.Verdict{"mial": {State: queue.Stalled, Cause: queue.Unserved, Counts: queue.Counts{Due: 1}}})
 	q.JobEnded("welcome", "done", time.Second)
-	q.AlertDelivered("slack", true)
-	q.AlertDelivered("slack", false)
+	tel.AlertDelivered("mail", "slack", true)
+	tel.AlertDelivered("mail", "slack", false)
 	prom := startPrometheus(t, tel.MetricsHandler())
 
 	const firing = `ALERTS{alertname="CanaryqBlind", alertstate="firing", queue="mail"}`

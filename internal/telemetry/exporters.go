@@ -27,22 +27,28 @@ type signal string
 const (
 	metrics signal = "METRICS"
 	traces  signal = "TRACES"
+)
 
-	otlp    = "otlp"
-	console = "console"
-	none    = "none"
+// An exporter is a value of OTEL_METRICS_EXPORTER or OTEL_TRACES_EXPORTER.
+type exporter string
+
+const (
+	otlp    exporter = "otlp"
+	console exporter = "console"
+	scrape  exporter = "prometheus"
+	none    exporter = "none"
 )
 
 // exporters names those that the settings ask for.
-func (t *Telemetry) exporters(s signal) []string {
+func (t *Telemetry) exporters(s signal) []exporter {
 	variable := "OTEL_" + string(s) + "_EXPORTER"
-	var names []string
-	for name := range strings.SplitSeq(setting(variable), ",") {
-		switch name = strings.TrimSpace(name); {
+	var names []exporter
+	for word := range strings.SplitSeq(setting(variable), ",") {
+		switch name := exporter(strings.TrimSpace(word)); {
 		case name == "" || slices.Contains(names, name):
 		case name == none:
-			return []string{none}
-		case name == otlp || name == console || name == "prometheus" && s == metrics:
+			return []exporter{none}
+		case name == otlp || name == console || name == scrape && s == metrics:
 			names = append(names, name)
 		default:
 			t.logger.Warn("a value of "+variable+" is ignored: use otlp, console or none", "value", name)
@@ -53,11 +59,11 @@ func (t *Telemetry) exporters(s signal) []string {
 		return names
 	}
 	if len(names) == 0 {
-		names = []string{otlp}
+		names = []exporter{otlp}
 	}
 	if u, err := url.Parse(endpoint); err != nil || u.Host == "" && u.Scheme != "unix" {
 		t.logger.Warn(variable + " is ignored: write it as a URL, such as http://localhost:4318")
-		return slices.DeleteFunc(names, func(name string) bool { return name == otlp })
+		return slices.DeleteFunc(names, func(name exporter) bool { return name == otlp })
 	}
 	return names
 }
@@ -70,7 +76,7 @@ func (t *Telemetry) usesGRPC(s signal) bool {
 	return protocol == "grpc"
 }
 
-func (t *Telemetry) metricExporter(ctx context.Context, name string) (sdkmetric.Exporter, error) {
+func (t *Telemetry) metricExporter(ctx context.Context, name exporter) (sdkmetric.Exporter, error) {
 	switch {
 	case name == console:
 		return stdoutmetric.New()
@@ -80,7 +86,7 @@ func (t *Telemetry) metricExporter(ctx context.Context, name string) (sdkmetric.
 	return newOTLP(ctx, metrics, otlpmetrichttp.New, otlpmetrichttp.WithHeaders)
 }
 
-func (t *Telemetry) spanExporter(ctx context.Context, name string) (sdktrace.SpanExporter, error) {
+func (t *Telemetry) spanExporter(ctx context.Context, name exporter) (sdktrace.SpanExporter, error) {
 	switch {
 	case name == console:
 		return stdouttrace.New()

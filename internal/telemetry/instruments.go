@@ -3,7 +3,6 @@ package telemetry
 import (
 	"context"
 	"errors"
-	"iter"
 	"sync/atomic"
 	"time"
 
@@ -24,7 +23,7 @@ type instruments struct {
 	survey atomic.Pointer[map[string]queue.Verdict]
 }
 
-func newInstruments(meter metric.Meter, queues iter.Seq[*Queue]) (*instruments, error) {
+func newInstruments(meter metric.Meter, queues func() []*Queue) (*instruments, error) {
 	var (
 		m    instruments
 		errs [12]error
@@ -42,7 +41,7 @@ func newInstruments(meter metric.Meter, queues iter.Seq[*Queue]) (*instruments, 
 	m.busy, errs[9] = meter.Int64ObservableGauge("canaryq.slots.busy", about("Jobs that this worker is running."))
 	m.unattended, errs[10] = meter.Int64ObservableGauge("canaryq.jobs.unattended", about("Due jobs of a queue that has no worker, or was stopped and forgotten."))
 	_, errs[11] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		for q := range queues {
+		for _, q := range queues() {
 			m.report(o, q)
 		}
 		m.reportUnattended(o)

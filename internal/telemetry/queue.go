@@ -2,6 +2,8 @@ package telemetry
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -40,8 +42,13 @@ type Queue struct {
 
 type ending struct{ kind, outcome string }
 
-// Queue returns the recorder of the named queue.
+// Queue returns the recorder of a queue that this worker serves. From the first call on, the gauges report it.
 func (t *Telemetry) Queue(name string) *Queue {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if q := t.queues[name]; q != nil {
+		return q
+	}
 	q := &Queue{
 		label:       attribute.String("queue", name),
 		instruments: t.instruments,
@@ -51,12 +58,14 @@ func (t *Telemetry) Queue(name string) *Queue {
 	if t.tracers != nil {
 		q.tracer = t.tracers.Tracer(scope)
 	}
-	first, _ := t.queues.LoadOrStore(name, q)
-	return first.(*Queue)
+	t.queues[name] = q
+	return q
 }
 
-func (t *Telemetry) eachQueue(yield func(*Queue) bool) {
-	t.queues.Range(func(_, q any) bool { return yield(q.(*Queue)) })
+func (t *Telemetry) allQueues() []*Queue {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Values(t.queues))
 }
 
 // StartJob begins the trace of one attempt, which the caller ends. It is linked
@@ -129,14 +138,4 @@ func (q *Queue) latest() (v queue.Verdict, lastProof time.Time) {
 	q.mu.RLock()
 	defer q.mu.RUnlock()
 	return q.verdict, q.lastProof
-}
-
-// AlertDelivered records one attempt to reach a channel.
-func (q *Queue) AlertDelivered(channel string, ok bool) {
-	result := "failed"
-	if ok {
-		result = "ok"
-	}
-	q.instruments.deliveries.Add(context.Background(), 1,
-		metric.WithAttributes(q.label, attribute.String("channel", channel), attribute.String("result", result)))
 }

@@ -41,13 +41,14 @@ type Telemetry struct {
 	instruments *instruments
 	shutdowns   []func(context.Context) error
 
-	queues sync.Map // Of *Queue, by name.
+	mu     sync.Mutex
+	queues map[string]*Queue
 }
 
 // New reads the OTEL_* settings. It sends nothing anywhere unless they name an
 // endpoint or an exporter.
 func New(ctx context.Context, logger *slog.Logger) (*Telemetry, error) {
-	t := &Telemetry{logger: logger, registry: prometheus.NewRegistry(), meters: noop.NewMeterProvider()}
+	t := &Telemetry{logger: logger, registry: prometheus.NewRegistry(), meters: noop.NewMeterProvider(), queues: map[string]*Queue{}}
 	t.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	var err error
@@ -55,7 +56,7 @@ func New(ctx context.Context, logger *slog.Logger) (*Telemetry, error) {
 		err = t.startProviders(ctx)
 	}
 	if err == nil {
-		t.instruments, err = newInstruments(t.meters.Meter(scope), t.eachQueue)
+		t.instruments, err = newInstruments(t.meters.Meter(scope), t.allQueues)
 	}
 	if err != nil {
 		return nil, errors.Join(err, t.Shutdown(ctx))
@@ -66,6 +67,16 @@ func New(ctx context.Context, logger *slog.Logger) (*Telemetry, error) {
 // MetricsHandler serves the metrics in Prometheus's format.
 func (t *Telemetry) MetricsHandler() http.Handler {
 	return promhttp.HandlerFor(t.registry, promhttp.HandlerOpts{})
+}
+
+// AlertDelivered counts one attempt to reach a channel. The worker need not serve the queue.
+func (t *Telemetry) AlertDelivered(queue, channel string, ok bool) {
+	result := "failed"
+	if ok {
+		result = "ok"
+	}
+	t.instruments.deliveries.Add(context.Background(), 1, metric.WithAttributes(
+		attribute.String("queue", queue), attribute.String("channel", channel), attribute.String("result", result)))
 }
 
 // Shutdown sends what is still buffered, until ctx ends.
@@ -106,7 +117,7 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 	options := []sdkmetric.Option{sdkmetric.WithResource(service), sdkmetric.WithReader(scraped), sdkmetric.WithView(seconds)}
 
 	for _, name := range t.exporters(metrics) {
-		if name == none || name == "prometheus" { // MetricsHandler is that exporter.
+		if name == none || name == scrape { // MetricsHandler is that exporter.
 			continue
 		}
 		pushed, err := t.metricExporter(ctx, name)

@@ -35,6 +35,12 @@ func Incidents(ctx context.Context, db *store.DB, name string) ([]Incident, erro
 	return store.Collect(ctx, db, unfiltered, incidentsSQL, pgx.NamedArgs{"queue": name}, pgx.RowToStructByPos[Incident])
 }
 
+// IncidentsUnder is [Incidents] for several names at once, such as a queue's and its [WarningNames].
+func IncidentsUnder(ctx context.Context, db *store.DB, names ...string) ([]Incident, error) {
+	return store.Collect(ctx, db, unfiltered, `SELECT `+incidentColumns+` FROM canaryq.incidents WHERE queue = ANY(@names::text[]) ORDER BY opened_at DESC, key`,
+		pgx.NamedArgs{"names": names}, pgx.RowToStructByPos[Incident])
+}
+
 // SaveIncident stores an incident and returns the queue's [Incidents], which tell
 // whether it took. It does not while another worker is its sender, or while
 // another direct incident is open. With a Sender, it takes or renews that lease.

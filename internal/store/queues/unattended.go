@@ -30,24 +30,30 @@ func Unattended(ctx context.Context, db *store.DB) (names, served []string, err 
 	return slices.Compact(names), served, err
 }
 
-// A warning about an unattended queue is stored as an incident under a name that
-// no queue can have, so that the queue's own workers leave it alone when they come.
-const warningSuffix = "/unattended"
-
-// WarningName is the name under which [SaveIncident] stores such a warning.
-func WarningName(queue string) string { return queue + warningSuffix }
-
-// Warnings returns the warnings that are open or have a resolution to deliver, by queue.
-func Warnings(ctx context.Context, db *store.DB) (map[string]Incident, error) {
-	type warning struct {
-		Queue string
-		Incident
+// WarningName is the name under which [SaveIncident] stores a warning about an unattended
+// queue. No queue can have it, so the queue's own workers leave the warning alone when
+// they come. A warning that goes only to the log has a name of its own.
+func WarningName(queue string, logOnly bool) string {
+	if logOnly {
+		return queue + "/logged"
 	}
-	rows, err := store.Collect(ctx, db, unfiltered, `SELECT split_part(queue, '/', 1), `+incidentColumns+`
-		FROM canaryq.incidents WHERE direct AND queue LIKE '%`+warningSuffix+`' ORDER BY opened_at`, nil, pgx.RowToStructByPos[warning])
-	warnings := map[string]Incident{}
-	for _, row := range rows {
-		warnings[row.Queue] = row.Incident
-	}
-	return warnings, err
+	return queue + "/unattended"
+}
+
+// WarningNames lists each [WarningName] of a queue.
+func WarningNames(queue string) []string {
+	return []string{WarningName(queue, false), WarningName(queue, true)}
+}
+
+// A Warning is an incident about an unattended queue.
+type Warning struct {
+	Queue    string
+	StoredAs string // Its [WarningName].
+	Incident
+}
+
+// Warnings returns those that are open or have a resolution to deliver, oldest first.
+func Warnings(ctx context.Context, db *store.DB) ([]Warning, error) {
+	return store.Collect(ctx, db, unfiltered, `SELECT split_part(queue, '/', 1), queue, `+incidentColumns+`
+		FROM canaryq.incidents WHERE direct AND queue LIKE '%/%' ORDER BY opened_at`, nil, pgx.RowToStructByPos[Warning])
 }
