@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
@@ -22,6 +23,8 @@ type Report struct {
 // A wrong ticket gets the same answer as a spent one, so nothing is learnt by guessing.
 var errSpent = Refuse(Gone, "this callback is not, or no longer, that of a running attempt: "+
 	"the job has been told its outcome, has timed out or was cancelled. Stop working on it")
+
+var errHidden = Refuse(Unavailable, "the server's role can no longer see the job: run `canaryq doctor`, and then send this again")
 
 // Callback applies a report to the attempt that the ticket is for. The ticket is a secret, and is never logged.
 func (d *Desk) Callback(ctx context.Context, encoded string, report Report) error {
@@ -73,7 +76,14 @@ func (d *Desk) openCallback(ctx context.Context, ticket handling.Ticket) (job ca
 	if job.lease, open, err = job.callbacks.Open(ctx, ticket.ID); err != nil {
 		return job, err
 	}
-	if !open || !ticket.SignedWith(job.lease.ClaimToken()) {
+	if !open { // In canaryq's own table, a policy hides the lease with the job.
+		renewals, err := leases.Statuses(ctx, []store.Lease{{ID: ticket.ID}})
+		if err == nil && renewals[0].Status == store.Hidden {
+			err = errHidden
+		}
+		return job, cmp.Or(err, errSpent)
+	}
+	if !ticket.SignedWith(job.lease.ClaimToken()) {
 		return job, errSpent
 	}
 	if db.ActingRole() != "" {
@@ -92,7 +102,7 @@ func (d *Desk) openCallback(ctx context.Context, ticket handling.Ticket) (job ca
 	case err != nil:
 		return job, err
 	case renewals[0].Status == store.Hidden:
-		return job, Refuse(Unavailable, "role %s can no longer see the job: run `canaryq doctor`, and then send this again", db.Role())
+		return job, errHidden
 	case renewals[0].Status == store.Cancelled || job.standing == nil || job.standing.Reason == queue.ReasonFinished:
 		return job, errSpent
 	default:
