@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,9 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/testenv"
-	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
-	"github.com/canaryq/canaryq/starter"
 )
 
 func TestTheMainJob(t *testing.T) {
@@ -33,10 +30,10 @@ func TestTheMainJob(t *testing.T) {
 		assert.Contains(t, fired.Summary, name)
 	}
 	assert.Contains(t, fired.Fix, "CREATE POLICY")
-	s.awaitStatus("counting the hidden jobs", func(status starter.Status) bool { return status.Counts.Hidden == 5 })
+	s.awaitStatus("counting the hidden jobs", func(status queue.Status) bool { return status.Counts.Hidden == 5 })
 	result := s.answered("status", "--json")
 	assert.Equal(t, 1, result.Code)
-	assert.Equal(t, fired.Incident, decode[starter.Status](t, strings.NewReader(result.Stdout)).Incident.Key)
+	assert.Equal(t, fired.Incident, decode[queue.Status](t, strings.NewReader(result.Stdout)).Incident.Key)
 
 	s.sql(unblindfold)
 	s.awaitDoneOnce(25)
@@ -50,8 +47,7 @@ func TestTheMainJob(t *testing.T) {
 		process.Output(), s.history(queue.OrchestratorID(s.queue), "").String(), s.history(queue.IncidentID(s.queue, fired.Incident), "").String(),
 	} {
 		require.Contains(t, record, "per_user", "the record is readable as text")
-		assert.NotContains(t, record, "4111-secret")
-		assert.NotContains(t, record, urlSecret)
+		testenv.AssertNoLeak(t, "the record", record)
 		assert.NotContains(t, record, "://")
 	}
 }
@@ -61,7 +57,7 @@ func TestWithNoChannelAnIncidentIsAnErrorInTheLog(t *testing.T) {
 	s.sql(`DELETE FROM canaryq.jobs`)
 	process := s.startWorker("CANARYQ_ALERT_WEBHOOK_URL", "")
 	assert.Contains(t, process.Output(), "no alert channel is configured")
-	status := s.awaitStatus("in an incident", func(status starter.Status) bool { return status.Incident != nil })
+	status := s.awaitStatus("in an incident", func(status queue.Status) bool { return status.Incident != nil })
 	assert.Equal(t, queue.CanaryMissing, status.Cause)
 	s.awaitOutput(process, status.Incident.Key)
 	assert.Regexp(t, "level=ERROR.*"+status.Incident.Key, process.Output())
@@ -119,7 +115,7 @@ func TestOneBlindWorkerAmongThreeIsNamedAndDoesNotFlap(t *testing.T) {
 	s.enqueue("mail", 50)
 	s.awaitDoneOnce(50)
 	since := time.Now()
-	s.awaitStatus("blind for longer than a resolution takes", func(status starter.Status) bool {
+	s.awaitStatus("blind for longer than a resolution takes", func(status queue.Status) bool {
 		if status.State != queue.NoWorker { // As a slow answer looks.
 			require.Equal(t, queue.Blind, status.State)
 		}
@@ -136,7 +132,7 @@ func TestOneHiddenJobIsFoundWhileTheQueueIsBusy(t *testing.T) {
 	s.enqueue("mail", 5000)
 	settings := s.config()
 	settings.Concurrency = 1
-	s.embed(settings, func(ctx context.Context, _ jobs.Job) error { time.Sleep(50 * time.Millisecond); return nil })
+	s.embed(settings, taking(50*time.Millisecond))
 	s.awaitState(queue.Working)
 	s.sql(`ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON canaryq.jobs USING (id <> 4000)`)
 	assert.Contains(t, s.awaitFiring(queue.Blind).Summary, "1 waiting job")
@@ -145,9 +141,7 @@ func TestOneHiddenJobIsFoundWhileTheQueueIsBusy(t *testing.T) {
 }
 
 func TestAnIncidentSurvivesADeadDatabaseARestartAndARollOver(t *testing.T) {
-	t.Parallel()
-	cluster := testenv.NewCluster(t)
-	s := siteOn(t, cluster.NewDatabase(t), testenv.Temporal(t))
+	s, cluster := newSiteWithCluster(t)
 	s.env["CANARYQ_STALL_AFTER"] = "1s"
 	first := s.startWorker()
 	s.awaitState(queue.Idle)
@@ -158,7 +152,7 @@ func TestAnIncidentSurvivesADeadDatabaseARestartAndARollOver(t *testing.T) {
 	s.startWorker()
 	s.rollOver()
 	assert.Contains(t, s.answered("ack", "--by", "on call").Stdout, "acknowledged")
-	status := s.awaitStatus("acknowledged", func(status starter.Status) bool { return status.Incident != nil && status.Incident.AckedBy != "" })
+	status := s.awaitStatus("acknowledged", func(status queue.Status) bool { return status.Incident != nil && status.Incident.AckedBy != "" })
 	assert.Equal(t, queue.Unreachable, status.State)
 	assert.Equal(t, []string{fired.Incident, "on call"}, []string{status.Incident.Key, status.Incident.AckedBy})
 
@@ -167,17 +161,6 @@ func TestAnIncidentSurvivesADeadDatabaseARestartAndARollOver(t *testing.T) {
 	s.enqueue("mail", 3)
 	s.awaitDoneOnce(3)
 	assert.Equal(t, fired.Incident, s.awaitResolved().Incident)
-}
-
-func (s *site) rollOver() {
-	s.t.Helper()
-	before, err := s.controls.Run(s.t.Context())
-	require.NoError(s.t, err)
-	s.signal(queue.ActionRollOver)
-	testenv.Eventually(s.t, "a new run", func() bool {
-		after, err := s.controls.Run(s.t.Context())
-		return err == nil && after.ID != before.ID
-	})
 }
 
 func TestAWorkerOnACopyRunsNothingUntilTheMoveIsAccepted(t *testing.T) {
@@ -194,7 +177,7 @@ func TestAWorkerOnACopyRunsNothingUntilTheMoveIsAccepted(t *testing.T) {
 	assert.Empty(t, s.deliveries())
 
 	s.cli("accept")
-	testenv.Eventually(t, "the copy's jobs run", func() bool { return len(s.deliveries()) == 3 })
+	s.awaitDeliveries(3)
 	s.awaitState(queue.Idle)
 }
 

@@ -132,6 +132,18 @@ func TestAHandlerFinishesAJobLater(t *testing.T) {
 	}
 }
 
+func TestACallbackForAHiddenJobIsToldToTryAgain(t *testing.T) {
+	s := newLaterSite(t)
+	s.enqueue("slow", 1)
+	s.startWorker()
+	slow := s.callback("slow", 1)
+	s.sql(blindfold)
+	assert.Equal(t, http.StatusServiceUnavailable, s.tell(slow, `{}`))
+	s.sql(unblindfold)
+	assert.Equal(t, http.StatusOK, s.tell(slow, `{}`))
+	s.awaitDoneOnce(1)
+}
+
 func TestRowsOfAnAdoptedTableAreFinishedLaterWithinALimit(t *testing.T) {
 	s := newLaterSite(t)
 	s.sql(`CREATE TABLE tasks (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), kind text, payload jsonb, result jsonb,

@@ -2,11 +2,8 @@ package e2e
 
 import (
 	"context"
-	"io"
-	"net"
 	"net/http"
 	"os/exec"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -148,75 +145,4 @@ func TestWhoWatchesTheWatcher(t *testing.T) {
 	s.sql(`ALTER ROLE {worker} NOLOGIN; SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{worker}'`)
 	assert.Equal(t, queue.LoginRefused, s.awaitFiring(queue.Denied).Cause)
 	assert.Equal(t, "ok\nno connection to PostgreSQL\n", get(t, "http://"+address+"/healthz")+get(t, "http://"+address+"/readyz"))
-}
-
-func get(t *testing.T, url string) string {
-	t.Helper()
-	response, err := http.Get(url)
-	require.NoError(t, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-	return string(body)
-}
-
-func TestBadInputGetsOneLineWithNoPassword(t *testing.T) {
-	s := newSite(t)
-	const url = "CANARYQ_DATABASE_URL"
-	busy, _, _ := strings.Cut(strings.TrimPrefix(s.env["CANARYQ_HANDLER_URL"], "http://"), "/")
-	for want, settings := range map[string][]string{
-		"CANARYQ_DATABASE_URL is not set":   {url, " "},
-		"CANARYQ_DATABASE_URL is malformed": {url, "postgres://me:" + urlSecret + "%zz@127.0.0.1/db"},
-		"percent-encoded":                   {url, "postgres://me:12/" + urlSecret + "@127.0.0.1/db"},
-		"cannot connect to PostgreSQL":      {url, "postgres://me:" + urlSecret + "@" + testenv.FreeAddress(t) + "/db"},
-		"canaryq migrate":                   {url, testenv.NewDatabase(t).AdminURL},
-		"may not use schema canaryq":        {url, s.URL(s.Role(t, "stranger"))},
-		"cannot reach Temporal":             {"TEMPORAL_ADDRESS", testenv.FreeAddress(t)},
-		"no namespace":                      {"TEMPORAL_NAMESPACE", "nowhere"},
-		"a duration such as":                {"CANARYQ_LEASE", "30"},
-		"between 1 and":                     {"CANARYQ_CONCURRENCY", "0"},
-		"a queue's name":                    {"CANARYQ_QUEUE", "a/b"},
-		"CANARYQ_HANDLER_URL is not":        {"CANARYQ_HANDLER_URL", "localhost/" + urlSecret},
-		"CANARYQ_HANDLER_SECRET is not":     {"CANARYQ_HANDLER_SECRET", urlSecret + "!"},
-		"set only one":                      {"CANARYQ_HANDLER_COMMAND", "true"},
-		"CANARYQ_ALERT_SLACK_URL":           {"CANARYQ_ESCALATION", "0s:slack"},
-		"a free HOST:PORT":                  {"CANARYQ_HTTP_ADDRESS", busy},
-	} {
-		result := testenv.Run(t, s.with(settings...), "worker")
-		assert.Equal(t, 1, result.Code, want)
-		assert.Contains(t, result.Stderr, want)
-		assert.Equal(t, 1, strings.Count(result.Stderr, "\n"), result.Stderr)
-		assert.NotContains(t, result.Stderr, urlSecret)
-	}
-	for _, call := range [][]string{{"nonsense"}, {"jobs"}, {"jobs", "nonsense"}, {"status", "--nonsense"}, {"migrate"}, {"enqueue", "k", "{"}, {"jobs", "retry"}} {
-		assert.Equal(t, 2, testenv.Run(t, s.env, call...).Code, call)
-	}
-}
-
-func TestTheDemoTellsItsStory(t *testing.T) {
-	t.Parallel()
-	result := testenv.Run(t, testenv.Env{}, "demo")
-	require.Zero(t, result.Code, result.Stdout+result.Stderr)
-	assert.Contains(t, result.Stdout, `the webhook gets status "resolved"`)
-	assert.Contains(t, result.Stdout, "is failing")
-}
-
-func TestDevKeepsItsDataAndLeavesNothingRunning(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	for _, wantID := range []string{"1", "2"} {
-		dev := testenv.Start(t, testenv.Env{"CANARYQ_HTTP_ADDRESS": "off"}, "dev", "--dir", dir)
-		testenv.Eventually(t, "dev is up", func() bool { return strings.Contains(dev.Output(), "worker started") })
-		assert.Contains(t, get(t, regexp.MustCompile(`Temporal web UI +(\S+)`).FindStringSubmatch(dev.Output())[1]), "<html")
-		assert.Contains(t, signedIn(t, regexp.MustCompile(`Console +(\S+)`).FindStringSubmatch(dev.Output())[1]), "Sign out")
-		shell := testenv.StartProgram(t, testenv.Env{}, "/bin/sh", "-c", `. "$0/env" && canaryq enqueue hello`, dir)
-		require.Zero(t, shell.Wait(t), shell.Output())
-		testenv.Eventually(t, "the job runs", func() bool { return strings.Contains(dev.Output(), "ran job "+wantID) })
-		dev.Signal(syscall.SIGINT)
-		require.Zero(t, dev.Wait(t))
-		for _, address := range regexp.MustCompile(`(?m)^  (?:Temporal|PostgreSQL) +(\S+)$`).FindAllStringSubmatch(dev.Output(), -1) {
-			_, err := net.Dial("tcp", address[1])
-			require.Error(t, err, "%s is still up", address[0])
-		}
-	}
 }

@@ -11,23 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"go.temporal.io/api/taskqueue/v1"
 	"go.temporal.io/api/workflowservice/v1"
-	"go.temporal.io/sdk/client"
 	"google.golang.org/grpc"
 
 	"github.com/canaryq/canaryq/internal/testenv"
-	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
-	"github.com/canaryq/canaryq/starter"
-	"github.com/canaryq/canaryq/worker"
 )
-
-// embedThrough runs a worker whose calls to Temporal pass through tamper.
-func (s *site) embedThrough(settings worker.Config, tamper grpc.UnaryClientInterceptor) (stop func()) {
-	w := worker.New(settings)
-	w.Handle(worker.AnyKind, func(_ context.Context, job jobs.Job) error { s.ran(job); return nil })
-	w.Temporal = &client.Options{ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(tamper)}}}
-	return s.run(w)
-}
 
 // A busy server hints at a backlog on the worker's sticky queue. Pollers that
 // all follow the hint leave the shared queue, where each new run starts, for a minute.
@@ -64,7 +52,7 @@ func TestAStepThatIsNeverHandedOutIsNotTakenForIdle(t *testing.T) {
 	})
 	s.awaitState(queue.Idle)
 	withheld.Store(true)
-	s.awaitStatus("unchecked", func(status starter.Status) bool {
+	s.awaitStatus("unchecked", func(status queue.Status) bool {
 		assert.NoError(t, s.controls.Wake(t.Context())) // Uses up the polls that were open.
 		return status.State == queue.Unverified && status.Cause == queue.Unchecked
 	})

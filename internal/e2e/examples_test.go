@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,12 +17,15 @@ import (
 	"github.com/canaryq/canaryq/internal/testenv"
 )
 
-const examples = "../../examples/"
+const (
+	examples   = "../../examples/"
+	signingKey = "whsec_c2l4dGVlbiBieXRlcyBhbmQgc29tZSBtb3Jl"
+)
 
 func buildExample(t *testing.T, name string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", path, examples+name).CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), "go", "-C", examples+name, "build", "-buildvcs=false", "-ldflags=-s", "-o", path).CombinedOutput()
 	require.NoError(t, err, string(out))
 	return path
 }
@@ -37,11 +41,10 @@ func TestTheGoExamples(t *testing.T) {
 
 func TestThePythonExampleVerifiesTheSignature(t *testing.T) {
 	s := newSite(t)
-	const secret = "whsec_c2l4dGVlbiBieXRlcyBhbmQgc29tZSBtb3Jl"
 	address := testenv.FreeAddress(t)
 	_, port, err := net.SplitHostPort(address)
 	require.NoError(t, err)
-	python := testenv.StartProgram(t, testenv.Env{"CANARYQ_HANDLER_SECRET": secret}, testenv.Program(t, "python3"), examples+"python/handler.py", port)
+	python := testenv.StartProgram(t, testenv.Env{"CANARYQ_HANDLER_SECRET": signingKey}, testenv.Program(t, "python3"), examples+"python/handler.py", port)
 	s.env["CANARYQ_HANDLER_URL"] = "http://" + address
 	id := s.cli("enqueue", "greet", `{"name": "Größe <b>"}`)
 
@@ -49,7 +52,7 @@ func TestThePythonExampleVerifiesTheSignature(t *testing.T) {
 	s.awaitJobs(1, "errors::text LIKE '%HTTP 401%'")
 	wrong.Signal(syscall.SIGTERM)
 	wrong.Wait(t)
-	s.startWorker("CANARYQ_HANDLER_SECRET", secret)
+	s.startWorker("CANARYQ_HANDLER_SECRET", signingKey)
 	s.cli("jobs", "show", id)
 	s.awaitJobs(1, "state = 'done'")
 	s.awaitOutput(python, "hello, 'Größe <b>'")
@@ -97,4 +100,60 @@ func TestTheWorkflowExampleStartsOneWorkflowForEachJob(t *testing.T) {
 	s.awaitJobs(1, "state = 'done'")
 	s.awaitJobs(1, "state = 'dead' AND errors::text LIKE '%no topics%'")
 	assert.Equal(t, 1, strings.Count(researcher.Output(), `studied "finches"`))
+}
+
+func TestTheAgentExample(t *testing.T) {
+	s := newSite(t)
+	result := testenv.RunProgram(t, s.with("CANARYQ_HANDLER_URL", ""), buildExample(t, "agent"), "finches", "owls", "wrens", "terns")
+	require.Zero(t, result.Code, result.Stderr)
+	assert.Contains(t, result.Stdout, "Report for acme\n- finches: fact 1 about finches; fact 2 about finches; fact 3 about finches\n- owls:")
+	assert.Contains(t, result.Stdout, "answered 12 calls, failed 1, and refused 0", "no turn is repeated, and none comes too fast")
+}
+
+func TestTheGORMExample(t *testing.T) {
+	s := newSite(t)
+	result := testenv.RunProgram(t, s.with("CANARYQ_DATABASE_URL", s.AdminURL), buildExample(t, "gorm"))
+	require.Zero(t, result.Code, result.Stderr)
+	assert.Equal(t, 1, s.Count(t, `SELECT count(*) FROM canaryq.jobs j JOIN users u ON j.payload -> 'user' = to_jsonb(u.id) AND j.xmin = u.xmin`), "one transaction wrote both")
+}
+
+func TestTheAPIExamplesEnqueueHandleAndWait(t *testing.T) {
+	s := newSite(t)
+	refused := testenv.Run(t, s.env, "serve")
+	assert.Equal(t, 1, refused.Code)
+	assert.Contains(t, refused.Stderr, "serve needs a token")
+
+	address := testenv.FreeAddress(t)
+	s.env = s.with("CANARYQ_API_ADDRESS", address, "CANARYQ_API_URL", "http://"+address, "CANARYQ_PRODUCER_TOKEN", "a-producer-"+testenv.Secret,
+		"CANARYQ_HANDLER_SECRET", signingKey)
+	server := testenv.Start(t, s.env, "serve")
+	s.awaitOutput(server, "serving the API")
+
+	for queue, example := range map[string]struct{ program, handler, client string }{
+		s.queue + "_py": {"python3", "python/handler.py", "python/client.py"},
+		s.queue + "_ts": {"node24", "typescript/handler.ts", "typescript/client.ts"},
+	} {
+		program, handler := testenv.Program(t, example.program), testenv.FreeAddress(t)
+		_, port, err := net.SplitHostPort(handler)
+		require.NoError(t, err)
+		s.awaitOutput(testenv.StartProgram(t, s.env, program, examples+example.handler, port), "listening")
+		s.startWorker("CANARYQ_QUEUE", queue, "CANARYQ_HANDLER_URL", "http://"+handler)
+		result := testenv.RunProgram(t, s.with("CANARYQ_QUEUE", queue), program, examples+example.client, "Größe <b>")
+		require.Zero(t, result.Code, result.Stderr)
+		assert.Contains(t, result.Stdout, "is done: hello, Größe <b>")
+
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+handler, nil)
+		require.NoError(t, err)
+		unsigned, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		require.NoError(t, unsigned.Body.Close())
+		assert.Equal(t, http.StatusUnauthorized, unsigned.StatusCode)
+	}
+
+	s.cli("schedule", "add", "yearly", "report", "--cron", "@yearly")
+	assert.Contains(t, s.cli("schedule", "run", "yearly"), "Enqueued a job")
+	assert.Equal(t, 1, s.jobs("kind = 'report'"))
+
+	server.Signal(syscall.SIGTERM)
+	assert.Zero(t, server.Wait(t))
 }

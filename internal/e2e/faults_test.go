@@ -4,14 +4,14 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	toxiproxy "github.com/Shopify/toxiproxy/v2"
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -20,118 +20,227 @@ import (
 	"github.com/canaryq/canaryq/starter"
 )
 
+// The fault harness is this file and the others whose names begin with faults_.
+
 var (
-	faultCount = flag.Int("faults", 1, "how many faults TestNothingIsLostWhateverIsKilled injects, in rounds of one of each kind")
-	faultSeed  = flag.Uint64("seed", 1, "its seed")
-	outageFor  = flag.Duration("outage", 0, "how long its first outage of Temporal lasts, if longer than a few seconds")
+	faultCount  = flag.Int("faults", 1, "how many faults TestNothingIsLostWhateverIsKilled injects at least, in whole rounds")
+	faultSeed   = flag.Uint64("seed", 1, "its seed")
+	faultLimits = flag.Bool("limits", true, "whether its jobs have groups and limits; without them, it tries the plain claim")
+	outageFor   = flag.Duration("outage", 0, "how long its first outage of Temporal lasts at least")
 )
 
 const (
 	chaosWorkers = 3
-	chaosSlots   = 10
+	chaosSlots   = 40 // Enough for outcomes to be written in bulk.
 	chaosLease   = 3 * time.Second
-	chaosGrace   = 2 * time.Second
+	chaosGrace   = 5 * time.Second
 )
 
-// chaos is real worker processes under load, each with its own proxy to PostgreSQL.
+// chaos is real worker processes under load, each with its own link to PostgreSQL.
+// They work the site's queue and an adopted table.
 type chaos struct {
 	*site
-	*load
-	random  *rand.Rand
-	cluster *testenv.Cluster
-	workers [chaosWorkers]*testenv.Process
-	proxies [chaosWorkers]*toxiproxy.Proxy
-	outages int
-	metrics string // Of worker 0, which is never killed.
+	adopted  string
+	random   *rand.Rand
+	cluster  *testenv.Cluster
+	workers  [chaosWorkers]*testenv.Process
+	links    [chaosWorkers]link
+	server   *testenv.Process
+	metrics  string // Of worker 0.
+	handlers *handlers
+	struck   []strike
 }
 
-func (c *chaos) launch(i int) {
-	address := "off"
-	if i == 0 {
-		address = c.metrics
+func newChaos(t *testing.T) *chaos {
+	t.Helper()
+	c := &chaos{random: rand.New(rand.NewPCG(*faultSeed, 0)), cluster: testenv.NewCluster(t), metrics: testenv.FreeAddress(t)}
+	c.site = siteOn(t, c.cluster.NewDatabase(t), testenv.NewTemporal(t))
+	c.adopted = c.queue + "-tasks"
+	c.sql(`CREATE TABLE tasks (id bigserial PRIMARY KEY, kind text NOT NULL, payload jsonb NOT NULL DEFAULT '{}', tenant text, result jsonb,
+			status text NOT NULL DEFAULT 'pending' CHECK (status IN ('pending', 'running', 'done', 'failed')));
+		CREATE INDEX ON tasks (id) WHERE status = 'pending';
+		GRANT SELECT, INSERT, UPDATE ON tasks TO {worker}; GRANT USAGE ON tasks_id_seq TO {worker}`)
+	adopt := []string{"adopt", "tasks", "--queue", c.adopted, "--worker-role", c.role, "--result", "result", "--apply"}
+	if *faultLimits {
+		c.sql(`CREATE INDEX ON tasks (tenant, id) WHERE status = 'pending'`)
+		adopt = append(adopt, "--group", "tenant")
 	}
-	c.workers[i] = c.startWorker("CANARYQ_HTTP_ADDRESS", address, "CANARYQ_HANDLER_URL", c.env["CANARYQ_HANDLER_URL"]+"?worker="+strconv.Itoa(i),
-		"CANARYQ_DATABASE_URL", strings.Replace(c.URL(c.role), c.cluster.Address(), c.proxies[i].Listen, 1))
+	c.cliAsAdmin(adopt...)
+	c.sql(ledgerSQL)
+
+	c.handlers = newHandlers(c.site)
+	api := testenv.FreeAddress(t)
+	c.env = c.with("CANARYQ_API_ADDRESS", api, "CANARYQ_API_URL", "http://"+api, "CANARYQ_VIEWER_TOKEN", "0123456789abcdef",
+		"CANARYQ_LEASE", chaosLease.String(), "CANARYQ_CONCURRENCY", strconv.Itoa(chaosSlots), "CANARYQ_STALL_AFTER", chaosGrace.String(),
+		"CANARYQ_MAX_ATTEMPTS", "100", "CANARYQ_SHUTDOWN_GRACE", "500ms")
+	c.launchServer()
+	for i := range chaosWorkers {
+		c.links[i] = newLink(t, c.cluster.Address())
+		c.launch(i)
+	}
+	c.awaitRest()
+	return c
+}
+
+func (c *chaos) queues() []string { return []string{c.queue, c.adopted} }
+
+func (c *chaos) controlsOf(name string) *starter.Queue { return starter.New(c.temporal.Client, name) }
+
+func (c *chaos) launchServer() {
+	c.server = testenv.Start(c.t, c.env, "serve")
+	c.awaitOutput(c.server, "serving the API")
+}
+
+// launch starts a worker. Worker 0 is `canaryq worker`, handles only the kinds that
+// it names, and is never killed, so that a leak adds up. The others are Go programs.
+func (c *chaos) launch(i int) {
+	url := fmt.Sprint(c.handlers.url, "?worker=", i)
+	database := strings.Replace(c.URL(c.role), c.cluster.Address(), c.links[i].Listen, 1) + fmt.Sprint("&application_name=worker", i)
+	file := filepath.Join(c.t.TempDir(), "canaryq.toml")
+	env := c.with("CANARYQ_QUEUE", c.queue+","+c.adopted, "CANARYQ_CONFIG", file, "CANARYQ_DATABASE_URL", database, "CANARYQ_HANDLER_URL", url)
+	settings, program := c.handlers.settings(), testenv.Binary(c.t)
+	if i == 0 {
+		env["CANARYQ_HTTP_ADDRESS"], env["CANARYQ_HANDLER_URL"] = c.metrics, ""
+		settings += fmt.Sprintf("[queues.%s]\nhandler_url = %q\n", c.adopted, url)
+		for _, kind := range httpKinds {
+			settings += fmt.Sprintf("[queues.%s.kinds.%s]\nhandler_url = %q\n", c.queue, kind, url)
+		}
+	} else {
+		program, env[journalVariable] = os.Args[0], c.handlers.journal
+	}
+	require.NoError(c.t, os.WriteFile(file, []byte(settings), 0o600))
+	c.workers[i] = testenv.StartProgram(c.t, env, program, "worker")
+	c.awaitOutput(c.workers[i], "worker started")
+}
+
+// A strike is one fault, as it happened.
+type strike struct {
+	fault
+	victim        int
+	began, healed time.Time
+}
+
+func (s strike) String() string {
+	return fmt.Sprintf("%s to %s: %s (%d)", stamp(s.began), stamp(s.healed), s.name, s.victim)
+}
+
+func stamp(at time.Time) string { return at.UTC().Format("15:04:05.000") }
+
+func (c *chaos) strike(f fault) {
+	c.awaitProgress()
+	c.struck = append(c.struck, strike{fault: f, victim: c.random.IntN(chaosWorkers), began: time.Now()})
+	s := &c.struck[len(c.struck)-1]
+	if f.kills {
+		s.victim = 1 + c.random.IntN(chaosWorkers-1)
+	}
+	f.strike(c, s.victim)
+	s.healed = time.Now()
+}
+
+// faults counts the strikes, less those that are an operator's orders.
+func (c *chaos) faults() (total int, byName map[string]int) {
+	byName = map[string]int{}
+	for _, s := range c.struck {
+		if byName[s.name]++; !s.order {
+			total++
+		}
+	}
+	return total, byName
 }
 
 // It runs alone, as a starved worker would lose leases with no fault to blame.
 func TestNothingIsLostWhateverIsKilled(t *testing.T) {
-	c := &chaos{random: rand.New(rand.NewPCG(*faultSeed, 0)), cluster: testenv.NewCluster(t), metrics: testenv.FreeAddress(t)}
-	c.site = siteOn(t, c.cluster.NewDatabase(t), testenv.NewTemporal(t))
-	c.load = newLoad(c.site)
-	c.env = c.with("CANARYQ_LEASE", chaosLease.String(), "CANARYQ_CONCURRENCY", strconv.Itoa(chaosSlots), "CANARYQ_STALL_AFTER", chaosGrace.String(), "CANARYQ_MAX_ATTEMPTS", "100")
-	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	for i := range chaosWorkers {
-		c.proxies[i] = toxiproxy.NewProxy(server, fmt.Sprint("worker", i), testenv.FreeAddress(t), c.cluster.Address())
-		require.NoError(t, c.proxies[i].Start())
-		t.Cleanup(c.proxies[i].Stop)
-		c.launch(i)
-	}
-	c.awaitState(queue.Idle)
+	c := newChaos(t)
 	rest := footprintAt(t, c.metrics)
-
-	stopProducing, stopGraphs := c.produce(*faultSeed), c.produceGraphs(*faultSeed)
-	stopLimited := c.produceLimited()
-	var struck []strike
-	for len(struck) < *faultCount {
-		for _, i := range c.random.Perm(len(faultKinds)) {
-			c.awaitProgress()
-			began := time.Now()
-			faultKinds[i].strike(c, c.random.IntN(chaosWorkers))
-			struck = append(struck, strike{fault: faultKinds[i], began: began, healed: time.Now()})
-		}
-	}
-	committed := stopProducing()
-	stopGraphs()
-	stopLimited()
-
-	c.checkGraphs()
-	c.awaitJobs(0, "state IN ('scheduled', 'ready', 'running')")
-	assert.Equal(t, len(committed), c.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE id = ANY ($1::text[]::bigint[]) AND state IN ('done', 'dead')`, committed))
-	assert.Zero(t, c.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE state = 'done' AND id NOT IN (SELECT unnest($1::text[]::bigint[]))`, c.succeeded()))
-	// A worker that thaws can send an old request after the rightful one, which then looks superseded. That one began after the last claim.
-	assert.Zero(t, c.jobs(`substring(errors::text FROM 'superseded ([0-9]+)')::bigint < extract(epoch FROM started_at) * 1e6`), "a worker that had lost its lease recorded an outcome")
-	assert.Zero(t, c.jobs(`(state = 'dead') <> (payload = '`+string(badPayload)+`') AND strpos(concat(errors), 'superseded') = 0`))
-	c.checkLimits()
-	repeats := c.blame(struck)
-
-	c.awaitStatus("idle with no incident", func(status starter.Status) bool { return status.State == queue.Idle && status.Incident == nil })
-	testenv.Eventually(t, "every incident is closed", func() bool {
-		incidents, err := c.controls.Incidents(t.Context(), 1000)
-		return err == nil && !slices.ContainsFunc(incidents, func(i starter.Incident) bool { return i.ResolvedAt.IsZero() })
-	})
-	c.checkAlerts(struck)
-	c.enqueue("brief", 1)
-	c.awaitJobs(0, "state IN ('ready', 'running')")
-	testenv.Eventually(t, "no goroutine is left over", func() bool { return footprintAt(t, c.metrics).leaksNothingSince(rest) })
-	t.Logf("%d faults, %d jobs, %d repeats, %d stale replies, %d alerts; %+v before and %+v after",
-		len(struck), len(committed), repeats, c.superseded(), len(c.received()), rest, footprintAt(t, c.metrics))
-}
-
-type strike struct {
-	fault
-	began, healed time.Time
-}
-
-// blame holds that each repeat's earlier run was in flight at a fault, and that
-// no fault has more repeats than its workers can have had in flight.
-func (c *chaos) blame(struck []strike) (repeats int) {
-	// A slot's last outcome may still be unwritten while it runs the next job.
-	room := make([]int, len(struck))
-	for i, s := range struck {
-		room[i] = s.workers * 2 * chaosSlots
-	}
-	for _, run := range c.repeated() {
-		repeats++
-		blamed := -1
-		for i, s := range struck {
-			if blamed < 0 && room[i] > 0 && run.began.Before(s.healed.Add(time.Second)) && run.ended.Add(time.Second).After(s.began) {
-				blamed = i
+	t.Cleanup(func() {
+		for _, s := range c.struck {
+			if t.Failed() {
+				t.Log(s)
 			}
 		}
-		if assert.GreaterOrEqual(c.t, blamed, 0, "job %s ran again, with no fault to blame for its run at %s", run.job, run.began.Format(time.StampMilli)) {
-			room[blamed]--
-		}
+	})
+	load := c.startLoad()
+	// An open incident would hide both a missed alert and a false one, so it is left time to close.
+	calm := func() {
+		load.resting.Store(true)
+		c.awaitResolutions()
+		load.resting.Store(false)
 	}
-	return repeats
+
+	// A round is an outage, which must be alerted, and then every brief fault. The first few of those meet its incident.
+	const meetTheIncident, timeToCheck = 3, 2 * time.Minute
+	order, judged := c.random.Perm(len(outages)), 0
+	deadline, limited := t.Deadline()
+	for round, injected := 0, 0; injected < *faultCount; round++ {
+		if limited && time.Until(deadline) < timeToCheck+time.Minute {
+			t.Errorf("the test's timeout leaves time for only %d faults", injected)
+			break
+		}
+		calm()
+		c.strike(outages[order[round%len(outages)]])
+		for n, i := range c.random.Perm(len(briefFaults)) {
+			if n == meetTheIncident && *faultCount > 1 {
+				calm()
+			}
+			c.strike(briefFaults[i])
+		}
+		judged = c.checkForFalseAlarms(judged)
+		injected, _ = c.faults()
+		t.Logf("%d faults by %s", injected, stamp(time.Now()))
+	}
+	load.stop()
+	testenv.Eventually(t, "every job has ended", func() bool {
+		return c.Count(t, `SELECT count(*) FROM every_job WHERE state NOT IN ('done', 'dead', 'cancelled')`) == 0
+	})
+
+	t.Parallel() // No lease is left to lose.
+	c.awaitResolutions()
+	c.awaitRest()
+	judged = c.checkForFalseAlarms(judged)
+	c.checkForSilence()
+	c.checkLedger(load)
+	c.checkFeatures(load)
+	c.enqueue("brief", 1)
+	c.awaitJobs(0, "state IN ('ready', 'running')")
+	defer func() { t.Logf("worker 0 held %+v before and %+v after", rest, footprintAt(t, c.metrics)) }()
+	testenv.Eventually(t, "no goroutine is left over", func() bool { return footprintAt(t, c.metrics).leaksNothingSince(rest, len(c.queues())) })
+	injected, byName := c.faults()
+	t.Logf("%d faults on PostgreSQL %s, and %d alerts: %v", injected, testenv.Scalar[string](t, c.Database, `SHOW server_version`), judged, byName)
+}
+
+// awaitRest waits until Temporal has both queues as idle, with every incident closed.
+func (c *chaos) awaitRest() {
+	for _, name := range c.queues() {
+		testenv.Eventually(c.t, name+" is idle", func() bool {
+			status, err := c.controlsOf(name).Status(c.t.Context())
+			return err == nil && status.State == queue.Idle && status.Incident == nil
+		})
+		testenv.Eventually(c.t, "every incident of "+name+" is closed", func() bool {
+			incidents, err := c.controlsOf(name).Incidents(c.t.Context(), 1000)
+			return err == nil && !slices.ContainsFunc(incidents, func(i starter.Incident) bool { return i.ResolvedAt.IsZero() })
+		})
+	}
+}
+
+// awaitProgress waits for more jobs of both queues to be recorded as done.
+func (c *chaos) awaitProgress() {
+	since := time.Now()
+	for name, enough := range map[string]int{c.queue: 3, c.adopted: 1} {
+		testenv.Eventually(c.t, "jobs of "+name+" finish", func() bool {
+			return c.Count(c.t, `SELECT count(*) FROM outcomes WHERE at > $1 AND queue = $2 AND state = 'done'`, since, name) >= enough
+		})
+	}
+}
+
+func (c *chaos) none(what, from string, args ...any) {
+	c.t.Helper()
+	assert.Empty(c.t, testenv.Scalar[[]string](c.t, c.Database, `SELECT ARRAY(SELECT to_json(found)::text FROM (SELECT * FROM `+from+` LIMIT 5) found)`, args...), what)
+}
+
+// some returns a count that must not be zero, or a check of those rows has proved nothing.
+func (c *chaos) some(from string) int {
+	c.t.Helper()
+	n := c.Count(c.t, `SELECT count(*) FROM `+from)
+	assert.Positive(c.t, n, from)
+	return n
 }

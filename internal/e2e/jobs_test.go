@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -110,17 +109,6 @@ func (s *site) hangingHandler() (letGo func(), cutOff *atomic.Int32) {
 		}
 	})
 	return sync.OnceFunc(func() { close(release) }), cutOff
-}
-
-func (s *site) awaitDeliveries(n int) {
-	s.t.Helper()
-	testenv.Eventually(s.t, fmt.Sprint(n, " deliveries"), func() bool {
-		total := 0
-		for _, times := range s.deliveries() {
-			total += times
-		}
-		return total >= n
-	})
 }
 
 func TestSIGTERMFinishesRunningJobsAndReleasesTheRest(t *testing.T) {

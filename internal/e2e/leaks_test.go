@@ -12,10 +12,12 @@ import (
 )
 
 const (
-	cachedRunLimit   = 19 // For a worker with one queue.
 	goroutinesPerRun = 3
 	looseGoroutines  = 8 // Connections come and go.
 )
+
+// cachedRunLimit is what `canaryq worker` gives the SDK.
+func cachedRunLimit(queues int) int { return 3*queues + 16 }
 
 // A footprint is what a worker process holds, by its metrics.
 type footprint struct{ goroutines, cachedRuns int }
@@ -38,8 +40,8 @@ func footprintAt(t *testing.T, address string) footprint {
 }
 
 // leaksNothingSince allows for the SDK's cache of workflow runs, up to its limit.
-func (f footprint) leaksNothingSince(rest footprint) bool {
-	return f.cachedRuns <= cachedRunLimit && f.goroutines <= rest.goroutines+(f.cachedRuns-rest.cachedRuns)*goroutinesPerRun+looseGoroutines
+func (f footprint) leaksNothingSince(rest footprint, queues int) bool {
+	return f.cachedRuns <= cachedRunLimit(queues) && f.goroutines <= rest.goroutines+(f.cachedRuns-rest.cachedRuns)*goroutinesPerRun+looseGoroutines
 }
 
 // Nothing tells a worker that a run was terminated, or that it ended on another worker.
@@ -49,11 +51,11 @@ func TestRunsThatEndElsewhereDoNotPileUp(t *testing.T) {
 	s.startWorker("CANARYQ_HTTP_ADDRESS", address)
 	s.awaitState(queue.Idle)
 	rest := footprintAt(t, address)
-	for range cachedRunLimit + 2 {
+	for range cachedRunLimit(1) + 2 {
 		require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), queue.OrchestratorID(s.queue), "", "by hand"))
 		require.NoError(t, s.controls.Start(t.Context()))
 		s.awaitState(queue.Idle)
 	}
 	defer func() { t.Logf("%+v before and %+v after", rest, footprintAt(t, address)) }()
-	testenv.Eventually(t, "the oldest runs are forgotten", func() bool { return footprintAt(t, address).leaksNothingSince(rest) })
+	testenv.Eventually(t, "the oldest runs are forgotten", func() bool { return footprintAt(t, address).leaksNothingSince(rest, 1) })
 }

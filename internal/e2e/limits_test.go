@@ -12,7 +12,6 @@ import (
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
-	"github.com/canaryq/canaryq/starter"
 )
 
 func TestALimitAlarmsOnlyWhenItStopsMoving(t *testing.T) {
@@ -27,13 +26,10 @@ func TestALimitAlarmsOnlyWhenItStopsMoving(t *testing.T) {
 
 	settings := s.config()
 	settings.MaxWait, settings.StallAfter = 2*time.Second, time.Second
-	release := make(chan struct{})
+	hung, release := hang(t)
 	s.embed(settings, func(ctx context.Context, job jobs.Job) error {
 		if job.Kind == "step" {
-			select {
-			case <-release:
-			case <-ctx.Done():
-			}
+			return hung(ctx, job)
 		}
 		return nil
 	})
@@ -48,7 +44,7 @@ func TestALimitAlarmsOnlyWhenItStopsMoving(t *testing.T) {
 	s.cli("enqueue", "step", "--group", "acme")
 	second, err := jobs.Enqueue(t.Context(), s.Admin, jobs.Request{Queue: s.queue, Kind: "step", Group: "acme"})
 	require.NoError(t, err)
-	s.awaitStatus("the limit is stuck", func(status starter.Status) bool { return status.Cause == queue.LimitStuck })
+	s.awaitStatus("the limit is stuck", func(status queue.Status) bool { return status.Cause == queue.LimitStuck })
 	s.awaitFiring(queue.Late)
 	why := decode[struct{ Reason, Summary string }](t, strings.NewReader(s.cli("why", second, "--json")))
 	assert.Equal(t, "limit", why.Reason)
@@ -56,7 +52,7 @@ func TestALimitAlarmsOnlyWhenItStopsMoving(t *testing.T) {
 
 	s.cli("limit", "remove", "--kind", "step", "--ordered")
 	s.awaitJobs(2, "state = 'running'")
-	close(release)
+	release()
 	s.awaitState(queue.Idle)
 	assert.Len(t, decode[[]jobs.Limit](t, strings.NewReader(s.cli("limit", "list", "--json"))), 1)
 	s.awaitJobs(27, "state = 'done'")

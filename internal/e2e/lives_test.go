@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	temporalworker "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/internal/testenv"
@@ -46,12 +44,9 @@ func TestEachLifeOfARowStartsAWorkflowOfItsOwn(t *testing.T) {
 	s.adoptTasks()
 	var ran atomic.Int32
 	count := func(context.Context) error { ran.Add(1); return nil }
-	app := temporalworker.New(s.temporal.Client, s.queue+"-app", temporalworker.Options{})
-	app.RegisterWorkflowWithOptions(func(ctx workflow.Context, _ jobs.Job) error {
-		return workflow.ExecuteLocalActivity(workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute}), count).Get(ctx, nil)
-	}, workflow.RegisterOptions{Name: "Count"})
-	require.NoError(t, app.Start())
-	defer app.Stop()
+	runWorkflow(s, s.queue+"-app", "Count", func(ctx workflow.Context, _ jobs.Job) (bool, error) {
+		return true, workflow.ExecuteLocalActivity(workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute}), count).Get(ctx, nil)
+	})
 
 	s.startWorker("CANARYQ_HANDLER_URL", "", "CANARYQ_HANDLER_WORKFLOW", "Count", "CANARYQ_HANDLER_TASK_QUEUE", s.queue+"-app")
 	for _, life := range newLives {

@@ -30,22 +30,18 @@ func TestPayloadMemoryBoundsWhatRunsAndARowThatNeverFitsFailsAlone(t *testing.T)
 		most = max(most, running)
 		return most
 	}
-	release := make(chan struct{})
+	hung, release := hang(t)
 	s.embed(settings, func(ctx context.Context, job jobs.Job) error {
 		assert.Len(t, job.Payload, size+2)
 		change(1)
 		defer change(-1)
-		select {
-		case <-release:
-		case <-ctx.Done():
-		}
-		return nil
+		return hung(ctx, job)
 	})
 	testenv.Eventually(t, "the memory is full", func() bool { return change(0) >= fitting })
 	testenv.Eventually(t, "the status says why jobs wait", func() bool {
 		return strings.Contains(s.awaitProofAfter(time.Now()).Fix, "CANARYQ_PAYLOAD_MEMORY")
 	})
-	close(release)
+	release()
 
 	s.awaitTasks(rows, "status = 'done'")
 	s.assertRanOnce(rows)

@@ -146,3 +146,41 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 		assert.Contains(t, result.Stdout, want)
 	}
 }
+
+func TestBadInputGetsOneLineWithNoPassword(t *testing.T) {
+	s := newSite(t)
+	const url = "CANARYQ_DATABASE_URL"
+	busy, _, _ := strings.Cut(strings.TrimPrefix(s.env["CANARYQ_HANDLER_URL"], "http://"), "/")
+	for want, settings := range map[string][]string{
+		"CANARYQ_DATABASE_URL is not set":   {url, " "},
+		"CANARYQ_DATABASE_URL is malformed": {url, "postgres://me:" + urlSecret + "%zz@127.0.0.1/db"},
+		"percent-encoded":                   {url, "postgres://me:12/" + urlSecret + "@127.0.0.1/db"},
+		"cannot connect to PostgreSQL":      {url, "postgres://me:" + urlSecret + "@" + testenv.FreeAddress(t) + "/db"},
+		"canaryq migrate":                   {url, testenv.NewDatabase(t).AdminURL},
+		"may not use schema canaryq":        {url, s.URL(s.Role(t, "stranger"))},
+		"cannot reach Temporal":             {"TEMPORAL_ADDRESS", testenv.FreeAddress(t)},
+		"no namespace":                      {"TEMPORAL_NAMESPACE", "nowhere"},
+		"a duration such as":                {"CANARYQ_LEASE", "30"},
+		"between 1 and":                     {"CANARYQ_CONCURRENCY", "0"},
+		"a queue's name":                    {"CANARYQ_QUEUE", "a/b"},
+		"CANARYQ_HANDLER_URL is not":        {"CANARYQ_HANDLER_URL", "localhost/" + urlSecret},
+		"CANARYQ_HANDLER_SECRET is not":     {"CANARYQ_HANDLER_SECRET", urlSecret + "!"},
+		"set only one":                      {"CANARYQ_HANDLER_COMMAND", "true"},
+		"CANARYQ_ALERT_SLACK_URL":           {"CANARYQ_ESCALATION", "0s:slack"},
+		"mean CANARYQ_ALERT_SLACK_URL":      {"CANARYQ_ALERT_SLAK_URL", s.env["CANARYQ_ALERT_WEBHOOK_URL"]},
+		"a free HOST:PORT":                  {"CANARYQ_HTTP_ADDRESS", busy},
+	} {
+		result := testenv.Run(t, s.with(settings...), "worker")
+		assert.Equal(t, 1, result.Code, want)
+		assert.Contains(t, result.Stderr, want)
+		assert.Equal(t, 1, strings.Count(result.Stderr, "\n"), result.Stderr)
+		assert.NotContains(t, result.Stderr, urlSecret)
+	}
+	for _, call := range [][]string{
+		{"nonsense"}, {"jobs"}, {"jobs", "nonsense"}, {"status", "--nonsense"}, {"migrate"}, {"jobs", "retry"}, {"jobs", "show", "abc"},
+		{"jobs", "cancel", "--all", "--queue", ""}, {"jobs", "list", "--queue", "a/b"}, {"jobs", "list", "--queue", "a,b"},
+		{"enqueue", "k", "{"}, {"enqueue", " "}, {"enqueue", "k", "--timeout", "-1s"},
+	} {
+		assert.Equal(t, 2, testenv.Run(t, s.env, call...).Code, call)
+	}
+}

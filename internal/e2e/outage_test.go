@@ -6,59 +6,16 @@ import (
 	"syscall"
 	"testing"
 
-	toxiproxy "github.com/Shopify/toxiproxy/v2"
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/api/common/v1"
-	"go.temporal.io/api/workflowservice/v1"
-	"go.temporal.io/sdk/client"
 
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// A link is a way to a server that a test can cut.
-type link struct {
-	*toxiproxy.Proxy
-	t *testing.T
-}
-
-func newLink(t *testing.T, server string) link {
-	t.Helper()
-	proxy := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), "link", testenv.FreeAddress(t), server)
-	require.NoError(t, proxy.Start())
-	t.Cleanup(proxy.Stop)
-	return link{proxy, t}
-}
-
-func (l link) cut()  { l.Stop() }
-func (l link) mend() { require.NoError(l.t, l.Start()) }
-
-// throughLink makes the site's workers and commands reach Temporal by a link.
-func (s *site) throughLink() link {
-	l := newLink(s.t, s.temporal.Address)
-	s.env["TEMPORAL_ADDRESS"] = l.Listen
-	return l
-}
-
 func (s *site) awaitRegistered() {
 	s.t.Helper()
 	testenv.Eventually(s.t, "the queue is registered", func() bool { return s.Count(s.t, `SELECT count(*) FROM canaryq.registrations`) > 0 })
-}
-
-// awaitOneResolvedIncident holds that the channels and Temporal both know the episode by this key alone.
-func (s *site) awaitOneResolvedIncident(key string) {
-	s.t.Helper()
-	s.awaitResolved()
-	testenv.Eventually(s.t, "Temporal lists it as resolved", func() bool {
-		incidents, err := s.controls.Incidents(s.t.Context(), 10)
-		require.LessOrEqual(s.t, len(incidents), 1)
-		return err == nil && len(incidents) == 1 && incidents[0].Key == key && !incidents[0].ResolvedAt.IsZero()
-	})
-	for _, a := range s.received() {
-		assert.Equal(s.t, key, a.Incident)
-	}
 }
 
 func TestJobsAndAlertsGoOnWithoutTemporal(t *testing.T) {
@@ -221,14 +178,6 @@ func TestADeletedWorkflowIsStartedAgainAndACancelledOneIsAnIncident(t *testing.T
 	s.deleteWorkflow()
 	s.awaitStatus("forgotten", func(status queue.Status) bool { return status.Cause == queue.NeverStarted })
 	assert.Contains(t, testenv.Run(t, s.env, "status").Stdout, "stopped (stop_asked)")
-}
-
-func (s *site) deleteWorkflow() {
-	s.t.Helper()
-	_, err := s.temporal.Client.WorkflowService().DeleteWorkflowExecution(s.t.Context(), &workflowservice.DeleteWorkflowExecutionRequest{
-		Namespace: client.DefaultNamespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: queue.OrchestratorID(s.queue)},
-	})
-	require.NoError(s.t, err)
 }
 
 func TestAWorkerOnAnotherDatabaseTakesNoOrder(t *testing.T) {

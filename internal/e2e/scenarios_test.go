@@ -67,7 +67,7 @@ func blind(sql, names string) scenario {
 
 func north(m *mapping.Mapping) { m.Where = `shop = 'north'::text` }
 
-var faults = map[string]scenario{
+var harmful = map[string]scenario{
 	"no policy":            blind(secure, "orders"),
 	"per-user policy":      blind(perUser, "own_shop"),
 	"bypass not inherited": blind(perUser+`GRANT {worker}_service TO {worker}`, "own_shop"),
@@ -250,7 +250,7 @@ func (s *site) awaitOrdersSent(where string) {
 
 func TestEveryFaultIsAlertedWithItsCause(t *testing.T) {
 	t.Parallel()
-	for name, c := range faults {
+	for name, c := range harmful {
 		t.Run(name, func(t *testing.T) {
 			s := play(t, c)
 			fired := s.awaitAlert("the first", func(alert) bool { return true })
@@ -304,9 +304,7 @@ func TestNothingHarmlessIsAlerted(t *testing.T) {
 }
 
 func TestAStandbyIsDenied(t *testing.T) {
-	t.Parallel()
-	cluster := testenv.NewCluster(t)
-	s := siteOn(t, cluster.NewDatabase(t), testenv.Temporal(t))
+	s, cluster := newSiteWithCluster(t)
 	settings := s.config()
 	settings.DatabaseURL = cluster.Standby(t).Database(t, s.Name).URL(s.role)
 	s.embed(settings, nil)
@@ -315,9 +313,7 @@ func TestAStandbyIsDenied(t *testing.T) {
 
 // That also makes a stale physical copy undetectable.
 func TestAFailoverToAPhysicalCopyIsNoIncident(t *testing.T) {
-	t.Parallel()
-	cluster := testenv.NewCluster(t)
-	s := siteOn(t, cluster.NewDatabase(t), testenv.Temporal(t))
+	s, cluster := newSiteWithCluster(t)
 	stop := s.embed(s.config(), nil)
 	s.awaitState(queue.Idle)
 	stop()

@@ -101,16 +101,3 @@ func TestCheckLendsAViewsOwnerNoRights(t *testing.T) {
 	assert.Contains(t, s.cliAsAdmin("check"), "as role "+s.role)
 	assert.Contains(t, s.cliAsAdmin("jobs", "list"), "scheduled")
 }
-
-func TestAWrongCallExitsWithTwoAndABadSettingWithOne(t *testing.T) {
-	s := newSite(t)
-	for _, call := range [][]string{
-		{"jobs", "show", "abc"}, {"jobs", "cancel", "--all", "--queue", ""}, {"jobs", "list", "--queue", "a/b"}, {"jobs", "list", "--queue", "a,b"},
-		{"enqueue", " "}, {"enqueue", "k", "--timeout", "-1s"},
-	} {
-		assert.Equal(t, 2, testenv.Run(t, s.env, call...).Code, call)
-	}
-	result := testenv.Run(t, s.with("CANARYQ_ALERT_SLAK_URL", s.env["CANARYQ_ALERT_WEBHOOK_URL"]), "worker")
-	assert.Equal(t, 1, result.Code)
-	assert.Contains(t, result.Stderr, "CANARYQ_ALERT_SLACK_URL")
-}

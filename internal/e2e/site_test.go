@@ -1,13 +1,11 @@
 package e2e
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
 	"io"
-	"log/slog"
 	"maps"
 	"net/http"
+	"net/http/cookiejar"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -17,9 +15,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/history/v1"
-	"go.temporal.io/sdk/client"
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
@@ -27,10 +22,12 @@ import (
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
-	"github.com/canaryq/canaryq/worker"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	becomeGoWorker()
+	testenv.Main(m)
+}
 
 // A site is one installation: a migrated database, a queue, and the endpoints
 // that its jobs and alerts go to.
@@ -54,6 +51,7 @@ type alert struct {
 	State                                         queue.State
 	Cause                                         queue.Cause
 	Tier                                          int
+	Since                                         time.Time
 	At                                            time.Time `json:"-"` // When it arrived.
 }
 
@@ -64,6 +62,14 @@ func newSite(t *testing.T) *site {
 	t.Helper()
 	t.Parallel()
 	return siteOn(t, testenv.NewDatabase(t), testenv.Temporal(t))
+}
+
+// newSiteWithCluster has a PostgreSQL server of its own, to crash or copy.
+func newSiteWithCluster(t *testing.T) (*site, *testenv.Cluster) {
+	t.Helper()
+	t.Parallel()
+	cluster := testenv.NewCluster(t)
+	return siteOn(t, cluster.NewDatabase(t), testenv.Temporal(t)), cluster
 }
 
 func siteOn(t *testing.T, db *testenv.Database, temporal *testenv.TemporalServer) *site {
@@ -146,11 +152,6 @@ func (s *site) senders() map[string]bool {
 	return workers
 }
 
-func (s *site) signal(action queue.Action) {
-	s.t.Helper()
-	require.NoError(s.t, s.temporal.Client.SignalWorkflow(s.t.Context(), queue.OrchestratorID(s.queue), "", queue.SignalControl, queue.Control{Action: action}))
-}
-
 // with returns the site's environment with settings, given as name and value, changed.
 func (s *site) with(settings ...string) testenv.Env {
 	env := maps.Clone(s.env)
@@ -158,52 +159,6 @@ func (s *site) with(settings ...string) testenv.Env {
 		env[pair[0]] = pair[1]
 	}
 	return env
-}
-
-// startWorker runs `canaryq worker`.
-func (s *site) startWorker(settings ...string) *testenv.Process {
-	s.t.Helper()
-	process := testenv.Start(s.t, s.with(settings...), "worker")
-	s.awaitOutput(process, "worker started")
-	return process
-}
-
-func (s *site) awaitOutput(process *testenv.Process, text string) {
-	s.t.Helper()
-	testenv.Eventually(s.t, "the output has "+text, func() bool { return strings.Contains(process.Output(), text) })
-}
-
-// config is for a worker in this process.
-func (s *site) config() worker.Config {
-	settings := worker.DefaultConfig()
-	settings.DatabaseURL, settings.Queues, settings.HTTPAddress = s.env["CANARYQ_DATABASE_URL"], []string{s.queue}, "off"
-	settings.Alerts.WebhookURL = s.env["CANARYQ_ALERT_WEBHOOK_URL"]
-	return settings
-}
-
-// embed runs a worker in this process, with one handler for every kind.
-func (s *site) embed(settings worker.Config, handler jobs.Handler) (stop func()) {
-	w := worker.New(settings)
-	w.Handle(worker.AnyKind, func(ctx context.Context, job jobs.Job) error {
-		s.ran(job)
-		if handler == nil {
-			return nil
-		}
-		return handler(ctx, job)
-	})
-	return s.run(w)
-}
-
-func (s *site) run(w *worker.Worker) (stop func()) {
-	w.Temporal = cmp.Or(w.Temporal, &client.Options{})
-	w.Temporal.HostPort, w.Temporal.Namespace = s.temporal.Address, client.DefaultNamespace
-	w.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(s.t.Output(), testenv.Recording(s.t, "a worker's log")), nil))
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { assert.NoError(s.t, w.Run(ctx)) })
-	stop = func() { cancel(); running.Wait() }
-	s.t.Cleanup(stop)
-	return stop
 }
 
 // cli runs a command that must succeed, and returns what it printed.
@@ -254,94 +209,19 @@ func (s *site) jobs(where string) int {
 	return s.Count(s.t, `SELECT count(*) FROM canaryq.jobs WHERE `+where)
 }
 
-func (s *site) awaitJobs(n int, where string) {
-	s.t.Helper()
-	testenv.Eventually(s.t, "the jobs have "+where, func() bool { return s.jobs(where) == n })
-}
-
-// awaitDoneOnce waits for n jobs to be done, and holds that each ran once.
-func (s *site) awaitDoneOnce(n int) {
-	s.t.Helper()
-	s.awaitJobs(n, "state = 'done'")
-	s.assertRanOnce(n)
-}
-
-func (s *site) assertRanOnce(n int) {
-	s.t.Helper()
-	runs := s.deliveries()
-	assert.Len(s.t, runs, n)
-	maps.DeleteFunc(runs, func(_ string, times int) bool { return times == 1 })
-	assert.Empty(s.t, runs, "these ran more than once")
-}
-
-func (s *site) awaitStatus(what string, holds func(starter.Status) bool) (status starter.Status) {
-	s.t.Helper()
-	testenv.Eventually(s.t, "the queue is "+what, func() bool {
-		var err error
-		status, err = s.controls.Status(s.t.Context())
-		return err == nil && holds(status)
-	})
-	return status
-}
-
-func (s *site) awaitState(state queue.State) starter.Status {
-	s.t.Helper()
-	return s.awaitStatus(string(state), func(status starter.Status) bool { return status.State == state })
-}
-
-// awaitProofAfter waits for a verdict made later than at, checked by the loop itself.
-func (s *site) awaitProofAfter(at time.Time) starter.Status {
-	s.t.Helper()
-	return s.awaitStatus("checked again", func(status starter.Status) bool {
-		if time.Now().After(at) && !status.CheckedAt.After(at) {
-			assert.NoError(s.t, s.controls.Wake(s.t.Context()))
-		}
-		return status.CheckedAt.After(at)
-	})
-}
-
-func (s *site) awaitAlert(what string, matches func(alert) bool) (found alert) {
-	s.t.Helper()
-	testenv.Eventually(s.t, "an alert: "+what, func() bool {
-		alerts := s.received()
-		i := slices.IndexFunc(alerts, matches)
-		if i >= 0 {
-			found = alerts[i]
-		}
-		return i >= 0
-	})
-	return found
-}
-
-func (s *site) awaitFiring(state queue.State) alert {
-	s.t.Helper()
-	return s.awaitAlert(string(state), func(a alert) bool { return a.Status == "firing" && a.State == state })
-}
-
-func (s *site) awaitResolved() alert {
-	s.t.Helper()
-	return s.awaitAlert("resolved", func(a alert) bool { return a.Status == "resolved" })
-}
-
-func (s *site) history(workflowID, runID string) *history.History {
-	s.t.Helper()
-	var all history.History
-	for events := s.temporal.Client.GetWorkflowHistory(s.t.Context(), workflowID, runID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
-		event, err := events.Next()
-		require.NoError(s.t, err)
-		all.Events = append(all.Events, event)
-	}
-	return &all
-}
-
-// historyHas reports whether the queue's workflow has started, and has this text in its history.
-func (s *site) historyHas(text string) bool {
-	s.t.Helper()
-	run, err := s.controls.Run(s.t.Context())
-	return err == nil && run.Running() && strings.Contains(s.history(queue.OrchestratorID(s.queue), run.ID).String(), text)
-}
-
 const (
 	blindfold   = `ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY; CREATE POLICY per_user ON canaryq.jobs USING (kind = current_setting('app.user', true))`
 	unblindfold = `DROP POLICY per_user ON canaryq.jobs; ALTER TABLE canaryq.jobs DISABLE ROW LEVEL SECURITY`
 )
+
+func get(t *testing.T, url string) string {
+	t.Helper()
+	jar, err := cookiejar.New(nil) // So that a link that signs in can be followed, as a browser would.
+	require.NoError(t, err)
+	response, err := (&http.Client{Jar: jar}).Get(url)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	return string(body)
+}

@@ -2,13 +2,10 @@ package e2e
 
 import (
 	"context"
-	"os/exec"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	temporalworker "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/internal/testenv"
@@ -21,17 +18,14 @@ func TestResultsGoFromEachKindOfHandlerToDependantsAndToTheCommand(t *testing.T)
 	s := newSite(t)
 	producer := s.Role(t, "producer")
 	require.NoError(t, worker.Migrate(t.Context(), s.AdminURL, worker.Roles{Producers: []string{producer}}))
-	workflows := temporalworker.New(s.temporal.Client, s.queue+"-steps", temporalworker.Options{})
-	workflows.RegisterWorkflowWithOptions(func(_ workflow.Context, job jobs.Job) ([]string, error) { return []string{job.Kind}, nil }, workflow.RegisterOptions{Name: "Step"})
-	workflows.RegisterWorkflowWithOptions(func(workflow.Context, jobs.Job) ([]byte, error) { return []byte("42"), nil }, workflow.RegisterOptions{Name: "Binary"})
-	require.NoError(t, workflows.Start())
-	defer workflows.Stop()
+	runWorkflow(s, s.queue+"-steps", "Step", func(_ workflow.Context, job jobs.Job) ([]string, error) { return []string{job.Kind}, nil })
+	runWorkflow(s, s.queue+"-binary", "Binary", func(workflow.Context, jobs.Job) ([]byte, error) { return []byte("42"), nil })
 
 	settings := s.config()
 	settings.HandlerCommand = `cat`
 	w := worker.New(settings)
 	w.HandleWorkflow("workflow", "Step", s.queue+"-steps")
-	w.HandleWorkflow("binary", "Binary", s.queue+"-steps")
+	w.HandleWorkflow("binary", "Binary", s.queue+"-binary")
 	w.Handle("go", jobs.Returning(func(ctx context.Context, job jobs.Job, n int) (string, error) {
 		return testenv.Private, jobs.SaveCheckpoint(ctx, testenv.Private)
 	}))
@@ -58,22 +52,4 @@ func TestResultsGoFromEachKindOfHandlerToDependantsAndToTheCommand(t *testing.T)
 		assert.Equal(t, c.code, result.Code, c.says)
 		assert.Contains(t, result.Stderr, c.says)
 	}
-}
-
-func TestTheAgentExample(t *testing.T) {
-	s := newSite(t)
-	result := testenv.RunProgram(t, s.with("CANARYQ_HANDLER_URL", ""), buildExample(t, "agent"), "finches", "owls", "wrens", "terns")
-	require.Zero(t, result.Code, result.Stderr)
-	assert.Contains(t, result.Stdout, "Report for acme\n- finches: fact 1 about finches; fact 2 about finches; fact 3 about finches\n- owls:")
-	assert.Contains(t, result.Stdout, "answered 12 calls, failed 1, and refused 0", "no turn is repeated, and none comes too fast")
-}
-
-func TestTheGORMExample(t *testing.T) {
-	s := newSite(t)
-	program := filepath.Join(t.TempDir(), "gorm")
-	out, err := exec.CommandContext(t.Context(), "go", "-C", examples+"gorm", "build", "-o", program).CombinedOutput()
-	require.NoError(t, err, string(out))
-	result := testenv.RunProgram(t, s.with("CANARYQ_DATABASE_URL", s.AdminURL), program)
-	require.Zero(t, result.Code, result.Stderr)
-	assert.Equal(t, 1, s.Count(t, `SELECT count(*) FROM canaryq.jobs j JOIN users u ON j.payload -> 'user' = to_jsonb(u.id) AND j.xmin = u.xmin`), "one transaction wrote both")
 }

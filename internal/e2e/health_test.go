@@ -15,65 +15,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	sdk "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/internal/explain"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
-	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/worker"
 )
-
-// impatient is the configuration with which trouble is alerted within seconds.
-func (s *site) impatient() worker.Config {
-	settings := s.config()
-	settings.StallAfter = scenarioGrace
-	return settings
-}
-
-// awaitFirst holds that the first alert is this one, and names these things.
-func (s *site) awaitFirst(state queue.State, cause queue.Cause, names ...string) alert {
-	s.t.Helper()
-	fired := s.awaitAlert("the first", func(alert) bool { return true })
-	assert.Equal(s.t, string(state)+" "+string(cause), string(fired.State)+" "+string(fired.Cause), fired.Summary)
-	for _, name := range names {
-		assert.Contains(s.t, fired.Summary, name)
-	}
-	assert.NotEmpty(s.t, fired.Fix)
-	return fired
-}
-
-func (s *site) awaitHealthy() {
-	s.t.Helper()
-	s.awaitStatus("healthy", func(status starter.Status) bool { return status.Healthy() })
-}
-
-// assertStaysHealthy lets a whole grace period pass first.
-func (s *site) assertStaysHealthy() {
-	s.t.Helper()
-	status := s.awaitProofAfter(time.Now().Add(scenarioGrace + 2*time.Second))
-	assert.True(s.t, status.Healthy(), status.Summary)
-	assert.Empty(s.t, s.received())
-}
-
-// hang returns a handler that does not answer until it is released.
-func hang(t *testing.T) (handler jobs.Handler, release func()) {
-	t.Helper()
-	released := make(chan struct{})
-	return func(context.Context, jobs.Job) error {
-		select {
-		case <-released:
-		case <-t.Context().Done():
-		}
-		return nil
-	}, sync.OnceFunc(func() { close(released) })
-}
-
-func taking(d time.Duration) jobs.Handler {
-	return func(context.Context, jobs.Job) error { time.Sleep(d); return nil }
-}
 
 func TestAHandlerThatFailsEveryJobIsFailing(t *testing.T) {
 	t.Parallel()
@@ -197,6 +146,8 @@ func TestLeasesThatCannotBeRenewedAreReported(t *testing.T) {
 	s.awaitFirst(queue.Denied, queue.StatementRefused, "renew", "moves_only")
 }
 
+func ship(workflow.Context, jobs.Job) (bool, error) { return true, nil }
+
 func TestATaskQueueThatNobodyPollsIsStalled(t *testing.T) {
 	s := newSite(t)
 	settings := s.impatient()
@@ -205,7 +156,7 @@ func TestATaskQueueThatNobodyPollsIsStalled(t *testing.T) {
 	s.run(worker.New(settings))
 	s.awaitFirst(queue.Stalled, queue.NoPoller, settings.HandlerTaskQueue)
 
-	defer s.pollForShip(settings.HandlerTaskQueue)()
+	runWorkflow(s, settings.HandlerTaskQueue, "Ship", ship)
 	s.awaitState(queue.Idle)
 }
 
@@ -213,20 +164,12 @@ func TestAWorkflowTypeThatNoPollerKnowsIsStalled(t *testing.T) {
 	s := newSite(t)
 	settings := s.impatient()
 	settings.HandlerWorkflow, settings.HandlerTaskQueue = "Shpi", s.queue+"-shipping"
-	defer s.pollForShip(settings.HandlerTaskQueue)()
+	runWorkflow(s, settings.HandlerTaskQueue, "Ship", ship)
 	s.sql(`SELECT canaryq.enqueue('order', queue => '{queue}') FROM generate_series(1, 3)`)
 	s.run(worker.New(settings))
 	s.awaitAlert("refused", func(a alert) bool { return a.Cause == queue.NoPoller && strings.Contains(a.Summary, "can run them") })
 	s.cli("jobs", "cancel", "1", "2", "3")
 	s.awaitState(queue.Idle)
-}
-
-func (s *site) pollForShip(taskQueue string) (stop func()) {
-	s.t.Helper()
-	poller := sdk.New(s.temporal.Client, taskQueue, sdk.Options{})
-	poller.RegisterWorkflowWithOptions(func(workflow.Context, jobs.Job) error { return nil }, workflow.RegisterOptions{Name: "Ship"})
-	require.NoError(s.t, poller.Start())
-	return poller.Stop
 }
 
 func TestAPolicyOnCanaryqsOtherTablesIsBlindness(t *testing.T) {

@@ -1,0 +1,197 @@
+package e2e
+
+import (
+	"context"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// A fault strikes a victim among the workers, and has healed when it returns.
+type fault struct {
+	name   string
+	strike func(c *chaos, victim int)
+	takes  reach // Whose jobs it may make run again.
+	kills  bool  // Its victim must not be worker 0.
+	order  bool  // It is an operator's doing, and no fault.
+	// causes are those that it may be alerted under, if it outlasts the grace.
+	causes []queue.Cause
+}
+
+type reach int
+
+const (
+	noWorker reach = iota
+	itsVictim
+	everyWorker
+)
+
+var (
+	// A worker that is frozen or cut off in mid-transaction keeps its locks, which the others meet.
+	heldLocks    = []queue.Cause{queue.RowsLocked, queue.TableLocked, queue.ScheduleMissed}
+	lostDatabase = append([]queue.Cause{queue.NoConnection, queue.CheckFailed, queue.ClaimsFail}, heldLocks...)
+	// The workflow handler is down with Temporal.
+	lostTemporal = []queue.Cause{queue.NoTemporal, queue.HandlerDown, queue.NoPoller}
+)
+
+var briefFaults = []fault{
+	{name: "kill a worker", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGKILL) }},
+	{name: "shut a worker down", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGTERM) }},
+	{name: "freeze a worker past its lease", takes: itsVictim, causes: heldLocks, strike: func(c *chaos, victim int) {
+		c.handlers.frozen[victim].Store(true)
+		c.workers[victim].Signal(syscall.SIGSTOP)
+		time.Sleep(chaosLease + 1500*time.Millisecond)
+		c.handlers.frozen[victim].Store(false)
+		c.workers[victim].Signal(syscall.SIGCONT)
+	}},
+	{name: "black-hole a worker's connections", takes: itsVictim, causes: lostDatabase, strike: func(c *chaos, victim int) {
+		mend := c.links[victim].blackHole(c.eitherStream())
+		c.sleepUpTo(chaosLease + time.Second)
+		mend()
+	}},
+	{name: "cut a worker's connections", takes: itsVictim, causes: lostDatabase, strike: func(c *chaos, victim int) {
+		c.links[victim].cut()
+		c.sleepUpTo(chaosLease + time.Second)
+		c.links[victim].mend()
+	}},
+	{name: "crash PostgreSQL", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) { c.withoutPostgreSQL(func() {}) }},
+	{name: "drop the listeners", strike: func(c *chaos, _ int) {
+		testenv.Eventually(c.t, "a listener is dropped", func() bool {
+			return c.Count(c.t, `SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE query = 'LISTEN canaryq'`) > 0
+		})
+	}},
+	{name: "kill Temporal, and perhaps wipe it", takes: everyWorker, causes: lostTemporal, strike: func(c *chaos, _ int) {
+		c.withoutTemporal(func() {
+			if c.random.IntN(2) == 0 {
+				c.temporal.Wipe(c.t)
+			}
+		})
+	}},
+	{name: "kill the callbacks' server", strike: func(c *chaos, _ int) {
+		c.server.Signal(syscall.SIGKILL)
+		c.server.Wait(c.t)
+		c.launchServer()
+	}},
+	{name: "refuse jobs", causes: []queue.Cause{queue.HandlerDown}, strike: func(c *chaos, _ int) {
+		c.withoutHandler(func() { c.sleepUpTo(time.Second / 2) })
+	}},
+	{name: "roll over", order: true, strike: func(c *chaos, _ int) { c.rollOver() }},
+	{name: "pause", order: true, strike: func(c *chaos, _ int) {
+		c.signal(queue.ActionPause)
+		c.assertHeldBy("canaryq.pauses")
+		c.signal(queue.ActionResume)
+		c.awaitProgress()
+	}},
+	{name: "stop", order: true, strike: func(c *chaos, _ int) {
+		c.signal(queue.ActionStop)
+		c.assertHeldBy("canaryq.stops")
+		require.NoError(c.t, c.controls.Start(c.t.Context()))
+		c.awaitProgress()
+	}},
+}
+
+// Each of the outages lasts until it has been alerted.
+var outages = []fault{
+	{name: "lose PostgreSQL", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) {
+		c.withoutPostgreSQL(func() { c.awaitAlarm(chaosGrace, c.queues(), queue.NoConnection) })
+	}},
+	{name: "black-hole every connection", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) {
+		for _, link := range c.links {
+			defer link.blackHole(c.eitherStream())()
+		}
+		c.awaitAlarm(chaosGrace+statementLimit, c.queues(), queue.NoConnection)
+	}},
+	{name: "lose Temporal", takes: everyWorker, causes: lostTemporal, strike: func(c *chaos, _ int) {
+		c.withoutTemporal(func() {
+			this := &c.struck[len(c.struck)-1]
+			c.awaitAlarm(chaosGrace+temporalCallLimit, c.queues(), lostTemporal...)
+			c.awaitProgress()
+			if slices.IndexFunc(c.struck, func(s strike) bool { return s.name == this.name }) == len(c.struck)-1 {
+				time.Sleep(*outageFor - time.Since(this.began))
+				c.awaitProgress()
+			}
+		})
+	}},
+	{name: "lose the handler", causes: []queue.Cause{queue.HandlerDown}, strike: func(c *chaos, _ int) {
+		c.withoutHandler(func() { c.awaitAlarm(chaosGrace, c.queues(), queue.HandlerDown) })
+	}},
+	{name: "lock the table", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) {
+		tx, err := c.Admin.Begin(c.t.Context())
+		require.NoError(c.t, err)
+		defer func() { require.NoError(c.t, tx.Rollback(context.Background())) }()
+		_, err = tx.Exec(c.t.Context(), `LOCK canaryq.jobs`)
+		require.NoError(c.t, err)
+		c.awaitAlarm(chaosGrace+lockLimit, []string{c.queue}, queue.TableLocked)
+	}},
+	{name: "hide the jobs", takes: everyWorker, causes: []queue.Cause{queue.CanaryHidden, queue.WritesLost}, strike: func(c *chaos, _ int) {
+		c.sql(blindfold)
+		c.awaitAlarm(0, []string{c.queue}, queue.CanaryHidden)
+		c.sql(unblindfold)
+	}},
+	{name: "terminate the workflow", causes: []queue.Cause{queue.Terminated}, strike: func(c *chaos, _ int) {
+		require.NoError(c.t, c.temporal.Client.TerminateWorkflow(c.t.Context(), queue.OrchestratorID(c.queue), "", "by hand"))
+		c.awaitAlarm(0, []string{c.queue}, queue.Terminated)
+		require.NoError(c.t, c.controls.Start(c.t.Context()))
+	}},
+}
+
+// A worker cannot know that a server is silent, or a lock stays, until it has waited this long.
+const (
+	statementLimit    = store.ReplyTimeout
+	lockLimit         = 4 * time.Second
+	temporalCallLimit = 4 * time.Second
+)
+
+func (c *chaos) sleepUpTo(d time.Duration) { time.Sleep(time.Duration(c.random.Int64N(int64(d)))) }
+
+func (c *chaos) eitherStream() string { return []string{"upstream", "downstream"}[c.random.IntN(2)] }
+
+func (c *chaos) replace(victim int, signal syscall.Signal) {
+	c.workers[victim].Signal(signal)
+	if code := c.workers[victim].Wait(c.t); signal == syscall.SIGTERM {
+		require.Zero(c.t, code)
+	}
+	c.launch(victim)
+}
+
+func (c *chaos) withoutPostgreSQL(meanwhile func()) {
+	c.cluster.Crash(c.t)
+	meanwhile()
+	c.cluster.Start(c.t)
+	c.Admin.Reset()
+}
+
+func (c *chaos) withoutTemporal(meanwhile func()) {
+	c.temporal.Stop(c.t)
+	meanwhile()
+	c.temporal.Start(c.t)
+	// The application's poller would come back later than the grace, and rightly be alerted.
+	go c.handlers.stopWorkflows()
+	c.handlers.startWorkflows()
+	for _, name := range c.queues() {
+		testenv.Eventually(c.t, "the workflow of "+name+" runs", func() bool {
+			run, err := c.controlsOf(name).Run(c.t.Context())
+			return err == nil && run.Running()
+		})
+	}
+}
+
+func (c *chaos) withoutHandler(meanwhile func()) {
+	c.handlers.down.Store(true)
+	meanwhile()
+	c.handlers.down.Store(false)
+}
+
+// assertHeldBy holds that no job of the site's queue starts once this table has the order.
+func (c *chaos) assertHeldBy(table string) {
+	testenv.Eventually(c.t, table+" has the order", func() bool { return c.Count(c.t, `SELECT count(*) FROM `+table) == 1 })
+	since := time.Now()
+	time.Sleep(300 * time.Millisecond)
+	c.none("a job started in spite of "+table, `lease_events WHERE began > $1 AND queue = $2 AND change = 1`, since, c.queue)
+}
