@@ -53,6 +53,15 @@ func TestEveryPageThatTheCodeNamesExists(t *testing.T) {
 	}
 }
 
+func TestEveryPathInTheContributorsGuideExists(t *testing.T) {
+	paths := find(regexp.MustCompile("`([a-z]+/[\\w./]+)`"), prose(t, "CONTRIBUTING.md"))
+	require.NotEmpty(t, paths)
+	for _, name := range paths {
+		_, err := fs.Stat(repository, name)
+		assert.NoError(t, err)
+	}
+}
+
 func TestTheREADMEListsEveryPage(t *testing.T) {
 	pages, err := fs.Glob(repository, "docs/*.md")
 	require.NoError(t, err)
@@ -71,7 +80,7 @@ func TestTheReferenceListsExactlyWhatTheCodeHas(t *testing.T) {
 		"queue states": {`State = "(\w+)"`, []string{"queue/state.go"}, "docs/health.md", "States", firstCell},
 		"reasons":      {`Reason = "(\w+)"`, []string{"queue/reason.go"}, "docs/health.md", "Why a job waits", firstCell},
 		"job states":   {`State = "(\w+)"`, []string{"jobs/status.go"}, "docs/job-reference.md", "States", "(?m)^\\| (`\\w+`) \\|"},
-		"job options":  {`\{"(\w+)", &r\.`, []string{"jobs/request.go"}, "docs/job-reference.md", "Options", firstCell},
+		"job options":  {`(?:json:"|\{")(\w+)`, []string{"jobs/request.go"}, "docs/job-reference.md", "Options", firstCell},
 		"settings":     {`envconfig:"(\w+)"`, []string{"internal/config/config.go", "worker/config.go"}, "docs/settings.md", "", "(?m)^\\| (`CANARYQ_[^|]*) \\|"},
 		"OTLP metrics": {`meter\.\w+\("([\w.]+)"`, []string{"internal/telemetry/instruments.go"}, "docs/observability.md", "Metrics", "(?m)^\\| `[^|]*\\|([^|]*)"},
 		"alert rules":  {`- alert: (\w+)`, []string{"deploy/prometheus-rules.yml"}, "docs/observability.md", "Rules and dashboard", firstCell},
