@@ -62,6 +62,8 @@ type Engine struct {
 	// roomMade and outcomesAdded each wake one goroutine.
 	roomMade      chan struct{}
 	outcomesAdded chan struct{}
+	spareWanted   chan struct{} // Unbuffered: it is taken only by a goroutine that is idle.
+	stopped       chan struct{}
 
 	rescuer, promoter *service
 
@@ -117,6 +119,7 @@ func New(options Options) *Engine {
 	e := &Engine{
 		Options: options, held: map[store.Lease]*attempt{}, gates: gates{}, hangs: hangs{}, batchLimit: largestClaim(options.Concurrency),
 		roomMade: make(chan struct{}, 1), outcomesAdded: make(chan struct{}, 1),
+		spareWanted: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if e.Shared == nil {
 		e.Shared = NewShared(DefaultPayloadMemory)
@@ -152,6 +155,7 @@ func (e *Engine) Run(ctx context.Context, grace time.Duration) {
 	e.claiming.Store(false)
 	e.drain(grace)
 	stop()
+	close(e.stopped)
 	loops.Wait()
 }
 

@@ -48,15 +48,31 @@ func (e *Engine) moveLine() {
 	switch moves := e.lineMoves(); {
 	case moves && !e.spare:
 		e.spare = true
-		go e.takeJobs()
+		select {
+		case e.spareWanted <- struct{}{}:
+		default:
+			go e.takeJobs()
+		}
 	case !moves && len(e.outcomes) > 0:
 		wake(e.outcomesAdded)
 	}
 }
 
+// keepIdle is how long a goroutine waits to be wanted again.
+const keepIdle = time.Second
+
 func (e *Engine) takeJobs() {
-	for a := e.next(true); a != nil; a = e.next(false) {
-		e.run(a)
+	for {
+		for a := e.next(true); a != nil; a = e.next(false) {
+			e.run(a)
+		}
+		select {
+		case <-e.spareWanted:
+		case <-e.stopped:
+			return
+		case <-time.After(keepIdle):
+			return
+		}
 	}
 }
 

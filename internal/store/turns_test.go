@@ -213,7 +213,7 @@ func TestLimitsHoldJobs(t *testing.T) {
 			f.limit(jobs.Limit{Concurrency: 3})
 			claimed, outlook := f.take(f.jobs, store.ClaimRequest{Limit: 10})
 			assert.Len(t, claimed, 2)
-			assert.Equal(t, store.Outlook{Limited: true}, outlook)
+			assert.Equal(t, store.Outlook{Limited: true, MayWait: true}, outlook)
 			f.finishAll(running)
 			assert.Len(t, f.fill(10), 1)
 			f.sql(`DELETE FROM canaryq.limits`)

@@ -2,6 +2,8 @@ package own
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -54,37 +56,22 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *tur
 	}
 	t.cursor = nil
 
-	// FOR UPDATE would skip the rows that an insert with a foreign key holds.
-	rows := `ARRAY(SELECT ctid FROM canaryq.jobs
-		WHERE queue = @queue AND ` + rules(request.Kinds).ClaimableSQL() + ` AND ` + from + ` AND ` + turns.PlainSQL + `
-		ORDER BY priority DESC, run_at, id LIMIT @limit::integer FOR NO KEY UPDATE SKIP LOCKED)`
-	place := `CASE WHEN cq_place = @limit::integer THEN ARRAY[priority::text, run_at::text] END`
-	if step.InTurn {
-		rows, place = turns.ChosenSQL+`::tid[]`, "NULL::text[]"
-	}
-	// The only plan for this join follows the array, so the rows come back in their order.
-	// A column costs almost nothing to send while it is NULL, so that stands for each usual value.
-	sql := `UPDATE canaryq.jobs SET ` + leaseSQL + ` FROM unnest(` + rows + `) WITH ORDINALITY picked (cq_row, cq_place) WHERE ctid = cq_row
-		RETURNING id, ctid, kind, ` + inlineSQL(request) + `,
-			attempts, max_attempts, nullif(revivals, 0), nullif(life, @life), setbacks,
-			(date_part('epoch', timeout) * 1e9)::bigint, trace_parent, group_key,
-			nullif(state = 'running' AND lease_token IS NOT DISTINCT FROM @token, true), ` + place
 	claimed := make([]store.Claimed, 0, min(request.Limit, t.lastClaimed))
-	var last *position
+	var picked []string
 	err := t.db.Batch(ctx, store.TxSettings{KeepPlans: true}, step.Around(subqueues{}, func(b *pgx.Batch) {
-		b.Queue(sql, args).Query(func(rows pgx.Rows) error {
+		b.Queue(claimSQL(request, from, step.InTurn), args).Query(func(rows pgx.Rows) error {
 			c := store.Claimed{Job: jobs.Job{Queue: t.queue}, Token: token}
-			var place []string
+			var summary []string
 			var undone pgtype.Bool
 			var olderLife pgtype.Int8
 			var maxAttempts, revivals zeronull.Int8
 			newLife := store.LifeName(life)
 			_, err := pgx.ForEachRow(rows, []any{
 				&c.Job.ID, (*string)(&c.Row), &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &maxAttempts, &revivals,
-				&olderLife, &c.Setbacks, (*zeronull.Int8)(&c.Timeout), (*zeronull.Text)(&c.TraceParent), (*zeronull.Text)(&c.Job.Group), &undone, &place,
+				&olderLife, &c.Setbacks, (*zeronull.Int8)(&c.Timeout), (*zeronull.Text)(&c.TraceParent), (*zeronull.Text)(&c.Job.Group), &undone, &summary,
 			}, func() error {
-				if place != nil {
-					last = &position{priority: place[0], runAt: place[1], id: c.Job.ID}
+				if summary != nil {
+					t.cursor, picked = &position{priority: summary[0], runAt: summary[1], id: c.Job.ID}, strings.Fields(summary[2])
 				}
 				c.Job.MaxAttempts, c.Job.Revivals = int(maxAttempts), int(revivals)
 				if c.Job.Life = newLife; olderLife.Valid {
@@ -100,11 +87,47 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *tur
 			return err
 		})
 	}))
+	if t.lastClaimed = len(claimed); err != nil || len(claimed) < request.Limit {
+		t.cursor = nil
+	}
 	if err != nil {
 		return nil, err
 	}
-	if t.lastClaimed = len(claimed); len(claimed) == request.Limit {
-		t.cursor = last
-	}
+	sortAs(picked, claimed)
 	return claimed, nil
+}
+
+// claimSQL leases the rows that a turn has chosen, or else the next ones from a position.
+// Those come back in the order of the heap, since a join that kept theirs would cost a tenth
+// more. So the last in line carries a summary: its position, and the ids in their order.
+func claimSQL(request store.ClaimRequest, from string, inTurn bool) string {
+	// FOR UPDATE would skip the rows that an insert with a foreign key holds.
+	with := `WITH picked AS MATERIALIZED (
+		SELECT ctid, id FROM canaryq.jobs
+		WHERE queue = @queue AND ` + rules(request.Kinds).ClaimableSQL() + ` AND ` + from + ` AND ` + turns.PlainSQL + `
+		ORDER BY priority DESC, run_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED)`
+	rows := `WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked))`
+	summary := `CASE WHEN id = (SELECT (array_agg(id))[count(*)] FROM picked)
+		THEN ARRAY[priority::text, run_at::text, array_to_string(ARRAY(SELECT id FROM picked), ' ')] END`
+	if inTurn {
+		with, rows, summary = "", `FROM unnest(`+turns.ChosenSQL+`::tid[]) cq_row WHERE ctid = cq_row`, "NULL::text[]"
+	}
+	// A column costs almost nothing to send while it is NULL, so that stands for each usual value.
+	return with + ` UPDATE canaryq.jobs SET ` + leaseSQL + ` ` + rows + `
+		RETURNING id, ctid, kind, ` + inlineSQL(request) + `,
+			attempts, max_attempts, nullif(revivals, 0), nullif(life, @life), setbacks,
+			(date_part('epoch', timeout) * 1e9)::bigint, trace_parent, group_key,
+			nullif(state = 'running' AND lease_token IS NOT DISTINCT FROM @token, true), ` + summary
+}
+
+// sortAs puts jobs in the order of ids, if there are any.
+func sortAs(ids []string, claimed []store.Claimed) {
+	if len(ids) == 0 || slices.EqualFunc(ids, claimed, func(id string, c store.Claimed) bool { return id == c.Job.ID }) {
+		return
+	}
+	places := make(map[string]int, len(ids))
+	for place, id := range ids {
+		places[id] = place
+	}
+	slices.SortFunc(claimed, func(a, b store.Claimed) int { return places[a.Job.ID] - places[b.Job.ID] })
 }

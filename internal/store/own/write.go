@@ -2,7 +2,7 @@ package own
 
 import (
 	"context"
-	"strconv"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -20,19 +20,20 @@ const endedSQL = `finished_at = now(), life = NULL, setbacks = NULL`
 // doneSQL keeps nothing of the way there. A dead job keeps its checkpoint, for a retry.
 const doneSQL = `state = 'done', progress = NULL, checkpoint = NULL, ` + endedSQL
 
-// inPlaceFrom is the batch for which a statement of its own pays.
+// inPlaceFrom is how many successes a claim needs for a statement of its own to pay.
 const inPlaceFrom = 32
 
 func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.WriteResult {
 	results := make([]store.WriteResult, len(outcomes))
-	plain := make([]int, 0, len(outcomes))
+	claims, plain := map[int64][]int{}, 0
 	for i := range outcomes {
 		if o := &outcomes[i]; o.Ending == store.Done && o.Row != "" && o.Result.JSON == nil && o.Result.Note == "" {
-			plain = append(plain, i)
+			claims[o.Token] = append(claims[o.Token], i)
+			plain++
 		}
 	}
-	if len(plain) >= inPlaceFrom {
-		t.finishInPlace(ctx, outcomes, plain, results)
+	if plain > 0 && plain >= inPlaceFrom*len(claims) {
+		t.finishInPlace(ctx, outcomes, claims, results)
 	}
 	w := &writer{Table: t}
 	store.CheckedWrite(ctx, w, outcomes, results)
@@ -48,42 +49,47 @@ type writer struct {
 	awaited bool
 }
 
-// finishInPlace records successes without searching an index, as their rows are
-// where their claims left them. Those that a renewal has moved, those of a
-// graph, and any trouble are left for the checked write that follows.
-func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, positions []int, results []store.WriteResult) {
-	rows := arrayOf(positions, func(text []byte, i int) []byte { return append(append(append(text, '"'), outcomes[i].Row...), '"') })
-	ids := arrayOf(positions, func(text []byte, i int) []byte { return append(text, outcomes[i].ID...) })
-	tokens := arrayOf(positions, func(text []byte, i int) []byte { return strconv.AppendInt(text, outcomes[i].Token, 10) })
-	var all bool
-	var some []int
-	err := t.db.ScanRow(ctx, store.TxSettings{KeepPlans: true}, `WITH written AS (
-			UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, result = NULL, note = NULL, `+doneSQL+`
-			FROM unnest(@rows::tid[], @ids::bigint[], @tokens::bigint[]) WITH ORDINALITY outcome (cq_row, cq_id, cq_token, cq_position)
-			WHERE ctid = cq_row AND coalesce(id = cq_id AND lease_token = cq_token AND state = 'running' AND told IS NULL, false)
-			RETURNING CASE WHEN state = 'done' THEN cq_position ELSE canaryq.write_was_undone() END AS position)
-		SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(position) END FROM written`,
-		pgx.NamedArgs{"rows": rows, "ids": ids, "tokens": tokens, "count": len(positions)}, &all, &some)
+// inPlaceSQL yields whether every row took, and if not, the ids of those that did.
+const inPlaceSQL = `WITH written AS (
+		UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, result = NULL, note = NULL, ` + doneSQL + `
+		WHERE ctid = ANY (@rows::tid[]) AND coalesce(id IN (SELECT unnest(@ids::bigint[])) AND lease_token = @token AND state = 'running' AND told IS NULL, false)
+		RETURNING CASE WHEN state = 'done' THEN id ELSE canaryq.write_was_undone() END AS id)
+	SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(id)::text[] END FROM written`
+
+// finishInPlace records the successes of each claim without searching an index,
+// as their rows are where it left them. Those that a renewal has moved, those
+// of a graph, and any trouble are left for the checked write that follows.
+func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, claims map[int64][]int, results []store.WriteResult) {
+	written := make([]int, 0, len(outcomes))
+	err := t.db.Batch(ctx, store.TxSettings{KeepPlans: true}, func(b *pgx.Batch) {
+		for token, positions := range claims {
+			ids, rows := []byte{'{'}, []byte{'{'}
+			for _, i := range positions { // By hand, as these need no escaping and pgx takes long to find that out.
+				ids = append(append(ids, outcomes[i].ID...), ',')
+				rows = append(append(append(rows, '"'), outcomes[i].Row...), '"', ',')
+			}
+			ids[len(ids)-1], rows[len(rows)-1] = '}', '}'
+			args := pgx.NamedArgs{"ids": string(ids), "rows": string(rows), "token": token, "count": len(positions)}
+			b.Queue(inPlaceSQL, args).QueryRow(func(row pgx.Row) error {
+				var all bool
+				var some []string
+				err := row.Scan(&all, &some)
+				slices.Sort(some)
+				for _, i := range positions {
+					if _, found := slices.BinarySearch(some, outcomes[i].ID); all || found {
+						written = append(written, i)
+					}
+				}
+				return err
+			})
+		}
+	})
 	if err != nil {
 		return
 	}
-	for _, position := range some {
-		results[positions[position-1]].Status = store.Recorded
+	for _, i := range written {
+		results[i].Status = store.Recorded
 	}
-	if all {
-		for _, i := range positions {
-			results[i].Status = store.Recorded
-		}
-	}
-}
-
-// arrayOf writes an array whose elements need no escaping, which pgx takes long to find out.
-func arrayOf(positions []int, appendElement func(text []byte, i int) []byte) string {
-	text := append(make([]byte, 0, 16*len(positions)), '{')
-	for _, i := range positions {
-		text = append(appendElement(text, i), ',')
-	}
-	return string(text[:len(text)-1]) + "}"
 }
 
 func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked bool) ([]int, error) {
