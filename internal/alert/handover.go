@@ -2,6 +2,7 @@ package alert
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/queue"
@@ -18,6 +19,19 @@ type Incident struct {
 	// Resolution is set once it is over.
 	Resolution string    `json:"resolution,omitempty"`
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`
+}
+
+// IncidentOf returns as much of the incident as this message to one channel shows, which is enough to resolve it there.
+func (m Message) IncidentOf(channel Name) Incident {
+	e := NewEscalation(Progress{}, m.Verdict, Policy{}, m.OpenedAt)
+	e.Tier, e.PagedAt, e.AckedBy, e.Severities = m.Tier, time.Now().UTC(), m.AckedBy, m.Severities
+	e.Recipients = []*Recipient{{Channel: channel, Tier: m.Tier, Owed: ReasonAlert, Delivered: m.Sequence, MayKnow: true}}
+	return Incident{Key: m.Incident, Verdict: m.Verdict, Progress: e.Progress, Resolution: m.Resolution}
+}
+
+// MayKnow reports whether any channel is owed a resolution once the incident ends.
+func (p Progress) MayKnow() bool {
+	return slices.ContainsFunc(p.Recipients, func(r *Recipient) bool { return r.MayKnow })
 }
 
 // Handover copies the progress for whoever carries on. A message on its way may

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 )
 
@@ -94,7 +93,7 @@ func (s *Sender) Finish(ctx context.Context) {
 
 // Done reports whether the incident is resolved, and no channel still waits to hear that.
 func (s *Sender) Done() bool {
-	return s.resolution != "" && len(s.attempts) == 0 && !slices.ContainsFunc(s.Recipients, func(r *Recipient) bool { return r.MayKnow })
+	return s.resolution != "" && len(s.attempts) == 0 && !s.MayKnow()
 }
 
 func (s *Sender) note(r *Recipient, a *attempt, err error) {

@@ -40,6 +40,14 @@ var (
 	lostTemporal = []queue.Cause{queue.NoTemporal, queue.HandlerDown, queue.NoPoller}
 )
 
+var killTemporal = fault{name: "kill Temporal, and perhaps wipe it", takes: everyWorker, causes: lostTemporal, strike: func(c *chaos, _ int) {
+	c.withoutTemporal(func() {
+		if c.random.IntN(2) == 0 {
+			c.temporal.Wipe(c.t)
+		}
+	})
+}}
+
 var briefFaults = []fault{
 	{name: "kill a worker", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGKILL) }},
 	{name: "shut a worker down", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGTERM) }},
@@ -66,13 +74,7 @@ var briefFaults = []fault{
 			return c.Count(c.t, `SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE query = 'LISTEN canaryq'`) > 0
 		})
 	}},
-	{name: "kill Temporal, and perhaps wipe it", takes: everyWorker, causes: lostTemporal, strike: func(c *chaos, _ int) {
-		c.withoutTemporal(func() {
-			if c.random.IntN(2) == 0 {
-				c.temporal.Wipe(c.t)
-			}
-		})
-	}},
+	killTemporal,
 	{name: "kill the callbacks' server", strike: func(c *chaos, _ int) {
 		c.server.Signal(syscall.SIGKILL)
 		c.server.Wait(c.t)

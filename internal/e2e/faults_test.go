@@ -152,42 +152,9 @@ func (c *chaos) faults() (total int, byName map[string]int) {
 func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	c := newChaos(t)
 	rest := footprintAt(t, c.metrics)
-	t.Cleanup(func() {
-		for _, s := range c.struck {
-			if t.Failed() {
-				t.Log(s)
-			}
-		}
-	})
+	defer c.logStory()
 	load := c.startLoad()
-	// An open incident would hide both a missed alert and a false one, so it is left time to close.
-	calm := func() {
-		load.resting.Store(true)
-		c.awaitResolutions()
-		load.resting.Store(false)
-	}
-
-	// A round is an outage, which must be alerted, and then every brief fault. The first few of those meet its incident.
-	const meetTheIncident, timeToCheck = 3, 2 * time.Minute
-	order, judged := c.random.Perm(len(outages)), 0
-	deadline, limited := t.Deadline()
-	for round, injected := 0, 0; injected < *faultCount; round++ {
-		if limited && time.Until(deadline) < timeToCheck+time.Minute {
-			t.Errorf("the test's timeout leaves time for only %d faults", injected)
-			break
-		}
-		calm()
-		c.strike(outages[order[round%len(outages)]])
-		for n, i := range c.random.Perm(len(briefFaults)) {
-			if n == meetTheIncident && *faultCount > 1 {
-				calm()
-			}
-			c.strike(briefFaults[i])
-		}
-		judged = c.checkForFalseAlarms(judged)
-		injected, _ = c.faults()
-		t.Logf("%d faults by %s", injected, stamp(time.Now()))
-	}
+	judged := c.injectFaults(load)
 	load.stop()
 	testenv.Eventually(t, "every job has ended", func() bool {
 		return c.Count(t, `SELECT count(*) FROM every_job WHERE state NOT IN ('done', 'dead', 'cancelled')`) == 0
@@ -206,6 +173,65 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	testenv.Eventually(t, "no goroutine is left over", func() bool { return footprintAt(t, c.metrics).leaksNothingSince(rest, len(c.queues())) })
 	injected, byName := c.faults()
 	t.Logf("%d faults on PostgreSQL %s, and %d alerts: %v", injected, testenv.Scalar[string](t, c.Database, `SHOW server_version`), judged, byName)
+}
+
+// injectFaults returns how many alerts it has judged. A round is an outage, which must
+// be alerted, and then every brief fault. The first few of those meet its incident.
+func (c *chaos) injectFaults(l *load) (judged int) {
+	const meetTheIncident, timeToEnd = 3, 3 * time.Minute
+	// An open incident would hide both a missed alert and a false one, so it is left time to close.
+	calm := func() {
+		l.resting.Store(true)
+		c.awaitResolutions()
+		l.resting.Store(false)
+	}
+	order := c.random.Perm(len(outages))
+	deadline, limited := c.t.Deadline()
+	for round, injected := 0, 0; injected < *faultCount; round++ {
+		if limited && time.Until(deadline) < timeToEnd {
+			c.t.Errorf("the test's timeout leaves time for only %d faults", injected)
+			break
+		}
+		calm()
+		c.strike(outages[order[round%len(outages)]])
+		brief := slices.Clone(briefFaults)
+		c.random.Shuffle(len(brief), func(i, j int) { brief[i], brief[j] = brief[j], brief[i] })
+		if round%2 == 1 { // Temporal goes while it has the incident, perhaps just as that ends.
+			brief = slices.DeleteFunc(brief, func(f fault) bool { return f.name == killTemporal.name })
+			l.resting.Store(true)
+			c.sleepUpTo(15 * time.Second)
+			l.resting.Store(false)
+			brief = slices.Insert(brief, 0, killTemporal)
+		}
+		for n, f := range brief {
+			if n == meetTheIncident && *faultCount > 1 {
+				calm()
+			}
+			c.strike(f)
+		}
+		judged = c.checkForFalseAlarms(judged)
+		injected, _ = c.faults()
+		c.t.Logf("%d faults by %s", injected, stamp(time.Now()))
+	}
+	return judged
+}
+
+// logStory says what happened, if the test has failed.
+func (c *chaos) logStory() {
+	if !c.t.Failed() {
+		return
+	}
+	var lines []string
+	for _, s := range c.struck {
+		lines = append(lines, s.String())
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, a := range c.alerts {
+		lines = append(lines, fmt.Sprintf("%s   %s %s %s %s %.10s", stamp(a.At), a.Status, a.Queue, a.Incident, a.Cause, a.ID))
+	}
+	slices.Sort(lines)
+	c.t.Logf("the faults and the alerts:\n%s", strings.Join(lines, "\n"))
 }
 
 // awaitRest waits until Temporal has both queues as idle, with every incident closed.

@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -153,7 +155,7 @@ func TestADeletedWorkflowIsStartedAgainAndACancelledOneIsAnIncident(t *testing.T
 	s.awaitState(queue.Idle)
 	before, err := s.controls.Run(t.Context())
 	require.NoError(t, err)
-	s.deleteWorkflow()
+	s.deleteWorkflow(queue.OrchestratorID(s.queue))
 	testenv.Eventually(t, "another run", func() bool {
 		run, err := s.controls.Run(t.Context())
 		return err == nil && run.Running() && run.ID != before.ID
@@ -175,9 +177,64 @@ func TestADeletedWorkflowIsStartedAgainAndACancelledOneIsAnIncident(t *testing.T
 	// A stop is still known as one when Temporal has forgotten the workflow.
 	s.cli("stop")
 	testenv.Eventually(t, "PostgreSQL has it", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.stops WHERE cause = 'stop_asked'`) == 1 })
-	s.deleteWorkflow()
+	s.deleteWorkflow(queue.OrchestratorID(s.queue))
 	s.awaitStatus("forgotten", func(status queue.Status) bool { return status.Cause == queue.NeverStarted })
 	assert.Contains(t, testenv.Run(t, s.env, "status").Stdout, "stopped (stop_asked)")
+}
+
+func TestAResolutionThatTemporalLosesIsStillSent(t *testing.T) {
+	s := newSite(t)
+	var refusing atomic.Bool
+	var accepted, refused atomic.Pointer[alert]
+	settings := s.config()
+	settings.Alerts.WebhookURL = s.serve(func(w http.ResponseWriter, r *http.Request) {
+		if received := decode[alert](t, r.Body); refusing.Load() {
+			refused.Store(&received)
+			w.WriteHeader(http.StatusServiceUnavailable)
+		} else {
+			accepted.Store(&received)
+		}
+	})
+	s.sql(blindfold)
+	s.embed(settings, nil)
+	testenv.Eventually(t, "the alert", func() bool { return accepted.Load() != nil })
+	id := queue.IncidentID(s.queue, accepted.Load().Incident)
+	refusing.Store(true)
+	s.answered("stop")
+	testenv.Eventually(t, "a first try at the resolution", func() bool { return refused.Load() != nil })
+
+	lost, err := s.temporal.Client.DescribeWorkflow(t.Context(), id, "")
+	require.NoError(t, err)
+	s.deleteWorkflow(id)
+	testenv.Eventually(t, "Temporal has lost it", func() bool {
+		_, err := s.temporal.Client.DescribeWorkflow(t.Context(), id, lost.WorkflowExecution.RunID)
+		return err != nil
+	})
+	refusing.Store(false)
+	testenv.Eventually(t, "the resolution", func() bool { return accepted.Load().Status == "resolved" })
+	assert.Equal(t, refused.Load().Incident, accepted.Load().Incident)
+}
+
+// Temporal may go away before the workers have heard that an incident is over. They then carry it on.
+func TestAnIncidentThatIsHandedBackAfterItsEndIsResolvedAgain(t *testing.T) {
+	s := newSite(t)
+	s.sql(blindfold)
+	stop := s.embed(s.config(), nil)
+	fired := s.awaitFiring(queue.Blind)
+	testenv.Eventually(t, "the worker has copied it", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.incidents WHERE open`) == 1 })
+	s.sql(`CREATE TABLE carried AS TABLE canaryq.incidents; UPDATE carried SET direct = true;` + unblindfold)
+	s.awaitOneResolvedIncident(fired.Incident)
+	id := queue.IncidentID(s.queue, fired.Incident)
+	first, err := s.temporal.Client.DescribeWorkflow(t.Context(), id, "")
+	require.NoError(t, err)
+
+	stop()
+	s.sql(`DELETE FROM canaryq.incidents; INSERT INTO canaryq.incidents TABLE carried`)
+	s.embed(s.config(), nil)
+	testenv.Eventually(t, "its second run has ended", func() bool {
+		second, err := s.temporal.Client.DescribeWorkflow(t.Context(), id, "")
+		return err == nil && second.WorkflowExecution != first.WorkflowExecution && second.WorkflowCloseTime != nil
+	})
 }
 
 func TestAWorkerOnAnotherDatabaseTakesNoOrder(t *testing.T) {

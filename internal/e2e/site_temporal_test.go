@@ -33,10 +33,10 @@ func (s *site) rollOver() {
 	})
 }
 
-func (s *site) deleteWorkflow() {
+func (s *site) deleteWorkflow(id string) {
 	s.t.Helper()
 	_, err := s.temporal.Client.WorkflowService().DeleteWorkflowExecution(s.t.Context(), &workflowservice.DeleteWorkflowExecutionRequest{
-		Namespace: client.DefaultNamespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: queue.OrchestratorID(s.queue)},
+		Namespace: client.DefaultNamespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: id},
 	})
 	require.NoError(s.t, err)
 }

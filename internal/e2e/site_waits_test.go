@@ -130,7 +130,7 @@ func (s *site) awaitOneResolvedIncident(key string) {
 	s.awaitResolved()
 	testenv.Eventually(s.t, "Temporal lists it as resolved", func() bool {
 		incidents, err := s.controls.Incidents(s.t.Context(), 10)
-		require.LessOrEqual(s.t, len(incidents), 1)
+		require.LessOrEqual(s.t, len(incidents), 1, "%+v", incidents)
 		return err == nil && len(incidents) == 1 && incidents[0].Key == key && !incidents[0].ResolvedAt.IsZero()
 	})
 	for _, a := range s.received() {

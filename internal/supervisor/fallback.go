@@ -142,14 +142,9 @@ func (f *fallback) drop(sender *alert.Sender) {
 	f.senders = slices.DeleteFunc(f.senders, func(other *alert.Sender) bool { return other == sender })
 }
 
-// handBack gives each incident to its workflow, which it starts if need be. That
+// handBack gives each incident to its workflow. That
 // reports to the Orchestrator, which resolves it once the queue is healthy.
 func (f *fallback) handBack(ctx context.Context) {
-	if known := f.knownIncidents(); known.lost {
-		if known.open == nil || f.signalIncident(ctx, *known.open) == nil {
-			f.updateIncidents(func(i *incidents) { i.lost, i.inTemporal = false, false })
-		}
-	}
 	for _, sender := range slices.Clone(f.senders) {
 		if !sender.Collect() { // What is on its way would be sent twice.
 			f.keep(ctx, sender)
@@ -160,20 +155,22 @@ func (f *fallback) handBack(ctx context.Context) {
 		}
 		if incident := sender.Incident(); f.signalIncident(ctx, incident) == nil {
 			f.drop(sender)
+			f.updateIncidents(func(i *incidents) { i.keepCopy(incident) })
 			_, _ = f.save(ctx, incident, forNoWorker) // Failing that, it is handed back once more, which changes nothing.
 			f.watchSoon()
 		}
 	}
 }
 
-func (f *fallback) signalIncident(ctx context.Context, incident alert.Incident) error {
+// signalIncident hands an incident to its workflow, which it starts if need be.
+func (s *Supervisor) signalIncident(ctx context.Context, incident alert.Incident) error {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	id := queue.IncidentID(f.Queue, incident.Key)
-	_, err := f.Temporal.SignalWithStartWorkflow(ctx, id, queue.SignalIncident, workflows.IncidentUpdate{Handover: &incident, Resolution: incident.Resolution},
-		client.StartWorkflowOptions{ID: id, TaskQueue: queue.ControlTaskQueue(f.Queue), StaticSummary: "Queue `" + f.Queue + "`: " + string(incident.Verdict.State)},
+	id := queue.IncidentID(s.Queue, incident.Key)
+	_, err := s.Temporal.SignalWithStartWorkflow(ctx, id, queue.SignalIncident, workflows.IncidentUpdate{Handover: &incident, Resolution: incident.Resolution},
+		client.StartWorkflowOptions{ID: id, TaskQueue: queue.ControlTaskQueue(s.Queue), StaticSummary: "Queue `" + s.Queue + "`: " + string(incident.Verdict.State)},
 		workflows.Incident, workflows.IncidentInput{
-			Queue: f.Queue, Key: incident.Key, Verdict: incident.Verdict, Policy: f.Alerts.Policy(),
+			Queue: s.Queue, Key: incident.Key, Verdict: incident.Verdict, Policy: s.Alerts.Policy(),
 			Carried: incident.Progress, Resolution: incident.Resolution, ResolvedAt: incident.ResolvedAt,
 		})
 	return err

@@ -84,7 +84,12 @@ func (f *fallback) copyOpenIncident(ctx context.Context) {
 		ended := *known.ended
 		ended.Resolution, ended.ResolvedAt = f.resolution(ended.Verdict), time.Now().UTC()
 		if _, err := f.save(ctx, ended, forNoWorker); err == nil {
-			f.updateIncidents(func(i *incidents) { i.ended = nil })
+			f.updateIncidents(func(i *incidents) {
+				// Temporal may have lost it before its channels were told.
+				if i.ended = nil; !i.hasCopy(ended.Key) && ended.Progress.MayKnow() {
+					i.keepCopy(ended)
+				}
+			})
 		}
 	}
 	if known.open == nil || !known.inTemporal {

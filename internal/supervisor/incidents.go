@@ -1,15 +1,14 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/google/uuid"
-	"go.temporal.io/api/serviceerror"
 
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
@@ -24,8 +23,8 @@ type incidents struct {
 	open *alert.Incident
 	// inTemporal means that open came from the Incident workflow.
 	inTemporal bool
-	// lost means that Temporal has lost open, along with the queue's workflow.
-	lost bool
+	// unfinished has a copy of each incident that Temporal has, until its workflow is seen to have ended.
+	unfinished []alert.Incident
 	// ended is one that the workflow has resolved, and PostgreSQL may still show as open.
 	ended *alert.Incident
 	// direct lists the keys that this worker has yet to hand back.
@@ -50,7 +49,7 @@ func (s *Supervisor) propose(verdict queue.Verdict) *alert.Incident {
 	if !verdict.Alarming() {
 		return nil
 	}
-	database := s.remembered().database()
+	database := cmp.Or(s.remembered().database(), s.Monitor.Database()) // A worker that has only just started remembers none.
 	return s.updateIncidents(func(i *incidents) {
 		if i.open != nil {
 			return
@@ -70,16 +69,11 @@ func (s *Supervisor) SentDirectly(key string) bool {
 	return slices.Contains(s.knownIncidents().direct, key)
 }
 
-// lostWithWorkflow notes that Temporal has lost the queue's workflow, and so probably its incident's too.
-func (s *Supervisor) lostWithWorkflow() {
-	s.updateIncidents(func(i *incidents) { i.lost = i.open != nil && i.inTemporal })
-}
-
 // followIncident keeps a copy of the open incident's progress.
 func (w *watcher) followIncident(ctx context.Context, run starter.Run) error {
 	key := run.Memo.Incident
 	known := w.updateIncidents(func(i *incidents) {
-		if i.open == nil || i.lost || i.open.Key == key || slices.Contains(i.direct, i.open.Key) {
+		if i.open == nil || i.open.Key == key || slices.Contains(i.direct, i.open.Key) {
 			return
 		}
 		// One that was only proposed is forgotten with its trouble.
@@ -89,18 +83,12 @@ func (w *watcher) followIncident(ctx context.Context, run starter.Run) error {
 			i.open = nil
 		}
 	})
-	if key == "" || slices.Contains(known.direct, key) {
-		return nil
-	}
-	open := &alert.Incident{Key: key, Verdict: queue.Verdict{State: run.Memo.State, Cause: run.Memo.Cause}}
-	described, err := w.Temporal.DescribeWorkflow(ctx, queue.IncidentID(w.Queue, key), "")
-	if _, missing := errors.AsType[*serviceerror.NotFound](err); missing {
-		return nil
-	} else if err != nil {
+	running, err := w.followUnfinished(ctx, run)
+	current := slices.IndexFunc(running, func(incident alert.Incident) bool { return incident.Key == key })
+	if current < 0 {
 		return err
 	}
-	// An incident that the first release opened has no such memo, and would be told afresh.
-	_ = described.GetMemoValue(workflows.MemoHandover, open)
+	open := &running[current]
 	// The memo has no room for all of the verdict. The first one stays, or each check would store the incident anew.
 	if known.open != nil && known.open.Verdict.SameNews(open.Verdict) && known.open.Verdict.Worker != "" {
 		open.Verdict = known.open.Verdict
@@ -108,7 +96,7 @@ func (w *watcher) followIncident(ctx context.Context, run starter.Run) error {
 		open.Verdict = own
 	}
 	if open.Resolution == "" {
-		w.updateIncidents(func(i *incidents) { i.open, i.inTemporal, i.lost = open, true, false })
+		w.updateIncidents(func(i *incidents) { i.open, i.inTemporal = open, true })
 	}
 	return nil
 }

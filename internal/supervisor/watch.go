@@ -175,7 +175,6 @@ func (w *watcher) restart(ctx context.Context) (starter.Run, error) {
 	if err := w.controls.Start(ctx); err != nil {
 		return starter.Run{}, err
 	}
-	w.lostWithWorkflow()
 	return w.controls.Run(ctx)
 }
 
