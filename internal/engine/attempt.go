@@ -23,15 +23,15 @@ type attempt struct {
 	route         string
 	claimedAt     time.Time
 	// payload is handed to the handler, so that it is garbage once that returns.
-	payload json.RawMessage
-	extras  *jobs.Job // Likewise for its checkpoint and its parents' results.
-	size    int       // Of all of those, or zero while that is unknown.
-	ctx     jobContext
-	said    said
-	outcome store.Outcome
-	probe   bool // It is let through to a route that is not open.
-	ahead   bool // It was claimed with no slot kept for it.
-	capped  bool // It counts against its route's cap.
+	payload    json.RawMessage
+	extras     *jobs.Job // Likewise for its checkpoint and its parents' results.
+	size       int       // Of all of those, or zero while that is unknown.
+	ctx        jobContext
+	said       said
+	outcome    store.Outcome
+	probe      bool // It is let through to a route that is not open.
+	prefetched bool // It was claimed with no slot kept for it.
+	capped     bool // It counts against its route's cap.
 	// rescued marks the attempt of another worker, whose lease expired.
 	rescued bool
 	// recorded, if set, is called once its outcome has been written.
@@ -104,7 +104,7 @@ func (e *Engine) queueOutcome(a *attempt, outcome store.Outcome) {
 	}
 	outcome.Row = a.Row
 	a.ended, a.outcome, e.outcomes = true, outcome, append(e.outcomes, a)
-	if !e.lineMoves() {
+	if !e.canBegin() {
 		wake(e.outcomesAdded)
 	}
 }
@@ -177,10 +177,10 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	outcome.Setbacks = setbacks
 	e.queueOutcome(a, outcome)
 	e.Shared.adjust(-1, -a.size)
-	if len(e.line) == 0 {
+	if len(e.pending) == 0 {
 		wake(e.roomMade)
 	}
-	e.moveLine() // This goroutine may not come back for more.
+	e.beginNext() // This goroutine may not come back for more.
 	e.mu.Unlock()
 
 	e.report(ctx, a, decision.Outcome, now.Sub(a.began))

@@ -68,19 +68,19 @@ func (e *Engine) claimJobs(ctx context.Context) {
 
 // slots is what the next claim may ask for.
 type slots struct {
-	free  int
-	ahead bool // Its jobs are to wait for slots that are not free yet.
-	busy  bool
+	free     int
+	prefetch bool // Its jobs are to wait for slots that are not free yet.
+	busy     bool
 }
 
 func (e *Engine) slots() slots {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	s := slots{ahead: e.claimsAhead(), busy: len(e.held) > 0}
+	s := slots{prefetch: e.prefetches(), busy: len(e.held) > 0}
 	switch {
-	case s.ahead && e.unsettled() <= 2*e.Concurrency:
+	case s.prefetch && e.unrecorded() <= 2*e.Concurrency:
 		s.free = min(2*e.Concurrency, largestClaim(e.Concurrency)) // As many as one write can take.
-	case !s.ahead && len(e.line) == 0:
+	case !s.prefetch && len(e.pending) == 0:
 		s.free = e.room()
 	}
 	return s
@@ -88,10 +88,10 @@ func (e *Engine) slots() slots {
 
 // A round is what came of one attempt to fill the free slots.
 type round struct {
-	ahead   bool // As in [slots].
-	claimed int
-	full    bool // It got all that it asked for, or was told that more is waiting.
-	limited bool // The queue has limits.
+	prefetch bool // As in [slots].
+	claimed  int
+	full     bool // It got all that it asked for, or was told that more is waiting.
+	limited  bool // The queue has limits.
 	// blocked, if the process had no room for a claim, fires when it may have.
 	blocked <-chan struct{}
 	nextTry time.Duration // Until a paced route may have jobs again, or a rate allows one.
@@ -101,7 +101,7 @@ type round struct {
 // have, and the rest for the routes that are open.
 func (e *Engine) fill(ctx context.Context, table store.Table, slots slots, continues bool) (r round, err error) {
 	free := slots.free
-	r.ahead = slots.ahead
+	r.prefetch = slots.prefetch
 	var tries map[string]int
 	e.mu.Lock()
 	tries, r.nextTry = e.gates.dueForTries(min(free, e.Concurrency), e.isProbing)
@@ -190,10 +190,10 @@ func (e *Engine) claim(ctx context.Context, table store.Table, request store.Cla
 
 	// A limit is a reason for a claim to come back short.
 	short := err == nil && len(claimed) < request.Limit && !probe && !outlook.More && (!outlook.Limited || outlook.PassedOver)
-	ready, large, suspects := e.hold(table, claimed, began, probe, r.ahead)
+	ready, large, suspects := e.hold(table, claimed, began, probe, r.prefetch)
 	backlog := len(ready) == request.Limit && outlook.MayWait
 	e.noteClaim(began, short, backlog, err)
-	e.lineUp(ready, room.jobs*room.bytesEach)
+	e.dispatch(ready, room.jobs*room.bytesEach)
 	if len(large) == 0 && len(claimed) > 0 {
 		e.payloadSize /= 4
 	}
@@ -222,7 +222,7 @@ func (e *Engine) resize(limit int, took time.Duration, err error) {
 }
 
 // hold takes charge of claimed jobs, and sorts them by what they need in order to begin.
-func (e *Engine) hold(table store.Table, claimed []store.Claimed, claimedAt time.Time, probe, ahead bool) (ready, large, suspects []*attempt) {
+func (e *Engine) hold(table store.Table, claimed []store.Claimed, claimedAt time.Time, probe, prefetch bool) (ready, large, suspects []*attempt) {
 	var crashed int
 	for i := range claimed {
 		if claimed[i].Setbacks.Crashes > 0 {
@@ -234,12 +234,12 @@ func (e *Engine) hold(table store.Table, claimed []store.Claimed, claimedAt time
 	defer e.mu.Unlock()
 	for _, job := range claimed {
 		a := e.newAttempt(table, job, claimedAt)
-		switch a.probe, a.ahead, e.held[a.lease] = probe, ahead, a; {
+		switch a.probe, a.prefetched, e.held[a.lease] = probe, prefetch, a; {
 		case !e.caps.take(a):
 			a.payload = nil
 			e.queueOutcome(a, a.unstarted())
 		case runsAlone(a.Claimed, crashed):
-			a.payload, a.ahead, suspects = nil, false, append(suspects, a)
+			a.payload, a.prefetched, suspects = nil, false, append(suspects, a)
 		case a.Unloaded:
 			large = append(large, a)
 		default:

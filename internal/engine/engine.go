@@ -76,8 +76,8 @@ type Engine struct {
 	mu sync.Mutex
 	// held is every lease whose outcome is not yet recorded.
 	held     map[store.Lease]*attempt
-	line     []*attempt // Claimed, and yet to begin.
-	spare    bool       // A goroutine is on its way to the line.
+	pending  []*attempt // Claimed, and yet to begin.
+	spare    bool       // A goroutine is on its way to the first of them.
 	running  int
 	outcomes []*attempt // To be recorded now.
 	refused  []*attempt // To be recorded again.
@@ -211,9 +211,9 @@ const (
 func (e *Engine) drain(grace time.Duration) {
 	e.Logger.Info("stopping: no more jobs are claimed, and running ones may finish", "grace", grace)
 	e.mu.Lock()
-	e.giveBackAhead()
+	e.giveBackPrefetched()
 	e.mu.Unlock()
-	if !e.await(grace, func() bool { return e.running == 0 && len(e.line) == 0 }) {
+	if !e.await(grace, func() bool { return e.running == 0 && len(e.pending) == 0 }) {
 		e.mu.Lock()
 		for _, a := range e.held {
 			a.interrupt(jobs.ErrShutdown)

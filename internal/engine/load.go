@@ -86,6 +86,6 @@ func (e *Engine) load(ctx context.Context, attempts []*attempt, each int) ([]*at
 		}
 		e.payloadSize = max(e.payloadSize, job.Size+job.Size/16)
 	}
-	e.lineUp(ready, reserved)
+	e.dispatch(ready, reserved)
 	return larger, nil
 }

@@ -41,13 +41,13 @@ func (e *Engine) recordOutcomes(ctx context.Context) {
 	}
 }
 
-// gather waits while the line moves, and up to limit for the end of jobs that were
-// claimed ahead. The size of a write is what bounds their rate.
+// gather waits while jobs are beginning, and up to limit for the end of those that were
+// prefetched. The size of a write is what bounds their rate.
 func (e *Engine) gather(limit time.Duration) {
 	var timeout <-chan time.Time
 	for patient := true; ; {
 		e.mu.Lock()
-		more := len(e.outcomes) > 0 && (e.lineMoves() || patient && e.running > 0 && e.claimsAhead())
+		more := len(e.outcomes) > 0 && (e.canBegin() || patient && e.running > 0 && e.prefetches())
 		e.mu.Unlock()
 		if !more {
 			return
@@ -120,6 +120,6 @@ func (e *Engine) record(ctx context.Context, retry bool) bool {
 	} else if retry {
 		e.work.WriteFailure = nil
 	}
-	e.moveLine()
+	e.beginNext()
 	return len(e.refused) > 0
 }

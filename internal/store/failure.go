@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"regexp"
 	"slices"
@@ -60,6 +61,17 @@ func (e *RowError) Unwrap() error { return e.Err }
 func TimedOut(err error) bool {
 	return StateOf(err) == LockNotAvailable || StateOf(err) == queryCanceled
 }
+
+// TookTooLong reports whether a statement ran into its time limit.
+func TookTooLong(err error) bool {
+	return StateOf(err) == queryCanceled || errors.Is(err, context.DeadlineExceeded)
+}
+
+// TooBigToRead reports whether PostgreSQL gave up on a statement for the amount of its data.
+func TooBigToRead(err error) bool { return StateOf(err) == queryCanceled || StateOf(err).inClass("54") }
+
+// BadValue reports whether PostgreSQL refused a value that it was given, as malformed or too large.
+func BadValue(err error) bool { return StateOf(err).inClass("22", "54") }
 
 // StalledInTrigger reports whether a statement timed out inside a function other than those of a claim.
 // The language's name is the same in every locale.

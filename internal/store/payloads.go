@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -48,11 +47,3 @@ func LoadPayloads(ctx context.Context, db *DB, settings TxSettings, queue, paylo
 	})
 	return loaded, err
 }
-
-// TookTooLong reports whether a statement ran into its time limit.
-func TookTooLong(err error) bool {
-	return StateOf(err) == queryCanceled || errors.Is(err, context.DeadlineExceeded)
-}
-
-// TooBigToRead reports whether PostgreSQL gave up on a statement for the amount of its data.
-func TooBigToRead(err error) bool { return StateOf(err) == queryCanceled || StateOf(err).inClass("54") }

@@ -42,7 +42,7 @@ const keptPlansKey = "canaryq.plans"
 func (db *DB) ForgetPlans() { db.plans.forgottenAt.Store(time.Now().UnixNano()) }
 
 // prepare readies a batch. pgx then sends what is prepared by its name.
-func (db *DB) prepare(ctx context.Context, conn *pgx.Conn, batch *pgx.Batch) (err error) {
+func (db *DB) prepare(ctx context.Context, conn *pgx.Conn, batch *pgx.Batch) error {
 	if direct, err := pooler.IsDirect(ctx, conn, conn); !direct || db.plans.lost.Load() {
 		return err
 	}
@@ -54,12 +54,8 @@ func (db *DB) prepare(ctx context.Context, conn *pgx.Conn, batch *pgx.Batch) (er
 	batch.QueuedQueries = slices.Insert(batch.QueuedQueries, opening, &pgx.QueuedQuery{SQL: "SELECT canaryq.check_plans()"})
 	var missing []string
 	for _, query := range batch.QueuedQueries {
-		if len(query.Arguments) == 1 {
-			if named, ok := query.Arguments[0].(pgx.NamedArgs); ok {
-				if query.SQL, query.Arguments, err = named.RewriteQuery(ctx, conn, query.SQL, nil); err != nil {
-					return err
-				}
-			}
+		if err := numberArguments(ctx, query); err != nil {
+			return err
 		}
 		if !kept.prepared[query.SQL] && len(kept.prepared) < mostPrepared {
 			missing = append(missing, query.SQL)
@@ -94,4 +90,14 @@ func lostPlan(err error, settings TxSettings) bool {
 	const unknownStatement, planChangedType = "26000", "0A000"
 	// Any batch shares its opening with the prepared ones.
 	return err != nil && (StateOf(err) == unknownStatement || settings.KeepPlans && StateOf(err) == planChangedType)
+}
+
+// numberArguments turns a query's named arguments, if it has those, into $1 and so on.
+func numberArguments(ctx context.Context, query *pgx.QueuedQuery) (err error) {
+	if len(query.Arguments) == 1 {
+		if named, ok := query.Arguments[0].(pgx.NamedArgs); ok {
+			query.SQL, query.Arguments, err = named.RewriteQuery(ctx, nil, query.SQL, nil)
+		}
+	}
+	return err
 }

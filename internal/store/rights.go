@@ -60,6 +60,25 @@ func (db *DB) ForTable(ctx context.Context, table mapping.Relation, workerRole s
 	return &lesser, err
 }
 
+// As returns a DB whose batches only read, with another role's rights, to learn
+// what that role sees. It is nil if this role may not act as that one.
+func (db *DB) As(ctx context.Context, role string) (*DB, error) {
+	if role == db.Role() {
+		return db, nil
+	}
+	var mayAct bool
+	err := db.ReadOnly(ctx, func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, `SELECT coalesce((SELECT pg_has_role(oid, 'USAGE') FROM pg_roles WHERE rolname = $1), false)
+			AND has_database_privilege(current_database(), 'TEMPORARY') AND NOT pg_is_in_recovery()`, role).Scan(&mayAct)
+	})
+	if err != nil || !mayAct {
+		return nil, err
+	}
+	acting := *db
+	acting.as = role
+	return &acting, nil
+}
+
 // ActingRole is the role that [DB.ForTable] chose, for [ReadAs] and [WriteAs].
 func (db *DB) ActingRole() string { return db.as }
 
@@ -102,13 +121,9 @@ func sendAs(ctx context.Context, tx pgx.Tx, role string, query *pgx.QueuedQuery)
 
 // wrap turns a query into the call of a temporary SECURITY DEFINER function of
 // role's. SET ROLE would not do, since the code being run could undo it.
-func wrap(ctx context.Context, tx pgx.Tx, role string, query *pgx.QueuedQuery) (err error) {
-	if len(query.Arguments) == 1 {
-		if named, ok := query.Arguments[0].(pgx.NamedArgs); ok {
-			if query.SQL, query.Arguments, err = named.RewriteQuery(ctx, nil, query.SQL, nil); err != nil {
-				return err
-			}
-		}
+func wrap(ctx context.Context, tx pgx.Tx, role string, query *pgx.QueuedQuery) error {
+	if err := numberArguments(ctx, query); err != nil {
+		return err
 	}
 	shape, err := tx.Conn().PgConn().Prepare(ctx, "", query.SQL, nil) // This neither plans nor runs it.
 	if err != nil {

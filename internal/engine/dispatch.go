@@ -2,13 +2,13 @@ package engine
 
 import "time"
 
-// Claimed jobs stand in the engine's line until a goroutine takes them, which is at
-// once unless they were claimed ahead. Growing a fresh stack for each job would take
+// Claimed jobs are pending until a goroutine takes them, in order, which is at
+// once unless they were prefetched. Growing a fresh stack for each job would take
 // a quarter of a worker's time, so a goroutine that finishes a job takes the next.
 // One spare goroutine is always on its way, so that no job waits behind a slow handler.
 
-// lineUp adds held attempts that have their payloads, which take the place of the bytes reserved for them.
-func (e *Engine) lineUp(attempts []*attempt, reserved int) {
+// dispatch adds held attempts that have their payloads, which take the place of the bytes reserved for them.
+func (e *Engine) dispatch(attempts []*attempt, reserved int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var bytes int
@@ -18,9 +18,9 @@ func (e *Engine) lineUp(attempts []*attempt, reserved int) {
 	}
 	e.Shared.adjust(len(attempts), bytes-reserved)
 	if len(attempts) > 0 {
-		e.line = append(e.line, attempts...)
+		e.pending = append(e.pending, attempts...)
 		e.limitWait(attempts[len(attempts)-1])
-		e.moveLine()
+		e.beginNext()
 	}
 }
 
@@ -33,27 +33,29 @@ func (e *Engine) room() int {
 	if e.halted {
 		return 0
 	}
-	return min(e.Concurrency-e.running, 2*e.Concurrency-e.unsettled()+len(e.line))
+	return min(e.Concurrency-e.running, 2*e.Concurrency-e.unrecorded()+len(e.pending))
 }
 
-func (e *Engine) unsettled() int { return len(e.held) - min(e.work.Unwritten, mostSetAside) }
+// unrecorded counts the held jobs, less those set aside.
+func (e *Engine) unrecorded() int { return len(e.held) - min(e.work.Unwritten, mostSetAside) }
 
-// lineMoves reports whether the first job in line can start. It needs the engine's mutex.
-func (e *Engine) lineMoves() bool { return len(e.line) > 0 && (!e.line[0].ahead || e.room() > 0) }
+// canBegin reports whether the first pending job can start. It needs the engine's mutex.
+func (e *Engine) canBegin() bool {
+	return len(e.pending) > 0 && (!e.pending[0].prefetched || e.room() > 0)
+}
 
-// moveLine sends a goroutine for the first job in line. While the line moves, outcomes
-// gather, so that one write takes them all and the next claim is for many slots.
-// It needs the engine's mutex.
-func (e *Engine) moveLine() {
-	switch moves := e.lineMoves(); {
-	case moves && !e.spare:
+// beginNext sends a goroutine for the first pending job. If none can begin, it has
+// the outcomes written that have gathered meanwhile. It needs the engine's mutex.
+func (e *Engine) beginNext() {
+	switch can := e.canBegin(); {
+	case can && !e.spare:
 		e.spare = true
 		select {
 		case e.spareWanted <- struct{}{}:
 		default:
 			go e.takeJobs()
 		}
-	case !moves && len(e.outcomes) > 0:
+	case !can && len(e.outcomes) > 0:
 		wake(e.outcomesAdded)
 	}
 }
@@ -76,20 +78,20 @@ func (e *Engine) takeJobs() {
 	}
 }
 
-// next begins the first attempt in line, if it can start.
+// next begins the first pending attempt, if it can start.
 func (e *Engine) next(isSpare bool) *attempt {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.spare = e.spare && !isSpare
-	defer e.moveLine()
-	for e.lineMoves() {
-		a := e.line[0]
-		if e.line[0], e.line = nil, e.line[1:]; len(e.line) == 0 {
+	defer e.beginNext()
+	for e.canBegin() {
+		a := e.pending[0]
+		if e.pending[0], e.pending = nil, e.pending[1:]; len(e.pending) == 0 {
 			wake(e.roomMade)
 			e.Progressed.Notify()
 		}
-		if a.unwanted || a.ahead && !a.probe && !e.gates.isOpen(a.route) {
-			e.leaveLine(a)
+		if a.unwanted || a.prefetched && !a.probe && !e.gates.isOpen(a.route) {
+			e.giveBackPending(a)
 			continue
 		}
 		a.began = time.Now()
@@ -103,8 +105,8 @@ func (e *Engine) next(isSpare bool) *attempt {
 	return nil
 }
 
-// leaveLine gives back a job that was taken out of the line. It needs the engine's mutex.
-func (e *Engine) leaveLine(a *attempt) {
+// giveBackPending gives back a job that was taken from the pending ones. It needs the engine's mutex.
+func (e *Engine) giveBackPending(a *attempt) {
 	a.payload, a.extras = nil, nil
 	e.Shared.adjust(-1, -a.size)
 	e.queueOutcome(a, a.unstarted())

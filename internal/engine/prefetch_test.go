@@ -22,7 +22,7 @@ func (q *fakeQueue) largestClaim() (most int) {
 	return most
 }
 
-func TestBriefJobsAreClaimedAheadWithinTheSlotsAndTheBoundOnRepeats(t *testing.T) {
+func TestBriefJobsArePrefetchedWithinTheSlotsAndTheBoundOnRepeats(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
 		q.add(4000, "mail", 2)
 		q.farAway()
@@ -43,10 +43,10 @@ func TestBriefJobsAreClaimedAheadWithinTheSlotsAndTheBoundOnRepeats(t *testing.T
 	})
 }
 
-func TestNothingElseIsClaimedAhead(t *testing.T) {
+func TestNothingElseIsPrefetched(t *testing.T) {
 	for name, change := range map[string]func(*fakeQueue, *Options){
 		"slow jobs": func(_ *fakeQueue, o *Options) { o.Routes[AnyKind] = Route{Handler: taking(longestBriefRun)} },
-		"few slots": func(_ *fakeQueue, o *Options) { o.Concurrency = aheadFromSlots - 1 },
+		"few slots": func(_ *fakeQueue, o *Options) { o.Concurrency = prefetchFromSlots - 1 },
 		"a rate": func(q *fakeQueue, _ *Options) {
 			q.room = func(request store.ClaimRequest) int { request.Outlook.MayWait = false; return request.Limit }
 		},
@@ -86,7 +86,7 @@ func TestJobsThatFindNoSlotGoBackToTheirPlacesForFree(t *testing.T) {
 	})
 }
 
-func TestAStopStartsNoJobThatWasClaimedAhead(t *testing.T) {
+func TestAStopStartsNoJobThatWasPrefetched(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
 		q.add(1000, "mail", 2)
 		q.writeTakes = 4 * roundTrip
@@ -99,7 +99,7 @@ func TestAStopStartsNoJobThatWasClaimedAhead(t *testing.T) {
 	})
 }
 
-func TestAHandlerThatAsksForARestGetsNoJobFromTheLine(t *testing.T) {
+func TestAHandlerThatAsksForARestGetsNoJobThatWasPrefetched(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
 		q.add(1000, "mail", 2)
 		q.writeTakes = roundTrip
