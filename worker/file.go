@@ -11,7 +11,7 @@ import (
 	"github.com/canaryq/canaryq/internal/config"
 )
 
-// The names of the settings, each with that of its field.
+// These map each setting's variable to its field's name, which is the same in [Config], [QueueConfig] and [KindConfig].
 var (
 	alertFields   = config.Fields(reflect.TypeFor[AlertConfig]())
 	settingFields = config.Fields(reflect.TypeFor[config.Environment](), reflect.TypeFor[AlertConfig]())
@@ -100,6 +100,7 @@ func checkPlace(entry config.Entry) error {
 	}
 }
 
+// copyField copies the named field between two structs of settings, even if it is zero.
 func copyField[To, From any](to *To, from From, name string) {
 	target := reflect.ValueOf(to).Elem().FieldByName(name)
 	if target.Kind() == reflect.Pointer {

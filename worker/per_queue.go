@@ -83,6 +83,7 @@ func override[T QueueConfig | KindConfig](c Config, own T) Config {
 	return c
 }
 
+// copySet copies each field that is set to the field of the same name, if there is one.
 func copySet[To, From any](to *To, from From) {
 	for field, value := range reflect.ValueOf(from).Fields() {
 		if target := reflect.ValueOf(to).Elem().FieldByName(field.Name); target.IsValid() && !value.IsZero() {

@@ -42,6 +42,7 @@ func (p *process) sayPresent(ctx context.Context) {
 	}
 }
 
+// noteChange has the new verdict stored soon.
 func (p *process) noteChange() {
 	select {
 	case p.verdictChanged <- struct{}{}:

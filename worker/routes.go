@@ -46,7 +46,8 @@ func (w *Worker) planRoutes() (map[string]map[string]route, error) {
 
 func (w *Worker) planQueue(name string, common map[string]route) (map[string]route, error) {
 	c, own := w.config.ForQueue(name), w.config.PerQueue[name]
-	// More slots need more idle connections than the worker's handler keeps.
+	// A queue gets its own handler if its settings name another, or if it has more slots
+	// than the shared HTTP handler keeps idle connections for.
 	changed := c.handler() != w.config.handler() || own.Concurrency > w.config.Concurrency && c.HandlerURL != "" && !w.handlesAll(name)
 	routes, err := w.routesOf(name, c, c.Concurrency, changed, own.Kinds)
 	if err != nil {

@@ -35,8 +35,8 @@ func (p *process) ticks(queue string) *activities.Ticks {
 	return &activities.Ticks{Queue: queue, DB: p.db, Admitted: func() bool { return p.admits(queue) }}
 }
 
-// retireTemporalSchedules deletes the Temporal Schedules of schema version 1 as
-// their work ends. Nothing makes new ones, so it returns when none is left.
+// retireTemporalSchedules deletes the first release's Temporal Schedules once PostgreSQL
+// has taken over from them. Nothing makes new ones, so it returns when none is left.
 func (p *process) retireTemporalSchedules(ctx context.Context, timetable queues.Timetable) {
 	warned := map[string]bool{}
 	for pause := time.Second; wait.Sleep(ctx, pause); pause = min(pause+time.Second, 30*time.Second) {

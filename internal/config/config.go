@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Environment is read as text, so that an empty variable keeps its default and
-// a bad one gets a remedy.
+// Environment holds every setting but those of alerts. [Fill] reads each from the variable
+// that its tag names, as text, so that an empty one keeps its default and a bad one gets a remedy.
 type Environment struct {
 	DatabaseURL       Setting `envconfig:"CANARYQ_DATABASE_URL"`
 	DirectDatabaseURL Setting `envconfig:"CANARYQ_DIRECT_DATABASE_URL"`

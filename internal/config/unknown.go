@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/canaryq/canaryq/internal/text"
 )
 
 const prefix = "CANARYQ_"
@@ -39,14 +39,22 @@ func RefuseUnknown(environ, known []string) error {
 	return errors.Join(mistakes...)
 }
 
-// Nearest returns the name that typed is a slip for, or that has its words and more.
+// Nearest returns the setting that typed may stand for: the shortest that has all its
+// words, as ALERT_SLACK_URL has those of SLACK_URL, or else one that is spelled alike.
 func Nearest(typed string, known []string) string {
-	distance := func(name string) int { return levenshtein.ComputeDistance(typed, name) }
-	near := slices.DeleteFunc(slices.Clone(known), func(name string) bool {
-		return distance(name) > max(2, (len(typed)-len(prefix))/3) && !strings.Contains(name+"_", "_"+typed[len(prefix):]+"_")
-	})
-	if len(near) == 0 {
-		return ""
+	key := KeyOf(typed) // The prefix would make short names look alike.
+	var keys, containing []string
+	for _, name := range known {
+		keys = append(keys, KeyOf(name))
+		if strings.Contains("_"+KeyOf(name)+"_", "_"+key+"_") {
+			containing = append(containing, name)
+		}
 	}
-	return slices.MinFunc(near, func(a, b string) int { return distance(a) - distance(b) })
+	if len(containing) > 0 {
+		return slices.MinFunc(containing, func(a, b string) int { return len(a) - len(b) })
+	}
+	if near := text.NearMiss(key, keys); near != "" {
+		return prefix + strings.ToUpper(near)
+	}
+	return ""
 }

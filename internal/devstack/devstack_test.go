@@ -22,7 +22,7 @@ import (
 )
 
 // With this set, the test binary is a program that starts both servers there.
-const stackDirVariable = "LOCALSTACK_TEST_DIR"
+const stackDirVariable = "DEVSTACK_TEST_DIR"
 
 func TestMain(m *testing.M) {
 	if dir := os.Getenv(stackDirVariable); dir != "" {

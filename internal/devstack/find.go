@@ -101,7 +101,7 @@ func findPostgres(ctx context.Context, dataDir string) (string, error) {
 // dataVersion is the major version that made dataDir, or "" if none has.
 func dataVersion(dataDir string) string {
 	version, _ := os.ReadFile(filepath.Join(dataDir, "PG_VERSION"))
-	return lastWords(version)
+	return lastLines(version)
 }
 
 func serverVersion(ctx context.Context, bin string) (string, error) {

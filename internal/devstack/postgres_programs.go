@@ -8,8 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -28,7 +26,7 @@ func (p *Postgres) run(ctx context.Context, program string, args ...string) erro
 		case <-process.Exited():
 		}
 		if process.ExitCode() != 0 {
-			return fmt.Errorf("%s failed: %s", program, lastWords(output.Bytes()))
+			return fmt.Errorf("%s failed: %s", program, lastLines(output.Bytes()))
 		}
 		return nil
 	})
@@ -48,12 +46,11 @@ func (p *Postgres) withCommand(program string, args []string, use func(*exec.Cmd
 	cmd.ExtraFiles = []*os.File{dir}
 	// The user's PG* settings are about other servers. Without a valid locale
 	// the server refuses to start on macOS.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PG") })
-	cmd.Env = append(cmd.Env, "LC_ALL=C", "PGPASSWORD="+p.password)
+	cmd.Env = append(environWithout("PG"), "LC_ALL=C", "PGPASSWORD="+p.password)
 	if err := Unprivileged(cmd); err != nil {
 		return err
 	}
-	if err := handOver(p.options.Dir, cmd); err != nil {
+	if err := giveToChild(p.options.Dir, cmd); err != nil {
 		return err
 	}
 	return use(cmd)

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -120,7 +121,7 @@ func (s server) await(ctx context.Context, p *Process) error {
 		select {
 		case <-p.exited:
 			log, _ := os.ReadFile(s.logPath)
-			return fmt.Errorf("it exited, saying: %s (see %s)", lastWords(log), s.logPath)
+			return fmt.Errorf("it exited, saying: %s (see %s)", lastLines(log), s.logPath)
 		case <-deadline:
 			return fmt.Errorf("not ready after %s (see %s): %w", startTimeout, s.logPath, err)
 		case <-ctx.Done():
@@ -130,8 +131,15 @@ func (s server) await(ctx context.Context, p *Process) error {
 	}
 }
 
-// lastWords puts the end of a program's output on one line.
-func lastWords(output []byte) string {
+// environWithout returns the environment less the variables whose names have these prefixes.
+func environWithout(prefixes ...string) []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+	})
+}
+
+// lastLines puts the end of a program's output on one line.
+func lastLines(output []byte) string {
 	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
 	return strings.Join(strings.Fields(strings.Join(lines[max(0, len(lines)-3):], " ")), " ")
 }

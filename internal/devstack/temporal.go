@@ -9,9 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"go.temporal.io/api/workflowservice/v1"
@@ -70,6 +68,11 @@ func StartTemporal(ctx context.Context, options TemporalOptions) (s *Temporal, e
 // Address is the host and port for clients.
 func (s *Temporal) Address() string { return address(s.options.Port) }
 
+// ClientOptions connect to the server's namespace.
+func (s *Temporal) ClientOptions() client.Options {
+	return client.Options{HostPort: s.Address(), Namespace: client.DefaultNamespace}
+}
+
 // UIURL is the web UI's address, if it was asked for.
 func (s *Temporal) UIURL() string { return "http://" + address(s.options.UIPort) }
 
@@ -80,9 +83,7 @@ func (s *Temporal) CLI() string { return s.cli }
 func (s *Temporal) Start(ctx context.Context) error {
 	cmd := exec.Command(s.cli, s.arguments()...)
 	// The user's TEMPORAL_* settings are about other servers.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "TEMPORAL_") || strings.HasPrefix(v, "OTEL_")
-	})
+	cmd.Env = environWithout("TEMPORAL_", "OTEL_")
 	logPath := filepath.Join(s.options.Dir, "temporal.log")
 	process, err := server{cmd: cmd, logPath: logPath, abort: syscall.SIGKILL, ready: s.ping}.start(ctx)
 	if err != nil {

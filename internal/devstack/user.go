@@ -29,8 +29,8 @@ func Unprivileged(cmd *exec.Cmd) error {
 	return errors.Join(uidErr, gidErr)
 }
 
-// handOver gives dir and its content to the user that cmd will run as.
-func handOver(dir string, cmd *exec.Cmd) error {
+// giveToChild gives dir and its content to the user that cmd will run as.
+func giveToChild(dir string, cmd *exec.Cmd) error {
 	if cmd.SysProcAttr == nil {
 		return nil
 	}

@@ -214,10 +214,10 @@ func TestLatenessIsTimeSpentInLine(t *testing.T) {
 
 func TestAScheduleThatIsCatchingUpIsNotMissed(t *testing.T) {
 	t.Parallel()
-	var timetable Timetable
+	var schedules ScheduleMemory
 	var missed Missed
 	for d := time.Duration(0); d < 40*time.Second; d += time.Second {
-		missed = timetable.Update([]Overdue{{"behind", longAgo.Add(60 * d)}, {"stuck", longAgo}}, now.Add(d), 30*time.Second)
+		missed = schedules.Update([]Overdue{{"behind", longAgo.Add(60 * d)}, {"stuck", longAgo}}, now.Add(d), 30*time.Second)
 	}
 	assert.Equal(t, []string{"stuck"}, missed.Names)
 }
@@ -295,14 +295,14 @@ func TestAJobThatWasTurnedAwayBeforeOthersSucceededIsNotNew(t *testing.T) {
 func TestJobsThatExpireBehindStuckSlotsAreNoProgress(t *testing.T) {
 	t.Parallel()
 	s := newStory()
-	s.Work.Running, s.PeersStand = []Run{{Kind: "k"}, {Kind: "k"}}, true
+	s.Work.Running, s.PeersBlocked = []Run{{Kind: "k"}, {Kind: "k"}}, true
 	var verdict queue.Verdict
 	for i := range 40 {
 		s.wait(i, 3, s.Now)
 		verdict = s.pass(time.Second)
 	}
 	assert.Equal(t, queue.SlotsStuck, verdict.Cause)
-	s.PeersStand = false
+	s.PeersBlocked = false
 	assert.Equal(t, queue.Working, s.pass(time.Second).State, "another worker turns out to have taken one")
 }
 

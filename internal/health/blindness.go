@@ -2,11 +2,22 @@ package health
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
+
+// blindnessChecks ask whether the worker sees, and may update, every job of the right table.
+var blindnessChecks = []check{checkIdentity, checkPrimary, checkCanary, checkCensus, checkTables, checkNeeds, checkUpdates}
+
+type blindnessFacts struct {
+	// Expected is the identity that is remembered for the table; zero if none.
+	Expected queue.Identity
+	// HiddenTables are canaryq's other tables on which policies bind the role.
+	HiddenTables []string
+}
 
 func checkIdentity(e Evidence) queue.Verdict {
 	const accept = " If the move was planned, run `canaryq accept`."
@@ -104,9 +115,37 @@ func checkUpdates(e Evidence) queue.Verdict {
 		return queue.Verdict{
 			State: queue.Blind, Cause: queue.UpdatesHidden, Fix: e.policyCure(),
 			Summary: fmt.Sprintf("Role %s can read jobs in %s, but a policy hides them from its claims; %s due.%s",
-				snapshot.Role, snapshot.Table, count(snapshot.Counts.Due, queue.CountLimit, "job"), e.explain(doctor.Policies)),
+				snapshot.Role, snapshot.Table, e.dueJobs(), e.explain(doctor.Policies)),
 		}
 	default:
 		return queue.Verdict{}
 	}
+}
+
+// TablesHidden is the verdict when policies bind a role on canaryq's own tables,
+// other than those that hold jobs and leases.
+func TablesHidden(role string, tables []string) queue.Verdict {
+	fix := "Grants already keep other roles from these tables. Run as their owner:"
+	for _, table := range tables {
+		fix += "\nALTER TABLE " + table + " DISABLE ROW LEVEL SECURITY;"
+	}
+	return queue.Verdict{
+		State: queue.Blind, Cause: queue.TableHidden, Fix: fix,
+		Summary: fmt.Sprintf("Row-level security keeps role %s from reading all of %s, so it may miss a schedule, an order or a mapping.",
+			role, strings.Join(tables, ", ")),
+	}
+}
+
+func checkTables(e Evidence) queue.Verdict {
+	if len(e.HiddenTables) == 0 {
+		return queue.Verdict{}
+	}
+	return TablesHidden(e.Snapshot.Role, e.HiddenTables)
+}
+
+func checkPrimary(e Evidence) queue.Verdict {
+	if !e.Snapshot.ReadOnly {
+		return queue.Verdict{}
+	}
+	return e.refusal(Failure{Cause: queue.ReadOnly, Detail: "the server is a standby, or the connection is read-only"}, "work")
 }

@@ -9,17 +9,25 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
+// failingChecks find jobs that run and never succeed.
+var failingChecks = []check{checkFailing}
+
+type failingFacts struct {
+	Successes []Success // Read only while some attempts fail or take long.
+}
+
 // A Success sums up a kind's latest finished jobs, on any worker.
 type Success struct {
 	Kind    string
 	Ago     time.Duration // Since the last one.
 	Longest time.Duration
-	// Of the Done jobs, AfterDeath came next after one that died. Where jobs die at
-	// random that is the share that do, and an outage adds only one.
+	// AfterDeath is how many of the Done jobs directly followed a dead one. As a share of
+	// Done it estimates how many jobs usually die, and a past outage adds only one to it.
 	Done, AfterDeath int
 }
 
-// mayBeChance covers for a worker that has just started, and would take a few random failures for a bad deploy.
+// mayBeChance keeps a worker that has just started from taking a few random failures for a
+// bad deploy. It has seen little itself, so it goes by the kind's history in the table.
 func (e Evidence) mayBeChance(s Streak) bool {
 	if !s.Unfamiliar {
 		return false
@@ -30,11 +38,11 @@ func (e Evidence) mayBeChance(s Streak) bool {
 			past.Done, past.AfterDeath = past.Done+success.Done, past.AfterDeath+success.AfterDeath
 		}
 	}
-	if s.Attempts < beyondChance(float64(past.AfterDeath)/float64(past.Done+firstAttempts)) {
+	if s.Attempts < beyondChance(float64(past.AfterDeath)/float64(past.Done+assumedWeight)) {
 		return true
 	}
-	// With little history, the next few jobs tell. They are awaited for as long as they should take to come.
-	return past.Done < mostAttempts && s.Attempts < 2*shortestStreak && e.Now.Sub(s.Since) < min(2*s.Since.Sub(s.First), 10*e.StallAfter)
+	// With little history too, wait for a few more jobs, for as long as they should take to arrive.
+	return past.Done < shareWindow && s.Attempts < 2*shortestStreak && e.Now.Sub(s.Since) < min(2*s.Since.Sub(s.First), 10*e.StallAfter)
 }
 
 // forgetStreakAfter is how long a streak stands with no attempt to confirm it: 15 minutes by default.
@@ -67,7 +75,7 @@ func checkFailing(e Evidence) queue.Verdict {
 		own := e.forKinds(s.Kinds)
 		return own.inGrace(s.Since) || own.mayBeChance(s) || own.isOver(s)
 	})
-	if len(streaks) == 0 || e.Paused || e.Stopped {
+	if len(streaks) == 0 || e.held() {
 		return queue.Verdict{}
 	}
 	first := streaks[0]

@@ -3,29 +3,25 @@
 package health
 
 import (
-	"strconv"
-	"time"
+	"slices"
 
-	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/queue"
 )
 
 // A check returns a verdict with no state if it finds nothing wrong.
 type check func(Evidence) queue.Verdict
 
-// Judge returns the worst that any check finds, the earlier check winning a
-// tie. A queue is healthy only if none finds anything.
+// allChecks joins the topics' lists. Of two findings that are equally bad, the earlier is reported.
+var allChecks = slices.Concat(blindnessChecks, refusalChecks, stallChecks, watchChecks, supplyChecks, failingChecks, latenessChecks, []check{checkFlow})
+
+// Judge returns the worst that any check finds. A queue is healthy only if none finds anything.
 func Judge(e Evidence) queue.Verdict {
-	checks := []check{
-		checkIdentity, checkPrimary, checkCanary, checkCensus, checkTables, checkNeeds, checkUpdates, checkWrites, checkRenewals,
-		checkClaims, checkRefusedRows, checkHandlers, checkPollers, checkLeftovers, checkLimits, checkLine, checkOddRows, checkWatched,
-		checkSchedules, checkFailing, checkArrivals, checkLateness, checkPause, checkFlow,
-	}
+	checks := allChecks
 	if e.Failure != nil {
 		checks = []check{checkTables, checkSnapshot}
 	}
 	verdict := queue.Verdict{State: e.activity()}
-	// The jobs that a handler has turned away are not due again until its rest is over.
+	// Even a healthy verdict says why jobs wait. Those that wait for a handler's rest to end are not in Head.
 	if verdict.State != queue.Paused && len(e.Snapshot.Head)+len(e.Work.Holds.Rests) > 0 {
 		verdict.Summary, verdict.Fix = e.Work.Holds.explain()
 	}
@@ -48,40 +44,5 @@ func (e Evidence) activity() queue.State {
 		return queue.Working
 	default:
 		return queue.Idle
-	}
-}
-
-// inGrace reports whether trouble that began at since may still pass by itself.
-func (e Evidence) inGrace(since time.Time) bool { return e.Now.Sub(since) < e.StallAfter }
-
-// explain returns what the catalog says on a topic, ready to follow a sentence.
-func (e Evidence) explain(topic doctor.Topic) string {
-	if e.Catalog == nil || e.Catalog.Explain(topic) == "" {
-		return ""
-	}
-	return " " + e.Catalog.Explain(topic)
-}
-
-// cure returns the SQL that mends a topic, or else the advice.
-func (e Evidence) cure(topic doctor.Topic, advice string) string {
-	if e.Catalog == nil || e.Catalog.Cure(topic) == "" {
-		return advice
-	}
-	return "Run as the table's owner:\n" + e.Catalog.Cure(topic)
-}
-
-func (e Evidence) policyCure() string {
-	return e.cure(doctor.Policies, "Give role "+e.Snapshot.Role+" a policy that shows it every job: `canaryq doctor --sql` prints one.")
-}
-
-// count words a number of things that was counted up to limit.
-func count(n, limit int, thing string) string {
-	switch {
-	case n == 1:
-		return "1 " + thing
-	case n >= limit:
-		return "at least " + strconv.Itoa(n) + " " + thing + "s"
-	default:
-		return strconv.Itoa(n) + " " + thing + "s"
 	}
 }

@@ -20,7 +20,7 @@ var (
 
 func provenIdle() Evidence {
 	identity := queue.Identity{Database: "1/2", Table: "public.t", TableOID: 3}
-	return Evidence{Now: now, StallAfter: time.Minute, Expected: identity, Snapshot: Snapshot{
+	return Evidence{Now: now, StallAfter: time.Minute, blindnessFacts: blindnessFacts{Expected: identity}, Snapshot: Snapshot{
 		Role: "w", Table: "public.t", Identity: identity, Writable: true, SeesAny: true,
 		Census: Census{Taken: true, Canary: true}, Canary: Canary{Name: "the canary of public.t", Seen: true},
 	}}

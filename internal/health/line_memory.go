@@ -7,7 +7,7 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// A Line is what has become, over time, of the due jobs that a worker could take.
+// A Line describes the due jobs that a worker could take, and how they have moved.
 type Line struct {
 	// Since is when it was last empty, and MovedAt when a job last left its front. Both are zero while it is empty.
 	Since, MovedAt time.Time
@@ -22,7 +22,7 @@ type Line struct {
 	Finishing, Arriving float64
 }
 
-// A Depth is what lies behind the front of a long line.
+// A Depth describes the part of a long line that a snapshot's Head does not reach.
 type Depth struct {
 	Oldest   time.Time // Zero if the table does not say.
 	Arriving float64   // Negative if unknown.
@@ -40,14 +40,15 @@ type sample struct {
 
 // LineMemory follows a [Line] from one snapshot to the next. The zero value is ready.
 type LineMemory struct {
-	line        Line
-	front       map[Waiting]bool
-	hasLost     bool // A job has left the front while no worker seemed to have room for it.
-	kindMovedAt map[string]time.Time
-	samples     []sample
-	overdueAt   time.Time
-	restedAt    time.Time
-	progressAt  time.Time
+	line  Line
+	front map[Waiting]bool
+	// leftUnexplained says that a job has left the front while no worker seemed to have room for it.
+	leftUnexplained bool
+	kindMovedAt     map[string]time.Time
+	samples         []sample
+	overdueAt       time.Time
+	restedAt        time.Time
+	progressAt      time.Time
 }
 
 // Line returns the line as of the last update.
@@ -57,14 +58,14 @@ func (m *LineMemory) Line() Line { return m.line }
 func (m *LineMemory) Update(e Evidence, handled func(kind string) bool) (Line, queue.Pace) {
 	front := map[Waiting]bool{}
 	for _, job := range e.Snapshot.Head {
-		if handled(job.Kind) && !e.Paused && !e.Stopped && e.Work.Claiming {
+		if handled(job.Kind) && !e.held() && e.Work.Claiming {
 			front[job] = true
 		}
 	}
-	moved := m.follow(front, e.Now) || m.hasLost
+	moved := m.follow(front, e.Now) || m.leftUnexplained
 	// A job that expires or is cancelled leaves the line too, and must not pass for one that was taken.
-	nobodyTakes := e.PeersStand && e.Work.Stands() && len(m.samples) > 0 && m.samples[len(m.samples)-1].ended == e.Work.Ended
-	m.hasLost = moved && nobodyTakes
+	nobodyTakes := e.PeersBlocked && e.Work.IsBlocked() && len(m.samples) > 0 && m.samples[len(m.samples)-1].ended == e.Work.Ended
+	m.leftUnexplained = moved && nobodyTakes
 	switch {
 	case len(front) == 0:
 		m.line, m.overdueAt = Line{}, time.Time{}
@@ -162,17 +163,8 @@ func (e Evidence) stuckSince(movedAt time.Time, runs []Run) time.Time {
 	return movedAt
 }
 
-// shortestStall is more than one poll, whatever the grace period.
+// shortestStall spans two polls, so that even with no grace period one look is never enough.
 const shortestStall = 1500 * time.Millisecond
-
-func (w Work) isFull() bool {
-	return len(w.Running) > 0 && (len(w.Running) >= w.Slots || w.Holds.MemoryFull || w.Holds.TryingApart)
-}
-
-// Stands reports whether the worker has no room, and has had none for a while.
-func (w Work) Stands() bool {
-	return w.isFull() && !slices.ContainsFunc(w.Running, func(run Run) bool { return run.Took < shortestStall })
-}
 
 func (m *LineMemory) waited(e Evidence) time.Duration {
 	oldest := e.Snapshot.OldestDue

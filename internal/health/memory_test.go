@@ -14,8 +14,8 @@ const grace = 3 * time.Second
 func second(n int) time.Time { return now.Add(time.Duration(n) * time.Second) }
 
 // watch makes a snapshot each second. A head lists its jobs' ids, one letter each.
-func watch(heads ...string) *Waits {
-	var waits Waits
+func watch(heads ...string) *WaitMemory {
+	var waits WaitMemory
 	for i, head := range heads {
 		var snapshot Snapshot
 		for _, id := range strings.Split(head, "") {
@@ -42,19 +42,19 @@ func TestAJobIsLeftOverOnlyIfClaimsHadRoomForIt(t *testing.T) {
 
 func TestAJobThatComesRoundAgainStartsAFreshWait(t *testing.T) {
 	t.Parallel()
-	var waits Waits
+	var waits WaitMemory
 	for i := range 9 {
 		waits.Update(Snapshot{Head: []Waiting{{ID: "a", Turn: strconv.Itoa(i)}}}, second(i))
 	}
 	assert.False(t, waits.PassedOver(second(9), grace, anyKind).Overdue)
 }
 
-func TestSuspectsAreDatedFromWhenTheyWereFirstFound(t *testing.T) {
+func TestOddRowsAreDatedFromWhenTheyWereFirstFound(t *testing.T) {
 	t.Parallel()
-	var suspects Suspects
+	var oddRows OddRowMemory
 	drifted, orphan := OddRow{ID: "1", Status: "NEW"}, OddRow{ID: "2", Orphan: true}
-	suspects.Update([]OddRow{drifted}, second(0))
-	assert.Equal(t, OddRows{Unknown: 1, Statuses: []string{"NEW"}, Orphans: 1, Since: second(0)}, suspects.Update([]OddRow{orphan, drifted}, second(1)))
-	assert.Equal(t, OddRows{Orphans: 1, Since: second(1)}, suspects.Update([]OddRow{orphan}, second(2)))
-	assert.Equal(t, []string{"2"}, suspects.IDs())
+	oddRows.Update([]OddRow{drifted}, second(0))
+	assert.Equal(t, OddRows{Unknown: 1, Statuses: []string{"NEW"}, Orphans: 1, Since: second(0)}, oddRows.Update([]OddRow{orphan, drifted}, second(1)))
+	assert.Equal(t, OddRows{Orphans: 1, Since: second(1)}, oddRows.Update([]OddRow{orphan}, second(2)))
+	assert.Equal(t, []string{"2"}, oddRows.IDs())
 }

@@ -3,12 +3,19 @@ package health
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/canaryq/canaryq/internal/doctor"
-	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
+
+// refusalChecks report the worker's statements that failed.
+var refusalChecks = []check{checkWrites, checkRenewals, checkClaims, checkRefusedRows}
+
+type refusalFacts struct {
+	Blockers []Blocker
+	// FlowFailure is set when the schedules, or the history of the queue's jobs, could not be read.
+	FlowFailure *Failure
+}
 
 func checkSnapshot(e Evidence) queue.Verdict { return e.refusal(*e.Failure, "read") }
 
@@ -27,16 +34,9 @@ func checkRenewals(e Evidence) queue.Verdict {
 	return e.refusal(*e.Work.RenewFailure, "renew the leases of running jobs in")
 }
 
-func checkPrimary(e Evidence) queue.Verdict {
-	if !e.Snapshot.ReadOnly {
-		return queue.Verdict{}
-	}
-	return e.refusal(Failure{Cause: queue.ReadOnly, Detail: "the server is a standby, or the connection is read-only"}, "work")
-}
-
 func checkClaims(e Evidence) queue.Verdict {
 	failure := cmp.Or(e.Work.ClaimFailure, e.Work.UpkeepFailure)
-	if failure == nil || e.Paused || e.Stopped {
+	if failure == nil || e.held() {
 		return queue.Verdict{}
 	}
 	return e.refusedClaim(*failure, "jobs")
@@ -71,60 +71,32 @@ func checkWrites(e Evidence) queue.Verdict {
 	return verdict
 }
 
-// refusal words a failed statement. Those that can pass by themselves get the grace period.
-func (e Evidence) refusal(f Failure, doing string) queue.Verdict {
-	v := queue.Verdict{
-		State: queue.Denied, Cause: f.Cause, Since: f.Since,
-		Summary: fmt.Sprintf("Role %s cannot %s %s: %s.", e.Snapshot.Role, doing, e.Snapshot.Table, f.Detail),
-	}
-	switch f.Cause {
-	case queue.WritesLost:
-		v.State = queue.Blind
-		v.Summary += e.explain(doctor.Policies) + e.explain(doctor.Triggers)
-		if !e.Work.WritesAreAlone {
-			v.Summary += " No job is claimed until this write goes through."
-		}
-		v.Fix = e.cure(doctor.Policies, "Change the policy or trigger so that it lets the worker's updates through.")
-	case queue.PermissionDenied:
-		v.Summary += e.explain(doctor.Policies)
-		v.Fix = e.cure(doctor.Grants, e.cure(doctor.Policies,
-			"Give the right back: `canaryq migrate --worker-role "+text.Shell(e.Snapshot.Role)+"` restores those in schema canaryq, and `canaryq doctor` lists the rest."))
-	case queue.LoginRefused:
-		v.Fix = "Check the role, password and database in CANARYQ_DATABASE_URL, and that the role may log in."
-	case queue.SchemaChanged:
-		v.Fix = "Undo the change. Or, if it was meant, run `canaryq adopt --apply` for an adopted table, or `canaryq migrate` for canaryq's own."
-	case queue.ReadOnly:
-		v.Fix = "Point CANARYQ_DATABASE_URL at the primary, and check default_transaction_read_only."
-	case queue.NoConnection:
-		v.State, v.InGrace = queue.Unreachable, e.inGrace(f.Since)
-		v.Fix = "Check that PostgreSQL is up, has connections to spare, and can be reached from the worker."
-	case queue.TableLocked, queue.RowsLocked:
-		v.State, v.InGrace = queue.Stalled, e.inGrace(f.Since)
-		v.Summary, v.Fix = v.Summary+blockersSummary(e.Blockers), blockersFix(e.Blockers)
-	case queue.CheckFailed:
-		v.State, v.InGrace = queue.Stalled, e.inGrace(f.Since)
-		v.Fix = "Check the server's load, and that the table has the index that `canaryq adopt` suggests."
-	default:
-		v.Summary += e.explain(doctor.Policies) + e.explain(doctor.Triggers)
-		v.Fix = e.cure(doctor.Policies, "Change the constraint, trigger, rule or policy that refuses the statement; `canaryq doctor` lists all but the constraints.")
-	}
-	return v
+// Refused are due rows of an adopted table that claims pass over because of a fault.
+type Refused struct {
+	IDs     []string // The first to be refused comes first. With none, the fault is the whole table's.
+	Failure Failure  // That of the first.
 }
 
-func blockersSummary(blockers []Blocker) string {
-	if len(blockers) == 0 {
-		return ""
+func checkRefusedRows(e Evidence) queue.Verdict {
+	refused := e.Snapshot.Refused
+	switch {
+	case refused.Failure.Cause == "" || e.held():
+		return queue.Verdict{}
+	case len(refused.IDs) == 0:
+		return e.refusedClaim(refused.Failure, "jobs")
 	}
-	names := make([]string, len(blockers))
-	for i, blocker := range blockers {
-		names[i] = blocker.Name
+	rows := fmt.Sprintf("%s (id %s)", count(len(refused.IDs), HeadLength, "due job"), quoteSome(refused.IDs))
+	if refused.Failure.Cause == queue.Unclaimable {
+		return e.stall(refused.Failure.Since, queue.Unclaimable,
+			fmt.Sprintf("Role %s cannot claim %s in %s: %s.%s", e.Snapshot.Role, rows, e.Snapshot.Table, refused.Failure.Detail, e.explain(doctor.Triggers)),
+			discardedUpdateFix)
 	}
-	return " Locks in the table are held by " + strings.Join(names, ", and by ") + "."
-}
-
-func blockersFix(blockers []Blocker) string {
-	if len(blockers) == 0 {
-		return "Find the transaction that holds the locks in pg_stat_activity, and end it."
+	verdict := e.refusedClaim(refused.Failure, rows)
+	if verdict.Cause != queue.ClaimsFail { // While one row's claim runs into its time limit, the others do wait.
+		verdict.Summary += " Other rows are not held up."
 	}
-	return "Let that transaction finish, or end the oldest:\n" + blockers[0].EndSQL
+	if verdict.Cause == queue.StatementRefused {
+		verdict.Fix = "Correct or delete those rows, and they are tried again within a minute. Or: " + verdict.Fix
+	}
+	return verdict
 }

@@ -3,20 +3,31 @@ package health
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// HeadLength is how many of the next jobs a snapshot follows.
-const HeadLength = 100
+// stallChecks find due jobs that do not start.
+var stallChecks = []check{checkHandlers, checkPollers, checkLeftovers, checkLine, checkOddRows}
 
-// stall returns nothing within the grace period, when such things are ordinary.
+type stallFacts struct {
+	Leftovers Leftovers
+	Unhandled Unhandled
+	Odd       OddRows
+	Line      Line
+	Pace      queue.Pace
+	// PeersBlocked says that each other worker, if there is any, is full and has finished nothing lately.
+	PeersBlocked bool
+}
+
+// stall returns the verdict on trouble that began at since. It has no state during the
+// grace period, or while an order holds the jobs anyway.
 func (e Evidence) stall(since time.Time, cause queue.Cause, summary, fix string) queue.Verdict {
-	if since.IsZero() || e.inGrace(since) || e.Paused || e.Stopped {
+	if since.IsZero() || e.inGrace(since) || e.held() {
 		return queue.Verdict{}
 	}
 	return queue.Verdict{State: queue.Stalled, Cause: cause, Since: since, Summary: summary, Fix: fix}
@@ -29,13 +40,13 @@ func checkHandlers(e Evidence) queue.Verdict {
 	}
 	if down := e.stall(e.Work.HandlerDownSince, queue.HandlerDown,
 		fmt.Sprintf("%s, so jobs in %s are held back, at no cost to their attempts; %s due.",
-			trouble, e.Snapshot.Table, count(e.Snapshot.Counts.Due, queue.CountLimit, "job")),
+			trouble, e.Snapshot.Table, e.dueJobs()),
 		fix+" The worker resumes by itself."); down.State != "" {
 		return down
 	}
 	if hung := e.stall(e.Work.HandlerHungSince, queue.HandlerHung,
 		fmt.Sprintf("The handler does not answer: one job after another in %s times out, each at the cost of an attempt; %s due.",
-			e.Snapshot.Table, count(e.Snapshot.Counts.Due, queue.CountLimit, "job")),
+			e.Snapshot.Table, e.dueJobs()),
 		"Restart the handler or what it waits for; `canaryq pause` saves the attempts meanwhile. If the jobs need longer, raise CANARYQ_JOB_TIMEOUT."); hung.State != "" {
 		return hung
 	}
@@ -43,6 +54,8 @@ func checkHandlers(e Evidence) queue.Verdict {
 		fmt.Sprintf("Jobs wait in %s, and no live worker handles their kind: %s.", e.Snapshot.Table, quoteSome(e.Unhandled.Kinds)),
 		"Start a worker that handles the kind, or cancel the jobs.")
 }
+
+const discardedUpdateFix = "Change or drop the trigger or rule that discards the update; `canaryq doctor` lists them."
 
 func checkLeftovers(e Evidence) queue.Verdict {
 	left := e.Leftovers
@@ -58,7 +71,7 @@ func checkLeftovers(e Evidence) queue.Verdict {
 	default:
 		return e.stall(left.Since, queue.Unclaimable,
 			fmt.Sprintf("Role %s cannot claim %s: its update has no effect.%s", e.Snapshot.Role, jobs, e.explain(doctor.Triggers)),
-			"Change or drop the trigger or rule that discards the update; `canaryq doctor` lists them.")
+			discardedUpdateFix)
 	}
 }
 
@@ -87,16 +100,53 @@ func AdmitStatuses(statuses ...string) string {
 	return strings.Join(ways, ", and ")
 }
 
-const mostQuoted = 5
+// claimLimit is longer than any one claim may take.
+const claimLimit = 12 * time.Second
 
-// quoteSome keeps a list of users' words short and printable.
-func quoteSome(words []string) string {
-	var quoted []string
-	for _, word := range words[:min(len(words), mostQuoted)] {
-		quoted = append(quoted, fmt.Sprintf("%.40q", word))
+// checkLine catches whatever the other checks miss. The due jobs that this worker could
+// take must move, unless something that another check reports holds them.
+func checkLine(e Evidence) queue.Verdict {
+	line, work := e.Line, e.Work
+	due := e.dueJobs()
+	switch {
+	case line.Since.IsZero(), work.Unpolled.TaskQueue != "":
+		return queue.Verdict{}
+	case !line.StuckSince.IsZero():
+		var kinds []string
+		for _, run := range work.Running {
+			if line.StuckKind == "" || run.Kind == line.StuckKind {
+				kinds = append(kinds, run.Kind)
+			}
+		}
+		runs := count(len(kinds), work.Slots+1, "job")
+		room := "CANARYQ_CONCURRENCY"
+		if work.Holds.MemoryFull {
+			room = "CANARYQ_PAYLOAD_MEMORY"
+		}
+		return e.stall(line.StuckSince, queue.SlotsStuck,
+			fmt.Sprintf("Jobs wait in %s, and for %s the worker has had no room for them: it runs %s of kind %s, and none finishes; %s due.",
+				e.Snapshot.Table, text.Roughly(e.Now.Sub(line.StuckSince)), runs, quoteSome(distinct(kinds)), due),
+			"Look at the handler and at what it waits for; `canaryq jobs list --state running` names the jobs. "+
+				"If they rightly take this long, raise "+room+" or CANARYQ_STALL_AFTER.")
+	case e.Now.Sub(later(line.MovedAt, work.LastClaim)) > max(e.StallAfter, claimLimit) && !work.hasReasonNotToClaim():
+		return e.stall(line.MovedAt, queue.ClaimsFail,
+			fmt.Sprintf("The worker has free slots, and has completed no claim in %s for %s; %s due.",
+				e.Snapshot.Table, text.Roughly(e.Now.Sub(later(line.MovedAt, work.LastClaim))), due),
+			"Look for the worker's statements in pg_stat_activity, and read its log. If neither shows a cause, restart it.")
+	default:
+		return queue.Verdict{}
 	}
-	if len(words) > mostQuoted {
-		quoted = append(quoted, "and "+strconv.Itoa(len(words)-mostQuoted)+" more")
+}
+
+func checkPollers(e Evidence) queue.Verdict {
+	if unpolled := e.Work.Unpolled; unpolled.Refused {
+		return e.stall(unpolled.Since, queue.NoPoller,
+			fmt.Sprintf("Jobs in %s wait for their workflows, and no Temporal worker on task queue %.100q can run them: their tasks fail again and again.",
+				e.Snapshot.Table, unpolled.TaskQueue),
+			"Register the workflow type that CANARYQ_HANDLER_WORKFLOW names on that worker, or mend its panic. Temporal's web UI has the error.")
 	}
-	return strings.Join(quoted, ", ")
+	return e.stall(e.Work.Unpolled.Since, queue.NoPoller,
+		fmt.Sprintf("Jobs in %s wait for their workflows, and no Temporal worker polls task queue %.100q.", e.Snapshot.Table, e.Work.Unpolled.TaskQueue),
+		"Start the Temporal worker for that task queue, in this namespace. If CANARYQ_HANDLER_TASK_QUEUE is wrong, correct it; "+
+			"workflows that have begun stay on the old task queue, so cancel their jobs and retry them.")
 }

@@ -8,16 +8,19 @@ import (
 	"time"
 )
 
+// A run of failures counts once it is too long to be chance, given the share of a kind's
+// attempts that usually fail. With a tenth failing, six in a row happen once in a million.
 const (
-	// A streak counts once it is too long to be chance at the kind's usual share of failures.
 	byChance = 1e-6
 	// assumedShare is that of a kind with no history, and makes its streak five jobs long.
 	assumedShare = 0.06
-	// The assumed share weighs as much as firstAttempts, and the usual one is that of about the last mostAttempts.
-	firstAttempts, mostAttempts = 10, 50
-	// Fewer jobs than shortestStreak may all be at fault themselves.
+	// The usual share is a moving average over about shareWindow attempts. It begins
+	// as if assumedWeight attempts had failed at the assumed share.
+	assumedWeight, shareWindow = 10, 50
+	// These bound the length at which a streak counts. One or two jobs may just be bad jobs.
 	shortestStreak, longestStreak = 3, 50
 
+	// These bound the memory.
 	mostStreakJobs = 1000
 	mostKinds      = 1000
 	// A retry that is further off than this does not keep an incident open.
@@ -59,9 +62,9 @@ type Endings struct {
 }
 
 type record struct {
-	// excess is the usual share of failures, less the assumed one.
+	// excess is the usual share of failures less the assumed one, so that the zero value is ready.
 	excess    float64
-	learnt    int
+	samples   int           // How many attempts excess rests on.
 	succeeded int64         // The number of the latest attempt to start and succeed.
 	longest   time.Duration // Of recent successes.
 	streak    *streak
@@ -69,7 +72,7 @@ type record struct {
 
 type streak struct {
 	Streak
-	jobs    map[string]bool // True of those whose first attempt is in it.
+	jobs    map[string]bool // By id. It is true for a job whose first attempt is in the streak.
 	fresh   int             // How many those are.
 	classes map[string]int
 	slowest time.Duration
@@ -79,7 +82,7 @@ type streak struct {
 func (e *Endings) Note(ending Ending, now time.Time) {
 	kind := e.kinds[ending.Kind]
 	if kind == nil {
-		if e.kinds == nil || len(e.kinds) >= mostKinds { // Producers choose kinds.
+		if e.kinds == nil || len(e.kinds) >= mostKinds { // Producers choose kinds, so there can be any number.
 			e.kinds = map[string]*record{}
 		}
 		kind = &record{}
@@ -97,8 +100,8 @@ func (e *Endings) Note(ending Ending, now time.Time) {
 func (r *record) share() float64 { return r.excess + assumedShare }
 
 func (r *record) learn(failed float64) {
-	r.learnt = min(r.learnt+1, mostAttempts)
-	r.excess += (failed - r.share()) / float64(firstAttempts+r.learnt)
+	r.samples = min(r.samples+1, shareWindow)
+	r.excess += (failed - r.share()) / float64(assumedWeight+r.samples)
 }
 
 func (r *record) succeed(ending Ending) {
@@ -160,12 +163,6 @@ func beyondChance(share float64) int {
 	return min(max(int(needed), shortestStreak), longestStreak)
 }
 
-// A Run is an attempt that has not ended.
-type Run struct {
-	Kind string
-	Took time.Duration // So far.
-}
-
 // Streaks returns those that count, the oldest first. Where failures are quick
 // and successes slow, the attempts that are still running may be the successes.
 func (e *Endings) Streaks(running []Run) (streaks []Streak) {
@@ -184,7 +181,7 @@ func (e *Endings) Streaks(running []Run) (streaks []Streak) {
 			return
 		}
 		found := s.Streak
-		found.Jobs, found.Kinds, found.Unfamiliar = len(s.jobs), slices.Clone(s.Kinds), r.learnt < mostAttempts
+		found.Jobs, found.Kinds, found.Unfamiliar = len(s.jobs), slices.Clone(s.Kinds), r.samples < shareWindow
 		found.Class = slices.MaxFunc(slices.Sorted(maps.Keys(s.classes)), func(a, b string) int { return cmp.Compare(s.classes[a], s.classes[b]) })
 		streaks = append(streaks, found)
 	}
@@ -204,11 +201,4 @@ func (e *Endings) Longest(kind string) time.Duration {
 		return r.longest
 	}
 	return 0
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

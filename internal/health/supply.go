@@ -8,7 +8,13 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// This file judges the jobs that should exist and do not.
+// supplyChecks find jobs that should exist and do not.
+var supplyChecks = []check{checkSchedules, checkArrivals}
+
+type supplyFacts struct {
+	Missed      Missed
+	LastArrival time.Time
+}
 
 // An Overdue schedule is one whose time has passed, and that has made no job for it.
 type Overdue struct {
@@ -25,12 +31,12 @@ type Missed struct {
 	Problem string
 }
 
-// Timetable remembers since when each schedule has been overdue. One that is
+// ScheduleMemory remembers since when each schedule has been overdue. One that is
 // making up for an outage is behind too, but its time moves on.
-type Timetable struct{ since map[Overdue]time.Time }
+type ScheduleMemory struct{ since map[Overdue]time.Time }
 
 // Update takes in the overdue schedules, the earliest first.
-func (t *Timetable) Update(overdue []Overdue, now time.Time, grace time.Duration) (missed Missed) {
+func (t *ScheduleMemory) Update(overdue []Overdue, now time.Time, grace time.Duration) (missed Missed) {
 	since := make(map[Overdue]time.Time, len(overdue))
 	for _, schedule := range overdue {
 		schedule.Due = schedule.Due.UTC()

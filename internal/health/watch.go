@@ -2,12 +2,17 @@ package health
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
+
+// watchChecks judge a table that another program works.
+var watchChecks = []check{checkWatched}
+
+type watchFacts struct{ Neglect Neglect }
 
 // Watched is what a snapshot adds for a table that another program works.
 type Watched struct {
@@ -151,7 +156,7 @@ func (e Evidence) stuckRows() queue.Verdict {
 	}
 	return e.stall(stuck[0].Since, queue.RowsStuck,
 		fmt.Sprintf("%s has %s stuck as running%s: %s. The first has run for %s, and its limit is %s.", e.Snapshot.Table,
-			count(len(stuck), OddLimit, "job"), inLanes(distinct(lanes)), quoteSome(ids), roughly(stuck[0].Age), roughly(stuck[0].Limit)),
+			count(len(stuck), OddLimit, "job"), inLanes(distinct(lanes)), quoteSome(ids), text.Roughly(stuck[0].Age), text.Roughly(stuck[0].Limit)),
 		"Check whether a worker still runs them; if none does, retry or fail them with the library's own tools. "+
 			"If jobs rightly take this long, run `canaryq adopt --apply` with a longer --stuck-after.")
 }
@@ -165,12 +170,4 @@ func inLanes(names []string) string {
 	default:
 		return ", in lanes " + quoteSome(names)
 	}
-}
-
-// roughly words a duration to the minute, or to the second if it is short.
-func roughly(d time.Duration) string {
-	if d < 10*time.Minute {
-		return d.Round(time.Second).String()
-	}
-	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
 }

@@ -7,15 +7,15 @@ import (
 	"time"
 )
 
-// Lanes remembers, for each lane of a watched table, since when its next jobs
+// LaneMemory remembers, for each lane of a watched table, since when its next jobs
 // have waited and when it last moved. It forgets a lane in which nothing waits.
-type Lanes struct {
-	lanes    map[LaneKey]*laneMemory
+type LaneMemory struct {
+	lanes    map[LaneKey]*laneHistory
 	running  map[string]time.Time // When each row with no start time was first seen.
 	lastSeen time.Time
 }
 
-type laneMemory struct {
+type laneHistory struct {
 	Lane
 
 	since   map[Waiting]time.Time
@@ -24,14 +24,14 @@ type laneMemory struct {
 }
 
 // Update takes in a snapshot, and returns what has been neglected for the grace period.
-func (l *Lanes) Update(watched Watched, running []RunningRow, now time.Time, grace time.Duration) Neglect {
+func (l *LaneMemory) Update(watched Watched, running []RunningRow, now time.Time, grace time.Duration) Neglect {
 	started := map[LaneKey]time.Time{}
 	for _, row := range running {
 		if key := (LaneKey{Name: row.Lane}); row.Started.After(started[key]) {
 			started[key] = row.Started
 		}
 	}
-	next := make(map[LaneKey]*laneMemory, len(watched.Lanes))
+	next := make(map[LaneKey]*laneHistory, len(watched.Lanes))
 	for _, lane := range watched.Lanes {
 		next[lane.LaneKey] = follow(l.lanes[lane.LaneKey], lane, started[lane.LaneKey], now)
 	}
@@ -59,11 +59,11 @@ func (l *Lanes) Update(watched Watched, running []RunningRow, now time.Time, gra
 }
 
 // follow carries what is known of a lane over to its new head.
-func follow(last *laneMemory, lane Lane, started, now time.Time) *laneMemory {
+func follow(last *laneHistory, lane Lane, started, now time.Time) *laneHistory {
 	if last == nil {
-		last = &laneMemory{}
+		last = &laneHistory{}
 	}
-	next := &laneMemory{Lane: lane, since: make(map[Waiting]time.Time, len(lane.Head)), moved: last.moved, started: last.started}
+	next := &laneHistory{Lane: lane, since: make(map[Waiting]time.Time, len(lane.Head)), moved: last.moved, started: last.started}
 	for _, job := range lane.Head {
 		next.since[job.Waiting] = cmp.Or(last.since[job.Waiting], now)
 	}
@@ -80,7 +80,7 @@ func follow(last *laneMemory, lane Lane, started, now time.Time) *laneMemory {
 
 // firstTaken returns the place of the first job that has left the head after
 // waiting in it. A job that comes and goes between older ones only overtakes them.
-func (m *laneMemory) firstTaken(next *laneMemory, lastSeen time.Time) int {
+func (m *laneHistory) firstTaken(next *laneHistory, lastSeen time.Time) int {
 	for _, job := range m.Head {
 		gone := next == nil || next.since[job.Waiting].IsZero()
 		if gone && (m.Long || m.since[job.Waiting].Before(lastSeen)) {
@@ -90,7 +90,7 @@ func (m *laneMemory) firstTaken(next *laneMemory, lastSeen time.Time) int {
 	return math.MaxInt
 }
 
-func (m *laneMemory) stalled(before time.Time) StalledLane {
+func (m *laneHistory) stalled(before time.Time) StalledLane {
 	stalled := StalledLane{LaneKey: m.LaneKey}
 	for _, since := range m.since {
 		if since.Before(before) && m.moved.Before(before) {
@@ -103,7 +103,7 @@ func (m *laneMemory) stalled(before time.Time) StalledLane {
 	return stalled
 }
 
-func (l *Lanes) stuck(running []RunningRow, now time.Time) []StuckRow {
+func (l *LaneMemory) stuck(running []RunningRow, now time.Time) []StuckRow {
 	var stuck []StuckRow
 	seen := map[string]time.Time{}
 	for _, row := range running {

@@ -29,7 +29,7 @@ func lanesOf(line string) []Lane {
 
 // stalledAfter takes a snapshot each second, and names the lanes that are stalled at the last.
 func stalledAfter(oneLine bool, lines ...string) (names []string) {
-	var lanes Lanes
+	var lanes LaneMemory
 	var neglect Neglect
 	for i, line := range lines {
 		neglect = lanes.Update(Watched{Lanes: lanesOf(line), OneLine: oneLine}, nil, second(i), grace)
@@ -59,7 +59,7 @@ func TestInOneLineALaneIsStalledOnlyOnceItIsOvertaken(t *testing.T) {
 func TestALongLaneMayMoveBehindItsHead(t *testing.T) {
 	t.Parallel()
 	stalls := func(change func(i int, lane *Lane, running *RunningRow)) bool {
-		var lanes Lanes
+		var lanes LaneMemory
 		var neglect Neglect
 		for i := range 6 {
 			lane, running := lanesOf("abc")[0], RunningRow{Lane: "letters", Started: second(0), Limit: time.Hour}
@@ -78,7 +78,7 @@ func TestALongLaneMayMoveBehindItsHead(t *testing.T) {
 
 func TestARowWithNoStartTimeIsStuckFromWhenItWasFirstSeen(t *testing.T) {
 	t.Parallel()
-	var lanes Lanes
+	var lanes LaneMemory
 	running := []RunningRow{{ID: "7", Limit: time.Minute}}
 	stuckAt := func(s int, running []RunningRow) []StuckRow {
 		return lanes.Update(Watched{}, running, second(s), grace).Stuck
@@ -91,10 +91,11 @@ func TestARowWithNoStartTimeIsStuckFromWhenItWasFirstSeen(t *testing.T) {
 
 func TestStalledLanesAndStuckRowsAreReportedTogether(t *testing.T) {
 	t.Parallel()
-	e := Evidence{Now: second(10), StallAfter: grace, Watch: true, Neglect: Neglect{
+	e := Evidence{Now: second(10), StallAfter: grace, Watch: true}
+	e.Neglect = Neglect{
 		Stalled: []StalledLane{{LaneKey: LaneKey{Name: "mail"}, Jobs: 100, More: true, Since: second(0)}, {LaneKey: LaneKey{Scheduled: true}, Jobs: 2, Since: second(1)}},
 		Stuck:   []StuckRow{{RunningRow: RunningRow{ID: "7"}, Since: second(0)}},
-	}}
+	}
 	verdict := checkWatched(e)
 	assert.Equal(t, queue.NotTaken, verdict.Cause)
 	for _, want := range []string{"at least 102 due jobs", `in lane "mail"`, "scheduler", `stuck as running: "7"`} {
@@ -106,8 +107,9 @@ func TestStalledLanesAndStuckRowsAreReportedTogether(t *testing.T) {
 
 func TestStalledJobsWithNoLaneAreNamedBesideTheOthers(t *testing.T) {
 	t.Parallel()
-	e := Evidence{Now: second(10), StallAfter: grace, Watch: true, Neglect: Neglect{
+	e := Evidence{Now: second(10), StallAfter: grace, Watch: true}
+	e.Neglect = Neglect{
 		Stalled: []StalledLane{{LaneKey: LaneKey{Name: "mail"}, Jobs: 1, Since: second(0)}, {Jobs: 2, Since: second(0)}},
-	}}
+	}
 	assert.Contains(t, checkWatched(e).Summary, `in lane "mail", and among those with no lane.`)
 }

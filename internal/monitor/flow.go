@@ -15,7 +15,7 @@ import (
 // flowMemory is what one check leaves for the next about whether jobs get done.
 type flowMemory struct {
 	line      health.LineMemory
-	timetable health.Timetable
+	schedules health.ScheduleMemory
 	arrivals  health.ArrivalMemory
 	ended     int
 	hold      holdMemory
@@ -25,7 +25,7 @@ type flowMemory struct {
 	failure *health.Failure
 }
 
-// depthLasts is the longest that a look behind the front of the line is relied on.
+// depthLasts is how long a reading of [health.Depth] is used before it is taken again.
 const depthLasts = 10 * time.Second
 
 // flow adds the evidence that jobs are made and get done. An error here is
@@ -51,7 +51,7 @@ func (m *Monitor) readSchedules(ctx context.Context, e *health.Evidence) (err er
 	if m.Schedules == nil || !m.Schedules.Keeps(m.Queue) {
 		overdue = nil
 	}
-	if e.Missed = m.memory.flow.timetable.Update(overdue, e.Now, m.StallAfter); len(e.Missed.Names) > 0 {
+	if e.Missed = m.memory.flow.schedules.Update(overdue, e.Now, m.StallAfter); len(e.Missed.Names) > 0 {
 		e.Missed.Problem = m.Schedules.Problem(m.Queue, e.Missed.Names[0])
 	}
 	return nil
@@ -79,9 +79,11 @@ func (m *Monitor) readArrivals(ctx context.Context, traffic store.Traffic, e *he
 	return nil
 }
 
+// readSuccesses asks how jobs usually fare, but only when they seem to fail or to be stuck.
 func (m *Monitor) readSuccesses(ctx context.Context, traffic store.Traffic, e *health.Evidence) (err error) {
-	line := m.memory.flow.line.Line()
-	if len(e.Work.Streaks)+len(e.Work.Holds.FullKinds) > 0 || len(e.Work.Running) > 0 && !line.MovedAt.IsZero() && e.Now.Sub(line.MovedAt) >= max(m.StallAfter, 3*pollEvery/2) {
+	movedAt := m.memory.flow.line.Line().MovedAt
+	lineStands := len(e.Work.Running) > 0 && !movedAt.IsZero() && e.Now.Sub(movedAt) >= max(m.StallAfter, 3*pollEvery/2)
+	if lineStands || len(e.Work.Streaks) > 0 || len(e.Work.Holds.FullKinds) > 0 {
 		e.Successes, err = traffic.Successes(ctx)
 	}
 	return err
@@ -104,13 +106,14 @@ func (m *Monitor) readDepth(ctx context.Context, traffic store.Traffic, e *healt
 	return err
 }
 
+// readPeers asks whether the other workers are blocked too, if this one is.
 func (m *Monitor) readPeers(ctx context.Context, e *health.Evidence) error {
-	if len(e.Snapshot.Head) == 0 || !e.Work.Stands() {
+	if len(e.Snapshot.Head) == 0 || !e.Work.IsBlocked() {
 		return nil
 	}
 	peers, err := m.peers(ctx)
 	// A worker of the first release reports no pace, and one that has just started has yet to.
-	e.PeersStand = err == nil && len(peers) >= len(m.Settings().Workers)-1 && !slices.ContainsFunc(peers, func(peer queue.Verdict) bool {
+	e.PeersBlocked = err == nil && len(peers) >= len(m.Settings().Workers)-1 && !slices.ContainsFunc(peers, func(peer queue.Verdict) bool {
 		return peer.Pace.PerSecond > 0 || peer.Pace.Busy < max(peer.Pace.Slots, 1)
 	})
 	return err

@@ -18,8 +18,8 @@ type memory struct {
 	snapshot        health.Snapshot
 	snapshotFailure *health.Failure
 
-	waits    health.Waits
-	suspects health.Suspects
+	waits    health.WaitMemory
+	oddRows  health.OddRowMemory
 	scanFrom string
 	watch    watchMemory
 	flow     flowMemory
@@ -39,7 +39,7 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 			m.Logger.WarnContext(ctx, "the table's view definition or partitions changed; rows left outside it cannot be noticed", "table", e.Snapshot.Table)
 		}
 		m.memory.snapshot, e.Expected = e.Snapshot, m.Expected(e.Snapshot.Identity)
-		m.recall(&e)
+		m.addWaits(&e)
 		if m.Engine != nil {
 			m.flow(ctx, &e)
 		}
@@ -63,21 +63,22 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 	return e
 }
 
+// poll reads the queue's settings and takes a snapshot. It returns the observer even if that fails.
 func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (store.Observer, error) {
-	queue, err := queues.Read(ctx, m.DB, m.Queue)
+	settings, err := queues.Read(ctx, m.DB, m.Queue)
 	m.mu.Lock()
 	if err == nil {
-		if queue.Revision != m.queue.Revision {
-			m.table, m.observed, m.memory = queues.Table(m.DB, queue), false, memory{}
+		if settings.Revision != m.settings.Revision {
+			m.table, m.observed, m.memory = queues.Table(m.DB, settings), false, memory{}
 		}
-		m.queue = queue
+		m.settings = settings
 	}
 	observer := m.table.Observer()
 	m.mu.Unlock()
 	if err != nil {
 		return observer, err
 	}
-	e.Paused, e.Stopped, e.Watch = queue.Paused, queue.Stop != nil, queue.Watch()
+	e.Paused, e.Stopped, e.Watch = settings.Paused, settings.Stop != nil, settings.Watch()
 
 	began := time.Now()
 	if e.Snapshot, err = observer.Observe(ctx); err != nil {
@@ -86,11 +87,11 @@ func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (store.Observer,
 	if err := m.watch(ctx, observer, e); err != nil {
 		return observer, err
 	}
-	odd, next, err := observer.OddRows(ctx, m.memory.scanFrom, m.memory.suspects.IDs())
+	odd, next, err := observer.OddRows(ctx, m.memory.scanFrom, m.memory.oddRows.IDs())
 	if err != nil {
 		return observer, err
 	}
-	e.Odd, m.memory.scanFrom = m.memory.suspects.Update(odd, e.Now), next
+	e.Odd, m.memory.scanFrom = m.memory.oddRows.Update(odd, e.Now), next
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -98,21 +99,21 @@ func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (store.Observer,
 	return observer, nil
 }
 
-// recall adds what only shows over time.
-func (m *Monitor) recall(e *health.Evidence) {
+// addWaits adds the jobs that have waited through several snapshots, and what the engine has done meanwhile.
+func (m *Monitor) addWaits(e *health.Evidence) {
 	if e.Paused || e.Stopped {
-		m.memory.waits = health.Waits{}
+		m.memory.waits = health.WaitMemory{}
 	} else {
 		m.memory.waits.Update(e.Snapshot, time.Now())
 	}
-	if waits, queue := &m.memory.waits, m.Settings(); m.Engine != nil && !e.Watch {
+	if waits, settings := &m.memory.waits, m.Settings(); m.Engine != nil && !e.Watch {
 		e.Work = m.Engine.Work()
 		if len(e.Snapshot.Head) == 0 {
 			e.Work.ClaimFailure = nil
 		}
 		e.Leftovers = waits.PassedOver(e.Work.ShortClaim, m.StallAfter, m.Engine.Handles)
 		e.Unhandled = waits.Unhandled(func(kind string) bool {
-			return m.Engine.Handles(kind) || queue.AnyKind || slices.Contains(queue.Kinds, kind)
+			return m.Engine.Handles(kind) || settings.AnyKind || slices.Contains(settings.Kinds, kind)
 		})
 	}
 }
@@ -146,6 +147,7 @@ func (m *Monitor) diagnose(ctx context.Context, observer store.Observer, e *heal
 	switch verdict.Cause {
 	case "", queue.NoConnection, queue.LoginRefused, queue.RowsStuck, queue.TableHidden, queue.SlotsStuck, queue.NoPoller, queue.ScheduleMissed,
 		queue.AttemptsFail, queue.NoArrivals, queue.Backlog, queue.LongPause, queue.LimitStuck:
+		// Their summaries quote nothing from the catalog, so reading it would be wasted.
 	case queue.RowsLocked, queue.TableLocked, queue.NotTaken:
 		e.Blockers, _ = observer.Blockers(ctx)
 	default:

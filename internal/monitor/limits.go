@@ -24,7 +24,7 @@ func (m *Monitor) readHold(ctx context.Context, e *health.Evidence) (err error) 
 	case !e.Now.Before(memory.next):
 		began := time.Now()
 		memory.hold, err = observer.LongestHold(ctx)
-		// No hold can become too long before then.
+		// Wait until the longest hold could pass MaxWait, and longer if the search was slow.
 		memory.next = e.Now.Add(max(50*time.Since(began), min(m.MaxWait-memory.hold.For, time.Minute)))
 	}
 	e.Hold = memory.hold

@@ -58,7 +58,7 @@ type Monitor struct {
 	checked  wait.Signal
 
 	mu       sync.Mutex
-	queue    queues.Settings
+	settings queues.Settings
 	table    store.Table
 	database string
 	observed bool // The verdict is about this table, and not that of an earlier mapping.
@@ -72,7 +72,7 @@ func New(options Options) *Monitor {
 		options.Expected = func(queue.Identity) queue.Identity { return queue.Identity{} }
 	}
 	settings := queues.Settings{Name: options.Queue}
-	return &Monitor{Options: options, queue: settings, table: queues.Table(options.DB, settings)}
+	return &Monitor{Options: options, settings: settings, table: queues.Table(options.DB, settings)}
 }
 
 // Run polls until ctx ends.
@@ -172,14 +172,14 @@ func (m *Monitor) Database() string {
 func (m *Monitor) Settings() queues.Settings {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.queue
+	return m.settings
 }
 
 // Table returns the queue's table, and whether its jobs may be run. They may not
 // until its identity is remembered, or a copy could later pass for it.
 func (m *Monitor) Table() (table store.Table, admitted bool) {
 	m.mu.Lock()
-	table, found, usable := m.table, m.verdict.Identity, m.observed && !m.queue.Watch()
+	table, found, usable := m.table, m.verdict.Identity, m.observed && !m.settings.Watch()
 	m.mu.Unlock()
 	return table, usable && found.Database != "" && found == m.Expected(found)
 }

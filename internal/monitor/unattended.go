@@ -78,7 +78,7 @@ func unattended(ctx context.Context, db *store.DB, name string, isOwn bool, serv
 	case order.Since.IsZero():
 		verdict = health.Unserved(name, due, overdue, served)
 	default:
-		verdict = health.Forgotten(order, snapshot.Table, due+len(overdue), maxPause, now)
+		verdict = health.LongPause(order, snapshot.Table, due+len(overdue), maxPause, now)
 	}
 	verdict.Role, verdict.Table, verdict.OldestDue, verdict.CheckedAt = snapshot.Role, snapshot.Table, snapshot.OldestDue, now
 	return verdict, nil

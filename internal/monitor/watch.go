@@ -9,13 +9,13 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 )
 
-// auditLasts is how long a clean audit of a watched table's needs is trusted while their
-// policies and grants stay the same. What changes unseen meanwhile is a role's membership.
+// auditLasts is how long a clean audit of a watched library's tables is trusted while their
+// policies and grants stay the same. It must expire, as a role's memberships can change unseen.
 const auditLasts = 15 * time.Second
 
 // watchMemory is what one check of a watched table leaves for the next.
 type watchMemory struct {
-	lanes  health.Lanes
+	lanes  health.LaneMemory
 	search store.Search
 
 	audit      *doctor.Report
@@ -36,7 +36,7 @@ func (m *Monitor) watch(ctx context.Context, observer store.Observer, e *health.
 	}
 	memory.search, e.Snapshot.Counts.Running = search, len(running)
 	if e.Paused || e.Stopped {
-		memory.lanes = health.Lanes{}
+		memory.lanes = health.LaneMemory{}
 	} else {
 		e.Neglect = memory.lanes.Update(watched, running, time.Now(), m.StallAfter)
 	}

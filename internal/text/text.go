@@ -1,4 +1,4 @@
-// Package text makes foreign text safe to store and to show.
+// Package text makes users' text safe to store and to show, and words numbers for people.
 package text
 
 import (

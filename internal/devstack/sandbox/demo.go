@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/canaryq/canaryq/internal/devstack"
@@ -52,7 +51,9 @@ func Demo(ctx context.Context, out io.Writer) (err error) {
 		return err
 	}
 	defer d.admin.Close()
-	temporal, err := starter.DialOptions(ctx, client.Options{HostPort: s.temporal.Address(), Namespace: client.DefaultNamespace, Logger: slog.New(slog.DiscardHandler)})
+	options := s.temporal.ClientOptions()
+	options.Logger = slog.New(slog.DiscardHandler)
+	temporal, err := starter.DialOptions(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -133,7 +134,7 @@ func (d *demo) find(matches func(alert) bool, into *alert) bool {
 	return i >= 0
 }
 
-// A step does its deed, runs its SQL, waits until something holds, and says what it saw.
+// A step calls do, runs its SQL, waits until something holds, and says what it saw.
 type step struct {
 	title string
 	do    func()

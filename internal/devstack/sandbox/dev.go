@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/canaryq/canaryq/internal/access"
@@ -61,7 +60,10 @@ func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config,
 		if err := s.writeEnv(envFile, settings, api); err != nil {
 			return err
 		}
-		fmt.Fprintf(out, welcome, api.SignInURL(access.Admin), s.temporal.UIURL(), s.temporal.Address(), s.postgres.Address(), dir, shellPath(envFile))
+		if filepath.IsLocal(envFile) { // Given a name with no slash, the shell's "." searches PATH.
+			envFile = "./" + envFile
+		}
+		fmt.Fprintf(out, welcome, api.SignInURL(access.Admin), s.temporal.UIURL(), s.temporal.Address(), s.postgres.Address(), dir, text.Shell(envFile))
 		return w.Run(ctx)
 	})
 	return running.Wait()
@@ -70,7 +72,7 @@ func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config,
 // server returns the API and the console on this stack. Its admin token lasts as long as the data, and so does a browser's session.
 func (s *stack) server(ctx context.Context, options server.Options) (*server.Server, error) {
 	options.DatabaseURL = s.workerURL()
-	options.Temporal = client.Options{HostPort: s.temporal.Address(), Namespace: client.DefaultNamespace}
+	options.Temporal = s.temporal.ClientOptions()
 	options.Tokens[access.Admin] = cmp.Or(options.Tokens[access.Admin], s.derive("admin token"))
 	var err error
 	if options.TemporalUI, err = url.Parse(s.temporal.UIURL()); err != nil {
@@ -122,20 +124,11 @@ func (s *stack) writeEnv(path string, settings worker.Config, api *server.Server
 		{"TEMPORAL_ADDRESS", s.temporal.Address()}, {"TEMPORAL_NAMESPACE", "default"}, {"TEMPORAL_TLS", "false"},
 		{"CANARYQ_API_URL", api.LocalURL()}, {"CANARYQ_ADMIN_TOKEN", api.Tokens[access.Admin]},
 	} {
-		fmt.Fprintf(&script, "export %s=%s\n", variable[0], shellQuote(variable[1]))
+		fmt.Fprintf(&script, "export %s=%s\n", variable[0], text.Shell(variable[1]))
 	}
 	fmt.Fprintf(&script, "export PATH=%s:\"$PATH\":%s:%s\n",
-		shellQuote(filepath.Dir(self)), shellQuote(s.postgres.Bin()), shellQuote(filepath.Dir(s.temporal.CLI())))
+		text.Shell(filepath.Dir(self)), text.Shell(s.postgres.Bin()), text.Shell(filepath.Dir(s.temporal.CLI())))
 	return os.WriteFile(path, []byte(script.String()), 0o600)
-}
-
-func shellQuote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
-
-func shellPath(path string) string {
-	if filepath.IsLocal(path) && !strings.ContainsAny(path, " '\"$`\\;&|<>()*?") {
-		return "./" + path
-	}
-	return shellQuote(path)
 }
 
 func sampleHandler(out io.Writer) jobs.Handler {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/jackc/pgx/v5"
-	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/canaryq/canaryq/internal/devstack"
@@ -95,6 +94,6 @@ func (s *stack) migrate(ctx context.Context) error {
 func (s *stack) worker(settings worker.Config) *worker.Worker {
 	settings.DatabaseURL, settings.DirectDatabaseURL = s.workerURL(), ""
 	w := worker.New(settings)
-	w.Temporal = &client.Options{HostPort: s.temporal.Address(), Namespace: client.DefaultNamespace}
+	w.Temporal = new(s.temporal.ClientOptions())
 	return w
 }

@@ -1,0 +1,62 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/queue"
+)
+
+// explain returns what the catalog says on a topic, ready to follow a sentence.
+func (e Evidence) explain(topic doctor.Topic) string {
+	if e.Catalog == nil || e.Catalog.Explain(topic) == "" {
+		return ""
+	}
+	return " " + e.Catalog.Explain(topic)
+}
+
+// cure returns the SQL that mends a topic, or else the advice.
+func (e Evidence) cure(topic doctor.Topic, advice string) string {
+	if e.Catalog == nil || e.Catalog.Cure(topic) == "" {
+		return advice
+	}
+	return "Run as the table's owner:\n" + e.Catalog.Cure(topic)
+}
+
+func (e Evidence) policyCure() string {
+	return e.cure(doctor.Policies, "Give role "+e.Snapshot.Role+" a policy that shows it every job: `canaryq doctor --sql` prints one.")
+}
+
+// count words a number of things that was counted up to limit.
+func count(n, limit int, thing string) string {
+	if n > 1 && n >= limit {
+		return "at least " + text.Count(n, thing)
+	}
+	return text.Count(n, thing)
+}
+
+// dueJobs words the count of due jobs.
+func (e Evidence) dueJobs() string { return count(e.Snapshot.Counts.Due, queue.CountLimit, "job") }
+
+const mostQuoted = 5
+
+// quoteSome keeps a list of users' words short and printable.
+func quoteSome(words []string) string {
+	var quoted []string
+	for _, word := range words[:min(len(words), mostQuoted)] {
+		quoted = append(quoted, fmt.Sprintf("%.40q", word))
+	}
+	if len(words) > mostQuoted {
+		quoted = append(quoted, "and "+strconv.Itoa(len(words)-mostQuoted)+" more")
+	}
+	return strings.Join(quoted, ", ")
+}
+
+func distinct(words []string) []string {
+	slices.Sort(words)
+	return slices.Compact(words)
+}
