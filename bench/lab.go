@@ -35,7 +35,10 @@ type lab struct {
 }
 
 func openLab(ctx context.Context) *lab {
-	l := &lab{ctx: ctx, dir: must(os.MkdirTemp("", "canaryq-bench-")), results: map[string]result{}}
+	l := &lab{ctx: ctx, dir: *keep, results: map[string]result{}}
+	if l.dir == "" {
+		l.dir = must(os.MkdirTemp("", "canaryq-bench-"))
+	}
 	build := exec.CommandContext(ctx, "go", "build", "-o", l.dir, "./canaryqworker", "./riverworker")
 	build.Stderr = os.Stderr
 	check(build.Run())
@@ -43,7 +46,7 @@ func openLab(ctx context.Context) *lab {
 	l.temporal = must(devstack.StartTemporal(ctx, devstack.TemporalOptions{Dir: filepath.Join(l.dir, "temporal"), Persist: true}))
 	l.client = must(client.DialContext(ctx, client.Options{HostPort: l.temporal.Address(), Logger: quiet}))
 	l.admin = must(pgxpool.New(ctx, l.postgres.AdminURL("postgres")))
-	must(l.admin.Exec(ctx, "CREATE ROLE "+workerRole+" LOGIN"))
+	must(l.admin.Exec(ctx, "DO $$ BEGIN CREATE ROLE "+workerRole+" LOGIN; EXCEPTION WHEN duplicate_object THEN END $$"))
 	return l
 }
 
@@ -52,7 +55,9 @@ func (l *lab) close() {
 	l.admin.Close()
 	check(l.temporal.Stop())
 	check(l.postgres.Stop())
-	check(os.RemoveAll(l.dir))
+	if *keep == "" {
+		check(os.RemoveAll(l.dir))
+	}
 }
 
 func (l *lab) note(format string, args ...any) {
@@ -78,6 +83,7 @@ type database struct {
 func (l *lab) newDatabase(template string) *database {
 	l.made++
 	name := fmt.Sprint("run", l.made)
+	must(l.admin.Exec(l.ctx, "DROP DATABASE IF EXISTS "+name)) // With -keep, an interrupted run may have left it.
 	must(l.admin.Exec(l.ctx, "CREATE DATABASE "+name+" TEMPLATE "+template))
 	return &database{lab: l, name: name, pool: must(pgxpool.New(l.ctx, l.postgres.AdminURL(name)+fmt.Sprint("&pool_max_conns=", producers)))}
 }

@@ -38,6 +38,7 @@ var growth = []benchCase{
 	{"groups", (*lab).limitedGroups}, {"newcomer", (*lab).newcomer}, {"unhandled", (*lab).unhandledKind}, {"crowd", (*lab).urgentInACrowd},
 	{"distance", (*lab).distance}, {"pool", (*lab).pool}, {"tune", (*lab).tunePeers}, {"actions", (*lab).temporalActions},
 	{"floors", (*lab).floors},
+	{"producers", (*lab).producers}, {"reads", (*lab).reads}, {"browsers", (*lab).browsers}, {"doctor", (*lab).doctor}, {"adopt", (*lab).adopt},
 }
 
 func main() {
