@@ -87,6 +87,7 @@ type route struct {
 func (l *lab) producers() {
 	d := l.loaded(canaryq(), 0, noOp)
 	defer d.drop()
+	d.exec(`GRANT INSERT ON canaryq.jobs TO ` + workerRole) // For the floor of the command.
 	u := d.user(d.workerURL())
 	api, stop := u.serve()
 	defer stop()

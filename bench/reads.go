@@ -50,12 +50,14 @@ func (d *database) readsOfSite(queues int) (pages, commands []read) {
 	last := strconv.Itoa(d.count(`SELECT max(id) FROM canaryq.jobs`))
 	dead := strconv.Itoa(d.count(`SELECT id FROM canaryq.jobs WHERE queue = 'mail' AND state = 'dead' AND kind = 'kind1' ORDER BY finished_at LIMIT 1`))
 	job := func(id string) string { return `SELECT * FROM canaryq.jobs WHERE id = ` + id }
-	place := `SELECT (` + firstSQL("count(*)", `queue = 'mail' AND state = 'ready'`, store.LongestLine) + `), * FROM canaryq.jobs WHERE id = ` + last
+	place := `SELECT (` + firstSQL("count(*)", `queue = 'mail' AND state = 'ready' ORDER BY priority DESC, run_at, id`, store.LongestLine) + `), * FROM canaryq.jobs WHERE id = ` + last
 	list := func(where, order string) string {
 		return `SELECT * FROM canaryq.jobs WHERE ` + where + ` ORDER BY ` + order + ` LIMIT 50`
 	}
 	// No index has a state's jobs by id, so all of them are read.
-	listAll := func(where string) string { return list(where, "id + 0 DESC") }
+	listAll := func(where string) string {
+		return `SELECT * FROM canaryq.jobs WHERE id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE ` + where + ` ORDER BY id + 0 DESC LIMIT 50))`
+	}
 	every := `SELECT ` + countsSQL("q") + ` FROM (SELECT 'team' || generate_series(0, ` + strconv.Itoa(queues-4) + `) UNION VALUES ('mail'), ('agents'), ('quiet')) names (q)`
 	one := func(name string) string { return `SELECT ` + countsSQL("'"+name+"'") }
 	// A console's list has the count of each state above it, and looks through no more jobs than those.
@@ -63,10 +65,11 @@ func (d *database) readsOfSite(queues int) (pages, commands []read) {
 		return `SELECT ARRAY(SELECT j FROM (` + rows + `) j), ` + countsSQL("'"+name+"'")
 	}
 	var nothing []string
-	for _, state := range []string{"ready", "scheduled", "done", "dead", "cancelled"} {
-		nothing = append(nothing, `(`+firstSQL("count(*) FILTER (WHERE kind = 'none')", `queue = 'mail' AND state = '`+state+`'`, queue.CountLimit)+`)`)
+	for _, state := range statesInOrder {
+		nothing = append(nothing, `(`+firstSQL("count(*) FILTER (WHERE kind = 'none')", `queue = 'mail' AND state = `+state, queue.CountLimit)+`)`)
 	}
 	const mailDone, mailDead = `queue = 'mail' AND state = 'done'`, `queue = 'mail' AND state = 'dead'`
+	const anyTime = ` AND finished_at BETWEEN (SELECT '-infinity'::timestamptz) AND (SELECT 'infinity'::timestamptz)` // Makes the planner take the index.
 	return []read{
 			{"/", "team1", every},
 			{"/queues/mail", "stand-in", one("mail")},
@@ -83,7 +86,8 @@ func (d *database) readsOfSite(queues int) (pages, commands []read) {
 			{"/jobs?queue=quiet", "kind1", tab("quiet", listAll(`queue = 'quiet' AND state = 'done'`))},
 			{"/jobs?queue=team1", "kind1", tab("team1", list(`queue = 'team1' AND state = 'ready'`, "priority DESC, run_at, id"))},
 			{"/jobs?queue=agents&group=customer7", "customer7", tab("agents", list(`queue = 'agents' AND group_key = 'customer7' AND state = 'ready'`, "id + 0 DESC"))},
-			{"/jobs?queue=mail&state=dead&kind=kind1&like=" + dead, "HTTP 50", tab("mail", list(mailDead+` AND kind = 'kind1' AND errors -> -1 ->> 'error' LIKE 'HTTP 501%'`, "finished_at DESC"))},
+			{"/jobs?queue=mail&state=dead&kind=kind1&like=" + dead, "HTTP 50", tab("mail", `SELECT * FROM (`+firstSQL("*", mailDead+` ORDER BY finished_at DESC`, queue.CountLimit)+`) j
+				WHERE kind = 'kind1' AND errors -> -1 ->> 'error' LIKE 'HTTP 501%' LIMIT 50`)},
 			{"/jobs/" + dead, "HTTP 50", job(dead)},
 			{"/confirm?queue=mail&state=dead&all=retry", "etry", `SELECT count(*) FROM canaryq.jobs WHERE ` + mailDead},
 			{"/queues/quiet/incidents/past", "It is over.", `SELECT * FROM canaryq.incidents WHERE queue = 'quiet'`},
@@ -92,8 +96,8 @@ func (d *database) readsOfSite(queues int) (pages, commands []read) {
 			{"/v1/jobs", last, list("true", "id DESC")},
 			{"/v1/jobs?queue=quiet", "kind1", listAll(`queue = 'quiet' AND state = 'done'`)},
 			{"/v1/jobs?queue=team1", "kind1", listAll(`queue = 'team1' AND (state = 'done' OR state = 'ready' OR state = 'scheduled' OR state = 'dead')`)},
-			{"/v1/jobs?state=dead", "kind1", listAll(`state = 'dead'`)},
-			{"/v1/jobs?queue=mail&state=done", "kind1", listAll(mailDone)},
+			{"/v1/jobs?state=dead", "kind1", listAll(`state = 'dead'` + anyTime)},
+			{"/v1/jobs?queue=mail&state=done", "kind1", listAll(mailDone + anyTime)},
 			{"/v1/jobs?queue=mail&kind=none", `"jobs":[]`, listAll(`queue = 'mail' AND kind = 'none'`)},
 			{"/v1/jobs/" + dead, "HTTP 50", job(dead)},
 			{"/v1/jobs/" + last + "/why", "in line", place},
@@ -103,7 +107,7 @@ func (d *database) readsOfSite(queues int) (pages, commands []read) {
 			{"why " + last, "in line", place},
 			{"why " + dead, "HTTP 50", job(dead)},
 			{"jobs list --queue mail", last, list(`queue = 'mail'`, "id DESC")},
-			{"jobs list --queue mail --state dead", "HTTP 50", listAll(mailDead)},
+			{"jobs list --queue mail --state dead", "HTTP 50", listAll(mailDead + anyTime)},
 			{"jobs show " + dead, "HTTP 50", job(dead)},
 		}
 }
@@ -112,10 +116,13 @@ func firstSQL(aggregate, where string, limit int) string {
 	return fmt.Sprintf(`SELECT %s FROM (SELECT * FROM canaryq.jobs WHERE %s LIMIT %d) j`, aggregate, where, limit)
 }
 
-// countsSQL counts each state as far as canaryq does. The orders hold the planner to the indexes.
+// The orders hold the planner to the indexes.
+var statesInOrder = []string{"'ready' ORDER BY priority DESC, run_at, id", "'scheduled' ORDER BY run_at", "'done' ORDER BY finished_at", "'dead' ORDER BY finished_at"}
+
+// countsSQL counts each state as far as canaryq does.
 func countsSQL(name string) string {
 	var counts []string
-	for _, state := range []string{"'ready' ORDER BY priority DESC, run_at, id", "'scheduled' ORDER BY run_at", "'done' ORDER BY finished_at", "'dead' ORDER BY finished_at"} {
+	for _, state := range statesInOrder {
 		counts = append(counts, `(`+firstSQL("count(*)", `queue = `+name+` AND state = `+state, queue.CountLimit)+`)`)
 	}
 	return strings.Join(counts, ", ")

@@ -18,5 +18,7 @@ func (l *lab) shared(name string, fill func(*database)) *database {
 		d.pool.Close()
 		must(l.admin.Exec(l.ctx, "ALTER DATABASE "+d.name+" RENAME TO "+name))
 	}
+	// Compiling a floor's statement would take longer than running it.
+	must(l.admin.Exec(l.ctx, "ALTER DATABASE "+name+" SET jit = off"))
 	return &database{lab: l, name: name, pool: must(pgxpool.New(l.ctx, l.postgres.AdminURL(name)))}
 }

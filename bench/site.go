@@ -5,10 +5,9 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/sync/errgroup"
 )
 
-var largeSite = flag.Int("jobs", 5_000_000, "the jobs in the large database of the cases reads and browsers")
+var largeSite = flag.Int("jobs", 3_000_000, "the jobs in the large database of the cases reads and browsers")
 
 // site returns a database that looks as if it has been in use. Its jobs are in the queues
 // quiet, mail and agents, and in small ones up to the given number. All but quiet have a worker.
@@ -56,13 +55,7 @@ func (d *database) withoutIndexes(table string, fill func()) {
 		d.exec(i.Drop)
 	}
 	fill()
-	var building errgroup.Group
-	building.SetLimit(2)
 	for _, i := range indexes {
-		building.Go(func() error {
-			_, err := d.pool.Exec(d.ctx, `SET LOCAL maintenance_work_mem = '512MB'; SET LOCAL max_parallel_maintenance_workers = 0;`+i.Create)
-			return err
-		})
+		d.exec(`SET LOCAL maintenance_work_mem = '512MB';` + i.Create)
 	}
-	check(building.Wait())
 }

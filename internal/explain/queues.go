@@ -5,12 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/canaryq/canaryq/internal/health"
-	"github.com/canaryq/canaryq/internal/monitor"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/queue"
@@ -54,27 +50,8 @@ func Queues(ctx context.Context, db *store.DB) (_ []Overview, err error) {
 	if err != nil {
 		return nil, err
 	}
-	served, err := queues.Served(ctx, db)
-	if err != nil {
-		return nil, err
-	}
-	overviews := make([]Overview, len(names))
-	var reading errgroup.Group
-	reading.SetLimit(queuesAtOnce)
-	for i, name := range names {
-		reading.Go(func() (err error) {
-			overviews[i], err = overview(ctx, db, name, served)
-			return err
-		})
-	}
-	if err := reading.Wait(); err != nil {
-		return nil, err
-	}
-	return overviews, nil
+	return describe(ctx, db, names)
 }
-
-// queuesAtOnce overlaps the round trips of many queues, and leaves room in a small pool.
-const queuesAtOnce = 3
 
 // HiddenTables explains a refusal, if it comes from policies on canaryq's own tables.
 func HiddenTables(ctx context.Context, db *store.DB, refusal error) (verdict queue.Verdict, found bool) {
@@ -87,54 +64,58 @@ func HiddenTables(ctx context.Context, db *store.DB, refusal error) (verdict que
 
 // Queue describes one queue, whether or not anything is known of it.
 func Queue(ctx context.Context, db *store.DB, name string) (Overview, error) {
-	served, err := queues.Served(ctx, db)
+	overviews, err := describe(ctx, db, []string{name})
 	if err != nil {
 		return Overview{}, err
 	}
-	return overview(ctx, db, name, served)
+	return overviews[0], nil
+}
+
+func describe(ctx context.Context, db *store.DB, names []string) ([]Overview, error) {
+	served, err := queues.Served(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	all, err := queues.ReadEach(ctx, db, names)
+	if err != nil {
+		return nil, err
+	}
+	verdicts, err := queues.VerdictsOfEach(ctx, db, names)
+	if err != nil {
+		return nil, err
+	}
+	overdue, err := queues.OverdueOfEach(ctx, db, names)
+	if err != nil {
+		return nil, err
+	}
+	looks, err := lookAt(ctx, db, all)
+	if err != nil {
+		return nil, err
+	}
+	overviews := make([]Overview, len(all))
+	for i, settings := range all {
+		name := settings.Name
+		overviews[i] = overview(settings, looks[name], verdicts[name], overdue[name], served)
+	}
+	return overviews, nil
 }
 
 // overview takes the counts from a fresh look, and the state from the workers, who see what only shows over time.
-func overview(ctx context.Context, db *store.DB, name string, served []string) (Overview, error) {
-	settings, err := queues.Read(ctx, db, name)
-	if err != nil {
-		return Overview{}, err
-	}
-	verdicts, err := queues.Verdicts(ctx, db, name)
-	if err != nil {
-		return Overview{}, err
-	}
-	var look queue.Verdict
-	table, err := admin.ForQueue(ctx, db, name)
-	if err == nil {
-		look = monitor.Glance(ctx, table, settings)
-	} else { // One table that the asker may not read must not hide the other queues.
-		look = queue.Verdict{State: queue.Denied, Cause: queue.PermissionDenied, Summary: err.Error()}
-	}
-
-	o := Overview{Queue: name, Table: look.Table, Workers: len(settings.Workers), Counts: look.Counts, OldestDue: look.OldestDue}
-	counted := look.Identity.Database != ""
+func overview(settings queues.Settings, look look, verdicts []queue.Verdict, overdue []health.Overdue, served []string) Overview {
+	o := Overview{Queue: settings.Name, Table: look.Table, Workers: len(settings.Workers), Counts: look.Counts, OldestDue: look.OldestDue}
 	if len(verdicts) > 0 {
 		worst := queue.Worst(verdicts[0], verdicts[1:]...)
-		if !counted {
+		if !look.counted() {
 			o.Table, o.Counts, o.OldestDue = worst.Table, worst.Counts, worst.OldestDue
 		}
 		o.Hidden, o.Since, o.CheckedAt = max(o.Hidden, worst.Counts.Hidden), worst.Since, verdicts[0].CheckedAt
 	}
-	var overdue []health.Overdue
-	if len(settings.Workers) == 0 {
-		if _, overdue, err = queues.Surroundings(ctx, db, name); err != nil {
-			return Overview{}, err
-		}
-	}
-	verdict := stateOf(settings, look, verdicts, overdue, served)
+	verdict := stateOf(settings, look.Verdict, verdicts, overdue, served)
 	o.State, o.Cause, o.Summary, o.Fix = verdict.State, verdict.Cause, verdict.Summary, verdict.Fix
-	if settings.Mapping == nil && counted {
-		tally, err := own.New(table, name).Tally(ctx)
+	if tally := look.tally; tally != nil {
 		o.Waiting, o.Scheduled, o.Done, o.Dead = &tally.Waiting, &tally.Scheduled, &tally.Done, &tally.Dead
-		return o, err
 	}
-	return o, nil
+	return o
 }
 
 func stateOf(settings queues.Settings, look queue.Verdict, verdicts []queue.Verdict, overdue []health.Overdue, served []string) queue.Verdict {

@@ -17,6 +17,7 @@ import (
 
 // Audit is `canaryq doctor`: it audits the tables of the named queues, or those that the request names.
 func Audit(ctx context.Context, db *store.DB, names []string, request catalog.Request) (checkup doctor.Checkup, err error) {
+	names = onePerTarget(ctx, db, names)
 	for _, queue := range names {
 		target, err := queues.AuditTarget(ctx, db, queue)
 		if err == nil {
@@ -50,6 +51,21 @@ func Audit(ctx context.Context, db *store.DB, names []string, request catalog.Re
 		checkup.Mappings = append(checkup.Mappings, adopt.Review(ctx, db, queue, *stored.Mapping)...)
 	}
 	return checkup, nil
+}
+
+// onePerTarget keeps only the first of the queues of canaryq.jobs, as they are audited alike.
+func onePerTarget(ctx context.Context, db *store.DB, names []string) (kept []string) {
+	all, err := queues.ReadEach(ctx, db, names)
+	if err != nil {
+		return names // The audit says what is wrong, where that matters.
+	}
+	first := slices.IndexFunc(all, func(q queues.Settings) bool { return q.Mapping == nil })
+	for i, queue := range all {
+		if queue.Mapping != nil || i == first {
+			kept = append(kept, queue.Name)
+		}
+	}
+	return kept
 }
 
 // libraryNeeds recognises queue libraries among the audited tables that no mapping

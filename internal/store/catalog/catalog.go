@@ -28,15 +28,22 @@ var factsSQL string
 // waits for an ACCESS EXCLUSIVE lock on a table with policies. If the table or
 // role is missing, the error wraps [doctor.ErrNotFound].
 func Audit(ctx context.Context, db Querier, target doctor.Target) (doctor.Report, error) {
-	facts, err := gather(ctx, db, target.Table, target.Role)
+	reports, err := auditEach(ctx, db, []doctor.Target{target})
 	if err != nil {
 		return doctor.Report{}, err
 	}
-	report, err := doctor.Evaluate(facts, target)
-	if err == nil {
-		err = auditNeeds(ctx, db, target, &report)
+	return reports[0], nil
+}
+
+func auditEach(ctx context.Context, db Querier, targets []doctor.Target) ([]doctor.Report, error) {
+	facts, err := gatherEach(ctx, db, targets)
+	reports := make([]doctor.Report, len(targets))
+	for i := 0; err == nil && i < len(targets); i++ {
+		if reports[i], err = doctor.Evaluate(facts[i], targets[i]); err == nil {
+			err = auditNeeds(ctx, db, targets[i], &reports[i])
+		}
 	}
-	return report, err
+	return reports, err
 }
 
 // Only a SECURITY DEFINER function is unguarded: any other meets its caller's grants.
@@ -69,28 +76,36 @@ func Exposure(ctx context.Context, db Querier) ([]doctor.Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects, err := queryJSON[[]doctor.Object](ctx, db, objectsSQL, ownSchema, doctor.EndUsers())
+	objects, err := queryRows(ctx, db, rowToJSON[[]doctor.Object], objectsSQL, ownSchema, doctor.EndUsers())
 	if err != nil {
 		return nil, err
 	}
-	return doctor.Exposed(facts, ownSchema, objects), nil
+	return doctor.Exposed(facts, ownSchema, objects[0]), nil
 }
 
 // gather reads the facts around one relation, or with no name, a whole schema.
 func gather(ctx context.Context, db Querier, table mapping.Relation, role string) (doctor.Facts, error) {
-	return queryJSON[doctor.Facts](ctx, db, factsSQL, table.Schema, table.Name, role, doctor.EndUsers())
+	facts, err := gatherEach(ctx, db, []doctor.Target{{Table: table, Role: role}})
+	if err != nil {
+		return doctor.Facts{}, err
+	}
+	return facts[0], nil
 }
 
-func queryJSON[T any](ctx context.Context, db Querier, sql string, args ...any) (T, error) {
-	var result T
-	documents, err := queryRows(ctx, db, pgx.RowTo[string], sql, args...)
-	if err != nil {
-		return result, err
+func gatherEach(ctx context.Context, db Querier, targets []doctor.Target) ([]doctor.Facts, error) {
+	var schemas, names, roles []string
+	for _, target := range targets {
+		schemas, names, roles = append(schemas, target.Table.Schema), append(names, target.Table.Name), append(roles, target.Role)
 	}
-	if err := json.Unmarshal([]byte(documents[0]), &result); err != nil {
-		return result, fmt.Errorf("decode the catalog: %w", err)
+	return queryRows(ctx, db, rowToJSON[doctor.Facts], factsSQL, schemas, names, roles, doctor.EndUsers())
+}
+
+func rowToJSON[T any](row pgx.CollectableRow) (value T, err error) {
+	var document []byte
+	if err = row.Scan(&document); err == nil {
+		err = json.Unmarshal(document, &value)
 	}
-	return result, nil
+	return value, err
 }
 
 func queryRows[T any](ctx context.Context, db Querier, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {

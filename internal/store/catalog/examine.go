@@ -27,6 +27,9 @@ type Request struct {
 
 const lockNotAvailable = "55P03"
 
+// auditsAtOnce bounds the facts that are held in memory.
+const auditsAtOnce = 250
+
 // Examine audits what was asked for, and canaryq's own schema. In a
 // transaction, it waits only briefly for a lock.
 func Examine(ctx context.Context, db Querier, request Request) (doctor.Checkup, error) {
@@ -52,21 +55,31 @@ func examine(ctx context.Context, db Querier, request Request) (doctor.Checkup, 
 	if err != nil {
 		return checkup, err
 	}
-	for i, target := range targets {
-		if slices.ContainsFunc(targets[:i], func(t doctor.Target) bool { return t.Table == target.Table && t.Scope == target.Scope }) {
+	type rows struct {
+		table mapping.Relation
+		scope string
+	}
+	var distinct []doctor.Target
+	seen := map[rows]bool{}
+	for _, target := range targets {
+		if seen[rows{target.Table, target.Scope}] {
 			continue // Queues may share a table.
 		}
+		seen[rows{target.Table, target.Scope}] = true
 		if request.Role != "" || request.Table != "" || request.All {
 			target.Role = request.Role
 		}
 		if (target.Watched || target.Unmapped) && !target.Needs.Any() {
 			target.Needs = request.Libraries[target.Table]
 		}
-		report, err := Audit(ctx, db, target)
+		distinct = append(distinct, target)
+	}
+	for some := range slices.Chunk(distinct, auditsAtOnce) {
+		reports, err := auditEach(ctx, db, some)
 		if err != nil {
 			return checkup, err
 		}
-		checkup.Reports = append(checkup.Reports, report)
+		checkup.Reports = append(checkup.Reports, reports...)
 	}
 	exposure, err := Exposure(ctx, db)
 	checkup.Exposure = slices.DeleteFunc(exposure, checkup.Mentions)

@@ -1,11 +1,14 @@
--- Everything that an audit needs, as one JSON value, from one snapshot.
--- $1 is a schema, $2 one of its relations or '' for all, $3 a role or '' for the current one, $4 the end users' roles.
+-- Everything that an audit needs, as one JSON value for each audit, from one snapshot. Planning this takes longer than running it.
+-- $1 has the schemas, $2 a relation of each or '' for all, and $3 a role for each or '' for the current one. $4 is the end users' roles.
 -- Sets are passed on as arrays, which keeps the planner's estimates too low for it to compile the query.
-WITH RECURSIVE
+SELECT (WITH RECURSIVE
 below(oid) AS (
     SELECT c.oid
-    FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-    WHERE n.nspname = $1::text AND ($2::text = '' OR c.relname = $2::text) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
+    FROM pg_catalog.pg_namespace n,
+         LATERAL (SELECT oid, relkind FROM pg_catalog.pg_class WHERE relnamespace = n.oid AND relname = asked.relation
+                  UNION ALL
+                  SELECT oid, relkind FROM pg_catalog.pg_class WHERE relnamespace = n.oid AND asked.relation = '' OFFSET 0) c
+    WHERE n.nspname = asked.schema AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
   UNION
     SELECT pg_catalog.unnest(
         ARRAY(SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = below.oid) ||
@@ -31,7 +34,7 @@ relations AS MATERIALIZED (
 ),
 audited AS MATERIALIZED (
     SELECT name, (SELECT oid FROM pg_catalog.pg_roles WHERE rolname = name)
-    FROM COALESCE(NULLIF($3::text, ''), current_user::text) name
+    FROM COALESCE(NULLIF(asked.role, ''), current_user::text) name
 ),
 roles AS MATERIALIZED (
     SELECT oid, rolname::text AS name, rolsuper, rolbypassrls FROM pg_catalog.pg_roles
@@ -151,10 +154,13 @@ SELECT pg_catalog.json_build_object(
              -- A table may have thousands of partitions, and their columns matter only if one is named.
              LATERAL (SELECT ARRAY(
                  SELECT attname::text FROM pg_catalog.pg_attribute
-                 WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND (NOT c.relispartition OR c.relname = $2::text)
+                 WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND (NOT c.relispartition OR c.relname = asked.relation)
                  ORDER BY attnum) OFFSET 0) columns(names),
              LATERAL (SELECT (SELECT ev_action::text FROM pg_catalog.pg_rewrite
                               WHERE ev_class = c.oid AND ev_type = '1' AND c.relkind = 'v') OFFSET 0) definition(tree)
         ORDER BY c.relname, c.oid)
 )::text
-FROM audited
+FROM audited)
+FROM ROWS FROM (pg_catalog.unnest($1::text[]), pg_catalog.unnest($2::text[]), pg_catalog.unnest($3::text[]))
+     WITH ORDINALITY asked(schema, relation, role, place)
+ORDER BY asked.place

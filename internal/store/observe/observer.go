@@ -47,26 +47,63 @@ func (o Observer) TableName() string { return o.Census.Table.String() }
 
 // Observe takes one snapshot with plain reads, which use no transaction id.
 func (o Observer) Observe(ctx context.Context) (health.Snapshot, error) {
-	snapshot := health.Snapshot{Table: o.TableName(), Canary: health.Canary{Name: o.CanaryName}}
-	snapshot.Identity.Table = snapshot.Table
-	if o.Mapping.CanaryTable.Name != "" {
-		snapshot.Canary.TableName = o.Mapping.CanaryTable.String()
+	var found reading
+	var head []headRow
+	args := o.args()
+	err := o.DB.Batch(ctx, o.Settings, func(b *pgx.Batch) {
+		b.Queue(o.snapshotSQL(), args).QueryRow(found.scan)
+		store.QueueRows(b, &head, o.HeadSQL, args, pgx.RowToStructByPos)
+	})
+	return o.snapshot(found, head), err
+}
+
+// ObserveEach is [Observer.Observe] for several queues that differ only in their names.
+func (o Observer) ObserveEach(ctx context.Context, names []string) (map[string]health.Snapshot, error) {
+	readings, heads, args := map[string][]reading{}, map[string][]headRow{}, o.args()
+	args["queues"] = names
+	err := o.DB.Batch(ctx, o.Settings, func(b *pgx.Batch) {
+		store.QueueRowsOfEach(b, readings, o.snapshotSQL(), args, func(row pgx.CollectableRow) (found reading, err error) {
+			err = found.scan(row)
+			return found, err
+		})
+		store.QueueRowsOfEach(b, heads, o.HeadSQL, args, pgx.RowToStructByPos)
+	})
+	if err != nil {
+		return nil, err
 	}
-	args := pgx.NamedArgs{
+	snapshots := map[string]health.Snapshot{}
+	for name, found := range readings {
+		snapshots[name] = o.snapshot(found[0], heads[name])
+	}
+	return snapshots, nil
+}
+
+func (o Observer) args() pgx.NamedArgs {
+	return pgx.NamedArgs{
 		"queue": o.Queue, "table": o.Census.Table.SQL(), "written": o.Written,
 		"limit": queue.CountLimit, "head": health.HeadLength, "soon": health.DueSoon,
 	}
-	var head []headRow
-	var counted pgtype.Int4
-	var nextDue pgtype.Float8
-	err := o.DB.Batch(ctx, o.Settings, func(b *pgx.Batch) {
-		b.Queue(o.snapshotSQL(), args).QueryRow(func(row pgx.Row) error {
-			return row.Scan(&snapshot.Role, &snapshot.Identity.Database, &snapshot.Identity.TableOID, &snapshot.ReadOnly, &snapshot.Writable,
-				&snapshot.Guarded, &snapshot.Rules, &snapshot.Shape, &snapshot.Seen, &snapshot.SeesAny, &counted, &snapshot.Census.Canary, &snapshot.Census.AnyRow,
-				&snapshot.Canary.Seen, &snapshot.Canary.TableUnseen, &snapshot.Counts.Running, &snapshot.HasExpiredLeases, &snapshot.HasDueScheduled, &nextDue)
-		})
-		store.QueueRows(b, &head, o.HeadSQL, args, pgx.RowToStructByPos)
-	})
+}
+
+// A reading is the row of snapshotSQL.
+type reading struct {
+	health.Snapshot
+	counted pgtype.Int4
+	nextDue pgtype.Float8
+}
+
+func (r *reading) scan(row pgx.Row) error {
+	return row.Scan(&r.Role, &r.Identity.Database, &r.Identity.TableOID, &r.ReadOnly, &r.Writable,
+		&r.Guarded, &r.Rules, &r.Shape, &r.Seen, &r.SeesAny, &r.counted, &r.Census.Canary, &r.Census.AnyRow,
+		&r.Canary.Seen, &r.Canary.TableUnseen, &r.Counts.Running, &r.HasExpiredLeases, &r.HasDueScheduled, &r.nextDue)
+}
+
+func (o Observer) snapshot(found reading, head []headRow) health.Snapshot {
+	snapshot, counted, nextDue := found.Snapshot, found.counted, found.nextDue
+	snapshot.Table, snapshot.Identity.Table, snapshot.Canary.Name = o.TableName(), o.TableName(), o.CanaryName
+	if o.Mapping.CanaryTable.Name != "" {
+		snapshot.Canary.TableName = o.Mapping.CanaryTable.String()
+	}
 	snapshot.Census.Taken, snapshot.Census.Jobs = counted.Valid, int(counted.Int32)
 	if nextDue.Valid {
 		snapshot.NextDue = max(time.Duration(nextDue.Float64*float64(time.Second)), time.Nanosecond)
@@ -82,7 +119,7 @@ func (o Observer) Observe(ctx context.Context) (health.Snapshot, error) {
 		snapshot.Counts.Due = min(max(due, len(head)), queue.CountLimit)
 	}
 	snapshot.Counts.Hidden = min(max(snapshot.Census.Jobs-snapshot.Seen, 0), queue.CountLimit)
-	return snapshot, err
+	return snapshot
 }
 
 func (o Observer) snapshotSQL() string {

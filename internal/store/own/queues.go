@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/queue"
@@ -34,12 +35,17 @@ func Queues(ctx context.Context, db *store.DB) ([]string, error) {
 // A Tally counts a queue's jobs that need no worker now, up to [queue.CountLimit] each.
 type Tally struct{ Waiting, Scheduled, Done, Dead int }
 
-// Tally counts the queue's jobs that a check does not.
-func (t *Table) Tally(ctx context.Context) (tally Tally, err error) {
+// Tallies counts each queue's jobs that a check does not.
+func Tallies(ctx context.Context, db *store.DB, names []string) (map[string][]Tally, error) {
 	count := func(where string) string {
 		return observe.CountSQL("canaryq.jobs", []string{"queue = @queue AND " + where}, "@limit")
 	}
-	err = t.db.ScanRow(ctx, store.TxSettings{}, `SELECT `+count(`state = 'waiting'`)+`, `+count(`state = 'scheduled' AND run_at > now()`)+`, `+count(`state = 'done'`)+`, `+count(`state = 'dead'`),
-		pgx.NamedArgs{"queue": t.queue, "limit": queue.CountLimit}, &tally.Waiting, &tally.Scheduled, &tally.Done, &tally.Dead)
-	return tally, err
+	return store.CollectOfEach(ctx, db, store.TxSettings{},
+		`SELECT `+count(`state = 'waiting'`)+`, `+count(`state = 'scheduled' AND run_at > now()`)+`, `+count(`state = 'done'`)+`, `+count(`state = 'dead'`),
+		pgx.NamedArgs{"queues": names, "limit": queue.CountLimit}, pgx.RowToStructByPos[Tally])
+}
+
+// Snapshots observes many queues at once. Each head has the jobs that a limit holds too.
+func Snapshots(ctx context.Context, db *store.DB, names []string) (map[string]health.Snapshot, error) {
+	return New(db, "").observer().ObserveEach(ctx, names)
 }

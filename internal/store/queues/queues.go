@@ -37,34 +37,60 @@ type Settings struct {
 // Watch reports whether another program works the queue's table.
 func (q Settings) Watch() bool { return q.Mapping != nil && q.Mapping.Watch }
 
+const settingsSQL = `WITH live AS (SELECT name, kinds, schema_version FROM canaryq.workers WHERE ` + liveSQL + `)
+	SELECT (SELECT max(version_id) FROM canaryq.schema_version), (SELECT to_jsonb(p) FROM canaryq.pauses p WHERE queue = @queue),
+		(SELECT to_jsonb(s) FROM canaryq.stops s WHERE queue = @queue), coalesce(revision, 0), mapping,
+		ARRAY(SELECT name FROM live ORDER BY name), EXISTS (SELECT FROM live WHERE schema_version = 1),
+		ARRAY(SELECT DISTINCT unnest(kinds) FROM live), EXISTS (SELECT FROM live WHERE kinds IS NULL)
+	FROM (SELECT) one LEFT JOIN canaryq.mappings ON queue = @queue`
+
 // Read reads a queue's settings. A policy on them is an error: a hidden
 // mapping would leave the worker idle at the wrong table.
 func Read(ctx context.Context, db *store.DB, name string) (Settings, error) {
-	queue := Settings{Name: name}
-	var version int
-	var pause, stop, stored []byte
-	err := db.ScanRow(ctx, store.TxSettings{RefusePolicies: true}, `
-		WITH live AS (SELECT name, kinds, schema_version FROM canaryq.workers WHERE `+liveSQL+`)
-		SELECT (SELECT max(version_id) FROM canaryq.schema_version), (SELECT to_jsonb(p) FROM canaryq.pauses p WHERE queue = @queue),
-			(SELECT to_jsonb(s) FROM canaryq.stops s WHERE queue = @queue), coalesce(revision, 0), mapping,
-			ARRAY(SELECT name FROM live ORDER BY name), EXISTS (SELECT FROM live WHERE schema_version = 1),
-			ARRAY(SELECT DISTINCT unnest(kinds) FROM live), EXISTS (SELECT FROM live WHERE kinds IS NULL)
-		FROM (SELECT) one LEFT JOIN canaryq.mappings ON queue = @queue`,
-		pgx.NamedArgs{"queue": name},
-		&version, &pause, &stop, &queue.Revision, &stored, &queue.Workers, &queue.OlderWorkers, &queue.Kinds, &queue.AnyKind)
-	if queue.Paused = pause != nil; err == nil && queue.Paused {
-		err = json.Unmarshal(pause, &queue.Pause)
+	rows, err := store.Collect(ctx, db, unfiltered, settingsSQL, pgx.NamedArgs{"queue": name}, scanSettings)
+	if err != nil {
+		return Settings{Name: name}, err
 	}
-	if err == nil && stop != nil {
-		err = json.Unmarshal(stop, &queue.Stop)
+	return rows[0].decode(name)
+}
+
+// ReadEach is [Read] for several queues.
+func ReadEach(ctx context.Context, db *store.DB, names []string) ([]Settings, error) {
+	rows, err := store.CollectOfEach(ctx, db, unfiltered, settingsSQL, pgx.NamedArgs{"queues": names}, scanSettings)
+	all := make([]Settings, len(names))
+	for i := 0; err == nil && i < len(names); i++ {
+		all[i], err = rows[names[i]][0].decode(names[i])
+	}
+	return all, err
+}
+
+type settingsRow struct {
+	Settings
+	version              int
+	pause, stop, mapping []byte
+}
+
+func scanSettings(row pgx.CollectableRow) (r settingsRow, err error) {
+	err = row.Scan(&r.version, &r.pause, &r.stop, &r.Revision, &r.mapping, &r.Workers, &r.OlderWorkers, &r.Kinds, &r.AnyKind)
+	return r, err
+}
+
+func (r settingsRow) decode(name string) (queue Settings, err error) {
+	queue = r.Settings
+	queue.Name = name
+	if queue.Paused = r.pause != nil; queue.Paused {
+		err = json.Unmarshal(r.pause, &queue.Pause)
+	}
+	if err == nil && r.stop != nil {
+		err = json.Unmarshal(r.stop, &queue.Stop)
 	}
 	switch {
 	case err != nil:
 		return queue, err
-	case version < migrations.Latest: // A newer one may be worked until the deploy that follows it.
-		return queue, &store.SchemaError{Version: version}
-	case stored != nil:
-		if err := json.Unmarshal(stored, &queue.Mapping); err != nil {
+	case r.version < migrations.Latest: // A newer one may be worked until the deploy that follows it.
+		return queue, &store.SchemaError{Version: r.version}
+	case r.mapping != nil:
+		if err := json.Unmarshal(r.mapping, &queue.Mapping); err != nil {
 			return queue, fmt.Errorf("read the mapping of queue %s: %w", name, err)
 		}
 		if queue.Mapping.Version > mapping.Version {

@@ -27,11 +27,17 @@ const hiddenTablesSQL = `SELECT format('canaryq.%I', relname) FROM pg_class c
 func Surroundings(ctx context.Context, db *store.DB, name string) (hidden []string, overdue []health.Overdue, err error) {
 	err = db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
 		store.QueueRows(b, &hidden, hiddenTablesSQL, nil, pgx.RowTo[string])
-		store.QueueRows(b, &overdue, `SELECT name, next_run_at FROM canaryq.schedules
-			WHERE queue = @queue AND next_run_at < now() AND NOT row_security_active('canaryq.schedules') ORDER BY 2, 1 LIMIT @head`,
-			pgx.NamedArgs{"queue": name, "head": health.HeadLength}, pgx.RowToStructByPos[health.Overdue])
+		store.QueueRows(b, &overdue, overdueSQL, pgx.NamedArgs{"queue": name, "head": health.HeadLength}, pgx.RowToStructByPos[health.Overdue])
 	})
 	return hidden, overdue, err
+}
+
+const overdueSQL = `SELECT name, next_run_at FROM canaryq.schedules
+	WHERE queue = @queue AND next_run_at < now() AND NOT row_security_active('canaryq.schedules') ORDER BY 2, 1 LIMIT @head`
+
+// OverdueOfEach returns the schedules that [Surroundings] would for each queue.
+func OverdueOfEach(ctx context.Context, db *store.DB, names []string) (map[string][]health.Overdue, error) {
+	return store.CollectOfEach(ctx, db, store.TxSettings{}, overdueSQL, pgx.NamedArgs{"queues": names, "head": health.HeadLength}, pgx.RowToStructByPos[health.Overdue])
 }
 
 // Names lists the queues that have jobs in canaryq.jobs, a mapping, a schedule, an order or a live worker.

@@ -40,10 +40,16 @@ func Leave(ctx context.Context, db *store.DB, worker string) error {
 		pgx.NamedArgs{"worker": worker})
 }
 
+const verdictsSQL = `SELECT verdict FROM canaryq.workers WHERE ` + liveSQL + ` AND verdict ->> 'state' <> '' ORDER BY seen_at DESC`
+
 // Verdicts returns what the queue's live workers last said of it, the latest first.
 func Verdicts(ctx context.Context, db *store.DB, name string) ([]queue.Verdict, error) {
-	return store.Collect(ctx, db, unfiltered, `SELECT verdict FROM canaryq.workers
-		WHERE `+liveSQL+` AND verdict ->> 'state' <> '' ORDER BY seen_at DESC`, pgx.NamedArgs{"queue": name}, rowToJSON[queue.Verdict])
+	return store.Collect(ctx, db, unfiltered, verdictsSQL, pgx.NamedArgs{"queue": name}, rowToJSON[queue.Verdict])
+}
+
+// VerdictsOfEach is [Verdicts] for several queues.
+func VerdictsOfEach(ctx context.Context, db *store.DB, names []string) (map[string][]queue.Verdict, error) {
+	return store.CollectOfEach(ctx, db, unfiltered, verdictsSQL, pgx.NamedArgs{"queues": names}, rowToJSON[queue.Verdict])
 }
 
 func rowToJSON[T any](row pgx.CollectableRow) (value T, err error) {
