@@ -18,6 +18,24 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
+func restoreAndMigrate(t *testing.T, path string) *fixture {
+	t.Helper()
+	dump, err := os.ReadFile(path)
+	require.NoError(t, err)
+	db := testenv.NewDatabase(t)
+	db.Exec(t, string(dump))
+	f := &fixture{Database: db, t: t, db: testenv.Open(t, db.AdminURL)}
+	require.NoError(t, admin.Migrate(t.Context(), f.db, admin.Roles{}))
+	return f
+}
+
+func (f *fixture) work(name string) {
+	f.t.Helper()
+	settings, err := queues.Read(f.t.Context(), f.db, name)
+	require.NoError(f.t, err)
+	f.jobs = queues.Table(f.db, settings)
+}
+
 // Each dump has, in queue "own", a job in each state and a schedule, and in
 // queue "adopted" one waiting, one running and one dead row.
 func TestEveryReleasedSchemaIsMigratedAndWorked(t *testing.T) {
@@ -26,20 +44,13 @@ func TestEveryReleasedSchemaIsMigratedAndWorked(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, dumps)
 	for _, path := range dumps {
-		dump, err := os.ReadFile(path)
-		require.NoError(t, err)
-		db := testenv.NewDatabase(t)
-		db.Exec(t, string(dump))
-		f := &fixture{Database: db, t: t, db: testenv.Open(t, db.AdminURL)}
-		require.NoError(t, admin.Migrate(t.Context(), f.db, admin.Roles{}))
+		f := restoreAndMigrate(t, path)
 		added, err := queues.EnqueueTick(t.Context(), f.db, "own", "digest", "a tick")
 		require.NoError(t, err)
 		assert.True(t, added)
 
 		for name, runnable := range map[string]int{"own": 4, "adopted": 2} {
-			settings, err := queues.Read(t.Context(), f.db, name)
-			require.NoError(t, err)
-			f.jobs = queues.Table(f.db, settings)
+			f.work(name)
 			expired := f.sweep()
 			require.Len(t, expired, 1, name)
 			require.Equal(t, recorded, f.jobs.Finish(t.Context(), []store.Outcome{{Lease: expired[0].Lease, Ending: store.Retry}})[0])
@@ -59,6 +70,33 @@ func TestEveryReleasedSchemaIsMigratedAndWorked(t *testing.T) {
 			assert.Equal(t, "it broke", dead[0].Errors[0].Error)
 		}
 	}
+}
+
+func TestWhatVersion2AddedIsWorkedAsItWasStored(t *testing.T) {
+	t.Parallel()
+	f := restoreAndMigrate(t, "testdata/schema_2.sql")
+	f.work("agents")
+	require.Empty(t, f.sweep())
+	first := f.claim(9)
+	require.Len(t, first, 1, "a group runs one job at a time, one job has expired, and one waits for this")
+	loaded, err := f.jobs.Load(t.Context(), first, 1000)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"step": 2}`, string(loaded[0].Job.Checkpoint))
+	assert.Equal(t, `{"n": 9007199254740993}`, string(loaded[0].Job.After[0].Result))
+	require.Equal(t, store.Recorded, f.finish(first[0], store.Done, 0).Status)
+
+	f.sql(`SELECT canaryq.enqueue('replaced', queue => 'agents', group_key => 'a', debounce_key => 'sync')`)
+	require.Empty(t, f.sweep())
+	var kinds []string
+	for _, job := range f.claim(9) {
+		kinds = append(kinds, job.Job.Kind)
+	}
+	assert.ElementsMatch(t, []string{"replaced", "dependant"}, kinds)
+	assert.Equal(t, 1, f.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE kind = 'expired' AND state = 'cancelled'`))
+	schedules, err := queues.Schedules(t.Context(), f.db, "agents")
+	require.NoError(t, err)
+	require.Len(t, schedules, 1)
+	assert.NotNil(t, schedules[0].Next)
 }
 
 func TestANewerSchemaIsWorkedOnlyIfItSaysThatItMayBe(t *testing.T) {
