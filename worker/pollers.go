@@ -62,6 +62,9 @@ func (p *process) alerter() *activities.Alerter {
 		Channels: p.channels, OfQueue: p.queueChannels,
 		Delivered: func(in activities.AlertInput, ok bool) {
 			p.telemetry.AlertDelivered(in.Message.Queue, string(in.Channel), ok)
+			if q := p.served[in.Message.Queue]; q != nil {
+				q.Sent(in.Channel, in.Message)
+			}
 		},
 		SentDirectly: func(m alert.Message) bool { q := p.served[m.Queue]; return q != nil && q.SentDirectly(m.Incident) },
 	}

@@ -85,7 +85,7 @@ func (c *chaos) checkForFalseAlarms(judged int) int {
 // well over the grace, with no order to explain it and no incident open.
 func silences(name string, finished []time.Time, alerts []alert, struck []strike) (unexplained []time.Time) {
 	for i := 1; i < len(finished); i++ {
-		due := finished[i-1].Add(chaosGrace + statementLimit + noticeWithin)
+		due := finished[i-1].Add(silentLimit + noticeWithin)
 		if finished[i].After(due) && !slices.ContainsFunc(openAt(alerts, due), func(a alert) bool { return a.Queue == name }) &&
 			!slices.ContainsFunc(struck, func(s strike) bool { return s.order && due.After(s.began) && due.Before(s.healed) }) {
 			unexplained = append(unexplained, finished[i-1])

@@ -40,41 +40,50 @@ var (
 	lostTemporal = []queue.Cause{queue.NoTemporal, queue.HandlerDown, queue.NoPoller}
 )
 
+var killWorker = fault{name: "kill a worker", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGKILL) }}
+
+var blackHoleWorker = fault{name: "black-hole a worker's connections", takes: itsVictim, causes: lostDatabase, strike: func(c *chaos, victim int) {
+	mend := c.links[victim].blackHole(c.eitherStream())
+	c.whileOneIsAway(victim)
+	mend()
+}}
+
+var cutWorker = fault{name: "cut a worker's connections", takes: itsVictim, causes: lostDatabase, strike: func(c *chaos, victim int) {
+	c.links[victim].cut()
+	c.whileOneIsAway(victim)
+	c.links[victim].mend()
+}}
+
+var crashPostgreSQL = fault{name: "crash PostgreSQL", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) { c.withoutPostgreSQL(func() {}) }}
+
 var killTemporal = fault{name: "kill Temporal, and perhaps wipe it", takes: everyWorker, causes: lostTemporal, strike: func(c *chaos, _ int) {
 	c.withoutTemporal(func() {
 		if c.random.IntN(2) == 0 {
 			c.temporal.Wipe(c.t)
 		}
+		if c.random.IntN(2) == 0 {
+			c.inflict(crashPostgreSQL, nobody)
+		}
 	})
 }}
 
 var briefFaults = []fault{
-	{name: "kill a worker", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGKILL) }},
+	killWorker, blackHoleWorker, cutWorker, crashPostgreSQL, killTemporal,
 	{name: "shut a worker down", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGTERM) }},
 	{name: "freeze a worker past its lease", takes: itsVictim, causes: heldLocks, strike: func(c *chaos, victim int) {
 		c.handlers.frozen[victim].Store(true)
 		c.workers[victim].Signal(syscall.SIGSTOP)
-		time.Sleep(chaosLease + 1500*time.Millisecond)
+		thaws := time.Now().Add(chaosLease + 1500*time.Millisecond)
+		c.inflict([]fault{blackHoleWorker, cutWorker}[c.random.IntN(2)], victim)
+		time.Sleep(time.Until(thaws))
 		c.handlers.frozen[victim].Store(false)
 		c.workers[victim].Signal(syscall.SIGCONT)
 	}},
-	{name: "black-hole a worker's connections", takes: itsVictim, causes: lostDatabase, strike: func(c *chaos, victim int) {
-		mend := c.links[victim].blackHole(c.eitherStream())
-		c.sleepUpTo(chaosLease + time.Second)
-		mend()
-	}},
-	{name: "cut a worker's connections", takes: itsVictim, causes: lostDatabase, strike: func(c *chaos, victim int) {
-		c.links[victim].cut()
-		c.sleepUpTo(chaosLease + time.Second)
-		c.links[victim].mend()
-	}},
-	{name: "crash PostgreSQL", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) { c.withoutPostgreSQL(func() {}) }},
 	{name: "drop the listeners", strike: func(c *chaos, _ int) {
 		testenv.Eventually(c.t, "a listener is dropped", func() bool {
 			return c.Count(c.t, `SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE query = 'LISTEN canaryq'`) > 0
 		})
 	}},
-	killTemporal,
 	{name: "kill the callbacks' server", strike: func(c *chaos, _ int) {
 		c.server.Signal(syscall.SIGKILL)
 		c.server.Wait(c.t)
@@ -107,21 +116,23 @@ var outages = []fault{
 		for _, link := range c.links {
 			defer link.blackHole(c.eitherStream())()
 		}
-		c.awaitAlarm(chaosGrace+statementLimit, c.queues(), queue.NoConnection)
+		c.awaitAlarm(silentLimit, c.queues(), queue.NoConnection)
 	}},
 	{name: "lose Temporal", takes: everyWorker, causes: lostTemporal, strike: func(c *chaos, _ int) {
 		c.withoutTemporal(func() {
-			this := &c.struck[len(c.struck)-1]
+			this := c.struck[len(c.struck)-1]
+			first := slices.IndexFunc(c.struck, func(s strike) bool { return s.name == this.name }) == len(c.struck)-1
 			c.awaitAlarm(chaosGrace+temporalCallLimit, c.queues(), lostTemporal...)
+			c.strike(killWorker)
 			c.awaitProgress()
-			if slices.IndexFunc(c.struck, func(s strike) bool { return s.name == this.name }) == len(c.struck)-1 {
+			if first {
 				time.Sleep(*outageFor - time.Since(this.began))
 				c.awaitProgress()
 			}
 		})
 	}},
 	{name: "lose the handler", causes: []queue.Cause{queue.HandlerDown}, strike: func(c *chaos, _ int) {
-		c.withoutHandler(func() { c.awaitAlarm(chaosGrace, c.queues(), queue.HandlerDown) })
+		c.withoutHandler(func() { c.awaitAlarm(chaosGrace+fiveRefusals, c.queues(), queue.HandlerDown) })
 	}},
 	{name: "lock the table", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) {
 		tx, err := c.Admin.Begin(c.t.Context())
@@ -143,14 +154,24 @@ var outages = []fault{
 	}},
 }
 
-// A worker cannot know that a server is silent, or a lock stays, until it has waited this long.
+// A worker cannot know that an outage is one until it has waited this long.
 const (
-	statementLimit    = store.ReplyTimeout
+	silentLimit       = 2 * store.ReplyTimeout // The first check to fail began within the grace.
 	lockLimit         = 4 * time.Second
+	fiveRefusals      = 4 * time.Second // Of different jobs, on one worker.
 	temporalCallLimit = 4 * time.Second
 )
 
 func (c *chaos) sleepUpTo(d time.Duration) { time.Sleep(time.Duration(c.random.Int64N(int64(d)))) }
+
+// whileOneIsAway takes up to a little more than a lease, and kills another worker unless one is frozen.
+func (c *chaos) whileOneIsAway(victim int) {
+	back := time.Now().Add(time.Duration(c.random.Int64N(int64(chaosLease + time.Second))))
+	if c.underWay == 1 {
+		c.inflict(killWorker, victim)
+	}
+	time.Sleep(time.Until(back))
+}
 
 func (c *chaos) eitherStream() string { return []string{"upstream", "downstream"}[c.random.IntN(2)] }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
+	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -23,6 +24,9 @@ type load struct {
 	resting   atomic.Bool // Only the schedules make jobs.
 	end       context.CancelFunc
 	producers sync.WaitGroup
+
+	limiting sync.Mutex
+	limited  []string // The queues that have limits now.
 
 	lock      sync.Mutex
 	committed map[string][]string // The ids that are known to have been, by queue.
@@ -51,15 +55,8 @@ func (c *chaos) startLoad() *load {
 	every(250*time.Millisecond, l.row)
 	every(time.Second, l.diamond)
 	every(3*time.Second, l.bulk)
-	if *faultLimits {
-		for _, name := range c.queues() {
-			for _, limit := range chaosLimits {
-				limit.Queue = name
-				require.NoError(c.t, jobs.SetLimit(c.t.Context(), c.Admin, limit))
-			}
-		}
-		every(2*time.Second, l.limited)
-	}
+	l.limitOnly(c.queues()...)
+	every(3*time.Second, l.fillLimits)
 	for _, name := range c.queues() {
 		c.cliAsAdmin("schedule", "add", "tick", "tick", "--cron", "@every 1s", "--queue", name)
 	}
@@ -181,8 +178,37 @@ var chaosLimits = []jobs.Limit{
 	{Kind: "paced", Rate: jobs.Rate{Jobs: chaosRate, Per: time.Second}},
 }
 
-// limited fills every limit, of each queue in turn.
-func (l *load) limited(ctx context.Context, n int, _ *rand.Rand) {
+// limitOnly gives these queues the limits, and takes them from the other, whose claim is then the plain one.
+func (l *load) limitOnly(names ...string) {
+	l.limiting.Lock()
+	defer l.limiting.Unlock()
+	if !*faultLimits || slices.Equal(names, l.limited) {
+		return
+	}
+	testenv.Eventually(l.t, "the jobs under limits are done", func() bool {
+		return l.Count(l.t, `SELECT count(*) FROM every_job WHERE grp IS NOT NULL AND state <> 'done'`) == 0
+	})
+	l.limited = names
+	for _, name := range l.queues() {
+		for _, limit := range chaosLimits {
+			var err error
+			if limit.Queue = name; slices.Contains(names, name) {
+				err = jobs.SetLimit(l.t.Context(), l.Admin, limit)
+			} else {
+				_, err = jobs.RemoveLimit(l.t.Context(), l.Admin, limit)
+			}
+			require.NoError(l.t, err)
+		}
+	}
+}
+
+// fillLimits reaches every limit, of each queue that has them in turn.
+func (l *load) fillLimits(ctx context.Context, n int, _ *rand.Rand) {
+	l.limiting.Lock()
+	defer l.limiting.Unlock()
+	if len(l.limited) == 0 {
+		return
+	}
 	var burst []jobs.Request
 	var kinds, groups []string
 	for i := range 6 {
@@ -192,7 +218,7 @@ func (l *load) limited(ctx context.Context, n int, _ *rand.Rand) {
 			burst, kinds, groups = append(burst, job), append(kinds, kind), append(groups, job.Group)
 		}
 	}
-	if n%2 == 1 {
+	if l.limited[n%len(l.limited)] == l.adopted {
 		l.insert(ctx, kinds, groups, "{}")
 		return
 	}

@@ -49,6 +49,7 @@ type chaos struct {
 	metrics  string // Of worker 0.
 	handlers *handlers
 	struck   []strike
+	underWay int // How many of them have yet to heal.
 }
 
 func newChaos(t *testing.T) *chaos {
@@ -67,6 +68,8 @@ func newChaos(t *testing.T) *chaos {
 	}
 	c.cliAsAdmin(adopt...)
 	c.sql(ledgerSQL)
+	c.sql(`ALTER SYSTEM SET fsync = off`) // Only processes crash here, and runs side by side would wait for the disk.
+	c.sql(`SELECT pg_reload_conf()`)
 
 	c.handlers = newHandlers(c.site)
 	api := testenv.FreeAddress(t)
@@ -126,15 +129,23 @@ func (s strike) String() string {
 
 func stamp(at time.Time) string { return at.UTC().Format("15:04:05.000") }
 
+const nobody = -1
+
 func (c *chaos) strike(f fault) {
 	c.awaitProgress()
-	c.struck = append(c.struck, strike{fault: f, victim: c.random.IntN(chaosWorkers), began: time.Now()})
-	s := &c.struck[len(c.struck)-1]
-	if f.kills {
-		s.victim = 1 + c.random.IntN(chaosWorkers-1)
+	c.inflict(f, nobody)
+}
+
+// inflict may be called while another fault is under way, whose victim is then spared.
+func (c *chaos) inflict(f fault, spared int) {
+	victim := spared
+	for victim == spared || f.kills && victim == 0 {
+		victim = c.random.IntN(chaosWorkers)
 	}
-	f.strike(c, s.victim)
-	s.healed = time.Now()
+	this := len(c.struck)
+	c.struck, c.underWay = append(c.struck, strike{fault: f, victim: victim, began: time.Now()}), c.underWay+1
+	f.strike(c, victim)
+	c.struck[this].healed, c.underWay = time.Now(), c.underWay-1
 }
 
 // faults counts the strikes, less those that are an operator's orders.
@@ -206,6 +217,7 @@ func (c *chaos) injectFaults(l *load) (judged int) {
 		for n, f := range brief {
 			if n == meetTheIncident && *faultCount > 1 {
 				calm()
+				l.limitOnly(c.queues()[round/2%2])
 			}
 			c.strike(f)
 		}
