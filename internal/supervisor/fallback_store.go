@@ -85,8 +85,9 @@ func (f *fallback) copyOpenIncident(ctx context.Context) {
 		ended.Resolution, ended.ResolvedAt = f.resolution(ended.Verdict), time.Now().UTC()
 		if _, err := f.save(ctx, ended, forNoWorker); err == nil {
 			f.updateIncidents(func(i *incidents) {
+				i.ended = nil
 				// Temporal may have lost it before its channels were told.
-				if i.ended = nil; !i.hasCopy(ended.Key) && ended.Progress.MayKnow() {
+				if _, kept := i.copyOf(ended.Key); !kept && ended.Progress.MayKnow() {
 					i.keepCopy(ended)
 				}
 			})
