@@ -3,7 +3,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 NPM_INSTALL := PATH="$(CURDIR)/.tools/node24/bin:$$PATH" npm install --no-package-lock --no-audit --no-fund
 
-.PHONY: dev demo test suites race soak lint bench build tools
+.PHONY: dev demo test suites race soak faults fuzz lint bench build tools
 
 # A local PostgreSQL, Temporal and worker, with their data in .canaryq.
 dev demo: build
@@ -38,16 +38,34 @@ race: tools
 	go $(GO_TEST) -race -timeout 20m ./internal/e2e
 
 # What takes too long for every run: many faults, large tables, and other queue libraries under a watcher.
-soak: race
+soak: race faults fuzz
 	@.ci/install postgresql temporal node24 delayed-job laravel
 	cd bench/testdata/libraries && $(NPM_INSTALL)
-	go test -count=1 -v -timeout 30m -run 'NothingIsLost|ManyQueues' ./internal/e2e -faults 200 -outage 3m -queues 300
-	go test -count=1 -v -timeout 30m -run NothingIsLost ./internal/e2e -faults 48 -limits=false
+	go test -count=1 -v -timeout 30m -run ManyQueues ./internal/e2e -queues 300
 	go -C bench test -count=1 -parallel 3 -run TestWatching . -libraries
 	go test -count=1 -v -timeout 30m -run TestAPollReadsLittle ./internal/adopt -backlog 1000000
 	go test -count=1 -v -timeout 30m -run TestAtScale ./internal/server -jobs 5000000
-	for parser in cron doctor store; do go test -run NONE -fuzz . -fuzztime 30s ./internal/$$parser || exit; done
 	go test -count=1 -run TestGeneratedTables ./internal/adopt -tables 400
+
+# 2,000 faults in six runs side by side, which takes two cores 25 minutes. Every other run is on the
+# PostgreSQL in OTHER_POSTGRES_BIN, if that is set. The logs are in bin/faults.
+FAULTS_EACH := 334
+faults:
+	@.ci/install postgresql temporal
+	go test -c -o bin/faults/e2e.test ./internal/e2e
+	@cd internal/e2e; for seed in 1 2 3 4 5 6; do ( \
+		case $$seed in 1|2) flags=-outage=3m;; 5|6) flags=-limits=false;; esac; \
+		case $$seed in 2|4|6) export CANARYQ_POSTGRES_BIN="$${OTHER_POSTGRES_BIN:-$$CANARYQ_POSTGRES_BIN}";; esac; \
+		exec ../../bin/faults/e2e.test -test.v -test.run NothingIsLost -test.timeout $${TIMEOUT:-1h} -faults $(FAULTS_EACH) -seed $$seed $$flags \
+	) >../../bin/faults/$$seed.log 2>&1 & runs="$$runs $$!"; sleep 10; done; \
+	for run in $$runs; do wait $$run || failed=1; done; \
+	grep -E 'faults on|repeats|^(PASS|FAIL)' ../../bin/faults/*.log; exit $${failed:-0}
+
+# `make test` tries each target on a few hundred inputs. This searches further.
+fuzz:
+	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | sed 's/:func / /' | while read -r file target; do \
+		go test -run NONE -fuzz "^$$target\$$" -fuzztime 20s "$$(dirname "$$file")" </dev/null || exit; \
+	done
 
 lint:
 	@.ci/install golangci-lint workflowcheck
