@@ -5,58 +5,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
-// countRows returns how many rows meet a condition, or nil if that cannot be known.
-func (p *planner) countRows(ctx context.Context, condition string) (*int, error) {
-	n, err := p.survey.Count(ctx, condition)
-	if ok, err := p.answered(err); !ok {
-		return nil, err
-	}
-	return &n, nil
-}
-
-func some(count *int) bool { return count != nil && *count > 0 }
-
-// takeCanaries refuses a canary that would be reported missing at once.
-func (p *planner) takeCanaries(ctx context.Context) (err error) {
-	if typed := p.options.CanaryID; typed != "" {
-		id := p.column(ID)
-		if p.mapping.CanaryID, err = p.survey.Fit(ctx, id, strings.TrimSpace(typed)); err != nil {
-			return blame(err, fmt.Sprintf("--canary-id %q does not fit column %q", typed, id.Name))
-		}
-		found, err := p.countRows(ctx, id.Equals(p.mapping.CanaryID))
-		if err != nil {
-			return err
-		}
-		if found != nil && *found == 0 {
-			return stop("--canary-id: no row has %s %q; insert the canary first", id.Name, p.mapping.CanaryID)
-		}
-	}
-	if p.options.CanaryTable == "" {
-		return nil
-	}
-	if p.mapping.CanaryTable, err = catalog.Resolve(ctx, p.db, p.options.CanaryTable); err != nil {
-		return fmt.Errorf("--canary-table: %w", err)
-	}
-	canary, err := survey.Open(ctx, p.db, p.mapping.CanaryTable, p.survey.Settings)
-	if err != nil {
-		return err
-	}
-	found, err := canary.HasRows(ctx)
-	if ok, err := p.answered(err); !ok || found {
-		return err
-	}
-	return stop("--canary-table: %s is empty; insert a row first", p.mapping.CanaryTable)
-}
-
-// refuseRivals keeps a queue on its table, and a row in one working queue.
-func (p *planner) refuseRivals(ctx context.Context) error {
+// refuseConflicts refuses to move a queue to another table, or to let two queues work the same row.
+func (p *planner) refuseConflicts(ctx context.Context) error {
 	m := p.mapping
 	for _, queue := range slices.Sorted(maps.Keys(p.adopted)) {
 		other := p.adopted[queue]
@@ -78,7 +35,7 @@ func (p *planner) refuseRivals(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			overlaps = some(shared)
+			overlaps = positive(shared)
 		}
 		if overlaps {
 			return stop("queue %q already works these rows of %s; give each queue its own rows with --where, or first run: canaryq mappings remove %[1]s", queue, m.Table)
@@ -94,13 +51,13 @@ func (p *planner) refuseFinishedRows(ctx context.Context) error {
 	if m.Watch {
 		return nil
 	}
-	witnesses := filter(p.table.Columns, func(c survey.Column) bool {
+	endMarks := lists.Filter(p.table.Columns, func(c survey.Column) bool {
 		unmapped := slices.Contains(names(p.free()), c.Name) && saysDone(c) && (c.Class == survey.Boolean || c.Class == survey.Timestamp && !c.NotNull)
 		// A time that every row has from the start is an input, whatever its name.
 		unmapped = unmapped && (len(p.statusSubject()) > 0 || c.Class == survey.Boolean || !p.stats(c, anyRow).Always())
 		return c.Name == m.DoneAt || c.Name == m.FinishedAt || unmapped && (len(p.statusSubject()) > 0 || p.called(plainDoneWords)(c) || slices.Contains(p.refused, refusal{DoneAt, c.Name}))
 	})
-	for _, c := range witnesses {
+	for _, c := range endMarks {
 		n, err := p.countRows(ctx, survey.All(m.DueSQL(), c.Set()))
 		switch {
 		case n == nil:
@@ -120,48 +77,6 @@ func (p *planner) refuseFinishedRows(ctx context.Context) error {
 	return nil
 }
 
-func (p *planner) count(ctx context.Context) (err error) {
-	m := p.mapping
-	if p.plan.Due, err = p.countRows(ctx, m.DueSQL()); err != nil || m.Watch {
-		return err
-	}
-	if p.options.RequeueRunning && m.Status.Running == "" && len(m.Status.Steps) == 0 {
-		return stop("--requeue-running needs a status that means running; name it with --running")
-	}
-	p.plan.RequeueRunning = p.options.RequeueRunning
-	if p.plan.Due == nil {
-		return nil
-	}
-	if err = p.countRunning(ctx); err != nil {
-		return err
-	}
-	if some(p.plan.Running) && !p.plan.RequeueRunning {
-		p.warn("Status %s is on %s. Any that an earlier worker left will not be run, and will be reported. Stop that worker, then give --requeue-running.",
-			strings.Join(quoted(filter(append([]string{m.Status.Running}, m.Status.Steps...), func(v string) bool { return v != "" })), " or "), rows(*p.plan.Running))
-	}
-	if m.LockedAt == "" {
-		return nil
-	}
-	locked, err := p.countRows(ctx, survey.All(m.DueSQL(), p.column(LockedAt).Set()))
-	if some(locked) {
-		p.warn("%s will be run although %q is set. Stop any earlier worker first.", rows(*locked), m.LockedAt)
-	}
-	return err
-}
-
-// countRunning spares a large table the count unless there is a sign of such rows. Workers report any that it misses.
-func (p *planner) countRunning(ctx context.Context) (err error) {
-	running := p.mapping.RunningSQL()
-	if p.survey.Sampled() && !p.plan.RequeueRunning {
-		found, err := p.survey.InSample(ctx, running)
-		if _, err = p.answered(err); !found {
-			return err
-		}
-	}
-	p.plan.Running, err = p.countRows(ctx, running)
-	return err
-}
-
 // audit warns of what would leave the worker's role blind or denied.
 func (p *planner) audit(ctx context.Context) error {
 	m := p.mapping
@@ -177,7 +92,7 @@ func (p *planner) audit(ctx context.Context) error {
 		for _, finding := range report.Findings {
 			if finding.Fails(true) && finding.Topic != doctor.Exposure {
 				p.warn("%s", finding.Message)
-				p.plan.Cure = append(p.plan.Cure, filter(finding.SQL, func(sql string) bool { return !slices.Contains(p.plan.Cure, sql) })...)
+				p.plan.Cure = lists.AppendNew(p.plan.Cure, finding.SQL...)
 			}
 		}
 	}

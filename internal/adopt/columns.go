@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
@@ -15,7 +16,7 @@ func (in *inference) inferColumns() error {
 		return nil
 	}
 	if !in.mapping.Watch {
-		if err := in.inferAllowance(); err != nil {
+		if err := in.inferAttemptsLeft(); err != nil {
 			return err
 		}
 	}
@@ -54,10 +55,10 @@ func (in *inference) inferColumn(r Rule) {
 		if len(named) == 0 {
 			break
 		}
-		found = filter(named, func(c survey.Column) bool { return in.mayTake(r, c) })
+		found = lists.Filter(named, func(c survey.Column) bool { return in.mayTake(r, c) })
 	}
 	if len(found) == 0 && r.Role == Error {
-		found = filter(in.free(), func(c survey.Column) bool { return in.plausible(r, c) && c.Writable && in.recordsFailures(c) })
+		found = lists.Filter(in.free(), func(c survey.Column) bool { return in.plausible(r, c) && c.Writable && in.recordsFailures(c) })
 	}
 	switch len(found) {
 	case 0:
@@ -85,7 +86,7 @@ func (in *inference) mayTake(r Rule, c survey.Column) bool {
 }
 
 func (in *inference) candidates(r Rule) []survey.Column {
-	columns := filter(in.free(), func(c survey.Column) bool {
+	columns := lists.Filter(in.free(), func(c survey.Column) bool {
 		return r.takes(c) && in.plausible(r, c) && !slices.Contains(in.refused, refusal{r.Role, c.Name})
 	})
 	switch r.Role {
@@ -154,12 +155,12 @@ func (in *inference) obeyEndingChecks() {
 	}
 	endings := []survey.Column{in.column(DoneAt), in.column(FinishedAt)}
 	if m.DoneAt+m.FinishedAt == "" {
-		endings = filter(in.free(), func(c survey.Column) bool {
+		endings = lists.Filter(in.free(), func(c survey.Column) bool {
 			return rule(DoneAt).unfit(c, false) == "" && in.stats(c, in.waiting).Filled == 0
 		})
 	}
 	for _, c := range endings {
-		check, _ := in.tie(c)
+		check, _ := in.checkWithStatus(c)
 		mentioned := check.Literals()
 		done, failed := slices.Contains(mentioned, m.Status.Done), slices.Contains(mentioned, m.Status.Failed)
 		switch named := c.Name == m.DoneAt+m.FinishedAt; {
@@ -182,7 +183,7 @@ func (in *inference) describeColumns() {
 	m.ErrorLength, m.ErrorIsJSON = in.column(Error).Length, in.column(Error).Class == survey.JSON
 	m.ResultIsJSON = in.column(Result).Class == survey.JSON
 	if c := in.column(Error); c.Name != "" {
-		_, m.ErrorIsFinal = in.tie(c)
+		_, m.ErrorIsFinal = in.checkWithStatus(c)
 		switch {
 		case !c.NotNull:
 			m.ErrorCleared = mapping.BlankNull
@@ -200,7 +201,7 @@ func (in *inference) describeColumns() {
 		}
 	}
 	for _, check := range in.table.Checks {
-		unmapped := filter(in.unmapped(), func(name string) bool { return slices.Contains(check.Columns, name) })
+		unmapped := lists.Filter(in.unmapped(), func(name string) bool { return slices.Contains(check.Columns, name) })
 		if len(unmapped) > 0 && slices.Contains(check.Columns, m.Status.Column) {
 			in.warn("Constraint %q ties the status to %s, which canaryq does not write. If it refuses a change of status, map the column or have the handler set it.",
 				check.Name, list(unmapped))

@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
-// A dueness is what a column seems to have to do with when a row may run. The firmest is first.
+// A dueness is the evidence that a column says when a row may run. The strongest comes first.
 type dueness int
 
 const (
@@ -53,7 +54,7 @@ var endedWords = vocab(`cancelled canceled deleted removed archived approved rej
 func (in *inference) duenessOf(c survey.Column) dueness {
 	unit, holdsTimes := in.times[c.Name]
 	waiting, tier := in.stats(c, in.waiting), in.namedRunTime(c)
-	refuted := in.stats(c, in.done).Future > 0 // A row has finished ahead of it.
+	refuted := in.stats(c, in.done).Future > 0 // A row is done although this time is yet to come.
 	nothingDue := waiting.Future > 0 && waiting.Future == waiting.Filled
 	isEnd := mapping.NamedForAnEnd(c.Name)
 	// One large amount may look like a time by chance.
@@ -96,19 +97,19 @@ func (in *inference) inferRunTime() error {
 	}
 	given := in.mapping.RunAt != ""
 	found := map[dueness][]survey.Column{}
-	for _, c := range filter(in.free(), in.mayBeRunTime) {
+	for _, c := range lists.Filter(in.free(), in.mayBeRunTime) {
 		found[in.duenessOf(c)] = append(found[in.duenessOf(c)], c)
 	}
 	doubtful := found[inDoubt]
-	// Beside another run time, a time that has come in no row is as likely what the job is about.
+	// Where there is another run time, a column that is in the future in every waiting row may be the job's data, such as an appointment.
 	if given || len(found[holdsFuture])+len(found[namedToRun]) > 1 {
-		doubtful = append(doubtful, filter(found[holdsFuture], func(c survey.Column) bool {
+		doubtful = append(doubtful, lists.Filter(found[holdsFuture], func(c survey.Column) bool {
 			waiting := in.stats(c, in.waiting)
 			return given || waiting.Future == waiting.Filled
 		})...)
 	}
 	if given {
-		doubtful = append(doubtful, filter(found[namedToRun], func(c survey.Column) bool { return in.stats(c, in.waiting).Future > 0 })...)
+		doubtful = append(doubtful, lists.Filter(found[namedToRun], func(c survey.Column) bool { return in.stats(c, in.waiting).Future > 0 })...)
 		found[namedToRun], found[indexed] = nil, nil
 	}
 	if rivals := found[namedToRun]; len(rivals) > 1 {
@@ -137,7 +138,7 @@ func (in *inference) inferRunTime() error {
 func (in *inference) askWhichRunTime(rivals []survey.Column) error {
 	var answers []Answer
 	for _, c := range rivals {
-		others := filter(names(rivals), func(name string) bool { return name != c.Name })
+		others := lists.Filter(names(rivals), func(name string) bool { return name != c.Name })
 		answers = append(answers, answer(fmt.Sprintf("only %q holds a row back", c.Name), "--run-at", c.Name, "--keep-run-at", "--ignore", joined(others...)))
 	}
 	all := names(rivals)
@@ -188,7 +189,7 @@ func (in *inference) movedByRetries(c survey.Column) bool {
 
 // takeWaitFor reads each COLUMN or COLUMN:UNIT that the user gave.
 func (in *inference) takeWaitFor() error {
-	for _, typed := range filter(in.options.WaitFor, func(name string) bool { return !isNone(name) }) {
+	for _, typed := range lists.Filter(in.options.WaitFor, func(name string) bool { return !isNone(name) }) {
 		name, unit := typed, ""
 		if _, exact := in.table.Column(typed); !exact {
 			name, unit, _ = strings.Cut(typed, ":")
@@ -232,7 +233,7 @@ func (in *inference) waitForTheRest() error {
 	if in.options.Columns[CreatedAt] == "" && in.mapping.CreatedAt != "" {
 		rest = append(rest, in.column(CreatedAt))
 	}
-	for _, c := range filter(rest, func(c survey.Column) bool { return in.duenessOf(c) == unexplained }) {
+	for _, c := range lists.Filter(rest, func(c survey.Column) bool { return in.duenessOf(c) == unexplained }) {
 		if err := in.waitFor(c, ""); err != nil {
 			return err
 		}

@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
-// evidence is what the rows say of every column. Unread rows say what an empty table does: nothing.
+// evidence is what the rows say of every column. If they could not be read, it is that of an empty table.
 type evidence struct {
 	groups     []survey.Group
 	magnitudes map[string]survey.Magnitude
@@ -20,7 +21,7 @@ type evidence struct {
 
 // readEvidence needs the status column, and the values that mean waiting and done.
 func (p *planner) readEvidence(ctx context.Context) error {
-	numbers := filter(p.table.Columns, func(c survey.Column) bool {
+	numbers := lists.Filter(p.table.Columns, func(c survey.Column) bool {
 		return (c.Class == survey.Integer || c.Class == survey.Number) && c.BaseType != "smallint" && c.Name != p.mapping.ID
 	})
 	p.magnitudes, p.times = map[string]survey.Magnitude{}, map[string]mapping.Unit{}
@@ -90,7 +91,7 @@ func (in *inference) likely(role Role) string {
 }
 
 func (in *inference) stats(c survey.Column, pick func(survey.Group) bool) (sum survey.Stats) {
-	for _, group := range filter(in.groups, pick) {
+	for _, group := range lists.Filter(in.groups, pick) {
 		sum = sum.Plus(group.Columns[c.Name])
 	}
 	return sum
@@ -132,7 +133,7 @@ func defaultsToNow(c survey.Column) bool {
 
 // stampedAtInsert returns the columns whose default, whatever their names, records when a row was made.
 func (in *inference) stampedAtInsert(columns []survey.Column) []survey.Column {
-	return filter(columns, func(c survey.Column) bool {
+	return lists.Filter(columns, func(c survey.Column) bool {
 		return c.Class == survey.Timestamp && defaultsToNow(c) && in.namedRunTime(c) < 0 && !mapping.NamedForAnEnd(c.Name) &&
 			!in.called(rule(UpdatedAt).names[0])(c)
 	})
@@ -153,8 +154,8 @@ func (in *inference) indexesWaiting(c survey.Column) bool {
 	})
 }
 
-// tie returns the CHECK that concerns just the column and the status, if there is one.
-func (in *inference) tie(c survey.Column) (survey.Check, bool) {
+// checkWithStatus returns the CHECK that concerns just the column and the status, if there is one.
+func (in *inference) checkWithStatus(c survey.Column) (survey.Check, bool) {
 	for _, check := range in.table.Checks {
 		if len(check.Columns) == 2 && slices.Contains(check.Columns, c.Name) && slices.Contains(check.Columns, in.mapping.Status.Column) {
 			return check, true

@@ -82,7 +82,7 @@ func (in *inference) stampsEveryWrite(c survey.Column) bool {
 
 // unproven reports whether only its name speaks for writing a column, and that name has other uses.
 func (in *inference) unproven(r Rule, c survey.Column) bool {
-	if _, tied := in.tie(c); tied || in.previous.Version >= 2 && r.Column(in.previous) == c.Name {
+	if _, tied := in.checkWithStatus(c); tied || in.previous.Version >= 2 && r.Column(in.previous) == c.Name {
 		return false
 	}
 	switch r.Role {
@@ -106,7 +106,7 @@ func (in *inference) recordsFailures(c survey.Column) bool {
 	if c.Class != survey.Text || c.Length > 0 && c.Length < 100 || c.NotNull {
 		return false
 	}
-	if check, tied := in.tie(c); tied && slices.Equal(check.Literals(), []string{in.mapping.Status.Failed}) {
+	if check, tied := in.checkWithStatus(c); tied && slices.Equal(check.Literals(), []string{in.mapping.Status.Failed}) {
 		return true
 	}
 	others := in.stats(c, func(g survey.Group) bool { return !in.failed(g) && !g.Tried })

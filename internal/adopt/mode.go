@@ -1,7 +1,6 @@
 package adopt
 
 import (
-	"cmp"
 	"context"
 )
 
@@ -17,22 +16,32 @@ func (p *planner) chooseMode(ctx context.Context) (err error) {
 	p.mapping.Watch = o.Watch || named || o.Due != ""
 	if o.Due != "" {
 		p.mapping.Due, err = p.survey.Condition(ctx, o.Due)
-		err = blame(err, "--due must be one boolean expression over the table's columns")
+		err = flagRefused(err, "--due must be one boolean expression over the table's columns")
 	} else if named || o.Preset == "" && (!o.Watch || !byStatus) {
 		err = p.applyPreset(named, byStatus)
 	}
-	if err == nil && p.mapping.Watch && o.RequeueRunning {
-		return stop("a watched table is never written; leave out --requeue-running")
+	if err != nil {
+		return err
 	}
-	if err == nil && p.mapping.Watch && o.DeleteWhenDone {
-		return stop("a watched table is never written; leave out --delete-when-done")
-	}
-	if result := o.Columns[Result]; err == nil && result != "" && !isNone(result) && (p.mapping.Watch || o.DeleteWhenDone) {
-		return stop("a row that is only watched, or is deleted when done, keeps no result; leave out --result")
-	}
-	if group := o.Columns[Group]; err == nil && group != "" && !isNone(group) && p.mapping.Watch {
-		return stop("another program decides the order of a watched table's rows; leave out --group")
+	if err := o.refuseIneffective(p.mapping.Watch); err != nil {
+		return err
 	}
 	p.mapping.DeleteWhenDone = o.DeleteWhenDone
-	return cmp.Or(err, p.takeFlags())
+	return p.takeFlags()
+}
+
+// refuseIneffective refuses the options that have no effect on a row which is only watched, or is deleted when done.
+func (o Options) refuseIneffective(watch bool) error {
+	given := func(role Role) bool { return o.Columns[role] != "" && !isNone(o.Columns[role]) }
+	switch {
+	case watch && o.RequeueRunning:
+		return stop("a watched table is never written; leave out --requeue-running")
+	case watch && o.DeleteWhenDone:
+		return stop("a watched table is never written; leave out --delete-when-done")
+	case given(Result) && (watch || o.DeleteWhenDone):
+		return stop("a row that is only watched, or is deleted when done, keeps no result; leave out --result")
+	case given(Group) && watch:
+		return stop("another program decides the order of a watched table's rows; leave out --group")
+	}
+	return nil
 }

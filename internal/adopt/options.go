@@ -5,10 +5,11 @@
 package adopt
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/text"
 )
 
 // None, given for a column or an optional status, says that there is none.
@@ -78,9 +79,4 @@ func quoted(items []string) []string {
 // list quotes names or values for a message.
 func list(items []string) string { return strings.Join(quoted(items), ", ") }
 
-func rows(n int) string {
-	if n == 1 {
-		return "1 row"
-	}
-	return fmt.Sprintf("%d rows", n)
-}
+func rows(n int) string { return text.Count(n, "row") }

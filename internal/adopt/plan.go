@@ -62,7 +62,7 @@ type planner struct {
 	adopted  map[string]mapping.Mapping
 	plan     Plan
 	again    bool            // The queue's stored mapping is the starting point.
-	flagged  map[Role]string // Then, the columns that this call named.
+	flagged  map[Role]string // With again, the columns that this call named.
 	unread   string          // Why some question about the rows went unanswered.
 	unscoped string          // The mapping's Where, had the user given none.
 }
@@ -78,8 +78,12 @@ func Prepare(ctx context.Context, db DB, options Options, adopted map[string]map
 		}
 	}
 	p.options = options
-	err := p.run(ctx, p.openTable, p.keepChoices, p.chooseMode, p.takeScope, p.mapID, p.mapStatus, p.mapColumns, p.doubtKeptWrites, p.exclude, p.takeCanaries, p.mapWatching,
-		p.refuseRivals, p.refuseFinishedRows, p.count, p.preview, p.audit)
+	err := p.run(ctx,
+		p.openTable, p.keepChoices, p.chooseMode, p.takeScope, // Read the options.
+		p.mapID, p.mapStatus, p.mapColumns, p.confirmKeptWrites, p.exclude, p.takeCanaries, p.mapWatching, // Build the mapping.
+		p.refuseConflicts, p.refuseFinishedRows, // Check it against the other queues and the rows.
+		p.count, p.preview, p.audit, // Say what it would do.
+	)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -121,8 +125,8 @@ func (p *planner) answered(err error) (bool, error) {
 	return err == nil, err
 }
 
-// blame turns a refusal of what the user gave into a stop.
-func blame(err error, what string) error {
+// flagRefused turns PostgreSQL's refusal of a flag's value into a [FlagError] that names the flag.
+func flagRefused(err error, what string) error {
 	if refused, ok := errors.AsType[*survey.RefusedError](err); ok {
 		return stop("%s: %s", what, refused.Reason)
 	}
@@ -133,7 +137,7 @@ func (p *planner) openTable(ctx context.Context) (err error) {
 	o := p.options
 	if o.Zone != "" && !strings.EqualFold(strings.TrimSpace(o.Zone), utc) {
 		if p.mapping.Zone, err = survey.Zone(ctx, p.db, strings.TrimSpace(o.Zone)); err != nil {
-			return blame(err, fmt.Sprintf("--zone %q", o.Zone))
+			return flagRefused(err, fmt.Sprintf("--zone %q", o.Zone))
 		}
 	}
 	if p.plan.WorkerRole, err = catalog.ResolveRole(ctx, p.db, o.WorkerRole); err != nil {
@@ -174,106 +178,7 @@ func (p *planner) takeScope(ctx context.Context) error {
 	}
 	where, err := p.survey.Condition(ctx, p.options.Where)
 	p.mapping.Where = survey.All(p.mapping.Where, where)
-	return blame(err, "--where must be one boolean expression over the table's columns")
-}
-
-func (p *planner) mapID(ctx context.Context) error {
-	if err := p.inferID(); err != nil {
-		return err
-	}
-	id := p.column(ID)
-	if id.Class == survey.JSON {
-		return stop("%q is JSON, and cannot be an id; name another column with --id", id.Name)
-	}
-	if id.Unique && id.NotNull || p.mapping.Watch { // A watcher writes nothing by id.
-		return nil
-	}
-	distinct, err := p.survey.Identifies(ctx, id)
-	answered, err := p.answered(err)
-	switch {
-	case !answered && err == nil:
-		p.warn("%q has no unique key, and its values could not be checked. Rows that share an id would be taken for one job.", id.Name)
-	case answered && !distinct:
-		return stop("%q cannot be the id, as some of its values are repeated or NULL; name a unique column with --id", id.Name)
-	case answered && !id.Unique:
-		p.warn("%q has no unique key. Its values are unique now, and must stay so.", id.Name)
-	}
-	return err
-}
-
-func (p *planner) mapStatus(ctx context.Context) error {
-	if p.mapping.Due != "" {
-		return nil
-	}
-	if err := p.observe(ctx); err != nil {
-		return err
-	}
-	if err := p.inferStatusColumn(); err != nil {
-		return err
-	}
-	c := p.column(Status)
-	if c.Name == "" && len(p.options.values())+len(p.options.Steps)+len(p.options.Other) > 0 {
-		return stop("with --status none, leave out --ready, --running, --steps, --done, --failed and --other")
-	}
-	if c.Name != "" {
-		if err := p.inferStatusValues(); err != nil {
-			return err
-		}
-		if err := p.fitValues(ctx); err != nil {
-			return err
-		}
-	}
-	if err := p.mapZone(ctx); err != nil {
-		return err
-	}
-	if err := p.readEvidence(ctx); err != nil || c.Name == "" || c.Class == survey.Timestamp {
-		return err
-	}
-	if err := p.inferProgress(c); err != nil {
-		return err
-	}
-	p.recordOthers(c)
-	return p.fitValues(ctx)
-}
-
-// fitValues spells the statuses as their column prints them, and refuses those that it cannot hold.
-func (p *planner) fitValues(ctx context.Context) error {
-	c := p.column(Status)
-	for _, v := range flaggedValues(&p.mapping.Status) {
-		if v.flag == "other" && len(matches(p.known(c), *v.value)) > 0 {
-			continue // It is never written.
-		}
-		fitted, err := p.survey.Fit(ctx, c, *v.value)
-		if err != nil {
-			return blame(err, fmt.Sprintf("--%s %q does not fit column %q", v.flag, *v.value, c.Name))
-		}
-		*v.value = fitted
-	}
-	return distinctValues(&p.mapping.Status) // 1 and 01 are now alike.
-}
-
-// observe reads the values of each column that might be the status.
-func (p *planner) observe(ctx context.Context) error {
-	data := map[string]observed{}
-	for _, c := range p.worthReading() {
-		var seen observed
-		if c.References.Column != "" && (namedAsStatus(c) || c.Name == p.mapping.Status.Column) {
-			keys, err := p.survey.Lookup(ctx, c)
-			if ok, err := p.answered(err); err != nil {
-				return err
-			} else if ok && len(keys) <= survey.MaxValues {
-				seen.lookup = keys
-			}
-		}
-		values, err := p.survey.Values(ctx, c, p.mapping.Where)
-		if ok, err := p.answered(err); !ok { // The other columns would fare no better.
-			return err
-		}
-		seen.values = values
-		data[c.Name] = seen
-	}
-	p.data = data
-	return nil
+	return flagRefused(err, "--where must be one boolean expression over the table's columns")
 }
 
 func (p *planner) mapColumns(context.Context) error { return p.inferColumns() }

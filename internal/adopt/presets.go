@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
@@ -79,7 +80,7 @@ func (p *planner) presetTable(ctx context.Context, known preset) (string, error)
 }
 
 func (p *planner) applyPreset(named, byStatus bool) error {
-	found := filter(presets, func(known preset) bool { return known.recognises(p.table) })
+	found := lists.Filter(presets, func(known preset) bool { return known.recognises(p.table) })
 	if named {
 		known, err := findPreset(p.options.Preset)
 		if err != nil {
@@ -113,48 +114,5 @@ func (p preset) on(t survey.Table) watch {
 	w.Preset, w.Needs.Inserts = p.name, true
 	return w
 }
-
-// A library is a job table with the tables beside it, as one version of a queue library made them.
-type library struct{ survey.Table }
-
-// has reports whether the job table has the columns, and lacks those that start with a minus.
-func (l library) has(columns ...string) bool {
-	return !slices.ContainsFunc(columns, func(name string) bool {
-		name, absent := strings.CutPrefix(name, "-")
-		_, ok := l.Column(name)
-		return ok == absent
-	})
-}
-
-func (l library) beside(name string) mapping.Relation {
-	return mapping.Relation{Schema: l.Relation.Schema, Name: name}
-}
-
-// sibling returns the name, in SQL, of a table beside the job table that has the column.
-func (l library) sibling(name, column string) (string, bool) {
-	return l.beside(name).SQL(), slices.Contains(l.Siblings[name], column)
-}
-
-// needs returns those of the named tables that this version has.
-func (l library) needs(names ...string) mapping.Needs {
-	var needs mapping.Needs
-	for _, name := range names {
-		if _, ok := l.Siblings[name]; ok && name != l.Relation.Name {
-			needs.Tables = append(needs.Tables, l.beside(name))
-		}
-	}
-	return needs
-}
-
-// indexed reports whether an index starts with the columns.
-func (l library) indexed(columns ...string) bool {
-	return slices.ContainsFunc(l.Indexes, func(index survey.Index) bool {
-		return len(index.Keys) >= len(columns) &&
-			slices.EqualFunc(index.Keys[:len(columns)], columns, func(k survey.Key, column string) bool { return k.Column == column })
-	})
-}
-
-// own names a column of the job table from within a subquery.
-func (l library) own(column string) string { return mapping.Quote(l.Relation.Name) + "." + column }
 
 func where(condition string) mapping.Rows { return mapping.Rows{Where: condition} }

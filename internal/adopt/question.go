@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A FlagError is a stop that other flags would get past. With answers, it is a question.
+// A FlagError says that adopt cannot go on with these flags. If it has answers, it is a question.
 type FlagError struct {
 	Message string   `json:"question"`
 	Answers []Answer `json:"answers"`

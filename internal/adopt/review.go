@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
@@ -47,7 +47,7 @@ func (r *review) run(ctx context.Context, db DB, stored mapping.Mapping) (err er
 		r.add(doctor.Error, "is out of date, as %s", change)
 		return nil
 	}
-	p.options = reopened(stored, p.table)
+	p.options = storedOptions(stored, p.table)
 	if err := p.takeFlags(); err != nil {
 		return err
 	}
@@ -61,11 +61,11 @@ func (r *review) run(ctx context.Context, db DB, stored mapping.Mapping) (err er
 	return err
 }
 
-// reopened returns options that keep a mapping's choices, and leave to the rules what was never decided.
-func reopened(m mapping.Mapping, table survey.Table) Options {
-	o := spell(m)
+// storedOptions returns options that keep a mapping's choices, and leave to the rules what was never decided.
+func storedOptions(m mapping.Mapping, table survey.Table) Options {
+	o := optionsOf(m)
 	if m.Layout.Table != "" {
-		o.Ignore = filter(names(table.Columns), func(name string) bool { _, known := m.Layout.Columns[name]; return known })
+		o.Ignore = lists.Filter(names(table.Columns), func(name string) bool { _, known := m.Layout.Columns[name]; return known })
 		return o
 	}
 	// The first format had no steps, countdown or second run time, and does not say which parts were guesses.
@@ -91,7 +91,7 @@ func (r *review) tableArgument() string {
 	if plainName.MatchString(r.table.String()) {
 		return r.table.String()
 	}
-	return "'" + strings.ReplaceAll(r.table.SQL(), "'", `'\''`) + "'"
+	return text.Shell(r.table.SQL())
 }
 
 var plainName = regexp.MustCompile(`^[a-z_][a-z_0-9]*\.[a-z_][a-z_0-9]*$`)

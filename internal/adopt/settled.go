@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -11,20 +12,20 @@ import (
 // same mapping whatever rows the table then has.
 func (p Plan) Settled() Options {
 	m, given := p.Mapping, p.options
-	o := spell(m)
+	o := optionsOf(m)
 	if m.Due != "" { // A preset's SQL follows the version of its tables, so it is worked out anew.
 		o = given
 		o.Table, o.Preset, o.Where = m.Table.SQL(), p.Preset, m.Where
 	} else {
 		o.Preset = given.Preset
-		o.Ignore = filter(p.Unmapped, func(name string) bool { return mapping.Quote(name) != m.Watching.Reading.Running.Since })
+		o.Ignore = lists.Filter(p.Unmapped, func(name string) bool { return mapping.Quote(name) != m.Watching.Reading.Running.Since })
 	}
 	o.Queue, o.WorkerRole, o.Watching = p.Queue, p.WorkerRole, given.Watching
 	return o
 }
 
-// spell returns the options that name each part of a mapping, and "none" for what it lacks.
-func spell(m mapping.Mapping) Options {
+// optionsOf returns the options that name each part of a mapping, and "none" for what it lacks.
+func optionsOf(m mapping.Mapping) Options {
 	o := Options{
 		Table: m.Table.SQL(), Columns: map[Role]string{}, KeepRunAt: m.KeepRunAt, DeleteWhenDone: m.DeleteWhenDone,
 		Zone: m.TimeZone(), Where: m.Where, Unless: []string{None}, CanaryID: m.CanaryID, Watch: m.Watch,

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
@@ -35,7 +36,7 @@ func namedAsStatus(c survey.Column) bool {
 func (in *inference) statusSubject() []string {
 	general := slices.Concat(statusWords, timeWords, typeWords, plainDoneWords, waitingWords, vocab(`id code cd name
 		processing process run execution completion delivery delivered send sent dispatch dispatched publish published`))
-	return filter(words(in.mapping.Status.Column), func(word string) bool {
+	return lists.Filter(words(in.mapping.Status.Column), func(word string) bool {
 		return !general.has(word) && !general.has(core(word)) && !in.ownWord(word)
 	})
 }
@@ -55,10 +56,10 @@ func saysWaiting(c survey.Column) bool { return waitingWords.inside(c.Name) }
 // worthReading returns the columns whose values could make them the status.
 func (in *inference) worthReading() []survey.Column {
 	if c := in.column(Status); c.Name != "" {
-		return filter([]survey.Column{c}, func(c survey.Column) bool { return c.Class != survey.Timestamp })
+		return lists.Filter([]survey.Column{c}, func(c survey.Column) bool { return c.Class != survey.Timestamp })
 	}
 	named := slices.ContainsFunc(in.free(), namedAsStatus)
-	return filter(in.free(), func(c survey.Column) bool {
+	return lists.Filter(in.free(), func(c survey.Column) bool {
 		if c.Class == survey.Boolean {
 			return saysDone(c) || saysWaiting(c) || len(in.options.values()) > 0
 		}
@@ -92,13 +93,7 @@ func (in *inference) known(c survey.Column) []string {
 			all = append(all, value.Text)
 		}
 	}
-	var distinct []string
-	for _, value := range all {
-		if !slices.Contains(distinct, value) {
-			distinct = append(distinct, value)
-		}
-	}
-	return distinct
+	return lists.AppendNew(nil, all...)
 }
 
 // flagPair returns the no and yes of a boolean, or of a column used as one.
@@ -123,7 +118,7 @@ func (in *inference) inferStatusColumn() error {
 		if in.mapping.DeleteWhenDone && len(in.options.values()) == 0 {
 			return nil
 		}
-		possible := names(filter(in.free(), func(c survey.Column) bool {
+		possible := names(lists.Filter(in.free(), func(c survey.Column) bool {
 			return rule(Status).takes(c) && (c.Class != survey.Timestamp || !c.NotNull)
 		}))
 		answers := append(oneOf("status", possible, effect), answer("every row waits, and is deleted once it is done", "--delete-when-done"))
@@ -140,10 +135,10 @@ func (in *inference) inferStatusColumn() error {
 }
 
 func (in *inference) statusCandidates() []survey.Column {
-	columns := filter(in.worthReading(), func(c survey.Column) bool { return len(in.data[c.Name].values) <= survey.MaxValues })
+	columns := lists.Filter(in.worthReading(), func(c survey.Column) bool { return len(in.data[c.Name].values) <= survey.MaxValues })
 	isFlag := func(c survey.Column) bool { _, ok := in.flagPair(c); return ok }
 	if given := in.options.values(); len(given) > 0 {
-		fitting := filter(columns, func(c survey.Column) bool { return in.couldHold(c, given) })
+		fitting := lists.Filter(columns, func(c survey.Column) bool { return in.couldHold(c, given) })
 		named := func(c survey.Column) bool { return namedAsStatus(c) || isFlag(c) }
 		shows := func(c survey.Column) bool { return in.shown(c, given) > 0 }
 		found := best(fitting,
@@ -151,10 +146,10 @@ func (in *inference) statusCandidates() []survey.Column {
 			func(c survey.Column) bool { return shows(c) && c.Class != survey.Integer }, // Any counter shows a 0.
 			named, shows)
 		if len(found) == 0 { // The next step says which value is at fault.
-			return filter(columns, named)
+			return lists.Filter(columns, named)
 		}
 		most := slices.MaxFunc(found, func(a, b survey.Column) int { return in.shown(a, given) - in.shown(b, given) })
-		return filter(found, func(c survey.Column) bool { return in.shown(c, given) == in.shown(most, given) })
+		return lists.Filter(found, func(c survey.Column) bool { return in.shown(c, given) == in.shown(most, given) })
 	}
 
 	waits := func(c survey.Column) bool { return slices.ContainsFunc(in.known(c), readyWords.has) }
@@ -166,7 +161,7 @@ func (in *inference) statusCandidates() []survey.Column {
 	if len(found) > 0 {
 		return found
 	}
-	return filter(in.free(), func(c survey.Column) bool {
+	return lists.Filter(in.free(), func(c survey.Column) bool {
 		return c.Class == survey.Timestamp && !c.NotNull && c.Default == "" && saysDone(c)
 	})
 }
@@ -187,7 +182,7 @@ func (in *inference) couldHold(c survey.Column, values []string) bool {
 
 // shown counts the values that the column is known to take.
 func (in *inference) shown(c survey.Column, values []string) int {
-	return len(filter(values, func(value string) bool { return len(matches(in.known(c), value)) > 0 }))
+	return len(lists.Filter(values, func(value string) bool { return len(matches(in.known(c), value)) > 0 }))
 }
 
 // matches returns the known values that a typed one can mean.

@@ -3,6 +3,7 @@ package adopt
 import (
 	"slices"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
@@ -33,7 +34,7 @@ func (in *inference) recordOthers(c survey.Column) {
 		}
 		status.Other = append(status.Other, value)
 	}
-	if finished := filter(status.Ready, plainDoneWords.has); len(finished) > 0 {
+	if finished := lists.Filter(status.Ready, plainDoneWords.has); len(finished) > 0 {
 		in.warn("Status %s is given as ready, but sounds finished. Such rows will be run.", list(finished))
 	}
 	if len(in.declared(c)) == 0 {

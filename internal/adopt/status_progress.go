@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
@@ -86,7 +87,7 @@ func (in *inference) inferRunning(c survey.Column) error {
 		return nil
 	}
 	found := best(in.unassigned(c), runningWords.has, claimedWords.has, looksRunning)
-	if early := filter(found, func(v string) bool { return in.stageOf(c, v) == underWay }); len(early) > 0 {
+	if early := lists.Filter(found, func(v string) bool { return in.stageOf(c, v) == underWay }); len(early) > 0 {
 		found = early[:1] // The rest are steps.
 	}
 	if len(found) > 1 {
@@ -136,7 +137,7 @@ func (in *inference) askAboutFailure(c survey.Column) error {
 		return nil
 	}
 	initial, _ := c.DefaultValue()
-	candidates := filter(in.unassigned(c), func(value string) bool {
+	candidates := lists.Filter(in.unassigned(c), func(value string) bool {
 		stage := in.stageOf(c, value)
 		return stage != beforeWaiting && value != initial && !decisionWords.inside(value) && !looksDone(value) && !looksRunning(value) &&
 			(!looksReady(value) || stage == afterDone && !retryWords.inside(value))

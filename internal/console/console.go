@@ -3,13 +3,9 @@
 package console
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"embed"
-	"encoding/hex"
 	"html/template"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"path"
@@ -82,87 +78,6 @@ func Mount(mux *http.ServeMux, options Options) {
 		_ = origins.AddTrustedOrigin(c.URL.Scheme + "://" + c.URL.Host)
 	}
 	mux.Handle("/", origins.Handler(http.MaxBytesHandler(routes, largestForm)))
-}
-
-func parsePages() map[string]*template.Template {
-	shared := template.Must(template.New("").Funcs(functions).ParseFS(files, "templates/shared/*.html"))
-	names, _ := fs.Glob(files, "templates/*.html")
-	pages := map[string]*template.Template{}
-	for _, name := range names {
-		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
-	}
-	return pages
-}
-
-func assetsVersion() string {
-	digest := sha256.New()
-	names, _ := fs.Glob(files, "static/*")
-	for _, name := range names {
-		content, _ := files.ReadFile(name)
-		digest.Write(content)
-	}
-	return hex.EncodeToString(digest.Sum(nil)[:6])
-}
-
-// A page is what a handler has to show.
-type page struct {
-	Template, Title string
-	Section         string // Which link of the navigation is current.
-	Queue           string // Where a search by id looks.
-	Still           bool   // It does not refresh itself.
-	View            any    // Each template has its own type.
-}
-
-// A frame is a page with what every page has around it.
-type frame struct {
-	page
-	Root, Self, Assets, Notice string
-	Role                       access.Role
-}
-
-// MayChange reports whether the page offers its actions.
-func (f frame) MayChange() bool { return f.Role.May(access.Change) }
-
-// MayRead reports whether the page has payloads and errors.
-func (f frame) MayRead() bool { return f.Role.May(access.ReadPayloads) }
-
-// root leads from the request's path back to the console's own.
-func root(r *http.Request) string {
-	return "./" + strings.Repeat("../", max(strings.Count(r.URL.EscapedPath(), "/")-1, 0))
-}
-
-// redirect does not use http.Redirect, which would make the address absolute.
-func redirect(w http.ResponseWriter, r *http.Request, to string) {
-	w.Header().Set("Location", root(r)+to)
-	w.WriteHeader(http.StatusSeeOther)
-}
-
-func (c *console) render(w http.ResponseWriter, r *http.Request, status int, p page) {
-	f := frame{page: p, Root: root(r), Self: self(r), Assets: c.assets, Notice: notice(r.URL.Query()), Role: access.From(r.Context())}
-	var out bytes.Buffer
-	if err := c.pages[p.Template].ExecuteTemplate(&out, "layout", f); err != nil {
-		c.Desk.Logger.Error("cannot draw a page", "page", p.Template, "error", err)
-		http.Error(w, "The page could not be drawn. The server's log says why.", http.StatusInternalServerError)
-		return
-	}
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.WriteHeader(status)
-	_, _ = out.WriteTo(w)
-}
-
-// self is the request's address from the root, without the news of an action.
-func self(r *http.Request) string {
-	query := r.URL.Query()
-	query.Del("did")
-	query.Del("n")
-	return link(strings.TrimPrefix(r.URL.EscapedPath(), "/"), query)
-}
-
-func link(to string, query url.Values) string {
-	if encoded := query.Encode(); encoded != "" {
-		return to + "?" + encoded
-	}
-	return to
 }
 
 type problemView struct {

@@ -3,7 +3,6 @@ package console
 import (
 	"fmt"
 	"html/template"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -23,20 +22,6 @@ var functions = template.FuncMap{
 	"plain": text.Printable, "lines": lines, "firstLine": firstLine, "prose": prose, "advice": newAdvice, "capital": capital,
 	"lastError": lastError, "words": words, "number": number, "count": count, "plural": plural, "span": span, "relative": relative, "utc": utc,
 	"queueLink": queueLink, "jobLink": jobLink, "incidentLink": incidentLink, "stateLink": stateLink,
-}
-
-func queueLink(name string) string { return "queues/" + url.PathEscape(name) }
-
-func incidentLink(name, key string) string {
-	return queueLink(name) + "/incidents/" + url.PathEscape(key)
-}
-
-func jobLink(name, id string) string {
-	return link("jobs/"+url.PathEscape(id), url.Values{"queue": {name}})
-}
-
-func stateLink(name, state string) string {
-	return filter{Queue: name, Tab: state}.Link()
 }
 
 func lines(s string) string {

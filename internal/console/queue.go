@@ -1,19 +1,15 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"net/url"
-	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/explain"
-	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
@@ -25,16 +21,16 @@ const groupsShown = 8
 
 type queueView struct {
 	standing
-	Settings  queues.Settings
-	Doubt     string
-	Period    period
-	Charts    []chart
-	Crew      []queues.Worker
-	Schedules []queues.Schedule
-	Limits    []jobs.Limit
-	Groups    groupsView
-	Incidents []alert.Incident
-	Workflow  workflowLink
+	Settings    queues.Settings
+	Doubt       string
+	Period      period
+	Charts      []chart
+	LiveWorkers []queues.Worker
+	Schedules   []queues.Schedule
+	Limits      []jobs.Limit
+	Groups      groupsView
+	Incidents   []alert.Incident
+	Workflow    workflowLink
 }
 
 type groupsView struct {
@@ -110,7 +106,7 @@ func (c *console) loadQueue(ctx context.Context, name string, p period) (queueVi
 		}
 		return err
 	})
-	parts.Go(func() (err error) { view.Crew, err = queues.Workers(ctx, db, name); return err })
+	parts.Go(func() (err error) { view.LiveWorkers, err = queues.Workers(ctx, db, name); return err })
 	parts.Go(func() (err error) { view.Schedules, err = queues.Schedules(ctx, db, name); return err })
 	parts.Go(func() (err error) { view.Limits, err = queues.Limits(ctx, db, name); return err })
 	parts.Go(func() (err error) { view.Incidents, err = c.Desk.StoredIncidents(ctx, name); return err })
@@ -126,51 +122,4 @@ func (c *console) groups(ctx context.Context, name string) (groupsView, error) {
 		}
 		return view, err
 	})
-}
-
-func (c *console) order(r *http.Request) (outcome, error) {
-	name, action := r.PathValue("name"), queue.Action(r.PathValue("order"))
-	if !slices.Contains([]queue.Action{queue.ActionPause, queue.ActionResume, queue.ActionWake, queue.ActionStart, queue.ActionAck}, action) {
-		return outcome{}, operate.Refuse(operate.Missing, "there is no such order")
-	}
-	status, err := c.Desk.Order(r.Context(), name, queue.Control{Action: action, By: cmp.Or(field(r.PostForm, "by"), "the console")})
-	result := outcome{page: cmp.Or(ownPage(r.PostForm.Get("back")), queueLink(name)), did: string(action)}
-	if status.State == queue.NoWorker {
-		result.did = "deferred"
-	}
-	return result, err
-}
-
-func limitScope(r *http.Request) jobs.Limit {
-	return jobs.Limit{Queue: r.PathValue("name"), Kind: field(r.PostForm, "kind"), PerGroup: r.PostForm.Has("per_group")}
-}
-
-func (c *console) setLimit(r *http.Request) (result outcome, err error) {
-	limit := limitScope(r)
-	limit.Ordered = r.PostForm.Has("ordered")
-	if typed := field(r.PostForm, "concurrency"); typed != "" {
-		if limit.Concurrency, err = strconv.Atoi(typed); err != nil || limit.Concurrency < 1 || limit.Concurrency > jobs.MaxLimit {
-			return result, operate.Refuse(operate.Invalid, "the number of jobs at once must be 1 to %d; to run none, pause the queue", jobs.MaxLimit)
-		}
-	}
-	if typed := field(r.PostForm, "rate"); typed != "" {
-		if limit.Rate, err = jobs.ParseRate(typed); err != nil {
-			return result, operate.Refuse(operate.Invalid, "%s", err)
-		}
-	}
-	return outcome{page: queueLink(limit.Queue), did: "limited"}, c.Desk.SetLimit(r.Context(), limit)
-}
-
-func (c *console) removeLimit(r *http.Request) (outcome, error) {
-	limit := limitScope(r)
-	return outcome{page: queueLink(limit.Queue), did: "unlimited"}, c.Desk.RemoveLimit(r.Context(), limit)
-}
-
-func (c *console) runSchedule(r *http.Request) (outcome, error) {
-	name := r.PathValue("name")
-	added, err := c.Desk.RunSchedule(r.Context(), name, r.PathValue("schedule"))
-	if added == 0 {
-		return outcome{page: queueLink(name), did: "merged"}, err
-	}
-	return outcome{page: queueLink(name), did: "ran"}, err
 }

@@ -2,7 +2,6 @@ package console
 
 import (
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -69,14 +68,4 @@ func (c *console) setSession(w http.ResponseWriter, r *http.Request, session str
 	http.SetCookie(w, &http.Cookie{
 		Name: cookieName, Value: session, MaxAge: int(life.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: secure,
 	})
-}
-
-// ownPage returns an address that a form sent, if it stays within the console, and otherwise the first page's.
-func ownPage(address string) string {
-	parsed, err := url.Parse(address)
-	if err != nil || parsed.IsAbs() || parsed.Host != "" || strings.HasPrefix(parsed.Path, "/") ||
-		strings.Contains("/"+parsed.Path+"/", "/../") || strings.Contains(address, `\`) {
-		return ""
-	}
-	return link(parsed.EscapedPath(), parsed.Query())
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/canaryq/canaryq/internal/lists"
 )
 
 // ErrNotFound marks a table or role that does not exist.
@@ -41,10 +43,10 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 			update = min(update, security.allows(updating))
 		}
 		if target.Needs.Any() && security.shutsOut(target.commands(s)) {
-			report.Blinded = appendNew(report.Blinded, report.Table)
+			report.Blinded = lists.AppendNew(report.Blinded, report.Table)
 		}
 		if reason := security.reason(target.commands(s)); reason != "" {
-			report.Reasons = appendNew(report.Reasons, reason)
+			report.Reasons = lists.AppendNew(report.Reasons, reason)
 		}
 		report.Findings = slices.Concat(report.Findings,
 			security.findings(target.commands(s)),
@@ -54,7 +56,7 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 	}
 	report.Read, report.Update = read.access(), min(read, update).access()
 	report.Findings = slices.Concat(report.Findings, facts.inheritedGrants(report.Findings), facts.exposureOf(route))
-	slices.SortStableFunc(report.Findings, func(a, b Finding) int { return a.Severity.rank() - b.Severity.rank() })
+	report.sortFindings()
 	return report, nil
 }
 

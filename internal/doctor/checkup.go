@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/canaryq/canaryq/internal/lists"
 )
 
 const bypassRemedy = `-- The other remedy is a dedicated service role that skips every policy, on every table that it has grants on:
@@ -24,7 +26,7 @@ type Checkup struct {
 
 // Count returns how many findings have a severity.
 func (c Checkup) Count(severity Severity) int {
-	return len(filter(c.findings(), func(f Finding) bool { return f.Severity == severity }))
+	return len(lists.Filter(c.findings(), func(f Finding) bool { return f.Severity == severity }))
 }
 
 // Fails reports whether any finding fails the audit.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -39,7 +40,7 @@ func Exposed(facts Facts, schema string, objects []Object) []Finding {
 	return findings
 }
 
-// exposureOf looks at every door to a job table: itself, its partitions, which
+// exposureOf looks at every way into a job table: itself, its partitions, which
 // have policies of their own, and the views over it.
 func (f Facts) exposureOf(route []step) []Finding {
 	holdsJobs := map[mapping.Relation]bool{}
@@ -57,26 +58,26 @@ func (f Facts) exposureOf(route []step) []Finding {
 	return findings
 }
 
-func (f Facts) exposure(door Relation, private func(Relation) bool) []Finding {
+func (f Facts) exposure(entry Relation, private func(Relation) bool) []Finding {
 	var users, commands []string
 	for _, c := range []command{selecting, inserting, updating, deleting} {
 		for _, user := range EndUsers() {
-			if door.Rights[user].Schema && f.unguarded(door, user, c, private) {
-				users, commands = appendNew(users, user), appendNew(commands, string(c))
+			if entry.Rights[user].Schema && f.unguarded(entry, user, c, private) {
+				users, commands = lists.AppendNew(users, user), lists.AppendNew(commands, string(c))
 			}
 		}
 	}
-	what := fmt.Sprintf("%s any row of %s", strings.ToLower(list(commands)), shownRelation(door.Relation))
-	return exposureWarning(users, what, strings.Join(commands, ", "), qualified(door.Relation))
+	what := fmt.Sprintf("%s any row of %s", strings.ToLower(list(commands)), shownRelation(entry.Relation))
+	return exposureWarning(users, what, strings.Join(commands, ", "), qualified(entry.Relation))
 }
 
 // unguarded reports whether a user's command gets to every row of a private table.
-func (f Facts) unguarded(door Relation, user string, c command, private func(Relation) bool) bool {
-	if !door.Rights[user].allow(c) || c != selecting && !door.Updatable {
+func (f Facts) unguarded(entry Relation, user string, c command, private func(Relation) bool) bool {
+	if !entry.Rights[user].allow(c) || c != selecting && !entry.Updatable {
 		return false
 	}
 	reached := false
-	for _, s := range f.route(door, user) {
+	for _, s := range f.route(entry, user) {
 		if c != selecting && !s.written {
 			continue
 		}

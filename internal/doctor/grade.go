@@ -182,8 +182,8 @@ func (g grader) needsContext(e expression) bool {
 	return reads && !allowsAbsence.MatchString(e.text)
 }
 
-// raises reports whether the expression fails outright without a context. OR is
-// no shelter, because the planner evaluates both sides for its estimates.
+// raises reports whether the expression fails outright without a context. An OR
+// does not prevent that, because the planner evaluates both sides for its estimates.
 func (g grader) raises(e expression) bool {
 	if e.operator == choice && g.grade(e.operands[0]) == allRows {
 		return g.raises(e.operands[1])

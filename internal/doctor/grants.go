@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -85,7 +86,7 @@ func (s step) refusedColumns(target Target) []string {
 	if renamed && !s.named() {
 		return nil
 	}
-	return filter(unwritable, func(c string) bool { return slices.Contains(target.Columns, c) })
+	return lists.Filter(unwritable, func(c string) bool { return slices.Contains(target.Columns, c) })
 }
 
 // partialGrants reports column grants that may or may not be enough.

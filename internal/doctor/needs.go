@@ -1,6 +1,10 @@
 package doctor
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/canaryq/canaryq/internal/lists"
+)
 
 // Needed adds the audit of a table that a watched table's workers also use. They
 // need whatever the role was granted there, so its cure covers just that.
@@ -20,14 +24,14 @@ func (r *Report) Needed(facts Facts, table Target) error {
 			f.Severity = Warning
 		}
 		if f.Severity == Error && f.Topic == Policies {
-			r.Blinded = appendNew(r.Blinded, other.Table)
+			r.Blinded = lists.AppendNew(r.Blinded, other.Table)
 		}
 		if !slices.ContainsFunc(r.Findings, func(known Finding) bool { return known.Message == f.Message }) {
 			r.Findings = append(r.Findings, f)
 		}
 	}
-	r.Reasons = appendNew(r.Reasons, other.Reasons...)
-	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return a.Severity.rank() - b.Severity.rank() })
+	r.Reasons = lists.AppendNew(r.Reasons, other.Reasons...)
+	r.sortFindings()
 	return err
 }
 

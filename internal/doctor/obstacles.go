@@ -3,13 +3,15 @@ package doctor
 import (
 	"fmt"
 	"slices"
+
+	"github.com/canaryq/canaryq/internal/lists"
 )
 
 // raising finds permissive policies that are meant for others, but that fail
 // the worker's statements. It is a warning, since a connection string can
 // supply a setting that the catalog knows nothing of.
 func (s security) raising(running []test) []Finding {
-	tests := filter(running, func(t test) bool { return t.policy.Permissive && s.best(t) < allRows && s.raises(t.parsed) })
+	tests := lists.Filter(running, func(t test) bool { return t.policy.Permissive && s.best(t) < allRows && s.raises(t.parsed) })
 	if len(tests) == 0 {
 		return nil
 	}
@@ -17,7 +19,7 @@ func (s security) raising(running []test) []Finding {
 		"Statements of role %s on %s fail unless its connection has the setting read by %s.",
 		shown(s.caller), shownRelation(s.Relation.Relation), named("policy", "policies", policyNames(tests)))}
 	for _, t := range tests {
-		finding.SQL = appendNew(finding.SQL, s.amend(t, s.isCaller(), "false"))
+		finding.SQL = lists.AppendNew(finding.SQL, s.amend(t, s.isCaller(), "false"))
 	}
 	return []Finding{finding}
 }
@@ -29,17 +31,17 @@ func (s security) missingRights(running []test) []Finding {
 	for _, t := range running {
 		for _, f := range t.policy.Calls {
 			if !f.Executable && t.parsed.mentions(word(f.Name)) {
-				names = appendNew(names, t.policy.Name)
-				statements = appendNew(statements, fmt.Sprintf("GRANT EXECUTE ON FUNCTION %s TO %s;", f.signature(), identifier(s.caller)))
+				names = lists.AppendNew(names, t.policy.Name)
+				statements = lists.AppendNew(statements, fmt.Sprintf("GRANT EXECUTE ON FUNCTION %s TO %s;", f.signature(), identifier(s.caller)))
 			}
 		}
 		for _, l := range t.policy.Reads {
 			if slices.Contains(l.Readers, s.actor) || !t.parsed.mentions(word(l.Name)) {
 				continue
 			}
-			names = appendNew(names, t.policy.Name)
+			names = lists.AppendNew(names, t.policy.Name)
 			if s.actor == s.caller { // A grant to a view's owner would show it more.
-				statements = appendNew(statements, grant(selecting, []string{l.Column}, l.Relation, s.caller))
+				statements = lists.AppendNew(statements, grant(selecting, []string{l.Column}, l.Relation, s.caller))
 			}
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/canaryq/canaryq/internal/lists"
 )
 
 // A diagnosis is what stands between a role and the rows of one table.
@@ -35,10 +37,10 @@ func (d *diagnosis) examine(s security, c command, g gate) {
 	// The planner drops the permissive tests that stand beside a plain true.
 	folded := slices.ContainsFunc(g.permissive, func(t test) bool { return t.sql == "true" })
 	if admitted := s.best(g.permissive...); admitted < allRows {
-		d.lacking = appendNew(d.lacking, c)
+		d.lacking = lists.AppendNew(d.lacking, c)
 		d.narrow, d.widest = append(d.narrow, g.permissive...), max(d.widest, admitted)
 		if len(g.permissive) == 0 {
-			d.uncovered = appendNew(d.uncovered, c)
+			d.uncovered = lists.AppendNew(d.uncovered, c)
 		}
 		folded = s.admission() == "true"
 	}
@@ -46,13 +48,13 @@ func (d *diagnosis) examine(s security, c command, g gate) {
 		d.running = append(d.running, g.permissive...)
 	}
 	d.running = append(d.running, g.restrictive...)
-	d.blocking = append(d.blocking, filter(g.restrictive, func(t test) bool { return s.best(t) < allRows })...)
+	d.blocking = append(d.blocking, lists.Filter(g.restrictive, func(t test) bool { return s.best(t) < allRows })...)
 }
 
 func policyNames(tests []test) []string {
 	var names []string
 	for _, t := range tests {
-		names = appendNew(names, t.policy.Name)
+		names = lists.AppendNew(names, t.policy.Name)
 	}
 	return names
 }
@@ -70,7 +72,7 @@ func (s security) reason(commands []command) string {
 		if s.allows(c) < allRows {
 			return ""
 		}
-		open = append(open, filter(s.gate(c, using).permissive, func(t test) bool { return s.best(t) == allRows })...)
+		open = append(open, lists.Filter(s.gate(c, using).permissive, func(t test) bool { return s.best(t) == allRows })...)
 	}
 	by := "its policies together"
 	if len(open) > 0 {
@@ -97,10 +99,10 @@ func (s security) findings(commands []command) []Finding {
 		finding.SQL = append(finding.SQL, s.createPolicy(c)...)
 	}
 	for _, t := range d.blocking {
-		finding.SQL = appendNew(finding.SQL, s.letThrough(t))
+		finding.SQL = lists.AppendNew(finding.SQL, s.letThrough(t))
 	}
-	for _, obstacle := range obstacles { // Without these, the cure would trade silence for an error.
-		finding.SQL = appendNew(finding.SQL, obstacle.SQL...)
+	for _, obstacle := range obstacles { // Without these, the worker would fail where it was blind.
+		finding.SQL = lists.AppendNew(finding.SQL, obstacle.SQL...)
 	}
 	return append([]Finding{finding}, s.heirsNote(d)...)
 }
@@ -125,7 +127,7 @@ func (s security) describe(d diagnosis) string {
 		verb = "may be unable to"
 	}
 	return fmt.Sprintf("Role %s %s %s every job in %s: %s.%s", shown(s.caller), verb,
-		strings.ToLower(list(d.affected)), shownRelation(s.Relation.Relation), strings.Join(causes, "; "), s.surprise())
+		strings.ToLower(list(d.affected)), shownRelation(s.Relation.Relation), strings.Join(causes, "; "), s.whyNotExempt())
 }
 
 func effect(g grade, policies int) string {
@@ -141,8 +143,8 @@ func effect(g grade, policies int) string {
 	}
 }
 
-// surprise explains why a role that looks exempt is not.
-func (s security) surprise() string {
+// whyNotExempt explains why a role that looks exempt is not.
+func (s security) whyNotExempt() string {
 	if s.actor != s.caller {
 		return fmt.Sprintf(" View %s reads it as the view's owner, %s, so that role's policies count.",
 			shownRelation(s.through), shown(s.actor))

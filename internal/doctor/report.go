@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -113,24 +114,15 @@ func (r Report) Explain(topic Topic) string {
 func (r Report) Cure(topic Topic) string {
 	var statements []string
 	for _, f := range r.about(topic) {
-		statements = appendNew(statements, f.SQL...)
+		statements = lists.AppendNew(statements, f.SQL...)
 	}
 	return strings.Join(statements, "\n")
 }
 
 func (r Report) about(topic Topic) []Finding {
-	return filter(r.Findings, func(f Finding) bool { return f.Topic == topic })
+	return lists.Filter(r.Findings, func(f Finding) bool { return f.Topic == topic })
 }
 
-func filter[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
-}
-
-func appendNew[T comparable](items []T, more ...T) []T {
-	for _, item := range more {
-		if !slices.Contains(items, item) {
-			items = append(items, item)
-		}
-	}
-	return items
+func (r *Report) sortFindings() {
+	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return a.Severity.rank() - b.Severity.rank() })
 }

@@ -1,6 +1,10 @@
 package doctor
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/canaryq/canaryq/internal/lists"
+)
 
 // triggerFindings names what can swallow or alter a write. None comes with SQL:
 // a trigger or rule binds every role, so removing it is its author's decision.
@@ -12,7 +16,7 @@ func triggerFindings(facts Facts, s step, target Target) []Finding {
 	where := shownRelation(s.Relation.Relation)
 	for _, member := range facts.family(s.Relation) {
 		before := len(triggers)
-		if triggers = appendNew(triggers, member.Triggers...); len(triggers) > before && member.OID != s.OID {
+		if triggers = lists.AppendNew(triggers, member.Triggers...); len(triggers) > before && member.OID != s.OID {
 			where = shownRelation(s.Relation.Relation) + " or its partitions"
 		}
 	}

@@ -6,17 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
-	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
-	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -170,13 +167,11 @@ func (i *inquiry) unseen(ctx context.Context) (Answer, error) {
 		return i.hidden(role, "cannot see", i.audit(ctx, role)), nil
 	}
 	or, job := "be past its retention", i.ID // canaryq.jobs was searched whatever the queue.
-	if i.settings.Mapping != nil {
-		job += " of queue " + i.Queue
-	}
-	if m := i.settings.Mapping; m != nil && m.Where != "" {
-		or = "have been deleted, or be outside the queue's scope, which is " + m.Where
-	} else if m != nil {
-		or = "have been deleted"
+	if m := i.settings.Mapping; m != nil {
+		or, job = "have been deleted", i.ID+" of queue "+i.Queue
+		if m.Where != "" {
+			or += ", or be outside the queue's scope, which is " + m.Where
+		}
 	}
 	return Answer{}, fmt.Errorf("%w: role %s finds no job %s in %s. It may never have been committed, or %s",
 		ErrNoJob, role, job, i.observer.TableName(), or)
@@ -186,87 +181,4 @@ func (i *inquiry) unseen(ctx context.Context) (Answer, error) {
 func (i *inquiry) audit(ctx context.Context, role string) doctor.Report {
 	report, _ := queues.Table(i.db, i.settings).Observer().Audit(ctx, role)
 	return report
-}
-
-// obstacle tries what a claim would with each worker's rights, and answers only if none gets through.
-func (i *inquiry) obstacle(ctx context.Context) (answer Answer, err error) {
-	var roles []string
-	for _, verdict := range i.verdicts {
-		roles = append(roles, verdict.Role)
-	}
-	if len(roles) == 0 {
-		if roles, err = queues.WorkerRoles(ctx, i.db, i.Queue); err != nil {
-			return answer, err
-		}
-	}
-	if len(roles) == 0 {
-		roles = []string{i.table.Role()}
-	}
-	slices.Sort(roles)
-	for _, role := range slices.Compact(roles) {
-		if answer, err = i.tryAs(ctx, role); err != nil || answer.Reason == "" {
-			break
-		}
-	}
-	return answer, err
-}
-
-// claimLasts is longer than a claim, which holds the row for a moment too.
-const claimLasts = 150 * time.Millisecond
-
-// tryAs reads and locks the row with a role's rights. An asker who may not act as
-// that role can still find a lock.
-func (i *inquiry) tryAs(ctx context.Context, role string) (Answer, error) {
-	db, err := i.db.As(ctx, role)
-	if err != nil {
-		return Answer{}, err
-	}
-	observer := i.observer
-	if db != nil {
-		if answer, seen := i.readAs(ctx, db); !seen {
-			return answer, nil
-		}
-		observer = queues.Table(db, i.settings).Observer()
-	}
-	if i.job.Reason != queue.ReasonInLine {
-		return Answer{}, nil
-	}
-	obstacle, err := observer.Obstacle(ctx, []string{i.ID})
-	if obstacle == health.Locked && wait.Sleep(ctx, claimLasts) {
-		obstacle, err = observer.Obstacle(ctx, []string{i.ID})
-	}
-	switch {
-	case obstacle == health.Locked:
-		holders, _ := i.account.Holders(ctx, i.ID)
-		return i.locked(holders), nil
-	case db == nil, err != nil && store.Classify(err).Cause == queue.ReadOnly: // What the asker cannot do says nothing of the worker.
-		return Answer{}, nil
-	case store.StateOf(err) != "":
-		return i.refused(role, err), nil
-	case obstacle == health.Filtered:
-		return i.hidden(role, "can read but cannot claim", i.audit(ctx, role)), nil
-	default:
-		return Answer{}, err
-	}
-}
-
-func (i *inquiry) readAs(ctx context.Context, db *store.DB) (answer Answer, seen bool) {
-	var job *store.Standing
-	account, err := queues.Account(ctx, db, i.settings)
-	if err == nil {
-		job, err = account.Standing(ctx, i.ID, store.KindFilter{})
-	}
-	if job != nil {
-		return Answer{}, true
-	}
-	role := db.Role()
-	report := i.audit(ctx, role)
-	// A policy may read a setting of the worker's session, which acting as its role does not bring along.
-	if report.Read == doctor.NeedsContext && slices.ContainsFunc(i.verdicts, func(v queue.Verdict) bool { return v.Role == role && v.Healthy() }) {
-		return Answer{}, false
-	}
-	if err != nil {
-		return i.refused(role, err), false
-	}
-	return i.hidden(role, "cannot see", report), false
 }

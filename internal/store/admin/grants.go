@@ -18,8 +18,8 @@ import (
 type Roles struct {
 	Workers, Producers []string
 
-	// readers are the producers named this time. One from an earlier call may be a
-	// role that every visitor has, and was promised to read no job.
+	// readers are the producers named in this call, and only they may read results. One from
+	// an earlier call may be a role that every visitor has, and was granted only the right to enqueue.
 	readers []string
 }
 

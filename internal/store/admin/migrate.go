@@ -69,7 +69,7 @@ func applyMigrations(ctx context.Context, tx pgx.Tx) error {
 	if err := lockTables(ctx, tx); err != nil {
 		return err
 	}
-	// New objects belong with the old, whose functions use them with their owner's rights.
+	// Migrate as the owner of the existing functions, which run with that role's rights and will use the new objects.
 	_, err = tx.Exec(ctx, `SELECT set_config('role', pg_get_userbyid(proowner), true) FROM pg_proc WHERE oid = to_regproc('canaryq.enqueue_many')`)
 	if err != nil {
 		return err

@@ -55,7 +55,7 @@ func (a Account) Standing(ctx context.Context, id string, kinds store.KindFilter
 	return standing, err
 }
 
-// Place counts down the line that a check looks at the head of.
+// Place returns a job's position among those that a claim would take, from 1. It is 0 if the job is not among the first [store.LongestLine].
 func (a Account) Place(ctx context.Context, id string) (place int, err error) {
 	o := a.Observer
 	err = o.DB.ScanRow(ctx, o.Settings, `SELECT coalesce((SELECT cq_place FROM (

@@ -29,6 +29,7 @@ type Census struct {
 	Predicates func(queue string) Predicates
 }
 
+// Predicates pick the rows that a [Census] counts.
 type Predicates struct {
 	Scope   string   // The queue's rows.
 	Counted []string // Those that need a worker, one index range each.

@@ -29,10 +29,10 @@ func (w Watcher) Observe(ctx context.Context) (health.Snapshot, error) {
 		return health.Snapshot{}, err
 	}
 
-	sight := w.Observer
-	sight.HeadSQL, sight.RunningSQL, sight.HasExpiredSQL, sight.HasDueSQL = `SELECT '', '', '', now() WHERE false`, "0", "false", "false"
-	sight.NothingHidden = !filtered
-	snapshot, err := sight.Observe(ctx)
+	plain := w.Observer
+	plain.HeadSQL, plain.RunningSQL, plain.HasExpiredSQL, plain.HasDueSQL = `SELECT '', '', '', now() WHERE false`, "0", "false", "false"
+	plain.NothingHidden = !filtered
+	snapshot, err := plain.Observe(ctx)
 	if err != nil {
 		return snapshot, err
 	}

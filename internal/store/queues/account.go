@@ -23,7 +23,7 @@ func Account(ctx context.Context, db *store.DB, queue Settings) (store.Account, 
 	}
 }
 
-// Traffic returns the reader of the queue's comings and goings.
+// Traffic returns the reader of how many of the queue's jobs arrive, wait and succeed.
 func Traffic(db *store.DB, queue Settings) store.Traffic {
 	if queue.Mapping == nil {
 		return own.New(db, queue.Name)

@@ -37,7 +37,7 @@ func SetLimit(ctx context.Context, db *store.DB, limit jobs.Limit) (stored jobs.
 		}
 		return err
 	})
-	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && refused.Code == "22023" {
+	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && store.StateOf(err) == store.InvalidParameterValue {
 		err = LimitError(refused.Message)
 	}
 	return stored, err

@@ -10,7 +10,7 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// A policy on these tables must be an error, or an order would be lost without a word.
+// unfiltered makes a policy on these tables an error. One that hid a row would lose an order or a schedule without a word.
 var unfiltered = store.TxSettings{RefusePolicies: true}
 
 const wakeWorkersSQL = `SELECT pg_notify('canaryq', @queue)`

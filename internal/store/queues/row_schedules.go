@@ -29,27 +29,34 @@ func withColumns(job []byte, columns map[string]string) ([]byte, error) {
 	return json.Marshal(parts)
 }
 
-// tryRow inserts the job's row and takes it back, so that one which would be refused is refused now.
-func tryRow(ctx context.Context, db *store.DB, queue Settings, job []byte) error {
+// prepareRow returns the INSERT of a schedule's row, and the DB through which to run it. It refuses if the workers could not.
+func prepareRow(ctx context.Context, db *store.DB, queue Settings, job []byte) (table *store.DB, insert string, err error) {
 	m := *queue.Mapping
-	insert, err := adopted.New(db, queue.Name, queue.Revision, m).InsertSQL(ctx, job, "(SELECT) cq_once")
-	if err != nil {
-		return err
+	if insert, err = adopted.New(db, queue.Name, queue.Revision, m).InsertSQL(ctx, job, "(SELECT) cq_once"); err != nil {
+		return nil, "", err
 	}
 	var role string
 	var mayInsert bool
-	err = db.ScanRow(ctx, everySchedule, `SELECT worker_role, has_any_column_privilege(worker_role, @table::text, 'INSERT')
+	err = db.ScanRow(ctx, unfiltered, `SELECT worker_role, has_any_column_privilege(worker_role, @table::text, 'INSERT')
 		FROM canaryq.mappings WHERE queue = @queue`, pgx.NamedArgs{"queue": queue.Name, "table": m.Table.SQL()}, &role, &mayInsert)
+	if err != nil {
+		return nil, "", err
+	}
+	if !mayInsert {
+		return nil, "", fmt.Errorf("workers insert a schedule's rows, and role %s may not: run GRANT INSERT ON %s TO %s",
+			role, m.Table.SQL(), pgx.Identifier{role}.Sanitize())
+	}
+	table, err = db.ForTable(ctx, m.Table, role)
+	return table, insert, err
+}
+
+// tryRow inserts the job's row and takes it back, so that one which would be refused is refused now.
+func tryRow(ctx context.Context, db *store.DB, queue Settings, job []byte) error {
+	db, insert, err := prepareRow(ctx, db, queue, job)
 	if err != nil {
 		return err
 	}
-	if !mayInsert {
-		return fmt.Errorf("workers insert a schedule's rows, and role %s may not: run GRANT INSERT ON %s TO %s",
-			role, m.Table.SQL(), pgx.Identifier{role}.Sanitize())
-	}
-	if db, err = db.ForTable(ctx, m.Table, role); err != nil {
-		return err
-	}
+	m := *queue.Mapping
 	var queued []bool
 	err = db.Tx(ctx, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, `SELECT pg_catalog.set_config('TimeZone', $1, true)`, m.TimeZone()); err != nil {
@@ -74,7 +81,7 @@ func (t Timetable) tickRows(ctx context.Context, s DueSchedule, args pgx.NamedAr
 	if err != nil || queue.Mapping == nil {
 		return err
 	}
-	jobs, err := store.Collect(ctx, t.DB, everySchedule, `SELECT job::text FROM canaryq.schedules WHERE `+unchangedSQL, args, pgx.RowTo[string])
+	jobs, err := store.Collect(ctx, t.DB, unfiltered, `SELECT job::text FROM canaryq.schedules WHERE `+unchangedSQL, args, pgx.RowTo[string])
 	if len(jobs) == 0 {
 		return err
 	}

@@ -8,21 +8,20 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/adopted"
 )
 
 // ErrNoSchedule is returned for a name that no schedule of the queue has.
 var ErrNoSchedule = errors.New("there is no such schedule")
 
 // RunSchedule makes a schedule's job now, and leaves its next tick alone. It
-// returns how many it added, which is none while a twin has the job's key.
+// returns how many it added, which is none while an unfinished job has the same key.
 func RunSchedule(ctx context.Context, db *store.DB, queue, name string) (added int, err error) {
 	settings, err := Read(ctx, db, queue)
 	if err != nil {
 		return 0, err
 	}
 	args := pgx.NamedArgs{"queue": queue, "name": name, "ticks": 1}
-	jobs, err := store.Collect(ctx, db, everySchedule, `SELECT job::text FROM canaryq.schedules WHERE queue = @queue AND name = @name`, args, pgx.RowTo[string])
+	jobs, err := store.Collect(ctx, db, unfiltered, `SELECT job::text FROM canaryq.schedules WHERE queue = @queue AND name = @name`, args, pgx.RowTo[string])
 	if err != nil {
 		return 0, err
 	}
@@ -31,7 +30,7 @@ func RunSchedule(ctx context.Context, db *store.DB, queue, name string) (added i
 	}
 	args["job"] = jobs[0]
 	if settings.Mapping == nil {
-		err = db.ScanRow(ctx, everySchedule, `SELECT `+makeJobsSQL+` FROM (SELECT @job::jsonb AS job) schedule`, args, &added)
+		err = db.ScanRow(ctx, unfiltered, `SELECT `+makeJobsSQL+` FROM (SELECT @job::jsonb AS job) schedule`, args, &added)
 		return added, err
 	}
 	return 1, insertRow(ctx, db, settings, jobs[0])
@@ -39,20 +38,12 @@ func RunSchedule(ctx context.Context, db *store.DB, queue, name string) (added i
 
 // insertRow adds a schedule's row to an adopted table with the worker's rights, or nothing if it would not be in the queue.
 func insertRow(ctx context.Context, db *store.DB, queue Settings, job string) error {
-	m := *queue.Mapping
-	insert, err := adopted.New(db, queue.Name, queue.Revision, m).InsertSQL(ctx, []byte(job), "(SELECT) cq_once")
+	db, insert, err := prepareRow(ctx, db, queue, []byte(job))
 	if err != nil {
 		return err
 	}
-	roles, err := WorkerRoles(ctx, db, queue.Name)
-	if err != nil || len(roles) == 0 {
-		return errors.Join(err, errors.New("the queue's mapping cannot be read"))
-	}
-	if db, err = db.ForTable(ctx, m.Table, roles[0]); err != nil {
-		return err
-	}
 	return db.Tx(ctx, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `SELECT pg_catalog.set_config('TimeZone', $1, true), pg_notify('canaryq', $2)`, m.TimeZone(), queue.Name); err != nil {
+		if _, err := tx.Exec(ctx, `SELECT pg_catalog.set_config('TimeZone', $1, true), pg_notify('canaryq', $2)`, queue.Mapping.TimeZone(), queue.Name); err != nil {
 			return err
 		}
 		var queued bool

@@ -13,9 +13,6 @@ import (
 	"github.com/canaryq/canaryq/jobs"
 )
 
-// A policy that hid a schedule would silence it.
-var everySchedule = store.TxSettings{RefusePolicies: true}
-
 // A Schedule is a recurring job.
 type Schedule struct {
 	Name string `json:"name"`
@@ -53,7 +50,7 @@ func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Sch
 	args := pgx.NamedArgs{"queue": job.Queue, "name": name, "cron": times.String(), "zone": times.Zone().String(), "job": string(stored)}
 	// A job that would be refused is refused now, and not at every tick.
 	var now time.Time
-	err = db.ScanRow(ctx, everySchedule, `
+	err = db.ScanRow(ctx, unfiltered, `
 		SELECT clock_timestamp(), EXISTS (SELECT FROM canaryq.schedules s WHERE s.queue = @queue AND s.name = @name)
 		FROM canaryq.checked_request(jsonb_populate_record(NULL::canaryq.request, @job::jsonb))`, args, &now, &updated)
 	if err != nil {
@@ -61,7 +58,7 @@ func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Sch
 	}
 	args["now"], args["next"] = now, times.Next(now)
 	// New times for a schedule that Temporal still keeps take it over at once.
-	err = db.ScanRow(ctx, everySchedule, `
+	err = db.ScanRow(ctx, unfiltered, `
 		INSERT INTO canaryq.schedules AS s (queue, name, cron, zone, job, next_run_at) VALUES (@queue, @name, @cron, @zone, @job::jsonb, @next)
 		ON CONFLICT (queue, name) DO UPDATE SET cron = excluded.cron, zone = excluded.zone, job = excluded.job,
 			next_run_at = CASE WHEN (s.cron, s.zone) = (excluded.cron, excluded.zone) THEN s.next_run_at ELSE excluded.next_run_at END,
@@ -72,13 +69,13 @@ func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Sch
 
 // Schedules lists a queue's schedules by name.
 func Schedules(ctx context.Context, db *store.DB, queue string) ([]Schedule, error) {
-	return store.Collect(ctx, db, everySchedule, `SELECT `+scheduleColumns+` FROM canaryq.schedules WHERE queue = @queue ORDER BY name`,
+	return store.Collect(ctx, db, unfiltered, `SELECT `+scheduleColumns+` FROM canaryq.schedules WHERE queue = @queue ORDER BY name`,
 		pgx.NamedArgs{"queue": queue}, pgx.RowToStructByPos[Schedule])
 }
 
 // DeleteSchedule reports whether there was one.
 func DeleteSchedule(ctx context.Context, db *store.DB, queue, name string) (bool, error) {
-	deleted, err := store.Collect(ctx, db, everySchedule, `DELETE FROM canaryq.schedules WHERE queue = @queue AND name = @name RETURNING true`,
+	deleted, err := store.Collect(ctx, db, unfiltered, `DELETE FROM canaryq.schedules WHERE queue = @queue AND name = @name RETURNING true`,
 		pgx.NamedArgs{"queue": queue, "name": name}, pgx.RowTo[bool])
 	return len(deleted) > 0, err
 }

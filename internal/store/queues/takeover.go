@@ -23,12 +23,12 @@ const latestTickSQL = `(SELECT max(canaryq.tick_time(tick)) FROM canaryq.ticks W
 func (t Timetable) TakeOver(ctx context.Context, s DueSchedule, times cron.Schedule) (bool, error) {
 	args := s.args()
 	var at time.Time
-	if err := t.DB.ScanRow(ctx, everySchedule, `SELECT greatest(now(), `+latestTickSQL+`)`, args, &at); err != nil {
+	if err := t.DB.ScanRow(ctx, unfiltered, `SELECT greatest(now(), `+latestTickSQL+`)`, args, &at); err != nil {
 		return false, err
 	}
 	args["at"], args["next"], args["translated"] = at, times.Next(at), times.String()
 	var taken []bool
-	err := t.DB.Batch(ctx, everySchedule, func(b *pgx.Batch) {
+	err := t.DB.Batch(ctx, unfiltered, func(b *pgx.Batch) {
 		// The lock waits for a tick that is being recorded, which only a later statement can see.
 		b.Queue(`SELECT FROM canaryq.schedules WHERE `+unchangedSQL+` FOR UPDATE`, args)
 		store.QueueRows(b, &taken, `
@@ -41,7 +41,7 @@ func (t Timetable) TakeOver(ctx context.Context, s DueSchedule, times cron.Sched
 // EnqueueTick adds the job for a tick from Temporal, and reports whether it did. It
 // does not if this tick has made its job, or if a trigger finds it later than the takeover.
 func EnqueueTick(ctx context.Context, db *store.DB, queue, name, tick string) (bool, error) {
-	added, err := store.Collect(ctx, db, everySchedule, `
+	added, err := store.Collect(ctx, db, unfiltered, `
 		WITH first AS (INSERT INTO canaryq.ticks (queue, tick) VALUES (@queue, @tick) ON CONFLICT DO NOTHING RETURNING queue)
 		SELECT `+makeJobsSQL+` FROM first JOIN canaryq.schedules USING (queue) WHERE name = @name`,
 		pgx.NamedArgs{"queue": queue, "name": name, "tick": tick, "ticks": 1}, pgx.RowTo[int])
@@ -58,7 +58,7 @@ type TemporalSchedule struct {
 
 // TemporalSchedules lists those of the queues.
 func (t Timetable) TemporalSchedules(ctx context.Context, queues []string) ([]TemporalSchedule, error) {
-	return store.Collect(ctx, t.DB, everySchedule, `
+	return store.Collect(ctx, t.DB, unfiltered, `
 		SELECT queue, name, s.name IS NOT NULL AND next_run_at IS NULL, taken_over_at
 		FROM canaryq.temporal_schedules LEFT JOIN canaryq.schedules s USING (queue, name) WHERE queue = ANY (@queues::text[])`,
 		pgx.NamedArgs{"queues": queues}, pgx.RowToStructByPos[TemporalSchedule])
@@ -66,6 +66,6 @@ func (t Timetable) TemporalSchedules(ctx context.Context, queues []string) ([]Te
 
 // Forget records that Temporal no longer has the schedule.
 func (t Timetable) Forget(ctx context.Context, s TemporalSchedule) error {
-	return t.DB.Exec(ctx, everySchedule, `DELETE FROM canaryq.temporal_schedules WHERE queue = @queue AND name = @name`,
+	return t.DB.Exec(ctx, unfiltered, `DELETE FROM canaryq.temporal_schedules WHERE queue = @queue AND name = @name`,
 		pgx.NamedArgs{"queue": s.Queue, "name": s.Name})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -87,14 +88,14 @@ func (s *Survey) Identifies(ctx context.Context, c Column) (distinct bool, err e
 func (s *Survey) read(ctx context.Context, result any, sql string) error {
 	err := s.query(ctx, s.ownerReads, sql, result)
 	failure, ok := errors.AsType[*pgconn.PgError](err)
-	switch {
+	switch denied := store.StateOf(err) == store.InsufficientPrivilege; {
 	case !ok || ctx.Err() != nil:
 		return err
 	case failure.Code == "57014": // query_canceled
 		return &UnreadError{Reason: fmt.Sprintf("reading it took more than %s (--scan-timeout)", s.Settings.Timeout)}
-	case failure.Code == "42501" && s.ownerReads && s.owner != "": // insufficient_privilege
+	case denied && s.ownerReads && s.owner != "":
 		return &UnreadError{Reason: fmt.Sprintf("its owner %s cannot see them all (%s)", s.owner, failure.Message)}
-	case failure.Code == "42501":
+	case denied:
 		return &UnreadError{Reason: fmt.Sprintf("this role cannot see them all (%s)", failure.Message)}
 	}
 	return fmt.Errorf("read %s: %w", s.Table.Relation, err)

@@ -74,7 +74,7 @@ func (s *Survey) Condition(ctx context.Context, expression string) (printed stri
 		if _, err := tx.Conn().PgConn().ExecParams(ctx, policy, nil, nil, nil, nil).Close(); err != nil {
 			return refusal(err)
 		}
-		if err := pin(ctx, tx, "pg_catalog, pg_temp"); err != nil {
+		if err := useCatalogOnly(ctx, tx); err != nil {
 			return err
 		}
 		return tx.QueryRow(ctx, `SELECT pg_get_expr(polqual, polrelid) FROM pg_policy WHERE polrelid = $1::text::regclass`, twin).Scan(&printed)

@@ -36,7 +36,7 @@ type Survey struct {
 
 	db    DB
 	pages int
-	owner string // Set when the reader is using a lesser role's relation.
+	owner string // The table's owner, if it has fewer rights than the reader. Reads then act as that role.
 	// ownerReads is false for a table whose owner is denied some of its rows.
 	// Reading a table past its policies runs none of them.
 	ownerReads bool
@@ -50,7 +50,7 @@ const ownerReadsSQL = `
 func Open(ctx context.Context, db DB, table mapping.Relation, settings Settings) (*Survey, error) {
 	s := &Survey{db: db, Settings: settings}
 	err := s.rolledBack(ctx, func(tx pgx.Tx) error {
-		if err := pin(ctx, tx, "pg_catalog, pg_temp"); err != nil {
+		if err := useCatalogOnly(ctx, tx); err != nil {
 			return err
 		}
 		var err error
@@ -98,8 +98,9 @@ func (s *Survey) rolledBack(ctx context.Context, fn func(pgx.Tx) error) error {
 	return err
 }
 
-func pin(ctx context.Context, tx pgx.Tx, searchPath string) error {
-	_, err := tx.Exec(ctx, `SELECT pg_catalog.set_config('search_path', $1, true)`, searchPath)
+// useCatalogOnly keeps a function in another schema from passing for one of PostgreSQL's.
+func useCatalogOnly(ctx context.Context, tx pgx.Tx) error {
+	_, err := tx.Exec(ctx, `SET LOCAL search_path = pg_catalog, pg_temp`)
 	return err
 }
 
@@ -108,7 +109,7 @@ func pin(ctx context.Context, tx pgx.Tx, searchPath string) error {
 // stronger role's rights from that code.
 func (s *Survey) query(ctx context.Context, asOwner bool, sql string, result any) error {
 	return s.rolledBack(ctx, func(tx pgx.Tx) error {
-		if err := pin(ctx, tx, "pg_catalog, pg_temp"); err != nil {
+		if err := useCatalogOnly(ctx, tx); err != nil {
 			return err
 		}
 		role := ""

@@ -3,7 +3,6 @@
 package survey
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -130,62 +129,4 @@ func (i Index) Holds(status mapping.Status) bool {
 		return false
 	}
 	return !slices.ContainsFunc(status.Ready, func(value string) bool { return !mentions(value) })
-}
-
-// These match expressions as PostgreSQL prints them, not as people type them.
-var (
-	literal  = regexp.MustCompile(`'((?:[^']|'')*)'`)
-	constant = regexp.MustCompile(`^\(*(?:'((?:[^']|'')*)'|(-?\d+|true|false))(?:\)*::[^']+)?$`)
-	// A comparison with a list or a constant; or else any string, so that none is found inside one.
-	comparison   = regexp.MustCompile(`= ANY \(+(?:ARRAY\[((?:'[^']*'|[^'])*?)\]\)|'\{((?:[^']|'')*)\}')|( = \(*(?:(?:'[^']*')+|\d+))|'[^']*'`)
-	arrayElement = regexp.MustCompile(`(?:^|, ?)\(*(?:'((?:[^']|'')*)'|"([^"]*)"|([\w-]+))`)
-)
-
-// DefaultValue returns the column's default if that is a constant.
-func (c Column) DefaultValue() (string, bool) {
-	values := captures(constant, c.Default)
-	return strings.Join(values, ""), len(values) > 0
-}
-
-// Labels returns the values that an enum or a CHECK lists for the column.
-func (t Table) Labels(c Column) []string {
-	if c.Class == Enum {
-		return c.Enum
-	}
-	var labels []string
-	for _, expression := range append(t.checksOn(c), c.DomainChecks...) {
-		var found []string
-		for _, match := range comparison.FindAllStringSubmatch(expression, -1) {
-			found = append(found, captures(arrayElement, match[1]+match[2]+strings.TrimPrefix(match[3], " = "))...)
-		}
-		for _, label := range found {
-			if !slices.Contains(labels, label) {
-				labels = append(labels, label)
-			}
-		}
-	}
-	return labels
-}
-
-// Literals returns the strings that the constraint mentions.
-func (c Check) Literals() []string { return captures(literal, c.Expression) }
-
-// checksOn returns the constraints that concern c alone.
-func (t Table) checksOn(c Column) []string {
-	var expressions []string
-	for _, check := range t.Checks {
-		if slices.Equal(check.Columns, []string{c.Name}) {
-			expressions = append(expressions, check.Expression)
-		}
-	}
-	return expressions
-}
-
-// captures returns, for each match, the one group that took part.
-func captures(pattern *regexp.Regexp, expression string) []string {
-	var values []string
-	for _, groups := range pattern.FindAllStringSubmatch(expression, -1) {
-		values = append(values, strings.ReplaceAll(strings.Join(groups[1:], ""), "''", "'"))
-	}
-	return values
 }

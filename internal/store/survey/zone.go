@@ -24,7 +24,7 @@ const homeZoneSQL = `
 // HomeZone returns the zone in which the application's sessions most likely run.
 func (s *Survey) HomeZone(ctx context.Context) (zone string, err error) {
 	err = s.rolledBack(ctx, func(tx pgx.Tx) error {
-		if err := pin(ctx, tx, "pg_catalog, pg_temp"); err != nil {
+		if err := useCatalogOnly(ctx, tx); err != nil {
 			return err
 		}
 		return tx.QueryRow(ctx, homeZoneSQL, s.Table.Relation.SQL()).Scan(&zone)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
@@ -24,11 +25,12 @@ func (p *planner) keepChoices(ctx context.Context) (err error) {
 	if p.previous.Where != "" {
 		p.mapping.Where, err = p.survey.Condition(ctx, p.previous.Where)
 	}
-	return blame(err, "the stored --where no longer fits the table; name the table to adopt it afresh")
+	return flagRefused(err, "the stored --where no longer fits the table; name the table to adopt it afresh")
 }
 
-// doubtKeptWrites asks before a guess of the first release that overwrites an input becomes the user's word.
-func (p *planner) doubtKeptWrites(context.Context) error {
+// confirmKeptWrites asks about a column that the first release guessed, and that seems to hold the
+// application's own data. Keeping it without a word would make that guess count as the user's choice.
+func (p *planner) confirmKeptWrites(context.Context) error {
 	for _, o := range p.overwrites {
 		if flag := "--" + string(o.role); p.options.unreviewed && p.flagged[o.role] == "" {
 			return ask([]Answer{
@@ -40,9 +42,10 @@ func (p *planner) doubtKeptWrites(context.Context) error {
 	return nil
 }
 
-// keptOptions spells out a mapping, but for its scope, and leaves to the rules each column that is new or has changed.
+// keptOptions returns the options that give a stored mapping again, except for its scope. A column
+// that is new or has changed is left out, so that it is inferred.
 func keptOptions(m mapping.Mapping, table survey.Table) Options {
-	o := reopened(m, table)
+	o := storedOptions(m, table)
 	o.Where, o.Preset = "", cmp.Or(m.Watching.Preset, None)
 	if m.Watch {
 		o.Watching = WatchOptions{Lane: cmp.Or(m.Watching.Lane, None), StuckAfter: m.Watching.StuckAfter}
@@ -61,8 +64,8 @@ func keptOptions(m mapping.Mapping, table survey.Table) Options {
 	if o.Columns[RunAt] == "" {
 		o.RunAtUnit, o.KeepRunAt = "", false
 	}
-	o.WaitFor = filter(o.WaitFor, func(time string) bool { return !changed(timeColumn(time)) })
-	o.Ignore = filter(o.Ignore, func(name string) bool {
+	o.WaitFor = lists.Filter(o.WaitFor, func(time string) bool { return !changed(timeColumn(time)) })
+	o.Ignore = lists.Filter(o.Ignore, func(name string) bool {
 		return !changed(name) && !slices.Contains(m.Columns(), name) && mapping.Quote(name) != m.Watching.Reading.Running.Since
 	})
 	return o
@@ -80,17 +83,12 @@ func timeColumn(time string) string {
 
 // amended lays the given options over the kept ones. Lists add up, and a column or a status that is given leaves its old place.
 func amended(kept, given Options) Options {
-	unless := func(items, taken []string) []string {
-		return filter(items, func(item string) bool {
-			return !slices.ContainsFunc(taken, func(t string) bool { return strings.EqualFold(strings.TrimSpace(timeColumn(t)), timeColumn(item)) })
-		})
-	}
 	o := given
 	o.Columns = map[Role]string{}
 	columns := slices.Concat(slices.Collect(maps.Values(given.Columns)), given.Ignore, given.WaitFor)
 	for _, r := range Rules {
 		name := kept.Columns[r.Role]
-		if name != "" && len(unless([]string{name}, columns)) == 0 {
+		if name != "" && len(without([]string{name}, columns)) == 0 {
 			name = None
 		}
 		o.Columns[r.Role] = cmp.Or(given.Columns[r.Role], name)
@@ -102,19 +100,9 @@ func amended(kept, given Options) Options {
 		o.LowPriorityFirst = cmp.Or(given.LowPriorityFirst, kept.LowPriorityFirst)
 	}
 	if given.Columns[Status] == "" || given.Columns[Status] == kept.Columns[Status] {
-		statuses := slices.Concat(given.values(), given.Steps, given.Other)
-		one := func(given, kept string) string {
-			if kept != "" && len(unless([]string{kept}, statuses)) == 0 {
-				kept = None
-			}
-			return cmp.Or(given, kept)
-		}
-		o.Ready = slices.Concat(unless(kept.Ready, slices.Concat(given.Steps, given.Other, []string{given.Running, given.Done, given.Failed})), unless(given.Ready, kept.Ready))
-		o.Steps, o.Other = slices.Concat(unless(kept.Steps, statuses), given.Steps), slices.Concat(unless(kept.Other, statuses), given.Other)
-		o.Running, o.Done, o.Failed = one(given.Running, kept.Running), cmp.Or(given.Done, kept.Done), one(given.Failed, kept.Failed)
-		o.NullIsReady = cmp.Or(given.NullIsReady, kept.NullIsReady)
+		o.amendStatuses(kept, given)
 	}
-	o.Ignore, o.WaitFor = slices.Concat(unless(kept.Ignore, columns), given.Ignore), slices.Concat(unless(kept.WaitFor, columns), given.WaitFor)
+	o.Ignore, o.WaitFor = slices.Concat(without(kept.Ignore, columns), given.Ignore), slices.Concat(without(kept.WaitFor, columns), given.WaitFor)
 	o.Unless = slices.Concat(kept.Unless, given.Unless)
 	o.CanaryID, o.CanaryTable = cmp.Or(given.CanaryID, kept.CanaryID), cmp.Or(given.CanaryTable, kept.CanaryTable)
 	o.DeleteWhenDone, o.Watch = given.DeleteWhenDone || kept.DeleteWhenDone, given.Watch || kept.Watch
@@ -123,4 +111,25 @@ func amended(kept, given Options) Options {
 		Lane: cmp.Or(given.Watching.Lane, kept.Watching.Lane), StuckAfter: cmp.Or(given.Watching.StuckAfter, kept.Watching.StuckAfter),
 	}
 	return o
+}
+
+func (o *Options) amendStatuses(kept, given Options) {
+	statuses := slices.Concat(given.values(), given.Steps, given.Other)
+	one := func(given, kept string) string {
+		if kept != "" && len(without([]string{kept}, statuses)) == 0 {
+			kept = None
+		}
+		return cmp.Or(given, kept)
+	}
+	o.Ready = slices.Concat(without(kept.Ready, slices.Concat(given.Steps, given.Other, []string{given.Running, given.Done, given.Failed})), without(given.Ready, kept.Ready))
+	o.Steps, o.Other = slices.Concat(without(kept.Steps, statuses), given.Steps), slices.Concat(without(kept.Other, statuses), given.Other)
+	o.Running, o.Done, o.Failed = one(given.Running, kept.Running), cmp.Or(given.Done, kept.Done), one(given.Failed, kept.Failed)
+	o.NullIsReady = cmp.Or(given.NullIsReady, kept.NullIsReady)
+}
+
+// without returns the columns or statuses that are not among those that the user typed.
+func without(items, typed []string) []string {
+	return lists.Filter(items, func(item string) bool {
+		return !slices.ContainsFunc(typed, func(t string) bool { return strings.EqualFold(strings.TrimSpace(timeColumn(t)), timeColumn(item)) })
+	})
 }

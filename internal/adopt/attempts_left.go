@@ -7,11 +7,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
 // No table allows a job more attempts than this.
-const largestAllowance = 1000
+const mostAttempts = 1000
 
 var (
 	attemptWords = vocab(`attempt attempts try tries retry retries`)
@@ -19,14 +20,14 @@ var (
 	floorAtZero  = regexp.MustCompile(`>= \(*0\b`)
 )
 
-// inferAllowance finds a count of attempts that goes down. Lowering the wrong
+// inferAttemptsLeft finds a count of attempts that goes down. Lowering the wrong
 // number would destroy data, so unless its name and its rows agree, it asks.
-func (in *inference) inferAllowance() error {
+func (in *inference) inferAttemptsLeft() error {
 	if in.options.Columns[AttemptsLeft] != "" {
 		return nil
 	}
 	var firm, doubtful []survey.Column
-	for _, c := range filter(in.free(), func(c survey.Column) bool {
+	for _, c := range lists.Filter(in.free(), func(c survey.Column) bool {
 		_, isTime := in.times[c.Name]
 		return c.Class == survey.Integer && c.Writable && !isTime && !c.Unique && c.References.Column == ""
 	}) {
@@ -40,7 +41,7 @@ func (in *inference) inferAllowance() error {
 		spent := failed.Zero > 0 && (failed.Zero == failed.Filled || initial > 0) && waiting.Zero == 0 && (waiting.Filled > 0 || initial > 0)
 		lowered := initial > 1 && all.Filled > 0 && all.Min < float64(initial) && all.Max <= float64(initial)
 		switch {
-		case all.Min < -1 || all.Max > largestAllowance || initial > largestAllowance:
+		case all.Min < -1 || all.Max > mostAttempts || initial > mostAttempts:
 		case aboutAttempts && saysLeft && (initial > 0 || spent || in.stopsAtZero(c)), spent && plainName && aboutAttempts && value != "0":
 			firm = append(firm, c)
 		case in.called(rule(Priority).names[0])(c) && initial == 0:

@@ -1,0 +1,67 @@
+package adopt
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/canaryq/canaryq/internal/lists"
+	"github.com/canaryq/canaryq/internal/store/survey"
+)
+
+var (
+	// jobWords may come before a column's name without changing its meaning.
+	jobWords  = vocab(`job task queue event message msg work item outbox current last latest raw is has was date time dt ts when`)
+	timeWords = vocab(`at on time date ts timestamp datetime dt utc tz`)
+	typeWords = vocab(`json jsonb text bytes blob flag`)
+)
+
+// spellings returns the keys by which a column may be known: its whole name,
+// and what is left without the words that only say whose or what type it is.
+// In table emails, email_sent_at is "sent", but payment_failed_at is not "failed".
+func (in *inference) spellings(c survey.Column) []string {
+	parts := words(c.Name)
+	for len(parts) > 1 && (timeWords.has(parts[len(parts)-1]) && isTime(c) || typeWords.has(parts[len(parts)-1])) {
+		parts = parts[:len(parts)-1]
+	}
+	keys := []string{strings.Join(parts, "")}
+	if c.Class == survey.Timestamp || c.Class == survey.Boolean {
+		keys = append(keys, core(c.Name))
+	}
+	for len(parts) > 1 && (in.ownWord(parts[0]) || in.statusWord(parts[0])) {
+		parts = parts[1:]
+		keys = append(keys, strings.Join(parts, ""))
+	}
+	return keys
+}
+
+// statusWord reports whether the status is named for word, as synced is for sync.
+func (in *inference) statusWord(word string) bool {
+	return slices.ContainsFunc(words(in.mapping.Status.Column), func(own string) bool { return stem(own) == stem(word) })
+}
+
+// ownWord reports whether word names the job itself, not something it refers to.
+func (in *inference) ownWord(word string) bool {
+	return jobWords.has(word) || slices.ContainsFunc(words(in.table.Relation.Name), func(own string) bool {
+		return stem(own) == stem(word) || own == strings.TrimSuffix(word, "y")+"ies"
+	})
+}
+
+// isTime also takes what a name such as available_at says is a time.
+func isTime(c survey.Column) bool {
+	return c.Class == survey.Timestamp || c.Class == survey.Date || strings.HasSuffix(strings.Join(words(c.Name), " "), " at")
+}
+
+// called returns a test for the columns that go by a name in the vocabulary.
+func (in *inference) called(v vocabulary) func(survey.Column) bool {
+	return func(c survey.Column) bool { return slices.ContainsFunc(in.spellings(c), v.has) }
+}
+
+// bestCalled returns the columns that go by a name in the first tier that has any.
+func (in *inference) bestCalled(columns []survey.Column, tiers []vocabulary) []survey.Column {
+	for _, v := range tiers {
+		if found := lists.Filter(columns, in.called(v)); len(found) > 0 {
+			return found
+		}
+	}
+	return nil
+}
