@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/jobfile"
 )
 
 // A mapping file holds adopt's flags, with underscores for dashes. It is read
@@ -71,8 +72,13 @@ func saveMapping(path string, o adopt.Options) error {
 // loadMapping sets the flags from a file, and returns its table and queue. A
 // flag that was given wins over the file, except that lists add up.
 func loadMapping(path string, flags *pflag.FlagSet) (table, queue string, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", "", usagef("--file: %v", err)
+	}
+	defer file.Close()
 	var values map[string]any
-	if _, err := toml.DecodeFile(path, &values); err != nil {
+	if _, err := toml.NewDecoder(jobfile.Text(file)).Decode(&values); err != nil {
 		return "", "", usagef("--file %s: %v", path, err)
 	}
 	for _, key := range slices.Sorted(maps.Keys(values)) {

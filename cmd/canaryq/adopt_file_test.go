@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/canaryq/canaryq/internal/adopt"
 )
@@ -34,6 +35,9 @@ func TestASavedMappingIsAppliedAsItWasShown(t *testing.T) {
 	assert.Equal(t, "other", stored.Queue)
 	assert.Equal(t, shown.Mapping, stored.Mapping)
 
+	inUTF16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(string(saved)) // As PowerShell writes it.
+	require.NoError(t, err)
+	write(inUTF16)
 	assert.Regexp(t, `done +"posted"`, f.run(t, 0, "adopt", "--file", file, "--done", "posted").Stdout)
 	for line, want := range map[string]string{
 		`run_att = "x"`:              `unknown key "run_att"`,

@@ -33,8 +33,8 @@ func withRecords(cmd *cobra.Command, do func(admin.Records) error) error {
 		if err != nil {
 			return err
 		}
-		if sight := operate.SightOf(cmd.Context(), db, name); sight.Blind {
-			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", text.Printable(sight.Doubt))
+		if visibility := operate.VisibilityOf(cmd.Context(), db, name); visibility.Blind {
+			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", text.Printable(visibility.Warning))
 		}
 		return do(records)
 	})

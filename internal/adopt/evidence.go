@@ -42,7 +42,11 @@ func (p *planner) readEvidence(ctx context.Context) error {
 	if p.unread != "" {
 		return nil
 	}
+	return p.readProfile(ctx)
+}
 
+// readProfile sums up every column, for each status and for tried and untried rows apart.
+func (p *planner) readProfile(ctx context.Context) error {
 	if p.survey.Sampled() {
 		p.note("The table is large, so its waiting rows were read with only a sample of the others. A status may have more rows than is said here.")
 	}

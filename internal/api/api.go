@@ -22,7 +22,7 @@ const requestLimit = 30 * time.Second
 
 // Options configure the API.
 type Options struct {
-	Desk    *operate.Desk
+	Service *operate.Service
 	Tokens  access.Tokens
 	Version string
 }
@@ -132,7 +132,7 @@ func openRoute[I, O any](a *api, op huma.Operation, handle func(context.Context,
 		defer cancel()
 		output, err := handle(ctx, input)
 		if err != nil {
-			return nil, huma.NewError(a.Desk.Explain(ctx, err))
+			return nil, huma.NewError(a.Service.Explain(ctx, err))
 		}
 		return output, nil
 	})

@@ -56,7 +56,7 @@ func (a *api) callbackRoutes() {
 	}, func(ctx context.Context, input *callbackInput) (*reply[CallbackAnswer], error) {
 		report, recorded, err := readReport(input.RawBody)
 		if err == nil {
-			err = a.Desk.Callback(ctx, input.Ticket, report)
+			err = a.Service.Callback(ctx, input.Ticket, report)
 		}
 		return &reply[CallbackAnswer]{CallbackAnswer{recorded}}, err
 	})

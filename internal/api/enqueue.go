@@ -66,12 +66,12 @@ func (a *api) enqueueRoutes() {
 }
 
 func (a *api) enqueue(ctx context.Context, input *enqueueInput) (*enqueueOutput, error) {
-	requests, many, err := readJobs(input.RawBody, jobs.Request{Queue: a.Desk.Queue})
+	requests, many, err := readJobs(input.RawBody, jobs.Request{Queue: a.Service.Queue})
 	if err != nil {
 		return nil, err
 	}
 	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": input.TraceParent})
-	ids, repeated, err := a.Desk.Enqueue(ctx, input.Key, requests)
+	ids, repeated, err := a.Service.Enqueue(ctx, input.Key, requests)
 	if err != nil {
 		return nil, err
 	}

@@ -31,11 +31,11 @@ type JobPath struct {
 
 // queueOf returns the queue that says which table to look in.
 func (a *api) queueOf(path JobPath) string {
-	return cmp.Or(strings.TrimSpace(path.Queue), a.Desk.Queue)
+	return cmp.Or(strings.TrimSpace(path.Queue), a.Service.Queue)
 }
 
 func (a *api) locate(ctx context.Context, path JobPath) (admin.Records, string, error) {
-	return operate.Locate(ctx, a.Desk.DB, a.queueOf(path), path.ID)
+	return operate.Locate(ctx, a.Service.DB, a.queueOf(path), path.ID)
 }
 
 func (a *api) jobRoutes() {
@@ -51,7 +51,7 @@ func (a *api) jobRoutes() {
 	route(a, access.ReadJob, huma.Operation{
 		OperationID: "why", Method: http.MethodGet, Path: "/v1/jobs/{id}/why", Tags: tags, Summary: "Say why a job has not run",
 	}, func(ctx context.Context, path *JobPath) (*reply[explain.Answer], error) {
-		answer, err := a.Desk.Why(ctx, a.queueOf(*path), path.ID)
+		answer, err := a.Service.Why(ctx, a.queueOf(*path), path.ID)
 		return &reply[explain.Answer]{answer}, err
 	})
 	route(a, access.Change, huma.Operation{
@@ -85,7 +85,7 @@ func (a *api) repair(ctx context.Context, repair operate.Repair, path JobPath) (
 	if err != nil {
 		return 0, err
 	}
-	changed, err := a.Desk.Repair(ctx, repair, records, name, admin.Filter{IDs: []string{path.ID}})
+	changed, err := a.Service.Repair(ctx, repair, records, name, admin.Filter{IDs: []string{path.ID}})
 	if err != nil || changed > 0 {
 		return changed, err
 	}
@@ -116,12 +116,12 @@ func (a *api) listJobs(ctx context.Context, input *listInput) (*reply[JobList], 
 		return nil, err
 	}
 	asked := strings.TrimSpace(input.Queue)
-	name := cmp.Or(asked, a.Desk.Queue)
-	records, err := admin.OpenRecords(ctx, a.Desk.DB, name)
+	name := cmp.Or(asked, a.Service.Queue)
+	records, err := admin.OpenRecords(ctx, a.Service.DB, name)
 	if err != nil {
 		return nil, err
 	}
-	list := JobList{Jobs: []Job{}, Warning: operate.SightOf(ctx, a.Desk.DB, name).Doubt}
+	list := JobList{Jobs: []Job{}, Warning: operate.VisibilityOf(ctx, a.Service.DB, name).Warning}
 	if table := records.AdoptedTable(); table != "" {
 		list.Warning = strings.TrimSpace(list.Warning + " For an adopted table, only running, retrying and dead jobs are listed; query " + table + " for the rest.")
 	} else {
@@ -171,7 +171,7 @@ func (a *api) getJob(ctx context.Context, input *getInput) (*reply[Job], error) 
 	}
 	job, err := operate.Job(ctx, records, input.ID)
 	if err == nil && limit > 0 && !job.State.Finished() {
-		if err = a.Desk.Await(ctx, job.ID, limit); err == nil {
+		if err = a.Service.Await(ctx, job.ID, limit); err == nil {
 			job, err = operate.Job(ctx, records, job.ID)
 		}
 	}

@@ -51,7 +51,7 @@ func (a *api) queueRoutes() {
 	route(a, access.Look, huma.Operation{
 		OperationID: "list-queues", Method: http.MethodGet, Path: "/v1/queues", Tags: tags, Summary: "List every queue that has jobs, a mapping or a worker",
 	}, func(ctx context.Context, _ *struct{}) (*reply[[]explain.Overview], error) {
-		overviews, err := explain.Queues(ctx, a.Desk.DB)
+		overviews, err := explain.Queues(ctx, a.Service.DB)
 		return &reply[[]explain.Overview]{overviews}, err
 	})
 	route(a, access.Look, huma.Operation{
@@ -70,33 +70,33 @@ func (a *api) queueRoutes() {
 		queue.ActionWake:   "Look for jobs and check the queue now",
 	} {
 		route(a, access.Change, order(action, summary), func(ctx context.Context, path *QueuePath) (*reply[queue.Status], error) {
-			status, err := a.Desk.Order(ctx, path.Name, queue.Control{Action: action})
+			status, err := a.Service.Order(ctx, path.Name, queue.Control{Action: action})
 			return &reply[queue.Status]{status}, err
 		})
 	}
 	route(a, access.Change, order(queue.ActionAck, "Acknowledge the open incident, which stops its escalation"),
 		func(ctx context.Context, input *ackInput) (*reply[queue.Status], error) {
 			by := strings.TrimSpace(cmp.Or(input.Body, &Acknowledgement{}).By)
-			status, err := a.Desk.Order(ctx, input.Name, queue.Control{Action: queue.ActionAck, By: cmp.Or(by, "the API")})
+			status, err := a.Service.Order(ctx, input.Name, queue.Control{Action: queue.ActionAck, By: cmp.Or(by, "the API")})
 			return &reply[queue.Status]{status}, err
 		})
 	route(a, access.Change, huma.Operation{
 		OperationID: "run-schedule", Method: http.MethodPost, Path: "/v1/queues/{name}/schedules/{schedule}/run", Tags: tags, Summary: "Enqueue a recurring job now",
 	}, func(ctx context.Context, input *scheduleInput) (*reply[ScheduleRun], error) {
-		added, err := a.Desk.RunSchedule(ctx, input.Name, input.Schedule)
+		added, err := a.Service.RunSchedule(ctx, input.Name, input.Schedule)
 		return &reply[ScheduleRun]{ScheduleRun{added}}, err
 	})
 }
 
 // getQueue asks only PostgreSQL, so polling it costs nothing in Temporal and works without it.
 func (a *api) getQueue(ctx context.Context, path *QueuePath) (*reply[Queue], error) {
-	if err := a.Desk.CheckQueue(ctx, path.Name); err != nil {
+	if err := a.Service.CheckQueue(ctx, path.Name); err != nil {
 		return nil, err
 	}
-	overview, err := explain.Queue(ctx, a.Desk.DB, path.Name)
+	overview, err := explain.Queue(ctx, a.Service.DB, path.Name)
 	if err != nil {
 		return nil, err
 	}
-	status, err := supervisor.StoredStatus(ctx, a.Desk.DB, path.Name)
+	status, err := supervisor.StoredStatus(ctx, a.Service.DB, path.Name)
 	return &reply[Queue]{Queue{Overview: overview, Unfinished: overview.Counts, Incident: status.Incident}}, err
 }

@@ -16,7 +16,7 @@ func (c *console) order(r *http.Request) (outcome, error) {
 	if !slices.Contains([]queue.Action{queue.ActionPause, queue.ActionResume, queue.ActionWake, queue.ActionStart, queue.ActionAck}, action) {
 		return outcome{}, operate.Refuse(operate.Missing, "there is no such order")
 	}
-	status, err := c.Desk.Order(r.Context(), name, queue.Control{Action: action, By: cmp.Or(field(r.PostForm, "by"), "the console")})
+	status, err := c.Service.Order(r.Context(), name, queue.Control{Action: action, By: cmp.Or(field(r.PostForm, "by"), "the console")})
 	result := outcome{page: cmp.Or(ownPage(r.PostForm.Get("back")), queueLink(name)), did: string(action)}
 	if status.State == queue.NoWorker {
 		result.did = "deferred"
@@ -41,17 +41,17 @@ func (c *console) setLimit(r *http.Request) (result outcome, err error) {
 			return result, operate.Refuse(operate.Invalid, "%s", err)
 		}
 	}
-	return outcome{page: queueLink(limit.Queue), did: "limited"}, c.Desk.SetLimit(r.Context(), limit)
+	return outcome{page: queueLink(limit.Queue), did: "limited"}, c.Service.SetLimit(r.Context(), limit)
 }
 
 func (c *console) removeLimit(r *http.Request) (outcome, error) {
 	limit := limitScope(r)
-	return outcome{page: queueLink(limit.Queue), did: "unlimited"}, c.Desk.RemoveLimit(r.Context(), limit)
+	return outcome{page: queueLink(limit.Queue), did: "unlimited"}, c.Service.RemoveLimit(r.Context(), limit)
 }
 
 func (c *console) runSchedule(r *http.Request) (outcome, error) {
 	name := r.PathValue("name")
-	added, err := c.Desk.RunSchedule(r.Context(), name, r.PathValue("schedule"))
+	added, err := c.Service.RunSchedule(r.Context(), name, r.PathValue("schedule"))
 	if added == 0 {
 		return outcome{page: queueLink(name), did: "merged"}, err
 	}

@@ -27,8 +27,8 @@ const (
 
 // Options configure the console.
 type Options struct {
-	Desk   *operate.Desk
-	Tokens access.Tokens
+	Service *operate.Service
+	Tokens  access.Tokens
 	// URL is how others reach the console, if that is known.
 	URL *url.URL
 	// Workflows is the address of the namespace's workflows in Temporal's web UI, if that is known.
@@ -104,7 +104,7 @@ func (c *console) guard(right access.Right, limit time.Duration, handle func(htt
 			err = handle(w, r)
 		}
 		if err != nil {
-			status, message := c.Desk.Explain(ctx, err)
+			status, message := c.Service.Explain(ctx, err)
 			still := r.Method != http.MethodGet || status < http.StatusInternalServerError
 			c.render(w, r, status, page{Template: "problem", Title: http.StatusText(status), Still: still, View: problemView{status, message}})
 		}

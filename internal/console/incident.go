@@ -14,7 +14,8 @@ import (
 
 type incidentView struct {
 	alert.Incident
-	Queue, Tone string
+	Queue string
+	Tone  tone
 	// Recovering means that the queue is healthy again or paused, and the incident about to end.
 	Recovering bool
 	Steps      []tierStep
@@ -31,20 +32,21 @@ func (v incidentView) Lasted() time.Duration { return v.ResolvedAt.Sub(v.Progres
 
 // A tierStep is one channel of the escalation.
 type tierStep struct {
-	Tier          int
-	Channel       alert.Name
-	Outcome, Tone string
-	After         time.Duration
+	Tier    int
+	Channel alert.Name
+	Outcome string
+	Tone    tone
+	After   time.Duration
 }
 
 func (c *console) incidentPage(r *http.Request) (page, error) {
 	name, key := r.PathValue("name"), r.PathValue("key")
 	view, err := cached(r.Context(), &c.cache, "incident "+incidentLink(name, key), func(ctx context.Context) (incidentView, error) {
-		incident, err := c.Desk.Incident(ctx, name, key)
+		incident, err := c.Service.Incident(ctx, name, key)
 		if err != nil {
 			return incidentView{}, err
 		}
-		verdicts, _ := queues.Verdicts(ctx, c.Desk.DB, name) // The database may be what the incident is about.
+		verdicts, _ := queues.Verdicts(ctx, c.Service.DB, name) // The database may be what the incident is about.
 		view := newIncidentView(name, incident, verdicts, time.Now())
 		view.Workflow = c.workflowLink(queue.IncidentID(name, key))
 		return view, nil
@@ -54,7 +56,7 @@ func (c *console) incidentPage(r *http.Request) (page, error) {
 
 // newIncidentView prefers what the workers find now, which is whole and has the fix, to the incident's short note of it.
 func newIncidentView(name string, incident alert.Incident, verdicts []queue.Verdict, now time.Time) incidentView {
-	view := incidentView{Incident: incident, Queue: name, Tone: "calm"}
+	view := incidentView{Incident: incident, Queue: name, Tone: toneCalm}
 	if view.Open() && len(verdicts) > 0 {
 		worst := queue.Worst(verdicts[0], verdicts[1:]...)
 		if view.Recovering = worst.Healthy(); !view.Recovering {
@@ -62,7 +64,7 @@ func newIncidentView(name string, incident alert.Incident, verdicts []queue.Verd
 		}
 	}
 	if view.Open() {
-		view.Tone = tone(view.Verdict)
+		view.Tone = toneOf(view.Verdict)
 	}
 	view.Steps = tierSteps(incident, view.Open())
 
@@ -94,14 +96,14 @@ func newIncidentView(name string, incident alert.Incident, verdicts []queue.Verd
 
 func tierSteps(incident alert.Incident, open bool) (steps []tierStep) {
 	for _, r := range incident.Progress.Recipients {
-		step := tierStep{Tier: r.Tier, Channel: r.Channel, Outcome: "not told", Tone: "calm"}
+		step := tierStep{Tier: r.Tier, Channel: r.Channel, Outcome: "not told", Tone: toneCalm}
 		switch {
 		case r.Failed:
-			step.Outcome, step.Tone = "failed", "bad"
+			step.Outcome, step.Tone = "failed", toneBad
 		case r.Delivered > 0:
-			step.Outcome, step.Tone = "told", "good"
+			step.Outcome, step.Tone = "told", toneGood
 		case r.Owed != "" && open:
-			step.Outcome, step.Tone = "sending", "warn"
+			step.Outcome, step.Tone = "sending", toneWarn
 		}
 		steps = append(steps, step)
 	}
@@ -109,7 +111,7 @@ func tierSteps(incident alert.Incident, open bool) (steps []tierStep) {
 		for _, channel := range tier.Channels {
 			at := slices.IndexFunc(steps, func(s tierStep) bool { return s.Channel == channel })
 			if at < 0 {
-				steps, at = append(steps, tierStep{Tier: i + 1, Channel: channel, Outcome: "not told", Tone: "calm"}), len(steps)
+				steps, at = append(steps, tierStep{Tier: i + 1, Channel: channel, Outcome: "not told", Tone: toneCalm}), len(steps)
 			}
 			if steps[at].Tier == i+1 {
 				steps[at].After = tier.After

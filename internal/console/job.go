@@ -37,24 +37,25 @@ type jobView struct {
 
 // An attemptView is one run of the job. Only those that failed leave a record of their own.
 type attemptView struct {
-	Number        int
-	Outcome, Tone string
-	At            *time.Time
-	Took          time.Duration
-	Error         string
+	Number  int
+	Outcome string
+	Tone    tone
+	At      *time.Time
+	Took    time.Duration
+	Error   string
 }
 
 // Tone is the colour of the job's reason.
-func (v jobView) Tone() string {
+func (v jobView) Tone() tone {
 	switch v.Why.Reason {
 	case queue.ReasonFinished:
-		return cmp.Or(map[jobs.State]string{jobs.Done: "good", jobs.Dead: "bad"}[v.Job.State], "calm")
+		return cmp.Or(map[jobs.State]tone{jobs.Done: toneGood, jobs.Dead: toneBad}[v.Job.State], toneCalm)
 	case queue.ReasonRunning, queue.ReasonInLine:
-		return "busy"
+		return toneBusy
 	case queue.ReasonNotDue, queue.ReasonDependency, queue.ReasonPaused, queue.ReasonLimit:
-		return "held"
+		return toneHeld
 	default:
-		return "bad"
+		return toneBad
 	}
 }
 
@@ -77,7 +78,7 @@ func (v jobView) Siblings(kind, group string) string {
 }
 
 func (c *console) jobOf(r *http.Request) (name, id string) {
-	return cmp.Or(field(r.URL.Query(), "queue"), c.Desk.Queue), r.PathValue("id")
+	return cmp.Or(field(r.URL.Query(), "queue"), c.Service.Queue), r.PathValue("id")
 }
 
 func (c *console) jobPage(r *http.Request) (page, error) {
@@ -90,13 +91,13 @@ func (c *console) jobPage(r *http.Request) (page, error) {
 }
 
 func (c *console) loadJob(ctx context.Context, role access.Role, name, id string) (view jobView, err error) {
-	records, name, err := operate.Locate(ctx, c.Desk.DB, name, id)
+	records, name, err := operate.Locate(ctx, c.Service.DB, name, id)
 	if err != nil {
 		return view, err
 	}
 	view.Adopted = records.AdoptedTable()
 	// The errors have their own place on the page.
-	if view.Why, err = explain.Why(ctx, c.Desk.DB, explain.Question{Queue: name, ID: id, WithoutErrors: true}); err != nil {
+	if view.Why, err = explain.Why(ctx, c.Service.DB, explain.Question{Queue: name, ID: id, WithoutErrors: true}); err != nil {
 		return view, err
 	}
 	job, err := operate.Job(ctx, records, id)
@@ -139,7 +140,7 @@ func percent(progress json.RawMessage) *int {
 // attempts lists the latest first.
 func attempts(job admin.Record) (all []attemptView) {
 	for _, failure := range job.Errors {
-		all = append(all, attemptView{Number: failure.Attempt, Outcome: "failed", Tone: "bad", At: &failure.At, Error: failure.Error})
+		all = append(all, attemptView{Number: failure.Attempt, Outcome: "failed", Tone: toneBad, At: &failure.At, Error: failure.Error})
 	}
 	last := attemptView{Number: job.Attempts, At: cmp.Or(job.FinishedAt, job.StartedAt)}
 	if job.StartedAt != nil && job.FinishedAt != nil {
@@ -147,10 +148,10 @@ func attempts(job admin.Record) (all []attemptView) {
 	}
 	switch job.State {
 	case jobs.Running:
-		last.Outcome, last.Tone = "began", "busy"
+		last.Outcome, last.Tone = "began", toneBusy
 		all = append(all, last)
 	case jobs.Done:
-		last.Outcome, last.Tone = "succeeded", "good"
+		last.Outcome, last.Tone = "succeeded", toneGood
 		all = append(all, last)
 	}
 	slices.Reverse(all)
@@ -159,7 +160,7 @@ func attempts(job admin.Record) (all []attemptView) {
 
 func (c *console) download(w http.ResponseWriter, r *http.Request) error {
 	name, id := c.jobOf(r)
-	records, _, err := operate.Locate(r.Context(), c.Desk.DB, name, id)
+	records, _, err := operate.Locate(r.Context(), c.Service.DB, name, id)
 	if err != nil {
 		return err
 	}

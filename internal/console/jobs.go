@@ -23,7 +23,7 @@ type jobsView struct {
 	// Adopted names the queue's table if it is the user's. Watched means that another program works it.
 	Adopted string
 	Watched bool
-	Doubt   string
+	Warning string
 
 	admin.Found
 	Failures []admin.Failure
@@ -60,12 +60,12 @@ func repairsFor(state jobs.State, adopted bool) []operate.Repair {
 
 func (c *console) jobsPage(r *http.Request) (page, error) {
 	ctx, f := r.Context(), readFilter(r.URL.Query())
-	names, err := cached(ctx, &c.cache, "names", c.Desk.QueueNames)
+	names, err := cached(ctx, &c.cache, "names", c.Service.QueueNames)
 	if err != nil {
 		return page{}, err
 	}
 	if f.Queue == "" {
-		if f.Queue = c.Desk.Queue; len(names) > 0 && !slices.Contains(names, f.Queue) {
+		if f.Queue = c.Service.Queue; len(names) > 0 && !slices.Contains(names, f.Queue) {
 			f.Queue = names[0]
 		}
 	}
@@ -95,7 +95,7 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 	if err != nil {
 		return view, err
 	}
-	settings, err := queues.Read(ctx, c.Desk.DB, f.Queue)
+	settings, err := queues.Read(ctx, c.Service.DB, f.Queue)
 	if err != nil {
 		return view, err
 	}
@@ -105,7 +105,7 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 	if view.Watched {
 		return view, nil
 	}
-	records, err := admin.OpenRecords(ctx, c.Desk.DB, f.Queue)
+	records, err := admin.OpenRecords(ctx, c.Service.DB, f.Queue)
 	if err != nil {
 		return view, err
 	}
@@ -113,8 +113,8 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 	if err != nil {
 		return view, err
 	}
-	view.Doubt = c.doubt(ctx, f.Queue)
-	view.Tabs = tabs(counts, view.Adopted != "", !f.Narrowed() && view.Doubt == "")
+	view.Warning = c.visibilityWarning(ctx, f.Queue)
+	view.Tabs = tabs(counts, view.Adopted != "", !f.Narrowed() && view.Warning == "")
 	if f.Tab == failuresTab {
 		view.Failures, view.Partial, err = records.Failures(ctx, search)
 		return view, err
@@ -127,7 +127,7 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 
 func (c *console) counts(ctx context.Context, name string) (map[jobs.State]int, error) {
 	return cached(ctx, &c.cache, "counts "+name, func(ctx context.Context) (map[jobs.State]int, error) {
-		records, err := admin.OpenRecords(ctx, c.Desk.DB, name)
+		records, err := admin.OpenRecords(ctx, c.Service.DB, name)
 		if err != nil {
 			return nil, err
 		}
@@ -154,7 +154,7 @@ func tabs(counts map[jobs.State]int, adopted, counted bool) []tab {
 // find goes to the job with the id that was typed.
 func (c *console) find(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
-	name, id := cmp.Or(field(query, "queue"), c.Desk.Queue), strings.TrimPrefix(field(query, "id"), "#")
+	name, id := cmp.Or(field(query, "queue"), c.Service.Queue), strings.TrimPrefix(field(query, "id"), "#")
 	if id == "" {
 		redirect(w, r, stateLink(name, ""))
 	} else {

@@ -20,9 +20,9 @@ import (
 const groupsShown = 8
 
 type queueView struct {
-	standing
+	queueSummary
 	Settings    queues.Settings
-	Doubt       string
+	Warning     string
 	Period      period
 	Charts      []chart
 	LiveWorkers []queues.Worker
@@ -74,8 +74,8 @@ func (c *console) queuePage(r *http.Request) (page, error) {
 }
 
 func (c *console) loadQueue(ctx context.Context, name string, p period) (queueView, error) {
-	db, view := c.Desk.DB, queueView{Period: p, Workflow: c.workflowLink(queue.OrchestratorID(name))}
-	err := c.Desk.CheckQueue(ctx, name)
+	db, view := c.Service.DB, queueView{Period: p, Workflow: c.workflowLink(queue.OrchestratorID(name))}
+	err := c.Service.CheckQueue(ctx, name)
 	if err == nil {
 		view.Settings, err = queues.Read(ctx, db, name)
 	}
@@ -87,7 +87,7 @@ func (c *console) loadQueue(ctx context.Context, name string, p period) (queueVi
 	parts.Go(func() error {
 		overview, err := explain.Queue(ctx, db, name)
 		if err == nil {
-			view.standing, err = c.newStanding(ctx, overview)
+			view.queueSummary, err = c.summarize(ctx, overview)
 		}
 		return err
 	})
@@ -100,7 +100,7 @@ func (c *console) loadQueue(ctx context.Context, name string, p period) (queueVi
 	parts.Go(func() error {
 		from := p.from(time.Now())
 		totals, err := queues.Totals(ctx, db, []string{name}, from, p.Step)
-		view.Charts, view.Doubt = newCharts(p, p.series(name, from, totals)), c.doubt(ctx, name)
+		view.Charts, view.Warning = newCharts(p, p.series(name, from, totals)), c.visibilityWarning(ctx, name)
 		if view.Settings.Watch() { // Only the program that works the table knows what it has finished.
 			view.Charts = view.Charts[len(view.Charts)-1:]
 		}
@@ -109,14 +109,14 @@ func (c *console) loadQueue(ctx context.Context, name string, p period) (queueVi
 	parts.Go(func() (err error) { view.LiveWorkers, err = queues.Workers(ctx, db, name); return err })
 	parts.Go(func() (err error) { view.Schedules, err = queues.Schedules(ctx, db, name); return err })
 	parts.Go(func() (err error) { view.Limits, err = queues.Limits(ctx, db, name); return err })
-	parts.Go(func() (err error) { view.Incidents, err = c.Desk.StoredIncidents(ctx, name); return err })
+	parts.Go(func() (err error) { view.Incidents, err = c.Service.StoredIncidents(ctx, name); return err })
 	err = parts.Wait()
 	return view, err
 }
 
 func (c *console) groups(ctx context.Context, name string) (groupsView, error) {
 	return cached(ctx, &c.cache, "groups "+name, func(ctx context.Context) (view groupsView, err error) {
-		table, err := admin.ForQueue(ctx, c.Desk.DB, name)
+		table, err := admin.ForQueue(ctx, c.Service.DB, name)
 		if err == nil {
 			view.Groups, view.Complete, err = own.New(table, name).LargestGroups(ctx, groupsShown)
 		}

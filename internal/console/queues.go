@@ -16,15 +16,15 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// A standing is a queue's overview, with what follows from it for a page.
-type standing struct {
+// A queueSummary is a queue's overview, with what follows from it for a page.
+type queueSummary struct {
 	explain.Overview
 	Incident string // The key of its open incident, if any.
 	Waited   time.Duration
 }
 
-func (c *console) newStanding(ctx context.Context, overview explain.Overview) (standing, error) {
-	s := standing{Overview: overview}
+func (c *console) summarize(ctx context.Context, overview explain.Overview) (queueSummary, error) {
+	s := queueSummary{Overview: overview}
 	if !s.OldestDue.IsZero() {
 		s.Waited = time.Since(s.OldestDue)
 	}
@@ -36,7 +36,7 @@ func (c *console) newStanding(ctx context.Context, overview explain.Overview) (s
 	if s.State.Healthy() {
 		return s, nil
 	}
-	incidents, err := c.Desk.StoredIncidents(ctx, s.Queue)
+	incidents, err := c.Service.StoredIncidents(ctx, s.Queue)
 	if len(incidents) > 0 && incidents[0].Resolution == "" {
 		s.Incident = incidents[0].Key
 	}
@@ -44,50 +44,35 @@ func (c *console) newStanding(ctx context.Context, overview explain.Overview) (s
 }
 
 // Tone is the colour of the queue's state.
-func (s standing) Tone() string {
+func (s queueSummary) Tone() tone {
 	if s.State == queue.NoWorker && s.Due+s.Running+s.Hidden == 0 {
-		return "warn"
+		return toneWarn
 	}
-	return tone(queue.Verdict{State: s.State, Cause: s.Cause})
-}
-
-func tone(verdict queue.Verdict) string {
-	switch {
-	case verdict.State == queue.Paused:
-		return "held"
-	case verdict.State == queue.Idle:
-		return "calm"
-	case verdict.Healthy():
-		return "good"
-	case verdict.Warning():
-		return "warn"
-	default:
-		return "bad"
-	}
+	return toneOf(queue.Verdict{State: s.State, Cause: s.Cause})
 }
 
 // Proven reports whether the workers' last check showed that they see every job.
-func (s standing) Proven() bool {
+func (s queueSummary) Proven() bool {
 	return !s.CheckedAt.IsZero() && s.Cause != queue.NoConnection && !slices.Contains([]queue.State{queue.Blind, queue.Denied, queue.Unverified}, s.State)
 }
 
 // Adopted reports whether the jobs are in a table of the user's.
-func (s standing) Adopted() bool { return s.Table != "" && s.Table != own.Relation.String() }
+func (s queueSummary) Adopted() bool { return s.Table != "" && s.Table != own.Relation.String() }
 
 // DeadKnown reports whether the dead jobs were counted.
-func (s standing) DeadKnown() bool { return s.Dead != nil }
+func (s queueSummary) DeadKnown() bool { return s.Dead != nil }
 
 // DeadJobs is their number.
-func (s standing) DeadJobs() int { return *cmp.Or(s.Dead, new(0)) }
+func (s queueSummary) DeadJobs() int { return *cmp.Or(s.Dead, new(0)) }
 
 // byTrouble puts the worst first, and healthy queues by name, so that rows do not swap as queues work and rest.
-func byTrouble(a, b standing) int {
-	rank := func(s standing) int { return slices.Index([]string{"held", "warn", "bad"}, s.Tone()) }
+func byTrouble(a, b queueSummary) int {
+	rank := func(s queueSummary) int { return slices.Index([]tone{toneHeld, toneWarn, toneBad}, s.Tone()) }
 	return cmp.Or(rank(b)-rank(a), cmp.Compare(a.Queue, b.Queue))
 }
 
 type queueRow struct {
-	standing
+	queueSummary
 	Spark spark
 }
 
@@ -95,7 +80,7 @@ type queuesView struct {
 	Rows     []queueRow
 	Troubled int
 	Hour     queues.Total
-	Doubts   []string
+	Warnings []string
 	Default  string
 }
 
@@ -109,22 +94,22 @@ func (c *console) queuesPage(r *http.Request) (page, error) {
 }
 
 func (c *console) loadQueues(ctx context.Context) (queuesView, error) {
-	view := queuesView{Default: c.Desk.Queue}
-	overviews, err := explain.Queues(ctx, c.Desk.DB)
+	view := queuesView{Default: c.Service.Queue}
+	overviews, err := explain.Queues(ctx, c.Service.DB)
 	if err != nil {
 		return view, err
 	}
-	names, sighted := make([]string, len(overviews)), []string{""} // The queue with no name stands for all of canaryq.jobs.
+	names, toAudit := make([]string, len(overviews)), []string{""} // The queue with no name stands for all of canaryq.jobs.
 	for i, overview := range overviews {
 		names[i] = overview.Queue
 	}
 	from := sparkHour.from(time.Now())
-	totals, err := queues.Totals(ctx, c.Desk.DB, names, from, sparkHour.Step)
+	totals, err := queues.Totals(ctx, c.Service.DB, names, from, sparkHour.Step)
 	if err != nil {
 		return view, err
 	}
 	for _, overview := range overviews {
-		s, err := c.newStanding(ctx, overview)
+		s, err := c.summarize(ctx, overview)
 		if err != nil {
 			return view, err
 		}
@@ -132,26 +117,26 @@ func (c *console) loadQueues(ctx context.Context) (queuesView, error) {
 			view.Troubled++
 		}
 		if s.Adopted() && s.State != queue.Blind { // The row of a blind queue says so itself.
-			sighted = append(sighted, s.Queue)
+			toAudit = append(toAudit, s.Queue)
 		}
 	}
-	slices.SortFunc(view.Rows, func(a, b queueRow) int { return byTrouble(a.standing, b.standing) })
-	for _, name := range sighted {
-		if doubt := c.doubt(ctx, name); doubt != "" && !slices.Contains(view.Doubts, doubt) {
-			view.Doubts = append(view.Doubts, doubt)
+	slices.SortFunc(view.Rows, func(a, b queueRow) int { return byTrouble(a.queueSummary, b.queueSummary) })
+	for _, name := range toAudit {
+		if warning := c.visibilityWarning(ctx, name); warning != "" && !slices.Contains(view.Warnings, warning) {
+			view.Warnings = append(view.Warnings, warning)
 		}
 	}
 	view.Hour = sum(totals)
 	return view, nil
 }
 
-// doubt says why the console's own role may not see every job of a queue, or is empty.
-func (c *console) doubt(ctx context.Context, name string) string {
-	sight, err := cached(ctx, &c.cache, "sight "+name, func(ctx context.Context) (operate.Sight, error) {
-		return operate.SightOf(ctx, c.Desk.DB, name), nil
+// visibilityWarning says why the console's own role may not see every job of a queue, or is empty.
+func (c *console) visibilityWarning(ctx context.Context, name string) string {
+	visibility, err := cached(ctx, &c.cache, "visibility "+name, func(ctx context.Context) (operate.Visibility, error) {
+		return operate.VisibilityOf(ctx, c.Service.DB, name), nil
 	})
 	if err != nil {
 		return "The check did not finish."
 	}
-	return sight.Doubt
+	return visibility.Warning
 }

@@ -59,7 +59,7 @@ func (c *console) render(w http.ResponseWriter, r *http.Request, status int, p p
 	f := frame{page: p, Root: root(r), Self: self(r), Assets: c.assets, Notice: notice(r.URL.Query()), Role: access.From(r.Context())}
 	var out bytes.Buffer
 	if err := c.pages[p.Template].ExecuteTemplate(&out, "layout", f); err != nil {
-		c.Desk.Logger.Error("cannot draw a page", "page", p.Template, "error", err)
+		c.Service.Logger.Error("cannot draw a page", "page", p.Template, "error", err)
 		http.Error(w, "The page could not be drawn. The server's log says why.", http.StatusInternalServerError)
 		return
 	}

@@ -55,7 +55,7 @@ type confirmView struct {
 	// Skipped is how many of the selected jobs are in a state that the repair does not apply to.
 	Skipped int
 	States  []jobs.State
-	Doubt   string
+	Warning string
 	Fields  url.Values
 }
 
@@ -70,11 +70,11 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	records, err := admin.OpenRecords(ctx, c.Desk.DB, request.Filter.Queue)
+	records, err := admin.OpenRecords(ctx, c.Service.DB, request.Filter.Queue)
 	if err != nil {
 		return page{}, err
 	}
-	view := confirmView{repairRequest: request, Doubt: c.doubt(ctx, request.Filter.Queue), States: request.Repair.States(records.AdoptedTable() != "")}
+	view := confirmView{repairRequest: request, Warning: c.visibilityWarning(ctx, request.Filter.Queue), States: request.Repair.States(records.AdoptedTable() != "")}
 	pinned := request.Filter
 	if request.All {
 		// The change is held to the moment of the count, so it takes in no job that arrives or fails later.
@@ -109,11 +109,11 @@ func (c *console) repair(r *http.Request) (result outcome, err error) {
 	if err != nil {
 		return result, err
 	}
-	records, err := admin.OpenRecords(r.Context(), c.Desk.DB, request.Filter.Queue)
+	records, err := admin.OpenRecords(r.Context(), c.Service.DB, request.Filter.Queue)
 	if err != nil {
 		return result, err
 	}
 	result = outcome{page: request.Back, did: request.Repair.Done}
-	result.n, err = c.Desk.Repair(r.Context(), request.Repair, records, request.Filter.Queue, picks)
+	result.n, err = c.Service.Repair(r.Context(), request.Repair, records, request.Filter.Queue, picks)
 	return result, err
 }

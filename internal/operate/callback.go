@@ -27,24 +27,24 @@ var errSpent = Refuse(Gone, "this callback is not, or no longer, that of a runni
 var errHidden = Refuse(Unavailable, "the server's role can no longer see the job: run `canaryq doctor`, and then send this again")
 
 // Callback applies a report to the attempt that the ticket is for. The ticket is a secret, and is never logged.
-func (d *Desk) Callback(ctx context.Context, encoded string, report Report) error {
+func (s *Service) Callback(ctx context.Context, encoded string, report Report) error {
 	ticket, ok := handling.DecodeTicket(encoded)
 	if !ok {
 		return errSpent
 	}
 	// Twice, as the worker may hand the lease over between the read and the write.
 	for range 2 {
-		job, err := d.openCallback(ctx, ticket)
+		job, err := s.openCallback(ctx, ticket)
 		if store.BadValue(err) {
 			return errSpent
 		} else if err != nil {
 			return err
 		}
-		if applied, err := job.apply(ctx, report, d.Logger); err != nil {
+		if applied, err := job.apply(ctx, report, s.Logger); err != nil {
 			return err
 		} else if applied {
 			if report.Progress == nil {
-				d.Logger.InfoContext(ctx, "a callback was told an outcome", "queue", ticket.Queue, "job", ticket.ID, "done", report.Told == nil)
+				s.Logger.InfoContext(ctx, "a callback was told an outcome", "queue", ticket.Queue, "job", ticket.ID, "done", report.Told == nil)
 			}
 			return nil
 		}
@@ -60,12 +60,12 @@ type calledJob struct {
 	standing  *store.Standing
 }
 
-func (d *Desk) openCallback(ctx context.Context, ticket handling.Ticket) (job calledJob, err error) {
-	settings, err := queues.Read(ctx, d.DB, ticket.Queue)
+func (s *Service) openCallback(ctx context.Context, ticket handling.Ticket) (job calledJob, err error) {
+	settings, err := queues.Read(ctx, s.DB, ticket.Queue)
 	if err != nil {
 		return job, err
 	}
-	db, err := admin.ForQueue(ctx, d.DB, ticket.Queue)
+	db, err := admin.ForQueue(ctx, s.DB, ticket.Queue)
 	if err != nil {
 		return job, err
 	}

@@ -16,8 +16,8 @@ import (
 )
 
 // StoredIncidents returns the workers' copies of a queue's latest incidents and warnings, newest first.
-func (d *Desk) StoredIncidents(ctx context.Context, name string) ([]alert.Incident, error) {
-	rows, err := queues.IncidentsUnder(ctx, d.DB, append(queues.WarningNames(name), name)...)
+func (s *Service) StoredIncidents(ctx context.Context, name string) ([]alert.Incident, error) {
+	rows, err := queues.IncidentsUnder(ctx, s.DB, append(queues.WarningNames(name), name)...)
 	incidents := make([]alert.Incident, len(rows))
 	for i, row := range rows {
 		err = errors.Join(err, json.Unmarshal(row.Progress, &incidents[i]))
@@ -30,10 +30,10 @@ func (d *Desk) StoredIncidents(ctx context.Context, name string) ([]alert.Incide
 const copyIsGoodAfter = 150 * time.Millisecond
 
 // Incident reads an incident from its workflow, or else from the workers' copy.
-func (d *Desk) Incident(ctx context.Context, name, key string) (alert.Incident, error) {
+func (s *Service) Incident(ctx context.Context, name, key string) (alert.Incident, error) {
 	var incident alert.Incident
 	patience := temporalLimit
-	stored, _ := d.StoredIncidents(ctx, name) // The database may be what the incident is about.
+	stored, _ := s.StoredIncidents(ctx, name) // The database may be what the incident is about.
 	for _, copied := range stored {
 		if copied.Key == key {
 			incident, patience = copied, copyIsGoodAfter
@@ -41,7 +41,7 @@ func (d *Desk) Incident(ctx context.Context, name, key string) (alert.Incident, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	described, err := d.Temporal.DescribeWorkflow(ctx, queue.IncidentID(name, key), "")
+	described, err := s.Temporal.DescribeWorkflow(ctx, queue.IncidentID(name, key), "")
 	var fresh alert.Incident
 	var record queue.Incident
 	switch {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/access"
+	"github.com/canaryq/canaryq/internal/explain"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/jobs"
@@ -64,29 +66,12 @@ func Locate(ctx context.Context, db *store.DB, name, id string) (admin.Records, 
 	actual, err := records.QueueOf(ctx, number)
 	if err == nil && actual == "" {
 		err = Refuse(Missing, "%s", strings.TrimSpace(fmt.Sprintf(
-			"there is no job %s: it may never have been committed, or be past its retention. %s", id, SightOf(ctx, db, name).Doubt)))
+			"there is no job %s: it may never have been committed, or be past its retention. %s", id, VisibilityOf(ctx, db, name).Warning)))
 	}
 	return records.OfQueue(actual), actual, err
 }
 
-// A Repair is something to do to jobs.
-type Repair struct {
-	Verb, Done string // Such as "retry" and "retried".
-	// AppliesTo lists the states that it changes a job from.
-	AppliesTo []jobs.State
-	Do        func(admin.Records, context.Context, admin.Filter) (int, error)
-}
-
-// The repairs.
-var (
-	Retry  = Repair{"retry", "retried", []jobs.State{jobs.Dead, jobs.Cancelled, jobs.Scheduled}, admin.Records.Retry}
-	Cancel = Repair{"cancel", "cancelled", []jobs.State{jobs.Waiting, jobs.Scheduled, jobs.Ready, jobs.Running}, admin.Records.Cancel}
-)
-
-// States is AppliesTo, or the fewer states of an adopted table.
-func (r Repair) States(adopted bool) []jobs.State {
-	if adopted {
-		return slices.DeleteFunc(slices.Clone(r.AppliesTo), func(state jobs.State) bool { return state != jobs.Dead })
-	}
-	return r.AppliesTo
+// Why is [explain.Why], without the last error for a role that may not read it.
+func (s *Service) Why(ctx context.Context, name, id string) (explain.Answer, error) {
+	return explain.Why(ctx, s.DB, explain.Question{Queue: name, ID: id, WithoutErrors: !access.From(ctx).May(access.ReadPayloads)})
 }

@@ -1,5 +1,5 @@
 // Package operate is what an operator can do to jobs and queues. The CLI, the
-// HTTP API and the console are three faces of it, so that they cannot disagree.
+// HTTP API and the console all call it, so that they cannot disagree.
 package operate
 
 import (

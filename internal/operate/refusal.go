@@ -19,7 +19,7 @@ import (
 	"github.com/canaryq/canaryq/starter"
 )
 
-// A Kind of error says whose it is to put right. Its value is the HTTP status.
+// A Kind classifies an error for the caller. Its value is the HTTP status.
 type Kind int
 
 // The kinds.

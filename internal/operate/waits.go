@@ -13,23 +13,23 @@ import (
 	"github.com/canaryq/canaryq/jobs"
 )
 
-// Await returns when a job of canaryq.jobs has finished or is gone, the time is up, or the desk closes.
-func (d *Desk) Await(ctx context.Context, id string, limit time.Duration) error {
-	defer d.waits.Add(-1)
-	if int(d.waits.Add(1)) > d.MostWaits {
-		return Refuse(Busy, "%d callers are waiting already, which is the limit: ask again shortly, or without wait", d.MostWaits)
+// Await returns when a job of canaryq.jobs has finished or is gone, the time is up, or the service closes.
+func (s *Service) Await(ctx context.Context, id string, limit time.Duration) error {
+	defer s.waits.Add(-1)
+	if int(s.waits.Add(1)) > s.MostWaits {
+		return Refuse(Busy, "%d callers are waiting already, which is the limit: ask again shortly, or without wait", s.MostWaits)
 	}
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	defer context.AfterFunc(d.open, cancel)()
-	if _, err := d.waiter.Wait(waiting, id); waiting.Err() == nil && !errors.Is(err, jobs.ErrNotFound) {
+	defer context.AfterFunc(s.open, cancel)()
+	if _, err := s.waiter.Wait(waiting, id); waiting.Err() == nil && !errors.Is(err, jobs.ErrNotFound) {
 		return err
 	}
 	return ctx.Err()
 }
 
 // Waits is how many callers are waiting now.
-func (d *Desk) Waits() int { return int(d.waits.Load()) }
+func (s *Service) Waits() int { return int(s.waits.Load()) }
 
 // jobTable lets package jobs read canaryq.jobs with the rights and settings that every command has.
 type jobTable struct{ db *store.DB }

@@ -1,7 +1,7 @@
 package server
 
 // Waits is how many callers are waiting for jobs.
-func (s *Server) Waits() int { return s.desk.Waits() }
+func (s *Server) Waits() int { return s.service.Waits() }
 
 // LimitWaits lowers the limit of waits, before the server runs.
-func (s *Server) LimitWaits(n int) { s.desk.MostWaits = n }
+func (s *Server) LimitWaits(n int) { s.service.MostWaits = n }

@@ -17,11 +17,11 @@ import (
 
 func (s *Server) handler() http.Handler {
 	mux := http.NewServeMux()
-	api.Mount(mux, api.Options{Desk: s.desk, Tokens: s.tokens, Version: s.Version})
-	console.Mount(mux, console.Options{Desk: s.desk, Tokens: s.tokens, URL: s.URL, Workflows: s.workflows()})
+	api.Mount(mux, api.Options{Service: s.service, Tokens: s.tokens, Version: s.Version})
+	console.Mount(mux, console.Options{Service: s.service, Tokens: s.tokens, URL: s.URL, Workflows: s.workflows()})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if s.desk.DB.Ping(r.Context()) != nil {
+		if s.service.DB.Ping(r.Context()) != nil {
 			http.Error(w, "PostgreSQL does not answer", http.StatusServiceUnavailable)
 			return
 		}

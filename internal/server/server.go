@@ -38,13 +38,13 @@ type Options struct {
 type Server struct {
 	Options
 	tokens   access.Tokens
-	desk     *operate.Desk
+	service  *operate.Service
 	listener net.Listener
 }
 
 // New checks the settings and the database, and takes the address. It does not need Temporal to be up.
 func New(ctx context.Context, options Options) (s *Server, err error) {
-	s = &Server{Options: options, desk: &operate.Desk{Queue: options.Queue, MostWaits: mostWaits, Logger: options.Logger}}
+	s = &Server{Options: options, service: &operate.Service{Queue: options.Queue, MostWaits: mostWaits, Logger: options.Logger}}
 	if s.tokens, err = access.NewTokens(options.Tokens); err != nil {
 		return nil, err
 	}
@@ -57,13 +57,13 @@ func New(ctx context.Context, options Options) (s *Server, err error) {
 	}
 	if err == nil {
 		options.Temporal.Logger = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
-		s.desk.Temporal, err = client.NewLazyClient(options.Temporal)
+		s.service.Temporal, err = client.NewLazyClient(options.Temporal)
 	}
 	if err != nil {
 		db.Close()
 		return nil, err
 	}
-	s.desk.DB = db
+	s.service.DB = db
 	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", options.Address); err != nil {
 		s.close()
 		return nil, fmt.Errorf("set CANARYQ_API_ADDRESS to a free HOST:PORT: %w", err)
@@ -72,8 +72,8 @@ func New(ctx context.Context, options Options) (s *Server, err error) {
 }
 
 func (s *Server) close() {
-	s.desk.Temporal.Close()
-	s.desk.DB.Close()
+	s.service.Temporal.Close()
+	s.service.DB.Close()
 }
 
 // LocalURL is the address that the server listens on.
@@ -93,10 +93,10 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	s.desk.Open(ctx)
+	s.service.Open(ctx)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()
-	s.Logger.Info("serving the API and the console", "url", s.LocalURL(), "role", s.desk.DB.Role())
+	s.Logger.Info("serving the API and the console", "url", s.LocalURL(), "role", s.service.DB.Role())
 	select {
 	case err := <-failed:
 		return err

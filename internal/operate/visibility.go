@@ -12,16 +12,16 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// Sight is whether the role that asks sees every job of a queue. Only then is an empty list a fact.
-type Sight struct {
-	// Doubt says why it may not, and is empty if it is proven to.
-	Doubt string
+// Visibility is whether the role that asks sees every job of a queue. If it may not, an empty list proves nothing.
+type Visibility struct {
+	// Warning says why it may not, and is empty if it is proven to.
+	Warning string
 	// Blind means that jobs are known to be hidden from it.
 	Blind bool
 }
 
-// SightOf asks the catalog, since a check counts only unfinished jobs and a policy may hide finished ones.
-func SightOf(ctx context.Context, db *store.DB, name string) Sight {
+// VisibilityOf asks the catalog, since a check counts only unfinished jobs and a policy may hide finished ones.
+func VisibilityOf(ctx context.Context, db *store.DB, name string) Visibility {
 	settings, err := queues.Read(ctx, db, name)
 	table := db
 	if err == nil {
@@ -32,13 +32,13 @@ func SightOf(ctx context.Context, db *store.DB, name string) Sight {
 		report, err = queues.Table(db, settings).Observer().Audit(ctx, table.Role())
 	}
 	if err != nil {
-		return Sight{Doubt: "Whether role " + db.Role() + " sees every job could not be checked: " + Describe(err) + "."}
+		return Visibility{Warning: "Whether role " + db.Role() + " sees every job could not be checked: " + Describe(err) + "."}
 	}
 	if report.Read == doctor.Full {
-		return Sight{}
+		return Visibility{}
 	}
 	if verdict := monitor.Prove(ctx, table, name); verdict.State == queue.Blind {
-		return Sight{Doubt: verdict.Summary, Blind: true}
+		return Visibility{Warning: verdict.Summary, Blind: true}
 	}
-	return Sight{Doubt: strings.TrimSpace("Role " + report.Role + " may not see every job in " + report.Table + ". " + report.Explain(doctor.Policies))}
+	return Visibility{Warning: strings.TrimSpace("Role " + report.Role + " may not see every job in " + report.Table + ". " + report.Explain(doctor.Policies))}
 }

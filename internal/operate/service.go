@@ -1,0 +1,50 @@
+package operate
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+
+	"go.temporal.io/sdk/client"
+
+	"github.com/canaryq/canaryq/internal/access"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// A Service serves the API and the console over lasting connections. It logs each
+// change with the role in the context. Only orders need Temporal to be up.
+type Service struct {
+	DB       *store.DB
+	Temporal client.Client
+	// Queue is meant where a request names none.
+	Queue string
+	// MostWaits is how many callers may wait at once. One query looks for all of their jobs, and none holds a connection.
+	MostWaits int
+	Logger    *slog.Logger
+
+	open   context.Context
+	waiter *jobs.Waiter
+	waits  atomic.Int32
+}
+
+// Open readies the service, and starts its upkeep. When ctx ends, so does every wait.
+func (s *Service) Open(ctx context.Context) {
+	s.open, s.waiter = ctx, jobs.NewWaiter(jobTable{s.DB})
+	go s.forgetOldKeys(ctx)
+}
+
+// Changed logs a change, with the kind of token that made it.
+func (s *Service) Changed(ctx context.Context, what string, facts ...slog.Attr) {
+	s.Logger.LogAttrs(ctx, slog.LevelInfo, what, append([]slog.Attr{slog.String("token", string(access.From(ctx)))}, facts...)...)
+}
+
+// Explain returns the HTTP status and the words for an error, and logs one that is not the caller's.
+func (s *Service) Explain(ctx context.Context, err error) (status int, message string) {
+	kind, message := KindOf(err), Describe(err)
+	if kind >= Broken && !errors.Is(ctx.Err(), context.Canceled) {
+		s.Logger.WarnContext(ctx, "a request failed", "error", message)
+	}
+	return int(kind), message
+}
