@@ -12,15 +12,11 @@ import (
 	"github.com/canaryq/canaryq/workflows"
 )
 
-// buildID labels a worker's tasks in Temporal. Without one the SDK hashes the whole binary, which delays the first job.
-const buildID = "canaryq"
-
 // newControlWorker polls for a queue's workflows, and for the steps that any of its workers may take.
 func (q *queueWorker) newControlWorker(fail func(error)) sdk.Worker {
 	w := sdk.New(q.Temporal, queue.ControlTaskQueue(q.Queue), sdk.Options{
 		WorkerStopTimeout: lastCallLimit,
 		OnFatalError:      fail,
-		BuildID:           buildID, //nolint:staticcheck // Its successor would turn on deployment versions.
 		Interceptors:      []interceptor.WorkerInterceptor{q.FreshStatus()},
 		// After a worker's death, another takes the workflow over this soon.
 		StickyScheduleToStartTimeout: time.Second,
@@ -47,7 +43,6 @@ func (p *process) newOwnWorker(fail func(error)) sdk.Worker {
 	w := sdk.New(p.temporal, workflows.WorkerTaskQueue(p.name), sdk.Options{
 		WorkerStopTimeout:     lastCallLimit,
 		OnFatalError:          fail,
-		BuildID:               buildID, //nolint:staticcheck // As above.
 		DisableWorkflowWorker: true,
 		// For each queue: a lane, the one that replaces it, a check and its alerts.
 		MaxConcurrentActivityExecutionSize: 10 * len(p.served),

@@ -25,6 +25,7 @@ func workerCommand() *cobra.Command {
 				return err
 			}
 			sdk.SetStickyWorkflowCacheSize(cachedRunsPerQueue*len(settings.Queues) + spareCachedRuns)
+			sdk.SetBinaryChecksum("canaryq " + version()) // Or the SDK hashes the binary before the first job.
 			return worker.New(settings).Run(cmd.Context())
 		},
 	}

@@ -77,9 +77,9 @@ func (e *Engine) slots() slots {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s := slots{prefetch: e.prefetches(), busy: len(e.held) > 0}
-	switch {
-	case s.prefetch && e.unrecorded() <= 2*e.Concurrency:
-		s.free = min(2*e.Concurrency, largestClaim(e.Concurrency)) // As many as one write can take.
+	switch batch := min(2*e.Concurrency, largestClaim(e.Concurrency)); { // As many as one write can take.
+	case s.prefetch && e.unrecorded() <= min(2*e.Concurrency, e.running+2*batch):
+		s.free = batch
 	case !s.prefetch && len(e.pending) == 0:
 		s.free = e.room()
 	}

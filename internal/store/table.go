@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/handling"
 	"github.com/canaryq/canaryq/internal/health"
@@ -139,7 +141,7 @@ type Claimed struct {
 }
 
 // A RowHint says where a claim left a row. Passed back, it can spare an index search.
-type RowHint string
+type RowHint = pgtype.TID
 
 // Lease returns the job's lease.
 func (c Claimed) Lease() Lease { return Lease{ID: c.Job.ID, Token: c.Token} }

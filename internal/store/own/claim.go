@@ -67,7 +67,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *tur
 			var maxAttempts, revivals zeronull.Int8
 			newLife := store.LifeName(life)
 			_, err := pgx.ForEachRow(rows, []any{
-				&c.Job.ID, (*string)(&c.Row), &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &maxAttempts, &revivals,
+				&c.Job.ID, &c.Row, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &maxAttempts, &revivals,
 				&olderLife, &c.Setbacks, (*zeronull.Int8)(&c.Timeout), (*zeronull.Text)(&c.TraceParent), (*zeronull.Text)(&c.Job.Group), &undone, &summary,
 			}, func() error {
 				if summary != nil {

@@ -3,6 +3,7 @@ package own
 import (
 	"context"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -27,7 +28,7 @@ func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.Wr
 	results := make([]store.WriteResult, len(outcomes))
 	claims, plain := map[int64][]int{}, 0
 	for i := range outcomes {
-		if o := &outcomes[i]; o.Ending == store.Done && o.Row != "" && o.Result.JSON == nil && o.Result.Note == "" {
+		if o := &outcomes[i]; o.Ending == store.Done && o.Row.Valid && o.Result.JSON == nil && o.Result.Note == "" {
 			claims[o.Token] = append(claims[o.Token], i)
 			plain++
 		}
@@ -66,7 +67,8 @@ func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, cla
 			ids, rows := []byte{'{'}, []byte{'{'}
 			for _, i := range positions { // By hand, as these need no escaping and pgx takes long to find that out.
 				ids = append(append(ids, outcomes[i].ID...), ',')
-				rows = append(append(append(rows, '"'), outcomes[i].Row...), '"', ',')
+				rows = strconv.AppendUint(append(rows, `"(`...), uint64(outcomes[i].Row.BlockNumber), 10)
+				rows = append(strconv.AppendUint(append(rows, ','), uint64(outcomes[i].Row.OffsetNumber), 10), `)",`...)
 			}
 			ids[len(ids)-1], rows[len(rows)-1] = '}', '}'
 			args := pgx.NamedArgs{"ids": string(ids), "rows": string(rows), "token": token, "count": len(positions)}
