@@ -3,8 +3,8 @@ package adopted
 // RecordsSQL selects what is stored of the jobs that are running, retrying or dead.
 func (t *Table) RecordsSQL() string {
 	return `SELECT job_id AS id,
-			coalesce((SELECT ` + t.kindSQL() + ` FROM ` + t.m.Table.SQL() + ` WHERE ` + t.is("cq_l.job_id") + ` LIMIT 1), '') AS kind,
-			(SELECT nullif(` + t.groupSQL() + `, '') FROM ` + t.m.Table.SQL() + ` WHERE ` + t.is("cq_l.job_id") + ` LIMIT 1) AS group_key,
+			coalesce(` + t.rowSQL(t.kindSQL()) + `, '') AS kind,
+			` + t.rowSQL("nullif("+t.groupSQL()+", '')") + ` AS group_key,
 			CASE WHEN token IS NOT NULL THEN 'running' WHEN dead_at IS NOT NULL THEN 'dead' ELSE 'scheduled' END AS state,
 			greatest(attempts, (errors -> -1 ->> 'attempt')::integer) AS attempts, NULL::integer AS max_attempts, 0 AS priority,
 			NULL AS unique_key, NULL::timestamptz AS created_at, NULL::timestamptz AS run_at, dead_at AS finished_at, errors, NULL::jsonb AS payload, progress

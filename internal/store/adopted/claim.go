@@ -7,13 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/turns"
 )
-
-const leaseIsFreeSQL = `cq_l.token IS NULL AND cq_l.not_before <= now()`
-
-const parkedSQL = `FROM canaryq.leases cq_l WHERE cq_l.queue = @queue AND cq_l.parked AND ` + leaseIsFreeSQL
 
 const claimLock = "FOR NO KEY UPDATE SKIP LOCKED"
 
@@ -184,34 +179,4 @@ func (t *Table) claimSQL(l *layout, request store.ClaimRequest, named string, in
 		SELECT * FROM cq_marked
 		UNION ALL SELECT cq_id, '', '', 0, 0, 0, 0, '', '', NULL, false FROM cq_leased WHERE cq_id NOT IN (SELECT cq_id FROM cq_marked)
 		UNION ALL SELECT '', '', '', 0, 0, 0, 0, '', '', NULL, NULL FROM cq_layout WHERE NOT cq_holds`
-}
-
-// countSQL reads a count that the mapping may lack. No value in it can overflow a lease.
-func (t *Table) countSQL(name string) string {
-	if name == "" {
-		return "0"
-	}
-	return "least(greatest(" + t.column(name) + ", 0), 1000000000)::integer"
-}
-
-// maxAttemptsSQL is the row's own limit while it is on this attempt, or zero.
-func (t *Table) maxAttemptsSQL(attempt string) string {
-	limit := t.countSQL(t.m.MaxAttempts)
-	if t.m.AttemptsLeft == "" {
-		return limit
-	}
-	return "CASE WHEN " + t.column(t.m.AttemptsLeft) + " IS NULL THEN " + limit +
-		" ELSE " + attempt + " + greatest(" + t.countSQL(t.m.AttemptsLeft) + " - 1, 0) END"
-}
-
-func (t *Table) payloadSQL() string {
-	payload := t.column(t.m.Payload)
-	switch t.m.PayloadFormat {
-	case mapping.PayloadJSON, mapping.PayloadText:
-		return "coalesce(" + payload + "::text, 'null')"
-	case mapping.PayloadBytes:
-		return `coalesce('"' || replace(encode(` + payload + `, 'base64'), chr(10), '') || '"', 'null')`
-	case mapping.PayloadRow:
-	}
-	return "to_jsonb(" + t.m.Table.SQL() + ".*)::text"
 }

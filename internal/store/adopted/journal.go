@@ -52,11 +52,3 @@ func (t *Table) addCheckpoints(ctx context.Context, loaded []store.Claimed) erro
 	}
 	return err
 }
-
-// resultSQL leaves the column alone if there is no result. A text column gets a JSON string without its quotes.
-func (t *Table) resultSQL() string {
-	if t.m.ResultIsJSON {
-		return "coalesce(" + store.ResultSQL + "::json, " + t.column(t.m.Result) + "::json)"
-	}
-	return "coalesce(" + store.ResultSQL + "::json #>> '{}', " + t.column(t.m.Result) + "::text)"
-}

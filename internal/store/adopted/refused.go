@@ -2,8 +2,6 @@ package adopted
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -94,68 +92,4 @@ func (t *Table) noteRefusedOutcomes(ctx context.Context, outcomes []store.Outcom
 			SELECT ctid FROM canaryq.leases WHERE `+leaseIsHeldSQL+` AND refusal IS DISTINCT FROM ARRAY[cq_cause, cq_detail, cq_token::text]
 			FOR UPDATE SKIP LOCKED) held) cq_noted
 		WHERE ctid = cq_row`, args)
-}
-
-// refusals finds the due rows that claims pass over because of a fault.
-func (t *Table) refusals(ctx context.Context, l *layout) (health.Refused, error) {
-	if l.displaced != "" {
-		return health.Refused{Failure: health.Failure{Cause: queue.SchemaChanged, Detail: l.displaced}}, nil
-	}
-	args := pgx.NamedArgs{"queue": t.queue, "limit": health.HeadLength}
-	for _, added := range l.newTimes {
-		ids, err := store.Collect(ctx, t.db, t.settings(), `SELECT `+t.column(t.m.ID)+`::text FROM `+t.m.Table.SQL()+`
-			WHERE `+t.m.DueSQL()+` AND NOT `+added.DueSQL()+` LIMIT @limit`, args, pgx.RowTo[string])
-		if err != nil || len(ids) > 0 {
-			return health.Refused{IDs: ids, Failure: health.Failure{Cause: queue.SchemaChanged, Detail: fmt.Sprintf(
-				"column %q was added after the table was adopted, and its future time may say when a row is due", added.Column)}}, err
-		}
-	}
-
-	// A lease is also held for a moment while a claim is discarded. Where the status can tell, that is not a cure.
-	untaken := "cq_l.token IS NULL"
-	if t.m.Status.Running != "" {
-		untaken = "true"
-	}
-	var refused health.Refused
-	err := t.db.Batch(ctx, t.settings(), func(b *pgx.Batch) {
-		b.Queue(`SELECT job_id, refusal[1], refusal[2], refused_at FROM canaryq.leases cq_l
-			WHERE cq_l.queue = @queue AND cq_l.refused_at IS NOT NULL AND `+untaken+` AND (
-				SELECT `+t.m.DueSQL()+` OR cq_l.parked AND `+t.m.RunningSQL()+` FROM `+t.m.Table.SQL()+` WHERE `+t.is("cq_l.job_id")+` LIMIT 1)
-			ORDER BY cq_l.refused_at LIMIT @limit`, args).Query(func(rows pgx.Rows) error {
-			var id string
-			var f health.Failure
-			_, err := pgx.ForEachRow(rows, []any{&id, &f.Cause, &f.Detail, &f.Since}, func() error {
-				if refused.IDs = append(refused.IDs, id); len(refused.IDs) == 1 {
-					refused.Failure = f
-				}
-				return nil
-			})
-			return err
-		})
-	})
-	return refused, err
-}
-
-// A workObserver adds to a snapshot what only a table that canaryq works can show.
-type workObserver struct {
-	store.Observer
-	table *Table
-}
-
-func (o workObserver) Observe(ctx context.Context) (health.Snapshot, error) {
-	l, err := o.table.readLayout(ctx)
-	if err != nil {
-		return health.Snapshot{Table: o.TableName()}, err
-	}
-	o.table.lookForGroupIndex(ctx)
-	snapshot, err := o.table.observer().Observe(ctx)
-	if err == nil {
-		snapshot.Refused, err = o.table.refusals(ctx, l)
-	}
-	for _, id := range snapshot.Refused.IDs { // A row that is set aside is still due.
-		if !slices.ContainsFunc(snapshot.Head, func(job health.Waiting) bool { return job.ID == id }) {
-			snapshot.Counts.Due++
-		}
-	}
-	return snapshot, err
 }

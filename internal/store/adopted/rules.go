@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/observe"
@@ -64,4 +66,23 @@ func (t *Table) Account(ctx context.Context) (store.Account, error) {
 		DueAt:      "greatest(" + strings.Join(times, ", ") + ", " + t.leaseSQL("cq_l.not_before") + ")",
 		Token:      t.leaseSQL("cq_l.token"), StartedAt: t.leaseSQL("cq_l.started_at"), LeaseEnds: t.leaseSQL("cq_l.lease_until"), End: t.leaseSQL("cq_l.dead_at"),
 	}, t}, err
+}
+
+type account struct {
+	observe.Account
+	table *Table
+}
+
+// Place counts the rows of higher priority, and as many of each other group's as this row has before it in its own.
+func (a account) Place(ctx context.Context, id string) (place int, err error) {
+	t := a.table
+	if t.m.Group == "" {
+		return a.Account.Place(ctx, id)
+	}
+	err = t.db.ScanRow(ctx, t.settings(), `WITH cq_line AS MATERIALIZED (
+			SELECT cq_row, dense_rank() OVER (ORDER BY cq_given DESC NULLS LAST) AS cq_level, row_number() OVER (PARTITION BY cq_given, cq_group ORDER BY cq_tie) AS cq_nth
+			FROM (SELECT *, row_number() OVER () AS cq_tie FROM (`+t.nextSQL(t.layout.Load(), t.lineColumns(), "true", "@most", "")+`) cq_due) cq_numbered)
+		SELECT count(*) FROM cq_line WHERE (cq_level, cq_nth) <= (SELECT cq_level, cq_nth FROM cq_line WHERE cq_row = @id::text::`+t.m.IDType+`::text LIMIT 1)`,
+		pgx.NamedArgs{"queue": t.queue, "id": id, "most": store.LongestLine}, &place)
+	return place, err
 }

@@ -10,12 +10,8 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
-	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/internal/store/turns"
 )
-
-// groupSQL is the row's group, which is empty if it has none.
-func (t *Table) groupSQL() string { return "(" + t.columnOr(t.m.Group, "text", "''") + ` COLLATE "C")` }
 
 func (t *Table) forTurns() turns.Table {
 	job := turns.Job{Kind: "(" + t.kindSQL() + ` COLLATE "C")`, Group: t.groupSQL()}
@@ -68,23 +64,4 @@ func (t *Table) nextIDsSQL(kinds store.KindFilter) string {
 		return choice.With(source{Table: t, l: t.layout.Load()}) + " SELECT cq_row FROM cq_chosen"
 	}
 	return t.nextSQL(t.layout.Load(), []string{t.column(t.m.ID) + "::text AS cq_id"}, t.mayClaimSQL(kinds), "@limit", claimLock)
-}
-
-type account struct {
-	observe.Account
-	table *Table
-}
-
-// Place counts the rows of higher priority, and as many of each other group's as this row has before it in its own.
-func (a account) Place(ctx context.Context, id string) (place int, err error) {
-	t := a.table
-	if t.m.Group == "" {
-		return a.Account.Place(ctx, id)
-	}
-	err = t.db.ScanRow(ctx, t.settings(), `WITH cq_line AS MATERIALIZED (
-			SELECT cq_row, dense_rank() OVER (ORDER BY cq_given DESC NULLS LAST) AS cq_level, row_number() OVER (PARTITION BY cq_given, cq_group ORDER BY cq_tie) AS cq_nth
-			FROM (SELECT *, row_number() OVER () AS cq_tie FROM (`+t.nextSQL(t.layout.Load(), t.lineColumns(), "true", "@most", "")+`) cq_due) cq_numbered)
-		SELECT count(*) FROM cq_line WHERE (cq_level, cq_nth) <= (SELECT cq_level, cq_nth FROM cq_line WHERE cq_row = @id::text::`+t.m.IDType+`::text LIMIT 1)`,
-		pgx.NamedArgs{"queue": t.queue, "id": id, "most": store.LongestLine}, &place)
-	return place, err
 }

@@ -7,14 +7,21 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
-// bornSQL is the row's creation time as text, or empty.
-func (t *Table) bornSQL() string { return t.columnOr(t.m.CreatedAt, "text", "''") }
+func (t *Table) payloadSQL() string {
+	payload := t.column(t.m.Payload)
+	switch t.m.PayloadFormat {
+	case mapping.PayloadJSON, mapping.PayloadText:
+		return "coalesce(" + payload + "::text, 'null')"
+	case mapping.PayloadBytes:
+		return `coalesce('"' || replace(encode(` + payload + `, 'base64'), chr(10), '') || '"', 'null')`
+	case mapping.PayloadRow:
+	}
+	return "to_jsonb(" + t.m.Table.SQL() + ".*)::text"
+}
 
 // storedPayloadSQL is the value that the payload is made from.
 func (t *Table) storedPayloadSQL() string {
@@ -59,11 +66,4 @@ func (t *Table) Load(ctx context.Context, claimed []store.Claimed, most int) ([]
 		return nil, err
 	}
 	return loaded, t.addCheckpoints(ctx, loaded)
-}
-
-func (t *Table) MarkAlone(ctx context.Context, lease store.Lease) (bool, error) {
-	marked, err := store.Collect(ctx, t.db, t.settings(), `UPDATE canaryq.leases SET `+store.MarkAloneSQL+`
-		WHERE queue = @queue AND job_id = @id AND coalesce(token = @token::bigint, false) AND `+store.MayClaimSQL+` RETURNING true`,
-		pgx.NamedArgs{"queue": t.queue, "id": lease.ID, "token": lease.Token}, pgx.RowTo[bool])
-	return len(marked) > 0, err
 }
