@@ -5,9 +5,11 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/turns"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 const claimLock = "FOR NO KEY UPDATE SKIP LOCKED"
@@ -90,29 +92,38 @@ func (t *Table) claimStep(ctx context.Context, request store.ClaimRequest, step 
 	var undone []string
 	err = t.underLayout(ctx, func(l *layout) (stopped bool, err error) {
 		args["layout"] = l.signature
-		around := func(claim func(*pgx.Batch)) func(*pgx.Batch) { return step.Around(source{t, l, ids != nil}, claim) }
-		rows, err := change(ctx, t, around, t.claimSQL(l, request, named, step.InTurn), args, func(row pgx.CollectableRow) (*store.Claimed, error) {
-			c := &store.Claimed{Token: token}
-			var took *bool
+		read := func(rows pgx.Rows) error {
+			claimed, undone = nil, nil
+			c := store.Claimed{Job: jobs.Job{Queue: t.queue}, Token: token}
+			var took pgtype.Bool
 			var life int64
 			var born string
-			err := row.Scan(&c.Job.ID, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals, &life, &born, &c.Job.Group, &c.Setbacks, &took)
-			if stopped = took == nil; err != nil || stopped {
-				return nil, err
-			}
-			if !*took {
-				undone = append(undone, c.Job.ID)
-				return nil, nil
-			}
-			c.Job.Queue, c.Job.Life = t.queue, nameLife(life, c.Job.Kind, born)
-			request.CheckInline(c)
-			t.deliver(c)
-			return c, nil
-		})
-		for _, row := range rows {
-			if row != nil {
-				claimed = append(claimed, *row)
-			}
+			_, err := pgx.ForEachRow(rows, []any{
+				&c.Job.ID, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals, &life, &born, &c.Job.Group, &c.Setbacks, &took,
+			}, func() error {
+				switch stopped = !took.Valid; {
+				case took.Bool:
+					c.Job.Life = nameLife(life, c.Job.Kind, born)
+					request.CheckInline(&c)
+					t.deliver(&c)
+					claimed = append(claimed, c)
+				case took.Valid:
+					undone = append(undone, c.Job.ID)
+				}
+				return nil
+			})
+			return err
+		}
+		ranOut, err := t.change(ctx, t.stalls.hurriesClaim(), step.Around(source{t, l, ids != nil}, func(b *pgx.Batch) {
+			b.Queue(t.claimSQL(l, request, named, step.InTurn), args).Query(read)
+		}))
+		if ranOut && err == nil {
+			t.stalls.note(&t.stalls.soundAt)
+		} else if store.StalledInTrigger(err) {
+			t.stalls.note(&t.stalls.stalledAt)
+		}
+		if err != nil {
+			claimed, undone = nil, nil // Rows that arrived before the commit failed do not count.
 		}
 		return stopped, err
 	})

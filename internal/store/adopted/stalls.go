@@ -2,6 +2,8 @@ package adopted
 
 import (
 	"context"
+	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -9,43 +11,160 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 )
 
-// A trigger may wait for a lock, or run on and on, for one row only. Finding that row takes
-// several tries, and each of its retries another, so for a while writes get short time limits.
+// A trigger may wait for a lock, or run on and on, for one row only, and the other rows of
+// its statement wait with it. A statement that is hurried has short time limits, under
+// which halving it soon finds that row. Outcomes are hurried unless the table has shown
+// itself slow but sound. Claims are hurried once a statement has stalled.
 
 const (
-	// hurryFor outlasts the longest wait of a row that is set aside.
-	hurryFor    = 2 * time.Minute
-	hurriedSQL  = `SELECT set_config('lock_timeout', '100ms', true), set_config('statement_timeout', '500ms', true)`
-	stalledRest = 10 * time.Second
+	hurriedSQL = `SELECT set_config('lock_timeout', '100ms', true), set_config('statement_timeout', '500ms', true)`
+	// hurryClaimsFor outlasts the longest wait of a row that is set aside.
+	hurryClaimsFor = 2 * time.Minute
+	patientFor     = time.Minute
+	stalledRest    = 10 * time.Second
 )
 
-// change runs a statement that updates the table's rows, and so fires its triggers.
-// If around is set, it adds more statements to the transaction.
-func change[T any](ctx context.Context, t *Table, around func(func(*pgx.Batch)) func(*pgx.Batch), sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T]) ([]T, error) {
-	var rows []T
-	stalled := t.stalledAt.Load()
-	hurried := stalled != nil && time.Since(*stalled) < hurryFor
-	fill := func(b *pgx.Batch) {
+// stalls is what a worker has learnt of how long the table's triggers take.
+type stalls struct {
+	mu sync.Mutex
+	// claims is set by the first claim. Where nothing claims, as in the server of callbacks, no outcome waits for another.
+	claims    bool
+	stalledAt time.Time // When a trigger last held up a claim, or used up the usual time limits.
+	soundAt   time.Time // When a write that was too slow for the short limits last went through.
+	apart     *apartWrite
+}
+
+// An apartWrite gives one stalled outcome the usual time limits, while the others go on without it.
+type apartWrite struct {
+	lease  store.Lease
+	result store.WriteResult // Until it ends, that of the hurried try.
+	ended  time.Time
+}
+
+func (s *stalls) note(event *time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*event = time.Now()
+}
+
+func (s *stalls) hurriesClaim() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.claims = true
+	return time.Since(s.stalledAt) < hurryClaimsFor && !s.soundAt.After(s.stalledAt)
+}
+
+func (s *stalls) hurriesOutcomes() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.claims && (time.Since(s.soundAt) >= patientFor || s.stalledAt.After(s.soundAt))
+}
+
+// resultApart reports on an outcome that is being written apart, or that has been.
+func (s *stalls) resultApart(lease store.Lease) (store.WriteResult, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if w := s.apart; w != nil && w.lease == lease && (w.ended.IsZero() || w.result.Failure == nil) {
+		return w.result, true
+	}
+	return store.WriteResult{}, false
+}
+
+// beginApart returns nil unless the last such write has gone through, or has failed a
+// while ago. A lease cannot be renewed while its outcome is being written.
+func (s *stalls) beginApart(lease store.Lease, hurried store.WriteResult) (end func(store.WriteResult)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := s.apart; last != nil && (last.ended.IsZero() || last.result.Failure != nil && time.Since(last.ended) < stalledRest) {
+		return nil
+	}
+	w := &apartWrite{lease: lease, result: hurried}
+	s.apart = w
+	return func(result store.WriteResult) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if w.result, w.ended = result, time.Now(); result.Status == store.Recorded {
+			s.soundAt = w.ended
+		}
+	}
+}
+
+// writeAroundStalls is the checked write, except that an outcome whose trigger stalls fails
+// at once. One such is then written apart, and a later call with it gets that result.
+func (t *Table) writeAroundStalls(ctx context.Context, outcomes []store.Outcome) []store.WriteResult {
+	results := make([]store.WriteResult, len(outcomes))
+	apart, apartResult := -1, store.WriteResult{}
+	for i := range outcomes {
+		if result, found := t.stalls.resultApart(outcomes[i].Lease); found {
+			apart, apartResult, results[i].Status = i, result, store.Recorded // So the checked write leaves it out.
+		}
+	}
+	w := &writer{Table: t, mayHurry: true}
+	store.CheckedWrite(ctx, w, outcomes, results)
+	if apart >= 0 {
+		results[apart] = apartResult
+	}
+
+	var stalled []int
+	for i := range results {
+		if results[i].Failure != nil && w.stalledAlone[outcomes[i].Lease] {
+			stalled = append(stalled, i)
+		}
+	}
+	if len(stalled) == 0 {
+		if w.ranOut && apart < 0 {
+			t.stalls.note(&t.stalls.soundAt)
+		}
+		return results
+	}
+	i := stalled[rand.N(len(stalled))] // At random, so that one that is stuck starves none that is only slow.
+	if end, one := t.stalls.beginApart(outcomes[i].Lease, results[i]), []store.Outcome{outcomes[i]}; end != nil {
+		go func() { end(store.CheckedWrite(ctx, &writer{Table: t}, one, make([]store.WriteResult, 1))[0]) }()
+	}
+	return results
+}
+
+// A writer records one batch of outcomes, and notes which of its statements stall.
+type writer struct {
+	*Table
+	mayHurry     bool
+	ranOut       bool // Some statement needed more than the short limits.
+	stalledAlone map[store.Lease]bool
+}
+
+// change runs a statement that records these outcomes.
+func (w *writer) change(ctx context.Context, outcomes []store.Outcome, fill func(*pgx.Batch)) error {
+	hurried := w.mayHurry && w.stalls.hurriesOutcomes()
+	ranOut, err := w.Table.change(ctx, hurried, fill)
+	if w.ranOut = w.ranOut || ranOut; hurried && len(outcomes) == 1 && store.StalledInTrigger(err) {
+		if w.stalledAlone == nil {
+			w.stalledAlone = map[store.Lease]bool{}
+		}
+		w.stalledAlone[outcomes[0].Lease] = true
+	}
+	return err
+}
+
+// change runs statements that update the table's rows, and so fire its triggers.
+// It reports whether they were hurried and ran out of time.
+func (t *Table) change(ctx context.Context, hurried bool, fill func(*pgx.Batch)) (ranOut bool, err error) {
+	settings := t.settings()
+	settings.KeepPlans = true
+	err = t.db.Batch(ctx, settings, func(b *pgx.Batch) {
 		if hurried {
 			b.Queue(hurriedSQL)
 		}
-		store.QueueRows(b, &rows, sql, args, scan)
-	}
-	if around != nil {
-		fill = around(fill)
-	}
-	settings := t.settings()
-	settings.KeepPlans = true
-	err := t.db.Batch(ctx, settings, fill)
+		fill(b)
+	})
 	switch {
-	case err == nil:
-		return rows, nil
 	case store.StalledInTrigger(err):
-		t.stalledAt.Store(new(time.Now()))
-		return nil, &store.RowError{Err: err}
+		if !hurried {
+			t.stalls.note(&t.stalls.stalledAt)
+		}
+		return hurried, &store.RowError{Err: err}
 	case hurried && store.TimedOut(err): // The short limits must not be what fails a sound statement.
-		t.stalledAt.Store(nil)
-		return change(ctx, t, around, sql, args, scan)
+		_, err = t.change(ctx, false, fill)
+		return true, err
 	}
-	return nil, err
+	return false, err
 }

@@ -3,7 +3,6 @@ package adopted
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
@@ -21,12 +20,12 @@ type Table struct {
 	m        mapping.Mapping
 
 	parkedAreDue atomic.Bool
-	layout       atomic.Pointer[layout]    // As last read.
-	stalledAt    atomic.Pointer[time.Time] // When a trigger last held up a write.
+	layout       atomic.Pointer[layout] // As last read.
 	groupIndex   atomic.Pointer[groupIndex]
 	turns        turns.Table
 	rota         turns.Rota
 	losses       losses
+	stalls       stalls
 	huge         observe.HugeBacklogs
 }
 

@@ -35,25 +35,30 @@ func (t *Table) endLeaseSQL(ending store.Ending, park bool) string {
 }
 
 func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.WriteResult {
-	results := store.CheckedWrite(ctx, t, outcomes, make([]store.WriteResult, len(outcomes)))
+	results := t.writeAroundStalls(ctx, outcomes)
 	t.losses.judge(outcomes, results)
 	t.noteRefusedOutcomes(ctx, outcomes, results)
 	return results
 }
 
-func (t *Table) Write(ctx context.Context, outcomes []store.Outcome, skipLocked bool) ([]int, error) {
-	args, ending := store.OutcomeArgs(t.queue, outcomes), outcomes[0].Ending
+func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked bool) ([]int, error) {
+	args, ending := store.OutcomeArgs(w.queue, outcomes), outcomes[0].Ending
 	write := func(park bool) (written []int, err error) {
-		err = t.underLayout(ctx, func(l *layout) (bool, error) {
+		err = w.underLayout(ctx, func(l *layout) (bool, error) {
 			args["layout"] = l.signature
-			written, err = change(ctx, t, nil, t.writeSQL(ending, skipLocked, park), args, pgx.RowTo[int])
+			err := w.change(ctx, outcomes, func(b *pgx.Batch) {
+				store.QueueRows(b, &written, w.writeSQL(ending, skipLocked, park), args, pgx.RowTo[int])
+			})
+			if err != nil {
+				written = nil // Rows that arrived before the commit failed do not count.
+			}
 			return len(written) == 0, err
 		})
 		return written, err
 	}
 	written, err := write(false)
 	// A unique index over waiting rows refuses a retry while a twin waits.
-	if store.StateOf(err) == store.UniqueViolation && len(outcomes) == 1 && t.m.Status.Running != "" {
+	if store.StateOf(err) == store.UniqueViolation && len(outcomes) == 1 && w.m.Status.Running != "" {
 		return write(true)
 	}
 	return written, err
