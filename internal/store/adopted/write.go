@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // endLeaseSQL frees the leases of the rows in cq_written.
@@ -43,11 +44,11 @@ func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.Wr
 
 func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked bool) ([]int, error) {
 	args, ending := store.OutcomeArgs(w.queue, outcomes), outcomes[0].Ending
-	write := func(park bool) (written []int, err error) {
+	write := func(sql string) (written []int, err error) {
 		err = w.underLayout(ctx, func(l *layout) (bool, error) {
 			args["layout"] = l.signature
 			err := w.change(ctx, outcomes, func(b *pgx.Batch) {
-				store.QueueRows(b, &written, w.writeSQL(ending, skipLocked, park), args, pgx.RowTo[int])
+				store.QueueRows(b, &written, sql, args, pgx.RowTo[int])
 			})
 			if err != nil {
 				written = nil // Rows that arrived before the commit failed do not count.
@@ -56,58 +57,91 @@ func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked
 		})
 		return written, err
 	}
-	written, err := write(false)
+	if ending == store.Done && !skipLocked {
+		if written, err := write(w.doneSQL()); err == nil || store.Classify(err).Cause != queue.WritesLost {
+			return written, err
+		}
+	}
+	written, err := write(w.writeSQL(ending, skipLocked, false))
 	// A unique index over waiting rows refuses a retry while a twin waits.
 	if store.StateOf(err) == store.UniqueViolation && len(outcomes) == 1 && w.m.Status.Running != "" {
-		return write(true)
+		return write(w.writeSQL(ending, skipLocked, true))
 	}
 	return written, err
 }
 
-// writeSQL locks the rows and then their leases. A claim does too, and the
+// Each statement locks the rows and then their leases. A claim does too, and the
 // other order would deadlock with one whose snapshot is older than the lease.
+
+// writeSQL takes its locks before it changes anything.
 func (t *Table) writeSQL(ending store.Ending, skipLocked, park bool) string {
-	status, table := t.m.Status, t.m.Table.SQL()
-	set, waits := t.endAssignments(ending, park)
-	took := "NOT coalesce(" + status.ReadySQL() + " OR " + status.ClaimedSQL() + ", false)"
-	switch {
-	case waits && (park || status.Running == ""):
-		took = "true"
-	case waits:
-		took = "NOT coalesce(" + status.ClaimedSQL() + ", false)"
-	}
-	attempt, digest := "attempts", "NULL::text"
-	if ending != store.Done {
-		attempt += " + " + store.ChargeSQL
-	}
-	if ending == store.Dead && waits {
-		digest = t.digestSQL()
-	}
-	// The coalesce keeps the planner on the id's index.
-	where := t.hasKey() + " AND coalesce(" + status.ClaimedSQL() + ", false)"
-	change, lock := `UPDATE `+table+` SET `+set.sql()+` FROM cq_held`, "FOR NO KEY UPDATE"
-	switch {
-	case ending == store.Done && t.m.DeleteWhenDone:
-		change, lock, took = `DELETE FROM `+table+` USING cq_held`, "FOR UPDATE", "true"
-	case len(set) == 0:
-		change = ""
+	attempt, lock := "attempts + "+store.ChargeSQL, "FOR NO KEY UPDATE"
+	if ending == store.Done {
+		attempt = "attempts"
+		if t.m.DeleteWhenDone {
+			lock = "FOR UPDATE"
+		}
 	}
 	if skipLocked {
 		lock += " SKIP LOCKED"
 	}
-	result := `cq_held.*, CASE WHEN ` + took + ` THEN cq_position ELSE canaryq.write_was_undone() END AS cq_took, ` + digest + ` AS cq_digest`
-	written := change + ` WHERE ` + where + ` RETURNING ` + result
-	if change == "" { // Only the lease has anything to record.
-		written = `SELECT ` + result + ` FROM cq_held, ` + table + ` WHERE ` + where
-	}
 	return `WITH cq_locked AS MATERIALIZED (
-			SELECT cq_ordered.* FROM (SELECT *, ` + t.keySQL("cq_id") + ` FROM ` + store.OutcomesSQL + ` ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered,
-				LATERAL (SELECT FROM ` + table + ` WHERE ` + where + ` LIMIT 1 ` + lock + `) cq_row
+			SELECT cq_ordered.* FROM ` + t.orderedOutcomesSQL() + `,
+				LATERAL (SELECT FROM ` + t.m.Table.SQL() + ` WHERE ` + t.claimedRowSQL() + ` LIMIT 1 ` + lock + `) cq_row
 			WHERE ` + t.layoutHoldsSQL() + `),
 		cq_held AS MATERIALIZED (
 			SELECT * FROM cq_locked, LATERAL (
 				SELECT ` + attempt + ` AS cq_attempt, errors AS cq_errors FROM canaryq.leases WHERE ` + leaseIsHeldSQL + ` FOR UPDATE) cq_lease),
-		cq_written AS MATERIALIZED (` + written + `),
+		cq_written AS MATERIALIZED (` + t.endRowSQL(ending, park) + `),
 		cq_freed AS (` + t.endLeaseSQL(ending, park) + `)
 		SELECT cq_took FROM cq_written`
+}
+
+// doneSQL records successes with no locks but those of its changes, which spares it half of its
+// work. It raises an error, and so changes nothing, if a lease has changed since it was read.
+func (t *Table) doneSQL() string {
+	return `WITH cq_held AS MATERIALIZED (
+			SELECT * FROM ` + t.orderedOutcomesSQL() + `, LATERAL (SELECT ctid AS cq_place FROM canaryq.leases WHERE ` + leaseIsHeldSQL + ` LIMIT 1) cq_lease
+			WHERE ` + t.layoutHoldsSQL() + `),
+		cq_written AS MATERIALIZED (` + t.endRowSQL(store.Done, false) + `),
+		cq_freed AS (DELETE FROM canaryq.leases WHERE ctid = ANY (ARRAY(SELECT cq_place FROM cq_written))
+			AND coalesce((job_id, token) IN (SELECT cq_id, cq_token FROM cq_written), false) RETURNING true)
+		SELECT CASE WHEN (SELECT count(*) FROM cq_freed) = (SELECT count(*) FROM cq_written) THEN cq_took ELSE canaryq.write_was_undone() END FROM cq_written`
+}
+
+// orderedOutcomesSQL has every worker take its locks in one order.
+func (t *Table) orderedOutcomesSQL() string {
+	return `(SELECT *, ` + t.keySQL("cq_id") + ` FROM ` + store.OutcomesSQL + ` ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered`
+}
+
+// claimedRowSQL matches an outcome to its row. The coalesce keeps the planner on the id's index.
+func (t *Table) claimedRowSQL() string {
+	return t.hasKey() + " AND coalesce(" + t.m.Status.ClaimedSQL() + ", false)"
+}
+
+// endRowSQL writes the ending to the rows of the outcomes in cq_held, and yields those outcomes.
+func (t *Table) endRowSQL(ending store.Ending, park bool) string {
+	status, table := t.m.Status, t.m.Table.SQL()
+	set, waits := t.endAssignments(ending, park)
+	deletes := ending == store.Done && t.m.DeleteWhenDone
+	took, digest := "NOT coalesce("+status.ReadySQL()+" OR "+status.ClaimedSQL()+", false)", "NULL::text"
+	switch {
+	case deletes || waits && (park || status.Running == ""):
+		took = "true"
+	case waits:
+		took = "NOT coalesce(" + status.ClaimedSQL() + ", false)"
+	}
+	if ending == store.Dead && waits {
+		digest = t.digestSQL()
+	}
+	where := ` WHERE ` + t.claimedRowSQL()
+	result := `cq_held.*, CASE WHEN ` + took + ` THEN cq_position ELSE canaryq.write_was_undone() END AS cq_took, ` + digest + ` AS cq_digest`
+	switch {
+	case deletes:
+		return `DELETE FROM ` + table + ` USING cq_held` + where + ` RETURNING ` + result
+	case len(set) == 0: // Only the lease has anything to record.
+		return `SELECT ` + result + ` FROM cq_held, ` + table + where
+	default:
+		return `UPDATE ` + table + ` SET ` + set.sql() + ` FROM cq_held` + where + ` RETURNING ` + result
+	}
 }
