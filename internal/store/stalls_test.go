@@ -8,6 +8,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/internal/wait"
 )
 
 func successes(claimed []store.Claimed) (outcomes []store.Outcome) {
@@ -69,4 +70,32 @@ func TestATriggerThatIsOnlySlowLosesNoOutcome(t *testing.T) {
 	f.keepFinishing(successes(f.claim(1)))
 	assert.Equal(t, recorded, f.finish(f.claim(1)[0], store.Done, 0), "the table is now known to be slow")
 	assert.Equal(t, 2, f.count("{done}"))
+}
+
+func TestASuccessIsNotRecordedIfItsLeaseIsTakenWhileItWaitsForItsRow(t *testing.T) {
+	t.Parallel()
+	f := setup(t, letters)
+	f.addJobs(2)
+	outcomes := successes(f.claim(2))
+	f.connect(f.URL(f.worker)) // A worker that has not claimed waits for as long as usual.
+	rival, err := f.Admin.Begin(t.Context())
+	require.NoError(t, err)
+	defer rival.Rollback(t.Context())
+	_, err = rival.Exec(t.Context(), `UPDATE letters SET tries = 2 WHERE id = 1; UPDATE canaryq.leases SET token = 7 WHERE job_id = '1'`)
+	require.NoError(t, err)
+
+	finished := make(chan struct{})
+	go func() {
+		defer close(finished)
+		for t.Context().Err() == nil && f.jobs.Finish(t.Context(), outcomes)[0].Status != store.Lost {
+		}
+	}()
+	testenv.Eventually(t, "the outcome waits", func() bool {
+		return f.Count(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`) > 0
+	})
+	require.NoError(t, rival.Commit(t.Context()))
+	testenv.Eventually(t, "the outcome is found to be too late", func() bool { return wait.Fired(finished) })
+	assert.Equal(t, 1, f.count("{done} AND id = 2"))
+	assert.Equal(t, 1, f.count("status = 'busy' AND id = 1"))
+	assert.Equal(t, 1, f.Count(t, `SELECT count(*) FROM canaryq.leases WHERE token = 7`))
 }
