@@ -5,14 +5,15 @@ package handlers
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"mime"
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,27 +38,32 @@ const (
 )
 
 type endpoint struct {
-	url    string
+	// blank is what every request has in common.
+	blank  *http.Request
 	signer *webhooks.Webhook
-	client *http.Client
+	// transport is used without a client, as no redirect is followed.
+	transport *http.Transport
 
 	signing sync.Mutex
 }
 
 // HTTP posts each job to a URL, signed if there is a secret.
 func HTTP(address, secret string, connections int) (jobs.Handler, error) {
-	parsed, err := url.Parse(address)
-	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	blank, err := http.NewRequest(http.MethodPost, address, nil) //nolint:noctx // Each copy gets its job's.
+	if err != nil || blank.URL.Host == "" || blank.URL.Scheme != "http" && blank.URL.Scheme != "https" {
 		return nil, errors.New("CANARYQ_HANDLER_URL is not a URL: it must start with http:// or https://")
 	}
-	e := &endpoint{url: address, client: &http.Client{
-		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectLimit}).DialContext,
-			TLSHandshakeTimeout: connectLimit, ForceAttemptHTTP2: true,
-			// Shorter than servers' usual keep-alive, so a job is not sent down a closing connection.
-			MaxIdleConnsPerHost: connections, IdleConnTimeout: 1500 * time.Millisecond,
-		},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	blank.Header.Set("Content-Type", "application/json")
+	blank.Header.Set("User-Agent", "canaryq")
+	if user := blank.URL.User; user != nil {
+		password, _ := user.Password()
+		blank.SetBasicAuth(user.Username(), password)
+	}
+	e := &endpoint{blank: blank, transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectLimit}).DialContext,
+		TLSHandshakeTimeout: connectLimit, ForceAttemptHTTP2: true,
+		// Shorter than servers' usual keep-alive, so a job is not sent down a closing connection.
+		MaxIdleConnsPerHost: connections, IdleConnTimeout: 1500 * time.Millisecond,
 	}}
 	if secret != "" {
 		if e.signer, err = webhooks.NewWebhook(secret); err != nil {
@@ -79,9 +85,9 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 		return jobs.Permanent(err)
 	}
 
-	response, err := e.client.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		err = failure.Err // The URL may hold a secret.
+	response, err := e.transport.RoundTrip(request)
+	if record, ok := errors.AsType[tls.RecordHeaderError](err); ok && string(record.RecordHeader[:]) == "HTTP/" {
+		err = http.ErrSchemeMismatch
 	}
 	switch {
 	case err != nil && !connected.Load():
@@ -92,15 +98,19 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 		return err
 	}
 	defer response.Body.Close()
+	succeeded := response.StatusCode/100 == 2
+	if succeeded && response.Body == http.NoBody {
+		return postponement(response.Header, callback != "")
+	}
 	impatience := time.AfterFunc(replyReadLimit, cancel)
 	defer impatience.Stop()
-	if response.StatusCode/100 == 2 {
+	if succeeded {
 		if err := postponement(response.Header, callback != ""); err != nil {
 			_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, replyLimit)) // To keep the connection.
 			return err
 		}
 		handling.SetResult(ctx, readResult(response, impatience))
-		return judgeReply(response, nil)
+		return nil
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, replyLimit)) // The status decides, whatever the body does.
 	return judgeReply(response, body)
@@ -127,19 +137,18 @@ func (e *endpoint) request(ctx context.Context, job jobs.Job, callback string) (
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url, bytes.NewReader(body[0]))
-	if err != nil {
-		return nil, err
-	}
-	if len(body) > 1 {
-		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(new(slices.Clone(body))), nil }
-		request.Body, _ = request.GetBody()
-		for _, part := range body[1:] {
-			request.ContentLength += int64(len(part))
+	request := e.blank.WithContext(ctx)
+	request.Header = maps.Clone(request.Header)
+	request.GetBody = func() (io.ReadCloser, error) {
+		if len(body) == 1 { // The transport sends this kind of reader in one write with the headers.
+			return io.NopCloser(bytes.NewReader(body[0])), nil
 		}
+		return io.NopCloser(new(slices.Clone(body))), nil
 	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("User-Agent", "canaryq")
+	request.Body, _ = request.GetBody()
+	for _, part := range body {
+		request.ContentLength += int64(len(part))
+	}
 	propagator().Inject(ctx, propagation.HeaderCarrier(request.Header))
 	if e.signer == nil {
 		return request, nil
@@ -167,10 +176,8 @@ func (e replyError) Error() string { return fmt.Sprintf("HTTP %d: %s", e.status,
 // HTTPStatus is all that an alert says of the reply.
 func (e replyError) HTTPStatus() int { return e.status }
 
+// judgeReply takes a reply that is no success.
 func judgeReply(response *http.Response, body []byte) error {
-	if response.StatusCode/100 == 2 {
-		return nil
-	}
 	var err error = replyError{response.StatusCode, string(bytes.TrimSpace(body[:min(len(body), replyQuoteLimit)]))}
 	wait := text.RetryAfter(response.Header.Get("Retry-After"))
 	switch response.StatusCode {

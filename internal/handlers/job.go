@@ -8,6 +8,8 @@ import (
 	"net"
 	"strconv"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -24,7 +26,7 @@ func encode(plain jobs.Job, callback string) (net.Buffers, error) {
 		Callback string `json:"callback,omitempty"`
 	}{plain, callback}
 	payload := job.Payload
-	if len(payload) < largePayload || bytes.ContainsAny(payload, "\r\n") || !json.Valid(payload) {
+	if len(payload) < largePayload || !isOneLineOfJSON(payload) {
 		whole, err := json.Marshal(job)
 		return net.Buffers{whole}, err
 	}
@@ -32,6 +34,12 @@ func encode(plain jobs.Job, callback string) (net.Buffers, error) {
 	rest, err := json.Marshal(job)
 	before, after, _ := bytes.Cut(rest, []byte(`"payload":null`))
 	return net.Buffers{before, []byte(`"payload":`), payload, after}, err
+}
+
+// isOneLineOfJSON accepts what json.Valid does, which takes several times as long.
+func isOneLineOfJSON(text []byte) bool {
+	return bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') < 0 &&
+		jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 
 // lifeOf tells a job from earlier ones with its id. A job with no Life keeps the

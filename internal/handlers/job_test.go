@@ -48,6 +48,27 @@ func TestALargePayloadArrivesWholeSignedAndOnOneLine(t *testing.T) {
 	}
 }
 
+func TestALargePayloadThatIsNotJSONIsNotSent(t *testing.T) {
+	t.Parallel()
+	long := `"` + strings.Repeat("x", largePayload) + `"`
+	for _, payload := range []string{long + `,"kind":"forged"`, long[1:], "[" + long} {
+		_, err := encode(jobs.Job{Payload: json.RawMessage(payload)}, "")
+		assert.Error(t, err)
+	}
+}
+
+func TestAURLsPasswordIsSentAndAWrongSchemeIsNamed(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if user, password, _ := r.BasicAuth(); user != "me" || password != "p@ss" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	defer server.Close()
+	assert.NoError(t, jobstest.Run(t.Context(), post(t, strings.Replace(server.URL, "//", "//me:p%40ss@", 1)), 1).Err)
+	assert.ErrorIs(t, jobstest.Run(t.Context(), post(t, strings.Replace(server.URL, "http:", "https:", 1)), 1).Err, http.ErrSchemeMismatch)
+}
+
 func TestAReplyThatAsksForARestCostsNoAttempt(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
