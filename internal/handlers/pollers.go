@@ -3,6 +3,7 @@ package handlers
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -56,6 +57,10 @@ func (p *Pollers) Follow(handler jobs.Handler) jobs.Handler {
 			if delete(p.waiting, id); err == nil {
 				p.succeededAt = time.Now()
 			}
+			// Nobody asks again until another job waits, which must not be judged by this one's answer.
+			if _, waitsOn := errors.AsType[*jobs.SnoozeError](err); !waitsOn {
+				p.found = health.Unpolled{}
+			}
 		}()
 		return handler(ctx, job)
 	}
@@ -78,6 +83,7 @@ func (p *Pollers) Unpolled() health.Unpolled {
 }
 
 func (p *Pollers) ask() {
+	asked := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), askLimit)
 	defer cancel()
 	described, err := p.Client.DescribeTaskQueue(ctx, p.TaskQueue, enums.TASK_QUEUE_TYPE_WORKFLOW)
@@ -92,7 +98,7 @@ func (p *Pollers) ask() {
 	defer p.mu.Unlock()
 	switch p.asking = false; {
 	case err != nil: // An outage of Temporal has its own verdict.
-	case polled && !refused:
+	case polled && !refused, p.succeededAt.After(asked):
 		p.answeredAt, p.found = time.Now(), health.Unpolled{}
 	default:
 		p.answeredAt, p.found = time.Now(), health.Unpolled{TaskQueue: p.TaskQueue, Since: cmp.Or(p.found.Since, time.Now().UTC()), Refused: refused}
