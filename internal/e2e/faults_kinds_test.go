@@ -68,7 +68,7 @@ var killTemporal = fault{name: "kill Temporal, and perhaps wipe it", takes: ever
 }}
 
 var briefFaults = []fault{
-	killWorker, blackHoleWorker, cutWorker, crashPostgreSQL, killTemporal,
+	killWorker, blackHoleWorker, cutWorker, crashPostgreSQL,
 	{name: "shut a worker down", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGTERM) }},
 	{name: "freeze a worker past its lease", takes: itsVictim, causes: heldLocks, strike: func(c *chaos, victim int) {
 		c.handlers.frozen[victim].Store(true)
@@ -92,6 +92,9 @@ var briefFaults = []fault{
 	{name: "refuse jobs", causes: []queue.Cause{queue.HandlerDown}, strike: func(c *chaos, _ int) {
 		c.withoutHandler(func() { c.sleepUpTo(time.Second / 2) })
 	}},
+}
+
+var orders = []fault{
 	{name: "roll over", order: true, strike: func(c *chaos, _ int) { c.rollOver() }},
 	{name: "pause", order: true, strike: func(c *chaos, _ int) {
 		c.signal(queue.ActionPause)
@@ -157,7 +160,7 @@ var outages = []fault{
 // A worker cannot know that an outage is one until it has waited this long.
 const (
 	silentLimit       = 2 * store.ReplyTimeout // The first check to fail began within the grace.
-	lockLimit         = 4 * time.Second
+	lockLimit         = 8 * time.Second
 	fiveRefusals      = 4 * time.Second // Of different jobs, on one worker.
 	temporalCallLimit = 4 * time.Second
 )

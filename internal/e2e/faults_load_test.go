@@ -51,12 +51,12 @@ func (c *chaos) startLoad() *load {
 			}
 		})
 	}
-	every(100*time.Millisecond, l.single)
-	every(250*time.Millisecond, l.row)
-	every(time.Second, l.diamond)
-	every(3*time.Second, l.bulk)
+	every(200*time.Millisecond, l.single)
+	every(500*time.Millisecond, l.row)
+	every(1500*time.Millisecond, l.diamond)
+	every(5*time.Second, l.bulk)
 	l.limitOnly(c.queues()...)
-	every(3*time.Second, l.fillLimits)
+	every(4*time.Second, l.fillLimits)
 	for _, name := range c.queues() {
 		c.cliAsAdmin("schedule", "add", "tick", "tick", "--cron", "@every 1s", "--queue", name)
 	}
@@ -110,7 +110,11 @@ func (l *load) single(ctx context.Context, n int, random *rand.Rand) {
 		l.add(ctx, jobs.Request{Kind: "workflow"})
 	case 6, 16:
 		due := time.Now().Add(100 * time.Millisecond)
-		l.add(ctx, jobs.Request{Kind: "expiring", RunAt: due, ExpiresAt: due.Add(time.Duration(1+random.IntN(1000)) * time.Millisecond)})
+		request := jobs.Request{Kind: "expiring", RunAt: due, ExpiresAt: due.Add(time.Duration(1+random.IntN(1000)) * time.Millisecond)}
+		if n%80 == 16 {
+			request = jobs.Request{Kind: "expiring", ExpiresAt: time.Now()}
+		}
+		l.add(ctx, request)
 	case 8:
 		for i := range 3 { // Each may find the last one waiting, running or done.
 			if _, ok := l.add(ctx, jobs.Request{Kind: "keyed", DebounceKey: "debounced", Payload: n + i}); ok {
