@@ -3,7 +3,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 NPM_INSTALL := PATH="$(CURDIR)/.tools/node24/bin:$$PATH" npm install --no-package-lock --no-audit --no-fund
 
-.PHONY: dev demo test suites race soak faults fuzz lint bench build tools
+.PHONY: dev demo test suites precompile race soak faults fuzz lint bench build tools
 
 # A local PostgreSQL, Temporal and worker, with their data in .canaryq.
 dev demo: build
@@ -17,21 +17,27 @@ tools:
 	@.ci/install postgresql temporal pgbouncer prometheus alertmanager python3 node24 chromium golangci-lint workflowcheck
 
 # Every step takes the same flags, so that the dependencies compile only once.
-test suites race lint: export GOFLAGS += -trimpath -gcflags=all=-dwarf=false
+test suites precompile race lint: export GOFLAGS += -trimpath -gcflags=all=-dwarf=false
 GO_TEST := test -vet=off -count=1 -parallel 8
 
-# The first step compiles every dependency. The linters then use the time that the tests spend waiting.
+# The first step compiles every dependency. The linters, and the compiling of the last suites, then use
+# the time that the tests spend waiting.
 test: tools
 	go vet ./...
-	nice -n 19 $(MAKE) lint & lint=$$!; $(MAKE) suites; suites=$$?; wait $$lint && exit $$suites
+	nice -n 19 $(MAKE) precompile lint & lint=$$!; $(MAKE) suites; suites=$$?; wait $$lint && exit $$suites
 
 # The race detector triples the cost of a test. `make test` has it on the engine, and `make race` on everything.
 # The end-to-end tests have leases to keep, so they run alone. They mostly wait, so more of them run at once.
+# The console's tests wait longest among the rest, so they start first.
 suites:
-	go $(GO_TEST) -p 4 $$(go list ./... | grep -v /internal/e2e)
+	go $(GO_TEST) -p 4 ./internal/server ./internal/store $$(go list ./... | grep -v /internal/e2e)
 	go $(GO_TEST) -parallel 14 ./internal/e2e
 	go $(GO_TEST) -race ./internal/engine/...
 	go -C bench $(GO_TEST) ./...
+
+precompile:
+	go $(GO_TEST) -run NONE -race ./internal/engine/... >/dev/null
+	go -C bench $(GO_TEST) -run NONE ./... >/dev/null
 
 race: tools
 	go $(GO_TEST) -race $$(go list ./... | grep -v /internal/e2e)

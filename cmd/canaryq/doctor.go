@@ -18,14 +18,14 @@ func doctorCommand() *cobra.Command {
 	var strict, asJSON, asSQL bool
 	command := &cobra.Command{
 		Use:   "doctor",
-		Short: "Audit whether a role can see and update every job, and print the cure",
+		Short: "Audit whether a role can see and update every job, and print the fix",
 		Long: "Audit a role against a job table: policies, grants, views, partitions, triggers and rules.\n" +
 			"It also reports a stored mapping that adopt would not make now, for which it reads the rows. It changes nothing.\n" +
 			"With --table or --all it needs nothing installed, and never Temporal.\n" +
 			"It exits 1 on an error, and with --strict on a warning too.",
 		Example: "  canaryq doctor                                  # this role, on the configured queue\n" +
 			"  canaryq doctor --table jobs --role worker\n" +
-			"  canaryq doctor --table jobs --role worker --sql > cure.sql",
+			"  canaryq doctor --table jobs --role worker --sql > fix.sql",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			checkup, err := examine(cmd.Context(), request)
@@ -55,7 +55,7 @@ func doctorCommand() *cobra.Command {
 	flags.BoolVar(&request.All, "all", false, "audit every table with row-level security that the role can use")
 	flags.BoolVar(&strict, "strict", false, "exit 1 on warnings too")
 	jsonFlag(command, &asJSON)
-	flags.BoolVar(&asSQL, "sql", false, "print only the SQL that cures the role; nothing is applied")
+	flags.BoolVar(&asSQL, "sql", false, "print only the SQL that fixes what was found; nothing is applied")
 	refuseEmpty(flags, "table", "role")
 	command.MarkFlagsMutuallyExclusive("table", "all")
 	command.MarkFlagsMutuallyExclusive("json", "sql")
@@ -92,7 +92,7 @@ func printCheckup(out io.Writer, checkup doctor.Checkup) {
 	}
 	fmt.Fprintf(out, "\nErrors: %d. Warnings: %d.", checkup.Count(doctor.Error), checkup.Count(doctor.Warning))
 	if checkup.Curable() {
-		fmt.Fprint(out, " Add --sql to print the cure.")
+		fmt.Fprint(out, " Add --sql to print the fix.")
 	}
 	fmt.Fprintln(out)
 }

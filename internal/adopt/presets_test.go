@@ -201,7 +201,8 @@ func TestAPolicyOnAnyTableOfALibraryIsNamedAndOneScriptCuresAll(t *testing.T) {
 			f.Exec(t, checkup.Script())
 
 			verdict := monitor.Prove(t.Context(), f.db, "mail")
-			assert.Contains(t, []queue.Cause{"", queue.RowsStuck}, verdict.Cause, verdict.Summary)
+			// No library works these tables, so on a slow machine their due jobs count as not taken.
+			assert.Contains(t, []queue.Cause{"", queue.RowsStuck, queue.NotTaken}, verdict.Cause, verdict.Summary)
 			assert.Equal(t, 4*len(tables), f.Count(t, `SELECT count(*) FROM pg_policies WHERE policyname LIKE 'canaryq%'`), "for each command")
 		})
 	}

@@ -80,7 +80,7 @@ func (c Checkup) Script() string {
 		blocks = append(blocks, block)
 	}
 	if len(blocks) == 0 {
-		return "-- Nothing to cure.\n"
+		return "-- Nothing to fix.\n"
 	}
 	if blinded != "" {
 		blocks = append(blocks, fmt.Sprintf(bypassRemedy, identifier(blinded)))

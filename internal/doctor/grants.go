@@ -67,7 +67,7 @@ func (f Facts) inheritedGrants(findings []Finding) []Finding {
 		return nil
 	}
 	return []Finding{{Severity: Warning, Topic: Grants, Message: fmt.Sprintf(
-		"The cure's grants to %s also pass to its %s. If that is not meant, revoke the membership first.",
+		"The fix's grants to %s also pass to its %s. If that is not meant, revoke the membership first.",
 		shown(f.Role), named("member", "members", heirs))}}
 }
 

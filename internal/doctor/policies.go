@@ -163,6 +163,6 @@ func (s security) heirsNote(d diagnosis) []Finding {
 		return nil
 	}
 	return []Finding{{Severity: Note, Topic: Policies, Message: fmt.Sprintf(
-		"The policies of %s pass to its %s, so the cure tests current_user. If a worker connects as a member, audit that role.",
+		"The policies of %s pass to its %s, so the fix tests current_user. If a worker connects as a member, audit that role.",
 		shown(s.actor), named("member", "members", s.acting.Heirs))}}
 }

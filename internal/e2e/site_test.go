@@ -61,7 +61,7 @@ const urlSecret = testenv.Secret
 func newSite(t *testing.T) *site {
 	t.Helper()
 	t.Parallel()
-	return siteOn(t, testenv.NewDatabase(t), testenv.Temporal(t))
+	return siteOn(t, testenv.NewMigrated(t), testenv.Temporal(t))
 }
 
 // newSiteWithCluster has a PostgreSQL server of its own, to crash or copy.

@@ -177,6 +177,7 @@ func TestAdoptionLeavesTheTableAloneAndCanBeUndone(t *testing.T) {
 	_, err := f.Admin.Exec(t.Context(), f.add, 1, "{}")
 	require.ErrorContains(t, err, "works an adopted table")
 
+	require.ErrorContains(t, admin.Unadopt(t.Context(), f.db, queueName), "use the role that ran `canaryq migrate`")
 	require.NoError(t, admin.Unadopt(t.Context(), f.admin, queueName))
 	assert.Zero(t, f.Count(t, `SELECT count(*) FROM pg_proc WHERE proname LIKE 'census\_%'`))
 	f.addJobs(1)

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/explain"
 	"github.com/canaryq/canaryq/internal/handling"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
@@ -68,13 +67,6 @@ func (f *fixture) prune() {
 	}
 }
 
-func (f *fixture) whyOf(id string) explain.Answer {
-	f.t.Helper()
-	answer, err := explain.Why(f.t.Context(), f.admin, explain.Question{Queue: queueName, ID: id})
-	require.NoError(f.t, err)
-	return answer
-}
-
 func TestAJobWaitsForItsParentsAndGetsTheirResults(t *testing.T) {
 	t.Parallel()
 	f := setup(t, own)
@@ -85,8 +77,8 @@ func TestAJobWaitsForItsParentsAndGetsTheirResults(t *testing.T) {
 
 	assert.True(t, f.succeed(f.claim(1)[0], `{"n": 9007199254740993}`).Awaited)
 	assert.Equal(t, []string{"done", "ready", "waiting", "scheduled"}, f.settled())
-	assert.Equal(t, queue.ReasonDependency, f.whyOf(child).Reason)
-	assert.Contains(t, f.whyOf(child).Summary, "It waits for job 2 (ready).")
+	assert.Equal(t, queue.ReasonDependency, f.why(f.admin, child).Reason)
+	assert.Contains(t, f.why(f.admin, child).Summary, "It waits for job 2 (ready).")
 	f.prune()
 
 	f.succeed(f.claim(1)[0], ``)
@@ -119,9 +111,9 @@ func TestAFailureCancelsDependantsAndARetryBringsThemBack(t *testing.T) {
 	require.True(t, cancelled)
 	f.finish(f.claim(1)[0], store.Dead, 0)
 	assert.Equal(t, []string{"dead", "cancelled", "cancelled", "cancelled"}, f.settled())
-	assert.Contains(t, f.whyOf(child).Summary, "job 1, is dead")
-	assert.Contains(t, f.whyOf(child).Fix, "`canaryq why 1`")
-	assert.Contains(t, f.whyOf(grandchild).Summary, "job 2, was cancelled")
+	assert.Contains(t, f.why(f.admin, child).Summary, "job 1, is dead")
+	assert.Contains(t, f.why(f.admin, child).Fix, "`canaryq why 1`")
+	assert.Contains(t, f.why(f.admin, grandchild).Summary, "job 2, was cancelled")
 
 	f.retry(child)
 	assert.Equal(t, []string{"dead", "cancelled", "cancelled", "cancelled"}, f.settled(), "a retried child does not overtake its parent")
@@ -164,7 +156,7 @@ func TestDependantsLearnOfChangesMadeByHandOrByTheFirstRelease(t *testing.T) {
 	_, err := f.jobs.Pruner(store.Retention{Done: time.Hour, Dead: time.Hour}).Next(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, []string{"done", "ready", "dead", "cancelled", "cancelled"}, f.settled())
-	assert.Contains(t, f.whyOf("6").Summary, "job 5, was deleted")
+	assert.Contains(t, f.why(f.admin, "6").Summary, "job 5, was deleted")
 	f.sql(`UPDATE {table} SET state = 'done' WHERE id = 3`)
 	assert.Equal(t, []string{"done", "ready", "done", "ready", "cancelled"}, f.settled())
 
@@ -254,7 +246,7 @@ func TestADebouncedJobTakesTheLastChangeOrRunsAfterItsTwin(t *testing.T) {
 	second := change(3, -time.Second)
 	assert.Equal(t, second, change(4, -time.Second))
 	assert.Equal(t, []string{"running", "waiting"}, f.settled())
-	assert.Contains(t, f.whyOf(second).Summary, "job 1 (running, with the same debounce key)")
+	assert.Contains(t, f.why(f.admin, second).Summary, "job 1 (running, with the same debounce key)")
 	f.finish(twin[0], store.Dead, 0)
 	f.settled()
 	next := f.claim(9)
@@ -325,10 +317,10 @@ func expiry(t *testing.T, group string) {
 	later.RunAt = time.Now().Add(time.Minute)
 	f.enqueue(later)
 	f.sql(`UPDATE {table} SET expires_at = '2020-01-02 03:04:05Z' WHERE expires_at IS NOT NULL`)
-	assert.Equal(t, queue.ReasonExpired, f.whyOf(late).Reason)
+	assert.Equal(t, queue.ReasonExpired, f.why(f.admin, late).Reason)
 	require.Len(t, f.claim(9), 1, "only the job that had started runs")
 	assert.Equal(t, []string{"running", "cancelled", "cancelled", "cancelled"}, f.settled())
-	assert.Contains(t, f.whyOf(late).Summary, "expired at 2020-01-02T03:04:05Z")
+	assert.Contains(t, f.why(f.admin, late).Summary, "expired at 2020-01-02T03:04:05Z")
 	f.retry(late)
 	assert.Equal(t, []string{"running", "ready", "waiting", "cancelled"}, f.settled())
 }

@@ -30,7 +30,7 @@ func TestAResultThatCannotBeKeptLeavesItsJobDoneAndSaysSo(t *testing.T) {
 		assert.Equal(t, written.Note, status.Note)
 		if dropped := i >= 1 && i <= 3; dropped {
 			assert.Contains(t, status.Note, "The result was dropped")
-			assert.Contains(t, f.whyOf(status.ID).Summary, status.Note)
+			assert.Contains(t, f.why(f.admin, status.ID).Summary, status.Note)
 			assert.Nil(t, status.Result)
 		} else {
 			assert.Equal(t, strings.TrimSpace(texts[min(i, len(texts)-1)]), string(status.Result), i)
@@ -43,12 +43,11 @@ func TestACheckpointGoesToTheNextAttemptOnlyFromTheLeasesHolder(t *testing.T) {
 }
 
 func checkpoints(t *testing.T, f *fixture) {
-	journal := f.jobs
 	first, other := f.claimOne(), f.claimOne()
-	saved, err := journal.SaveCheckpoint(t.Context(), first, json.RawMessage(`{"page": 3}`))
+	saved, err := f.jobs.SaveCheckpoint(t.Context(), first, json.RawMessage(`{"page": 3}`))
 	require.NoError(t, err)
 	require.True(t, saved)
-	require.Error(t, journal.SaveProgress(t.Context(), []store.Lease{other.Lease(), first.Lease()}, []json.RawMessage{[]byte(`"\u0000"`), []byte(`0.5`)}))
+	require.Error(t, f.jobs.SaveProgress(t.Context(), []store.Lease{other.Lease(), first.Lease()}, []json.RawMessage{[]byte(`"\u0000"`), []byte(`0.5`)}))
 	const both = `SELECT count(*) FROM (SELECT progress, checkpoint FROM canaryq.jobs UNION ALL SELECT progress, checkpoint FROM canaryq.leases) said WHERE `
 	assert.Equal(t, 1, f.Count(t, both+`progress = '0.5'`))
 
@@ -57,7 +56,7 @@ func checkpoints(t *testing.T, f *fixture) {
 	require.True(t, claimed[0].Unloaded)
 	second := f.load(claimed)[0]
 	assert.JSONEq(t, `{"page": 3}`, string(second.Job.Checkpoint))
-	saved, err = journal.SaveCheckpoint(t.Context(), first, json.RawMessage(`"stale"`))
+	saved, err = f.jobs.SaveCheckpoint(t.Context(), first, json.RawMessage(`"stale"`))
 	require.NoError(t, err)
 	assert.False(t, saved)
 	f.succeed(second, ``)

@@ -60,12 +60,6 @@ func (c *Cluster) Crash(t testing.TB) {
 	require.NoError(t, c.server.Crash())
 }
 
-// Stop shuts the server down cleanly.
-func (c *Cluster) Stop(t testing.TB) {
-	t.Helper()
-	require.NoError(t, c.server.Stop())
-}
-
 // Start brings the server back at the same address.
 func (c *Cluster) Start(t testing.TB) {
 	t.Helper()

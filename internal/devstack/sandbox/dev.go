@@ -104,7 +104,7 @@ In another terminal:
   canaryq status
   curl -H "Authorization: Bearer $CANARYQ_ADMIN_TOKEN" "$CANARYQ_API_URL/v1/jobs" -d '{"kind": "hello"}'
 
-Blind the worker, see what it says, and cure it:
+Blind the worker, see what it says, and fix it:
 
   psql "$ADMIN_URL" -c 'ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY'
   canaryq status

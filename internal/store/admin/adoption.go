@@ -64,8 +64,12 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 		}
 		return requeueRunning(ctx, tx, a.Queue, a.Mapping, role)
 	})
+	return explainDenial(db, "adopt", err)
+}
+
+func explainDenial(db *store.DB, verb string, err error) error {
 	if store.StateOf(err) == store.InsufficientPrivilege {
-		return fmt.Errorf("role %s may not adopt; use the role that ran `canaryq migrate`: %w", db.Role(), err)
+		return fmt.Errorf("role %s may not %s; use the role that ran `canaryq migrate`: %w", db.Role(), verb, err)
 	}
 	return err
 }
@@ -123,7 +127,7 @@ func dropMapping(ctx context.Context, tx pgx.Tx, queue string, next mapping.Mapp
 
 // Unadopt removes a queue's mapping, census and leases, and leaves its table be.
 func Unadopt(ctx context.Context, db *store.DB, queue string) error {
-	return inSchemaTx(ctx, db, func(tx pgx.Tx) error {
+	err := inSchemaTx(ctx, db, func(tx pgx.Tx) error {
 		_, err := dropMapping(ctx, tx, queue, mapping.Mapping{})
 		if errors.Is(err, pgx.ErrNoRows) {
 			return fmt.Errorf("queue %s has no mapping: `canaryq mappings list` shows those that do", queue)
@@ -136,6 +140,7 @@ func Unadopt(ctx context.Context, db *store.DB, queue string) error {
 		}
 		return err
 	})
+	return explainDenial(db, "remove a mapping", err)
 }
 
 // Mappings lists the adoptions by queue.

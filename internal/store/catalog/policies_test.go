@@ -169,7 +169,7 @@ func TestHealthyLookAlikesPass(t *testing.T) {
 			assert.Equal(t, doctor.Note, worst(report), report.Findings)
 			assert.Empty(t, report.Explain(doctor.Policies))
 			assert.NotEmpty(t, report.Reasons)
-			assert.Equal(t, "-- Nothing to cure.\n", script(report))
+			assert.Equal(t, "-- Nothing to fix.\n", script(report))
 		})
 	}
 }
