@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/workflowservice/v1"
 	"google.golang.org/grpc"
 
@@ -30,6 +31,10 @@ func TestPausingAFailingQueueIsNoRecovery(t *testing.T) {
 	assert.NotContains(t, resolved.Summary, "healthy")
 	s.cli("resume")
 	s.awaitAlert("the trouble again", func(a alert) bool { return a.State == queue.Failing && a.Incident != resolved.Incident })
+	testenv.Eventually(t, "the status that an order returns names the queue in its advice", func() bool {
+		status, err := s.controls.Resume(t.Context())
+		return err == nil && strings.Contains(status.Fix, "`canaryq pause --queue "+s.queue+"`")
+	})
 }
 
 // listedWarning waits until `canaryq incidents` lists one incident of the queue, open or resolved.
@@ -91,10 +96,13 @@ func TestAWarningThatIsOnlyLoggedIsListedAndHoldsNoAlertBack(t *testing.T) {
 
 func TestALaneWhoseReplyIsLostCountsOnce(t *testing.T) {
 	s := newSite(t)
+	var lost atomic.Int32
 	stop := s.embedThrough(s.config(), func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		// The first call's reply is lost, so the worker hears only the answer to a retry.
 		if completion, ok := request.(*workflowservice.RespondActivityTaskCompletedRequest); ok && strings.Contains(completion.GetResult().String(), "failed") {
-			_ = invoke(ctx, method, request, reply, conn, options...)
+			if invoke(ctx, method, request, reply, conn, options...) == nil {
+				lost.Add(1)
+			}
 		}
 		return invoke(ctx, method, request, reply, conn, options...)
 	})
@@ -102,5 +110,6 @@ func TestALaneWhoseReplyIsLostCountsOnce(t *testing.T) {
 	s.awaitDoneOnce(5)
 	s.awaitState(queue.Idle)
 	stop()
+	require.Positive(t, lost.Load())
 	assert.Equal(t, engine.Tally{Started: 5, Done: 5}, s.laneTotal())
 }
