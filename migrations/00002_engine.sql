@@ -420,6 +420,7 @@ DECLARE
     job      jsonb;
     r        canaryq.request;
     requests canaryq.request[] := '{}';
+    shared   text; -- All but the payload, for as long as every job has the same.
     keyed    boolean;
 BEGIN
     PERFORM canaryq.check_owner('canaryq.jobs', 'canaryq.mappings', 'canaryq.staged');
@@ -429,17 +430,23 @@ BEGIN
     FOR job IN SELECT jsonb_array_elements(jobs) LOOP
         IF jsonb_typeof(job) <> 'object' THEN
             RAISE invalid_parameter_value USING MESSAGE = 'each job must be a JSON object';
+        ELSIF shared IS NOT NULL AND (job - 'payload')::text = shared AND octet_length((job -> 'payload')::text) <= 1048576 THEN
+            r.payload := job -> 'payload'; -- The rest has been checked.
         ELSIF job - known <> '{}' THEN
             RAISE invalid_parameter_value USING MESSAGE = format('a job has the unknown key %s: the keys are %s',
                 (SELECT to_json(left(min(key), 50)) FROM jsonb_object_keys(job - known) key), array_to_string(known, ', '));
+        ELSE
+            r := jsonb_populate_record(NULL::canaryq.request, job);
+            r.payload := job -> 'payload'; -- JSON's null is a payload too.
+            r := canaryq.checked_request(r);
+            shared := CASE WHEN cardinality(requests) = 0 THEN (job - 'payload')::text END;
         END IF;
-        r := jsonb_populate_record(NULL::canaryq.request, job);
-        r.payload := job -> 'payload'; -- JSON's null is a payload too.
         r.id := nextval('canaryq.jobs_id_seq');
-        requests := requests || canaryq.checked_request(r);
+        requests := requests || r;
     END LOOP;
     SELECT count(canaryq.announce(queue)) > 0 AND bool_or(has_keys) INTO keyed
-    FROM (SELECT queue, bool_or(NOT (unique_key, debounce_key) IS NULL) AS has_keys FROM unnest(requests) GROUP BY queue) queues;
+    FROM (SELECT queue, bool_or(NOT (unique_key, debounce_key) IS NULL) AS has_keys
+        FROM unnest(CASE WHEN shared IS NULL THEN requests ELSE ARRAY[r] END) GROUP BY queue) queues;
     IF NOT keyed THEN
         RETURN requests;
     END IF;
@@ -454,16 +461,30 @@ END $$;
 
 -- Is enqueue_many, but returns what enqueue would for each job, in the array's order.
 CREATE FUNCTION canaryq.enqueue_all(jobs jsonb) RETURNS bigint[] LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp AS $$
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
     requests canaryq.request[] := canaryq.read_requests(jobs);
+    ids      bigint[];
 BEGIN
-    IF EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.unique_key, r.after, r.debounce_key) IS NULL) THEN
-        RETURN ARRAY(WITH added AS MATERIALIZED (SELECT r.id, (canaryq.add_job(r)).job_id FROM unnest(requests) r)
-            SELECT job_id FROM added ORDER BY id);
+    IF NOT EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.unique_key, r.after, r.debounce_key) IS NULL) THEN
+        PERFORM canaryq.insert_jobs(requests);
+        RETURN ARRAY(SELECT id FROM unnest(requests) ORDER BY id);
+    ELSIF NOT EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.after, r.debounce_key) IS NULL) THEN
+        BEGIN
+            PERFORM canaryq.insert_jobs(requests);
+            ids := ARRAY(SELECT CASE WHEN r.unique_key IS NULL THEN r.id ELSE (SELECT j.id FROM canaryq.jobs j
+                    WHERE j.queue = r.queue AND j.unique_key = r.unique_key AND j.state = ANY ('{scheduled,ready,running,waiting}')) END
+                FROM unnest(requests) r ORDER BY r.id);
+            IF array_position(ids, NULL) IS NULL THEN
+                RETURN ids;
+            END IF;
+            -- A twin has finished since it refused its job. To take its key now would be out of order, so all is undone first.
+            RAISE no_data_found;
+        EXCEPTION WHEN no_data_found THEN NULL;
+        END;
     END IF;
-    PERFORM canaryq.insert_jobs(requests);
-    RETURN ARRAY(SELECT id FROM unnest(requests) ORDER BY id);
+    RETURN ARRAY(WITH added AS MATERIALIZED (SELECT r.id, (canaryq.add_job(r)).job_id FROM unnest(requests) r)
+        SELECT job_id FROM added ORDER BY id);
 END $$;
 
 -- For a bulk enqueue that takes several statements. It adds the jobs that have
