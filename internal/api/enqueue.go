@@ -120,6 +120,8 @@ func readJob(object []byte, request jobs.Request) (jobs.Request, error) {
 	if request.Kind == "" {
 		return request, errors.New("the job has no kind")
 	}
-	_, err := request.MarshalJSON()
+	options := request
+	options.Payload = nil // It is known to be JSON, and may be large.
+	_, err := options.MarshalJSON()
 	return request, err
 }

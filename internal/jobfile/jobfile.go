@@ -39,26 +39,17 @@ func Text(input io.Reader) io.Reader {
 func Enqueue(ctx context.Context, tx pgx.Tx, input io.Reader, defaults jobs.Request) (Counts, error) {
 	var read int
 	var unread error
+	ahead, stop := make(chan batch), make(chan struct{})
+	defer close(stop)
+	go readAhead(input, defaults, ahead, stop)
 	added, err := jobs.EnqueueSeq(ctx, tx, func(yield func(int, jobs.Request) bool) {
-		lines := bufio.NewScanner(Text(input))
-		lines.Buffer(nil, MaxText)
-		number := 1
-		for ; lines.Scan(); number++ {
-			line := bytes.TrimSpace(lines.Bytes())
-			if len(line) == 0 {
-				continue
+		for next := range ahead {
+			for _, line := range next.lines {
+				if read++; !yield(line.number, line.request) {
+					return
+				}
 			}
-			request, err := parse(line, defaults)
-			if err != nil {
-				unread = lineError(number, err)
-				return
-			}
-			if read++; !yield(number, request) {
-				return
-			}
-		}
-		if unread = lines.Err(); errors.Is(unread, bufio.ErrTooLong) {
-			unread = lineError(number, ErrTooLarge)
+			unread = next.err
 		}
 	})
 	if bad, ok := errors.AsType[*jobs.RequestError](err); ok {
@@ -68,6 +59,47 @@ func Enqueue(ctx context.Context, tx pgx.Tx, input io.Reader, defaults jobs.Requ
 		return Counts{}, err
 	}
 	return Counts{Enqueued: added, Duplicates: read - added}, nil
+}
+
+// A batch is about as much as one statement takes. An error follows its lines, and ends the input.
+type batch struct {
+	lines []parsedLine
+	err   error
+}
+
+type parsedLine struct {
+	number  int
+	request jobs.Request
+}
+
+const batchLines, batchBytes = 2000, 4 << 20
+
+// readAhead parses the next lines while PostgreSQL stores the last.
+func readAhead(input io.Reader, defaults jobs.Request, ahead chan<- batch, stop <-chan struct{}) {
+	defer close(ahead)
+	lines := bufio.NewScanner(Text(input))
+	lines.Buffer(nil, MaxText)
+	for number, more := 0, true; more; {
+		var next batch
+		for size := 0; more && len(next.lines) < batchLines && size < batchBytes; {
+			if number++; !lines.Scan() {
+				if more, next.err = false, lines.Err(); errors.Is(next.err, bufio.ErrTooLong) {
+					next.err = lineError(number, ErrTooLarge)
+				}
+			} else if line := bytes.TrimSpace(lines.Bytes()); len(line) == 0 {
+				continue
+			} else if request, err := parse(line, defaults); err != nil {
+				more, next.err = false, lineError(number, err)
+			} else {
+				next.lines, size = append(next.lines, parsedLine{number, request}), size+len(line)
+			}
+		}
+		select {
+		case ahead <- next:
+		case <-stop:
+			return
+		}
+	}
 }
 
 // ErrTooLarge is returned for text beyond [MaxText].
@@ -85,11 +117,10 @@ func Payload(text []byte) (json.RawMessage, error) {
 	if !utf8.Valid(text) {
 		return nil, errors.New("the text is not UTF-8: save it as that")
 	}
-	var payload json.RawMessage
-	if err := json.Unmarshal(text, &payload); err != nil {
-		return nil, fmt.Errorf("not valid JSON: %w", err)
+	if !json.Valid(text) {
+		return nil, fmt.Errorf("not valid JSON: %w", json.Unmarshal(text, new(json.RawMessage)))
 	}
-	return payload, nil
+	return bytes.Clone(bytes.TrimSpace(text)), nil
 }
 
 func parse(line []byte, defaults jobs.Request) (jobs.Request, error) {
