@@ -58,11 +58,16 @@ func (r Records) AdoptedTable() string {
 	return r.adopted.Mapping().Table.String()
 }
 
-// read runs a query with no time limit but the context's.
+// read runs a query with no time limit but the context's. A state's index is quicker than the planner thinks, as its jobs lie together.
 func read[T any](ctx context.Context, db *store.DB, sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T]) (found []T, err error) {
 	var batch pgx.Batch
 	store.QueueRows(&batch, &found, sql, args, scan)
-	err = db.Tx(ctx, func(tx pgx.Tx) error { return store.ReadAs(ctx, tx, db.ActingRole(), &batch) })
+	err = db.Tx(ctx, func(tx pgx.Tx) error {
+		if err := store.ExecAll(ctx, tx, `SET LOCAL enable_seqscan = off`); err != nil {
+			return err
+		}
+		return store.ReadAs(ctx, tx, db.ActingRole(), &batch)
+	})
 	return found, err
 }
 
