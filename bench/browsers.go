@@ -16,6 +16,8 @@ func (l *lab) browsers() {
 	pages, _ := d.readsOfSite(100)
 	url, stop := d.user(d.workerURL()).serve()
 	defer stop()
+	d.exec(`INSERT INTO canaryq.jobs (queue, kind) SELECT 'mail', 'kind0' FROM generate_series(1, 1000000)`) // Enough for five rounds.
+	d.exec("CHECKPOINT")
 	backlog := d.count(`SELECT count(*) FROM canaryq.jobs WHERE queue = 'mail' AND state = 'ready'`)
 	worker := canaryq("CANARYQ_QUEUE=mail").start(d, *largeSite, defaultSlots)
 	defer worker.stop()
@@ -43,7 +45,7 @@ func (l *lab) browsers() {
 		return float64(before-left()) / time.Since(began).Seconds()
 	}
 	var shares []float64
-	for len(shares) == 0 || len(shares) < 5 && left() > backlog/3 {
+	for len(shares) == 0 || len(shares) < 5 && left() > backlog/4 {
 		alone := rate(0)
 		shares = append(shares, 100*rate(len(took))/alone)
 	}
