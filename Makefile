@@ -53,19 +53,12 @@ soak: race faults fuzz
 	go test -count=1 -v -timeout 30m -run TestAtScale ./internal/server -jobs 5000000
 	go test -count=1 -run TestGeneratedTables ./internal/adopt -tables 400
 
-# 2,000 faults in six runs side by side, which takes two cores 25 minutes. Every other run is on the
-# PostgreSQL in OTHER_POSTGRES_BIN, if that is set. The logs are in bin/faults.
-FAULTS_EACH := 334
+# 2,000 faults over eight seeds, four at a time, which takes two cores half an hour. Even seeds
+# run on the PostgreSQL in OTHER_POSTGRES_BIN, if that is set. The logs are in bin/faults.
 faults:
 	@.ci/install postgresql temporal
 	go test -c -o bin/faults/e2e.test ./internal/e2e
-	@cd internal/e2e; for seed in 1 2 3 4 5 6; do ( \
-		case $$seed in 1|2) flags=-outage=3m;; 5|6) flags=-limits=false;; esac; \
-		case $$seed in 2|4|6) export CANARYQ_POSTGRES_BIN="$${OTHER_POSTGRES_BIN:-$$CANARYQ_POSTGRES_BIN}";; esac; \
-		exec ../../bin/faults/e2e.test -test.v -test.run NothingIsLost -test.timeout $${TIMEOUT:-1h} -faults $(FAULTS_EACH) -seed $$seed $$flags \
-	) >../../bin/faults/$$seed.log 2>&1 & runs="$$runs $$!"; sleep 10; done; \
-	for run in $$runs; do wait $$run || failed=1; done; \
-	grep -E 'faults on|repeats|^(PASS|FAIL)' ../../bin/faults/*.log; exit $${failed:-0}
+	@$(MAKE) -f .ci/faults.mk -j 4 -k; status=$$?; grep -E 'faults on|repeats|^(PASS|FAIL)' bin/faults/*.log; exit $$status
 
 # `make test` tries each target on a few hundred inputs. This searches further.
 fuzz:
