@@ -17,6 +17,7 @@ type flowMemory struct {
 	line      health.LineMemory
 	schedules health.ScheduleMemory
 	arrivals  health.ArrivalMemory
+	successes health.SuccessMemory
 	ended     int
 	hold      holdMemory
 
@@ -86,6 +87,7 @@ func (m *Monitor) readSuccesses(ctx context.Context, traffic store.Traffic, e *h
 	if lineStands || len(e.Work.Streaks) > 0 || len(e.Work.Holds.FullKinds) > 0 {
 		e.Successes, err = traffic.Successes(ctx)
 	}
+	e.Successes = m.memory.flow.successes.Update(e.Successes, e.Work.Streaks, e.Now)
 	return err
 }
 
