@@ -17,6 +17,8 @@ const (
 	noticeWithin = 4 * time.Second
 	// recoverWithin is how long workers may take to find that a fault has healed.
 	recoverWithin = 3 * time.Second
+	// nextProbeWithin is how long a worker may leave a handler untried that was down. The default grace is longer, and this one is not.
+	nextProbeWithin = 8 * time.Second
 )
 
 // awaitAlarm holds that each of the queues alerts of the outage under way, which is due once it has lasted so long.
@@ -61,10 +63,14 @@ func isFounded(a alert, struck []strike) bool {
 	if a.State != queue.Blind && a.State != queue.Stopped {
 		due = due.Add(chaosGrace)
 	}
+	lingers := recoverWithin
+	if a.Cause == queue.HandlerDown {
+		lingers += nextProbeWithin
+	}
 	faultAt := func(at time.Time) bool {
 		return slices.ContainsFunc(struck, func(s strike) bool {
 			// What a fault interrupts has begun a little before it.
-			return slices.Contains(s.causes, a.Cause) && at.After(s.began.Add(-time.Second)) && at.Before(s.healed.Add(recoverWithin))
+			return slices.Contains(s.causes, a.Cause) && at.After(s.began.Add(-time.Second)) && at.Before(s.healed.Add(lingers))
 		})
 	}
 	return faultAt(a.Since) && faultAt(due) && !a.At.Before(due)

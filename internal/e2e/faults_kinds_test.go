@@ -71,9 +71,10 @@ var briefFaults = []fault{
 	killWorker, blackHoleWorker, cutWorker, crashPostgreSQL,
 	{name: "shut a worker down", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGTERM) }},
 	{name: "freeze a worker past its lease", takes: itsVictim, causes: heldLocks, strike: func(c *chaos, victim int) {
+		c.giveLongJob(victim)
 		c.handlers.frozen[victim].Store(true)
 		c.workers[victim].Signal(syscall.SIGSTOP)
-		thaws := time.Now().Add(chaosLease + 1500*time.Millisecond)
+		thaws := time.Now().Add(chaosLease + 2*time.Second)
 		c.inflict([]fault{blackHoleWorker, cutWorker}[c.random.IntN(2)], victim)
 		time.Sleep(time.Until(thaws))
 		c.handlers.frozen[victim].Store(false)
@@ -174,6 +175,19 @@ func (c *chaos) whileOneIsAway(victim int) {
 		c.inflict(killWorker, victim)
 	}
 	time.Sleep(time.Until(back))
+}
+
+// giveLongJob makes sure that a worker which is about to freeze will thaw with a reply to a job that is running elsewhere.
+func (c *chaos) giveLongJob(worker int) {
+	since := time.Now()
+	for range 20 { // It may be busy with a job that must run alone.
+		c.enqueue("long", 1)
+		time.Sleep(30 * time.Millisecond)
+		if c.Count(c.t, `SELECT count(*) FROM lease_events e JOIN canaryq.jobs j ON (j.id, j.lease_token) = (e.job, e.token)
+			WHERE began > $1 AND worker = 'worker' || $2::integer AND kind = 'long'`, since, worker) > 0 {
+			return
+		}
+	}
 }
 
 func (c *chaos) eitherStream() string { return []string{"upstream", "downstream"}[c.random.IntN(2)] }

@@ -16,7 +16,8 @@ import (
 // The ledger has each lease's start and end, and each outcome. Triggers write it in
 // the transaction that makes the change, so a crash loses both or neither.
 const ledgerSQL = `
-	CREATE TABLE lease_events (queue text, job bigint, token bigint, change integer, checkpoint jsonb, worker text DEFAULT current_setting('application_name'),
+	CREATE TABLE lease_events (queue text, job bigint, token bigint, change integer, checkpoint jsonb, expires timestamptz,
+		worker text DEFAULT current_setting('application_name'),
 		tx xid8 DEFAULT pg_current_xact_id(), began timestamptz DEFAULT now(), at timestamptz DEFAULT clock_timestamp());
 	CREATE TABLE outcomes (queue text, job bigint, state text, said text, tx xid8 DEFAULT pg_current_xact_id(), at timestamptz DEFAULT clock_timestamp());
 	CREATE TABLE first_ticks (queue text, at timestamptz);
@@ -27,7 +28,7 @@ const ledgerSQL = `
 
 	CREATE FUNCTION note_job() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 		IF OLD.state = 'running' THEN
-			INSERT INTO public.lease_events VALUES (OLD.queue, OLD.id, abs(OLD.lease_token), -1);
+			INSERT INTO public.lease_events VALUES (OLD.queue, OLD.id, abs(OLD.lease_token), -1, NULL, OLD.lease_until);
 		END IF;
 		IF NEW.state = 'running' THEN
 			INSERT INTO public.lease_events VALUES (NEW.queue, NEW.id, NEW.lease_token, 1, NEW.checkpoint);
@@ -43,7 +44,7 @@ const ledgerSQL = `
 
 	CREATE FUNCTION note_lease() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 		IF abs(OLD.token) IS DISTINCT FROM abs(NEW.token) THEN
-			INSERT INTO public.lease_events SELECT OLD.queue, OLD.job_id::bigint, abs(OLD.token), -1 WHERE OLD.token IS NOT NULL;
+			INSERT INTO public.lease_events SELECT OLD.queue, OLD.job_id::bigint, abs(OLD.token), -1, NULL, OLD.lease_until WHERE OLD.token IS NOT NULL;
 			INSERT INTO public.lease_events SELECT NEW.queue, NEW.job_id::bigint, NEW.token, 1 WHERE NEW.token IS NOT NULL;
 		END IF;
 		RETURN NULL;
@@ -113,6 +114,9 @@ func (c *chaos) checkLedger(l *load) {
 	c.none("a job was cancelled for no reason", `canaryq.jobs WHERE state = 'cancelled' AND after IS NULL AND expires_at IS NULL AND id <> ALL ($1::text[]::bigint[])`,
 		append(l.cancelled, "0"))
 	c.none("a job outlived its cancellation", `canaryq.jobs WHERE state <> 'cancelled' AND id = ANY ($1::text[]::bigint[])`, l.cancelled)
+
+	c.none("a worker ended another's live lease", `lease_events s JOIN lease_events e USING (queue, job, token)
+		WHERE s.change = 1 AND e.change = -1 AND e.worker LIKE 'worker%' AND e.worker <> s.worker AND e.at < e.expires`)
 
 	leases := c.leases()
 	tied := c.checkFencing(leases)

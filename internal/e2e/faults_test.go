@@ -196,7 +196,6 @@ func (c *chaos) injectFaults(l *load) (judged int) {
 		c.awaitResolutions()
 		l.resting.Store(false)
 	}
-	order := c.random.Perm(len(outages))
 	deadline, limited := c.t.Deadline()
 	for round, injected := 0, 0; injected < *faultCount; round++ {
 		if limited && time.Until(deadline) < timeToEnd {
@@ -204,7 +203,7 @@ func (c *chaos) injectFaults(l *load) (judged int) {
 			break
 		}
 		calm()
-		c.strike(outages[order[round%len(outages)]])
+		c.strike(outages[(int(*faultSeed)+len(outages)-1+round)%len(outages)])
 		brief := c.shuffled(briefFaults, orders)
 		if round > 0 { // Later rounds spend less of their time on what is slow.
 			brief = c.shuffled(briefFaults, briefFaults, orders[round%len(orders):][:1])
