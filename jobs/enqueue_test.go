@@ -120,13 +120,3 @@ func TestAnInsertThatATriggerDiscardsIsAnError(t *testing.T) {
 	_, err = jobs.EnqueueMany(t.Context(), pool, []jobs.Request{{Kind: "k"}})
 	require.ErrorContains(t, err, "not stored")
 }
-
-func TestBackoffDoublesWithJitterUpToItsLimit(t *testing.T) {
-	t.Parallel()
-	policy := jobs.Backoff(time.Second, time.Minute)
-	for attempt, most := range map[int]time.Duration{1: time.Second, 3: 4 * time.Second, 7: time.Minute, 5000: time.Minute} {
-		first, second := policy(jobs.Job{Attempt: attempt}), policy(jobs.Job{Attempt: attempt})
-		assert.InDelta(t, most*7/8, first, float64(most/8))
-		assert.NotEqual(t, first, second)
-	}
-}

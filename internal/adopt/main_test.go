@@ -2,6 +2,7 @@ package adopt_test
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -84,3 +85,40 @@ func summary(plan adopt.Plan) string {
 func said(plan adopt.Plan) string { return strings.Join(append(plan.Notes, plan.Warnings...), "\n") }
 
 type columns = map[adopt.Role]string
+
+// answered returns the options with an answer's flags added.
+func answered(o adopt.Options, a adopt.Answer) adopt.Options {
+	o.Columns = maps.Clone(o.Columns)
+	if o.Columns == nil {
+		o.Columns = columns{}
+	}
+	lists := map[string]*[]string{"ready": &o.Ready, "steps": &o.Steps, "other": &o.Other, "ignore": &o.Ignore, "wait-for": &o.WaitFor, "unless": &o.Unless}
+	values := map[string]*string{"running": &o.Running, "done": &o.Done, "failed": &o.Failed, "zone": &o.Zone, "run-at-unit": &o.RunAtUnit, "where": &o.Where}
+	switches := map[string]*bool{"keep-run-at": &o.KeepRunAt, "delete-when-done": &o.DeleteWhenDone}
+	for words := a.Flags; len(words) > 0; words = words[1:] {
+		name := strings.TrimPrefix(words[0], "--")
+		if switches[name] != nil {
+			*switches[name] = true
+			continue
+		}
+		switch words = words[1:]; {
+		case lists[name] != nil:
+			*lists[name] = append(*lists[name], strings.Split(words[0], ",")...)
+		case values[name] != nil:
+			*values[name] = words[0]
+		default:
+			o.Columns[adopt.Role(name)] = words[0]
+		}
+	}
+	return o
+}
+
+const statuses = `status text NOT NULL DEFAULT 'new' CHECK (status IN ('new', 'busy', 'done', 'failed'))`
+
+func requireStop(t *testing.T, err error, want string) {
+	t.Helper()
+	require.ErrorContains(t, err, want)
+	require.ErrorAs(t, err, new(*adopt.FlagError))
+}
+
+type adoptions = map[string]mapping.Mapping

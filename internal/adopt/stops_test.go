@@ -3,17 +3,9 @@ package adopt_test
 import (
 	"testing"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
-
-func requireStop(t *testing.T, err error, want string) {
-	t.Helper()
-	require.ErrorContains(t, err, want)
-	require.ErrorAs(t, err, new(*adopt.FlagError))
-}
 
 func TestDoubtStops(t *testing.T) {
 	f := setup(t)

@@ -15,12 +15,9 @@ import (
 	"github.com/canaryq/canaryq/internal/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
-	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
 )
-
-type adoptions = map[string]mapping.Mapping
 
 const tasksSQL = `CREATE TABLE tasks (id int PRIMARY KEY, status text, pool text, locked_at timestamptz, run_at timestamptz DEFAULT now());
 	INSERT INTO tasks VALUES (1, 'pending', 'a', NULL), (2, 'pending', 'b', NULL), (3, 'pending', NULL, NULL),

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -13,21 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/handling"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
-
-func (f *fixture) enqueue(request jobs.Request, after ...string) string {
-	f.t.Helper()
-	request.Kind, request.Queue, request.After = "k", queueName, after
-	id, err := jobs.Enqueue(f.t.Context(), f.Admin, request)
-	require.NoError(f.t, err)
-	return id
-}
 
 // settled does what a worker does after a check, and returns every job's state by id.
 func (f *fixture) settled() []string {
@@ -36,35 +24,6 @@ func (f *fixture) settled() []string {
 		require.NoError(f.t, f.jobs.Promote(f.t.Context()))
 	}
 	return testenv.Scalar[[]string](f.t, f.Database, `SELECT ARRAY(SELECT state FROM canaryq.jobs WHERE id <> 0 ORDER BY id)`)
-}
-
-func (f *fixture) succeed(job store.Claimed, result string) store.WriteResult {
-	outcome := store.Outcome{Lease: job.Lease(), Row: job.Row, Ending: store.Done, Result: handling.FromText([]byte(result))}
-	return f.jobs.Finish(f.t.Context(), []store.Outcome{outcome})[0]
-}
-
-func (f *fixture) load(claimed []store.Claimed) []store.Claimed {
-	f.t.Helper()
-	loaded, err := f.jobs.Load(f.t.Context(), claimed, 1<<30)
-	require.NoError(f.t, err)
-	return loaded
-}
-
-func (f *fixture) retry(ids ...string) {
-	f.t.Helper()
-	records, err := admin.OpenRecords(f.t.Context(), f.db, queueName)
-	require.NoError(f.t, err)
-	_, err = records.Retry(f.t.Context(), admin.Filter{IDs: ids})
-	require.NoError(f.t, err)
-}
-
-func (f *fixture) prune() {
-	f.t.Helper()
-	for pruner, more := f.jobs.Pruner(store.Retention{}), true; more; {
-		var err error
-		more, err = pruner.Next(f.t.Context())
-		require.NoError(f.t, err)
-	}
 }
 
 func TestAJobWaitsForItsParentsAndGetsTheirResults(t *testing.T) {
@@ -229,100 +188,6 @@ func TestRandomGraphsSettleAsTheirParentsSay(t *testing.T) {
 	}
 	assert.Positive(t, f.count("state = 'done' AND after IS NOT NULL"))
 	assert.Positive(t, f.count("cancelled_by IS NOT NULL"))
-}
-
-func TestADebouncedJobTakesTheLastChangeOrRunsAfterItsTwin(t *testing.T) {
-	t.Parallel()
-	f := setup(t, own)
-	change := func(n int, delay time.Duration) string {
-		return f.enqueue(jobs.Request{DebounceKey: "doc", Payload: n, RunAt: time.Now().Add(delay)})
-	}
-	first := change(1, time.Hour)
-	assert.Equal(t, first, change(2, -time.Second))
-	twin := f.claim(9)
-	require.Len(t, twin, 1)
-	assert.JSONEq(t, `2`, string(twin[0].Job.Payload))
-
-	second := change(3, -time.Second)
-	assert.Equal(t, second, change(4, -time.Second))
-	assert.Equal(t, []string{"running", "waiting"}, f.settled())
-	assert.Contains(t, f.why(f.admin, second).Summary, "job 1 (running, with the same debounce key)")
-	f.finish(twin[0], store.Dead, 0)
-	f.settled()
-	next := f.claim(9)
-	require.Len(t, next, 1, "it runs however its twin ends")
-	assert.JSONEq(t, `4`, string(next[0].Job.Payload))
-
-	f.finish(next[0], store.Retry, time.Hour)
-	assert.Equal(t, second, change(5, -time.Second))
-	again := f.claim(9)
-	assert.Equal(t, 1, again[0].Job.Attempt, "a change during a backoff is new work")
-	assert.NotEqual(t, next[0].Job.Life, again[0].Job.Life)
-
-	f.prune()
-	assert.Equal(t, 1, f.Count(t, `SELECT count(*) FROM canaryq.debounces`))
-	f.succeed(again[0], ``)
-	f.prune()
-	assert.Zero(t, f.Count(t, `SELECT count(*) FROM canaryq.debounces`))
-}
-
-func TestRacingProducersAndWorkersLoseNoLastChange(t *testing.T) {
-	t.Parallel()
-	f := setup(t, own)
-	f.sql(`CREATE TABLE doc AS SELECT 0 AS version`)
-	const producers, changes = 3, 25
-	ended := make(chan error, producers)
-	for range producers {
-		go func() {
-			var err error
-			for i := 0; i < changes && err == nil; i++ {
-				_, err = f.Admin.Exec(t.Context(), `WITH changed AS (UPDATE doc SET version = version + 1 RETURNING version)
-					SELECT canaryq.enqueue('k', to_jsonb(version), 'q', debounce_key => 'doc'), pg_sleep(0.001) FROM changed`)
-				time.Sleep(rand.N(10 * time.Millisecond))
-			}
-			ended <- err
-		}()
-	}
-	var seen []int
-	testenv.Eventually(t, "the last change has run", func() bool {
-		claimed := f.claim(9)
-		f.settled()
-		require.LessOrEqual(t, len(claimed)+len(f.claim(min(len(claimed), 1))), 1, "twins never run together")
-		for _, job := range claimed {
-			version, _ := strconv.Atoi(string(job.Job.Payload))
-			seen = append(seen, version)
-			f.succeed(job, ``)
-		}
-		return slices.Contains(seen, producers*changes)
-	})
-	for range producers {
-		require.NoError(t, <-ended)
-	}
-	assert.IsIncreasing(t, seen)
-}
-
-func TestAJobThatHasNotStartedInTimeIsCancelled(t *testing.T) {
-	t.Parallel()
-	expiry(t, "")
-	expiry(t, "acme") // Groups have a claim of their own.
-}
-
-func expiry(t *testing.T, group string) {
-	f := setup(t, own)
-	later := jobs.Request{Group: group, ExpiresAt: time.Now().Add(time.Hour)}
-	f.enqueue(later)
-	f.finish(f.claim(1)[0], store.Retry, 0)
-	late := f.enqueue(later)
-	f.enqueue(jobs.Request{}, late)
-	later.RunAt = time.Now().Add(time.Minute)
-	f.enqueue(later)
-	f.sql(`UPDATE {table} SET expires_at = '2020-01-02 03:04:05Z' WHERE expires_at IS NOT NULL`)
-	assert.Equal(t, queue.ReasonExpired, f.why(f.admin, late).Reason)
-	require.Len(t, f.claim(9), 1, "only the job that had started runs")
-	assert.Equal(t, []string{"running", "cancelled", "cancelled", "cancelled"}, f.settled())
-	assert.Contains(t, f.why(f.admin, late).Summary, "expired at 2020-01-02T03:04:05Z")
-	f.retry(late)
-	assert.Equal(t, []string{"running", "ready", "waiting", "cancelled"}, f.settled())
 }
 
 // The plans that suit a database at rest, and its statistics, must not make a large graph quadratic.

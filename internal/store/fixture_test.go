@@ -8,12 +8,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/canaryq/canaryq/internal/handling"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 const queueName = "q"
@@ -205,3 +207,40 @@ func (f *fixture) look() health.Snapshot {
 }
 
 var recorded = store.WriteResult{Status: store.Recorded}
+
+func (f *fixture) enqueue(request jobs.Request, after ...string) string {
+	f.t.Helper()
+	request.Kind, request.Queue, request.After = "k", queueName, after
+	id, err := jobs.Enqueue(f.t.Context(), f.Admin, request)
+	require.NoError(f.t, err)
+	return id
+}
+
+func (f *fixture) succeed(job store.Claimed, result string) store.WriteResult {
+	outcome := store.Outcome{Lease: job.Lease(), Row: job.Row, Ending: store.Done, Result: handling.FromText([]byte(result))}
+	return f.jobs.Finish(f.t.Context(), []store.Outcome{outcome})[0]
+}
+
+func (f *fixture) load(claimed []store.Claimed) []store.Claimed {
+	f.t.Helper()
+	loaded, err := f.jobs.Load(f.t.Context(), claimed, 1<<30)
+	require.NoError(f.t, err)
+	return loaded
+}
+
+func (f *fixture) retry(ids ...string) {
+	f.t.Helper()
+	records, err := admin.OpenRecords(f.t.Context(), f.db, queueName)
+	require.NoError(f.t, err)
+	_, err = records.Retry(f.t.Context(), admin.Filter{IDs: ids})
+	require.NoError(f.t, err)
+}
+
+func (f *fixture) prune() {
+	f.t.Helper()
+	for pruner, more := f.jobs.Pruner(store.Retention{}), true; more; {
+		var err error
+		more, err = pruner.Next(f.t.Context())
+		require.NoError(f.t, err)
+	}
+}

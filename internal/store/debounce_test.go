@@ -1,0 +1,86 @@
+package store_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+func TestADebouncedJobTakesTheLastChangeOrRunsAfterItsTwin(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	change := func(n int, delay time.Duration) string {
+		return f.enqueue(jobs.Request{DebounceKey: "doc", Payload: n, RunAt: time.Now().Add(delay)})
+	}
+	first := change(1, time.Hour)
+	assert.Equal(t, first, change(2, -time.Second))
+	twin := f.claim(9)
+	require.Len(t, twin, 1)
+	assert.JSONEq(t, `2`, string(twin[0].Job.Payload))
+
+	second := change(3, -time.Second)
+	assert.Equal(t, second, change(4, -time.Second))
+	assert.Equal(t, []string{"running", "waiting"}, f.settled())
+	assert.Contains(t, f.why(f.admin, second).Summary, "job 1 (running, with the same debounce key)")
+	f.finish(twin[0], store.Dead, 0)
+	f.settled()
+	next := f.claim(9)
+	require.Len(t, next, 1, "it runs however its twin ends")
+	assert.JSONEq(t, `4`, string(next[0].Job.Payload))
+
+	f.finish(next[0], store.Retry, time.Hour)
+	assert.Equal(t, second, change(5, -time.Second))
+	again := f.claim(9)
+	assert.Equal(t, 1, again[0].Job.Attempt, "a change during a backoff is new work")
+	assert.NotEqual(t, next[0].Job.Life, again[0].Job.Life)
+
+	f.prune()
+	assert.Equal(t, 1, f.Count(t, `SELECT count(*) FROM canaryq.debounces`))
+	f.succeed(again[0], ``)
+	f.prune()
+	assert.Zero(t, f.Count(t, `SELECT count(*) FROM canaryq.debounces`))
+}
+
+func TestRacingProducersAndWorkersLoseNoLastChange(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.sql(`CREATE TABLE doc AS SELECT 0 AS version`)
+	const producers, changes = 3, 25
+	ended := make(chan error, producers)
+	for range producers {
+		go func() {
+			var err error
+			for i := 0; i < changes && err == nil; i++ {
+				_, err = f.Admin.Exec(t.Context(), `WITH changed AS (UPDATE doc SET version = version + 1 RETURNING version)
+					SELECT canaryq.enqueue('k', to_jsonb(version), 'q', debounce_key => 'doc'), pg_sleep(0.001) FROM changed`)
+				time.Sleep(rand.N(10 * time.Millisecond))
+			}
+			ended <- err
+		}()
+	}
+	var seen []int
+	testenv.Eventually(t, "the last change has run", func() bool {
+		claimed := f.claim(9)
+		f.settled()
+		require.LessOrEqual(t, len(claimed)+len(f.claim(min(len(claimed), 1))), 1, "twins never run together")
+		for _, job := range claimed {
+			version, _ := strconv.Atoi(string(job.Job.Payload))
+			seen = append(seen, version)
+			f.succeed(job, ``)
+		}
+		return slices.Contains(seen, producers*changes)
+	})
+	for range producers {
+		require.NoError(t, <-ended)
+	}
+	assert.IsIncreasing(t, seen)
+}
