@@ -27,6 +27,9 @@ type incidentView struct {
 // Open reports whether the incident is still going on.
 func (v incidentView) Open() bool { return v.Resolution == "" && v.ResolvedAt.IsZero() }
 
+// Acknowledgeable is false for the warning about a queue that no worker serves, which has no workflow to take the order.
+func (v incidentView) Acknowledgeable() bool { return v.Verdict.Cause != queue.Unserved }
+
 // Lasted is how long a resolved incident was open.
 func (v incidentView) Lasted() time.Duration { return v.ResolvedAt.Sub(v.Progress.OpenedAt) }
 

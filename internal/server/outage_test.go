@@ -3,6 +3,7 @@ package server_test
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,6 +33,12 @@ func TestTheConsoleDuringOutages(t *testing.T) {
 	for _, want := range []string{"cannot reach Temporal", ">failed<", "Tier 2 is told"} {
 		assert.Contains(t, page.body, want, "without Temporal, the page has the workers' copy")
 	}
+	assert.Contains(t, s.call(t, access.Admin, "GET /queues/mail/incidents/k", "").body, `id="ack"`)
+	s.Exec(t, `UPDATE canaryq.incidents SET incident = replace(incident::text, $1, $2)::jsonb`, queue.NoTemporal, queue.Unserved)
+	testenv.Eventually(t, "the page of an unserved queue offers no acknowledgement", func() bool {
+		page = s.call(t, access.Admin, "GET /queues/mail/incidents/k", "")
+		return page.status == http.StatusOK && !strings.Contains(page.body, `id="ack"`)
+	})
 
 	lockOut := func(how string) {
 		s.Exec(t, `ALTER ROLE `+s.role+` `+how)
