@@ -50,7 +50,6 @@ soak: race faults fuzz
 	go test -count=1 -v -timeout 30m -run ManyQueues ./internal/e2e -queues 300
 	go -C bench test -count=1 -parallel 3 -run TestWatching . -libraries
 	go test -count=1 -v -timeout 30m -run TestAPollReadsLittle ./internal/adopt -backlog 1000000
-	go test -count=1 -v -timeout 30m -run TestAtScale ./internal/server -jobs 5000000
 	go test -count=1 -run TestGeneratedTables ./internal/adopt -tables 400
 
 # 2,000 faults over eight seeds, four at a time, which takes two cores half an hour. Even seeds

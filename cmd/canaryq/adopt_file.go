@@ -119,6 +119,9 @@ func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value any) error {
 		if err != nil {
 			return err
 		}
+		if text == "" { // As after the flag, it adds nothing.
+			continue
+		}
 		if err := list.Append(text); err != nil {
 			return err
 		}

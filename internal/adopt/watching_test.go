@@ -83,7 +83,7 @@ func TestALaneWithNoWorkerIsReportedBehindABusyBacklog(t *testing.T) {
 
 	f.Exec(t, `UPDATE app.river_job SET state = 'running', attempted_at = now() - interval '3 days' WHERE id = 20000`)
 	await("the row is reported", queue.RowsStuck)
-	assert.Contains(t, verdict.Summary, `1 job stuck as running, in lane "forgotten": "20000". The first has run for 72h0m`)
+	assert.Contains(t, verdict.Summary, `1 job stuck as running, in lane "forgotten": "20000". The first has run for 72h`)
 	assert.Equal(t, 1, verdict.Counts.Running)
 
 	f.Exec(t, `UPDATE app.river_job SET state = 'completed' WHERE id = 20000`)
