@@ -2,6 +2,7 @@ package adopted
 
 import (
 	"context"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -31,11 +32,11 @@ func (t *Table) claimable(l *layout) []string {
 
 // nextSQL selects from the first claimable rows, up to limit. Each of the columns has a name.
 func (t *Table) nextSQL(l *layout, columns []string, filter, limit, locking string) string {
-	return t.nextInSQL(l, "", columns, filter, limit, locking)
+	return t.nextInSQL(t.claimable(l), "", columns, filter, limit, locking)
 }
 
-// nextInSQL is nextSQL by an index that has more keys in front, each followed by a comma.
-func (t *Table) nextInSQL(l *layout, keys string, columns []string, filter, limit, locking string) string {
+// nextInSQL is nextSQL for these branches, by an index that may have more keys in front, each followed by a comma.
+func (t *Table) nextInSQL(branches []string, keys string, columns []string, filter, limit, locking string) string {
 	selected, names := strings.Join(columns, ", "), make([]string, len(columns))
 	for i, column := range columns {
 		names[i] = column[strings.LastIndex(column, " ")+1:]
@@ -46,7 +47,6 @@ func (t *Table) nextInSQL(l *layout, keys string, columns []string, filter, limi
 		selected += ", " + t.m.ArrivalSQL() + " AS cq_arrival, " + t.column(t.m.ID) + " AS cq_tie"
 		merge = " ORDER BY cq_arrival, cq_tie"
 	}
-	branches := t.claimable(l)
 	for i, branch := range branches {
 		branches[i] = `SELECT * FROM (SELECT ` + selected + ` FROM ` + t.m.Table.SQL() + ` WHERE ` + branch + ` AND ` + filter + `
 			ORDER BY ` + keys + t.m.OrderSQL() + ` LIMIT ` + limit + ` ` + locking + `) cq_branch`
@@ -60,35 +60,49 @@ func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.
 	}
 	t.lookForGroupIndex(ctx)
 	request.Passing = false // There is no index by kind.
-	claimed, discarded, err := t.claim(ctx, request, nil)
-	if discarded > 0 || store.AboutOneRow(err) {
+	from := t.cursor.from(request)
+	claimed, err := t.claimFrom(ctx, request, from)
+	if err != nil || from == nil || len(claimed) == request.Limit {
+		return claimed, err
+	}
+	// The caller takes a short batch for an empty queue, so search again from the
+	// front. An error here comes back in the next claim.
+	request.Limit -= len(claimed)
+	more, _ := t.claimFrom(ctx, request, nil)
+	return append(claimed, more...), nil
+}
+
+func (t *Table) claimFrom(ctx context.Context, request store.ClaimRequest, from position) ([]store.Claimed, error) {
+	s := &search{from: from}
+	claimed, err := t.claim(ctx, request, s)
+	t.cursor.moveTo(s.last, len(claimed), from == nil || err != nil)
+	if s.discarded > 0 || store.AboutOneRow(err) {
 		return t.claimAroundBadRows(ctx, request, claimed)
 	}
 	return claimed, err
 }
 
-// claim takes the next rows, or those with these ids, as far as the queue's limits
-// allow. Rows whose update a trigger discards are set aside, and counted.
-func (t *Table) claim(ctx context.Context, request store.ClaimRequest, ids []string) (claimed []store.Claimed, discarded int, err error) {
-	claimed, err = t.rota.Claim(ctx, t.turns, request, func(ctx context.Context, request store.ClaimRequest, step *turns.Step) ([]store.Claimed, error) {
-		taken, undone, err := t.claimStep(ctx, request, step, ids)
-		discarded += undone
-		return taken, err
-	})
-	return claimed, discarded, err
+// A search says which rows a claim may take, and gathers what it finds besides jobs.
+type search struct {
+	ids  []string // If set, only these.
+	from position // Otherwise the next rows, from here if it is set.
+
+	last      position // Of a full claim's last row.
+	discarded int      // Rows that were set aside, as a trigger discards their update.
 }
 
-func (t *Table) claimStep(ctx context.Context, request store.ClaimRequest, step *turns.Step, ids []string) (claimed []store.Claimed, discarded int, err error) {
-	step.Arg("ids", ids)
-	named := ""
-	if step.InTurn {
-		named = "(SELECT " + turns.ChosenSQL + ")"
-	} else if ids != nil {
-		named = "@ids"
-	}
+// claim takes rows as far as the queue's limits allow.
+func (t *Table) claim(ctx context.Context, request store.ClaimRequest, s *search) ([]store.Claimed, error) {
+	return t.rota.Claim(ctx, t.turns, request, func(ctx context.Context, request store.ClaimRequest, step *turns.Step) ([]store.Claimed, error) {
+		return t.claimStep(ctx, request, step, s)
+	})
+}
+
+func (t *Table) claimStep(ctx context.Context, request store.ClaimRequest, step *turns.Step, s *search) (claimed []store.Claimed, err error) {
+	step.Arg("ids", s.ids)
 	token := store.NewToken()
 	args := t.claimArgs(request)
-	args["token"], args["ids"], args["life"] = token, ids, store.NewLife()
+	args["token"], args["ids"], args["life"] = token, s.ids, store.NewLife()
 	var undone []string
 	err = t.underLayout(ctx, func(l *layout) (stopped bool, err error) {
 		args["layout"] = l.signature
@@ -98,24 +112,29 @@ func (t *Table) claimStep(ctx context.Context, request store.ClaimRequest, step 
 			var took pgtype.Bool
 			var life int64
 			var born string
+			var last []*string
 			_, err := pgx.ForEachRow(rows, []any{
-				&c.Job.ID, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals, &life, &born, &c.Job.Group, &c.Setbacks, &took,
+				&c.Job.ID, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals, &life, &born, &c.Job.Group, &c.Setbacks, &took, &last,
 			}, func() error {
-				switch stopped = !took.Valid; {
+				switch {
+				case !took.Valid:
+					if stopped = last == nil; !step.InTurn { // Turns come in no order.
+						s.last = last
+					}
 				case took.Bool:
 					c.Job.Life = nameLife(life, c.Job.Kind, born)
 					request.CheckInline(&c)
 					t.deliver(&c)
 					claimed = append(claimed, c)
-				case took.Valid:
+				default:
 					undone = append(undone, c.Job.ID)
 				}
 				return nil
 			})
 			return err
 		}
-		ranOut, err := t.change(ctx, t.stalls.hurriesClaim(), step.Around(source{t, l, ids != nil}, func(b *pgx.Batch) {
-			b.Queue(t.claimSQL(l, request, named, step.InTurn), args).Query(read)
+		ranOut, err := t.change(ctx, t.stalls.hurriesClaim(), step.Around(source{t, l, s.ids != nil}, func(b *pgx.Batch) {
+			b.Queue(t.claimSQL(request, t.pickSQL(l, request, s, step.InTurn, args)), args).Query(read)
 		}))
 		if ranOut && err == nil {
 			t.stalls.note(&t.stalls.soundAt)
@@ -123,17 +142,18 @@ func (t *Table) claimStep(ctx context.Context, request store.ClaimRequest, step 
 			t.stalls.note(&t.stalls.stalledAt)
 		}
 		if err != nil {
-			claimed, undone = nil, nil // Rows that arrived before the commit failed do not count.
+			claimed, undone, s.last = nil, nil, nil // Rows that arrived before the commit failed do not count.
 		}
 		return stopped, err
 	})
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	if len(undone) > 0 {
 		_ = t.setAside(ctx, undone, token, updateDiscarded, refusedRest) // Failing that, these leases expire.
 	}
-	return claimed, len(undone), nil
+	s.discarded += len(undone)
+	return claimed, nil
 }
 
 func (t *Table) claimArgs(request store.ClaimRequest) pgx.NamedArgs {
@@ -149,22 +169,34 @@ func (t *Table) mayClaimSQL(kinds store.KindFilter) string {
 		" AND EXISTS (SELECT FROM canaryq.mappings cq_m WHERE cq_m.queue = @queue AND cq_m.revision = @revision)"
 }
 
-// claimSQL yields a row for each lease that it took, saying whether the job's
-// row took the claim too; or, if the layout has changed, one row that says neither.
-// It takes the next rows, unless named has the SQL for an array of ids.
-func (t *Table) claimSQL(l *layout, request store.ClaimRequest, named string, inTurn bool) string {
-	m, table := t.m, t.m.Table.SQL()
+// pickSQL selects and locks the rows that a claim takes, in their order. It may add to args.
+func (t *Table) pickSQL(l *layout, request store.ClaimRequest, s *search, inTurn bool, args pgx.NamedArgs) string {
+	m := t.m
 	columns := []string{t.column(m.ID) + "::text AS cq_id", t.countSQL(m.Attempts) + " AS cq_attempts"}
-	filter := t.mayClaimSQL(request.Kinds) + " AND (SELECT cq_holds FROM cq_layout)"
+	for i, key := range m.OrderKeys() {
+		columns = append(columns, key+" AS "+orderKeyName(i))
+	}
+	filter, ids := t.mayClaimSQL(request.Kinds)+" AND (SELECT cq_holds FROM cq_layout)", "(SELECT "+turns.ChosenSQL+")"
 	if !inTurn {
-		filter += " AND " + turns.PlainSQL
+		if filter, ids = filter+" AND "+turns.PlainSQL, "@ids"; s.ids == nil {
+			return t.nextInSQL(t.narrow(t.claimable(l), s.from, args), "", columns, filter, "@limit", claimLock)
+		}
 	}
-	picked := t.nextSQL(l, columns, filter, "@limit", claimLock)
-	if named != "" {
-		picked = `SELECT ` + strings.Join(columns, ", ") + ` FROM ` + table + ` WHERE ` + t.column(m.ID) + ` = ANY (` + named + `::text[]::` + m.IDType + `[])
-			AND coalesce(` + strings.Join(t.claimable(l), " OR ") + `, false) AND ` + filter + ` ` + claimLock
-	}
+	return `SELECT cq_row.* FROM unnest(` + ids + `::text[]::` + m.IDType + `[]) cq_named (cq_key), LATERAL (
+		SELECT ` + strings.Join(columns, ", ") + ` FROM ` + m.Table.SQL() + ` WHERE ` + t.hasKey() + `
+			AND coalesce(` + strings.Join(t.claimable(l), " OR ") + `, false) AND ` + filter + ` ` + claimLock + `) cq_row`
+}
 
+func orderKeyName(i int) string { return "cq_order" + strconv.Itoa(i) }
+
+// claimSQL yields a row for each lease that it took, saying whether the job's row took the claim
+// too. One more row says neither. It has the position of a full claim, or NULL if the layout has changed.
+func (t *Table) claimSQL(request store.ClaimRequest, picked string) string {
+	m, table := t.m, t.m.Table.SQL()
+	var last []string
+	for i := range m.OrderKeys() {
+		last = append(last, orderKeyName(i)+`::text COLLATE "C"`)
+	}
 	attempts := "cq_l.attempts + 1"
 	if m.Attempts != "" {
 		attempts = "excluded.attempts" // The table's own count rules.
@@ -187,7 +219,8 @@ func (t *Table) claimSQL(l *layout, request store.ClaimRequest, named string, in
 				life = CASE WHEN cq_l.life IS NULL OR cq_l.dead_at IS NOT NULL THEN excluded.life ELSE cq_l.life END
 			WHERE ` + leaseIsFreeSQL + ` RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL, ` + t.keySQL("job_id") + `),
 		cq_marked AS MATERIALIZED (` + marked + `)
-		SELECT * FROM cq_marked
-		UNION ALL SELECT cq_id, '', '', 0, 0, 0, 0, '', '', NULL, false FROM cq_leased WHERE cq_id NOT IN (SELECT cq_id FROM cq_marked)
-		UNION ALL SELECT '', '', '', 0, 0, 0, 0, '', '', NULL, NULL FROM cq_layout WHERE NOT cq_holds`
+		SELECT *, NULL::text[] FROM cq_marked
+		UNION ALL SELECT cq_id, '', '', 0, 0, 0, 0, '', '', NULL, false, NULL FROM cq_leased WHERE cq_id NOT IN (SELECT cq_id FROM cq_marked)
+		UNION ALL SELECT '', '', '', 0, 0, 0, 0, '', '', NULL, NULL,
+			CASE WHEN cq_holds IS NOT FALSE THEN coalesce((SELECT ARRAY[` + strings.Join(last, ", ") + `] FROM cq_picked OFFSET @limit - 1 LIMIT 1), '{}') END FROM cq_layout`
 }

@@ -24,8 +24,9 @@ func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimReque
 	until, bad := time.Now().Add(searchFor), 1
 	var take func(ids []string) error
 	take = func(ids []string) error {
-		more, discarded, err := t.claim(ctx, request, ids)
-		claimed, bad = append(claimed, more...), bad+discarded
+		s := &search{ids: ids}
+		more, err := t.claim(ctx, request, s)
+		claimed, bad = append(claimed, more...), bad+s.discarded
 		switch {
 		case !store.AboutOneRow(err):
 			return err

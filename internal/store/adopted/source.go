@@ -71,8 +71,8 @@ func (s source) byGroupSQL(c turns.Choice, columns []string, filter string) (wit
 	}
 	// With ANY the group stays in the order, which only its index can then give.
 	front := func(limit, lock string) string {
-		return `SELECT * FROM (` + s.nextInSQL(s.l, group+", ", columns, filter+" AND "+group+" = ANY (ARRAY[cq_value])", limit, lock) + `) cq_named
-			UNION ALL SELECT * FROM (` + s.nextInSQL(s.l, group+", ", columns, filter+" AND cq_value IS NULL AND "+group+" IS NULL", limit, lock) + `) cq_unnamed`
+		return `SELECT * FROM (` + s.nextInSQL(s.claimable(s.l), group+", ", columns, filter+" AND "+group+" = ANY (ARRAY[cq_value])", limit, lock) + `) cq_named
+			UNION ALL SELECT * FROM (` + s.nextInSQL(s.claimable(s.l), group+", ", columns, filter+" AND cq_value IS NULL AND "+group+" IS NULL", limit, lock) + `) cq_unnamed`
 	}
 	room := c.RoomSQL(turns.Job{Kind: "''", Group: `(coalesce(cq_value::text, '') COLLATE "C")`}, c.Most)
 	return `cq_groups (cq_value) AS (SELECT ` + after(" IS NOT NULL") + ` UNION ALL SELECT ` + after(" > cq_value") + ` FROM cq_groups WHERE cq_value IS NOT NULL),

@@ -24,6 +24,7 @@ type Table struct {
 	groupIndex   atomic.Pointer[groupIndex]
 	turns        turns.Table
 	rota         turns.Rota
+	cursor       cursor
 	losses       losses
 	stalls       stalls
 	huge         observe.HugeBacklogs

@@ -104,24 +104,27 @@ func (m Mapping) OrderColumns() []string {
 	return []string{cmp.Or(m.RunAt, m.CreatedAt, m.ID)}
 }
 
-// OrderSQL lists the keys by which the rows of one branch are taken.
-func (m Mapping) OrderSQL() string {
+// OrderKeys lists the expressions by which the rows of one branch are taken. Any priority is the first.
+func (m Mapping) OrderKeys() []string {
 	var keys []string
+	if m.Priority != "" {
+		if keys = append(keys, Quote(m.Priority)); m.ByArrival { // There is only one branch.
+			return append(keys, m.ArrivalSQL())
+		}
+	}
 	for _, column := range m.OrderColumns() {
 		keys = append(keys, Quote(column))
 	}
-	age := strings.Join(keys, ", ")
-	if m.ByArrival && m.Priority != "" { // There is only one branch.
-		age = m.ArrivalSQL()
+	return keys
+}
+
+// OrderSQL is OrderKeys, with their directions, for an ORDER BY.
+func (m Mapping) OrderSQL() string {
+	keys := m.OrderKeys()
+	if m.Priority != "" && !m.LowPriorityFirst {
+		keys[0] += " DESC NULLS LAST"
 	}
-	switch {
-	case m.Priority == "":
-		return age
-	case m.LowPriorityFirst:
-		return Quote(m.Priority) + ", " + age
-	default:
-		return Quote(m.Priority) + " DESC NULLS LAST, " + age
-	}
+	return strings.Join(keys, ", ")
 }
 
 // LineSQL lists the keys by which due rows are taken, over all branches.
