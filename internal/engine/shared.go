@@ -49,6 +49,9 @@ func (s *Shared) beginClaim(limit, expected int) (grant, <-chan struct{}) {
 	limit = max(min(limit, s.freeBytes/max(expected, leastShare)), 1)
 	// Half is left for the claims of other queues.
 	g := grant{jobs: limit, bytesEach: min(max(s.freeBytes/2/limit, leastShare), largestShare)}
+	if expected > g.bytesEach { // PostgreSQL would print each payload that is stored compressed, only to find it too large.
+		g.bytesEach = leastShare
+	}
 	s.freeBytes -= g.jobs * g.bytesEach
 	s.busy++
 	return g, nil
