@@ -31,18 +31,22 @@ func (d *database) timeReads(size string, queues int) {
 	for _, r := range pages {
 		d.beside(size+" GET "+r.call, forget, func() { expect(r.call, d.request(url+r.call, nil), r.answer) }, func() { d.request(bare.URL, nil, "Sql", r.floor) })
 	}
-	timeCommand := func(r read) {
+	timeCommand := func(size string, r read) {
 		d.beside(size+" canaryq "+r.call, nil,
 			func() { expect(r.call, u.run(nil, u.canaryq, strings.Fields(r.call)...), r.answer) }, func() { u.run(nil, u.bareQuery, r.floor) })
 	}
 	for _, r := range commands {
-		timeCommand(r)
+		timeCommand(size, r)
 	}
+	d.exec(`DROP POLICY IF EXISTS p ON canaryq.jobs; CREATE POLICY p ON canaryq.jobs USING (true); ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY`)
+	timeCommand(size+", with a policy,", commands[0])
+	timeCommand(size+", with a policy,", read{"check --queue empty", "is idle", `SELECT ` + countsSQL("'empty'")})
+	d.exec(`ALTER TABLE canaryq.jobs DISABLE ROW LEVEL SECURITY`)
 	if wanted(size + " canaryq status") {
 		defer canaryq().start(d, 0, defaultSlots).stop()
 		d.awaitIdle(queueName)
 		d.sleep(time.Second)
-		timeCommand(read{"status", "is idle", `SELECT verdict FROM canaryq.workers WHERE queue = 'default'`})
+		timeCommand(size, read{"status", "is idle", `SELECT verdict FROM canaryq.workers WHERE queue = 'default'`})
 	}
 }
 
@@ -102,8 +106,8 @@ func (d *database) readsOfSite(queues int) (pages, commands []read) {
 			{"/v1/jobs/" + dead, "HTTP 50", job(dead)},
 			{"/v1/jobs/" + last + "/why", "in line", place},
 		}, []read{
-			{"--version", "canaryq", `SELECT 1`},
 			{"queues", "team1", every},
+			{"--version", "canaryq", `SELECT 1`},
 			{"why " + last, "in line", place},
 			{"why " + dead, "HTTP 50", job(dead)},
 			{"jobs list --queue mail", last, list(`queue = 'mail'`, "id DESC")},

@@ -33,6 +33,19 @@ type Census struct {
 type Predicates struct {
 	Scope   string   // The queue's rows.
 	Counted []string // Those that need a worker, one index range each.
+	// Parts, if set, have all of the queue's rows between them, one index range each.
+	// Without them, finding that a queue has no row may read the whole table.
+	Parts []string
+}
+
+// anySQL is true if the queue has a row.
+func (p Predicates) anySQL(table string) string {
+	parts := p.Parts
+	if parts == nil {
+		parts = []string{p.Scope}
+	}
+	exists := "EXISTS (SELECT FROM " + table + " WHERE "
+	return "(" + exists + strings.Join(parts, ") OR "+exists) + "))"
 }
 
 func (c Census) Signature() string { return c.Function + "(text, integer, text[], boolean)" }
@@ -111,7 +124,7 @@ BEGIN
 	IF $3 IS NOT NULL THEN
 		matches := (SELECT count(*) FROM ` + table + ` WHERE ` + c.ID + ` = ANY ($3::` + c.IDType + `[]) AND ` + predicates.Scope + `);
 	ELSIF $4 THEN
-		matches := EXISTS (SELECT FROM ` + table + ` WHERE ` + predicates.Scope + `)::integer;
+		matches := ` + predicates.anySQL(table) + `::integer;
 	END IF;
 EXCEPTION WHEN insufficient_privilege THEN
 	jobs := NULL; canary := NULL; matches := NULL;

@@ -141,7 +141,7 @@ func (o Observer) snapshotSQL() string {
 	return `WITH cq_facts AS MATERIALIZED (` + tableFactsSQL + `),
 		cq_up_to AS MATERIALIZED (SELECT ` + upTo + ` AS cq_limit),
 		cq_any AS MATERIALIZED (
-			SELECT NOT cq_guarded OR EXISTS (SELECT FROM ` + table + ` WHERE ` + predicates.Scope + `) AS cq_sees_any FROM cq_facts),
+			SELECT NOT cq_guarded OR ` + predicates.anySQL(table) + ` AS cq_sees_any FROM cq_facts),
 		cq_columns AS (SELECT ` + strings.Join(columns, ", ") + ` FROM ` + table + `)
 		SELECT cq_facts.*, ` + CountSQL(table, predicates.Counted, "(SELECT cq_limit FROM cq_up_to)") + `, cq_sees_any,
 			cq_census.jobs, coalesce(cq_census.canary, false), coalesce(cq_census.matches > 0, false),

@@ -14,6 +14,11 @@ import (
 
 const failedSQL = `state IN ('dead', 'cancelled')`
 
+// indexedStates has every job, in the predicates of indexes that begin with the queue.
+func indexedStates() []string {
+	return []string{readySQL, `state = 'waiting'`, `state = 'scheduled'`, `state = 'running'`, `state = 'done'`, failedSQL}
+}
+
 // queuesSQL lists the queues that have jobs in these states, each the predicate of
 // an index that begins with the queue. It skips from queue to queue, however many jobs each has.
 func queuesSQL(states ...string) string {
@@ -29,7 +34,7 @@ func queuesSQL(states ...string) string {
 // Queues lists the queues that have jobs.
 func Queues(ctx context.Context, db *store.DB) ([]string, error) {
 	return store.Collect(ctx, db, store.TxSettings{},
-		queuesSQL(readySQL, `state = 'waiting'`, `state = 'scheduled'`, `state = 'running'`, `state = 'done'`, failedSQL), nil, pgx.RowTo[string])
+		queuesSQL(indexedStates()...), nil, pgx.RowTo[string])
 }
 
 // A Tally counts a queue's jobs that need no worker now, up to [queue.CountLimit] each.

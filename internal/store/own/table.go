@@ -23,7 +23,11 @@ var Census = observe.Census{
 	Function: "canaryq.census", Table: Relation, ID: "id", IDType: "bigint", Canary: "id = 0",
 	Predicates: func(queue string) observe.Predicates {
 		scope := "queue = " + queue
-		return observe.Predicates{Scope: scope, Counted: []string{
+		var parts []string
+		for _, state := range append(indexedStates(), "id = 0") {
+			parts = append(parts, scope+" AND "+state)
+		}
+		return observe.Predicates{Scope: scope, Parts: parts, Counted: []string{
 			scope + " AND " + readySQL,
 			scope + " AND " + promotableSQL,
 			scope + " AND state = 'running'",
