@@ -145,7 +145,8 @@ func (r Records) listFar(ctx context.Context, f Filter, window string, args pgx.
 	}
 	list := func(from string, depth int) ([]Record, error) {
 		args["depth"] = depth
-		return read(ctx, r.db, r.pageSQL(from, newestFirst), args, pgx.RowToStructByPos[Record])
+		// A state's index is quicker than the planner thinks, as its jobs lie together.
+		return read(ctx, r.db, r.pageSQL(from, newestFirst), args, pgx.RowToStructByPos[Record], `SET LOCAL enable_seqscan = off`)
 	}
 	args["depth"] = math.MaxInt32
 	estimates, err := read(ctx, r.db, `EXPLAIN (FORMAT JSON) `+window, args, pgx.RowTo[plans])

@@ -58,12 +58,12 @@ func (r Records) AdoptedTable() string {
 	return r.adopted.Mapping().Table.String()
 }
 
-// read runs a query with no time limit but the context's. A state's index is quicker than the planner thinks, as its jobs lie together.
-func read[T any](ctx context.Context, db *store.DB, sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T]) (found []T, err error) {
+// read runs a query with no time limit but the context's. The statements in before come first.
+func read[T any](ctx context.Context, db *store.DB, sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T], before ...string) (found []T, err error) {
 	var batch pgx.Batch
 	store.QueueRows(&batch, &found, sql, args, scan)
 	err = db.Tx(ctx, func(tx pgx.Tx) error {
-		if err := store.ExecAll(ctx, tx, `SET LOCAL enable_seqscan = off`); err != nil {
+		if err := store.ExecAll(ctx, tx, before...); err != nil {
 			return err
 		}
 		return store.ReadAs(ctx, tx, db.ActingRole(), &batch)
