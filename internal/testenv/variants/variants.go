@@ -3,6 +3,7 @@
 package variants
 
 import (
+	"flag"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -19,6 +20,9 @@ var awkward = []string{
 
 // Of returns the seeds and then variants of them, the same ones every time.
 func Of(seeds ...string) []string {
+	if target := flag.Lookup("test.fuzz"); target != nil && target.Value.String() != "" {
+		return seeds // The fuzzer makes its own, and would spend seconds on these.
+	}
 	random := rand.New(rand.NewPCG(1, 1)) //nolint:gosec // It must be repeatable.
 	pick := func(from []string) string { return from[random.IntN(len(from))] }
 	split := func(s string) (before, middle, after string) {
