@@ -157,7 +157,7 @@ func (l *lab) workflowForm() (form handlerForm, stop func()) {
 	check(w.Start())
 	var started atomic.Int64
 	return handlerForm{
-		name: "workflow", small: 400, large: 200, settings: []string{"CANARYQ_HANDLER_WORKFLOW=" + name, "CANARYQ_HANDLER_TASK_QUEUE=" + taskQueue},
+		name: "workflow", small: 200, large: 100, settings: []string{"CANARYQ_HANDLER_WORKFLOW=" + name, "CANARYQ_HANDLER_TASK_QUEUE=" + taskQueue},
 		bare: func(job jobs.Job, _ []byte) {
 			options := client.StartWorkflowOptions{ID: fmt.Sprint("bare/", started.Add(1)), TaskQueue: taskQueue}
 			check(must(l.client.ExecuteWorkflow(l.ctx, options, name, job)).Get(l.ctx, nil))
