@@ -14,7 +14,8 @@ import (
 func TestAClaimReturnsItsJobsInTheirOrder(t *testing.T) {
 	t.Parallel()
 	for table, fill := range map[*shape]string{
-		&own: `SELECT canaryq.enqueue('q', to_jsonb(n * 37 % 100), 'q', priority => n * 37 % 100) FROM generate_series(1, 100) n`,
+		&own:  `SELECT canaryq.enqueue('q', to_jsonb(n * 37 % 100), 'q', priority => n * 37 % 100) FROM generate_series(1, 100) n`,
+		&full: `INSERT INTO {table} (body, rank) SELECT to_jsonb(n * 37 % 100), n * 37 % 100 FROM generate_series(1, 100) n`,
 	} {
 		f := setup(t, *table)
 		f.sql(fill)
