@@ -42,7 +42,7 @@ func (e *Engine) tryApart(ctx context.Context, suspects []*attempt) (err error) 
 }
 
 func (e *Engine) tryAlone(ctx context.Context, a *attempt) error {
-	if marked, err := a.table.MarkAlone(ctx, a.lease); !marked {
+	if marked, err := a.table.MarkAlone(ctx, a.lease()); !marked {
 		e.giveBack(a)
 		return err
 	}
@@ -53,7 +53,7 @@ func (e *Engine) tryAlone(ctx context.Context, a *attempt) error {
 	for {
 		progressed := e.Progressed.Next()
 		e.mu.Lock()
-		recorded := e.held[a.lease] == nil
+		recorded := e.held[a.lease()] == nil
 		if a.ended && endedAt.IsZero() {
 			endedAt = time.Now()
 		}

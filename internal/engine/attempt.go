@@ -18,7 +18,6 @@ import (
 // An attempt is one run of a job, from its claim until its outcome is recorded.
 type attempt struct {
 	store.Claimed // Less the payload.
-	lease         store.Lease
 	table         store.Table
 	route         string
 	claimedAt     time.Time
@@ -28,10 +27,10 @@ type attempt struct {
 	size       int       // Of all of those, or zero while that is unknown.
 	ctx        jobContext
 	said       said
-	outcome    store.Outcome
-	probe      bool // It is let through to a route that is not open.
-	prefetched bool // It was claimed with no slot kept for it.
-	capped     bool // It counts against its route's cap.
+	outcome    *store.Outcome // Nil for a success with no result, as most are: a worker holds thousands.
+	probe      bool           // It is let through to a route that is not open.
+	prefetched bool           // It was claimed with no slot kept for it.
+	capped     bool           // It counts against its route's cap.
 	// rescued marks the attempt of another worker, whose lease expired.
 	rescued bool
 	// recorded, if set, is called once its outcome has been written.
@@ -51,11 +50,13 @@ func (e *Engine) newAttempt(table store.Table, job store.Claimed, claimedAt time
 	route := e.Routes.lookup(job.Job.Kind)
 	job.Job.MaxAttempts = cmp.Or(job.Job.MaxAttempts, route.MaxAttempts, e.MaxAttempts)
 	job.Timeout = cmp.Or(job.Timeout, route.Timeout, e.JobTimeout)
-	a := &attempt{Claimed: job, lease: job.Lease(), table: table, route: e.Routes.keyOf(job.Job.Kind), claimedAt: claimedAt, leaseEnds: claimedAt.Add(e.Lease)}
+	a := &attempt{Claimed: job, table: table, route: e.Routes.keyOf(job.Job.Kind), claimedAt: claimedAt, leaseEnds: claimedAt.Add(e.Lease)}
 	a.payload, a.Job.Payload = job.Job.Payload, nil
 	a.ctx.attempt, a.serverURL = a, e.ServerURL
 	return a
 }
+
+func (a *attempt) lease() store.Lease { return store.Lease{ID: a.Job.ID, Token: a.Token} }
 
 func (a *attempt) isRunning() bool { return !a.began.IsZero() && !a.ended }
 
@@ -73,7 +74,7 @@ func (a *attempt) interrupt(cause error) {
 }
 
 func (a *attempt) unstarted() store.Outcome {
-	return store.Outcome{Lease: a.lease, Ending: store.Released, Delay: store.InPlace, Setbacks: a.Setbacks, NeverBegan: a.First}
+	return store.Outcome{Lease: a.lease(), Ending: store.Released, Delay: store.InPlace, Setbacks: a.Setbacks, NeverBegan: a.First}
 }
 
 // giveBack returns jobs that have not begun to their places in line.
@@ -92,9 +93,16 @@ func (e *Engine) failUnstarted(a *attempt, err error) {
 	e.tally.Started++
 	e.tally.Failed++
 	e.noteEnding(a, decision, rules.Attempt{Err: err}, time.Now())
-	e.queueOutcome(a, toRecord(a.lease, decision))
+	e.queueOutcome(a, toRecord(a.lease(), decision))
 	e.mu.Unlock()
 	e.report(context.Background(), a, decision.Outcome, 0)
+}
+
+func (a *attempt) toWrite() store.Outcome {
+	if a.outcome == nil {
+		return store.Outcome{Lease: a.lease(), Ending: store.Done, Row: a.Row}
+	}
+	return *a.outcome
 }
 
 // queueOutcome needs the engine's mutex.
@@ -102,8 +110,10 @@ func (e *Engine) queueOutcome(a *attempt, outcome store.Outcome) {
 	if e.caps.free(a) {
 		e.Arrived.Notify()
 	}
-	outcome.Row = a.Row
-	a.ended, a.outcome, e.outcomes = true, outcome, append(e.outcomes, a)
+	if outcome.Ending != store.Done || outcome.Result.JSON != nil || outcome.Result.Note != "" {
+		a.outcome = new(outcome)
+	}
+	a.ended, e.outcomes = true, append(e.outcomes, a)
 	if !e.canBegin() {
 		wake(e.outcomesAdded)
 	}
@@ -167,7 +177,7 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	} else if decision.Outcome.Failed() {
 		e.tally.Failed++
 	}
-	outcome := toRecord(a.lease, decision)
+	outcome := toRecord(a.lease(), decision)
 	switch decision.Outcome {
 	case rules.Done:
 		outcome = a.success()

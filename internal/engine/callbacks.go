@@ -21,13 +21,13 @@ func (a *attempt) CallbackURL() string {
 	if a.serverURL == "" {
 		return ""
 	}
-	return a.serverURL + handling.CallbackPath + handling.NewTicket(a.Job.Queue, a.lease.ID, a.lease.Token).Encode()
+	return a.serverURL + handling.CallbackPath + handling.NewTicket(a.Job.Queue, a.Job.ID, a.Token).Encode()
 }
 
 // handOver is the outcome that leaves a job to its callback, for the rest of its time. It needs the engine's mutex.
 func (e *Engine) handOver(a *attempt) store.Outcome {
 	e.expectReceipts(a.ctx.deadline)
-	return store.Outcome{Lease: a.lease, Ending: store.Later, Delay: max(time.Until(a.ctx.deadline), 0)}
+	return store.Outcome{Lease: a.lease(), Ending: store.Later, Delay: max(time.Until(a.ctx.deadline), 0)}
 }
 
 func (e *Engine) expectReceipts(until time.Time) {

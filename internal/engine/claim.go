@@ -78,7 +78,7 @@ func (e *Engine) slots() slots {
 	defer e.mu.Unlock()
 	s := slots{prefetch: e.prefetches(), busy: len(e.held) > 0}
 	switch batch := min(2*e.Concurrency, largestClaim(e.Concurrency)); { // As many as one write can take.
-	case s.prefetch && e.unrecorded() <= min(2*e.Concurrency, e.running+2*batch):
+	case s.prefetch && e.unrecorded() <= min(2*e.Concurrency, e.running+batch):
 		s.free = batch
 	case !s.prefetch && len(e.pending) == 0:
 		s.free = e.room()
@@ -208,8 +208,8 @@ func (e *Engine) claim(ctx context.Context, table store.Table, request store.Cla
 	return cmp.Or(err, failure)
 }
 
-// largestClaim bounds the memory of a batch. Past a thousand jobs, a claim costs no less for each.
-func largestClaim(slots int) int { return max(slots/2, 1000) }
+// largestClaim bounds the memory of a batch. Past two thousand jobs, a claim costs no less for each.
+func largestClaim(slots int) int { return max(slots/2, 2000) }
 
 // resize halves a batch that was too big to claim in time, and lets it grow again while claims are quick.
 func (e *Engine) resize(limit int, took time.Duration, err error) {
@@ -234,7 +234,7 @@ func (e *Engine) hold(table store.Table, claimed []store.Claimed, claimedAt time
 	defer e.mu.Unlock()
 	for _, job := range claimed {
 		a := e.newAttempt(table, job, claimedAt)
-		switch a.probe, a.prefetched, e.held[a.lease] = probe, prefetch, a; {
+		switch a.probe, a.prefetched, e.held[a.lease()] = probe, prefetch, a; {
 		case !e.caps.take(a):
 			a.payload = nil
 			e.queueOutcome(a, a.unstarted())

@@ -202,7 +202,7 @@ func TestShutdownFinishesWhatItCanAndReleasesTheRest(t *testing.T) {
 
 func TestAGreatManySlotsAreAllFilledBySeveralClaims(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
-		const slots = 3000
+		const slots = 5000
 		q.add(slots+1, "mail", 2)
 		o := options(taking(time.Second))
 		o.Concurrency = slots

@@ -65,7 +65,7 @@ func (e *Engine) renew(ctx context.Context, age time.Duration) (refusal error) {
 	for table, attempts := range byTable(due) {
 		leases := make([]store.Lease, len(attempts))
 		for i, a := range attempts {
-			leases[i] = a.lease
+			leases[i] = a.lease()
 		}
 		renewals, err := table.Renew(ctx, leases, e.Lease)
 		if err != nil {

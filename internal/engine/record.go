@@ -81,7 +81,7 @@ func (e *Engine) record(ctx context.Context, retry bool) bool {
 	for table, attempts := range byTable(batch) {
 		outcomes := make([]store.Outcome, len(attempts))
 		for i, a := range attempts {
-			outcomes[i] = a.outcome
+			outcomes[i] = a.toWrite()
 		}
 		for i, written := range table.Finish(ctx, outcomes) {
 			if recorded := attempts[i].recorded; recorded != nil && written.Status == store.Recorded {
@@ -107,7 +107,7 @@ func (e *Engine) record(ctx context.Context, retry bool) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, a := range settled {
-		delete(e.held, a.lease)
+		delete(e.held, a.lease())
 	}
 	e.refused = append(e.refused, refused...)
 	e.halted = halt || e.halted && !retry

@@ -57,7 +57,7 @@ func (a *attempt) Finish(write func(id string, token int64) error) error {
 	a.said.mu.Lock()
 	a.said.finishes = true
 	a.said.mu.Unlock()
-	return write(a.lease.ID, a.lease.Token)
+	return write(a.Job.ID, a.Token)
 }
 
 func (a *attempt) finishesItself() bool {
@@ -75,9 +75,9 @@ func (a *attempt) success() store.Outcome {
 	result, finishes := a.said.result, a.said.finishes
 	a.said.mu.Unlock()
 	if finishes {
-		return toRecord(a.lease, rules.Decide(rules.Attempt{Job: a.Job, Err: errNotCommitted}))
+		return toRecord(a.lease(), rules.Decide(rules.Attempt{Job: a.Job, Err: errNotCommitted}))
 	}
-	return store.Outcome{Lease: a.lease, Ending: store.Done, Result: result}
+	return store.Outcome{Lease: a.lease(), Ending: store.Done, Result: result}
 }
 
 // storeProgress writes the latest reports. One that is lost is made good by the next.
@@ -87,7 +87,7 @@ func (e *Engine) storeProgress(ctx context.Context, table store.Table, attempts 
 	for _, a := range attempts {
 		a.said.mu.Lock()
 		if a.said.progress != nil {
-			leases, reports, a.said.progress = append(leases, a.lease), append(reports, a.said.progress), nil
+			leases, reports, a.said.progress = append(leases, a.lease()), append(reports, a.said.progress), nil
 		}
 		a.said.mu.Unlock()
 	}

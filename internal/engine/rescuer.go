@@ -20,8 +20,8 @@ func (e *Engine) rescue(ctx context.Context, table store.Table) error {
 	var rescued int
 	for _, lease := range expired {
 		if e.held[lease.Lease] == nil {
-			a := &attempt{Claimed: store.Claimed{Job: jobs.Job{ID: lease.ID}}, lease: lease.Lease, table: table, rescued: true}
-			e.held[a.lease] = a
+			a := &attempt{Claimed: store.Claimed{Job: jobs.Job{ID: lease.ID}, Token: lease.Token}, table: table, rescued: true}
+			e.held[a.lease()] = a
 			if endsByCallback(lease) {
 				e.queueOutcome(a, e.afterCallback(a, lease))
 				continue
