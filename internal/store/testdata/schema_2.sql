@@ -187,7 +187,7 @@ BEGIN
 	IF $3 IS NOT NULL THEN
 		matches := (SELECT count(*) FROM "canaryq"."jobs" WHERE id = ANY ($3::bigint[]) AND queue = $1);
 	ELSIF $4 THEN
-		matches := EXISTS (SELECT FROM "canaryq"."jobs" WHERE queue = $1)::integer;
+		matches := (EXISTS (SELECT FROM "canaryq"."jobs" WHERE queue = $1 AND state = 'ready') OR EXISTS (SELECT FROM "canaryq"."jobs" WHERE queue = $1 AND state = 'waiting') OR EXISTS (SELECT FROM "canaryq"."jobs" WHERE queue = $1 AND state = 'scheduled') OR EXISTS (SELECT FROM "canaryq"."jobs" WHERE queue = $1 AND state = 'running') OR EXISTS (SELECT FROM "canaryq"."jobs" WHERE queue = $1 AND state = 'done') OR EXISTS (SELECT FROM "canaryq"."jobs" WHERE queue = $1 AND state IN ('dead', 'cancelled')) OR EXISTS (SELECT FROM "canaryq"."jobs" WHERE queue = $1 AND id = 0))::integer;
 	END IF;
 EXCEPTION WHEN insufficient_privilege THEN
 	jobs := NULL; canary := NULL; matches := NULL;
@@ -208,7 +208,7 @@ BEGIN
 	IF $3 IS NOT NULL THEN
 		matches := (SELECT count(*) FROM "public"."exports" WHERE "id" = ANY ($3::bigint[]) AND (true));
 	ELSIF $4 THEN
-		matches := EXISTS (SELECT FROM "public"."exports" WHERE (true))::integer;
+		matches := (EXISTS (SELECT FROM "public"."exports" WHERE (true)))::integer;
 	END IF;
 EXCEPTION WHEN insufficient_privilege THEN
 	jobs := NULL; canary := NULL; matches := NULL;
@@ -360,16 +360,31 @@ END $$;
 CREATE FUNCTION canaryq.enqueue_all(jobs jsonb) RETURNS bigint[]
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
     AS $$
 DECLARE
     requests canaryq.request[] := canaryq.read_requests(jobs);
+    ids      bigint[];
 BEGIN
-    IF EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.unique_key, r.after, r.debounce_key) IS NULL) THEN
-        RETURN ARRAY(WITH added AS MATERIALIZED (SELECT r.id, (canaryq.add_job(r)).job_id FROM unnest(requests) r)
-            SELECT job_id FROM added ORDER BY id);
+    IF NOT EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.unique_key, r.after, r.debounce_key) IS NULL) THEN
+        PERFORM canaryq.insert_jobs(requests);
+        RETURN ARRAY(SELECT id FROM unnest(requests) ORDER BY id);
+    ELSIF NOT EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.after, r.debounce_key) IS NULL) THEN
+        BEGIN
+            PERFORM canaryq.insert_jobs(requests);
+            ids := ARRAY(SELECT CASE WHEN r.unique_key IS NULL THEN r.id ELSE (SELECT j.id FROM canaryq.jobs j
+                    WHERE j.queue = r.queue AND j.unique_key = r.unique_key AND j.state = ANY ('{scheduled,ready,running,waiting}')) END
+                FROM unnest(requests) r ORDER BY r.id);
+            IF array_position(ids, NULL) IS NULL THEN
+                RETURN ids;
+            END IF;
+            -- A twin has finished since it refused its job. To take its key now would be out of order, so all is undone first.
+            RAISE no_data_found;
+        EXCEPTION WHEN no_data_found THEN NULL;
+        END;
     END IF;
-    PERFORM canaryq.insert_jobs(requests);
-    RETURN ARRAY(SELECT id FROM unnest(requests) ORDER BY id);
+    RETURN ARRAY(WITH added AS MATERIALIZED (SELECT r.id, (canaryq.add_job(r)).job_id FROM unnest(requests) r)
+        SELECT job_id FROM added ORDER BY id);
 END $$;
 CREATE FUNCTION canaryq.enqueue_many(jobs jsonb) RETURNS integer
     LANGUAGE plpgsql SECURITY DEFINER
@@ -521,6 +536,7 @@ DECLARE
     job      jsonb;
     r        canaryq.request;
     requests canaryq.request[] := '{}';
+    shared   text; -- All but the payload, for as long as every job has the same.
     keyed    boolean;
 BEGIN
     PERFORM canaryq.check_owner('canaryq.jobs', 'canaryq.mappings', 'canaryq.staged');
@@ -530,17 +546,23 @@ BEGIN
     FOR job IN SELECT jsonb_array_elements(jobs) LOOP
         IF jsonb_typeof(job) <> 'object' THEN
             RAISE invalid_parameter_value USING MESSAGE = 'each job must be a JSON object';
+        ELSIF shared IS NOT NULL AND (job - 'payload')::text = shared AND octet_length((job -> 'payload')::text) <= 1048576 THEN
+            r.payload := job -> 'payload'; -- The rest has been checked.
         ELSIF job - known <> '{}' THEN
             RAISE invalid_parameter_value USING MESSAGE = format('a job has the unknown key %s: the keys are %s',
                 (SELECT to_json(left(min(key), 50)) FROM jsonb_object_keys(job - known) key), array_to_string(known, ', '));
+        ELSE
+            r := jsonb_populate_record(NULL::canaryq.request, job);
+            r.payload := job -> 'payload'; -- JSON's null is a payload too.
+            r := canaryq.checked_request(r);
+            shared := CASE WHEN cardinality(requests) = 0 THEN (job - 'payload')::text END;
         END IF;
-        r := jsonb_populate_record(NULL::canaryq.request, job);
-        r.payload := job -> 'payload'; -- JSON's null is a payload too.
         r.id := nextval('canaryq.jobs_id_seq');
-        requests := requests || canaryq.checked_request(r);
+        requests := requests || r;
     END LOOP;
     SELECT count(canaryq.announce(queue)) > 0 AND bool_or(has_keys) INTO keyed
-    FROM (SELECT queue, bool_or(NOT (unique_key, debounce_key) IS NULL) AS has_keys FROM unnest(requests) GROUP BY queue) queues;
+    FROM (SELECT queue, bool_or(NOT (unique_key, debounce_key) IS NULL) AS has_keys
+        FROM unnest(CASE WHEN shared IS NULL THEN requests ELSE ARRAY[r] END) GROUP BY queue) queues;
     IF NOT keyed THEN
         RETURN requests;
     END IF;
@@ -993,11 +1015,11 @@ INSERT INTO canaryq.jobs VALUES (3, '2026-01-01 00:00:00+00', '2026-01-01 00:00:
 INSERT INTO canaryq.jobs VALUES (4, '2026-01-01 00:00:00+00', '2026-01-01 00:00:00+00', 0, 1, 0, 'done', 'own', 'mail', 'done', '2026-01-01 00:00:00+00', NULL, NULL, NULL, NULL, NULL, NULL, '{"n": 9007199254740993}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL);
 INSERT INTO canaryq.jobs VALUES (5, '2026-01-01 00:00:00+00', '2026-01-01 00:00:00+00', 0, 1, 0, 'dead', 'own', 'mail', 'dead', '2026-01-01 00:00:00+00', NULL, NULL, NULL, NULL, NULL, NULL, '{"n": 9007199254740993}', '[{"at": "2026-01-01T00:00:00+00:00", "error": "it broke", "attempt": 1}]', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL);
 INSERT INTO canaryq.jobs VALUES (6, '2026-01-01 00:00:00+00', '2026-01-01 00:00:00+00', 0, 1, 0, 'cancelled', 'own', 'mail', 'cancelled', '2026-01-01 00:00:00+00', NULL, NULL, NULL, NULL, NULL, NULL, '{"n": 9007199254740993}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL);
-INSERT INTO canaryq.jobs VALUES (7, '2027-01-02 08:46:36.427466+00', '2027-01-02 08:46:36.427466+00', 0, 0, 0, 'done', 'agents', 'parent', NULL, '2027-01-02 08:46:36.437712+00', NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, 'a', NULL, NULL, NULL, '{"n": 9007199254740993}', NULL, NULL, NULL, NULL, NULL, 0, NULL);
-INSERT INTO canaryq.jobs VALUES (8, '2027-01-02 08:46:36.441699+00', '2027-01-02 08:46:36.441699+00', 0, 0, 0, 'ready', 'agents', 'resumed', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, 'a', '{7}', NULL, NULL, NULL, NULL, '{"step": 2}', NULL, NULL, 'unfinished', 0, NULL);
-INSERT INTO canaryq.jobs VALUES (9, '2027-01-02 08:46:36.463964+00', '2027-01-02 08:46:36.463964+00', 0, 0, 0, 'ready', 'agents', 'held', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, 'a', NULL, 'sync', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL);
-INSERT INTO canaryq.jobs VALUES (10, '2027-01-02 08:46:36.472771+00', '2027-01-02 08:46:36.472771+00', 0, 0, 0, 'waiting', 'agents', 'dependant', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, 'b', '{8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'unfinished', 0, NULL);
-INSERT INTO canaryq.jobs VALUES (11, '2027-01-02 08:46:36.484529+00', '2027-01-02 08:46:36.484529+00', 0, 0, 0, 'ready', 'agents', 'expired', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, 'c', NULL, NULL, '2027-01-02 08:46:36.485529+00', NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL);
+INSERT INTO canaryq.jobs VALUES (7, '2027-01-02 09:18:58.496174+00', '2027-01-02 09:18:58.496174+00', 0, 0, 0, 'done', 'agents', 'parent', NULL, '2027-01-02 09:18:58.504948+00', NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, 'a', NULL, NULL, NULL, '{"n": 9007199254740993}', NULL, NULL, NULL, NULL, NULL, 0, NULL);
+INSERT INTO canaryq.jobs VALUES (8, '2027-01-02 09:18:58.505739+00', '2027-01-02 09:18:58.505739+00', 0, 0, 0, 'ready', 'agents', 'resumed', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, 'a', '{7}', NULL, NULL, NULL, NULL, '{"step": 2}', NULL, NULL, 'unfinished', 0, NULL);
+INSERT INTO canaryq.jobs VALUES (9, '2027-01-02 09:18:58.509206+00', '2027-01-02 09:18:58.509206+00', 0, 0, 0, 'ready', 'agents', 'held', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, 'a', NULL, 'sync', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL);
+INSERT INTO canaryq.jobs VALUES (10, '2027-01-02 09:18:58.510745+00', '2027-01-02 09:18:58.510745+00', 0, 0, 0, 'waiting', 'agents', 'dependant', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, 'b', '{8}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'unfinished', 0, NULL);
+INSERT INTO canaryq.jobs VALUES (11, '2027-01-02 09:18:58.511551+00', '2027-01-02 09:18:58.511551+00', 0, 0, 0, 'ready', 'agents', 'expired', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, 'c', NULL, NULL, '2027-01-02 09:18:58.512551+00', NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL);
 INSERT INTO canaryq.leases VALUES (7, '2026-01-01 00:00:00+00', '-infinity', NULL, 1, 0, false, 'adopted', '2', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL);
 INSERT INTO canaryq.leases VALUES (NULL, NULL, 'infinity', '2026-01-01 00:00:00+00', 1, 0, false, 'adopted', '3', '[{"at": "2026-01-01T00:00:00+00:00", "error": "it broke", "attempt": 1}]', NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL);
 INSERT INTO canaryq.limits OVERRIDING SYSTEM VALUE VALUES (1, 'agents', '', true, 1, NULL, NULL, false);
@@ -1007,7 +1029,7 @@ INSERT INTO canaryq.schedules VALUES ('own', 'digest', '0 9 * * *', 'UTC', '{"ki
 INSERT INTO canaryq.schedules VALUES ('agents', 'nightly', '0 2 * * *', 'UTC', '{"kind": "report", "queue": "agents"}', '2027-01-03 02:00:00+00', NULL);
 INSERT INTO canaryq.schema_version VALUES (1, 0, true, '2026-12-31 12:09:17.482019');
 INSERT INTO canaryq.schema_version VALUES (2, 1, true, '2026-12-31 12:09:17.488401');
-INSERT INTO canaryq.schema_version VALUES (3, 2, true, '2027-01-02 08:46:36.061714');
+INSERT INTO canaryq.schema_version VALUES (3, 2, true, '2027-01-02 09:18:58.402466');
 INSERT INTO canaryq.temporal_schedules VALUES ('own', 'digest');
 INSERT INTO public.exports VALUES (1, 'pending', '{"n": 9007199254740993}');
 INSERT INTO public.exports VALUES (2, 'running', '{"n": 9007199254740993}');
