@@ -82,11 +82,15 @@ func (l *lab) adoptedFloor(table layout, size payloadSize, n int) {
 	floor := twin.bareAdoptedLoop(table, n)
 	twin.drop()
 
+	rate := d.drainAdopted(table, n)
+	l.note("%s: %.0f jobs/s, %.0f%% of a floor of %.0f, which is a bare SQL loop with no leases", name, rate, 100*rate/floor, floor)
+}
+
+func (d *database) drainAdopted(table layout, n int) float64 {
 	s := counting()
 	s.unfinished = `SELECT (EXISTS (SELECT FROM canaryq.leases))::integer`
 	s.done = fmt.Sprint("SELECT ", n, " - count(*) FROM ", table.table, " WHERE ", table.unfinished)
-	rate := d.drain(s, n, defaultSlots).rate
-	l.note("%s: %.0f jobs/s, %.0f%% of a floor of %.0f, which is a bare SQL loop with no leases", name, rate, 100*rate/floor, floor)
+	return d.drain(s, n, defaultSlots).rate
 }
 
 // adopted returns a database whose table has n jobs, and the mapping and index that `canaryq adopt` suggests.

@@ -11,6 +11,8 @@ import (
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/monitor"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
@@ -137,4 +139,25 @@ func (l *lab) median(do func()) float64 {
 		took[i] = time.Since(began)
 	}
 	return milliseconds(percentile(took, 50))
+}
+
+var tasks = mapping.Mapping{
+	Table: mapping.Relation{Schema: "public", Name: "tasks"}, ID: "id", IDType: "bigint", RunAt: "run_at", Attempts: "attempts",
+	Payload: "payload", PayloadFormat: mapping.PayloadJSON,
+	Status: mapping.Status{Column: "status", Ready: []string{"pending"}, Running: "running", Done: "done", Failed: "failed"},
+}
+
+// adoptedTable has the index that `canaryq adopt` suggests.
+func (l *lab) adoptedTable(waiting, finished int) *database {
+	d := l.loaded(canaryq(), 0, noOp)
+	d.exec(`CREATE TABLE tasks (id bigserial PRIMARY KEY, status text NOT NULL, payload jsonb, attempts integer NOT NULL DEFAULT 0,
+		run_at timestamptz NOT NULL DEFAULT now()); GRANT SELECT, UPDATE ON tasks TO ` + workerRole + ";" + tasks.SuggestedIndex())
+	for status, n := range map[string]int{"done": finished, "pending": waiting} {
+		d.exec(`INSERT INTO tasks (status, payload) SELECT $1, jsonb_build_object('n', n - 1) FROM generate_series(1, $2::integer) n`, status, n)
+	}
+	d.exec("VACUUM ANALYZE")
+	db := must(store.Open(d.ctx, d.postgres.AdminURL(d.name)))
+	defer db.Close()
+	check(admin.Adopt(d.ctx, db, admin.Adoption{Queue: queueName, WorkerRole: workerRole, Mapping: tasks}))
+	return d
 }
