@@ -122,8 +122,9 @@ func (in *inference) plausible(r Rule, c survey.Column) bool {
 	switch r.Role {
 	case Attempts: // Three retries by default is an allowance, not a count.
 		return initial == "" || initial == "0"
-	case Kind:
-		return !c.Unique && (!vocab(`subject name format`).has(c.Name) || in.mapping.Payload != "" && !in.addressed())
+	case Kind: // A vague name is a kind only beside a payload, whether or not the user has that sent.
+		hasPayload := in.mapping.Payload != "" || isNone(in.options.Columns[Payload]) && len(in.payloadCandidates(in.table.Columns)) > 0
+		return !c.Unique && (!vocab(`subject name format`).has(c.Name) || hasPayload && !in.addressed())
 	case Error: // Labels make it a code, and a JSON default a list or an object.
 		return len(in.table.Labels(c)) == 0 && c.References.Column == "" && (c.Class != survey.JSON || c.Default == "")
 	case LockedBy:

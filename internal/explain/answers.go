@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -118,6 +119,9 @@ func (i *inquiry) wordReason() Answer {
 }
 
 func (i *inquiry) finished() Answer {
+	if m := i.settings.Mapping; m != nil && slices.Contains(m.Status.Other, i.job.State) {
+		return i.say(queue.ReasonFinished, "", "has the status %q, which canaryq leaves alone.", i.job.State)
+	}
 	when := ""
 	if i.job.End != nil {
 		when = " " + i.ago(*i.job.End)

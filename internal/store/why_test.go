@@ -11,6 +11,7 @@ import (
 	"github.com/canaryq/canaryq/internal/explain"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -145,4 +146,13 @@ func TestQueuesListsThoseWithJobsAMappingOrAWorker(t *testing.T) {
 		require.Equal(t, []string{"emails idle  0", "emials no_worker unserved 1", "later no_worker  0", "q working  3"}, rows)
 		assert.Equal(t, 1, *overviews[2].Scheduled)
 	}
+}
+
+func TestWhyDoesNotCallARowFinishedThatIsNotOurs(t *testing.T) {
+	t.Parallel()
+	f := setup(t, full)
+	f.addJobs(1)
+	f.sql(full.cancel)
+	id := testenv.Scalar[string](t, f.Database, f.expand(`SELECT id::text FROM {table}`))
+	assert.Contains(t, f.why(f.db, id).Summary, `has the status "Void", which canaryq leaves alone`)
 }
