@@ -162,7 +162,7 @@ var outages = []fault{
 const (
 	silentLimit       = 2 * store.ReplyTimeout // The first check to fail began within the grace.
 	lockLimit         = 8 * time.Second
-	fiveRefusals      = 4 * time.Second // Of different jobs, on one worker.
+	fiveRefusals      = 8 * time.Second // Of different jobs on one of three workers, at two jobs a second.
 	temporalCallLimit = 4 * time.Second
 )
 
