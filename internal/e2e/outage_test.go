@@ -1,15 +1,19 @@
 package e2e
 
 import (
+	"context"
 	"net/http"
 	"net/url"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/workflowservice/v1"
+	"google.golang.org/grpc"
 
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
@@ -213,6 +217,34 @@ func TestAResolutionThatTemporalLosesIsStillSent(t *testing.T) {
 	refusing.Store(false)
 	testenv.Eventually(t, "the resolution", func() bool { return accepted.Load().Status == "resolved" })
 	assert.Equal(t, refused.Load().Incident, accepted.Load().Incident)
+}
+
+func TestATerminationIsResolvedThoughItsIncidentIsLostWithItsSender(t *testing.T) {
+	s := newSite(t)
+	// This worker is never handed the alert, so it knows of the incident only as its opener.
+	s.embedThrough(s.config(), func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		if _, polls := request.(*workflowservice.PollActivityTaskQueueRequest); polls && len(s.received()) == 0 {
+			time.Sleep(time.Second)
+			return ctx.Err()
+		}
+		return invoke(ctx, method, request, reply, conn, options...)
+	})
+	sender := s.startWorker()
+	s.awaitState(queue.Idle)
+	require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), queue.OrchestratorID(s.queue), "", "by hand"))
+	id := queue.IncidentID(s.queue, s.awaitFiring(queue.Stopped).Incident)
+	time.Sleep(3 * time.Second) // Each worker asks after the queue every 2 s.
+	sender.Signal(syscall.SIGKILL)
+
+	lost, err := s.temporal.Client.DescribeWorkflow(t.Context(), id, "")
+	require.NoError(t, err)
+	s.deleteWorkflow(id)
+	testenv.Eventually(t, "its workflow runs again", func() bool {
+		again, err := s.temporal.Client.DescribeWorkflow(t.Context(), id, "")
+		return err == nil && again.WorkflowExecution != lost.WorkflowExecution
+	})
+	require.NoError(t, s.controls.Start(t.Context()))
+	s.awaitResolved()
 }
 
 // Temporal may go away before the workers have heard that an incident is over. They then carry it on.

@@ -2,10 +2,12 @@ package supervisor
 
 import (
 	"context"
+	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 
+	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/workflows"
@@ -46,6 +48,12 @@ func (w *watcher) openTermination(ctx context.Context, run starter.Run) error {
 		ID: queue.IncidentID(w.Queue, key), TaskQueue: queue.ControlTaskQueue(w.Queue),
 		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 	}, workflows.Incident, workflows.IncidentInput{Queue: w.Queue, Key: key, Verdict: run.Verdict, Policy: w.Alerts.Policy()})
+	if err == nil { // No Orchestrator names this one, so it would not be followed otherwise.
+		opened := alert.NewEscalation(alert.Progress{}, run.Verdict, w.Alerts.Policy(), time.Now().UTC())
+		w.updateIncidents(func(i *incidents) {
+			i.keepCopy(alert.Incident{Key: key, Verdict: run.Verdict, Progress: opened.Progress})
+		})
+	}
 	return err
 }
 

@@ -66,7 +66,8 @@ func (w *watcher) followUnfinished(ctx context.Context, run starter.Run) (runnin
 		described, err := w.Temporal.DescribeWorkflow(ctx, queue.IncidentID(w.Queue, kept.Key), "")
 		_, missing := errors.AsType[*serviceerror.NotFound](err)
 		switch {
-		case missing && kept.Progress.OpenedAt.IsZero(): // It is about to start.
+		case missing && kept.Progress.OpenedAt.IsZero(): // It is about to start, or too little of it is known.
+			w.updateIncidents(func(i *incidents) { i.dropCopy(kept.Key) })
 			continue
 		case missing:
 			if kept.Resolution == "" && run.Verdict.Cause == queue.StopAsked {
