@@ -43,7 +43,7 @@ func (c *chaos) checkKeys(lastDebounced int) {
 func (c *chaos) checkExpiry() {
 	const expiring = `canaryq.jobs LEFT JOIN (SELECT job AS id, min(began) AS first_claim FROM lease_events WHERE queue NOT LIKE '%-tasks' GROUP BY job) claims
 		USING (id) WHERE kind = 'expiring' AND `
-	c.none("it started outside its time", expiring+`(first_claim > expires_at OR started_at < created_at + '50 ms')`)
+	c.none("it started outside its time", expiring+`(first_claim > expires_at OR started_at < run_at)`)
 	c.none("it expired early, or after it had started", expiring+`state = 'cancelled' AND (finished_at < expires_at OR first_claim IS NOT NULL)`)
 	c.t.Logf("%d jobs expired, and %d started in time", c.some(expiring+`state = 'cancelled'`), c.some(expiring+`state = 'done'`))
 }

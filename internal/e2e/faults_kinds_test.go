@@ -70,7 +70,8 @@ var killTemporal = fault{name: "kill Temporal, and perhaps wipe it", takes: ever
 var briefFaults = []fault{
 	killWorker, blackHoleWorker, cutWorker, crashPostgreSQL,
 	{name: "shut a worker down", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGTERM) }},
-	{name: "freeze a worker past its lease", takes: itsVictim, causes: heldLocks, strike: func(c *chaos, victim int) {
+	// A worker that freezes while it connects to the handler thaws to find that timed out.
+	{name: "freeze a worker past its lease", takes: itsVictim, causes: append([]queue.Cause{queue.HandlerDown}, heldLocks...), strike: func(c *chaos, victim int) {
 		c.giveLongJob(victim)
 		c.handlers.frozen[victim].Store(true)
 		c.workers[victim].Signal(syscall.SIGSTOP)
