@@ -71,7 +71,7 @@ func isFounded(a alert, struck []strike) bool {
 		due = due.Add(chaosGrace)
 	}
 	lingers := recoverWithin
-	if a.Cause == queue.HandlerDown {
+	if a.Cause == queue.HandlerDown || a.Cause == queue.AttemptsFail {
 		lingers += nextProbeWithin
 	}
 	faultAt := func(at time.Time) bool {

@@ -136,7 +136,8 @@ var outages = []fault{
 			}
 		})
 	}},
-	{name: "lose the handler", causes: []queue.Cause{queue.HandlerDown}, strike: func(c *chaos, _ int) {
+	// Jobs are charged for their refusals until the worker has found the outage.
+	{name: "lose the handler", causes: []queue.Cause{queue.HandlerDown, queue.AttemptsFail}, strike: func(c *chaos, _ int) {
 		c.withoutHandler(func() { c.awaitAlarm(chaosGrace+fiveRefusals, c.queues(), queue.HandlerDown) })
 	}},
 	{name: "lock the table", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) {
