@@ -135,10 +135,12 @@ func (l *load) insert(ctx context.Context, kinds, groups []string, payload strin
 	l.note(l.adopted, ids, err)
 }
 
-func (l *load) row(ctx context.Context, n int, _ *rand.Rand) {
+// row makes few bad rows, and at no fixed times. A worker that drew only those would take their kind
+// for failing, as an adopted table does not show it the other workers' successes.
+func (l *load) row(ctx context.Context, n int, random *rand.Rand) {
 	kinds, payloads := []string{"brief", "long", "brief", "later", "brief"}, map[int]string{0: failsForGood, 10: failsOnce}
-	payload, odd := payloads[n%20]
-	if !odd {
+	payload, odd := payloads[random.IntN(40)]
+	if !odd || kinds[n%len(kinds)] != "brief" {
 		payload = "{}"
 	}
 	l.insert(ctx, []string{kinds[n%len(kinds)]}, nil, payload)
