@@ -9,7 +9,6 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/wait"
-	"github.com/canaryq/canaryq/queue"
 )
 
 // keepPresent tells the other workers and `canaryq status` that this one is there,
@@ -24,18 +23,18 @@ func (p *process) keepPresent(ctx context.Context) {
 
 func (p *process) sayPresent(ctx context.Context) {
 	// Queues with the same kinds share a statement.
-	verdicts, kinds := map[string]map[string]queue.Verdict{}, map[string][]string{}
+	presences, kinds := map[string]map[string]queues.Presence{}, map[string][]string{}
 	for name, q := range p.served {
 		handled := q.Engine.Routes.Kinds()
 		slices.Sort(handled)
 		key := fmt.Sprintf("%#v", handled)
-		if verdicts[key] == nil {
-			verdicts[key], kinds[key] = map[string]queue.Verdict{}, handled
+		if presences[key] == nil {
+			presences[key], kinds[key] = map[string]queues.Presence{}, handled
 		}
-		verdicts[key][name] = q.Verdict()
+		presences[key][name] = queues.Presence{Verdict: q.Verdict(), Succeeded: q.Engine.SucceededWithin(3 * queues.PresenceEvery)}
 	}
-	for key := range verdicts {
-		if err := queues.Present(ctx, p.db, p.name, verdicts[key], kinds[key]); err != nil {
+	for key := range presences {
+		if err := queues.Present(ctx, p.db, p.name, presences[key], kinds[key]); err != nil {
 			store.WarnOfRefusal(p.logger, "cannot record that this worker is there", err)
 			return
 		}

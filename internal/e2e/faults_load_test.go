@@ -136,7 +136,7 @@ func (l *load) insert(ctx context.Context, kinds, groups []string, payload strin
 }
 
 // row makes few bad rows, and at no fixed times. A worker that drew only those would take their kind
-// for failing, as an adopted table does not show it the other workers' successes.
+// for failing, as this grace is too short for it to hear of the other workers' successes.
 func (l *load) row(ctx context.Context, n int, random *rand.Rand) {
 	kinds, payloads := []string{"brief", "long", "brief", "later", "brief"}, map[int]string{0: failsForGood, 10: failsOnce}
 	payload, odd := payloads[random.IntN(40)]

@@ -76,6 +76,13 @@ func (e *Engine) account(work *health.Work) {
 	}
 }
 
+// SucceededWithin returns the kinds that have lately succeeded here, and how long ago.
+func (e *Engine) SucceededWithin(period time.Duration) map[string]time.Duration {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.endings.SucceededWithin(period, time.Now())
+}
+
 // isClaiming reports whether the engine means to fill its slots.
 func (e *Engine) isClaiming() bool {
 	if !e.claiming.Load() {

@@ -34,7 +34,7 @@ func (e Evidence) stall(since time.Time, cause queue.Cause, summary, fix string)
 }
 
 func checkHandlers(e Evidence) queue.Verdict {
-	trouble, fix := "The handler's endpoint is down", "Bring the endpoint back, or correct CANARYQ_HANDLER_URL."
+	trouble, fix := "The handler's endpoint is down", "Bring the endpoint back, or correct its address, which for an HTTP handler is CANARYQ_HANDLER_URL."
 	if len(e.Work.Holds.Rests) > 0 {
 		trouble, fix = "The handler asks for one rest after another and takes no job", "Look at its rate limit or quota."
 	}

@@ -63,11 +63,12 @@ type Endings struct {
 
 type record struct {
 	// excess is the usual share of failures less the assumed one, so that the zero value is ready.
-	excess    float64
-	samples   int           // How many attempts excess rests on.
-	succeeded int64         // The number of the latest attempt to start and succeed.
-	longest   time.Duration // Of recent successes.
-	streak    *streak
+	excess      float64
+	samples     int           // How many attempts excess rests on.
+	succeeded   int64         // The number of the latest attempt to start and succeed.
+	longest     time.Duration // Of recent successes.
+	lastSuccess time.Time
+	streak      *streak
 }
 
 type streak struct {
@@ -89,6 +90,7 @@ func (e *Endings) Note(ending Ending, now time.Time) {
 		e.kinds[ending.Kind] = kind
 	}
 	if ending.Class == "" {
+		kind.lastSuccess = now
 		kind.succeed(ending)
 		e.all.succeed(ending)
 	} else {
@@ -201,4 +203,15 @@ func (e *Endings) Longest(kind string) time.Duration {
 		return r.longest
 	}
 	return 0
+}
+
+// SucceededWithin returns the kinds that have lately succeeded, and how long ago.
+func (e *Endings) SucceededWithin(period time.Duration, now time.Time) map[string]time.Duration {
+	kinds := map[string]time.Duration{}
+	for kind, r := range e.kinds {
+		if ago := now.Sub(r.lastSuccess); ago < period {
+			kinds[kind] = ago
+		}
+	}
+	return kinds
 }

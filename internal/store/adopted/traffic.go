@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -27,8 +28,15 @@ func (t *Table) Depth(ctx context.Context) (health.Depth, error) {
 	return depth, err
 }
 
-// Successes finds none: the table has no index to find them by.
-func (*Table) Successes(context.Context) ([]health.Success, error) { return nil, nil }
+// Successes goes by what the workers have last said, as the table has no index to find them by.
+func (t *Table) Successes(ctx context.Context) ([]health.Success, error) {
+	return store.Collect(ctx, t.db, store.TxSettings{}, `SELECT kind, min(now() - seen_at + make_interval(secs => nanoseconds::float8 / 1e9))
+		FROM canaryq.workers, jsonb_each_text(verdict -> 'succeeded') said (kind, nanoseconds) WHERE queue = @queue GROUP BY kind`,
+		pgx.NamedArgs{"queue": t.queue}, func(row pgx.CollectableRow) (s health.Success, err error) {
+			err = row.Scan(&s.Kind, &s.Ago)
+			return s, err
+		})
+}
 
 // Arrivals goes by PostgreSQL's count of the table's inserts, which also sees rows
 // that were done and deleted between two checks. For a queue that has only some of
