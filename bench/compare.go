@@ -74,7 +74,7 @@ func (l *lab) compareBacklog(names []string, peers []system, jobs, slots int, jo
 }
 
 // fastestGraphile is what did best on no-op jobs, whatever the others' slots.
-func fastestGraphile() system { return graphileWith(500, 24) }
+func fastestGraphile() system { return graphileWith(2000, 24) }
 
 func (l *lab) compareDrain() {
 	last := l.compareBacklog([]string{"drain", "rss"}, []system{riverWith(20 * time.Millisecond), fastestGraphile()}, drainJobs, drainSlots, noOp)
@@ -209,7 +209,7 @@ func (l *lab) tunePeers() {
 	for _, cooldown := range []int{1, 10, 20, 40, 70, 100} {
 		tried[fmt.Sprintf("River with a cooldown of %3d ms", cooldown)] = riverWith(time.Duration(cooldown) * time.Millisecond)
 	}
-	for _, localQueue := range []int{500, 2000} {
+	for _, localQueue := range []int{500, 2000, 5000} {
 		for _, concurrency := range []int{8, 24, 100} {
 			tried[fmt.Sprintf("graphile-worker with a local queue of %4d and %3d jobs at once", localQueue, concurrency)] = graphileWith(localQueue, concurrency)
 		}
