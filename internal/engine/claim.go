@@ -77,6 +77,7 @@ func (e *Engine) slots() slots {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s := slots{prefetch: e.prefetches(), busy: len(e.held) > 0}
+	e.tempo.prefetching = s.prefetch
 	switch batch := min(2*e.Concurrency, largestClaim(e.Concurrency)); { // As many as one write can take.
 	case s.prefetch && e.unrecorded() <= min(2*e.Concurrency, e.running+batch):
 		s.free = batch

@@ -26,7 +26,9 @@ type tempo struct {
 	claimTook  time.Duration // At most longestBriefRun.
 	longestRun time.Duration // Zero if no attempt has ended since.
 	wasBrief   bool
-	restUntil  time.Time
+	// prefetching holds for as long as a claim that prefetches is under way, or is due next.
+	prefetching bool
+	restUntil   time.Time
 }
 
 // jobsAreBrief needs the engine's mutex.

@@ -15,7 +15,8 @@ import (
 
 const roundTrip = 20 * time.Millisecond
 
-func (q *fakeQueue) farAway() { q.claimTakes, q.writeTakes = roundTrip, roundTrip }
+// farAway has claims and writes take different times. If they ended at one instant, chance would decide how outcomes are batched.
+func (q *fakeQueue) farAway() { q.claimTakes, q.writeTakes = roundTrip-roundTrip/8, roundTrip }
 
 func (q *fakeQueue) largestClaim() (most int) {
 	q.edit(func() { most = slices.Max(q.claims) })

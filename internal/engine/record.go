@@ -47,7 +47,7 @@ func (e *Engine) gather(limit time.Duration) {
 	var timeout <-chan time.Time
 	for patient := true; ; {
 		e.mu.Lock()
-		more := len(e.outcomes) > 0 && (e.canBegin() || patient && e.running > 0 && e.prefetches())
+		more := len(e.outcomes) > 0 && (e.canBegin() || patient && e.running > 0 && e.tempo.prefetching)
 		e.mu.Unlock()
 		if !more {
 			return
