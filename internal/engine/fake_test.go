@@ -51,6 +51,7 @@ type fakeQueue struct {
 
 	claims, batches []int // The size of each claim asked for, and of each write.
 	prunes          int
+	connections     int
 	claimTakes      time.Duration
 	writeTakes      time.Duration
 	refuseWrite     func(id string) store.WriteResult
@@ -311,7 +312,10 @@ func (c *connection) run(t *testing.T, o Options) *testWorker {
 	return w
 }
 
-func (q *fakeQueue) connect() *connection { return &connection{fakeQueue: q} }
+func (q *fakeQueue) connect() *connection {
+	q.edit(func() { q.connections++ })
+	return &connection{fakeQueue: q}
+}
 
 // work starts an engine, and looks at the queue for it as the monitor does.
 func (c *connection) work(t *testing.T, o Options) *testWorker {

@@ -148,6 +148,10 @@ func TestBadJobsAreNoOutageAndUseUpTheirAttempts(t *testing.T) {
 			pass(time.Second)
 			assert.Equal(t, 40, q.doneAtFirstAttempt(), c)
 			pass(time.Minute)
+			// Only a worker that has seen a success can blame a job, and chance decides which one draws it.
+			for i := 0; q.connections > 1 && q.in(dead) < c.bad && i < 30; i++ {
+				pass(time.Minute)
+			}
 			assert.Equal(t, c.bad, q.count(func(r *row) bool { return r.state == dead && r.attempts == 5 }), c)
 			assert.Zero(t, w.Work().HandlerDownSince)
 		})
