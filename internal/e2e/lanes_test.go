@@ -71,6 +71,8 @@ func TestTheLanesAddUpToEveryAttempt(t *testing.T) {
 	assert.Equal(t, engine.Tally{Started: 325, Done: 315, Failed: 10}, s.laneTotal())
 }
 
+// Each old worker stops once its successor is up. A successor's first signal could otherwise
+// meet the old worker's poll as that is cancelled, which no worker can prevent.
 func TestARollingDeployNeverShowsNoWorker(t *testing.T) {
 	s := newSite(t)
 	stop := s.embed(s.config(), nil)
@@ -78,6 +80,10 @@ func TestARollingDeployNeverShowsNoWorker(t *testing.T) {
 	for range 3 {
 		stopOld := stop
 		stop = s.embed(s.config(), nil)
+		testenv.Eventually(t, "both workers have checked the queue", func() bool {
+			return s.Count(t, `SELECT count(*) FROM canaryq.workers WHERE verdict ->> 'state' = 'idle'`) == 2
+		})
+		s.awaitProofAfter(time.Now())
 		var stopping sync.WaitGroup
 		stopping.Go(stopOld)
 		for range 5 {
