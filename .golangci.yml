@@ -55,18 +55,18 @@ linters:
         jobs:
           files: ["${config-path}/jobs/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/jackc/pgx, go.opentelemetry.io/otel, github.com/canaryq/canaryq/internal/handling, github.com/canaryq/canaryq/internal/pooler]
+          allow: [$gostd, github.com/jackc/pgx, go.opentelemetry.io/otel, github.com/canaryq/canaryq/internal/handlers/jobctx, github.com/canaryq/canaryq/internal/store/pooler]
         health:
-          files: ["${config-path}/internal/health/**", "!$test"]
+          files: ["${config-path}/internal/health/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/canaryq/canaryq/queue, github.com/canaryq/canaryq/internal/doctor, github.com/canaryq/canaryq/internal/text]
         serve:
-          files: ["!${config-path}/cmd/**", "!${config-path}/internal/server/**", "!${config-path}/internal/api/**", "!${config-path}/internal/devstack/sandbox/**", "!$test"]
+          files: ["!${config-path}/cmd/**", "!${config-path}/internal/server/**", "!${config-path}/internal/devstack/sandbox/**", "!$test"]
           deny:
             - {pkg: github.com/danielgtaylor/huma, desc: a worker or a producer must not link the server}
-            - {pkg: github.com/canaryq/canaryq/internal/api, desc: a worker or a producer must not link the server}
-            - {pkg: github.com/canaryq/canaryq/internal/console, desc: a worker or a producer must not link the server}
-            - {pkg: github.com/canaryq/canaryq/internal/server, desc: a worker or a producer must not link the server}
+            - {pkg: github.com/canaryq/canaryq/internal/server/api, desc: a worker or a producer must not link the server}
+            - {pkg: github.com/canaryq/canaryq/internal/server/console, desc: a worker or a producer must not link the server}
+            - {pkg: github.com/canaryq/canaryq/internal/server$, desc: a worker or a producer must not link the server}
         workflows:
           files: ["${config-path}/workflows/**", "!$test"]
           deny:
@@ -87,10 +87,10 @@ linters:
             - *workflows
             - &activities {pkg: github.com/canaryq/canaryq/activities, desc: imports run one way}
             - &temporal {pkg: go.temporal.io, desc: imports run one way}
-            - &monitor {pkg: github.com/canaryq/canaryq/internal/monitor, desc: imports run one way}
+            - &monitor {pkg: github.com/canaryq/canaryq/internal/health/monitor, desc: imports run one way}
             - &alert {pkg: github.com/canaryq/canaryq/internal/alert, desc: imports run one way}
         monitor:
-          files: ["${config-path}/internal/monitor/**", "!$test"]
+          files: ["${config-path}/internal/health/monitor/**", "!$test"]
           deny:
             - *worker
             - *starter

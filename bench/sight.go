@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/health"
-	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/mapping"

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/canaryq/canaryq/internal/pooler"
+	"github.com/canaryq/canaryq/internal/store/pooler"
 )
 
 // DB is a pgx transaction, connection or pool, or what [SQL] returns. In a

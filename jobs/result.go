@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 )
 
 // The most bytes, as compact JSON, of what a handler stores.
 const (
-	MaxResult     = handling.MaxResult
+	MaxResult     = jobctx.MaxResult
 	MaxCheckpoint = 1 << 20
 	MaxProgress   = 4 << 10
 )
@@ -36,7 +36,7 @@ func Returning[T, R any](handle func(ctx context.Context, job Job, args T) (R, e
 func SetResult[R any](ctx context.Context, result R) error {
 	attempt, encoded, err := prepare(ctx, "result", result)
 	if err == nil {
-		attempt.SetResult(handling.Limited(encoded))
+		attempt.SetResult(jobctx.Limited(encoded))
 	}
 	return err
 }
@@ -82,7 +82,7 @@ func FinishIn(ctx context.Context, tx DB, result any) error {
 	if err != nil {
 		return err
 	}
-	kept := handling.Limited(encoded)
+	kept := jobctx.Limited(encoded)
 	if result == nil {
 		kept.JSON = nil
 	}
@@ -98,8 +98,8 @@ func FinishIn(ctx context.Context, tx DB, result any) error {
 }
 
 // prepare finds the attempt, and encodes a value for it. No retry would mend one that has no JSON form.
-func prepare[V any](ctx context.Context, what string, value V) (handling.Attempt, json.RawMessage, error) {
-	attempt := handling.From(ctx)
+func prepare[V any](ctx context.Context, what string, value V) (jobctx.Attempt, json.RawMessage, error) {
+	attempt := jobctx.From(ctx)
 	if attempt == nil {
 		return nil, nil, ErrNotInHandler
 	}

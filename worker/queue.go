@@ -8,7 +8,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/engine"
-	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/supervisor"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/canaryq/canaryq/internal/adopt"
-	"github.com/canaryq/canaryq/internal/jobfile"
+	"github.com/canaryq/canaryq/internal/operate/jobfile"
 )
 
 // A mapping file holds adopt's flags, with underscores for dashes. It is read

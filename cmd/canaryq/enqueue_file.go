@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/canaryq/canaryq/internal/jobfile"
+	"github.com/canaryq/canaryq/internal/operate/jobfile"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"

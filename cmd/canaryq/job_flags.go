@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/jobfile"
+	"github.com/canaryq/canaryq/internal/operate/jobfile"
 	"github.com/canaryq/canaryq/jobs"
 )
 

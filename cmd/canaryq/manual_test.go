@@ -20,8 +20,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/api"
 	"github.com/canaryq/canaryq/internal/server"
+	"github.com/canaryq/canaryq/internal/server/api"
 	"github.com/canaryq/canaryq/internal/telemetry"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"

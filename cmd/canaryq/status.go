@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/explain"
-	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/health/explain"
+	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/supervisor"

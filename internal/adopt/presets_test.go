@@ -11,7 +11,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/doctor"
-	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/adopt"
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/testenv"
 )
@@ -28,7 +28,7 @@ func TestAResultGoesOnlyToTheColumnThatIsNamedForIt(t *testing.T) {
 		table := f.apply(t, f.plan(t, options))
 		var outcomes []store.Outcome
 		for _, text := range []string{`{"a": 1}`, `"plain"`, `"more than ten letters"`, ``} {
-			outcomes = append(outcomes, store.Outcome{Lease: claimNext(t, table)[0].Lease(), Result: handling.FromText([]byte(text))})
+			outcomes = append(outcomes, store.Outcome{Lease: claimNext(t, table)[0].Lease(), Result: jobctx.FromText([]byte(text))})
 		}
 		f.Exec(t, `UPDATE app.jobs SET result = '[]'`)
 		written := table.Finish(t.Context(), outcomes)

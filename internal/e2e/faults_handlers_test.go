@@ -24,7 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/worker"
@@ -207,7 +207,7 @@ func runGoWorker(journal string) error {
 			if _, err := tx.Exec(ctx, `INSERT INTO books VALUES ($1::text::bigint, $2::text::jsonb)`, job.ID, fmt.Sprintf("[%s]", job.Checkpoint)); err != nil {
 				return err
 			}
-			return jobs.FinishIn(ctx, tx, reply{ID: job.ID, Ticket: path.Base(handling.CallbackURL(ctx))})
+			return jobs.FinishIn(ctx, tx, reply{ID: job.ID, Ticket: path.Base(jobctx.CallbackURL(ctx))})
 		})
 	}, worker.WithRetry(jobs.Backoff(100*time.Millisecond, time.Second)))
 	return w.Run(ctx)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
@@ -21,7 +21,7 @@ func (a *attempt) CallbackURL() string {
 	if a.serverURL == "" {
 		return ""
 	}
-	return a.serverURL + handling.CallbackPath + handling.NewTicket(a.Job.Queue, a.Job.ID, a.Token).Encode()
+	return a.serverURL + jobctx.CallbackPath + jobctx.NewTicket(a.Job.Queue, a.Job.ID, a.Token).Encode()
 }
 
 // handOver is the outcome that leaves a job to its callback, for the rest of its time. It needs the engine's mutex.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -13,7 +13,7 @@ import (
 // the rest of a short job, so they are made when first asked for.
 type jobContext struct {
 	deadline time.Time
-	attempt  handling.Attempt
+	attempt  jobctx.Attempt
 
 	once   sync.Once
 	inner  context.Context
@@ -34,7 +34,7 @@ func (c *jobContext) Done() <-chan struct{}       { return c.get().Done() }
 func (c *jobContext) Err() error                  { return c.get().Err() }
 
 func (c *jobContext) Value(key any) any {
-	if key == (handling.Key{}) {
+	if key == (jobctx.Key{}) {
 		return c.attempt
 	}
 	return c.get().Value(key)

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -17,15 +17,15 @@ import (
 // as the handler's goroutines may outlive the attempt.
 type said struct {
 	mu       sync.Mutex
-	result   handling.Result
+	result   jobctx.Result
 	progress json.RawMessage // Not yet stored.
 	// finishes says that the handler has made the job done in a transaction of its own, which may not commit.
 	finishes bool
 }
 
-var _ handling.Attempt = (*attempt)(nil)
+var _ jobctx.Attempt = (*attempt)(nil)
 
-func (a *attempt) SetResult(result handling.Result) {
+func (a *attempt) SetResult(result jobctx.Result) {
 	a.said.mu.Lock()
 	defer a.said.mu.Unlock()
 	a.said.result = result

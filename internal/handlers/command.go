@@ -13,7 +13,7 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -50,7 +50,7 @@ func Command(command string, databaseURLs ...string) jobs.Handler {
 		err = cmd.Wait()
 		forget()
 		if cmd.ProcessState.Success() {
-			handling.SetResult(ctx, handling.FromText(stdout))
+			jobctx.SetResult(ctx, jobctx.FromText(stdout))
 			return nil
 		}
 		err = fmt.Errorf("%w: %s", err, bytes.TrimSpace(stderr))
@@ -89,7 +89,7 @@ func withTrace(ctx context.Context, env []string) []string {
 type head []byte
 
 func (h *head) Write(p []byte) (int, error) {
-	*h = append(*h, p[:min(len(p), handling.MaxText+1-len(*h))]...)
+	*h = append(*h, p[:min(len(p), jobctx.MaxText+1-len(*h))]...)
 	return len(p), nil
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/testenv/variants"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -22,6 +22,6 @@ func FuzzAReplyThatAsksForMoreIsNeverDone(f *testing.F) {
 			require.True(t, snooze.For >= 0 && snooze.For <= rules.LongestDelay, snooze.For)
 		}
 		require.Error(t, postponement(http.Header{finishHeader: {value}}, true))
-		require.NotErrorIs(t, postponement(http.Header{finishHeader: {value}}, false), handling.ErrLater, "no callback would ever come")
+		require.NotErrorIs(t, postponement(http.Header{finishHeader: {value}}, false), jobctx.ErrLater, "no callback would ever come")
 	})
 }

@@ -24,7 +24,7 @@ import (
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -79,7 +79,7 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	}))
 	defer cancel()
-	callback := handling.CallbackURL(ctx)
+	callback := jobctx.CallbackURL(ctx)
 	request, err := e.request(requestCtx, job, callback)
 	if err != nil {
 		return jobs.Permanent(err)
@@ -109,7 +109,7 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 			_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, replyLimit)) // To keep the connection.
 			return err
 		}
-		handling.SetResult(ctx, readResult(response, impatience))
+		jobctx.SetResult(ctx, readResult(response, impatience))
 		return nil
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, replyLimit)) // The status decides, whatever the body does.
@@ -117,19 +117,19 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 }
 
 // readResult gives a reply that is JSON as long as the job has, and any other only until impatience fires.
-func readResult(response *http.Response, impatience *time.Timer) handling.Result {
+func readResult(response *http.Response, impatience *time.Timer) jobctx.Result {
 	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
 	declared := mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
 	if declared {
 		impatience.Stop()
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, handling.MaxText+1))
-	if err != nil && (declared || handling.BeginsAsJSON(body)) {
-		return handling.Dropped("the reply was cut off after %d bytes", len(body))
+	body, err := io.ReadAll(io.LimitReader(response.Body, jobctx.MaxText+1))
+	if err != nil && (declared || jobctx.BeginsAsJSON(body)) {
+		return jobctx.Dropped("the reply was cut off after %d bytes", len(body))
 	} else if err != nil {
-		return handling.Result{}
+		return jobctx.Result{}
 	}
-	return handling.FromText(body)
+	return jobctx.FromText(body)
 }
 
 func (e *endpoint) request(ctx context.Context, job jobs.Job, callback string) (*http.Request, error) {

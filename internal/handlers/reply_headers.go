@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -39,6 +39,6 @@ func postponement(header http.Header, hasCallback bool) error {
 	case !hasCallback:
 		return errors.New("the reply has " + finishHeader + ": later, but the job has no callback: run `canaryq serve`, and set CANARYQ_API_URL on the worker")
 	default:
-		return handling.ErrLater
+		return jobctx.ErrLater
 	}
 }

@@ -7,14 +7,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/jobs"
 )
 
 func TestReplyHeadersPostponeAJobAndNeverFinishItByMistake(t *testing.T) {
 	assert.NoError(t, postponement(http.Header{}, true))
 	assert.Equal(t, jobs.Snooze(1500*time.Millisecond), postponement(http.Header{snoozeHeader: {" 1.5 "}}, false))
-	assert.ErrorIs(t, postponement(http.Header{finishHeader: {"Later "}}, true), handling.ErrLater)
+	assert.ErrorIs(t, postponement(http.Header{finishHeader: {"Later "}}, true), jobctx.ErrLater)
 	assert.ErrorContains(t, postponement(http.Header{finishHeader: {"later"}}, false), "CANARYQ_API_URL")
 	assert.ErrorContains(t, postponement(http.Header{finishHeader: {"soon"}}, true), "its one value is later")
 	assert.ErrorContains(t, postponement(http.Header{finishHeader: {"later"}, snoozeHeader: {"1"}}, true), "send one")

@@ -13,7 +13,7 @@ import (
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -35,7 +35,7 @@ func Workflow(c client.Client, workflowType, taskQueue string) jobs.Handler {
 		switch {
 		case err == nil:
 			if payload := returned.Payload(); strings.HasPrefix(string(payload.GetMetadata()[converter.MetadataEncoding]), "json/") {
-				handling.SetResult(ctx, handling.FromText(payload.GetData()))
+				jobctx.SetResult(ctx, jobctx.FromText(payload.GetData()))
 			}
 			return nil
 		case failed || refused: // The workflow has had its own retries.

@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"log/slog"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/queues"
@@ -17,7 +17,7 @@ import (
 type Report struct {
 	Progress json.RawMessage
 	Told     *store.Told
-	Result   handling.Result
+	Result   jobctx.Result
 }
 
 // A wrong ticket gets the same answer as a spent one, so nothing is learnt by guessing.
@@ -28,7 +28,7 @@ var errHidden = Refuse(Unavailable, "the server's role can no longer see the job
 
 // Callback applies a report to the attempt that the ticket is for. The ticket is a secret, and is never logged.
 func (s *Service) Callback(ctx context.Context, encoded string, report Report) error {
-	ticket, ok := handling.DecodeTicket(encoded)
+	ticket, ok := jobctx.DecodeTicket(encoded)
 	if !ok {
 		return errSpent
 	}
@@ -60,7 +60,7 @@ type calledJob struct {
 	standing  *store.Standing
 }
 
-func (s *Service) openCallback(ctx context.Context, ticket handling.Ticket) (job calledJob, err error) {
+func (s *Service) openCallback(ctx context.Context, ticket jobctx.Ticket) (job calledJob, err error) {
 	settings, err := queues.Read(ctx, s.DB, ticket.Queue)
 	if err != nil {
 		return job, err

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/access"
-	"github.com/canaryq/canaryq/internal/explain"
+	"github.com/canaryq/canaryq/internal/health/explain"
+	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/jobs"

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/canaryq/canaryq/internal/doctor"
-	"github.com/canaryq/canaryq/internal/explain"
+	"github.com/canaryq/canaryq/internal/health/explain"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/queues"

@@ -8,7 +8,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 
-	"github.com/canaryq/canaryq/internal/access"
+	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/doctor"
-	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/queues"

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"net/url"
 
-	"github.com/canaryq/canaryq/internal/access"
 	"github.com/canaryq/canaryq/internal/config"
+	"github.com/canaryq/canaryq/internal/server/access"
 )
 
 // DefaultAddress is where the server listens unless told otherwise.

@@ -11,8 +11,8 @@ import (
 
 	"go.temporal.io/sdk/client"
 
-	"github.com/canaryq/canaryq/internal/api"
-	"github.com/canaryq/canaryq/internal/console"
+	"github.com/canaryq/canaryq/internal/server/api"
+	"github.com/canaryq/canaryq/internal/server/console"
 )
 
 func (s *Server) handler() http.Handler {

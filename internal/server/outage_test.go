@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/access"
 	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"

@@ -13,8 +13,8 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 
-	"github.com/canaryq/canaryq/internal/access"
 	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/store"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
@@ -217,7 +217,7 @@ func (f *fixture) enqueue(request jobs.Request, after ...string) string {
 }
 
 func (f *fixture) succeed(job store.Claimed, result string) store.WriteResult {
-	outcome := store.Outcome{Lease: job.Lease(), Row: job.Row, Ending: store.Done, Result: handling.FromText([]byte(result))}
+	outcome := store.Outcome{Lease: job.Lease(), Row: job.Row, Ending: store.Done, Result: jobctx.FromText([]byte(result))}
 	return f.jobs.Finish(f.t.Context(), []store.Outcome{outcome})[0]
 }
 

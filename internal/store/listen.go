@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/canaryq/canaryq/internal/pooler"
+	"github.com/canaryq/canaryq/internal/store/pooler"
 )
 
 const (

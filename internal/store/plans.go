@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/canaryq/canaryq/internal/pooler"
+	"github.com/canaryq/canaryq/internal/store/pooler"
 )
 
 // Planning a claim takes longer than running it for a few jobs, so the statements that

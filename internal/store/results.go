@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 )
 
 // A Journal keeps what a handler says while it runs.
@@ -74,6 +74,6 @@ func withoutResult(outcome Outcome, err error) (Outcome, bool) {
 	if outcome.Result.JSON == nil || !state.inClass("22", "54") && state != "23514" {
 		return outcome, false
 	}
-	outcome.Result = handling.Dropped("PostgreSQL cannot store it (SQLSTATE %s)", state)
+	outcome.Result = jobctx.Dropped("PostgreSQL cannot store it (SQLSTATE %s)", state)
 	return outcome, true
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -21,7 +21,7 @@ func TestAResultThatCannotBeKeptLeavesItsJobDoneAndSaysSo(t *testing.T) {
 	f.addJobs(len(texts) + 40)
 	var outcomes []store.Outcome
 	for i, job := range f.claim(100) {
-		outcomes = append(outcomes, store.Outcome{Lease: job.Lease(), Row: job.Row, Result: handling.FromText([]byte(texts[min(i, len(texts)-1)]))})
+		outcomes = append(outcomes, store.Outcome{Lease: job.Lease(), Row: job.Row, Result: jobctx.FromText([]byte(texts[min(i, len(texts)-1)]))})
 	}
 	for i, written := range f.jobs.Finish(t.Context(), outcomes) {
 		status, err := jobs.Get(t.Context(), f.Admin, outcomes[i].ID)

@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/canaryq/canaryq/internal/doctor"
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -181,7 +181,7 @@ type Outcome struct {
 	Charge int
 	// NeverBegan says that a released job has still had no start, and so can still expire.
 	NeverBegan bool
-	Result     handling.Result // Of a job that is done.
+	Result     jobctx.Result // Of a job that is done.
 }
 
 // InPlace is the delay that leaves a job its place in line.

@@ -15,7 +15,7 @@ import (
 	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/engine"
-	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/telemetry"
 	"github.com/canaryq/canaryq/internal/wait"

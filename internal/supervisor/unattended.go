@@ -11,7 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/canaryq/canaryq/internal/alert"
-	"github.com/canaryq/canaryq/internal/monitor"
+	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/telemetry"

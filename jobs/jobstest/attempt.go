@@ -5,17 +5,17 @@ import (
 	"encoding/json"
 	"sync"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 )
 
 // An attempt keeps what a handler says, in place of a worker.
 type attempt struct {
 	mu                   sync.Mutex
-	result               handling.Result
+	result               jobctx.Result
 	progress, checkpoint json.RawMessage
 }
 
-func (a *attempt) SetResult(result handling.Result) {
+func (a *attempt) SetResult(result jobctx.Result) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.result = result

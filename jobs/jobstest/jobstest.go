@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -57,7 +57,7 @@ func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware 
 		handler = wrap(handler)
 	}
 	var said attempt
-	err := rules.Call(context.WithValue(ctx, handling.Key{}, &said), handler, job)
+	err := rules.Call(context.WithValue(ctx, jobctx.Key{}, &said), handler, job)
 	noBackoff := func(jobs.Job) time.Duration { return 0 }
 	decision := rules.Decide(rules.Attempt{Job: job, Err: err, Retry: noBackoff})
 	result := Result{Outcome: outcomes[decision.Outcome], Err: err, Delay: decision.Delay}

@@ -9,7 +9,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -85,7 +85,7 @@ func Decide(a Attempt) (decision Decision) {
 	}()
 	snooze, snoozed := errors.AsType[*jobs.SnoozeError](a.Err)
 	switch {
-	case errors.Is(a.Err, handling.ErrLater):
+	case errors.Is(a.Err, jobctx.ErrLater):
 		return Decision{Outcome: Later}
 	case snoozed:
 		return Decision{Outcome: Snoozed, Delay: snooze.For}

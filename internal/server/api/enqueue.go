@@ -13,9 +13,9 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/canaryq/canaryq/internal/access"
-	"github.com/canaryq/canaryq/internal/jobfile"
 	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/operate/jobfile"
+	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/jobs"
 )
 

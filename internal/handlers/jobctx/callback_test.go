@@ -1,4 +1,4 @@
-package handling
+package jobctx
 
 import (
 	"testing"

@@ -10,7 +10,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/access"
+	"github.com/canaryq/canaryq/internal/server/access"
 )
 
 func parsePages() map[string]*template.Template {

@@ -13,7 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
-	"github.com/canaryq/canaryq/internal/handling"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
@@ -48,11 +48,11 @@ const (
 )
 
 func (a *api) callbackRoutes() {
-	const path = handling.CallbackPath + "{ticket}"
+	const path = jobctx.CallbackPath + "{ticket}"
 	openRoute(a, huma.Operation{
 		OperationID: "callback", Method: http.MethodPost, Path: path, Tags: []string{"jobs"}, Summary: "Report on a job that its handler finishes later",
 		Description:  "The URL is the job's `callback`. It needs no token, and is good for one attempt: after that the answer is 410.",
-		MaxBodyBytes: handling.MaxText, BodyReadTimeout: requestLimit, SkipValidateBody: true,
+		MaxBodyBytes: jobctx.MaxText, BodyReadTimeout: requestLimit, SkipValidateBody: true,
 	}, func(ctx context.Context, input *callbackInput) (*reply[CallbackAnswer], error) {
 		report, recorded, err := readReport(input.RawBody)
 		if err == nil {
@@ -86,11 +86,11 @@ func readReport(body []byte) (report operate.Report, recorded reportKind, err er
 		snooze := time.Duration(min(*sent.Snooze, rules.LongestDelay.Seconds()) * float64(time.Second))
 		return operate.Report{Told: &store.Told{Snooze: snooze}}, snoozeReport, nil
 	case has(sent.Result):
-		return operate.Report{Result: handling.FromText(sent.Result)}, doneReport, nil
+		return operate.Report{Result: jobctx.FromText(sent.Result)}, doneReport, nil
 	case sent.Progress == nil:
 		return report, doneReport, nil
 	}
-	if report.Progress = handling.FromText(sent.Progress).JSON; report.Progress == nil || len(report.Progress) > jobs.MaxProgress {
+	if report.Progress = jobctx.FromText(sent.Progress).JSON; report.Progress == nil || len(report.Progress) > jobs.MaxProgress {
 		return report, "", operate.Refuse(operate.TooLarge, "progress is at most 4 KiB of JSON in UTF-8")
 	}
 	return report, progressReport, nil

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/access"
+	"github.com/canaryq/canaryq/internal/server/access"
 )
 
 const cookieName = "canaryq_session"

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/access"
 	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/server/access"
 )
 
 //go:embed templates static

@@ -10,9 +10,9 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/canaryq/canaryq/internal/access"
-	"github.com/canaryq/canaryq/internal/explain"
+	"github.com/canaryq/canaryq/internal/health/explain"
 	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/store/admin"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/canaryq/canaryq/internal/access"
 	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/server/access"
 )
 
 // requestLimit bounds a request's work, beyond any time that it asked to wait.

@@ -1,6 +1,6 @@
-// Package handling links a handler's context to whatever runs the job: the
+// Package jobctx links a handler's context to whatever runs the job: the
 // engine, or package jobstest.
-package handling
+package jobctx
 
 import (
 	"bytes"

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/canaryq/canaryq/internal/alert"
-	"github.com/canaryq/canaryq/internal/explain"
+	"github.com/canaryq/canaryq/internal/health/explain"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
