@@ -91,7 +91,7 @@ func TestPreviewNeedsNoServer(t *testing.T) {
 
 func TestAnUpgradeLosesAndDoublesNoTick(t *testing.T) {
 	s := newSite(t)
-	released := testenv.ReleasedBinary(t)
+	released := testenv.ReleasedBinary(t, testenv.Version1)
 	runReleased := func(env testenv.Env, args ...string) {
 		result := testenv.RunProgram(t, env, released, args...)
 		require.Zero(t, result.Code, result.Stderr)

@@ -18,7 +18,7 @@ import (
 
 func TestTheReleasedVersionIsReplacedUnderLoad(t *testing.T) {
 	t.Parallel()
-	released := testenv.ReleasedBinary(t)
+	released := testenv.ReleasedBinary(t, testenv.Version1)
 	s := unmigratedSite(t, testenv.NewDatabase(t), testenv.Temporal(t))
 	migrate := testenv.RunProgram(t, s.with("CANARYQ_DATABASE_URL", s.AdminURL), released, "migrate", "--worker-role", s.role)
 	require.Zero(t, migrate.Code, migrate.Stderr)
