@@ -1,10 +1,13 @@
 package worker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/config"
@@ -27,6 +30,9 @@ type Config struct {
 	KeepDone      time.Duration
 	KeepDead      time.Duration
 	PayloadMemory int // In bytes, over all queues.
+
+	// Dispatch says which jobs the queue's workflow runs: [DispatchAuto], [DispatchTemporal] or [DispatchDirect].
+	Dispatch string
 
 	// Zero turns each of these alarms off.
 	MaxWait        time.Duration
@@ -77,6 +83,13 @@ const (
 	maxConcurrency = 100_000
 )
 
+// The values of [Config.Dispatch].
+const (
+	DispatchAuto     = "auto"     // The workflow runs a queue's jobs while they are slow and few.
+	DispatchTemporal = "temporal" // It runs them all, while Temporal answers.
+	DispatchDirect   = "direct"   // It runs none.
+)
+
 // DefaultConfig returns the settings of an empty environment.
 func DefaultConfig() Config {
 	return Config{
@@ -92,6 +105,7 @@ func DefaultConfig() Config {
 		KeepDone:      24 * time.Hour,
 		KeepDead:      30 * 24 * time.Hour,
 		PayloadMemory: 128 << 20,
+		Dispatch:      DispatchAuto,
 	}
 }
 
@@ -101,6 +115,11 @@ func (c Config) Queue() (string, error) {
 		return "", errors.New("CANARYQ_QUEUE or CANARYQ_CONFIG lists several queues, and this command acts on one: pass --queue NAME")
 	}
 	return c.Queues[0], nil
+}
+
+// dispatch returns Dispatch as one of its constants, however Go code spelled it.
+func (c Config) dispatch() string {
+	return cmp.Or(strings.ToLower(strings.TrimSpace(c.Dispatch)), DispatchAuto)
 }
 
 var queueName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,100}$`)
@@ -114,12 +133,14 @@ func (c Config) Validate() error {
 			return fmt.Errorf("CANARYQ_QUEUE has %q: %s", queue, queueNameRule)
 		}
 	}
+	dispatches := []string{DispatchAuto, DispatchTemporal, DispatchDirect}
 	for _, rule := range []struct {
 		holds  bool
 		remedy string
 	}{
 		{len(c.Queues) > 0, "CANARYQ_QUEUE must name a queue"},
 		{c.Concurrency >= 1 && c.Concurrency <= maxConcurrency, "CANARYQ_CONCURRENCY must be between 1 and 100000"},
+		{slices.Contains(dispatches, c.dispatch()), "CANARYQ_DISPATCH must be auto, temporal or direct"},
 		{c.MaxAttempts >= 1, "CANARYQ_MAX_ATTEMPTS must be at least 1"},
 		{c.Lease >= time.Second, "CANARYQ_LEASE must be at least 1s"},
 		{c.StallAfter >= 0, "CANARYQ_STALL_AFTER must not be negative"},

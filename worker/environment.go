@@ -55,6 +55,9 @@ func parseSettings(lookup func(name string) (string, error)) (Config, error) {
 	c.HandlerURL, c.HandlerSecret = string(env.HandlerURL), string(env.HandlerSecret)
 	c.HandlerCommand = string(env.HandlerCommand)
 	c.HandlerWorkflow, c.HandlerTaskQueue = string(env.HandlerWorkflow), string(env.HandlerTaskQueue)
+	if env.Dispatch != "" {
+		c.Dispatch = strings.ToLower(string(env.Dispatch))
+	}
 	if env.Queue != "" {
 		c.Queues = config.SplitQueues(string(env.Queue))
 	}

@@ -170,3 +170,20 @@ func TestTheFileOfTheKubernetesManifestsIsValid(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 2, plans["reports"]["export"].settings.Concurrency)
 }
+
+func TestDispatchIsSetForTheWorkerOrAQueue(t *testing.T) {
+	c, err := fromFile(t, "[queues.a]\ndispatch = 'Direct'\n[queues.b]")
+	require.NoError(t, err)
+	assert.Equal(t, DispatchDirect, c.ForQueue("a").Dispatch)
+	assert.Equal(t, DispatchAuto, c.ForQueue("b").Dispatch)
+
+	t.Setenv("CANARYQ_DISPATCH", " TEMPORAL ")
+	c, err = ConfigFromEnv()
+	require.NoError(t, err)
+	assert.Equal(t, DispatchDirect, c.ForQueue("a").Dispatch)
+	assert.Equal(t, DispatchTemporal, c.ForQueue("b").Dispatch)
+
+	t.Setenv("CANARYQ_DISPATCH", "loop")
+	_, err = ConfigFromEnv()
+	assert.EqualError(t, err, "CANARYQ_DISPATCH must be auto, temporal or direct")
+}

@@ -22,6 +22,7 @@ type QueueConfig struct {
 	KeepDone      time.Duration
 	KeepDead      time.Duration
 	ShutdownGrace *time.Duration
+	Dispatch      string
 
 	StallAfter     *time.Duration
 	MaxWait        *time.Duration
@@ -64,6 +65,7 @@ func (c Config) ForQueue(name string) Config {
 	c.Queues, c.PerQueue = []string{name}, nil
 	c = override(c, own)
 	c.Alerts = c.Alerts.override(own.Alerts)
+	c.Dispatch = c.dispatch()
 	return c
 }
 

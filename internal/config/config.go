@@ -15,6 +15,7 @@ type Environment struct {
 	Config            Setting `envconfig:"CANARYQ_CONFIG"`
 	Queue             Setting `envconfig:"CANARYQ_QUEUE"`
 	Concurrency       Setting `envconfig:"CANARYQ_CONCURRENCY"`
+	Dispatch          Setting `envconfig:"CANARYQ_DISPATCH"`
 	MaxAttempts       Setting `envconfig:"CANARYQ_MAX_ATTEMPTS"`
 	Lease             Setting `envconfig:"CANARYQ_LEASE"`
 	StallAfter        Setting `envconfig:"CANARYQ_STALL_AFTER"`
