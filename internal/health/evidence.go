@@ -28,6 +28,8 @@ type Evidence struct {
 	// Catalog is read only when something is in doubt or has changed.
 	Catalog *doctor.Report
 	Work    Work
+	// TemporalAwaySince is zero while Temporal answers.
+	TemporalAwaySince time.Time
 
 	// Each topic's file declares the rest of what its checks need.
 	blindnessFacts

@@ -12,13 +12,16 @@ import (
 type check func(Evidence) queue.Verdict
 
 // allChecks joins the topics' lists. Of two findings that are equally bad, the earlier is reported.
-var allChecks = slices.Concat(blindnessChecks, refusalChecks, stallChecks, watchChecks, supplyChecks, failingChecks, latenessChecks, []check{checkFlow})
+var allChecks = slices.Concat(
+	blindnessChecks, refusalChecks, stallChecks, watchChecks, supplyChecks, failingChecks, latenessChecks,
+	[]check{checkFlow, checkTemporal},
+)
 
 // Judge returns the worst that any check finds. A queue is healthy only if none finds anything.
 func Judge(e Evidence) queue.Verdict {
 	checks := allChecks
 	if e.Failure != nil {
-		checks = []check{checkTables, checkSnapshot}
+		checks = []check{checkTables, checkSnapshot, checkTemporal}
 	}
 	verdict := queue.Verdict{State: e.activity()}
 	// Even a healthy verdict says why jobs wait. Those that wait for a handler's rest to end are not in Head.

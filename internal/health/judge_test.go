@@ -103,6 +103,17 @@ func TestAPauseExcusesAStallAndNotBlindness(t *testing.T) {
 	assert.Equal(t, queue.Blind, Judge(e).State)
 }
 
+func TestAnOutageOfTemporalIsFoundAndHidesNoOtherTrouble(t *testing.T) {
+	t.Parallel()
+	e := provenIdle()
+	e.TemporalAwaySince = recently
+	assert.Equal(t, "unreachable no_temporal true", describe(Judge(e)))
+	e.TemporalAwaySince, e.Failure = longAgo, &Failure{Cause: queue.NoConnection, Since: recently}
+	assert.Equal(t, "unreachable no_temporal false", describe(Judge(e)))
+	e.Failure.Since = longAgo
+	assert.Equal(t, "unreachable no_connection false", describe(Judge(e)))
+}
+
 func TestAWatcherNeedsNoRightToWrite(t *testing.T) {
 	t.Parallel()
 	e := provenIdle()

@@ -32,6 +32,9 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 		Now: time.Now().UTC(), StallAfter: m.StallAfter, FailingAfter: m.FailingAfter, Strict: m.Engine == nil,
 		MaxWait: m.MaxWait, MaxPause: m.MaxPause, ExpectJobEvery: m.ExpectJobEvery,
 	}
+	if m.TemporalAwaySince != nil {
+		e.TemporalAwaySince = m.TemporalAwaySince()
+	}
 	observer, err := m.poll(ctx, &e)
 	if err == nil {
 		last := m.memory.snapshot
@@ -146,7 +149,7 @@ func (m *Monitor) diagnose(ctx context.Context, observer store.Observer, e *heal
 	verdict := health.Judge(*e)
 	switch verdict.Cause {
 	case "", queue.NoConnection, queue.LoginRefused, queue.RowsStuck, queue.TableHidden, queue.SlotsStuck, queue.NoPoller, queue.ScheduleMissed,
-		queue.AttemptsFail, queue.NoArrivals, queue.Backlog, queue.LongPause, queue.LimitStuck:
+		queue.AttemptsFail, queue.NoArrivals, queue.Backlog, queue.LongPause, queue.LimitStuck, queue.NoTemporal:
 		// Their summaries quote nothing from the catalog, so reading it would be wasted.
 	case queue.RowsLocked, queue.TableLocked, queue.NotTaken:
 		e.Blockers, _ = observer.Blockers(ctx)

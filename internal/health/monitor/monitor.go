@@ -46,16 +46,24 @@ type Options struct {
 	Schedules Schedules
 	// Expected returns the identity that is remembered for the table found, or zero.
 	Expected func(found queue.Identity) queue.Identity
-	Logger   *slog.Logger
+	// TemporalAwaySince returns zero while Temporal answers. It may be nil.
+	TemporalAwaySince func() time.Time
+	// OpenIncident returns the present trouble of the queue's open incident, or zero. It may be nil.
+	OpenIncident func() queue.Verdict
+	Logger       *slog.Logger
 }
 
 // A Monitor checks a queue about once a second, and on demand.
 type Monitor struct {
 	Options
 
-	checking sync.Mutex // Guards memory, and makes checks take turns.
-	memory   memory
-	checked  wait.Signal
+	// life ends with [Monitor.Run], and bounds the checks that their callers no longer wait for.
+	life context.Context
+	end  context.CancelFunc
+
+	turn    chan struct{} // Full during a check. It guards memory.
+	memory  memory
+	checked wait.Signal
 
 	mu       sync.Mutex
 	settings queues.Settings
@@ -72,23 +80,50 @@ func New(options Options) *Monitor {
 		options.Expected = func(queue.Identity) queue.Identity { return queue.Identity{} }
 	}
 	settings := queues.Settings{Name: options.Queue}
-	return &Monitor{Options: options, settings: settings, table: queues.Table(options.DB, settings)}
+	life, end := context.WithCancel(context.Background())
+	return &Monitor{
+		Options: options, life: life, end: end, turn: make(chan struct{}, 1), settings: settings, table: queues.Table(options.DB, settings),
+		verdict: queue.Verdict{
+			State: queue.Unverified, Cause: queue.Unchecked, InGrace: true, Worker: options.Worker, Summary: "No check has ended yet.",
+		},
+	}
 }
 
 // Run polls until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
+	defer m.end()
 	for wait.Sleep(ctx, max(pollEvery, m.rest())) {
-		m.check(ctx, false)
+		m.checkInTurn(ctx, false)
 	}
 }
 
 // Check makes a full check now. If checks are slow and have been spaced out, it returns the last verdict instead.
+// So it does if ctx ends first, and the check under way goes on.
 func (m *Monitor) Check(ctx context.Context) queue.Verdict {
 	last, rest := m.Verdict(), m.rest()
 	if rest > 2*pollEvery && time.Since(last.CheckedAt) < rest && last.Identity.Differs(m.Expected(last.Identity)) == "" {
 		return last
 	}
-	return m.check(ctx, true)
+	return m.checkInTurn(ctx, true)
+}
+
+func (m *Monitor) checkInTurn(ctx context.Context, full bool) queue.Verdict {
+	select {
+	case m.turn <- struct{}{}:
+	case <-ctx.Done():
+		return m.Verdict()
+	}
+	done := make(chan struct{})
+	go func() {
+		m.check(m.life, full)
+		<-m.turn
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+	return m.Verdict()
 }
 
 func (m *Monitor) rest() time.Duration {
@@ -98,10 +133,8 @@ func (m *Monitor) rest() time.Duration {
 }
 
 func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
-	m.checking.Lock()
-	defer m.checking.Unlock()
 	last := m.Verdict()
-	evidence := m.gather(ctx, full, !last.Healthy())
+	evidence := m.gather(ctx, full, !last.Healthy() && last.Cause != queue.NoTemporal)
 	verdict := health.Judge(evidence)
 	// Bad news is confirmed first: the snapshot may have straddled a new mapping or a restart.
 	if !verdict.Healthy() && !verdict.SameNews(last) && time.Since(evidence.Now) < pollEvery {
@@ -142,7 +175,7 @@ func (m *Monitor) announce(ctx context.Context, last, verdict queue.Verdict) {
 			level = slog.LevelWarn
 		}
 		m.Logger.Log(ctx, level, verdict.Summary, "state", verdict.State, "cause", verdict.Cause, "since", verdict.Since, "fix", verdict.Fix)
-	case !verdict.Healthy() || last.State == "" || last.Healthy():
+	case !verdict.Healthy() || last.CheckedAt.IsZero() || last.Healthy():
 	case verdict.State == queue.Paused:
 		m.Logger.InfoContext(ctx, "the queue is paused, so the cause of its trouble may remain", "state", verdict.State, "was", last.State)
 	default:
@@ -186,5 +219,5 @@ func (m *Monitor) Table() (table store.Table, admitted bool) {
 
 // Prove makes one full check, with no worker and no Temporal.
 func Prove(ctx context.Context, db *store.DB, queue string) queue.Verdict {
-	return New(Options{DB: db, Queue: queue, Logger: slog.New(slog.DiscardHandler)}).Check(ctx)
+	return New(Options{DB: db, Queue: queue, Logger: slog.New(slog.DiscardHandler)}).check(ctx, true)
 }
