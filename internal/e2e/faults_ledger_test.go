@@ -20,12 +20,11 @@ const ledgerSQL = `
 		worker text DEFAULT current_setting('application_name'),
 		tx xid8 DEFAULT pg_current_xact_id(), began timestamptz DEFAULT now(), at timestamptz DEFAULT clock_timestamp());
 	CREATE TABLE outcomes (queue text, job bigint, state text, said text, tx xid8 DEFAULT pg_current_xact_id(), at timestamptz DEFAULT clock_timestamp());
-	CREATE TABLE lapses (token bigint NOT NULL);
 	CREATE TABLE first_ticks (queue text, at timestamptz);
 	CREATE TABLE books (job bigint, resumed_at jsonb);
 	CREATE INDEX ON lease_events (began);
 	CREATE INDEX ON outcomes (at);
-	GRANT INSERT ON lease_events, outcomes, lapses, books TO {worker};
+	GRANT INSERT ON lease_events, outcomes, books TO {worker};
 
 	CREATE FUNCTION note_job() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 		IF OLD.state = 'running' THEN
@@ -52,14 +51,6 @@ const ledgerSQL = `
 	END $$;
 	CREATE TRIGGER note AFTER INSERT OR UPDATE OR DELETE ON canaryq.leases FOR EACH ROW EXECUTE FUNCTION note_lease();
 
-	-- A lease that is renewed after its end may have been found expired already, and is then taken back all the same.
-	CREATE FUNCTION note_lapse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-		INSERT INTO public.lapses VALUES ((to_jsonb(OLD) ->> TG_ARGV[0])::bigint);
-		RETURN NULL;
-	END $$;
-	CREATE TRIGGER lapse AFTER UPDATE ON canaryq.jobs FOR EACH ROW WHEN (` + lateRenewalSQL + `) EXECUTE FUNCTION note_lapse(lease_token);
-	CREATE TRIGGER lapse AFTER UPDATE ON canaryq.leases FOR EACH ROW WHEN (` + lateRenewalSQL + `) EXECUTE FUNCTION note_lapse(token);
-
 	CREATE FUNCTION note_task() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 		INSERT INTO public.outcomes VALUES ('{queue}-tasks', NEW.id, replace(NEW.status, 'failed', 'dead'), NEW.result);
 		RETURN NULL;
@@ -76,9 +67,6 @@ const ledgerSQL = `
 		SELECT queue::text COLLATE "default", id AS job, kind::text COLLATE "default", group_key::text COLLATE "default" AS grp,
 			state::text COLLATE "default", payload FROM canaryq.jobs WHERE id > 0
 		UNION ALL SELECT '{queue}-tasks', id, kind, tenant, replace(status, 'failed', 'dead'), payload FROM tasks`
-
-// lateRenewalSQL allows for the time that a renewal takes to commit.
-const lateRenewalSQL = `NEW.lease_until > OLD.lease_until AND OLD.lease_until < clock_timestamp() + '100 ms'`
 
 // A lease is one that the ledger saw from its start to its end.
 type lease struct {
@@ -128,7 +116,7 @@ func (c *chaos) checkLedger(l *load) {
 	c.none("a job outlived its cancellation", `canaryq.jobs WHERE state <> 'cancelled' AND id = ANY ($1::text[]::bigint[])`, l.cancelled)
 
 	c.none("a worker ended another's live lease", `lease_events s JOIN lease_events e USING (queue, job, token)
-		WHERE s.change = 1 AND e.change = -1 AND e.worker LIKE 'worker%' AND e.worker <> s.worker AND e.at < e.expires AND token NOT IN (TABLE lapses)`)
+		WHERE s.change = 1 AND e.change = -1 AND e.worker LIKE 'worker%' AND e.worker <> s.worker AND e.at < e.expires`)
 
 	leases := c.leases()
 	tied := c.checkFencing(leases)

@@ -23,10 +23,10 @@ func (e *Engine) rescue(ctx context.Context, table store.Table) error {
 			a := &attempt{Claimed: store.Claimed{Job: jobs.Job{ID: lease.ID}, Token: lease.Token}, table: table, rescued: true}
 			e.held[a.lease()] = a
 			if endsByCallback(lease) {
-				e.queueOutcome(a, e.afterCallback(a, lease))
+				e.queueOutcome(a, e.afterCallback(a, lease).AsRescue())
 				continue
 			}
-			e.queueOutcome(a, e.afterCrash(lease))
+			e.queueOutcome(a, e.afterCrash(lease).AsRescue())
 			rescued++
 		}
 	}

@@ -95,10 +95,11 @@ func finishGroup(ctx context.Context, w Writer, outcomes []Outcome) []WriteResul
 // accountFor fills in the results of the outcomes that were not written.
 func accountFor(ctx context.Context, w Writer, outcomes []Outcome, results []WriteResult, missed *health.Failure) error {
 	var leases, cancelled []Lease
-	var open []*WriteResult
+	var missing []int
 	for i := range results {
 		if results[i].Status != Recorded {
-			leases, open = append(leases, outcomes[i].Lease), append(open, &results[i])
+			leases = append(leases, outcomes[i].Lease)
+			missing = append(missing, i)
 		}
 	}
 	renewals, err := w.Statuses(ctx, leases)
@@ -107,12 +108,17 @@ func accountFor(ctx context.Context, w Writer, outcomes []Outcome, results []Wri
 	}
 	hidden := health.Failure{Cause: queue.WritesLost, Detail: "the row can no longer be seen"}
 	for i, renewal := range renewals {
-		open[i].Status = renewal.Status
+		result := &results[missing[i]]
+		if outcomes[missing[i]].Rescue && renewal.Status != Lost && renewal.Remaining > 0 {
+			result.Status = Held // Its worker is alive after all.
+			continue
+		}
+		result.Status = renewal.Status
 		switch renewal.Status {
 		case Held:
-			open[i].Failure, open[i].Alone = missed, missed.Cause == queue.RowsLocked
+			result.Failure, result.Alone = missed, missed.Cause == queue.RowsLocked
 		case Hidden:
-			open[i].Failure = &hidden
+			result.Failure = &hidden
 		case Cancelled:
 			cancelled = append(cancelled, leases[i])
 		case Recorded, Lost:
@@ -140,6 +146,9 @@ func Joinable(table, relation string) string {
 	return relation
 }
 
+// MayEndSQL keeps a rescue from ending a lease that has been renewed since it was found expired.
+const MayEndSQL = `((@rescues::boolean[])[cq_position] AND lease_until > now()) IS NOT TRUE`
+
 const RetryAtSQL = `(now() + cq_delay * interval '1 millisecond')`
 
 func LeaseArgs(queue string, leases []Lease) pgx.NamedArgs {
@@ -156,7 +165,7 @@ func OutcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
 	var errors Messages
 	var setbacks []string
 	var charges []int
-	var neverBegan []bool
+	var neverBegan, rescues []bool
 	for i, outcome := range outcomes {
 		leases[i] = outcome.Lease
 		if outcome.Ending != Done {
@@ -167,11 +176,13 @@ func OutcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
 			}
 			setbacks, charges = append(setbacks, outcome.Setbacks.text()), append(charges, outcome.Charge)
 			neverBegan = append(neverBegan, outcome.NeverBegan)
+			rescues = append(rescues, outcome.Rescue)
 		}
 	}
 	args := LeaseArgs(queue, leases)
 	args["delays"], args["errors"] = delays, errors
 	args["setbacks"], args["charges"], args["never_began"] = setbacks, charges, neverBegan
+	args["rescues"] = rescues
 	args["results"], args["notes"] = resultArgs(outcomes)
 	return args
 }

@@ -133,6 +133,42 @@ func TestAnExpiredLeaseIsRecoveredAndFencesItsHolder(t *testing.T) {
 	})
 }
 
+func TestARescueSparesALeaseThatWasRenewedLate(t *testing.T) {
+	eachShape(t, func(t *testing.T, f *fixture) {
+		for _, ending := range []store.Ending{store.Released, store.Retry, store.Dead} {
+			f.addJobs(2)
+			claimed := f.claimFor(2, time.Millisecond)
+			testenv.Eventually(t, "both leases expire", func() bool { return len(f.sweep()) == 2 })
+			renewed, abandoned := claimed[0], claimed[1]
+			require.Equal(t, store.Held, f.renew(renewed).Status)
+
+			results := f.jobs.Finish(t.Context(), []store.Outcome{
+				{Lease: renewed.Lease(), Ending: ending, Delay: time.Hour, Rescue: true},
+				{Lease: abandoned.Lease(), Ending: ending, Delay: time.Hour, Rescue: true},
+			})
+			assert.Equal(t, []store.WriteResult{{Status: store.Held}, recorded}, results)
+			assert.Equal(t, recorded, f.finish(renewed, store.Done, 0))
+		}
+	})
+}
+
+func TestARescueEndsACallbacksLeaseOnlyOnceThatIsOver(t *testing.T) {
+	eachShape(t, func(t *testing.T, f *fixture) {
+		job := f.claimOne()
+		require.Equal(t, recorded, f.finish(job, store.Later, time.Hour))
+		handedOver := store.Lease{ID: job.Job.ID, Token: -job.Token}
+		rescue := []store.Outcome{{Lease: handedOver, Ending: store.Retry, Rescue: true}}
+		assert.Equal(t, []store.WriteResult{{Status: store.Held}}, f.jobs.Finish(t.Context(), rescue))
+
+		table, ok := f.jobs.(store.CallbackTable)
+		require.True(t, ok)
+		stored, err := table.Callbacks().Tell(t.Context(), handedOver, store.Told{Error: "it broke"})
+		require.NoError(t, err)
+		require.True(t, stored)
+		assert.Equal(t, []store.WriteResult{recorded}, f.jobs.Finish(t.Context(), rescue))
+	})
+}
+
 func TestTheApplicationsWriteWins(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
 		job := f.claimOne()

@@ -182,6 +182,20 @@ type Outcome struct {
 	// NeverBegan says that a released job has still had no start, and so can still expire.
 	NeverBegan bool
 	Result     jobctx.Result // Of a job that is done.
+	// Rescue says that the lease was found expired. If it has been renewed
+	// since, nothing is written, and the result is [Held] with no failure.
+	Rescue bool
+}
+
+// IsPlainSuccess reports a success with no result.
+func (o Outcome) IsPlainSuccess() bool {
+	return o.Ending == Done && o.Result.JSON == nil && o.Result.Note == ""
+}
+
+// AsRescue returns the outcome with Rescue set.
+func (o Outcome) AsRescue() Outcome {
+	o.Rescue = true
+	return o
 }
 
 // InPlace is the delay that leaves a job its place in line.

@@ -91,7 +91,7 @@ func (t *Table) writeSQL(ending store.Ending, skipLocked, park bool) string {
 			WHERE ` + t.layoutHoldsSQL() + `),
 		cq_held AS MATERIALIZED (
 			SELECT * FROM cq_locked, LATERAL (
-				SELECT ` + attempt + ` AS cq_attempt, errors AS cq_errors FROM canaryq.leases WHERE ` + leaseIsHeldSQL + ` FOR UPDATE) cq_lease),
+				SELECT ` + attempt + ` AS cq_attempt, errors AS cq_errors FROM canaryq.leases WHERE ` + leaseIsHeldSQL + ` AND ` + store.MayEndSQL + ` FOR UPDATE) cq_lease),
 		cq_written AS MATERIALIZED (` + t.endRowSQL(ending, park) + `),
 		cq_freed AS (` + t.endLeaseSQL(ending, park) + `)
 		SELECT cq_took FROM cq_written`

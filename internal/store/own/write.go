@@ -28,7 +28,7 @@ func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.Wr
 	results := make([]store.WriteResult, len(outcomes))
 	claims, plain := map[int64][]int{}, 0
 	for i := range outcomes {
-		if o := &outcomes[i]; o.Ending == store.Done && o.Row.Valid && o.Result.JSON == nil && o.Result.Note == "" {
+		if o := &outcomes[i]; o.IsPlainSuccess() && o.Row.Valid {
 			claims[o.Token] = append(claims[o.Token], i)
 			plain++
 		}
@@ -110,7 +110,7 @@ func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked
 	case store.Released:
 		set = again + `, attempts = attempts - 1, started_at = CASE WHEN NOT (@never_began::boolean[])[cq_position] THEN started_at END`
 	}
-	where := heldSQL
+	where := heldSQL + " AND " + store.MayEndSQL
 	if skipLocked {
 		where += ` AND id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE id = ANY (@ids::text[]::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))`
 	}
