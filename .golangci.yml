@@ -9,6 +9,7 @@ linters:
     - durationcheck
     - errname
     - errorlint
+    - forbidigo
     - gocheckcompilerdirectives
     - gocritic
     - intrange
@@ -24,6 +25,9 @@ linters:
       exclude-functions:
         - (*github.com/jackc/pgx/v5.Conn).Close
         - (github.com/jackc/pgx/v5.Tx).Rollback
+    forbidigo:
+      forbid:
+        - {pattern: '^pgx\.NamedArgs$', msg: 'a misspelt argument would become NULL: use store.Args'}
     gocritic:
       disabled-checks: [exitAfterDefer]
     nolintlint:
@@ -123,6 +127,8 @@ linters:
             - *alert
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {path: '_test\.go$', linters: [forbidigo]}
 
 formatters:
   enable: [gofmt]

@@ -97,7 +97,7 @@ func (c Callbacks) Tell(ctx context.Context, lease Lease, told Told) (bool, erro
 func (c Callbacks) Awaiting(ctx context.Context) ([]health.Run, error) {
 	return Collect(ctx, c.DB, TxSettings{}, `SELECT coalesce(`+c.KindSQL+`, ''), coalesce(date_part('epoch', now() - started_at) * 1e9, 0)::bigint
 		FROM `+c.Table+` cq_l WHERE `+c.LeasedSQL+` AND `+c.Token+` < 0 AND lease_until > now() LIMIT 1000`,
-		pgx.NamedArgs{"queue": c.Queue}, func(row pgx.CollectableRow) (run health.Run, err error) {
+		Args{"queue": c.Queue}, func(row pgx.CollectableRow) (run health.Run, err error) {
 			err = row.Scan(&run.Kind, (*int64)(&run.Took))
 			return run, err
 		})
@@ -115,7 +115,7 @@ type Receipt struct {
 func (c Callbacks) AddReceipt(ctx context.Context, kind string, startedAt *time.Time) error {
 	return c.DB.Exec(ctx, TxSettings{}, `WITH added AS (
 			INSERT INTO canaryq.receipts (queue, kind, started_at) VALUES (@queue, @kind, coalesce(@started::timestamptz, now())))
-		SELECT pg_notify('canaryq', @queue)`, pgx.NamedArgs{"queue": c.Queue, "kind": kind, "started": startedAt})
+		SELECT pg_notify('canaryq', @queue)`, Args{"queue": c.Queue, "kind": kind, "started": startedAt})
 }
 
 // TakeReceipts removes the queue's receipts, so that each is counted by one worker.
@@ -123,7 +123,7 @@ func (c Callbacks) TakeReceipts(ctx context.Context) ([]Receipt, error) {
 	return Collect(ctx, c.DB, TxSettings{}, `DELETE FROM canaryq.receipts WHERE ctid = ANY (ARRAY(
 			SELECT ctid FROM canaryq.receipts WHERE queue = @queue LIMIT @limit FOR UPDATE SKIP LOCKED))
 		RETURNING kind, started_at, (date_part('epoch', finished_at - started_at) * 1e9)::bigint`,
-		pgx.NamedArgs{"queue": c.Queue, "limit": UpkeepBatch}, func(row pgx.CollectableRow) (r Receipt, err error) {
+		Args{"queue": c.Queue, "limit": UpkeepBatch}, func(row pgx.CollectableRow) (r Receipt, err error) {
 			err = row.Scan(&r.Kind, &r.StartedAt, (*int64)(&r.Took))
 			return r, err
 		})

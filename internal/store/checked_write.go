@@ -151,15 +151,15 @@ const MayEndSQL = `((@rescues::boolean[])[cq_position] AND lease_until > now()) 
 
 const RetryAtSQL = `(now() + cq_delay * interval '1 millisecond')`
 
-func LeaseArgs(queue string, leases []Lease) pgx.NamedArgs {
+func LeaseArgs(queue string, leases []Lease) Args {
 	ids, tokens := make([]string, len(leases)), make([]int64, len(leases))
 	for i, lease := range leases {
 		ids[i], tokens[i] = lease.ID, lease.Token
 	}
-	return pgx.NamedArgs{"queue": queue, "ids": ids, "tokens": tokens}
+	return Args{"queue": queue, "ids": ids, "tokens": tokens}
 }
 
-func OutcomeArgs(queue string, outcomes []Outcome) pgx.NamedArgs {
+func OutcomeArgs(queue string, outcomes []Outcome) Args {
 	leases := make([]Lease, len(outcomes))
 	var delays []int64
 	var errors Messages

@@ -10,7 +10,7 @@ import (
 
 // QueueRowsOfEach is [QueueRows] for a statement about one @queue, run for each of @queues.
 // Such statements mostly take longer to plan than to run, and this plans them once.
-func QueueRowsOfEach[T any](b *pgx.Batch, into map[string][]T, sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T]) {
+func QueueRowsOfEach[T any](b *pgx.Batch, into map[string][]T, sql string, args Args, scan pgx.RowToFunc[T]) {
 	// The OFFSET keeps the planner from making a join of it.
 	b.Queue(`SELECT * FROM unnest(@queues::text[]) cq_each (cq_name),
 		LATERAL (SELECT * FROM (`+strings.ReplaceAll(sql, "@queue", "cq_each.cq_name")+`) cq_one OFFSET 0) cq_rows`, args,
@@ -28,7 +28,7 @@ func QueueRowsOfEach[T any](b *pgx.Batch, into map[string][]T, sql string, args 
 }
 
 // CollectOfEach runs one statement as [QueueRowsOfEach] does, and returns its rows by queue.
-func CollectOfEach[T any](ctx context.Context, db *DB, settings TxSettings, sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T]) (map[string][]T, error) {
+func CollectOfEach[T any](ctx context.Context, db *DB, settings TxSettings, sql string, args Args, scan pgx.RowToFunc[T]) (map[string][]T, error) {
 	found := map[string][]T{}
 	if err := db.Batch(ctx, settings, func(b *pgx.Batch) { QueueRowsOfEach(b, found, sql, args, scan) }); err != nil {
 		return nil, err

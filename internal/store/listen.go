@@ -101,7 +101,7 @@ func (l *Listener) listen(ctx context.Context, arrived func(queue string), began
 		round, cancel := context.WithTimeout(ctx, listenAgain)
 		_, err = conn.Exec(round, "LISTEN canaryq")
 		// A direct URL to another database would be quiet for ever. The echo is no queue's name.
-		sent := err == nil && !heard && l.db.Exec(round, TxSettings{}, `SELECT pg_notify('canaryq', @echo)`, pgx.NamedArgs{"echo": echo}) == nil
+		sent := err == nil && !heard && l.db.Exec(round, TxSettings{}, `SELECT pg_notify('canaryq', @echo)`, Args{"echo": echo}) == nil
 		for err == nil {
 			if listened = heard; listened {
 				began()

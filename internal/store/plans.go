@@ -91,13 +91,3 @@ func lostPlan(err error, settings TxSettings) bool {
 	// Any batch shares its opening with the prepared ones.
 	return err != nil && (StateOf(err) == unknownStatement || settings.KeepPlans && StateOf(err) == planChangedType)
 }
-
-// numberArguments turns a query's named arguments, if it has those, into $1 and so on.
-func numberArguments(ctx context.Context, query *pgx.QueuedQuery) (err error) {
-	if len(query.Arguments) == 1 {
-		if named, ok := query.Arguments[0].(pgx.NamedArgs); ok {
-			query.SQL, query.Arguments, err = named.RewriteQuery(ctx, nil, query.SQL, nil)
-		}
-	}
-	return err
-}

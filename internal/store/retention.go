@@ -53,7 +53,7 @@ func (p *Pruner) deleteExpired(ctx context.Context) (more bool, err error) {
 					ORDER BY place LIMIT @limit FOR UPDATE SKIP LOCKED),
 				gone AS (DELETE FROM `+rows.Table+` WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING 1)
 				SELECT (SELECT count(*) FROM gone), max(place)::text FROM picked`,
-				pgx.NamedArgs{"queue": p.Queue, "done": p.Keep.Done, "dead": p.Keep.Dead, "from": rows.From, "limit": PruneBatch},
+				Args{"queue": p.Queue, "done": p.Keep.Done, "dead": p.Keep.Dead, "from": rows.From, "limit": PruneBatch},
 			).QueryRow(func(row pgx.Row) error {
 				var deleted int
 				var last *string

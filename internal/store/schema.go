@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/migrations"
@@ -46,7 +44,7 @@ func (db *DB) CheckSchema(ctx context.Context) error {
 	usable := version == migrations.Latest
 	if err == nil && version > migrations.Latest {
 		err = db.ScanRow(ctx, settings, `SELECT EXISTS (SELECT FROM canaryq.compatibility WHERE version = @installed AND oldest_binary <= @ours)`,
-			pgx.NamedArgs{"installed": version, "ours": migrations.Latest}, &usable)
+			Args{"installed": version, "ours": migrations.Latest}, &usable)
 	}
 	switch state := StateOf(err); {
 	case state == InsufficientPrivilege && db.versionIsHidden(ctx):

@@ -47,7 +47,7 @@ func (db *DB) makeStorable(batch *pgx.Batch) {
 	}
 	for _, query := range batch.QueuedQueries {
 		for _, argument := range query.Arguments {
-			named, _ := argument.(pgx.NamedArgs)
+			named, _ := argument.(Args)
 			for name, value := range named {
 				switch value := value.(type) {
 				case Message:

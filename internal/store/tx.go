@@ -91,7 +91,7 @@ func (db *DB) Batch(ctx context.Context, settings TxSettings, fill func(*pgx.Bat
 }
 
 // Collect runs one statement and returns its rows.
-func Collect[T any](ctx context.Context, db *DB, settings TxSettings, sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T]) ([]T, error) {
+func Collect[T any](ctx context.Context, db *DB, settings TxSettings, sql string, args Args, scan pgx.RowToFunc[T]) ([]T, error) {
 	var out []T
 	err := db.Batch(ctx, settings, func(b *pgx.Batch) { QueueRows(b, &out, sql, args, scan) })
 	if err != nil {
@@ -100,7 +100,7 @@ func Collect[T any](ctx context.Context, db *DB, settings TxSettings, sql string
 	return out, nil
 }
 
-func QueueRows[T any](b *pgx.Batch, into *[]T, sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T]) {
+func QueueRows[T any](b *pgx.Batch, into *[]T, sql string, args Args, scan pgx.RowToFunc[T]) {
 	b.Queue(sql, args).Query(func(rows pgx.Rows) (err error) {
 		*into, err = pgx.CollectRows(rows, scan)
 		return err
@@ -108,14 +108,14 @@ func QueueRows[T any](b *pgx.Batch, into *[]T, sql string, args pgx.NamedArgs, s
 }
 
 // ScanRow runs one statement that returns one row.
-func (db *DB) ScanRow(ctx context.Context, settings TxSettings, sql string, args pgx.NamedArgs, into ...any) error {
+func (db *DB) ScanRow(ctx context.Context, settings TxSettings, sql string, args Args, into ...any) error {
 	return db.Batch(ctx, settings, func(b *pgx.Batch) {
 		b.Queue(sql, args).QueryRow(func(row pgx.Row) error { return row.Scan(into...) })
 	})
 }
 
 // Exec runs one statement that returns nothing.
-func (db *DB) Exec(ctx context.Context, settings TxSettings, sql string, args pgx.NamedArgs) error {
+func (db *DB) Exec(ctx context.Context, settings TxSettings, sql string, args Args) error {
 	return db.Batch(ctx, settings, func(b *pgx.Batch) { b.Queue(sql, args) })
 }
 

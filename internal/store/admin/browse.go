@@ -75,7 +75,7 @@ func (r Records) windowsSQL(states ...jobs.State) (windows []string) {
 }
 
 // anyFull reports whether a window stops short of its index's end.
-func (r Records) anyFull(ctx context.Context, windows []string, args pgx.NamedArgs) (full bool, err error) {
+func (r Records) anyFull(ctx context.Context, windows []string, args store.Args) (full bool, err error) {
 	tests := make([]string, len(windows))
 	for i, window := range windows {
 		tests[i] = `(SELECT count(*) FROM ` + window + ` cq_window) = @depth`
@@ -95,7 +95,7 @@ func (r Records) pageSQL(from, order string) string {
 	return `SELECT ` + recordSQL(false) + ` FROM ` + from + ` job WHERE ` + r.matchSQL() + ` ` + order + ` OFFSET @offset LIMIT @limit`
 }
 
-func (r Records) page(ctx context.Context, from, order string, args pgx.NamedArgs) ([]Record, error) {
+func (r Records) page(ctx context.Context, from, order string, args store.Args) ([]Record, error) {
 	return store.Collect(ctx, r.db, store.TxSettings{}, r.pageSQL(from, order), args, pgx.RowToStructByPos[Record])
 }
 
@@ -110,7 +110,7 @@ func (r Records) newestOfSQL(windows []string) string {
 
 // listNear is [Records.List] for the usual cases, in which the matches are either among the newest
 // jobs or in a state that has few. It tries both ways ever deeper, so it costs about as much as the better one.
-func (r Records) listNear(ctx context.Context, f Filter, args pgx.NamedArgs) (found []Record, complete bool, err error) {
+func (r Records) listNear(ctx context.Context, f Filter, args store.Args) (found []Record, complete bool, err error) {
 	windows := r.windowsSQL(f.states()...)
 	for depth := nearDepth; depth <= 1_000_000 && len(windows) > 0; depth *= 5 {
 		args["offset"], args["depth"] = 0, depth
@@ -137,7 +137,7 @@ const nearDepth = 10_000
 // listFar lists a state that has many jobs, too few of them among the newest. Its index is not in the order of ids, so
 // all of it must be read. Walking further back by id may be cheaper, and is tried first for a part of that cost.
 // The planner's estimate sizes that part, as counting would cost as much as reading. A wrong one only costs time.
-func (r Records) listFar(ctx context.Context, f Filter, window string, args pgx.NamedArgs) ([]Record, error) {
+func (r Records) listFar(ctx context.Context, f Filter, window string, args store.Args) ([]Record, error) {
 	type plans []struct {
 		Plan struct {
 			Rows float64 `json:"Plan Rows"`
@@ -190,7 +190,9 @@ func (r Records) Search(ctx context.Context, s Search) (found Found, err error) 
 
 // Counts counts the jobs of each state, up to limit. It leaves out a state that it cannot count that cheaply.
 func (r Records) Counts(ctx context.Context, limit int) (map[jobs.State]int, error) {
-	counts, args := map[jobs.State]int{}, pgx.NamedArgs{"queue": r.queue, "depth": limit}
+	counts := map[jobs.State]int{}
+	args, _ := r.args(Filter{}) // Only an id can be refused.
+	args["depth"] = limit
 	err := r.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
 		for _, state := range jobs.States() {
 			args := maps.Clone(args)

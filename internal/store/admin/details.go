@@ -22,7 +22,7 @@ func (r Records) Relatives(ctx context.Context, id string, limit int) (parents, 
 	}
 	const columns = `related::text, coalesce(j.kind, ''), coalesce(j.state, '')`
 	const join = ` LEFT JOIN LATERAL (SELECT kind, state FROM canaryq.jobs WHERE id = related) j ON true`
-	args := pgx.NamedArgs{"id": id, "limit": limit}
+	args := store.Args{"id": id, "limit": limit}
 	err = r.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
 		store.QueueRows(b, &parents, `SELECT `+columns+` FROM unnest((SELECT after FROM canaryq.jobs WHERE id = @id::text::bigint)) related`+join+`
 			ORDER BY coalesce(j.state, 'done') = 'done', related LIMIT @limit`, args, pgx.RowToStructByPos[Relative])
@@ -36,6 +36,6 @@ func (r Records) Relatives(ctx context.Context, id string, limit int) (parents, 
 // RowContent returns the beginnings of the payload and the result of an adopted table's row. Each is empty if there is none.
 func (r Records) RowContent(ctx context.Context, id string, length int) (payload, result []byte, err error) {
 	err = r.db.ScanRow(ctx, store.TxSettings{Zone: r.adopted.Mapping().TimeZone()}, r.adopted.ContentSQL(),
-		pgx.NamedArgs{"queue": r.queue, "id": id, "length": length}, &payload, &result)
+		store.Args{"queue": r.queue, "id": id, "length": length}, &payload, &result)
 	return payload, result, err
 }

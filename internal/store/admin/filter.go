@@ -6,8 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -53,20 +54,16 @@ func (r Records) pickedSQL() string {
 	return `SELECT * FROM (` + r.sourceSQL() + `) job WHERE ` + r.matchSQL()
 }
 
-func (r Records) args(f Filter) (pgx.NamedArgs, error) {
-	args := pgx.NamedArgs{"queue": r.queue, "kind": f.Kind, "group": f.Group, "state": string(f.State), "limit": f.Limit}
+func (r Records) args(f Filter) (store.Args, error) {
+	args := store.Args{
+		"queue": r.queue, "kind": f.Kind, "group": f.Group, "state": string(f.State), "limit": f.Limit,
+		"ids": append([]string(nil), f.IDs...), "before": zeronull.Text(f.Before), "like": zeronull.Text(f.Like),
+		"since": zeronull.Timestamptz(f.Since), "until": zeronull.Timestamptz(f.Until),
+	}
 	ids := slices.Clone(f.IDs)
-	if len(ids) > 0 {
-		args["ids"] = f.IDs
-	}
-	for name, id := range map[string]string{"before": f.Before, "like": f.Like} {
+	for _, id := range []string{f.Before, f.Like} {
 		if id != "" {
-			args[name], ids = id, append(ids, id)
-		}
-	}
-	for name, at := range map[string]time.Time{"since": f.Since, "until": f.Until} {
-		if !at.IsZero() {
-			args[name] = at
+			ids = append(ids, id)
 		}
 	}
 	for _, id := range ids {

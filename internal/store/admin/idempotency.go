@@ -42,6 +42,6 @@ func Once(ctx context.Context, tx pgx.Tx, key string, digest []byte, enqueue fun
 func ForgetOldKeys(ctx context.Context, db *store.DB) (more bool, err error) {
 	err = db.ScanRow(ctx, store.TxSettings{}, `WITH gone AS (DELETE FROM canaryq.idempotency_keys WHERE ctid = ANY (ARRAY(
 			SELECT ctid FROM canaryq.idempotency_keys WHERE used_at < now() - @keep::interval LIMIT @limit FOR UPDATE SKIP LOCKED)) RETURNING 1)
-		SELECT count(*) = @limit FROM gone`, pgx.NamedArgs{"keep": KeepIdempotencyKeys, "limit": store.UpkeepBatch}, &more)
+		SELECT count(*) = @limit FROM gone`, store.Args{"keep": KeepIdempotencyKeys, "limit": store.UpkeepBatch}, &more)
 	return more, err
 }

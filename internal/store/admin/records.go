@@ -59,7 +59,7 @@ func (r Records) AdoptedTable() string {
 }
 
 // read runs a query with no time limit but the context's. The statements in before come first.
-func read[T any](ctx context.Context, db *store.DB, sql string, args pgx.NamedArgs, scan pgx.RowToFunc[T], before ...string) (found []T, err error) {
+func read[T any](ctx context.Context, db *store.DB, sql string, args store.Args, scan pgx.RowToFunc[T], before ...string) (found []T, err error) {
 	var batch pgx.Batch
 	store.QueueRows(&batch, &found, sql, args, scan)
 	err = db.Tx(ctx, func(tx pgx.Tx) error {

@@ -156,8 +156,8 @@ func (t *Table) claimStep(ctx context.Context, request store.ClaimRequest, step 
 	return claimed, nil
 }
 
-func (t *Table) claimArgs(request store.ClaimRequest) pgx.NamedArgs {
-	return pgx.NamedArgs{
+func (t *Table) claimArgs(request store.ClaimRequest) store.Args {
+	return store.Args{
 		"queue": t.queue, "revision": t.revision, "limit": request.Limit, "length": request.Lease,
 		"kinds": request.Kinds.Kinds, "only": request.Kinds.Only, "worker": request.Worker, "inline": request.Inline,
 	}
@@ -170,7 +170,7 @@ func (t *Table) mayClaimSQL(kinds store.KindFilter) string {
 }
 
 // pickSQL selects and locks the rows that a claim takes, in their order. It may add to args.
-func (t *Table) pickSQL(l *layout, request store.ClaimRequest, s *search, inTurn bool, args pgx.NamedArgs) string {
+func (t *Table) pickSQL(l *layout, request store.ClaimRequest, s *search, inTurn bool, args store.Args) string {
 	m := t.m
 	columns := []string{t.column(m.ID) + "::text AS cq_id", t.countSQL(m.Attempts) + " AS cq_attempts"}
 	for i, key := range m.OrderKeys() {

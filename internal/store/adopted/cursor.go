@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store"
 )
 
@@ -52,7 +50,7 @@ func (c *cursor) moveTo(last position, rows int, fromFront bool) {
 }
 
 // narrow confines the branch that a position is in to the rows from there on, and adds the arguments for that.
-func (t *Table) narrow(branches []string, from position, args pgx.NamedArgs) []string {
+func (t *Table) narrow(branches []string, from position, args store.Args) []string {
 	branch, bounds := 0, ""
 	for i, key := range t.m.OrderKeys()[:len(from)] {
 		if from[i] == nil {

@@ -31,7 +31,7 @@ func (t *Table) rowSQL(expression string) string {
 
 func (t *Table) Promote(ctx context.Context) error {
 	var parked []bool
-	args := pgx.NamedArgs{"queue": t.queue}
+	args := store.Args{"queue": t.queue}
 	err := t.db.Batch(ctx, t.settings(), func(b *pgx.Batch) {
 		// A parked row that the application has taken back is no longer ours to run.
 		b.Queue(`UPDATE canaryq.leases SET parked = false WHERE ctid = ANY (ARRAY(SELECT cq_l.ctid FROM canaryq.leases cq_l WHERE cq_l.queue = @queue AND cq_l.parked
@@ -46,7 +46,7 @@ func (t *Table) Promote(ctx context.Context) error {
 }
 
 func (t *Table) Expired(ctx context.Context) ([]store.Expired, error) {
-	args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch}
+	args := store.Args{"queue": t.queue, "limit": store.UpkeepBatch}
 	return store.Collect(ctx, t.db, t.settings(), `SELECT cq_l.job_id, cq_l.token, cq_l.attempts, coalesce(`+t.rowSQL(t.maxAttemptsSQL("cq_l.attempts"))+`, 0),
 		cq_l.setbacks, coalesce(`+t.rowSQL(t.kindSQL())+`, ''), coalesce(cq_l.started_at, now()) `+expiredLeaseSQL+` LIMIT @limit`, args, pgx.RowToStructByPos[store.Expired])
 }
@@ -80,7 +80,7 @@ func (t *Table) Forget(ctx context.Context, leases []store.Lease) error {
 func (t *Table) MarkAlone(ctx context.Context, lease store.Lease) (bool, error) {
 	marked, err := store.Collect(ctx, t.db, t.settings(), `UPDATE canaryq.leases SET `+store.MarkAloneSQL+`
 		WHERE queue = @queue AND job_id = @id AND coalesce(token = @token::bigint, false) AND `+store.MayClaimSQL+` RETURNING true`,
-		pgx.NamedArgs{"queue": t.queue, "id": lease.ID, "token": lease.Token}, pgx.RowTo[bool])
+		store.Args{"queue": t.queue, "id": lease.ID, "token": lease.Token}, pgx.RowTo[bool])
 	return len(marked) > 0, err
 }
 

@@ -97,7 +97,7 @@ func (t *Table) refusals(ctx context.Context, l *layout) (health.Refused, error)
 	if l.displaced != "" {
 		return health.Refused{Failure: health.Failure{Cause: queue.SchemaChanged, Detail: l.displaced}}, nil
 	}
-	args := pgx.NamedArgs{"queue": t.queue, "limit": health.HeadLength}
+	args := store.Args{"queue": t.queue, "limit": health.HeadLength}
 	for _, added := range l.newTimes {
 		ids, err := store.Collect(ctx, t.db, t.settings(), `SELECT `+t.column(t.m.ID)+`::text FROM `+t.m.Table.SQL()+`
 			WHERE `+t.m.DueSQL()+` AND NOT `+added.DueSQL()+` LIMIT @limit`, args, pgx.RowTo[string])

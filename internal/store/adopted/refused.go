@@ -68,7 +68,7 @@ func (t *Table) setAside(ctx context.Context, ids []string, token int64, why hea
 			refused_at = coalesce(cq_l.refused_at, now()), refusal = excluded.refusal,
 			not_before = greatest(excluded.not_before, now() + least(coalesce(now() - cq_l.refused_at, '0') / 4, interval '1 minute'))
 		WHERE cq_l.token = @token OR `+leaseIsFreeSQL,
-		pgx.NamedArgs{"queue": t.queue, "ids": ids, "token": token, "least": least, "cause": string(why.Cause), "detail": store.Message(why.Detail)})
+		store.Args{"queue": t.queue, "ids": ids, "token": token, "least": least, "cause": string(why.Cause), "detail": store.Message(why.Detail)})
 }
 
 // noteRefusedOutcomes leaves each failure in its lease, for `canaryq why`. The

@@ -38,7 +38,7 @@ func (t *Table) shrinkDead(ctx context.Context, keep time.Duration) (more bool, 
 			LIMIT @limit FOR UPDATE OF cq_l SKIP LOCKED),
 		cq_gone AS (DELETE FROM canaryq.leases WHERE ctid = ANY (ARRAY(SELECT cq_place FROM cq_old WHERE cq_over))),
 		cq_shrunk AS (UPDATE canaryq.leases SET errors = NULL WHERE ctid = ANY (ARRAY(SELECT cq_place FROM cq_old WHERE NOT cq_over)))
-		SELECT count(*) = @limit FROM cq_old`, pgx.NamedArgs{"queue": t.queue, "keep": keep, "limit": store.PruneBatch}, &more)
+		SELECT count(*) = @limit FROM cq_old`, store.Args{"queue": t.queue, "keep": keep, "limit": store.PruneBatch}, &more)
 	return more, err
 }
 
@@ -60,7 +60,7 @@ func (t *Table) forgetDeparted(ctx context.Context) (more bool, err error) {
 	rows, err := store.Collect(ctx, t.db, t.settings(), `SELECT job_id, cq_ours IS NULL FROM canaryq.leases cq_l, LATERAL (
 			SELECT bool_or(coalesce(`+ours+`, false)) AS cq_ours FROM `+t.m.Table.SQL()+` WHERE `+t.is("cq_l.job_id")+`) cq_row
 		WHERE queue = @queue AND token IS NULL AND cq_ours IS NOT TRUE LIMIT @limit`,
-		pgx.NamedArgs{"queue": t.queue, "limit": store.PruneBatch}, pgx.RowToStructByPos[departed])
+		store.Args{"queue": t.queue, "limit": store.PruneBatch}, pgx.RowToStructByPos[departed])
 	if len(rows) == 0 {
 		return false, err
 	}
@@ -77,6 +77,6 @@ func (t *Table) forgetDeparted(ctx context.Context) (more bool, err error) {
 	}
 	err = t.db.Exec(ctx, t.settings(), `DELETE FROM canaryq.leases WHERE ctid = ANY (ARRAY(
 		SELECT ctid FROM canaryq.leases WHERE queue = @queue AND job_id = ANY (@ids::text[]) AND token IS NULL FOR UPDATE SKIP LOCKED))`,
-		pgx.NamedArgs{"queue": t.queue, "ids": ids})
+		store.Args{"queue": t.queue, "ids": ids})
 	return err == nil && len(rows) == store.PruneBatch, err
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/observe"
@@ -83,6 +81,6 @@ func (a account) Place(ctx context.Context, id string) (place int, err error) {
 			SELECT cq_row, dense_rank() OVER (ORDER BY cq_given DESC NULLS LAST) AS cq_level, row_number() OVER (PARTITION BY cq_given, cq_group ORDER BY cq_tie) AS cq_nth
 			FROM (SELECT *, row_number() OVER () AS cq_tie FROM (`+t.nextSQL(t.layout.Load(), t.lineColumns(), "true", "@most", "")+`) cq_due) cq_numbered)
 		SELECT count(*) FROM cq_line WHERE (cq_level, cq_nth) <= (SELECT cq_level, cq_nth FROM cq_line WHERE cq_row = @id::text::`+t.m.IDType+`::text LIMIT 1)`,
-		pgx.NamedArgs{"queue": t.queue, "id": id, "most": store.LongestLine}, &place)
+		store.Args{"queue": t.queue, "id": id, "most": store.LongestLine}, &place)
 	return place, err
 }

@@ -23,7 +23,7 @@ func (t *Table) Depth(ctx context.Context) (health.Depth, error) {
 	}
 	var oldest pgtype.Timestamptz
 	err = t.db.ScanRow(ctx, t.settings(), `SELECT min(cq_since) FROM (`+t.nextSQL(l, []string{t.m.DueSinceSQL() + " AS cq_since"}, "true", "@limit", "")+`) cq_line
-		WHERE isfinite(cq_since)`, pgx.NamedArgs{"queue": t.queue, "limit": queue.CountLimit}, &oldest)
+		WHERE isfinite(cq_since)`, store.Args{"queue": t.queue, "limit": queue.CountLimit}, &oldest)
 	depth.Oldest = oldest.Time
 	return depth, err
 }
@@ -32,7 +32,7 @@ func (t *Table) Depth(ctx context.Context) (health.Depth, error) {
 func (t *Table) Successes(ctx context.Context) ([]health.Success, error) {
 	return store.Collect(ctx, t.db, store.TxSettings{}, `SELECT kind, min(now() - seen_at + make_interval(secs => nanoseconds::float8 / 1e9))
 		FROM canaryq.workers, jsonb_each_text(verdict -> 'succeeded') said (kind, nanoseconds) WHERE queue = @queue GROUP BY kind`,
-		pgx.NamedArgs{"queue": t.queue}, func(row pgx.CollectableRow) (s health.Success, err error) {
+		store.Args{"queue": t.queue}, func(row pgx.CollectableRow) (s health.Success, err error) {
 			err = row.Scan(&s.Kind, &s.Ago)
 			return s, err
 		})
@@ -49,6 +49,6 @@ func (t *Table) Arrivals(ctx context.Context) (arrivals health.Arrivals, err err
 		SELECT concat(cq_count, '/', (SELECT cq_id FROM (
 			SELECT `+id+`::text AS cq_id, `+t.m.ScopeSQL()+` AS cq_ours FROM `+t.m.Table.SQL()+` ORDER BY `+id+` DESC LIMIT 2000) cq_newest
 			WHERE cq_ours LIMIT 1)), cq_count IS NULL FROM cq_inserts`,
-		pgx.NamedArgs{"table": t.m.Table.SQL(), "whole": whole}, &arrivals.Mark, &arrivals.Partial)
+		store.Args{"table": t.m.Table.SQL(), "whole": whole}, &arrivals.Mark, &arrivals.Partial)
 	return arrivals, err
 }

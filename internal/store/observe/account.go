@@ -37,7 +37,7 @@ func (a Account) Standing(ctx context.Context, id string, kinds store.KindFilter
 			coalesce((`+cmp.Or(a.CancelledBy, "NULL")+`)::text, ''), coalesce(`+a.Token+` < 0, false), (`+a.Setbacks+`) -> 'refusals' IS NOT NULL,
 			coalesce(`+cmp.Or(a.Unrecorded, "NULL")+`, ''), now(), `+strings.Join(times, ", ")+`
 		FROM `+o.Census.Table.SQL()+` WHERE `+o.Census.ID+` = @id::text::`+o.Census.IDType+` AND `+o.Census.Predicates("@queue").Scope,
-		pgx.NamedArgs{"queue": o.Queue, "id": id, "kinds": kinds.Kinds, "only": kinds.Only},
+		store.Args{"queue": o.Queue, "id": id, "kinds": kinds.Kinds, "only": kinds.Only},
 		func(row pgx.CollectableRow) (*store.Standing, error) {
 			var s store.Standing
 			var reason [2]string
@@ -61,6 +61,6 @@ func (a Account) Place(ctx context.Context, id string) (place int, err error) {
 	err = o.DB.ScanRow(ctx, o.Settings, `SELECT coalesce((SELECT cq_place FROM (
 			SELECT cq_job, row_number() OVER () AS cq_place FROM (`+o.HeadSQL+`) cq_head (cq_job) LIMIT @head) cq_line
 		WHERE cq_job = @id::text::`+o.Census.IDType+`::text LIMIT 1), 0)`,
-		pgx.NamedArgs{"queue": o.Queue, "id": id, "head": store.LongestLine}, &place)
+		store.Args{"queue": o.Queue, "id": id, "head": store.LongestLine}, &place)
 	return place, err
 }

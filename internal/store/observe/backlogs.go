@@ -71,7 +71,7 @@ func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) 
 		Jobs int
 		Read int
 	}
-	counts, err := store.Collect(ctx, w.DB, w.Settings, sql, pgx.NamedArgs{"lanes": long}, pgx.RowToStructByPos[laneCount])
+	counts, err := store.Collect(ctx, w.DB, w.Settings, sql, store.Args{"lanes": long}, pgx.RowToStructByPos[laneCount])
 	read, held := 0, 0
 	for _, count := range counts {
 		_, isLong := counted.jobs[count.Lane]

@@ -16,7 +16,7 @@ func (a Account) Holders(ctx context.Context, id string) ([]health.Blocker, erro
 	holders, err := store.Collect(ctx, o.DB, o.Settings, `SELECT `+blockerSQL+` FROM (
 			SELECT xmax AS locker FROM `+o.Census.Table.SQL()+` WHERE `+o.Census.ID+` = @id::text::`+o.Census.IDType+`) cq_row
 		LEFT JOIN pg_stat_activity a ON a.backend_xid = locker LEFT JOIN pg_prepared_xacts p ON p.transaction = locker
-		WHERE p.gid IS NOT NULL OR a.pid IS NOT NULL`, pgx.NamedArgs{"id": id}, pgx.RowToStructByPos[health.Blocker])
+		WHERE p.gid IS NOT NULL OR a.pid IS NOT NULL`, store.Args{"id": id}, pgx.RowToStructByPos[health.Blocker])
 	if err == nil && len(holders) > 0 {
 		return holders, nil
 	}
@@ -50,5 +50,5 @@ func (o Observer) Blockers(ctx context.Context) ([]health.Blocker, error) {
 			WHERE x.virtualtransaction = holder.virtualtransaction LIMIT 1) p ON true
 		WHERE p.gid IS NOT NULL OR a.usename IS NOT NULL -- Not autovacuum.
 		ORDER BY age(coalesce(p.transaction, a.backend_xid)) DESC NULLS LAST LIMIT 3`,
-		pgx.NamedArgs{"table": o.Census.Table.SQL()}, pgx.RowToStructByPos[health.Blocker])
+		store.Args{"table": o.Census.Table.SQL()}, pgx.RowToStructByPos[health.Blocker])
 }

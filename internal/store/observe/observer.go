@@ -78,8 +78,8 @@ func (o Observer) ObserveEach(ctx context.Context, names []string) (map[string]h
 	return snapshots, nil
 }
 
-func (o Observer) args() pgx.NamedArgs {
-	return pgx.NamedArgs{
+func (o Observer) args() store.Args {
+	return store.Args{
 		"queue": o.Queue, "table": o.Census.Table.SQL(), "written": o.Written,
 		"limit": queue.CountLimit, "head": health.HeadLength, "soon": health.DueSoon,
 	}
@@ -197,7 +197,7 @@ func (o Observer) AuditTarget() doctor.Target {
 func (o Observer) AnyHidden(ctx context.Context, ids []string) (bool, error) {
 	var matches pgtype.Int4
 	err := o.DB.ScanRow(ctx, o.Settings, `SELECT matches FROM `+o.Census.callSQL("0", "@ids::text[]", "false"),
-		pgx.NamedArgs{"queue": o.Queue, "ids": ids}, &matches)
+		store.Args{"queue": o.Queue, "ids": ids}, &matches)
 	if err != nil || matches.Valid {
 		return matches.Int32 > 0, err
 	}

@@ -34,7 +34,7 @@ func (o Observer) OddRows(ctx context.Context, from string, suspects []string) (
 			coalesce(` + m.ScopeSQL() + `, false) AND NOT coalesce(` + m.Status.KnownSQL() + `, false) AS cq_unknown
 			FROM ` + table + ` WHERE ` + where + ` ORDER BY ` + order + ` LIMIT ` + limit + `)`
 	}
-	args := pgx.NamedArgs{"queue": o.Queue, "from": from, "suspects": suspects, "step": oddScanStep, "newest": oddScanNewest, "followed": health.OddLimit}
+	args := store.Args{"queue": o.Queue, "from": from, "suspects": suspects, "step": oddScanStep, "newest": oddScanNewest, "followed": health.OddLimit}
 	var last []string
 	err = o.DB.Batch(ctx, o.Settings, func(b *pgx.Batch) {
 		store.QueueRows(b, &odd, `SELECT DISTINCT cq_id::text, coalesce(cq_status::text, 'NULL'), cq_running

@@ -23,7 +23,7 @@ func (o Observer) Obstacle(ctx context.Context, ids []string) (health.Obstacle, 
 
 func (o Observer) tryLock(ctx context.Context, predicate string, ids []string, strength string) (health.Obstacle, error) {
 	rows := "SELECT FROM " + o.Census.Table.SQL() + " WHERE " + predicate
-	args := pgx.NamedArgs{"ids": ids}
+	args := store.Args{"ids": ids}
 	var counts [2][]int
 	// Read after locking, so that a row deleted meanwhile does not look filtered.
 	err := o.DB.Batch(ctx, o.Settings, func(b *pgx.Batch) {

@@ -41,7 +41,7 @@ func (w Watcher) Running(ctx context.Context, from store.Search) ([]health.Runni
 	table, id, scope := w.source(running.Rows)
 	pages := pgtype.Int8{Int64: from.Pages, Valid: from.Page > 0}
 	if !running.Indexed && from.Page == 0 {
-		if err := w.DB.ScanRow(ctx, w.Settings, pagesSQL, pgx.NamedArgs{"table": table.SQL()}, &pages); err != nil {
+		if err := w.DB.ScanRow(ctx, w.Settings, pagesSQL, store.Args{"table": table.SQL()}, &pages); err != nil {
 			return nil, from, err
 		}
 	}
@@ -63,7 +63,7 @@ func (w Watcher) Running(ctx context.Context, from store.Search) ([]health.Runni
 		}
 	}
 	list, err := store.Collect(ctx, w.DB, w.Settings, `SELECT *, now() FROM (`+found+`) cq_running ORDER BY cq_since, cq_id LIMIT `+strconv.Itoa(health.OddLimit),
-		pgx.NamedArgs{"from": fmt.Sprintf("(%d,0)", from.Page), "to": fmt.Sprintf("(%d,0)", from.Page+searchStep), "found": from.Found},
+		store.Args{"from": fmt.Sprintf("(%d,0)", from.Page), "to": fmt.Sprintf("(%d,0)", from.Page+searchStep), "found": from.Found},
 		func(row pgx.CollectableRow) (health.RunningRow, error) {
 			var r health.RunningRow
 			var since pgtype.Timestamptz

@@ -3,9 +3,8 @@ package observe
 import (
 	"context"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -22,7 +21,7 @@ func (w Watcher) Observe(ctx context.Context) (health.Snapshot, error) {
 	var watched health.Watched
 	var filtered bool
 	needs := w.Mapping.Watching.Needs
-	err := w.DB.ScanRow(ctx, w.Settings, guardsSQL, pgx.NamedArgs{
+	err := w.DB.ScanRow(ctx, w.Settings, guardsSQL, store.Args{
 		"table": w.Mapping.Table.SQL(), "needs": relationNames(needs.Tables), "partitions": needs.Partitions, "checked": needs.Any(),
 	}, &filtered, &watched.Secured, &watched.Rules)
 	if err != nil {

@@ -45,7 +45,7 @@ func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.
 
 func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *turns.Step) ([]store.Claimed, error) {
 	token, life := store.NewToken(), store.NewLife()
-	args := pgx.NamedArgs{
+	args := store.Args{
 		"queue": t.queue, "limit": request.Limit, "token": token, "length": request.Lease, "life": life,
 		"kinds": request.Kinds.Kinds, "only": request.Kinds.Only, "inline": request.Inline,
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/wait"
 )
@@ -54,7 +52,7 @@ func (t *Table) tidy(ctx context.Context) (more bool, err error) {
 	}
 	var next tidyPlace
 	err = t.db.ScanRow(ctx, store.TxSettings{}, `SELECT * FROM canaryq.tidy(@queue, @child, @parent, @key)`,
-		pgx.NamedArgs{"queue": t.queue, "child": at.child, "parent": at.parent, "key": at.key}, &next.child, &next.parent, &next.key, &more)
+		store.Args{"queue": t.queue, "child": at.child, "parent": at.parent, "key": at.key}, &next.child, &next.parent, &next.key, &more)
 	if err == nil {
 		t.tidied.Store(&next)
 	}

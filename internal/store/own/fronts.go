@@ -50,7 +50,7 @@ func (a account) Place(ctx context.Context, id string) (int, error) {
 		SELECT cq_nth + (SELECT count(*) FROM (SELECT FROM cq_fronts, LATERAL (
 				SELECT FROM canaryq.jobs WHERE `+inSubqueue+` ORDER BY run_at, id LIMIT CASE WHEN cq_priority = cq_level THEN cq_nth ELSE @most END) cq_ahead
 			WHERE cq_priority > cq_level OR cq_priority = cq_level AND cq_group <> cq_own LIMIT @most) cq_others)
-		FROM cq_job, cq_turn`, pgx.NamedArgs{"queue": o.Queue, "id": id, "most": store.LongestLine + 1}, pgx.RowTo[int])
+		FROM cq_job, cq_turn`, store.Args{"queue": o.Queue, "id": id, "most": store.LongestLine + 1}, pgx.RowTo[int])
 	switch {
 	case err != nil:
 		return 0, err

@@ -39,7 +39,7 @@ func (t *Table) LargestGroups(ctx context.Context, most int) (groups []Group, co
 			SELECT name, waiting, 0 AS running FROM surveyed
 			UNION ALL (SELECT group_key, 0, 1 FROM canaryq.jobs WHERE queue = @queue AND state = 'running' LIMIT @survey)) both_states
 		WHERE name <> '' GROUP BY name ORDER BY sum(waiting + running) DESC, name LIMIT @most`,
-		pgx.NamedArgs{"queue": t.queue, "each": GroupCountLimit, "survey": groupSurvey, "most": most},
+		store.Args{"queue": t.queue, "each": GroupCountLimit, "survey": groupSurvey, "most": most},
 		func(row pgx.CollectableRow) (g Group, err error) {
 			err = row.Scan(&g.Name, &g.Waiting, &g.Running, &complete)
 			return g, err

@@ -16,6 +16,6 @@ const leaseSQL = `state = 'running', attempts = attempts + 1, started_at = state
 func (t *Table) MarkAlone(ctx context.Context, lease store.Lease) (bool, error) {
 	marked, err := store.Collect(ctx, t.db, store.TxSettings{}, `UPDATE canaryq.jobs SET `+store.MarkAloneSQL+`
 		WHERE id = @id::text::bigint AND lease_token = @token::bigint AND `+store.MayClaimSQL+` RETURNING true`,
-		pgx.NamedArgs{"queue": t.queue, "id": lease.ID, "token": lease.Token}, pgx.RowTo[bool])
+		store.Args{"queue": t.queue, "id": lease.ID, "token": lease.Token}, pgx.RowTo[bool])
 	return len(marked) > 0, err
 }

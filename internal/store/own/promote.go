@@ -55,7 +55,7 @@ func (t *Table) Promote(ctx context.Context) error {
 		more, unsettled := Settle(ctx, t.db) // First, as the next link of a chain is waiting for it.
 		var expired int
 		crowd := promoted == store.UpkeepBatch
-		args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch, "crowd": crowd, "since": since}
+		args := store.Args{"queue": t.queue, "limit": store.UpkeepBatch, "crowd": crowd, "since": since}
 		err := t.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
 			b.Queue(expireSQL, args).QueryRow(func(row pgx.Row) error { return row.Scan(&expired) })
 			b.Queue(promoteSQL(crowd), args).QueryRow(func(row pgx.Row) error { return row.Scan(&promoted, &since, nil) })

@@ -47,7 +47,7 @@ func Tallies(ctx context.Context, db *store.DB, names []string) (map[string][]Ta
 	}
 	return store.CollectOfEach(ctx, db, store.TxSettings{},
 		`SELECT `+count(`state = 'waiting'`)+`, `+count(`state = 'scheduled' AND run_at > now()`)+`, `+count(`state = 'done'`)+`, `+count(`state = 'dead'`),
-		pgx.NamedArgs{"queues": names, "limit": queue.CountLimit}, pgx.RowToStructByPos[Tally])
+		store.Args{"queues": names, "limit": queue.CountLimit}, pgx.RowToStructByPos[Tally])
 }
 
 // Snapshots observes many queues at once. Each head has the jobs that a limit holds too.

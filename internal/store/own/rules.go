@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/internal/store/turns"
@@ -56,6 +54,6 @@ func (t *Table) Account(ctx context.Context) (store.Account, error) {
 // QueueOf returns the queue of the job with this id, or "" if the role sees none.
 func QueueOf(ctx context.Context, db *store.DB, id int64) (name string, err error) {
 	err = db.ScanRow(ctx, store.TxSettings{}, `SELECT coalesce((SELECT queue FROM canaryq.jobs WHERE id = @id AND id <> 0), '')`,
-		pgx.NamedArgs{"id": id}, &name)
+		store.Args{"id": id}, &name)
 	return name, err
 }

@@ -55,7 +55,7 @@ func New(db *store.DB, queue string) *Table {
 }
 
 func (t *Table) Expired(ctx context.Context) ([]store.Expired, error) {
-	args := pgx.NamedArgs{"queue": t.queue, "limit": store.UpkeepBatch}
+	args := store.Args{"queue": t.queue, "limit": store.UpkeepBatch}
 	return store.Collect(ctx, t.db, store.TxSettings{}, `
 		SELECT id::text, coalesce(lease_token, 0), attempts, coalesce(max_attempts, 0), setbacks, kind, coalesce(started_at, now()) FROM canaryq.jobs
 		WHERE `+expiredSQL+` LIMIT @limit`, args, pgx.RowToStructByPos[store.Expired])

@@ -27,7 +27,7 @@ func (t *Table) Depth(ctx context.Context) (depth health.Depth, err error) {
 				WHERE isfinite(run_at) AND `+lineSQL()+`) AS first) oldest,
 			LATERAL (SELECT count(*) / CASE WHEN count(*) < @newest THEN 10 ELSE greatest(date_part('epoch', now() - min(run_at)), 1) END AS rate
 				FROM (SELECT run_at `+ready+` AND priority = level AND run_at > now() - interval '10 seconds' ORDER BY run_at DESC LIMIT @newest) recent) newest`,
-		pgx.NamedArgs{"queue": t.queue, "levels": 16, "newest": 5000}, &oldest, &depth.Arriving)
+		store.Args{"queue": t.queue, "levels": 16, "newest": 5000}, &oldest, &depth.Arriving)
 	depth.Oldest = oldest.Time
 	return depth, err
 }
@@ -42,7 +42,7 @@ func (t *Table) Successes(ctx context.Context) ([]health.Success, error) {
 		SELECT kind, now() - max(finished_at), coalesce(max(finished_at - started_at), '0'), count(*), count(*) FILTER (WHERE previous = 'dead') FROM (
 			SELECT *, lag(state) OVER (PARTITION BY kind ORDER BY finished_at, id) AS previous FROM (`+latest("done")+` UNION ALL `+latest("dead")+`) latest) ordered
 		WHERE state = 'done' AND isfinite(finished_at) AND coalesce(isfinite(started_at), true) GROUP BY kind`,
-		pgx.NamedArgs{"queue": t.queue}, pgx.RowToStructByPos[health.Success])
+		store.Args{"queue": t.queue}, pgx.RowToStructByPos[health.Success])
 }
 
 // Arrivals looks among the table's newest rows, and at the newest end of each of
@@ -58,7 +58,7 @@ func (t *Table) Arrivals(ctx context.Context) (health.Arrivals, error) {
 	}
 	var ago *time.Duration
 	err := t.db.ScanRow(ctx, store.TxSettings{}, `SELECT now() - max(created_at) FROM (`+strings.Join(newest, " UNION ALL ")+`) newest
-		WHERE isfinite(created_at) AND created_at <= clock_timestamp()`, pgx.NamedArgs{"queue": t.queue}, &ago)
+		WHERE isfinite(created_at) AND created_at <= clock_timestamp()`, store.Args{"queue": t.queue}, &ago)
 	return health.Arrivals{Ago: ago}, err
 }
 
@@ -69,5 +69,5 @@ func Wanting(ctx context.Context, db *store.DB, except []string) ([]string, erro
 	}
 	return store.Collect(ctx, db, store.TxSettings{}, `SELECT name FROM (`+queuesSQL(readySQL, `state = 'scheduled'`, `state = 'running'`)+`) listed
 		WHERE name <> ALL (coalesce(@except::text[], '{}')) AND (`+has(readySQL)+` OR `+has(promotableSQL)+` OR `+has(`state = 'running' AND lease_until < now()`)+`)`,
-		pgx.NamedArgs{"except": except}, pgx.RowTo[string])
+		store.Args{"except": except}, pgx.RowTo[string])
 }

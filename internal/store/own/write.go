@@ -71,7 +71,7 @@ func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, cla
 				rows = append(strconv.AppendUint(append(rows, ','), uint64(outcomes[i].Row.OffsetNumber), 10), `)",`...)
 			}
 			ids[len(ids)-1], rows[len(rows)-1] = '}', '}'
-			args := pgx.NamedArgs{"ids": string(ids), "rows": string(rows), "token": token, "count": len(positions)}
+			args := store.Args{"ids": string(ids), "rows": string(rows), "token": token, "count": len(positions)}
 			b.Queue(inPlaceSQL, args).QueryRow(func(row pgx.Row) error {
 				var all bool
 				var some []string

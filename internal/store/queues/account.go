@@ -44,7 +44,7 @@ func WorkerRoles(ctx context.Context, db *store.DB, name string) ([]string, erro
 	return store.Collect(ctx, db, unfiltered, `SELECT worker_role FROM canaryq.mappings WHERE queue = @queue
 		UNION SELECT pg_get_userbyid(grantee)::text FROM pg_class, aclexplode(relacl)
 		WHERE oid = 'canaryq.workers'::regclass AND privilege_type = 'INSERT' AND grantee NOT IN (0, relowner)
-			AND NOT EXISTS (SELECT FROM canaryq.mappings WHERE queue = @queue)`, pgx.NamedArgs{"queue": name}, pgx.RowTo[string])
+			AND NOT EXISTS (SELECT FROM canaryq.mappings WHERE queue = @queue)`, store.Args{"queue": name}, pgx.RowTo[string])
 }
 
 // Served lists the queues that have a live worker.

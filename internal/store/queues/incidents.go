@@ -32,13 +32,13 @@ const (
 
 // Incidents returns the queue's latest incident, and any other that is open or direct, newest first.
 func Incidents(ctx context.Context, db *store.DB, name string) ([]Incident, error) {
-	return store.Collect(ctx, db, unfiltered, incidentsSQL, pgx.NamedArgs{"queue": name}, pgx.RowToStructByPos[Incident])
+	return store.Collect(ctx, db, unfiltered, incidentsSQL, store.Args{"queue": name}, pgx.RowToStructByPos[Incident])
 }
 
 // IncidentsUnder is [Incidents] for several names at once, such as a queue's and its [WarningNames].
 func IncidentsUnder(ctx context.Context, db *store.DB, names ...string) ([]Incident, error) {
 	return store.Collect(ctx, db, unfiltered, `SELECT `+incidentColumns+` FROM canaryq.incidents WHERE queue = ANY(@names::text[]) ORDER BY opened_at DESC, key`,
-		pgx.NamedArgs{"names": names}, pgx.RowToStructByPos[Incident])
+		store.Args{"names": names}, pgx.RowToStructByPos[Incident])
 }
 
 // SaveIncident stores an incident and returns the queue's [Incidents], which tell
@@ -46,7 +46,7 @@ func IncidentsUnder(ctx context.Context, db *store.DB, names ...string) ([]Incid
 // another direct incident is open. With a Sender, it takes or renews that lease.
 // A direct incident with none is left for any worker to take.
 func SaveIncident(ctx context.Context, db *store.DB, name, worker string, incident Incident) (stored []Incident, err error) {
-	args := pgx.NamedArgs{
+	args := store.Args{
 		"queue": name, "worker": worker, "key": incident.Key, "opened_at": incident.OpenedAt, "open": incident.Open,
 		"direct": incident.Direct, "sender": incident.Sender, "lease": senderLease, "incident": store.Message(incident.Progress),
 	}

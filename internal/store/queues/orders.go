@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -26,13 +24,13 @@ func SetPaused(ctx context.Context, db *store.DB, name string, paused bool) erro
 	if paused {
 		return PauseAs(ctx, db, name, "")
 	}
-	return db.Exec(ctx, unfiltered, `WITH resumed AS (DELETE FROM canaryq.pauses WHERE queue = @queue) `+wakeWorkersSQL, pgx.NamedArgs{"queue": name})
+	return db.Exec(ctx, unfiltered, `WITH resumed AS (DELETE FROM canaryq.pauses WHERE queue = @queue) `+wakeWorkersSQL, store.Args{"queue": name})
 }
 
 // PauseAs pauses the queue in someone's name. One that is paused already keeps its first order.
 func PauseAs(ctx context.Context, db *store.DB, name, by string) error {
 	return db.Exec(ctx, unfiltered, `INSERT INTO canaryq.pauses (queue, paused_by) VALUES (@queue, @by) ON CONFLICT DO NOTHING`,
-		pgx.NamedArgs{"queue": name, "by": store.Message(by)})
+		store.Args{"queue": name, "by": store.Message(by)})
 }
 
 // A Stop says that a run of the queue's workflow has ended. No job is claimed
@@ -47,11 +45,11 @@ type Stop struct {
 func RecordStop(ctx context.Context, db *store.DB, name string, cause queue.Cause, runID string) error {
 	return db.Exec(ctx, unfiltered, `INSERT INTO canaryq.stops (queue, cause, run_id) VALUES (@queue, @cause, @run)
 		ON CONFLICT (queue) DO UPDATE SET cause = excluded.cause, run_id = excluded.run_id`,
-		pgx.NamedArgs{"queue": name, "cause": string(cause), "run": runID})
+		store.Args{"queue": name, "cause": string(cause), "run": runID})
 }
 
 // ClearStop lets claims go on. Given a run's id, it clears only that run's stop.
 func ClearStop(ctx context.Context, db *store.DB, name, runID string) error {
 	return db.Exec(ctx, unfiltered, `WITH cleared AS (DELETE FROM canaryq.stops WHERE queue = @queue AND @run::text IN ('', run_id)) `+wakeWorkersSQL,
-		pgx.NamedArgs{"queue": name, "run": runID})
+		store.Args{"queue": name, "run": runID})
 }

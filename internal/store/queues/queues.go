@@ -47,7 +47,7 @@ const settingsSQL = `WITH live AS (SELECT name, kinds, schema_version FROM canar
 // Read reads a queue's settings. A policy on them is an error: a hidden
 // mapping would leave the worker idle at the wrong table.
 func Read(ctx context.Context, db *store.DB, name string) (Settings, error) {
-	rows, err := store.Collect(ctx, db, unfiltered, settingsSQL, pgx.NamedArgs{"queue": name}, scanSettings)
+	rows, err := store.Collect(ctx, db, unfiltered, settingsSQL, store.Args{"queue": name}, scanSettings)
 	if err != nil {
 		return Settings{Name: name}, err
 	}
@@ -56,7 +56,7 @@ func Read(ctx context.Context, db *store.DB, name string) (Settings, error) {
 
 // ReadEach is [Read] for several queues.
 func ReadEach(ctx context.Context, db *store.DB, names []string) ([]Settings, error) {
-	rows, err := store.CollectOfEach(ctx, db, unfiltered, settingsSQL, pgx.NamedArgs{"queues": names}, scanSettings)
+	rows, err := store.CollectOfEach(ctx, db, unfiltered, settingsSQL, store.Args{"queues": names}, scanSettings)
 	all := make([]Settings, len(names))
 	for i := 0; err == nil && i < len(names); i++ {
 		all[i], err = rows[names[i]][0].decode(names[i])
@@ -120,6 +120,6 @@ func AuditTarget(ctx context.Context, db *store.DB, name string) (doctor.Target,
 	}
 	// That an administrator can see the jobs says nothing of the workers.
 	err = db.ScanRow(ctx, store.TxSettings{}, `SELECT coalesce((SELECT worker_role FROM canaryq.mappings, pg_catalog.pg_namespace
-		WHERE queue = @queue AND nspname = 'canaryq' AND pg_catalog.pg_has_role(nspowner, 'USAGE')), '')`, pgx.NamedArgs{"queue": name}, &target.Role)
+		WHERE queue = @queue AND nspname = 'canaryq' AND pg_catalog.pg_has_role(nspowner, 'USAGE')), '')`, store.Args{"queue": name}, &target.Role)
 	return target, err
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -14,7 +12,7 @@ import (
 // under a Temporal address and namespace. It is zero if it never has.
 func Registered(ctx context.Context, db *store.DB, name, temporal string) (queue.Identity, error) {
 	found, err := store.Collect(ctx, db, unfiltered, `SELECT identity FROM canaryq.registrations WHERE queue = @queue AND temporal = @temporal`,
-		pgx.NamedArgs{"queue": name, "temporal": temporal}, rowToJSON[queue.Identity])
+		store.Args{"queue": name, "temporal": temporal}, rowToJSON[queue.Identity])
 	if len(found) == 0 {
 		return queue.Identity{}, err
 	}
@@ -29,5 +27,5 @@ func Register(ctx context.Context, db *store.DB, name, temporal string, identity
 	}
 	return db.Exec(ctx, unfiltered, `INSERT INTO canaryq.registrations (queue, temporal, identity) VALUES (@queue, @temporal, @identity::jsonb)
 		ON CONFLICT (queue, temporal) DO UPDATE SET identity = excluded.identity`,
-		pgx.NamedArgs{"queue": name, "temporal": temporal, "identity": string(encoded)})
+		store.Args{"queue": name, "temporal": temporal, "identity": string(encoded)})
 }

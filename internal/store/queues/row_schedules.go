@@ -38,7 +38,7 @@ func prepareRow(ctx context.Context, db *store.DB, queue Settings, job []byte) (
 	var role string
 	var mayInsert bool
 	err = db.ScanRow(ctx, unfiltered, `SELECT worker_role, has_any_column_privilege(worker_role, @table::text, 'INSERT')
-		FROM canaryq.mappings WHERE queue = @queue`, pgx.NamedArgs{"queue": queue.Name, "table": m.Table.SQL()}, &role, &mayInsert)
+		FROM canaryq.mappings WHERE queue = @queue`, store.Args{"queue": queue.Name, "table": m.Table.SQL()}, &role, &mayInsert)
 	if err != nil {
 		return nil, "", err
 	}
@@ -63,7 +63,7 @@ func tryRow(ctx context.Context, db *store.DB, queue Settings, job []byte) error
 			return err
 		}
 		var batch pgx.Batch
-		store.QueueRows(&batch, &queued, insert, pgx.NamedArgs{"job": string(job)}, pgx.RowTo[bool])
+		store.QueueRows(&batch, &queued, insert, store.Args{"job": string(job)}, pgx.RowTo[bool])
 		return store.ReadAs(ctx, tx, db.ActingRole(), &batch)
 	})
 	switch {
@@ -76,7 +76,7 @@ func tryRow(ctx context.Context, db *store.DB, queue Settings, job []byte) error
 }
 
 // tickRows is [Timetable.Tick] for an adopted table. The tick is undone unless each of its rows is in the queue.
-func (t Timetable) tickRows(ctx context.Context, s DueSchedule, args pgx.NamedArgs) error {
+func (t Timetable) tickRows(ctx context.Context, s DueSchedule, args store.Args) error {
 	queue, err := Read(ctx, t.DB, s.Queue)
 	if err != nil || queue.Mapping == nil {
 		return err

@@ -20,7 +20,7 @@ func RunSchedule(ctx context.Context, db *store.DB, queue, name string) (added i
 	if err != nil {
 		return 0, err
 	}
-	args := pgx.NamedArgs{"queue": queue, "name": name, "ticks": 1}
+	args := store.Args{"queue": queue, "name": name, "ticks": 1}
 	jobs, err := store.Collect(ctx, db, unfiltered, `SELECT job::text FROM canaryq.schedules WHERE queue = @queue AND name = @name`, args, pgx.RowTo[string])
 	if err != nil {
 		return 0, err
@@ -47,7 +47,7 @@ func insertRow(ctx context.Context, db *store.DB, queue Settings, job string) er
 			return err
 		}
 		var queued bool
-		query := pgx.QueuedQuery{SQL: insert, Arguments: []any{pgx.NamedArgs{"job": job}}}
+		query := pgx.QueuedQuery{SQL: insert, Arguments: []any{store.Args{"job": job}}}
 		query.QueryRow(func(row pgx.Row) error { return row.Scan(&queued) })
 		err := store.WriteAs(ctx, tx, db.ActingRole(), &query)
 		if errors.Is(err, pgx.ErrNoRows) || err == nil && !queued {

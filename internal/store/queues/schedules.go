@@ -47,7 +47,7 @@ func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Sch
 	if err != nil {
 		return saved, false, err
 	}
-	args := pgx.NamedArgs{"queue": job.Queue, "name": name, "cron": times.String(), "zone": times.Zone().String(), "job": string(stored)}
+	args := store.Args{"queue": job.Queue, "name": name, "cron": times.String(), "zone": times.Zone().String(), "job": string(stored)}
 	// A job that would be refused is refused now, and not at every tick.
 	var now time.Time
 	err = db.ScanRow(ctx, unfiltered, `
@@ -70,12 +70,12 @@ func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Sch
 // Schedules lists a queue's schedules by name.
 func Schedules(ctx context.Context, db *store.DB, queue string) ([]Schedule, error) {
 	return store.Collect(ctx, db, unfiltered, `SELECT `+scheduleColumns+` FROM canaryq.schedules WHERE queue = @queue ORDER BY name`,
-		pgx.NamedArgs{"queue": queue}, pgx.RowToStructByPos[Schedule])
+		store.Args{"queue": queue}, pgx.RowToStructByPos[Schedule])
 }
 
 // DeleteSchedule reports whether there was one.
 func DeleteSchedule(ctx context.Context, db *store.DB, queue, name string) (bool, error) {
 	deleted, err := store.Collect(ctx, db, unfiltered, `DELETE FROM canaryq.schedules WHERE queue = @queue AND name = @name RETURNING true`,
-		pgx.NamedArgs{"queue": queue, "name": name}, pgx.RowTo[bool])
+		store.Args{"queue": queue, "name": name}, pgx.RowTo[bool])
 	return len(deleted) > 0, err
 }

@@ -27,7 +27,7 @@ const hiddenTablesSQL = `SELECT format('canaryq.%I', relname) FROM pg_class c
 func Surroundings(ctx context.Context, db *store.DB, name string) (hidden []string, overdue []health.Overdue, err error) {
 	err = db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
 		store.QueueRows(b, &hidden, hiddenTablesSQL, nil, pgx.RowTo[string])
-		store.QueueRows(b, &overdue, overdueSQL, pgx.NamedArgs{"queue": name, "head": health.HeadLength}, pgx.RowToStructByPos[health.Overdue])
+		store.QueueRows(b, &overdue, overdueSQL, store.Args{"queue": name, "head": health.HeadLength}, pgx.RowToStructByPos[health.Overdue])
 	})
 	return hidden, overdue, err
 }
@@ -37,7 +37,7 @@ const overdueSQL = `SELECT name, next_run_at FROM canaryq.schedules
 
 // OverdueOfEach returns the schedules that [Surroundings] would for each queue.
 func OverdueOfEach(ctx context.Context, db *store.DB, names []string) (map[string][]health.Overdue, error) {
-	return store.CollectOfEach(ctx, db, store.TxSettings{}, overdueSQL, pgx.NamedArgs{"queues": names, "head": health.HeadLength}, pgx.RowToStructByPos[health.Overdue])
+	return store.CollectOfEach(ctx, db, store.TxSettings{}, overdueSQL, store.Args{"queues": names, "head": health.HeadLength}, pgx.RowToStructByPos[health.Overdue])
 }
 
 // Names lists the queues that have jobs in canaryq.jobs, a mapping, a schedule, an order or a live worker.
@@ -48,5 +48,5 @@ func Names(ctx context.Context, db, jobs *store.DB) ([]string, error) {
 	}
 	return store.Collect(ctx, db, unfiltered, `SELECT queue FROM canaryq.mappings UNION SELECT queue FROM canaryq.schedules
 		UNION SELECT queue FROM canaryq.pauses UNION SELECT queue FROM canaryq.workers WHERE `+seenLatelySQL+`
-		UNION SELECT unnest(@more::text[]) COLLATE "C" ORDER BY 1`, pgx.NamedArgs{"more": withJobs}, pgx.RowTo[string])
+		UNION SELECT unnest(@more::text[]) COLLATE "C" ORDER BY 1`, store.Args{"more": withJobs}, pgx.RowTo[string])
 }

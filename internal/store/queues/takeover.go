@@ -44,7 +44,7 @@ func EnqueueTick(ctx context.Context, db *store.DB, queue, name, tick string) (b
 	added, err := store.Collect(ctx, db, unfiltered, `
 		WITH first AS (INSERT INTO canaryq.ticks (queue, tick) VALUES (@queue, @tick) ON CONFLICT DO NOTHING RETURNING queue)
 		SELECT `+makeJobsSQL+` FROM first JOIN canaryq.schedules USING (queue) WHERE name = @name`,
-		pgx.NamedArgs{"queue": queue, "name": name, "tick": tick, "ticks": 1}, pgx.RowTo[int])
+		store.Args{"queue": queue, "name": name, "tick": tick, "ticks": 1}, pgx.RowTo[int])
 	return len(added) > 0 && added[0] > 0, err
 }
 
@@ -61,11 +61,11 @@ func (t Timetable) TemporalSchedules(ctx context.Context, queues []string) ([]Te
 	return store.Collect(ctx, t.DB, unfiltered, `
 		SELECT queue, name, s.name IS NOT NULL AND next_run_at IS NULL, taken_over_at
 		FROM canaryq.temporal_schedules LEFT JOIN canaryq.schedules s USING (queue, name) WHERE queue = ANY (@queues::text[])`,
-		pgx.NamedArgs{"queues": queues}, pgx.RowToStructByPos[TemporalSchedule])
+		store.Args{"queues": queues}, pgx.RowToStructByPos[TemporalSchedule])
 }
 
 // Forget records that Temporal no longer has the schedule.
 func (t Timetable) Forget(ctx context.Context, s TemporalSchedule) error {
 	return t.DB.Exec(ctx, unfiltered, `DELETE FROM canaryq.temporal_schedules WHERE queue = @queue AND name = @name`,
-		pgx.NamedArgs{"queue": s.Queue, "name": s.Name})
+		store.Args{"queue": s.Queue, "name": s.Name})
 }

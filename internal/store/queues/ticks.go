@@ -21,8 +21,8 @@ type DueSchedule struct {
 	Adopted                 bool // Its jobs are rows of an adopted table.
 }
 
-func (s DueSchedule) args() pgx.NamedArgs {
-	return pgx.NamedArgs{"queue": s.Queue, "name": s.Name, "cron": s.Cron, "zone": s.Zone, "due": s.Next}
+func (s DueSchedule) args() store.Args {
+	return store.Args{"queue": s.Queue, "name": s.Name, "cron": s.Cron, "zone": s.Zone, "due": s.Next}
 }
 
 // unchangedSQL finds a schedule only if it is as [Timetable.Due] returned it.
@@ -42,7 +42,7 @@ func (t Timetable) Due(ctx context.Context, queues []string) (now time.Time, due
 			SELECT queue, name, cron, zone, next_run_at, coalesce(job ->> 'unique_key', '') <> '', octet_length(job::text),
 				EXISTS (SELECT FROM canaryq.mappings m WHERE m.queue = s.queue)
 			FROM canaryq.schedules s WHERE queue = ANY (@queues::text[]) AND (next_run_at <= now() OR next_run_at IS NULL)`,
-			pgx.NamedArgs{"queues": queues}, pgx.RowToStructByPos[DueSchedule])
+			store.Args{"queues": queues}, pgx.RowToStructByPos[DueSchedule])
 		b.Queue(`SELECT clock_timestamp()`).QueryRow(func(row pgx.Row) error { return row.Scan(&now) })
 	})
 	return now, due, err

@@ -30,7 +30,7 @@ func AddTotals(ctx context.Context, db *store.DB, totals []Total) error {
 		return err
 	}
 	const given = `jsonb_to_recordset(@totals::jsonb) AS given (queue text, minute timestamptz, done bigint, failed bigint, waited bigint)`
-	args := pgx.NamedArgs{"totals": string(encoded), "keep": KeepTotals}
+	args := store.Args{"totals": string(encoded), "keep": KeepTotals}
 	return db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
 		// The order keeps two workers from deadlocking.
 		b.Queue(`INSERT INTO canaryq.totals AS t (queue, minute, done, failed, waited_ms)
@@ -47,5 +47,5 @@ func Totals(ctx context.Context, db *store.DB, names []string, from time.Time, s
 	return store.Collect(ctx, db, unfiltered, `
 		SELECT queue, date_bin(@step::interval, minute, @from::timestamptz), sum(done)::bigint, sum(failed)::bigint, max(waited_ms) * interval '1 ms'
 		FROM canaryq.totals WHERE queue = ANY (@names::text[]) AND minute >= @from GROUP BY 1, 2`,
-		pgx.NamedArgs{"names": names, "from": from, "step": step}, pgx.RowToStructByPos[Total])
+		store.Args{"names": names, "from": from, "step": step}, pgx.RowToStructByPos[Total])
 }

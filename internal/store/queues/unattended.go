@@ -19,7 +19,7 @@ func Unattended(ctx context.Context, db *store.DB) (names, served []string, err 
 		WITH served AS (SELECT queue FROM canaryq.workers WHERE `+seenLatelySQL+` EXCEPT SELECT queue FROM canaryq.stops WHERE cause = @asked)
 		SELECT ARRAY(TABLE served), ARRAY(
 			SELECT queue FROM canaryq.mappings UNION SELECT queue FROM canaryq.schedules WHERE next_run_at < now() EXCEPT TABLE served)`,
-		pgx.NamedArgs{"asked": string(queue.StopAsked)}, &served, &others)
+		store.Args{"asked": string(queue.StopAsked)}, &served, &others)
 	if err != nil {
 		return nil, nil, err
 	}

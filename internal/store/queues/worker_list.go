@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -25,5 +23,5 @@ func (w Worker) AnyKind() bool { return w.Kinds == nil }
 // Workers lists a queue's live workers by name.
 func Workers(ctx context.Context, db *store.DB, name string) ([]Worker, error) {
 	return store.Collect(ctx, db, unfiltered, `SELECT to_jsonb(w) FROM canaryq.workers w WHERE `+liveSQL+` ORDER BY name`,
-		pgx.NamedArgs{"queue": name}, rowToJSON[Worker])
+		store.Args{"queue": name}, rowToJSON[Worker])
 }

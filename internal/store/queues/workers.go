@@ -38,25 +38,25 @@ func Present(ctx context.Context, db *store.DB, worker string, presences map[str
 		INSERT INTO canaryq.workers (queue, name, kinds, seen_at, schema_version, verdict)
 		SELECT key, @worker, @kinds::text[], now(), @version, value FROM jsonb_each(@verdicts::jsonb)
 		ON CONFLICT (queue, name) DO UPDATE SET kinds = excluded.kinds, seen_at = excluded.seen_at, verdict = excluded.verdict`,
-		pgx.NamedArgs{"worker": worker, "verdicts": store.Message(encoded), "kinds": kinds, "version": migrations.Latest})
+		store.Args{"worker": worker, "verdicts": store.Message(encoded), "kinds": kinds, "version": migrations.Latest})
 }
 
 // Leave records that a worker has gone.
 func Leave(ctx context.Context, db *store.DB, worker string) error {
 	return db.Exec(ctx, store.TxSettings{}, `DELETE FROM canaryq.workers WHERE name = @worker OR seen_at < now() - interval '1 hour'`,
-		pgx.NamedArgs{"worker": worker})
+		store.Args{"worker": worker})
 }
 
 const verdictsSQL = `SELECT verdict FROM canaryq.workers WHERE ` + liveSQL + ` AND verdict ->> 'state' <> '' ORDER BY seen_at DESC`
 
 // Verdicts returns what the queue's live workers last said of it, the latest first.
 func Verdicts(ctx context.Context, db *store.DB, name string) ([]queue.Verdict, error) {
-	return store.Collect(ctx, db, unfiltered, verdictsSQL, pgx.NamedArgs{"queue": name}, rowToJSON[queue.Verdict])
+	return store.Collect(ctx, db, unfiltered, verdictsSQL, store.Args{"queue": name}, rowToJSON[queue.Verdict])
 }
 
 // VerdictsOfEach is [Verdicts] for several queues.
 func VerdictsOfEach(ctx context.Context, db *store.DB, names []string) (map[string][]queue.Verdict, error) {
-	return store.CollectOfEach(ctx, db, unfiltered, verdictsSQL, pgx.NamedArgs{"queues": names}, rowToJSON[queue.Verdict])
+	return store.CollectOfEach(ctx, db, unfiltered, verdictsSQL, store.Args{"queues": names}, rowToJSON[queue.Verdict])
 }
 
 func rowToJSON[T any](row pgx.CollectableRow) (value T, err error) {

@@ -43,7 +43,7 @@ const limitsSQL = `SELECT id, queue, kind, per_group, coalesce(concurrency, 0), 
 
 // Read reads a queue's limits.
 func Read(ctx context.Context, db *store.DB, name string) (Limits, error) {
-	return store.Collect(ctx, db, store.TxSettings{RefusePolicies: true}, limitsSQL, pgx.NamedArgs{"queue": name}, pgx.RowToStructByPos[Limit])
+	return store.Collect(ctx, db, store.TxSettings{RefusePolicies: true}, limitsSQL, store.Args{"queue": name}, pgx.RowToStructByPos[Limit])
 }
 
 func (l Limit) public() jobs.Limit {

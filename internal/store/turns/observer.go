@@ -48,7 +48,7 @@ func (o Observer) Observe(ctx context.Context) (health.Snapshot, error) {
 	choice, source := Choice{Table: o.Table, Limits: limits, Most: "@head::integer"}, o.Source()
 	snapshot.Limited = true
 	snapshot.Head, err = store.Collect(ctx, o.DB, o.Settings, choice.With(source)+" "+source.HeadSQL(),
-		pgx.NamedArgs{"queue": o.Queue, "head": health.HeadLength}, pgx.RowToStructByPos[health.Waiting])
+		store.Args{"queue": o.Queue, "head": health.HeadLength}, pgx.RowToStructByPos[health.Waiting])
 	return snapshot, err
 }
 
@@ -73,7 +73,7 @@ func (o Observer) LongestHold(ctx context.Context) (health.Hold, error) {
 			cq_starts AS MATERIALIZED (`+limits.tallySQL(o.Table.Running, latestStartSQL)+`), `+o.Source().FrontsSQL()+`
 		SELECT cq_id::text, date_part('epoch', now() - greatest(cq_still, cq_due))
 		FROM (SELECT cq_id, cq_due, `+least(stills...)+` AS cq_still FROM cq_fronts OFFSET 0) cq_held
-		WHERE cq_still IS NOT NULL ORDER BY 2 DESC LIMIT 1`, pgx.NamedArgs{"queue": o.Queue},
+		WHERE cq_still IS NOT NULL ORDER BY 2 DESC LIMIT 1`, store.Args{"queue": o.Queue},
 		func(row pgx.CollectableRow) (hold health.Hold, err error) {
 			var seconds float64
 			err = row.Scan(&hold.JobID, &seconds)

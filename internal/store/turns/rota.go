@@ -53,7 +53,7 @@ type Step struct {
 	choice  Choice
 	assumed string
 	helping int
-	args    pgx.NamedArgs
+	args    store.Args
 	outcome
 }
 
@@ -87,7 +87,7 @@ func (s *Step) queue(b *pgx.Batch, source Source, claim func(*pgx.Batch)) {
 }
 
 // queueChoice passes a statement and its arguments to canaryq.choose.
-func queueChoice(b *pgx.Batch, sql string, named pgx.NamedArgs) *pgx.QueuedQuery {
+func queueChoice(b *pgx.Batch, sql string, named store.Args) *pgx.QueuedQuery {
 	sql, args, _ := named.RewriteQuery(context.Background(), nil, sql, nil) // Only strict arguments can fail.
 	texts := make([]string, len(args))
 	for i, arg := range args {
@@ -155,7 +155,7 @@ func (r *Rota) Claim(ctx context.Context, table Table, request store.ClaimReques
 }
 
 func (r *Rota) step(table Table, request store.ClaimRequest, lock string) *Step {
-	s := &Step{InTurn: r.inTurn() || request.Passing, args: pgx.NamedArgs{"queue": r.Queue}}
+	s := &Step{InTurn: r.inTurn() || request.Passing, args: store.Args{"queue": r.Queue}}
 	if !s.InTurn {
 		return s
 	}
