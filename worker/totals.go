@@ -14,7 +14,7 @@ import (
 
 const sampleEvery, samplesPerWrite = time.Second, 5
 
-// keepTotals stores the per-minute totals of the console's charts, until ctx ends.
+// keepTotals stores the per-minute totals for the console's charts and the loop's count of direct jobs, until ctx ends.
 // It samples what the worker counts anyway, so a job pays nothing, and an idle worker writes nothing.
 func (p *process) keepTotals(ctx context.Context) {
 	totals := totals{counted: map[string]engine.Tally{}}
@@ -35,7 +35,8 @@ func (p *process) keepTotals(ctx context.Context) {
 	}
 	warned := false
 	for n := 1; wait.Sleep(ctx, sampleEvery); n++ {
-		if sample(); n%samplesPerWrite == 0 {
+		sample()
+		if n%samplesPerWrite == 0 {
 			err := write(context.WithoutCancel(ctx)) // One that is cut off may still commit, and would then count twice.
 			if !warned {
 				store.WarnOfRefusal(p.logger, "cannot store the totals for the console's charts", err)
@@ -62,7 +63,7 @@ func (t *totals) sample(name string, now time.Time, tally engine.Tally, verdict 
 	if !verdict.OldestDue.IsZero() {
 		waited = max(verdict.CheckedAt.Sub(verdict.OldestDue), 0)
 	}
-	if news.Done == 0 && news.Failed == 0 && waited == 0 {
+	if news.Done+news.Failed+news.Direct == 0 && waited == 0 {
 		return
 	}
 	minute := now.Truncate(time.Minute)
@@ -72,5 +73,8 @@ func (t *totals) sample(name string, now time.Time, tally engine.Tally, verdict 
 		i = len(t.unwritten) - 1
 	}
 	total := &t.unwritten[i]
-	total.Done, total.Failed, total.Waited = total.Done+news.Done, total.Failed+news.Failed, max(total.Waited, waited)
+	total.Done += news.Done
+	total.Failed += news.Failed
+	total.Direct += news.Direct
+	total.Waited = max(total.Waited, waited)
 }

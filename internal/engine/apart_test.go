@@ -86,11 +86,11 @@ func TestJobsThatWaitToRunAloneAreReportedAndSurviveAShutdown(t *testing.T) {
 		}
 		w := q.connect().work(t, options(taking(time.Minute)))
 		pass(30 * time.Second)
-		assert.Equal(t, Tally{Started: 1}, w.Tally(), "they wait for the job that is running")
+		assert.Equal(t, Tally{Started: 1, Direct: 1}, w.Tally(), "they wait for the job that is running")
 		assert.True(t, w.Work().Holds.TryingApart)
 		q.edit(func() { q.rows[1].state = cancelled })
 		pass(time.Minute)
-		assert.Equal(t, Tally{Started: 2, Done: 1}, w.Tally())
+		assert.Equal(t, Tally{Started: 2, Done: 1, Direct: 2}, w.Tally())
 		w.stop()
 		assert.Equal(t, 2, q.count(func(r *row) bool { return r.state == ready && r.attempts == 0 && r.setbacks == suspected }))
 	})

@@ -31,6 +31,9 @@ type attempt struct {
 	probe      bool           // It is let through to a route that is not open.
 	prefetched bool           // It was claimed with no slot kept for it.
 	capped     bool           // It counts against its route's cap.
+	// patience, unless zero, says that it was claimed for the loop, and how long it may wait for that.
+	patience time.Duration
+	ticket   *ticket
 	// rescued marks the attempt of another worker, whose lease expired.
 	rescued bool
 	// recorded, if set, is called once its outcome has been written.
@@ -91,6 +94,7 @@ func (e *Engine) failUnstarted(a *attempt, err error) {
 	decision := rules.Decide(rules.Attempt{Job: a.Job, Err: err})
 	e.mu.Lock()
 	e.tally.Started++
+	e.tally.Direct++
 	e.tally.Failed++
 	e.noteEnding(a, decision, rules.Attempt{Err: err}, time.Now())
 	e.queueOutcome(a, toRecord(a.lease(), decision))
@@ -147,6 +151,10 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 		ended.Interruption = context.Cause(&a.ctx)
 	}
 	decision, now := rules.Decide(ended), time.Now()
+	var class string
+	if decision.Outcome.Failed() {
+		class = classOf(ended, decision)
+	}
 
 	e.mu.Lock()
 	if a.ended {
@@ -193,6 +201,8 @@ func (e *Engine) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	e.beginNext() // This goroutine may not come back for more.
 	e.mu.Unlock()
 
+	ending := Ending{Outcome: decision.Outcome, Took: now.Sub(a.began), RetryIn: decision.Delay, Class: class}
+	e.loop.noteEnding(a.ticket, ending)
 	e.report(ctx, a, decision.Outcome, now.Sub(a.began))
 	return decision.Outcome
 }

@@ -26,19 +26,31 @@ const (
 // claimJobs fills free slots straight from the table, until the engine stops.
 func (e *Engine) claimJobs(ctx context.Context) {
 	var lastBusy time.Time
+	var leftSince time.Time // Since when jobs have been left for a Fetch.
 	for searched := (<-chan struct{})(nil); ctx.Err() == nil; {
 		arrived, recorded := e.Arrived.Next(), e.recorded.Next()
-		slots := e.slots()
+		forLoop, fetching := e.loop.state()
+		slots := e.slots(!forLoop)
 		table, admitted := e.Source.Table()
 		if slots.busy {
 			lastBusy = time.Now()
 		}
 		switch {
 		case !admitted || e.Source.Held():
+			leftSince = time.Time{}
 			wait.For(ctx, arrived, untilWoken)
 			continue
 		case slots.free <= 0:
+			leftSince = time.Time{}
 			wait.For(ctx, e.roomMade, untilWoken)
+			continue
+		}
+		leftSince = cmp.Or(leftSince, time.Now())
+		if left := time.Since(leftSince); fetching {
+			slots.patience = max(loopPatience-left, time.Nanosecond)
+			slots.free = min(slots.free, largestFetch)
+		} else if forLoop && left < e.loop.fetchWait() {
+			wait.For(ctx, arrived, e.loop.fetchWait()-left)
 			continue
 		}
 
@@ -49,6 +61,11 @@ func (e *Engine) claimJobs(ctx context.Context) {
 		if round.claimed > 0 {
 			lastBusy = time.Now()
 		}
+		if fetching || !round.full || round.claimed == slots.free { // Otherwise the rest have had their wait.
+			leftSince = time.Time{}
+		}
+		// A poll would take the jobs that are meant for a Fetch elsewhere, before they have had their wait.
+		polls := time.Since(lastBusy) < linger && (!forLoop || fetching && round.claimed == 0)
 		switch {
 		case err != nil:
 			wait.Sleep(ctx, retryClaimAfter)
@@ -56,8 +73,8 @@ func (e *Engine) claimJobs(ctx context.Context) {
 			wait.For(ctx, round.blocked, untilWoken)
 		case round.full:
 		case round.limited:
-			awaitLimit(ctx, arrived, recorded, round, time.Since(began), time.Since(lastBusy) < linger)
-		case time.Since(lastBusy) < linger:
+			awaitLimit(ctx, arrived, recorded, round, time.Since(began), polls)
+		case polls:
 			// A slow search that finds little, as with no index, is not repeated at once.
 			wait.For(ctx, arrived, min(max(busyPoll, 4*time.Since(began)), slowestPoll, round.nextTry))
 		default:
@@ -71,12 +88,13 @@ type slots struct {
 	free     int
 	prefetch bool // Its jobs are to wait for slots that are not free yet.
 	busy     bool
+	patience time.Duration // As in [attempt].
 }
 
-func (e *Engine) slots() slots {
+func (e *Engine) slots(mayPrefetch bool) slots {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	s := slots{prefetch: e.prefetches(), busy: len(e.held) > 0}
+	s := slots{prefetch: mayPrefetch && e.prefetches(), busy: len(e.held) > 0}
 	e.tempo.prefetching = s.prefetch
 	switch batch := min(2*e.Concurrency, largestClaim(e.Concurrency)); { // As many as one write can take.
 	case s.prefetch && e.unrecorded() <= min(2*e.Concurrency, e.running+batch):
@@ -89,10 +107,10 @@ func (e *Engine) slots() slots {
 
 // A round is what came of one attempt to fill the free slots.
 type round struct {
-	prefetch bool // As in [slots].
-	claimed  int
-	full     bool // It got all that it asked for, or was told that more is waiting.
-	limited  bool // The queue has limits.
+	slots
+	claimed int
+	full    bool // It got all that it asked for, or was told that more is waiting.
+	limited bool // The queue has limits.
 	// blocked, if the process had no room for a claim, fires when it may have.
 	blocked <-chan struct{}
 	nextTry time.Duration // Until a paced route may have jobs again, or a rate allows one.
@@ -102,7 +120,7 @@ type round struct {
 // have, and the rest for the routes that are open.
 func (e *Engine) fill(ctx context.Context, table store.Table, slots slots, continues bool) (r round, err error) {
 	free := slots.free
-	r.prefetch = slots.prefetch
+	r.slots = slots
 	var tries map[string]int
 	e.mu.Lock()
 	tries, r.nextTry = e.gates.dueForTries(min(free, e.Concurrency), e.isProbing)
@@ -192,6 +210,11 @@ func (e *Engine) claim(ctx context.Context, table store.Table, request store.Cla
 	// A limit is a reason for a claim to come back short.
 	short := err == nil && len(claimed) < request.Limit && !probe && !outlook.More && (!outlook.Limited || outlook.PassedOver)
 	ready, large, suspects := e.hold(table, claimed, began, probe, r.prefetch)
+	if e.loop.noteClaim(len(claimed)) {
+		for _, a := range slices.Concat(ready, large) {
+			a.patience = r.patience
+		}
+	}
 	backlog := len(ready) == request.Limit && outlook.MayWait
 	e.noteClaim(began, short, backlog, err)
 	e.dispatch(ready, room.jobs*room.bytesEach)

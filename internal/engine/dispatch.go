@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/canaryq/canaryq/internal/engine/rules"
+)
 
 // Claimed jobs are pending until a goroutine takes them, in order, which is at
 // once unless they were prefetched. Growing a fresh stack for each job would take
@@ -17,7 +21,10 @@ func (e *Engine) dispatch(attempts []*attempt, reserved int) {
 		bytes += a.size
 	}
 	e.Shared.adjust(len(attempts), bytes-reserved)
-	if len(attempts) > 0 {
+	if len(attempts) > 0 && attempts[0].patience > 0 {
+		e.reserved += len(attempts)
+		e.loop.offer(attempts)
+	} else if len(attempts) > 0 {
 		e.pending = append(e.pending, attempts...)
 		e.limitWait(attempts[len(attempts)-1])
 		e.beginNext()
@@ -33,7 +40,7 @@ func (e *Engine) room() int {
 	if e.halted {
 		return 0
 	}
-	return min(e.Concurrency-e.running, 2*e.Concurrency-e.unrecorded()+len(e.pending))
+	return min(e.Concurrency-e.running-e.reserved, 2*e.Concurrency-e.unrecorded()+len(e.pending))
 }
 
 // unrecorded counts the held jobs, less those set aside.
@@ -94,15 +101,36 @@ func (e *Engine) next(isSpare bool) *attempt {
 			e.giveBackPending(a)
 			continue
 		}
-		a.began = time.Now()
-		e.lastStart = max(e.lastStart+1, a.began.UnixNano())
-		a.number, a.ctx.deadline = e.lastStart, a.began.Add(a.Timeout)
-		a.abandonAt = a.ctx.deadline.Add(cancelGrace)
-		e.running++
-		e.tally.Started++
+		e.begin(a, true)
 		return a
 	}
 	return nil
+}
+
+// startReserved starts an attempt that has waited for the loop.
+func (e *Engine) startReserved(a *attempt, direct bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.reserved--
+	if a.unwanted {
+		e.giveBackPending(a)
+		e.loop.noteEnding(a.ticket, Ending{Outcome: rules.Released})
+		return
+	}
+	e.begin(a, direct)
+	go e.run(a)
+}
+
+func (e *Engine) begin(a *attempt, direct bool) {
+	a.began = time.Now()
+	e.lastStart = max(e.lastStart+1, a.began.UnixNano())
+	a.number, a.ctx.deadline = e.lastStart, a.began.Add(a.Timeout)
+	a.abandonAt = a.ctx.deadline.Add(cancelGrace)
+	e.running++
+	e.tally.Started++
+	if direct {
+		e.tally.Direct++
+	}
 }
 
 // giveBackPending gives back a job that was taken from the pending ones. It needs the engine's mutex.

@@ -47,6 +47,9 @@ type Options struct {
 	ServerURL   string // Where callbacks are served, if they are.
 	Logger      *slog.Logger
 	Observer    Observer
+	Dispatch    Dispatch
+	// LoopAnswers is false while Temporal is away or the workflow is not running. If it is nil, all jobs run directly.
+	LoopAnswers func() bool
 }
 
 // An Engine has Concurrency slots for handlers.
@@ -66,6 +69,7 @@ type Engine struct {
 	stopped       chan struct{}
 
 	rescuer, promoter *service
+	loop              *loop
 
 	// Only the goroutine that claims uses these: the size that payloads lately had if
 	// they were too large to come with a claim, and the most jobs that a claim can take in time.
@@ -79,6 +83,7 @@ type Engine struct {
 	pending  []*attempt // Claimed, and yet to begin.
 	spare    bool       // A goroutine is on its way to the first of them.
 	running  int
+	reserved int        // Slots of the jobs that wait for the loop.
 	outcomes []*attempt // To be recorded now.
 	refused  []*attempt // To be recorded again.
 	halted   bool       // Outcomes are being lost.
@@ -107,11 +112,12 @@ type Tally struct {
 	Started int `json:"started"`
 	Done    int `json:"done"`
 	Failed  int `json:"failed"`
+	Direct  int `json:"direct"` // Of those started, the ones that were not fetched for the loop.
 }
 
 // Since returns the attempts that an earlier tally lacks.
 func (t Tally) Since(earlier Tally) Tally {
-	return Tally{Started: t.Started - earlier.Started, Done: t.Done - earlier.Done, Failed: t.Failed - earlier.Failed}
+	return Tally{t.Started - earlier.Started, t.Done - earlier.Done, t.Failed - earlier.Failed, t.Direct - earlier.Direct}
 }
 
 // New returns an engine that does nothing until [Engine.Run].
@@ -124,6 +130,7 @@ func New(options Options) *Engine {
 	if e.Shared == nil {
 		e.Shared = NewShared(DefaultPayloadMemory)
 	}
+	e.loop = &loop{dispatch: e.Dispatch, answers: e.LoopAnswers, arrived: &e.Arrived, start: e.startReserved, tickets: map[int64]*ticket{}}
 	e.caps = newCaps(e.Routes, e.Concurrency)
 	for key := range e.Routes {
 		e.gates[key] = &gate{}
@@ -213,7 +220,7 @@ func (e *Engine) drain(grace time.Duration) {
 	e.mu.Lock()
 	e.giveBackPrefetched()
 	e.mu.Unlock()
-	if !e.await(grace, func() bool { return e.running == 0 && len(e.pending) == 0 }) {
+	if !e.await(grace, func() bool { return e.running+e.reserved == 0 && len(e.pending) == 0 }) {
 		e.mu.Lock()
 		for _, a := range e.held {
 			a.interrupt(jobs.ErrShutdown)

@@ -94,7 +94,7 @@ func TestARefusedOutcomeIsKeptWithItsLeaseAndRetried(t *testing.T) {
 			q.edit(func() { q.refuseWrite = nil })
 			pass(2 * time.Second)
 			assert.Equal(t, 2, q.doneAtFirstAttempt())
-			assert.Equal(t, Tally{Started: 2, Done: 2}, w.Tally())
+			assert.Equal(t, Tally{Started: 2, Done: 2, Direct: 2}, w.Tally())
 			assert.Nil(t, w.Work().WriteFailure)
 		})
 	}
@@ -136,7 +136,7 @@ func TestALeaseIsRenewedUntilItIsTakenAway(t *testing.T) {
 				pass(testLease + time.Second)
 				require.Len(t, causes, 1)
 				assert.Equal(t, want, <-causes)
-				assert.Equal(t, Tally{Started: 1}, w.Tally())
+				assert.Equal(t, Tally{Started: 1, Direct: 1}, w.Tally())
 			})
 		}
 	}
@@ -156,7 +156,7 @@ func TestATimeoutFailsTheAttemptAndADeafHandlerLosesItsSlot(t *testing.T) {
 		assert.Equal(t, ready, q.row(3).state)
 		pass(time.Second)
 		assert.Contains(t, q.row(2).lastError, "did not return")
-		assert.Equal(t, Tally{Started: 3, Done: 1, Failed: 2}, w.Tally())
+		assert.Equal(t, Tally{Started: 3, Done: 1, Failed: 2, Direct: 3}, w.Tally())
 	})
 }
 
@@ -171,9 +171,9 @@ func TestARetryIsPromotedWhenDueAndTheTallyCountsEachAttempt(t *testing.T) {
 		}))
 		pass(59 * time.Second)
 		earlier := w.Tally()
-		assert.Equal(t, Tally{Started: 1, Failed: 1}, earlier)
+		assert.Equal(t, Tally{Started: 1, Failed: 1, Direct: 1}, earlier)
 		pass(2 * time.Second)
-		assert.Equal(t, Tally{Started: 1, Done: 1}, w.Tally().Since(earlier))
+		assert.Equal(t, Tally{Started: 1, Done: 1, Direct: 1}, w.Tally().Since(earlier))
 	})
 }
 

@@ -67,7 +67,7 @@ func TestAPayloadThatCanNeverFitFailsAlone(t *testing.T) {
 		pass(0)
 		assert.Equal(t, dead, q.row(1).state)
 		assert.Contains(t, q.row(1).lastError, "1048577 bytes is larger than CANARYQ_PAYLOAD_MEMORY")
-		assert.Equal(t, Tally{Started: 6, Done: 5, Failed: 1}, w.Tally())
+		assert.Equal(t, Tally{Started: 6, Done: 5, Failed: 1, Direct: 6}, w.Tally())
 	})
 }
 

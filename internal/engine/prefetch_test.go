@@ -38,7 +38,7 @@ func TestBriefJobsArePrefetchedWithinTheSlotsAndTheBoundOnRepeats(t *testing.T) 
 		}))
 		pass(30 * roundTrip) // One set of slots for each round trip would take 40.
 		assert.Equal(t, 4000, q.doneAtFirstAttempt())
-		assert.Equal(t, Tally{Started: 4000, Done: 4000}, w.Tally())
+		assert.Equal(t, Tally{Started: 4000, Done: 4000, Direct: 4000}, w.Tally())
 		assert.Equal(t, 100, slots.peak())
 		assert.Equal(t, 200, unrecorded.peak())
 	})
@@ -82,7 +82,7 @@ func TestJobsThatFindNoSlotGoBackToTheirPlacesForFree(t *testing.T) {
 		}))
 		pass(5 * time.Minute)
 		assert.Equal(t, 650, q.doneAtFirstAttempt())
-		assert.Equal(t, Tally{Started: 650, Done: 650}, w.Tally())
+		assert.Equal(t, Tally{Started: 650, Done: 650, Direct: 650}, w.Tally())
 		assert.Equal(t, w.Shared.memory, w.Shared.freeBytes)
 	})
 }

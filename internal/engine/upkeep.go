@@ -25,6 +25,7 @@ const promoteEvery = 250 * time.Millisecond
 // Notice wakes whatever the monitor's snapshot has work for. It is how jobs are
 // found that arrive with no NOTIFY, as behind a pooler or in an adopted table.
 func (e *Engine) Notice(snapshot health.Snapshot) {
+	e.loop.noteDue(snapshot.Counts.Due)
 	if len(snapshot.Head) > 0 {
 		e.Arrived.Notify()
 	}

@@ -1,0 +1,217 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/wait"
+)
+
+// Dispatch says which jobs go through the queue's loop in Temporal. The rest run directly.
+type Dispatch string
+
+// The choices. The zero value is DispatchAuto.
+const (
+	DispatchAuto     Dispatch = "auto"     // Those of a calm queue.
+	DispatchTemporal Dispatch = "temporal" // All, while Temporal answers.
+	DispatchDirect   Dispatch = "direct"   // None.
+)
+
+const (
+	// loopPatience is how long a job may wait for Fetch and Process together: a second, less what a timer may be late.
+	loopPatience = 950 * time.Millisecond
+	// Of that, so long a job is left unclaimed while no Fetch waits here. One may be on its way, or on another worker.
+	autoFetchWait, temporalFetchWait = 500 * time.Millisecond, 850 * time.Millisecond
+	// largestFetch bounds the activities that one turn of the loop starts.
+	largestFetch = 100
+	keepEnding   = time.Minute
+)
+
+// Fetched is a claimed job that waits for [Engine.Process].
+type Fetched struct {
+	ID, Kind string
+	Attempt  int
+	// Ticket names the attempt within this process. Unlike its lease token it is no secret, and may enter a history.
+	Ticket  int64
+	Timeout time.Duration
+}
+
+// An Ending is how an attempt ended.
+type Ending struct {
+	Outcome       rules.Outcome
+	Took, RetryIn time.Duration
+	// Class names a failure or a refusal, as "HTTP 500" does. It is never an error's text.
+	Class string
+}
+
+// ErrUnknownTicket is for an attempt of another process, or one that ended long ago.
+var ErrUnknownTicket = errors.New("this worker does not know the attempt")
+
+// A loop is the engine's side of the queue's workflow, which it never depends on:
+// a job that the workflow does not come for in time starts without it.
+type loop struct {
+	dispatch Dispatch
+	answers  func() bool
+	arrived  *wait.Signal
+	start    func(a *attempt, direct bool)
+	offered  wait.Signal
+
+	mu       sync.Mutex
+	calm     calm
+	late     bool            // Process did not come in time, and nothing has come since.
+	fetch    context.Context // Of the latest Fetch.
+	endFetch context.CancelFunc
+	offers   []*ticket // Claimed for the loop, and yet to be fetched.
+	tickets  map[int64]*ticket
+}
+
+// A ticket follows an attempt that was claimed for the loop.
+type ticket struct {
+	Fetched
+	unstarted *attempt
+	ending    Ending
+	ended     chan struct{}
+}
+
+// Fetch waits until jobs have been claimed for the loop. It returns nil if ctx ends, or a newer Fetch begins, before that.
+func (e *Engine) Fetch(ctx context.Context) []Fetched {
+	l := e.loop
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	l.mu.Lock()
+	if l.endFetch != nil {
+		l.endFetch()
+	}
+	l.fetch, l.endFetch = ctx, cancel
+	l.late = false
+	l.mu.Unlock()
+	l.arrived.Notify()
+	for {
+		offered := l.offered.Next()
+		if fetched := l.takeOffers(ctx); fetched != nil || !wait.For(ctx, offered, untilWoken) {
+			return fetched
+		}
+	}
+}
+
+func (l *loop) takeOffers(fetch context.Context) (fetched []Fetched) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if fetch.Err() != nil || len(l.offers) == 0 {
+		return nil
+	}
+	for _, t := range l.offers {
+		fetched = append(fetched, t.Fetched)
+	}
+	l.offers = nil
+	l.endFetch()
+	return fetched
+}
+
+// Process starts a fetched attempt unless it has begun, and says how it ended. The end of ctx ends only the wait.
+func (e *Engine) Process(ctx context.Context, number int64) (Ending, error) {
+	l := e.loop
+	l.mu.Lock()
+	l.late = false
+	t := l.tickets[number]
+	l.mu.Unlock()
+	if t == nil {
+		return Ending{}, ErrUnknownTicket
+	}
+	l.startOnce(t, false)
+	select {
+	case <-t.ended:
+		return t.ending, nil
+	case <-ctx.Done():
+		return Ending{}, ctx.Err()
+	}
+}
+
+func (l *loop) startOnce(t *ticket, overdue bool) {
+	l.mu.Lock()
+	a := t.unstarted
+	t.unstarted = nil
+	unfetched := slices.Contains(l.offers, t)
+	l.offers = slices.DeleteFunc(l.offers, func(offer *ticket) bool { return offer == t })
+	late := overdue && a != nil && !unfetched
+	l.late = l.late || late
+	l.mu.Unlock()
+	if a != nil {
+		l.start(a, unfetched)
+	}
+	if late {
+		l.arrived.Notify() // The claimer may be leaving jobs to the loop.
+	}
+}
+
+// offer keeps attempts for Fetch and Process, for as long as their patience lasts.
+func (l *loop) offer(attempts []*attempt) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range attempts {
+		// A counter would give a restarted worker its predecessor's numbers. JavaScript shows 53 bits exactly.
+		fetched := Fetched{ID: a.Job.ID, Kind: a.Job.Kind, Attempt: a.Job.Attempt, Ticket: rand.Int64N(1 << 53), Timeout: a.Timeout}
+		t := &ticket{Fetched: fetched, unstarted: a, ended: make(chan struct{})}
+		a.ticket = t
+		l.tickets[t.Ticket] = t
+		l.offers = append(l.offers, t)
+		time.AfterFunc(a.patience, func() { l.startOnce(t, true) })
+	}
+	l.offered.Notify()
+}
+
+// noteEnding takes in the end of any attempt. One that ran directly has no ticket.
+func (l *loop) noteEnding(t *ticket, ending Ending) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.calm.noteRun(ending.Outcome, ending.Took)
+	if t == nil {
+		return
+	}
+	t.ending = ending
+	close(t.ended)
+	time.AfterFunc(keepEnding, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.tickets, t.Ticket)
+	})
+}
+
+// state says whether the loop is to have the next jobs, and if so whether a Fetch waits for them here.
+func (l *loop) state() (wanted, fetching bool) {
+	if l.dispatch == DispatchDirect || l.answers == nil || !l.answers() {
+		return false, false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	wanted = !l.late && l.suits(time.Now())
+	return wanted, wanted && l.fetch != nil && l.fetch.Err() == nil && len(l.offers) == 0
+}
+
+func (l *loop) suits(now time.Time) bool { return l.dispatch == DispatchTemporal || l.calm.holds(now) }
+
+func (l *loop) fetchWait() time.Duration {
+	if l.dispatch == DispatchTemporal {
+		return temporalFetchWait
+	}
+	return autoFetchWait
+}
+
+// noteClaim counts claimed jobs, and reports whether they still suit the loop.
+func (l *loop) noteClaim(jobs int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.calm.noteClaim(jobs, time.Now())
+	return l.suits(time.Now())
+}
+
+func (l *loop) noteDue(jobs int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.calm.noteDue(jobs, time.Now())
+}
