@@ -48,7 +48,7 @@ func printAdoption(w io.Writer, result adoptResult) error {
 	paragraph("Of the rows that are there now:\n", "  ", order...)
 	paragraph("", "Note: ", result.Notes...)
 	paragraph("", "Warning: ", result.Warnings...)
-	paragraph("To let the worker's role through, run:\n", "  ", result.Cure...)
+	paragraph("To let the worker's role through, run:\n", "  ", result.Fix...)
 	paragraph("An index would keep polls fast as the table grows:\n", "  ", result.Index)
 	paragraph("Without this index, each claim reads every due row to find the groups:\n", "  ", result.GroupIndex)
 	paragraph("A trigger would start new jobs at once, not at the next poll:\n", "  ", strings.Split(result.Trigger, "\n")...)

@@ -91,7 +91,7 @@ func printCheckup(out io.Writer, checkup doctor.Checkup) {
 		printFindings(out, checkup.Mappings)
 	}
 	fmt.Fprintf(out, "\nErrors: %d. Warnings: %d.", checkup.Count(doctor.Error), checkup.Count(doctor.Warning))
-	if checkup.Curable() {
+	if checkup.Fixable() {
 		fmt.Fprint(out, " Add --sql to print the fix.")
 	}
 	fmt.Fprintln(out)

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // No table allows a job more attempts than this.
@@ -27,7 +27,7 @@ func (in *inference) inferAttemptsLeft() error {
 		return nil
 	}
 	var firm, doubtful []survey.Column
-	for _, c := range lists.Filter(in.free(), func(c survey.Column) bool {
+	for _, c := range xslices.Filter(in.free(), func(c survey.Column) bool {
 		_, isTime := in.times[c.Name]
 		return c.Class == survey.Integer && c.Writable && !isTime && !c.Unique && c.References.Column == ""
 	}) {

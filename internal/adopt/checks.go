@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/canaryq/canaryq/internal/doctor"
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // refuseConflicts refuses to move a queue to another table, or to let two queues work the same row.
@@ -51,7 +51,7 @@ func (p *planner) refuseFinishedRows(ctx context.Context) error {
 	if m.Watch {
 		return nil
 	}
-	endMarks := lists.Filter(p.table.Columns, func(c survey.Column) bool {
+	endMarks := xslices.Filter(p.table.Columns, func(c survey.Column) bool {
 		unmapped := slices.Contains(names(p.free()), c.Name) && saysDone(c) && (c.Class == survey.Boolean || c.Class == survey.Timestamp && !c.NotNull)
 		// A time that every row has from the start is an input, whatever its name.
 		unmapped = unmapped && (len(p.statusSubject()) > 0 || c.Class == survey.Boolean || !p.stats(c, anyRow).Always())
@@ -92,7 +92,7 @@ func (p *planner) audit(ctx context.Context) error {
 		for _, finding := range report.Findings {
 			if finding.Fails(true) && finding.Topic != doctor.Exposure {
 				p.warn("%s", finding.Message)
-				p.plan.Cure = lists.AppendNew(p.plan.Cure, finding.SQL...)
+				p.plan.Fix = xslices.AppendUnique(p.plan.Fix, finding.SQL...)
 			}
 		}
 	}

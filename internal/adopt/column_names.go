@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 var (
@@ -59,7 +59,7 @@ func (in *inference) called(v vocabulary) func(survey.Column) bool {
 // bestCalled returns the columns that go by a name in the first tier that has any.
 func (in *inference) bestCalled(columns []survey.Column, tiers []vocabulary) []survey.Column {
 	for _, v := range tiers {
-		if found := lists.Filter(columns, in.called(v)); len(found) > 0 {
+		if found := xslices.Filter(columns, in.called(v)); len(found) > 0 {
 			return found
 		}
 	}

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // inferColumns maps the optional columns. One that is unclear is left alone,
@@ -55,10 +55,10 @@ func (in *inference) inferColumn(r Rule) {
 		if len(named) == 0 {
 			break
 		}
-		found = lists.Filter(named, func(c survey.Column) bool { return in.mayTake(r, c) })
+		found = xslices.Filter(named, func(c survey.Column) bool { return in.mayTake(r, c) })
 	}
 	if len(found) == 0 && r.Role == Error {
-		found = lists.Filter(in.free(), func(c survey.Column) bool { return in.plausible(r, c) && c.Writable && in.recordsFailures(c) })
+		found = xslices.Filter(in.free(), func(c survey.Column) bool { return in.plausible(r, c) && c.Writable && in.recordsFailures(c) })
 	}
 	switch len(found) {
 	case 0:
@@ -86,7 +86,7 @@ func (in *inference) mayTake(r Rule, c survey.Column) bool {
 }
 
 func (in *inference) candidates(r Rule) []survey.Column {
-	columns := lists.Filter(in.free(), func(c survey.Column) bool {
+	columns := xslices.Filter(in.free(), func(c survey.Column) bool {
 		return r.takes(c) && in.plausible(r, c) && !slices.Contains(in.refused, refusal{r.Role, c.Name})
 	})
 	switch r.Role {
@@ -156,7 +156,7 @@ func (in *inference) obeyEndingChecks() {
 	}
 	endings := []survey.Column{in.column(DoneAt), in.column(FinishedAt)}
 	if m.DoneAt+m.FinishedAt == "" {
-		endings = lists.Filter(in.free(), func(c survey.Column) bool {
+		endings = xslices.Filter(in.free(), func(c survey.Column) bool {
 			return rule(DoneAt).unfit(c, false) == "" && in.stats(c, in.waiting).Filled == 0
 		})
 	}
@@ -202,7 +202,7 @@ func (in *inference) describeColumns() {
 		}
 	}
 	for _, check := range in.table.Checks {
-		unmapped := lists.Filter(in.unmapped(), func(name string) bool { return slices.Contains(check.Columns, name) })
+		unmapped := xslices.Filter(in.unmapped(), func(name string) bool { return slices.Contains(check.Columns, name) })
 		if len(unmapped) > 0 && slices.Contains(check.Columns, m.Status.Column) {
 			in.warn("Constraint %q ties the status to %s, which canaryq does not write. If it refuses a change of status, map the column or have the handler set it.",
 				check.Name, list(unmapped))

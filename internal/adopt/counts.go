@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // countRows returns how many rows meet a condition, or nil if that cannot be known.
@@ -36,7 +36,7 @@ func (p *planner) count(ctx context.Context) (err error) {
 	}
 	if positive(p.plan.Running) && !p.plan.RequeueRunning {
 		p.warn("Status %s is on %s. Any that an earlier worker left will not be run, and will be reported. Stop that worker, then give --requeue-running.",
-			strings.Join(quoted(lists.Filter(append([]string{m.Status.Running}, m.Status.Steps...), func(v string) bool { return v != "" })), " or "), rows(*p.plan.Running))
+			strings.Join(quoted(xslices.Filter(append([]string{m.Status.Running}, m.Status.Steps...), func(v string) bool { return v != "" })), " or "), rows(*p.plan.Running))
 	}
 	if m.LockedAt == "" {
 		return nil

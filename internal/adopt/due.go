@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A dueness is the evidence that a column says when a row may run. The strongest comes first.
@@ -97,19 +97,19 @@ func (in *inference) inferRunTime() error {
 	}
 	given := in.mapping.RunAt != ""
 	found := map[dueness][]survey.Column{}
-	for _, c := range lists.Filter(in.free(), in.mayBeRunTime) {
+	for _, c := range xslices.Filter(in.free(), in.mayBeRunTime) {
 		found[in.duenessOf(c)] = append(found[in.duenessOf(c)], c)
 	}
 	doubtful := found[inDoubt]
 	// Where there is another run time, a column that is in the future in every waiting row may be the job's data, such as an appointment.
 	if given || len(found[holdsFuture])+len(found[namedToRun]) > 1 {
-		doubtful = append(doubtful, lists.Filter(found[holdsFuture], func(c survey.Column) bool {
+		doubtful = append(doubtful, xslices.Filter(found[holdsFuture], func(c survey.Column) bool {
 			waiting := in.stats(c, in.waiting)
 			return given || waiting.Future == waiting.Filled
 		})...)
 	}
 	if given {
-		doubtful = append(doubtful, lists.Filter(found[namedToRun], func(c survey.Column) bool { return in.stats(c, in.waiting).Future > 0 })...)
+		doubtful = append(doubtful, xslices.Filter(found[namedToRun], func(c survey.Column) bool { return in.stats(c, in.waiting).Future > 0 })...)
 		found[namedToRun], found[indexed] = nil, nil
 	}
 	if rivals := found[namedToRun]; len(rivals) > 1 {
@@ -138,7 +138,7 @@ func (in *inference) inferRunTime() error {
 func (in *inference) askWhichRunTime(rivals []survey.Column) error {
 	var answers []Answer
 	for _, c := range rivals {
-		others := lists.Filter(names(rivals), func(name string) bool { return name != c.Name })
+		others := xslices.Filter(names(rivals), func(name string) bool { return name != c.Name })
 		answers = append(answers, answer(fmt.Sprintf("only %q holds a row back", c.Name), "--run-at", c.Name, "--keep-run-at", "--ignore", joined(others...)))
 	}
 	all := names(rivals)
@@ -189,7 +189,7 @@ func (in *inference) movedByRetries(c survey.Column) bool {
 
 // takeWaitFor reads each COLUMN or COLUMN:UNIT that the user gave.
 func (in *inference) takeWaitFor() error {
-	for _, typed := range lists.Filter(in.options.WaitFor, func(name string) bool { return !isNone(name) }) {
+	for _, typed := range xslices.Filter(in.options.WaitFor, func(name string) bool { return !isNone(name) }) {
 		name, unit := typed, ""
 		if _, exact := in.table.Column(typed); !exact {
 			name, unit, _ = strings.Cut(typed, ":")
@@ -233,7 +233,7 @@ func (in *inference) waitForTheRest() error {
 	if in.options.Columns[CreatedAt] == "" && in.mapping.CreatedAt != "" {
 		rest = append(rest, in.column(CreatedAt))
 	}
-	for _, c := range lists.Filter(rest, func(c survey.Column) bool { return in.duenessOf(c) == unexplained }) {
+	for _, c := range xslices.Filter(rest, func(c survey.Column) bool { return in.duenessOf(c) == unexplained }) {
 		if err := in.waitFor(c, ""); err != nil {
 			return err
 		}

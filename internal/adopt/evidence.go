@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // evidence is what the rows say of every column. If they could not be read, it is that of an empty table.
@@ -21,7 +21,7 @@ type evidence struct {
 
 // readEvidence needs the status column, and the values that mean waiting and done.
 func (p *planner) readEvidence(ctx context.Context) error {
-	numbers := lists.Filter(p.table.Columns, func(c survey.Column) bool {
+	numbers := xslices.Filter(p.table.Columns, func(c survey.Column) bool {
 		return (c.Class == survey.Integer || c.Class == survey.Number) && c.BaseType != "smallint" && c.Name != p.mapping.ID
 	})
 	p.magnitudes, p.times = map[string]survey.Magnitude{}, map[string]mapping.Unit{}
@@ -95,7 +95,7 @@ func (in *inference) likely(role Role) string {
 }
 
 func (in *inference) stats(c survey.Column, pick func(survey.Group) bool) (sum survey.Stats) {
-	for _, group := range lists.Filter(in.groups, pick) {
+	for _, group := range xslices.Filter(in.groups, pick) {
 		sum = sum.Plus(group.Columns[c.Name])
 	}
 	return sum
@@ -137,7 +137,7 @@ func defaultsToNow(c survey.Column) bool {
 
 // stampedAtInsert returns the columns whose default, whatever their names, records when a row was made.
 func (in *inference) stampedAtInsert(columns []survey.Column) []survey.Column {
-	return lists.Filter(columns, func(c survey.Column) bool {
+	return xslices.Filter(columns, func(c survey.Column) bool {
 		return c.Class == survey.Timestamp && defaultsToNow(c) && in.namedRunTime(c) < 0 && !mapping.NamedForAnEnd(c.Name) &&
 			!in.called(rule(UpdatedAt).names[0])(c)
 	})

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // exclude narrows the scope by the rows that look ready and are over.
@@ -54,7 +54,7 @@ func unset(columns []survey.Column) string {
 // whatever its status says.
 func (in *inference) exclusions() ([]survey.Column, error) {
 	var columns []survey.Column
-	for _, name := range lists.Filter(in.options.Unless, func(name string) bool { return !isNone(name) }) {
+	for _, name := range xslices.Filter(in.options.Unless, func(name string) bool { return !isNone(name) }) {
 		c, err := in.find("unless", name)
 		if err != nil {
 			return nil, err
@@ -72,7 +72,7 @@ func (in *inference) exclusions() ([]survey.Column, error) {
 		// With no status to say so, these are how such a table gives up on a row.
 		marks = slices.Concat(marks, rule(FailedAt).names[0], gaveUpWords, vocab(`deadletter skipped ignored archived`))
 	}
-	columns = lists.Filter(in.table.Columns, func(c survey.Column) bool {
+	columns = xslices.Filter(in.table.Columns, func(c survey.Column) bool {
 		isMark := c.Class == survey.Boolean || c.Class == survey.Timestamp && !c.NotNull
 		return isMark && in.called(marks)(c) && c.Name != in.mapping.Status.Column && !strings.HasPrefix(key(c.Name), "last") &&
 			!slices.Contains(in.ignored, c.Name) && c.Name != in.mapping.RunAt

@@ -3,14 +3,14 @@ package adopt
 import (
 	"context"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 func (in *inference) inferID() error {
 	if in.mapping.ID == "" {
 		tiers := rule(ID).names
-		own := lists.Filter(in.table.Columns, func(c survey.Column) bool { return c.References.Column == "" })
+		own := xslices.Filter(in.table.Columns, func(c survey.Column) bool { return c.References.Column == "" })
 		found := best(in.table.Columns,
 			func(c survey.Column) bool { return c.Unique && c.PrimaryKey },
 			func(c survey.Column) bool { return c.Unique && c.NotNull && in.called(tiers[0])(c) },
@@ -20,7 +20,7 @@ func (in *inference) inferID() error {
 			found = in.bestCalled(own, tiers)
 		}
 		if len(found) == 0 { // A partitioned table's key must include its time or its tenant.
-			found = lists.Filter(own, func(c survey.Column) bool { return c.PrimaryKey && !isTime(c) })
+			found = xslices.Filter(own, func(c survey.Column) bool { return c.PrimaryKey && !isTime(c) })
 		}
 		switch len(found) {
 		case 0:

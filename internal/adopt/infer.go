@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // An inference builds a mapping from what is known of a table. It does no I/O.
@@ -56,7 +56,7 @@ func (in *inference) warn(format string, args ...any) {
 
 // takeFlags maps the columns that the user named.
 func (in *inference) takeFlags() error {
-	for _, name := range lists.Filter(in.options.Ignore, func(name string) bool { return !isNone(name) }) {
+	for _, name := range xslices.Filter(in.options.Ignore, func(name string) bool { return !isNone(name) }) {
 		c, err := in.find("ignore", name)
 		if err != nil {
 			return err
@@ -105,7 +105,7 @@ func (in *inference) column(role Role) survey.Column {
 // unmapped returns the names of the columns that have no role.
 func (in *inference) unmapped() []string {
 	mapped := in.mapping.Columns()
-	return lists.Filter(names(in.table.Columns), func(name string) bool {
+	return xslices.Filter(names(in.table.Columns), func(name string) bool {
 		return !slices.Contains(mapped, name) && !slices.ContainsFunc(Rules, func(r Rule) bool { return r.Column(in.mapping) == name })
 	})
 }
@@ -113,7 +113,7 @@ func (in *inference) unmapped() []string {
 // free returns the columns that have no role yet, and may be given one.
 func (in *inference) free() []survey.Column {
 	unmapped := in.unmapped()
-	return lists.Filter(in.table.Columns, func(c survey.Column) bool {
+	return xslices.Filter(in.table.Columns, func(c survey.Column) bool {
 		return slices.Contains(unmapped, c.Name) && !slices.Contains(in.ignored, c.Name)
 	})
 }

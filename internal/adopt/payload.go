@@ -3,8 +3,8 @@ package adopt
 import (
 	"slices"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // addressed reports whether rows are messages to someone, whose text alone is
@@ -17,8 +17,8 @@ func (in *inference) addressed() bool {
 
 func (in *inference) payloadCandidates(columns []survey.Column) []survey.Column {
 	tiers := rule(Payload).names
-	columns = lists.Filter(columns, func(c survey.Column) bool { return !resultWords.inside(c.Name) })
-	structured := lists.Filter(columns, func(c survey.Column) bool { return c.Class != survey.Text })
+	columns = xslices.Filter(columns, func(c survey.Column) bool { return !resultWords.inside(c.Name) })
+	structured := xslices.Filter(columns, func(c survey.Column) bool { return c.Class != survey.Text })
 	if found := in.bestCalled(columns, tiers[:1]); found != nil {
 		return found
 	}
@@ -27,20 +27,20 @@ func (in *inference) payloadCandidates(columns []survey.Column) []survey.Column 
 	}
 	// Such as render_params or inputData.
 	for _, v := range tiers {
-		if found := lists.Filter(structured, func(c survey.Column) bool { return v.inside(c.Name) && !vocab(`meta extra trace`).inside(c.Name) }); found != nil {
+		if found := xslices.Filter(structured, func(c survey.Column) bool { return v.inside(c.Name) && !vocab(`meta extra trace`).inside(c.Name) }); found != nil {
 			return found
 		}
 	}
-	if found := lists.Filter(columns, func(c survey.Column) bool {
+	if found := xslices.Filter(columns, func(c survey.Column) bool {
 		return in.called(tiers[1])(c) || vocab(`payload json serialized serialised`).inside(c.Name) && !vocab(`type format id url`).inside(c.Name)
 	}); found != nil {
 		return found
 	}
-	if found := lists.Filter(columns, in.called(vocab(`data body content contents message msg`))); found != nil && !in.addressed() {
+	if found := xslices.Filter(columns, in.called(vocab(`data body content contents message msg`))); found != nil && !in.addressed() {
 		return found
 	}
 	// A nullable column of an unknown name may as well be for the result.
-	return lists.Filter(structured, func(c survey.Column) bool {
+	return xslices.Filter(structured, func(c survey.Column) bool {
 		return c.NotNull && c.Class == survey.JSON && !vocab(`meta metadata headers tags labels extra log logs history`).inside(c.Name)
 	})
 }

@@ -45,7 +45,7 @@ type Plan struct {
 	Warnings []string `json:"warnings,omitempty"`
 
 	// SQL that the user may want to run. canaryq never does.
-	Cure       []string `json:"cure,omitempty"`
+	Fix        []string `json:"cure,omitempty"`
 	Index      string   `json:"index,omitempty"`
 	GroupIndex string   `json:"group_index,omitempty"`
 	Trigger    string   `json:"trigger,omitempty"`

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A preset knows another queue library's tables: which jobs wait for a worker,
@@ -80,7 +80,7 @@ func (p *planner) presetTable(ctx context.Context, known preset) (string, error)
 }
 
 func (p *planner) applyPreset(named, byStatus bool) error {
-	found := lists.Filter(presets, func(known preset) bool { return known.recognises(p.table) })
+	found := xslices.Filter(presets, func(known preset) bool { return known.recognises(p.table) })
 	if named {
 		known, err := findPreset(p.options.Preset)
 		if err != nil {

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // With no table named, a queue's own table is adopted again, and its mapping is the starting point.
@@ -64,8 +64,8 @@ func keptOptions(m mapping.Mapping, table survey.Table) Options {
 	if o.Columns[RunAt] == "" {
 		o.RunAtUnit, o.KeepRunAt = "", false
 	}
-	o.WaitFor = lists.Filter(o.WaitFor, func(time string) bool { return !changed(timeColumn(time)) })
-	o.Ignore = lists.Filter(o.Ignore, func(name string) bool {
+	o.WaitFor = xslices.Filter(o.WaitFor, func(time string) bool { return !changed(timeColumn(time)) })
+	o.Ignore = xslices.Filter(o.Ignore, func(name string) bool {
 		return !changed(name) && !slices.Contains(m.Columns(), name) && mapping.Quote(name) != m.Watching.Reading.Running.Since
 	})
 	return o
@@ -129,7 +129,7 @@ func (o *Options) amendStatuses(kept, given Options) {
 
 // without returns the columns or statuses that are not among those that the user typed.
 func without(items, typed []string) []string {
-	return lists.Filter(items, func(item string) bool {
+	return xslices.Filter(items, func(item string) bool {
 		return !slices.ContainsFunc(typed, func(t string) bool { return strings.EqualFold(strings.TrimSpace(timeColumn(t)), timeColumn(item)) })
 	})
 }

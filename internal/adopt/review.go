@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // An audit should be quick, and goes by the catalog alone if the rows are not.
@@ -65,7 +65,7 @@ func (r *review) run(ctx context.Context, db DB, stored mapping.Mapping) (err er
 func storedOptions(m mapping.Mapping, table survey.Table) Options {
 	o := optionsOf(m)
 	if m.Layout.Table != "" {
-		o.Ignore = lists.Filter(names(table.Columns), func(name string) bool { _, known := m.Layout.Columns[name]; return known })
+		o.Ignore = xslices.Filter(names(table.Columns), func(name string) bool { _, known := m.Layout.Columns[name]; return known })
 		return o
 	}
 	// The first format had no steps, countdown or second run time, and does not say which parts were guesses.

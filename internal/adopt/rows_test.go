@@ -59,11 +59,11 @@ func TestHiddenRowsAreNeitherUsedNorCounted(t *testing.T) {
 
 	plan := f.plan(t, adopt.Options{})
 	assert.Equal(t, new(3), plan.Due, "a superuser sees past a forced policy")
-	require.NotEmpty(t, plan.Cure, "the worker is blind")
-	for _, sql := range plan.Cure {
+	require.NotEmpty(t, plan.Fix, "the worker is blind")
+	for _, sql := range plan.Fix {
 		f.Exec(t, sql)
 	}
-	assert.Empty(t, f.plan(t, adopt.Options{}).Cure)
+	assert.Empty(t, f.plan(t, adopt.Options{}).Fix)
 
 	f.adopter = testenv.Open(t, f.URL(f.owner))
 	_, err := f.prepare(t, adopt.Options{})

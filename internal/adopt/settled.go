@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // Settled returns options that spell out the whole plan, so that they give the
@@ -18,7 +18,7 @@ func (p Plan) Settled() Options {
 		o.Table, o.Preset, o.Where = m.Table.SQL(), p.Preset, m.Where
 	} else {
 		o.Preset = given.Preset
-		o.Ignore = lists.Filter(p.Unmapped, func(name string) bool { return mapping.Quote(name) != m.Watching.Reading.Running.Since })
+		o.Ignore = xslices.Filter(p.Unmapped, func(name string) bool { return mapping.Quote(name) != m.Watching.Reading.Running.Since })
 	}
 	o.Queue, o.WorkerRole, o.Watching = p.Queue, p.WorkerRole, given.Watching
 	return o

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 var (
@@ -36,7 +36,7 @@ func namedAsStatus(c survey.Column) bool {
 func (in *inference) statusSubject() []string {
 	general := slices.Concat(statusWords, timeWords, typeWords, plainDoneWords, waitingWords, vocab(`id code cd name
 		processing process run execution completion delivery delivered send sent dispatch dispatched publish published`))
-	return lists.Filter(words(in.mapping.Status.Column), func(word string) bool {
+	return xslices.Filter(words(in.mapping.Status.Column), func(word string) bool {
 		return !general.has(word) && !general.has(core(word)) && !in.ownWord(word)
 	})
 }
@@ -56,10 +56,10 @@ func saysWaiting(c survey.Column) bool { return waitingWords.inside(c.Name) }
 // worthReading returns the columns whose values could make them the status.
 func (in *inference) worthReading() []survey.Column {
 	if c := in.column(Status); c.Name != "" {
-		return lists.Filter([]survey.Column{c}, func(c survey.Column) bool { return c.Class != survey.Timestamp })
+		return xslices.Filter([]survey.Column{c}, func(c survey.Column) bool { return c.Class != survey.Timestamp })
 	}
 	named := slices.ContainsFunc(in.free(), namedAsStatus)
-	return lists.Filter(in.free(), func(c survey.Column) bool {
+	return xslices.Filter(in.free(), func(c survey.Column) bool {
 		if c.Class == survey.Boolean {
 			return saysDone(c) || saysWaiting(c) || len(in.options.values()) > 0
 		}
@@ -93,7 +93,7 @@ func (in *inference) known(c survey.Column) []string {
 			all = append(all, value.Text)
 		}
 	}
-	return lists.AppendNew(nil, all...)
+	return xslices.AppendUnique(nil, all...)
 }
 
 // flagPair returns the no and yes of a boolean, or of a column used as one.
@@ -118,7 +118,7 @@ func (in *inference) inferStatusColumn() error {
 		if in.mapping.DeleteWhenDone && len(in.options.values()) == 0 {
 			return nil
 		}
-		possible := names(lists.Filter(in.free(), func(c survey.Column) bool {
+		possible := names(xslices.Filter(in.free(), func(c survey.Column) bool {
 			return rule(Status).takes(c) && (c.Class != survey.Timestamp || !c.NotNull)
 		}))
 		answers := append(oneOf("status", possible, effect), answer("every row waits, and is deleted once it is done", "--delete-when-done"))
@@ -135,10 +135,10 @@ func (in *inference) inferStatusColumn() error {
 }
 
 func (in *inference) statusCandidates() []survey.Column {
-	columns := lists.Filter(in.worthReading(), func(c survey.Column) bool { return len(in.data[c.Name].values) <= survey.MaxValues })
+	columns := xslices.Filter(in.worthReading(), func(c survey.Column) bool { return len(in.data[c.Name].values) <= survey.MaxValues })
 	isFlag := func(c survey.Column) bool { _, ok := in.flagPair(c); return ok }
 	if given := in.options.values(); len(given) > 0 {
-		fitting := lists.Filter(columns, func(c survey.Column) bool { return in.couldHold(c, given) })
+		fitting := xslices.Filter(columns, func(c survey.Column) bool { return in.couldHold(c, given) })
 		named := func(c survey.Column) bool { return namedAsStatus(c) || isFlag(c) }
 		shows := func(c survey.Column) bool { return in.shown(c, given) > 0 }
 		found := best(fitting,
@@ -146,10 +146,10 @@ func (in *inference) statusCandidates() []survey.Column {
 			func(c survey.Column) bool { return shows(c) && c.Class != survey.Integer }, // Any counter shows a 0.
 			named, shows)
 		if len(found) == 0 { // The next step says which value is at fault.
-			return lists.Filter(columns, named)
+			return xslices.Filter(columns, named)
 		}
 		most := slices.MaxFunc(found, func(a, b survey.Column) int { return in.shown(a, given) - in.shown(b, given) })
-		return lists.Filter(found, func(c survey.Column) bool { return in.shown(c, given) == in.shown(most, given) })
+		return xslices.Filter(found, func(c survey.Column) bool { return in.shown(c, given) == in.shown(most, given) })
 	}
 
 	waits := func(c survey.Column) bool { return slices.ContainsFunc(in.known(c), readyWords.has) }
@@ -161,7 +161,7 @@ func (in *inference) statusCandidates() []survey.Column {
 	if len(found) > 0 {
 		return found
 	}
-	return lists.Filter(in.free(), func(c survey.Column) bool {
+	return xslices.Filter(in.free(), func(c survey.Column) bool {
 		return c.Class == survey.Timestamp && !c.NotNull && c.Default == "" && saysDone(c)
 	})
 }
@@ -182,7 +182,7 @@ func (in *inference) couldHold(c survey.Column, values []string) bool {
 
 // shown counts the values that the column is known to take.
 func (in *inference) shown(c survey.Column, values []string) int {
-	return len(lists.Filter(values, func(value string) bool { return len(matches(in.known(c), value)) > 0 }))
+	return len(xslices.Filter(values, func(value string) bool { return len(matches(in.known(c), value)) > 0 }))
 }
 
 // matches returns the known values that a typed one can mean.

@@ -3,8 +3,8 @@ package adopt
 import (
 	"slices"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // recordOthers records the remaining values as not ours, except for those that
@@ -34,7 +34,7 @@ func (in *inference) recordOthers(c survey.Column) {
 		}
 		status.Other = append(status.Other, value)
 	}
-	if finished := lists.Filter(status.Ready, plainDoneWords.has); len(finished) > 0 {
+	if finished := xslices.Filter(status.Ready, plainDoneWords.has); len(finished) > 0 {
 		in.warn("Status %s is given as ready, but sounds finished. Such rows will be run.", list(finished))
 	}
 	if len(in.declared(c)) == 0 {

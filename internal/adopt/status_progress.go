@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // inferProgress decides the statuses between waiting and done, and the one for failure.
@@ -87,7 +87,7 @@ func (in *inference) inferRunning(c survey.Column) error {
 		return nil
 	}
 	found := best(in.unassigned(c), runningWords.has, claimedWords.has, looksRunning)
-	if early := lists.Filter(found, func(v string) bool { return in.stageOf(c, v) == underWay }); len(early) > 0 {
+	if early := xslices.Filter(found, func(v string) bool { return in.stageOf(c, v) == underWay }); len(early) > 0 {
 		found = early[:1] // The rest are steps.
 	}
 	if len(found) > 1 {
@@ -137,7 +137,7 @@ func (in *inference) askAboutFailure(c survey.Column) error {
 		return nil
 	}
 	initial, _ := c.DefaultValue()
-	candidates := lists.Filter(in.unassigned(c), func(value string) bool {
+	candidates := xslices.Filter(in.unassigned(c), func(value string) bool {
 		stage := in.stageOf(c, value)
 		return stage != beforeWaiting && value != initial && !decisionWords.inside(value) && !looksDone(value) && !looksRunning(value) &&
 			(!looksReady(value) || stage == afterDone && !retryWords.inside(value))

@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // inferStatusValues decides which values of the status column mean waiting and done.
@@ -52,7 +52,7 @@ func flaggedValues(s *mapping.Status) []flaggedValue {
 	for i := range s.Other {
 		all = append(all, flaggedValue{"other", &s.Other[i]})
 	}
-	return lists.Filter(all, func(v flaggedValue) bool { return *v.value != "" })
+	return xslices.Filter(all, func(v flaggedValue) bool { return *v.value != "" })
 }
 
 // takeValues records the values that the user gave, spelt as the table spells them.
@@ -60,7 +60,7 @@ func (in *inference) takeValues(c survey.Column) error {
 	o, status := in.options, &in.mapping.Status
 	status.Ready, status.Other = slices.Clone(o.Ready), slices.Clone(o.Other)
 	status.Running, status.Done, status.Failed = o.Running, o.Done, o.Failed
-	status.Steps = lists.Filter(o.Steps, func(v string) bool { return !isNone(v) && v != "" })
+	status.Steps = xslices.Filter(o.Steps, func(v string) bool { return !isNone(v) && v != "" })
 	for _, v := range flaggedValues(status) {
 		typed := strings.TrimSpace(*v.value)
 		if truth, err := strconv.ParseBool(typed); err == nil && c.Class == survey.Boolean {
@@ -104,7 +104,7 @@ func distinctValues(status *mapping.Status) error {
 // unassigned returns the known values that have no meaning yet.
 func (in *inference) unassigned(c survey.Column) []string {
 	taken := flaggedValues(&in.mapping.Status)
-	return lists.Filter(in.known(c), func(value string) bool {
+	return xslices.Filter(in.known(c), func(value string) bool {
 		return !slices.ContainsFunc(taken, func(v flaggedValue) bool { return *v.value == value })
 	})
 }
@@ -118,7 +118,7 @@ func (in *inference) inferReady(c survey.Column) error {
 		}
 		status.Ready = found
 		// A job that waits to be tried again is as much ours, if the schema says there is such a status.
-		status.Ready = append(status.Ready, lists.Filter(in.unassigned(c), func(v string) bool {
+		status.Ready = append(status.Ready, xslices.Filter(in.unassigned(c), func(v string) bool {
 			return retryWords.has(v) && slices.Contains(in.declared(c), v)
 		})...)
 	}
@@ -132,14 +132,14 @@ func (in *inference) readyCandidates(c survey.Column) []string {
 	values := in.unassigned(c)
 	if pair, ok := in.flagPair(c); ok {
 		if saysWaiting(c) {
-			return lists.Filter(values, func(v string) bool { return v == pair[1] })
+			return xslices.Filter(values, func(v string) bool { return v == pair[1] })
 		}
-		return lists.Filter(values, func(v string) bool { return v == pair[0] })
+		return xslices.Filter(values, func(v string) bool { return v == pair[0] })
 	}
 	if c.Class == survey.Boolean && len(values) == 1 {
 		return values
 	}
-	found := lists.Filter(values, func(v string) bool { return looksReady(v) && !retryWords.has(v) && v != "" && !in.readyMeansDone(c, v) })
+	found := xslices.Filter(values, func(v string) bool { return looksReady(v) && !retryWords.has(v) && v != "" && !in.readyMeansDone(c, v) })
 	// New rows get the default, so one that says nothing else is a candidate too.
 	initial, _ := c.DefaultValue()
 	speaks := c.Class == survey.Text || c.Class == survey.Enum || in.mapping.Status.Done != ""
@@ -147,7 +147,7 @@ func (in *inference) readyCandidates(c survey.Column) []string {
 		found = append(found, initial)
 	}
 	if slices.Contains(found, initial) { // Another spelling of the default is a slip in some rows, and no candidate.
-		return lists.Filter(found, func(v string) bool { return v == initial || key(v) != key(initial) })
+		return xslices.Filter(found, func(v string) bool { return v == initial || key(v) != key(initial) })
 	}
 	// A finished video is "ready" too. With no default to go by, some other value must say done.
 	if len(found) == 1 && vocab(`ready available`).has(found[0]) && in.mapping.Status.Done == "" && !slices.ContainsFunc(values, looksDone) {
@@ -172,9 +172,9 @@ func (in *inference) inferDone(c survey.Column) error {
 	}
 	values := in.unassigned(c)
 	found := best(values, looksDone, func(v string) bool { return in.readyMeansDone(c, v) })
-	unknown := lists.Filter(values, func(v string) bool { return !understood(v) })
+	unknown := xslices.Filter(values, func(v string) bool { return !understood(v) })
 	if pair, ok := in.flagPair(c); ok || c.Class == survey.Boolean {
-		found = lists.Filter(pair[:], func(v string) bool { return v != "" && !slices.Contains(status.Ready, v) })
+		found = xslices.Filter(pair[:], func(v string) bool { return v != "" && !slices.Contains(status.Ready, v) })
 		if !ok {
 			found = values
 		}

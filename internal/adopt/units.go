@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // unitOf says how a column holds a time, if it does.
@@ -46,7 +46,7 @@ func (in *inference) unitOf(c survey.Column) (mapping.Unit, bool) {
 
 // shownUnits returns each unit in which some value of the column is a time near to now.
 func (in *inference) shownUnits(c survey.Column) []mapping.Unit {
-	return lists.Filter(mapping.EpochUnits(), func(unit mapping.Unit) bool { return in.magnitudes[c.Name].Within[unit] > 0 })
+	return xslices.Filter(mapping.EpochUnits(), func(unit mapping.Unit) bool { return in.magnitudes[c.Name].Within[unit] > 0 })
 }
 
 // timeOf settles the unit of a column that will hold rows back. The user's unit, if any, is checked against the rows.

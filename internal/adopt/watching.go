@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // WatchOptions are what the user said about a table that is only watched.
@@ -77,10 +77,10 @@ func (p *planner) runningStatuses() []string {
 	if status.Column == "" || status.Timestamp {
 		return nil
 	}
-	found := lists.Filter(status.Other, runningWords.has)
+	found := xslices.Filter(status.Other, runningWords.has)
 	if c := p.column(Status); len(found) == 0 && c.Class == survey.Text && len(p.table.Labels(c)) == 0 {
 		// No row is running just now, and nothing lists the values.
-		return lists.Filter([]string{"running", "processing", "in_progress"}, func(value string) bool {
+		return xslices.Filter([]string{"running", "processing", "in_progress"}, func(value string) bool {
 			return !slices.Contains(status.Ready, value) && !slices.Contains(status.Other, value) && value != status.Done
 		})
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 var (
@@ -54,7 +54,7 @@ func (v vocabulary) inside(name string) bool { return slices.ContainsFunc(words(
 // best returns the items that pass the first test that any item passes.
 func best[T any](items []T, tests ...func(T) bool) []T {
 	for _, test := range tests {
-		if kept := lists.Filter(items, test); len(kept) > 0 {
+		if kept := xslices.Filter(items, test); len(kept) > 0 {
 			return kept
 		}
 	}

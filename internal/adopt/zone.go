@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 const (
@@ -31,7 +31,7 @@ var statedZone = regexp.MustCompile(`(?i)(?:AT TIME ZONE |timezone\()'([^']+)'`)
 
 // mapZone chooses the zone of the times that carry none. confirmZone asks if it matters and is unsure.
 func (p *planner) mapZone(ctx context.Context) error {
-	zoneless := lists.Filter(p.table.Columns, survey.Column.Zoneless)
+	zoneless := xslices.Filter(p.table.Columns, survey.Column.Zoneless)
 	if p.options.Zone != "" || p.plan.Preset != "" || len(zoneless) == 0 {
 		return nil
 	}
@@ -44,21 +44,21 @@ func (p *planner) mapZone(ctx context.Context) error {
 	}
 	z := &p.zone
 	z.defaults = map[string]string{}
-	stamps := lists.Filter(zoneless, func(c survey.Column) bool { return c.Class == survey.Timestamp })
-	for _, c := range lists.Filter(stamps, func(c survey.Column) bool { return clockCall.MatchString(c.Default) }) {
+	stamps := xslices.Filter(zoneless, func(c survey.Column) bool { return c.Class == survey.Timestamp })
+	for _, c := range xslices.Filter(stamps, func(c survey.Column) bool { return clockCall.MatchString(c.Default) }) {
 		z.defaults[c.Name] = home
 		if stated := statedZone.FindStringSubmatch(c.Default); stated != nil {
 			if z.defaults[c.Name], err = p.zoneNamed(ctx, stated[1]); err != nil {
 				return err
 			}
 		}
-		z.candidates = lists.AppendNew(z.candidates, z.defaults[c.Name])
+		z.candidates = xslices.AppendUnique(z.candidates, z.defaults[c.Name])
 	}
-	z.candidates = lists.AppendNew(z.candidates, home, utc)
+	z.candidates = xslices.AppendUnique(z.candidates, home, utc)
 	chosen := z.candidates[0]
 	z.proven = len(z.candidates) == 1
 
-	if records := lists.Filter(stamps, p.recordsThePast); len(records) > 0 {
+	if records := xslices.Filter(stamps, p.recordsThePast); len(records) > 0 {
 		ages, err := p.survey.Newest(ctx, records, z.candidates...)
 		if ok, err := p.answered(err); err != nil {
 			return err
@@ -75,7 +75,7 @@ func (p *planner) mapZone(ctx context.Context) error {
 // weigh returns the candidate that best fits the age, in each, of the newest record of the past.
 func (z *zoneEvidence) weigh(ages []*time.Duration) string {
 	age := func(zone string) time.Duration { return *ages[slices.Index(z.candidates, zone)] }
-	possible := lists.Filter(z.candidates, func(zone string) bool { return age(zone) > -justNow })
+	possible := xslices.Filter(z.candidates, func(zone string) bool { return age(zone) > -justNow })
 	fitting := best(possible, func(zone string) bool { return age(zone) < justNow }, func(string) bool { return true })
 	if len(fitting) == 0 {
 		z.proven, z.contradicted = false, true

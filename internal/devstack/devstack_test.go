@@ -42,7 +42,7 @@ func runStack(dir string) error {
 		return err
 	}
 	fmt.Println(postgres.Address(), temporal.Address())
-	<-postgres.Exited()
+	<-temporal.Exited()
 	return nil
 }
 

@@ -67,7 +67,8 @@ func postgresFolders() (dirs []string) {
 
 // findPostgres returns the bin folder of a server that can open dataDir.
 func findPostgres(ctx context.Context, dataDir string) (string, error) {
-	candidates, missing := append(programFolders(), postgresFolders()...), ErrNoPostgres
+	candidates := append(programFolders(), postgresFolders()...)
+	missing := ErrNoPostgres
 	if dir := os.Getenv(PostgresBinVariable); dir != "" {
 		candidates = []string{dir}
 		missing = fmt.Errorf("%s is %q, which holds no initdb: name PostgreSQL's bin folder", PostgresBinVariable, dir)
@@ -83,7 +84,8 @@ func findPostgres(ctx context.Context, dataDir string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		switch have, err := serverVersion(ctx, bin); {
+		have, err := serverVersion(ctx, bin)
+		switch {
 		case ctx.Err() != nil:
 			return "", ctx.Err()
 		case err != nil:

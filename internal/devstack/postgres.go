@@ -127,7 +127,7 @@ func (p *Postgres) Start(ctx context.Context) error {
 	for name, value := range p.options.Settings {
 		args = append(args, "-c", name+"="+value)
 	}
-	err := p.withCommand("postgres", args, func(cmd *exec.Cmd) error {
+	err := p.inFolder(exec.Command(filepath.Join(p.bin, "postgres"), args...), func(cmd *exec.Cmd) error {
 		process, err := server{cmd: cmd, logPath: p.LogPath(), abort: syscall.SIGQUIT, ready: p.ping}.start(ctx)
 		if err == nil {
 			p.process = process
@@ -146,21 +146,9 @@ func (p *Postgres) Stop() error { return p.process.Stop(syscall.SIGINT) }
 // Crash ends the server with no checkpoint, so that Start has to recover.
 func (p *Postgres) Crash() error { return p.process.Stop(syscall.SIGQUIT) }
 
-// Exited is closed when the server that was last started ends.
-func (p *Postgres) Exited() <-chan struct{} { return p.process.Exited() }
-
-// StartCopy starts a writable physical copy of this server in dir.
-func (p *Postgres) StartCopy(ctx context.Context, dir string) (*Postgres, error) {
-	return p.startFromBackup(ctx, dir, false)
-}
-
-// StartStandby starts a read-only hot standby in dir. It receives no WAL, so
-// it stays as this server is now.
-func (p *Postgres) StartStandby(ctx context.Context, dir string) (*Postgres, error) {
-	return p.startFromBackup(ctx, dir, true)
-}
-
-func (p *Postgres) startFromBackup(ctx context.Context, dir string, standby bool) (*Postgres, error) {
+// StartCopy starts a physical copy of this server in dir. It is writable, unless it
+// is a hot standby. That receives no WAL, so it stays as this server is now.
+func (p *Postgres) StartCopy(ctx context.Context, dir string, standby bool) (*Postgres, error) {
 	other, err := newPostgres(ctx, PostgresOptions{Dir: dir, Trust: true, Settings: p.options.Settings})
 	if err != nil {
 		return nil, err

@@ -1,7 +1,7 @@
 package devstack
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,27 +13,16 @@ import (
 )
 
 func (p *Postgres) run(ctx context.Context, program string, args ...string) error {
-	return p.withCommand(program, args, func(cmd *exec.Cmd) error {
-		var output bytes.Buffer
-		cmd.Stderr = &output
-		process, err := Spawn(cmd, syscall.SIGTERM)
-		if err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return errors.Join(ctx.Err(), process.Stop(syscall.SIGTERM))
-		case <-process.Exited():
-		}
-		if process.ExitCode() != 0 {
-			return fmt.Errorf("%s failed: %s", program, lastLines(output.Bytes()))
+	return p.inFolder(exec.CommandContext(ctx, filepath.Join(p.bin, program), args...), func(cmd *exec.Cmd) error {
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w: %s", program, cmp.Or(ctx.Err(), err), lastLines(output))
 		}
 		return nil
 	})
 }
 
-// withCommand prepares one of PostgreSQL's programs to work in the folder.
-func (p *Postgres) withCommand(program string, args []string, use func(*exec.Cmd) error) error {
+// inFolder prepares one of PostgreSQL's programs to work in the folder.
+func (p *Postgres) inFolder(cmd *exec.Cmd, use func(*exec.Cmd) error) error {
 	dir, err := os.Open(p.options.Dir)
 	if err != nil {
 		return err
@@ -42,7 +31,6 @@ func (p *Postgres) withCommand(program string, args []string, use func(*exec.Cmd
 	if err := lock(dir); err != nil {
 		return err
 	}
-	cmd := exec.Command(filepath.Join(p.bin, program), args...)
 	cmd.ExtraFiles = []*os.File{dir}
 	// The user's PG* settings are about other servers. Without a valid locale
 	// the server refuses to start on macOS.

@@ -14,7 +14,6 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 )
@@ -130,7 +129,7 @@ func (s *Temporal) arguments() []string {
 
 // ping lists workflows, which works only once the namespace is usable.
 func (s *Temporal) ping(ctx context.Context) error {
-	c, err := client.DialContext(ctx, client.Options{HostPort: s.Address(), Logger: quiet()})
+	c, err := client.DialContext(ctx, client.Options{HostPort: s.Address(), Logger: quiet})
 	if err != nil {
 		return err
 	}
@@ -156,7 +155,7 @@ func downloadTemporal(ctx context.Context) (string, error) {
 	}
 	first, err := testsuite.StartDevServer(ctx, testsuite.DevServerOptions{
 		CachedDownload: testsuite.CachedDownload{DestDir: dir},
-		ClientOptions:  &client.Options{Logger: quiet()},
+		ClientOptions:  &client.Options{Logger: quiet},
 		Stdout:         io.Discard,
 		Stderr:         io.Discard,
 	})
@@ -167,4 +166,4 @@ func downloadTemporal(ctx context.Context) (string, error) {
 	return cli, first.Stop()
 }
 
-func quiet() log.Logger { return log.NewStructuredLogger(slog.New(slog.DiscardHandler)) }
+var quiet = slog.New(slog.DiscardHandler)

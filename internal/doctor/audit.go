@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/canaryq/canaryq/internal/lists"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // ErrNotFound marks a table or role that does not exist.
@@ -43,10 +43,10 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 			update = min(update, security.allows(updating))
 		}
 		if target.Needs.Any() && security.shutsOut(target.commands(s)) {
-			report.Blinded = lists.AppendNew(report.Blinded, report.Table)
+			report.Blinded = xslices.AppendUnique(report.Blinded, report.Table)
 		}
 		if reason := security.reason(target.commands(s)); reason != "" {
-			report.Reasons = lists.AppendNew(report.Reasons, reason)
+			report.Reasons = xslices.AppendUnique(report.Reasons, reason)
 		}
 		report.Findings = slices.Concat(report.Findings,
 			security.findings(target.commands(s)),

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 const bypassRemedy = `-- The other remedy is a dedicated service role that skips every policy, on every table that it has grants on:
@@ -26,7 +26,7 @@ type Checkup struct {
 
 // Count returns how many findings have a severity.
 func (c Checkup) Count(severity Severity) int {
-	return len(lists.Filter(c.findings(), func(f Finding) bool { return f.Severity == severity }))
+	return len(xslices.Filter(c.findings(), func(f Finding) bool { return f.Severity == severity }))
 }
 
 // Fails reports whether any finding fails the audit.
@@ -34,8 +34,8 @@ func (c Checkup) Fails(strict bool) bool {
 	return slices.ContainsFunc(c.findings(), func(f Finding) bool { return f.Fails(strict) })
 }
 
-// Curable reports whether [Checkup.Script] has something to run or to consider.
-func (c Checkup) Curable() bool {
+// Fixable reports whether [Checkup.Script] has something to run or to consider.
+func (c Checkup) Fixable() bool {
 	return len(c.Exposure) > 0 || slices.ContainsFunc(c.Reports, func(r Report) bool {
 		return slices.ContainsFunc(r.Findings, func(f Finding) bool { return len(f.SQL) > 0 })
 	})
@@ -54,12 +54,12 @@ func (c Checkup) findings() []Finding {
 	return slices.Concat(findings, c.Exposure, c.Mappings)
 }
 
-// Script returns the cures as a file that psql can run. Revoking is left in
+// Script returns the fixes as a file that psql can run. Revoking is left in
 // comments, since an application may depend on the grant.
 func (c Checkup) Script() string {
 	blinded := ""
 	for _, r := range c.Reports {
-		if r.Cure(Policies) != "" {
+		if r.Fix(Policies) != "" {
 			blinded = r.Role
 		}
 	}

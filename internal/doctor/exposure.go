@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // EndUsers returns the roles that stand for anyone at all: PUBLIC first, then
@@ -63,7 +63,7 @@ func (f Facts) exposure(entry Relation, private func(Relation) bool) []Finding {
 	for _, c := range []command{selecting, inserting, updating, deleting} {
 		for _, user := range EndUsers() {
 			if entry.Rights[user].Schema && f.unguarded(entry, user, c, private) {
-				users, commands = lists.AppendNew(users, user), lists.AppendNew(commands, string(c))
+				users, commands = xslices.AppendUnique(users, user), xslices.AppendUnique(commands, string(c))
 			}
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 func grant(c command, columns []string, table mapping.Relation, role string) string {
@@ -56,7 +56,7 @@ func grantFindings(s step, caller string, target Target) []Finding {
 		Message: fmt.Sprintf("Role %s lacks %s for %s.", shown(caller), list(missing), shownRelation(table))}}
 }
 
-// inheritedGrants warns of the one part of a cure that cannot be kept from
+// inheritedGrants warns of the one part of a fix that cannot be kept from
 // the members of the role.
 func (f Facts) inheritedGrants(findings []Finding) []Finding {
 	heirs := f.Roles[f.Role].Heirs
@@ -86,7 +86,7 @@ func (s step) refusedColumns(target Target) []string {
 	if renamed && !s.named() {
 		return nil
 	}
-	return lists.Filter(unwritable, func(c string) bool { return slices.Contains(target.Columns, c) })
+	return xslices.Filter(unwritable, func(c string) bool { return slices.Contains(target.Columns, c) })
 }
 
 // partialGrants reports column grants that may or may not be enough.

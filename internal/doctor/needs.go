@@ -3,11 +3,11 @@ package doctor
 import (
 	"slices"
 
-	"github.com/canaryq/canaryq/internal/lists"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // Needed adds the audit of a table that a watched table's workers also use. They
-// need whatever the role was granted there, so its cure covers just that.
+// need whatever the role was granted there, so its fix covers just that.
 func (r *Report) Needed(facts Facts, table Target) error {
 	relation, ok := facts.find(func(r Relation) bool { return r.Relation == table.Table })
 	if !ok {
@@ -24,13 +24,13 @@ func (r *Report) Needed(facts Facts, table Target) error {
 			f.Severity = Warning
 		}
 		if f.Severity == Error && f.Topic == Policies {
-			r.Blinded = lists.AppendNew(r.Blinded, other.Table)
+			r.Blinded = xslices.AppendUnique(r.Blinded, other.Table)
 		}
 		if !slices.ContainsFunc(r.Findings, func(known Finding) bool { return known.Message == f.Message }) {
 			r.Findings = append(r.Findings, f)
 		}
 	}
-	r.Reasons = lists.AppendNew(r.Reasons, other.Reasons...)
+	r.Reasons = xslices.AppendUnique(r.Reasons, other.Reasons...)
 	r.sortFindings()
 	return err
 }

@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/canaryq/canaryq/internal/lists"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // raising finds permissive policies that are meant for others, but that fail
 // the worker's statements. It is a warning, since a connection string can
 // supply a setting that the catalog knows nothing of.
 func (s security) raising(running []test) []Finding {
-	tests := lists.Filter(running, func(t test) bool { return t.policy.Permissive && s.best(t) < allRows && s.raises(t.parsed) })
+	tests := xslices.Filter(running, func(t test) bool { return t.policy.Permissive && s.best(t) < allRows && s.raises(t.parsed) })
 	if len(tests) == 0 {
 		return nil
 	}
@@ -19,7 +19,7 @@ func (s security) raising(running []test) []Finding {
 		"Statements of role %s on %s fail unless its connection has the setting read by %s.",
 		shown(s.caller), shownRelation(s.Relation.Relation), named("policy", "policies", policyNames(tests)))}
 	for _, t := range tests {
-		finding.SQL = lists.AppendNew(finding.SQL, s.amend(t, s.isCaller(), "false"))
+		finding.SQL = xslices.AppendUnique(finding.SQL, s.amend(t, s.isCaller(), "false"))
 	}
 	return []Finding{finding}
 }
@@ -31,17 +31,17 @@ func (s security) missingRights(running []test) []Finding {
 	for _, t := range running {
 		for _, f := range t.policy.Calls {
 			if !f.Executable && t.parsed.mentions(word(f.Name)) {
-				names = lists.AppendNew(names, t.policy.Name)
-				statements = lists.AppendNew(statements, fmt.Sprintf("GRANT EXECUTE ON FUNCTION %s TO %s;", f.signature(), identifier(s.caller)))
+				names = xslices.AppendUnique(names, t.policy.Name)
+				statements = xslices.AppendUnique(statements, fmt.Sprintf("GRANT EXECUTE ON FUNCTION %s TO %s;", f.signature(), identifier(s.caller)))
 			}
 		}
 		for _, l := range t.policy.Reads {
 			if slices.Contains(l.Readers, s.actor) || !t.parsed.mentions(word(l.Name)) {
 				continue
 			}
-			names = lists.AppendNew(names, t.policy.Name)
+			names = xslices.AppendUnique(names, t.policy.Name)
 			if s.actor == s.caller { // A grant to a view's owner would show it more.
-				statements = lists.AppendNew(statements, grant(selecting, []string{l.Column}, l.Relation, s.caller))
+				statements = xslices.AppendUnique(statements, grant(selecting, []string{l.Column}, l.Relation, s.caller))
 			}
 		}
 	}

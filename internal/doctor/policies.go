@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A diagnosis is what stands between a role and the rows of one table.
@@ -17,7 +17,7 @@ type diagnosis struct {
 	narrow    []test    // Those policies.
 	widest    grade     // The most that they let through.
 	blocking  []test    // Restrictive tests that hold rows back.
-	running   []test    // What PostgreSQL will still evaluate after the cure.
+	running   []test    // What PostgreSQL will still evaluate after the fix.
 }
 
 func (s security) diagnose(commands []command) diagnosis {
@@ -37,10 +37,10 @@ func (d *diagnosis) examine(s security, c command, g gate) {
 	// The planner drops the permissive tests that stand beside a plain true.
 	folded := slices.ContainsFunc(g.permissive, func(t test) bool { return t.sql == "true" })
 	if admitted := s.best(g.permissive...); admitted < allRows {
-		d.lacking = lists.AppendNew(d.lacking, c)
+		d.lacking = xslices.AppendUnique(d.lacking, c)
 		d.narrow, d.widest = append(d.narrow, g.permissive...), max(d.widest, admitted)
 		if len(g.permissive) == 0 {
-			d.uncovered = lists.AppendNew(d.uncovered, c)
+			d.uncovered = xslices.AppendUnique(d.uncovered, c)
 		}
 		folded = s.admission() == "true"
 	}
@@ -48,13 +48,13 @@ func (d *diagnosis) examine(s security, c command, g gate) {
 		d.running = append(d.running, g.permissive...)
 	}
 	d.running = append(d.running, g.restrictive...)
-	d.blocking = append(d.blocking, lists.Filter(g.restrictive, func(t test) bool { return s.best(t) < allRows })...)
+	d.blocking = append(d.blocking, xslices.Filter(g.restrictive, func(t test) bool { return s.best(t) < allRows })...)
 }
 
 func policyNames(tests []test) []string {
 	var names []string
 	for _, t := range tests {
-		names = lists.AppendNew(names, t.policy.Name)
+		names = xslices.AppendUnique(names, t.policy.Name)
 	}
 	return names
 }
@@ -72,7 +72,7 @@ func (s security) reason(commands []command) string {
 		if s.allows(c) < allRows {
 			return ""
 		}
-		open = append(open, lists.Filter(s.gate(c, using).permissive, func(t test) bool { return s.best(t) == allRows })...)
+		open = append(open, xslices.Filter(s.gate(c, using).permissive, func(t test) bool { return s.best(t) == allRows })...)
 	}
 	by := "its policies together"
 	if len(open) > 0 {
@@ -99,10 +99,10 @@ func (s security) findings(commands []command) []Finding {
 		finding.SQL = append(finding.SQL, s.createPolicy(c)...)
 	}
 	for _, t := range d.blocking {
-		finding.SQL = lists.AppendNew(finding.SQL, s.letThrough(t))
+		finding.SQL = xslices.AppendUnique(finding.SQL, s.letThrough(t))
 	}
 	for _, obstacle := range obstacles { // Without these, the worker would fail where it was blind.
-		finding.SQL = lists.AppendNew(finding.SQL, obstacle.SQL...)
+		finding.SQL = xslices.AppendUnique(finding.SQL, obstacle.SQL...)
 	}
 	return append([]Finding{finding}, s.heirsNote(d)...)
 }

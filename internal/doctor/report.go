@@ -1,5 +1,5 @@
 // Package doctor works out, from the catalog alone, what a role may do with a
-// job table, and which SQL would cure it. It does no I/O: [Evaluate] turns
+// job table, and which SQL would fix it. It does no I/O: [Evaluate] turns
 // [Facts] into a [Report].
 package doctor
 
@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A Target is a table, and what a worker needs to do with it.
@@ -110,17 +110,17 @@ func (r Report) Explain(topic Topic) string {
 	return strings.Join(sentences, " ")
 }
 
-// Cure returns the topic's SQL, a statement per line, or "".
-func (r Report) Cure(topic Topic) string {
+// Fix returns the topic's SQL, a statement per line, or "".
+func (r Report) Fix(topic Topic) string {
 	var statements []string
 	for _, f := range r.about(topic) {
-		statements = lists.AppendNew(statements, f.SQL...)
+		statements = xslices.AppendUnique(statements, f.SQL...)
 	}
 	return strings.Join(statements, "\n")
 }
 
 func (r Report) about(topic Topic) []Finding {
-	return lists.Filter(r.Findings, func(f Finding) bool { return f.Topic == topic })
+	return xslices.Filter(r.Findings, func(f Finding) bool { return f.Topic == topic })
 }
 
 func (r *Report) sortFindings() {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/canaryq/canaryq/internal/lists"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // opaque reports whether the rows come from somewhere that the catalog does not describe.
@@ -20,7 +20,7 @@ func shapeFindings(s step, target Target) []Finding {
 	name := shownRelation(s.Relation.Relation)
 
 	if s.named() {
-		if gone := lists.Filter(target.Columns, func(c string) bool { return !slices.Contains(s.Columns, c) }); len(gone) > 0 {
+		if gone := xslices.Filter(target.Columns, func(c string) bool { return !slices.Contains(s.Columns, c) }); len(gone) > 0 {
 			add(Error, fmt.Sprintf("Table %s has no %s, which the worker writes. Adopt it again.", name, named("column", "columns", gone)))
 		}
 		if !s.Updatable && !target.ReadOnly {

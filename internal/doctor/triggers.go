@@ -3,7 +3,7 @@ package doctor
 import (
 	"fmt"
 
-	"github.com/canaryq/canaryq/internal/lists"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // triggerFindings names what can swallow or alter a write. None comes with SQL:
@@ -16,7 +16,7 @@ func triggerFindings(facts Facts, s step, target Target) []Finding {
 	where := shownRelation(s.Relation.Relation)
 	for _, member := range facts.family(s.Relation) {
 		before := len(triggers)
-		if triggers = lists.AppendNew(triggers, member.Triggers...); len(triggers) > before && member.OID != s.OID {
+		if triggers = xslices.AppendUnique(triggers, member.Triggers...); len(triggers) > before && member.OID != s.OID {
 			where = shownRelation(s.Relation.Relation) + " or its partitions"
 		}
 	}

@@ -21,10 +21,10 @@ func (e Evidence) explain(topic doctor.Topic) string {
 
 // cure returns the SQL that mends a topic, or else the advice.
 func (e Evidence) cure(topic doctor.Topic, advice string) string {
-	if e.Catalog == nil || e.Catalog.Cure(topic) == "" {
+	if e.Catalog == nil || e.Catalog.Fix(topic) == "" {
 		return advice
 	}
-	return "Run as the table's owner:\n" + e.Catalog.Cure(topic)
+	return "Run as the table's owner:\n" + e.Catalog.Fix(topic)
 }
 
 func (e Evidence) policyCure() string {

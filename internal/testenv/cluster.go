@@ -69,13 +69,13 @@ func (c *Cluster) Start(t testing.TB) {
 // Standby starts a hot standby that stays as the server is now.
 func (c *Cluster) Standby(t testing.TB) *Cluster {
 	t.Helper()
-	server, err := c.server.StartStandby(t.Context(), t.TempDir())
+	server, err := c.server.StartCopy(t.Context(), t.TempDir(), true)
 	return own(t, server, err)
 }
 
 // Clone starts a writable physical copy of the server.
 func (c *Cluster) Clone(t testing.TB) *Cluster {
 	t.Helper()
-	server, err := c.server.StartCopy(t.Context(), t.TempDir())
+	server, err := c.server.StartCopy(t.Context(), t.TempDir(), false)
 	return own(t, server, err)
 }

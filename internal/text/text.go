@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 const ellipsis = "…"
@@ -46,9 +48,5 @@ func Printable(s string) string {
 
 // PrintableLines is Printable for text whose line breaks are meant.
 func PrintableLines(s string) string {
-	lines := strings.Split(s, "\n")
-	for i, line := range lines {
-		lines[i] = Printable(line)
-	}
-	return strings.Join(lines, "\n")
+	return strings.Join(xslices.Map(strings.Split(s, "\n"), Printable), "\n")
 }

@@ -65,7 +65,8 @@ func Demo(ctx context.Context, out io.Writer) (err error) {
 	// Not the environment's settings: a demo must page nobody.
 	settings := worker.DefaultConfig()
 	settings.HTTPAddress = worker.Off
-	settings.Alerts.WebhookURL, settings.Alerts.SlackURL = receiver.URL+"/webhook", receiver.URL+"/slack"
+	settings.Alerts.WebhookURL = receiver.URL + "/webhook"
+	settings.Alerts.SlackURL = receiver.URL + "/slack"
 	settings.Alerts.Escalation = "0s:slack,4s:webhook"
 	settings.StallAfter = stallAfter
 	w := s.worker(settings)
@@ -82,7 +83,10 @@ func Demo(ctx context.Context, out io.Writer) (err error) {
 	defer stopWorker()
 	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() error { return w.Run(ctx) })
-	both.Go(func() error { defer stopWorker(); return d.play(ctx) })
+	both.Go(func() error {
+		defer stopWorker()
+		return d.play(ctx)
+	})
 	return both.Wait()
 }
 
@@ -119,8 +123,8 @@ func (d *demo) received(status string, into *alert) func() bool {
 	return func() bool { return d.find(func(a alert) bool { return a.Status == status }, into) }
 }
 
-// told looks for a Slack message with these words.
-func (d *demo) told(words string, into *alert) bool {
+// slackSays looks for a Slack message with these words.
+func (d *demo) slackSays(words string, into *alert) bool {
 	return d.find(func(a alert) bool { return strings.Contains(a.Text, words) }, into)
 }
 

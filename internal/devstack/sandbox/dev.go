@@ -63,13 +63,15 @@ func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config,
 		if filepath.IsLocal(envFile) { // Given a name with no slash, the shell's "." searches PATH.
 			envFile = "./" + envFile
 		}
-		fmt.Fprintf(out, welcome, api.SignInURL(access.Admin), s.temporal.UIURL(), s.temporal.Address(), s.postgres.Address(), dir, text.Shell(envFile))
+		fmt.Fprintf(out, welcome, api.SignInURL(access.Admin), s.temporal.UIURL(), s.temporal.Address(), s.postgres.Address(),
+			dir, text.Shell(envFile))
 		return w.Run(ctx)
 	})
 	return running.Wait()
 }
 
-// server returns the API and the console on this stack. Its admin token lasts as long as the data, and so does a browser's session.
+// server returns the API and the console on this stack.
+// Its admin token lasts as long as the data, and so does a browser's session.
 func (s *stack) server(ctx context.Context, options server.Options) (*server.Server, error) {
 	options.DatabaseURL = s.workerURL()
 	options.Temporal = s.temporal.ClientOptions()

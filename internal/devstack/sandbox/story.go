@@ -45,7 +45,8 @@ func (d *demo) story(ctx context.Context) []step {
 		title: "The queue is idle, and can prove it.",
 		until: func() bool { return is(starter.Idle) },
 		saw: func(time.Duration) string {
-			return fmt.Sprintf("The state is %s: role %s sees the canary in %s, and %d jobs are hidden.", status.State, status.Role, status.Table, status.Counts.Hidden)
+			return fmt.Sprintf("The state is %s: role %s sees the canary in %s, and %d jobs are hidden.",
+				status.State, status.Role, status.Table, status.Counts.Hidden)
 		},
 	}, {
 		title: "A per-user policy lands while jobs pile up. The worker's query now returns no rows and no error.",
@@ -84,7 +85,7 @@ func (d *demo) story(ctx context.Context) []step {
 		title: "A deploy breaks the handler. The worker sees and runs every job, and each one fails.",
 		do:    func() { d.broken.Store(true) },
 		sql:   func() string { return enqueue(doomedJobs) },
-		until: func() bool { return is(queue.Failing) && d.told("is failing", &alerted) },
+		until: func() bool { return is(queue.Failing) && d.slackSays("is failing", &alerted) },
 		saw: func(after time.Duration) string {
 			return fmt.Sprintf("After %s the first tier is told:\n%s", after, alerted.Text)
 		},

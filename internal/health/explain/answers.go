@@ -189,7 +189,7 @@ func (i *inquiry) notDue() Answer {
 
 func (i *inquiry) hidden(role, cannot string, report doctor.Report) Answer {
 	fix := "Give role " + role + " a policy that shows it every job: " + i.command("doctor --sql") + " prints one."
-	if cure := report.Cure(doctor.Policies); cure != "" {
+	if cure := report.Fix(doctor.Policies); cure != "" {
 		fix = "Run as the table's owner:\n" + cure
 	}
 	return i.say(queue.ReasonHidden, fix, "is in %s, but role %s %s it, because of a policy. %s",

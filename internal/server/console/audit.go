@@ -15,7 +15,7 @@ type auditView struct {
 	// Role is the one that was asked for, and Own the console's.
 	Role, Own        string
 	Errors, Warnings int
-	Cure             string
+	Fix              string
 }
 
 func (c *console) auditPage(r *http.Request) (page, error) {
@@ -28,8 +28,8 @@ func (c *console) auditPage(r *http.Request) (page, error) {
 		checkup, err := operate.Audit(ctx, c.Service.DB, names, catalog.Request{Role: role})
 		slices.SortStableFunc(checkup.Reports, func(a, b doctor.Report) int { return len(b.Findings) - len(a.Findings) })
 		view := auditView{Checkup: checkup, Role: role, Own: c.Service.DB.Role(), Errors: checkup.Count(doctor.Error), Warnings: checkup.Count(doctor.Warning)}
-		if checkup.Curable() {
-			view.Cure = checkup.Script()
+		if checkup.Fixable() {
+			view.Fix = checkup.Script()
 		}
 		return view, err
 	})

@@ -40,9 +40,9 @@ func TestMissingGrantsAreCured(t *testing.T) {
 			report := f.audit(t, doctor.Target{Columns: c.columns})
 			assert.Equal(t, doctor.Error, worst(report))
 			assert.Contains(t, report.Explain(doctor.Grants), c.says)
-			assert.Contains(t, report.Cure(doctor.Grants), c.cure)
+			assert.Contains(t, report.Fix(doctor.Grants), c.cure)
 
-			f.Exec(t, report.Cure(doctor.Grants))
+			f.Exec(t, report.Fix(doctor.Grants))
 			assert.Equal(t, all(9), f.reach(t, f.worker, jobsTable, "true"))
 			assert.Empty(t, f.audit(t, doctor.Target{Columns: c.columns}).Findings)
 		})
@@ -94,7 +94,7 @@ func TestFindingsWithoutACure(t *testing.T) {
 			assert.Equal(t, c.severity, worst(report), report.Findings)
 			assert.Equal(t, c.says == "", report.Explain(c.topic) == "", report.Findings)
 			assert.Contains(t, report.Explain(c.topic), f.expand(c.says))
-			assert.Empty(t, report.Cure(c.topic))
+			assert.Empty(t, report.Fix(c.topic))
 		})
 	}
 }

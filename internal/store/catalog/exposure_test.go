@@ -37,7 +37,7 @@ func TestExposureOfAJobTable(t *testing.T) {
 
 			f.Exec(t, script(report))
 			assert.Equal(t, report, f.audit(t, doctor.Target{}), "the script revokes nothing")
-			f.Exec(t, report.Cure(doctor.Exposure))
+			f.Exec(t, report.Fix(doctor.Exposure))
 			assert.Empty(t, f.audit(t, doctor.Target{}).Explain(doctor.Exposure))
 		})
 	}

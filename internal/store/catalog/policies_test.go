@@ -120,7 +120,7 @@ func TestCureOpensTheTableToTheWorkerAlone(t *testing.T) {
 			assert.Equal(t, doctor.Note, worst(cured), cured.Findings)
 
 			policies := testenv.Scalar[string](t, f.Database, policiesSQL)
-			for line := range strings.Lines(report.Cure(doctor.Policies)) {
+			for line := range strings.Lines(report.Fix(doctor.Policies)) {
 				f.Exec(t, line)
 			}
 			assert.Equal(t, policies, testenv.Scalar[string](t, f.Database, policiesSQL), "a second run changes nothing")
@@ -193,7 +193,7 @@ func TestCuresForTwoScopesOfOneRoleAddUp(t *testing.T) {
 	f := setup(t, perUser+restrictive+`USING (org = current_setting('app.org'))`)
 	scopes := []string{red, `org = 'blue'`}
 	for _, scope := range scopes {
-		f.Exec(t, f.audit(t, doctor.Target{Scope: scope}).Cure(doctor.Policies))
+		f.Exec(t, f.audit(t, doctor.Target{Scope: scope}).Fix(doctor.Policies))
 	}
 	assert.Equal(t, all(6), f.reach(t, f.worker, jobsTable, "true"))
 	for _, scope := range scopes {
@@ -216,6 +216,6 @@ func TestReportQuotesNoExpression(t *testing.T) {
 	t.Parallel()
 	f := setup(t, secured+`CREATE POLICY p ON jobs USING (org = 'hunter2');`+restrictive+`USING (org <> 'hunter2')`)
 	report := f.audit(t, doctor.Target{})
-	assert.Contains(t, report.Cure(doctor.Policies), `ALTER POLICY "fence"`)
+	assert.Contains(t, report.Fix(doctor.Policies), `ALTER POLICY "fence"`)
 	assert.NotContains(t, script(report), "hunter2")
 }

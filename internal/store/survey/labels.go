@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/lists"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // These match expressions as PostgreSQL prints them, not as people type them.
@@ -34,7 +34,7 @@ func (t Table) Labels(c Column) []string {
 		for _, match := range comparison.FindAllStringSubmatch(expression, -1) {
 			found = append(found, captures(arrayElement, match[1]+match[2]+strings.TrimPrefix(match[3], " = "))...)
 		}
-		labels = lists.AppendNew(labels, found...)
+		labels = xslices.AppendUnique(labels, found...)
 	}
 	return labels
 }

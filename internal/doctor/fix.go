@@ -35,7 +35,7 @@ func (s security) createPolicy(c command) []string {
 // longestRoleInName keeps a policy's name within PostgreSQL's 63 bytes.
 const longestRoleInName = 38
 
-// policyName differs for each role, view owner and scope, so that one cure
+// policyName differs for each role, view owner and scope, so that one fix
 // never replaces another.
 func (s security) policyName(c command) string {
 	name := "canaryq_" + strings.ToLower(string(c))
@@ -64,7 +64,7 @@ func (s security) letThrough(t test) string {
 
 // amend wraps one clause of a policy in a CASE, which unlike OR spares the
 // worker the old expression and its errors. The statement reads that expression
-// from the catalog, because it may hold a secret and the cure goes into alerts.
+// from the catalog, because it may hold a secret and the fix goes into alerts.
 // Counting CURRENT_USER makes a second run do nothing.
 func (s security) amend(t test, when, then string) string {
 	column := "qual"

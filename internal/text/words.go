@@ -4,7 +4,33 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
+
+// Count gives "1 job" or "2 jobs".
+func Count(n int, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return fmt.Sprint(n, " ", thing)
+}
+
+// List gives "a, b and c" or "a, b or c".
+func List[T ~string](items []T, conjunction string) string {
+	words := xslices.Map(items, func(item T) string { return string(item) })
+	if last := len(words) - 1; last > 0 {
+		return strings.Join(words[:last], ", ") + " " + conjunction + " " + words[last]
+	}
+	return strings.Join(words, "")
+}
+
+// Capital makes the first letter upper case.
+func Capital(s string) string {
+	_, size := utf8.DecodeRuneInString(s)
+	return strings.ToUpper(s[:size]) + s[size:]
+}
 
 // Roughly words a duration to the second, or to the minute if it is long.
 func Roughly(d time.Duration) string {
