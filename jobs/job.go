@@ -25,8 +25,7 @@ type Job struct {
 	// Revivals counts the times an operator retried the job after it ended.
 	Revivals int `json:"-"`
 	// Life is shared by a job's attempts, and changes when a job that had ended is
-	// made to run again or its ID is reused. With Queue and ID it makes an idempotency
-	// key. It is empty if the job's first attempt was made by the first release.
+	// made to run again or its ID is reused. With Queue and ID it makes an idempotency key.
 	Life string `json:"-"`
 }
 

@@ -16,6 +16,7 @@ type Roles struct {
 
 // Migrate is `canaryq migrate`: it installs or upgrades the schema, as a role that
 // may create one. It may be repeated, and run by several processes at once.
+// What the command would print of an upgrade goes to the default [log/slog] logger.
 func Migrate(ctx context.Context, databaseURL string, roles Roles) error {
 	db, err := store.Open(ctx, databaseURL)
 	if err != nil {

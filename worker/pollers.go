@@ -31,9 +31,7 @@ func (q *queueWorker) newControlWorker(fail func(error)) sdk.Worker {
 	})
 	w.RegisterWorkflow(workflows.Orchestrator)
 	w.RegisterWorkflow(workflows.Incident)
-	w.RegisterWorkflow(workflows.ScheduledJob)
 	w.RegisterActivity(q.process.steps)
-	w.RegisterActivity(q.process.ticks(q.Queue))
 	w.RegisterActivity(q.process.alerter())
 	return w
 }

@@ -77,7 +77,7 @@ func (p *process) run(ctx context.Context) error {
 	p.sayPresent(ctx)
 	shared.Go(func() { p.keepPresent(present) })
 	shared.Go(func() { p.keepTotals(present) })
-	shared.Go(func() { p.runSchedules(ctx) })
+	shared.Go(func() { p.scheduler.Run(ctx) })
 	shared.Go(func() { p.newUnattendedWatcher().Run(ctx) })
 	shared.Go(func() { p.listen(ctx) })
 	for i, name := range p.config.Queues {

@@ -24,7 +24,6 @@ func TestSavedHistoriesReplay(t *testing.T) {
 	replayer := worker.NewWorkflowReplayer()
 	replayer.RegisterWorkflow(Orchestrator)
 	replayer.RegisterWorkflow(Incident)
-	replayer.RegisterWorkflow(ScheduledJob)
 	for _, path := range paths {
 		file, err := os.Open(path)
 		require.NoError(t, err)

@@ -6,15 +6,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/migrations"
 )
 
 func migrateCommand() *cobra.Command {
 	var roles admin.Roles
 	command := &cobra.Command{
-		Use:     "migrate --worker-role ROLE",
-		Short:   "Install or upgrade the canaryq schema, and grant on it",
-		Long:    "Install or upgrade the canaryq schema, restore the canary, and grant on the schema.\nIt can be repeated, and changes no role.",
+		Use:   "migrate --worker-role ROLE",
+		Short: "Install or upgrade the canaryq schema, and grant on it",
+		Long: "Install or upgrade the canaryq schema, restore the canary, and grant on the schema.\n" +
+			"It can be repeated, and changes no role. To upgrade: stop the workers, migrate, and start the new ones.",
 		Example: "  canaryq migrate --worker-role worker --producer-role app",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -26,14 +28,19 @@ func migrateCommand() *cobra.Command {
 				return err
 			}
 			defer db.Close()
-			if err := admin.Migrate(cmd.Context(), db, roles); err != nil {
+			notes, err := admin.MigrateWithNotes(cmd.Context(), db, roles)
+			if err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Schema canaryq is at version %d.\n", migrations.Latest)
+			for _, note := range notes {
+				fmt.Fprintln(cmd.OutOrStdout(), text.Printable(note))
+			}
 			return nil
 		},
 	}
 	command.Flags().StringArrayVar(&roles.Workers, "worker-role", nil, "a role that workers connect as; repeat for more")
-	command.Flags().StringArrayVar(&roles.Producers, "producer-role", nil, "a role that may enqueue and cancel jobs and read their results, but no payload; repeat for more")
+	command.Flags().StringArrayVar(&roles.Producers, "producer-role", nil,
+		"a role that may enqueue and cancel jobs and read their results, but no payload; repeat for more")
 	return command
 }

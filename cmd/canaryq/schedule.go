@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -78,33 +76,15 @@ func addScheduleCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			listed, format := listSchedule(saved), "Added schedule %s. Its first tick is at %s."
+			saved.Next = saved.Next.UTC()
+			format := "Added schedule %s. Its first tick is at %s."
 			if updated {
 				format = "Updated schedule %s. Its next tick is at %s."
 			}
-			return printResult(cmd, asJSON, listed, fmt.Sprintf(format, name, timestamp(listed.Next)))
+			return printResult(cmd, asJSON, saved, fmt.Sprintf(format, name, timestamp(&saved.Next)))
 		})
 	}
 	return command
-}
-
-type listedSchedule struct {
-	queues.Schedule
-	// Note says why a schedule still depends on Temporal.
-	Note string `json:"note,omitempty"`
-}
-
-func listSchedule(s queues.Schedule) listedSchedule {
-	if s.Next != nil {
-		s.Next = new(s.Next.UTC())
-		return listedSchedule{Schedule: s}
-	}
-	times, err := cron.FromTemporal(s.Cron, s.Zone)
-	if err != nil {
-		return listedSchedule{s, fmt.Sprintf("left with Temporal until you add it again with another --cron, because of this: %v", err)}
-	}
-	s.Next = new(times.Next(time.Now()))
-	return listedSchedule{s, "with Temporal until a worker of this version takes it over"}
 }
 
 func listSchedulesCommand() *cobra.Command {
@@ -117,16 +97,12 @@ func listSchedulesCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				list, rows := []listedSchedule{}, [][]string{{"NAME", "KIND", "CRON", "ZONE", "NEXT"}}
-				for _, stored := range schedules {
-					s := listSchedule(stored)
-					next := cmp.Or(timestamp(s.Next), "unknown")
-					if s.Note != "" {
-						next += " (" + s.Note + ")"
-					}
-					list, rows = append(list, s), append(rows, []string{s.Name, s.Kind, s.Cron, s.Zone, next})
+				rows := [][]string{{"NAME", "KIND", "CRON", "ZONE", "NEXT"}}
+				for i, s := range schedules {
+					schedules[i].Next = s.Next.UTC()
+					rows = append(rows, []string{s.Name, s.Kind, s.Cron, s.Zone, timestamp(&s.Next)})
 				}
-				return printList(cmd, asJSON, list, rows, "No schedules.")
+				return printList(cmd, asJSON, schedules, rows, "No schedules.")
 			})
 		},
 	}

@@ -3,6 +3,7 @@ package cron
 import (
 	"errors"
 	"strings"
+	"time"
 )
 
 // FromTemporal reads an expression that was stored for a Temporal Schedule.
@@ -23,4 +24,20 @@ func FromTemporal(expression, zone string) (Schedule, error) {
 		return Schedule{}, errors.New("it needs both its day of the month and its day of the week, which in Unix cron are alternatives")
 	}
 	return s, err
+}
+
+// Resume returns the first time that is owed after Temporal's last tick. Until
+// now, a day of the month and a day of the week both had to match.
+func (s Schedule) Resume(lastTick, now time.Time) time.Time {
+	inTemporal := s
+	inTemporal.eitherDay = false
+	missed := inTemporal.Next(lastTick)
+	switch {
+	case lastTick.After(now): // Temporal's clock was ahead.
+		return s.Next(lastTick)
+	case missed.IsZero() || missed.After(now):
+		return s.Next(now)
+	default:
+		return missed
+	}
 }

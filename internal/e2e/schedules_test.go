@@ -1,7 +1,7 @@
 package e2e
 
 import (
-	"errors"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -10,12 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/serviceerror"
-	sdk "go.temporal.io/sdk/worker"
-	"go.temporal.io/sdk/workflow"
+	"go.temporal.io/api/workflowservice/v1"
 
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
-	"github.com/canaryq/canaryq/workflows"
 )
 
 // assertAJobForEverySecond holds that the schedule "tick" has made one job for
@@ -89,63 +87,89 @@ func TestPreviewNeedsNoServer(t *testing.T) {
 	}
 }
 
-func TestAnUpgradeLosesAndDoublesNoTick(t *testing.T) {
-	s := newSite(t)
-	released := testenv.ReleasedBinary(t, testenv.Version1)
-	runReleased := func(env testenv.Env, args ...string) {
-		result := testenv.RunProgram(t, env, released, args...)
-		require.Zero(t, result.Code, result.Stderr)
-	}
-	inTemporal := func(name string) bool {
-		_, err := s.temporal.Client.ScheduleClient().GetHandle(t.Context(), workflows.ScheduleID(s.queue, name)).Describe(t.Context())
-		_, missing := errors.AsType[*serviceerror.NotFound](err)
-		return !missing
-	}
-	s.sql(`DROP SCHEMA canaryq CASCADE`)
-	runReleased(s.with("CANARYQ_DATABASE_URL", s.AdminURL), "migrate", "--worker-role", s.role)
-	old := testenv.StartProgram(t, s.env, released, "worker")
+// runOld runs a command of a release, which must succeed.
+func (s *site) runOld(release testenv.Release, env testenv.Env, args ...string) {
+	s.t.Helper()
+	result := testenv.RunProgram(s.t, env, testenv.ReleasedBinary(s.t, release), args...)
+	require.Zero(s.t, result.Code, result.Stderr)
+}
+
+// tickOn installs a release, and returns its worker once the schedule "tick" has made jobs.
+func tickOn(t *testing.T, release testenv.Release) (*site, *testenv.Process) {
+	t.Helper()
+	t.Parallel()
+	s := unmigratedSite(t, testenv.NewDatabase(t), testenv.Temporal(t))
+	s.runOld(release, s.with("CANARYQ_DATABASE_URL", s.AdminURL), "migrate", "--worker-role", s.role)
+	old := testenv.StartProgram(t, s.env, testenv.ReleasedBinary(t, release), "worker")
 	s.awaitOutput(old, "worker started")
-	for _, name := range []string{"removed", "quiet", "owing"} {
-		runReleased(s.env, "schedule", "add", name, "mail", "--cron", "@yearly")
-	}
-	// A tick far ahead puts the takeover later than times that Temporal has yet to start.
-	s.sql(`INSERT INTO canaryq.ticks VALUES ('{queue}', 'canaryq/{queue}/schedule/owing-' || extract(year FROM now()) + 2 || '-01-01T00:00:00Z')`)
-	runReleased(s.env, "schedule", "add", "offset", "offset", "--cron", "@every 3s/1s")
-	runReleased(s.env, "schedule", "add", "tick", "tick", `{"card": "4111-secret"}`, "--cron", "@every 1s")
+	s.runOld(release, s.env, "schedule", "add", "tick", "tick", "--cron", "@every 1s")
 	s.awaitMoreTicks(2)
+	return s, old
+}
 
-	s.cliAsAdmin("migrate", "--worker-role", s.role)
-	s.cli("schedule", "remove", "removed")
-	assert.Regexp(t, `offset .*left with Temporal.*\nowing .*until a worker of this version`, s.cli("schedule", "list"))
-	s.awaitMoreTicks(2)
+// assertRefusesToStart holds that a release's worker does not start on today's schema.
+func (s *site) assertRefusesToStart(release testenv.Release) {
+	s.t.Helper()
+	refused := testenv.RunProgram(s.t, s.env, testenv.ReleasedBinary(s.t, release), "worker")
+	assert.Equal(s.t, 1, refused.Code)
+	assert.Contains(s.t, refused.Stderr, "upgrade canaryq")
+}
 
-	s.awaitOutput(s.startWorker(), "took a schedule over")
-	s.awaitMoreTicks(3)
+func TestAnUpgradeFromVersion1LosesAndDoublesNoTick(t *testing.T) {
+	s, old := tickOn(t, testenv.Version1)
+	s.runOld(testenv.Version1, s.env, "schedule", "add", "offset", "offset", "--cron", "@every 1h/5m")
 	old.Signal(syscall.SIGTERM)
 	require.Zero(t, old.Wait(t))
-	offsets := s.jobs("kind = 'offset'")
-	s.awaitMoreTicks(2)
-	testenv.Eventually(t, "what only Temporal understands still ticks", func() bool { return s.jobs("kind = 'offset'") > offsets })
-	testenv.Eventually(t, "the Temporal Schedules that owe nothing are deleted", func() bool {
-		return s.Count(t, `SELECT count(*) FROM canaryq.temporal_schedules`) <= 2
-	})
-	for name, kept := range map[string]bool{"tick": false, "removed": false, "quiet": false, "offset": true, "owing": true} {
-		assert.Equal(t, kept, inTemporal(name), name)
+	first := testenv.Scalar[time.Time](t, s.Database, `SELECT right(min(tick), 20)::timestamptz FROM canaryq.ticks WHERE tick LIKE '%/tick-%'`)
+	unrun := func() int64 {
+		query := `WorkflowType = "ScheduledJob" AND ExecutionStatus = "Running" AND TaskQueue = "` + queue.ControlTaskQueue(s.queue) + `"`
+		counted, err := s.temporal.Client.CountWorkflow(t.Context(), &workflowservice.CountWorkflowExecutionsRequest{Query: query})
+		require.NoError(t, err)
+		return counted.GetCount()
 	}
+	testenv.Eventually(t, "ticks come while no worker runs", func() bool { return unrun() >= 2 })
 
-	const recorded = `FROM canaryq.ticks WHERE tick LIKE '%/tick-%'`
-	firstTick := testenv.Scalar[string](t, s.Database, `SELECT min(tick) `+recorded)
-	first, err := time.Parse(time.RFC3339, strings.TrimPrefix(firstTick, workflows.ScheduleID(s.queue, "tick")+"-"))
-	require.NoError(t, err)
-	testenv.Eventually(t, "Temporal has delivered every second up to the takeover, and no other", func() bool {
-		return testenv.Scalar[bool](t, s.Database, `SELECT ARRAY(SELECT canaryq.tick_time(tick) `+recorded+` ORDER BY 1) =
-			ARRAY(SELECT generate_series($1, taken_over_at, '1 s')) FROM canaryq.schedules WHERE name = 'tick'`, first)
-	})
+	refused := testenv.Run(t, s.with("CANARYQ_DATABASE_URL", s.AdminURL), "migrate", "--worker-role", s.role)
+	require.Equal(t, 1, refused.Code)
+	remedy := regexp.MustCompile("`canaryq (.*)` with the old binary").FindStringSubmatch(refused.Stderr)
+	require.NotNil(t, remedy, refused.Stderr)
+	s.runOld(testenv.Version1, s.env, strings.Fields(remedy[1])...)
+
+	said := s.cliAsAdmin("migrate", "--worker-role", s.role)
+	assert.NotContains(t, said, "Warning")
+	commands := regexp.MustCompile(`(?m)^  temporal (.*)$`).FindAllStringSubmatch(said, -1)
+	require.Len(t, commands, 2, said)
+	for _, command := range commands {
+		run := func() bool {
+			result := testenv.RunProgram(t, s.env, "/bin/sh", "-c", `"$0" `+command[1], testenv.Program(t, "temporal"))
+			require.Zero(t, result.Code, result.Stderr)
+			return strings.HasPrefix(command[1], "schedule") || unrun() == 0
+		}
+		// Temporal lists a workflow only a moment after it starts.
+		testenv.Eventually(t, "the command has done its work", run)
+	}
+	_, err := s.temporal.Client.ScheduleClient().GetHandle(t.Context(), "canaryq/"+s.queue+"/schedule/tick").Describe(t.Context())
+	assert.ErrorAs(t, err, new(*serviceerror.NotFound))
+	s.assertRefusesToStart(testenv.Version1)
+
+	s.startWorker()
+	s.awaitMoreTicks(5)
 	s.assertAJobForEverySecond(first)
+}
 
-	history, replayer := s.history(firstTick, ""), sdk.NewWorkflowReplayer()
-	replayer.RegisterWorkflow(workflows.ScheduledJob)
-	assert.NoError(t, replayer.ReplayWorkflowHistoryWithOptions(nil, history,
-		sdk.ReplayWorkflowHistoryOptions{OriginalExecution: workflow.Execution{ID: firstTick}}))
-	assert.NotContains(t, history.String(), "4111-secret")
+func TestAnUpgradeFromVersion2NamesALiveWorkerAndKeepsEachTick(t *testing.T) {
+	s, old := tickOn(t, testenv.Version2)
+	first := testenv.Scalar[time.Time](t, s.Database,
+		`SELECT next_run_at - (SELECT count(*) FROM canaryq.jobs WHERE kind = 'tick') * interval '1 s' FROM canaryq.schedules`)
+	name := testenv.Scalar[string](t, s.Database, `SELECT name FROM canaryq.workers`)
+	said := s.cliAsAdmin("migrate", "--worker-role", s.role)
+	assert.Contains(t, said, "Warning: worker "+name)
+	assert.NotContains(t, said, "temporal")
+	old.Signal(syscall.SIGTERM)
+	old.Wait(t)
+	s.assertRefusesToStart(testenv.Version2)
+
+	s.startWorker()
+	s.awaitMoreTicks(3)
+	s.assertAJobForEverySecond(first)
 }

@@ -29,7 +29,6 @@ const (
 type Timetable interface {
 	Due(ctx context.Context, queues []string) (now time.Time, due []queues.DueSchedule, err error)
 	Tick(ctx context.Context, s queues.DueSchedule, ticks int, next time.Time) error
-	TakeOver(ctx context.Context, s queues.DueSchedule, times cron.Schedule) (bool, error)
 }
 
 // A Scheduler makes the jobs of the schedules of all of a worker's queues.
@@ -153,12 +152,9 @@ func (s *Scheduler) end(ctx context.Context, schedule queues.DueSchedule, err er
 		delete(s.turns, key)
 		return
 	}
-	message := "cannot make a schedule's job, and will try again"
-	if schedule.Next == nil {
-		message = "cannot take a schedule over, so it still depends on Temporal"
-	}
 	turn := s.turns[key]
-	turn.problem = warnOfNew(ctx, s.Logger.With("queue", schedule.Queue, "schedule", schedule.Name), message, turn.problem, err)
+	logger := s.Logger.With("queue", schedule.Queue, "schedule", schedule.Name)
+	turn.problem = warnOfNew(ctx, logger, "cannot make a schedule's job, and will try again", turn.problem, err)
 	turn.rest = min(max(2*turn.rest, time.Second/2), maxTickRetry)
 	turn.busy, turn.retryAt = false, time.Now().Add(turn.rest)
 }
@@ -171,14 +167,11 @@ func (s *Scheduler) advance(ctx context.Context, schedule queues.DueSchedule, no
 	if !s.Admits(schedule.Queue) { // It may have waited for a connection.
 		return nil
 	}
-	if schedule.Next == nil {
-		return s.takeOver(ctx, schedule)
-	}
 	times, err := cron.Parse(schedule.Cron, schedule.Zone)
 	if err != nil {
 		return timesError{err}
 	}
-	ticks, next := 1, times.Next(*schedule.Next)
+	ticks, next := 1, times.Next(schedule.Next)
 	if schedule.Merges { // One job stands for every missed tick.
 		next = times.Next(now)
 	}
@@ -189,23 +182,6 @@ func (s *Scheduler) advance(ctx context.Context, schedule queues.DueSchedule, no
 		return timesError{errors.New("it never comes round again")}
 	}
 	return s.Timetable.Tick(ctx, schedule, ticks, next)
-}
-
-func (s *Scheduler) takeOver(ctx context.Context, schedule queues.DueSchedule) error {
-	times, err := cron.FromTemporal(schedule.Cron, schedule.Zone)
-	if err != nil {
-		return timesError{err}
-	}
-	taken, err := s.Timetable.TakeOver(ctx, schedule, times)
-	if !taken {
-		return err
-	}
-	logger := s.Logger.With("queue", schedule.Queue, "schedule", schedule.Name, "cron", times.String())
-	logger.InfoContext(ctx, "took a schedule over from Temporal")
-	if times.EitherDay() {
-		logger.WarnContext(ctx, "this schedule now runs on its days of the month and also on its days of the week, as in Unix cron; Temporal needed both to match")
-	}
-	return nil
 }
 
 // warnOfNew logs err unless it was the last problem too, and returns it as the

@@ -14,7 +14,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/assert"
 
-	"github.com/canaryq/canaryq/internal/cron"
 	"github.com/canaryq/canaryq/internal/store/queues"
 )
 
@@ -37,7 +36,7 @@ func (f *fakeTimetable) Due(_ context.Context, names []string) (time.Time, []que
 	f.looks++
 	now := time.Now().Add(databaseAhead)
 	return now, slices.DeleteFunc(slices.Clone(f.schedules), func(s queues.DueSchedule) bool {
-		return !slices.Contains(names, s.Queue) || s.Next != nil && s.Next.After(now)
+		return !slices.Contains(names, s.Queue) || s.Next.After(now)
 	}), nil
 }
 
@@ -48,17 +47,10 @@ func (f *fakeTimetable) Tick(_ context.Context, s queues.DueSchedule, ticks int,
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.schedules[slices.Index(f.schedules, s)].Next = &next
+	f.schedules[slices.Index(f.schedules, s)].Next = next
 	f.batches[s.Name] = append(f.batches[s.Name], ticks)
-	f.latest = max(f.latest, time.Now().Add(databaseAhead).Sub(*s.Next))
+	f.latest = max(f.latest, time.Now().Add(databaseAhead).Sub(s.Next))
 	return nil
-}
-
-func (f *fakeTimetable) TakeOver(_ context.Context, s queues.DueSchedule, times cron.Schedule) (bool, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.schedules[slices.Index(f.schedules, s)].Next = new(times.Next(time.Now()))
-	return true, nil
 }
 
 // runScheduler runs for d, from midnight by the worker's clock.
@@ -75,7 +67,7 @@ func runScheduler(t *testing.T, d time.Duration, admits func(string) bool, sched
 func admitAll(string) bool { return true }
 
 func dueIn(d time.Duration, name, expression string) queues.DueSchedule {
-	return queues.DueSchedule{Queue: "q", Name: name, Cron: expression, Zone: "UTC", Next: new(time.Now().Add(d))}
+	return queues.DueSchedule{Queue: "q", Name: name, Cron: expression, Zone: "UTC", Next: time.Now().Add(d)}
 }
 
 func TestTicksArePunctualBesideBadSchedulesWithOneLookASecond(t *testing.T) {
@@ -110,18 +102,5 @@ func TestAWorkerTakesNoTickUntilItIsAdmitted(t *testing.T) {
 		never.Queue = "other"
 		f := runScheduler(t, 6*time.Second, func(queue string) bool { return queue == "q" && admitted.Load() }, dueIn(0, "late", "@every 1s"), never)
 		assert.Equal(t, map[string][]int{"late": {6, 1}}, f.batches)
-	})
-}
-
-func TestOnlyAScheduleThatCanBeReadIsTakenOver(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		f := runScheduler(t, time.Minute, admitAll,
-			queues.DueSchedule{Queue: "q", Name: "days", Cron: "0 6 3 * 2", Zone: "UTC"},
-			queues.DueSchedule{Queue: "q", Name: "offset", Cron: "@every 1h/5m", Zone: "UTC"})
-		assert.NotNil(t, f.schedules[0].Next)
-		assert.Nil(t, f.schedules[1].Next)
-		assert.Regexp(t, `WARN.*as in Unix cron.*schedule=days`, f.log.String())
-		assert.Equal(t, 1, strings.Count(f.log.String(), "still depends on Temporal"))
 	})
 }

@@ -42,21 +42,11 @@ func isOneLineOfJSON(text []byte) bool {
 		jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 
-// lifeOf tells a job from earlier ones with its id. A job with no Life keeps the
-// name that the first release gave it, as its workflow may be running.
-func lifeOf(job jobs.Job) string {
-	if job.Life == "" {
-		return strconv.Itoa(job.Revivals)
-	}
-	return strconv.Itoa(job.Revivals) + "-" + job.Life
-}
+// lifeOf tells a job from earlier ones with its id.
+func lifeOf(job jobs.Job) string { return strconv.Itoa(job.Revivals) + "-" + job.Life }
 
 // webhookID is a digest, because an adopted table's id may hold anything and this header no dot.
 func webhookID(job jobs.Job) string {
-	name := job.Queue + "/" + job.ID
-	if job.Life != "" {
-		name = lifeOf(job) + " " + name
-	}
-	digest := sha256.Sum256([]byte(name))
+	digest := sha256.Sum256([]byte(lifeOf(job) + " " + job.Queue + "/" + job.ID))
 	return "job_" + hex.EncodeToString(digest[:16])
 }

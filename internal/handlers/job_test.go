@@ -25,7 +25,7 @@ func TestEachLifeHasItsOwnWebhookID(t *testing.T) {
 	}
 	assert.Equal(t, id("a", 1), id("a", 2))
 	assert.NotEqual(t, id("a", 1), id("b", 1))
-	assert.Equal(t, "job_0fdc4b3ca25c389a81c5641f6b18ee2a", id("", 1), "what the first release sent")
+	assert.Equal(t, "job_fb4c394fa2f7df9a50469d4c61e11879", id("a", 1), "a job in flight keeps it across an upgrade")
 }
 
 func TestALargePayloadArrivesWholeSignedAndOnOneLine(t *testing.T) {

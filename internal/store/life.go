@@ -6,13 +6,8 @@ import (
 )
 
 // NewLife returns the number for the lives that one claim begins. It is random,
-// so that no other database repeats it, and never zero.
-func NewLife() int64 { return rand.Int64() | 1 }
+// so that no other database repeats it.
+func NewLife() int64 { return rand.Int64() }
 
-// LifeName is a stored life as a job's Life. Zero is a life that began under schema version 1.
-func LifeName(life int64) string {
-	if life == 0 {
-		return ""
-	}
-	return strconv.FormatInt(life, 36)
-}
+// LifeName is a stored life as a job's Life.
+func LifeName(life int64) string { return strconv.FormatInt(life, 36) }

@@ -8,8 +8,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
-	"github.com/canaryq/canaryq/internal/store/queues"
-	"github.com/canaryq/canaryq/internal/testenv"
 )
 
 func TestAttemptsShareALifeAndAJobThatIsBroughtBackGetsANewOne(t *testing.T) {
@@ -54,25 +52,4 @@ func TestARowThatReplacesOneAwaitingItsRetryIsANewJob(t *testing.T) {
 	f.sql(`DELETE FROM outbox`)
 	f.Exec(t, `INSERT INTO outbox (key, body) VALUES ($1, 'another')`, first.Job.ID)
 	assert.NotEqual(t, first.Job.Life, f.claim(1)[0].Job.Life)
-}
-
-func TestAJobInFlightAcrossTheUpgradeKeepsItsIdentity(t *testing.T) {
-	t.Parallel()
-	db := setupReleased(t)
-	db.Exec(t, `UPDATE canaryq.jobs SET started_at = CASE WHEN state = 'running' THEN now() END`)
-	f := &fixture{Database: db, t: t, db: testenv.Open(t, db.AdminURL)}
-	require.NoError(t, admin.Migrate(t.Context(), f.db, admin.Roles{}))
-	for _, name := range []string{"own", "adopted"} {
-		settings, err := queues.Read(t.Context(), f.db, name)
-		require.NoError(t, err)
-		f.jobs = queues.Table(f.db, settings)
-		inFlight := f.sweep()[0].Lease
-		require.Equal(t, recorded, f.jobs.Finish(t.Context(), []store.Outcome{{Lease: inFlight, Ending: store.Released}})[0])
-		kept := map[bool][]string{}
-		for _, job := range f.claim(9) {
-			kept[job.Job.Life == ""] = append(kept[job.Job.Life == ""], job.Job.ID)
-		}
-		assert.Equal(t, []string{inFlight.ID}, kept[true], name)
-		assert.NotEmpty(t, kept[false], name)
-	}
 }

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,14 +20,28 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-func restoreAndMigrate(t *testing.T, path string) *fixture {
+// restore returns a database as a release left it.
+func restore(t *testing.T, path string) *fixture {
 	t.Helper()
 	dump, err := os.ReadFile(path)
 	require.NoError(t, err)
 	db := testenv.NewDatabase(t)
 	db.Exec(t, string(dump))
-	f := &fixture{Database: db, t: t, db: testenv.Open(t, db.AdminURL)}
-	require.NoError(t, admin.Migrate(t.Context(), f.db, admin.Roles{}))
+	return &fixture{Database: db, t: t, db: testenv.Open(t, db.AdminURL)}
+}
+
+// migrate returns the notes, a line each.
+func (f *fixture) migrate() string {
+	f.t.Helper()
+	notes, err := admin.MigrateWithNotes(f.t.Context(), f.db, admin.Roles{})
+	require.NoError(f.t, err)
+	return strings.Join(notes, "\n")
+}
+
+func restoreAndMigrate(t *testing.T, path string) *fixture {
+	t.Helper()
+	f := restore(t, path)
+	f.migrate()
 	return f
 }
 
@@ -45,9 +61,14 @@ func TestEveryReleasedSchemaIsMigratedAndWorked(t *testing.T) {
 	require.NotEmpty(t, dumps)
 	for _, path := range dumps {
 		f := restoreAndMigrate(t, path)
-		added, err := queues.EnqueueTick(t.Context(), f.db, "own", "digest", "a tick")
+		schedules, err := queues.Schedules(t.Context(), f.db, "own")
 		require.NoError(t, err)
-		assert.True(t, added)
+		require.Len(t, schedules, 1)
+		assert.WithinRange(t, schedules[0].Next, time.Now().Add(-time.Minute), time.Now().Add(24*time.Hour))
+		assert.Equal(t, 9, schedules[0].Next.UTC().Hour())
+		added, err := queues.RunSchedule(t.Context(), f.db, "own", "digest")
+		require.NoError(t, err)
+		assert.Equal(t, 1, added)
 
 		for name, runnable := range map[string]int{"own": 4, "adopted": 2} {
 			f.work(name)
@@ -96,7 +117,7 @@ func TestWhatVersion2AddedIsWorkedAsItWasStored(t *testing.T) {
 	schedules, err := queues.Schedules(t.Context(), f.db, "agents")
 	require.NoError(t, err)
 	require.Len(t, schedules, 1)
-	assert.NotNil(t, schedules[0].Next)
+	assert.Equal(t, time.Date(2027, 1, 3, 2, 0, 0, 0, time.UTC), schedules[0].Next.UTC())
 }
 
 func TestANewerSchemaIsWorkedOnlyIfItSaysThatItMayBe(t *testing.T) {

@@ -38,7 +38,6 @@ func TestRetentionReadsNothingTwiceInOnePass(t *testing.T) {
 	for table, insert := range map[string]string{
 		"jobs":   `(queue, kind, state, finished_at) SELECT 'q', 'x', (ARRAY['done', 'dead'])[n % 2 + 1], at`,
 		"leases": `(queue, job_id, attempts, dead_at) SELECT 'q', to_char(n, 'FM0000'), 1, at`,
-		"ticks":  `(queue, tick, at) SELECT 'q', n, at`,
 	} {
 		f := setup(t, own)
 		add := func(first, last int) {
@@ -53,7 +52,7 @@ func TestRetentionReadsNothingTwiceInOnePass(t *testing.T) {
 			}
 			return f.Count(t, `SELECT count(*) FROM canaryq.`+table+` WHERE queue = 'q'`)
 		}
-		tables := map[string]store.Table{"jobs": f.jobs, "ticks": f.jobs, "leases": adopted.New(f.db, queueName, 0, mapping.Mapping{Watch: true})}
+		tables := map[string]store.Table{"jobs": f.jobs, "leases": adopted.New(f.db, queueName, 0, mapping.Mapping{Watch: true})}
 		keep := store.Retention{Done: time.Hour, Dead: time.Hour}
 		add(2, 2500)
 		pass := tables[table].Pruner(keep)

@@ -66,15 +66,3 @@ func TestAScheduleMakesNoRowThatWouldNotRun(t *testing.T) {
 	require.NoError(t, admin.Adopt(t.Context(), f.admin, admin.Adoption{Queue: queueName, WorkerRole: f.worker, Mapping: s.mapping}))
 	assert.ErrorContains(t, admin.Unadopt(t.Context(), f.admin, queueName), "schedule")
 }
-
-func TestNoMappingIsStoredThatALiveWorkerWouldMisread(t *testing.T) {
-	t.Parallel()
-	f := setup(t, letters)
-	f.sql(`INSERT INTO canaryq.workers (queue, name, seen_at) VALUES ('q', 'old', now())`)
-	adoption := admin.Adoption{Queue: queueName, WorkerRole: f.worker, Mapping: f.mapping}
-	require.NoError(t, admin.Adopt(t.Context(), f.admin, adoption))
-	adoption.Mapping.Status.Steps = []string{"folding"}
-	require.ErrorContains(t, admin.Adopt(t.Context(), f.admin, adoption), "first release")
-	f.sql(`UPDATE canaryq.workers SET seen_at = now() - interval '1 minute'`)
-	require.NoError(t, admin.Adopt(t.Context(), f.admin, adoption))
-}

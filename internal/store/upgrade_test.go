@@ -13,15 +13,32 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 )
 
-// The load takes the locks that version 1 takes, in each of its orders.
-func TestAnUpgradeUnderLoadFailsNoWorkerOrProducer(t *testing.T) {
+// eachRelease runs a test on the unmigrated database of each release.
+func eachRelease(t *testing.T, test func(t *testing.T, f *fixture)) {
+	t.Helper()
 	t.Parallel()
-	db := setupReleased(t)
+	for _, schema := range []string{"schema_1", "schema_2"} {
+		t.Run(schema, func(t *testing.T) {
+			t.Parallel()
+			test(t, restore(t, "testdata/"+schema+".sql"))
+		})
+	}
+}
+
+// The load takes the locks that producers and commands take, in each of their orders.
+func TestAnUpgradeUnderLoadFailsNoProducer(t *testing.T) {
+	eachRelease(t, upgradeUnderLoad)
+}
+
+func upgradeUnderLoad(t *testing.T, f *fixture) {
+	t.Helper()
+	db := f.Database
 	producer := db.Role(t, "producer")
-	db.Exec(t, `GRANT USAGE ON SCHEMA canaryq TO `+producer+`; GRANT EXECUTE ON FUNCTION canaryq.enqueue TO `+producer)
+	db.Exec(t, `GRANT USAGE ON SCHEMA canaryq TO `+producer+`; GRANT EXECUTE ON FUNCTION canaryq.enqueue, canaryq.enqueue_many TO `+producer)
 	producers := db.Pool(t, producer)
 
 	var migrated atomic.Bool
@@ -31,6 +48,8 @@ func TestAnUpgradeUnderLoadFailsNoWorkerOrProducer(t *testing.T) {
 	defer migrated.Store(true)
 	for sql, pool := range map[string]*pgxpool.Pool{
 		`SELECT canaryq.enqueue('k'); SELECT pg_sleep(0.02)`:                            producers,
+		`SELECT canaryq.enqueue('k'), pg_sleep(0.002) FROM generate_series(1, 10)`:      producers,
+		`SELECT canaryq.enqueue_many('[{"kind": "k"}]') FROM generate_series(1, 10)`:    producers,
 		`SELECT FROM canaryq.workers; SELECT FROM canaryq.pauses, canaryq.mappings`:     db.Admin,
 		`UPDATE canaryq.leases SET parked = parked; SELECT FROM canaryq.jobs LIMIT 1`:   db.Admin,
 		`UPDATE canaryq.jobs SET priority = 0 WHERE id = 0; SELECT FROM canaryq.leases`: db.Admin,
@@ -54,12 +73,14 @@ func TestAnUpgradeUnderLoadFailsNoWorkerOrProducer(t *testing.T) {
 	done, migrator := make(chan error, 1), testenv.Open(t, db.AdminURL)
 	go func() { done <- admin.Migrate(t.Context(), migrator, admin.Roles{}) }()
 	testenv.Eventually(t, "the migration waits", func() bool {
-		return db.Count(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE '%LOCK TABLE%' AND wait_event = 'relation'`) > 0
+		return db.Count(t, `SELECT count(*) FROM pg_stat_activity
+			WHERE datname = current_database() AND query LIKE '%LOCK TABLE%' AND wait_event = 'relation'`) > 0
 	})
 	before := rounds.Load()
 	testenv.Eventually(t, "the load goes on", func() bool { return rounds.Load() > before+20 })
 	require.NoError(t, long.Commit(t.Context()))
 	require.NoError(t, <-done)
+	assert.Zero(t, db.Count(t, `SELECT count(*) FROM pg_proc WHERE proname IN ('enqueue_v1', 'validate_job')`))
 }
 
 func TestASuperusersUpgradeLeavesTheSchemaWithItsOwner(t *testing.T) {
@@ -73,7 +94,8 @@ func TestASuperusersUpgradeLeavesTheSchemaWithItsOwner(t *testing.T) {
 	require.NoError(t, admin.Migrate(t.Context(), testenv.Open(t, db.AdminURL), admin.Roles{}))
 	_, err = pool.Exec(t.Context(), `SELECT canaryq.enqueue('k')`)
 	require.NoError(t, err)
-	assert.Zero(t, db.Count(t, `SELECT count(*) FROM pg_class WHERE relnamespace = 'canaryq'::regnamespace AND relowner <> $1::regrole`, owner))
+	assert.Zero(t, db.Count(t,
+		`SELECT count(*) FROM pg_class WHERE relnamespace = 'canaryq'::regnamespace AND relowner <> $1::regrole`, owner))
 }
 
 func TestCallsAndGrantsOfTheReleasedEnqueueOutliveTheUpgrade(t *testing.T) {
@@ -87,7 +109,8 @@ func TestCallsAndGrantsOfTheReleasedEnqueueOutliveTheUpgrade(t *testing.T) {
 	require.NoError(t, err)
 	defer conn.Release()
 	call := func() {
-		_, err := conn.Exec(t.Context(), `SELECT public.bound(), canaryq.enqueue($1, '{}', 'q', NULL, now(), 1, 2, '3 s', NULL), canaryq.enqueue(kind => $1)`, "k")
+		_, err := conn.Exec(t.Context(), `SELECT public.bound(),
+			canaryq.enqueue($1, '{}', 'q', NULL, now(), 1, 2, '3 s', NULL), canaryq.enqueue(kind => $1)`, "k")
 		require.NoError(t, err)
 	}
 	before := db.Count(t, `SELECT count(*) FROM canaryq.jobs`)
@@ -95,7 +118,97 @@ func TestCallsAndGrantsOfTheReleasedEnqueueOutliveTheUpgrade(t *testing.T) {
 	require.NoError(t, admin.Migrate(t.Context(), testenv.Open(t, db.AdminURL), admin.Roles{}))
 	call()
 	assert.Equal(t, before+6, db.Count(t, `SELECT count(*) FROM canaryq.jobs`))
-	assert.True(t, testenv.Scalar[bool](t, db, `SELECT has_function_privilege($1, 'canaryq.enqueue'::regproc, 'EXECUTE WITH GRANT OPTION')`, granter))
+	assert.True(t, testenv.Scalar[bool](t, db,
+		`SELECT has_function_privilege($1, 'canaryq.enqueue'::regproc, 'EXECUTE WITH GRANT OPTION')`, granter))
 	assert.False(t, testenv.Scalar[bool](t, db, `SELECT has_column_privilege($1, 'canaryq.jobs', 'result', 'SELECT')`, granter),
 		"a role that could only enqueue reads no result until it is named again")
+}
+
+// assertNotMigrated holds that migrate fails whole, and returns why.
+func (f *fixture) assertNotMigrated() string {
+	f.t.Helper()
+	const version = `SELECT max(version_id) FROM canaryq.schema_version`
+	before := f.Count(f.t, version)
+	err := admin.Migrate(f.t.Context(), f.db, admin.Roles{})
+	require.ErrorContains(f.t, err, "nothing was migrated")
+	assert.Equal(f.t, before, f.Count(f.t, version))
+	return err.Error()
+}
+
+func TestWhatCallsTheOldEnqueueIsReboundOrNamed(t *testing.T) {
+	eachRelease(t, func(t *testing.T, f *fixture) {
+		old := testenv.Scalar[string](t, f.Database, `SELECT coalesce(to_regproc('canaryq.enqueue_v1'), 'canaryq.enqueue')::text`)
+		f.sql(`CREATE VIEW public.nudge AS SELECT ` + old + `('mine');
+			CREATE FUNCTION public.bound() RETURNS bigint RETURN ` + old + `('mine', priority => 3);
+			CREATE FUNCTION public.named() RETURNS bigint LANGUAGE sql AS $$ SELECT ` + old + `('mine') FROM exports LIMIT 1 $$`)
+		assert.Regexp(t, "used by view public.nudge: drop each, migrate, and create it again", f.assertNotMigrated())
+		f.sql(`SELECT * FROM public.nudge; DROP VIEW public.nudge`)
+		f.migrate()
+		f.sql(`SELECT public.bound(), public.named()`)
+		assert.Equal(t, 3, f.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE kind = 'mine'`))
+	})
+}
+
+func TestAScheduleThatTemporalKeptGoesOnFromItsLastTick(t *testing.T) {
+	eachRelease(t, func(t *testing.T, f *fixture) {
+		f.sql(`INSERT INTO canaryq.schedules (queue, name, cron, zone, job) VALUES
+				('q', 'a', '0 0 9 * * * * # daily', 'Asia/Tokyo', '{"kind": "k"}'),
+				('q', 'a-ahead', '@yearly', 'UTC', '{"kind": "k"}'),
+				('q', 'both-days', '0 6 1-7 * mon', 'UTC', '{"kind": "k"}');
+			INSERT INTO canaryq.ticks VALUES
+				('q', 'canaryq/q/schedule/a-2020-03-02T00:00:00Z'), ('q', 'canaryq/q/schedule/a-2020-03-01T00:00:00Z'),
+				('q', 'canaryq/q/schedule/a-ahead-2999-01-01T00:00:00Z'), ('q', 'canaryq/q/schedule/both-days-2020-03-02T06:00:00Z')`)
+		notes := f.migrate()
+		schedules, err := queues.Schedules(t.Context(), f.db, "q")
+		require.NoError(t, err)
+		var got []string
+		for _, s := range schedules {
+			got = append(got, s.Cron+" from "+s.Next.UTC().Format(time.DateTime))
+		}
+		assert.Equal(t, []string{
+			"0 9 * * * from 2020-03-03 00:00:00", "@yearly from 3000-01-01 00:00:00", "0 6 1-7 * mon from 2020-04-06 06:00:00",
+		}, got)
+		assert.Regexp(t, `"both-days" .*As in Unix cron`, notes)
+		assert.Regexp(t, `"digest" .*no tick on record`, notes)
+		assert.Contains(t, notes, "temporal schedule delete --schedule-id canaryq/own/schedule/digest\n")
+		assert.Empty(t, f.migrate())
+	})
+}
+
+func TestAScheduleThatOnlyTemporalCanKeepStopsTheMigration(t *testing.T) {
+	eachRelease(t, func(t *testing.T, f *fixture) {
+		f.sql(`INSERT INTO canaryq.schedules (queue, name, cron, zone, job)
+			VALUES ('q', 'offset', '@every 1h/5m', 'UTC', '{}'), ('q', 'it''s', '30 0 9 * * * *', 'UTC', '{}')`)
+		refusal := f.assertNotMigrated()
+		assert.Contains(t, refusal, "`canaryq schedule remove --queue q -- offset` with the old binary")
+		assert.Contains(t, refusal, `-- 'it'\''s'`)
+		assert.Equal(t, 2, f.Count(t, `SELECT count(*) FROM canaryq.schedules WHERE queue = 'q'`))
+	})
+}
+
+func TestMigrateNamesTheOlderWorkersThatAreLive(t *testing.T) {
+	eachRelease(t, func(t *testing.T, f *fixture) {
+		f.sql(`DELETE FROM canaryq.schedules; INSERT INTO canaryq.workers (queue, name, seen_at)
+			VALUES ('a', 'live', now()), ('b', 'live', now()), ('a', 'gone', now() - interval '1 minute')`)
+		f.migrate()
+		require.NoError(t, queues.Present(t.Context(), f.db, "new", map[string]queues.Presence{"a": {}}, nil))
+		assert.Regexp(t, `^Warning: worker live is of an older release[^\n]*$`, f.migrate())
+	})
+}
+
+func TestPausesStopsAndLimitsOutliveTheUpgrade(t *testing.T) {
+	eachRelease(t, func(t *testing.T, f *fixture) {
+		version2 := f.Count(t, `SELECT max(version_id) FROM canaryq.schema_version`) == 2
+		f.sql(`INSERT INTO canaryq.pauses (queue, since) VALUES ('held', '2020-01-01Z')`)
+		if version2 {
+			f.sql(`INSERT INTO canaryq.stops (queue, cause, run_id) VALUES ('held', 'stopped', 'a-run')`)
+		}
+		f.migrate()
+		settings, err := queues.Read(t.Context(), f.db, "held")
+		require.NoError(t, err)
+		assert.True(t, settings.Paused)
+		assert.Equal(t, 2020, settings.Pause.Since.UTC().Year())
+		assert.Equal(t, version2, settings.Stop != nil)
+		assert.Equal(t, version2, f.Count(t, `SELECT count(*) FROM canaryq.limits`) == 2)
+	})
 }

@@ -38,9 +38,6 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 		if err := refuseToStrandJobs(ctx, tx, a); err != nil {
 			return err
 		}
-		if err := refuseToMisleadWorkers(ctx, tx, a); err != nil {
-			return err
-		}
 		readers, err := dropMapping(ctx, tx, a.Queue, a.Mapping)
 		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
 			return err
@@ -84,21 +81,6 @@ func refuseToStrandJobs(ctx context.Context, tx pgx.Tx, a Adoption) error {
 	if unfinished {
 		return fmt.Errorf("queue %s has unfinished jobs or schedules in canaryq's own table, which would never run: "+
 			"set CANARYQ_QUEUE to another name, or finish them first", a.Queue)
-	}
-	return err
-}
-
-// refuseToMisleadWorkers refuses a mapping with newer features while a worker of the first release is live. It does not check a mapping's version.
-func refuseToMisleadWorkers(ctx context.Context, tx pgx.Tx, a Adoption) error {
-	m := a.Mapping
-	if m.Watch || m.RunAtUnit == mapping.Timestamp && !m.KeepRunAt && !m.DeleteWhenDone && m.AttemptsLeft == "" && len(m.WaitFor)+len(m.Status.Steps) == 0 {
-		return nil
-	}
-	var old bool
-	err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM canaryq.workers WHERE queue = $1 AND schema_version < 2 AND seen_at > now() - interval '30 seconds')`,
-		a.Queue).Scan(&old)
-	if old {
-		return fmt.Errorf("queue %s has a worker of the first release, which would misread this mapping: replace it first", a.Queue)
 	}
 	return err
 }

@@ -50,14 +50,12 @@ func workerGrants(role string) []string {
 		"GRANT SELECT, UPDATE, DELETE ON canaryq.jobs" + to,
 		"GRANT SELECT ON canaryq.mappings, canaryq.dependencies" + to,
 		"GRANT EXECUTE ON FUNCTION canaryq.settle, canaryq.tidy, canaryq.cancel" + to,
-		"GRANT SELECT, DELETE ON canaryq.temporal_schedules" + to,
-		"GRANT EXECUTE ON FUNCTION canaryq.tick_time" + to,
-		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.pauses, canaryq.workers, canaryq.leases, canaryq.schedules, canaryq.ticks" + to,
+		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.pauses, canaryq.workers, canaryq.leases, canaryq.schedules" + to,
 		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.stops, canaryq.registrations, canaryq.incidents, canaryq.troubles" + to,
 		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.limits, canaryq.rates, canaryq.receipts" + to,
 		"GRANT EXECUTE ON FUNCTION canaryq.check_plans, canaryq.begin_claim, canaryq.choose, canaryq.set_limit, canaryq.remove_limit" + to,
 		"GRANT SELECT, INSERT, UPDATE, DELETE ON canaryq.totals, canaryq.idempotency_keys" + to,
-		"GRANT EXECUTE ON FUNCTION canaryq.write_was_undone, canaryq.validate_job, canaryq.checked_request" + to,
+		"GRANT EXECUTE ON FUNCTION canaryq.write_was_undone, canaryq.checked_request" + to,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
@@ -17,12 +18,21 @@ import (
 	"github.com/canaryq/canaryq/migrations"
 )
 
-// Migrate installs or upgrades the schema, regenerates each census, restores the
-// canary and makes the grants. That is one transaction on one connection, so no
-// producer meets a function before its grant. It may be repeated, and run by
-// several processes at once.
+// Migrate is [MigrateWithNotes], and logs the notes as warnings.
 func Migrate(ctx context.Context, db *store.DB, roles Roles) error {
-	err := inSchemaTx(ctx, db, func(tx pgx.Tx) error {
+	notes, err := MigrateWithNotes(ctx, db, roles)
+	for _, note := range notes {
+		slog.WarnContext(ctx, note)
+	}
+	return err
+}
+
+// MigrateWithNotes installs or upgrades the schema, regenerates each census, restores
+// the canary and makes the grants. That is one transaction on one connection, so no
+// producer meets a function before its grant. It may be repeated, and run by
+// several processes at once. The notes are lines that the operator must read.
+func MigrateWithNotes(ctx context.Context, db *store.DB, roles Roles) (notes []string, err error) {
+	err = inSchemaTx(ctx, db, func(tx pgx.Tx) error {
 		// A transaction's lock, unlike a session's, holds behind a pooler.
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('canaryq migrate'))`); err != nil {
 			return err
@@ -31,7 +41,8 @@ func Migrate(ctx context.Context, db *store.DB, roles Roles) error {
 		if err != nil {
 			return err
 		}
-		if err := applyMigrations(ctx, tx); err != nil {
+		notes, err = applyMigrations(ctx, tx)
+		if err != nil {
 			return err
 		}
 		if err := regenerateCensuses(ctx, tx); err != nil {
@@ -40,12 +51,30 @@ func Migrate(ctx context.Context, db *store.DB, roles Roles) error {
 		if err := store.ExecAll(ctx, tx, roles.grants()...); err != nil {
 			return err
 		}
+		warnings, err := warnOfOlderWorkers(ctx, tx)
+		if err != nil {
+			return err
+		}
+		notes = append(notes, warnings...)
 		return restoreCanary(ctx, tx)
 	})
 	if store.StateOf(err) == store.InsufficientPrivilege {
-		return fmt.Errorf("role %s may not migrate; use the schema's owner, or a role with CREATE on the database: %w", db.Role(), err)
+		return nil, fmt.Errorf("role %s may not migrate; use the schema's owner, or a role with CREATE on the database: %w", db.Role(), err)
 	}
-	return err
+	if err != nil {
+		return nil, err
+	}
+	if err := inSchemaTx(ctx, db, func(tx pgx.Tx) error { return dropReplacedFunctions(ctx, tx) }); err != nil {
+		notes = append(notes, "Two unused functions are left for the next migrate to drop: "+err.Error())
+	}
+	return notes, nil
+}
+
+func warnOfOlderWorkers(ctx context.Context, tx pgx.Tx) ([]string, error) {
+	rows, _ := tx.Query(ctx, `
+		SELECT DISTINCT format('Warning: worker %s is of an older release and is still live. Stop it: it cannot work this schema.', name)
+		FROM canaryq.workers WHERE schema_version < $1 AND seen_at > now() - interval '25 seconds' ORDER BY 1`, migrations.Latest)
+	return pgx.CollectRows(rows, pgx.RowTo[string])
 }
 
 // inSchemaTx runs do where no function in another schema can pass for one of PostgreSQL's.
@@ -58,39 +87,46 @@ func inSchemaTx(ctx context.Context, db *store.DB, do func(pgx.Tx) error) error 
 	})
 }
 
-func applyMigrations(ctx context.Context, tx pgx.Tx) error {
+func applyMigrations(ctx context.Context, tx pgx.Tx) (notes []string, err error) {
 	version, err := installedVersion(ctx, tx)
 	switch {
 	case err != nil || version == migrations.Latest:
-		return err
+		return nil, err
 	case version > migrations.Latest:
-		return &store.SchemaError{Version: version}
+		return nil, &store.SchemaError{Version: version}
 	}
 	if err := lockTables(ctx, tx); err != nil {
-		return err
+		return nil, err
 	}
 	// Migrate as the owner of the existing functions, which run with that role's rights and will use the new objects.
-	_, err = tx.Exec(ctx, `SELECT set_config('role', pg_get_userbyid(proowner), true) FROM pg_proc WHERE oid = to_regproc('canaryq.enqueue_many')`)
+	_, err = tx.Exec(ctx, `
+		SELECT set_config('role', pg_get_userbyid(proowner), true) FROM pg_proc WHERE oid = to_regproc('canaryq.enqueue_many')`)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	files, err := fs.Glob(migrations.Files, "*.sql")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, file := range files[version:] {
+		if version == 2 {
+			notes, err = moveSchedules(ctx, tx)
+			if err != nil {
+				return nil, err
+			}
+		}
 		script, err := migrations.Files.ReadFile(file)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		version++
 		err = store.ExecAll(ctx, tx, string(script),
 			`INSERT INTO canaryq.schema_version (version_id, is_applied) VALUES (`+strconv.Itoa(version)+`, true)`)
 		if err != nil {
-			return fmt.Errorf("apply %s: %w", file, err)
+			return nil, fmt.Errorf("apply %s: %w", file, err)
 		}
 	}
-	return store.ExecAll(ctx, tx, `SET LOCAL role TO DEFAULT`)
+	return notes, store.ExecAll(ctx, tx, `SET LOCAL role TO DEFAULT`)
 }
 
 // installedVersion makes the schema and its table of versions, if they are missing.

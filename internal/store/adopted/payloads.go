@@ -34,9 +34,6 @@ func (t *Table) storedPayloadSQL() string {
 // nameLife adds to a lease's life what marks this row. A lease outlasts a row
 // that is replaced while it waits for a retry, and the new row is a new job.
 func nameLife(life int64, kind, born string) string {
-	if life == 0 {
-		return ""
-	}
 	return store.LifeName(life) + "-" + checksum([]byte(kind+" "+born))
 }
 

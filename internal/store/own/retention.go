@@ -15,6 +15,5 @@ func (t *Table) Pruner(keep store.Retention) *store.Pruner {
 	return &store.Pruner{DB: t.db, Queue: t.queue, Keep: keep, Finally: t.tidy, Expired: []store.ExpiredRows{
 		{Table: "canaryq.jobs", Where: "state = 'done' AND finished_at < now() - @done::interval AND " + unneededSQL("true"), Order: "finished_at", From: "-infinity"},
 		{Table: "canaryq.jobs", Where: "state IN ('dead', 'cancelled') AND finished_at < now() - @dead::interval AND " + unneededSQL("parent_state IN ('unknown', 'unfinished')"), Order: "finished_at", From: "-infinity"},
-		{Table: "canaryq.ticks", Where: "at < now() - interval '30 days'", Order: "at", From: "-infinity"},
 	}}
 }

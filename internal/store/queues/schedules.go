@@ -15,12 +15,11 @@ import (
 
 // A Schedule is a recurring job.
 type Schedule struct {
-	Name string `json:"name"`
-	Cron string `json:"cron"`
-	Zone string `json:"zone"`
-	Kind string `json:"kind"`
-	// Next is nil while a Temporal Schedule of schema version 1 keeps the times.
-	Next *time.Time `json:"next,omitempty"`
+	Name string    `json:"name"`
+	Cron string    `json:"cron"`
+	Zone string    `json:"zone"`
+	Kind string    `json:"kind"`
+	Next time.Time `json:"next"`
 }
 
 const scheduleColumns = `name, cron, zone, job ->> 'kind', next_run_at`
@@ -56,13 +55,11 @@ func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Sch
 	if err != nil {
 		return saved, false, err
 	}
-	args["now"], args["next"] = now, times.Next(now)
-	// New times for a schedule that Temporal still keeps take it over at once.
+	args["next"] = times.Next(now)
 	err = db.ScanRow(ctx, unfiltered, `
 		INSERT INTO canaryq.schedules AS s (queue, name, cron, zone, job, next_run_at) VALUES (@queue, @name, @cron, @zone, @job::jsonb, @next)
 		ON CONFLICT (queue, name) DO UPDATE SET cron = excluded.cron, zone = excluded.zone, job = excluded.job,
-			next_run_at = CASE WHEN (s.cron, s.zone) = (excluded.cron, excluded.zone) THEN s.next_run_at ELSE excluded.next_run_at END,
-			taken_over_at = CASE WHEN (s.cron, s.zone) <> (excluded.cron, excluded.zone) AND s.next_run_at IS NULL THEN @now ELSE s.taken_over_at END
+			next_run_at = CASE WHEN (s.cron, s.zone) = (excluded.cron, excluded.zone) THEN s.next_run_at ELSE excluded.next_run_at END
 		RETURNING `+scheduleColumns, args, &saved.Name, &saved.Cron, &saved.Zone, &saved.Kind, &saved.Next)
 	return saved, updated, err
 }

@@ -12,11 +12,11 @@ import (
 // A Timetable is the schedules of all queues, as workers use them.
 type Timetable struct{ DB *store.DB }
 
-// A DueSchedule is a schedule whose next run has come, or that is yet to be taken over.
+// A DueSchedule is a schedule whose next run has come.
 type DueSchedule struct {
 	Queue, Name, Cron, Zone string
-	Next                    *time.Time // Nil until it is taken over from Temporal.
-	Merges                  bool       // Its jobs have a unique key.
+	Next                    time.Time
+	Merges                  bool // Its jobs have a unique key.
 	JobBytes                int
 	Adopted                 bool // Its jobs are rows of an adopted table.
 }
@@ -26,7 +26,7 @@ func (s DueSchedule) args() store.Args {
 }
 
 // unchangedSQL finds a schedule only if it is as [Timetable.Due] returned it.
-const unchangedSQL = `queue = @queue AND name = @name AND cron = @cron AND zone = @zone AND next_run_at IS NOT DISTINCT FROM @due::timestamptz`
+const unchangedSQL = `queue = @queue AND name = @name AND cron = @cron AND zone = @zone AND next_run_at = @due`
 
 // moveOnSQL is an UPDATE that changes nothing if another worker is or was there first.
 const moveOnSQL = `UPDATE canaryq.schedules SET next_run_at = @next
@@ -41,7 +41,7 @@ func (t Timetable) Due(ctx context.Context, queues []string) (now time.Time, due
 		store.QueueRows(b, &due, `
 			SELECT queue, name, cron, zone, next_run_at, coalesce(job ->> 'unique_key', '') <> '', octet_length(job::text),
 				EXISTS (SELECT FROM canaryq.mappings m WHERE m.queue = s.queue)
-			FROM canaryq.schedules s WHERE queue = ANY (@queues::text[]) AND (next_run_at <= now() OR next_run_at IS NULL)`,
+			FROM canaryq.schedules s WHERE queue = ANY (@queues::text[]) AND next_run_at <= now()`,
 			store.Args{"queues": queues}, pgx.RowToStructByPos[DueSchedule])
 		b.Queue(`SELECT clock_timestamp()`).QueryRow(func(row pgx.Row) error { return row.Scan(&now) })
 	})

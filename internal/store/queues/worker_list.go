@@ -13,7 +13,7 @@ type Worker struct {
 	Name   string    `json:"name"`
 	Kinds  []string  `json:"kinds"` // Nil is every kind.
 	SeenAt time.Time `json:"seen_at"`
-	// Verdict is empty for a worker that has just started, or runs the first release.
+	// Verdict is empty for a worker that has just started.
 	Verdict queue.Verdict `json:"verdict"`
 }
 
