@@ -59,7 +59,7 @@ linters:
         jobs:
           files: ["${config-path}/jobs/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/jackc/pgx, go.opentelemetry.io/otel, github.com/canaryq/canaryq/internal/handlers/jobctx, github.com/canaryq/canaryq/internal/store/pooler]
+          allow: [$gostd, github.com/jackc/pgx, go.opentelemetry.io/otel, github.com/canaryq/canaryq/internal/duration, github.com/canaryq/canaryq/internal/handlers/jobctx, github.com/canaryq/canaryq/internal/store/pooler]
         health:
           files: ["${config-path}/internal/health/*.go", "!$test"]
           list-mode: strict

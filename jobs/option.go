@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/duration"
 )
 
 // An option is one field of a [Request].
@@ -151,11 +153,11 @@ func (o option) decode(encoded json.RawMessage) error {
 			return fmt.Errorf(`%s must be text with a unit, such as "90s" or "15m"`, o.name)
 		}
 		return decodeText(encoded, field, func(typed string) (time.Duration, error) {
-			duration, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(typed)))
+			parsed, err := duration.Parse(typed)
 			if err != nil {
 				return 0, fmt.Errorf("%s %q is not a duration such as 90s or 15m", o.name, typed)
 			}
-			return duration, nil
+			return parsed, nil
 		})
 	}
 	return json.Unmarshal(encoded, o.field)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/duration"
 )
 
 // A Rate is the most jobs that start in any period of length Per. Their starts are spread over it.
@@ -19,7 +21,7 @@ func ParseRate(text string) (Rate, error) {
 	count, unit, _ := strings.Cut(strings.ToLower(text), "/")
 	jobs, err := strconv.Atoi(strings.TrimSpace(count))
 	var per time.Duration
-	switch unit = strings.TrimSpace(unit); unit {
+	switch strings.TrimSpace(unit) {
 	case "s", "sec", "second":
 		per = time.Second
 	case "m", "min", "minute":
@@ -27,7 +29,7 @@ func ParseRate(text string) (Rate, error) {
 	case "h", "hr", "hour":
 		per = time.Hour
 	default:
-		per, _ = time.ParseDuration(unit)
+		per, _ = duration.Parse(unit)
 	}
 	switch {
 	case err != nil || per < time.Second:

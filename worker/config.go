@@ -157,7 +157,7 @@ func (c Config) Validate() error {
 			return errors.New(rule.remedy)
 		}
 	}
-	if _, err := config.BaseURL("CANARYQ_API_URL", config.Setting(c.APIURL)); err != nil {
+	if _, err := config.BaseURL("CANARYQ_API_URL", c.APIURL); err != nil {
 		return err
 	}
 	return c.validatePerQueue()

@@ -111,10 +111,11 @@ func TestSecretsAreReadFromFiles(t *testing.T) {
 	}
 	c, err := ConfigFromEnv()
 	require.NoError(t, err)
-	env, err := config.Read()
+	var env config.Settings
+	_, err = config.Read(&env, config.File{})
 	require.NoError(t, err)
 	assert.Equal(t, "DATABASE_URL HANDLER_SECRET ALERT_PAGERDUTY_KEY ADMIN_TOKEN",
-		strings.Join([]string{c.DatabaseURL, c.HandlerSecret, c.Alerts.PagerDutyKey, string(env.AdminToken)}, " "))
+		strings.Join([]string{c.DatabaseURL, c.HandlerSecret, c.Alerts.PagerDutyKey, env.AdminToken}, " "))
 
 	write(t, dir, "HANDLER_SECRET", "\n")
 	_, err = ConfigFromEnv()
@@ -132,7 +133,7 @@ func TestEachSettingOfAQueueOrKindIsOneOfTheWorkers(t *testing.T) {
 				continue
 			}
 			ours, _ := reflect.TypeFor[Config]().FieldByName(field.Name)
-			_, typed := reflect.TypeFor[config.Environment]().FieldByName(field.Name)
+			_, typed := reflect.TypeFor[config.Settings]().FieldByName(field.Name)
 			assert.True(t, typed && ours.Type != nil && (field.Type == ours.Type || field.Type == reflect.PointerTo(ours.Type)), field.Name)
 		}
 	}

@@ -17,15 +17,17 @@ func FuzzAFileOfSettingsIsReadOrRefusedByLine(f *testing.F) {
 		"[queues.\"a.b\".kinds.k]\njob_timeout = \"1m\"\nhandler_command = \"true\"\n", "queues = {a = {max_attempts = 3}}\n", "[[queues]]\nlog_level = \"debug\"\n",
 		"[[other]]\nlease = 1\n", "queues.a.kinds.k.stall_after = \"5s\"\n")
 	path := filepath.Join(f.TempDir(), "canaryq.toml")
+	f.Setenv("CANARYQ_CONFIG", path)
 	read := func(t *testing.T, text string) (map[string]QueueConfig, error) {
 		t.Helper()
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-		file, err := config.ReadFile(path)
+		file, err := config.Open()
 		if err != nil {
 			return nil, err
 		}
-		_, perQueue, err := readFile(file)
-		return perQueue, err
+		var c Config
+		err = c.readTables(file)
+		return c.PerQueue, err
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(strings.ToLower(text), "file") { // It would read another.

@@ -3,7 +3,6 @@ package worker
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -62,9 +61,11 @@ type KindConfig struct {
 // ForQueue returns the settings that hold in a queue.
 func (c Config) ForQueue(name string) Config {
 	own := c.PerQueue[name]
-	c.Queues, c.PerQueue = []string{name}, nil
+	c.Queues = []string{name}
+	c.PerQueue = nil
+	alerts := c.Alerts.override(own.Alerts)
 	c = override(c, own)
-	c.Alerts = c.Alerts.override(own.Alerts)
+	c.Alerts = alerts
 	c.Dispatch = c.dispatch()
 	return c
 }
@@ -72,30 +73,19 @@ func (c Config) ForQueue(name string) Config {
 // override replaces each setting that own has, in the field of the same name.
 func override[T QueueConfig | KindConfig](c Config, own T) Config {
 	var only Config
-	copySet(&only, own)
+	copyFields(&only, own, fieldsSet(own)...)
 	if only.HandlerURL+only.HandlerCommand+only.HandlerWorkflow != "" {
 		c.HandlerURL, c.HandlerCommand, c.HandlerWorkflow = "", "", ""
 		if only.HandlerWorkflow == "" {
 			c.HandlerTaskQueue = ""
 		}
 	}
-	alerts := c.Alerts
-	copySet(&c, own)
-	c.Alerts = alerts
+	copyFields(&c, own, fieldsSet(own)...)
 	return c
 }
 
-// copySet copies each field that is set to the field of the same name, if there is one.
-func copySet[To, From any](to *To, from From) {
-	for field, value := range reflect.ValueOf(from).Fields() {
-		if target := reflect.ValueOf(to).Elem().FieldByName(field.Name); target.IsValid() && !value.IsZero() {
-			target.Set(reflect.Indirect(value))
-		}
-	}
-}
-
 func (a AlertConfig) override(own AlertConfig) AlertConfig {
-	copySet(&a, own)
+	copyFields(&a, own, fieldsSet(own)...)
 	return AlertConfig(alert.Config(a).Without(Off))
 }
 

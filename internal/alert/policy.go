@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/duration"
 )
 
 const defaultRepeat = "30m"
@@ -82,7 +84,7 @@ func (r *reader) policy(c Config, configured []Name) Policy {
 			policy.Refresh = append(policy.Refresh, name)
 		}
 	}
-	repeat, err := time.ParseDuration(cmp.Or(squeeze(c.EscalationRepeat), defaultRepeat))
+	repeat, err := duration.Parse(cmp.Or(squeeze(c.EscalationRepeat), defaultRepeat))
 	if err != nil || repeat != 0 && repeat < time.Second {
 		r.mistake("CANARYQ_ESCALATION_REPEAT must be a duration of 1s or more, such as 30m, or 0 for no reminders")
 	}
@@ -97,7 +99,7 @@ func (r *reader) tiers(escalation string, configured []Name) []Tier {
 			continue
 		}
 		delay, word, _ := strings.Cut(entry, ":")
-		after, err := time.ParseDuration(delay)
+		after, err := duration.Parse(delay)
 		name := Name(word)
 		channel, known := channelNamed(name)
 		switch {

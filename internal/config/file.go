@@ -3,10 +3,10 @@ package config
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -14,29 +14,20 @@ import (
 
 // A File is the TOML file that CANARYQ_CONFIG names. The zero value is no file.
 type File struct {
-	Path string
-	// Tables are its queues and kinds, and Entries its settings, in the file's order.
-	Tables  []Table
+	// Entries are its tables and settings, in order.
 	Entries []Entry
 
+	path string
 	meta toml.MetaData
-	root map[string]toml.Primitive
+	root toml.Primitive
 }
 
-// A Table is a queue, or a kind within one. The zero value is the top of the file.
-type Table struct {
-	Queue, Kind string
-	Key         toml.Key
-}
-
-// An Entry is one setting of a [File].
+// An Entry is a setting or a table. Queue and Kind are empty at the top of the file.
 type Entry struct {
-	Table
-
-	// Name is that of the variable, less any _FILE.
-	Name     string
-	fromFile bool
-	value    any
+	Key         toml.Key
+	Queue, Kind string
+	Name        string // That of the variable, less any _FILE. A table has none.
+	fromFile    bool
 }
 
 // lists are the settings that may be written as arrays.
@@ -45,77 +36,83 @@ var lists = []string{prefix + "QUEUE", prefix + "ALERT_EMAIL_TO", prefix + "ESCA
 // quotedText is how the parser's errors quote the file, which may hold secrets.
 var quotedText = regexp.MustCompile(`"(\\.|[^"\\]){3,}"`)
 
-// ReadFile reads a file's structure. It does not know which settings exist.
-func ReadFile(path string) (File, error) {
-	f := File{Path: path}
-	if path == "" {
+// Open reads the structure of the file, if there is one. It does not know which settings exist.
+func Open() (File, error) {
+	f := File{path: strings.TrimSpace(os.Getenv(prefix + "CONFIG"))}
+	if f.path == "" {
 		return f, nil
 	}
-	text, err := readText(path)
+	text, err := readText(f.path)
 	if err != nil {
-		return f, fmt.Errorf("cannot read CANARYQ_CONFIG, %s: %w", path, err)
+		return f, fmt.Errorf("cannot read CANARYQ_CONFIG, %s: %w", f.path, err)
 	}
 	if strings.TrimSpace(text) == "" { // Most likely a failed copy, which would leave its queues unserved.
-		return f, fmt.Errorf("CANARYQ_CONFIG names %s, which is empty", path)
+		return f, fmt.Errorf("CANARYQ_CONFIG names %s, which is empty", f.path)
 	}
-	if f.meta, err = toml.Decode(text, &f.root); err != nil {
+	f.meta, err = toml.Decode(text, &f.root)
+	if err != nil {
 		failure, _ := errors.AsType[toml.ParseError](err)
-		return f, fmt.Errorf(`%s, line %d: this is not TOML (%s); write one key = value on a line, with text and durations in quotes, such as "30s"`,
-			path, failure.Position.Line, quotedText.ReplaceAllString(failure.Message, "other text"))
+		return f, fmt.Errorf(`%s, line %d: this is not TOML (%s); `+
+			`write one key = value on a line, with text and durations in quotes, such as "30s"`,
+			f.path, failure.Position.Line, quotedText.ReplaceAllString(failure.Message, "other text"))
 	}
-	var values map[string]any
-	if _, err = toml.Decode(text, &values); err != nil {
-		return f, err
-	}
-	seen := map[[3]string]bool{}
 	for _, key := range f.meta.Keys() {
-		var value any = values
-		for _, part := range key {
-			table, _ := value.(map[string]any)
-			value = table[part]
-		}
-		entry, err := f.add(key, value)
-		id := [3]string{entry.Queue, entry.Kind, entry.Name}
-		if err == nil && entry.Name != "" && seen[id] {
-			err = fmt.Errorf("%s is set twice in this table", KeyOf(entry.Name))
-		}
-		if err != nil {
+		if err := f.add(key); err != nil {
 			return f, f.At(key, err)
 		}
-		seen[id] = true
 	}
 	return f, nil
 }
 
-// add files a key under the table that it is in.
-func (f *File) add(key toml.Key, value any) (Entry, error) {
-	entry, rest := Entry{Table: Table{Key: key}}, key
-	for _, level := range []struct {
-		word string
-		name *string
-	}{{"queues", &entry.Queue}, {"kinds", &entry.Kind}} {
-		if len(rest) == 0 || !strings.EqualFold(rest[0], level.word) {
+func (f *File) add(key toml.Key) error {
+	entry := Entry{Key: key}
+	rest := key
+	for level, name := range []*string{&entry.Queue, &entry.Kind} {
+		if len(rest) == 0 || !strings.EqualFold(rest[0], []string{"queues", "kinds"}[level]) {
 			break
 		}
-		if rest = rest[1:]; len(rest) > 0 {
-			if *level.name, rest = strings.TrimSpace(rest[0]), rest[1:]; *level.name == "" {
-				return entry, fmt.Errorf("%s has an empty name", key)
+		if len(rest) > 1 {
+			*name = strings.TrimSpace(rest[1])
+			if *name == "" {
+				return fmt.Errorf("%s has an empty name", key)
 			}
 		}
+		rest = rest[min(2, len(rest)):]
 	}
-	if _, isTable := value.(map[string]any); isTable != (len(rest) == 0) || len(rest) > 1 {
-		return entry, fmt.Errorf(`unknown key %s: the tables are [queues.NAME] and [queues.NAME.kinds.KIND], and a name with a dot goes in quotes, as in [queues."mail.eu"]`, key)
+	isTable := f.meta.Type(key...) == "Hash"
+	if isTable != (len(rest) == 0) || len(rest) > 1 {
+		return fmt.Errorf(`unknown key %s: the tables are [queues.NAME] and [queues.NAME.kinds.KIND], `+
+			`and a name with a dot goes in quotes, as in [queues."mail.eu"]`, key)
 	}
-	if last := len(f.Tables) - 1; entry.Queue != "" && (last < 0 || f.Tables[last].Queue != entry.Queue || f.Tables[last].Kind != entry.Kind) {
-		f.Tables = append(f.Tables, entry.Table)
-	}
-	if len(rest) == 1 {
+	if !isTable {
 		name := strings.TrimPrefix(strings.ToUpper(strings.ReplaceAll(strings.TrimSpace(rest[0]), "-", "_")), prefix)
 		entry.Name, entry.fromFile = strings.CutSuffix(prefix+name, fileSuffix)
-		entry.value = value
-		f.Entries = append(f.Entries, entry)
+		if _, twice := f.find(entry.Queue, entry.Kind, entry.Name); twice {
+			return fmt.Errorf("%s is set twice in this table", KeyOf(entry.Name))
+		}
 	}
-	return entry, nil
+	f.Entries = append(f.Entries, entry)
+	return nil
+}
+
+func (f File) find(queue, kind, name string) (Entry, bool) {
+	for _, e := range f.Entries {
+		if e.Name == name && e.Queue == queue && e.Kind == kind {
+			return e, true
+		}
+	}
+	return Entry{}, false
+}
+
+// lookup returns a setting from the environment, or else from the top of the file.
+func (f File) lookup(name string) (string, error) {
+	value, err := Variable(name)
+	entry, found := f.find("", "", name)
+	if value != "" || err != nil || !found {
+		return value, err
+	}
+	value, err = f.Value(entry)
+	return value, f.At(entry.Key, err)
 }
 
 // KeyOf returns a variable's key in the file.
@@ -124,19 +121,21 @@ func KeyOf(name string) string { return strings.ToLower(strings.TrimPrefix(name,
 // Value returns an entry's value as it would be typed in the environment.
 func (f File) Value(e Entry) (string, error) {
 	key := e.Key[len(e.Key)-1]
-	items, isList := e.value.([]any)
+	var decoded any
+	if err := f.meta.PrimitiveDecode(f.primitive(e.Key), &decoded); err != nil {
+		return "", err
+	}
+	items, isList := decoded.([]any)
 	if !isList || !slices.Contains(lists, e.Name) {
-		items = []any{e.value}
+		items = []any{decoded}
 	}
 	var texts []string
 	for _, item := range items {
-		switch item := item.(type) {
-		case string:
-			texts = append(texts, strings.TrimSpace(item))
-		case int64:
-			texts = append(texts, strconv.FormatInt(item, 10))
+		switch item.(type) {
+		case string, int64:
+			texts = append(texts, strings.TrimSpace(fmt.Sprint(item)))
 		default:
-			return "", f.At(e.Key, fmt.Errorf("%s takes text in quotes or a whole number", key))
+			return "", fmt.Errorf("%s takes text in quotes or a whole number", key)
 		}
 	}
 	value := strings.Join(texts, ",")
@@ -144,10 +143,22 @@ func (f File) Value(e Entry) (string, error) {
 		return value, nil
 	}
 	if !filepath.IsAbs(value) {
-		value = filepath.Join(filepath.Dir(f.Path), value)
+		value = filepath.Join(filepath.Dir(f.path), value)
 	}
-	value, err := ReadSecret(key, value)
-	return value, f.At(e.Key, err)
+	return readSecret(key, value)
+}
+
+// primitive returns a key's undecoded value. In an array of tables, it returns the array.
+func (f File) primitive(key toml.Key) toml.Primitive {
+	value := f.root
+	for _, part := range key {
+		var table map[string]toml.Primitive
+		_ = f.meta.PrimitiveDecode(value, &table)
+		if inner, found := table[part]; found {
+			value = inner
+		}
+	}
+	return value
 }
 
 // At adds the file's name and a key's line to an error, if there is one.
@@ -156,16 +167,8 @@ func (f File) At(key toml.Key, err error) error {
 		return nil
 	}
 	// The library tells a key's line only in an error about its value.
-	value := f.root[key[0]]
-	for _, part := range key[1:] {
-		var table map[string]toml.Primitive
-		_ = f.meta.PrimitiveDecode(value, &table)
-		if inner, found := table[part]; found { // In an array of tables, the array's line has to do.
-			value = inner
-		}
-	}
-	failure, _ := errors.AsType[toml.ParseError](f.meta.PrimitiveDecode(value, new(undecodable)))
-	return fmt.Errorf("%s, line %d: %w", f.Path, failure.Position.Line, err)
+	failure, _ := errors.AsType[toml.ParseError](f.meta.PrimitiveDecode(f.primitive(key), new(undecodable)))
+	return fmt.Errorf("%s, line %d: %w", f.path, failure.Position.Line, err)
 }
 
 type undecodable struct{}

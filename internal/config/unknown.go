@@ -14,7 +14,8 @@ const prefix = "CANARYQ_"
 
 // Kubernetes gives each pod such variables for every service of its namespace,
 // here one named canaryq or canaryq-something.
-var serviceVariable = regexp.MustCompile(`^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?=)`)
+var serviceVariable = regexp.MustCompile(`^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|` +
+	`PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?=)`)
 
 // RefuseUnknown returns an error for each CANARYQ_ variable that is not one of
 // the known settings, or the _FILE of one. It quotes no value.

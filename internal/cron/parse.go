@@ -9,9 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/duration"
 )
 
 // maxLength is far above the 400 bytes that it takes to list every value of every field.
@@ -82,15 +83,8 @@ func (s *Schedule) read(words []string) (err error) {
 	return nil
 }
 
-var leadingDays = regexp.MustCompile(`^(\d{1,4})d(.*)$`)
-
-// readInterval reads a Go duration, which may begin with a number of days.
 func readInterval(text string) (time.Duration, error) {
-	if parts := leadingDays.FindStringSubmatch(text); parts != nil {
-		days, _ := strconv.Atoi(parts[1])
-		text = strconv.Itoa(24*days) + "h" + parts[2]
-	}
-	every, err := time.ParseDuration(text)
+	every, err := duration.Parse(text)
 	if err != nil || every < time.Second || every%time.Second != 0 {
 		return 0, errors.New("@every takes one duration in whole seconds, such as 30s, 1h30m or 2d")
 	}

@@ -21,12 +21,16 @@ type Config struct {
 
 // ConfigFromEnv reads the environment. [New] checks the tokens.
 func ConfigFromEnv() (Config, error) {
-	env, err := config.Read()
+	file, err := config.Open()
 	if err != nil {
 		return Config{}, err
 	}
-	c := Config{Address: cmp.Or(string(env.APIAddress), DefaultAddress), Tokens: map[access.Role]string{
-		access.Admin: string(env.AdminToken), access.Producer: string(env.ProducerToken), access.Viewer: string(env.ViewerToken),
+	var env config.Settings
+	if _, err := config.Read(&env, file); err != nil {
+		return Config{}, err
+	}
+	c := Config{Address: cmp.Or(env.APIAddress, DefaultAddress), Tokens: map[access.Role]string{
+		access.Admin: env.AdminToken, access.Producer: env.ProducerToken, access.Viewer: env.ViewerToken,
 	}}
 	if c.URL, err = config.BaseURL("CANARYQ_API_URL", env.APIURL); err != nil {
 		return c, err
