@@ -145,7 +145,7 @@ func (c adoptCall) run(ctx context.Context, options adopt.Options) (adopt.Plan, 
 	case c.onlyTrigger && plan.Trigger == "":
 		err = usagef("--trigger is for a table that canaryq works, or a view of one such table")
 	case c.save != "":
-		err = saveMapping(c.save, plan.Settled())
+		err = saveMapping(c.save, plan.ExplicitOptions())
 	}
 	if err != nil || !c.apply {
 		return plan, err

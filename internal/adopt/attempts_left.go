@@ -1,7 +1,6 @@
 package adopt
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,7 +11,7 @@ import (
 )
 
 // No table allows a job more attempts than this.
-const mostAttempts = 1000
+const maxAttemptCount = 1000
 
 var (
 	attemptWords = vocab(`attempt attempts try tries retry retries`)
@@ -29,25 +28,26 @@ func (in *inference) inferAttemptsLeft() error {
 	var firm, doubtful []survey.Column
 	for _, c := range xslices.Filter(in.free(), func(c survey.Column) bool {
 		_, isTime := in.times[c.Name]
-		return c.Class == survey.Integer && c.Writable && !isTime && !c.Unique && c.References.Column == ""
+		return c.Class == survey.Integer && c.Writable && !isTime && !c.Unique && !c.IsForeignKey()
 	}) {
 		all, waiting, failed := in.stats(c, anyRow), in.stats(c, in.waiting), in.stats(c, in.failed)
 		value, _ := c.DefaultValue()
 		initial, _ := strconv.Atoi(value)
 		aboutAttempts, saysLeft := attemptWords.inside(c.Name), leftWords.inside(c.Name)
-		isLimit := in.bestCalled([]survey.Column{c}, rule(MaxAttempts).names) != nil
+		isLimit := in.namedFor(rule(MaxAttempts), c)
+		isPriority := in.called(rule(Priority).names[0])(c)
 		plainName := !slices.ContainsFunc(words(c.Name), func(w string) bool { return !attemptWords.has(w) && !vocab(`count num`).has(w) })
 		// A row that was rejected outright may have failed with attempts to spare.
 		spent := failed.Zero > 0 && (failed.Zero == failed.Filled || initial > 0) && waiting.Zero == 0 && (waiting.Filled > 0 || initial > 0)
 		lowered := initial > 1 && all.Filled > 0 && all.Min < float64(initial) && all.Max <= float64(initial)
 		switch {
-		case all.Min < -1 || all.Max > mostAttempts || initial > mostAttempts:
+		case all.Min < -1 || all.Max > maxAttemptCount || initial > maxAttemptCount:
 		case aboutAttempts && saysLeft && (initial > 0 || spent || in.stopsAtZero(c)), spent && plainName && aboutAttempts && value != "0":
 			firm = append(firm, c)
-		case in.called(rule(Priority).names[0])(c) && initial == 0:
+		case isPriority && initial == 0:
 		case spent, aboutAttempts && saysLeft, in.indexedWhileAboveZero(c):
 			doubtful = append(doubtful, c)
-		case isLimit || in.called(rule(Priority).names[0])(c) || failed.Filled > 0 && failed.Zero == 0 && !aboutAttempts:
+		case isLimit || isPriority || failed.Filled > 0 && failed.Zero == 0 && !aboutAttempts:
 		case initial > 1 && plainName && in.likely(Attempts) == "", initial > 0 && saysLeft, lowered && in.stopsAtZero(c):
 			doubtful = append(doubtful, c)
 		}
@@ -56,14 +56,14 @@ func (in *inference) inferAttemptsLeft() error {
 		in.mapping.AttemptsLeft = firm[0].Name
 		return nil
 	}
-	doubtful = append(firm, doubtful...)
-	if len(doubtful) == 0 {
+	choices := names(append(firm, doubtful...))
+	if len(choices) == 0 {
 		return nil
 	}
-	answers := oneOf(string(AttemptsLeft), names(doubtful), "each failure lowers %q by one, and the row fails for good at zero")
-	answers = append(answers, oneOf(string(MaxAttempts), names(doubtful), "%q limits a row's attempts, and is never written")...)
-	return ask(append(answers, answer(fmt.Sprintf("%s is left alone, and the worker's own limit applies", list(names(doubtful))), "--ignore", joined(names(doubtful)...))),
-		"does %s count down the attempts that a row has left", strings.Join(quoted(names(doubtful)), " or "))
+	answers := oneOf(string(AttemptsLeft), choices, "each failure lowers %q by one, and the row fails for good at zero")
+	answers = append(answers, oneOf(string(MaxAttempts), choices, "%q limits a row's attempts, and is never written")...)
+	answers = append(answers, answer(list(choices)+" is left alone, and the worker's own limit applies", "--ignore", listValue(choices...)))
+	return ask(answers, "does %s count down the attempts that a row has left", either(choices))
 }
 
 func (in *inference) stopsAtZero(c survey.Column) bool {

@@ -21,7 +21,7 @@ func (p *planner) takeCanaries(ctx context.Context) (err error) {
 			return err
 		}
 		if found != nil && *found == 0 {
-			return stop("--canary-id: no row has %s %q; insert the canary first", id.Name, p.mapping.CanaryID)
+			return refuse("--canary-id: no row has %s %q; insert the canary first", id.Name, p.mapping.CanaryID)
 		}
 	}
 	if p.options.CanaryTable == "" {
@@ -38,5 +38,5 @@ func (p *planner) takeCanaries(ctx context.Context) (err error) {
 	if ok, err := p.answered(err); !ok || found {
 		return err
 	}
-	return stop("--canary-table: %s is empty; insert a row first", p.mapping.CanaryTable)
+	return refuse("--canary-table: %s is empty; insert a row first", p.mapping.CanaryTable)
 }

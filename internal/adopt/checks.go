@@ -19,7 +19,7 @@ func (p *planner) refuseConflicts(ctx context.Context) error {
 		other := p.adopted[queue]
 		if queue == p.options.Queue {
 			if other.Table != m.Table {
-				return stop("queue %q is mapped to %s; set CANARYQ_QUEUE to another name, or first run: canaryq mappings remove %s", queue, other.Table, queue)
+				return refuse("queue %q is mapped to %s; set CANARYQ_QUEUE to another name, or first run: canaryq mappings remove %s", queue, other.Table, queue)
 			}
 			if !p.again {
 				p.note("This replaces the mapping that the queue has now. To keep its choices, leave out the table's name.")
@@ -38,7 +38,7 @@ func (p *planner) refuseConflicts(ctx context.Context) error {
 			overlaps = positive(shared)
 		}
 		if overlaps {
-			return stop("queue %q already works these rows of %s; give each queue its own rows with --where, or first run: canaryq mappings remove %[1]s", queue, m.Table)
+			return refuse("queue %q already works these rows of %s; give each queue its own rows with --where, or first run: canaryq mappings remove %[1]s", queue, m.Table)
 		}
 	}
 	return nil
@@ -51,11 +51,17 @@ func (p *planner) refuseFinishedRows(ctx context.Context) error {
 	if m.Watch {
 		return nil
 	}
+	hasSubject := len(p.statusSubject()) > 0
 	endMarks := xslices.Filter(p.table.Columns, func(c survey.Column) bool {
-		unmapped := slices.Contains(names(p.free()), c.Name) && saysDone(c) && (c.Class == survey.Boolean || c.Class == survey.Timestamp && !c.NotNull)
+		if c.Name == m.DoneAt || c.Name == m.FinishedAt {
+			return true
+		}
+		if !slices.Contains(names(p.free()), c.Name) || !saysDone(c) || !isMarker(c) {
+			return false
+		}
 		// A time that every row has from the start is an input, whatever its name.
-		unmapped = unmapped && (len(p.statusSubject()) > 0 || c.Class == survey.Boolean || !p.stats(c, anyRow).Always())
-		return c.Name == m.DoneAt || c.Name == m.FinishedAt || unmapped && (len(p.statusSubject()) > 0 || p.called(plainDoneWords)(c) || slices.Contains(p.refused, refusal{DoneAt, c.Name}))
+		isInput := c.Class != survey.Boolean && p.stats(c, anyRow).Always()
+		return hasSubject || !isInput && (p.called(plainDoneWords)(c) || slices.Contains(p.refused, refusal{DoneAt, c.Name}))
 	})
 	for _, c := range endMarks {
 		n, err := p.countRows(ctx, survey.All(m.DueSQL(), c.Set()))
@@ -65,9 +71,9 @@ func (p *planner) refuseFinishedRows(ctx context.Context) error {
 		case *n == 0:
 		case p.options.Columns[Status] == "" && len(p.options.Ready) == 0:
 			return ask([]Answer{
-				answer(fmt.Sprintf("rows with %q set are not run", c.Name), "--unless", joined(c.Name)),
+				answer(fmt.Sprintf("rows with %q set are not run", c.Name), "--unless", listValue(c.Name)),
 				answer(fmt.Sprintf("only %q says whether a row waits", c.Name), "--status", c.Name),
-				answer(fmt.Sprintf("%q means something else, and those rows are run", c.Name), "--ignore", joined(c.Name)),
+				answer(fmt.Sprintf("%q means something else, and those rows are run", c.Name), "--ignore", listValue(c.Name)),
 			}, "%q says that %s should run, but %q says that they are finished; name the one to go by with --status, or skip those rows with --unless %[3]s",
 				m.Status.Column, rows(*n), c.Name)
 		default:
@@ -80,7 +86,10 @@ func (p *planner) refuseFinishedRows(ctx context.Context) error {
 // audit warns of what would leave the worker's role blind or denied.
 func (p *planner) audit(ctx context.Context) error {
 	m := p.mapping
-	targets := []doctor.Target{{Table: m.Table, Role: p.plan.WorkerRole, Scope: m.Where, Watched: m.Watch, Needs: m.Watching.Needs, Columns: m.WrittenColumns(), Deletes: m.DeleteWhenDone}}
+	targets := []doctor.Target{{
+		Table: m.Table, Role: p.plan.WorkerRole, Scope: m.Where, Watched: m.Watch, Needs: m.Watching.Needs,
+		Columns: m.WrittenColumns(), Deletes: m.DeleteWhenDone,
+	}}
 	if m.CanaryTable.Name != "" {
 		targets = append(targets, doctor.Target{Table: m.CanaryTable, Role: p.plan.WorkerRole, ReadOnly: true})
 	}

@@ -58,10 +58,10 @@ func (in *inference) called(v vocabulary) func(survey.Column) bool {
 
 // bestCalled returns the columns that go by a name in the first tier that has any.
 func (in *inference) bestCalled(columns []survey.Column, tiers []vocabulary) []survey.Column {
-	for _, v := range tiers {
-		if found := xslices.Filter(columns, in.called(v)); len(found) > 0 {
-			return found
-		}
-	}
-	return nil
+	return xslices.FilterFirst(columns, xslices.Map(tiers, in.called)...)
+}
+
+// namedFor reports whether a column goes by any of a role's names.
+func (in *inference) namedFor(r Rule, c survey.Column) bool {
+	return in.called(slices.Concat(r.names...))(c)
 }

@@ -126,9 +126,9 @@ func (in *inference) plausible(r Rule, c survey.Column) bool {
 		hasPayload := in.mapping.Payload != "" || isNone(in.options.Columns[Payload]) && len(in.payloadCandidates(in.table.Columns)) > 0
 		return !c.Unique && (!vocab(`subject name format`).has(c.Name) || hasPayload && !in.addressed())
 	case Error: // Labels make it a code, and a JSON default a list or an object.
-		return len(in.table.Labels(c)) == 0 && c.References.Column == "" && (c.Class != survey.JSON || c.Default == "")
+		return len(in.table.Labels(c)) == 0 && !c.IsForeignKey() && (c.Class != survey.JSON || c.Default == "")
 	case LockedBy:
-		return c.References.Column == "" && (!strings.HasPrefix(key(c.Name), "worker") || in.mapping.LockedAt != "")
+		return !c.IsForeignKey() && (!strings.HasPrefix(key(c.Name), "worker") || in.mapping.LockedAt != "")
 	case StartedAt, FinishedAt, DoneAt, FailedAt, LockedAt:
 		return c.Default == "" && (r.Role != StartedAt || !c.NotNull) && in.aboutTheJob(c)
 	}

@@ -2,7 +2,6 @@ package adopt
 
 import (
 	"context"
-	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/internal/xslices"
@@ -25,7 +24,7 @@ func (p *planner) count(ctx context.Context) (err error) {
 		return err
 	}
 	if p.options.RequeueRunning && m.Status.Running == "" && len(m.Status.Steps) == 0 {
-		return stop("--requeue-running needs a status that means running; name it with --running")
+		return refuse("--requeue-running needs a status that means running; name it with --running")
 	}
 	p.plan.RequeueRunning = p.options.RequeueRunning
 	if p.plan.Due == nil {
@@ -35,8 +34,9 @@ func (p *planner) count(ctx context.Context) (err error) {
 		return err
 	}
 	if positive(p.plan.Running) && !p.plan.RequeueRunning {
+		statuses := xslices.Filter(append([]string{m.Status.Running}, m.Status.Steps...), func(v string) bool { return v != "" })
 		p.warn("Status %s is on %s. Any that an earlier worker left will not be run, and will be reported. Stop that worker, then give --requeue-running.",
-			strings.Join(quoted(xslices.Filter(append([]string{m.Status.Running}, m.Status.Steps...), func(v string) bool { return v != "" })), " or "), rows(*p.plan.Running))
+			either(statuses), rows(*p.plan.Running))
 	}
 	if m.LockedAt == "" {
 		return nil

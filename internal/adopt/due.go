@@ -11,16 +11,16 @@ import (
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// A dueness is the evidence that a column says when a row may run. The strongest comes first.
-type dueness int
+// A dueEvidence is the evidence that a column says when a row may run. The strongest comes first.
+type dueEvidence int
 
 const (
-	holdsFuture  dueness = iota // Waiting rows have future times in it.
-	namedToRun                  // Such as run_at.
-	namedToRetry                // Such as next_attempt_at.
-	indexed                     // The waiting rows are indexed by it.
-	inDoubt                     // Either answer could do harm.
-	unexplained                 // Nothing speaks for it or against it.
+	holdsFuture  dueEvidence = iota // Waiting rows have future times in it.
+	namedToRun                      // Such as run_at.
+	namedToRetry                    // Such as next_attempt_at.
+	indexed                         // The waiting rows are indexed by it.
+	inDoubt                         // Either answer could do harm.
+	unexplained                     // Nothing speaks for it or against it.
 	unrelated
 )
 
@@ -42,16 +42,16 @@ func (in *inference) namedRunTime(c survey.Column) int {
 
 // recordsThePast reports whether a time is named for something that has happened, as asked_at is.
 func (in *inference) recordsThePast(c survey.Column) bool {
-	return vocab(`last`).inside(c.Name) || slices.ContainsFunc(append(words(c.Name), core(c.Name)), func(word string) bool {
+	pastTense := slices.ContainsFunc(append(words(c.Name), core(c.Name)), func(word string) bool {
 		return (strings.HasSuffix(word, "ed") || looksDone(word)) && !rule(RunAt).names[0].has(word) && !otherWords.has(word) || endedWords.has(word)
-	}) && !vocab(`until till for before`).inside(c.Name) || slices.ContainsFunc(Rules, func(r Rule) bool {
-		return r.Role != RunAt && r.Role != ID && r.takes(c) && in.bestCalled([]survey.Column{c}, r.names) != nil
 	})
+	otherRole := slices.ContainsFunc(Rules, func(r Rule) bool { return r.Role != RunAt && r.Role != ID && r.takes(c) && in.namedFor(r, c) })
+	return vocab(`last`).inside(c.Name) || pastTense && !vocab(`until till for before`).inside(c.Name) || otherRole
 }
 
 var endedWords = vocab(`cancelled canceled deleted removed archived approved rejected`)
 
-func (in *inference) duenessOf(c survey.Column) dueness {
+func (in *inference) dueEvidenceOf(c survey.Column) dueEvidence {
 	unit, holdsTimes := in.times[c.Name]
 	waiting, tier := in.stats(c, in.waiting), in.namedRunTime(c)
 	refuted := in.stats(c, in.done).Future > 0 // A row is done although this time is yet to come.
@@ -63,7 +63,7 @@ func (in *inference) duenessOf(c survey.Column) dueness {
 	case tier >= 0 && refuted && nothingDue:
 		return inDoubt
 	case tier >= 0:
-		return namedToRun + dueness(tier)
+		return namedToRun + dueEvidence(tier)
 	case !holdsTimes:
 		if c.BaseType == "bigint" && in.magnitudes[c.Name].Positive == 0 && timeWords.inside(c.Name) && in.indexesWaiting(c) && !in.recordsThePast(c) {
 			return indexed
@@ -96,9 +96,9 @@ func (in *inference) inferRunTime() error {
 		return err
 	}
 	given := in.mapping.RunAt != ""
-	found := map[dueness][]survey.Column{}
+	found := map[dueEvidence][]survey.Column{}
 	for _, c := range xslices.Filter(in.free(), in.mayBeRunTime) {
-		found[in.duenessOf(c)] = append(found[in.duenessOf(c)], c)
+		found[in.dueEvidenceOf(c)] = append(found[in.dueEvidenceOf(c)], c)
 	}
 	doubtful := found[inDoubt]
 	// Where there is another run time, a column that is in the future in every waiting row may be the job's data, such as an appointment.
@@ -139,18 +139,18 @@ func (in *inference) askWhichRunTime(rivals []survey.Column) error {
 	var answers []Answer
 	for _, c := range rivals {
 		others := xslices.Filter(names(rivals), func(name string) bool { return name != c.Name })
-		answers = append(answers, answer(fmt.Sprintf("only %q holds a row back", c.Name), "--run-at", c.Name, "--keep-run-at", "--ignore", joined(others...)))
+		answers = append(answers, answer(fmt.Sprintf("only %q holds a row back", c.Name), "--run-at", c.Name, "--keep-run-at", "--ignore", listValue(others...)))
 	}
 	all := names(rivals)
-	answers = append(answers, answer("a row waits for them all", "--run-at", all[0], "--keep-run-at", "--wait-for", joined(all[1:]...)),
-		answer("none of them holds a row back", "--ignore", joined(all...)))
+	answers = append(answers, answer("a row waits for them all", "--run-at", all[0], "--keep-run-at", "--wait-for", listValue(all[1:]...)),
+		answer("none of them holds a row back", "--ignore", listValue(all...)))
 	return ask(answers, "the run time could be any of %s; choose one with --run-at", list(all))
 }
 
 func (in *inference) askIfDue(c survey.Column, hasOther bool) error {
 	yes := []string{"--run-at", c.Name, "--keep-run-at"}
 	if hasOther {
-		yes = []string{"--wait-for", joined(c.Name)}
+		yes = []string{"--wait-for", listValue(c.Name)}
 	}
 	seen := "no row shows what it means"
 	if future := in.stats(c, in.waiting).Future; future > 0 {
@@ -158,15 +158,24 @@ func (in *inference) askIfDue(c survey.Column, hasOther bool) error {
 	}
 	return ask([]Answer{
 		answer(fmt.Sprintf("no row runs before its %q, which is never written", c.Name), yes...),
-		answer(fmt.Sprintf("rows run whatever %q says", c.Name), "--ignore", joined(c.Name)),
+		neverWait(c),
 	}, "%q is a time, and %s; must a row wait for it", c.Name, seen)
+}
+
+func neverWait(c survey.Column) Answer {
+	return answer(fmt.Sprintf("rows run whatever %q says", c.Name), "--ignore", listValue(c.Name))
+}
+
+// dueTimes returns every time that a row waits for. The first has no column if there is no run time.
+func dueTimes(m mapping.Mapping) []mapping.Time {
+	return append([]mapping.Time{m.RunTime()}, m.WaitFor...)
 }
 
 func (in *inference) describeRunTime() error {
 	m, c, given := &in.mapping, in.column(RunAt), in.options.Columns[RunAt] != ""
 	if m.RunAt == "" {
 		if in.options.RunAtUnit != "" {
-			return stop("--run-at-unit needs a run time; name its column with --run-at")
+			return refuse("--run-at-unit needs a run time; name its column with --run-at")
 		}
 		return nil
 	}
@@ -189,7 +198,7 @@ func (in *inference) movedByRetries(c survey.Column) bool {
 
 // takeWaitFor reads each COLUMN or COLUMN:UNIT that the user gave.
 func (in *inference) takeWaitFor() error {
-	for _, typed := range xslices.Filter(in.options.WaitFor, func(name string) bool { return !isNone(name) }) {
+	for _, typed := range exceptNone(in.options.WaitFor) {
 		name, unit := typed, ""
 		if _, exact := in.table.Column(typed); !exact {
 			name, unit, _ = strings.Cut(typed, ":")
@@ -199,10 +208,10 @@ func (in *inference) takeWaitFor() error {
 			return err
 		}
 		if reason := rule(RunAt).unfit(c, true); reason != "" {
-			return stop("--wait-for cannot be %q: %s", c.Name, reason)
+			return refuse("--wait-for cannot be %q: %s", c.Name, reason)
 		}
-		if i := slices.IndexFunc(Rules, func(r Rule) bool { return r.Column(in.mapping) == c.Name && r.access >= written }); i >= 0 {
-			return stop("--%s and --wait-for are both %q; a column that is written has one role", Rules[i].Role, c.Name)
+		if other, ok := xslices.Find(Rules, func(r Rule) bool { return r.Column(in.mapping) == c.Name && r.access >= written }); ok {
+			return refuse("--%s and --wait-for are both %q; a column that is written has one role", other.Role, c.Name)
 		}
 		if err := in.waitFor(c, unit); err != nil {
 			return err
@@ -212,11 +221,12 @@ func (in *inference) takeWaitFor() error {
 }
 
 func (in *inference) waitFor(c survey.Column, unit string) error {
-	i := slices.IndexFunc(in.options.WaitFor, func(typed string) bool { return strings.HasPrefix(typed, c.Name+":") })
-	if i >= 0 { // An answer may repeat a column, now with its unit.
-		unit = cmp.Or(unit, strings.TrimPrefix(in.options.WaitFor[i], c.Name+":"))
-	}
-	t, err := in.timeOf(c, unit, func(unit mapping.Unit) []string { return []string{"--wait-for", joined(c.Name + ":" + string(unit))} })
+	// An answer may repeat a column, now with its unit.
+	typed, _ := xslices.Find(in.options.WaitFor, func(typed string) bool { return strings.HasPrefix(typed, c.Name+":") })
+	unit = cmp.Or(unit, strings.TrimPrefix(typed, c.Name+":"))
+	t, err := in.timeOf(c, unit, func(unit mapping.Unit) []string {
+		return []string{"--wait-for", listValue(c.Name + ":" + string(unit))}
+	})
 	if err == nil && !slices.Contains(in.mapping.WaitFor, t) {
 		in.mapping.WaitFor = append(in.mapping.WaitFor, t)
 	}
@@ -233,7 +243,7 @@ func (in *inference) waitForTheRest() error {
 	if in.options.Columns[CreatedAt] == "" && in.mapping.CreatedAt != "" {
 		rest = append(rest, in.column(CreatedAt))
 	}
-	for _, c := range xslices.Filter(rest, func(c survey.Column) bool { return in.duenessOf(c) == unexplained }) {
+	for _, c := range xslices.Filter(rest, func(c survey.Column) bool { return in.dueEvidenceOf(c) == unexplained }) {
 		if err := in.waitFor(c, ""); err != nil {
 			return err
 		}

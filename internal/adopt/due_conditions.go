@@ -1,11 +1,9 @@
 package adopt
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // askAboutOtherDelays covers what may hold a row back, and is in no form that a
@@ -18,7 +16,7 @@ func (in *inference) askAboutOtherDelays() error {
 		var answers []Answer
 		for _, due := range in.dueConditions(c) {
 			answers = append(answers, answer("no row runs until this condition holds",
-				"--where", survey.All(in.options.Where, "coalesce("+due+", true)"), "--ignore", joined(c.Name)))
+				"--where", survey.All(in.options.Where, "coalesce("+due+", true)"), "--ignore", listValue(c.Name)))
 		}
 		question := "%q may say when a row is due, and is of type %s; must a row wait for it"
 		if len(answers) == 0 {
@@ -27,7 +25,7 @@ func (in *inference) askAboutOtherDelays() error {
 			}
 			question += "; if so, add the condition with --where"
 		}
-		return ask(append(answers, answer(fmt.Sprintf("rows run whatever %q says", c.Name), "--ignore", joined(c.Name))), question, c.Name, c.Type)
+		return ask(append(answers, neverWait(c)), question, c.Name, c.Type)
 	}
 	return nil
 }
@@ -68,8 +66,8 @@ var (
 		name  string
 		words vocabulary
 	}{
-		{"second", vocab(`s sec secs second seconds`)}, {"millisecond", vocab(`ms millis milliseconds`)}, {"minute", vocab(`min mins minute minutes`)},
-		{"hour", vocab(`h hr hrs hour hours`)}, {"day", vocab(`day days`)},
+		{"second", vocab(`s sec secs second seconds`)}, {"millisecond", vocab(`ms millis milliseconds`)},
+		{"minute", vocab(`min mins minute minutes`)}, {"hour", vocab(`h hr hrs hour hours`)}, {"day", vocab(`day days`)},
 	}
 )
 
@@ -84,7 +82,7 @@ func (in *inference) delayConditions(c survey.Column) []string {
 	if c.BaseType == "interval" {
 		return []string{sum + " <= now()"}
 	}
-	if c.Class != survey.Integer && c.Class != survey.Number || !delayWords.inside(c.Name) {
+	if !c.IsNumeric() || !delayWords.inside(c.Name) {
 		return nil
 	}
 	var conditions []string
@@ -104,14 +102,11 @@ func (in *inference) holdsDayNumbers(c survey.Column) bool {
 		month, day := int(n)/100%100, int(n)%100
 		return n >= 19900101 && n <= survey.LastDayNumber && month >= 1 && month <= 12 && day >= 1 && day <= 31
 	}
-	return c.Class == survey.Integer && !c.PrimaryKey && c.References.Column == "" && isDay(all.Min) && isDay(all.Max)
+	return c.Class == survey.Integer && !c.PrimaryKey && !c.IsForeignKey() && isDay(all.Min) && isDay(all.Max)
 }
 
 // dueDay returns a date that rows wait for, if there is one. By itself it lets them run from midnight.
 func (in *inference) dueDay() string {
-	times := append([]mapping.Time{{Column: in.mapping.RunAt, Unit: in.mapping.RunAtUnit}}, in.mapping.WaitFor...)
-	if i := slices.IndexFunc(times, func(t mapping.Time) bool { return t.Unit == mapping.Day }); i >= 0 {
-		return times[i].Column
-	}
-	return ""
+	day, _ := xslices.Find(dueTimes(in.mapping), func(t mapping.Time) bool { return t.Unit == mapping.Day })
+	return day.Column
 }

@@ -22,7 +22,7 @@ type evidence struct {
 // readEvidence needs the status column, and the values that mean waiting and done.
 func (p *planner) readEvidence(ctx context.Context) error {
 	numbers := xslices.Filter(p.table.Columns, func(c survey.Column) bool {
-		return (c.Class == survey.Integer || c.Class == survey.Number) && c.BaseType != "smallint" && c.Name != p.mapping.ID
+		return c.IsNumeric() && c.BaseType != "smallint" && c.Name != p.mapping.ID
 	})
 	p.magnitudes, p.times = map[string]survey.Magnitude{}, map[string]mapping.Unit{}
 	if p.unread == "" {
@@ -45,7 +45,7 @@ func (p *planner) readEvidence(ctx context.Context) error {
 	return p.readProfile(ctx)
 }
 
-// readProfile sums up every column, for each status and for tried and untried rows apart.
+// readProfile sums up every column, for each status and separately for tried and untried rows.
 func (p *planner) readProfile(ctx context.Context) error {
 	if p.survey.Sampled() {
 		p.note("The table is large, so its waiting rows were read with only a sample of the others. A status may have more rows than is said here.")
@@ -160,10 +160,7 @@ func (in *inference) indexesWaiting(c survey.Column) bool {
 
 // checkWithStatus returns the CHECK that concerns just the column and the status, if there is one.
 func (in *inference) checkWithStatus(c survey.Column) (survey.Check, bool) {
-	for _, check := range in.table.Checks {
-		if len(check.Columns) == 2 && slices.Contains(check.Columns, c.Name) && slices.Contains(check.Columns, in.mapping.Status.Column) {
-			return check, true
-		}
-	}
-	return survey.Check{}, false
+	return xslices.Find(in.table.Checks, func(check survey.Check) bool {
+		return len(check.Columns) == 2 && slices.Contains(check.Columns, c.Name) && slices.Contains(check.Columns, in.mapping.Status.Column)
+	})
 }

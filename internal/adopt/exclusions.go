@@ -20,12 +20,14 @@ func (p *planner) exclude(ctx context.Context) error {
 	if len(columns) > 0 && len(p.options.Unless) == 0 {
 		p.note("Rows with %s set are left out of the queue. --unless none takes them in.", strings.Join(names(columns), " or "))
 	}
-	if m := p.mapping; m.Status.Failed == "" && m.AttemptsLeft != "" && !slices.ContainsFunc(p.options.Unless, isNone) {
+	// With no status for failure, running out of attempts is how a row dies.
+	m := p.mapping
+	diesByCount := m.Status.Failed == "" && !slices.ContainsFunc(p.options.Unless, isNone)
+	if diesByCount && m.AttemptsLeft != "" {
 		conditions = append(conditions, survey.Not(mapping.Quote(m.AttemptsLeft)+" <= 0"))
 		p.note("Rows with no %s are left out of the queue. --unless none takes them in.", m.AttemptsLeft)
 	}
-	// With no status for failure, running out of attempts is how a row dies.
-	if m := p.mapping; m.Status.Failed == "" && m.Attempts != "" && m.MaxAttempts != "" && !slices.ContainsFunc(p.options.Unless, isNone) {
+	if diesByCount && m.Attempts != "" && m.MaxAttempts != "" {
 		spent := survey.Spent(p.column(Attempts), p.column(MaxAttempts))
 		n, err := p.countRows(ctx, survey.All(m.DueSQL(), spent))
 		if err != nil {
@@ -43,18 +45,19 @@ func (p *planner) exclude(ctx context.Context) error {
 
 // unset returns the condition that none of the columns is set.
 func unset(columns []survey.Column) string {
-	var conditions []string
-	for _, c := range columns {
-		conditions = append(conditions, c.Unset())
-	}
-	return survey.All(conditions...)
+	return survey.All(xslices.Map(columns, survey.Column.Unset)...)
+}
+
+// isMarker reports whether a column can be unset at first, and set later.
+func isMarker(c survey.Column) bool {
+	return c.Class == survey.Boolean || c.Class == survey.Timestamp && !c.NotNull
 }
 
 // exclusions returns the columns that, once set, take a row out of the queue
 // whatever its status says.
 func (in *inference) exclusions() ([]survey.Column, error) {
 	var columns []survey.Column
-	for _, name := range xslices.Filter(in.options.Unless, func(name string) bool { return !isNone(name) }) {
+	for _, name := range exceptNone(in.options.Unless) {
 		c, err := in.find("unless", name)
 		if err != nil {
 			return nil, err
@@ -65,16 +68,16 @@ func (in *inference) exclusions() ([]survey.Column, error) {
 		return columns, nil
 	}
 	marks := vocab(`deleted softdeleted removed`)
-	if cancelled := vocab(`cancelled canceled`); !slices.ContainsFunc(in.known(in.column(Status)), cancelled.has) {
+	cancelled := vocab(`cancelled canceled`)
+	if !slices.ContainsFunc(in.known(in.column(Status)), cancelled.has) {
 		marks = append(marks, cancelled...)
 	}
-	if status := in.column(Status); !enumerable(status) {
+	if !enumerable(in.column(Status)) {
 		// With no status to say so, these are how such a table gives up on a row.
 		marks = slices.Concat(marks, rule(FailedAt).names[0], gaveUpWords, vocab(`deadletter skipped ignored archived`))
 	}
 	columns = xslices.Filter(in.table.Columns, func(c survey.Column) bool {
-		isMark := c.Class == survey.Boolean || c.Class == survey.Timestamp && !c.NotNull
-		return isMark && in.called(marks)(c) && c.Name != in.mapping.Status.Column && !strings.HasPrefix(key(c.Name), "last") &&
+		return isMarker(c) && in.called(marks)(c) && c.Name != in.mapping.Status.Column && !strings.HasPrefix(key(c.Name), "last") &&
 			!slices.Contains(in.ignored, c.Name) && c.Name != in.mapping.RunAt
 	})
 	return columns, nil

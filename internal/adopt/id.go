@@ -10,18 +10,15 @@ import (
 func (in *inference) inferID() error {
 	if in.mapping.ID == "" {
 		tiers := rule(ID).names
-		own := xslices.Filter(in.table.Columns, func(c survey.Column) bool { return c.References.Column == "" })
-		found := best(in.table.Columns,
+		found := xslices.FilterFirst(in.table.Columns,
 			func(c survey.Column) bool { return c.Unique && c.PrimaryKey },
 			func(c survey.Column) bool { return c.Unique && c.NotNull && in.called(tiers[0])(c) },
 			func(c survey.Column) bool { return key(c.Name) == "id" },
-			func(c survey.Column) bool { return c.Unique && c.NotNull })
-		if len(found) == 0 {
-			found = in.bestCalled(own, tiers)
-		}
-		if len(found) == 0 { // A partitioned table's key must include its time or its tenant.
-			found = xslices.Filter(own, func(c survey.Column) bool { return c.PrimaryKey && !isTime(c) })
-		}
+			func(c survey.Column) bool { return c.Unique && c.NotNull },
+			func(c survey.Column) bool { return !c.IsForeignKey() && in.called(tiers[0])(c) },
+			func(c survey.Column) bool { return !c.IsForeignKey() && in.called(tiers[1])(c) },
+			// A partitioned table's key must include its time or its tenant.
+			func(c survey.Column) bool { return !c.IsForeignKey() && c.PrimaryKey && !isTime(c) })
 		switch len(found) {
 		case 0:
 			return ask(oneOf("id", names(in.table.Columns), "%q identifies a row"),
@@ -42,7 +39,7 @@ func (p *planner) mapID(ctx context.Context) error {
 	}
 	id := p.column(ID)
 	if id.Class == survey.JSON {
-		return stop("%q is JSON, and cannot be an id; name another column with --id", id.Name)
+		return refuse("%q is JSON, and cannot be an id; name another column with --id", id.Name)
 	}
 	if id.Unique && id.NotNull || p.mapping.Watch { // A watcher writes nothing by id.
 		return nil
@@ -53,7 +50,7 @@ func (p *planner) mapID(ctx context.Context) error {
 	case !answered && err == nil:
 		p.warn("%q has no unique key, and its values could not be checked. Rows that share an id would be taken for one job.", id.Name)
 	case answered && !distinct:
-		return stop("%q cannot be the id, as some of its values are repeated or NULL; name a unique column with --id", id.Name)
+		return refuse("%q cannot be the id, as some of its values are repeated or NULL; name a unique column with --id", id.Name)
 	case answered && !id.Unique:
 		p.warn("%q has no unique key. Its values are unique now, and must stay so.", id.Name)
 	}

@@ -56,7 +56,7 @@ func (in *inference) warn(format string, args ...any) {
 
 // takeFlags maps the columns that the user named.
 func (in *inference) takeFlags() error {
-	for _, name := range xslices.Filter(in.options.Ignore, func(name string) bool { return !isNone(name) }) {
+	for _, name := range exceptNone(in.options.Ignore) {
 		c, err := in.find("ignore", name)
 		if err != nil {
 			return err
@@ -73,11 +73,11 @@ func (in *inference) takeFlags() error {
 			return err
 		}
 		if reason := r.unfit(c, in.mapping.Watch); reason != "" {
-			return stop("--%s cannot be %q: %s", r.Role, c.Name, reason)
+			return refuse("--%s cannot be %q: %s", r.Role, c.Name, reason)
 		}
 		for _, other := range Rules {
 			if other.Column(in.mapping) == c.Name && max(r.access, other.access) >= written {
-				return stop("--%s and --%s are both %q; a column that is written has one role", other.Role, r.Role, c.Name)
+				return refuse("--%s and --%s are both %q; a column that is written has one role", other.Role, r.Role, c.Name)
 			}
 		}
 		*r.field(&in.mapping) = c.Name
@@ -87,11 +87,11 @@ func (in *inference) takeFlags() error {
 
 // find returns the column that the user means by name.
 func (in *inference) find(flag, name string) (survey.Column, error) {
-	found := best(in.table.Columns,
+	found := xslices.FilterFirst(in.table.Columns,
 		func(c survey.Column) bool { return c.Name == name },
 		func(c survey.Column) bool { return strings.EqualFold(c.Name, strings.Trim(name, "\" \t\r\n")) })
 	if len(found) != 1 {
-		return survey.Column{}, stop("--%s: %s has no column %q; it has %s", flag, in.table.Relation, name, list(names(in.table.Columns)))
+		return survey.Column{}, refuse("--%s: %s has no column %q; it has %s", flag, in.table.Relation, name, list(names(in.table.Columns)))
 	}
 	return found[0], nil
 }
@@ -119,9 +119,5 @@ func (in *inference) free() []survey.Column {
 }
 
 func names(columns []survey.Column) []string {
-	out := make([]string, len(columns))
-	for i, c := range columns {
-		out[i] = c.Name
-	}
-	return out
+	return xslices.Map(columns, func(c survey.Column) string { return c.Name })
 }

@@ -18,7 +18,7 @@ func (in *inference) inputReason(r Rule, c survey.Column) string {
 	}
 	all := in.stats(c, anyRow)
 	switch {
-	case c.References.Column != "" || c.Unique:
+	case c.IsForeignKey() || c.Unique:
 		return "it is a key"
 	case r.Role == Attempts:
 		if waiting := in.stats(c, in.waiting); c.Default == "" && waiting.Always() && waiting.Zero == 0 {

@@ -16,11 +16,10 @@ func LibraryNeeds(ctx context.Context, db survey.DB, table mapping.Relation) (ma
 	if err != nil {
 		return mapping.Needs{}, err
 	}
-	i := slices.IndexFunc(presets, func(known preset) bool { return known.recognises(s.Table) })
-	if i < 0 {
-		return mapping.Needs{}, nil
+	if known, ok := presetFor(s.Table); ok {
+		return known.on(s.Table).Needs, nil
 	}
-	return presets[i].on(s.Table).Needs, nil
+	return mapping.Needs{}, nil
 }
 
 // A library is a job table with the tables beside it, as one version of a queue library made them.

@@ -11,7 +11,7 @@ func (p *planner) chooseMode(ctx context.Context) (err error) {
 	named := o.Preset != "" && !isNone(o.Preset)
 	byStatus := len(o.Ready)+len(o.Other)+len(o.values()) > 0 || o.Columns[Status]+o.Columns[RunAt] != ""
 	if named && o.Due != "" || (named || o.Due != "") && byStatus {
-		return stop("--preset, --due and the status flags each say which rows wait; give only one of them")
+		return refuse("--preset, --due and the status flags each say which rows wait; give only one of them")
 	}
 	p.mapping.Watch = o.Watch || named || o.Due != ""
 	if o.Due != "" {
@@ -35,13 +35,13 @@ func (o Options) refuseIneffective(watch bool) error {
 	given := func(role Role) bool { return o.Columns[role] != "" && !isNone(o.Columns[role]) }
 	switch {
 	case watch && o.RequeueRunning:
-		return stop("a watched table is never written; leave out --requeue-running")
+		return refuse("a watched table is never written; leave out --requeue-running")
 	case watch && o.DeleteWhenDone:
-		return stop("a watched table is never written; leave out --delete-when-done")
+		return refuse("a watched table is never written; leave out --delete-when-done")
 	case given(Result) && (watch || o.DeleteWhenDone):
-		return stop("a row that is only watched, or is deleted when done, keeps no result; leave out --result")
+		return refuse("a row that is only watched, or is deleted when done, keeps no result; leave out --result")
 	case given(Group) && watch:
-		return stop("another program decides the order of a watched table's rows; leave out --group")
+		return refuse("another program decides the order of a watched table's rows; leave out --group")
 	}
 	return nil
 }

@@ -5,11 +5,13 @@
 package adopt
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // None, given for a column or an optional status, says that there is none.
@@ -64,19 +66,18 @@ func (o Options) values() []string {
 	return values
 }
 
+// hasStatuses reports whether the user gave any status, ours or not.
+func (o Options) hasStatuses() bool { return len(o.values())+len(o.Steps)+len(o.Other) > 0 }
+
 func isNone(value string) bool { return strings.EqualFold(strings.TrimSpace(value), None) }
 
 func isNull(value string) bool { return strings.EqualFold(strings.TrimSpace(value), "null") }
 
-func quoted(items []string) []string {
-	all := make([]string, len(items))
-	for i, item := range items {
-		all[i] = strconv.Quote(item)
-	}
-	return all
-}
+func exceptNone(values []string) []string { return slices.DeleteFunc(slices.Clone(values), isNone) }
 
 // list quotes names or values for a message.
-func list(items []string) string { return strings.Join(quoted(items), ", ") }
+func list(items []string) string { return strings.Join(xslices.Map(items, strconv.Quote), ", ") }
+
+func either(items []string) string { return strings.Join(xslices.Map(items, strconv.Quote), " or ") }
 
 func rows(n int) string { return text.Count(n, "row") }

@@ -18,29 +18,21 @@ func (in *inference) addressed() bool {
 func (in *inference) payloadCandidates(columns []survey.Column) []survey.Column {
 	tiers := rule(Payload).names
 	columns = xslices.Filter(columns, func(c survey.Column) bool { return !resultWords.inside(c.Name) })
-	structured := xslices.Filter(columns, func(c survey.Column) bool { return c.Class != survey.Text })
-	if found := in.bestCalled(columns, tiers[:1]); found != nil {
-		return found
-	}
-	if found := in.bestCalled(structured, tiers); found != nil {
-		return found
-	}
-	// Such as render_params or inputData.
+	tests := []func(survey.Column) bool{in.called(tiers[0])}
 	for _, v := range tiers {
-		if found := xslices.Filter(structured, func(c survey.Column) bool { return v.inside(c.Name) && !vocab(`meta extra trace`).inside(c.Name) }); found != nil {
-			return found
-		}
+		tests = append(tests, func(c survey.Column) bool { return c.Class != survey.Text && in.called(v)(c) })
 	}
-	if found := xslices.Filter(columns, func(c survey.Column) bool {
+	for _, v := range tiers { // Such as render_params or inputData.
+		tests = append(tests, func(c survey.Column) bool {
+			return c.Class != survey.Text && v.inside(c.Name) && !vocab(`meta extra trace`).inside(c.Name)
+		})
+	}
+	return xslices.FilterFirst(columns, append(tests, func(c survey.Column) bool {
 		return in.called(tiers[1])(c) || vocab(`payload json serialized serialised`).inside(c.Name) && !vocab(`type format id url`).inside(c.Name)
-	}); found != nil {
-		return found
-	}
-	if found := xslices.Filter(columns, in.called(vocab(`data body content contents message msg`))); found != nil && !in.addressed() {
-		return found
-	}
-	// A nullable column of an unknown name may as well be for the result.
-	return xslices.Filter(structured, func(c survey.Column) bool {
+	}, func(c survey.Column) bool {
+		return in.called(vocab(`data body content contents message msg`))(c) && !in.addressed()
+	}, func(c survey.Column) bool {
+		// A nullable column of an unknown name may as well be for the result.
 		return c.NotNull && c.Class == survey.JSON && !vocab(`meta metadata headers tags labels extra log logs history`).inside(c.Name)
-	})
+	})...)
 }

@@ -128,7 +128,7 @@ func (p *planner) answered(err error) (bool, error) {
 // flagRefused turns PostgreSQL's refusal of a flag's value into a [FlagError] that names the flag.
 func flagRefused(err error, what string) error {
 	if refused, ok := errors.AsType[*survey.RefusedError](err); ok {
-		return stop("%s: %s", what, refused.Reason)
+		return refuse("%s: %s", what, refused.Reason)
 	}
 	return err
 }
@@ -145,7 +145,7 @@ func (p *planner) openTable(ctx context.Context) (err error) {
 	}
 	if o.Table == "" {
 		if o.Preset == "" || isNone(o.Preset) {
-			return stop("name the table to adopt, or give --preset")
+			return refuse("name the table to adopt, or give --preset")
 		}
 		known, err := findPreset(o.Preset)
 		if err != nil {
@@ -159,7 +159,7 @@ func (p *planner) openTable(ctx context.Context) (err error) {
 		return err
 	}
 	if p.mapping.Table.Schema == "canaryq" {
-		return stop("%s is canaryq's own, and needs no adopting", p.mapping.Table)
+		return refuse("%s is canaryq's own, and needs no adopting", p.mapping.Table)
 	}
 	settings := survey.Settings{Zone: p.mapping.Zone, Timeout: cmp.Or(o.ScanTimeout, DefaultScanTimeout)}
 	if p.survey, err = survey.Open(ctx, p.db, p.mapping.Table, settings); err != nil {

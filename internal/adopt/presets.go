@@ -34,20 +34,19 @@ type watch struct {
 var presets = []preset{river, graphileWorker, pgBoss, pgmq, oban, solidQueue, goodJob, procrastinate, delayedJob, laravel}
 
 // Presets returns the names of the presets.
-func Presets() []string {
-	all := make([]string, len(presets))
-	for i, p := range presets {
-		all[i] = p.name
-	}
-	return all
-}
+func Presets() []string { return xslices.Map(presets, func(p preset) string { return p.name }) }
 
 func findPreset(name string) (preset, error) {
-	i := slices.IndexFunc(presets, func(p preset) bool { return key(p.name) == key(name) })
-	if i < 0 {
-		return preset{}, stop("there is no preset %q; --preset takes %s", name, list(Presets()))
+	known, ok := xslices.Find(presets, func(p preset) bool { return key(p.name) == key(name) })
+	if !ok {
+		return known, refuse("there is no preset %q; --preset takes %s", name, list(Presets()))
 	}
-	return presets[i], nil
+	return known, nil
+}
+
+// presetFor returns the first preset that recognises a table.
+func presetFor(t survey.Table) (preset, bool) {
+	return xslices.Find(presets, func(p preset) bool { return p.recognises(t) })
 }
 
 func (p preset) recognises(t survey.Table) bool {
@@ -73,37 +72,33 @@ func (p *planner) presetTable(ctx context.Context, known preset) (string, error)
 		case len(found) == 1:
 			return mapping.Relation{Schema: schema, Name: found[0]}.SQL(), nil
 		case len(found) > 1:
-			return "", stop("each %s queue is a table of its own; name one of %s, as in: canaryq adopt %s.%s", known.name, list(found), schema, found[0])
+			return "", refuse("each %s queue is a table of its own; name one of %s, as in: canaryq adopt %s.%s", known.name, list(found), schema, found[0])
 		}
 	}
 	return strings.Replace(known.tables[0], "*", "NAME", 1), nil
 }
 
-func (p *planner) applyPreset(named, byStatus bool) error {
-	found := xslices.Filter(presets, func(known preset) bool { return known.recognises(p.table) })
+func (p *planner) applyPreset(named, byStatus bool) (err error) {
+	known, found := presetFor(p.table)
 	if named {
-		known, err := findPreset(p.options.Preset)
-		if err != nil {
+		if known, err = findPreset(p.options.Preset); err != nil {
 			return err
 		}
 		if !known.recognises(p.table) {
-			return stop("%s lacks the columns of a %s table; name the right table, or say which rows wait with --due", p.table.Relation, known.name)
+			return refuse("%s lacks the columns of a %s table; name the right table, or say which rows wait with --due", p.table.Relation, known.name)
 		}
-		found = []preset{known}
-	}
-	if len(found) == 0 {
+	} else if !found {
 		return nil
 	}
-	known := found[0]
 	if byStatus {
-		return stop("%s is a %s table, which its own workers work; give --watch, or --preset none to work it regardless", p.table.Relation, known.name)
+		return refuse("%s is a %s table, which its own workers work; give --watch, or --preset none to work it regardless", p.table.Relation, known.name)
 	}
 	if !p.mapping.Watch {
 		p.note("This is a %s table, so it is only watched. --preset none would work it.", known.name)
 	}
 	w := known.on(p.table)
 	if w.due == "" {
-		return stop("%s has the columns of a %s table, but the library's other tables are not beside it; say which rows wait with --due", p.table.Relation, known.name)
+		return refuse("%s has the columns of a %s table, but the library's other tables are not beside it; say which rows wait with --due", p.table.Relation, known.name)
 	}
 	p.plan.Preset, p.mapping.Watch, p.mapping.ID, p.mapping.Due, p.mapping.Watching = known.name, true, cmp.Or(w.id, "id"), w.due, w.Watching
 	return nil

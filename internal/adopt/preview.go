@@ -6,6 +6,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 const previewedRows = 5
@@ -26,11 +27,8 @@ type HeldRow struct {
 func writes(m mapping.Mapping) []Write {
 	listed := []Write{}
 	for _, column := range m.WrittenColumns() {
-		for _, r := range Rules {
-			if r.Column(m) == column && r.writtenWhen != "" {
-				listed = append(listed, Write{Column: column, When: r.when(m)})
-				break
-			}
+		if r, ok := xslices.Find(Rules, func(r Rule) bool { return r.Column(m) == column && r.writtenWhen != "" }); ok {
+			listed = append(listed, Write{Column: column, When: r.when(m)})
 		}
 	}
 	return listed
@@ -64,24 +62,24 @@ func (p *planner) preview(ctx context.Context) error {
 		p.plan.Next = append(p.plan.Next, row.ID)
 	}
 
-	type hindrance struct{ condition, order, detail, reason string }
-	var hindrances []hindrance
+	type obstacle struct{ condition, order, detail, reason string }
+	var obstacles []obstacle
 	id, ready := mapping.Quote(m.ID), m.Status.ReadySQL()
-	for _, t := range append([]mapping.Time{m.RunTime()}, m.WaitFor...) {
+	for _, t := range dueTimes(m) {
 		if t.Column != "" {
 			column := mapping.Quote(t.Column)
-			hindrances = append(hindrances, hindrance{survey.All(m.ScopeSQL(), ready, survey.Not(t.DueSQL())), column,
+			obstacles = append(obstacles, obstacle{survey.All(m.ScopeSQL(), ready, survey.Not(t.DueSQL())), column,
 				"coalesce(date_trunc('second', " + t.InstantSQL() + ")::text, " + column + "::text)", "it is not due: " + t.Column + " is "})
 		}
 	}
 	if m.Where != "" || m.CanaryID != "" {
-		hindrances = append(hindrances, hindrance{survey.All(survey.Not(m.ScopeSQL()), ready), id, "''", "it is outside the queue's scope"})
+		obstacles = append(obstacles, obstacle{survey.All(survey.Not(m.ScopeSQL()), ready), id, "''", "it is outside the queue's scope"})
 	}
 	if status := m.Status.Column; status != "" {
-		hindrances = append(hindrances, hindrance{survey.All(m.ScopeSQL(), survey.Not(ready)), id,
+		obstacles = append(obstacles, obstacle{survey.All(m.ScopeSQL(), survey.Not(ready)), id,
 			"coalesce(" + mapping.Quote(status) + "::text, 'NULL')", fmt.Sprintf("it does not wait: %s is ", status)})
 	}
-	for _, h := range hindrances {
+	for _, h := range obstacles {
 		found, err := p.survey.First(ctx, m.ID, h.detail, h.condition, h.order, 1)
 		if ok, err := p.answered(err); !ok {
 			return err

@@ -20,7 +20,7 @@ type Answer struct {
 	Effect string   `json:"effect"`
 }
 
-func stop(format string, args ...any) error { return ask(nil, format, args...) }
+func refuse(format string, args ...any) error { return ask(nil, format, args...) }
 
 func ask(answers []Answer, format string, args ...any) error {
 	return &FlagError{Message: fmt.Sprintf(format, args...), Answers: answers}
@@ -28,20 +28,20 @@ func ask(answers []Answer, format string, args ...any) error {
 
 func answer(effect string, flags ...string) Answer { return Answer{Flags: flags, Effect: effect} }
 
-// mostAnswers keeps a question about a wide table readable.
-const mostAnswers = 8
+// maxAnswers keeps a question about a wide table readable.
+const maxAnswers = 8
 
 // oneOf offers each choice for a flag. The effect is a format for the choice.
 func oneOf(flag string, choices []string, effect string) []Answer {
 	var answers []Answer
-	for _, choice := range choices[:min(len(choices), mostAnswers)] {
+	for _, choice := range choices[:min(len(choices), maxAnswers)] {
 		answers = append(answers, answer(fmt.Sprintf(effect, choice), "--"+flag, choice))
 	}
 	return answers
 }
 
-// joined writes items as a flag that takes a list reads them.
-func joined(items ...string) string {
+// listValue writes items as a flag that takes a list reads them.
+func listValue(items ...string) string {
 	var line strings.Builder
 	writer := csv.NewWriter(&line)
 	_ = writer.WriteAll([][]string{items}) // A Builder cannot fail.

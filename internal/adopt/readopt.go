@@ -87,11 +87,7 @@ func amended(kept, given Options) Options {
 	o.Columns = map[Role]string{}
 	columns := slices.Concat(slices.Collect(maps.Values(given.Columns)), given.Ignore, given.WaitFor)
 	for _, r := range Rules {
-		name := kept.Columns[r.Role]
-		if name != "" && len(without([]string{name}, columns)) == 0 {
-			name = None
-		}
-		o.Columns[r.Role] = cmp.Or(given.Columns[r.Role], name)
+		o.Columns[r.Role] = cmp.Or(given.Columns[r.Role], noneIfMoved(kept.Columns[r.Role], columns))
 	}
 	if o.Columns[RunAt] == kept.Columns[RunAt] {
 		o.RunAtUnit, o.KeepRunAt = cmp.Or(given.RunAtUnit, kept.RunAtUnit), given.KeepRunAt || kept.KeepRunAt
@@ -115,16 +111,19 @@ func amended(kept, given Options) Options {
 
 func (o *Options) amendStatuses(kept, given Options) {
 	statuses := slices.Concat(given.values(), given.Steps, given.Other)
-	one := func(given, kept string) string {
-		if kept != "" && len(without([]string{kept}, statuses)) == 0 {
-			kept = None
-		}
-		return cmp.Or(given, kept)
-	}
-	o.Ready = slices.Concat(without(kept.Ready, slices.Concat(given.Steps, given.Other, []string{given.Running, given.Done, given.Failed})), without(given.Ready, kept.Ready))
+	notReady := slices.Concat(given.Steps, given.Other, []string{given.Running, given.Done, given.Failed})
+	o.Ready = slices.Concat(without(kept.Ready, notReady), without(given.Ready, kept.Ready))
 	o.Steps, o.Other = slices.Concat(without(kept.Steps, statuses), given.Steps), slices.Concat(without(kept.Other, statuses), given.Other)
-	o.Running, o.Done, o.Failed = one(given.Running, kept.Running), cmp.Or(given.Done, kept.Done), one(given.Failed, kept.Failed)
+	o.Running, o.Done, o.Failed = cmp.Or(given.Running, noneIfMoved(kept.Running, statuses)), cmp.Or(given.Done, kept.Done), cmp.Or(given.Failed, noneIfMoved(kept.Failed, statuses))
 	o.NullIsReady = cmp.Or(given.NullIsReady, kept.NullIsReady)
+}
+
+// noneIfMoved returns a kept column or status, or None if the user has typed it for another use.
+func noneIfMoved(kept string, typed []string) string {
+	if kept != "" && without([]string{kept}, typed) == nil {
+		return None
+	}
+	return kept
 }
 
 // without returns the columns or statuses that are not among those that the user typed.

@@ -82,8 +82,9 @@ type review struct {
 }
 
 func (r *review) add(severity doctor.Severity, format string, args ...any) {
-	r.findings = append(r.findings, doctor.Finding{Severity: severity, Topic: doctor.Shape, Message: text.Printable(
-		fmt.Sprintf("The mapping of queue %s %s. To see what would be made now, run `canaryq adopt %s --queue %[1]s`.", r.queue, fmt.Sprintf(format, args...), r.tableArgument()))})
+	message := fmt.Sprintf("The mapping of queue %s %s. To see what would be made now, run `canaryq adopt %s --queue %[1]s`.",
+		r.queue, fmt.Sprintf(format, args...), r.tableArgument())
+	r.findings = append(r.findings, doctor.Finding{Severity: severity, Topic: doctor.Shape, Message: text.Printable(message)})
 }
 
 // tableArgument names the table as a shell and then SQL must read it.
@@ -98,8 +99,9 @@ var plainName = regexp.MustCompile(`^[a-z_][a-z_0-9]*\.[a-z_][a-z_0-9]*$`)
 
 func (r *review) compare(stored mapping.Mapping, in *inference) {
 	now := in.mapping
-	for _, t := range append([]mapping.Time{now.RunTime()}, now.WaitFor...) {
-		if c, ok := in.table.Column(t.Column); ok && t != stored.RunTime() && !slices.Contains(stored.WaitFor, t) && in.duenessOf(c) != unexplained {
+	for _, t := range dueTimes(now) {
+		c, ok := in.table.Column(t.Column)
+		if ok && t != stored.RunTime() && !slices.Contains(stored.WaitFor, t) && in.dueEvidenceOf(c) != unexplained {
 			r.add(doctor.Warning, "does not have %q, which says when a row is due", t.Column)
 		}
 	}

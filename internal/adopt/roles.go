@@ -5,6 +5,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A Role is what a column means to canaryq. It is also the name of its flag.
@@ -86,13 +87,7 @@ func rule(role Role) Rule {
 	return Rules[slices.IndexFunc(Rules, func(r Rule) bool { return r.Role == role })]
 }
 
-func tiers(keys ...string) []vocabulary {
-	names := make([]vocabulary, len(keys))
-	for i := range keys {
-		names[i] = vocab(keys[i])
-	}
-	return names
-}
+func tiers(keys ...string) []vocabulary { return xslices.Map(keys, vocab) }
 
 var (
 	times    = []survey.Class{survey.Timestamp}

@@ -18,8 +18,8 @@ func (p *planner) mapStatus(ctx context.Context) error {
 		return err
 	}
 	c := p.column(Status)
-	if c.Name == "" && len(p.options.values())+len(p.options.Steps)+len(p.options.Other) > 0 {
-		return stop("with --status none, leave out --ready, --running, --steps, --done, --failed and --other")
+	if c.Name == "" && p.options.hasStatuses() {
+		return refuse("with --status none, leave out --ready, --running, --steps, --done, --failed and --other")
 	}
 	if c.Name != "" {
 		if err := p.inferStatusValues(); err != nil {
@@ -63,11 +63,12 @@ func (p *planner) observe(ctx context.Context) error {
 	data := map[string]observed{}
 	for _, c := range p.worthReading() {
 		var seen observed
-		if c.References.Column != "" && (namedAsStatus(c) || c.Name == p.mapping.Status.Column) {
+		if c.IsForeignKey() && (namedAsStatus(c) || c.Name == p.mapping.Status.Column) {
 			keys, err := p.survey.Lookup(ctx, c)
-			if ok, err := p.answered(err); err != nil {
+			if _, err := p.answered(err); err != nil {
 				return err
-			} else if ok && len(keys) <= survey.MaxValues {
+			}
+			if len(keys) <= survey.MaxValues {
 				seen.lookup = keys
 			}
 		}

@@ -71,7 +71,7 @@ func (in *inference) worthReading() []survey.Column {
 }
 
 func (in *inference) hasOtherMeaning(c survey.Column) bool {
-	return slices.ContainsFunc(Rules, func(r Rule) bool { return r.takes(c) && in.bestCalled([]survey.Column{c}, r.names) != nil })
+	return slices.ContainsFunc(Rules, func(r Rule) bool { return r.takes(c) && in.namedFor(r, c) })
 }
 
 // declared returns the values that the schema lists for a column.
@@ -126,7 +126,7 @@ func (in *inference) inferStatusColumn() error {
 			in.table.Relation)
 	case 1:
 		if reason := rule(Status).unfit(found[0], in.mapping.Watch); reason != "" {
-			return stop("the status seems to be %q, but %s; name another column with --status, or only --watch", found[0].Name, reason)
+			return refuse("the status seems to be %q, but %s; name another column with --status, or only --watch", found[0].Name, reason)
 		}
 		in.mapping.Status.Column = found[0].Name
 		return nil
@@ -141,7 +141,7 @@ func (in *inference) statusCandidates() []survey.Column {
 		fitting := xslices.Filter(columns, func(c survey.Column) bool { return in.couldHold(c, given) })
 		named := func(c survey.Column) bool { return namedAsStatus(c) || isFlag(c) }
 		shows := func(c survey.Column) bool { return in.shown(c, given) > 0 }
-		found := best(fitting,
+		found := xslices.FilterFirst(fitting,
 			func(c survey.Column) bool { return named(c) && shows(c) },
 			func(c survey.Column) bool { return shows(c) && c.Class != survey.Integer }, // Any counter shows a 0.
 			named, shows)
@@ -154,7 +154,7 @@ func (in *inference) statusCandidates() []survey.Column {
 
 	waits := func(c survey.Column) bool { return slices.ContainsFunc(in.known(c), readyWords.has) }
 	ends := func(c survey.Column) bool { return slices.ContainsFunc(in.known(c), looksDone) }
-	found := best(columns,
+	found := xslices.FilterFirst(columns,
 		func(c survey.Column) bool { return namedAsStatus(c) && (waits(c) || ends(c)) },
 		func(c survey.Column) bool { return waits(c) && ends(c) },
 		namedAsStatus, isFlag)
@@ -188,7 +188,7 @@ func (in *inference) shown(c survey.Column, values []string) int {
 // matches returns the known values that a typed one can mean.
 func matches(known []string, typed string) []string {
 	trimmed := strings.TrimSpace(typed)
-	return best(known,
+	return xslices.FilterFirst(known,
 		func(v string) bool { return v == typed },
 		func(v string) bool { return v == trimmed },
 		func(v string) bool { return strings.EqualFold(strings.TrimSpace(v), trimmed) })

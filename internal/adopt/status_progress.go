@@ -59,7 +59,7 @@ func (in *inference) inferFailed(c survey.Column) error {
 		return nil
 	}
 	done := key(in.mapping.Status.Done)
-	found := best(in.unassigned(c), failedWords.has, looksFailed, in.carriesErrors, func(value string) bool {
+	found := xslices.FilterFirst(in.unassigned(c), failedWords.has, looksFailed, in.carriesErrors, func(value string) bool {
 		rest, negated := strings.CutPrefix(strings.Replace(key(value), "not", "un", 1), "un")
 		return negated && (rest == done || plainDoneWords.has(rest)) && (!looksReady(value) || in.stageOf(c, value) == afterDone)
 	})
@@ -77,7 +77,7 @@ func (in *inference) carriesErrors(value string) bool {
 	}
 	return slices.ContainsFunc(in.table.Columns, func(c survey.Column) bool {
 		these, done := in.stats(c, withStatus(value)), in.stats(c, in.done)
-		named := c.Name == in.mapping.Error || in.bestCalled([]survey.Column{c}, rule(Error).names) != nil
+		named := c.Name == in.mapping.Error || in.namedFor(rule(Error), c)
 		return named && rule(Error).takes(c) && 2*these.Filled > these.Rows && 2*done.Filled <= done.Rows && !in.stats(c, in.untried).Always()
 	})
 }
@@ -86,7 +86,7 @@ func (in *inference) inferRunning(c survey.Column) error {
 	if in.options.Running != "" {
 		return nil
 	}
-	found := best(in.unassigned(c), runningWords.has, claimedWords.has, looksRunning)
+	found := xslices.FilterFirst(in.unassigned(c), runningWords.has, claimedWords.has, looksRunning)
 	if early := xslices.Filter(found, func(v string) bool { return in.stageOf(c, v) == underWay }); len(early) > 0 {
 		found = early[:1] // The rest are steps.
 	}
@@ -124,12 +124,12 @@ func (in *inference) inferSteps(c survey.Column) error {
 		return nil
 	}
 	answers := []Answer{answer("they are steps: the row is still running, and canaryq ends it when the handler returns",
-		"--steps", joined(slices.Concat(status.Steps, doubtful)...))}
+		"--steps", listValue(slices.Concat(status.Steps, doubtful)...))}
 	if status.Failed == "" && in.options.Failed == "" {
-		answers = append(answers, oneOf("failed", doubtful, "%q is written when a row fails for good")...)
+		answers = append(answers, oneOf("failed", doubtful, statusEffects["failed"])...)
 	}
-	return ask(append(answers, answer("they are not ours: a row that is given one is let go, and left as it is", "--other", joined(doubtful...))),
-		"does the handler write %s into %q while it works", strings.Join(quoted(doubtful), " or "), c.Name)
+	return ask(append(answers, answer("they are not ours: a row that is given one is let go, and left as it is", "--other", listValue(doubtful...))),
+		"does the handler write %s into %q while it works", either(doubtful), c.Name)
 }
 
 func (in *inference) askAboutFailure(c survey.Column) error {
@@ -146,8 +146,8 @@ func (in *inference) askAboutFailure(c survey.Column) error {
 		return nil
 	}
 	none := answer(fmt.Sprintf("a row that fails for good stays %s, and is skipped", list(in.mapping.Status.Ready[:min(len(in.mapping.Status.Ready), 1)])), "--failed", None)
-	return ask(append(oneOf("failed", candidates, "%q is written when a row fails for good"), none),
-		"does %s in %q mean that a row has failed", strings.Join(quoted(candidates), " or "), c.Name)
+	return ask(append(oneOf("failed", candidates, statusEffects["failed"]), none),
+		"does %s in %q mean that a row has failed", either(candidates), c.Name)
 }
 
 // statusesWereGiven reports whether the user has gone through the statuses, so that those left out are not ours.

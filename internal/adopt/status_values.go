@@ -15,16 +15,16 @@ func (in *inference) inferStatusValues() error {
 	c, status := in.column(Status), &in.mapping.Status
 	if c.Class == survey.Timestamp {
 		status.Timestamp = true
-		if len(in.options.values())+len(in.options.Other)+len(in.options.Steps) > 0 {
-			return stop("%q is a timestamp, so a row waits while it is NULL; leave out --ready, --running, --steps, --done, --failed and --other", c.Name)
+		if in.options.hasStatuses() {
+			return refuse("%q is a timestamp, so a row waits while it is NULL; leave out --ready, --running, --steps, --done, --failed and --other", c.Name)
 		}
 		if c.NotNull {
-			return stop("--status cannot be %q: it is NOT NULL, so no row would ever wait", c.Name)
+			return refuse("--status cannot be %q: it is NOT NULL, so no row would ever wait", c.Name)
 		}
 		return nil
 	}
 	if len(in.data[c.Name].values) > survey.MaxValues {
-		return stop("%q has more than %d different values, too many for a status; name another column with --status", c.Name, survey.MaxValues)
+		return refuse("%q has more than %d different values, too many for a status; name another column with --status", c.Name, survey.MaxValues)
 	}
 	for _, step := range []func(survey.Column) error{in.takeValues, in.inferReady, in.inferDone} {
 		if err := step(c); err != nil {
@@ -72,13 +72,13 @@ func (in *inference) takeValues(c survey.Column) error {
 		case len(found) == 1:
 			*v.value = found[0]
 		case len(found) > 1:
-			return stop("--%s %q could mean any of %s; type it exactly", v.flag, typed, list(found))
+			return refuse("--%s %q could mean any of %s; type it exactly", v.flag, typed, list(found))
 		case isNull(typed) && v.flag == "ready":
 			*v.value, status.NullIsReady = "", true
 		case isNull(typed) || isNone(typed) || typed == "":
-			return stop("--%s needs a value that %q can hold", v.flag, c.Name)
+			return refuse("--%s needs a value that %q can hold", v.flag, c.Name)
 		case len(in.declared(c)) > 0:
-			return stop("--%s %q is not a value of %q, which allows %s", v.flag, typed, c.Name, list(in.declared(c)))
+			return refuse("--%s %q is not a value of %q, which allows %s", v.flag, typed, c.Name, list(in.declared(c)))
 		default:
 			*v.value = typed
 		}
@@ -94,7 +94,7 @@ func distinctValues(status *mapping.Status) error {
 	flags := map[string]string{}
 	for _, v := range flaggedValues(status) {
 		if earlier, ok := flags[*v.value]; ok && earlier != v.flag {
-			return stop("--%s and --%s are both %q; they must differ", earlier, v.flag, *v.value)
+			return refuse("--%s and --%s are both %q; they must differ", earlier, v.flag, *v.value)
 		}
 		flags[*v.value] = v.flag
 	}
@@ -131,10 +131,11 @@ func (in *inference) inferReady(c survey.Column) error {
 func (in *inference) readyCandidates(c survey.Column) []string {
 	values := in.unassigned(c)
 	if pair, ok := in.flagPair(c); ok {
+		waits := pair[0]
 		if saysWaiting(c) {
-			return xslices.Filter(values, func(v string) bool { return v == pair[1] })
+			waits = pair[1]
 		}
-		return xslices.Filter(values, func(v string) bool { return v == pair[0] })
+		return xslices.Filter(values, func(v string) bool { return v == waits })
 	}
 	if c.Class == survey.Boolean && len(values) == 1 {
 		return values
@@ -171,9 +172,10 @@ func (in *inference) inferDone(c survey.Column) error {
 		return nil
 	}
 	values := in.unassigned(c)
-	found := best(values, looksDone, func(v string) bool { return in.readyMeansDone(c, v) })
+	found := xslices.FilterFirst(values, looksDone, func(v string) bool { return in.readyMeansDone(c, v) })
 	unknown := xslices.Filter(values, func(v string) bool { return !understood(v) })
-	if pair, ok := in.flagPair(c); ok || c.Class == survey.Boolean {
+	pair, ok := in.flagPair(c)
+	if ok || c.Class == survey.Boolean {
 		found = xslices.Filter(pair[:], func(v string) bool { return v != "" && !slices.Contains(status.Ready, v) })
 		if !ok {
 			found = values

@@ -32,11 +32,13 @@ func (p *planner) suggest() {
 			}
 		}
 	}
-	if !renamed && !slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool { return p.serves(index, order) }) {
+	indexed := func(order []survey.Column) bool {
+		return slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool { return p.serves(index, order) })
+	}
+	if !renamed && !indexed(order) {
 		p.plan.Index = m.SuggestedIndex()
 	}
-	if group := p.column(Group); group.Stored && !renamed &&
-		!slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool { return p.serves(index, append([]survey.Column{group}, order...)) }) {
+	if group := p.column(Group); group.Stored && !renamed && !indexed(append([]survey.Column{group}, order...)) {
 		p.plan.GroupIndex = m.SuggestedGroupIndex()
 	}
 }

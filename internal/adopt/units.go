@@ -21,7 +21,7 @@ func (in *inference) unitOf(c survey.Column) (mapping.Unit, bool) {
 		return "", false
 	}
 	magnitude, named := in.magnitudes[c.Name], in.namedRunTime(c) >= 0 || c.Name == in.mapping.RunAt
-	if !named && (c.PrimaryKey || c.References.Column != "") {
+	if !named && (c.PrimaryKey || c.IsForeignKey()) {
 		return "", false
 	}
 	if shown := in.shownUnits(c); len(shown) > 0 {
@@ -57,11 +57,11 @@ func (in *inference) timeOf(c survey.Column, given string, flags func(mapping.Un
 		unit = mapping.Unit(given)
 		switch {
 		case !slices.Contains(mapping.EpochUnits(), unit):
-			return mapping.Time{}, stop("the unit of %q cannot be %q; it is one of s, ms, us and ns", c.Name, given)
-		case c.Class != survey.Integer && c.Class != survey.Number:
-			return mapping.Time{}, stop("%q is of type %s, and takes no unit; --run-at-unit is for a number", c.Name, c.Type)
+			return mapping.Time{}, refuse("the unit of %q cannot be %q; it is one of s, ms, us and ns", c.Name, given)
+		case !c.IsNumeric():
+			return mapping.Time{}, refuse("%q is of type %s, and takes no unit; --run-at-unit is for a number", c.Name, c.Type)
 		case len(shown) > 0 && !slices.Contains(shown, unit):
-			return mapping.Time{}, stop("the unit of %q cannot be %s: its values are times in %s", c.Name, unit, shown[0])
+			return mapping.Time{}, refuse("the unit of %q cannot be %s: its values are times in %s", c.Name, unit, shown[0])
 		case len(shown) > 1:
 			in.warn("Some values of %q are not in %s, and their rows will run at the wrong time.", c.Name, unit)
 		}
@@ -75,7 +75,7 @@ func (in *inference) timeOf(c survey.Column, given string, flags func(mapping.Un
 		answer("it counts milliseconds since 1970, and no row runs before it", flags(mapping.Milliseconds)...),
 	}
 	if in.options.Columns[RunAt] == "" {
-		answers = append(answers, answer("it is no run time, and holds no row back", "--ignore", joined(c.Name)))
+		answers = append(answers, answer("it is no run time, and holds no row back", "--ignore", listValue(c.Name)))
 	}
 	return mapping.Time{}, ask(answers, "%q seems to say when a row is due, but its values show no one unit; which is it in", c.Name)
 }

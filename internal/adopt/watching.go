@@ -23,7 +23,7 @@ func (p *planner) mapWatching(context.Context) error {
 	given, w := p.options.Watching, &p.mapping.Watching
 	if !p.mapping.Watch {
 		if given != (WatchOptions{}) {
-			return stop("--lane and --stuck-after are for a table that another program works; add --watch, or leave them out")
+			return refuse("--lane and --stuck-after are for a table that another program works; add --watch, or leave them out")
 		}
 		return nil
 	}
@@ -35,10 +35,10 @@ func (p *planner) mapWatching(context.Context) error {
 	} else if given.StuckAfter != "" {
 		w.StuckAfter = strings.ToLower(strings.Join(strings.Fields(given.StuckAfter), ""))
 		if limit, err := time.ParseDuration(w.StuckAfter); err != nil || limit <= 0 {
-			return stop("--stuck-after %q is not a positive duration, such as 30m or 12h", given.StuckAfter)
+			return refuse("--stuck-after %q is not a positive duration, such as 30m or 12h", given.StuckAfter)
 		}
 		if w.Reading.Running.Rows == (mapping.Rows{}) {
-			return stop("--stuck-after needs to know which rows are running; give --running with a status, or --locked-at with a column")
+			return refuse("--stuck-after needs to know which rows are running; give --running with a status, or --locked-at with a column")
 		}
 	}
 	return p.mapLane()
@@ -116,7 +116,7 @@ func (p *planner) mapLane() error {
 		return err
 	}
 	if lane.Class == survey.JSON || lane.Name == p.mapping.ID || lane.Unique {
-		return stop("--lane cannot be %q: name a column that many jobs share, such as the queue's name", lane.Name)
+		return refuse("--lane cannot be %q: name a column that many jobs share, such as the queue's name", lane.Name)
 	}
 	reading := &w.Reading
 	w.Lane, reading.Ranges, reading.Unheld, reading.LaneName, reading.OneLine = lane.Name, nil, "", "", false
@@ -137,12 +137,12 @@ func (p *planner) rangeByLane(lane survey.Column) {
 	if m.Due == "" {
 		waiting = m.Status.ReadySQL()
 	}
-	i := slices.IndexFunc(p.table.Indexes, func(index survey.Index) bool {
+	byLaneIndex, found := xslices.Find(p.table.Indexes, func(index survey.Index) bool {
 		return len(index.Keys) > 1 && index.Keys[0].Column == lane.Name && index.Keys[1].Column != m.Status.Column &&
 			!slices.ContainsFunc(index.Keys, func(k survey.Key) bool { return k.Column == "" }) &&
 			(index.Predicate == "" || m.Due == "" && index.Holds(m.Status))
 	})
-	if i < 0 {
+	if !found {
 		index := "CREATE INDEX ON " + m.Table.SQL() + " (" + mapping.Quote(lane.Name) + ", " + m.OrderSQL() + ")"
 		if waiting != "" {
 			index += " WHERE " + waiting
@@ -151,7 +151,7 @@ func (p *planner) rangeByLane(lane survey.Column) {
 		return
 	}
 	var order []string
-	for _, k := range p.table.Indexes[i].Keys[1:] {
+	for _, k := range byLaneIndex.Keys[1:] {
 		direction, nulls := " ASC", " NULLS LAST"
 		if k.Descending {
 			direction = " DESC"

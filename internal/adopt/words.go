@@ -4,8 +4,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 var (
@@ -50,13 +48,3 @@ func (v vocabulary) has(name string) bool { return slices.Contains(v, key(name))
 
 // inside reports whether any word of name is in the vocabulary.
 func (v vocabulary) inside(name string) bool { return slices.ContainsFunc(words(name), v.has) }
-
-// best returns the items that pass the first test that any item passes.
-func best[T any](items []T, tests ...func(T) bool) []T {
-	for _, test := range tests {
-		if kept := xslices.Filter(items, test); len(kept) > 0 {
-			return kept
-		}
-	}
-	return nil
-}

@@ -124,7 +124,7 @@ func TestEachKindOfTableIsWorkedRightly(t *testing.T) {
 			require.NoError(t, err)
 
 			f.Exec(t, plan.Index+"DELETE FROM app.jobs")
-			again, err := adopt.Prepare(t.Context(), f.adopter, plan.Settled(), nil)
+			again, err := adopt.Prepare(t.Context(), f.adopter, plan.ExplicitOptions(), nil)
 			require.NoError(t, err)
 			assert.Equal(t, plan.Mapping, again.Mapping, "what is saved needs no rows")
 			assert.Empty(t, again.Index)

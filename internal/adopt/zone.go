@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
@@ -60,9 +61,10 @@ func (p *planner) mapZone(ctx context.Context) error {
 
 	if records := xslices.Filter(stamps, p.recordsThePast); len(records) > 0 {
 		ages, err := p.survey.Newest(ctx, records, z.candidates...)
-		if ok, err := p.answered(err); err != nil {
+		if _, err := p.answered(err); err != nil {
 			return err
-		} else if ok && ages[0] != nil {
+		}
+		if len(ages) > 0 && ages[0] != nil {
 			chosen = z.weigh(ages)
 		}
 	}
@@ -76,7 +78,7 @@ func (p *planner) mapZone(ctx context.Context) error {
 func (z *zoneEvidence) weigh(ages []*time.Duration) string {
 	age := func(zone string) time.Duration { return *ages[slices.Index(z.candidates, zone)] }
 	possible := xslices.Filter(z.candidates, func(zone string) bool { return age(zone) > -justNow })
-	fitting := best(possible, func(zone string) bool { return age(zone) < justNow }, func(string) bool { return true })
+	fitting := xslices.FilterFirst(possible, func(zone string) bool { return age(zone) < justNow }, func(string) bool { return true })
 	if len(fitting) == 0 {
 		z.proven, z.contradicted = false, true
 		return z.candidates[0]
@@ -104,10 +106,7 @@ func (in *inference) confirmZone() error {
 	if len(z.candidates) == 0 {
 		return nil
 	}
-	deciding := []string{m.RunAt}
-	for _, t := range m.WaitFor {
-		deciding = append(deciding, t.Column)
-	}
+	deciding := xslices.Map(dueTimes(m), func(t mapping.Time) string { return t.Column })
 	for _, name := range slices.Concat(deciding, m.WrittenColumns()) {
 		c, _ := in.table.Column(name)
 		if c.Class != survey.Timestamp || !c.Zoneless() {

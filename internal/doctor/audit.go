@@ -16,17 +16,17 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 	if _, ok := facts.Roles[facts.Role]; !ok || facts.Role == public {
 		return Report{}, fmt.Errorf("role %s %w", shown(facts.Role), ErrNotFound)
 	}
-	table, ok := facts.find(func(r Relation) bool { return r.Relation == target.Table })
+	table, ok := facts.byName(target.Table)
 	if !ok {
 		return Report{}, fmt.Errorf("table %s %w", shownRelation(target.Table), ErrNotFound)
 	}
 
+	rights := table.Rights[facts.Role]
 	if target.Watched {
-		rights := table.Rights[facts.Role]
 		works := table.Kind != view && rights.allow(updating) && len(rights.Unwritable) == 0
 		target.ReadOnly, target.Deletes = !works, works && rights.allow(deleting)
 	}
-	if rights := table.Rights[facts.Role]; target.Needs.Any() && table.Kind != view {
+	if target.Needs.Any() && table.Kind != view {
 		target.Deletes, target.inserts = rights.allow(deleting), rights.allow(inserting)
 	}
 

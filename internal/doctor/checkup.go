@@ -36,9 +36,7 @@ func (c Checkup) Fails(strict bool) bool {
 
 // Fixable reports whether [Checkup.Script] has something to run or to consider.
 func (c Checkup) Fixable() bool {
-	return len(c.Exposure) > 0 || slices.ContainsFunc(c.Reports, func(r Report) bool {
-		return slices.ContainsFunc(r.Findings, func(f Finding) bool { return len(f.SQL) > 0 })
-	})
+	return slices.ContainsFunc(c.findings(), func(f Finding) bool { return len(f.SQL) > 0 })
 }
 
 // Mentions reports whether a finding has been made already.

@@ -17,8 +17,8 @@ func EndUsers() []string { return []string{public, "anon", "authenticated"} }
 type Object struct {
 	Function
 
-	Sequence bool     `json:"sequence"`
-	Users    []string `json:"users"`
+	Sequence bool
+	Users    []string
 }
 
 // Exposed returns a warning for each relation of a schema, and each of the
@@ -67,7 +67,7 @@ func (f Facts) exposure(entry Relation, private func(Relation) bool) []Finding {
 			}
 		}
 	}
-	what := fmt.Sprintf("%s any row of %s", strings.ToLower(list(commands)), shownRelation(entry.Relation))
+	what := fmt.Sprintf("%s any row of %s", strings.ToLower(list(commands)), entry.label())
 	return exposureWarning(users, what, strings.Join(commands, ", "), qualified(entry.Relation))
 }
 

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // An expression is the boolean skeleton of a canonical SQL expression.
@@ -40,15 +42,9 @@ func parse(words []string) expression {
 }
 
 func combine(op operator, parts [][]string) expression {
-	e := expression{operator: op}
-	var texts []string
-	for _, part := range parts {
-		operand := parse(part)
-		e.operands = append(e.operands, operand)
-		texts = append(texts, operand.text)
-	}
-	e.text = string(op) + " ( " + strings.Join(texts, " , ") + " )"
-	return e
+	operands := xslices.Map(parts, parse)
+	texts := xslices.Map(operands, func(e expression) string { return e.text })
+	return expression{operator: op, operands: operands, text: string(op) + " ( " + strings.Join(texts, " , ") + " )"}
 }
 
 func nesting(word string) int {

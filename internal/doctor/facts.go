@@ -4,33 +4,35 @@ import (
 	"slices"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // public stands for PUBLIC among role names. No real role may have this name.
 const public = "public"
 
 // Facts are what the catalog says about some tables and the roles around them.
+// They are decoded from the JSON of the catalog package's facts.sql.
 type Facts struct {
-	Role      string            `json:"role"`     // The audited role.
-	Settings  map[string]string `json:"settings"` // Custom settings that it logs in with.
-	Roles     map[string]Role   `json:"roles"`    // It, the owners of views, and the roles of end users.
-	Relations []Relation        `json:"relations"`
+	Role      string            // The audited role.
+	Settings  map[string]string // Custom settings that it logs in with.
+	Roles     map[string]Role   // It, the owners of views, and the roles of end users.
+	Relations []Relation
 }
 
 // A Role is a PostgreSQL role, or PUBLIC.
 type Role struct {
-	Superuser bool    `json:"superuser"`
-	BypassRLS bool    `json:"bypass_rls"`
-	Groups    []Group `json:"groups"` // The roles that it is a member of, itself included.
+	Superuser bool
+	BypassRLS bool
+	Groups    []Group // The roles that it is a member of, itself included.
 
-	Heirs []string `json:"heirs"` // Other roles that inherit its policies and are bound by them.
+	Heirs []string // Other roles that inherit its policies and are bound by them.
 }
 
 // A Group is a role as seen from one of its members.
 type Group struct {
-	Name      string `json:"name"`
-	Inherited bool   `json:"inherited"`
-	BypassRLS bool   `json:"bypass_rls"`
+	Name      string
+	Inherited bool
+	BypassRLS bool
 }
 
 func (r Role) inherits(name string) bool {
@@ -50,66 +52,69 @@ const (
 type Relation struct {
 	mapping.Relation
 
-	OID     uint32   `json:"oid"`
-	Kind    Kind     `json:"kind"`
-	Owner   string   `json:"owner"`
-	Columns []string `json:"columns"`
+	OID     uint32
+	Kind    Kind
+	Owner   string
+	Columns []string
 
-	RowSecurity bool              `json:"row_security"`
-	Forced      bool              `json:"forced"`
-	Policies    []Policy          `json:"policies"`
-	Rights      map[string]Rights `json:"rights"` // By role.
+	RowSecurity bool
+	Forced      bool
+	Policies    []Policy
+	Rights      map[string]Rights // By role.
 
-	Triggers []string `json:"triggers"` // Enabled, and able to skip or alter an update.
-	Rules    []Rule   `json:"rules"`    // Enabled, on UPDATE.
+	Triggers []string // Enabled, and able to skip or alter an update.
+	Rules    []Rule   // Enabled, on UPDATE.
 
-	Children    []uint32 `json:"children"` // Partitions, and tables that inherit.
-	IsPartition bool     `json:"is_partition"`
+	Children    []uint32 // Partitions, and tables that inherit.
+	IsPartition bool
 
-	Sources   []uint32 `json:"sources"` // What a view reads. Updates go to the first.
-	Invoker   bool     `json:"invoker"`
-	Filtered  bool     `json:"filtered"`
-	Updatable bool     `json:"updatable"`
+	Sources   []uint32 // What a view reads. Updates go to the first.
+	Invoker   bool
+	Filtered  bool
+	Updatable bool
 }
+
+// label is the relation's name within a sentence.
+func (r Relation) label() string { return shownRelation(r.Relation) }
 
 // Rights are one role's privileges on a relation, however it came by them.
 type Rights struct {
-	Schema   bool     `json:"schema"`
-	Commands []string `json:"commands"` // Granted on the table, or on any of its columns.
+	Schema   bool
+	Commands []string // Granted on the table, or on any of its columns.
 
-	Unreadable []string `json:"unreadable"` // Columns.
-	Unwritable []string `json:"unwritable"`
+	Unreadable []string // Columns.
+	Unwritable []string
 }
 
 func (r Rights) allow(c command) bool { return slices.Contains(r.Commands, string(c)) }
 
 // A Rule is a rewrite rule.
 type Rule struct {
-	Name    string `json:"name"`
-	Instead bool   `json:"instead"`
+	Name    string
+	Instead bool
 }
 
 // A Policy is a row-level security policy. An absent expression is empty.
 type Policy struct {
-	Name       string   `json:"name"`
-	Command    string   `json:"command"` // As in CREATE POLICY.
-	Permissive bool     `json:"permissive"`
-	Roles      []string `json:"roles"`
-	Using      string   `json:"using"`
-	Check      string   `json:"check"`
+	Name       string
+	Command    string // As in CREATE POLICY.
+	Permissive bool
+	Roles      []string
+	Using      string
+	Check      string
 
-	Calls []Function `json:"calls"`
-	Reads []Lookup   `json:"reads"`
+	Calls []Function
+	Reads []Lookup
 }
 
 // A Function is one that a policy calls, or that canaryq installed.
 type Function struct {
 	mapping.Relation
 
-	Arguments    string `json:"arguments"`
-	Executable   bool   `json:"executable"` // By the audited role.
-	ReadsContext bool   `json:"reads_context"`
-	Raises       bool   `json:"raises"` // When there is no context.
+	Arguments    string
+	Executable   bool // By the audited role.
+	ReadsContext bool
+	Raises       bool // When there is no context.
 }
 
 func (f Function) signature() string { return qualified(f.Relation) + "(" + oneLine(f.Arguments) + ")" }
@@ -118,19 +123,16 @@ func (f Function) signature() string { return qualified(f.Relation) + "(" + oneL
 type Lookup struct {
 	mapping.Relation
 
-	Column  string   `json:"column"`
-	Readers []string `json:"readers"` // Those of Facts.Roles that may read it.
+	Column  string
+	Readers []string // Those of Facts.Roles that may read it.
 }
 
-func (f Facts) find(match func(Relation) bool) (Relation, bool) {
-	if i := slices.IndexFunc(f.Relations, match); i >= 0 {
-		return f.Relations[i], true
-	}
-	return Relation{}, false
+func (f Facts) byName(name mapping.Relation) (Relation, bool) {
+	return xslices.Find(f.Relations, func(r Relation) bool { return r.Relation == name })
 }
 
 func (f Facts) byOID(oid uint32) (Relation, bool) {
-	return f.find(func(r Relation) bool { return r.OID == oid })
+	return xslices.Find(f.Relations, func(r Relation) bool { return r.OID == oid })
 }
 
 // family returns a table with its partitions, at any depth.

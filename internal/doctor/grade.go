@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A grade is how many of a queue's rows an expression lets through. Grades are
@@ -65,12 +67,11 @@ func (g grader) read(sql string) expression {
 func (g grader) cases() []grader {
 	for i, condition := range g.known {
 		if subject, values, ok := condition.oneOf(); ok && len(values) > 1 {
-			cases := make([]grader, len(values))
-			for n, value := range values {
-				cases[n] = g
-				cases[n].known = slices.Concat([]expression{{text: subject + " = " + value}}, g.known[:i], g.known[i+1:])
-			}
-			return cases
+			return xslices.Map(values, func(value string) grader {
+				one := g
+				one.known = slices.Concat([]expression{{text: subject + " = " + value}}, g.known[:i], g.known[i+1:])
+				return one
+			})
 		}
 	}
 	return []grader{g}
@@ -83,10 +84,7 @@ func (g grader) grade(e expression) grade {
 	if e.operator == leaf {
 		return g.gradeLeaf(e)
 	}
-	grades := make([]grade, len(e.operands))
-	for i, operand := range e.operands {
-		grades[i] = g.grade(operand)
-	}
+	grades := xslices.Map(e.operands, g.grade)
 	if e.operator == or {
 		return slices.Max(grades)
 	}

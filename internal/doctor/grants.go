@@ -47,10 +47,10 @@ func grantFindings(s step, caller string, target Target) []Finding {
 	case len(missing) == 0:
 		return partialGrants(s, target)
 	case s.actor != caller:
-		return []Finding{{Severity: Error, Topic: Grants, Message: fmt.Sprintf(
+		return []Finding{newFinding(Error, Grants,
 			"Role %s is refused on view %s, whose owner %s lacks %s on %s. A grant would reach every user of the view, "+
 				"so give the worker the table itself, or a security_invoker view.",
-			shown(caller), shownRelation(s.through), shown(s.actor), list(missing), shownRelation(table))}}
+			shown(caller), shownRelation(s.through), shown(s.actor), list(missing), shownRelation(table))}
 	}
 	return []Finding{{Severity: Error, Topic: Grants, SQL: statements,
 		Message: fmt.Sprintf("Role %s lacks %s for %s.", shown(caller), list(missing), shownRelation(table))}}
@@ -66,9 +66,9 @@ func (f Facts) inheritedGrants(findings []Finding) []Finding {
 	if len(heirs) == 0 || !grants {
 		return nil
 	}
-	return []Finding{{Severity: Warning, Topic: Grants, Message: fmt.Sprintf(
+	return []Finding{newFinding(Warning, Grants,
 		"The fix's grants to %s also pass to its %s. If that is not meant, revoke the membership first.",
-		shown(f.Role), named("member", "members", heirs))}}
+		shown(f.Role), named("member", "members", heirs))}
 }
 
 func (s step) named() bool { return s.through == mapping.Relation{} }
@@ -95,16 +95,16 @@ func partialGrants(s step, target Target) []Finding {
 		return nil
 	}
 	var findings []Finding
-	add := func(severity Severity, verb string, columns []string) {
+	add := func(verb string, columns []string) {
 		if len(columns) > 0 {
-			findings = append(findings, Finding{Severity: severity, Topic: Grants, Message: fmt.Sprintf(
+			findings = append(findings, newFinding(Warning, Grants,
 				"Role %s may not %s %s of %s; a worker that has to will be refused.",
-				shown(s.actor), verb, named("column", "columns", columns), shownRelation(s.Relation.Relation))})
+				shown(s.actor), verb, named("column", "columns", columns), s.label()))
 		}
 	}
-	add(Warning, "read", s.Rights[s.actor].Unreadable)
+	add("read", s.Rights[s.actor].Unreadable)
 	if target.Unmapped && !target.ReadOnly {
-		add(Warning, "update", s.Rights[s.actor].Unwritable)
+		add("update", s.Rights[s.actor].Unwritable)
 	}
 	return findings
 }

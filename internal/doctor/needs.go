@@ -6,10 +6,10 @@ import (
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// Needed adds the audit of a table that a watched table's workers also use. They
+// AddNeeded adds the audit of a table that a watched table's workers also use. They
 // need whatever the role was granted there, so its fix covers just that.
-func (r *Report) Needed(facts Facts, table Target) error {
-	relation, ok := facts.find(func(r Relation) bool { return r.Relation == table.Table })
+func (r *Report) AddNeeded(facts Facts, table Target) error {
+	relation, ok := facts.byName(table.Table)
 	if !ok {
 		return nil // It was dropped a moment ago.
 	}

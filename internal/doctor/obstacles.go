@@ -15,9 +15,9 @@ func (s security) raising(running []test) []Finding {
 	if len(tests) == 0 {
 		return nil
 	}
-	finding := Finding{Severity: Warning, Topic: Policies, Message: fmt.Sprintf(
+	finding := newFinding(Warning, Policies,
 		"Statements of role %s on %s fail unless its connection has the setting read by %s.",
-		shown(s.caller), shownRelation(s.Relation.Relation), named("policy", "policies", policyNames(tests)))}
+		shown(s.caller), s.label(), policyList(policyNames(tests)))
 	for _, t := range tests {
 		finding.SQL = xslices.AppendUnique(finding.SQL, s.amend(t, s.isCaller(), "false"))
 	}
@@ -50,5 +50,5 @@ func (s security) missingRights(running []test) []Finding {
 	}
 	return []Finding{{Severity: Error, Topic: Grants, SQL: statements, Message: fmt.Sprintf(
 		"Role %s is refused on %s: a table or function that it may not use is part of %s.",
-		shown(s.caller), shownRelation(s.Relation.Relation), named("policy", "policies", names))}}
+		shown(s.caller), s.label(), policyList(names))}}
 }

@@ -76,9 +76,9 @@ func (s security) reason(commands []command) string {
 	}
 	by := "its policies together"
 	if len(open) > 0 {
-		by = named("policy", "policies", policyNames(open))
+		by = policyList(policyNames(open))
 	}
-	return fmt.Sprintf("Role %s reaches the queue's rows in %s by %s.", shown(s.caller), shownRelation(s.Relation.Relation), by)
+	return fmt.Sprintf("Role %s reaches the queue's rows in %s by %s.", shown(s.caller), s.label(), by)
 }
 
 func (s security) findings(commands []command) []Finding {
@@ -104,7 +104,7 @@ func (s security) findings(commands []command) []Finding {
 	for _, obstacle := range obstacles { // Without these, the worker would fail where it was blind.
 		finding.SQL = xslices.AppendUnique(finding.SQL, obstacle.SQL...)
 	}
-	return append([]Finding{finding}, s.heirsNote(d)...)
+	return append([]Finding{finding}, s.membersNote(d)...)
 }
 
 func (s security) describe(d diagnosis) string {
@@ -113,21 +113,18 @@ func (s security) describe(d diagnosis) string {
 		causes = append(causes, "row-level security is on and no permissive policy gives it "+list(d.uncovered))
 	}
 	if names := policyNames(d.narrow); len(names) > 0 {
-		causes = append(causes, named("policy", "policies", names)+" "+effect(d.widest, len(names)))
+		causes = append(causes, policyList(names)+" "+effect(d.widest, len(names)))
 	}
 	if names := policyNames(d.blocking); len(names) > 0 {
-		worst := allRows
-		for _, t := range d.blocking {
-			worst = min(worst, s.best(t))
-		}
-		causes = append(causes, "restrictive "+named("policy", "policies", names)+" "+effect(worst, len(names)))
+		worst := slices.Min(xslices.Map(d.blocking, func(t test) grade { return s.best(t) }))
+		causes = append(causes, "restrictive "+policyList(names)+" "+effect(worst, len(names)))
 	}
 	verb := "cannot"
 	if d.grade == unknownRows {
 		verb = "may be unable to"
 	}
 	return fmt.Sprintf("Role %s %s %s every job in %s: %s.%s", shown(s.caller), verb,
-		strings.ToLower(list(d.affected)), shownRelation(s.Relation.Relation), strings.Join(causes, "; "), s.whyNotExempt())
+		strings.ToLower(list(d.affected)), s.label(), strings.Join(causes, "; "), s.whyNotExempt())
 }
 
 func effect(g grade, policies int) string {
@@ -152,17 +149,17 @@ func (s security) whyNotExempt() string {
 	if s.acting.inherits(s.Owner) {
 		return " It has the owner's rights, but the table has FORCE ROW LEVEL SECURITY."
 	}
-	if i := slices.IndexFunc(s.acting.Groups, func(g Group) bool { return g.BypassRLS }); i >= 0 {
-		return fmt.Sprintf(" It is a member of %s, but membership does not pass on BYPASSRLS.", shown(s.acting.Groups[i].Name))
+	if group, ok := xslices.Find(s.acting.Groups, func(g Group) bool { return g.BypassRLS }); ok {
+		return fmt.Sprintf(" It is a member of %s, but membership does not pass on BYPASSRLS.", shown(group.Name))
 	}
 	return ""
 }
 
-func (s security) heirsNote(d diagnosis) []Finding {
+func (s security) membersNote(d diagnosis) []Finding {
 	if len(d.lacking) == 0 || s.actor != s.caller || len(s.acting.Heirs) == 0 {
 		return nil
 	}
-	return []Finding{{Severity: Note, Topic: Policies, Message: fmt.Sprintf(
+	return []Finding{newFinding(Note, Policies,
 		"The policies of %s pass to its %s, so the fix tests current_user. If a worker connects as a member, audit that role.",
-		shown(s.actor), named("member", "members", s.acting.Heirs))}}
+		shown(s.actor), named("member", "members", s.acting.Heirs))}
 }

@@ -3,10 +3,13 @@ package doctor
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // identifier quotes a name for SQL. Whatever a terminal would act on becomes an
@@ -38,13 +41,7 @@ func dollarQuoted(body, tag string) string {
 
 func qualified(r mapping.Relation) string { return identifier(r.Schema) + "." + identifier(r.Name) }
 
-func identifiers(names []string) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = identifier(name)
-	}
-	return strings.Join(quoted, ", ")
-}
+func identifiers(names []string) string { return strings.Join(xslices.Map(names, identifier), ", ") }
 
 func printable(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsGraphic(r) })
@@ -79,12 +76,10 @@ const listLimit = 5
 
 // named gives "policy a" or "policies a and b".
 func named(one, many string, names []string) string {
-	words := make([]string, len(names))
-	for i, name := range names {
-		words[i] = shown(name)
-	}
-	return plural(len(names), one, many) + " " + list(words)
+	return plural(len(names), one, many) + " " + list(xslices.Map(names, shown))
 }
+
+func policyList(names []string) string { return named("policy", "policies", names) }
 
 func plural(n int, one, many string) string {
 	if n == 1 {
@@ -95,15 +90,8 @@ func plural(n int, one, many string) string {
 
 // list gives "a, b and c".
 func list[T ~string](items []T) string {
-	var words []string
-	for _, item := range items[:min(len(items), listLimit)] {
-		words = append(words, string(item))
-	}
 	if len(items) > listLimit {
-		words = append(words, fmt.Sprintf("%d more", len(items)-listLimit))
+		items = append(slices.Clone(items[:listLimit]), T(fmt.Sprintf("%d more", len(items)-listLimit)))
 	}
-	if last := len(words) - 1; last > 0 {
-		return strings.Join(words[:last], ", ") + " and " + words[last]
-	}
-	return strings.Join(words, "")
+	return text.List(items, "and")
 }

@@ -4,6 +4,7 @@
 package doctor
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -74,6 +75,10 @@ type Finding struct {
 	Topic    Topic    `json:"topic"`
 	Message  string   `json:"message"`
 	SQL      []string `json:"sql,omitempty"` // Repeatable statements, each on one line.
+}
+
+func newFinding(severity Severity, topic Topic, format string, args ...any) Finding {
+	return Finding{Severity: severity, Topic: topic, Message: fmt.Sprintf(format, args...)}
 }
 
 // Fails reports whether the finding fails an audit.

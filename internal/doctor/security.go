@@ -86,7 +86,7 @@ func (s security) within(scope string, columns []string) security {
 
 // exemption says why no policy binds the actor, or is empty if they do.
 func (s security) exemption() string {
-	role, table := shown(s.actor), shownRelation(s.Relation.Relation)
+	role, table := shown(s.actor), s.label()
 	switch {
 	case !s.RowSecurity:
 		return fmt.Sprintf("Row-level security is off on %s.", table)

@@ -1,8 +1,6 @@
 package doctor
 
 import (
-	"fmt"
-
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
@@ -13,11 +11,11 @@ func triggerFindings(facts Facts, s step, target Target) []Finding {
 		return nil
 	}
 	var triggers, instead, also []string
-	where := shownRelation(s.Relation.Relation)
+	where := s.label()
 	for _, member := range facts.family(s.Relation) {
 		before := len(triggers)
 		if triggers = xslices.AppendUnique(triggers, member.Triggers...); len(triggers) > before && member.OID != s.OID {
-			where = shownRelation(s.Relation.Relation) + " or its partitions"
+			where = s.label() + " or its partitions"
 		}
 	}
 	for _, rule := range s.Rules { // A partition's rules do not fire through its parent.
@@ -29,25 +27,25 @@ func triggerFindings(facts Facts, s step, target Target) []Finding {
 	}
 
 	var findings []Finding
-	role, table := shown(facts.Role), shownRelation(s.Relation.Relation)
+	role, table := shown(facts.Role), s.label()
 	if len(instead) > 0 {
-		findings = append(findings, Finding{Severity: Error, Topic: Triggers, Message: fmt.Sprintf(
+		findings = append(findings, newFinding(Error, Triggers,
 			"Updates of %s by role %s are replaced by DO INSTEAD %s. Remove it with DROP RULE, or make it a trigger that spares the worker.",
-			table, role, named("rule", "rules", instead))})
+			table, role, named("rule", "rules", instead)))
 	}
 	if len(also) > 0 {
 		severity := Error
 		if target.Unmapped {
 			severity = Warning
 		}
-		findings = append(findings, Finding{Severity: severity, Topic: Triggers, Message: fmt.Sprintf(
+		findings = append(findings, newFinding(severity, Triggers,
 			"Updates of %s by role %s fire DO ALSO %s, which PostgreSQL refuses in canaryq's statements. Make it an AFTER trigger.",
-			table, role, named("rule", "rules", also))})
+			table, role, named("rule", "rules", also)))
 	}
 	if len(triggers) > 0 {
-		findings = append(findings, Finding{Severity: Note, Topic: Triggers, Message: fmt.Sprintf(
+		findings = append(findings, newFinding(Note, Triggers,
 			"Updates by role %s pass through %s on %s, which can skip or alter a write.",
-			role, named("trigger", "triggers", triggers), where)})
+			role, named("trigger", "triggers", triggers), where))
 	}
 	return findings
 }

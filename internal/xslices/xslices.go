@@ -14,6 +14,16 @@ func Filter[T any](items []T, keep func(T) bool) []T {
 	return kept
 }
 
+// FilterFirst is Filter with the first of the tests that any item passes.
+func FilterFirst[T any](items []T, tests ...func(T) bool) []T {
+	for _, test := range tests {
+		if kept := Filter(items, test); kept != nil {
+			return kept
+		}
+	}
+	return nil
+}
+
 // Map returns the result of convert for each item.
 func Map[T, U any](items []T, convert func(T) U) []U {
 	converted := make([]U, len(items))

@@ -5,7 +5,6 @@ package catalog
 import (
 	"context"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -36,7 +35,7 @@ func Audit(ctx context.Context, db Querier, target doctor.Target) (doctor.Report
 }
 
 func auditEach(ctx context.Context, db Querier, targets []doctor.Target) ([]doctor.Report, error) {
-	facts, err := gatherEach(ctx, db, targets)
+	facts, err := gather(ctx, db, targets...)
 	reports := make([]doctor.Report, len(targets))
 	for i := 0; err == nil && i < len(targets); i++ {
 		if reports[i], err = doctor.Evaluate(facts[i], targets[i]); err == nil {
@@ -64,55 +63,33 @@ WITH users AS (
     FROM users u JOIN pg_catalog.pg_class c ON c.relnamespace = u.schema
     WHERE CASE WHEN c.relkind = 'S' THEN pg_catalog.has_sequence_privilege(u.oid, c.oid, 'USAGE, SELECT, UPDATE') END
 )
-SELECT pg_catalog.array_to_json(ARRAY(
-    SELECT pg_catalog.json_build_object('schema', $1::text, 'name', name, 'arguments', arguments, 'sequence', sequence,
-                                        'users', pg_catalog.array_agg(who ORDER BY who))
-    FROM reached GROUP BY name, arguments, sequence ORDER BY name, arguments))::text`
+SELECT $1::text AS schema, name::text, arguments, sequence, pg_catalog.array_agg(who ORDER BY who) AS users
+FROM reached GROUP BY name, arguments, sequence ORDER BY reached.name, arguments`
 
 // Exposure warns of each object in schema canaryq that anon, authenticated or
 // PUBLIC can reach unguarded. With nothing installed there are none.
 func Exposure(ctx context.Context, db Querier) ([]doctor.Finding, error) {
-	facts, err := gather(ctx, db, mapping.Relation{Schema: ownSchema}, "")
+	facts, err := gather(ctx, db, doctor.Target{Table: mapping.Relation{Schema: ownSchema}})
 	if err != nil {
 		return nil, err
 	}
-	objects, err := queryRows(ctx, db, rowToJSON[[]doctor.Object], objectsSQL, ownSchema, doctor.EndUsers())
-	if err != nil {
-		return nil, err
-	}
-	return doctor.Exposed(facts, ownSchema, objects[0]), nil
+	objects, err := queryRows(ctx, db, pgx.RowToStructByNameLax[doctor.Object], objectsSQL, ownSchema, doctor.EndUsers())
+	return doctor.Exposed(facts[0], ownSchema, objects), err
 }
 
-// gather reads the facts around one relation, or with no name, a whole schema.
-func gather(ctx context.Context, db Querier, table mapping.Relation, role string) (doctor.Facts, error) {
-	facts, err := gatherEach(ctx, db, []doctor.Target{{Table: table, Role: role}})
-	if err != nil {
-		return doctor.Facts{}, err
-	}
-	return facts[0], nil
-}
-
-func gatherEach(ctx context.Context, db Querier, targets []doctor.Target) ([]doctor.Facts, error) {
+// gather reads the facts around each target's relation or, if that has no name, its whole schema.
+func gather(ctx context.Context, db Querier, targets ...doctor.Target) ([]doctor.Facts, error) {
 	var schemas, names, roles []string
 	for _, target := range targets {
-		schemas, names, roles = append(schemas, target.Table.Schema), append(names, target.Table.Name), append(roles, target.Role)
+		schemas = append(schemas, target.Table.Schema)
+		names = append(names, target.Table.Name)
+		roles = append(roles, target.Role)
 	}
-	return queryRows(ctx, db, rowToJSON[doctor.Facts], factsSQL, schemas, names, roles, doctor.EndUsers())
-}
-
-func rowToJSON[T any](row pgx.CollectableRow) (value T, err error) {
-	var document []byte
-	if err = row.Scan(&document); err == nil {
-		err = json.Unmarshal(document, &value)
-	}
-	return value, err
+	return queryRows(ctx, db, pgx.RowTo[doctor.Facts], factsSQL, schemas, names, roles, doctor.EndUsers())
 }
 
 func queryRows[T any](ctx context.Context, db Querier, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
-	rows, err := db.Query(ctx, sql, args...)
-	if err != nil {
-		return nil, fmt.Errorf("read the catalog: %w", err)
-	}
+	rows, _ := db.Query(ctx, sql, args...) // The rows carry its error.
 	result, err := pgx.CollectRows(rows, scan)
 	if err != nil {
 		return nil, fmt.Errorf("read the catalog: %w", err)

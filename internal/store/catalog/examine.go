@@ -10,6 +10,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A Request says what to audit, with names as a person typed them.
@@ -27,8 +28,8 @@ type Request struct {
 
 const lockNotAvailable = "55P03"
 
-// auditsAtOnce bounds the facts that are held in memory.
-const auditsAtOnce = 250
+// auditBatchSize bounds the facts that are held in memory.
+const auditBatchSize = 250
 
 // Examine audits what was asked for, and canaryq's own schema. In a
 // transaction, it waits only briefly for a lock.
@@ -74,7 +75,7 @@ func examine(ctx context.Context, db Querier, request Request) (doctor.Checkup, 
 		}
 		distinct = append(distinct, target)
 	}
-	for some := range slices.Chunk(distinct, auditsAtOnce) {
+	for some := range slices.Chunk(distinct, auditBatchSize) {
 		reports, err := auditEach(ctx, db, some)
 		if err != nil {
 			return checkup, err
@@ -102,7 +103,7 @@ func (r Request) targets(ctx context.Context, db Querier) ([]doctor.Target, erro
 func (r Request) asUsed(tables ...doctor.Target) []doctor.Target {
 	var targets []doctor.Target
 	for _, table := range tables {
-		queues := slices.DeleteFunc(slices.Clone(r.Queues), func(q doctor.Target) bool { return q.Table != table.Table })
+		queues := xslices.Filter(r.Queues, func(q doctor.Target) bool { return q.Table == table.Table })
 		if len(queues) == 0 {
 			queues = append(queues, table)
 		}

@@ -1,4 +1,5 @@
--- Everything that an audit needs, as one JSON value for each audit, from one snapshot. Planning this takes longer than running it.
+-- Everything that an audit needs, as one JSON value for each audit, from one snapshot.
+-- Its keys are the fields of doctor.Facts, in lower case. Planning this takes longer than running it.
 -- $1 has the schemas, $2 a relation of each or '' for all, and $3 a role for each or '' for the current one. $4 is the end users' roles.
 -- Sets are passed on as arrays, which keeps the planner's estimates too low for it to compile the query.
 SELECT (WITH RECURSIVE
@@ -58,10 +59,10 @@ SELECT pg_catalog.json_build_object(
     'roles', (
         SELECT pg_catalog.json_object_agg(r.name, pg_catalog.json_build_object(
             'superuser', r.rolsuper,
-            'bypass_rls', r.rolbypassrls,
+            'bypassrls', r.rolbypassrls,
             'groups', ARRAY(
                 SELECT pg_catalog.json_build_object(
-                    'name', g.rolname, 'inherited', pg_catalog.pg_has_role(r.oid, g.oid, 'USAGE'), 'bypass_rls', g.rolbypassrls)
+                    'name', g.rolname, 'inherited', pg_catalog.pg_has_role(r.oid, g.oid, 'USAGE'), 'bypassrls', g.rolbypassrls)
                 FROM pg_catalog.pg_roles g WHERE pg_catalog.pg_has_role(r.oid, g.oid, 'MEMBER') ORDER BY g.rolname),
             'heirs', ARRAY(
                 SELECT h.rolname FROM pg_catalog.pg_roles h
@@ -78,9 +79,9 @@ SELECT pg_catalog.json_build_object(
             'kind', c.relkind,
             'owner', pg_catalog.pg_get_userbyid(c.relowner),
             'columns', columns.names,
-            'row_security', c.relrowsecurity,
+            'rowsecurity', c.relrowsecurity,
             'forced', c.relforcerowsecurity,
-            'is_partition', c.relispartition,
+            'ispartition', c.relispartition,
             'children', ARRAY(SELECT inhrelid::bigint FROM pg_catalog.pg_inherits WHERE inhparent = c.oid ORDER BY 1),
             'invoker', (SELECT option_value::boolean FROM pg_catalog.pg_options_to_table(c.reloptions)
                         WHERE option_name = 'security_invoker'),
@@ -129,7 +130,8 @@ SELECT pg_catalog.json_build_object(
                             'name', f.proname,
                             'arguments', pg_catalog.oidvectortypes(f.proargtypes),
                             'executable', pg_catalog.has_function_privilege(audited.oid, f.oid, 'EXECUTE'),
-                            'reads_context', body ~* 'current_setting|auth\.(uid|jwt|role|email)' AND body !~* '(current|session)_(user|role)',
+                            'readscontext', body ~* 'current_setting|auth\.(uid|jwt|role|email)'
+                                            AND body !~* '(current|session)_(user|role)',
                             'raises', body ~* 'current_setting\s*\([^,()]*\.[^,()]*\)')
                         FROM pg_catalog.pg_proc f, COALESCE(pg_catalog.pg_get_function_sqlbody(f.oid), f.prosrc) body
                         WHERE f.oid = ANY (ARRAY(
@@ -159,7 +161,7 @@ SELECT pg_catalog.json_build_object(
              LATERAL (SELECT (SELECT ev_action::text FROM pg_catalog.pg_rewrite
                               WHERE ev_class = c.oid AND ev_type = '1' AND c.relkind = 'v') OFFSET 0) definition(tree)
         ORDER BY c.relname, c.oid)
-)::text
+)
 FROM audited)
 FROM ROWS FROM (pg_catalog.unnest($1::text[]), pg_catalog.unnest($2::text[]), pg_catalog.unnest($3::text[]))
      WITH ORDINALITY asked(schema, relation, role, place)

@@ -12,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 const namePart = `("(?:[^"]|"")+"|[^".]+?)`
@@ -30,35 +31,12 @@ func (s spelling) name() string {
 	return string(s)
 }
 
-// The ways in which a spelling can match a name, the closest first.
-const (
-	asTyped = iota
-	asFolded
-	inAnyCase
-	noMatch
-)
-
-func (s spelling) match(name string) int {
-	switch {
-	case s == "" || s.name() == name:
-		return asTyped
-	case s.quoted():
-		return noMatch
-	case strings.ToLower(s.name()) == name:
-		return asFolded
-	case strings.EqualFold(s.name(), name):
-		return inAnyCase
-	}
-	return noMatch
-}
-
-// closest returns the items that share the lowest rank, unless that is no match.
-func closest[T any](items []T, rank func(T) int, none int) []T {
-	best := none
-	for _, item := range items {
-		best = min(best, rank(item))
-	}
-	return slices.DeleteFunc(items, func(item T) bool { return best == none || rank(item) != best })
+// closest returns the items whose names the spelling matches best: as typed, as PostgreSQL folds it, or in any case.
+func closest[T any](items []T, s spelling, name func(T) string) []T {
+	return xslices.FilterFirst(items,
+		func(item T) bool { return s == "" || name(item) == s.name() },
+		func(item T) bool { return !s.quoted() && name(item) == strings.ToLower(s.name()) },
+		func(item T) bool { return !s.quoted() && strings.EqualFold(name(item), s.name()) })
 }
 
 func clean(typed string) string { return strings.TrimSpace(strings.TrimPrefix(typed, "\uFEFF")) }
@@ -89,19 +67,17 @@ func Resolve(ctx context.Context, db Querier, name string) (mapping.Relation, er
 	if err != nil {
 		return mapping.Relation{}, err
 	}
-	found = closest(found, func(c candidate) int { return schema.match(c.Schema) }, noMatch)
-	found = closest(found, func(c candidate) int { return table.match(c.Name) }, noMatch)
+	found = closest(found, schema, func(c candidate) string { return c.Schema })
+	found = closest(found, table, func(c candidate) string { return c.Name })
 	if len(found) == 0 {
 		return mapping.Relation{}, fmt.Errorf("table %s %w: check its name, and which database the URL names",
 			text.Printable(name), doctor.ErrNotFound)
 	}
-	if first := found[0]; len(found) == 1 || first.PathPosition != nil && found[1].Schema != first.Schema {
+	first := found[0]
+	if len(found) == 1 || first.PathPosition != nil && found[1].Schema != first.Schema {
 		return first.Relation, nil
 	}
-	names := make([]string, len(found))
-	for i, c := range found {
-		names[i] = c.SQL()
-	}
+	names := xslices.Map(found, candidate.SQL)
 	return mapping.Relation{}, fmt.Errorf("table %s is ambiguous: name one of %s",
 		text.Printable(name), text.Printable(strings.Join(names, ", ")))
 }
@@ -116,7 +92,8 @@ func ResolveRole(ctx context.Context, db Querier, name string) (string, error) {
 	if slices.Contains(found, name) {
 		return name, nil
 	}
-	if found = closest(found, typed.match, noMatch); len(found) != 1 {
+	found = closest(found, typed, func(role string) string { return role })
+	if len(found) != 1 {
 		return "", fmt.Errorf(`role %s %w: spell it as \du in psql does`, text.Printable(string(typed)), doctor.ErrNotFound)
 	}
 	return found[0], nil

@@ -45,11 +45,12 @@ func auditNeeds(ctx context.Context, db Querier, target doctor.Target, report *d
 		return err
 	}
 	for _, table := range tables {
-		facts, err := gather(ctx, db, table, target.Role)
+		needed := doctor.Target{Table: table, Role: target.Role}
+		facts, err := gather(ctx, db, needed)
 		if err != nil {
 			return err
 		}
-		if err := report.Needed(facts, doctor.Target{Table: table}); err != nil {
+		if err := report.AddNeeded(facts[0], needed); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,11 @@
 package survey
 
 import (
-	"slices"
+	"fmt"
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // Unset returns the condition that a timestamp is NULL, or a boolean not true.
@@ -25,7 +26,7 @@ func (c Column) Equals(value string) string {
 
 // Spent returns the condition that a row has had all its attempts.
 func Spent(attempts, limit Column) string {
-	return mapping.Quote(attempts.Name) + " >= " + mapping.Quote(limit.Name) + " AND " + mapping.Quote(attempts.Name) + " > 0"
+	return fmt.Sprintf("%s >= %s AND %[1]s > 0", mapping.Quote(attempts.Name), mapping.Quote(limit.Name))
 }
 
 // Not returns the condition that another is false or NULL.
@@ -33,7 +34,7 @@ func Not(condition string) string { return "(" + condition + ") IS NOT TRUE" }
 
 // All joins conditions with AND, leaving out empty ones.
 func All(conditions ...string) string {
-	conditions = slices.DeleteFunc(slices.Clone(conditions), func(c string) bool { return c == "" })
+	conditions = xslices.Filter(conditions, func(c string) bool { return c != "" })
 	if len(conditions) < 2 {
 		return strings.Join(conditions, "")
 	}

@@ -30,17 +30,16 @@ type Value struct {
 
 // Values returns the column's distinct values in the whole table, or any MaxValues+1 of them
 // if there are more. In a large table, a rare one that the schema lists may be missing.
-func (s *Survey) Values(ctx context.Context, c Column, scope string) ([]Value, error) {
+func (s *Survey) Values(ctx context.Context, c Column, scope string) (values []Value, err error) {
 	// A column of free text shows itself within the first rows, and is spared a full scan.
-	var values []Value
 	for _, source := range []string{s.Table.Relation.SQL() + " LIMIT 1000", s.valueRowsSQL(c)} {
-		err := s.read(ctx, &values, fmt.Sprintf(`
+		values, err = read[[]Value](ctx, s, `
 			SELECT coalesce(json_agg(json_build_object('Text', left(value, 200), 'Null', value IS NULL, 'Rows', rows) ORDER BY value), '[]')
 			FROM (
 				SELECT value::text, count(*) FILTER (WHERE ours) AS rows
 				FROM (SELECT %s AS value, (%s) AS ours FROM %s) source
 				GROUP BY source.value LIMIT %d
-			) grouped`, mapping.Quote(c.Name), cmp.Or(scope, "true"), source, MaxValues+1))
+			) grouped`, mapping.Quote(c.Name), cmp.Or(scope, "true"), source, MaxValues+1)
 		if err != nil || len(values) > MaxValues {
 			return values, err
 		}
@@ -49,44 +48,45 @@ func (s *Survey) Values(ctx context.Context, c Column, scope string) ([]Value, e
 }
 
 // Lookup returns the keys of the table that the column refers to, up to MaxValues+1.
-func (s *Survey) Lookup(ctx context.Context, c Column) (keys []string, err error) {
+func (s *Survey) Lookup(ctx context.Context, c Column) ([]string, error) {
 	to := c.References
 	other, err := Open(ctx, s.db, to.Table, s.Settings)
 	if err != nil {
 		return nil, err
 	}
-	err = other.read(ctx, &keys, fmt.Sprintf(`SELECT to_json(ARRAY(SELECT %s::text FROM %s ORDER BY 1 LIMIT %d))`,
-		mapping.Quote(to.Column), to.Table.SQL(), MaxValues+1))
-	return keys, err
+	return read[[]string](ctx, other, `SELECT to_json(ARRAY(SELECT %s::text FROM %s ORDER BY 1 LIMIT %d))`,
+		mapping.Quote(to.Column), to.Table.SQL(), MaxValues+1)
 }
 
 // Count returns how many rows meet a condition.
-func (s *Survey) Count(ctx context.Context, condition string) (rows int, err error) {
-	err = s.read(ctx, &rows, fmt.Sprintf(`SELECT to_json(count(*)) FROM %s WHERE %s`, s.Table.Relation.SQL(), condition))
-	return rows, err
+func (s *Survey) Count(ctx context.Context, condition string) (int, error) {
+	return read[int](ctx, s, `SELECT to_json(count(*)) FROM %s WHERE %s`, s.Table.Relation.SQL(), condition)
 }
 
 // InSample reports whether a row of a large table's sample meets a condition.
-func (s *Survey) InSample(ctx context.Context, condition string) (found bool, err error) {
-	err = s.read(ctx, &found, fmt.Sprintf(`SELECT to_json(EXISTS (SELECT FROM %s WHERE %s))`, s.rowsSQL("false"), condition))
-	return found, err
+func (s *Survey) InSample(ctx context.Context, condition string) (bool, error) {
+	return read[bool](ctx, s, `SELECT to_json(EXISTS (SELECT FROM %s WHERE %s))`, s.rowsSQL("false"), condition)
 }
 
 // HasRows reports whether the table has any row.
-func (s *Survey) HasRows(ctx context.Context) (found bool, err error) {
-	err = s.read(ctx, &found, fmt.Sprintf(`SELECT to_json(EXISTS (SELECT FROM %s))`, s.Table.Relation.SQL()))
-	return found, err
+func (s *Survey) HasRows(ctx context.Context) (bool, error) {
+	return read[bool](ctx, s, `SELECT to_json(EXISTS (SELECT FROM %s))`, s.Table.Relation.SQL())
 }
 
 // Identifies reports whether each row has its own value in the column.
-func (s *Survey) Identifies(ctx context.Context, c Column) (distinct bool, err error) {
-	err = s.read(ctx, &distinct, fmt.Sprintf(`SELECT to_json(count(*) = count(DISTINCT %s)) FROM %s`,
-		mapping.Quote(c.Name), s.Table.Relation.SQL()))
-	return distinct, err
+func (s *Survey) Identifies(ctx context.Context, c Column) (bool, error) {
+	return read[bool](ctx, s, `SELECT to_json(count(*) = count(DISTINCT %s)) FROM %s`,
+		mapping.Quote(c.Name), s.Table.Relation.SQL())
 }
 
-func (s *Survey) read(ctx context.Context, result any, sql string) error {
-	err := s.query(ctx, s.ownerReads, sql, result)
+// read formats and runs a query that selects one JSON value from the table's rows.
+func read[T any](ctx context.Context, s *Survey, sql string, args ...any) (T, error) {
+	result, err := query[T](ctx, s, s.ownerReads, fmt.Sprintf(sql, args...))
+	return result, s.unread(ctx, err)
+}
+
+// unread turns the errors that only mean "no answer" into an [UnreadError].
+func (s *Survey) unread(ctx context.Context, err error) error {
 	failure, ok := errors.AsType[*pgconn.PgError](err)
 	switch denied := store.StateOf(err) == store.InsufficientPrivilege; {
 	case !ok || ctx.Err() != nil:

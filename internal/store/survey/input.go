@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A RefusedError says why a value or expression that the user gave is of no use.
@@ -31,14 +32,14 @@ func (s *Survey) Fit(ctx context.Context, c Column, value string) (string, error
 	if c.Length > 0 && utf8.RuneCountInString(value) > c.Length { // A cast would cut it short.
 		return "", &RefusedError{Reason: "it is too long for " + c.Type}
 	}
-	var result struct {
+	type fitted struct {
 		Text    string
 		Allowed bool
 	}
 	checks := All(append(s.Table.checksOn(c), "true")...)
-	err := s.query(ctx, true, fmt.Sprintf(`
+	result, err := query[fitted](ctx, s, true, fmt.Sprintf(`
 		SELECT json_build_object('Text', %[1]s::text, 'Allowed', (%[2]s) IS NOT FALSE)
-		FROM (SELECT %[3]s::%[4]s AS %[1]s) candidate`, mapping.Quote(c.Name), checks, mapping.Literal(value), c.Type), &result)
+		FROM (SELECT %[3]s::%[4]s AS %[1]s) candidate`, mapping.Quote(c.Name), checks, mapping.Literal(value), c.Type))
 	if err != nil {
 		return "", refusal(err)
 	}
@@ -55,10 +56,7 @@ func (s *Survey) Fit(ctx context.Context, c Column, value string) (string, error
 func (s *Survey) Condition(ctx context.Context, expression string) (printed string, err error) {
 	twin := "pg_temp." + mapping.Quote(s.Table.Relation.Name)
 	err = s.rolledBack(ctx, func(tx pgx.Tx) error {
-		columns := make([]string, len(s.Table.Columns))
-		for i, c := range s.Table.Columns {
-			columns[i] = mapping.Quote(c.Name) + " " + c.Type
-		}
+		columns := xslices.Map(s.Table.Columns, func(c Column) string { return mapping.Quote(c.Name) + " " + c.Type })
 		// The user's names mean what they would in psql, and never the twin.
 		_, err := tx.Exec(ctx, `SELECT pg_catalog.set_config('search_path',
 			pg_catalog.concat_ws(', ', NULLIF(pg_catalog.current_setting('search_path'), ''), $1::text, 'pg_temp'), true)`,

@@ -13,7 +13,8 @@ var (
 	literal  = regexp.MustCompile(`'((?:[^']|'')*)'`)
 	constant = regexp.MustCompile(`^\(*(?:'((?:[^']|'')*)'|(-?\d+|true|false))(?:\)*::[^']+)?$`)
 	// A comparison with a list or a constant; or else any string, so that none is found inside one.
-	comparison   = regexp.MustCompile(`= ANY \(+(?:ARRAY\[((?:'[^']*'|[^'])*?)\]\)|'\{((?:[^']|'')*)\}')|( = \(*(?:(?:'[^']*')+|\d+))|'[^']*'`)
+	comparison = regexp.MustCompile(`= ANY \(+(?:ARRAY\[((?:'[^']*'|[^'])*?)\]\)|'\{((?:[^']|'')*)\}')` +
+		`|( = \(*(?:(?:'[^']*')+|\d+))|'[^']*'`)
 	arrayElement = regexp.MustCompile(`(?:^|, ?)\(*(?:'((?:[^']|'')*)'|"([^"]*)"|([\w-]+))`)
 )
 

@@ -71,16 +71,13 @@ func (s *Survey) Profile(ctx context.Context, r ProfileRequest) ([]Group, error)
 	for _, c := range s.Table.Columns {
 		names, columns = append(names, mapping.Literal(c.Name)), append(columns, r.statsSQL(c))
 	}
-	var groups []Group
-	err := s.read(ctx, &groups, fmt.Sprintf(`
+	return read[[]Group](ctx, s, `
 		SELECT coalesce(json_agg(json_build_object('Status', cq_status, 'Tried', cq_tried, 'Excluded', cq_excluded, 'Columns',
 			(SELECT json_object_agg(name, stats) FROM unnest(ARRAY[%s], cq_stats) pairs (name, stats)))), '[]')
 		FROM (SELECT (%s)::text AS cq_status, coalesce(%s, false) AS cq_tried, coalesce(%s, false) AS cq_excluded, ARRAY[%s] AS cq_stats
 			FROM %s WHERE %s GROUP BY 1, 2, 3) cq_groups`,
 		strings.Join(names, ", "), cmp.Or(r.Status, "NULL"), cmp.Or(r.Tried, "NULL"), cmp.Or(r.Excluded, "NULL"),
-		strings.Join(columns, ", "),
-		s.rowsSQL(r.Waiting), cmp.Or(r.Scope, "true")))
-	return groups, err
+		strings.Join(columns, ", "), s.rowsSQL(r.Waiting), cmp.Or(r.Scope, "true"))
 }
 
 // DayNumberSQL is today as a number such as 20300131, and LastDayNumber the highest that passes for a date.
@@ -88,7 +85,8 @@ const DayNumberSQL, LastDayNumber = "to_char(now(), 'YYYYMMDD')::integer", 21001
 
 // EpochTextSQL reads a text as seconds or milliseconds since 1970. It is NULL unless the text has 10 or 13 digits.
 func EpochTextSQL(column string) string {
-	return "CASE WHEN octet_length(" + column + "::text) <= 13 AND " + column + `::text COLLATE "C" ~ '^[0-9]{10}([0-9]{3})?$' THEN to_timestamp(left(` + column + "::text, 10)::bigint) END"
+	return fmt.Sprintf(`CASE WHEN octet_length(%[1]s::text) <= 13 AND %[1]s::text COLLATE "C" ~ '^[0-9]{10}([0-9]{3})?$' `+
+		`THEN to_timestamp(left(%[1]s::text, 10)::bigint) END`, column)
 }
 
 func (r ProfileRequest) statsSQL(c Column) string {
@@ -97,11 +95,11 @@ func (r ProfileRequest) statsSQL(c Column) string {
 	count := func(field, condition string) {
 		fields = append(fields, "'"+field+"', count(*) FILTER (WHERE "+condition+")")
 	}
+	filled := name + " IS NOT NULL"
 	unit, isTime := r.Times[c.Name]
 	switch {
 	case isTime:
 		t := mapping.Time{Column: c.Name, Unit: unit}
-		count("Filled", name+" IS NOT NULL")
 		// A producer's clock may be a little ahead.
 		count("Future", name+" > "+unit.ValueSQL("(now() + interval '5 seconds')"))
 		if r.Created != "" {
@@ -109,18 +107,15 @@ func (r ProfileRequest) statsSQL(c Column) string {
 			count("Earlier", t.InstantSQL()+" < "+created+" - interval '1 minute'")
 		}
 	case c.Class == Integer:
-		count("Filled", name+" IS NOT NULL")
 		count("Zero", name+" = 0")
 		count("Future", fmt.Sprintf("%s > %s AND %[1]s <= %[3]d", name, DayNumberSQL, LastDayNumber))
 		fields = append(fields, "'Min', min("+name+"), 'Max', max("+name+")")
 	case c.IsTimeRange():
-		count("Filled", name+" IS NOT NULL")
 		count("Future", "lower("+name+") > now() + interval '5 seconds'")
 	case c.BaseType == "interval":
-		count("Filled", name+" IS NOT NULL")
 		count("Zero", name+" = interval '0'")
 	case c.Class == Text:
-		count("Filled", "octet_length("+name+"::text) > 0")
+		filled = "octet_length(" + name + "::text) > 0"
 		// The bounds keep most telephone numbers out.
 		count("Epoch", EpochTextSQL(name)+" BETWEEN now() - interval '20 years' AND now() + interval '2 years'")
 		count("Clock", "CASE WHEN octet_length("+name+"::text) <= 8 THEN "+name+`::text COLLATE "C" ~ '^([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}$' END`)
@@ -129,10 +124,9 @@ func (r ProfileRequest) statsSQL(c Column) string {
 		count("Future", EpochTextSQL(name)+" BETWEEN now() + interval '5 seconds' AND now() + interval '2 years' OR CASE WHEN "+dated+
 			" THEN replace("+name+`::text COLLATE "C", 'T', ' ') > to_char(now() + interval '5 seconds', 'YYYY-MM-DD HH24:MI:SS') END`)
 	case c.Class == JSON:
-		count("Filled", "CASE WHEN pg_column_size("+name+") < 32 THEN "+name+"::text NOT IN ('null', '{}', '[]') ELSE "+name+" IS NOT NULL END")
-	default:
-		count("Filled", name+" IS NOT NULL")
+		filled = fmt.Sprintf(`CASE WHEN pg_column_size(%[1]s) < 32 THEN %[1]s::text NOT IN ('null', '{}', '[]') ELSE %s END`, name, filled)
 	}
+	count("Filled", filled)
 	return "json_build_object(" + strings.Join(fields, ", ") + ")"
 }
 
@@ -144,7 +138,7 @@ type Magnitude struct {
 }
 
 // Magnitudes reads the numeric columns that may count from 1970. waiting is as in a [ProfileRequest].
-func (s *Survey) Magnitudes(ctx context.Context, columns []Column, waiting string) (found []Magnitude, err error) {
+func (s *Survey) Magnitudes(ctx context.Context, columns []Column, waiting string) ([]Magnitude, error) {
 	if len(columns) == 0 {
 		return nil, nil
 	}
@@ -162,16 +156,14 @@ func (s *Survey) Magnitudes(ctx context.Context, columns []Column, waiting strin
 		objects[i] = "json_build_object('Positive', count(*) FILTER (WHERE " + name + " > 0), 'Within', " + between("20 years", "5 years") +
 			", 'Recent', " + between("1 year", "1 year") + ")"
 	}
-	err = s.read(ctx, &found, "SELECT to_json(ARRAY["+strings.Join(objects, ", ")+"]) FROM "+s.rowsSQL(waiting))
-	return found, err
+	return read[[]Magnitude](ctx, s, `SELECT to_json(ARRAY[%s]) FROM %s`, strings.Join(objects, ", "), s.rowsSQL(waiting))
 }
 
 // A Row is one row of a preview.
 type Row struct{ ID, Detail string }
 
 // First returns the first rows that meet a condition, each with the value of an expression.
-func (s *Survey) First(ctx context.Context, id, detail, condition, order string, limit int) (rows []Row, err error) {
-	err = s.read(ctx, &rows, fmt.Sprintf(`SELECT to_json(ARRAY(SELECT json_build_object('ID', %s::text, 'Detail', left((%s)::text, 200))
-		FROM %s WHERE %s ORDER BY %s LIMIT %d))`, mapping.Quote(id), detail, s.Table.Relation.SQL(), condition, order, limit))
-	return rows, err
+func (s *Survey) First(ctx context.Context, id, detail, condition, order string, limit int) ([]Row, error) {
+	return read[[]Row](ctx, s, `SELECT to_json(ARRAY(SELECT json_build_object('ID', %s::text, 'Detail', left((%s)::text, 200))
+		FROM %s WHERE %s ORDER BY %s LIMIT %d))`, mapping.Quote(id), detail, s.Table.Relation.SQL(), condition, order, limit)
 }

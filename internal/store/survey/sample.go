@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 const (
@@ -32,8 +33,8 @@ func (s *Survey) rowsSQL(every string) string {
 	}
 	name := mapping.Quote(s.Table.Relation.Name)
 	sample := fmt.Sprintf(`SELECT * FROM %s TABLESAMPLE SYSTEM (%f) REPEATABLE (0)`, table, 100*samplePages/float64(s.pages))
-	if i := slices.IndexFunc(s.Table.Columns, func(c Column) bool { return c.PrimaryKey && s.Table.leadsIndex(c) }); i >= 0 {
-		sample += fmt.Sprintf(` UNION ALL (SELECT * FROM %s ORDER BY %s DESC LIMIT %d)`, table, mapping.Quote(s.Table.Columns[i].Name), newestRows)
+	if key, ok := xslices.Find(s.Table.Columns, func(c Column) bool { return c.PrimaryKey && s.Table.leadsIndex(c) }); ok {
+		sample += fmt.Sprintf(` UNION ALL (SELECT * FROM %s ORDER BY %s DESC LIMIT %d)`, table, mapping.Quote(key.Name), newestRows)
 	}
 	return fmt.Sprintf(`(SELECT * FROM %s WHERE %s UNION ALL SELECT * FROM (%s) %s WHERE %s) %[4]s`, table, every, sample, name, Not(every))
 }

@@ -104,22 +104,22 @@ func useCatalogOnly(ctx context.Context, tx pgx.Tx) error {
 	return err
 }
 
-// query runs sql, which selects one JSON value, and decodes that into result. A
-// relation's owner decides what code its readers run, so asOwner keeps a
-// stronger role's rights from that code.
-func (s *Survey) query(ctx context.Context, asOwner bool, sql string, result any) error {
-	return s.rolledBack(ctx, func(tx pgx.Tx) error {
+// query runs sql, which selects one value. A relation's owner decides what code
+// its readers run, so asOwner keeps a stronger role's rights from that code.
+func query[T any](ctx context.Context, s *Survey, asOwner bool, sql string, args ...any) (result T, err error) {
+	role := ""
+	if asOwner {
+		role = s.owner
+	}
+	err = s.rolledBack(ctx, func(tx pgx.Tx) error {
 		if err := useCatalogOnly(ctx, tx); err != nil {
 			return err
 		}
-		role := ""
-		if asOwner {
-			role = s.owner
-		}
 		var batch pgx.Batch
-		batch.Queue(sql).QueryRow(func(row pgx.Row) error { return row.Scan(result) })
+		batch.Queue(sql, args...).QueryRow(func(row pgx.Row) error { return row.Scan(&result) })
 		return store.ReadAs(ctx, tx, role, &batch)
 	})
+	return result, err
 }
 
 // Zone returns the IANA zone that name means, in any letter case. PostgreSQL

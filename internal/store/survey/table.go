@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A Table is a table or view as the catalog describes it. A view of one table
@@ -25,11 +26,7 @@ type Table struct {
 
 // Column returns the column of exactly that name.
 func (t Table) Column(name string) (Column, bool) {
-	i := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
-	if i < 0 {
-		return Column{}, false
-	}
-	return t.Columns[i], true
+	return xslices.Find(t.Columns, func(c Column) bool { return c.Name == name })
 }
 
 // Numbers returns each column's number, by name.
@@ -82,6 +79,12 @@ type Column struct {
 func (c Column) Zoneless() bool {
 	return c.Class == Date || c.BaseType == "timestamp without time zone"
 }
+
+// IsNumeric reports whether the column holds numbers, whole or not.
+func (c Column) IsNumeric() bool { return c.Class == Integer || c.Class == Number }
+
+// IsForeignKey reports whether the column by itself refers to another table.
+func (c Column) IsForeignKey() bool { return c.References.Column != "" }
 
 // IsTimeOfDay reports whether the column holds a time with no date.
 func (c Column) IsTimeOfDay() bool {

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -22,23 +20,14 @@ const homeZoneSQL = `
 		 FROM pg_settings WHERE name = 'TimeZone'))`
 
 // HomeZone returns the zone in which the application's sessions most likely run.
-func (s *Survey) HomeZone(ctx context.Context) (zone string, err error) {
-	err = s.rolledBack(ctx, func(tx pgx.Tx) error {
-		if err := useCatalogOnly(ctx, tx); err != nil {
-			return err
-		}
-		return tx.QueryRow(ctx, homeZoneSQL, s.Table.Relation.SQL()).Scan(&zone)
-	})
-	return zone, err
+func (s *Survey) HomeZone(ctx context.Context) (string, error) {
+	return query[string](ctx, s, false, homeZoneSQL, s.Table.Relation.SQL())
 }
 
 // IsUTC reports whether a zone is UTC by another name, the whole year round.
-func (s *Survey) IsUTC(ctx context.Context, zone string) (same bool, err error) {
-	err = s.rolledBack(ctx, func(tx pgx.Tx) error {
-		return tx.QueryRow(ctx, `SELECT bool_and(t AT TIME ZONE $1 = t AT TIME ZONE 'UTC')
-			FROM pg_catalog.generate_series(now(), now() + interval '1 year', interval '1 month') t`, zone).Scan(&same)
-	})
-	return same, err
+func (s *Survey) IsUTC(ctx context.Context, zone string) (bool, error) {
+	return query[bool](ctx, s, false, `SELECT bool_and(t AT TIME ZONE $1 = t AT TIME ZONE 'UTC')
+		FROM generate_series(now(), now() + interval '1 year', interval '1 month') t`, zone)
 }
 
 // Newest returns how long ago the latest time in these zone-less columns was,
@@ -52,8 +41,6 @@ func (s *Survey) Newest(ctx context.Context, columns []Column, zones ...string) 
 	for _, zone := range zones {
 		ages = append(ages, "(extract(epoch FROM now() - cq_latest AT TIME ZONE "+mapping.Literal(zone)+") * 1e9)::bigint")
 	}
-	var found []*time.Duration
-	err := s.read(ctx, &found, "SELECT to_json(ARRAY["+strings.Join(ages, ", ")+"]) FROM (SELECT greatest("+strings.Join(latest, ", ")+
-		") AS cq_latest FROM "+s.Table.Relation.SQL()+") cq_newest")
-	return found, err
+	return read[[]*time.Duration](ctx, s, `SELECT to_json(ARRAY[%s]) FROM (SELECT greatest(%s) AS cq_latest FROM %s) cq_newest`,
+		strings.Join(ages, ", "), strings.Join(latest, ", "), s.Table.Relation.SQL())
 }

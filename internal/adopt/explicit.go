@@ -8,9 +8,9 @@ import (
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// Settled returns options that spell out the whole plan, so that they give the
+// ExplicitOptions returns options that spell out the whole plan, so that they give the
 // same mapping whatever rows the table then has.
-func (p Plan) Settled() Options {
+func (p Plan) ExplicitOptions() Options {
 	m, given := p.Mapping, p.options
 	o := optionsOf(m)
 	if m.Due != "" { // A preset's SQL follows the version of its tables, so it is worked out anew.
