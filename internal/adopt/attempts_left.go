@@ -33,12 +33,14 @@ func (in *inference) inferAttemptsLeft() error {
 		all, waiting, failed := in.stats(c, anyRow), in.stats(c, in.waiting), in.stats(c, in.failed)
 		value, _ := c.DefaultValue()
 		initial, _ := strconv.Atoi(value)
-		aboutAttempts, saysLeft := attemptWords.inside(c.Name), leftWords.inside(c.Name)
+		aboutAttempts := attemptWords.inside(c.Name)
+		saysLeft := leftWords.inside(c.Name)
 		isLimit := in.namedFor(rule(MaxAttempts), c)
 		isPriority := in.called(rule(Priority).names[0])(c)
 		plainName := !slices.ContainsFunc(words(c.Name), func(w string) bool { return !attemptWords.has(w) && !vocab(`count num`).has(w) })
 		// A row that was rejected outright may have failed with attempts to spare.
-		spent := failed.Zero > 0 && (failed.Zero == failed.Filled || initial > 0) && waiting.Zero == 0 && (waiting.Filled > 0 || initial > 0)
+		spent := failed.Zero > 0 && (failed.Zero == failed.Filled || initial > 0) &&
+			waiting.Zero == 0 && (waiting.Filled > 0 || initial > 0)
 		lowered := initial > 1 && all.Filled > 0 && all.Min < float64(initial) && all.Max <= float64(initial)
 		switch {
 		case all.Min < -1 || all.Max > maxAttemptCount || initial > maxAttemptCount:

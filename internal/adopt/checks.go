@@ -19,7 +19,8 @@ func (p *planner) refuseConflicts(ctx context.Context) error {
 		other := p.adopted[queue]
 		if queue == p.options.Queue {
 			if other.Table != m.Table {
-				return refuse("queue %q is mapped to %s; set CANARYQ_QUEUE to another name, or first run: canaryq mappings remove %s", queue, other.Table, queue)
+				return refuse("queue %q is mapped to %s; set CANARYQ_QUEUE to another name, or first run: canaryq mappings remove %s",
+					queue, other.Table, queue)
 			}
 			if !p.again {
 				p.note("This replaces the mapping that the queue has now. To keep its choices, leave out the table's name.")
@@ -38,7 +39,8 @@ func (p *planner) refuseConflicts(ctx context.Context) error {
 			overlaps = positive(shared)
 		}
 		if overlaps {
-			return refuse("queue %q already works these rows of %s; give each queue its own rows with --where, or first run: canaryq mappings remove %[1]s", queue, m.Table)
+			return refuse("queue %q already works these rows of %s; "+
+				"give each queue its own rows with --where, or first run: canaryq mappings remove %[1]s", queue, m.Table)
 		}
 	}
 	return nil
@@ -74,7 +76,8 @@ func (p *planner) refuseFinishedRows(ctx context.Context) error {
 				answer(fmt.Sprintf("rows with %q set are not run", c.Name), "--unless", listValue(c.Name)),
 				answer(fmt.Sprintf("only %q says whether a row waits", c.Name), "--status", c.Name),
 				answer(fmt.Sprintf("%q means something else, and those rows are run", c.Name), "--ignore", listValue(c.Name)),
-			}, "%q says that %s should run, but %q says that they are finished; name the one to go by with --status, or skip those rows with --unless %[3]s",
+			}, "%q says that %s should run, but %q says that they are finished; "+
+				"name the one to go by with --status, or skip those rows with --unless %[3]s",
 				m.Status.Column, rows(*n), c.Name)
 		default:
 			p.warn("%s will be run although %q is set. --unless %[2]s would skip them.", rows(*n), c.Name)

@@ -164,12 +164,15 @@ func (in *inference) obeyEndingChecks() {
 		check, _ := in.checkWithStatus(c)
 		mentioned := check.Literals()
 		done, failed := slices.Contains(mentioned, m.Status.Done), slices.Contains(mentioned, m.Status.Failed)
-		switch named := c.Name == m.DoneAt+m.FinishedAt; {
+		named := c.Name == m.DoneAt+m.FinishedAt
+		switch {
 		case done && failed, named && len(mentioned) > 0 && !done && !failed && m.Status.Failed != "":
-			m.DoneAt, m.FinishedAt = "", c.Name
+			m.DoneAt = ""
+			m.FinishedAt = c.Name
 			return
 		case done && (named || len(mentioned) == 1):
-			m.DoneAt, m.FinishedAt = c.Name, ""
+			m.DoneAt = c.Name
+			m.FinishedAt = ""
 			return
 		}
 	}
@@ -181,7 +184,8 @@ func (in *inference) describeColumns() {
 	m.PayloadFormat = map[survey.Class]mapping.PayloadFormat{
 		survey.JSON: mapping.PayloadJSON, survey.Text: mapping.PayloadText, survey.Bytes: mapping.PayloadBytes, "": mapping.PayloadRow,
 	}[in.column(Payload).Class]
-	m.ErrorLength, m.ErrorIsJSON = in.column(Error).Length, in.column(Error).Class == survey.JSON
+	m.ErrorLength = in.column(Error).Length
+	m.ErrorIsJSON = in.column(Error).Class == survey.JSON
 	m.ResultIsJSON = in.column(Result).Class == survey.JSON
 	if c := in.column(Error); c.Name != "" {
 		_, m.ErrorIsFinal = in.checkWithStatus(c)
@@ -204,7 +208,8 @@ func (in *inference) describeColumns() {
 	for _, check := range in.table.Checks {
 		unmapped := xslices.Filter(in.unmapped(), func(name string) bool { return slices.Contains(check.Columns, name) })
 		if len(unmapped) > 0 && slices.Contains(check.Columns, m.Status.Column) {
-			in.warn("Constraint %q ties the status to %s, which canaryq does not write. If it refuses a change of status, map the column or have the handler set it.",
+			in.warn("Constraint %q ties the status to %s, which canaryq does not write. "+
+				"If it refuses a change of status, map the column or have the handler set it.",
 				check.Name, list(unmapped))
 		}
 	}

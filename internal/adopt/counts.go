@@ -20,7 +20,8 @@ func positive(count *int) bool { return count != nil && *count > 0 }
 
 func (p *planner) count(ctx context.Context) (err error) {
 	m := p.mapping
-	if p.plan.Due, err = p.countRows(ctx, m.DueSQL()); err != nil || m.Watch {
+	p.plan.Due, err = p.countRows(ctx, m.DueSQL())
+	if err != nil || m.Watch {
 		return err
 	}
 	if p.options.RequeueRunning && m.Status.Running == "" && len(m.Status.Steps) == 0 {
@@ -35,7 +36,8 @@ func (p *planner) count(ctx context.Context) (err error) {
 	}
 	if positive(p.plan.Running) && !p.plan.RequeueRunning {
 		statuses := xslices.Filter(append([]string{m.Status.Running}, m.Status.Steps...), func(v string) bool { return v != "" })
-		p.warn("Status %s is on %s. Any that an earlier worker left will not be run, and will be reported. Stop that worker, then give --requeue-running.",
+		p.warn("Status %s is on %s. Any that an earlier worker left will not be run, and will be reported. "+
+			"Stop that worker, then give --requeue-running.",
 			either(statuses), rows(*p.plan.Running))
 	}
 	if m.LockedAt == "" {
@@ -53,7 +55,8 @@ func (p *planner) countRunning(ctx context.Context) (err error) {
 	running := p.mapping.RunningSQL()
 	if p.survey.Sampled() && !p.plan.RequeueRunning {
 		found, err := p.survey.InSample(ctx, running)
-		if _, err = p.answered(err); !found {
+		_, err = p.answered(err)
+		if !found {
 			return err
 		}
 	}

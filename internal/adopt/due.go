@@ -43,7 +43,8 @@ func (in *inference) namedRunTime(c survey.Column) int {
 // recordsThePast reports whether a time is named for something that has happened, as asked_at is.
 func (in *inference) recordsThePast(c survey.Column) bool {
 	pastTense := slices.ContainsFunc(append(words(c.Name), core(c.Name)), func(word string) bool {
-		return (strings.HasSuffix(word, "ed") || looksDone(word)) && !rule(RunAt).names[0].has(word) && !otherWords.has(word) || endedWords.has(word)
+		return (strings.HasSuffix(word, "ed") || looksDone(word)) && !rule(RunAt).names[0].has(word) && !otherWords.has(word) ||
+			endedWords.has(word)
 	})
 	otherRole := slices.ContainsFunc(Rules, func(r Rule) bool { return r.Role != RunAt && r.Role != ID && r.takes(c) && in.namedFor(r, c) })
 	return vocab(`last`).inside(c.Name) || pastTense && !vocab(`until till for before`).inside(c.Name) || otherRole
@@ -53,19 +54,22 @@ var endedWords = vocab(`cancelled canceled deleted removed archived approved rej
 
 func (in *inference) dueEvidenceOf(c survey.Column) dueEvidence {
 	unit, holdsTimes := in.times[c.Name]
-	waiting, tier := in.stats(c, in.waiting), in.namedRunTime(c)
+	waiting := in.stats(c, in.waiting)
+	tier := in.namedRunTime(c)
 	refuted := in.stats(c, in.done).Future > 0 // A row is done although this time is yet to come.
 	nothingDue := waiting.Future > 0 && waiting.Future == waiting.Filled
 	isEnd := mapping.NamedForAnEnd(c.Name)
 	// One large amount may look like a time by chance.
-	byChance := slices.Contains(mapping.EpochUnits(), unit) && in.magnitudes[c.Name].Recent[unit] < 2 && !in.indexesWaiting(c) && !timeWords.inside(c.Name)
+	byChance := slices.Contains(mapping.EpochUnits(), unit) &&
+		in.magnitudes[c.Name].Recent[unit] < 2 && !in.indexesWaiting(c) && !timeWords.inside(c.Name)
 	switch {
 	case tier >= 0 && refuted && nothingDue:
 		return inDoubt
 	case tier >= 0:
 		return namedToRun + dueEvidence(tier)
 	case !holdsTimes:
-		if c.BaseType == "bigint" && in.magnitudes[c.Name].Positive == 0 && timeWords.inside(c.Name) && in.indexesWaiting(c) && !in.recordsThePast(c) {
+		if c.BaseType == "bigint" && in.magnitudes[c.Name].Positive == 0 &&
+			timeWords.inside(c.Name) && in.indexesWaiting(c) && !in.recordsThePast(c) {
 			return indexed
 		}
 		return unrelated
@@ -109,7 +113,9 @@ func (in *inference) inferRunTime() error {
 		})...)
 	}
 	if given {
-		doubtful = append(doubtful, xslices.Filter(found[namedToRun], func(c survey.Column) bool { return in.stats(c, in.waiting).Future > 0 })...)
+		doubtful = append(doubtful, xslices.Filter(found[namedToRun], func(c survey.Column) bool {
+			return in.stats(c, in.waiting).Future > 0
+		})...)
 		found[namedToRun], found[indexed] = nil, nil
 	}
 	if rivals := found[namedToRun]; len(rivals) > 1 {
@@ -139,7 +145,8 @@ func (in *inference) askWhichRunTime(rivals []survey.Column) error {
 	var answers []Answer
 	for _, c := range rivals {
 		others := xslices.Filter(names(rivals), func(name string) bool { return name != c.Name })
-		answers = append(answers, answer(fmt.Sprintf("only %q holds a row back", c.Name), "--run-at", c.Name, "--keep-run-at", "--ignore", listValue(others...)))
+		answers = append(answers, answer(fmt.Sprintf("only %q holds a row back", c.Name),
+			"--run-at", c.Name, "--keep-run-at", "--ignore", listValue(others...)))
 	}
 	all := names(rivals)
 	answers = append(answers, answer("a row waits for them all", "--run-at", all[0], "--keep-run-at", "--wait-for", listValue(all[1:]...)),
@@ -172,7 +179,9 @@ func dueTimes(m mapping.Mapping) []mapping.Time {
 }
 
 func (in *inference) describeRunTime() error {
-	m, c, given := &in.mapping, in.column(RunAt), in.options.Columns[RunAt] != ""
+	m := &in.mapping
+	c := in.column(RunAt)
+	given := in.options.Columns[RunAt] != ""
 	if m.RunAt == "" {
 		if in.options.RunAtUnit != "" {
 			return refuse("--run-at-unit needs a run time; name its column with --run-at")
@@ -182,8 +191,10 @@ func (in *inference) describeRunTime() error {
 	t, err := in.timeOf(c, in.options.RunAtUnit, func(unit mapping.Unit) []string {
 		return []string{"--run-at", c.Name, "--run-at-unit", string(unit), "--keep-run-at"}
 	})
-	m.RunAtUnit, m.ByArrival = t.Unit, !c.NotNull && !m.Watch
-	m.KeepRunAt = !m.Watch && (in.options.KeepRunAt || !given && !in.movedByRetries(c) || t.Unit == mapping.Day || !c.Writable || c.PrimaryKey || m.RunAt == m.CreatedAt)
+	m.RunAtUnit = t.Unit
+	m.ByArrival = !c.NotNull && !m.Watch
+	immovable := t.Unit == mapping.Day || !c.Writable || c.PrimaryKey || m.RunAt == m.CreatedAt
+	m.KeepRunAt = !m.Watch && (in.options.KeepRunAt || !given && !in.movedByRetries(c) || immovable)
 	return err
 }
 
@@ -193,7 +204,8 @@ func (in *inference) movedByRetries(c survey.Column) bool {
 	waiting := in.stats(c, in.waiting)
 	retries := in.namedRunTime(c) >= 0 && (in.likely(Attempts) != "" || attemptWords.inside(c.Name))
 	isOutput := waiting.Never() && in.stats(c, in.done).Always()
-	return retries && !isOutput && (defaultsToNow(c) || in.indexesWaiting(c) || !waiting.Always() || vocab(`after before until`).inside(c.Name))
+	forTheQueue := defaultsToNow(c) || in.indexesWaiting(c) || !waiting.Always() || vocab(`after before until`).inside(c.Name)
+	return retries && !isOutput && forTheQueue
 }
 
 // takeWaitFor reads each COLUMN or COLUMN:UNIT that the user gave.

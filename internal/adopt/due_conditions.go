@@ -32,12 +32,15 @@ func (in *inference) askAboutOtherDelays() error {
 
 // seemsToSayWhenDue goes by the rows, and by the name too while the user has named no run time.
 func (in *inference) seemsToSayWhenDue(c survey.Column) bool {
-	return in.stats(c, in.untried).Future > 0 && in.stats(c, in.done).Future == 0 || in.namedRunTime(c) >= 0 && in.options.Columns[RunAt] == ""
+	return in.stats(c, in.untried).Future > 0 && in.stats(c, in.done).Future == 0 ||
+		in.namedRunTime(c) >= 0 && in.options.Columns[RunAt] == ""
 }
 
 // dueConditions returns SQL that is false while the column holds a row back, one for each way to read it.
 func (in *inference) dueConditions(c survey.Column) []string {
-	name, all, day := mapping.Quote(c.Name), in.stats(c, anyRow), in.dueDay()
+	name := mapping.Quote(c.Name)
+	all := in.stats(c, anyRow)
+	day := in.dueDay()
 	text := "nullif(btrim(" + name + "), '')" // A blank would fail every read.
 	switch {
 	case day != "" && c.IsTimeOfDay():
@@ -75,7 +78,8 @@ var (
 // number is in the unit that its name gives, or else in any.
 func (in *inference) delayConditions(c survey.Column) []string {
 	waiting := in.stats(c, in.untried)
-	if in.mapping.RunAt != "" || in.created == "" || waiting.Filled == waiting.Zero || otherSpanWords.inside(c.Name) || key(c.Name) == "retrydelay" {
+	if in.mapping.RunAt != "" || in.created == "" || waiting.Filled == waiting.Zero ||
+		otherSpanWords.inside(c.Name) || key(c.Name) == "retrydelay" {
 		return nil
 	}
 	sum := mapping.Quote(in.created) + " + " + mapping.Quote(c.Name)
@@ -99,7 +103,8 @@ func (in *inference) delayConditions(c survey.Column) []string {
 func (in *inference) holdsDayNumbers(c survey.Column) bool {
 	all := in.stats(c, anyRow)
 	isDay := func(n float64) bool {
-		month, day := int(n)/100%100, int(n)%100
+		month := int(n) / 100 % 100
+		day := int(n) % 100
 		return n >= 19900101 && n <= survey.LastDayNumber && month >= 1 && month <= 12 && day >= 1 && day <= 31
 	}
 	return c.Class == survey.Integer && !c.PrimaryKey && !c.IsForeignKey() && isDay(all.Min) && isDay(all.Max)

@@ -24,7 +24,8 @@ func (p *planner) readEvidence(ctx context.Context) error {
 	numbers := xslices.Filter(p.table.Columns, func(c survey.Column) bool {
 		return c.IsNumeric() && c.BaseType != "smallint" && c.Name != p.mapping.ID
 	})
-	p.magnitudes, p.times = map[string]survey.Magnitude{}, map[string]mapping.Unit{}
+	p.magnitudes = map[string]survey.Magnitude{}
+	p.times = map[string]mapping.Unit{}
 	if p.unread == "" {
 		found, err := p.survey.Magnitudes(ctx, numbers, p.mapping.Status.ReadySQL())
 		if _, err := p.answered(err); err != nil {
@@ -48,7 +49,8 @@ func (p *planner) readEvidence(ctx context.Context) error {
 // readProfile sums up every column, for each status and separately for tried and untried rows.
 func (p *planner) readProfile(ctx context.Context) error {
 	if p.survey.Sampled() {
-		p.note("The table is large, so its waiting rows were read with only a sample of the others. A status may have more rows than is said here.")
+		p.note("The table is large, so its waiting rows were read with only a sample of the others. " +
+			"A status may have more rows than is said here.")
 	}
 	p.created = p.likely(CreatedAt)
 	if named, _ := p.table.Column(p.created); !defaultsToNow(named) { // A producer's own time may be any age.
@@ -128,7 +130,8 @@ func (in *inference) failed(g survey.Group) bool {
 	return withStatus(in.mapping.Status.Failed)(g) || !enumerable(in.column(Status)) && in.ready(g) && g.Excluded
 }
 
-var clockCall = regexp.MustCompile(`(?i)\b(now\(\)|(transaction|statement|clock)_timestamp\(\)|current_timestamp|localtimestamp|current_date)`)
+var clockCall = regexp.MustCompile(
+	`(?i)\b(now\(\)|(transaction|statement|clock)_timestamp\(\)|current_timestamp|localtimestamp|current_date)`)
 
 // defaultsToNow is false for a default such as now() + '1 day'.
 func defaultsToNow(c survey.Column) bool {

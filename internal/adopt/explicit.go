@@ -11,16 +11,21 @@ import (
 // ExplicitOptions returns options that spell out the whole plan, so that they give the
 // same mapping whatever rows the table then has.
 func (p Plan) ExplicitOptions() Options {
-	m, given := p.Mapping, p.options
+	m := p.Mapping
+	given := p.options
 	o := optionsOf(m)
 	if m.Due != "" { // A preset's SQL follows the version of its tables, so it is worked out anew.
 		o = given
-		o.Table, o.Preset, o.Where = m.Table.SQL(), p.Preset, m.Where
+		o.Table = m.Table.SQL()
+		o.Preset = p.Preset
+		o.Where = m.Where
 	} else {
 		o.Preset = given.Preset
 		o.Ignore = xslices.Filter(p.Unmapped, func(name string) bool { return mapping.Quote(name) != m.Watching.Reading.Running.Since })
 	}
-	o.Queue, o.WorkerRole, o.Watching = p.Queue, p.WorkerRole, given.Watching
+	o.Queue = p.Queue
+	o.WorkerRole = p.WorkerRole
+	o.Watching = given.Watching
 	return o
 }
 
@@ -52,8 +57,13 @@ func optionsOf(m mapping.Mapping) Options {
 		o.CanaryTable = m.CanaryTable.SQL()
 	}
 	if status := m.Status; status.Column != "" && !status.Timestamp {
-		o.Ready, o.Steps, o.Done, o.Other = status.Ready, status.Steps, status.Done, status.Other
-		o.Running, o.Failed, o.NullIsReady = cmp.Or(status.Running, None), cmp.Or(status.Failed, None), &status.NullIsReady
+		o.Ready = status.Ready
+		o.Steps = status.Steps
+		o.Done = status.Done
+		o.Other = status.Other
+		o.Running = cmp.Or(status.Running, None)
+		o.Failed = cmp.Or(status.Failed, None)
+		o.NullIsReady = &status.NullIsReady
 		if len(o.Ready) == 0 {
 			o.Ready = []string{"NULL"}
 		}

@@ -22,11 +22,13 @@ func (in *inference) inferID() error {
 		switch len(found) {
 		case 0:
 			return ask(oneOf("id", names(in.table.Columns), "%q identifies a row"),
-				"%s has no key or id column; name a column with unique values in --id, one of %s", in.table.Relation, list(names(in.table.Columns)))
+				"%s has no key or id column; name a column with unique values in --id, one of %s",
+				in.table.Relation, list(names(in.table.Columns)))
 		case 1:
 			in.mapping.ID = found[0].Name
 		default:
-			return ask(oneOf("id", names(found), "%q identifies a row"), "the id could be any of %s; choose one with --id", list(names(found)))
+			return ask(oneOf("id", names(found), "%q identifies a row"), "the id could be any of %s; choose one with --id",
+				list(names(found)))
 		}
 	}
 	in.mapping.IDType = in.column(ID).BaseType

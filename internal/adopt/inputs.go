@@ -90,9 +90,11 @@ func (in *inference) unproven(r Rule, c survey.Column) bool {
 		return !defaultsToNow(c) && !strings.Contains(key(c.Name), "updated") && !in.stampsEveryWrite(c) &&
 			(in.created == "" || in.stats(c, anyRow).Filled == 0)
 	case Error:
-		return !plainlyAnError(c) && in.stats(c, in.untried).Rows == 0 && (in.stats(c, in.failed).Filled == 0 || in.stats(c, in.done).Rows == 0)
+		return !plainlyAnError(c) && in.stats(c, in.untried).Rows == 0 &&
+			(in.stats(c, in.failed).Filled == 0 || in.stats(c, in.done).Rows == 0)
 	case StartedAt, FinishedAt:
-		return in.stats(c, in.untried).Rows == 0 && in.likely(Attempts) == "" && !in.namedForJobs() && !slices.ContainsFunc(words(c.Name), in.statusWord)
+		return in.stats(c, in.untried).Rows == 0 && in.likely(Attempts) == "" &&
+			!in.namedForJobs() && !slices.ContainsFunc(words(c.Name), in.statusWord)
 	}
 	return false
 }

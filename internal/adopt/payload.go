@@ -28,7 +28,8 @@ func (in *inference) payloadCandidates(columns []survey.Column) []survey.Column 
 		})
 	}
 	return xslices.FilterFirst(columns, append(tests, func(c survey.Column) bool {
-		return in.called(tiers[1])(c) || vocab(`payload json serialized serialised`).inside(c.Name) && !vocab(`type format id url`).inside(c.Name)
+		return in.called(tiers[1])(c) ||
+			vocab(`payload json serialized serialised`).inside(c.Name) && !vocab(`type format id url`).inside(c.Name)
 	}, func(c survey.Column) bool {
 		return in.called(vocab(`data body content contents message msg`))(c) && !in.addressed()
 	}, func(c survey.Column) bool {

@@ -72,7 +72,9 @@ type planner struct {
 func Prepare(ctx context.Context, db DB, options Options, adopted map[string]mapping.Mapping) (Plan, error) {
 	p := &planner{db: db, adopted: adopted}
 	if stored, ok := adopted[options.Queue]; ok && options.Table == "" && options.Preset == "" {
-		p.again, options.Table, options.Zone = true, stored.Table.SQL(), cmp.Or(options.Zone, stored.Zone)
+		p.again = true
+		options.Table = stored.Table.SQL()
+		options.Zone = cmp.Or(options.Zone, stored.Zone)
 		if options.Zone == "" && stored.Layout.Table != "" { // In the first format, no zone means that none was chosen.
 			options.Zone = utc
 		}
@@ -98,7 +100,10 @@ func Prepare(ctx context.Context, db DB, options Options, adopted map[string]map
 		p.plan.Unmapped = p.unmapped()
 		p.mapping.Layout = mapping.Layout{Table: p.table.Identity, Columns: p.table.Numbers()}
 	}
-	p.plan.Queue, p.plan.Mapping, p.plan.Notes, p.plan.Warnings = options.Queue, p.mapping, p.notes, p.warnings
+	p.plan.Queue = options.Queue
+	p.plan.Mapping = p.mapping
+	p.plan.Notes = p.notes
+	p.plan.Warnings = p.warnings
 	p.plan.options = p.options
 	return p.plan, nil
 }

@@ -39,7 +39,8 @@ func goodJobWatch(l library) watch {
 		Running: mapping.Running{Rows: where(unfinished + ` AND performed_at IS NOT NULL`), Since: "performed_at"},
 	}
 	if l.indexed("priority", "scheduled_at") { // Shows a long lane moving while its oldest jobs are outranked.
-		byQueue.Keys, byQueue.Repeats = []string{"priority"}, true
+		byQueue.Keys = []string{"priority"}
+		byQueue.Repeats = true
 		reading.Ranges = append(reading.Ranges, byQueue)
 	}
 	return watch{

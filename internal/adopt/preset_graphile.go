@@ -36,7 +36,8 @@ func graphileWatch(l library) watch {
 	// The jobs of a named queue run one at a time.
 	queue := "job_queue_id"
 	if !l.has(queue) {
-		queue, w.Lane = "queue_name", "task_identifier"
+		queue = "queue_name"
+		w.Lane = "task_identifier"
 	}
 	busy := `SELECT j.` + queue + ` FROM ` + l.Relation.SQL() + ` j WHERE j.locked_at IS NOT NULL AND j.` + queue + ` IS NOT NULL`
 	unheld := queue + ` IS NULL OR ` + queue + ` NOT IN (` + busy + `)`

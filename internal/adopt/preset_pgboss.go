@@ -16,10 +16,15 @@ var pgBoss = preset{
 }
 
 func pgBossWatch(l library) watch {
-	waiting, dueAt, started := `state IN ('created', 'retry')`, "start_after", "started_on"
-	due, unheld := `start_after <= now()`, survey.All(pgBossUnheld(l)...)
+	waiting := `state IN ('created', 'retry')`
+	dueAt := "start_after"
+	started := "started_on"
+	due := `start_after <= now()`
+	unheld := survey.All(pgBossUnheld(l)...)
 	if l.has("startafter") { // Version 9, which also keeps completion notices as jobs.
-		dueAt, started, due = "startafter", "startedon", `startafter <= now()`
+		dueAt = "startafter"
+		started = "startedon"
+		due = `startafter <= now()`
 		unheld = `NOT starts_with(name, '__pgboss__') AND NOT starts_with(name, '__state__')`
 	}
 	if l.has("blocked") {
@@ -27,8 +32,9 @@ func pgBossWatch(l library) watch {
 	}
 	if l.has("group_id") {
 		// A failure holds its key until a person resolves it, so a poll must read past such rows, however many.
-		due += ` AND (policy IS DISTINCT FROM 'key_strict_fifo' OR state = 'retry' OR (name, singleton_key) NOT IN (SELECT j.name, j.singleton_key FROM ` +
-			l.Relation.SQL() + ` j WHERE j.state IN ('active', 'retry', 'failed') AND j.policy = 'key_strict_fifo'))`
+		due += ` AND (policy IS DISTINCT FROM 'key_strict_fifo' OR state = 'retry' OR (name, singleton_key) NOT IN ` +
+			`(SELECT j.name, j.singleton_key FROM ` + l.Relation.SQL() +
+			` j WHERE j.state IN ('active', 'retry', 'failed') AND j.policy = 'key_strict_fifo'))`
 	}
 	reading := mapping.Reading{Unheld: unheld, DueAt: dueAt, Order: dueAt, Running: mapping.Running{Rows: where(`state = 'active'`)}}
 	byQueue := mapping.Range{Rows: where(waiting), Keys: []string{"name"}, Due: due, Order: dueAt}
@@ -45,7 +51,8 @@ func pgBossWatch(l library) watch {
 	}
 	if _, remembers := l.sibling("queue", "singletons_active"); remembers && !pauses {
 		// Each worker keeps its copy of that column for a minute.
-		reading.Grace = `CASE WHEN policy IN ('singleton', 'stately') AND name IN (SELECT q.name FROM ` + queues + ` q WHERE ` + pgBossMonitored + `)
+		reading.Grace = `CASE WHEN policy IN ('singleton', 'stately') AND name IN (SELECT q.name FROM ` +
+			queues + ` q WHERE ` + pgBossMonitored + `)
 			THEN interval '70 seconds' END`
 	}
 	if l.has(started) {
@@ -81,7 +88,8 @@ func pgBossUnheld(l library) []string {
 	// fetch that collides with the running job fails, which holds up the queue's other keys too.
 	key, theirs := "name", "j.name"
 	if pauses {
-		key, theirs = "(name, coalesce(singleton_key, ''))", "j.name, coalesce(j.singleton_key, '')"
+		key = "(name, coalesce(singleton_key, ''))"
+		theirs = "j.name, coalesce(j.singleton_key, '')"
 	}
 	active := func(policy string) string { // Each policy has an index of its own.
 		return `SELECT ` + theirs + ` FROM ` + jobs + ` j WHERE j.state = 'active' AND j.policy = '` + policy + `'`

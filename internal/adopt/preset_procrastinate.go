@@ -11,18 +11,22 @@ var procrastinate = preset{
 	layouts: []string{"id queue_name task_name lock queueing_lock args status scheduled_at"},
 	watch: func(l library) watch {
 		const waiting, due = `status = 'todo'`, `scheduled_at IS NULL OR scheduled_at <= now()`
-		jobs, order, priority := l.Relation.SQL(), "id", "0 AS priority"
+		jobs := l.Relation.SQL()
+		order := "id"
+		priority := "0 AS priority"
 		if l.has("priority") {
 			order, priority = "priority DESC, id", "priority"
 		}
 		// Of the jobs that share a lock only the first may run, even if it is not due, and only when none is running.
 		hasLock := func(candidates string) string {
 			return `lock IS NULL OR lock NOT IN (SELECT j.lock FROM ` + jobs + ` j WHERE j.status = 'doing' AND j.lock IS NOT NULL)
-				AND id IN (SELECT DISTINCT ON (j.lock) j.id FROM (` + candidates + `) j WHERE j.lock IS NOT NULL ORDER BY j.lock, j.priority DESC, j.id)`
+				AND id IN (SELECT DISTINCT ON (j.lock) j.id FROM (` + candidates +
+				`) j WHERE j.lock IS NOT NULL ORDER BY j.lock, j.priority DESC, j.id)`
 		}
 		all := `SELECT id, lock, ` + priority + ` FROM ` + jobs + ` WHERE ` + waiting
 		// A poll reads only the front of the line, so it need not look behind that for a lock's first job.
-		front := `WITH last AS (SELECT priority AS last_priority, id AS last_id FROM (` + all + ` AND (` + due + `) ORDER BY ` + order + ` LIMIT ` + mapping.WindowSQL + `) j
+		front := `WITH last AS (SELECT priority AS last_priority, id AS last_id FROM (` + all +
+			` AND (` + due + `) ORDER BY ` + order + ` LIMIT ` + mapping.WindowSQL + `) j
 				ORDER BY priority, id DESC LIMIT 1)
 			SELECT * FROM (` + all + `) j WHERE priority > (SELECT last_priority FROM last) UNION ALL
 			SELECT * FROM (` + all + `) j WHERE priority = (SELECT last_priority FROM last) AND id <= (SELECT last_id FROM last)`

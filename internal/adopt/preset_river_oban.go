@@ -15,7 +15,8 @@ var river = preset{
 			unpaused = `queue NOT IN (SELECT q.name FROM ` + queues + ` q WHERE q.paused_at IS NOT NULL)`
 		}
 		w := stagedWatch(l, "running", unpaused)
-		w.Needs, w.StuckAfter = l.needs("river_queue", "river_leader"), "1h5m" // River rescues a job after an hour.
+		w.Needs = l.needs("river_queue", "river_leader")
+		w.StuckAfter = "1h5m" // River rescues a job after an hour.
 		return w
 	},
 }
@@ -26,7 +27,8 @@ var oban = preset{
 	layouts: []string{"id state queue worker args attempt max_attempts scheduled_at attempted_at"},
 	watch: func(l library) watch {
 		w := stagedWatch(l, "executing", `state <> 'available' OR attempt < max_attempts`)
-		w.Needs, w.StuckAfter = l.needs("oban_peers"), "1h5m" // Its Lifeline plugin rescues a job after an hour.
+		w.Needs = l.needs("oban_peers")
+		w.StuckAfter = "1h5m" // Its Lifeline plugin rescues a job after an hour.
 		return w
 	},
 }

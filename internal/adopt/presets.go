@@ -72,7 +72,8 @@ func (p *planner) presetTable(ctx context.Context, known preset) (string, error)
 		case len(found) == 1:
 			return mapping.Relation{Schema: schema, Name: found[0]}.SQL(), nil
 		case len(found) > 1:
-			return "", refuse("each %s queue is a table of its own; name one of %s, as in: canaryq adopt %s.%s", known.name, list(found), schema, found[0])
+			return "", refuse("each %s queue is a table of its own; name one of %s, as in: canaryq adopt %s.%s",
+				known.name, list(found), schema, found[0])
 		}
 	}
 	return strings.Replace(known.tables[0], "*", "NAME", 1), nil
@@ -85,28 +86,36 @@ func (p *planner) applyPreset(named, byStatus bool) (err error) {
 			return err
 		}
 		if !known.recognises(p.table) {
-			return refuse("%s lacks the columns of a %s table; name the right table, or say which rows wait with --due", p.table.Relation, known.name)
+			return refuse("%s lacks the columns of a %s table; name the right table, or say which rows wait with --due",
+				p.table.Relation, known.name)
 		}
 	} else if !found {
 		return nil
 	}
 	if byStatus {
-		return refuse("%s is a %s table, which its own workers work; give --watch, or --preset none to work it regardless", p.table.Relation, known.name)
+		return refuse("%s is a %s table, which its own workers work; give --watch, or --preset none to work it regardless",
+			p.table.Relation, known.name)
 	}
 	if !p.mapping.Watch {
 		p.note("This is a %s table, so it is only watched. --preset none would work it.", known.name)
 	}
 	w := known.on(p.table)
 	if w.due == "" {
-		return refuse("%s has the columns of a %s table, but the library's other tables are not beside it; say which rows wait with --due", p.table.Relation, known.name)
+		return refuse("%s has the columns of a %s table, but the library's other tables are not beside it; "+
+			"say which rows wait with --due", p.table.Relation, known.name)
 	}
-	p.plan.Preset, p.mapping.Watch, p.mapping.ID, p.mapping.Due, p.mapping.Watching = known.name, true, cmp.Or(w.id, "id"), w.due, w.Watching
+	p.plan.Preset = known.name
+	p.mapping.Watch = true
+	p.mapping.ID = cmp.Or(w.id, "id")
+	p.mapping.Due = w.due
+	p.mapping.Watching = w.Watching
 	return nil
 }
 
 func (p preset) on(t survey.Table) watch {
 	w := p.watch(library{t})
-	w.Preset, w.Needs.Inserts = p.name, true
+	w.Preset = p.name
+	w.Needs.Inserts = true
 	return w
 }
 

@@ -51,7 +51,8 @@ func (r Rule) when(m mapping.Mapping) string {
 // preview finds the rows that would run first, and for each reason the first that would not.
 func (p *planner) preview(ctx context.Context) error {
 	m := p.mapping
-	if p.plan.Writes = writes(m); p.plan.Due == nil || m.Due != "" {
+	p.plan.Writes = writes(m)
+	if p.plan.Due == nil || m.Due != "" {
 		return nil
 	}
 	next, err := p.survey.First(ctx, m.ID, "NULL", m.DueSQL(), m.LineSQL(), previewedRows)
@@ -64,12 +65,14 @@ func (p *planner) preview(ctx context.Context) error {
 
 	type obstacle struct{ condition, order, detail, reason string }
 	var obstacles []obstacle
-	id, ready := mapping.Quote(m.ID), m.Status.ReadySQL()
+	id := mapping.Quote(m.ID)
+	ready := m.Status.ReadySQL()
 	for _, t := range dueTimes(m) {
 		if t.Column != "" {
 			column := mapping.Quote(t.Column)
 			obstacles = append(obstacles, obstacle{survey.All(m.ScopeSQL(), ready, survey.Not(t.DueSQL())), column,
-				"coalesce(date_trunc('second', " + t.InstantSQL() + ")::text, " + column + "::text)", "it is not due: " + t.Column + " is "})
+				"coalesce(date_trunc('second', " + t.InstantSQL() + ")::text, " + column + "::text)",
+				"it is not due: " + t.Column + " is "})
 		}
 	}
 	if m.Where != "" || m.CanaryID != "" {

@@ -32,7 +32,8 @@ func (p *planner) keepChoices(ctx context.Context) (err error) {
 // application's own data. Keeping it without a word would make that guess count as the user's choice.
 func (p *planner) confirmKeptWrites(context.Context) error {
 	for _, o := range p.overwrites {
-		if flag := "--" + string(o.role); p.options.unreviewed && p.flagged[o.role] == "" {
+		flag := "--" + string(o.role)
+		if p.options.unreviewed && p.flagged[o.role] == "" {
 			return ask([]Answer{
 				answer(fmt.Sprintf("%q is left alone", o.column), flag, None),
 				answer(fmt.Sprintf("%q goes on being overwritten", o.column), flag, o.column),
@@ -46,7 +47,8 @@ func (p *planner) confirmKeptWrites(context.Context) error {
 // that is new or has changed is left out, so that it is inferred.
 func keptOptions(m mapping.Mapping, table survey.Table) Options {
 	o := storedOptions(m, table)
-	o.Where, o.Preset = "", cmp.Or(m.Watching.Preset, None)
+	o.Where = ""
+	o.Preset = cmp.Or(m.Watching.Preset, None)
 	if m.Watch {
 		o.Watching = WatchOptions{Lane: cmp.Or(m.Watching.Lane, None), StuckAfter: m.Watching.StuckAfter}
 	}
@@ -90,7 +92,8 @@ func amended(kept, given Options) Options {
 		o.Columns[r.Role] = cmp.Or(given.Columns[r.Role], noneIfMoved(kept.Columns[r.Role], columns))
 	}
 	if o.Columns[RunAt] == kept.Columns[RunAt] {
-		o.RunAtUnit, o.KeepRunAt = cmp.Or(given.RunAtUnit, kept.RunAtUnit), given.KeepRunAt || kept.KeepRunAt
+		o.RunAtUnit = cmp.Or(given.RunAtUnit, kept.RunAtUnit)
+		o.KeepRunAt = given.KeepRunAt || kept.KeepRunAt
 	}
 	if o.Columns[Priority] == kept.Columns[Priority] {
 		o.LowPriorityFirst = cmp.Or(given.LowPriorityFirst, kept.LowPriorityFirst)
@@ -98,11 +101,16 @@ func amended(kept, given Options) Options {
 	if given.Columns[Status] == "" || given.Columns[Status] == kept.Columns[Status] {
 		o.amendStatuses(kept, given)
 	}
-	o.Ignore, o.WaitFor = slices.Concat(without(kept.Ignore, columns), given.Ignore), slices.Concat(without(kept.WaitFor, columns), given.WaitFor)
+	o.Ignore = slices.Concat(without(kept.Ignore, columns), given.Ignore)
+	o.WaitFor = slices.Concat(without(kept.WaitFor, columns), given.WaitFor)
 	o.Unless = slices.Concat(kept.Unless, given.Unless)
-	o.CanaryID, o.CanaryTable = cmp.Or(given.CanaryID, kept.CanaryID), cmp.Or(given.CanaryTable, kept.CanaryTable)
-	o.DeleteWhenDone, o.Watch = given.DeleteWhenDone || kept.DeleteWhenDone, given.Watch || kept.Watch
-	o.Due, o.Preset, o.unreviewed = cmp.Or(given.Due, kept.Due), kept.Preset, kept.unreviewed
+	o.CanaryID = cmp.Or(given.CanaryID, kept.CanaryID)
+	o.CanaryTable = cmp.Or(given.CanaryTable, kept.CanaryTable)
+	o.DeleteWhenDone = given.DeleteWhenDone || kept.DeleteWhenDone
+	o.Watch = given.Watch || kept.Watch
+	o.Due = cmp.Or(given.Due, kept.Due)
+	o.Preset = kept.Preset
+	o.unreviewed = kept.unreviewed
 	o.Watching = WatchOptions{
 		Lane: cmp.Or(given.Watching.Lane, kept.Watching.Lane), StuckAfter: cmp.Or(given.Watching.StuckAfter, kept.Watching.StuckAfter),
 	}
@@ -113,8 +121,11 @@ func (o *Options) amendStatuses(kept, given Options) {
 	statuses := slices.Concat(given.values(), given.Steps, given.Other)
 	notReady := slices.Concat(given.Steps, given.Other, []string{given.Running, given.Done, given.Failed})
 	o.Ready = slices.Concat(without(kept.Ready, notReady), without(given.Ready, kept.Ready))
-	o.Steps, o.Other = slices.Concat(without(kept.Steps, statuses), given.Steps), slices.Concat(without(kept.Other, statuses), given.Other)
-	o.Running, o.Done, o.Failed = cmp.Or(given.Running, noneIfMoved(kept.Running, statuses)), cmp.Or(given.Done, kept.Done), cmp.Or(given.Failed, noneIfMoved(kept.Failed, statuses))
+	o.Steps = slices.Concat(without(kept.Steps, statuses), given.Steps)
+	o.Other = slices.Concat(without(kept.Other, statuses), given.Other)
+	o.Running = cmp.Or(given.Running, noneIfMoved(kept.Running, statuses))
+	o.Done = cmp.Or(given.Done, kept.Done)
+	o.Failed = cmp.Or(given.Failed, noneIfMoved(kept.Failed, statuses))
 	o.NullIsReady = cmp.Or(given.NullIsReady, kept.NullIsReady)
 }
 
@@ -129,6 +140,8 @@ func noneIfMoved(kept string, typed []string) string {
 // without returns the columns or statuses that are not among those that the user typed.
 func without(items, typed []string) []string {
 	return xslices.Filter(items, func(item string) bool {
-		return !slices.ContainsFunc(typed, func(t string) bool { return strings.EqualFold(strings.TrimSpace(timeColumn(t)), timeColumn(item)) })
+		return !slices.ContainsFunc(typed, func(t string) bool {
+			return strings.EqualFold(strings.TrimSpace(timeColumn(t)), timeColumn(item))
+		})
 	})
 }

@@ -38,7 +38,9 @@ func Review(ctx context.Context, db DB, queue string, stored mapping.Mapping) []
 func (r *review) run(ctx context.Context, db DB, stored mapping.Mapping) (err error) {
 	p := &planner{db: db}
 	p.previous = stored
-	p.mapping = mapping.Mapping{Table: stored.Table, Zone: stored.Zone, Where: stored.Where, Watch: stored.Watch, DeleteWhenDone: stored.DeleteWhenDone}
+	p.mapping = mapping.Mapping{
+		Table: stored.Table, Zone: stored.Zone, Where: stored.Where, Watch: stored.Watch, DeleteWhenDone: stored.DeleteWhenDone,
+	}
 	if p.survey, err = survey.Open(ctx, db, stored.Table, survey.Settings{Zone: stored.Zone, Timeout: reviewScanTimeout}); err != nil {
 		return err
 	}
@@ -69,7 +71,9 @@ func storedOptions(m mapping.Mapping, table survey.Table) Options {
 		return o
 	}
 	// The first format had no steps, countdown or second run time, and does not say which parts were guesses.
-	o.Zone, o.Other, o.Failed = m.Zone, nil, m.Status.Failed
+	o.Zone = m.Zone
+	o.Other = nil
+	o.Failed = m.Status.Failed
 	delete(o.Columns, AttemptsLeft)
 	o.unreviewed = true
 	return o
@@ -105,7 +109,8 @@ func (r *review) compare(stored mapping.Mapping, in *inference) {
 			r.add(doctor.Warning, "does not have %q, which says when a row is due", t.Column)
 		}
 	}
-	if now.TimeZone() != stored.TimeZone() && slices.ContainsFunc(slices.Concat(stored.WrittenColumns(), []string{now.RunAt}), in.zoneless) {
+	if now.TimeZone() != stored.TimeZone() &&
+		slices.ContainsFunc(slices.Concat(stored.WrittenColumns(), []string{now.RunAt}), in.zoneless) {
 		r.add(doctor.Warning, "takes times without a zone for %s, and they are in %s", stored.TimeZone(), now.TimeZone())
 	}
 	if now.AttemptsLeft != stored.AttemptsLeft {

@@ -117,7 +117,8 @@ var Rules = []Rule{{
 	field:   func(m *mapping.Mapping) *string { return &m.Kind },
 	classes: []survey.Class{survey.Text, survey.Enum},
 	names: tiers(`kind`, `type handler handlername class classname task taskname jobname eventname identifier`,
-		`topic action operation op command method function event job routingkey eventtype jobtype tasktype messagetype`, `subject format name`),
+		`topic action operation op command method function event job routingkey eventtype jobtype tasktype messagetype`,
+		`subject format name`),
 }, {
 	Role: Group, Meaning: "names a row's group, such as its customer; groups take turns",
 	field: func(m *mapping.Mapping) *string { return &m.Group },

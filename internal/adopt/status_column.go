@@ -47,7 +47,9 @@ func enumerable(c survey.Column) bool {
 
 // saysDone reports whether a column is named like processed, is_sent or published_at.
 func saysDone(c survey.Column) bool {
-	named := slices.ContainsFunc(append(words(c.Name), core(c.Name)), func(word string) bool { return looksDone(word) || word == "completion" })
+	named := slices.ContainsFunc(append(words(c.Name), core(c.Name)), func(word string) bool {
+		return looksDone(word) || word == "completion"
+	})
 	return named && !saysWaiting(c) && !vocab(`last by count success successful ok`).inside(c.Name)
 }
 
@@ -121,8 +123,10 @@ func (in *inference) inferStatusColumn() error {
 		possible := names(xslices.Filter(in.free(), func(c survey.Column) bool {
 			return rule(Status).takes(c) && (c.Class != survey.Timestamp || !c.NotNull)
 		}))
-		answers := append(oneOf("status", possible, effect), answer("every row waits, and is deleted once it is done", "--delete-when-done"))
-		return ask(answers, "no column of %s clearly says whether a row waits; name a status, a boolean or an outbox's timestamp with --status, or give --delete-when-done",
+		answers := append(oneOf("status", possible, effect),
+			answer("every row waits, and is deleted once it is done", "--delete-when-done"))
+		return ask(answers, "no column of %s clearly says whether a row waits; "+
+			"name a status, a boolean or an outbox's timestamp with --status, or give --delete-when-done",
 			in.table.Relation)
 	case 1:
 		if reason := rule(Status).unfit(found[0], in.mapping.Watch); reason != "" {

@@ -17,20 +17,26 @@ func (in *inference) recordOthers(c survey.Column) {
 		if !value.Null {
 			count[value.Text] = value.Rows
 		} else if value.Rows > 0 && !status.NullIsReady {
-			in.warn("%q is NULL in %s, which will not be run. --null-is-ready runs them; --where leaves them out of the queue.", c.Name, rows(value.Rows))
+			in.warn("%q is NULL in %s, which will not be run. --null-is-ready runs them; --where leaves them out of the queue.",
+				c.Name, rows(value.Rows))
 		}
 	}
 	for _, value := range in.unassigned(c) {
-		respelt := slices.ContainsFunc(status.Ready, func(ready string) bool { return key(ready) == key(value) && c.Class != survey.Integer })
-		switch suspect := respelt || looksReady(value) || hasDefault && value == initial && !understood(value); {
+		respelt := slices.ContainsFunc(status.Ready, func(ready string) bool {
+			return key(ready) == key(value) && c.Class != survey.Integer
+		})
+		suspect := respelt || looksReady(value) || hasDefault && value == initial && !understood(value)
+		switch {
 		case respelt || suspect && !slices.Contains(in.declared(c), value):
 			if count[value] > 0 || value == initial {
-				in.warn("Status %q, in %s, looks like a way of saying ready. It is left unknown, so workers will report it and not run it. "+
-					"Add it to --ready, or to --other if it is not ours.", value, rows(count[value]))
+				in.warn("Status %q, in %s, looks like a way of saying ready. It is left unknown, "+
+					"so workers will report it and not run it. Add it to --ready, or to --other if it is not ours.",
+					value, rows(count[value]))
 			}
 			continue
 		case suspect:
-			in.warn("Status %q, in %s, is recorded as not ours and will not be run. If it means waiting, add it to --ready.", value, rows(count[value]))
+			in.warn("Status %q, in %s, is recorded as not ours and will not be run. If it means waiting, add it to --ready.",
+				value, rows(count[value]))
 		}
 		status.Other = append(status.Other, value)
 	}

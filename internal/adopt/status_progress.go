@@ -40,7 +40,8 @@ const (
 )
 
 func (in *inference) stageOf(c survey.Column, value string) stage {
-	labels, status := in.table.Labels(c), in.mapping.Status
+	labels := in.table.Labels(c)
+	status := in.mapping.Status
 	at, done := slices.Index(labels, value), slices.Index(labels, status.Done)
 	ready := slices.IndexFunc(labels, func(label string) bool { return slices.Contains(status.Ready, label) })
 	switch {
@@ -78,7 +79,8 @@ func (in *inference) carriesErrors(value string) bool {
 	return slices.ContainsFunc(in.table.Columns, func(c survey.Column) bool {
 		these, done := in.stats(c, withStatus(value)), in.stats(c, in.done)
 		named := c.Name == in.mapping.Error || in.namedFor(rule(Error), c)
-		return named && rule(Error).takes(c) && 2*these.Filled > these.Rows && 2*done.Filled <= done.Rows && !in.stats(c, in.untried).Always()
+		return named && rule(Error).takes(c) && 2*these.Filled > these.Rows &&
+			2*done.Filled <= done.Rows && !in.stats(c, in.untried).Always()
 	})
 }
 
@@ -106,7 +108,8 @@ func (in *inference) inferSteps(c survey.Column) error {
 	status := &in.mapping.Status
 	var doubtful []string
 	for _, value := range in.unassigned(c) {
-		stage, atRest := in.stageOf(c, value), in.stats(c, withStatus(value)).Rows > 0
+		stage := in.stageOf(c, value)
+		atRest := in.stats(c, withStatus(value)).Rows > 0
 		ongoing := strings.HasSuffix(key(value), "ing") && !strings.HasPrefix(key(value), "cancel")
 		switch {
 		case isNone(in.options.Running) && runningWords.has(value):
@@ -128,8 +131,9 @@ func (in *inference) inferSteps(c survey.Column) error {
 	if status.Failed == "" && in.options.Failed == "" {
 		answers = append(answers, oneOf("failed", doubtful, statusEffects["failed"])...)
 	}
-	return ask(append(answers, answer("they are not ours: a row that is given one is let go, and left as it is", "--other", listValue(doubtful...))),
-		"does the handler write %s into %q while it works", either(doubtful), c.Name)
+	answers = append(answers, answer("they are not ours: a row that is given one is let go, and left as it is",
+		"--other", listValue(doubtful...)))
+	return ask(answers, "does the handler write %s into %q while it works", either(doubtful), c.Name)
 }
 
 func (in *inference) askAboutFailure(c survey.Column) error {
@@ -145,7 +149,8 @@ func (in *inference) askAboutFailure(c survey.Column) error {
 	if len(candidates) == 0 {
 		return nil
 	}
-	none := answer(fmt.Sprintf("a row that fails for good stays %s, and is skipped", list(in.mapping.Status.Ready[:min(len(in.mapping.Status.Ready), 1)])), "--failed", None)
+	none := answer(fmt.Sprintf("a row that fails for good stays %s, and is skipped",
+		list(in.mapping.Status.Ready[:min(len(in.mapping.Status.Ready), 1)])), "--failed", None)
 	return ask(append(oneOf("failed", candidates, statusEffects["failed"]), none),
 		"does %s in %q mean that a row has failed", either(candidates), c.Name)
 }

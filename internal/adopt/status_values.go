@@ -12,11 +12,13 @@ import (
 
 // inferStatusValues decides which values of the status column mean waiting and done.
 func (in *inference) inferStatusValues() error {
-	c, status := in.column(Status), &in.mapping.Status
+	c := in.column(Status)
+	status := &in.mapping.Status
 	if c.Class == survey.Timestamp {
 		status.Timestamp = true
 		if in.options.hasStatuses() {
-			return refuse("%q is a timestamp, so a row waits while it is NULL; leave out --ready, --running, --steps, --done, --failed and --other", c.Name)
+			return refuse("%q is a timestamp, so a row waits while it is NULL; "+
+				"leave out --ready, --running, --steps, --done, --failed and --other", c.Name)
 		}
 		if c.NotNull {
 			return refuse("--status cannot be %q: it is NOT NULL, so no row would ever wait", c.Name)
@@ -24,7 +26,8 @@ func (in *inference) inferStatusValues() error {
 		return nil
 	}
 	if len(in.data[c.Name].values) > survey.MaxValues {
-		return refuse("%q has more than %d different values, too many for a status; name another column with --status", c.Name, survey.MaxValues)
+		return refuse("%q has more than %d different values, too many for a status; name another column with --status",
+			c.Name, survey.MaxValues)
 	}
 	for _, step := range []func(survey.Column) error{in.takeValues, in.inferReady, in.inferDone} {
 		if err := step(c); err != nil {
@@ -57,16 +60,21 @@ func flaggedValues(s *mapping.Status) []flaggedValue {
 
 // takeValues records the values that the user gave, spelt as the table spells them.
 func (in *inference) takeValues(c survey.Column) error {
-	o, status := in.options, &in.mapping.Status
-	status.Ready, status.Other = slices.Clone(o.Ready), slices.Clone(o.Other)
-	status.Running, status.Done, status.Failed = o.Running, o.Done, o.Failed
+	o := in.options
+	status := &in.mapping.Status
+	status.Ready = slices.Clone(o.Ready)
+	status.Other = slices.Clone(o.Other)
+	status.Running = o.Running
+	status.Done = o.Done
+	status.Failed = o.Failed
 	status.Steps = xslices.Filter(o.Steps, func(v string) bool { return !isNone(v) && v != "" })
 	for _, v := range flaggedValues(status) {
 		typed := strings.TrimSpace(*v.value)
 		if truth, err := strconv.ParseBool(typed); err == nil && c.Class == survey.Boolean {
 			*v.value = strconv.FormatBool(truth)
 		}
-		switch found := matches(in.known(c), *v.value); {
+		found := matches(in.known(c), *v.value)
+		switch {
 		case isNone(typed) && (v.flag == "running" || v.flag == "failed"):
 			*v.value = ""
 		case len(found) == 1:
@@ -74,7 +82,8 @@ func (in *inference) takeValues(c survey.Column) error {
 		case len(found) > 1:
 			return refuse("--%s %q could mean any of %s; type it exactly", v.flag, typed, list(found))
 		case isNull(typed) && v.flag == "ready":
-			*v.value, status.NullIsReady = "", true
+			*v.value = ""
+			status.NullIsReady = true
 		case isNull(typed) || isNone(typed) || typed == "":
 			return refuse("--%s needs a value that %q can hold", v.flag, c.Name)
 		case len(in.declared(c)) > 0:
@@ -140,7 +149,9 @@ func (in *inference) readyCandidates(c survey.Column) []string {
 	if c.Class == survey.Boolean && len(values) == 1 {
 		return values
 	}
-	found := xslices.Filter(values, func(v string) bool { return looksReady(v) && !retryWords.has(v) && v != "" && !in.readyMeansDone(c, v) })
+	found := xslices.Filter(values, func(v string) bool {
+		return looksReady(v) && !retryWords.has(v) && v != "" && !in.readyMeansDone(c, v)
+	})
 	// New rows get the default, so one that says nothing else is a candidate too.
 	initial, _ := c.DefaultValue()
 	speaks := c.Class == survey.Text || c.Class == survey.Enum || in.mapping.Status.Done != ""
@@ -151,7 +162,8 @@ func (in *inference) readyCandidates(c survey.Column) []string {
 		return xslices.Filter(found, func(v string) bool { return v == initial || key(v) != key(initial) })
 	}
 	// A finished video is "ready" too. With no default to go by, some other value must say done.
-	if len(found) == 1 && vocab(`ready available`).has(found[0]) && in.mapping.Status.Done == "" && !slices.ContainsFunc(values, looksDone) {
+	if len(found) == 1 && vocab(`ready available`).has(found[0]) &&
+		in.mapping.Status.Done == "" && !slices.ContainsFunc(values, looksDone) {
 		return nil
 	}
 	return found
@@ -203,7 +215,8 @@ var statusEffects = map[string]string{
 
 func (in *inference) undecided(c survey.Column, meaning, flag string, candidates []string) error {
 	if len(candidates) > 1 {
-		return ask(oneOf(flag, candidates, statusEffects[flag]), "in %q, any of %s could mean %s; choose with --%s", c.Name, list(candidates), meaning, flag)
+		return ask(oneOf(flag, candidates, statusEffects[flag]), "in %q, any of %s could mean %s; choose with --%s",
+			c.Name, list(candidates), meaning, flag)
 	}
 	seen := "none is known"
 	if known := in.known(c); len(known) > 0 {
@@ -216,5 +229,6 @@ func (in *inference) undecided(c survey.Column, meaning, flag string, candidates
 	if flag == "ready" {
 		flag = "ready and --done, and any --running and --failed"
 	}
-	return ask(answers, "cannot tell which value of %q means %s (%s); give --%s, or another column with --status", c.Name, meaning, seen, flag)
+	return ask(answers, "cannot tell which value of %q means %s (%s); give --%s, or another column with --status",
+		c.Name, meaning, seen, flag)
 }

@@ -9,7 +9,8 @@ import (
 // suggest offers an index and a trigger, on the table beneath if this is a view.
 func (p *planner) suggest() {
 	m := p.mapping
-	if m.Table = p.table.Source; m.Table.Name == "" || m.Watching.Lane != "" { // A lane has its own suggestion.
+	m.Table = p.table.Source
+	if m.Table.Name == "" || m.Watching.Lane != "" { // A lane has its own suggestion.
 		return
 	}
 	if !m.Watch {
@@ -28,7 +29,8 @@ func (p *planner) suggest() {
 			order[1] = survey.Column{} // An expression.
 			// One that converts between types depends on the zone, and cannot be indexed.
 			if p.column(RunAt).BaseType != p.column(CreatedAt).BaseType {
-				m.ByArrival, order[1] = false, p.column(RunAt)
+				m.ByArrival = false
+				order[1] = p.column(RunAt)
 			}
 		}
 	}
@@ -45,7 +47,8 @@ func (p *planner) suggest() {
 
 // serves reports whether an index holds the waiting rows in the order of claims.
 func (p *planner) serves(index survey.Index, order []survey.Column) bool {
-	status, keys := p.mapping.Status, index.Keys
+	status := p.mapping.Status
+	keys := index.Keys
 	switch {
 	case status.Column == "":
 		if index.Predicate != "" {

@@ -20,7 +20,8 @@ func (in *inference) unitOf(c survey.Column) (mapping.Unit, bool) {
 	default:
 		return "", false
 	}
-	magnitude, named := in.magnitudes[c.Name], in.namedRunTime(c) >= 0 || c.Name == in.mapping.RunAt
+	magnitude := in.magnitudes[c.Name]
+	named := in.namedRunTime(c) >= 0 || c.Name == in.mapping.RunAt
 	if !named && (c.PrimaryKey || c.IsForeignKey()) {
 		return "", false
 	}
@@ -33,7 +34,9 @@ func (in *inference) unitOf(c survey.Column) (mapping.Unit, bool) {
 	case magnitude.Positive > 0:
 		return "", false
 	case strings.Contains(expression, "epoch"):
-		for digits, unit := range map[int]mapping.Unit{0: mapping.Seconds, 3: mapping.Milliseconds, 6: mapping.Microseconds, 9: mapping.Nanoseconds} {
+		for digits, unit := range map[int]mapping.Unit{
+			0: mapping.Seconds, 3: mapping.Milliseconds, 6: mapping.Microseconds, 9: mapping.Nanoseconds,
+		} {
 			if strings.Count(expression, "0") == digits {
 				return unit, true
 			}
@@ -53,7 +56,8 @@ func (in *inference) shownUnits(c survey.Column) []mapping.Unit {
 func (in *inference) timeOf(c survey.Column, given string, flags func(mapping.Unit) []string) (mapping.Time, error) {
 	unit, known := in.times[c.Name]
 	shown := in.shownUnits(c)
-	if given = strings.ToLower(strings.TrimSpace(given)); given != "" {
+	given = strings.ToLower(strings.TrimSpace(given))
+	if given != "" {
 		unit = mapping.Unit(given)
 		switch {
 		case !slices.Contains(mapping.EpochUnits(), unit):

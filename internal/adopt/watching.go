@@ -20,7 +20,8 @@ type WatchOptions struct {
 
 // mapWatching completes the mapping of a watched table.
 func (p *planner) mapWatching(context.Context) error {
-	given, w := p.options.Watching, &p.mapping.Watching
+	given := p.options.Watching
+	w := &p.mapping.Watching
 	if !p.mapping.Watch {
 		if given != (WatchOptions{}) {
 			return refuse("--lane and --stuck-after are for a table that another program works; add --watch, or leave them out")
@@ -49,9 +50,11 @@ func (p *planner) mapRunningRows() {
 	m := &p.mapping
 	running := &m.Watching.Reading.Running
 	since := cmp.Or(m.LockedAt, m.StartedAt, m.UpdatedAt)
-	switch statuses := p.runningStatuses(); {
+	statuses := p.runningStatuses()
+	switch {
 	case len(statuses) > 0:
-		running.Where, since = mapping.Status{Column: m.Status.Column, Ready: statuses}.ReadySQL(), cmp.Or(since, p.plainStartTime())
+		running.Where = mapping.Status{Column: m.Status.Column, Ready: statuses}.ReadySQL()
+		since = cmp.Or(since, p.plainStartTime())
 		running.Indexed = library{p.table}.indexed(m.Status.Column) && !slices.ContainsFunc(p.table.Indexes, isPartial)
 	case m.LockedAt != "":
 		running.Where = p.column(LockedAt).Set()
@@ -103,7 +106,8 @@ func (p *planner) plainStartTime() string {
 }
 
 func (p *planner) mapLane() error {
-	w, given := &p.mapping.Watching, p.options.Watching.Lane
+	w := &p.mapping.Watching
+	given := p.options.Watching.Lane
 	if given == "" {
 		return nil
 	}
@@ -119,7 +123,11 @@ func (p *planner) mapLane() error {
 		return refuse("--lane cannot be %q: name a column that many jobs share, such as the queue's name", lane.Name)
 	}
 	reading := &w.Reading
-	w.Lane, reading.Ranges, reading.Unheld, reading.LaneName, reading.OneLine = lane.Name, nil, "", "", false
+	w.Lane = lane.Name
+	reading.Ranges = nil
+	reading.Unheld = ""
+	reading.LaneName = ""
+	reading.OneLine = false
 	if reading.Running.Lane != "" {
 		reading.Running.Lane = `(SELECT j.` + mapping.Quote(lane.Name) + `::text FROM ` + p.mapping.Table.SQL() + ` j WHERE j.` +
 			mapping.Quote(p.mapping.ID) + ` = ` + mapping.Quote(reading.Running.ID) + `)`
@@ -165,7 +173,8 @@ func (p *planner) rangeByLane(lane survey.Column) {
 	m.Watching.Reading.Ranges = []mapping.Range{byLane}
 	if !lane.NotNull {
 		m.Watching.Reading.Ranges = append(m.Watching.Reading.Ranges, mapping.Range{
-			Rows: where(survey.All(waiting, mapping.Quote(lane.Name)+" IS NULL")), Due: byLane.Due, Order: mapping.Quote(lane.Name) + ", " + byLane.Order,
+			Rows: where(survey.All(waiting, mapping.Quote(lane.Name)+" IS NULL")),
+			Due:  byLane.Due, Order: mapping.Quote(lane.Name) + ", " + byLane.Order,
 		})
 	}
 }

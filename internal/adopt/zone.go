@@ -69,7 +69,8 @@ func (p *planner) mapZone(ctx context.Context) error {
 		}
 	}
 	if chosen != utc {
-		p.mapping.Zone, p.survey.Settings.Zone = chosen, chosen
+		p.mapping.Zone = chosen
+		p.survey.Settings.Zone = chosen
 	}
 	return nil
 }
@@ -102,7 +103,8 @@ func (p *planner) zoneNamed(ctx context.Context, name string) (string, error) {
 }
 
 func (in *inference) confirmZone() error {
-	z, m := in.zone, in.mapping
+	z := in.zone
+	m := in.mapping
 	if len(z.candidates) == 0 {
 		return nil
 	}
@@ -124,7 +126,8 @@ func (in *inference) confirmZone() error {
 		if z.contradicted {
 			answers = append(answers, answer("they are in another zone; put its IANA name here", "--zone", "AREA/CITY"))
 		}
-		return ask(answers, "the times in %q carry no zone, and a wrong one would be hours off; is it %s, or another that --zone names", name, strings.Join(z.candidates, " or "))
+		return ask(answers, "the times in %q carry no zone, and a wrong one would be hours off; is it %s, or another that --zone names",
+			name, strings.Join(z.candidates, " or "))
 	}
 	if m.Zone != "" {
 		in.note("Times without a zone are taken to be in %s, in which the database writes them. --zone says otherwise.", m.Zone)

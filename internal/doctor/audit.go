@@ -24,10 +24,12 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 	rights := table.Rights[facts.Role]
 	if target.Watched {
 		works := table.Kind != view && rights.allow(updating) && len(rights.Unwritable) == 0
-		target.ReadOnly, target.Deletes = !works, works && rights.allow(deleting)
+		target.ReadOnly = !works
+		target.Deletes = works && rights.allow(deleting)
 	}
 	if target.Needs.Any() && table.Kind != view {
-		target.Deletes, target.inserts = rights.allow(deleting), rights.allow(inserting)
+		target.Deletes = rights.allow(deleting)
+		target.inserts = rights.allow(inserting)
 	}
 
 	report := Report{Role: facts.Role, Table: target.Table.String()}
@@ -54,7 +56,8 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 			triggerFindings(facts, s, target),
 			shapeFindings(s, target))
 	}
-	report.Read, report.Update = read.access(), min(read, update).access()
+	report.Read = read.access()
+	report.Update = min(read, update).access()
 	report.Findings = slices.Concat(report.Findings, facts.inheritedGrants(report.Findings), facts.exposureOf(route))
 	report.sortFindings()
 	return report, nil

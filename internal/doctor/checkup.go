@@ -72,7 +72,8 @@ func (c Checkup) Script() string {
 				statement = "-- If nothing depends on it: " + statement
 			}
 			if !slices.Contains(printed, statement) {
-				printed, block = append(printed, statement), block+statement+"\n"
+				printed = append(printed, statement)
+				block += statement + "\n"
 			}
 		}
 		blocks = append(blocks, block)

@@ -31,9 +31,11 @@ func Exposed(facts Facts, schema string, objects []Object) []Finding {
 		}
 	}
 	for _, o := range objects {
-		what, object := "call function "+shownRelation(o.Relation)+", which runs with its owner's rights", "FUNCTION "+o.signature()
+		what := "call function " + shownRelation(o.Relation) + ", which runs with its owner's rights"
+		object := "FUNCTION " + o.signature()
 		if o.Sequence {
-			what, object = "use sequence "+shownRelation(o.Relation), "SEQUENCE "+qualified(o.Relation)
+			what = "use sequence " + shownRelation(o.Relation)
+			object = "SEQUENCE " + qualified(o.Relation)
 		}
 		findings = append(findings, exposureWarning(o.Users, what, "ALL", object)...)
 	}
@@ -63,7 +65,8 @@ func (f Facts) exposure(entry Relation, private func(Relation) bool) []Finding {
 	for _, c := range []command{selecting, inserting, updating, deleting} {
 		for _, user := range EndUsers() {
 			if entry.Rights[user].Schema && f.unguarded(entry, user, c, private) {
-				users, commands = xslices.AppendUnique(users, user), xslices.AppendUnique(commands, string(c))
+				users = xslices.AppendUnique(users, user)
+				commands = xslices.AppendUnique(commands, string(c))
 			}
 		}
 	}
@@ -93,7 +96,8 @@ func exposureWarning(users []string, what, privileges, object string) []Finding 
 	if len(users) == 0 {
 		return nil
 	}
-	who, grantees := named("Role", "Roles", users), identifiers(users)
+	who := named("Role", "Roles", users)
+	grantees := identifiers(users)
 	if slices.Contains(users, public) {
 		who = "Every role (PUBLIC)"
 		grantees = strings.Replace(grantees, identifier(public), "PUBLIC", 1)

@@ -62,8 +62,10 @@ func split(words []string, separators ...string) [][]string {
 	var parts [][]string
 	depth, start := 0, 0
 	for i, w := range words {
-		if depth += nesting(w); depth == 0 && slices.Contains(separators, w) {
-			parts, start = append(parts, words[start:i]), i+1
+		depth += nesting(w)
+		if depth == 0 && slices.Contains(separators, w) {
+			parts = append(parts, words[start:i])
+			start = i + 1
 		}
 	}
 	return append(parts, words[start:])
@@ -77,7 +79,8 @@ func enclosed(words []string, first, last string) ([]string, bool) {
 	}
 	depth := 0
 	for _, w := range words[:end] {
-		if depth += nesting(w); depth == 0 {
+		depth += nesting(w)
+		if depth == 0 {
 			return nil, false
 		}
 	}

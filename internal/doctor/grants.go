@@ -18,7 +18,8 @@ func grant(c command, columns []string, table mapping.Relation, role string) str
 }
 
 func grantFindings(s step, caller string, target Target) []Finding {
-	rights, table := s.Rights[s.actor], s.Relation.Relation
+	rights := s.Rights[s.actor]
+	table := s.Relation.Relation
 	var missing, statements []string
 	if s.named() && !rights.Schema { // A view has already looked its sources up.
 		missing = append(missing, "USAGE of schema "+shown(s.Schema))

@@ -13,7 +13,8 @@ func (r *Report) AddNeeded(facts Facts, table Target) error {
 	if !ok {
 		return nil // It was dropped a moment ago.
 	}
-	table.Watched, table.Needs.Inserts = true, true
+	table.Watched = true
+	table.Needs.Inserts = true
 	other, err := Evaluate(facts, table)
 	for _, f := range other.Findings {
 		if f.Topic != Policies && f.Topic != Grants {

@@ -32,7 +32,8 @@ func (s security) missingRights(running []test) []Finding {
 		for _, f := range t.policy.Calls {
 			if !f.Executable && t.parsed.mentions(word(f.Name)) {
 				names = xslices.AppendUnique(names, t.policy.Name)
-				statements = xslices.AppendUnique(statements, fmt.Sprintf("GRANT EXECUTE ON FUNCTION %s TO %s;", f.signature(), identifier(s.caller)))
+				statements = xslices.AppendUnique(statements,
+					fmt.Sprintf("GRANT EXECUTE ON FUNCTION %s TO %s;", f.signature(), identifier(s.caller)))
 			}
 		}
 		for _, l := range t.policy.Reads {

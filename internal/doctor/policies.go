@@ -24,7 +24,8 @@ func (s security) diagnose(commands []command) diagnosis {
 	d := diagnosis{grade: allRows}
 	for _, c := range commands {
 		if g := s.allows(c); g < allRows {
-			d.grade, d.affected = min(d.grade, g), append(d.affected, c)
+			d.grade = min(d.grade, g)
+			d.affected = append(d.affected, c)
 		}
 		for _, at := range c.clauses() {
 			d.examine(s, c, s.gate(c, at))
@@ -38,7 +39,8 @@ func (d *diagnosis) examine(s security, c command, g gate) {
 	folded := slices.ContainsFunc(g.permissive, func(t test) bool { return t.sql == "true" })
 	if admitted := s.best(g.permissive...); admitted < allRows {
 		d.lacking = xslices.AppendUnique(d.lacking, c)
-		d.narrow, d.widest = append(d.narrow, g.permissive...), max(d.widest, admitted)
+		d.narrow = append(d.narrow, g.permissive...)
+		d.widest = max(d.widest, admitted)
 		if len(g.permissive) == 0 {
 			d.uncovered = xslices.AppendUnique(d.uncovered, c)
 		}

@@ -79,14 +79,16 @@ func (s security) within(scope string, columns []string) security {
 	s.scoped = true
 	e := s.read(scope)
 	if !slices.ContainsFunc(columns, func(c string) bool { return e.mentions(word(c)) && !slices.Contains(s.Columns, c) }) {
-		s.scope, s.known = oneLine(scope), e.conjuncts()
+		s.scope = oneLine(scope)
+		s.known = e.conjuncts()
 	}
 	return s
 }
 
 // exemption says why no policy binds the actor, or is empty if they do.
 func (s security) exemption() string {
-	role, table := shown(s.actor), s.label()
+	role := shown(s.actor)
+	table := s.label()
 	switch {
 	case !s.RowSecurity:
 		return fmt.Sprintf("Row-level security is off on %s.", table)
@@ -105,7 +107,8 @@ func (s security) gate(c command, at clause) gate {
 	for _, p := range s.Policies {
 		t := test{policy: p, clause: using, sql: p.Using}
 		if at == withCheck && p.Check != "" {
-			t.clause, t.sql = withCheck, p.Check
+			t.clause = withCheck
+			t.sql = p.Check
 		}
 		applies := (p.Command == "ALL" || p.Command == string(c)) && slices.ContainsFunc(p.Roles, s.acting.inherits)
 		if !applies || t.sql == "" {

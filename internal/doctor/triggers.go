@@ -14,7 +14,8 @@ func triggerFindings(facts Facts, s step, target Target) []Finding {
 	where := s.label()
 	for _, member := range facts.family(s.Relation) {
 		before := len(triggers)
-		if triggers = xslices.AppendUnique(triggers, member.Triggers...); len(triggers) > before && member.OID != s.OID {
+		triggers = xslices.AppendUnique(triggers, member.Triggers...)
+		if len(triggers) > before && member.OID != s.OID {
 			where = s.label() + " or its partitions"
 		}
 	}
@@ -27,10 +28,12 @@ func triggerFindings(facts Facts, s step, target Target) []Finding {
 	}
 
 	var findings []Finding
-	role, table := shown(facts.Role), s.label()
+	role := shown(facts.Role)
+	table := s.label()
 	if len(instead) > 0 {
 		findings = append(findings, newFinding(Error, Triggers,
-			"Updates of %s by role %s are replaced by DO INSTEAD %s. Remove it with DROP RULE, or make it a trigger that spares the worker.",
+			"Updates of %s by role %s are replaced by DO INSTEAD %s. "+
+				"Remove it with DROP RULE, or make it a trigger that spares the worker.",
 			table, role, named("rule", "rules", instead)))
 	}
 	if len(also) > 0 {

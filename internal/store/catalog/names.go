@@ -61,7 +61,8 @@ func Resolve(ctx context.Context, db Querier, name string) (mapping.Relation, er
 	name = clean(name)
 	schema, table := spelling(""), spelling(name)
 	if parts := tableName.FindStringSubmatch(name); parts != nil {
-		schema, table = spelling(parts[1]), spelling(parts[2])
+		schema = spelling(parts[1])
+		table = spelling(parts[2])
 	}
 	found, err := queryRows(ctx, db, pgx.RowToStructByPos[candidate], candidatesSQL, text.Trim(table.name(), len(name)))
 	if err != nil {

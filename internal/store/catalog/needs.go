@@ -37,7 +37,8 @@ func auditNeeds(ctx context.Context, db Querier, target doctor.Target, report *d
 	}
 	var schemas, names []string
 	for _, table := range target.Needs.Tables {
-		schemas, names = append(schemas, table.Schema), append(names, table.Name)
+		schemas = append(schemas, table.Schema)
+		names = append(names, table.Name)
 	}
 	tables, err := queryRows(ctx, db, pgx.RowToStructByPos[mapping.Relation], neededSQL,
 		schemas, names, target.Table.Schema, target.Table.Name, target.Needs.Partitions, report.Role)

@@ -88,7 +88,8 @@ func read[T any](ctx context.Context, s *Survey, sql string, args ...any) (T, er
 // unread turns the errors that only mean "no answer" into an [UnreadError].
 func (s *Survey) unread(ctx context.Context, err error) error {
 	failure, ok := errors.AsType[*pgconn.PgError](err)
-	switch denied := store.StateOf(err) == store.InsufficientPrivilege; {
+	denied := store.StateOf(err) == store.InsufficientPrivilege
+	switch {
 	case !ok || ctx.Err() != nil:
 		return err
 	case failure.Code == "57014": // query_canceled

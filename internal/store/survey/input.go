@@ -75,7 +75,8 @@ func (s *Survey) Condition(ctx context.Context, expression string) (printed stri
 		if err := useCatalogOnly(ctx, tx); err != nil {
 			return err
 		}
-		return tx.QueryRow(ctx, `SELECT pg_get_expr(polqual, polrelid) FROM pg_policy WHERE polrelid = $1::text::regclass`, twin).Scan(&printed)
+		return tx.QueryRow(ctx, `SELECT pg_get_expr(polqual, polrelid) FROM pg_policy WHERE polrelid = $1::text::regclass`,
+			twin).Scan(&printed)
 	})
 	return printed, err
 }

@@ -31,13 +31,20 @@ type Stats struct {
 func (s Stats) Plus(o Stats) Stats {
 	switch {
 	case s.Filled == 0:
-		s.Min, s.Max = o.Min, o.Max
+		s.Min = o.Min
+		s.Max = o.Max
 	case o.Filled > 0:
-		s.Min, s.Max = min(s.Min, o.Min), max(s.Max, o.Max)
+		s.Min = min(s.Min, o.Min)
+		s.Max = max(s.Max, o.Max)
 	}
-	s.Rows, s.Filled, s.Zero = s.Rows+o.Rows, s.Filled+o.Filled, s.Zero+o.Zero
-	s.Dated, s.Epoch, s.Clock = s.Dated+o.Dated, s.Epoch+o.Epoch, s.Clock+o.Clock
-	s.Future, s.Earlier = s.Future+o.Future, s.Earlier+o.Earlier
+	s.Rows += o.Rows
+	s.Filled += o.Filled
+	s.Zero += o.Zero
+	s.Dated += o.Dated
+	s.Epoch += o.Epoch
+	s.Clock += o.Clock
+	s.Future += o.Future
+	s.Earlier += o.Earlier
 	return s
 }
 
@@ -69,7 +76,8 @@ type ProfileRequest struct {
 func (s *Survey) Profile(ctx context.Context, r ProfileRequest) ([]Group, error) {
 	var names, columns []string
 	for _, c := range s.Table.Columns {
-		names, columns = append(names, mapping.Literal(c.Name)), append(columns, r.statsSQL(c))
+		names = append(names, mapping.Literal(c.Name))
+		columns = append(columns, r.statsSQL(c))
 	}
 	return read[[]Group](ctx, s, `
 		SELECT coalesce(json_agg(json_build_object('Status', cq_status, 'Tried', cq_tried, 'Excluded', cq_excluded, 'Columns',
@@ -118,8 +126,10 @@ func (r ProfileRequest) statsSQL(c Column) string {
 		filled = "octet_length(" + name + "::text) > 0"
 		// The bounds keep most telephone numbers out.
 		count("Epoch", EpochTextSQL(name)+" BETWEEN now() - interval '20 years' AND now() + interval '2 years'")
-		count("Clock", "CASE WHEN octet_length("+name+"::text) <= 8 THEN "+name+`::text COLLATE "C" ~ '^([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}$' END`)
-		dated := "CASE WHEN octet_length(" + name + "::text) BETWEEN 10 AND 40 THEN " + name + `::text COLLATE "C" ~ '^2\d{3}-\d\d-\d\d($|[T ]\d\d:)' END`
+		count("Clock", "CASE WHEN octet_length("+name+"::text) <= 8 THEN "+name+
+			`::text COLLATE "C" ~ '^([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}$' END`)
+		dated := "CASE WHEN octet_length(" + name + "::text) BETWEEN 10 AND 40 THEN " +
+			name + `::text COLLATE "C" ~ '^2\d{3}-\d\d-\d\d($|[T ]\d\d:)' END`
 		count("Dated", dated)
 		count("Future", EpochTextSQL(name)+" BETWEEN now() + interval '5 seconds' AND now() + interval '2 years' OR CASE WHEN "+dated+
 			" THEN replace("+name+`::text COLLATE "C", 'T', ' ') > to_char(now() + interval '5 seconds', 'YYYY-MM-DD HH24:MI:SS') END`)

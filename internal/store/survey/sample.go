@@ -42,7 +42,8 @@ func (s *Survey) rowsSQL(every string) string {
 // valueRowsSQL is a FROM item in which no value of the column is missing, unless the schema lists it.
 // A missed status would later raise a false alarm, so all rows are read if there is no other way.
 func (s *Survey) valueRowsSQL(c Column) string {
-	table, column := s.Table.Relation.SQL(), mapping.Quote(c.Name)
+	table := s.Table.Relation.SQL()
+	column := mapping.Quote(c.Name)
 	switch {
 	case !s.Sampled():
 		return table
@@ -52,7 +53,8 @@ func (s *Survey) valueRowsSQL(c Column) string {
 		}
 		return fmt.Sprintf(`(WITH RECURSIVE cq_each AS (%s UNION ALL SELECT cq_next.* FROM cq_each, LATERAL %s cq_next)
 			(SELECT * FROM cq_each LIMIT %d) UNION ALL %s UNION ALL SELECT * FROM %s) %s`,
-			first("IS NOT NULL"), first("> cq_each."+column), MaxValues+1, first("IS NULL"), s.rowsSQL("false"), mapping.Quote(s.Table.Relation.Name))
+			first("IS NOT NULL"), first("> cq_each."+column), MaxValues+1,
+			first("IS NULL"), s.rowsSQL("false"), mapping.Quote(s.Table.Relation.Name))
 	case c.Class == Boolean || len(s.Table.Labels(c)) > 0:
 		return s.rowsSQL("false")
 	}
