@@ -3,11 +3,14 @@
 //
 // # Enqueueing
 //
-// [Enqueue] adds a job in your own transaction, so the job exists only if that
-// commits. [EnqueueMany] adds a batch, all or none:
+// A [Kind] names a kind of job and the type of its payload. Enqueue in your own
+// transaction, and the job exists only if that commits:
 //
-//	id, err := jobs.Enqueue(ctx, tx, jobs.Request{Kind: "welcome", Payload: Welcome{User: 7}})
+//	var Welcome = jobs.Kind[WelcomeArgs]("welcome")
 //
+//	id, err := Welcome.Enqueue(ctx, tx, WelcomeArgs{User: 7})
+//
+// A [Request] has a job's options. [Enqueue] takes one, and [EnqueueMany] a batch.
 // [SQL] makes a database/sql transaction usable here, and a [Graph] enqueues jobs that
 // depend on one another. [Get], [Wait] and [Cancel] follow a job by its id:
 //
@@ -17,18 +20,14 @@
 // # Handling
 //
 // A [Handler] gets a [Job]. Delivery is at least once, so it must be safe to
-// repeat. [Typed] decodes the payload first:
-//
-//	handler := jobs.Typed(func(ctx context.Context, job jobs.Job, args Welcome) error {
-//		return send(ctx, args.User)
-//	})
+// repeat. A [Func] gets the decoded payload too, and [Typed] makes a Handler of it.
 //
 // Nil makes the job done, and an error retries it by a [RetryPolicy]. Wrap the
 // error to say more: [Permanent] gives up, [RetryAfter] sets the wait, and
 // [Unavailable] blames the service and not the job. [Snooze] puts the job off
 // without using an attempt.
 //
-// [Returning] makes a handler that has a result, and [Results] reads those of a job's
+// [WithResult] stores what a handler returns, and [Results] reads those of a job's
 // parents. A long run can [ReportProgress] and [SaveCheckpoint]. [FinishIn] commits
 // a job's completion together with the handler's own writes.
 //

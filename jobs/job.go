@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -62,7 +63,7 @@ type Middleware func(next Handler) Handler
 
 // Typed makes a handler that decodes the payload into T. A payload that does
 // not fit T makes the job dead, since no retry can change it.
-func Typed[T any](handle func(ctx context.Context, job Job, args T) error) Handler {
+func Typed[T any](handle Func[T]) Handler {
 	return func(ctx context.Context, job Job) error {
 		var args T
 		if err := decode(job.Payload, &args); err != nil {
@@ -70,4 +71,10 @@ func Typed[T any](handle func(ctx context.Context, job Job, args T) error) Handl
 		}
 		return handle(ctx, job, args)
 	}
+}
+
+func decode[T any](encoded json.RawMessage, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.UseNumber() // As float64, integers beyond 2^53 would be rounded.
+	return decoder.Decode(into)
 }

@@ -22,13 +22,18 @@ var ErrNotInHandler = errors.New("the context is not that of a job's handler")
 
 // Returning is [Typed] for a handler that has a result.
 func Returning[T, R any](handle func(ctx context.Context, job Job, args T) (R, error)) Handler {
-	return Typed(func(ctx context.Context, job Job, args T) error {
+	return Typed(WithResult(handle))
+}
+
+// WithResult makes a [Func] that stores what handle returns as the job's result.
+func WithResult[T, R any](handle func(ctx context.Context, job Job, args T) (R, error)) Func[T] {
+	return func(ctx context.Context, job Job, args T) error {
 		result, err := handle(ctx, job, args)
 		if err != nil {
 			return err
 		}
 		return SetResult(ctx, result)
-	})
+	}
 }
 
 // SetResult gives the job a result, which is stored if the handler returns nil.

@@ -8,7 +8,7 @@
 // Give each kind of job a handler. A worker claims only the kinds that it
 // handles, and [AnyKind] stands for all the others:
 //
-//	w.Handle("welcome", jobs.Typed(sendWelcome), worker.WithRetry(jobs.Backoff(time.Second, time.Hour)))
+//	worker.Handle(w, Welcome, sendWelcome, worker.WithRetry(jobs.Backoff(time.Second, time.Hour)))
 //	w.HandleWorkflow("research", "Research", "agents")
 //
 // [Worker.Use] wraps every handler in middleware. [Worker.Run] then works the

@@ -18,12 +18,13 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	type resize struct{ Image string }
+	type resizeArgs struct{ Image string }
+	resize := jobs.Kind[resizeArgs]("resize")
 	w := worker.New(settings)
-	w.Handle("resize", jobs.Typed(func(_ context.Context, job jobs.Job, args resize) error {
+	worker.Handle(w, resize, func(_ context.Context, job jobs.Job, args resizeArgs) error {
 		fmt.Println("attempt", job.Attempt, "at", args.Image)
 		return nil
-	}), worker.WithRetry(jobs.Backoff(10*time.Second, time.Hour)))
+	}, worker.WithRetry(jobs.Backoff(10*time.Second, time.Hour)))
 	w.HandleWorkflow("research", "Research", "agents")
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

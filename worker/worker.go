@@ -38,8 +38,13 @@ func OnQueue(name string) Option { return func(r *route) { r.queue = name } }
 // New returns a worker that has not connected to anything.
 func New(settings Config) *Worker { return &Worker{config: settings} }
 
-// Handle sets the handler for a kind. [jobs.Typed] makes one with typed
-// arguments. A worker claims only the kinds that it handles.
+// Handle sets the handler for a kind, and decodes its jobs' payloads as [jobs.Typed] does.
+// A worker claims only the kinds that it handles.
+func Handle[T any](w *Worker, kind jobs.Kind[T], handle jobs.Func[T], options ...Option) {
+	w.Handle(string(kind), jobs.Typed(handle), options...)
+}
+
+// Handle is the function [Handle] for a kind that is only a name, or [AnyKind].
 func (w *Worker) Handle(kind string, handler jobs.Handler, options ...Option) {
 	w.add(kind, func(client.Client) jobs.Handler { return handler }, options)
 }

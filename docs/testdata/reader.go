@@ -13,14 +13,23 @@ import (
 )
 
 type (
-	Welcome  struct{ User int64 }
-	Document struct{ ID int64 }
-	Site     struct{ Pages []string }
-	Order    struct{ ID int64 }
-	Receipt  struct{ Order int64 }
-	Topic    struct{ Name string }
-	Summary  struct{}
-	Findings struct{}
+	WelcomeArgs struct{ User int64 }
+	Document    struct{ ID int64 }
+	Site        struct{ Pages []string }
+	Order       struct{ ID int64 }
+	Receipt     struct{ Order int64 }
+	Topic       struct{ Name string }
+	Summary     struct{}
+	Findings    struct{}
+)
+
+var (
+	Welcome   = jobs.Kind[WelcomeArgs]("welcome")
+	Summarise = jobs.Kind[Document]("summarise")
+	Research  = jobs.Kind[Topic]("research")
+	Report    = jobs.Kind[struct{}]("report")
+
+	sendWelcome jobs.Func[WelcomeArgs]
 )
 
 var (

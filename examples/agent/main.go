@@ -57,13 +57,14 @@ func run(ctx context.Context, topics []string) error {
 	defer fake.Close()
 
 	// The limit is stored in PostgreSQL, so it holds over every worker and every customer.
-	err = jobs.SetLimit(ctx, pool, jobs.Limit{Queue: queue, Kind: "research", Rate: jobs.Rate{Jobs: callsPerSecond, Per: time.Second}})
+	rate := jobs.Rate{Jobs: callsPerSecond, Per: time.Second}
+	err = jobs.SetLimit(ctx, pool, jobs.Limit{Queue: queue, Kind: string(researchJob), Rate: rate})
 	if err != nil {
 		return err
 	}
 	w := worker.New(settings)
-	w.Handle("research", jobs.Returning(researcher{fake.URL}.research))
-	w.Handle("report", jobs.Returning(writeReport))
+	worker.Handle(w, researchJob, jobs.WithResult(researcher{fake.URL}.research))
+	worker.Handle(w, reportJob, jobs.WithResult(writeReport))
 	var working sync.WaitGroup
 	defer working.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
@@ -83,11 +84,16 @@ func run(ctx context.Context, topics []string) error {
 // ask is the producer's side: it enqueues the whole pipeline at once, and waits for its last step.
 func ask(ctx context.Context, pool *pgxpool.Pool, queue, customer string, topics []string) (report string, err error) {
 	var graph jobs.Graph
+	add := func(request jobs.Request, after ...jobs.Step) jobs.Step {
+		request.Queue = queue
+		request.Group = customer
+		return graph.Add(request, after...)
+	}
 	var studies []jobs.Step
 	for _, topic := range topics {
-		studies = append(studies, graph.Add(jobs.Request{Queue: queue, Kind: "research", Group: customer, Payload: question{Topic: topic}}))
+		studies = append(studies, add(researchJob.Request(question{Topic: topic})))
 	}
-	last := graph.Add(jobs.Request{Queue: queue, Kind: "report", Group: customer}, studies...)
+	last := add(reportJob.Request(struct{}{}), studies...)
 	ids, err := graph.Enqueue(ctx, pool)
 	if err != nil {
 		return "", err

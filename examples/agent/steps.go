@@ -12,6 +12,11 @@ import (
 	"github.com/canaryq/canaryq/jobs"
 )
 
+var (
+	researchJob = jobs.Kind[question]("research")
+	reportJob   = jobs.Kind[struct{}]("report")
+)
+
 type question struct {
 	Topic string `json:"topic"`
 }
@@ -39,7 +44,8 @@ func (r researcher) research(ctx context.Context, job jobs.Job, q question) (fin
 	if err != nil {
 		return found, err // The retry goes on from the checkpoint.
 	}
-	if found.Notes = append(found.Notes, note); len(found.Notes) == turns {
+	found.Notes = append(found.Notes, note)
+	if len(found.Notes) == turns {
 		return found, nil
 	}
 	if err := jobs.SaveCheckpoint(ctx, found); err != nil {

@@ -22,7 +22,9 @@ type User struct {
 	Email string
 }
 
-type welcome struct {
+var welcome = jobs.Kind[welcomeArgs]("welcome")
+
+type welcomeArgs struct {
 	User int64 `json:"user"`
 }
 
@@ -32,7 +34,8 @@ func signUp(ctx context.Context, db *gorm.DB, email string) (job string, err err
 		if err := tx.Create(&user).Error; err != nil {
 			return err
 		}
-		request := jobs.Request{Queue: os.Getenv("CANARYQ_QUEUE"), Kind: "welcome", Payload: welcome{User: user.ID}}
+		request := welcome.Request(welcomeArgs{User: user.ID})
+		request.Queue = os.Getenv("CANARYQ_QUEUE")
 		job, err = jobs.Enqueue(ctx, jobs.SQL(tx.Statement.ConnPool), request)
 		return err
 	})

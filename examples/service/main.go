@@ -14,6 +14,12 @@ import (
 	"github.com/canaryq/canaryq/starter"
 )
 
+var welcome = jobs.Kind[welcomeArgs]("welcome")
+
+type welcomeArgs struct {
+	User int64 `json:"user"`
+}
+
 func main() {
 	if err := signUp(context.Background(), cmp.Or(os.Getenv("CANARYQ_QUEUE"), "default"), 7); err != nil {
 		log.Fatal(err)
@@ -29,7 +35,9 @@ func signUp(ctx context.Context, queue string, user int64) error {
 	var id string
 	err = pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) (err error) {
 		// The service's own writes go here, and commit with the job or not at all.
-		id, err = jobs.Enqueue(ctx, tx, jobs.Request{Queue: queue, Kind: "welcome", Payload: map[string]int64{"user": user}})
+		request := welcome.Request(welcomeArgs{User: user})
+		request.Queue = queue
+		id, err = jobs.Enqueue(ctx, tx, request)
 		return err
 	})
 	if err != nil {

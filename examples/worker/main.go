@@ -15,11 +15,13 @@ import (
 	"github.com/canaryq/canaryq/worker"
 )
 
-type welcome struct {
+var welcome = jobs.Kind[welcomeArgs]("welcome")
+
+type welcomeArgs struct {
 	User int64 `json:"user"`
 }
 
-func sendWelcome(_ context.Context, _ jobs.Job, args welcome) error {
+func sendWelcome(_ context.Context, _ jobs.Job, args welcomeArgs) error {
 	if args.User == 0 {
 		return jobs.Permanent(errors.New("the job names no user"))
 	}
@@ -42,7 +44,7 @@ func main() {
 	}
 	w := worker.New(settings)
 	w.Use(timed)
-	w.Handle("welcome", jobs.Typed(sendWelcome), worker.WithRetry(jobs.Backoff(5*time.Second, 10*time.Minute)))
+	worker.Handle(w, welcome, sendWelcome, worker.WithRetry(jobs.Backoff(5*time.Second, 10*time.Minute)))
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

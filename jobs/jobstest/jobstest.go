@@ -42,11 +42,15 @@ type Result struct {
 
 // Run makes the first attempt at a job with this payload, which goes through JSON as a real one does.
 func Run[T any](ctx context.Context, handler jobs.Handler, payload T, middleware ...jobs.Middleware) Result {
+	return runPayload(ctx, "", handler, payload, middleware)
+}
+
+func runPayload[T any](ctx context.Context, kind string, handler jobs.Handler, payload T, middleware []jobs.Middleware) Result {
 	encoded, err := json.Marshal(payload)
 	if err != nil {
 		return Result{Outcome: Dead, Err: fmt.Errorf("encode the payload: %w", err)}
 	}
-	return RunJob(ctx, handler, jobs.Job{Payload: encoded}, middleware...)
+	return RunJob(ctx, handler, jobs.Job{Kind: kind, Payload: encoded}, middleware...)
 }
 
 // RunJob is [Run] for a job of the test's making, such as one on its last attempt.
