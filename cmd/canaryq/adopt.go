@@ -126,7 +126,8 @@ func (c adoptCall) run(ctx context.Context, options adopt.Options) (adopt.Plan, 
 	if err = db.CheckSchema(ctx); err == nil {
 		adoptions, err = admin.Mappings(ctx, db)
 	}
-	if err != nil && (c.apply || options.Table+options.Preset == "" && options.WorkerRole == "") { // Showing a new mapping needs nothing installed.
+	// Showing a new mapping needs nothing installed.
+	if err != nil && (c.apply || options.Table+options.Preset == "" && options.WorkerRole == "") {
 		return adopt.Plan{}, err
 	}
 	adopted := map[string]mapping.Mapping{}

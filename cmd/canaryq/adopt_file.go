@@ -15,6 +15,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/operate/jobfile"
+	"github.com/canaryq/canaryq/internal/text"
 )
 
 // A mapping file holds adopt's flags, with underscores for dashes. It is read
@@ -40,18 +41,16 @@ func saveMapping(path string, o adopt.Options) error {
 	var failure error
 	write := func(key, comment string, value any) {
 		line, err := toml.Marshal(map[string]any{strings.ReplaceAll(key, "-", "_"): value})
-		if err != nil {
-			failure = err
-		}
-		fmt.Fprintf(&file, "\n# %s.\n%s", strings.ToUpper(comment[:1])+comment[1:], line)
+		failure = errors.Join(failure, err)
+		fmt.Fprintf(&file, "\n# %s.\n%s", text.Capital(comment), line)
 	}
 	write(queueKey, "the queue that uses the table", o.Queue)
 	write(tableKey, "the table or view, as SQL names it", o.Table)
 
-	var spelt cobra.Command
-	spelt.Flags().SortFlags = false
-	adoptFlags(&spelt).set(o)
-	spelt.Flags().VisitAll(func(flag *pflag.Flag) {
+	var command cobra.Command
+	command.Flags().SortFlags = false
+	adoptFlags(&command).set(o)
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
 		_, comment := pflag.UnquoteUsage(flag)
 		switch list, isList := flag.Value.(pflag.SliceValue); {
 		case slices.Contains(commandOnly, flag.Name) || flag.Value.String() == flag.DefValue && !flag.Changed:
@@ -104,25 +103,25 @@ func loadMapping(path string, flags *pflag.FlagSet) (table, queue string, err er
 func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value any) error {
 	list, isList := flag.Value.(pflag.SliceValue)
 	if !isList {
-		text, err := scalar(value)
+		typed, err := scalar(value)
 		if err != nil || flag.Changed {
 			return err
 		}
-		return flags.Set(flag.Name, text)
+		return flags.Set(flag.Name, typed)
 	}
 	items, isArray := value.([]any)
 	if !isArray {
 		items = []any{value}
 	}
 	for _, item := range items {
-		text, err := scalar(item)
+		typed, err := scalar(item)
 		if err != nil {
 			return err
 		}
-		if text == "" { // As after the flag, it adds nothing.
+		if typed == "" { // As after the flag, it adds nothing.
 			continue
 		}
-		if err := list.Append(text); err != nil {
+		if err := list.Append(typed); err != nil {
 			return err
 		}
 	}

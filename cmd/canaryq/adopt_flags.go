@@ -40,7 +40,9 @@ func adoptFlags(command *cobra.Command) *adoptOptions {
 	flags.BoolVar(&o.Watch, "watch", false, "claim nothing: watch a table that another program works")
 	flags.StringVar(&o.Due, "due", "", "watch the rows that meet this `SQL` condition, which says that they wait")
 	flags.StringVar(&o.Preset, "preset", "", "watch the table of this `program`: "+strings.Join(adopt.Presets(), ", "))
-	watchFlags(command, &o.Watching)
+	flags.StringVar(&o.Watching.Lane, "lane", "", "in a watched table, judge each value of this `column` by itself, such as each queue's name")
+	flags.StringVar(&o.Watching.StuckAfter, "stuck-after", "", "in a watched table, report a row that has been running for this `duration`, "+
+		"or \"none\" (default "+mapping.DefaultStuckAfter+", or the preset's)")
 	for _, rule := range adopt.Rules {
 		bound.columns[rule.Role] = flags.String(string(rule.Role), "", "the `column` that "+rule.Meaning)
 		if rule.Role == adopt.RunAt {
@@ -85,12 +87,4 @@ func (a *adoptOptions) set(o adopt.Options) {
 			_ = a.flags.Set(name, strconv.FormatBool(**option)) // A boolean always parses.
 		}
 	}
-}
-
-// watchFlags adds the flags of adopt that only a watched table takes.
-func watchFlags(command *cobra.Command, o *adopt.WatchOptions) {
-	flags := command.Flags()
-	flags.StringVar(&o.Lane, "lane", "", "in a watched table, judge each value of this `column` by itself, such as each queue's name")
-	flags.StringVar(&o.StuckAfter, "stuck-after", "", "in a watched table, report a row that has been running for this `duration`, or \"none\" (default "+
-		mapping.DefaultStuckAfter+", or the preset's)")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 func printAdoption(w io.Writer, result adoptResult) error {
@@ -31,10 +32,8 @@ func printAdoption(w io.Writer, result adoptResult) error {
 			fmt.Fprintln(w, prefix+text.Printable(line))
 		}
 	}
-	var written, order []string
-	for _, write := range result.Writes {
-		written = append(written, write.Column+": "+write.When)
-	}
+	var order []string
+	written := xslices.Map(result.Writes, func(w adopt.Write) string { return w.Column + ": " + w.When })
 	if m.DeleteWhenDone {
 		written = append(written, "the whole row: deleted by a success")
 	}
@@ -77,11 +76,7 @@ func mappingRows(m mapping.Mapping) [][]string {
 	for _, rule := range adopt.Rules {
 		add(string(rule.Role), describeColumn(m, rule))
 		if rule.Role == adopt.RunAt {
-			var columns []string
-			for _, t := range m.WaitFor {
-				columns = append(columns, describeTime(t))
-			}
-			add("wait-for", columns...)
+			add("wait-for", xslices.Map(m.WaitFor, describeTime)...)
 		}
 		if rule.Role != adopt.Status {
 			continue
@@ -137,13 +132,7 @@ func describeTime(t mapping.Time) string {
 }
 
 func quoteStatuses(values ...string) []string {
-	var quoted []string
-	for _, value := range values {
-		if value != "" {
-			quoted = append(quoted, strconv.Quote(value))
-		}
-	}
-	return quoted
+	return xslices.Map(xslices.Filter(values, func(v string) bool { return v != "" }), strconv.Quote)
 }
 
 func describeCounts(plan adopt.Plan) string {
@@ -165,10 +154,7 @@ func describeCounts(plan adopt.Plan) string {
 
 // watchRows shows each part of a watch beside the name of its flag.
 func watchRows(w mapping.Watching) [][]string {
-	var needs []string
-	for _, table := range w.Needs.Tables {
-		needs = append(needs, table.String())
-	}
+	needs := xslices.Map(w.Needs.Tables, mapping.Relation.String)
 	if w.Needs.Partitions {
 		needs = append(needs, "each partition")
 	}

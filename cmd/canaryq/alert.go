@@ -70,8 +70,9 @@ func alertSets(settings worker.Config, logger *slog.Logger) (map[string]*alert.S
 		}
 		set, err := alert.New(alert.Config(alerts), logger)
 		if _, own := settings.PerQueue[queue]; own && err != nil {
-			return nil, fmt.Errorf("queue %s: %w", queue, err)
-		} else if err != nil {
+			err = fmt.Errorf("queue %s: %w", queue, err)
+		}
+		if err != nil {
 			return nil, err
 		}
 		sets[queue], seen[alerts] = set, true

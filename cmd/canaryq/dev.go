@@ -12,11 +12,7 @@ func devCommand() *cobra.Command {
 		Use: "dev", Short: "Run PostgreSQL, Temporal with its web UI, a worker and the console here, until Ctrl-C", Args: cobra.NoArgs,
 		Example: "  canaryq dev\n  CANARYQ_HANDLER_COMMAND=./handle.sh canaryq dev   # with your own handler",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := loadConfig()
-			if err != nil {
-				return err
-			}
-			serving, err := serverOptions(cmd, settings)
+			serving, settings, err := serverOptions(cmd)
 			if err != nil {
 				return err
 			}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 
@@ -28,7 +27,12 @@ func doctorCommand() *cobra.Command {
 			"  canaryq doctor --table jobs --role worker --sql > fix.sql",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			checkup, err := examine(cmd.Context(), request)
+			db, settings, err := openDatabase(cmd.Context())
+			if err != nil {
+				return err
+			}
+			defer db.Close()
+			checkup, err := operate.Audit(cmd.Context(), db, settings.Queues, request)
 			if err != nil {
 				return err
 			}
@@ -60,15 +64,6 @@ func doctorCommand() *cobra.Command {
 	command.MarkFlagsMutuallyExclusive("table", "all")
 	command.MarkFlagsMutuallyExclusive("json", "sql")
 	return command
-}
-
-func examine(ctx context.Context, request catalog.Request) (doctor.Checkup, error) {
-	db, settings, err := openDatabase(ctx)
-	if err != nil {
-		return doctor.Checkup{}, err
-	}
-	defer db.Close()
-	return operate.Audit(ctx, db, settings.Queues, request)
 }
 
 func printCheckup(out io.Writer, checkup doctor.Checkup) {

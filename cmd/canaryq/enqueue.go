@@ -78,13 +78,12 @@ func enqueueOne(cmd *cobra.Command, db *store.DB, request jobs.Request, wait, as
 // enqueueError makes a refused option a wrong call. A refusal that names a table
 // is about what is stored, such as the queue's mapping, and so is a failure.
 func enqueueError(err error) error {
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && store.StateOf(err) == store.InvalidParameterValue {
-		if err = errors.New(refusal.Message); refusal.TableName == "" {
-			return usageError{err}
-		}
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case !ok || store.StateOf(err) != store.InvalidParameterValue:
+		return err
+	case refusal.TableName == "":
+		return usagef("%s", refusal.Message)
 	}
-	if errors.Is(err, jobs.ErrNotAnID) {
-		return usageError{err}
-	}
-	return err
+	return errors.New(refusal.Message)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/canaryq/canaryq/jobs"
 )
 
-const longestPage = 10_000
+const maxPageSize = 10_000
 
 func jobsCommand() *cobra.Command {
 	command := &cobra.Command{Use: "jobs", Short: "Inspect and repair jobs"}
@@ -42,19 +42,17 @@ func withRecords(cmd *cobra.Command, do func(admin.Records) error) error {
 
 func listJobsCommand() *cobra.Command {
 	var filter admin.Filter
-	var state string
 	var asJSON bool
 	command := &cobra.Command{
 		Use: "list", Short: "List jobs, newest first", Args: cobra.NoArgs,
 		Example: "  canaryq jobs list --state dead --kind email\n  canaryq jobs list --before 1200 --limit 100 --json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var err error
-			if filter.State, err = operate.ParseState(state); err != nil {
+			filter, err := operate.ParseFilter(filter)
+			if err != nil {
 				return usagef("--%w", err)
 			}
-			filter.Kind, filter.Group = strings.TrimSpace(filter.Kind), strings.TrimSpace(filter.Group)
-			if filter.Limit < 1 || filter.Limit > longestPage {
-				return usagef("--limit is between 1 and %d; --before gives the next page", longestPage)
+			if filter.Limit < 1 || filter.Limit > maxPageSize {
+				return usagef("--limit is between 1 and %d; --before gives the next page", maxPageSize)
 			}
 			return withRecords(cmd, func(records admin.Records) error {
 				found, err := records.List(cmd.Context(), filter)
@@ -62,7 +60,7 @@ func listJobsCommand() *cobra.Command {
 					return err
 				}
 				if table := records.AdoptedTable(); table != "" {
-					fmt.Fprintf(cmd.ErrOrStderr(), "For an adopted table, only running, retrying and dead jobs are listed; query %s for the rest.\n", text.Printable(table))
+					fmt.Fprintln(cmd.ErrOrStderr(), operate.AdoptedListNote(text.Printable(table)))
 				}
 				rows := [][]string{{"ID", "KIND", "STATE", "ATTEMPTS", "RUN AT", "LAST ERROR"}}
 				for _, job := range found {
@@ -79,7 +77,7 @@ func listJobsCommand() *cobra.Command {
 			})
 		},
 	}
-	command.Flags().StringVar(&state, "state", "", "only jobs in this state: "+operate.AnyOf(jobs.States()))
+	command.Flags().StringVar((*string)(&filter.State), "state", "", "only jobs in this state: "+text.List(jobs.States(), "or"))
 	command.Flags().StringVar(&filter.Kind, "kind", "", "only jobs of this kind")
 	command.Flags().StringVar(&filter.Group, "group", "", "only jobs of this group")
 	command.Flags().StringVar(&filter.Before, "before", "", "only jobs with an id below this one")
@@ -94,7 +92,10 @@ func showJobCommand() *cobra.Command {
 		Use: "show ID", Short: "Show a job with its payload and each attempt's error", Example: "  canaryq jobs show 42", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withRecords(cmd, func(records admin.Records) error {
-				job, err := operate.Job(cmd.Context(), wholeTable(records), strings.TrimSpace(args[0]))
+				if records.AdoptedTable() == "" { // Ids are unique over all the queues of canaryq.jobs.
+					records = records.OfQueue("")
+				}
+				job, err := operate.Job(cmd.Context(), records, strings.TrimSpace(args[0]))
 				switch {
 				case err != nil:
 					return err
@@ -109,14 +110,6 @@ func showJobCommand() *cobra.Command {
 	return command
 }
 
-// wholeTable widens the records of a queue of canaryq.jobs to all of its queues, over which ids are unique.
-func wholeTable(records admin.Records) admin.Records {
-	if records.AdoptedTable() != "" {
-		return records
-	}
-	return records.OfQueue("")
-}
-
 func describeJob(job admin.Record) [][]string {
 	attempts := strconv.Itoa(job.Attempts)
 	if job.MaxAttempts != nil {
@@ -124,8 +117,9 @@ func describeJob(job admin.Record) [][]string {
 	}
 	optional := func(value *string) string { return *cmp.Or(value, new("")) }
 	rows := [][]string{
-		{"id", job.ID}, {"queue", job.Queue}, {"kind", job.Kind}, {"state", string(job.State)}, {"note", optional(job.Note)}, {"attempts", attempts},
-		{"priority", strconv.Itoa(job.Priority)}, {"group", optional(job.Group)}, {"after", strings.Join(job.After, ", ")},
+		{"id", job.ID}, {"queue", job.Queue}, {"kind", job.Kind}, {"state", string(job.State)}, {"note", optional(job.Note)},
+		{"attempts", attempts}, {"priority", strconv.Itoa(job.Priority)}, {"group", optional(job.Group)},
+		{"after", strings.Join(job.After, ", ")},
 	}
 	for _, option := range job.Options() {
 		rows = append(rows, []string{option.Label, optional(option.Text) + timestamp(option.Time)})

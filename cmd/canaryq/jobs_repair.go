@@ -13,6 +13,7 @@ import (
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -26,11 +27,14 @@ func repairCommand(repair operate.Repair, bulkState jobs.State, short string) *c
 		Use: repair.Verb + " {ID... | --kind KIND | --all}", Short: short,
 		Example: fmt.Sprintf("  canaryq jobs %[1]s 42 43\n  canaryq jobs %[1]s --kind email   # every %[2]s job of the kind", repair.Verb, which),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			filter := admin.Filter{IDs: trimAll(args), Kind: strings.TrimSpace(kind)}
+			ids := xslices.Map(args, strings.TrimSpace)
+			slices.Sort(ids)
+			filter := admin.Filter{IDs: slices.Compact(ids), Kind: strings.TrimSpace(kind)}
 			bulk := all || filter.Kind != ""
 			if bulk == (len(args) > 0) {
 				return usagef("give either ids, or --kind or --all")
-			} else if bulk {
+			}
+			if bulk {
 				filter.State = bulkState
 			}
 			return withRecords(cmd, func(records admin.Records) error { return repairJobs(cmd, repair, records, filter, asJSON) })
@@ -49,7 +53,7 @@ func repairJobs(cmd *cobra.Command, repair operate.Repair, records admin.Records
 	if err != nil {
 		return err
 	}
-	said := strings.ToUpper(repair.Done[:1]) + repair.Done[1:] + " " + text.Count(changed, "job") + "."
+	said := text.Capital(repair.Done) + " " + text.Count(changed, "job") + "."
 	if err := printResult(cmd, asJSON, map[string]int{repair.Done: changed}, said); err != nil || len(filter.IDs) == 0 {
 		return err
 	}
@@ -57,7 +61,7 @@ func repairJobs(cmd *cobra.Command, repair operate.Repair, records admin.Records
 		warnOfCancelledAgain(cmd, records, filter.IDs)
 	}
 	if missed := len(filter.IDs) - changed; missed > 0 {
-		return fmt.Errorf("%d of the ids given are not %s jobs of queue %s: %s", missed, operate.AnyOf(repair.States(records.AdoptedTable() != "")),
+		return fmt.Errorf("%d of the ids given are not %s jobs of queue %s: %s", missed, text.List(repair.States(records.AdoptedTable() != ""), "or"),
 			records.Queue(), adviceForMissed(cmd.Context(), records, filter.IDs))
 	}
 	return nil
@@ -66,8 +70,8 @@ func repairJobs(cmd *cobra.Command, repair operate.Repair, records admin.Records
 // adviceForMissed points to the queue of a job that is on another. The change does not follow it there,
 // since the id may have been meant for an adopted table whose --queue was forgotten.
 func adviceForMissed(ctx context.Context, records admin.Records, ids []string) string {
-	const mostLookUps = 100
-	for _, id := range ids[:min(len(ids), mostLookUps)] {
+	const maxLookups = 100
+	for _, id := range ids[:min(len(ids), maxLookups)] {
 		number, err := strconv.ParseInt(id, 10, 64)
 		if err != nil || records.AdoptedTable() != "" {
 			break
@@ -88,14 +92,4 @@ func warnOfCancelledAgain(cmd *cobra.Command, records admin.Records, ids []strin
 				job.ID, text.Printable(*job.Note))
 		}
 	}
-}
-
-// trimAll also drops repeats.
-func trimAll(args []string) []string {
-	trimmed := make([]string, len(args))
-	for i, arg := range args {
-		trimmed[i] = strings.TrimSpace(arg)
-	}
-	slices.Sort(trimmed)
-	return slices.Compact(trimmed)
 }

@@ -40,8 +40,8 @@ func run() int {
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 
 	root := rootCommand()
-	var began bool
-	markBeginning(root, &began)
+	var started bool
+	markStart(root, &started)
 	command, err := root.ExecuteContextC(ctx)
 	_, wrongCall := errors.AsType[usageError](err)
 	switch {
@@ -51,7 +51,7 @@ func run() int {
 		return exitWrongCall
 	case errors.Is(err, errReported):
 		return exitFailure
-	case wrongCall || !began || errors.Is(err, jobs.ErrNotAnID):
+	case wrongCall || !started || errors.Is(err, jobs.ErrNotAnID):
 		fmt.Fprintf(os.Stderr, "canaryq: %s (see `%s --help`)\n", oneLine(err), command.CommandPath())
 		return exitWrongCall
 	default:
@@ -60,15 +60,15 @@ func run() int {
 	}
 }
 
-// markBeginning sets began once a command's flags and arguments have been accepted, so
+// markStart sets started once a command's flags and arguments have been accepted, so
 // any error before that is a wrong call. It also makes a missing or unknown subcommand one.
-func markBeginning(command *cobra.Command, began *bool) {
+func markStart(command *cobra.Command, started *bool) {
 	if run := command.RunE; run != nil {
 		command.RunE = func(cmd *cobra.Command, args []string) error {
 			if err := checkNotEmpty(cmd.Flags()); err != nil {
 				return err
 			}
-			*began = true
+			*started = true
 			return run(cmd, args)
 		}
 	} else if command.HasParent() && command.Run == nil {
@@ -76,7 +76,7 @@ func markBeginning(command *cobra.Command, began *bool) {
 		command.RunE = func(*cobra.Command, []string) error { return errors.New("name a subcommand") }
 	}
 	for _, sub := range command.Commands() {
-		markBeginning(sub, began)
+		markStart(sub, started)
 	}
 }
 

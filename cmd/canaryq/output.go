@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // printJSON also escapes the characters that JSON allows raw and a terminal acts on.
@@ -41,11 +42,7 @@ func printJSON[T any](w io.Writer, value T) error {
 func printTable(w io.Writer, rows [][]string) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = text.Printable(cell)
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		fmt.Fprintln(table, strings.Join(xslices.Map(row, text.Printable), "\t"))
 	}
 	return table.Flush()
 }

@@ -17,11 +17,7 @@ func serveCommand() *cobra.Command {
 			"It needs a worker's database role, and at least one of CANARYQ_ADMIN_TOKEN, CANARYQ_PRODUCER_TOKEN and CANARYQ_VIEWER_TOKEN.",
 		Example: "  export CANARYQ_ADMIN_TOKEN=$(openssl rand -hex 24)\n  canaryq serve",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := loadConfig()
-			if err != nil {
-				return err
-			}
-			options, err := serverOptions(cmd, settings)
+			options, _, err := serverOptions(cmd)
 			if err != nil {
 				return err
 			}
@@ -37,7 +33,10 @@ func serveCommand() *cobra.Command {
 	}
 }
 
-func serverOptions(cmd *cobra.Command, settings worker.Config) (options server.Options, err error) {
+func serverOptions(cmd *cobra.Command) (options server.Options, settings worker.Config, err error) {
+	if settings, err = loadConfig(); err != nil {
+		return options, settings, err
+	}
 	level := &slog.HandlerOptions{Level: settings.LogLevel}
 	var logs slog.Handler = slog.NewTextHandler(cmd.ErrOrStderr(), level)
 	if settings.LogJSON {
@@ -45,5 +44,5 @@ func serverOptions(cmd *cobra.Command, settings worker.Config) (options server.O
 	}
 	options = server.Options{DatabaseURL: settings.DatabaseURL, Queue: settings.Queues[0], Version: version(), Logger: slog.New(logs)}
 	options.Config, err = server.ConfigFromEnv()
-	return options, err
+	return options, settings, err
 }

@@ -45,7 +45,8 @@ func Audit(ctx context.Context, db *store.DB, names []string, request catalog.Re
 		if err != nil || stored.Mapping == nil {
 			continue // Any error that matters has been returned above.
 		}
-		if audited := func(r doctor.Report) bool { return r.Table == stored.Mapping.Table.String() }; request.Table != "" && !slices.ContainsFunc(checkup.Reports, audited) {
+		audited := func(r doctor.Report) bool { return r.Table == stored.Mapping.Table.String() }
+		if request.Table != "" && !slices.ContainsFunc(checkup.Reports, audited) {
 			continue
 		}
 		checkup.Mappings = append(checkup.Mappings, adopt.Review(ctx, db, queue, *stored.Mapping)...)

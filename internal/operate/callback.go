@@ -21,7 +21,7 @@ type Report struct {
 }
 
 // A wrong ticket gets the same answer as a spent one, so nothing is learnt by guessing.
-var errSpent = Refuse(Gone, "this callback is not, or no longer, that of a running attempt: "+
+var errCallbackGone = Refuse(Gone, "this callback is not, or no longer, that of a running attempt: "+
 	"the job has been told its outcome, has timed out or was cancelled. Stop working on it")
 
 var errHidden = Refuse(Unavailable, "the server's role can no longer see the job: run `canaryq doctor`, and then send this again")
@@ -30,37 +30,37 @@ var errHidden = Refuse(Unavailable, "the server's role can no longer see the job
 func (s *Service) Callback(ctx context.Context, encoded string, report Report) error {
 	ticket, ok := jobctx.DecodeTicket(encoded)
 	if !ok {
-		return errSpent
+		return errCallbackGone
 	}
 	// Twice, as the worker may hand the lease over between the read and the write.
 	for range 2 {
 		job, err := s.openCallback(ctx, ticket)
 		if store.BadValue(err) {
-			return errSpent
-		} else if err != nil {
+			return errCallbackGone
+		}
+		if err != nil {
 			return err
 		}
-		if applied, err := job.apply(ctx, report, s.Logger); err != nil {
+		applied, err := job.apply(ctx, report, s.Logger)
+		if applied && err == nil && report.Progress == nil {
+			s.Logger.InfoContext(ctx, "a callback was told an outcome", "queue", ticket.Queue, "job", ticket.ID, "done", report.Told == nil)
+		}
+		if applied || err != nil {
 			return err
-		} else if applied {
-			if report.Progress == nil {
-				s.Logger.InfoContext(ctx, "a callback was told an outcome", "queue", ticket.Queue, "job", ticket.ID, "done", report.Told == nil)
-			}
-			return nil
 		}
 	}
-	return errSpent
+	return errCallbackGone
 }
 
-// A calledJob is a running job whose ticket has been checked.
-type calledJob struct {
+// A callbackJob is a running job whose ticket has been checked.
+type callbackJob struct {
 	table     store.Table
 	callbacks store.Callbacks
 	lease     store.Lease
 	standing  *store.Standing
 }
 
-func (s *Service) openCallback(ctx context.Context, ticket jobctx.Ticket) (job calledJob, err error) {
+func (s *Service) openCallback(ctx context.Context, ticket jobctx.Ticket) (job callbackJob, err error) {
 	settings, err := queues.Read(ctx, s.DB, ticket.Queue)
 	if err != nil {
 		return job, err
@@ -81,10 +81,10 @@ func (s *Service) openCallback(ctx context.Context, ticket jobctx.Ticket) (job c
 		if err == nil && renewals[0].Status == store.Hidden {
 			err = errHidden
 		}
-		return job, cmp.Or(err, errSpent)
+		return job, cmp.Or(err, errCallbackGone)
 	}
 	if !ticket.SignedWith(job.lease.ClaimToken()) {
-		return job, errSpent
+		return job, errCallbackGone
 	}
 	if db.ActingRole() != "" {
 		return job, Refuse(Unavailable, "only a worker's role writes to this queue's table: run `canaryq serve` as %s", db.Role())
@@ -104,14 +104,14 @@ func (s *Service) openCallback(ctx context.Context, ticket jobctx.Ticket) (job c
 	case renewals[0].Status == store.Hidden:
 		return job, errHidden
 	case renewals[0].Status == store.Cancelled || job.standing == nil || job.standing.Reason == queue.ReasonFinished:
-		return job, errSpent
+		return job, errCallbackGone
 	default:
 		return job, nil
 	}
 }
 
 // apply reports false if the lease has changed.
-func (j calledJob) apply(ctx context.Context, report Report, logger *slog.Logger) (bool, error) {
+func (j callbackJob) apply(ctx context.Context, report Report, logger *slog.Logger) (bool, error) {
 	switch {
 	case report.Progress != nil:
 		// Under both tokens, since a hand-over would go unnoticed.
@@ -130,7 +130,8 @@ func (j calledJob) apply(ctx context.Context, report Report, logger *slog.Logger
 	if written.Note != "" {
 		logger.WarnContext(ctx, "job is done, but its result was dropped", "job", j.lease.ID, "note", written.Note)
 	}
-	store.WarnOfRefusal(logger, "cannot tell the workers of a finished job", j.callbacks.AddReceipt(context.WithoutCancel(ctx), j.standing.Kind, j.standing.StartedAt))
+	err := j.callbacks.AddReceipt(context.WithoutCancel(ctx), j.standing.Kind, j.standing.StartedAt)
+	store.WarnOfRefusal(logger, "cannot tell the workers of a finished job", err)
 	if written.Awaited {
 		store.WarnOfRefusal(logger, "cannot release the jobs that waited for a finished one", j.table.Promote(ctx))
 	}

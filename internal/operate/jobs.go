@@ -11,31 +11,28 @@ import (
 	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
 )
 
-// ParseState reads a job's state as it was typed. An empty one stays empty.
-func ParseState(typed string) (jobs.State, error) {
-	state := jobs.State(strings.ToLower(strings.TrimSpace(typed)))
-	if state != "" && !slices.Contains(jobs.States(), state) {
-		return "", Refuse(Invalid, "state is one of %s", AnyOf(jobs.States()))
+// ParseFilter tidies a list's filter, whose fields are as they were typed.
+func ParseFilter(f admin.Filter) (_ admin.Filter, err error) {
+	f.Kind = strings.TrimSpace(f.Kind)
+	f.Group = strings.TrimSpace(f.Group)
+	f.Before = strings.TrimSpace(f.Before)
+	f.State = jobs.State(strings.ToLower(strings.TrimSpace(string(f.State))))
+	if f.State != "" && !slices.Contains(jobs.States(), f.State) {
+		err = Refuse(Invalid, "state is one of %s", text.List(jobs.States(), "or"))
 	}
-	return state, nil
+	return f, err
 }
 
-// AnyOf lists states as a sentence does: "dead, cancelled or scheduled".
-func AnyOf(states []jobs.State) string {
-	var list strings.Builder
-	for i, state := range states {
-		if i > 0 && i == len(states)-1 {
-			list.WriteString(" or ")
-		} else if i > 0 {
-			list.WriteString(", ")
-		}
-		list.WriteString(string(state))
-	}
-	return list.String()
+// AdoptedListNote says what the list of an adopted table leaves out.
+func AdoptedListNote(table string) string {
+	return "For an adopted table, only running, retrying and dead jobs are listed; query " + table + " for the rest."
 }
+
+const noJob = "there is no job %s: it may never have been committed, or be past its retention"
 
 // Job returns one job, whole.
 func Job(ctx context.Context, records admin.Records, id string) (admin.Record, error) {
@@ -48,7 +45,7 @@ func Job(ctx context.Context, records admin.Records, id string) (admin.Record, e
 	case records.AdoptedTable() != "":
 		return admin.Record{}, Refuse(Missing, "job %s is not running, retrying or dead; for an adopted table, the rest is only in %s", id, records.AdoptedTable())
 	default:
-		return admin.Record{}, Refuse(Missing, "there is no job %s: it may never have been committed, or be past its retention", id)
+		return admin.Record{}, Refuse(Missing, noJob, id)
 	}
 }
 
@@ -65,8 +62,7 @@ func Locate(ctx context.Context, db *store.DB, name, id string) (admin.Records, 
 	}
 	actual, err := records.QueueOf(ctx, number)
 	if err == nil && actual == "" {
-		err = Refuse(Missing, "%s", strings.TrimSpace(fmt.Sprintf(
-			"there is no job %s: it may never have been committed, or be past its retention. %s", id, VisibilityOf(ctx, db, name).Warning)))
+		err = Refuse(Missing, "%s", strings.TrimSpace(fmt.Sprintf(noJob+". %s", id, VisibilityOf(ctx, db, name).Warning)))
 	}
 	return records.OfQueue(actual), actual, err
 }

@@ -20,9 +20,9 @@ type Service struct {
 	Temporal client.Client
 	// Queue is meant where a request names none.
 	Queue string
-	// MostWaits is how many callers may wait at once. One query looks for all of their jobs, and none holds a connection.
-	MostWaits int
-	Logger    *slog.Logger
+	// MaxWaits is how many callers may wait at once. One query looks for all of their jobs, and none holds a connection.
+	MaxWaits int
+	Logger   *slog.Logger
 
 	open   context.Context
 	waiter *jobs.Waiter

@@ -16,8 +16,8 @@ import (
 // Await returns when a job of canaryq.jobs has finished or is gone, the time is up, or the service closes.
 func (s *Service) Await(ctx context.Context, id string, limit time.Duration) error {
 	defer s.waits.Add(-1)
-	if int(s.waits.Add(1)) > s.MostWaits {
-		return Refuse(Busy, "%d callers are waiting already, which is the limit: ask again shortly, or without wait", s.MostWaits)
+	if int(s.waits.Add(1)) > s.MaxWaits {
+		return Refuse(Busy, "%d callers are waiting already, which is the limit: ask again shortly, or without wait", s.MaxWaits)
 	}
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -39,7 +39,10 @@ type rowFunc func(into ...any) error
 func (f rowFunc) Scan(into ...any) error { return f(into...) }
 
 func (t jobTable) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	args = slices.DeleteFunc(args, func(arg any) bool { _, isMode := arg.(pgx.QueryExecMode); return isMode })
+	args = slices.DeleteFunc(args, func(arg any) bool {
+		_, isMode := arg.(pgx.QueryExecMode)
+		return isMode
+	})
 	return rowFunc(func(into ...any) error {
 		db, err := t.db.ForTable(ctx, own.Relation, "")
 		if err != nil {

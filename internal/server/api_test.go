@@ -171,7 +171,7 @@ func TestTheAPI(t *testing.T) {
 
 		var refused, answered atomic.Int32
 		var waiting sync.WaitGroup
-		for range mostWaits + 1 {
+		for range maxWaits + 1 {
 			waiting.Go(func() {
 				if r := s.call(t, access.Producer, "GET /v1/jobs/"+id+"?wait=2m", ""); r.status == http.StatusTooManyRequests {
 					refused.Add(1)
@@ -183,7 +183,7 @@ func TestTheAPI(t *testing.T) {
 		testenv.Eventually(t, "a wait is refused", func() bool { return refused.Load() > 0 })
 		finish(id)
 		waiting.Wait()
-		assert.Equal(t, []int32{1, mostWaits}, []int32{refused.Load(), answered.Load()})
+		assert.Equal(t, []int32{1, maxWaits}, []int32{refused.Load(), answered.Load()})
 	})
 
 	t.Run("ends waits when it stops", func(t *testing.T) {

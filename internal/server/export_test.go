@@ -4,4 +4,4 @@ package server
 func (s *Server) Waits() int { return s.service.Waits() }
 
 // LimitWaits lowers the limit of waits, before the server runs.
-func (s *Server) LimitWaits(n int) { s.service.MostWaits = n }
+func (s *Server) LimitWaits(n int) { s.service.MaxWaits = n }

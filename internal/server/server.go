@@ -20,7 +20,7 @@ import (
 
 const (
 	shutdownGrace = 10 * time.Second
-	mostWaits     = 1000
+	maxWaits      = 1000
 )
 
 // Options configure a [Server].
@@ -44,7 +44,7 @@ type Server struct {
 
 // New checks the settings and the database, and takes the address. It does not need Temporal to be up.
 func New(ctx context.Context, options Options) (s *Server, err error) {
-	s = &Server{Options: options, service: &operate.Service{Queue: options.Queue, MostWaits: mostWaits, Logger: options.Logger}}
+	s = &Server{Options: options, service: &operate.Service{Queue: options.Queue, MaxWaits: maxWaits, Logger: options.Logger}}
 	if s.tokens, err = access.NewTokens(options.Tokens); err != nil {
 		return nil, err
 	}

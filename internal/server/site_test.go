@@ -34,8 +34,8 @@ var tokens = map[access.Role]string{
 // hostile would run a script, break out of an attribute or a string, and reverse the text after it.
 const hostile = `<img src=x onerror="window.pwned=1">"'></a></pre><script>window.pwned=1</script>{{.}}` + "\u202e"
 
-// mostWaits is still more than the pool has connections.
-const mostWaits = 30
+// maxWaits is still more than the pool has connections.
+const maxWaits = 30
 
 // A site is a migrated database and a server on it.
 type site struct {
@@ -84,7 +84,7 @@ func (s *site) serve(t *testing.T, config server.Config) (running *server.Server
 		Logger: slog.New(slog.NewTextHandler(io.MultiWriter(s.log, t.Output(), testenv.Recording(t, "the server's log")), nil)),
 	})
 	require.NoError(t, err)
-	running.LimitWaits(mostWaits)
+	running.LimitWaits(maxWaits)
 	return running, background(t, running.Run)
 }
 

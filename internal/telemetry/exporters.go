@@ -98,7 +98,8 @@ func (t *Telemetry) spanExporter(ctx context.Context, name exporter) (sdktrace.S
 
 // otlpSetting prefers the signal's own form of a setting to the general one.
 func otlpSetting(s signal, name string) (variable, value string) {
-	if variable = "OTEL_EXPORTER_OTLP_" + string(s) + "_" + name; setting(variable) == "" {
+	variable = "OTEL_EXPORTER_OTLP_" + string(s) + "_" + name
+	if setting(variable) == "" {
 		variable = "OTEL_EXPORTER_OTLP_" + name
 	}
 	return variable, setting(variable)

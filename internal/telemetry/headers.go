@@ -11,7 +11,9 @@ import (
 )
 
 // newOTLP makes an exporter, with any headers that come from a file.
-func newOTLP[E, O any](ctx context.Context, s signal, open func(context.Context, ...O) (E, error), withHeaders func(map[string]string) O) (zero E, err error) {
+func newOTLP[E, O any](
+	ctx context.Context, s signal, open func(context.Context, ...O) (E, error), withHeaders func(map[string]string) O,
+) (zero E, err error) {
 	headers, err := fileHeaders(s)
 	switch {
 	case err != nil:

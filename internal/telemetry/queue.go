@@ -35,12 +35,12 @@ type Queue struct {
 
 	mu        sync.RWMutex
 	kinds     map[string]bool
-	endings   map[ending][]metric.RecordOption
+	labelSets map[kindOutcome][]metric.RecordOption
 	verdict   queue.Verdict
 	lastProof time.Time
 }
 
-type ending struct{ kind, outcome string }
+type kindOutcome struct{ kind, outcome string }
 
 // Queue returns the recorder of a queue that this worker serves. From the first call on, the gauges report it.
 func (t *Telemetry) Queue(name string) *Queue {
@@ -53,7 +53,7 @@ func (t *Telemetry) Queue(name string) *Queue {
 		label:       attribute.String("queue", name),
 		instruments: t.instruments,
 		kinds:       map[string]bool{},
-		endings:     map[ending][]metric.RecordOption{},
+		labelSets:   map[kindOutcome][]metric.RecordOption{},
 	}
 	if t.tracers != nil {
 		q.tracer = t.tracers.Tracer(scope)
@@ -95,30 +95,30 @@ func (q *Queue) StartJob(ctx context.Context, job jobs.Job, traceParent string) 
 // not allocate.
 func (q *Queue) JobEnded(kind, outcome string, took time.Duration) {
 	q.mu.RLock()
-	labels, ok := q.endings[q.bounded(kind, outcome)]
+	labels, ok := q.labelSets[q.bounded(kind, outcome)]
 	q.mu.RUnlock()
 	if !ok {
-		labels = q.addEnding(kind, outcome)
+		labels = q.addLabelSet(kind, outcome)
 	}
 	q.instruments.jobDuration.Record(context.Background(), took.Seconds(), labels...)
 }
 
-func (q *Queue) bounded(kind, outcome string) ending {
+func (q *Queue) bounded(kind, outcome string) kindOutcome {
 	if len(q.kinds) >= maxKinds && !q.kinds[kind] {
 		kind = otherKind
 	}
-	return ending{kind, outcome}
+	return kindOutcome{kind, outcome}
 }
 
-func (q *Queue) addEnding(kind, outcome string) []metric.RecordOption {
+func (q *Queue) addLabelSet(kind, outcome string) []metric.RecordOption {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	e := q.bounded(kind, outcome)
 	q.kinds[e.kind] = true
 	label := text.Trim(e.kind, maxKindLength)
 	labels := attribute.NewSet(q.label, attribute.String("kind", label), attribute.String("outcome", outcome))
-	q.endings[e] = []metric.RecordOption{metric.WithAttributeSet(labels)}
-	return q.endings[e]
+	q.labelSets[e] = []metric.RecordOption{metric.WithAttributeSet(labels)}
+	return q.labelSets[e]
 }
 
 // Observe takes this worker's latest verdict, which the gauges then report.

@@ -124,7 +124,8 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 		if err != nil {
 			return err
 		}
-		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(loggedMetrics{pushed, &exportLog{logger: t.logger, what: "metrics"}})))
+		logged := loggedMetrics{pushed, &exportLog{logger: t.logger, what: "metrics"}}
+		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(logged)))
 		t.logger.InfoContext(ctx, "exporting metrics", "exporter", name)
 	}
 	provider := sdkmetric.NewMeterProvider(options...)

@@ -9,11 +9,11 @@ import (
 
 // ObserveUnattended takes the latest verdicts on the queues that have no worker or are stopped, by name.
 func (t *Telemetry) ObserveUnattended(verdicts map[string]queue.Verdict) {
-	t.instruments.survey.Store(&verdicts)
+	t.instruments.unattendedVerdicts.Store(&verdicts)
 }
 
 func (m *instruments) reportUnattended(o metric.Observer) {
-	verdicts := m.survey.Load()
+	verdicts := m.unattendedVerdicts.Load()
 	if verdicts == nil {
 		return
 	}

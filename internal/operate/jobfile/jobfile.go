@@ -135,12 +135,19 @@ func parse(line []byte, defaults jobs.Request) (jobs.Request, error) {
 		defaults.Payload = payload
 		return defaults, nil
 	}
-	request := defaults
-	if err = request.UnmarshalJSON(line); err == nil && request.Kind == "" {
-		err = errors.New("it has no kind")
-	}
+	request, err := Request(line, defaults)
 	if err != nil {
-		return request, fmt.Errorf(`%w: a line is {"kind": …, "payload": …}, or just a payload if the command names the kind`, err)
+		err = fmt.Errorf(`%w: a line is {"kind": …, "payload": …}, or just a payload if the command names the kind`, err)
 	}
-	return request, nil
+	return request, err
+}
+
+// Request reads a whole job, as a JSON object, over the defaults.
+func Request(object []byte, defaults jobs.Request) (jobs.Request, error) {
+	request := defaults
+	err := request.UnmarshalJSON(object)
+	if err == nil && request.Kind == "" {
+		err = errors.New("the job has no kind")
+	}
+	return request, err
 }

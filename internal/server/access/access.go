@@ -59,7 +59,7 @@ func (r Role) May(right Right) bool {
 // Refusal says that the role lacks a right.
 func (r Role) Refusal(right Right) string { return fmt.Sprintf("the %s token may not %s", r, right) }
 
-const shortestToken = 16
+const minTokenLength = 16
 
 // Tokens recognises the configured tokens. It keeps only their digests.
 type Tokens struct{ digests map[Role][sha256.Size]byte }
@@ -70,8 +70,8 @@ func NewTokens(tokens map[Role]string) (Tokens, error) {
 	for _, role := range Roles() {
 		switch token := tokens[role]; {
 		case token == "":
-		case utf8.RuneCountInString(token) < shortestToken || strings.ContainsFunc(token, unicode.IsControl):
-			return Tokens{}, fmt.Errorf("%s must be one line of %d characters or more: make one with `openssl rand -hex 24`", role.Setting(), shortestToken)
+		case utf8.RuneCountInString(token) < minTokenLength || strings.ContainsFunc(token, unicode.IsControl):
+			return Tokens{}, fmt.Errorf("%s must be one line of %d characters or more: make one with `openssl rand -hex 24`", role.Setting(), minTokenLength)
 		case t.RoleOf(token) != "":
 			return Tokens{}, fmt.Errorf("%s and %s are the same: give each role its own token", t.RoleOf(token).Setting(), role.Setting())
 		default:

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
@@ -99,8 +98,10 @@ type reply[T any] struct{ Body T }
 // route adds an operation for the tokens that have a right. The token is checked before the body is read.
 func route[I, O any](a *api, right access.Right, op huma.Operation, handle func(context.Context, *I) (*O, error)) {
 	var allowed []string
-	for _, role := range slices.DeleteFunc(access.Roles(), func(role access.Role) bool { return !role.May(right) }) {
-		allowed = append(allowed, string(role))
+	for _, role := range access.Roles() {
+		if role.May(right) {
+			allowed = append(allowed, string(role))
+		}
 	}
 	op.Description = strings.TrimSpace(op.Description + "\n\nTokens: " + strings.Join(allowed, ", ") + ".")
 	op.Security = []map[string][]string{{"token": {}}}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -21,8 +20,8 @@ import (
 
 // The limits of one request.
 const (
-	mostJobs  = 10_000
-	mostBytes = 16 << 20
+	maxJobs      = 10_000
+	maxBodyBytes = 16 << 20
 )
 
 // NewJob describes a job to enqueue. Only the description uses it: [jobs.Request] reads the body.
@@ -54,7 +53,7 @@ func (a *api) enqueueRoutes() {
 	route(a, access.Enqueue, huma.Operation{
 		OperationID: "enqueue", Method: http.MethodPost, Path: path, Tags: []string{"jobs"}, Summary: "Enqueue one job, or an array of them",
 		Description:  "An array is added whole or not at all. A job whose unique or debounce key is taken gets the id of the job that has the key.",
-		MaxBodyBytes: mostBytes, BodyReadTimeout: requestLimit, SkipValidateBody: true,
+		MaxBodyBytes: maxBodyBytes, BodyReadTimeout: requestLimit, SkipValidateBody: true,
 	}, a.enqueue)
 	job := a.schemaOf(reflect.TypeFor[NewJob]())
 	for _, property := range a.huma.OpenAPI().Components.Schemas.SchemaFromRef(job.Ref).Properties {
@@ -62,7 +61,7 @@ func (a *api) enqueueRoutes() {
 			property.Type, property.Format = huma.TypeString, ""
 		}
 	}
-	a.describeBody(path, &huma.Schema{OneOf: []*huma.Schema{job, {Type: huma.TypeArray, Items: job, MaxItems: new(mostJobs)}}})
+	a.describeBody(path, &huma.Schema{OneOf: []*huma.Schema{job, {Type: huma.TypeArray, Items: job, MaxItems: new(maxJobs)}}})
 }
 
 func (a *api) enqueue(ctx context.Context, input *enqueueInput) (*enqueueOutput, error) {
@@ -97,8 +96,8 @@ func readJobs(body []byte, defaults jobs.Request) (requests []jobs.Request, many
 	}
 	items := json.NewDecoder(bytes.NewReader(body))
 	for _, err = items.Token(); err == nil && items.More(); {
-		if len(requests) == mostJobs {
-			return nil, true, operate.Refuse(operate.TooLarge, "an array has at most %d jobs: send the rest in another request", mostJobs)
+		if len(requests) == maxJobs {
+			return nil, true, operate.Refuse(operate.TooLarge, "an array has at most %d jobs: send the rest in another request", maxJobs)
 		}
 		var item json.RawMessage
 		var request jobs.Request
@@ -113,15 +112,13 @@ func readJobs(body []byte, defaults jobs.Request) (requests []jobs.Request, many
 	return requests, true, nil
 }
 
-func readJob(object []byte, request jobs.Request) (jobs.Request, error) {
-	if err := request.UnmarshalJSON(object); err != nil {
+func readJob(object []byte, defaults jobs.Request) (jobs.Request, error) {
+	request, err := jobfile.Request(object, defaults)
+	if err != nil {
 		return request, fmt.Errorf(`%w: a job is {"kind": …, "payload": …}`, err)
-	}
-	if request.Kind == "" {
-		return request, errors.New("the job has no kind")
 	}
 	options := request
 	options.Payload = nil // It is known to be JSON, and may be large.
-	_, err := options.MarshalJSON()
+	_, err = options.MarshalJSON()
 	return request, err
 }

@@ -14,9 +14,11 @@ import (
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/jobs"
 )
 
-const longestWait = 5 * time.Minute
+const maxWait = 5 * time.Minute
 
 // Job is what is stored of a job, less what the token may not see.
 type Job admin.Record
@@ -90,8 +92,8 @@ func (a *api) repair(ctx context.Context, repair operate.Repair, path JobPath) (
 		return changed, err
 	}
 	job, err := operate.Job(ctx, records, path.ID)
-	return 0, cmp.Or(err, operate.Refuse(operate.Conflict, "job %s is %s, and %s applies to one that is %s", path.ID, job.State, repair.Verb,
-		operate.AnyOf(repair.States(records.AdoptedTable() != ""))))
+	return 0, cmp.Or(err, operate.Refuse(operate.Conflict, "job %s is %s, and %s applies to one that is %s",
+		path.ID, job.State, repair.Verb, text.List(repair.States(records.AdoptedTable() != ""), "or")))
 }
 
 type listInput struct {
@@ -111,7 +113,9 @@ type JobList struct {
 }
 
 func (a *api) listJobs(ctx context.Context, input *listInput) (*reply[JobList], error) {
-	state, err := operate.ParseState(input.State)
+	filter, err := operate.ParseFilter(admin.Filter{
+		State: jobs.State(input.State), Kind: input.Kind, Group: input.Group, Before: input.Before, Limit: input.Limit,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -123,13 +127,11 @@ func (a *api) listJobs(ctx context.Context, input *listInput) (*reply[JobList], 
 	}
 	list := JobList{Jobs: []Job{}, Warning: operate.VisibilityOf(ctx, a.Service.DB, name).Warning}
 	if table := records.AdoptedTable(); table != "" {
-		list.Warning = strings.TrimSpace(list.Warning + " For an adopted table, only running, retrying and dead jobs are listed; query " + table + " for the rest.")
+		list.Warning = strings.TrimSpace(list.Warning + " " + operate.AdoptedListNote(table))
 	} else {
 		records = records.OfQueue(asked)
 	}
-	found, err := records.List(ctx, admin.Filter{
-		State: state, Kind: strings.TrimSpace(input.Kind), Group: strings.TrimSpace(input.Group), Before: strings.TrimSpace(input.Before), Limit: input.Limit,
-	})
+	found, err := records.List(ctx, filter)
 	for _, job := range found {
 		list.Jobs = append(list.Jobs, shown(ctx, job))
 	}
@@ -151,7 +153,7 @@ func (in *getInput) waitLimit() time.Duration {
 		typed += "s"
 	}
 	limit, err := time.ParseDuration(typed)
-	if err != nil || limit < 0 || limit > longestWait {
+	if err != nil || limit < 0 || limit > maxWait {
 		return -1
 	}
 	return limit

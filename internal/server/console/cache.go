@@ -11,7 +11,7 @@ import (
 // browsers ask, and a database that is busy is asked less often. A person gets a fresher answer than a page's own timer.
 const (
 	personFactor, timerFactor = 20, 100
-	longestKeep               = 10 * time.Second
+	maxCacheAge               = 10 * time.Second
 )
 
 // timerHeader marks the requests with which a page refreshes itself.
@@ -40,7 +40,7 @@ func (e *entry) expired(forTimer bool) bool {
 	if forTimer {
 		keep = max(timerFactor*e.took, time.Second)
 	}
-	return !e.loadedAt.IsZero() && (e.err != nil || time.Since(e.loadedAt) > min(keep, longestKeep))
+	return !e.loadedAt.IsZero() && (e.err != nil || time.Since(e.loadedAt) > min(keep, maxCacheAge))
 }
 
 // clear makes the page after a change show it.

@@ -36,16 +36,23 @@ func (p period) series(name string, from time.Time, totals []queues.Total) []que
 	}
 	for _, total := range totals {
 		// A worker whose clock is ahead may have written the next step.
-		if i := min(int(total.From.Sub(from)/p.Step), p.Steps-1); total.Queue == name && i >= 0 {
-			steps[i].Done, steps[i].Failed, steps[i].Waited = steps[i].Done+total.Done, steps[i].Failed+total.Failed, max(steps[i].Waited, total.Waited)
+		i := min(int(total.From.Sub(from)/p.Step), p.Steps-1)
+		if total.Queue == name && i >= 0 {
+			add(&steps[i], total)
 		}
 	}
 	return steps
 }
 
+func add(to *queues.Total, more queues.Total) {
+	to.Done += more.Done
+	to.Failed += more.Failed
+	to.Waited = max(to.Waited, more.Waited)
+}
+
 func sum(steps []queues.Total) (all queues.Total) {
 	for _, step := range steps {
-		all.Done, all.Failed, all.Waited = all.Done+step.Done, all.Failed+step.Failed, max(all.Waited, step.Waited)
+		add(&all, step)
 	}
 	return all
 }
@@ -122,7 +129,9 @@ func newCharts(p period, steps []queues.Total) []chart {
 	}
 }
 
-func newChart(c chart, steps []queues.Total, measure func(queues.Total) float64, round func(float64) float64, word func(float64) string) chart {
+func newChart(
+	c chart, steps []queues.Total, measure func(queues.Total) float64, round func(float64) float64, format func(float64) string,
+) chart {
 	var top float64
 	for _, step := range steps {
 		top = max(top, measure(step))
@@ -135,9 +144,9 @@ func newChart(c chart, steps []queues.Total, measure func(queues.Total) float64,
 	var path strings.Builder
 	for i, step := range steps {
 		path.WriteString(barPath(i, 0, barHeight(measure(step), top)))
-		c.Tips = append(c.Tips, tip{i * 10, step.From.UTC().Format("15:04 UTC: ") + word(measure(step))})
+		c.Tips = append(c.Tips, tip{i * 10, step.From.UTC().Format("15:04 UTC: ") + format(measure(step))})
 	}
-	c.Top, c.Path = word(top), path.String()
+	c.Top, c.Path = format(top), path.String()
 	return c
 }
 

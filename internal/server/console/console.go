@@ -20,9 +20,9 @@ import (
 var files embed.FS
 
 const (
-	pageLimit   = 30 * time.Second
-	changeLimit = 5 * time.Minute // Retrying every job that matches may rightly take long.
-	largestForm = 64 << 10
+	pageLimit    = 30 * time.Second
+	changeLimit  = 5 * time.Minute // Retrying every job that matches may rightly take long.
+	maxFormBytes = 64 << 10
 )
 
 // Options configure the console.
@@ -77,7 +77,7 @@ func Mount(mux *http.ServeMux, options Options) {
 	if c.URL != nil { // A proxy may have changed the Host header. The URL has been checked.
 		_ = origins.AddTrustedOrigin(c.URL.Scheme + "://" + c.URL.Host)
 	}
-	mux.Handle("/", origins.Handler(http.MaxBytesHandler(routes, largestForm)))
+	mux.Handle("/", origins.Handler(http.MaxBytesHandler(routes, maxFormBytes)))
 }
 
 type problemView struct {

@@ -16,7 +16,7 @@ import (
 const (
 	pageSize = 50
 	// A list looks through this many jobs of each state, and ten times as many each time that its reader asks.
-	usualDepth, greatestDepth = queue.CountLimit, 10_000_000
+	defaultDepth, maxDepth = queue.CountLimit, 10_000_000
 
 	failuresTab = "failures"
 )
@@ -32,32 +32,39 @@ type filter struct {
 	Offset       int
 }
 
-func readFilter(values url.Values) filter {
-	f := filter{
-		Queue: field(values, "queue"), Tab: strings.ToLower(field(values, "state")), Kind: field(values, "kind"), Group: field(values, "group"),
-		Like: field(values, "like"), Since: field(values, "since"), Until: field(values, "until"),
-		Before: field(values, "before"), From: field(values, "from"),
+// parameters names the filter's texts and numbers as an address does.
+func (f *filter) parameters() (texts map[string]*string, numbers map[string]*int) {
+	return map[string]*string{
+		"queue": &f.Queue, "state": &f.Tab, "kind": &f.Kind, "group": &f.Group, "like": &f.Like,
+		"since": &f.Since, "until": &f.Until, "before": &f.Before, "from": &f.From,
+	}, map[string]*int{"offset": &f.Offset, "depth": &f.Depth}
+}
+
+func readFilter(values url.Values) (f filter) {
+	texts, numbers := f.parameters()
+	for name, into := range texts {
+		*into = field(values, name)
 	}
-	f.Offset, _ = strconv.Atoi(field(values, "offset"))
-	f.Depth, _ = strconv.Atoi(field(values, "depth"))
-	f.Offset, f.Depth = min(max(f.Offset, 0), greatestDepth), min(max(f.Depth, 0), greatestDepth)
+	for name, into := range numbers {
+		n, _ := strconv.Atoi(field(values, name))
+		*into = min(max(n, 0), maxDepth)
+	}
+	f.Tab = strings.ToLower(f.Tab)
 	return f
 }
 
 // Values has the filter's parts that are set.
 func (f filter) Values() url.Values {
 	values := url.Values{}
-	for name, value := range map[string]string{
-		"queue": f.Queue, "state": f.Tab, "kind": f.Kind, "group": f.Group, "like": f.Like, "since": f.Since, "until": f.Until,
-		"before": f.Before, "from": f.From,
-	} {
-		if value != "" {
-			values.Set(name, value)
+	texts, numbers := f.parameters()
+	for name, value := range texts {
+		if *value != "" {
+			values.Set(name, *value)
 		}
 	}
-	for name, value := range map[string]int{"offset": f.Offset, "depth": f.Depth} {
-		if value > 0 {
-			values.Set(name, strconv.Itoa(value))
+	for name, value := range numbers {
+		if *value > 0 {
+			values.Set(name, strconv.Itoa(*value))
 		}
 	}
 	return values
@@ -100,16 +107,16 @@ func (f filter) WithFailure(failure admin.Failure) filter {
 
 // Deeper returns the same list, searched ten times as far.
 func (f filter) Deeper() filter {
-	f.Depth = min(f.Reach()*10, greatestDepth)
+	f.Depth = min(f.Reach()*10, maxDepth)
 	return f
 }
 
 // Reach is how many jobs of each state the list looks through. Grouping errors costs more for each.
 func (f filter) Reach() int {
 	if f.Tab == failuresTab {
-		return cmp.Or(f.Depth, usualDepth/5)
+		return cmp.Or(f.Depth, defaultDepth/5)
 	}
-	return cmp.Or(f.Depth, usualDepth)
+	return cmp.Or(f.Depth, defaultDepth)
 }
 
 // after returns the page that follows these jobs. Jobs that finish meanwhile do not push rows onto it.
@@ -126,20 +133,22 @@ func (f filter) after(shown []admin.Record) filter {
 }
 
 func (f filter) search(now time.Time) (s admin.Search, err error) {
-	s = admin.Search{Offset: f.Offset, Depth: f.Reach(), Filter: admin.Filter{Kind: f.Kind, Group: f.Group, Like: f.Like, Before: f.Before, Limit: pageSize}}
+	s = admin.Search{Offset: f.Offset, Depth: f.Reach()}
+	s.Filter = admin.Filter{Kind: f.Kind, Group: f.Group, Like: f.Like, Before: f.Before, Limit: pageSize}
 	if f.Tab != failuresTab {
-		if s.State, err = operate.ParseState(f.Tab); err != nil {
-			return s, err
-		}
+		s.State = jobs.State(f.Tab)
 	}
-	if s.Since, err = moment("since", f.Since, now); err == nil {
-		s.Until, err = moment("until", cmp.Or(f.From, f.Until), now)
+	if s.Filter, err = operate.ParseFilter(s.Filter); err != nil {
+		return s, err
+	}
+	if s.Since, err = parseTime("since", f.Since, now); err == nil {
+		s.Until, err = parseTime("until", cmp.Or(f.From, f.Until), now)
 	}
 	return s, err
 }
 
-// moment reads a time, or a duration before now.
-func moment(name, typed string, now time.Time) (time.Time, error) {
+// parseTime reads a time, or a duration before now.
+func parseTime(name, typed string, now time.Time) (time.Time, error) {
 	if typed == "" {
 		return time.Time{}, nil
 	}

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
@@ -19,8 +17,9 @@ import (
 
 // Escaping is the templates' work. These only choose words, and spell out the characters that would hide or reorder text.
 var functions = template.FuncMap{
-	"plain": text.Printable, "lines": lines, "firstLine": firstLine, "prose": prose, "advice": newAdvice, "capital": capital,
-	"lastError": lastError, "words": words, "number": number, "count": count, "plural": plural, "span": span, "relative": relative, "utc": utc,
+	"plain": text.Printable, "lines": lines, "firstLine": firstLine, "lastError": lastError, "prose": prose, "advice": newAdvice,
+	"capital": text.Capital, "words": words, "number": number, "count": count, "plural": plural,
+	"span": span, "relative": relative, "utc": utc,
 	"queueLink": queueLink, "jobLink": jobLink, "incidentLink": incidentLink, "stateLink": stateLink,
 }
 
@@ -38,14 +37,6 @@ func lastError(job admin.Record) string {
 		return ""
 	}
 	return firstLine(job.Errors[len(job.Errors)-1].Error)
-}
-
-func capital(s string) string {
-	first, size := utf8.DecodeRuneInString(s)
-	if size == 0 {
-		return s
-	}
-	return string(unicode.ToUpper(first)) + s[size:]
 }
 
 // words turns a name such as no_worker into "no worker".
@@ -95,7 +86,8 @@ func span(d time.Duration) string {
 }
 
 func relative(t time.Time) string {
-	switch since := time.Since(t); {
+	since := time.Since(t)
+	switch {
 	case since.Abs() < time.Second:
 		return "just now"
 	case since < 0:

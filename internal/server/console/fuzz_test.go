@@ -40,6 +40,6 @@ func FuzzAFiltersLinkLeadsToTheSameList(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, typed, readFilter(values))
 		search, _ := typed.search(time.Unix(1_800_000_000, 0))
-		require.True(t, search.Offset >= 0 && search.Depth > 0 && max(search.Offset, search.Depth) <= greatestDepth, search)
+		require.True(t, search.Offset >= 0 && search.Depth > 0 && max(search.Offset, search.Depth) <= maxDepth, search)
 	})
 }

@@ -109,14 +109,16 @@ func (c *console) loadJob(ctx context.Context, role access.Role, name, id string
 	}
 	if view.Adopted != "" && role.May(access.ReadPayloads) {
 		// A payload that cannot be read may be why the job failed, and the rest of the page says so.
-		job.Payload, job.Result, _ = records.RowContent(ctx, id, longestDocument+1)
+		job.Payload, job.Result, _ = records.RowContent(ctx, id, maxDocumentBytes+1)
 	}
 	job = role.Redact(job)
 	view.Payload, view.Result, view.Progress = newDocument(job.Payload), newDocument(job.Result), newDocument(job.Progress)
 	view.Percent, view.Attempts = percent(job.Progress), attempts(job)
 	view.Parents, view.Children, err = records.Relatives(ctx, id, relativesShown+1)
-	view.Parents, view.MoreChildren = view.Parents[:min(len(view.Parents), relativesShown)], len(view.Children) > relativesShown
-	view.Children, view.MoreParents = view.Children[:min(len(view.Children), relativesShown)], len(job.After)-len(view.Parents)
+	view.MoreChildren = len(view.Children) > relativesShown
+	view.Children = view.Children[:min(len(view.Children), relativesShown)]
+	view.Parents = view.Parents[:min(len(view.Parents), relativesShown)]
+	view.MoreParents = len(job.After) - len(view.Parents)
 	job.Payload, job.Result = nil, nil // The cache need not hold them whole.
 	view.Job = job
 	return view, err

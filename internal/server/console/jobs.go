@@ -12,6 +12,8 @@ import (
 	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -70,18 +72,14 @@ func (c *console) jobsPage(r *http.Request) (page, error) {
 		}
 	}
 	view, err := cached(ctx, &c.cache, f.Link(), func(ctx context.Context) (jobsView, error) { return c.loadJobs(ctx, f) })
-	if view.Queues = names; !slices.Contains(names, f.Queue) {
-		view.Queues = append(slices.Clone(names), f.Queue)
-	}
+	view.Queues = xslices.AppendUnique(slices.Clone(names), f.Queue)
 	view.redact(access.From(ctx))
-	return page{Template: "jobs", Title: "Jobs in " + f.Queue, Section: "jobs", Queue: f.Queue, Still: f.Depth > usualDepth, View: view}, err
+	return page{Template: "jobs", Title: "Jobs in " + f.Queue, Section: "jobs", Queue: f.Queue, Still: f.Depth > defaultDepth, View: view}, err
 }
 
 func (v *jobsView) redact(role access.Role) {
-	v.Jobs, v.Failures = slices.Clone(v.Jobs), slices.Clone(v.Failures)
-	for i, job := range v.Jobs {
-		v.Jobs[i] = role.Redact(job)
-	}
+	v.Jobs = xslices.Map(v.Jobs, role.Redact)
+	v.Failures = slices.Clone(v.Failures)
 	for i := range v.Failures {
 		if !role.May(access.ReadPayloads) {
 			v.Failures[i].Error = ""
@@ -142,7 +140,7 @@ func tabs(counts map[jobs.State]int, adopted, counted bool) []tab {
 	}
 	all := []tab{{Label: "All"}}
 	for _, state := range states {
-		t := tab{Name: string(state), Label: capital(string(state))}
+		t := tab{Name: string(state), Label: text.Capital(string(state))}
 		if n, known := counts[state]; known && counted {
 			t.Count = count(n)
 		}

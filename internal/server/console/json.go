@@ -11,7 +11,7 @@ import (
 )
 
 // A page shows this much of a payload, and links to the rest.
-const longestDocument, mostPieces = 32 << 10, 6000
+const maxDocumentBytes, maxPieces = 32 << 10, 6000
 
 // A document is JSON laid out for reading.
 type document struct {
@@ -31,9 +31,9 @@ func newDocument(raw []byte) *document {
 	if len(raw) == 0 {
 		return nil
 	}
-	d := &document{Size: humanize.IBytes(uint64(len(raw))), Cut: len(raw) > longestDocument}
-	tokens := jsonToken.FindAll(bytes.ToValidUTF8(raw[:min(len(raw), longestDocument)], nil), mostPieces)
-	d.Cut = d.Cut || len(tokens) == mostPieces
+	d := &document{Size: humanize.IBytes(uint64(len(raw))), Cut: len(raw) > maxDocumentBytes}
+	tokens := jsonToken.FindAll(bytes.ToValidUTF8(raw[:min(len(raw), maxDocumentBytes)], nil), maxPieces)
+	d.Cut = d.Cut || len(tokens) == maxPieces
 	depth := 0
 	newline := func() string { return "\n" + strings.Repeat("  ", min(max(depth, 0), 20)) }
 	for i, raw := range tokens {

@@ -12,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -99,10 +100,8 @@ func (c *console) loadQueues(ctx context.Context) (queuesView, error) {
 	if err != nil {
 		return view, err
 	}
-	names, toAudit := make([]string, len(overviews)), []string{""} // The queue with no name stands for all of canaryq.jobs.
-	for i, overview := range overviews {
-		names[i] = overview.Queue
-	}
+	names := xslices.Map(overviews, func(o explain.Overview) string { return o.Queue })
+	toAudit := []string{""} // The queue with no name stands for all of canaryq.jobs.
 	from := sparkHour.from(time.Now())
 	totals, err := queues.Totals(ctx, c.Service.DB, names, from, sparkHour.Step)
 	if err != nil {
@@ -122,8 +121,8 @@ func (c *console) loadQueues(ctx context.Context) (queuesView, error) {
 	}
 	slices.SortFunc(view.Rows, func(a, b queueRow) int { return byTrouble(a.queueSummary, b.queueSummary) })
 	for _, name := range toAudit {
-		if warning := c.visibilityWarning(ctx, name); warning != "" && !slices.Contains(view.Warnings, warning) {
-			view.Warnings = append(view.Warnings, warning)
+		if warning := c.visibilityWarning(ctx, name); warning != "" {
+			view.Warnings = xslices.AppendUnique(view.Warnings, warning)
 		}
 	}
 	view.Hour = sum(totals)

@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"net/url"
 	"slices"
@@ -9,11 +10,13 @@ import (
 
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 )
 
 // A confirmation counts this far, and beyond it says "or more".
-const mostCounted = 100_000
+const maxCounted = 100_000
 
 // A repairRequest is a form that asks to retry or cancel some jobs, or all that a filter matches.
 type repairRequest struct {
@@ -26,26 +29,31 @@ type repairRequest struct {
 
 func readRepair(values url.Values) (repairRequest, error) {
 	// One button sends both the verb and whether it is for all.
-	request := repairRequest{All: values.Has("all"), Filter: readFilter(values), Back: ownPage(values.Get("back"))}
 	verb := cmp.Or(field(values, "all"), field(values, "do"))
-	repairs := []operate.Repair{operate.Retry, operate.Cancel}
-	i := slices.IndexFunc(repairs, func(repair operate.Repair) bool { return repair.Verb == verb })
-	if i < 0 || request.Filter.Queue == "" {
+	repair, known := xslices.Find([]operate.Repair{operate.Retry, operate.Cancel}, func(r operate.Repair) bool { return r.Verb == verb })
+	request := repairRequest{Repair: repair, All: values.Has("all"), Filter: readFilter(values)}
+	if !known || request.Filter.Queue == "" {
 		return request, operate.Refuse(operate.Invalid, "say whether to retry or to cancel, and in which queue")
 	}
-	if request.Repair, request.Back = repairs[i], cmp.Or(request.Back, request.Filter.First().Link()); !request.All {
-		request.IDs, request.Filter = slices.Compact(slices.Sorted(slices.Values(values["id"]))), filter{Queue: request.Filter.Queue}
+	request.Back = cmp.Or(ownPage(values.Get("back")), request.Filter.First().Link())
+	if !request.All {
+		request.IDs = slices.Compact(slices.Sorted(slices.Values(values["id"])))
+		request.Filter = filter{Queue: request.Filter.Queue}
 	}
 	return request, nil
 }
 
-func (r repairRequest) picks() (admin.Filter, error) {
+// selection returns the records of the request's queue, and the filter for its jobs among them.
+func (c *console) selection(ctx context.Context, r repairRequest) (records admin.Records, selected admin.Filter, err error) {
 	if !r.All && len(r.IDs) == 0 { // An empty filter would pick every job.
-		return admin.Filter{}, operate.Refuse(operate.Invalid, "no job is selected: tick some first")
+		return records, selected, operate.Refuse(operate.Invalid, "no job is selected: tick some first")
 	}
 	search, err := r.Filter.search(time.Now())
 	search.IDs = r.IDs
-	return search.Filter, err
+	if err == nil {
+		records, err = admin.OpenRecords(ctx, c.Service.DB, r.Filter.Queue)
+	}
+	return records, search.Filter, err
 }
 
 type confirmView struct {
@@ -66,11 +74,7 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 		return page{}, err
 	}
 	request.Filter = request.Filter.First()
-	picks, err := request.picks()
-	if err != nil {
-		return page{}, err
-	}
-	records, err := admin.OpenRecords(ctx, c.Service.DB, request.Filter.Queue)
+	records, selected, err := c.selection(ctx, request)
 	if err != nil {
 		return page{}, err
 	}
@@ -82,22 +86,22 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 		if err != nil {
 			return page{}, err
 		}
-		if picks.Until.IsZero() || picks.Until.After(now) {
-			picks.Until = now
+		if selected.Until.IsZero() || selected.Until.After(now) {
+			selected.Until = now
 		}
-		if pinned.Until = picks.Until.Format(time.RFC3339Nano); !picks.Since.IsZero() {
-			pinned.Since = picks.Since.Format(time.RFC3339Nano)
+		if pinned.Until = selected.Until.Format(time.RFC3339Nano); !selected.Since.IsZero() {
+			pinned.Since = selected.Since.Format(time.RFC3339Nano)
 		}
 	}
-	picks.Limit = mostCounted
-	view.Count, err = records.Count(ctx, picks, view.States...)
-	view.AtLeast, view.Skipped = view.Count == mostCounted, max(len(request.IDs)-view.Count, 0)
-	if picks.State != "" {
-		view.States = []jobs.State{picks.State}
+	selected.Limit = maxCounted
+	view.Count, err = records.Count(ctx, selected, view.States...)
+	view.AtLeast, view.Skipped = view.Count == maxCounted, max(len(request.IDs)-view.Count, 0)
+	if selected.State != "" {
+		view.States = []jobs.State{selected.State}
 	}
 	view.Fields = pinned.Values()
 	view.Fields["id"], view.Fields["back"] = request.IDs, []string{request.Back}
-	return page{Template: "confirm", Title: capital(request.Repair.Verb) + " jobs", Section: "jobs", Queue: request.Filter.Queue, Still: true, View: view}, err
+	return page{Template: "confirm", Title: text.Capital(request.Repair.Verb) + " jobs", Section: "jobs", Queue: request.Filter.Queue, Still: true, View: view}, err
 }
 
 func (c *console) repair(r *http.Request) (result outcome, err error) {
@@ -105,15 +109,11 @@ func (c *console) repair(r *http.Request) (result outcome, err error) {
 	if err != nil {
 		return result, err
 	}
-	picks, err := request.picks()
-	if err != nil {
-		return result, err
-	}
-	records, err := admin.OpenRecords(r.Context(), c.Service.DB, request.Filter.Queue)
+	records, selected, err := c.selection(r.Context(), request)
 	if err != nil {
 		return result, err
 	}
 	result = outcome{page: request.Back, did: request.Repair.Done}
-	result.n, err = c.Service.Repair(r.Context(), request.Repair, records, request.Filter.Queue, picks)
+	result.n, err = c.Service.Repair(r.Context(), request.Repair, records, request.Filter.Queue, selected)
 	return result, err
 }
