@@ -88,13 +88,15 @@ func (c adoptCall) readOptions(bound *adoptOptions, args []string) (adopt.Option
 		if err != nil {
 			return adopt.Options{}, err
 		}
-		table, queueFlag = cmp.Or(table, savedTable), cmp.Or(queueFlag, savedQueue)
+		table = cmp.Or(table, savedTable)
+		queueFlag = cmp.Or(queueFlag, savedQueue)
 		if table == "" && !bound.flags.Changed("preset") {
 			return adopt.Options{}, usagef("--file %s names no table", c.file)
 		}
 	}
 	options := bound.get()
-	if options.Table = table; options.ScanTimeout <= 0 {
+	options.Table = table
+	if options.ScanTimeout <= 0 {
 		return options, usagef("--scan-timeout must be positive, such as 1m")
 	}
 	return options, checkNotEmpty(bound.flags) // The file has set flags too.
@@ -138,7 +140,8 @@ func (c adoptCall) run(ctx context.Context, options adopt.Options) (adopt.Plan, 
 		}
 	}
 	if options.WorkerRole == "" {
-		return adopt.Plan{}, usagef("--worker-role is required, as queue %s has no mapping yet: name the role that workers connect as", options.Queue)
+		return adopt.Plan{}, usagef("--worker-role is required, as queue %s has no mapping yet: name the role that workers connect as",
+			options.Queue)
 	}
 	plan, err := adopt.Prepare(ctx, db, options, adopted)
 	switch {

@@ -52,7 +52,8 @@ func saveMapping(path string, o adopt.Options) error {
 	adoptFlags(&command).set(o)
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
 		_, comment := pflag.UnquoteUsage(flag)
-		switch list, isList := flag.Value.(pflag.SliceValue); {
+		list, isList := flag.Value.(pflag.SliceValue)
+		switch {
 		case slices.Contains(commandOnly, flag.Name) || flag.Value.String() == flag.DefValue && !flag.Changed:
 		case isList:
 			write(flag.Name, comment, list.GetSlice())

@@ -40,15 +40,18 @@ func adoptFlags(command *cobra.Command) *adoptOptions {
 	flags.BoolVar(&o.Watch, "watch", false, "claim nothing: watch a table that another program works")
 	flags.StringVar(&o.Due, "due", "", "watch the rows that meet this `SQL` condition, which says that they wait")
 	flags.StringVar(&o.Preset, "preset", "", "watch the table of this `program`: "+strings.Join(adopt.Presets(), ", "))
-	flags.StringVar(&o.Watching.Lane, "lane", "", "in a watched table, judge each value of this `column` by itself, such as each queue's name")
-	flags.StringVar(&o.Watching.StuckAfter, "stuck-after", "", "in a watched table, report a row that has been running for this `duration`, "+
-		"or \"none\" (default "+mapping.DefaultStuckAfter+", or the preset's)")
+	flags.StringVar(&o.Watching.Lane, "lane", "",
+		"in a watched table, judge each value of this `column` by itself, such as each queue's name")
+	flags.StringVar(&o.Watching.StuckAfter, "stuck-after", "",
+		"in a watched table, report a row that has been running for this `duration`, "+
+			"or \"none\" (default "+mapping.DefaultStuckAfter+", or the preset's)")
 	for _, rule := range adopt.Rules {
 		bound.columns[rule.Role] = flags.String(string(rule.Role), "", "the `column` that "+rule.Meaning)
 		if rule.Role == adopt.RunAt {
 			flags.StringVar(&o.RunAtUnit, "run-at-unit", "", "the `unit` of a run time that counts from 1970: s, ms, us or ns")
 			flags.BoolVar(&o.KeepRunAt, "keep-run-at", false, "never write the run time; without this, a retry moves it")
-			flags.StringSliceVar(&o.WaitFor, "wait-for", nil, "more `columns` whose times a row waits for, each as NAME or NAME:UNIT; never written")
+			flags.StringSliceVar(&o.WaitFor, "wait-for", nil,
+				"more `columns` whose times a row waits for, each as NAME or NAME:UNIT; never written")
 		}
 	}
 	flags.Bool("low-priority-first", false, "the lowest priority runs first")

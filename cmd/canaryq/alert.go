@@ -62,7 +62,8 @@ type alertResult struct {
 
 // alertSets returns each distinct set of channels, under the first queue that has it.
 func alertSets(settings worker.Config, logger *slog.Logger) (map[string]*alert.Set, error) {
-	sets, seen := map[string]*alert.Set{}, map[worker.AlertConfig]bool{}
+	sets := map[string]*alert.Set{}
+	seen := map[worker.AlertConfig]bool{}
 	for _, queue := range settings.Queues {
 		alerts := settings.ForQueue(queue).Alerts
 		if seen[alerts] {
@@ -75,7 +76,8 @@ func alertSets(settings worker.Config, logger *slog.Logger) (map[string]*alert.S
 		if err != nil {
 			return nil, err
 		}
-		sets[queue], seen[alerts] = set, true
+		sets[queue] = set
+		seen[alerts] = true
 	}
 	return sets, nil
 }
@@ -99,7 +101,8 @@ func printAlertResults(w io.Writer, results []alertResult, asJSON bool) error {
 	case err != nil:
 		return err
 	case len(results) == 0:
-		return errors.New("no alert channel is configured; set CANARYQ_ALERT_WEBHOOK_URL, CANARYQ_ALERT_SLACK_URL or another in docs/alerts.md")
+		return errors.New("no alert channel is configured; " +
+			"set CANARYQ_ALERT_WEBHOOK_URL, CANARYQ_ALERT_SLACK_URL or another in docs/alerts.md")
 	case slices.ContainsFunc(results, func(result alertResult) bool { return !result.OK }):
 		return errReported
 	}

@@ -25,7 +25,8 @@ func devCommand() *cobra.Command {
 
 func demoCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "demo", Short: "Watch a queue go blind, alert and recover, on throwaway servers", Example: "  canaryq demo", Args: cobra.NoArgs,
+		Use: "demo", Short: "Watch a queue go blind, alert and recover, on throwaway servers",
+		Example: "  canaryq demo", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return sandbox.Demo(cmd.Context(), cmd.OutOrStdout()) },
 	}
 }

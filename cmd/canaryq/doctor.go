@@ -36,7 +36,8 @@ func doctorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			switch out := cmd.OutOrStdout(); {
+			out := cmd.OutOrStdout()
+			switch {
 			case asJSON:
 				err = printJSON(out, struct {
 					Healthy bool `json:"healthy"`
@@ -55,7 +56,8 @@ func doctorCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&request.Table, "table", "", "the table or view to audit (default: the configured queue's)")
-	flags.StringVar(&request.Role, "role", "", "the role to audit (default: the connection's or, for an administrator, an adopted table's worker role)")
+	flags.StringVar(&request.Role, "role", "",
+		"the role to audit (default: the connection's or, for an administrator, an adopted table's worker role)")
 	flags.BoolVar(&request.All, "all", false, "audit every table with row-level security that the role can use")
 	flags.BoolVar(&strict, "strict", false, "exit 1 on warnings too")
 	jsonFlag(command, &asJSON)

@@ -25,7 +25,8 @@ func enqueueCommand() *cobra.Command {
 			`such as {"kind": "email", "payload": {}, "run_at": "2030-01-31T09:00:00Z"}. Its keys are` + "\n" +
 			"those of canaryq.enqueue_many. A bad line enqueues nothing.",
 		Example: `  canaryq enqueue email '{"to": "a@example.com"}' --delay 10m --unique-key welcome-7` + "\n" +
-			"  canaryq enqueue report --after 41,42 --wait\n  canaryq enqueue --file jobs.jsonl\n  seq 1000 | canaryq enqueue resize --file -",
+			"  canaryq enqueue report --after 41,42 --wait\n" +
+			"  canaryq enqueue --file jobs.jsonl\n  seq 1000 | canaryq enqueue resize --file -",
 		Args: cobra.MaximumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {

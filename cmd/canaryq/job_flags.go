@@ -63,7 +63,8 @@ func readJob(cmd *cobra.Command, args []string, request *jobs.Request) error {
 		return usagef("--max-attempts must be at least 1")
 	}
 	if len(args) > 0 {
-		if request.Kind = args[0]; strings.TrimSpace(request.Kind) == "" {
+		request.Kind = args[0]
+		if strings.TrimSpace(request.Kind) == "" {
 			return usagef("KIND is empty")
 		}
 	}

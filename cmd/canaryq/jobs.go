@@ -68,9 +68,12 @@ func listJobsCommand() *cobra.Command {
 					if len(job.Errors) > 0 {
 						lastError = text.Trim(job.Errors[len(job.Errors)-1].Error, 60)
 					}
-					rows = append(rows, []string{job.ID, job.Kind, string(job.State), strconv.Itoa(job.Attempts), timestamp(job.RunAt), lastError})
+					rows = append(rows, []string{
+						job.ID, job.Kind, string(job.State), strconv.Itoa(job.Attempts), timestamp(job.RunAt), lastError,
+					})
 				}
-				if err = printList(cmd, asJSON, found, rows, "No jobs."); len(found) == filter.Limit {
+				err = printList(cmd, asJSON, found, rows, "No jobs.")
+				if len(found) == filter.Limit {
 					fmt.Fprintln(cmd.ErrOrStderr(), "Next page: --before", text.Printable(found[len(found)-1].ID))
 				}
 				return err
@@ -89,7 +92,8 @@ func listJobsCommand() *cobra.Command {
 func showJobCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
-		Use: "show ID", Short: "Show a job with its payload and each attempt's error", Example: "  canaryq jobs show 42", Args: cobra.ExactArgs(1),
+		Use: "show ID", Short: "Show a job with its payload and each attempt's error",
+		Example: "  canaryq jobs show 42", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withRecords(cmd, func(records admin.Records) error {
 				if records.AdoptedTable() == "" { // Ids are unique over all the queues of canaryq.jobs.
@@ -131,7 +135,8 @@ func describeJob(job admin.Record) [][]string {
 	for _, failure := range job.Errors {
 		label := "attempt " + strconv.Itoa(failure.Attempt)
 		for line := range strings.SplitSeq(timestamp(&failure.At)+"  "+failure.Error, "\n") {
-			rows, label = append(rows, []string{label, strings.ReplaceAll(line, "\t", "  ")}), ""
+			rows = append(rows, []string{label, strings.ReplaceAll(line, "\t", "  ")})
+			label = ""
 		}
 	}
 	return rows

@@ -25,7 +25,8 @@ func repairCommand(repair operate.Repair, bulkState jobs.State, short string) *c
 	which := cmp.Or(string(bulkState), "unfinished")
 	command := &cobra.Command{
 		Use: repair.Verb + " {ID... | --kind KIND | --all}", Short: short,
-		Example: fmt.Sprintf("  canaryq jobs %[1]s 42 43\n  canaryq jobs %[1]s --kind email   # every %[2]s job of the kind", repair.Verb, which),
+		Example: fmt.Sprintf("  canaryq jobs %[1]s 42 43\n  canaryq jobs %[1]s --kind email   # every %[2]s job of the kind",
+			repair.Verb, which),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ids := xslices.Map(args, strings.TrimSpace)
 			slices.Sort(ids)
@@ -61,7 +62,8 @@ func repairJobs(cmd *cobra.Command, repair operate.Repair, records admin.Records
 		warnOfCancelledAgain(cmd, records, filter.IDs)
 	}
 	if missed := len(filter.IDs) - changed; missed > 0 {
-		return fmt.Errorf("%d of the ids given are not %s jobs of queue %s: %s", missed, text.List(repair.States(records.AdoptedTable() != ""), "or"),
+		return fmt.Errorf("%d of the ids given are not %s jobs of queue %s: %s",
+			missed, text.List(repair.States(records.AdoptedTable() != ""), "or"),
 			records.Queue(), adviceForMissed(cmd.Context(), records, filter.IDs))
 	}
 	return nil
@@ -88,7 +90,8 @@ func warnOfCancelledAgain(cmd *cobra.Command, records admin.Records, ids []strin
 	again, _ := records.List(cmd.Context(), admin.Filter{IDs: ids, State: jobs.Cancelled, Limit: 10}) // The retry itself has succeeded.
 	for _, job := range again {
 		if job.Note != nil {
-			fmt.Fprintf(cmd.ErrOrStderr(), "warning: job %s is cancelled again. %s Retry the job that failed: `canaryq why %[1]s` leads to it.\n",
+			fmt.Fprintf(cmd.ErrOrStderr(),
+				"warning: job %s is cancelled again. %s Retry the job that failed: `canaryq why %[1]s` leads to it.\n",
 				job.ID, text.Printable(*job.Note))
 		}
 	}

@@ -32,7 +32,8 @@ func scopeFlags(command *cobra.Command, limit *jobs.Limit) {
 func setLimitCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "set", Short: "Set a limit; bounds that are left out stay as they were", Args: cobra.NoArgs,
-		Example: "  canaryq limit set --kind ask_model --rate 60/m\n  canaryq limit set --per-group --concurrency 5\n  canaryq limit set --ordered",
+		Example: "  canaryq limit set --kind ask_model --rate 60/m\n" +
+			"  canaryq limit set --per-group --concurrency 5\n  canaryq limit set --ordered",
 	}
 	var limit jobs.Limit
 	var asJSON bool
@@ -82,7 +83,9 @@ func warnIfIneffective(w io.Writer, settings queues.Settings, limit jobs.Limit) 
 }
 
 func listLimitsCommand() *cobra.Command {
-	command := &cobra.Command{Use: "list", Short: "List the queue's limits", Args: cobra.NoArgs, Example: "  canaryq limit list --queue agents"}
+	command := &cobra.Command{
+		Use: "list", Short: "List the queue's limits", Args: cobra.NoArgs, Example: "  canaryq limit list --queue agents",
+	}
 	var asJSON bool
 	jsonFlag(command, &asJSON)
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -113,7 +116,8 @@ func listLimitsCommand() *cobra.Command {
 func removeLimitCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "remove", Short: "Remove a limit, or one of its bounds", Args: cobra.NoArgs,
-		Example: "  canaryq limit remove --kind ask_model\n  canaryq limit remove --per-group --rate    # keeps the concurrency\n  canaryq limit remove --all",
+		Example: "  canaryq limit remove --kind ask_model\n" +
+			"  canaryq limit remove --per-group --rate    # keeps the concurrency\n  canaryq limit remove --all",
 	}
 	var which jobs.Limit
 	var asJSON bool
@@ -141,16 +145,19 @@ func removeLimitCommand() *cobra.Command {
 					return err
 				}
 			}
-			removed, said := []jobs.Limit{}, []string{}
+			removed := []jobs.Limit{}
+			said := []string{}
 			for _, limit := range named {
 				gone, found, err := queues.RemoveLimit(cmd.Context(), db, limit)
 				switch {
 				case err != nil:
 					return err
 				case found:
-					removed, said = append(removed, gone), append(said, fmt.Sprintf("Removed the limit for %s: %s.", gone.Scope(), gone.Bounds()))
+					removed = append(removed, gone)
+					said = append(said, fmt.Sprintf("Removed the limit for %s: %s.", gone.Scope(), gone.Bounds()))
 				case !*all:
-					return fmt.Errorf("there is no such limit for %s: `canaryq limit list` shows the limits, and --kind and --per-group name one", which.Scope())
+					return fmt.Errorf("there is no such limit for %s: "+
+						"`canaryq limit list` shows the limits, and --kind and --per-group name one", which.Scope())
 				}
 			}
 			return printResult(cmd, asJSON, removed, cmp.Or(strings.Join(said, " "), "Queue "+queue+" has no limits."))

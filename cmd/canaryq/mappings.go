@@ -36,7 +36,9 @@ func mappingsListCommand() *cobra.Command {
 				rows := [][]string{{"QUEUE", "TABLE", "MODE", "ROLE", "WHERE"}}
 				for _, a := range adoptions {
 					m := a.Mapping
-					rows = append(rows, []string{a.Queue, m.Table.String(), mappingMode(m), a.WorkerRole, strings.Join(strings.Fields(m.Where), " ")})
+					rows = append(rows, []string{
+						a.Queue, m.Table.String(), mappingMode(m), a.WorkerRole, strings.Join(strings.Fields(m.Where), " "),
+					})
 				}
 				return printList(cmd, asJSON, adoptions, rows, "No table is adopted. Start with: canaryq adopt TABLE --worker-role ROLE")
 			})

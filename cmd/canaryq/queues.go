@@ -35,7 +35,8 @@ func queuesCommand() *cobra.Command {
 func printQueues(cmd *cobra.Command, overviews []explain.Overview, asJSON bool) error {
 	rows := [][]string{{"QUEUE", "STATE", "WORKERS", "DUE", "RUNNING", "HIDDEN", "WAITING", "SCHEDULED", "DONE", "DEAD", "LONGEST WAIT"}}
 	for _, o := range overviews {
-		state, waited := string(o.State), "-"
+		state := string(o.State)
+		waited := "-"
 		if o.Cause != "" {
 			state += " (" + string(o.Cause) + ")"
 		}

@@ -29,7 +29,8 @@ func whyCommand() *cobra.Command {
 				case asJSON:
 					return printJSON(cmd.OutOrStdout(), answer)
 				}
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSpace(text.Printable(answer.Summary)+"\n"+text.PrintableLines(answer.Fix)))
+				_, err = fmt.Fprintln(cmd.OutOrStdout(),
+					strings.TrimSpace(text.Printable(answer.Summary)+"\n"+text.PrintableLines(answer.Fix)))
 				return err
 			})
 		},

@@ -15,7 +15,8 @@ func workerCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "worker",
 		Short: "Run a worker, and start the queue's workflow unless it is running",
-		Long:  "Run a worker until it is interrupted. It then lets running jobs finish, and releases any that outlast CANARYQ_SHUTDOWN_GRACE.",
+		Long: "Run a worker until it is interrupted. " +
+			"It then lets running jobs finish, and releases any that outlast CANARYQ_SHUTDOWN_GRACE.",
 		Example: "  CANARYQ_HANDLER_URL=http://localhost:8000/jobs canaryq worker\n" +
 			"  CANARYQ_HANDLER_COMMAND=./handle.sh canaryq worker --queue mail,reports",
 		Args: cobra.NoArgs,

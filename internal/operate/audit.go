@@ -34,7 +34,8 @@ func Audit(ctx context.Context, db *store.DB, names []string, request catalog.Re
 	if err = db.ReadOnly(ctx, audit); err != nil {
 		return checkup, err
 	}
-	if request.Libraries, err = libraryNeeds(ctx, db, request); len(request.Libraries) > 0 {
+	request.Libraries, err = libraryNeeds(ctx, db, request)
+	if len(request.Libraries) > 0 {
 		err = db.ReadOnly(ctx, audit)
 	}
 	if err != nil {

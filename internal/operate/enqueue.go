@@ -66,7 +66,8 @@ func (s *Service) forgetOldKeys(ctx context.Context) {
 	for pause := time.Second; wait.Sleep(ctx, pause); {
 		more, err := admin.ForgetOldKeys(ctx, s.DB)
 		store.WarnOfRefusal(s.Logger, "cannot remove old idempotency keys", err)
-		if pause = time.Minute; more {
+		pause = time.Minute
+		if more {
 			pause = 100 * time.Millisecond
 		}
 	}

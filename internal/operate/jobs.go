@@ -43,7 +43,8 @@ func Job(ctx context.Context, records admin.Records, id string) (admin.Record, e
 	case len(found) > 0:
 		return found[0], nil
 	case records.AdoptedTable() != "":
-		return admin.Record{}, Refuse(Missing, "job %s is not running, retrying or dead; for an adopted table, the rest is only in %s", id, records.AdoptedTable())
+		return admin.Record{}, Refuse(Missing, "job %s is not running, retrying or dead; for an adopted table, the rest is only in %s",
+			id, records.AdoptedTable())
 	default:
 		return admin.Record{}, Refuse(Missing, noJob, id)
 	}

@@ -63,11 +63,13 @@ func KindOf(err error) Kind {
 		return refusal.kind
 	}
 	switch {
-	case errors.Is(err, explain.ErrNoJob), errors.Is(err, explain.ErrNotAnID), errors.Is(err, queues.ErrNoSchedule), errors.Is(err, doctor.ErrNotFound):
+	case errors.Is(err, explain.ErrNoJob), errors.Is(err, explain.ErrNotAnID),
+		errors.Is(err, queues.ErrNoSchedule), errors.Is(err, doctor.ErrNotFound):
 		return Missing
 	case errors.Is(err, jobs.ErrNotAnID), errors.Is(err, admin.ErrKeyReused), store.BadValue(err), is[queues.LimitError](err):
 		return Invalid
-	case errors.Is(err, starter.ErrNotRunning), errors.Is(err, starter.ErrNoIncident), errors.Is(err, starter.ErrNotMoved), is[admin.NotApplicableError](err):
+	case errors.Is(err, starter.ErrNotRunning), errors.Is(err, starter.ErrNoIncident),
+		errors.Is(err, starter.ErrNotMoved), is[admin.NotApplicableError](err):
 		return Conflict
 	case errors.Is(err, context.DeadlineExceeded), fromDatabase(err) && store.Classify(err).Cause == queue.NoConnection:
 		return Unavailable

@@ -35,7 +35,8 @@ func (r Repair) States(adopted bool) []jobs.State {
 func (s *Service) Repair(ctx context.Context, repair Repair, records admin.Records, name string, filter admin.Filter) (int, error) {
 	changed, err := repair.Do(records, ctx, filter)
 	if err == nil && changed > 0 {
-		s.Changed(ctx, repair.Done, slog.Int("jobs", changed), slog.String("queue", name), slog.Any("ids", filter.IDs[:min(len(filter.IDs), 20)]))
+		s.Changed(ctx, repair.Done, slog.Int("jobs", changed), slog.String("queue", name),
+			slog.Any("ids", filter.IDs[:min(len(filter.IDs), 20)]))
 	}
 	return changed, err
 }

@@ -31,7 +31,8 @@ type Service struct {
 
 // Open readies the service, and starts its upkeep. When ctx ends, so does every wait.
 func (s *Service) Open(ctx context.Context) {
-	s.open, s.waiter = ctx, jobs.NewWaiter(jobTable{s.DB})
+	s.open = ctx
+	s.waiter = jobs.NewWaiter(jobTable{s.DB})
 	go s.forgetOldKeys(ctx)
 }
 
@@ -42,7 +43,8 @@ func (s *Service) Changed(ctx context.Context, what string, facts ...slog.Attr) 
 
 // Explain returns the HTTP status and the words for an error, and logs one that is not the caller's.
 func (s *Service) Explain(ctx context.Context, err error) (status int, message string) {
-	kind, message := KindOf(err), Describe(err)
+	kind := KindOf(err)
+	message = Describe(err)
 	if kind >= Broken && !errors.Is(ctx.Err(), context.Canceled) {
 		s.Logger.WarnContext(ctx, "a request failed", "error", message)
 	}

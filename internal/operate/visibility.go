@@ -40,5 +40,6 @@ func VisibilityOf(ctx context.Context, db *store.DB, name string) Visibility {
 	if verdict := monitor.Prove(ctx, table, name); verdict.State == queue.Blind {
 		return Visibility{Warning: verdict.Summary, Blind: true}
 	}
-	return Visibility{Warning: strings.TrimSpace("Role " + report.Role + " may not see every job in " + report.Table + ". " + report.Explain(doctor.Policies))}
+	warning := "Role " + report.Role + " may not see every job in " + report.Table + ". " + report.Explain(doctor.Policies)
+	return Visibility{Warning: strings.TrimSpace(warning)}
 }

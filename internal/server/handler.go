@@ -33,7 +33,8 @@ func (s *Server) handler() http.Handler {
 // workflows is the address of the namespace's workflows in Temporal's web UI, or empty if that is not known.
 func (s *Server) workflows() string {
 	var base string
-	switch host, _, _ := net.SplitHostPort(s.Temporal.HostPort); {
+	host, _, _ := net.SplitHostPort(s.Temporal.HostPort)
+	switch {
 	case s.TemporalUI != nil:
 		base = s.TemporalUI.String()
 	case strings.HasSuffix(host, ".tmprl.cloud"), strings.HasSuffix(host, ".api.temporal.io"):
@@ -70,8 +71,9 @@ func underPrefix(prefix string, handler http.Handler) http.Handler {
 func withSecurityHeaders(handler http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
-		header.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "+
-			"form-action 'self'; base-uri 'self'; frame-ancestors 'none'")
+		header.Set("Content-Security-Policy",
+			"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "+
+				"form-action 'self'; base-uri 'self'; frame-ancestors 'none'")
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Referrer-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")

@@ -23,9 +23,11 @@ type exportLog struct {
 var wholeURL = regexp.MustCompile(`(https?://)(?:[^/\s]*@)?([^/?\s"]*)[^\s"]*`)
 
 func (l *exportLog) note(ctx context.Context, err error) {
-	switch wasFailing := l.failing.Swap(err != nil); {
+	wasFailing := l.failing.Swap(err != nil)
+	switch {
 	case err != nil && !wasFailing:
-		l.logger.WarnContext(ctx, "cannot export "+l.what+"; check the OTEL_EXPORTER_OTLP_ settings", "error", wholeURL.ReplaceAllString(err.Error(), "$1$2"))
+		l.logger.WarnContext(ctx, "cannot export "+l.what+"; check the OTEL_EXPORTER_OTLP_ settings",
+			"error", wholeURL.ReplaceAllString(err.Error(), "$1$2"))
 	case err == nil && wasFailing:
 		l.logger.InfoContext(ctx, l.what+" are exported again")
 	}

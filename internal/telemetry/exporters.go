@@ -44,7 +44,8 @@ func (t *Telemetry) exporters(s signal) []exporter {
 	variable := "OTEL_" + string(s) + "_EXPORTER"
 	var names []exporter
 	for word := range strings.SplitSeq(setting(variable), ",") {
-		switch name := exporter(strings.TrimSpace(word)); {
+		name := exporter(strings.TrimSpace(word))
+		switch {
 		case name == "" || slices.Contains(names, name):
 		case name == none:
 			return []exporter{none}

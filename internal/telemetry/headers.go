@@ -38,8 +38,10 @@ func fileHeaders(s signal) (map[string]string, error) {
 		headers := map[string]string{}
 		for _, pair := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == '\n' || r == '\r' }) {
 			name, value, found := strings.Cut(pair, "=")
-			if value, err = url.PathUnescape(strings.TrimSpace(value)); err != nil || !found {
-				return nil, errors.New("the file that " + variable + "_FILE names must hold NAME=VALUE pairs, with each value percent-encoded")
+			value, err = url.PathUnescape(strings.TrimSpace(value))
+			if err != nil || !found {
+				return nil, errors.New("the file that " + variable +
+					"_FILE names must hold NAME=VALUE pairs, with each value percent-encoded")
 			}
 			headers[strings.TrimSpace(name)] = value
 		}

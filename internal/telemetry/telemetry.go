@@ -129,7 +129,8 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 		t.logger.InfoContext(ctx, "exporting metrics", "exporter", name)
 	}
 	provider := sdkmetric.NewMeterProvider(options...)
-	t.meters, t.shutdowns = provider, append(t.shutdowns, provider.Shutdown)
+	t.meters = provider
+	t.shutdowns = append(t.shutdowns, provider.Shutdown)
 	return nil
 }
 
@@ -151,7 +152,8 @@ func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource)
 		t.logger.InfoContext(ctx, "exporting traces", "exporter", name)
 	}
 	provider := sdktrace.NewTracerProvider(options...)
-	t.tracers, t.shutdowns = provider, append(t.shutdowns, provider.Shutdown)
+	t.tracers = provider
+	t.shutdowns = append(t.shutdowns, provider.Shutdown)
 	return nil
 }
 

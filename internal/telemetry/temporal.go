@@ -66,7 +66,8 @@ type runSpan struct {
 }
 
 func (s *runSpan) RecordError(err error, options ...trace.EventOption) {
-	if s.rolledOver = workflow.IsContinueAsNewError(err); !s.rolledOver {
+	s.rolledOver = workflow.IsContinueAsNewError(err)
+	if !s.rolledOver {
 		s.Span.RecordError(err, options...)
 	}
 }

@@ -68,10 +68,12 @@ type Tokens struct{ digests map[Role][sha256.Size]byte }
 func NewTokens(tokens map[Role]string) (Tokens, error) {
 	t := Tokens{digests: map[Role][sha256.Size]byte{}}
 	for _, role := range Roles() {
-		switch token := tokens[role]; {
+		token := tokens[role]
+		switch {
 		case token == "":
 		case utf8.RuneCountInString(token) < minTokenLength || strings.ContainsFunc(token, unicode.IsControl):
-			return Tokens{}, fmt.Errorf("%s must be one line of %d characters or more: make one with `openssl rand -hex 24`", role.Setting(), minTokenLength)
+			return Tokens{}, fmt.Errorf("%s must be one line of %d characters or more: make one with `openssl rand -hex 24`",
+				role.Setting(), minTokenLength)
 		case t.RoleOf(token) != "":
 			return Tokens{}, fmt.Errorf("%s and %s are the same: give each role its own token", t.RoleOf(token).Setting(), role.Setting())
 		default:

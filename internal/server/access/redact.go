@@ -9,12 +9,14 @@ func (r Role) Redact(job admin.Record) admin.Record {
 		return job
 	}
 	shown := admin.Record{
-		ID: job.ID, Queue: job.Queue, Kind: job.Kind, State: job.State, Attempts: job.Attempts, MaxAttempts: job.MaxAttempts, Priority: job.Priority,
+		ID: job.ID, Queue: job.Queue, Kind: job.Kind, State: job.State,
+		Attempts: job.Attempts, MaxAttempts: job.MaxAttempts, Priority: job.Priority,
 		CreatedAt: job.CreatedAt, RunAt: job.RunAt, StartedAt: job.StartedAt, FinishedAt: job.FinishedAt, ExpiresAt: job.ExpiresAt,
 		Group: job.Group, After: job.After, Note: job.Note, Errors: []admin.AttemptError{},
 	}
 	if r.May(ReadResults) {
-		shown.Result, shown.Progress = job.Result, job.Progress
+		shown.Result = job.Result
+		shown.Progress = job.Progress
 	}
 	for _, failure := range job.Errors {
 		shown.Errors = append(shown.Errors, admin.AttemptError{Attempt: failure.Attempt, At: failure.At})

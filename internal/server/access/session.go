@@ -19,7 +19,8 @@ func (t Tokens) Session(role Role, now time.Time) string {
 }
 
 func (t Tokens) sign(role Role, ends int64) string {
-	key, claim := t.digests[role], string(role)+"."+strconv.FormatInt(ends, 10)
+	key := t.digests[role]
+	claim := string(role) + "." + strconv.FormatInt(ends, 10)
 	mac := hmac.New(sha256.New, key[:])
 	mac.Write([]byte("session " + claim))
 	return claim + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))

@@ -35,7 +35,9 @@ type api struct {
 func Mount(mux *http.ServeMux, options Options) {
 	config := huma.DefaultConfig("canaryq", options.Version)
 	// The docs page would load from another host, and schema links would add a key to every answer.
-	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.DocsPath = ""
+	config.SchemasPath = ""
+	config.CreateHooks = nil
 	config.RejectUnknownQueryParameters = true // A misspelt filter must not list everything.
 	config.Transformers = append(config.Transformers, nameTheCause)
 	config.Info.Description = "Enqueue, read and repair jobs, and control queues. Ids are strings."
@@ -106,7 +108,8 @@ func route[I, O any](a *api, right access.Right, op huma.Operation, handle func(
 	op.Description = strings.TrimSpace(op.Description + "\n\nTokens: " + strings.Join(allowed, ", ") + ".")
 	op.Security = []map[string][]string{{"token": {}}}
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
-		switch role := access.From(ctx.Context()); {
+		role := access.From(ctx.Context())
+		switch {
 		case role == "":
 			ctx.SetHeader("WWW-Authenticate", "Bearer")
 			_ = huma.WriteErr(a.huma, ctx, http.StatusUnauthorized, "send one of the server's tokens, as Authorization: Bearer TOKEN")

@@ -50,7 +50,8 @@ const (
 func (a *api) callbackRoutes() {
 	const path = jobctx.CallbackPath + "{ticket}"
 	openRoute(a, huma.Operation{
-		OperationID: "callback", Method: http.MethodPost, Path: path, Tags: []string{"jobs"}, Summary: "Report on a job that its handler finishes later",
+		OperationID: "callback", Method: http.MethodPost, Path: path, Tags: []string{"jobs"},
+		Summary:      "Report on a job that its handler finishes later",
 		Description:  "The URL is the job's `callback`. It needs no token, and is good for one attempt: after that the answer is 410.",
 		MaxBodyBytes: jobctx.MaxText, BodyReadTimeout: requestLimit, SkipValidateBody: true,
 	}, func(ctx context.Context, input *callbackInput) (*reply[CallbackAnswer], error) {
@@ -76,9 +77,12 @@ func readReport(body []byte) (report operate.Report, recorded reportKind, err er
 		return report, "", operate.Refuse(operate.Invalid, "%s, as one JSON object", forms)
 	}
 	has := func(value json.RawMessage) bool { return value != nil && string(value) != "null" }
-	switch fails, snoozes := sent.Error != nil, sent.Snooze != nil; {
+	fails := sent.Error != nil
+	snoozes := sent.Snooze != nil
+	switch {
 	case fails && snoozes, has(sent.Result) && (fails || snoozes), sent.Permanent && !fails, snoozes && *sent.Snooze < 0:
-		return report, "", operate.Refuse(operate.Invalid, "%s: one outcome, with permanent only beside an error, and no negative snooze", forms)
+		return report, "", operate.Refuse(operate.Invalid,
+			"%s: one outcome, with permanent only beside an error, and no negative snooze", forms)
 	case fails:
 		failure := cmp.Or(strings.TrimSpace(*sent.Error), "the callback was told of an error with no text")
 		return operate.Report{Told: &store.Told{Error: failure, Permanent: sent.Permanent}}, errorReport, nil
@@ -90,7 +94,8 @@ func readReport(body []byte) (report operate.Report, recorded reportKind, err er
 	case sent.Progress == nil:
 		return report, doneReport, nil
 	}
-	if report.Progress = jobctx.FromText(sent.Progress).JSON; report.Progress == nil || len(report.Progress) > jobs.MaxProgress {
+	report.Progress = jobctx.FromText(sent.Progress).JSON
+	if report.Progress == nil || len(report.Progress) > jobs.MaxProgress {
 		return report, "", operate.Refuse(operate.TooLarge, "progress is at most 4 KiB of JSON in UTF-8")
 	}
 	return report, progressReport, nil

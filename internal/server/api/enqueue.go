@@ -51,14 +51,17 @@ type enqueueOutput struct {
 func (a *api) enqueueRoutes() {
 	const path = "/v1/jobs"
 	route(a, access.Enqueue, huma.Operation{
-		OperationID: "enqueue", Method: http.MethodPost, Path: path, Tags: []string{"jobs"}, Summary: "Enqueue one job, or an array of them",
-		Description:  "An array is added whole or not at all. A job whose unique or debounce key is taken gets the id of the job that has the key.",
+		OperationID: "enqueue", Method: http.MethodPost, Path: path,
+		Tags: []string{"jobs"}, Summary: "Enqueue one job, or an array of them",
+		Description: "An array is added whole or not at all. " +
+			"A job whose unique or debounce key is taken gets the id of the job that has the key.",
 		MaxBodyBytes: maxBodyBytes, BodyReadTimeout: requestLimit, SkipValidateBody: true,
 	}, a.enqueue)
 	job := a.schemaOf(reflect.TypeFor[NewJob]())
 	for _, property := range a.huma.OpenAPI().Components.Schemas.SchemaFromRef(job.Ref).Properties {
 		if property.Format == "int64" { // A time.Duration, which a request spells as "90s".
-			property.Type, property.Format = huma.TypeString, ""
+			property.Type = huma.TypeString
+			property.Format = ""
 		}
 	}
 	a.describeBody(path, &huma.Schema{OneOf: []*huma.Schema{job, {Type: huma.TypeArray, Items: job, MaxItems: new(maxJobs)}}})

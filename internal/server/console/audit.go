@@ -26,7 +26,10 @@ func (c *console) auditPage(r *http.Request) (page, error) {
 		names = xslices.AppendUnique(names, c.Service.Queue)
 		checkup, err := operate.Audit(ctx, c.Service.DB, names, catalog.Request{Role: role})
 		slices.SortStableFunc(checkup.Reports, func(a, b doctor.Report) int { return len(b.Findings) - len(a.Findings) })
-		view := auditView{Checkup: checkup, Role: role, Own: c.Service.DB.Role(), Errors: checkup.Count(doctor.Error), Warnings: checkup.Count(doctor.Warning)}
+		view := auditView{
+			Checkup: checkup, Role: role, Own: c.Service.DB.Role(),
+			Errors: checkup.Count(doctor.Error), Warnings: checkup.Count(doctor.Warning),
+		}
 		if checkup.Fixable() {
 			view.Fix = checkup.Script()
 		}

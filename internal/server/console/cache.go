@@ -84,7 +84,8 @@ func (c *cache) fill(e *entry, load func() (any, error)) {
 	defer func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		e.loadedAt, e.took = time.Now(), time.Since(began)
+		e.loadedAt = time.Now()
+		e.took = time.Since(began)
 		close(e.ready)
 	}()
 	e.value, e.err = load()

@@ -146,7 +146,8 @@ func newChart(
 		path.WriteString(barPath(i, 0, barHeight(measure(step), top)))
 		c.Tips = append(c.Tips, tip{i * 10, step.From.UTC().Format("15:04 UTC: ") + format(measure(step))})
 	}
-	c.Top, c.Path = format(top), path.String()
+	c.Top = format(top)
+	c.Path = path.String()
 	return c
 }
 

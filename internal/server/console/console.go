@@ -106,7 +106,9 @@ func (c *console) guard(right access.Right, limit time.Duration, handle func(htt
 		if err != nil {
 			status, message := c.Service.Explain(ctx, err)
 			still := r.Method != http.MethodGet || status < http.StatusInternalServerError
-			c.render(w, r, status, page{Template: "problem", Title: http.StatusText(status), Still: still, View: problemView{status, message}})
+			c.render(w, r, status, page{
+				Template: "problem", Title: http.StatusText(status), Still: still, View: problemView{status, message},
+			})
 		}
 	})
 }

@@ -101,7 +101,8 @@ func (f filter) WithGroup(group string) filter {
 // WithFailure returns the list of the jobs that failed alike.
 func (f filter) WithFailure(failure admin.Failure) filter {
 	f = f.WithTab(string(failure.State))
-	f.Kind, f.Like = failure.Kind, failure.Sample
+	f.Kind = failure.Kind
+	f.Like = failure.Sample
 	return f
 }
 
@@ -125,7 +126,8 @@ func (f filter) after(shown []admin.Record) filter {
 		f.Before = shown[len(shown)-1].ID
 		return f
 	}
-	if first := shown[0].FinishedAt; f.From == "" && first != nil && shown[0].CreatedAt != nil { // An adopted table's rows are listed by id.
+	first := shown[0].FinishedAt
+	if f.From == "" && first != nil && shown[0].CreatedAt != nil { // An adopted table's rows are listed by id.
 		f.From = first.UTC().Format(time.RFC3339Nano)
 	}
 	f.Offset += len(shown)

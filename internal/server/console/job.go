@@ -102,7 +102,8 @@ func (c *console) loadJob(ctx context.Context, role access.Role, name, id string
 	}
 	job, err := operate.Job(ctx, records, id)
 	if view.Adopted != "" && operate.KindOf(err) == operate.Missing {
-		job, err = admin.Record{ID: id, Queue: name, Kind: view.Why.Kind, Attempts: view.Why.Attempts, RunAt: view.Why.DueAt}, nil
+		job = admin.Record{ID: id, Queue: name, Kind: view.Why.Kind, Attempts: view.Why.Attempts, RunAt: view.Why.DueAt}
+		err = nil
 	}
 	if err != nil {
 		return view, err
@@ -112,8 +113,11 @@ func (c *console) loadJob(ctx context.Context, role access.Role, name, id string
 		job.Payload, job.Result, _ = records.RowContent(ctx, id, maxDocumentBytes+1)
 	}
 	job = role.Redact(job)
-	view.Payload, view.Result, view.Progress = newDocument(job.Payload), newDocument(job.Result), newDocument(job.Progress)
-	view.Percent, view.Attempts = percent(job.Progress), attempts(job)
+	view.Payload = newDocument(job.Payload)
+	view.Result = newDocument(job.Result)
+	view.Progress = newDocument(job.Progress)
+	view.Percent = percent(job.Progress)
+	view.Attempts = attempts(job)
 	view.Parents, view.Children, err = records.Relatives(ctx, id, relativesShown+1)
 	view.MoreChildren = len(view.Children) > relativesShown
 	view.Children = view.Children[:min(len(view.Children), relativesShown)]

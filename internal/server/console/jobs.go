@@ -61,20 +61,24 @@ func repairsFor(state jobs.State, adopted bool) []operate.Repair {
 }
 
 func (c *console) jobsPage(r *http.Request) (page, error) {
-	ctx, f := r.Context(), readFilter(r.URL.Query())
+	ctx := r.Context()
+	f := readFilter(r.URL.Query())
 	names, err := cached(ctx, &c.cache, "names", c.Service.QueueNames)
 	if err != nil {
 		return page{}, err
 	}
 	if f.Queue == "" {
-		if f.Queue = c.Service.Queue; len(names) > 0 && !slices.Contains(names, f.Queue) {
+		f.Queue = c.Service.Queue
+		if len(names) > 0 && !slices.Contains(names, f.Queue) {
 			f.Queue = names[0]
 		}
 	}
 	view, err := cached(ctx, &c.cache, f.Link(), func(ctx context.Context) (jobsView, error) { return c.loadJobs(ctx, f) })
 	view.Queues = xslices.AppendUnique(slices.Clone(names), f.Queue)
 	view.redact(access.From(ctx))
-	return page{Template: "jobs", Title: "Jobs in " + f.Queue, Section: "jobs", Queue: f.Queue, Still: f.Depth > defaultDepth, View: view}, err
+	return page{
+		Template: "jobs", Title: "Jobs in " + f.Queue, Section: "jobs", Queue: f.Queue, Still: f.Depth > defaultDepth, View: view,
+	}, err
 }
 
 func (v *jobsView) redact(role access.Role) {
@@ -98,7 +102,8 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 		return view, err
 	}
 	if settings.Mapping != nil {
-		view.Adopted, view.Watched = settings.Mapping.Table.String(), settings.Watch()
+		view.Adopted = settings.Mapping.Table.String()
+		view.Watched = settings.Watch()
 	}
 	if view.Watched {
 		return view, nil
@@ -117,7 +122,8 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 		view.Failures, view.Partial, err = records.Failures(ctx, search)
 		return view, err
 	}
-	if view.Found, err = records.Search(ctx, search); view.More {
+	view.Found, err = records.Search(ctx, search)
+	if view.More {
 		view.Next = f.after(view.Jobs)
 	}
 	return view, err
@@ -152,7 +158,8 @@ func tabs(counts map[jobs.State]int, adopted, counted bool) []tab {
 // find goes to the job with the id that was typed.
 func (c *console) find(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
-	name, id := cmp.Or(field(query, "queue"), c.Service.Queue), strings.TrimPrefix(field(query, "id"), "#")
+	name := cmp.Or(field(query, "queue"), c.Service.Queue)
+	id := strings.TrimPrefix(field(query, "id"), "#")
 	if id == "" {
 		redirect(w, r, stateLink(name, ""))
 	} else {

@@ -65,16 +65,20 @@ func (c *console) workflowLink(id string) workflowLink {
 }
 
 func (c *console) queuePage(r *http.Request) (page, error) {
-	name, p := r.PathValue("name"), lastHour
+	name := r.PathValue("name")
+	p := lastHour
 	if field(r.URL.Query(), "over") == lastDay.Name {
 		p = lastDay
 	}
-	view, err := cached(r.Context(), &c.cache, "queue "+p.Name+" "+name, func(ctx context.Context) (queueView, error) { return c.loadQueue(ctx, name, p) })
+	view, err := cached(r.Context(), &c.cache, "queue "+p.Name+" "+name, func(ctx context.Context) (queueView, error) {
+		return c.loadQueue(ctx, name, p)
+	})
 	return page{Template: "queue", Title: name, Section: "queues", Queue: name, View: view}, err
 }
 
 func (c *console) loadQueue(ctx context.Context, name string, p period) (queueView, error) {
-	db, view := c.Service.DB, queueView{Period: p, Workflow: c.workflowLink(queue.OrchestratorID(name))}
+	db := c.Service.DB
+	view := queueView{Period: p, Workflow: c.workflowLink(queue.OrchestratorID(name))}
 	err := c.Service.CheckQueue(ctx, name)
 	if err == nil {
 		view.Settings, err = queues.Read(ctx, db, name)
@@ -100,7 +104,8 @@ func (c *console) loadQueue(ctx context.Context, name string, p period) (queueVi
 	parts.Go(func() error {
 		from := p.from(time.Now())
 		totals, err := queues.Totals(ctx, db, []string{name}, from, p.Step)
-		view.Charts, view.Warning = newCharts(p, p.series(name, from, totals)), c.visibilityWarning(ctx, name)
+		view.Charts = newCharts(p, p.series(name, from, totals))
+		view.Warning = c.visibilityWarning(ctx, name)
 		if view.Settings.Watch() { // Only the program that works the table knows what it has finished.
 			view.Charts = view.Charts[len(view.Charts)-1:]
 		}

@@ -54,7 +54,8 @@ func (s queueSummary) Tone() tone {
 
 // Proven reports whether the workers' last check showed that they see every job.
 func (s queueSummary) Proven() bool {
-	return !s.CheckedAt.IsZero() && s.Cause != queue.NoConnection && !slices.Contains([]queue.State{queue.Blind, queue.Denied, queue.Unverified}, s.State)
+	return !s.CheckedAt.IsZero() && s.Cause != queue.NoConnection &&
+		!slices.Contains([]queue.State{queue.Blind, queue.Denied, queue.Unverified}, s.State)
 }
 
 // Adopted reports whether the jobs are in a table of the user's.
@@ -112,7 +113,8 @@ func (c *console) loadQueues(ctx context.Context) (queuesView, error) {
 		if err != nil {
 			return view, err
 		}
-		if view.Rows = append(view.Rows, queueRow{s, newSpark(sparkHour.series(s.Queue, from, totals))}); !s.State.Healthy() {
+		view.Rows = append(view.Rows, queueRow{s, newSpark(sparkHour.series(s.Queue, from, totals))})
+		if !s.State.Healthy() {
 			view.Troubled++
 		}
 		if s.Adopted() && s.State != queue.Blind { // The row of a blind queue says so itself.

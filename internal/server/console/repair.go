@@ -78,7 +78,10 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	view := confirmView{repairRequest: request, Warning: c.visibilityWarning(ctx, request.Filter.Queue), States: request.Repair.States(records.AdoptedTable() != "")}
+	view := confirmView{
+		repairRequest: request, Warning: c.visibilityWarning(ctx, request.Filter.Queue),
+		States: request.Repair.States(records.AdoptedTable() != ""),
+	}
 	pinned := request.Filter
 	if request.All {
 		// The change is held to the moment of the count, so it takes in no job that arrives or fails later.
@@ -89,19 +92,25 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 		if selected.Until.IsZero() || selected.Until.After(now) {
 			selected.Until = now
 		}
-		if pinned.Until = selected.Until.Format(time.RFC3339Nano); !selected.Since.IsZero() {
+		pinned.Until = selected.Until.Format(time.RFC3339Nano)
+		if !selected.Since.IsZero() {
 			pinned.Since = selected.Since.Format(time.RFC3339Nano)
 		}
 	}
 	selected.Limit = maxCounted
 	view.Count, err = records.Count(ctx, selected, view.States...)
-	view.AtLeast, view.Skipped = view.Count == maxCounted, max(len(request.IDs)-view.Count, 0)
+	view.AtLeast = view.Count == maxCounted
+	view.Skipped = max(len(request.IDs)-view.Count, 0)
 	if selected.State != "" {
 		view.States = []jobs.State{selected.State}
 	}
 	view.Fields = pinned.Values()
-	view.Fields["id"], view.Fields["back"] = request.IDs, []string{request.Back}
-	return page{Template: "confirm", Title: text.Capital(request.Repair.Verb) + " jobs", Section: "jobs", Queue: request.Filter.Queue, Still: true, View: view}, err
+	view.Fields["id"] = request.IDs
+	view.Fields["back"] = []string{request.Back}
+	return page{
+		Template: "confirm", Title: text.Capital(request.Repair.Verb) + " jobs",
+		Section: "jobs", Queue: request.Filter.Queue, Still: true, View: view,
+	}, err
 }
 
 func (c *console) repair(r *http.Request) (result outcome, err error) {

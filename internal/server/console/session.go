@@ -32,7 +32,8 @@ func (c *console) askToSignIn(w http.ResponseWriter, r *http.Request, mistake st
 }
 
 func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
-	switch role := c.Tokens.RoleOf(r.PostFormValue("token")); {
+	role := c.Tokens.RoleOf(r.PostFormValue("token"))
+	switch {
 	case role == "":
 		c.askToSignIn(w, r, "That is not one of this server's tokens.")
 	case !role.May(access.Look):
@@ -46,7 +47,8 @@ func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 
 // signInByLink takes the session in the link that `canaryq dev` prints.
 func (c *console) signInByLink(w http.ResponseWriter, r *http.Request) {
-	switch session := r.URL.Query().Get("session"); {
+	session := r.URL.Query().Get("session")
+	switch {
 	case c.Tokens.SessionRole(session, time.Now()) != "":
 		c.setSession(w, r, session, access.SessionLife)
 		redirect(w, r, "")
