@@ -25,8 +25,8 @@ type RequestError struct {
 func (e *RequestError) Error() string { return fmt.Sprintf("request %d: %v", e.Index, e.Err) }
 func (e *RequestError) Unwrap() error { return e.Err }
 
-// EnqueueMany adds all of the jobs or none. It returns how many it added, which
-// leaves out those that a twin with their key stands for. A bad request is a [RequestError].
+// EnqueueMany adds all of the jobs or none. It returns how many it added, which leaves
+// out the requests that were merged into an existing job by their key. A bad request is a [RequestError].
 //
 // Concurrent calls do not deadlock, whatever the order of their unique keys.
 func EnqueueMany(ctx context.Context, db DB, requests []Request) (int, error) {
@@ -50,7 +50,7 @@ func EnqueueSeq(ctx context.Context, db DB, requests iter.Seq2[int, Request]) (i
 					return err
 				}
 			}
-			b.chunk, b.indexes, b.size = append(b.chunk, encoded), append(b.indexes, index), b.size+len(encoded)
+			b.add(index, encoded)
 			b.locks = b.locks || request.takesLocks()
 		}
 		return b.finish(ctx, tx)
@@ -89,13 +89,15 @@ func (r *chunkError) Error() string { return r.err.Error() }
 
 // enqueueAll numbers the requests from first.
 func enqueueAll(ctx context.Context, tx DB, requests []Request, first int) (ids []string, err error) {
-	b := bulk{chunk: make([][]byte, len(requests)), indexes: make([]int, len(requests))}
+	var b bulk
 	parent := traceParent(ctx)
 	for i, request := range requests {
-		request.traceParent, b.indexes[i] = parent, first+i
-		if b.chunk[i], err = request.MarshalJSON(); err != nil {
+		request.traceParent = parent
+		encoded, err := request.MarshalJSON()
+		if err != nil {
 			return nil, &RequestError{Index: first + i, Err: err}
 		}
+		b.add(first+i, encoded)
 	}
 	ids, err = queryJSON[[]string](ctx, tx, `SELECT to_json(canaryq.enqueue_all($1::jsonb)::text[])::text`, jsonArray(b.chunk))
 	if isBadData(err) {
@@ -118,21 +120,27 @@ type bulk struct {
 	added  int
 }
 
+func (b *bulk) add(index int, encoded []byte) {
+	b.chunk = append(b.chunk, encoded)
+	b.indexes = append(b.indexes, index)
+	b.size += len(encoded)
+}
+
 func (b *bulk) send(ctx context.Context, tx DB, stage bool) error {
 	added, err := enqueueChunk(ctx, tx, b.chunk, stage)
 	if err == nil {
-		b.chunk, b.indexes, b.size = b.chunk[:0], b.indexes[:0], 0
-		b.added, b.staged = b.added+added, b.staged || stage
+		*b = bulk{locks: b.locks, staged: b.staged || stage, added: b.added + added}
 	}
 	return err
 }
 
 func (b *bulk) finish(ctx context.Context, tx DB) error {
-	if err := b.send(ctx, tx, b.staged); err != nil || !b.staged {
+	err := b.send(ctx, tx, b.staged)
+	if err != nil || !b.staged {
 		return err
 	}
 	var added int
-	err := tx.QueryRow(ctx, `SELECT canaryq.enqueue_staged()`, unprepared).Scan(&added)
+	err = tx.QueryRow(ctx, `SELECT canaryq.enqueue_staged()`, unprepared).Scan(&added)
 	b.added += added
 	return err
 }

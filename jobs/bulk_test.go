@@ -27,7 +27,8 @@ func TestJobsThatDifferOnlyInTheirPayloadsAreEachChecked(t *testing.T) {
 	_, err = jobs.EnqueueMany(t.Context(), pool, append(requests, with("b", "5", "6")...))
 	require.NoError(t, err)
 	var stored string
-	require.NoError(t, db.Admin.QueryRow(t.Context(), `SELECT string_agg(kind || payload, ',' ORDER BY id) FROM canaryq.jobs WHERE id <> 0`).Scan(&stored))
+	require.NoError(t, db.Admin.QueryRow(t.Context(),
+		`SELECT string_agg(kind || payload, ',' ORDER BY id) FROM canaryq.jobs WHERE id <> 0`).Scan(&stored))
 	assert.Equal(t, "a1,anull,a3,a{},b5,b6", stored)
 }
 

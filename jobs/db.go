@@ -40,7 +40,8 @@ func scanOften(ctx context.Context, db DB, into *string, query string, args ...a
 	var direct bool
 	if conn != nil {
 		var err error
-		if direct, err = pooler.IsDirect(ctx, conn, db); err != nil {
+		direct, err = pooler.IsDirect(ctx, conn, db)
+		if err != nil {
 			return err
 		}
 	}
@@ -124,7 +125,8 @@ func (db sqlDB) atomically(ctx context.Context, do func(tx DB) error) error {
 // queryJSON decodes the one JSON value that a query selects as text.
 func queryJSON[T any](ctx context.Context, db DB, query string, args ...any) (value T, err error) {
 	var encoded []byte
-	if err = db.QueryRow(ctx, query, append([]any{unprepared}, args...)...).Scan(&encoded); err == nil && encoded != nil {
+	err = db.QueryRow(ctx, query, append([]any{unprepared}, args...)...).Scan(&encoded)
+	if err == nil && encoded != nil {
 		err = json.Unmarshal(encoded, &value)
 	}
 	return value, err

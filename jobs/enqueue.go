@@ -14,7 +14,8 @@ import (
 // job's id instead. The job's trace links to the span in ctx.
 func Enqueue(ctx context.Context, db DB, request Request) (string, error) {
 	request.traceParent = traceParent(ctx)
-	named, args := []string{"kind => $1"}, []any{request.Kind}
+	named := []string{"kind => $1"}
+	args := []any{request.Kind}
 	for _, o := range request.options() {
 		if o.name == "kind" || o.unset() {
 			continue
@@ -23,7 +24,8 @@ func Enqueue(ctx context.Context, db DB, request Request) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		named, args = append(named, o.name+" => $"+strconv.Itoa(len(args)+1)), append(args, value)
+		named = append(named, o.name+" => $"+strconv.Itoa(len(args)+1))
+		args = append(args, value)
 	}
 	var id string
 	err := scanOften(ctx, db, &id, "SELECT canaryq.enqueue("+strings.Join(named, ", ")+")::text", args...)

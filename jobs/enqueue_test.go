@@ -34,20 +34,24 @@ const countJobs = `SELECT count(*) FROM canaryq.jobs WHERE id <> 0`
 
 func TestEveryOptionIsStoredAlikeByOneAndByMany(t *testing.T) {
 	db, pool := setup(t)
-	ctx := trace.ContextWithSpanContext(t.Context(), trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}}))
+	ctx := trace.ContextWithSpanContext(t.Context(),
+		trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}}))
 	request := jobs.Request{
-		Kind: " mail ", Payload: map[string]int64{"n": 1<<53 + 1}, Queue: "q", RunAt: time.Date(2100, 1, 1, 9, 0, 0, 0, time.FixedZone("", 9*3600)),
+		Kind: " mail ", Payload: map[string]int64{"n": 1<<53 + 1}, Queue: "q",
+		RunAt:    time.Date(2100, 1, 1, 9, 0, 0, 0, time.FixedZone("", 9*3600)),
 		Priority: -3, MaxAttempts: 4, Timeout: 36 * time.Hour, UniqueKey: "one",
 	}
 	_, err := jobs.Enqueue(ctx, pool, request)
 	require.NoError(t, err)
 	request.UniqueKey = "many"
-	added, err := jobs.EnqueueMany(ctx, pool, []jobs.Request{request, request, {Kind: "bare"}, {Kind: "null", Payload: json.RawMessage("null")}})
+	added, err := jobs.EnqueueMany(ctx, pool,
+		[]jobs.Request{request, request, {Kind: "bare"}, {Kind: "null", Payload: json.RawMessage("null")}})
 	require.NoError(t, err)
 	assert.Equal(t, 3, added)
 	assert.Equal(t, 2, db.Count(t, countJobs+` AND (kind, payload, queue, state, run_at, priority, max_attempts, timeout) =
 		('mail', '{"n": 9007199254740993}', 'q', 'scheduled', '2100-01-01Z', -3, 4, '36h') AND trace_parent LIKE '00-0100%-0200%'`))
-	assert.Equal(t, 2, db.Count(t, countJobs+` AND (kind, payload) IN (('bare', '{}'), ('null', 'null')) AND queue = 'default' AND state = 'ready'`))
+	assert.Equal(t, 2,
+		db.Count(t, countJobs+` AND (kind, payload) IN (('bare', '{}'), ('null', 'null')) AND queue = 'default' AND state = 'ready'`))
 }
 
 func TestAJobExistsOnlyIfItsTransactionCommits(t *testing.T) {
@@ -99,8 +103,10 @@ func TestPayloadsAreTakenUpToOneMiB(t *testing.T) {
 func TestABadRequestIsNamedAndNoneIsEnqueued(t *testing.T) {
 	db, pool := setup(t)
 	for want, bad := range map[string]jobs.Request{
-		"the kind": {}, "a queue's name": {Kind: "k", Queue: "a b"}, "max_attempts": {Kind: "k", MaxAttempts: -1}, "the timeout": {Kind: "k", Timeout: -time.Second},
-		"Unicode": {Kind: "k", Payload: "\x00"}, "unsupported type": {Kind: "k", Payload: func() {}}, "unique key": {Kind: "k", UniqueKey: strings.Repeat("k", 1001)},
+		"the kind": {}, "a queue's name": {Kind: "k", Queue: "a b"}, "max_attempts": {Kind: "k", MaxAttempts: -1},
+		"the timeout": {Kind: "k", Timeout: -time.Second},
+		"Unicode":     {Kind: "k", Payload: "\x00"}, "unsupported type": {Kind: "k", Payload: func() {}},
+		"unique key": {Kind: "k", UniqueKey: strings.Repeat("k", 1001)},
 	} {
 		_, err := jobs.Enqueue(t.Context(), pool, bad)
 		require.ErrorContains(t, err, want)

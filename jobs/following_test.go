@@ -79,7 +79,8 @@ func TestAWaiterAsksOnceForAllAndOutlastsLostConnections(t *testing.T) {
 			}
 		})
 	}
-	testenv.Eventually(t, "all have read their jobs", func() bool { return counted.queries.Load() > n+5 && pool.Stat().AcquiredConns() == 0 })
+	testenv.Eventually(t, "all have read their jobs",
+		func() bool { return counted.queries.Load() > n+5 && pool.Stat().AcquiredConns() == 0 })
 	db.Exec(t, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND usename <> current_user`)
 	db.Exec(t, `DELETE FROM canaryq.jobs WHERE id = 1; UPDATE canaryq.jobs SET state = 'done', result = to_jsonb(id) WHERE id <> 0`)
 	waiting.Wait()
@@ -96,7 +97,8 @@ func TestAGraphIsEnqueuedWholeOrNotAtAll(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "4", ids[last])
 	assert.Equal(t, "root ready; left waiting {1}; right waiting {1}; join waiting {2,3}",
-		testenv.Scalar[string](t, db, `SELECT string_agg(concat_ws(' ', kind, state, after), '; ' ORDER BY id) FROM canaryq.jobs WHERE id <> 0`))
+		testenv.Scalar[string](t, db,
+			`SELECT string_agg(concat_ws(' ', kind, state, after), '; ' ORDER BY id) FROM canaryq.jobs WHERE id <> 0`))
 
 	bad := graph
 	bad.Add(jobs.Request{Kind: "fine"}, last)
@@ -124,7 +126,8 @@ func TestDatabaseSQLEnqueuesInItsTransaction(t *testing.T) {
 		tx, err := pool.BeginTx(t.Context(), nil)
 		require.NoError(t, err)
 		id, err := jobs.Enqueue(t.Context(), jobs.SQL(tx), jobs.Request{
-			Kind: "mine", Payload: map[string]string{"to": "é"}, After: []string{"1", "2"}, Priority: 3, Timeout: time.Minute, RunAt: time.Now(),
+			Kind: "mine", Payload: map[string]string{"to": "é"}, After: []string{"1", "2"}, Priority: 3, Timeout: time.Minute,
+			RunAt: time.Now(),
 		})
 		require.NoError(t, err)
 		_, err = jobs.EnqueueAll(t.Context(), jobs.SQL(tx), []jobs.Request{{Kind: "good"}, {}})

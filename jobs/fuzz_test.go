@@ -30,7 +30,8 @@ func FuzzARateMeansTheSameWhenWritten(f *testing.F) {
 }
 
 func FuzzATimeNeedsAZoneAndAgreesWithRFC3339(f *testing.F) {
-	variants.Add(f, "2030-01-31T09:00:00Z", "2030-01-31 09:00:00.25+02", "2030-01-31t09:00:00-0530", "2030-01-31T09:00:00+01:00", "2030-01-31T09:00:00")
+	variants.Add(f, "2030-01-31T09:00:00Z", "2030-01-31 09:00:00.25+02", "2030-01-31t09:00:00-0530", "2030-01-31T09:00:00+01:00",
+		"2030-01-31T09:00:00")
 	f.Fuzz(func(t *testing.T, typed string) {
 		at, err := jobs.ParseTime(typed)
 		if standard, isStandard := time.Parse(time.RFC3339, typed); isStandard == nil {
@@ -45,12 +46,15 @@ func FuzzATimeNeedsAZoneAndAgreesWithRFC3339(f *testing.F) {
 
 // What is read from a file or the API is written again for PostgreSQL.
 func FuzzARequestMeansTheSameWhenWritten(f *testing.F) {
-	variants.Add(f, `{"kind": "mail", "payload": {"to": [1, 2.5]}, "queue": "q"}`, `{"Kind": "k", "priority": -3.0, "max_attempts": "2", "timeout": "90s"}`,
-		`{"run_at": "2030-01-31 09:00:00+02", "expires_at": null, "after": [41, "42"]}`, `{"unique_key": "u", "debounce_key": " ", "group_key": "é"}`, `[]`,
+	variants.Add(f, `{"kind": "mail", "payload": {"to": [1, 2.5]}, "queue": "q"}`,
+		`{"Kind": "k", "priority": -3.0, "max_attempts": "2", "timeout": "90s"}`,
+		`{"run_at": "2030-01-31 09:00:00+02", "expires_at": null, "after": [41, "42"]}`,
+		`{"unique_key": "u", "debounce_key": " ", "group_key": "é"}`, `[]`,
 		`{"timeout": "7ns"}`, `{"after": [], "payload": null}`)
 	f.Fuzz(func(t *testing.T, typed string) {
 		var request, again jobs.Request
-		if request.UnmarshalJSON([]byte(typed)) != nil || request.Timeout != 0 && request.Timeout.Abs() < time.Millisecond { // PostgreSQL refuses that.
+		if request.UnmarshalJSON([]byte(typed)) != nil || request.Timeout != 0 && request.Timeout.Abs() < time.Millisecond {
+			// PostgreSQL refuses so short a timeout.
 			return
 		}
 		require.True(t, json.Valid([]byte(typed)))

@@ -17,7 +17,8 @@ type Step int
 
 // Add adds a job that runs after these steps, and after the jobs in request.After.
 func (g *Graph) Add(request Request, after ...Step) Step {
-	g.requests, g.parents = append(g.requests, request), append(g.parents, slices.Clone(after))
+	g.requests = append(g.requests, request)
+	g.parents = append(g.parents, slices.Clone(after))
 	return Step(len(g.requests) - 1)
 }
 

@@ -22,7 +22,8 @@ import (
 func TestAPipelineRunsToItsEndWithNoTemporal(t *testing.T) {
 	db, pool := setup(t)
 	var graph jobs.Graph
-	graph.Add(jobs.Request{Kind: "sum", Queue: "other"}, graph.Add(jobs.Request{Kind: "double", Payload: 2}), graph.Add(jobs.Request{Kind: "double", Payload: 5}))
+	graph.Add(jobs.Request{Kind: "sum", Queue: "other"}, graph.Add(jobs.Request{Kind: "double", Payload: 2}),
+		graph.Add(jobs.Request{Kind: "double", Payload: 5}))
 	graph.Add(jobs.Request{Kind: "sum"}, graph.Add(jobs.Request{Kind: "double", Payload: "no number"}))
 	graph.Add(jobs.Request{Kind: "tomorrow", RunAt: time.Now().Add(24 * time.Hour)})
 	_, err := graph.Enqueue(t.Context(), pool)
@@ -49,7 +50,8 @@ func TestAPipelineRunsToItsEndWithNoTemporal(t *testing.T) {
 	for _, job := range stored {
 		ends = append(ends, strings.TrimSpace(fmt.Sprintf("%s %d %s%s", job.State, job.Attempts, job.Result, job.Note)))
 	}
-	assert.Equal(t, []string{`done 2 "4"`, `done 2 "10"`, `done 1 "4+10"`, "dead 1", "cancelled 0 Its dependency, job 4, is dead.", "scheduled 0"}, ends)
+	assert.Equal(t, []string{`done 2 "4"`, `done 2 "10"`, `done 1 "4+10"`, "dead 1", "cancelled 0 Its dependency, job 4, is dead.",
+		"scheduled 0"}, ends)
 }
 
 func TestAHandlersWritesCommitWithItsCompletionOrNotAtAll(t *testing.T) {
@@ -91,7 +93,8 @@ func TestAHandlersWritesCommitWithItsCompletionOrNotAtAll(t *testing.T) {
 	})
 	handlers.Wait()
 	assert.Equal(t, []string{"commits"}, testenv.Scalar[[]string](t, db, `SELECT array_agg(kind) FROM charges`))
-	assert.Equal(t, []jobs.State{jobs.Done, jobs.Done, jobs.Dead, jobs.Cancelled}, []jobs.State{stored[0].State, stored[1].State, stored[2].State, stored[3].State})
+	assert.Equal(t, []jobs.State{jobs.Done, jobs.Done, jobs.Dead, jobs.Cancelled},
+		[]jobs.State{stored[0].State, stored[1].State, stored[2].State, stored[3].State})
 	assert.JSONEq(t, `"receipt"`, string(stored[1].Result))
 	assert.Contains(t, stored[2].LastError, "did not commit")
 }
@@ -131,7 +134,8 @@ func (s *spy) Fatalf(format string, args ...any) { s.Fatal(fmt.Sprintf(format, a
 
 func TestTheHelpersTellWhatWasEnqueued(t *testing.T) {
 	db, pool := setup(t)
-	request := jobs.Request{Kind: "mail", Payload: map[string]int{"user": 7, "list": 1}, Group: "acme", Priority: 2, Timeout: time.Minute, RunAt: time.Now().Add(time.Hour)}
+	request := jobs.Request{Kind: "mail", Payload: map[string]int{"user": 7, "list": 1}, Group: "acme", Priority: 2,
+		Timeout: time.Minute, RunAt: time.Now().Add(time.Hour)}
 	_, err := jobs.EnqueueMany(t.Context(), pool, []jobs.Request{request, {Kind: "unknown"}})
 	require.NoError(t, err)
 	assert.Equal(t, "acme", jobstest.RequireEnqueued(t, db.Admin, request).Group)
@@ -142,7 +146,9 @@ func TestTheHelpersTellWhatWasEnqueued(t *testing.T) {
 	} {
 		jobstest.RequireNotEnqueued(t, db.Admin, unlike)
 	}
-	assert.Contains(t, failure(t, func(t testing.TB) { jobstest.RequireEnqueued(t, db.Admin, jobs.Request{Kind: "sms"}) }), "job 1 of queue default, scheduled: mail")
-	assert.Contains(t, failure(t, func(t testing.TB) { jobstest.RequireNotEnqueued(t, db.Admin, jobs.Request{Kind: "mail"}) }), "wanted no job like")
+	assert.Contains(t, failure(t, func(t testing.TB) { jobstest.RequireEnqueued(t, db.Admin, jobs.Request{Kind: "sms"}) }),
+		"job 1 of queue default, scheduled: mail")
+	assert.Contains(t, failure(t, func(t testing.TB) { jobstest.RequireNotEnqueued(t, db.Admin, jobs.Request{Kind: "mail"}) }),
+		"wanted no job like")
 	assert.Contains(t, failure(t, func(t testing.TB) { jobstest.Drain(t, db.AdminURL, nil) }), `no handler for its kind, "unknown"`)
 }

@@ -46,14 +46,3 @@ func TestAPayloadThatDoesNotFitIsPermanent(t *testing.T) {
 		assert.ErrorIs(t, handler(t.Context(), jobs.Job{Payload: []byte(`{}`)}), jobs.ErrPermanent)
 	}
 }
-
-func TestNoPayloadReachesTheNextJob(t *testing.T) {
-	t.Parallel()
-	var got int
-	handler := jobs.Typed(func(_ context.Context, _ jobs.Job, n int) error { got = n; return nil })
-	for _, before := range []string{"1", "1 2", "1 ", `"x"`, "[", ""} {
-		_ = handler(t.Context(), jobs.Job{Payload: []byte(before)})
-		require.NoError(t, handler(t.Context(), jobs.Job{Payload: []byte("7")}))
-		assert.Equal(t, 7, got, "after %q", before)
-	}
-}

@@ -56,8 +56,10 @@ const MaxLimit = 1_000_000_000
 // SetLimit stores a limit, which running workers keep from their next claim on.
 // The bounds that it leaves at zero stay as they were. It needs a worker's rights.
 func SetLimit(ctx context.Context, db DB, limit Limit) error {
-	err := db.QueryRow(ctx, `SELECT true FROM canaryq.set_limit(nullif($1, ''), $2, $3, nullif($4, 0), nullif($5, 0), make_interval(secs => nullif($6::float8, 0)), $7)`,
-		unprepared, limit.Queue, limit.Kind, limit.PerGroup, limit.Concurrency, limit.Rate.Jobs, limit.Rate.Per.Seconds(), limit.Ordered).Scan(new(bool))
+	err := db.QueryRow(ctx, `SELECT true FROM canaryq.set_limit(
+		nullif($1, ''), $2, $3, nullif($4, 0), nullif($5, 0), make_interval(secs => nullif($6::float8, 0)), $7)`,
+		unprepared, limit.Queue, limit.Kind, limit.PerGroup, limit.Concurrency, limit.Rate.Jobs, limit.Rate.Per.Seconds(), limit.Ordered,
+	).Scan(new(bool))
 	if err != nil {
 		return fmt.Errorf("set a limit: %w", err)
 	}
@@ -76,7 +78,8 @@ func RemoveLimit(ctx context.Context, db DB, limit Limit) (removed bool, err err
 
 // Limits lists a queue's limits, the widest first.
 func Limits(ctx context.Context, db DB, queue string) ([]Limit, error) {
-	limits, err := queryJSON[[]Limit](ctx, db, `SELECT coalesce(json_agg(json_build_object('queue', queue, 'kind', kind, 'per_group', per_group, 'concurrency', concurrency,
+	limits, err := queryJSON[[]Limit](ctx, db, `SELECT coalesce(json_agg(json_build_object(
+			'queue', queue, 'kind', kind, 'per_group', per_group, 'concurrency', concurrency,
 			'rate', rate || '/' || extract(epoch FROM per) || 's', 'ordered', ordered) ORDER BY kind, per_group), '[]')::text
 		FROM canaryq.limits WHERE queue = $1`, cmp.Or(strings.TrimSpace(queue), "default"))
 	if err != nil {

@@ -13,7 +13,8 @@ import (
 
 func TestParseRate(t *testing.T) {
 	t.Parallel()
-	for typed, want := range map[string]string{"10/s": "10/s", "60 / Min": "60/m", "1/H": "1/h", "5/10s": "5/10s", "60/60.000000s": "60/m"} {
+	for typed, want := range map[string]string{"10/s": "10/s", "60 / Min": "60/m", "1/H": "1/h", "5/10s": "5/10s",
+		"60/60.000000s": "60/m"} {
 		rate, err := jobs.ParseRate(typed)
 		assert.NoError(t, err, typed)
 		assert.Equal(t, want, rate.String())

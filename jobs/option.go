@@ -68,7 +68,8 @@ func (r Request) MarshalJSON() ([]byte, error) {
 		}
 		encoded, isJSON := value.(json.RawMessage)
 		if !isJSON {
-			if encoded, err = json.Marshal(value); err != nil {
+			encoded, err = json.Marshal(value)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -170,7 +171,8 @@ func parseIDs(typed []string) ([]int64, error) {
 	ids := make([]int64, len(typed))
 	for i, id := range typed {
 		var err error
-		if ids[i], err = strconv.ParseInt(strings.TrimSpace(id), 10, 64); err != nil {
+		ids[i], err = strconv.ParseInt(strings.TrimSpace(id), 10, 64)
+		if err != nil {
 			return nil, fmt.Errorf("%.50q is %w", id, ErrNotAnID)
 		}
 	}
@@ -180,7 +182,8 @@ func parseIDs(typed []string) ([]int64, error) {
 // decodeText parses a JSON string. One that is blank sets nothing.
 func decodeText[T any](encoded json.RawMessage, into *T, parse func(string) (T, error)) (err error) {
 	var typed string
-	if err = json.Unmarshal(encoded, &typed); err == nil && strings.TrimSpace(typed) != "" {
+	err = json.Unmarshal(encoded, &typed)
+	if err == nil && strings.TrimSpace(typed) != "" {
 		*into, err = parse(typed)
 	}
 	return err
@@ -197,7 +200,8 @@ func inPlainWords(what string, err error) error {
 func ParseTime(typed string) (time.Time, error) {
 	tidied := strings.Replace(strings.ToUpper(strings.TrimSpace(typed)), " ", "T", 1)
 	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
-		if parsed, err := time.Parse("2006-01-02T15:04:05"+zone, tidied); err == nil {
+		parsed, err := time.Parse("2006-01-02T15:04:05"+zone, tidied)
+		if err == nil {
 			return parsed, nil
 		}
 	}

@@ -18,18 +18,22 @@ func TestGroupParentsDebounceKeyAndExpiryAreStoredByEveryRoute(t *testing.T) {
 	parents, err := jobs.EnqueueAll(t.Context(), pool, []jobs.Request{{Kind: "parent"}, {Kind: "parent"}})
 	require.NoError(t, err)
 	require.Equal(t, []string{"1", "2"}, parents)
-	request := jobs.Request{Kind: "k", Group: " acme ", After: []string{"2", " 1", "2"}, ExpiresAt: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC), DebounceKey: "one"}
+	request := jobs.Request{Kind: "k", Group: " acme ", After: []string{"2", " 1", "2"},
+		ExpiresAt: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC), DebounceKey: "one"}
 	_, err = jobs.Enqueue(t.Context(), pool, request)
 	require.NoError(t, err)
 	var line jobs.Request
-	require.NoError(t, json.Unmarshal([]byte(`{"kind": "k", "group_key": "acme", "after": [2, "1"], "expires_at": "2100-01-01T00:00:00Z", "debounce_key": "many"}`), &line))
+	require.NoError(t,
+		json.Unmarshal([]byte(`{"kind": "k", "group_key": "acme", "after": [2, "1"],
+			"expires_at": "2100-01-01T00:00:00Z", "debounce_key": "many"}`), &line))
 	_, err = jobs.EnqueueMany(t.Context(), pool, []jobs.Request{line})
 	require.NoError(t, err)
 	line.DebounceKey = "all"
 	ids, err := jobs.EnqueueAll(t.Context(), pool, []jobs.Request{line, {Kind: "u", UniqueKey: "u"}, line, {Kind: "u", UniqueKey: "u"}})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"5", "6", "5", "6"}, ids)
-	assert.Equal(t, 3, db.Count(t, countJobs+` AND (group_key, after, expires_at, state) = ('acme', '{2,1}', '2100-01-01Z', 'waiting') AND debounce_key <> ''`))
+	assert.Equal(t, 3, db.Count(t,
+		countJobs+` AND (group_key, after, expires_at, state) = ('acme', '{2,1}', '2100-01-01Z', 'waiting') AND debounce_key <> ''`))
 
 	_, err = jobs.Enqueue(t.Context(), pool, jobs.Request{Kind: "grouped", Group: "acme", After: []string{}})
 	require.NoError(t, err)

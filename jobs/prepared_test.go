@@ -18,7 +18,8 @@ func TestAnEnqueueIsPreparedOnlyWhereThatIsSafeAndWanted(t *testing.T) {
 	producer := pool.Config().ConnConfig.User
 	parent, err := jobs.Enqueue(t.Context(), pool, jobs.Request{Kind: "parent"})
 	require.NoError(t, err)
-	request := jobs.Request{Kind: "k", Payload: `it's \`, RunAt: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC), Timeout: time.Hour, Priority: -1, After: []string{parent}}
+	request := jobs.Request{Kind: "k", Payload: `it's \`, RunAt: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC), Timeout: time.Hour,
+		Priority: -1, After: []string{parent}}
 	prepared := map[string]int{
 		db.URL(producer): 1,
 		db.URL(producer) + "&default_query_exec_mode=simple_protocol": 0,
@@ -41,5 +42,6 @@ func TestAnEnqueueIsPreparedOnlyWhereThatIsSafeAndWanted(t *testing.T) {
 		_, err = jobs.Enqueue(t.Context(), tx, request)
 		require.ErrorIs(t, err, pgx.ErrTxClosed)
 	}
-	assert.Equal(t, 2*len(prepared), db.Count(t, countJobs+` AND (payload #>> '{}', run_at, timeout, priority, cardinality(after)) = ('it''s \', '2100-01-01Z', '1h', -1, 1)`))
+	assert.Equal(t, 2*len(prepared), db.Count(t,
+		countJobs+` AND (payload #>> '{}', run_at, timeout, priority, cardinality(after)) = ('it''s \', '2100-01-01Z', '1h', -1, 1)`))
 }

@@ -74,7 +74,8 @@ func TestBulkEnqueuesWithKeysInOppositeOrdersDoNotDeadlock(t *testing.T) {
 				})
 			}
 			testenv.Eventually(t, "both producers wait", func() bool {
-				return db.Count(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'`) == 2
+				return db.Count(t,
+					`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'`) == 2
 			})
 			_, err = jobs.EnqueueMany(t.Context(), pool, []jobs.Request{{Kind: "other", UniqueKey: "shared with nobody"}})
 			require.NoError(t, err)
@@ -164,7 +165,8 @@ func TestEnqueueRunsNoCodeOfANewOwner(t *testing.T) {
 	require.NoError(t, err)
 	defer conn.Release()
 	enqueue := func() (errs []error) {
-		for _, call := range []string{`enqueue('k')`, `enqueue('k', max_attempts => 1)`, `enqueue_many('[{"kind": "k"}]')`, `stage_jobs('[{"kind": "k"}]')`} {
+		for _, call := range []string{`enqueue('k')`, `enqueue('k', max_attempts => 1)`, `enqueue_many('[{"kind": "k"}]')`,
+			`stage_jobs('[{"kind": "k"}]')`} {
 			_, err := conn.Exec(t.Context(), "SELECT canaryq."+call+" FROM generate_series(1, 7)")
 			errs = append(errs, err)
 		}

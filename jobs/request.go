@@ -24,15 +24,16 @@ type Request struct {
 	Priority int32     `json:"priority,omitempty" flag:"priority" doc:"Higher runs first"`
 
 	// MaxAttempts and Timeout default to the settings of the worker that runs the job.
-	MaxAttempts int32         `json:"max_attempts,omitempty" flag:"max-attempts" doc:"Attempts before the job is dead (default: the worker's)"`
-	Timeout     time.Duration `json:"timeout,omitempty" flag:"timeout" doc:"The time limit of one attempt, such as 90s (default: the worker's)"`
+	MaxAttempts int32 `json:"max_attempts,omitempty" flag:"max-attempts" doc:"Attempts before it is dead (default: the worker's)"`
+
+	Timeout time.Duration `json:"timeout,omitempty" flag:"timeout" doc:"One attempt's time limit, such as 90s (default: the worker's)"`
 
 	// UniqueKey lets only one unfinished job of the queue have this key.
 	UniqueKey string `json:"unique_key,omitempty" flag:"unique-key" doc:"Add nothing while an unfinished job has this key"`
 	// DebounceKey makes a job of the queue that has this key and is not running take
 	// this request's place. If that job is running, a new one runs after it.
 	// A job cannot have both keys.
-	DebounceKey string `json:"debounce_key,omitempty" flag:"debounce-key" doc:"Replace the job that waits with this key, or run after the one that runs"`
+	DebounceKey string `json:"debounce_key,omitempty" flag:"debounce-key" doc:"Replace this key's waiting job, or follow its running one"`
 
 	// Group names whose job this is, such as a customer. Groups take turns, and a limit can apply to each.
 	Group string `json:"group_key,omitempty" flag:"group" doc:"Whose job this is, such as a customer; groups take turns"`
@@ -48,7 +49,8 @@ type Request struct {
 // optionNames has the name of each exported field of a [Request], which come before the others.
 var optionNames = func() (names []string) {
 	for field := range reflect.TypeFor[Request]().Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.IsExported() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if field.IsExported() {
 			names = append(names, name)
 		}
 	}
@@ -58,7 +60,8 @@ var optionNames = func() (names []string) {
 // options lists the fields by their names in SQL and in JSON. Encoding,
 // decoding and enqueueing all follow from this list.
 func (r *Request) options() []option {
-	fields, options := reflect.ValueOf(r).Elem(), make([]option, len(optionNames), len(optionNames)+1)
+	fields := reflect.ValueOf(r).Elem()
+	options := make([]option, len(optionNames), len(optionNames)+1)
 	for i, name := range optionNames {
 		options[i] = option{name, fields.Field(i).Addr().Interface()}
 	}

@@ -94,7 +94,8 @@ func FinishIn(ctx context.Context, tx DB, result any) error {
 	attempt.SetResult(kept)
 	err = attempt.Finish(func(id string, token int64) error {
 		var finished bool
-		return tx.QueryRow(ctx, `SELECT canaryq.finish($1, $2, $3, $4)`, unprepared, id, token, string(kept.JSON), kept.Note).Scan(&finished)
+		return tx.QueryRow(ctx, `SELECT canaryq.finish($1, $2, $3, $4)`, unprepared, id, token, string(kept.JSON), kept.Note).
+			Scan(&finished)
 	})
 	if stateOf(err) == leaseLost {
 		return ErrLeaseLost

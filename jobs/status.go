@@ -62,7 +62,8 @@ func Get(ctx context.Context, db DB, id string) (Status, error) {
 		return Status{}, err
 	}
 	status, err := queryJSON[Status](ctx, db, `SELECT (
-		SELECT (jsonb_strip_nulls(jsonb_build_object('id', id::text, 'queue', queue, 'kind', kind, 'state', state, 'attempts', attempts, 'note', note))
+		SELECT (jsonb_strip_nulls(jsonb_build_object(
+				'id', id::text, 'queue', queue, 'kind', kind, 'state', state, 'attempts', attempts, 'note', note))
 			|| CASE WHEN result IS NULL THEN '{}' ELSE jsonb_build_object('result', result) END
 			|| CASE WHEN progress IS NULL THEN '{}' ELSE jsonb_build_object('progress', progress) END)::text
 		FROM canaryq.jobs WHERE id = $1 AND id <> 0)`, ids[0])

@@ -111,7 +111,8 @@ func (w *Waiter) Wait(ctx context.Context, id string) (Status, error) {
 func (w *Waiter) add(mine *wait) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.waits[mine] = struct{}{}; !w.asking {
+	w.waits[mine] = struct{}{}
+	if !w.asking {
 		w.asking = true
 		go w.keepAsking()
 	}

@@ -29,7 +29,8 @@ func TestKubernetesVariablesAreNoMistake(t *testing.T) {
 	for _, service := range []string{"CANARYQ", "CANARYQ_METRICS", "CANARYQ_ALERT_DB"} {
 		for name, value := range map[string]string{
 			"SERVICE_HOST": "10.0.0.1", "SERVICE_PORT": "9464", "SERVICE_PORT_HTTP_METRICS": "9464", "PORT": "tcp://10.0.0.1:9464",
-			"PORT_9464_TCP": "tcp://10.0.0.1:9464", "PORT_9464_TCP_PROTO": "tcp", "PORT_9464_TCP_PORT": "9464", "PORT_53_UDP_ADDR": "10.0.0.1",
+			"PORT_9464_TCP": "tcp://10.0.0.1:9464", "PORT_9464_TCP_PROTO": "tcp", "PORT_9464_TCP_PORT": "9464",
+			"PORT_53_UDP_ADDR": "10.0.0.1",
 		} {
 			t.Setenv(service+"_"+name, value)
 		}

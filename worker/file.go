@@ -66,7 +66,8 @@ func parseEntry(file config.File, entry config.Entry) (read variables, fields []
 	if err != nil || value == "" {
 		return read, nil, err
 	}
-	field, key := fieldOfSetting[entry.Name], config.KeyOf(entry.Name)
+	field := fieldOfSetting[entry.Name]
+	key := config.KeyOf(entry.Name)
 	if err := config.Set(&read, field, key, value); err != nil {
 		return read, nil, err
 	}
@@ -80,7 +81,8 @@ func parseEntry(file config.File, entry config.Entry) (read variables, fields []
 
 // checkPlace refuses a key that is no setting, or that is not one of its table.
 func checkPlace(entry config.Entry) error {
-	key, field := entry.Key[len(entry.Key)-1], fieldOfSetting[entry.Name]
+	key := entry.Key[len(entry.Key)-1]
+	field := fieldOfSetting[entry.Name]
 	switch {
 	case field == "" || field == "File":
 		near := config.Nearest(entry.Name, settingNames)

@@ -57,7 +57,8 @@ func TestAQueueTakesItsOwnSettingsThenTheEnvironmentsThenTheFiles(t *testing.T) 
 		"clean":      sample,
 		"on Windows": "\uFEFF" + strings.ReplaceAll(sample, "\n", "  \r\n"),
 		"in UTF-16":  "\xff\xfe" + strings.Join(strings.Split(sample, ""), "\x00") + "\x00",
-		"retyped":    strings.NewReplacer("concurrency = 7", `CANARYQ_CONCURRENCY = " 7"`, "job_timeout", "Job-Timeout", `"5s"`, `"5 S"`, "[queues.p", "[Queues.p").Replace(sample),
+		"retyped": strings.NewReplacer("concurrency = 7", `CANARYQ_CONCURRENCY = " 7"`, "job_timeout", "Job-Timeout", `"5s"`,
+			`"5 S"`, "[queues.p", "[Queues.p").Replace(sample),
 	} {
 		c, err := fromFile(t, content)
 		require.NoError(t, err, name)
@@ -65,10 +66,12 @@ func TestAQueueTakesItsOwnSettingsThenTheEnvironmentsThenTheFiles(t *testing.T) 
 		reports, plain := c.ForQueue("reports"), c.ForQueue("plain")
 		assert.Equal(t, []int{7, 9}, []int{reports.Concurrency, reports.MaxAttempts}, name)
 		assert.Equal(t, []time.Duration{0, time.Minute}, []time.Duration{reports.MaxWait, plain.MaxWait}, name)
-		assert.Equal(t, []handlerSettings{{command: "./report.sh"}, {url: "http://127.0.0.1/all"}}, []handlerSettings{reports.handler(), plain.handler()}, name)
+		assert.Equal(t, []handlerSettings{{command: "./report.sh"}, {url: "http://127.0.0.1/all"}},
+			[]handlerSettings{reports.handler(), plain.handler()}, name)
 		assert.Equal(t, AlertConfig{SlackURL: "http://127.0.0.1/from-a-file"}, reports.Alerts, name)
 		assert.Equal(t, "http://127.0.0.1/hook", plain.Alerts.WebhookURL, name)
-		assert.Equal(t, map[string]KindConfig{"mail.send": {Concurrency: 2, JobTimeout: 5 * time.Second}}, c.PerQueue["mail.eu"].Kinds, name)
+		assert.Equal(t, map[string]KindConfig{"mail.send": {Concurrency: 2, JobTimeout: 5 * time.Second}}, c.PerQueue["mail.eu"].Kinds,
+			name)
 	}
 	t.Setenv("CANARYQ_QUEUE", "plain")
 	c, err := fromFile(t, sample)
@@ -142,7 +145,8 @@ func TestEachSettingOfAQueueOrKindIsOneOfTheWorkers(t *testing.T) {
 func TestTheMostSpecificHandlerTakesAJob(t *testing.T) {
 	c := DefaultConfig()
 	c.Queues, c.PerQueue = []string{"a", "b", "c"}, map[string]QueueConfig{
-		"a": {HandlerCommand: "echo queue >&2; false", Kinds: map[string]KindConfig{"fax": {MaxAttempts: 2}, "sms": {HandlerCommand: "echo kind >&2; false"}}},
+		"a": {HandlerCommand: "echo queue >&2; false",
+			Kinds: map[string]KindConfig{"fax": {MaxAttempts: 2}, "sms": {HandlerCommand: "echo kind >&2; false"}}},
 	}
 	w := New(c)
 	says := func(word string) jobs.Handler {
@@ -153,7 +157,8 @@ func TestTheMostSpecificHandlerTakesAJob(t *testing.T) {
 	w.Handle("mail", says("only-b"), OnQueue("b"))
 	plans, err := w.planRoutes()
 	require.NoError(t, err)
-	for _, c := range [][3]string{{"a", AnyKind, "queue"}, {"a", "fax", "queue"}, {"a", "sms", "kind"}, {"a", "mail", "mail"}, {"b", "mail", "only-b"}, {"c", "mail", "mail"}, {"c", AnyKind, "all"}} {
+	for _, c := range [][3]string{{"a", AnyKind, "queue"}, {"a", "fax", "queue"}, {"a", "sms", "kind"}, {"a", "mail", "mail"},
+		{"b", "mail", "only-b"}, {"c", "mail", "mail"}, {"c", AnyKind, "all"}} {
 		assert.ErrorContains(t, w.bind(plans[c[0]], nil)[c[1]].Handler(t.Context(), jobs.Job{}), c[2], c)
 	}
 	assert.Equal(t, 2, w.bind(plans["a"], nil)["fax"].MaxAttempts)

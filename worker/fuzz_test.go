@@ -13,8 +13,10 @@ import (
 )
 
 func FuzzAFileOfSettingsIsReadOrRefusedByLine(f *testing.F) {
-	variants.Add(f, "lease = \"30s\"\npayload_memory = \"64MiB\"\nqueue = [\"a\", \"b\"]\n", "[queues.mail]\nconcurrency = 10\nmax_wait = \"off\"\n",
-		"[queues.\"a.b\".kinds.k]\njob_timeout = \"1m\"\nhandler_command = \"true\"\n", "queues = {a = {max_attempts = 3}}\n", "[[queues]]\nlog_level = \"debug\"\n",
+	variants.Add(f, "lease = \"30s\"\npayload_memory = \"64MiB\"\nqueue = [\"a\", \"b\"]\n",
+		"[queues.mail]\nconcurrency = 10\nmax_wait = \"off\"\n",
+		"[queues.\"a.b\".kinds.k]\njob_timeout = \"1m\"\nhandler_command = \"true\"\n", "queues = {a = {max_attempts = 3}}\n",
+		"[[queues]]\nlog_level = \"debug\"\n",
 		"[[other]]\nlease = 1\n", "queues.a.kinds.k.stall_after = \"5s\"\n")
 	path := filepath.Join(f.TempDir(), "canaryq.toml")
 	f.Setenv("CANARYQ_CONFIG", path)

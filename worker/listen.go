@@ -11,7 +11,8 @@ import (
 func (p *process) listen(ctx context.Context) {
 	p.listener.Run(ctx, func(name string) {
 		name, settle := strings.CutPrefix(name, "settle ") // See canaryq.ask_to_settle.
-		if q := p.served[name]; q != nil && settle {
+		q := p.served[name]
+		if q != nil && settle {
 			q.Engine.Promote()
 		} else if q != nil {
 			q.Engine.Arrived.Notify()
@@ -22,7 +23,8 @@ func (p *process) listen(ctx context.Context) {
 // logReception says how soon this worker hears of a new job.
 func (p *process) logReception(reception store.Reception, err error) {
 	const polling = "not listening for new jobs, so an idle queue takes up to a second to start one: "
-	direct, setting := p.config.DirectDatabaseURL != "", "CANARYQ_DATABASE_URL"
+	direct := p.config.DirectDatabaseURL != ""
+	setting := "CANARYQ_DATABASE_URL"
 	if direct {
 		setting = "CANARYQ_DIRECT_DATABASE_URL"
 	}

@@ -102,7 +102,8 @@ func (q QueueConfig) failingAfter() map[string]time.Duration {
 
 func (c Config) validatePerQueue() error {
 	for _, name := range slices.Sorted(maps.Keys(c.PerQueue)) {
-		queue, kinds := c.ForQueue(name), c.PerQueue[name].Kinds
+		queue := c.ForQueue(name)
+		kinds := c.PerQueue[name].Kinds
 		if err := queue.Validate(); err != nil {
 			return c.inQueue(name, err)
 		}

@@ -31,13 +31,18 @@ func (w *Worker) planRoutes() (map[string]map[string]route, error) {
 			return nil, fmt.Errorf("OnQueue has %q: %s", r.queue, queueNameRule)
 		}
 	}
-	common, err := w.routesOf("", w.config, w.config.Concurrency*len(w.config.Queues), true, nil)
+	var slots int // The queues share the worker's HTTP handler, which keeps a connection for each slot.
+	for _, name := range w.config.Queues {
+		slots += w.config.ForQueue(name).Concurrency
+	}
+	common, err := w.routesOf("", w.config, slots)
 	if err != nil {
 		return nil, err
 	}
 	plans := map[string]map[string]route{}
 	for _, name := range w.config.Queues {
-		if plans[name], err = w.planQueue(name, common); err != nil {
+		plans[name], err = w.planQueue(name, common)
+		if err != nil {
 			return nil, w.config.inQueue(name, err)
 		}
 	}
@@ -45,42 +50,37 @@ func (w *Worker) planRoutes() (map[string]map[string]route, error) {
 }
 
 func (w *Worker) planQueue(name string, common map[string]route) (map[string]route, error) {
-	c, own := w.config.ForQueue(name), w.config.PerQueue[name]
-	// A queue gets its own handler if its settings name another, or if it has more slots
-	// than the shared HTTP handler keeps idle connections for.
-	changed := c.handler() != w.config.handler() || own.Concurrency > w.config.Concurrency && c.HandlerURL != "" && !w.handlesAll(name)
-	routes, err := w.routesOf(name, c, c.Concurrency, changed, own.Kinds)
+	c := w.config.ForQueue(name)
+	routes, err := w.routesOf(name, c, c.Concurrency)
 	if err != nil {
 		return nil, err
 	}
 	plan := maps.Clone(common)
 	maps.Copy(plan, routes)
-	for kind, settings := range own.Kinds {
+	for kind, settings := range w.config.PerQueue[name].Kinds {
 		r, handled := plan[kind]
 		if !handled {
 			r, handled = plan[AnyKind]
 		}
-		if r.settings = settings; handled {
+		if handled {
+			r.settings = settings
 			plan[kind] = r
 		}
 	}
 	return plan, nil
 }
 
-func (w *Worker) handlesAll(queue string) bool {
-	return slices.ContainsFunc(w.routes, func(r route) bool { return r.queue == queue && r.kind == AnyKind })
-}
-
 // routesOf joins the handlers that Go sets for a queue, or for all, with those that its settings name.
-func (w *Worker) routesOf(queue string, c Config, connections int, withHandler bool, kinds map[string]KindConfig) (map[string]route, error) {
+func (w *Worker) routesOf(queue string, c Config, connections int) (map[string]route, error) {
 	all := slices.DeleteFunc(slices.Clone(w.routes), func(r route) bool { return r.queue != queue })
-	if withHandler {
+	if queue == "" || c.handler() != w.config.handler() {
 		named, err := c.routes(AnyKind, connections)
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, named...)
 	}
+	kinds := w.config.PerQueue[queue].Kinds
 	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
 		if (override(Config{}, kinds[kind]).handler() == handlerSettings{}) {
 			continue
@@ -93,11 +93,13 @@ func (w *Worker) routesOf(queue string, c Config, connections int, withHandler b
 	}
 	routes := map[string]route{}
 	for _, r := range all {
-		switch _, taken := routes[r.kind]; {
+		_, taken := routes[r.kind]
+		switch {
 		case !taken:
 			routes[r.kind] = r
 		case r.kind == AnyKind:
-			return nil, errors.New("two handlers take every kind: set only one of CANARYQ_HANDLER_URL, CANARYQ_HANDLER_COMMAND and CANARYQ_HANDLER_WORKFLOW")
+			return nil, errors.New("two handlers take every kind: " +
+				"set only one of CANARYQ_HANDLER_URL, CANARYQ_HANDLER_COMMAND and CANARYQ_HANDLER_WORKFLOW")
 		default:
 			return nil, fmt.Errorf("kind %q has two handlers: remove one", r.kind)
 		}
@@ -146,7 +148,8 @@ func (w *Worker) bind(plan map[string]route, temporal client.Client) engine.Rout
 		}
 		if r.taskQueue != "" {
 			pollers := &handlers.Pollers{Client: temporal, TaskQueue: r.taskQueue}
-			route.Handler, route.Unpolled = pollers.Follow(handler), pollers.Unpolled
+			route.Handler = pollers.Follow(handler)
+			route.Unpolled = pollers.Unpolled
 		}
 		bound[kind] = route
 	}

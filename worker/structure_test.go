@@ -18,7 +18,8 @@ func TestTheProjectHasItsFourLibrariesAndFiveFolders(t *testing.T) {
 	goMod, err := os.ReadFile("../go.mod")
 	require.NoError(t, err)
 	// What the project's own packages import, among those that the worker links.
-	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", `{{if and .Module .Module.Main}}{{join .Imports "\n"}}{{end}}`, ".")
+	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f",
+		`{{if and .Module .Module.Main}}{{join .Imports "\n"}}{{end}}`, ".")
 	list.Stderr = t.Output()
 	imports, err := list.Output()
 	require.NoError(t, err)

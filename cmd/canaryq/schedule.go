@@ -15,7 +15,8 @@ import (
 
 func scheduleCommand() *cobra.Command {
 	command := &cobra.Command{Use: "schedule", Short: "Manage recurring jobs"}
-	command.AddCommand(addScheduleCommand(), listSchedulesCommand(), runScheduleCommand(), removeScheduleCommand(), previewScheduleCommand())
+	command.AddCommand(
+		addScheduleCommand(), listSchedulesCommand(), runScheduleCommand(), removeScheduleCommand(), previewScheduleCommand())
 	return command
 }
 
@@ -113,7 +114,8 @@ func listSchedulesCommand() *cobra.Command {
 func runScheduleCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
-		Use: "run NAME", Short: "Enqueue a recurring job now; its next tick stays as it is", Example: "  canaryq schedule run digest", Args: cobra.ExactArgs(1),
+		Use: "run NAME", Short: "Enqueue a recurring job now; its next tick stays as it is",
+		Example: "  canaryq schedule run digest", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := strings.TrimSpace(args[0])
 			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
@@ -135,16 +137,13 @@ func runScheduleCommand() *cobra.Command {
 
 func removeScheduleCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "remove NAME", Short: "Remove a recurring job; those already enqueued stay", Example: "  canaryq schedule remove digest", Args: cobra.ExactArgs(1),
+		Use: "remove NAME", Short: "Remove a recurring job; those already enqueued stay",
+		Example: "  canaryq schedule remove digest", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := strings.TrimSpace(args[0])
 			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
-				removed, err := queues.DeleteSchedule(cmd.Context(), db, queue, name)
-				if err != nil {
+				if err := queues.DeleteSchedule(cmd.Context(), db, queue, name); err != nil {
 					return err
-				}
-				if !removed {
-					return fmt.Errorf("queue %s has no schedule %s: `canaryq schedule list` shows those it has", queue, name)
 				}
 				fmt.Fprintf(cmd.OutOrStdout(), "Removed schedule %s.\n", name)
 				return nil

@@ -30,10 +30,12 @@ func previewScheduleCommand() *cobra.Command {
 		if !cmd.Flags().Changed("from") {
 			from = time.Now()
 		}
-		list, rows := []time.Time{}, [][]string{{"TIME", "IN " + times.Zone().String()}}
+		list := []time.Time{}
+		rows := [][]string{{"TIME", "IN " + times.Zone().String()}}
 		// RFC 3339 has four digits for the year.
 		for at := times.Next(from); len(list) < *count && !at.IsZero() && at.Year() <= 9999; at = times.Next(at) {
-			list, rows = append(list, at), append(rows, []string{timestamp(&at), at.In(times.Zone()).Format("Mon 2006-01-02 15:04:05 MST")})
+			list = append(list, at)
+			rows = append(rows, []string{timestamp(&at), at.In(times.Zone()).Format("Mon 2006-01-02 15:04:05 MST")})
 		}
 		return printList(cmd, asJSON, list, rows, "It never comes round after that time.")
 	}

@@ -36,7 +36,8 @@ func (p *provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.recent = slices.DeleteFunc(append(p.recent, time.Now()), func(at time.Time) bool { return time.Since(at) > time.Second })
-	switch turn := r.FormValue("turn"); {
+	turn := r.FormValue("turn")
+	switch {
 	case len(p.recent) > providerLimit:
 		p.refused++
 		w.WriteHeader(http.StatusTooManyRequests)

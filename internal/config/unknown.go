@@ -29,7 +29,8 @@ func RefuseUnknown(environ, known []string) error {
 			continue
 		}
 		remedy := "docs/settings.md lists them"
-		if near := Nearest(strings.ToUpper(setting), known); near != "" {
+		near := Nearest(strings.ToUpper(setting), known)
+		if near != "" {
 			if fromFile && near != prefix+"CONFIG" {
 				near += fileSuffix
 			}
@@ -54,7 +55,8 @@ func Nearest(typed string, known []string) string {
 	if len(containing) > 0 {
 		return slices.MinFunc(containing, func(a, b string) int { return len(a) - len(b) })
 	}
-	if near := text.NearMiss(key, keys); near != "" {
+	near := text.NearMiss(key, keys)
+	if near != "" {
 		return prefix + strings.ToUpper(near)
 	}
 	return ""

@@ -27,8 +27,10 @@ var fields = [...]field{
 	{name: "minute", last: 59, cycle: 60},
 	{name: "hour", last: 23, cycle: 24},
 	{name: "day of the month", first: 1, last: 31, cycle: 31},
-	{name: "month", first: 1, last: 12, cycle: 12, names: strings.Fields("january february march april may june july august september october november december")},
-	{name: "day of the week", last: lateSunday, cycle: 7, names: strings.Fields("sunday monday tuesday wednesday thursday friday saturday")},
+	{name: "month", first: 1, last: 12, cycle: 12,
+		names: strings.Fields("january february march april may june july august september october november december")},
+	{name: "day of the week", last: lateSunday, cycle: 7,
+		names: strings.Fields("sunday monday tuesday wednesday thursday friday saturday")},
 }
 
 var quartz = regexp.MustCompile(`[?#]|^(\d*[lw]|lw|l-\d+|[a-z]{3}l)$`)
@@ -37,7 +39,8 @@ func (f field) read(list string) (values set, err error) {
 	for item := range strings.SplitSeq(list, ",") {
 		from, to, step, err := f.readItem(item)
 		if err != nil && quartz.MatchString(item) {
-			return 0, errors.New("?, L, W and # belong to Quartz, which also numbers the days differently; Unix cron has *, lists, ranges and steps")
+			return 0, errors.New("?, L, W and # belong to Quartz, which also numbers the days differently; " +
+				"Unix cron has *, lists, ranges and steps")
 		} else if err != nil {
 			return 0, err
 		}
@@ -53,15 +56,18 @@ func (f field) readItem(item string) (from, to, step int, err error) {
 	span, stepText, stepped := strings.Cut(item, "/")
 	step = 1
 	if stepped {
-		if step, err = number(stepText); err != nil || step < 1 || step > f.cycle {
-			return 0, 0, 0, fmt.Errorf("a step counts within its field, so it is 1 to %d; for a longer interval write '@every 90m' or the like", f.cycle)
+		step, err = number(stepText)
+		if err != nil || step < 1 || step > f.cycle {
+			return 0, 0, 0, fmt.Errorf("a step counts within its field, so it is 1 to %d; "+
+				"for a longer interval write '@every 90m' or the like", f.cycle)
 		}
 	}
 	if span == "*" {
 		return f.first, f.last, step, nil
 	}
 	fromText, toText, ranged := strings.Cut(span, "-")
-	if from, err = f.value(fromText); err != nil {
+	from, err = f.value(fromText)
+	if err != nil {
 		return 0, 0, 0, err
 	}
 	switch {
@@ -90,7 +96,8 @@ func (f field) value(text string) (int, error) {
 			return f.first + i, nil
 		}
 	}
-	if value, err := number(text); err == nil && value >= f.first && value <= f.last {
+	value, err := number(text)
+	if err == nil && value >= f.first && value <= f.last {
 		return value, nil
 	}
 	if f.names != nil {

@@ -10,7 +10,8 @@ import (
 )
 
 func FuzzAScheduleMovesForwardAndMeansTheSameWhenStored(f *testing.F) {
-	for i, seed := range variants.Of("0 6 3 * 2", "*/7 1-5,22 * jan-mar sun", "30 2 * * *", "0 0 29 2 *", "@every 90s", "@Daily", "0 15 10 * * *", "-1 */0 32 * ,") {
+	for i, seed := range variants.Of("0 6 3 * 2", "*/7 1-5,22 * jan-mar sun", "30 2 * * *", "0 0 29 2 *", "@every 90s", "@Daily",
+		"0 15 10 * * *", "-1 */0 32 * ,") {
 		f.Add(seed, uint32(1_800_000_000+i*86_399))
 	}
 	f.Fuzz(func(t *testing.T, expression string, seconds uint32) {

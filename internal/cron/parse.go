@@ -57,7 +57,8 @@ func (s *Schedule) read(words []string) (err error) {
 	case s.text == "@reboot":
 		return errors.New("a queue has no boot to run at; enqueue the job when you deploy")
 	case strings.HasPrefix(s.text, "@"):
-		return errors.New("the names are @yearly, @annually, @monthly, @weekly, @daily, @midnight and @hourly, each alone, and '@every 30s'")
+		return errors.New("the names are @yearly, @annually, @monthly, @weekly, @daily, @midnight and @hourly, " +
+			"each alone, and '@every 30s'")
 	case strings.HasPrefix(s.text, "tz="), strings.HasPrefix(s.text, "cron_tz="):
 		return errors.New("give the time zone with --zone")
 	case strings.Contains(s.text, " #"):
@@ -65,12 +66,14 @@ func (s *Schedule) read(words []string) (err error) {
 	case spaceInField.MatchString(s.text):
 		return errors.New("a space ends a field, so write lists, ranges and steps without spaces")
 	case len(words) == 6, len(words) == 7:
-		return fmt.Errorf("it has %d fields, and some crons read seconds first and others a year last; %s, or '@every 30s'", len(words), five)
+		return fmt.Errorf("it has %d fields, and some crons read seconds first and others a year last; %s, or '@every 30s'", len(words),
+			five)
 	case len(words) != 5:
 		return fmt.Errorf("it has %d of 5 fields; %s", len(words), five)
 	}
 	for i, values := range []*set{&s.minutes, &s.hours, &s.days, &s.months, &s.weekdays} {
-		if *values, err = fields[i].read(words[i]); err != nil {
+		*values, err = fields[i].read(words[i])
+		if err != nil {
 			return fmt.Errorf("%s %q: %w", fields[i].name, words[i], err)
 		}
 	}

@@ -48,11 +48,13 @@ func (s Schedule) Next(after time.Time) time.Time {
 		if !found {
 			return time.Time{}
 		}
-		next, end := at.Add(max(match.Sub(reading(at)), 0)), periodEnd(at)
+		next := at.Add(max(match.Sub(reading(at)), 0))
+		end := periodEnd(at)
 		if end.IsZero() || next.Before(end) {
 			return next.UTC()
 		}
-		if at = end; !s.fixedTime {
+		at = end
+		if !s.fixedTime {
 			earliest = reading(at)
 		} else {
 			earliest = match
@@ -69,10 +71,10 @@ func reading(t time.Time) time.Time {
 // firstUnseen returns the earliest reading that the clock had not reached before t.
 func firstUnseen(t time.Time) time.Time {
 	latest := reading(t.Add(-time.Second))
-	if start, _ := t.ZoneBounds(); !start.IsZero() {
-		if beforeChange := reading(start.Add(-time.Second)); beforeChange.After(latest) {
-			latest = beforeChange
-		}
+	start, _ := t.ZoneBounds()
+	beforeChange := reading(start.Add(-time.Second))
+	if !start.IsZero() && beforeChange.After(latest) {
+		latest = beforeChange
 	}
 	return latest.Add(time.Second)
 }
@@ -90,7 +92,8 @@ func periodEnd(t time.Time) time.Time {
 // firstMatch returns the first reading from earliest onwards that the fields allow.
 func (s Schedule) firstMatch(earliest, limit time.Time) (time.Time, bool) {
 	for t := earliest.Add(time.Minute - time.Second).Truncate(time.Minute); t.Before(limit); {
-		switch year, month, day := t.Date(); {
+		year, month, day := t.Date()
+		switch {
 		case !s.months.has(int(month)):
 			t = time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC)
 		case !s.allowsDay(t):

@@ -23,7 +23,8 @@ func loadZone(name string) (*time.Location, error) {
 		}
 	}
 	// A zone newer than the list has a region. "Local" has none, and would differ from worker to worker.
-	if zone, err := time.LoadLocation(name); err == nil && strings.Contains(name, "/") {
+	zone, err := time.LoadLocation(name)
+	if err == nil && strings.Contains(name, "/") {
 		return zone, nil
 	}
 	return nil, fmt.Errorf("zone %q: there is no such zone; give an IANA name such as Europe/Berlin", name)

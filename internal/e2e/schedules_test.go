@@ -41,7 +41,8 @@ func TestEachTickMakesOneJobOnTwoWorkersAndWhilePausedOrStopped(t *testing.T) {
 	first := testenv.Scalar[time.Time](t, s.Database, `SELECT next_run_at FROM canaryq.schedules`)
 	assert.Contains(t, s.cliIn(noTemporal, add...), "Updated")
 	s.cliIn(noTemporal, "schedule", "add", "morning", "mail", "--cron", " 0 9 1 JAN\t*", "--zone", "asia/tokyo")
-	assert.Regexp(t, `morning +mail +0 9 1 jan \* +Asia/Tokyo +20..-01-01T00:00:00Z\ntick +tick +@every 1s +UTC +20.*Z$`, s.cliIn(noTemporal, "schedule", "list"))
+	assert.Regexp(t, `morning +mail +0 9 1 jan \* +Asia/Tokyo +20..-01-01T00:00:00Z\ntick +tick +@every 1s +UTC +20.*Z$`,
+		s.cliIn(noTemporal, "schedule", "list"))
 
 	s.embed(s.config(), nil)
 	s.embed(s.config(), nil)
@@ -79,7 +80,8 @@ func TestPreviewNeedsNoServer(t *testing.T) {
 	assert.JSONEq(t, `["2027-03-28T01:00:00Z", "2027-03-29T00:30:00Z"]`,
 		preview("--zone", "europe/berlin", "--from", "2027-03-27T01:30:00Z", "--count", "2", "--json").Stdout)
 	for reason, flags := range map[string][]string{
-		"seconds first": {"--cron", "0 15 10 * * *"}, "no such zone": {"--zone", "Mars"}, "--count must": {"--count", "0"}, "with a zone": {"--from", "2027-03-27"},
+		"seconds first": {"--cron", "0 15 10 * * *"}, "no such zone": {"--zone", "Mars"}, "--count must": {"--count", "0"},
+		"with a zone": {"--from", "2027-03-27"},
 	} {
 		result := preview(flags...)
 		assert.Equal(t, 2, result.Code, reason)
@@ -120,7 +122,8 @@ func TestAnUpgradeFromVersion1LosesAndDoublesNoTick(t *testing.T) {
 	s.runOld(testenv.Version1, s.env, "schedule", "add", "offset", "offset", "--cron", "@every 1h/5m")
 	old.Signal(syscall.SIGTERM)
 	require.Zero(t, old.Wait(t))
-	first := testenv.Scalar[time.Time](t, s.Database, `SELECT right(min(tick), 20)::timestamptz FROM canaryq.ticks WHERE tick LIKE '%/tick-%'`)
+	first := testenv.Scalar[time.Time](t, s.Database,
+		`SELECT right(min(tick), 20)::timestamptz FROM canaryq.ticks WHERE tick LIKE '%/tick-%'`)
 	unrun := func() int64 {
 		query := `WorkflowType = "ScheduledJob" AND ExecutionStatus = "Running" AND TaskQueue = "` + queue.ControlTaskQueue(s.queue) + `"`
 		counted, err := s.temporal.Client.CountWorkflow(t.Context(), &workflowservice.CountWorkflowExecutionsRequest{Query: query})

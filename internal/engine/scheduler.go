@@ -21,8 +21,8 @@ const (
 	catchUpBytes = 4 << 20
 	// tickConnections is how much of the pool schedules may take from jobs.
 	tickConnections = 3
-	// maxTickRetry is the longest rest of a schedule that keeps failing.
-	maxTickRetry = 16 * time.Second
+	// maxTickBackoff is the longest backoff of a schedule that keeps failing.
+	maxTickBackoff = 16 * time.Second
 )
 
 // A Timetable holds the schedules. [queues.Timetable] documents its methods.
@@ -39,8 +39,8 @@ type Scheduler struct {
 	Admits func(queue string) bool
 	Logger *slog.Logger
 
-	mu    sync.Mutex
-	turns map[scheduleKey]*scheduleTurn // Nil unless it is running.
+	mu     sync.Mutex
+	states map[scheduleKey]*scheduleState // Nil unless it is running.
 	// problem is why the schedules cannot be read.
 	problem string
 }
@@ -48,19 +48,19 @@ type Scheduler struct {
 // A scheduleKey includes the times, so that a corrected schedule is tried at once.
 type scheduleKey struct{ queue, name, cron, zone string }
 
-// A scheduleTurn is kept while a schedule's statement is under way, and while it fails.
-type scheduleTurn struct {
+// A scheduleState is kept while a schedule's statement is under way, and while it fails.
+type scheduleState struct {
 	busy    bool
 	problem string
-	rest    time.Duration
+	backoff time.Duration
 	retryAt time.Time
 }
 
 // Run ticks until ctx ends. Every tick falls on a whole second of the database's
 // clock, so one look at the start of each second is enough to be punctual.
 func (s *Scheduler) Run(ctx context.Context) {
-	s.setTurns(map[scheduleKey]*scheduleTurn{})
-	defer s.setTurns(nil)
+	s.setStates(map[scheduleKey]*scheduleState{})
+	defer s.setStates(nil)
 	connections := make(chan struct{}, tickConnections)
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -69,7 +69,8 @@ func (s *Scheduler) Run(ctx context.Context) {
 		var now time.Time
 		var due []queues.DueSchedule
 		var err error
-		if admitted := slices.DeleteFunc(slices.Clone(s.Queues), func(name string) bool { return !s.Admits(name) }); len(admitted) > 0 {
+		admitted := slices.DeleteFunc(slices.Clone(s.Queues), func(name string) bool { return !s.Admits(name) })
+		if len(admitted) > 0 {
 			now, due, err = s.Timetable.Due(ctx, admitted)
 		}
 		nextSecond := time.After(time.Second - time.Duration(now.Nanosecond()))
@@ -94,16 +95,16 @@ func (s *Scheduler) Run(ctx context.Context) {
 	}
 }
 
-func (s *Scheduler) setTurns(turns map[scheduleKey]*scheduleTurn) {
+func (s *Scheduler) setStates(states map[scheduleKey]*scheduleState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.turns = turns
+	s.states = states
 }
 
 // Keeps reports whether the scheduler is making the jobs of a queue.
 func (s *Scheduler) Keeps(queue string) bool {
 	s.mu.Lock()
-	running := s.turns != nil
+	running := s.states != nil
 	s.mu.Unlock()
 	return running && s.Admits(queue)
 }
@@ -112,9 +113,9 @@ func (s *Scheduler) Keeps(queue string) bool {
 func (s *Scheduler) Problem(queue, name string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for key, turn := range s.turns {
-		if key.queue == queue && key.name == name && turn.problem != "" {
-			return turn.problem
+	for key, state := range s.states {
+		if key.queue == queue && key.name == name && state.problem != "" {
+			return state.problem
 		}
 	}
 	return s.problem
@@ -124,7 +125,7 @@ func keyOfSchedule(s queues.DueSchedule) scheduleKey {
 	return scheduleKey{s.Queue, s.Name, s.Cron, s.Zone}
 }
 
-// begin returns the schedules that are neither under way nor resting after a failure.
+// begin returns the schedules that are neither under way nor backing off after a failure.
 func (s *Scheduler) begin(due []queues.DueSchedule) []queues.DueSchedule {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -133,14 +134,16 @@ func (s *Scheduler) begin(due []queues.DueSchedule) []queues.DueSchedule {
 	for _, schedule := range due {
 		key := keyOfSchedule(schedule)
 		stillDue[key] = true
-		if s.turns[key] == nil {
-			s.turns[key] = &scheduleTurn{}
+		if s.states[key] == nil {
+			s.states[key] = &scheduleState{}
 		}
-		if turn := s.turns[key]; !turn.busy && !time.Now().Before(turn.retryAt) {
-			turn.busy, begun = true, append(begun, schedule)
+		state := s.states[key]
+		if !state.busy && !time.Now().Before(state.retryAt) {
+			state.busy = true
+			begun = append(begun, schedule)
 		}
 	}
-	maps.DeleteFunc(s.turns, func(key scheduleKey, turn *scheduleTurn) bool { return !turn.busy && !stillDue[key] })
+	maps.DeleteFunc(s.states, func(key scheduleKey, state *scheduleState) bool { return !state.busy && !stillDue[key] })
 	return begun
 }
 
@@ -149,14 +152,15 @@ func (s *Scheduler) end(ctx context.Context, schedule queues.DueSchedule, err er
 	defer s.mu.Unlock()
 	key := keyOfSchedule(schedule)
 	if err == nil {
-		delete(s.turns, key)
+		delete(s.states, key)
 		return
 	}
-	turn := s.turns[key]
+	state := s.states[key]
 	logger := s.Logger.With("queue", schedule.Queue, "schedule", schedule.Name)
-	turn.problem = warnOfNew(ctx, logger, "cannot make a schedule's job, and will try again", turn.problem, err)
-	turn.rest = min(max(2*turn.rest, time.Second/2), maxTickRetry)
-	turn.busy, turn.retryAt = false, time.Now().Add(turn.rest)
+	state.problem = warnOfNew(ctx, logger, "cannot make a schedule's job, and will try again", state.problem, err)
+	state.backoff = min(max(2*state.backoff, time.Second/2), maxTickBackoff)
+	state.busy = false
+	state.retryAt = time.Now().Add(state.backoff)
 }
 
 // A timesError is a stored expression that gives no next run.
@@ -171,12 +175,14 @@ func (s *Scheduler) advance(ctx context.Context, schedule queues.DueSchedule, no
 	if err != nil {
 		return timesError{err}
 	}
-	ticks, next := 1, times.Next(schedule.Next)
+	ticks := 1
+	next := times.Next(schedule.Next)
 	if schedule.Merges { // One job stands for every missed tick.
 		next = times.Next(now)
 	}
 	for !next.After(now) && ticks < catchUpTicks && (ticks+1)*schedule.JobBytes <= catchUpBytes {
-		ticks, next = ticks+1, times.Next(next)
+		ticks++
+		next = times.Next(next)
 	}
 	if next.IsZero() {
 		return timesError{errors.New("it never comes round again")}

@@ -100,7 +100,8 @@ func TestAWorkerTakesNoTickUntilItIsAdmitted(t *testing.T) {
 		time.AfterFunc(4500*time.Millisecond, func() { admitted.Store(true) })
 		never := dueIn(0, "never", "@every 1s")
 		never.Queue = "other"
-		f := runScheduler(t, 6*time.Second, func(queue string) bool { return queue == "q" && admitted.Load() }, dueIn(0, "late", "@every 1s"), never)
+		f := runScheduler(t, 6*time.Second, func(queue string) bool { return queue == "q" && admitted.Load() },
+			dueIn(0, "late", "@every 1s"), never)
 		assert.Equal(t, map[string][]int{"late": {6, 1}}, f.batches)
 	})
 }

@@ -145,7 +145,8 @@ func TestMigrateRegeneratesEachCensus(t *testing.T) {
 		f.sql(damage)
 		require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{}))
 		assert.Equal(t, health.Census{Taken: true, Jobs: 2}, f.look().Census)
-		assert.Equal(t, f.owner, testenv.Scalar[string](t, f.Database, `SELECT proowner::regrole::text FROM pg_proc WHERE proname = 'census_1'`))
+		assert.Equal(t, f.owner,
+			testenv.Scalar[string](t, f.Database, `SELECT proowner::regrole::text FROM pg_proc WHERE proname = 'census_1'`))
 		assert.Zero(t, f.Count(t, `SELECT count(*) FROM pg_proc WHERE prosrc LIKE '%jobs := 99%'`))
 	}
 	f.sql(`DROP TABLE outbox`)

@@ -44,7 +44,8 @@ func TestAScheduleInsertsEachTicksRowOnce(t *testing.T) {
 func TestAScheduleMakesNoRowThatWouldNotRun(t *testing.T) {
 	t.Parallel()
 	s := letters
-	s.create = `CREATE TABLE letters (id uuid PRIMARY KEY, status text NOT NULL, tries int NOT NULL, shop text, tags text[] NOT NULL); GRANT INSERT ON letters TO PUBLIC`
+	s.create = `CREATE TABLE letters (id uuid PRIMARY KEY, status text NOT NULL, tries int NOT NULL, shop text, tags text[] NOT NULL);
+		GRANT INSERT ON letters TO PUBLIC`
 	s.mapping.IDType, s.mapping.Where = "uuid", "shop = 'it''s @north'"
 	table := setup(t, s)
 	f := scheduleFixture{table, queues.Timetable{DB: table.db}}

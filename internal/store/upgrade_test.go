@@ -38,7 +38,8 @@ func upgradeUnderLoad(t *testing.T, f *fixture) {
 	t.Helper()
 	db := f.Database
 	producer := db.Role(t, "producer")
-	db.Exec(t, `GRANT USAGE ON SCHEMA canaryq TO `+producer+`; GRANT EXECUTE ON FUNCTION canaryq.enqueue, canaryq.enqueue_many TO `+producer)
+	db.Exec(t, `GRANT USAGE ON SCHEMA canaryq TO `+producer+`;
+		GRANT EXECUTE ON FUNCTION canaryq.enqueue, canaryq.enqueue_many TO `+producer)
 	producers := db.Pool(t, producer)
 
 	var migrated atomic.Bool

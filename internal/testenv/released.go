@@ -41,10 +41,12 @@ func (r Release) build() (string, error) {
 		return "", err
 	}
 	archive := source + ".tar"
-	if output, err := exec.Command("git", "-C", root, "archive", "--output", archive, commit).CombinedOutput(); err != nil {
+	output, err := exec.Command("git", "-C", root, "archive", "--output", archive, commit).CombinedOutput()
+	if err != nil {
 		return "", fmt.Errorf("read commit %s, which a shallow clone lacks until `git fetch --unshallow`: %w\n%s", commit, err, output)
 	}
-	if output, err := exec.Command("tar", "-xf", archive, "-C", source).CombinedOutput(); err != nil {
+	output, err = exec.Command("tar", "-xf", archive, "-C", source).CombinedOutput()
+	if err != nil {
 		return "", fmt.Errorf("unpack commit %s: %w\n%s", commit, err, output)
 	}
 	return build(source, "canaryq-"+commit)

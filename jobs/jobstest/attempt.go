@@ -40,7 +40,10 @@ func (*attempt) Finish(func(string, int64) error) error { return nil }
 func (a *attempt) fill(r *Result) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if r.Progress, r.Checkpoint = a.progress, a.checkpoint; r.Outcome == Done {
-		r.Value, r.Note = a.result.JSON, a.result.Note
+	r.Progress = a.progress
+	r.Checkpoint = a.checkpoint
+	if r.Outcome == Done {
+		r.Value = a.result.JSON
+		r.Note = a.result.Note
 	}
 }

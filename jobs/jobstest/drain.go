@@ -83,8 +83,10 @@ func (d *drainer) drain(ctx context.Context, logger *slog.Logger) error {
 			return fmt.Errorf("queue %s works an adopted table, and Drain works only canaryq.jobs", name)
 		}
 		e := engine.New(engine.Options{
-			Source: source{queues.Table(d.db, settings)}, Keep: store.Retention{Done: forever, Dead: forever}, Worker: "jobstest", Concurrency: 1,
-			MaxAttempts: rules.DefaultMaxAttempts, Lease: time.Minute, JobTimeout: 10 * time.Minute, Routes: d.routes, Logger: logger, Observer: unobserved{},
+			Source: source{queues.Table(d.db, settings)}, Keep: store.Retention{Done: forever, Dead: forever}, Worker: "jobstest",
+			Concurrency: 1,
+			MaxAttempts: rules.DefaultMaxAttempts, Lease: time.Minute, JobTimeout: 10 * time.Minute, Routes: d.routes, Logger: logger,
+			Observer: unobserved{},
 		})
 		d.engines = append(d.engines, e)
 		running.Go(func() { e.Run(ctx, 0) })
@@ -97,7 +99,8 @@ func (d *drainer) drain(ctx context.Context, logger *slog.Logger) error {
 const leftSQL = `SELECT coalesce(id, 0), coalesce(kind, ''), coalesce(state, ''), unsettled,
 		(SELECT count(*) FROM canaryq.jobs WHERE finished_at IS NOT NULL)
 	FROM (SELECT ` + own.UnsettledSQL + ` AS unsettled) graphs
-	LEFT JOIN (SELECT id, kind, state FROM canaryq.jobs WHERE queue = ANY ($1) AND (state = 'running' OR state IN ('ready', 'scheduled') AND run_at <= clock_timestamp())
+	LEFT JOIN (SELECT id, kind, state FROM canaryq.jobs
+		WHERE queue = ANY ($1) AND (state = 'running' OR state IN ('ready', 'scheduled') AND run_at <= clock_timestamp())
 		ORDER BY state <> 'running', kind <> ALL ($2) LIMIT 1) job ON true`
 
 func (d *drainer) awaitEnd(ctx context.Context) error {
@@ -107,9 +110,11 @@ func (d *drainer) awaitEnd(ctx context.Context) error {
 		var kind string
 		var state jobs.State
 		var unsettled bool
-		err := d.db.QueryRow(ctx, leftSQL, pgx.QueryExecModeExec, d.names, d.routes.Kinds()).Scan(&id, &kind, &state, &unsettled, &nowFinished)
+		err := d.db.QueryRow(ctx, leftSQL, pgx.QueryExecModeExec, d.names, d.routes.Kinds()).
+			Scan(&id, &kind, &state, &unsettled, &nowFinished)
 		if nowFinished != finished {
-			finished, moved = nowFinished, time.Now()
+			finished = nowFinished
+			moved = time.Now()
 		}
 		switch {
 		case err != nil || id == 0 && !unsettled:
@@ -117,7 +122,8 @@ func (d *drainer) awaitEnd(ctx context.Context) error {
 		case id != 0 && !unsettled && state != jobs.Running && !d.engines[0].Handles(kind):
 			return fmt.Errorf("job %d is due, but there is no handler for its kind, %q", id, kind)
 		case time.Since(moved) > patience && state != jobs.Running:
-			return fmt.Errorf("no job has finished for %s, and job %d is %s: is its queue paused or limited, or its handler unavailable?", patience, id, state)
+			return fmt.Errorf("no job has finished for %s, and job %d is %s: "+
+				"is its queue paused or limited, or its handler unavailable?", patience, id, state)
 		}
 		for _, e := range d.engines { // There is no monitor and no listener to wake them.
 			e.Promote()

@@ -75,7 +75,8 @@ func RequireEnqueued(t testing.TB, db jobs.DB, like jobs.Request) Stored {
 // RequireNotEnqueued ends the test if any job is [Enqueued] like this.
 func RequireNotEnqueued(t testing.TB, db jobs.DB, like jobs.Request) {
 	t.Helper()
-	if found := Enqueued(t, db, like); len(found) > 0 {
+	found := Enqueued(t, db, like)
+	if len(found) > 0 {
 		t.Fatalf("wanted no job like %s, and found:%s", show(like), list(found))
 	}
 }

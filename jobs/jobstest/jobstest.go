@@ -55,8 +55,11 @@ func runPayload[T any](ctx context.Context, kind string, handler jobs.Handler, p
 
 // RunJob is [Run] for a job of the test's making, such as one on its last attempt.
 func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware ...jobs.Middleware) Result {
-	job.ID, job.Queue, job.Kind = cmp.Or(job.ID, "1"), cmp.Or(job.Queue, "default"), cmp.Or(job.Kind, "test")
-	job.Attempt, job.MaxAttempts = cmp.Or(job.Attempt, 1), cmp.Or(job.MaxAttempts, rules.DefaultMaxAttempts)
+	job.ID = cmp.Or(job.ID, "1")
+	job.Queue = cmp.Or(job.Queue, "default")
+	job.Kind = cmp.Or(job.Kind, "test")
+	job.Attempt = cmp.Or(job.Attempt, 1)
+	job.MaxAttempts = cmp.Or(job.MaxAttempts, rules.DefaultMaxAttempts)
 	for _, wrap := range slices.Backward(middleware) {
 		handler = wrap(handler)
 	}
@@ -65,7 +68,8 @@ func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware 
 	noBackoff := func(jobs.Job) time.Duration { return 0 }
 	decision := rules.Decide(rules.Attempt{Job: job, Err: err, Retry: noBackoff})
 	result := Result{Outcome: outcomes[decision.Outcome], Err: err, Delay: decision.Delay}
-	if kind := decision.Refusal.Kind; kind == rules.Down || kind == rules.Throttled {
+	kind := decision.Refusal.Kind
+	if kind == rules.Down || kind == rules.Throttled {
 		result.Outcome = HeldBack
 	}
 	said.fill(&result)

@@ -11,6 +11,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/own"
 )
 
 // An Adoption ties a queue to a table.
@@ -52,11 +53,12 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 		if err := table.Census().Create(ctx, tx); err != nil {
 			return err
 		}
-		grants := append(producerGrants(role), workerGrants(role)...)
+		grants := grant(workerRights, role)
 		for _, reader := range append(readers, role) {
 			grants = append(grants, table.Census().GrantSQL(reader))
 		}
-		if err := store.ExecAll(ctx, tx, grants...); err != nil || !a.RequeueRunning {
+		err = store.ExecAll(ctx, tx, grants...)
+		if err != nil || !a.RequeueRunning {
 			return err
 		}
 		return requeueRunning(ctx, tx, a.Queue, a.Mapping, role)
@@ -117,7 +119,8 @@ func Unadopt(ctx context.Context, db *store.DB, queue string) error {
 			return err
 		}
 		var scheduled bool
-		if err = tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM canaryq.schedules WHERE queue = $1)`, queue).Scan(&scheduled); scheduled {
+		err = tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM canaryq.schedules WHERE queue = $1)`, queue).Scan(&scheduled)
+		if scheduled {
 			return fmt.Errorf("queue %s has schedules that insert into its table: remove them first, with `canaryq schedule remove`", queue)
 		}
 		return err
@@ -127,6 +130,20 @@ func Unadopt(ctx context.Context, db *store.DB, queue string) error {
 
 // Mappings lists the adoptions by queue.
 func Mappings(ctx context.Context, db *store.DB) ([]Adoption, error) {
-	return store.Collect(ctx, db, store.TxSettings{RefusePolicies: true}, `SELECT queue, worker_role, mapping FROM canaryq.mappings ORDER BY queue`,
-		nil, pgx.RowToStructByPos[Adoption])
+	return store.Collect(ctx, db, store.TxSettings{RefusePolicies: true},
+		`SELECT queue, worker_role, mapping FROM canaryq.mappings ORDER BY queue`, nil, pgx.RowToStructByPos[Adoption])
+}
+
+// ForQueue returns the DB through which a command reads the queue's table. See [store.DB.ForTable].
+func ForQueue(ctx context.Context, db *store.DB, queue string) (*store.DB, error) {
+	found, err := store.Collect(ctx, db, store.TxSettings{RefusePolicies: true},
+		`SELECT queue, worker_role, mapping FROM canaryq.mappings WHERE queue = @queue`,
+		store.Args{"queue": queue}, pgx.RowToStructByPos[Adoption])
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return db.ForTable(ctx, own.Census.Table, "")
+	}
+	return db.ForTable(ctx, found[0].Mapping.Table, found[0].WorkerRole)
 }

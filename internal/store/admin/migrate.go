@@ -37,7 +37,7 @@ func MigrateWithNotes(ctx context.Context, db *store.DB, roles Roles) (notes []s
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('canaryq migrate'))`); err != nil {
 			return err
 		}
-		roles, err := rolesOf(ctx, tx, roles)
+		grants, err := grantsFor(ctx, tx, roles)
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func MigrateWithNotes(ctx context.Context, db *store.DB, roles Roles) (notes []s
 		if err := regenerateCensuses(ctx, tx); err != nil {
 			return err
 		}
-		if err := store.ExecAll(ctx, tx, roles.grants()...); err != nil {
+		if err := store.ExecAll(ctx, tx, grants...); err != nil {
 			return err
 		}
 		warnings, err := warnOfOlderWorkers(ctx, tx)
@@ -189,7 +189,8 @@ func restoreCanary(ctx context.Context, tx pgx.Tx) error {
 	}
 	restore := pgx.QueuedQuery{SQL: `INSERT INTO canaryq.jobs (id, state, queue, kind, run_at)
 		VALUES (0, 'canary', '', 'canary', 'infinity') ON CONFLICT (id) DO NOTHING`}
-	if err := store.WriteAs(ctx, tx, owner, &restore); err != nil || !forced {
+	err = store.WriteAs(ctx, tx, owner, &restore)
+	if err != nil || !forced {
 		return err
 	}
 	return store.ExecAll(ctx, tx, `ALTER TABLE canaryq.jobs FORCE ROW LEVEL SECURITY`)

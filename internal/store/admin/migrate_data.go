@@ -85,7 +85,7 @@ func temporalCleanup(ctx context.Context, tx pgx.Tx) ([]string, error) {
 	if len(ids) == 0 {
 		return nil, err
 	}
-	lines := []string{"Temporal still has Schedules, which start workflows that no worker runs. These commands remove them, and are shown once:"}
+	lines := []string{"Temporal still has Schedules, which start workflows that no worker runs. Remove them now, as this is shown once:"}
 	for _, id := range ids {
 		started := "ExecutionStatus = \"Running\" AND TemporalScheduledById = " + strconv.Quote(id)
 		lines = append(lines,
@@ -99,7 +99,8 @@ func temporalCleanup(ctx context.Context, tx pgx.Tx) ([]string, error) {
 // after the migration's commit: the locks then wait for those calls, which the drop would fail.
 func dropReplacedFunctions(ctx context.Context, tx pgx.Tx) error {
 	var left bool
-	if err := tx.QueryRow(ctx, `SELECT to_regproc('canaryq.enqueue_v1') IS NOT NULL`).Scan(&left); !left {
+	err := tx.QueryRow(ctx, `SELECT to_regproc('canaryq.enqueue_v1') IS NOT NULL`).Scan(&left)
+	if !left {
 		return err
 	}
 	if err := lockTables(ctx, tx); err != nil {

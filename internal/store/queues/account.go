@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/internal/store/own"
@@ -17,7 +15,8 @@ func Account(ctx context.Context, db *store.DB, queue Settings) (store.Account, 
 	case queue.Mapping == nil:
 		return own.New(db, queue.Name).Account(ctx)
 	case queue.Watch():
-		return nil, fmt.Errorf("queue %s only watches %s: ask the program that works it, or see `canaryq status --queue %[1]s`", queue.Name, queue.Mapping.Table)
+		return nil, fmt.Errorf("queue %s only watches %s: ask the program that works it, or see `canaryq status --queue %[1]s`",
+			queue.Name, queue.Mapping.Table)
 	default:
 		return adopted.New(db, queue.Name, queue.Revision, *queue.Mapping).Account(ctx)
 	}
@@ -41,13 +40,13 @@ func (q Settings) Handled() store.KindFilter {
 
 // WorkerRoles returns the roles that were given the right to work the queue.
 func WorkerRoles(ctx context.Context, db *store.DB, name string) ([]string, error) {
-	return store.Collect(ctx, db, unfiltered, `SELECT worker_role FROM canaryq.mappings WHERE queue = @queue
+	return column[string](ctx, db, `SELECT worker_role FROM canaryq.mappings WHERE queue = @queue
 		UNION SELECT pg_get_userbyid(grantee)::text FROM pg_class, aclexplode(relacl)
 		WHERE oid = 'canaryq.workers'::regclass AND privilege_type = 'INSERT' AND grantee NOT IN (0, relowner)
-			AND NOT EXISTS (SELECT FROM canaryq.mappings WHERE queue = @queue)`, store.Args{"queue": name}, pgx.RowTo[string])
+			AND NOT EXISTS (SELECT FROM canaryq.mappings WHERE queue = @queue)`, store.Args{"queue": name})
 }
 
 // Served lists the queues that have a live worker.
 func Served(ctx context.Context, db *store.DB) ([]string, error) {
-	return store.Collect(ctx, db, unfiltered, `SELECT DISTINCT queue FROM canaryq.workers WHERE `+seenLatelySQL+` ORDER BY queue`, nil, pgx.RowTo[string])
+	return column[string](ctx, db, `SELECT DISTINCT queue FROM canaryq.workers WHERE `+seenLatelySQL+` ORDER BY queue`, nil)
 }

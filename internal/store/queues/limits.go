@@ -20,10 +20,11 @@ func (e LimitError) Error() string { return string(e) }
 
 // Limits lists a queue's limits.
 func Limits(ctx context.Context, db *store.DB, name string) (limits []jobs.Limit, err error) {
-	err = db.ReadOnly(ctx, func(tx pgx.Tx) (err error) {
-		if _, err = tx.Exec(ctx, `SET LOCAL row_security = off`); err == nil {
-			limits, err = jobs.Limits(ctx, tx, name)
+	err = db.ReadOnly(ctx, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, `SET LOCAL row_security = off`); err != nil {
+			return err
 		}
+		limits, err = jobs.Limits(ctx, tx, name)
 		return err
 	})
 	return limits, err
@@ -31,10 +32,11 @@ func Limits(ctx context.Context, db *store.DB, name string) (limits []jobs.Limit
 
 // SetLimit is [jobs.SetLimit], and returns the limit as it now stands.
 func SetLimit(ctx context.Context, db *store.DB, limit jobs.Limit) (stored jobs.Limit, err error) {
-	err = db.Tx(ctx, func(tx pgx.Tx) (err error) {
-		if err = jobs.SetLimit(ctx, tx, limit); err == nil {
-			stored, err = findLimit(ctx, tx, limit)
+	err = db.Tx(ctx, func(tx pgx.Tx) error {
+		if err := jobs.SetLimit(ctx, tx, limit); err != nil {
+			return err
 		}
+		stored, err = findLimit(ctx, tx, limit)
 		return err
 	})
 	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && store.StateOf(err) == store.InvalidParameterValue {
@@ -47,17 +49,20 @@ func SetLimit(ctx context.Context, db *store.DB, limit jobs.Limit) (stored jobs.
 // or with none set the whole limit. It returns what was there, and reports whether that was anything.
 func RemoveLimit(ctx context.Context, db *store.DB, which jobs.Limit) (removed jobs.Limit, found bool, err error) {
 	err = db.Tx(ctx, func(tx pgx.Tx) (err error) {
-		if removed, err = findLimit(ctx, tx, which); err != nil {
+		removed, err = findLimit(ctx, tx, which)
+		if err != nil {
 			return err
 		}
 		var rest jobs.Limit
 		if which.Bounds() != "" {
 			rest, removed = splitLimit(removed, which)
 		}
-		if found = removed.Bounds() != ""; !found {
+		found = removed.Bounds() != ""
+		if !found {
 			return nil
 		}
-		if _, err = jobs.RemoveLimit(ctx, tx, which); err != nil || rest.Bounds() == "" {
+		_, err = jobs.RemoveLimit(ctx, tx, which)
+		if err != nil || rest.Bounds() == "" {
 			return err
 		}
 		return jobs.SetLimit(ctx, tx, rest)
@@ -66,7 +71,8 @@ func RemoveLimit(ctx context.Context, db *store.DB, which jobs.Limit) (removed j
 }
 
 func splitLimit(limit, which jobs.Limit) (rest, named jobs.Limit) {
-	rest, named = limit, jobs.Limit{Queue: limit.Queue, Kind: limit.Kind, PerGroup: limit.PerGroup}
+	rest = limit
+	named = jobs.Limit{Queue: limit.Queue, Kind: limit.Kind, PerGroup: limit.PerGroup}
 	if which.Concurrency != 0 {
 		named.Concurrency, rest.Concurrency = limit.Concurrency, 0
 	}
@@ -83,7 +89,8 @@ func splitLimit(limit, which jobs.Limit) (rest, named jobs.Limit) {
 func findLimit(ctx context.Context, tx pgx.Tx, like jobs.Limit) (jobs.Limit, error) {
 	like = jobs.Limit{Queue: like.Queue, Kind: strings.TrimSpace(like.Kind), PerGroup: like.PerGroup || like.Ordered}
 	limits, err := jobs.Limits(ctx, tx, like.Queue)
-	if i := slices.IndexFunc(limits, func(l jobs.Limit) bool { return l.Kind == like.Kind && l.PerGroup == like.PerGroup }); i >= 0 {
+	i := slices.IndexFunc(limits, func(l jobs.Limit) bool { return l.Kind == like.Kind && l.PerGroup == like.PerGroup })
+	if i >= 0 {
 		return limits[i], nil
 	}
 	return like, err

@@ -66,27 +66,24 @@ func ReadEach(ctx context.Context, db *store.DB, names []string) ([]Settings, er
 
 type settingsRow struct {
 	Settings
-	version              int
-	pause, stop, mapping []byte
+	version int
+	mapping []byte
 }
 
 func scanSettings(row pgx.CollectableRow) (r settingsRow, err error) {
-	err = row.Scan(&r.version, &r.pause, &r.stop, &r.Revision, &r.mapping, &r.Workers, &r.OlderWorkers, &r.Kinds, &r.AnyKind)
+	var pause *Pause
+	err = row.Scan(&r.version, &pause, &r.Stop, &r.Revision, &r.mapping, &r.Workers, &r.OlderWorkers, &r.Kinds, &r.AnyKind)
+	if pause != nil {
+		r.Paused = true
+		r.Pause = *pause
+	}
 	return r, err
 }
 
 func (r settingsRow) decode(name string) (queue Settings, err error) {
 	queue = r.Settings
 	queue.Name = name
-	if queue.Paused = r.pause != nil; queue.Paused {
-		err = json.Unmarshal(r.pause, &queue.Pause)
-	}
-	if err == nil && r.stop != nil {
-		err = json.Unmarshal(r.stop, &queue.Stop)
-	}
 	switch {
-	case err != nil:
-		return queue, err
 	case r.version < migrations.Latest: // A newer one may be worked until the deploy that follows it.
 		return queue, &store.SchemaError{Version: r.version}
 	case r.mapping != nil:
@@ -98,6 +95,11 @@ func (r settingsRow) decode(name string) (queue Settings, err error) {
 		}
 	}
 	return queue, nil
+}
+
+// column runs a statement that returns one column. A jsonb one is decoded into T.
+func column[T any](ctx context.Context, db *store.DB, sql string, args store.Args) ([]T, error) {
+	return store.Collect(ctx, db, unfiltered, sql, args, pgx.RowTo[T])
 }
 
 // Table returns the table that the queue works.
@@ -120,6 +122,7 @@ func AuditTarget(ctx context.Context, db *store.DB, name string) (doctor.Target,
 	}
 	// That an administrator can see the jobs says nothing of the workers.
 	err = db.ScanRow(ctx, store.TxSettings{}, `SELECT coalesce((SELECT worker_role FROM canaryq.mappings, pg_catalog.pg_namespace
-		WHERE queue = @queue AND nspname = 'canaryq' AND pg_catalog.pg_has_role(nspowner, 'USAGE')), '')`, store.Args{"queue": name}, &target.Role)
+		WHERE queue = @queue AND nspname = 'canaryq' AND pg_catalog.pg_has_role(nspowner, 'USAGE')), '')`,
+		store.Args{"queue": name}, &target.Role)
 	return target, err
 }

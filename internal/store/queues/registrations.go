@@ -11,8 +11,8 @@ import (
 // Registered returns the identity that the queue's table had when it last ran
 // under a Temporal address and namespace. It is zero if it never has.
 func Registered(ctx context.Context, db *store.DB, name, temporal string) (queue.Identity, error) {
-	found, err := store.Collect(ctx, db, unfiltered, `SELECT identity FROM canaryq.registrations WHERE queue = @queue AND temporal = @temporal`,
-		store.Args{"queue": name, "temporal": temporal}, rowToJSON[queue.Identity])
+	found, err := column[queue.Identity](ctx, db, `SELECT identity FROM canaryq.registrations WHERE queue = @queue AND temporal = @temporal`,
+		store.Args{"queue": name, "temporal": temporal})
 	if len(found) == 0 {
 		return queue.Identity{}, err
 	}

@@ -9,70 +9,72 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 // On a queue with an adopted table, each tick of a schedule inserts a row there.
 
-// withColumns adds the values of further columns to a schedule's job.
-func withColumns(job []byte, columns map[string]string) ([]byte, error) {
-	if len(columns) == 0 {
-		return job, nil
+// withColumns returns a schedule's job as JSON, with the values of any further columns.
+func withColumns(job jobs.Request, columns map[string]string) (string, error) {
+	encoded, err := json.Marshal(job)
+	if err != nil || len(columns) == 0 {
+		return string(encoded), err
 	}
-	var parts map[string]json.RawMessage
-	err := json.Unmarshal(job, &parts)
-	if err != nil {
-		return nil, err
-	}
-	if parts[adopted.ColumnsKey], err = json.Marshal(columns); err != nil {
-		return nil, err
-	}
-	return json.Marshal(parts)
+	values, err := json.Marshal(columns)
+	return fmt.Sprintf("{%q:%s,%s", adopted.ColumnsKey, values, encoded[1:]), err
 }
 
-// prepareRow returns the INSERT of a schedule's row, and the DB through which to run it. It refuses if the workers could not.
-func prepareRow(ctx context.Context, db *store.DB, queue Settings, job []byte) (table *store.DB, insert string, err error) {
-	m := *queue.Mapping
-	if insert, err = adopted.New(db, queue.Name, queue.Revision, m).InsertSQL(ctx, job, "(SELECT) cq_once"); err != nil {
-		return nil, "", err
-	}
+// asWorker returns the DB through which to insert a schedule's row. It refuses if the workers could not.
+func asWorker(ctx context.Context, db *store.DB, queue Settings) (*store.DB, error) {
+	table := queue.Mapping.Table
 	var role string
 	var mayInsert bool
-	err = db.ScanRow(ctx, unfiltered, `SELECT worker_role, has_any_column_privilege(worker_role, @table::text, 'INSERT')
-		FROM canaryq.mappings WHERE queue = @queue`, store.Args{"queue": queue.Name, "table": m.Table.SQL()}, &role, &mayInsert)
+	err := db.ScanRow(ctx, unfiltered, `SELECT worker_role, has_any_column_privilege(worker_role, @table::text, 'INSERT')
+		FROM canaryq.mappings WHERE queue = @queue`, store.Args{"queue": queue.Name, "table": table.SQL()}, &role, &mayInsert)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	if !mayInsert {
-		return nil, "", fmt.Errorf("workers insert a schedule's rows, and role %s may not: run GRANT INSERT ON %s TO %s",
-			role, m.Table.SQL(), pgx.Identifier{role}.Sanitize())
+		return nil, fmt.Errorf("workers insert a schedule's rows, and role %s may not: run GRANT INSERT ON %s TO %s",
+			role, table.SQL(), pgx.Identifier{role}.Sanitize())
 	}
-	table, err = db.ForTable(ctx, m.Table, role)
-	return table, insert, err
+	return db.ForTable(ctx, table, role)
 }
 
-// tryRow inserts the job's row and takes it back, so that one which would be refused is refused now.
-func tryRow(ctx context.Context, db *store.DB, queue Settings, job []byte) error {
-	db, insert, err := prepareRow(ctx, db, queue, job)
+// insertRow adds a schedule's row with the worker's rights, or nothing if it would not be in the queue.
+// A trial takes the row back, so that one which would be refused at every tick is refused now.
+func insertRow(ctx context.Context, db *store.DB, queue Settings, job string, trial bool) error {
+	insert, err := adopted.New(db, queue.Name, queue.Revision, *queue.Mapping).InsertSQL(ctx, []byte(job), "(SELECT) cq_once")
 	if err != nil {
 		return err
 	}
-	m := *queue.Mapping
-	var queued []bool
-	err = db.Tx(ctx, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `SELECT pg_catalog.set_config('TimeZone', $1, true)`, m.TimeZone()); err != nil {
+	db, err = asWorker(ctx, db, queue)
+	if err != nil {
+		return err
+	}
+	return db.Tx(ctx, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, `SELECT pg_catalog.set_config('TimeZone', $1, true), pg_notify('canaryq', $2)`,
+			queue.Mapping.TimeZone(), queue.Name)
+		if err != nil {
 			return err
 		}
+		var queued []bool
 		var batch pgx.Batch
-		store.QueueRows(&batch, &queued, insert, store.Args{"job": string(job)}, pgx.RowTo[bool])
-		return store.ReadAs(ctx, tx, db.ActingRole(), &batch)
+		store.QueueRows(&batch, &queued, insert, store.Args{"job": job}, pgx.RowTo[bool])
+		if trial {
+			err = store.ReadAs(ctx, tx, db.ActingRole(), &batch)
+		} else {
+			err = store.WriteAs(ctx, tx, db.ActingRole(), batch.QueuedQueries[0])
+		}
+		if err != nil {
+			return fmt.Errorf("%s refuses this schedule's row, to which --column NAME=VALUE adds: %w", queue.Mapping.Table, err)
+		}
+		if len(queued) == 0 || !queued[0] {
+			return fmt.Errorf("this schedule's row would not be waiting in queue %s: "+
+				"add the schedule with --column NAME=VALUE for the columns that its scope needs", queue.Name)
+		}
+		return nil
 	})
-	switch {
-	case err != nil:
-		return fmt.Errorf("%s refuses this schedule's row, to which --column NAME=VALUE adds: %w", m.Table, err)
-	case len(queued) == 0 || !queued[0]:
-		return fmt.Errorf("this schedule's row would not be waiting in queue %s: set the columns that its scope needs with --column NAME=VALUE", queue.Name)
-	}
-	return nil
 }
 
 // tickRows is [Timetable.Tick] for an adopted table. The tick is undone unless each of its rows is in the queue.
@@ -81,19 +83,20 @@ func (t Timetable) tickRows(ctx context.Context, s DueSchedule, args store.Args)
 	if err != nil || queue.Mapping == nil {
 		return err
 	}
-	jobs, err := store.Collect(ctx, t.DB, unfiltered, `SELECT job::text FROM canaryq.schedules WHERE `+unchangedSQL, args, pgx.RowTo[string])
-	if len(jobs) == 0 {
+	found, err := column[string](ctx, t.DB, `SELECT job::text FROM canaryq.schedules WHERE queue = @queue AND name = @name`, args)
+	if len(found) == 0 {
 		return err
 	}
-	insert, err := adopted.New(t.DB, s.Queue, queue.Revision, *queue.Mapping).InsertSQL(ctx, []byte(jobs[0]), "cq_ticks")
+	insert, err := adopted.New(t.DB, s.Queue, queue.Revision, *queue.Mapping).InsertSQL(ctx, []byte(found[0]), "cq_ticks")
 	if err != nil {
 		return err
 	}
-	args["job"] = jobs[0]
+	args["job"] = found[0]
 	return t.DB.Exec(ctx, store.TxSettings{Zone: queue.Mapping.TimeZone()}, `
 		WITH moved AS (`+moveOnSQL+` AND job = @job::jsonb RETURNING queue),
 			cq_ticks AS (SELECT FROM moved, generate_series(1, @ticks::integer)),
 			cq_made AS (`+insert+`)
 		SELECT pg_notify('canaryq', queue),
-			CASE WHEN (SELECT count(*) FROM cq_made WHERE cq_queued) < @ticks::integer THEN canaryq.write_was_undone() END FROM moved`, args)
+			CASE WHEN (SELECT count(*) FROM cq_made WHERE cq_queued) < @ticks::integer THEN canaryq.write_was_undone() END
+		FROM moved`, args)
 }

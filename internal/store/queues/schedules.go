@@ -1,8 +1,9 @@
 package queues
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -22,31 +23,17 @@ type Schedule struct {
 	Next time.Time `json:"next"`
 }
 
-const scheduleColumns = `name, cron, zone, job ->> 'kind', next_run_at`
-
 // SaveSchedule adds a schedule to the job's queue, or updates the one of that
 // name. If its expression and zone stay the same, so does its next run. columns
 // has further values for the rows of an adopted table.
-func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Schedule, job jobs.Request, columns map[string]string) (saved Schedule, updated bool, err error) {
-	stored, err := json.Marshal(job)
+func SaveSchedule(
+	ctx context.Context, db *store.DB, name string, times cron.Schedule, job jobs.Request, columns map[string]string,
+) (saved Schedule, updated bool, err error) {
+	stored, err := storedJob(ctx, db, job, columns)
 	if err != nil {
 		return saved, false, err
 	}
-	queue, err := Read(ctx, db, job.Queue)
-	if err != nil {
-		return saved, false, err
-	}
-	if queue.Mapping != nil {
-		if stored, err = withColumns(stored, columns); err == nil {
-			err = tryRow(ctx, db, queue, stored)
-		}
-	} else if len(columns) > 0 {
-		err = fmt.Errorf("--column is for an adopted table, and queue %s has none", queue.Name)
-	}
-	if err != nil {
-		return saved, false, err
-	}
-	args := store.Args{"queue": job.Queue, "name": name, "cron": times.String(), "zone": times.Zone().String(), "job": string(stored)}
+	args := store.Args{"queue": job.Queue, "name": name, "cron": times.String(), "zone": times.Zone().String(), "job": stored}
 	// A job that would be refused is refused now, and not at every tick.
 	var now time.Time
 	err = db.ScanRow(ctx, unfiltered, `
@@ -57,22 +44,72 @@ func SaveSchedule(ctx context.Context, db *store.DB, name string, times cron.Sch
 	}
 	args["next"] = times.Next(now)
 	err = db.ScanRow(ctx, unfiltered, `
-		INSERT INTO canaryq.schedules AS s (queue, name, cron, zone, job, next_run_at) VALUES (@queue, @name, @cron, @zone, @job::jsonb, @next)
+		INSERT INTO canaryq.schedules AS s (queue, name, cron, zone, job, next_run_at)
+		VALUES (@queue, @name, @cron, @zone, @job::jsonb, @next)
 		ON CONFLICT (queue, name) DO UPDATE SET cron = excluded.cron, zone = excluded.zone, job = excluded.job,
 			next_run_at = CASE WHEN (s.cron, s.zone) = (excluded.cron, excluded.zone) THEN s.next_run_at ELSE excluded.next_run_at END
-		RETURNING `+scheduleColumns, args, &saved.Name, &saved.Cron, &saved.Zone, &saved.Kind, &saved.Next)
+		RETURNING name, cron, zone, job ->> 'kind', next_run_at`, args, &saved.Name, &saved.Cron, &saved.Zone, &saved.Kind, &saved.Next)
 	return saved, updated, err
+}
+
+// storedJob returns a schedule's job as JSON. For an adopted table, it first tries the row.
+func storedJob(ctx context.Context, db *store.DB, job jobs.Request, columns map[string]string) (string, error) {
+	queue, err := Read(ctx, db, job.Queue)
+	if err != nil {
+		return "", err
+	}
+	stored, err := withColumns(job, columns)
+	switch {
+	case err != nil:
+		return "", err
+	case queue.Mapping != nil:
+		return stored, insertRow(ctx, db, queue, stored, true)
+	case len(columns) > 0:
+		return "", fmt.Errorf("--column is for an adopted table, and queue %s has none", queue.Name)
+	default:
+		return stored, nil
+	}
 }
 
 // Schedules lists a queue's schedules by name.
 func Schedules(ctx context.Context, db *store.DB, queue string) ([]Schedule, error) {
-	return store.Collect(ctx, db, unfiltered, `SELECT `+scheduleColumns+` FROM canaryq.schedules WHERE queue = @queue ORDER BY name`,
+	return store.Collect(ctx, db, unfiltered, `
+		SELECT name, cron, zone, job ->> 'kind', next_run_at FROM canaryq.schedules WHERE queue = @queue ORDER BY name`,
 		store.Args{"queue": queue}, pgx.RowToStructByPos[Schedule])
 }
 
-// DeleteSchedule reports whether there was one.
-func DeleteSchedule(ctx context.Context, db *store.DB, queue, name string) (bool, error) {
-	deleted, err := store.Collect(ctx, db, unfiltered, `DELETE FROM canaryq.schedules WHERE queue = @queue AND name = @name RETURNING true`,
-		store.Args{"queue": queue, "name": name}, pgx.RowTo[bool])
-	return len(deleted) > 0, err
+// ErrNoSchedule is returned for a name that no schedule of the queue has.
+var ErrNoSchedule = errors.New("there is no such schedule")
+
+// jobOf runs a statement that returns the job of a queue's schedule.
+func jobOf(ctx context.Context, db *store.DB, queue, name, sql string) (job string, err error) {
+	found, err := column[string](ctx, db, sql, store.Args{"queue": queue, "name": name})
+	if len(found) == 0 {
+		return "", cmp.Or(err, fmt.Errorf("%w in queue %s: `canaryq schedule list` shows those it has", ErrNoSchedule, queue))
+	}
+	return found[0], nil
+}
+
+// DeleteSchedule leaves the jobs that the schedule has made.
+func DeleteSchedule(ctx context.Context, db *store.DB, queue, name string) error {
+	_, err := jobOf(ctx, db, queue, name, `DELETE FROM canaryq.schedules WHERE queue = @queue AND name = @name RETURNING job::text`)
+	return err
+}
+
+// RunSchedule makes a schedule's job now, and leaves its next tick alone. It
+// returns how many it added, which is none while an unfinished job has the same key.
+func RunSchedule(ctx context.Context, db *store.DB, queue, name string) (added int, err error) {
+	settings, err := Read(ctx, db, queue)
+	if err != nil {
+		return 0, err
+	}
+	job, err := jobOf(ctx, db, queue, name, `SELECT job::text FROM canaryq.schedules WHERE queue = @queue AND name = @name`)
+	if err != nil {
+		return 0, err
+	}
+	if settings.Mapping != nil {
+		return 1, insertRow(ctx, db, settings, job, false)
+	}
+	err = db.ScanRow(ctx, unfiltered, `SELECT canaryq.enqueue_many(jsonb_build_array(@job::jsonb))`, store.Args{"job": job}, &added)
+	return added, err
 }

@@ -22,8 +22,7 @@ const hiddenTablesSQL = `SELECT format('canaryq.%I', relname) FROM pg_class c
 		AND relrowsecurity AND relname NOT IN ('jobs', 'leases') AND has_table_privilege(c.oid, 'SELECT') AND row_security_active(c.oid)
 	ORDER BY relname`
 
-// Surroundings returns the [HiddenTables], and a queue's schedules whose time has passed, the
-// earliest first. A schedule with no next run is still kept by Temporal, and is not among them.
+// Surroundings returns the [HiddenTables], and a queue's schedules whose time has passed, the earliest first.
 func Surroundings(ctx context.Context, db *store.DB, name string) (hidden []string, overdue []health.Overdue, err error) {
 	err = db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
 		store.QueueRows(b, &hidden, hiddenTablesSQL, nil, pgx.RowTo[string])
@@ -37,7 +36,8 @@ const overdueSQL = `SELECT name, next_run_at FROM canaryq.schedules
 
 // OverdueOfEach returns the schedules that [Surroundings] would for each queue.
 func OverdueOfEach(ctx context.Context, db *store.DB, names []string) (map[string][]health.Overdue, error) {
-	return store.CollectOfEach(ctx, db, store.TxSettings{}, overdueSQL, store.Args{"queues": names, "head": health.HeadLength}, pgx.RowToStructByPos[health.Overdue])
+	args := store.Args{"queues": names, "head": health.HeadLength}
+	return store.CollectOfEach(ctx, db, store.TxSettings{}, overdueSQL, args, pgx.RowToStructByPos[health.Overdue])
 }
 
 // Names lists the queues that have jobs in canaryq.jobs, a mapping, a schedule, an order or a live worker.
@@ -46,7 +46,7 @@ func Names(ctx context.Context, db, jobs *store.DB) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return store.Collect(ctx, db, unfiltered, `SELECT queue FROM canaryq.mappings UNION SELECT queue FROM canaryq.schedules
+	return column[string](ctx, db, `SELECT queue FROM canaryq.mappings UNION SELECT queue FROM canaryq.schedules
 		UNION SELECT queue FROM canaryq.pauses UNION SELECT queue FROM canaryq.workers WHERE `+seenLatelySQL+`
-		UNION SELECT unnest(@more::text[]) COLLATE "C" ORDER BY 1`, store.Args{"more": withJobs}, pgx.RowTo[string])
+		UNION SELECT unnest(@more::text[]) COLLATE "C" ORDER BY 1`, store.Args{"more": withJobs})
 }

@@ -21,19 +21,10 @@ type DueSchedule struct {
 	Adopted                 bool // Its jobs are rows of an adopted table.
 }
 
-func (s DueSchedule) args() store.Args {
-	return store.Args{"queue": s.Queue, "name": s.Name, "cron": s.Cron, "zone": s.Zone, "due": s.Next}
-}
-
-// unchangedSQL finds a schedule only if it is as [Timetable.Due] returned it.
-const unchangedSQL = `queue = @queue AND name = @name AND cron = @cron AND zone = @zone AND next_run_at = @due`
-
-// moveOnSQL is an UPDATE that changes nothing if another worker is or was there first.
+// moveOnSQL changes nothing unless the schedule is as [Timetable.Due] returned it, and no other worker is at it.
 const moveOnSQL = `UPDATE canaryq.schedules SET next_run_at = @next
-	WHERE (queue, name) = (SELECT queue, name FROM canaryq.schedules WHERE ` + unchangedSQL + ` FOR UPDATE SKIP LOCKED)`
-
-// makeJobsSQL makes @ticks jobs from the column "job" of a schedule.
-const makeJobsSQL = `canaryq.enqueue_many(to_jsonb(array_fill(job, ARRAY[@ticks::int])))`
+	WHERE (queue, name) = (SELECT queue, name FROM canaryq.schedules
+		WHERE queue = @queue AND name = @name AND cron = @cron AND zone = @zone AND next_run_at = @due FOR UPDATE SKIP LOCKED)`
 
 // Due returns the database's time, and the queues' schedules that were due by then.
 func (t Timetable) Due(ctx context.Context, queues []string) (now time.Time, due []DueSchedule, err error) {
@@ -51,10 +42,10 @@ func (t Timetable) Due(ctx context.Context, queues []string) (now time.Time, due
 // Tick moves a schedule on to next, and makes the jobs of that many ticks in the
 // same statement. It does nothing if another worker is or was there first.
 func (t Timetable) Tick(ctx context.Context, s DueSchedule, ticks int, next time.Time) error {
-	args := s.args()
-	args["ticks"], args["next"] = ticks, next
+	args := store.Args{"queue": s.Queue, "name": s.Name, "cron": s.Cron, "zone": s.Zone, "due": s.Next, "ticks": ticks, "next": next}
 	if s.Adopted {
 		return t.tickRows(ctx, s, args)
 	}
-	return t.DB.Exec(ctx, unfiltered, `WITH moved AS (`+moveOnSQL+` RETURNING job) SELECT `+makeJobsSQL+` FROM moved`, args)
+	return t.DB.Exec(ctx, unfiltered, `WITH moved AS (`+moveOnSQL+` RETURNING job)
+		SELECT canaryq.enqueue_many(to_jsonb(array_fill(job, ARRAY[@ticks::int]))) FROM moved`, args)
 }

@@ -51,18 +51,28 @@ const verdictsSQL = `SELECT verdict FROM canaryq.workers WHERE ` + liveSQL + ` A
 
 // Verdicts returns what the queue's live workers last said of it, the latest first.
 func Verdicts(ctx context.Context, db *store.DB, name string) ([]queue.Verdict, error) {
-	return store.Collect(ctx, db, unfiltered, verdictsSQL, store.Args{"queue": name}, rowToJSON[queue.Verdict])
+	return column[queue.Verdict](ctx, db, verdictsSQL, store.Args{"queue": name})
 }
 
 // VerdictsOfEach is [Verdicts] for several queues.
 func VerdictsOfEach(ctx context.Context, db *store.DB, names []string) (map[string][]queue.Verdict, error) {
-	return store.CollectOfEach(ctx, db, unfiltered, verdictsSQL, store.Args{"queues": names}, rowToJSON[queue.Verdict])
+	return store.CollectOfEach(ctx, db, unfiltered, verdictsSQL, store.Args{"queues": names}, pgx.RowTo[queue.Verdict])
 }
 
-func rowToJSON[T any](row pgx.CollectableRow) (value T, err error) {
-	var encoded []byte
-	if err = row.Scan(&encoded); err == nil {
-		err = json.Unmarshal(encoded, &value)
-	}
-	return value, err
+// A Worker is one that serves a queue now.
+type Worker struct {
+	Name   string    `json:"name"`
+	Kinds  []string  `json:"kinds"` // Nil is every kind.
+	SeenAt time.Time `json:"seen_at"`
+	// Verdict is empty for a worker that has just started.
+	Verdict queue.Verdict `json:"verdict"`
+}
+
+// AnyKind reports whether the worker handles every kind.
+func (w Worker) AnyKind() bool { return w.Kinds == nil }
+
+// Workers lists a queue's live workers by name.
+func Workers(ctx context.Context, db *store.DB, name string) ([]Worker, error) {
+	return column[Worker](ctx, db, `SELECT to_jsonb(w) FROM canaryq.workers w WHERE `+liveSQL+` ORDER BY name`,
+		store.Args{"queue": name})
 }
