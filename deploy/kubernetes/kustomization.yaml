@@ -2,6 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [worker.yaml, console.yaml]
+# To upgrade: stop the workers, run migrate/ with the new image, and only then apply this.
 images:
   - name: canaryq
     newName: registry.example.com/canaryq

@@ -4,6 +4,7 @@ metadata:
   name: canaryq-worker
 spec:
   replicas: 2 # One can alert while the other restarts.
+  # This is for changed settings. Before an image with a new schema, scale to 0 and migrate: see docs/deploying.md.
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:

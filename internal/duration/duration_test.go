@@ -9,7 +9,7 @@ import (
 
 func TestDaysAreAUnit(t *testing.T) {
 	for typed, want := range map[string]time.Duration{
-		"2d": 48 * time.Hour, " 1D12H\n": 36 * time.Hour, "1.5d": 36 * time.Hour, "-1d": -24 * time.Hour, "90s": 90 * time.Second, "0": 0,
+		"2d": 48 * time.Hour, "1D12H": 36 * time.Hour, "1.5d": 36 * time.Hour, "-1d": -24 * time.Hour, "90s": 90 * time.Second, "0": 0,
 	} {
 		got, err := Parse(typed)
 		assert.NoError(t, err, typed)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"regexp"
 	"strings"
 	"syscall"
@@ -165,8 +166,20 @@ func TestAnUpgradeFromVersion2NamesALiveWorkerAndKeepsEachTick(t *testing.T) {
 	first := testenv.Scalar[time.Time](t, s.Database,
 		`SELECT next_run_at - (SELECT count(*) FROM canaryq.jobs WHERE kind = 'tick') * interval '1 s' FROM canaryq.schedules`)
 	name := testenv.Scalar[string](t, s.Database, `SELECT name FROM canaryq.workers`)
+	const token = "a-token-for-producers"
+	address := testenv.FreeAddress(t)
+	serving := s.with("CANARYQ_API_ADDRESS", address, "CANARYQ_PRODUCER_TOKEN", token)
+	s.awaitOutput(testenv.StartProgram(t, serving, testenv.ReleasedBinary(t, testenv.Version2), "serve"), "serving the API")
 	said := s.cliAsAdmin("migrate", "--worker-role", s.role)
 	assert.Contains(t, said, "Warning: worker "+name)
+
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+address+"/v1/jobs", strings.NewReader(`{"kind": "k"}`))
+	require.NoError(t, err)
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	assert.Equal(t, 1, s.jobs("kind = 'k'"), "the old server goes on taking jobs: %s", response.Status)
 	assert.NotContains(t, said, "temporal")
 	old.Signal(syscall.SIGTERM)
 	old.Wait(t)
