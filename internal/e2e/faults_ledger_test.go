@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/canaryq/canaryq/internal/handlers/jobctx"
+	"github.com/canaryq/canaryq/internal/handlers/callback"
 )
 
 // The ledger has each lease's start and end, and each outcome. Triggers write it in
@@ -86,7 +86,7 @@ func (l lease) endedItsJob() bool { return l.State == "done" || l.State == "dead
 
 // signed reports whether a ticket was this lease's.
 func (l lease) signed(encoded string) bool {
-	ticket, ok := jobctx.DecodeTicket(encoded)
+	ticket, ok := callback.DecodeTicket(encoded)
 	return ok && ticket.Queue == l.Queue && ticket.ID == l.ID && ticket.SignedWith(l.Token)
 }
 

@@ -4,36 +4,53 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
-	"github.com/canaryq/canaryq/internal/handlers/jobctx"
+	"github.com/canaryq/canaryq/internal/handlers/callback"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
 )
 
 // receiptsEvery is how often receipts are read while any callback may be open.
 const receiptsEvery = time.Second
 
+// callbacks follows the jobs that finish later, so that they count as this worker's successes and failures.
+type callbacks struct {
+	*Options
+	arrived *wait.Signal
+	runner  *runner
+
+	mu       sync.Mutex
+	until    time.Time    // When the last callback that it knows of will have closed.
+	awaiting []health.Run // Jobs that wait for their callbacks, while that matters.
+}
+
 // CallbackURL is made only for the handlers that ask.
 func (a *attempt) CallbackURL() string {
 	if a.serverURL == "" {
 		return ""
 	}
-	return a.serverURL + jobctx.CallbackPath + jobctx.NewTicket(a.Job.Queue, a.Job.ID, a.Token).Encode()
+	return a.serverURL + callback.Path + callback.NewTicket(a.Job.Queue, a.Job.ID, a.Token).Encode()
 }
 
-// handOver is the outcome that leaves a job to its callback, for the rest of its time. It needs the engine's mutex.
-func (e *Engine) handOver(a *attempt) store.Outcome {
-	e.expectReceipts(a.ctx.deadline)
-	return store.Outcome{Lease: a.lease(), Ending: store.Later, Delay: max(time.Until(a.ctx.deadline), 0)}
-}
-
-func (e *Engine) expectReceipts(until time.Time) {
-	if until = until.Add(5 * receiptsEvery); until.After(e.receiptsUntil) {
-		e.receiptsUntil = until
+// expect has receipts read for so long, and a little more.
+func (c *callbacks) expect(within time.Duration) {
+	until := time.Now().Add(within + 5*receiptsEvery)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if until.After(c.until) {
+		c.until = until
 	}
+}
+
+func (c *callbacks) awaited() []health.Run {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.awaiting
 }
 
 var errNoCallback = errors.New("timed out: the handler answered Canaryq-Finish: later, and its callback was told no outcome in time")
@@ -43,83 +60,67 @@ func endsByCallback(lease store.Expired) bool {
 	return lease.AwaitsCallback() || lease.Setbacks.Told.Under == lease.Token && lease.Token != 0
 }
 
-// afterCallback ends an attempt whose callback was told of a failure or a snooze,
-// or nothing in time. It needs the engine's mutex.
-func (e *Engine) afterCallback(a *attempt, lease store.Expired) store.Outcome {
-	route, told := e.Routes.lookup(lease.Kind), lease.Setbacks.Told
-	a.Job = jobs.Job{ID: lease.ID, Kind: lease.Kind, Attempt: lease.Attempt, MaxAttempts: cmp.Or(lease.MaxAttempts, route.MaxAttempts, e.MaxAttempts)}
-	err, class := errors.New(told.Error), "an error sent to their callback"
+// end decides on an attempt whose callback got a failure or a snooze, or nothing in time.
+func (c *callbacks) end(a *attempt, lease store.Expired) store.Outcome {
+	route := c.Routes.lookup(lease.Kind)
+	reply := lease.Setbacks.Told
+	err, class := errors.New(reply.Error), "an error sent to their callback"
 	switch {
-	case told.Under != lease.ClaimToken():
+	case reply.Under != lease.ClaimToken():
 		err, class = errNoCallback, "a timeout, their callback never being called"
-	case told.Error == "":
-		err = jobs.Snooze(told.Snooze)
-	case told.Permanent:
+	case reply.Error == "":
+		err = jobs.Snooze(reply.Snooze)
+	case reply.Permanent:
 		err = jobs.Permanent(err)
 	}
 	decision := rules.Decide(rules.Attempt{Job: a.Job, Err: err, Retry: route.Retry})
 	// Every worker finds the lease, and the one whose write takes counts it.
 	a.recorded = func(ctx context.Context) {
+		took := max(time.Since(lease.StartedAt), 0)
+		c.runner.noteEnding(ctx, a, lease.StartedAt, Ending{Outcome: decision.Outcome, Took: took, RetryIn: decision.Delay, Class: class})
 		if decision.Outcome.Failed() {
-			e.mu.Lock()
-			e.tally.Failed++
-			e.endings.Note(health.Ending{
-				Kind: lease.Kind, JobID: lease.ID, Attempt: lease.Attempt, Number: lease.StartedAt.UnixNano(), Took: time.Since(lease.StartedAt),
-				Class: class, RetryIn: decision.Delay,
-			}, time.Now())
-			e.expectReceipts(time.Now().Add(cmp.Or(route.Timeout, e.JobTimeout)))
-			e.mu.Unlock()
+			c.expect(cmp.Or(route.Timeout, c.JobTimeout))
 		}
-		e.report(ctx, a, decision.Outcome, max(time.Since(lease.StartedAt), 0))
-		e.Arrived.Notify()
+		c.arrived.Notify()
 	}
 	return toRecord(lease.Lease, decision)
 }
 
-// followCallbacks gathers the evidence that a kind which finishes later is not failing.
-func (e *Engine) followCallbacks(ctx context.Context) {
-	e.mu.Lock()
-	expected := time.Now().Before(e.receiptsUntil)
-	failing := expected && len(e.endings.Streaks(nil)) > 0
-	if !failing {
-		e.awaiting = nil
-	}
-	e.mu.Unlock()
-	if !expected {
-		return
-	}
-	table, admitted := e.Source.Table()
-	callbacks, ok := table.(store.CallbackTable)
-	if !admitted || !ok {
-		return
-	}
-	e.countReceipts(ctx, callbacks.Callbacks())
-	if !failing {
-		return
-	}
-	// Where failures are quick and successes slow, the jobs that still wait may be the successes.
-	awaiting, err := callbacks.Callbacks().Awaiting(ctx)
-	store.WarnOfRefusal(e.Logger, "cannot list the jobs that wait for their callbacks", err)
-	if err == nil {
-		e.mu.Lock()
-		e.awaiting = awaiting
-		e.mu.Unlock()
-	}
+func (c *callbacks) run(ctx context.Context) {
+	c.expect(0)
+	every(ctx, receiptsEvery, func() {
+		awaiting := c.follow(ctx)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.awaiting = awaiting
+	})
 }
 
-// countReceipts counts the jobs that callbacks have made done as this worker's own successes.
-func (e *Engine) countReceipts(ctx context.Context, callbacks store.Callbacks) {
-	receipts, err := callbacks.TakeReceipts(ctx)
-	store.WarnOfRefusal(e.Logger, "cannot count the jobs that callbacks have finished", err)
+// follow counts the jobs that callbacks have made done. Where failures are quick and successes
+// slow, the jobs that still wait may be the successes, so while jobs fail it returns those.
+func (c *callbacks) follow(ctx context.Context) []health.Run {
+	c.mu.Lock()
+	expected := time.Now().Before(c.until)
+	c.mu.Unlock()
+	source, admitted := c.Source.Table()
+	table, ok := source.(store.CallbackTable)
+	if !expected || !admitted || !ok {
+		return nil
+	}
+	receipts, err := table.Callbacks().TakeReceipts(ctx)
+	store.WarnOfRefusal(c.Logger, "cannot count the jobs that callbacks have finished", err)
 	for _, receipt := range receipts {
-		e.mu.Lock()
-		e.tally.Done++
-		e.endings.Note(health.Ending{Kind: receipt.Kind, Number: receipt.StartedAt.UnixNano()}, time.Now())
-		e.expectReceipts(time.Now().Add(e.JobTimeout)) // After a restart, more may be open.
-		e.mu.Unlock()
-		e.Observer.JobEnded(receipt.Kind, string(rules.Done), receipt.Took)
+		a := &attempt{Claimed: store.Claimed{Job: jobs.Job{Kind: receipt.Kind}}}
+		c.runner.noteEnding(ctx, a, receipt.StartedAt, Ending{Outcome: rules.Done, Took: receipt.Took})
+		c.expect(c.JobTimeout) // After a restart, more may be open.
 	}
-	if len(receipts) > 0 {
-		e.Progressed.Notify()
+	if !c.runner.isFailing() {
+		return nil
 	}
+	awaiting, err := table.Callbacks().Awaiting(ctx)
+	store.WarnOfRefusal(c.Logger, "cannot list the jobs that wait for their callbacks", err)
+	if err != nil {
+		return c.awaited()
+	}
+	return awaiting
 }

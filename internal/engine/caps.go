@@ -6,13 +6,13 @@ import "slices"
 //
 // A claim for one kind may have to pass over a long line of others. So a kind is
 // claimed with the rest until a claim fills its cap. Any excess is given back,
-// and the kind is then claimed apart until it runs out of jobs.
+// and the kind is then claimed separately until it runs out of jobs.
 type kindCap struct {
 	most, taken int
-	apart       bool
+	separate    bool
 }
 
-// caps has a cap for each route that needs one. The engine's mutex guards it.
+// caps has a cap for each route that needs one.
 type caps map[string]*kindCap
 
 func newCaps(routes Routes, concurrency int) caps {
@@ -31,10 +31,11 @@ func (cs caps) take(a *attempt) bool {
 	if c == nil {
 		return true
 	}
-	if a.capped = c.taken < c.most; a.capped {
+	a.capped = c.taken < c.most
+	if a.capped {
 		c.taken++
 	}
-	c.apart = c.apart || c.taken == c.most
+	c.separate = c.separate || c.taken == c.most
 	return a.capped
 }
 
@@ -44,24 +45,16 @@ func (cs caps) free(a *attempt) bool {
 		return false
 	}
 	c := cs[a.route]
-	a.capped, c.taken = false, c.taken-1
+	c.taken--
 	return c.taken == c.most-1
 }
 
-// room is how many of the wanted jobs a route may have.
-func (cs caps) room(key string, wanted int) int {
-	if c := cs[key]; c != nil {
-		return min(wanted, c.most-c.taken)
-	}
-	return wanted
-}
-
-func (cs caps) isApart(key string) bool { return cs[key] != nil && cs[key].apart }
+func (cs caps) isSeparate(key string) bool { return cs[key] != nil && cs[key].separate }
 
 // ranDry returns a route to the common claim.
 func (cs caps) ranDry(key string) {
 	if c := cs[key]; c != nil && c.taken < c.most {
-		c.apart = false
+		c.separate = false
 	}
 }
 

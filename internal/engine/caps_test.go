@@ -25,7 +25,8 @@ func TestAKindKeepsToItsOwnConcurrencyAndHoldsUpNoOther(t *testing.T) {
 		q.add(16, "mail", 2)
 		var videos gauge
 		o := options(nil)
-		o.Concurrency, o.Routes = 10, Routes{"video": {Handler: counting(&videos, time.Second), Concurrency: 2}, AnyKind: {Handler: taking(time.Second)}}
+		o.Concurrency = 10
+		o.Routes = Routes{"video": {Handler: counting(&videos, time.Second), Concurrency: 2}, AnyKind: {Handler: taking(time.Second)}}
 		w := q.connect().work(t, o)
 		pass(2500 * time.Millisecond)
 		assert.Equal(t, 4+16, q.in(done))
@@ -63,7 +64,10 @@ func TestAKindHasItsOwnTimeoutAndAttempts(t *testing.T) {
 		q.add(1, "video", 2)
 		q.add(1, "mail", 2)
 		o := options(nil)
-		o.Routes = Routes{"video": {Handler: taking(5 * time.Second), Timeout: time.Second, MaxAttempts: 1}, AnyKind: {Handler: taking(5 * time.Second)}}
+		o.Routes = Routes{
+			"video": {Handler: taking(5 * time.Second), Timeout: time.Second, MaxAttempts: 1},
+			AnyKind: {Handler: taking(5 * time.Second)},
+		}
 		q.connect().work(t, o)
 		pass(6 * time.Second)
 		assert.Equal(t, []int{1, 1}, []int{q.in(dead), q.in(done)})

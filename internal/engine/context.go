@@ -12,6 +12,7 @@ import (
 // A jobContext is a handler's context. Its timer and channel cost as much as
 // the rest of a short job, so they are made when first asked for.
 type jobContext struct {
+	values   context.Context // Only its values count.
 	deadline time.Time
 	attempt  jobctx.Attempt
 
@@ -37,7 +38,10 @@ func (c *jobContext) Value(key any) any {
 	if key == (jobctx.Key{}) {
 		return c.attempt
 	}
-	return c.get().Value(key)
+	if value := c.values.Value(key); value != nil {
+		return value
+	}
+	return c.get().Value(key) // This is how context.Cause asks.
 }
 
 // interrupt must not be called after release.

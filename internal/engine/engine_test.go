@@ -145,7 +145,8 @@ func TestALeaseIsRenewedUntilItIsTakenAway(t *testing.T) {
 func TestATimeoutFailsTheAttemptAndADeafHandlerLosesItsSlot(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
 		o := options(taking(time.Hour))
-		o.Routes["deaf"], o.Routes["mail"] = Route{Handler: func(context.Context, jobs.Job) error { <-t.Context().Done(); return nil }}, Route{Handler: succeed}
+		o.Routes["deaf"] = Route{Handler: func(context.Context, jobs.Job) error { <-t.Context().Done(); return nil }}
+		o.Routes["mail"] = Route{Handler: succeed}
 		o.Concurrency, o.MaxAttempts, o.JobTimeout = 1, 1, 10*time.Second
 		for _, kind := range []string{"slow", "deaf", "mail"} {
 			q.add(1, kind, 2)
@@ -212,5 +213,21 @@ func TestAGreatManySlotsAreAllFilledBySeveralClaims(t *testing.T) {
 			assert.Equal(t, want, [2]int{q.in(done), q.in(running)})
 			pass(time.Second)
 		}
+	})
+}
+
+func TestAHandlersContextKeepsItsValuesAndHasNoMarkOfTheEngine(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		type key struct{}
+		var got context.Context
+		o := options(func(ctx context.Context, _ jobs.Job) error { got = ctx; return nil })
+		o.Source = source{q.connect()}
+		q.add(1, "mail", 2)
+		ctx, cancel := context.WithTimeout(context.WithValue(t.Context(), key{}, "acme"), time.Second)
+		defer cancel()
+		New(o).Run(ctx, 0)
+		assert.Equal(t, "acme", got.Value(key{}))
+		assert.Equal(t, context.Canceled, context.Cause(got), "it ended with its job")
+		assert.Equal(t, context.WithoutCancel(ctx), got.(*jobContext).values, "nothing like store.Urgent was added")
 	})
 }

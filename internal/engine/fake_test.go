@@ -246,7 +246,8 @@ func (c *connection) Expired(context.Context) (expired []store.Expired, err erro
 	err = c.use(func() error {
 		for _, r := range c.rows {
 			if r.hasExpired() {
-				expired = append(expired, store.Expired{Lease: store.Lease{ID: r.id, Token: r.token}, Attempt: r.attempts, Setbacks: r.setbacks})
+				lease := store.Lease{ID: r.id, Token: r.token}
+				expired = append(expired, store.Expired{Lease: lease, Attempt: r.attempts, Setbacks: r.setbacks})
 			}
 		}
 		return nil

@@ -31,6 +31,7 @@ type gate struct {
 	pace    pace
 	nextTry time.Time
 	limit   int // Of the next try, while ramping.
+	probes  int // Jobs that were let through, and have not ended.
 
 	// Attempts are numbered in the order of their starts. succeeded is the
 	// latest that succeeded, and succeededBy the latest that had begun by then.
@@ -55,7 +56,8 @@ func (g *gate) answered() {
 }
 
 func (g *gate) close(pace pace, until time.Time) {
-	g.pace, g.limit = pace, 1
+	g.pace = pace
+	g.limit = 1
 	if until.After(g.nextTry) {
 		g.nextTry = until
 	}
@@ -76,30 +78,40 @@ func (g *gate) letThrough(now time.Time, concurrency int) {
 	case 2*g.limit >= concurrency:
 		g.pace = open
 	default:
-		g.limit, g.nextTry = 2*g.limit, now.Add(rampStep)
+		g.limit *= 2
+		g.nextTry = now.Add(rampStep)
 	}
 }
 
 // gates has a gate for each route.
 type gates map[string]*gate
 
+func newGates(routes Routes) gates {
+	all := gates{}
+	for key := range routes {
+		all[key] = &gate{}
+	}
+	return all
+}
+
 func (gs gates) isOpen(key string) bool { return gs[key].pace == open }
 
 // dueForTries returns how many jobs each paced route may have now, and how long it is until the next may have any.
-func (gs gates) dueForTries(free int, probing func(key string) bool) (limits map[string]int, next time.Duration) {
+func (gs gates) dueForTries(free int) (limits map[string]int, next time.Duration) {
 	next = untilWoken
 	for key, g := range gs {
-		if g.pace == open || g.pace == oneByOne && probing(key) {
+		if g.pace == open || g.pace == oneByOne && g.probes > 0 {
 			continue
 		}
-		if wait := time.Until(g.nextTry); wait > 0 {
-			next = min(next, wait)
+		if time.Now().Before(g.nextTry) {
+			next = min(next, time.Until(g.nextTry))
 			continue
 		}
 		if limits == nil {
 			limits = map[string]int{}
 		}
-		if limits[key] = g.limit; g.pace == inBatches {
+		limits[key] = g.limit
+		if g.pace == inBatches {
 			limits[key] = free
 		}
 	}
@@ -108,9 +120,9 @@ func (gs gates) dueForTries(free int, probing func(key string) bool) (limits map
 
 // report returns when the oldest outage began, and the rests. It opens the
 // gates that have had no job to try for a while.
-func (gs gates) report(running func(key string) bool) (downSince time.Time, rests []health.Rest) {
+func (gs gates) report(running map[string]bool) (downSince time.Time, rests []health.Rest) {
 	for key, g := range gs {
-		if time.Since(g.lastRefusal) > slowestProbe+staleAfter && (g.pace != open || !g.refusingSince.IsZero()) && !running(key) {
+		if time.Since(g.lastRefusal) > slowestProbe+staleAfter && (g.pace != open || !g.refusingSince.IsZero()) && !running[key] {
 			g.pace = open
 			g.answered()
 		}

@@ -23,7 +23,8 @@ func (h hangs) note(key, jobID string, timedOut bool) {
 		h[key] = &hang{jobs: map[string]bool{}}
 	}
 	hang := h[key]
-	if hang.last = time.Now(); len(hang.jobs) < suspectsNeeded {
+	hang.last = time.Now()
+	if len(hang.jobs) < suspectsNeeded {
 		hang.jobs[jobID] = true
 	}
 	if len(hang.jobs) == suspectsNeeded && hang.since.IsZero() {
@@ -32,12 +33,12 @@ func (h hangs) note(key, jobID string, timedOut bool) {
 }
 
 // since returns when the oldest hang was noticed, leaving out those with no jobs left to try.
-func (h hangs) since(running func(key string) bool) time.Time {
+func (h hangs) since(running map[string]bool) time.Time {
 	var oldest time.Time
 	for key, hang := range h {
 		switch {
 		case hang.since.IsZero():
-		case time.Since(hang.last) > staleAfter && !running(key):
+		case time.Since(hang.last) > staleAfter && !running[key]:
 			hang.since = time.Time{}
 		case oldest.IsZero() || hang.since.Before(oldest):
 			oldest = hang.since.UTC()

@@ -16,7 +16,7 @@ func TestAHangNeedsSeveralJobsInARowAndEndsWithThem(t *testing.T) {
 				h.note("mail", id, true)
 			}
 		}
-		hung := func(running bool) bool { return !h.since(func(string) bool { return running }).IsZero() }
+		hung := func(running bool) bool { return !h.since(map[string]bool{"mail": running}).IsZero() }
 
 		timeOut("1", "1", "1", "1", "1", "2", "3", "4")
 		assert.False(t, hung(true), "a job counts once")

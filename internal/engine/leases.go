@@ -2,136 +2,133 @@ package engine
 
 import (
 	"context"
-	"errors"
+	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// A cancellation reaches its handler within one round.
-const longestRound = time.Second
+// A cancellation reaches its handler within one renewal.
+const slowestRenewal = time.Second
 
-var errAbandoned = errors.New("the handler did not return when its context ended")
+// leases holds every attempt whose outcome is not yet recorded, and renews its lease.
+type leases struct {
+	*Options
+	runner    *runner
+	recorder  *recorder
+	callbacks *callbacks
+	failure   atomic.Pointer[health.Failure] // Of renewals.
+	failedAt  time.Time
 
-// keepLeases has two loops, so that handlers are cut off on time even while a renewal hangs.
-func (e *Engine) keepLeases(ctx context.Context) {
-	round := min(e.Lease/6, longestRound)
+	mu   sync.Mutex
+	held map[store.Lease]*attempt
+}
+
+func (l *leases) add(attempts ...*attempt) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range attempts {
+		l.held[a.lease()] = a
+	}
+}
+
+func (l *leases) remove(attempts []*attempt) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range attempts {
+		delete(l.held, a.lease())
+	}
+}
+
+func (l *leases) has(lease store.Lease) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.held[lease] != nil
+}
+
+func (l *leases) count() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.held)
+}
+
+// own returns the attempts that this worker has claimed.
+func (l *leases) own() []*attempt {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Values(l.held)), func(a *attempt) bool { return a.leaseEnds.IsZero() })
+}
+
+// run has two loops, so that handlers are cut off on time even while a renewal hangs.
+func (l *leases) run(ctx context.Context) {
+	period := min(l.Lease/6, slowestRenewal)
 	var both sync.WaitGroup
-	var refusedAt time.Time
-	both.Go(func() {
-		every(ctx, round, func() {
-			refusal := e.renew(ctx, round/2)
-			if refusal != nil {
-				refusedAt = time.Now()
-			}
-			e.noteRenewal(refusal, refusedAt)
-		})
-	})
-	both.Go(func() { every(ctx, round/2, e.enforceDeadlines) })
+	both.Go(func() { every(ctx, period, func() { l.noteRenewal(l.renew(ctx)) }) })
+	both.Go(func() { every(ctx, period/2, l.enforceDeadlines) })
 	both.Wait()
 }
 
-func every(ctx context.Context, period time.Duration, do func()) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			do()
-		}
-	}
-}
-
-// renew leaves out young jobs, which keeps it off the path of short ones.
-func (e *Engine) renew(ctx context.Context, age time.Duration) (refusal error) {
+func (l *leases) renew(ctx context.Context) (refusal error) {
 	began := time.Now()
-	var due []*attempt
-	e.mu.Lock()
-	for _, a := range e.held {
-		if began.Sub(a.claimedAt) >= age && !a.rescued {
-			due = append(due, a)
-		}
-	}
-	e.mu.Unlock()
-
 	// A renewal sent into a dead connection must leave time for another.
-	ctx, cancel := context.WithTimeout(ctx, max(e.Lease/3, time.Second))
+	ctx, cancel := context.WithTimeout(ctx, max(l.Lease/3, time.Second))
 	defer cancel()
-	for table, attempts := range byTable(due) {
+	for table, attempts := range byTable(l.own()) {
 		leases := make([]store.Lease, len(attempts))
 		for i, a := range attempts {
 			leases[i] = a.lease()
 		}
-		renewals, err := table.Renew(ctx, leases, e.Lease)
+		renewals, err := table.Renew(ctx, leases, l.Lease)
 		if err != nil {
 			if store.Classify(err).Cause != queue.NoConnection { // The monitor finds an outage by itself.
 				refusal = err
 			}
 			continue // enforceDeadlines acts on it.
 		}
-		e.mu.Lock()
 		for i, renewal := range renewals {
-			switch a := attempts[i]; renewal.Status {
-			case store.Cancelled:
-				a.interrupt(jobs.ErrCancelled)
-			case store.Lost:
-				if !a.finishesItself() { // Its own commit ends the lease.
-					a.interrupt(jobs.ErrLeaseLost)
-				}
-			default:
-				if renewal.Remaining > 0 {
-					a.leaseEnds = began.Add(renewal.Remaining)
-				}
+			a := attempts[i]
+			switch {
+			case renewal.Status == store.Cancelled:
+				l.runner.interrupt(jobs.ErrCancelled, a)
+			case renewal.Status == store.Lost && !a.finishesItself(): // Its own commit ends the lease.
+				l.runner.interrupt(jobs.ErrLeaseLost, a)
+			case renewal.Status != store.Lost && renewal.Remaining > 0:
+				l.mu.Lock()
+				a.leaseEnds = began.Add(renewal.Remaining)
+				l.mu.Unlock()
 			}
 		}
-		e.mu.Unlock()
-		e.storeProgress(ctx, table, attempts)
+		store.WarnOfRefusal(l.Logger, "cannot store the progress of jobs", storeProgress(ctx, table, attempts))
 	}
 	return refusal
 }
 
 // noteRenewal keeps a refusal that does not pass by itself for half a lease: the job
 // that it cost is claimed again, and needs no renewal until a third has gone.
-func (e *Engine) noteRenewal(refusal error, refusedAt time.Time) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	last := e.work.RenewFailure
+func (l *leases) noteRenewal(refusal error) {
+	if refusal != nil {
+		l.failedAt = time.Now()
+	}
+	last := l.failure.Load()
 	lasts := last != nil && last.Cause != queue.CheckFailed && last.Cause != queue.TableLocked
-	if refusal != nil || !lasts || time.Since(refusedAt) >= e.Lease/2 {
-		e.work.RenewFailure = store.FailureSince(last, refusal, refusedAt)
+	if refusal != nil || !lasts || time.Since(l.failedAt) >= l.Lease/2 {
+		l.failure.Store(store.FailureSince(last, refusal, l.failedAt))
 	}
 }
 
-// enforceDeadlines cancels handlers whose lease has run out, and takes back the
-// slots of those that ignore their context.
-func (e *Engine) enforceDeadlines() {
+// enforceDeadlines cancels handlers whose lease has run out, and has those abandoned that do not stop.
+func (l *leases) enforceDeadlines() {
 	now := time.Now()
-	var hung []*attempt
-	e.mu.Lock()
-	for _, a := range e.held {
-		if now.After(a.leaseEnds) {
-			a.interrupt(jobs.ErrLeaseLost)
-		}
-		if a.isRunning() && now.After(a.abandonAt) {
-			hung = append(hung, a)
-		}
-	}
-	e.mu.Unlock()
-	for _, a := range hung {
-		e.end(&a.ctx, a, a.Job, errAbandoned)
-	}
-}
-
-// byTable is for the moments after a mapping has changed under running jobs.
-func byTable(attempts []*attempt) map[store.Table][]*attempt {
-	tables := map[store.Table][]*attempt{}
-	for _, a := range attempts {
-		tables[a.table] = append(tables[a.table], a)
-	}
-	return tables
+	lost := l.own()
+	l.mu.Lock()
+	lost = slices.DeleteFunc(lost, func(a *attempt) bool { return !now.After(a.leaseEnds) })
+	l.mu.Unlock()
+	l.runner.interrupt(jobs.ErrLeaseLost, lost...)
+	l.runner.abandonHung()
 }

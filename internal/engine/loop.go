@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/internal/wait"
 )
 
@@ -41,25 +40,16 @@ type Fetched struct {
 	Timeout time.Duration
 }
 
-// An Ending is how an attempt ended.
-type Ending struct {
-	Outcome       rules.Outcome
-	Took, RetryIn time.Duration
-	// Class names a failure or a refusal, as "HTTP 500" does. It is never an error's text.
-	Class string
-}
-
 // ErrUnknownTicket is for an attempt of another process, or one that ended long ago.
 var ErrUnknownTicket = errors.New("this worker does not know the attempt")
 
 // A loop is the engine's side of the queue's workflow, which it never depends on:
 // a job that the workflow does not come for in time starts without it.
 type loop struct {
-	dispatch Dispatch
-	answers  func() bool
-	arrived  *wait.Signal
-	start    func(a *attempt, direct bool)
-	offered  wait.Signal
+	*Options
+	arrived *wait.Signal
+	runner  *runner
+	offered wait.Signal
 
 	mu       sync.Mutex
 	calm     calm
@@ -80,7 +70,7 @@ type ticket struct {
 
 // Fetch waits until jobs have been claimed for the loop. It returns nil if ctx ends, or a newer Fetch begins, before that.
 func (e *Engine) Fetch(ctx context.Context) []Fetched {
-	l := e.loop
+	l := &e.loop
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	l.mu.Lock()
@@ -93,7 +83,8 @@ func (e *Engine) Fetch(ctx context.Context) []Fetched {
 	l.arrived.Notify()
 	for {
 		offered := l.offered.Next()
-		if fetched := l.takeOffers(ctx); fetched != nil || !wait.For(ctx, offered, untilWoken) {
+		fetched := l.takeOffers(ctx)
+		if fetched != nil || !wait.For(ctx, offered, untilWoken) {
 			return fetched
 		}
 	}
@@ -115,7 +106,7 @@ func (l *loop) takeOffers(fetch context.Context) (fetched []Fetched) {
 
 // Process starts a fetched attempt unless it has begun, and says how it ended. The end of ctx ends only the wait.
 func (e *Engine) Process(ctx context.Context, number int64) (Ending, error) {
-	l := e.loop
+	l := &e.loop
 	l.mu.Lock()
 	l.late = false
 	t := l.tickets[number]
@@ -142,15 +133,16 @@ func (l *loop) startOnce(t *ticket, overdue bool) {
 	l.late = l.late || late
 	l.mu.Unlock()
 	if a != nil {
-		l.start(a, unfetched)
+		l.runner.startReserved(a, unfetched)
 	}
 	if late {
 		l.arrived.Notify() // The claimer may be leaving jobs to the loop.
 	}
 }
 
-// offer keeps attempts for Fetch and Process, for as long as their patience lasts.
-func (l *loop) offer(attempts []*attempt) {
+// offer keeps attempts for Fetch and Process, for as long as patience lasts.
+func (l *loop) offer(attempts []*attempt, patience time.Duration) {
+	l.runner.reserve(len(attempts))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, a := range attempts {
@@ -160,7 +152,7 @@ func (l *loop) offer(attempts []*attempt) {
 		a.ticket = t
 		l.tickets[t.Ticket] = t
 		l.offers = append(l.offers, t)
-		time.AfterFunc(a.patience, func() { l.startOnce(t, true) })
+		time.AfterFunc(patience, func() { l.startOnce(t, true) })
 	}
 	l.offered.Notify()
 }
@@ -184,7 +176,7 @@ func (l *loop) noteEnding(t *ticket, ending Ending) {
 
 // state says whether the loop is to have the next jobs, and if so whether a Fetch waits for them here.
 func (l *loop) state() (wanted, fetching bool) {
-	if l.dispatch == DispatchDirect || l.answers == nil || !l.answers() {
+	if l.Dispatch == DispatchDirect || l.LoopAnswers == nil || !l.LoopAnswers() {
 		return false, false
 	}
 	l.mu.Lock()
@@ -193,10 +185,10 @@ func (l *loop) state() (wanted, fetching bool) {
 	return wanted, wanted && l.fetch != nil && l.fetch.Err() == nil && len(l.offers) == 0
 }
 
-func (l *loop) suits(now time.Time) bool { return l.dispatch == DispatchTemporal || l.calm.holds(now) }
+func (l *loop) suits(now time.Time) bool { return l.Dispatch == DispatchTemporal || l.calm.holds(now) }
 
 func (l *loop) fetchWait() time.Duration {
-	if l.dispatch == DispatchTemporal {
+	if l.Dispatch == DispatchTemporal {
 		return temporalFetchWait
 	}
 	return autoFetchWait

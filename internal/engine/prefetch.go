@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,56 +21,87 @@ const (
 	prefetchRest = time.Second
 )
 
-// A tempo is what the engine has seen of its last claim, and of the jobs since.
-type tempo struct {
+// prefetch is what the runner has seen of the last claim, and of the jobs since.
+type prefetch struct {
+	active     atomic.Bool   // A claim that prefetches is under way, or is due next.
 	backlog    bool          // The claim was full, and its jobs were fit to wait.
 	claimTook  time.Duration // At most longestBriefRun.
 	longestRun time.Duration // Zero if no attempt has ended since.
 	wasBrief   bool
-	// prefetching holds for as long as a claim that prefetches is under way, or is due next.
-	prefetching bool
-	restUntil   time.Time
+	restUntil  time.Time
 }
 
-// jobsAreBrief needs the engine's mutex.
-func (e *Engine) jobsAreBrief() bool {
-	if e.tempo.longestRun == 0 {
-		return e.tempo.wasBrief && len(e.pending) > 0
+// wanted returns how many jobs the next claim may ask for.
+func (r *runner) wanted(mayPrefetch bool) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := &r.prefetch
+	mayPrefetch = mayPrefetch && r.Concurrency >= prefetchFromSlots && !r.halted
+	p.active.Store(mayPrefetch && p.backlog && r.jobsAreBrief() && time.Now().After(p.restUntil))
+	batch := min(2*r.Concurrency, largestClaim(r.Concurrency)) // As many as one write can take.
+	switch {
+	case p.active.Load() && r.unrecorded() <= min(2*r.Concurrency, r.running+batch):
+		return batch
+	case !p.active.Load() && len(r.pending) == 0:
+		return r.room()
+	default:
+		return 0
 	}
-	return e.tempo.longestRun < max(briefRun, e.tempo.claimTook)
 }
 
-// prefetches needs the engine's mutex.
-func (e *Engine) prefetches() bool {
-	return e.tempo.backlog && e.Concurrency >= prefetchFromSlots && !e.halted && e.jobsAreBrief() && time.Now().After(e.tempo.restUntil)
+// jobsAreBrief needs the mutex.
+func (r *runner) jobsAreBrief() bool {
+	if r.prefetch.longestRun == 0 {
+		return r.prefetch.wasBrief && len(r.pending) > 0
+	}
+	return r.prefetch.longestRun < max(briefRun, r.prefetch.claimTook)
 }
 
-// limitWait gives back all prefetched jobs if this one still waits when patience runs out. It needs the engine's mutex.
-func (e *Engine) limitWait(a *attempt) {
+// beginClaim reports whether the jobs since the last claim were brief.
+func (r *runner) beginClaim() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.prefetch.wasBrief = r.jobsAreBrief()
+	r.prefetch.longestRun = 0
+	return r.prefetch.wasBrief
+}
+
+func (r *runner) endClaim(took time.Duration, backlog bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.prefetch.claimTook = min(took, longestBriefRun)
+	r.prefetch.backlog = backlog
+}
+
+// runsBriefJobs reports whether more outcomes are about to come.
+func (r *runner) runsBriefJobs() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.prefetch.active.Load() && (r.running > 0 || r.canBegin())
+}
+
+// limitWait gives back all prefetched jobs if this one still waits when patience runs out. It needs the mutex.
+func (r *runner) limitWait(a *attempt) {
 	if !a.prefetched {
 		return
 	}
-	time.AfterFunc(prefetchPatience+2*e.tempo.claimTook, func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
+	time.AfterFunc(prefetchPatience+2*r.prefetch.claimTook, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
 		if a.began.IsZero() && !a.ended {
-			e.giveBackPrefetched()
+			r.dropPrefetched()
 		}
 	})
 }
 
-// giveBackPrefetched needs the engine's mutex.
-func (e *Engine) giveBackPrefetched() {
-	var waiting []*attempt
-	e.pending = slices.DeleteFunc(e.pending, func(a *attempt) bool {
+// dropPrefetched needs the mutex.
+func (r *runner) dropPrefetched() {
+	for _, a := range r.pending {
 		if a.prefetched {
-			waiting = append(waiting, a)
+			r.dropPending(a)
 		}
-		return a.prefetched
-	})
-	for _, a := range waiting {
-		e.giveBackPending(a)
 	}
-	e.tempo.restUntil = time.Now().Add(prefetchRest)
-	e.beginNext()
+	r.pending = slices.DeleteFunc(r.pending, func(a *attempt) bool { return a.prefetched })
+	r.prefetch.restUntil = time.Now().Add(prefetchRest)
+	r.beginNext()
 }

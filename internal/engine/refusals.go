@@ -30,7 +30,8 @@ const (
 // refused weighs a refusal. It returns the job's new setbacks, and whether the
 // attempt is free. lastStart is the number of the latest attempt to start.
 func (g *gate) refused(a *attempt, refusal rules.Refusal, lastStart int64) (store.Setbacks, bool) {
-	now, s := time.Now(), a.Setbacks
+	now := time.Now()
+	s := a.Setbacks
 	s.Refusals++
 	s.FirstRefused, s.LastRefused = cmp.Or(s.FirstRefused, a.number), a.number
 	if g.refusingSince.IsZero() {
@@ -76,7 +77,8 @@ func (g *gate) refused(a *attempt, refusal rules.Refusal, lastStart int64) (stor
 
 func (g *gate) noteSuspect(id string, suspected bool, now time.Time) {
 	if !suspected {
-		if delete(g.suspects, id); len(g.suspects) < suspectsNeeded && g.pace != oneByOne {
+		delete(g.suspects, id)
+		if len(g.suspects) < suspectsNeeded && g.pace != oneByOne {
 			g.downSince = time.Time{}
 		}
 		return
@@ -84,7 +86,8 @@ func (g *gate) noteSuspect(id string, suspected bool, now time.Time) {
 	if g.suspects == nil {
 		g.suspects = map[string]bool{}
 	}
-	if g.lastRefusal = now; len(g.suspects) < suspectsToPace {
+	g.lastRefusal = now
+	if len(g.suspects) < suspectsToPace {
 		g.suspects[id] = true
 	}
 	if len(g.suspects) >= suspectsNeeded {
@@ -109,7 +112,8 @@ func (g *gate) noteThrottled(id string, now time.Time) {
 	if g.throttled == nil {
 		g.throttled = map[string]time.Time{}
 	}
-	if g.throttled[id] = now; len(g.throttled) > suspectsNeeded {
+	g.throttled[id] = now
+	if len(g.throttled) > suspectsNeeded {
 		oldest := id
 		for other, at := range g.throttled {
 			if at.Before(g.throttled[oldest]) {

@@ -184,3 +184,23 @@ func TestAnOutageThatBeginsMidwayBlamesNoJob(t *testing.T) {
 		assert.Equal(t, 80, q.doneAtFirstAttempt())
 	})
 }
+
+func TestWhatTimedOutWhileTheWorkerWasFrozenIsNotTheHandlersFault(t *testing.T) {
+	for frozen, wantDown := range map[time.Duration]bool{0: true, 5 * time.Second: false} {
+		inBubble(t, func(t *testing.T, q *fakeQueue) {
+			thaw := make(chan struct{})
+			o := options(func(context.Context, jobs.Job) error { <-thaw; return errDown })
+			q.add(1, "mail", 2)
+			w := q.connect().run(t, o)
+			pass(1100 * time.Millisecond)
+			q.edit(func() { w.conn.onHold = true }) // As if another worker took the job next.
+			w.runner.mu.Lock()
+			w.runner.freezes.awakeAt = w.runner.freezes.awakeAt.Add(-frozen) // A fake clock cannot leap.
+			w.runner.mu.Unlock()
+			close(thaw)
+			pass(10 * time.Second)
+			assert.Equal(t, wantDown, !w.Work().HandlerDownSince.IsZero())
+			assert.Zero(t, q.row(1).attempts)
+		})
+	}
+}

@@ -13,32 +13,36 @@ import (
 var errLeaseExpired = errors.New("the lease expired with no other job running: the worker died, froze or lost its database")
 
 // rescue ends the attempts whose leases have expired, so that their jobs run again.
-func (e *Engine) rescue(ctx context.Context, table store.Table) error {
+func (l *leases) rescue(ctx context.Context, table store.Table) error {
 	expired, err := table.Expired(ctx)
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	var attempts []*attempt
 	var rescued int
 	for _, lease := range expired {
-		if e.held[lease.Lease] == nil {
-			a := &attempt{Claimed: store.Claimed{Job: jobs.Job{ID: lease.ID}, Token: lease.Token}, table: table, rescued: true}
-			e.held[a.lease()] = a
-			if endsByCallback(lease) {
-				e.queueOutcome(a, e.afterCallback(a, lease).AsRescue())
-				continue
-			}
-			e.queueOutcome(a, e.afterCrash(lease).AsRescue())
+		if l.has(lease.Lease) {
+			continue
+		}
+		most := cmp.Or(lease.MaxAttempts, l.Routes.lookup(lease.Kind).MaxAttempts, l.MaxAttempts)
+		job := jobs.Job{ID: lease.ID, Kind: lease.Kind, Attempt: lease.Attempt, MaxAttempts: most}
+		a := &attempt{Claimed: store.Claimed{Job: job, Token: lease.Token}, table: table}
+		if endsByCallback(lease) {
+			a.outcome = new(l.callbacks.end(a, lease).AsRescue())
+		} else {
+			a.outcome = new(afterCrash(job, lease).AsRescue())
 			rescued++
 		}
+		attempts = append(attempts, a)
 	}
+	l.add(attempts...)
+	l.recorder.add(attempts...)
 	if rescued > 0 {
-		e.Logger.WarnContext(ctx, "took back jobs whose worker died, froze or lost its database", "jobs", rescued)
+		l.Logger.WarnContext(ctx, "took back jobs whose worker died, froze or lost its database", "jobs", rescued)
 	}
 	return err
 }
 
 // afterCrash charges only a job that had its worker to itself. That one also
 // pays for the crashes that it was in before, which were evidently its own.
-func (e *Engine) afterCrash(lease store.Expired) store.Outcome {
+func afterCrash(job jobs.Job, lease store.Expired) store.Outcome {
 	s := lease.Setbacks
 	if s.AloneUnder == 0 || s.AloneUnder != lease.Token {
 		if !s.Killer {
@@ -46,10 +50,10 @@ func (e *Engine) afterCrash(lease store.Expired) store.Outcome {
 		}
 		return store.Outcome{Lease: lease.Lease, Ending: store.Released, Delay: store.InPlace, Setbacks: s}
 	}
-	most := cmp.Or(lease.MaxAttempts, e.Routes.lookup(lease.Kind).MaxAttempts, e.MaxAttempts)
-	charge := max(min(s.Crashes, most-lease.Attempt), 0)
-	job := jobs.Job{ID: lease.ID, Attempt: lease.Attempt + charge, MaxAttempts: most}
+	charge := max(min(s.Crashes, job.MaxAttempts-job.Attempt), 0)
+	job.Attempt += charge
 	outcome := toRecord(lease.Lease, rules.Decide(rules.Attempt{Job: job, Err: jobs.RetryAfter(errLeaseExpired, 0)}))
-	outcome.Charge, outcome.Setbacks = charge, store.Setbacks{Killer: true}
+	outcome.Charge = charge
+	outcome.Setbacks = store.Setbacks{Killer: true}
 	return outcome
 }

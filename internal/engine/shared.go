@@ -35,33 +35,31 @@ const (
 	largestShare = 32 << 10
 )
 
-// A grant is room for one claim.
-type grant struct{ jobs, bytesEach int }
-
 // beginClaim grants room for up to limit jobs, whose payloads are expected to
 // be of the given size. If there is none, it returns a channel to wait on.
-func (s *Shared) beginClaim(limit, expected int) (grant, <-chan struct{}) {
+func (s *Shared) beginClaim(limit, expected int) (jobs, bytesEach int, blocked <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.clearing > 0 || s.freeBytes < leastShare {
-		return grant{}, s.freed.Next()
+		return 0, 0, s.freed.Next()
 	}
-	limit = max(min(limit, s.freeBytes/max(expected, leastShare)), 1)
+	jobs = max(min(limit, s.freeBytes/max(expected, leastShare)), 1)
 	// Half is left for the claims of other queues.
-	g := grant{jobs: limit, bytesEach: min(max(s.freeBytes/2/limit, leastShare), largestShare)}
-	if expected > g.bytesEach { // PostgreSQL would print each payload that is stored compressed, only to find it too large.
-		g.bytesEach = leastShare
+	bytesEach = min(max(s.freeBytes/2/jobs, leastShare), largestShare)
+	if expected > bytesEach { // PostgreSQL would print each payload that is stored compressed, only to find it too large.
+		bytesEach = leastShare
 	}
-	s.freeBytes -= g.jobs * g.bytesEach
+	s.freeBytes -= jobs * bytesEach
 	s.busy++
-	return g, nil
+	return jobs, bytesEach, nil
 }
 
 // adjust accounts for claims and handlers that begin or end, and for the bytes that they take or give back.
 func (s *Shared) adjust(busy, bytes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.busy, s.freeBytes = s.busy+busy, s.freeBytes-bytes
+	s.busy += busy
+	s.freeBytes -= bytes
 	s.freed.Notify()
 }
 
@@ -107,9 +105,13 @@ func (s *Shared) whole(ctx context.Context, do func()) {
 		return
 	}
 	defer func() { <-s.alone }()
-	if s.await(ctx, func() bool { return s.busy == 0 }) {
+	if s.awaitIdle(ctx) {
 		do()
 	}
+}
+
+func (s *Shared) awaitIdle(ctx context.Context) bool {
+	return s.await(ctx, func() bool { return s.busy == 0 })
 }
 
 func (s *Shared) holds() (clearing, full bool) {
@@ -122,7 +124,8 @@ func (s *Shared) holds() (clearing, full bool) {
 func (s *Shared) await(ctx context.Context, holds func() bool) bool {
 	for {
 		s.mu.Lock()
-		ok, freed := holds(), s.freed.Next()
+		ok := holds()
+		freed := s.freed.Next()
 		s.mu.Unlock()
 		if ok || !wait.For(ctx, freed, untilWoken) {
 			return ok

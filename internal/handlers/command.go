@@ -37,8 +37,9 @@ func Command(command string, databaseURLs ...string) jobs.Handler {
 		var stdout head
 		var stderr tail
 		cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command) // The operator's own setting.
-		cmd.Stdin, cmd.Stderr, cmd.Env = new(append(input, []byte("\n"))), &stderr, withTrace(ctx, env)
-		cmd.Stdout = &stdout
+		cmd.Env = withTrace(ctx, env)
+		cmd.Stdin = new(append(input, []byte("\n")))
+		cmd.Stdout, cmd.Stderr = &stdout, &stderr
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 		cmd.WaitDelay = time.Second // A child left in the background may hold the pipes.

@@ -60,7 +60,8 @@ func TestTheReplyDecides(t *testing.T) {
 	server.Start()
 	defer server.Close()
 	handler := post(t, server.URL)
-	ctx := trace.ContextWithSpanContext(t.Context(), trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}}))
+	span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}})
+	ctx := trace.ContextWithSpanContext(t.Context(), span)
 
 	for status, want := range map[int]jobstest.Outcome{
 		200: jobstest.Done, 202: jobstest.Done, 400: jobstest.Dead, 422: jobstest.Dead,
@@ -109,7 +110,8 @@ func TestAnEndpointThatIsDownIsNotTheJobsFaultAndKeepsItsURL(t *testing.T) {
 func TestTheExitCodeDecidesAndTheEndOfStderrIsKept(t *testing.T) {
 	t.Parallel()
 	for command, want := range map[string]jobstest.Outcome{
-		"true": jobstest.Done, "sleep 3 &": jobstest.Done, "exit 65": jobstest.Dead, "exit 1": jobstest.Retried, "kill -9 $$": jobstest.Retried,
+		"true": jobstest.Done, "sleep 3 &": jobstest.Done, "exit 65": jobstest.Dead,
+		"exit 1": jobstest.Retried, "kill -9 $$": jobstest.Retried,
 	} {
 		assert.Equal(t, want, jobstest.Run(t.Context(), Command(command, ""), strings.Repeat("unread ", 1<<17)).Outcome, command)
 	}

@@ -66,7 +66,8 @@ func HTTP(address, secret string, connections int) (jobs.Handler, error) {
 		MaxIdleConnsPerHost: connections, IdleConnTimeout: 1500 * time.Millisecond,
 	}}
 	if secret != "" {
-		if e.signer, err = webhooks.NewWebhook(secret); err != nil {
+		e.signer, err = webhooks.NewWebhook(secret)
+		if err != nil {
 			return nil, errors.New("CANARYQ_HANDLER_SECRET is not whsec_ and base64: make one with `echo whsec_$(openssl rand -base64 32)`")
 		}
 	}
@@ -157,7 +158,8 @@ func (e *endpoint) request(ctx context.Context, job jobs.Job, callback string) (
 		e.signing.Lock()
 		defer e.signing.Unlock()
 	}
-	id, now := webhookID(job), time.Now()
+	id := webhookID(job)
+	now := time.Now()
 	signature, err := e.signer.Sign(id, now, bytes.Join(body, nil))
 	request.Header.Set(webhooks.HeaderWebhookID, id)
 	request.Header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))

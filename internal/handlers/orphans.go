@@ -39,7 +39,8 @@ func (r *reaper) tell(line string) {
 	}
 	cmd := exec.Command("/bin/sh", "-c", reaperScript) //nolint:noctx // It must outlive this process.
 	// In a group of its own, it survives a signal to the worker's.
-	cmd.Env, cmd.SysProcAttr = []string{}, &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Env = []string{}
 	input, err := cmd.StdinPipe()
 	if err != nil || cmd.Start() != nil {
 		return

@@ -54,7 +54,8 @@ func (p *Pollers) Follow(handler jobs.Handler) jobs.Handler {
 		defer func() {
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			if delete(p.waiting, id); err == nil {
+			delete(p.waiting, id)
+			if err == nil {
 				p.succeededAt = time.Now()
 			}
 			// Nobody asks again until another job waits, which must not be judged by this one's answer.
@@ -96,12 +97,15 @@ func (p *Pollers) ask() {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch p.asking = false; {
-	case err != nil: // An outage of Temporal has its own verdict.
-	case polled && !refused, p.succeededAt.After(asked):
-		p.answeredAt, p.found = time.Now(), health.Unpolled{}
-	default:
-		p.answeredAt, p.found = time.Now(), health.Unpolled{TaskQueue: p.TaskQueue, Since: cmp.Or(p.found.Since, time.Now().UTC()), Refused: refused}
+	p.asking = false
+	if err != nil { // An outage of Temporal has its own verdict.
+		return
+	}
+	p.answeredAt = time.Now()
+	if polled && !refused || p.succeededAt.After(asked) {
+		p.found = health.Unpolled{}
+	} else {
+		p.found = health.Unpolled{TaskQueue: p.TaskQueue, Since: cmp.Or(p.found.Since, time.Now().UTC()), Refused: refused}
 	}
 }
 
@@ -115,9 +119,11 @@ func (p *Pollers) refused(ctx context.Context) (bool, error) {
 	if len(waiting) < refusedNeeded {
 		return false, nil
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(waiting), func(a, b string) int { return waiting[a].Compare(waiting[b]) })[:refusedNeeded] {
+	oldestFirst := slices.SortedFunc(maps.Keys(waiting), func(a, b string) int { return waiting[a].Compare(waiting[b]) })
+	for _, id := range oldestFirst[:refusedNeeded] {
 		described, err := p.Client.DescribeWorkflow(ctx, id, "")
-		if err != nil || described.RawResponse.GetPendingWorkflowTask().GetAttempt() < 2 || described.WorkflowStartTime.Before(succeededAt) {
+		if err != nil || described.RawResponse.GetPendingWorkflowTask().GetAttempt() < 2 ||
+			described.WorkflowStartTime.Before(succeededAt) {
 			return false, err
 		}
 	}

@@ -3,6 +3,7 @@ package handlers
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -28,7 +29,7 @@ func postponement(header http.Header, hasCallback bool) error {
 		return errors.New("the reply has both " + snoozeHeader + " and " + finishHeader + ": send one")
 	case snoozes:
 		seconds, err := strconv.ParseFloat(strings.TrimSpace(header.Get(snoozeHeader)), 64)
-		if valid := err == nil && seconds >= 0; !valid { // NaN fails every comparison.
+		if err != nil || seconds < 0 || math.IsNaN(seconds) {
 			return fmt.Errorf("the reply has %s: %.40q: send a number of seconds", snoozeHeader, header.Get(snoozeHeader))
 		}
 		return jobs.Snooze(time.Duration(min(seconds, rules.LongestDelay.Seconds()) * float64(time.Second)))
@@ -37,7 +38,8 @@ func postponement(header http.Header, hasCallback bool) error {
 	case !strings.EqualFold(strings.TrimSpace(header.Get(finishHeader)), "later"):
 		return fmt.Errorf("the reply has %s: %.40q: its one value is later", finishHeader, header.Get(finishHeader))
 	case !hasCallback:
-		return errors.New("the reply has " + finishHeader + ": later, but the job has no callback: run `canaryq serve`, and set CANARYQ_API_URL on the worker")
+		return errors.New("the reply has " + finishHeader + ": later, but the job has no callback: " +
+			"run `canaryq serve`, and set CANARYQ_API_URL on the worker")
 	default:
 		return jobctx.ErrLater
 	}

@@ -63,9 +63,11 @@ func TestASlowJSONReplyIsWaitedForAndOneCutOffIsReported(t *testing.T) {
 		_, _ = w.Write(append(body, '}'))
 	}))
 	defer server.Close()
-	job := jobs.Job{Payload: json.RawMessage(`1`), Group: "acme", Checkpoint: json.RawMessage(`2`), After: []jobs.Parent{{ID: "7", Result: json.RawMessage(`3`)}, {ID: "8"}}}
+	job := jobs.Job{Payload: json.RawMessage(`1`), Group: "acme", Checkpoint: json.RawMessage(`2`),
+		After: []jobs.Parent{{ID: "7", Result: json.RawMessage(`3`)}, {ID: "8"}}}
 	assert.JSONEq(t, `{"job": {"id": "1", "queue": "default", "kind": "test", "attempt": 1, "payload": 1,
-		"group": "acme", "checkpoint": 2, "after": [{"id": "7", "result": 3}, {"id": "8"}]}}`, string(jobstest.RunJob(t.Context(), post(t, server.URL), job).Value))
+		"group": "acme", "checkpoint": 2, "after": [{"id": "7", "result": 3}, {"id": "8"}]}}`,
+		string(jobstest.RunJob(t.Context(), post(t, server.URL), job).Value))
 	cut := jobstest.Run(t.Context(), post(t, server.URL), "cut")
 	assert.Equal(t, jobstest.Done, cut.Outcome)
 	assert.Contains(t, cut.Note, "cut off")

@@ -34,7 +34,8 @@ func Workflow(c client.Client, workflowType, taskQueue string) jobs.Handler {
 		_, refused := errors.AsType[*serviceerror.InvalidArgument](err)
 		switch {
 		case err == nil:
-			if payload := returned.Payload(); strings.HasPrefix(string(payload.GetMetadata()[converter.MetadataEncoding]), "json/") {
+			payload := returned.Payload()
+			if strings.HasPrefix(string(payload.GetMetadata()[converter.MetadataEncoding]), "json/") {
 				jobctx.SetResult(ctx, jobctx.FromText(payload.GetData()))
 			}
 			return nil

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"log/slog"
 
+	"github.com/canaryq/canaryq/internal/handlers/callback"
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
@@ -28,7 +29,7 @@ var errHidden = Refuse(Unavailable, "the server's role can no longer see the job
 
 // Callback applies a report to the attempt that the ticket is for. The ticket is a secret, and is never logged.
 func (s *Service) Callback(ctx context.Context, encoded string, report Report) error {
-	ticket, ok := jobctx.DecodeTicket(encoded)
+	ticket, ok := callback.DecodeTicket(encoded)
 	if !ok {
 		return errCallbackGone
 	}
@@ -60,7 +61,7 @@ type callbackJob struct {
 	standing  *store.Standing
 }
 
-func (s *Service) openCallback(ctx context.Context, ticket jobctx.Ticket) (job callbackJob, err error) {
+func (s *Service) openCallback(ctx context.Context, ticket callback.Ticket) (job callbackJob, err error) {
 	settings, err := queues.Read(ctx, s.DB, ticket.Queue)
 	if err != nil {
 		return job, err

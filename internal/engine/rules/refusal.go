@@ -29,8 +29,10 @@ func refusalOf(err error) (refusal Refusal) {
 		refusal = Refusal{Kind: Throttled, Wait: throttled.For}
 	} else if unavailable, ok := errors.AsType[*jobs.UnavailableError](err); !ok {
 		return Refusal{}
-	} else if refusal.Kind = Down; unavailable.Suspected {
+	} else if unavailable.Suspected {
 		refusal.Kind = Suspected
+	} else {
+		refusal.Kind = Down
 	}
 	if asked, ok := errors.AsType[*jobs.RetryAfterError](err); ok {
 		refusal.Wait = asked.After

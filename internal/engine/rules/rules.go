@@ -65,7 +65,8 @@ func Call(ctx context.Context, handler jobs.Handler, job jobs.Job) (err error) {
 			err = fmt.Errorf("panic: %v\n%s", panicked, debug.Stack())
 		}
 	}()
-	if err = handler(ctx, job); err != nil {
+	err = handler(ctx, job)
+	if err != nil {
 		// A nil pointer in an error panics in its methods. Here that fails only this job.
 		_, _ = err.Error(), errors.Is(err, jobs.ErrPermanent)
 	}

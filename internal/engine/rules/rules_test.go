@@ -31,19 +31,26 @@ func TestWhatAHandlerReturnsDecidesItsJob(t *testing.T) {
 		"negative wait":         {err: jobs.RetryAfter(broke, -time.Hour), want: retry(0, Refusal{})},
 		"endless snooze":        {err: jobs.Snooze(1<<63 - 1), last: true, want: Decision{Outcome: Snoozed, Delay: LongestDelay}},
 		"cancelled":             {err: broke, interruption: jobs.ErrCancelled, want: Decision{Outcome: Cancelled}},
-		"shutdown":              {err: jobs.Unavailable(broke), interruption: jobs.ErrShutdown, last: true, want: Decision{Outcome: Released}},
-		"lost lease":            {err: broke, interruption: jobs.ErrLeaseLost, last: true, want: Decision{Outcome: Released}},
-		"timeout":               {err: broke, interruption: jobs.ErrTimedOut, last: true, want: Decision{Outcome: Dead, Error: "timed out after 5s: broke"}},
-		"throttled":             {err: jobs.Throttled(broke, time.Hour), want: retry(time.Hour, Refusal{Kind: Throttled, Wait: time.Hour})},
-		"down for a while":      {err: jobs.RetryAfter(jobs.Unavailable(broke), time.Hour), want: retry(time.Hour, Refusal{Kind: Down, Wait: time.Hour})},
-		"suspected":             {err: &jobs.UnavailableError{Err: broke, Suspected: true}, want: retry(time.Minute, Refusal{Kind: Suspected})},
+		"shutdown": {
+			err: jobs.Unavailable(broke), interruption: jobs.ErrShutdown, last: true, want: Decision{Outcome: Released},
+		},
+		"lost lease": {err: broke, interruption: jobs.ErrLeaseLost, last: true, want: Decision{Outcome: Released}},
+		"timeout": {
+			err: broke, interruption: jobs.ErrTimedOut, last: true, want: Decision{Outcome: Dead, Error: "timed out after 5s: broke"},
+		},
+		"throttled": {err: jobs.Throttled(broke, time.Hour), want: retry(time.Hour, Refusal{Kind: Throttled, Wait: time.Hour})},
+		"down for a while": {
+			err: jobs.RetryAfter(jobs.Unavailable(broke), time.Hour), want: retry(time.Hour, Refusal{Kind: Down, Wait: time.Hour}),
+		},
+		"suspected": {err: &jobs.UnavailableError{Err: broke, Suspected: true}, want: retry(time.Minute, Refusal{Kind: Suspected})},
 	} {
 		job := jobs.Job{Attempt: 1, MaxAttempts: 2}
 		if c.last {
 			job.Attempt = 2
 		}
 		policy := func(jobs.Job) time.Duration { return time.Minute }
-		assert.Equal(t, c.want, Decide(Attempt{Job: job, Err: c.err, Interruption: c.interruption, Timeout: 5 * time.Second, Retry: policy}), name)
+		attempt := Attempt{Job: job, Err: c.err, Interruption: c.interruption, Timeout: 5 * time.Second, Retry: policy}
+		assert.Equal(t, c.want, Decide(attempt), name)
 	}
 }
 
@@ -55,7 +62,8 @@ func TestAPanicInUsersCodeFailsOnlyItsAttempt(t *testing.T) {
 	} {
 		assert.ErrorContains(t, Call(t.Context(), handler, jobs.Job{}), "panic: ")
 	}
-	decision := Decide(Attempt{Job: jobs.Job{Attempt: 1, MaxAttempts: 2}, Err: errors.New("broke"), Retry: func(jobs.Job) time.Duration { panic("boom") }})
+	policy := func(jobs.Job) time.Duration { panic("boom") }
+	decision := Decide(Attempt{Job: jobs.Job{Attempt: 1, MaxAttempts: 2}, Err: errors.New("broke"), Retry: policy})
 	assert.Equal(t, Retry, decision.Outcome)
 	assert.Equal(t, "panic: boom", decision.Error)
 	assert.Positive(t, decision.Delay)

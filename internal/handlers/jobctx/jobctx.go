@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"unicode/utf8"
 )
@@ -27,6 +28,17 @@ type Attempt interface {
 func From(ctx context.Context) Attempt {
 	attempt, _ := ctx.Value(Key{}).(Attempt)
 	return attempt
+}
+
+// ErrLater is what a handler returns to leave its job running until its callback is told the outcome.
+var ErrLater = errors.New("the job finishes later, through its callback")
+
+// CallbackURL returns that of the attempt that ctx belongs to, or "" if it has none.
+func CallbackURL(ctx context.Context) string {
+	if attempt, ok := From(ctx).(interface{ CallbackURL() string }); ok {
+		return attempt.CallbackURL()
+	}
+	return ""
 }
 
 // A Result is a job's answer, or a note on why it was dropped. The zero value is no answer.

@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/handlers/callback"
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store"
@@ -48,7 +49,7 @@ const (
 )
 
 func (a *api) callbackRoutes() {
-	const path = jobctx.CallbackPath + "{ticket}"
+	const path = callback.Path + "{ticket}"
 	openRoute(a, huma.Operation{
 		OperationID: "callback", Method: http.MethodPost, Path: path, Tags: []string{"jobs"},
 		Summary:      "Report on a job that its handler finishes later",

@@ -1,28 +1,16 @@
-package jobctx
+// Package callback has the ticket in the URL through which a job finishes later.
+package callback
 
 import (
-	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
-	"errors"
 	"strings"
 )
 
-// ErrLater is what a handler returns to leave its job running until its callback is told the outcome.
-var ErrLater = errors.New("the job finishes later, through its callback")
-
-// CallbackPath, and then a [Ticket], follows the server's URL in a callback's.
-const CallbackPath = "/v1/callbacks/"
-
-// CallbackURL returns that of the attempt that ctx belongs to, or "" if it has none.
-func CallbackURL(ctx context.Context) string {
-	if attempt, ok := From(ctx).(interface{ CallbackURL() string }); ok {
-		return attempt.CallbackURL()
-	}
-	return ""
-}
+// Path, and then a [Ticket], follows the server's URL in a callback's.
+const Path = "/v1/callbacks/"
 
 // A Ticket is the right to end one attempt. It is signed with the lease's token,
 // which only the database and the worker know, and which the next attempt

@@ -13,9 +13,9 @@ import (
 	"github.com/canaryq/canaryq/jobs"
 )
 
-// said is what a handler has said besides its error. It has a mutex of its own,
+// output is what a handler has to say besides its error. It has a mutex of its own,
 // as the handler's goroutines may outlive the attempt.
-type said struct {
+type output struct {
 	mu       sync.Mutex
 	result   jobctx.Result
 	progress json.RawMessage // Not yet stored.
@@ -26,15 +26,15 @@ type said struct {
 var _ jobctx.Attempt = (*attempt)(nil)
 
 func (a *attempt) SetResult(result jobctx.Result) {
-	a.said.mu.Lock()
-	defer a.said.mu.Unlock()
-	a.said.result = result
+	a.output.mu.Lock()
+	defer a.output.mu.Unlock()
+	a.output.result = result
 }
 
 func (a *attempt) ReportProgress(progress json.RawMessage) {
-	a.said.mu.Lock()
-	defer a.said.mu.Unlock()
-	a.said.progress = progress
+	a.output.mu.Lock()
+	defer a.output.mu.Unlock()
+	a.output.progress = progress
 }
 
 func (a *attempt) SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage) error {
@@ -52,18 +52,19 @@ func (a *attempt) SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage
 
 func (a *attempt) Finish(write func(id string, token int64) error) error {
 	if !a.table.LetsHandlersFinish() {
-		return fmt.Errorf("%w: jobs.FinishIn does not apply to an adopted table; update the job's row in the transaction instead", errors.ErrUnsupported)
+		return fmt.Errorf("%w: jobs.FinishIn does not apply to an adopted table; update the job's row in the transaction instead",
+			errors.ErrUnsupported)
 	}
-	a.said.mu.Lock()
-	a.said.finishes = true
-	a.said.mu.Unlock()
+	a.output.mu.Lock()
+	a.output.finishes = true
+	a.output.mu.Unlock()
 	return write(a.Job.ID, a.Token)
 }
 
 func (a *attempt) finishesItself() bool {
-	a.said.mu.Lock()
-	defer a.said.mu.Unlock()
-	return a.said.finishes
+	a.output.mu.Lock()
+	defer a.output.mu.Unlock()
+	return a.output.finishes
 }
 
 var errNotCommitted = errors.New("the handler called jobs.FinishIn and returned nil, but its transaction did not commit")
@@ -71,9 +72,9 @@ var errNotCommitted = errors.New("the handler called jobs.FinishIn and returned 
 // success is the outcome of a handler that returned nil. If it finished the job
 // itself, that is a failure, which the store takes only if the lease is still there.
 func (a *attempt) success() store.Outcome {
-	a.said.mu.Lock()
-	result, finishes := a.said.result, a.said.finishes
-	a.said.mu.Unlock()
+	a.output.mu.Lock()
+	result, finishes := a.output.result, a.output.finishes
+	a.output.mu.Unlock()
 	if finishes {
 		return toRecord(a.lease(), rules.Decide(rules.Attempt{Job: a.Job, Err: errNotCommitted}))
 	}
@@ -81,17 +82,20 @@ func (a *attempt) success() store.Outcome {
 }
 
 // storeProgress writes the latest reports. One that is lost is made good by the next.
-func (e *Engine) storeProgress(ctx context.Context, table store.Table, attempts []*attempt) {
+func storeProgress(ctx context.Context, table store.Table, attempts []*attempt) error {
 	var leases []store.Lease
 	var reports []json.RawMessage
 	for _, a := range attempts {
-		a.said.mu.Lock()
-		if a.said.progress != nil {
-			leases, reports, a.said.progress = append(leases, a.lease()), append(reports, a.said.progress), nil
+		a.output.mu.Lock()
+		if a.output.progress != nil {
+			leases = append(leases, a.lease())
+			reports = append(reports, a.output.progress)
+			a.output.progress = nil
 		}
-		a.said.mu.Unlock()
+		a.output.mu.Unlock()
 	}
-	if len(leases) > 0 {
-		store.WarnOfRefusal(e.Logger, "cannot store the progress of jobs", table.SaveProgress(ctx, leases, reports))
+	if len(leases) == 0 {
+		return nil
 	}
+	return table.SaveProgress(ctx, leases, reports)
 }

@@ -1,0 +1,128 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// An Ending is how an attempt ended.
+type Ending struct {
+	Outcome       rules.Outcome
+	Took, RetryIn time.Duration
+	// Class names a failure or a refusal, as "HTTP 500" does. It is never an error's text.
+	Class string
+}
+
+// end frees the attempt's slot and queues its outcome, unless that has been done.
+func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) rules.Outcome {
+	ended := rules.Attempt{Job: job, Err: err, Timeout: a.Timeout, Retry: r.Routes[a.route].Retry}
+	if err != nil { // Asking makes the context, which a short job that succeeds is spared.
+		ended.Interruption = context.Cause(&a.ctx)
+	}
+	decision := rules.Decide(ended)
+	class := classOf(ended, decision)
+	timedOut := errors.Is(ended.Interruption, jobs.ErrTimedOut)
+	now := time.Now()
+
+	r.mu.Lock()
+	if a.ended {
+		r.mu.Unlock()
+		return ""
+	}
+	if (timedOut || decision.Refusal.Kind != rules.NotRefused) && r.freezes.justEnded(now) {
+		decision, timedOut = rules.Decision{Outcome: rules.Released}, false
+	}
+	decision, setbacks := r.pacer.judge(a, decision, timedOut, r.lastStart)
+	outcome := r.outcomeOf(a, decision)
+	outcome.Setbacks = setbacks
+	ending := Ending{Outcome: decision.Outcome, Took: now.Sub(a.began), RetryIn: decision.Delay, Class: class}
+	r.count(a, ending, now)
+	r.lastTimedOut = timedOut
+	r.prefetch.longestRun = max(r.prefetch.longestRun, ending.Took, time.Nanosecond)
+	r.running--
+	r.Shared.adjust(-1, -a.size)
+	r.queueOutcome(a, outcome)
+	if len(r.pending) == 0 {
+		r.roomMade.ring()
+	}
+	r.mu.Unlock()
+
+	r.loop.noteEnding(a.ticket, ending)
+	r.observe(ctx, a, ending)
+	return ending.Outcome
+}
+
+func (r *runner) outcomeOf(a *attempt, decision rules.Decision) store.Outcome {
+	switch decision.Outcome {
+	case rules.Done:
+		return a.success()
+	case rules.Later: // The job is left to its callback, for the rest of its time.
+		left := max(time.Until(a.ctx.deadline), 0)
+		r.callbacks.expect(left)
+		return store.Outcome{Lease: a.lease(), Ending: store.Later, Delay: left}
+	default:
+		return toRecord(a.lease(), decision)
+	}
+}
+
+// failUnstarted fails an attempt that cannot be given to its handler.
+func (r *runner) failUnstarted(ctx context.Context, a *attempt, err error) {
+	ended := rules.Attempt{Job: a.Job, Err: err}
+	decision := rules.Decide(ended)
+	r.noteEnding(ctx, a, time.Now(), Ending{Outcome: decision.Outcome, RetryIn: decision.Delay, Class: classOf(ended, decision)})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.tally.start(true)
+	r.queueOutcome(a, toRecord(a.lease(), decision))
+}
+
+// classOf names a kind of failure for an alert. An error's text may quote the payload, so none of it is used.
+func classOf(ended rules.Attempt, decision rules.Decision) (class string) {
+	if !decision.Outcome.Failed() {
+		return ""
+	}
+	defer func() {
+		if recover() != nil { // An error's methods are the user's code.
+			class = "a panic"
+		}
+	}()
+	var reply interface{ HTTPStatus() int }
+	exit, exited := errors.AsType[*exec.ExitError](ended.Err)
+	switch {
+	case errors.Is(ended.Interruption, jobs.ErrTimedOut):
+		return "a timeout"
+	case errors.As(ended.Err, &reply):
+		return fmt.Sprintf("HTTP %d", reply.HTTPStatus())
+	case exited:
+		return exit.String()
+	case strings.HasPrefix(decision.Error, "panic: "):
+		return "a panic"
+	case errors.Is(ended.Err, jobs.ErrPermanent):
+		return "a permanent error"
+	default:
+		return "an error from the handler"
+	}
+}
+
+// freezes notices when the whole process has stood still, as in a paused virtual machine.
+// Timeouts that passed meanwhile, of jobs or of their connections, say nothing of the handler.
+type freezes struct{ awakeAt, thawedAt time.Time }
+
+const shortestFreeze, thawTakes = 2 * time.Second, time.Second
+
+// justEnded must be called much more often than shortestFreeze.
+func (f *freezes) justEnded(now time.Time) bool {
+	if !f.awakeAt.IsZero() && now.Sub(f.awakeAt) > shortestFreeze {
+		f.thawedAt = now
+	}
+	f.awakeAt = now
+	return now.Sub(f.thawedAt) < thawTakes
+}

@@ -1,0 +1,266 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+
+	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/jobs"
+)
+
+// A runner owns the slots, and calls the handlers.
+//
+// Claimed jobs are pending until a goroutine takes them, in order, which is at once unless
+// they were prefetched. Growing a fresh stack for each job is slow, so a goroutine that finishes
+// a job takes the next. One spare is always on its way, so that no job waits behind a slow handler.
+type runner struct {
+	*Options
+	loop       *loop
+	pacer      *pacer
+	recorder   *recorder
+	leases     *leases
+	callbacks  *callbacks
+	values     context.Context // What handlers inherit.
+	roomMade   alarm
+	progressed *wait.Signal
+
+	mu           sync.Mutex
+	pending      []*attempt
+	spare        bool // A goroutine is on its way to the first pending job.
+	running      int
+	reserved     int        // Slots of the jobs that wait for the loop.
+	ended        []*attempt // Kept from the recorder while more jobs can begin, so that writes are large.
+	setAside     int        // Outcomes that could not be written.
+	halted       bool       // Outcomes are being lost.
+	lastStart    int64      // The number of the latest attempt to begin.
+	prefetch     prefetch
+	freezes      freezes
+	tally        Tally
+	endings      health.Endings
+	lastTimedOut bool
+}
+
+// room is how many more jobs may start. It needs the mutex.
+//
+// A slot is free as soon as its handler returns, but no more than a second set of
+// outcomes may wait to be written: a crash would run them all again.
+func (r *runner) room() int {
+	if r.halted {
+		return 0
+	}
+	return min(r.Concurrency-r.running-r.reserved, 2*r.Concurrency-r.unrecorded()+len(r.pending))
+}
+
+// mostSetAside is how many outcomes may be refused by their own rows before they hold up other jobs.
+const mostSetAside = 1000
+
+func (r *runner) unrecorded() int { return r.leases.count() - min(r.setAside, mostSetAside) }
+
+// noteWrite takes in how a write of outcomes left the recorder.
+func (r *runner) noteWrite(setAside int, halted bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.setAside, r.halted = setAside, halted
+	r.beginNext()
+	r.roomMade.ring()
+	r.progressed.Notify()
+}
+
+// add starts attempts that have their payloads, as soon as they have slots.
+func (r *runner) add(attempts []*attempt) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pending = append(r.pending, attempts...)
+	r.limitWait(attempts[len(attempts)-1])
+	r.beginNext()
+}
+
+// reserve keeps slots for [runner.startReserved].
+func (r *runner) reserve(slots int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reserved += slots
+}
+
+func (r *runner) startReserved(a *attempt, direct bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reserved--
+	if a.unwanted {
+		r.dropPending(a)
+		r.loop.noteEnding(a.ticket, Ending{Outcome: rules.Released})
+		return
+	}
+	go r.call(a, r.begin(a, direct))
+}
+
+// canBegin reports whether the first pending job can start. It needs the mutex.
+func (r *runner) canBegin() bool {
+	return len(r.pending) > 0 && (!r.pending[0].prefetched || r.room() > 0)
+}
+
+// beginNext sends a goroutine for the first pending job. If none can begin, it has
+// the outcomes written that have gathered meanwhile. It needs the mutex.
+func (r *runner) beginNext() {
+	canBegin := r.canBegin()
+	if canBegin && !r.spare {
+		r.spare = true
+		go r.takeJobs()
+	}
+	if !canBegin && len(r.ended) > 0 {
+		r.recorder.add(r.ended...)
+		r.ended = nil
+	}
+}
+
+func (r *runner) takeJobs() {
+	for a, job := r.next(true); a != nil; a, job = r.next(false) {
+		r.call(a, job)
+	}
+}
+
+// next begins the first pending attempt, if it can start.
+func (r *runner) next(isSpare bool) (*attempt, jobs.Job) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.spare = r.spare && !isSpare
+	defer r.beginNext()
+	for r.canBegin() {
+		a := r.pending[0]
+		r.pending[0] = nil
+		r.pending = r.pending[1:]
+		if len(r.pending) == 0 {
+			r.roomMade.ring()
+			r.progressed.Notify()
+		}
+		if !a.unwanted && (!a.prefetched || a.probe || r.pacer.isOpen(a.route)) {
+			return a, r.begin(a, true)
+		}
+		r.dropPending(a)
+	}
+	return nil, jobs.Job{}
+}
+
+// begin gives an attempt its slot, and returns the job for its handler. It needs the mutex.
+func (r *runner) begin(a *attempt, direct bool) jobs.Job {
+	a.began = time.Now()
+	r.lastStart = max(r.lastStart+1, a.began.UnixNano())
+	a.number = r.lastStart
+	a.ctx = jobContext{values: r.values, deadline: a.began.Add(a.Timeout), attempt: a}
+	a.abandonAt = a.ctx.deadline.Add(cancelGrace)
+	r.running++
+	r.tally.start(direct)
+	job := a.Job
+	a.dropInput()
+	return job
+}
+
+var errGoexit = errors.New("the handler's goroutine exited without returning")
+
+func (r *runner) call(a *attempt, job jobs.Job) {
+	ctx, span := r.Observer.StartJob(&a.ctx, job, a.TraceParent)
+	err := errGoexit
+	defer func() {
+		outcome := r.end(ctx, a, job, err)
+		if outcome.Failed() {
+			span.SetStatus(codes.Error, string(outcome))
+			span.SetAttributes(attribute.String("error.type", string(outcome)))
+		}
+		span.End()
+		a.ctx.release()
+	}()
+	err = rules.Call(ctx, r.Routes[a.route].Handler, job)
+}
+
+// giveBack returns jobs that have not begun to their places in line.
+func (r *runner) giveBack(attempts ...*attempt) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, a := range attempts {
+		r.release(a)
+	}
+}
+
+// dropPending gives back a job whose payload has been counted. It needs the mutex.
+func (r *runner) dropPending(a *attempt) {
+	r.Shared.adjust(-1, -a.size)
+	r.release(a)
+}
+
+func (r *runner) release(a *attempt) {
+	a.dropInput()
+	r.queueOutcome(a, store.Outcome{
+		Lease: a.lease(), Ending: store.Released, Delay: store.InPlace, Setbacks: a.Setbacks, NeverBegan: a.First,
+	})
+}
+
+// queueOutcome needs the mutex.
+func (r *runner) queueOutcome(a *attempt, outcome store.Outcome) {
+	r.pacer.release(a)
+	if !outcome.IsPlainSuccess() {
+		a.outcome = new(outcome)
+	}
+	a.ended = true
+	r.ended = append(r.ended, a)
+	r.beginNext()
+}
+
+func (r *runner) interrupt(cause error, attempts ...*attempt) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, a := range attempts {
+		a.interrupt(cause)
+	}
+}
+
+var errAbandoned = errors.New("the handler did not return when its context ended")
+
+// abandonHung takes back the slots of handlers that ignore their context.
+func (r *runner) abandonHung() {
+	now := time.Now()
+	r.mu.Lock()
+	r.freezes.justEnded(now)
+	hung := slices.DeleteFunc(r.leases.own(), func(a *attempt) bool { return !a.isRunning() || !now.After(a.abandonAt) })
+	r.mu.Unlock()
+	for _, a := range hung {
+		r.end(&a.ctx, a, a.Job, errAbandoned)
+	}
+}
+
+const flushGrace = 5 * time.Second
+
+func (r *runner) drain(grace time.Duration) {
+	r.Logger.Info("stopping: no more jobs are claimed, and running ones may finish", "grace", grace)
+	r.mu.Lock()
+	r.dropPrefetched()
+	r.mu.Unlock()
+	if !r.await(grace, func() bool { return r.running+r.reserved+len(r.pending) == 0 }) {
+		r.interrupt(jobs.ErrShutdown, r.leases.own()...)
+	}
+	if !r.await(cancelGrace+flushGrace, func() bool { return r.leases.count() == 0 }) {
+		r.Logger.Warn("stopping with outcomes unrecorded; their jobs run again when the leases expire", "jobs", r.leases.count())
+	}
+}
+
+// await calls holds, under the mutex, until it is true or the limit has passed.
+func (r *runner) await(limit time.Duration, holds func() bool) bool {
+	deadline := time.Now().Add(limit)
+	for {
+		r.mu.Lock()
+		ok := holds()
+		r.mu.Unlock()
+		if ok || !time.Now().Before(deadline) {
+			return ok
+		}
+		wait.For(context.Background(), r.roomMade, time.Until(deadline))
+	}
+}
