@@ -115,7 +115,7 @@ linters:
             - *monitor
             - *store
         store:
-          files: ["${config-path}/internal/store/**", "!$test"]
+          files: ["${config-path}/internal/store/**", "!${config-path}/internal/store/record/**", "!$test"]
           deny:
             - *worker
             - *starter

@@ -1,61 +1,47 @@
-// Package activities holds what the workflows do to the world: FetchJobs,
-// CanaryCheck, ProcessJob and Alert. What they return enters Temporal's
-// history, so it is ids, counts and causes only.
+// Package activities holds what the workflows do to the world: FetchJobs, ProcessJob,
+// CanaryCheck and Alert. What they take and return enters Temporal's history, so it
+// is ids, kinds, counts and causes, and never a payload, a result or an error's text.
 package activities
 
 import (
 	"context"
-	"errors"
 	"strings"
-	"time"
 
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/queue"
 )
 
 // A Queue is one worker's part in one queue, as the steps need it.
-type Queue interface {
-	// Check makes a full check, given the identity that the workflow remembers.
-	Check(ctx context.Context, remembered queue.Identity) (queue.Verdict, *alert.Incident)
-	// OwnDatabase returns the database, or an error if it is not known to be the queue's.
-	OwnDatabase() (*store.DB, error)
-	Lanes() *Lanes
+type Queue struct {
+	Engine *engine.Engine
+	Keeper *alert.Keeper
+	// Check makes a full check, and records what it finds.
+	Check func(context.Context, CanaryCheckInput) Report
+	// OwnDatabase returns the database, or an error if it is down or not known to be the queue's.
+	OwnDatabase func() (*store.DB, error)
 }
 
 // Activities serves all the queues of one worker.
 type Activities struct {
-	// Both are by the queue's name.
-	Policies map[string]alert.Policy
-	Queues   map[string]Queue
+	Worker string
+	Queues map[string]Queue // By name.
 }
 
 // queue returns the queue whose workflow asked for the step.
 func (a *Activities) queue(ctx context.Context) (string, Queue) {
-	name, _, _ := strings.Cut(strings.TrimPrefix(activity.GetInfo(ctx).WorkflowExecution.ID, queue.OrchestratorID("")), "/")
+	id := activity.GetInfo(ctx).WorkflowExecution.ID
+	name, _, _ := strings.Cut(strings.TrimPrefix(id, queue.OrchestratorID("")), "/")
 	return name, a.Queues[name]
 }
 
-// forHistory drops a database error's own text and causes, which history would keep.
-func forHistory(err error) error {
-	if err == nil {
-		return nil
-	}
-	return errors.New(store.Classify(err).Detail)
-}
-
-// untilWorkerStops returns a context that also ends when the worker stops polling.
-func untilWorkerStops(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
-	stopping := activity.GetWorkerStopChannel(ctx)
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	go func() {
-		select {
-		case <-stopping:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, cancel
+// failure fails an activity for a reason that the worker reports by itself, so the SDK does
+// not log it. It wraps no error, since history would keep the text of each.
+func failure(message, errorType string, details ...any) error {
+	options := temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign, Details: details}
+	return temporal.NewApplicationErrorWithOptions(message, errorType, options)
 }

@@ -2,44 +2,33 @@ package activities
 
 import (
 	"context"
-	"time"
-
-	"go.temporal.io/sdk/activity"
 
 	"github.com/canaryq/canaryq/internal/alert"
-	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// CanaryCheckInput carries what the workflow remembers.
+// CanaryCheckInput carries what the workflow knows, for a worker that has the wrong database or none.
 type CanaryCheckInput struct {
 	Identity queue.Identity `json:"identity,omitzero"`
+	Record   alert.Record   `json:"record"`
+	// OthersInTrouble keeps this worker's health from passing for the queue's.
+	OthersInTrouble bool `json:"others_in_trouble,omitempty"`
 }
 
-// CanaryCheckResult is one worker's verdict, with its settings, so that a
-// restart with new ones applies them.
-type CanaryCheckResult struct {
+// A Report is what one worker finds. CanaryCheck reaches one worker at a time, so each
+// also signals its news. Otherwise a blind worker could hide behind a healthy one.
+type Report struct {
 	Verdict queue.Verdict `json:"verdict"`
-	Policy  alert.Policy  `json:"policy"`
-	// Incident is what the worker would call this trouble if it had to alert by itself.
-	Incident *alert.Incident `json:"incident,omitempty"`
+	Record  alert.Record  `json:"record"`
+	// StopAsked says that PostgreSQL has a stop, which the workflow is yet to obey.
+	StopAsked bool `json:"stop_asked,omitempty"`
+	// Leaving says that the worker is stopping, and takes its trouble with it.
+	Leaving bool `json:"leaving,omitempty"`
 }
 
-// slowCheck is when a check begins to heartbeat. Heartbeats are billed, and most checks take milliseconds.
-const slowCheck = 2 * time.Second
-
-// CanaryCheck proves that this worker sees the queue, or says why it cannot.
-// Trouble with the database is a verdict, not an error.
-func (a *Activities) CanaryCheck(ctx context.Context, in CanaryCheckInput) (CanaryCheckResult, error) {
-	ctx, done := context.WithCancel(ctx)
-	defer done()
-	go func() {
-		for wait.Sleep(ctx, slowCheck) {
-			activity.RecordHeartbeat(ctx)
-		}
-	}()
-	name, q := a.queue(ctx)
-	verdict, incident := q.Check(ctx, in.Identity)
-	// An interrupted check proves nothing.
-	return CanaryCheckResult{Verdict: verdict, Policy: a.Policies[name], Incident: incident}, ctx.Err()
+// CanaryCheck proves that this worker sees the queue, or says why it cannot. In the record, trouble
+// opens an incident and lasting health resolves it. Trouble with the database is a verdict, not an error.
+func (a *Activities) CanaryCheck(ctx context.Context, in CanaryCheckInput) (Report, error) {
+	_, q := a.queue(ctx)
+	return q.Check(ctx, in), nil
 }

@@ -3,28 +3,65 @@ package activities
 import (
 	"context"
 	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/wait"
 )
 
-// FetchJobsInput says how long to wait for jobs.
+// countLimit is short, because claimed jobs wait for the count.
+const countLimit = 100 * time.Millisecond
+
+// FetchJobsInput says how long to wait for jobs, and from where to count those that ran directly.
 type FetchJobsInput struct {
-	Wait time.Duration `json:"wait"`
+	Wait time.Duration     `json:"wait"`
+	Mark queues.DirectMark `json:"mark,omitzero"`
 }
 
-// FetchJobsResult names a worker that has jobs under way, and no lane to count them.
+// FetchJobsResult lists the jobs that were claimed for the loop.
 type FetchJobsResult struct {
-	Worker  string `json:"worker,omitempty"`
-	Started int    `json:"started"` // So far.
+	Jobs []Job `json:"jobs"`
+	// Direct is how many attempts all workers ran without the loop between the input's mark and this one.
+	Direct int               `json:"direct"`
+	Mark   queues.DirectMark `json:"mark,omitzero"`
 }
 
-// Empty reports whether no job was found.
-func (r FetchJobsResult) Empty() bool { return r.Worker == "" }
+// Empty reports whether no job was claimed.
+func (r FetchJobsResult) Empty() bool { return len(r.Jobs) == 0 }
 
-// FetchJobs waits until this worker has found jobs, or the time is up. The worker
-// has a head start: it has claimed them already, and the ProcessJob lane that
-// follows takes them over. FetchJobs never fails; CanaryCheck says what is wrong.
+// A Job is one claimed attempt, on the worker that holds its lease.
+type Job struct {
+	ID      string        `json:"id"`
+	Kind    string        `json:"kind"`
+	Attempt int           `json:"attempt"`
+	Worker  string        `json:"worker"`
+	Ticket  int64         `json:"ticket"` // Names the attempt within its worker.
+	Timeout time.Duration `json:"timeout"`
+}
+
+// FetchJobs claims due jobs into this worker's free slots, and waits for some if there are
+// none. It leaves those of a queue that is not calm to run directly. It never fails:
+// CanaryCheck says what is wrong.
 func (a *Activities) FetchJobs(ctx context.Context, in FetchJobsInput) (FetchJobsResult, error) {
-	_, q := a.queue(ctx)
-	ctx, cancel := untilWorkerStops(ctx, in.Wait)
+	name, q := a.queue(ctx)
+	fetching, cancel := context.WithCancel(ctx)
 	defer cancel()
-	return q.Lanes().awaitJobs(ctx), nil
+	go func() {
+		wait.For(fetching, activity.GetWorkerStopChannel(ctx), in.Wait)
+		cancel()
+	}()
+	result := FetchJobsResult{Jobs: []Job{}, Mark: in.Mark}
+	for _, job := range q.Engine.Fetch(fetching) {
+		result.Jobs = append(result.Jobs, Job{
+			ID: job.ID, Kind: job.Kind, Attempt: job.Attempt, Worker: a.Worker, Ticket: job.Ticket, Timeout: job.Timeout,
+		})
+	}
+	replaced := result.Empty() && fetching.Err() == nil // By a newer one, which counts from the same mark.
+	if db, err := q.OwnDatabase(); err == nil && !replaced {
+		counting, cancel := context.WithTimeout(ctx, countLimit)
+		defer cancel()
+		result.Direct, result.Mark, _ = queues.DirectSince(counting, db, name, in.Mark) // Failing that, the next turn counts them.
+	}
+	return result, nil
 }

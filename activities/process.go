@@ -2,85 +2,70 @@ package activities
 
 import (
 	"context"
-	"errors"
-	"slices"
+	"fmt"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/serviceerror"
-	"go.temporal.io/sdk/activity"
-	"go.temporal.io/sdk/client"
-
 	"github.com/canaryq/canaryq/internal/engine"
+	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/text"
 )
 
-// LaneLength is how long a lane lasts, however far apart its jobs are. It needs no
-// heartbeat, because nothing waits for the lane of a worker that has died.
-const LaneLength = 2 * time.Minute
+// AttemptFailed is the type of ProcessJob's error when the handler has failed.
+const AttemptFailed = "AttemptFailed"
 
-// reportLimit bounds each try at giving Temporal a lane's result.
-const reportLimit = 10 * time.Second
-
-// ProcessJobInput says how long the lane lasts.
-type ProcessJobInput struct {
-	Length time.Duration `json:"length"`
-}
-
-// ProcessJobResult counts the attempts that began or ended since the worker's last lane.
+// ProcessJobResult says how an attempt ended.
 type ProcessJobResult struct {
-	Worker string `json:"worker"`
-	engine.Tally
+	Summary string        `json:"summary"` // As in "job 42, summarise, done in 3 s".
+	Outcome rules.Outcome `json:"outcome"`
 }
 
-// ProcessJob is a lane: it takes over this worker's jobs for a while, and counts
-// their attempts. PostgreSQL owns retries, so a job that fails does not fail it.
-//
-// It completes itself, because only then does the worker learn whether Temporal
-// took the count. One that it did not take goes into the next lane.
-func (a *Activities) ProcessJob(ctx context.Context, in ProcessJobInput) (ProcessJobResult, error) {
+// ProcessJob runs one attempt, or joins it if the worker has started it already. A failed attempt
+// fails the activity, and PostgreSQL then owns the retry. The activity's end never reaches the handler.
+func (a *Activities) ProcessJob(ctx context.Context, job Job) (ProcessJobResult, error) {
 	_, q := a.queue(ctx)
-	temporal, info := activity.GetClient(ctx), activity.GetInfo(ctx)
-	lane, cancel := untilWorkerStops(ctx, in.Length)
-	defer cancel()
-	q.Lanes().run(lane, info.WorkflowExecution.RunID, func(result ProcessJobResult) (taken bool, err error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reportLimit)
-		defer cancel()
-		if temporal.CompleteActivity(ctx, info.TaskToken, result, nil) == nil {
-			return true, nil
-		}
-		// The error does not tell: if a reply was lost, the SDK's retry is refused just as a late result is.
-		return completedInHistory(ctx, temporal, info)
-	})
-	return ProcessJobResult{}, activity.ErrResultPending
-}
-
-var errStillOpen = errors.New("the history does not show yet how the activity ended")
-
-// completedInHistory reports whether an activity ended with a result.
-func completedInHistory(ctx context.Context, temporal client.Client, info activity.Info) (bool, error) {
-	var scheduled int64 = -1
-	run := info.WorkflowExecution
-	for events := temporal.GetWorkflowHistory(ctx, run.ID, run.RunID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
-		event, err := events.Next()
-		if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
-			return false, nil
-		}
-		switch {
-		case err != nil:
-			return false, err
-		case event.GetActivityTaskScheduledEventAttributes().GetActivityId() == info.ActivityID:
-			scheduled = event.GetEventId()
-		case event.GetActivityTaskCompletedEventAttributes().GetScheduledEventId() == scheduled:
-			return true, nil
-		case event.GetActivityTaskTimedOutEventAttributes().GetScheduledEventId() == scheduled, slices.Contains(runEndings, event.GetEventType()):
-			return false, nil
-		}
+	ending, err := q.Engine.Process(ctx, job.Ticket)
+	if err != nil {
+		return ProcessJobResult{}, err
 	}
-	return false, errStillOpen
+	result := ProcessJobResult{Summary: job.String() + ", " + describe(ending), Outcome: ending.Outcome}
+	if ending.Outcome.Failed() || ending.Class != "" {
+		return result, failure(result.Summary, AttemptFailed)
+	}
+	return result, nil
 }
 
-var runEndings = []enums.EventType{
-	enums.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED, enums.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW,
-	enums.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED, enums.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED,
-	enums.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED, enums.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT,
+// longestName bounds an id or a kind in a summary, in bytes.
+const longestName = 60
+
+func (j Job) String() string {
+	name := "job " + text.Trim(text.Printable(j.ID), longestName) + ", " + text.Trim(text.Printable(j.Kind), longestName)
+	if j.Attempt > 1 {
+		name += fmt.Sprint(", attempt ", j.Attempt)
+	}
+	return name
+}
+
+func describe(ending engine.Ending) string {
+	took := seconds(ending.Took)
+	switch {
+	case ending.Outcome == rules.Done:
+		return "done in " + took
+	case ending.Outcome == rules.Retry:
+		return fmt.Sprintf("failed after %s with %s, and is retried in %s", took, ending.Class, seconds(ending.RetryIn))
+	case ending.Outcome == rules.Dead:
+		return fmt.Sprintf("failed after %s with %s, and is dead", took, ending.Class)
+	case ending.Outcome == rules.Later:
+		return "left to its callback after " + took
+	case ending.Class != "":
+		return fmt.Sprintf("turned away after %s with %s, at no cost to its attempts", took, ending.Class)
+	default:
+		return fmt.Sprintf("%s after %s", ending.Outcome, took)
+	}
+}
+
+func seconds(d time.Duration) string {
+	if d < time.Second {
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	}
+	return fmt.Sprintf("%.0f s", d.Seconds())
 }

@@ -1,6 +1,78 @@
 -- How many attempts began without passing through the queue's loop.
 ALTER TABLE canaryq.totals ADD COLUMN direct bigint NOT NULL DEFAULT 0;
 
+ALTER TABLE canaryq.incidents RENAME TO copied_incidents;
+ALTER TABLE canaryq.copied_incidents DROP CONSTRAINT incidents_pkey;
+
+-- One row for each incident, kept for 90 days after its end. An unattended one is a warning about
+-- a queue that nobody works. An incident is active while it is open, or has a resolution to send.
+CREATE TABLE canaryq.incidents (
+    queue        text COLLATE "C",
+    key          text COLLATE "C",
+    unattended   boolean NOT NULL,
+    opened_at    timestamptz NOT NULL,
+    ended_at     timestamptz,
+    active_until timestamptz NOT NULL,
+    PRIMARY KEY (queue, key)
+);
+
+-- What happened in each incident: its causes, its messages, its acknowledgement and its end. Rows are
+-- only added. A queue's are numbered, so that of two writers that read the same ones only the first succeeds.
+CREATE TABLE canaryq.incident_events (
+    queue  text COLLATE "C",
+    number bigint,
+    key    text COLLATE "C" NOT NULL,
+    topic  text COLLATE "C" NOT NULL,
+    event  jsonb NOT NULL,
+    PRIMARY KEY (queue, number),
+    FOREIGN KEY (queue, key) REFERENCES canaryq.incidents ON DELETE CASCADE
+);
+CREATE INDEX incident_events_topic ON canaryq.incident_events (queue, key, topic, number DESC);
+
+-- Version 2 kept each incident's latest state, under QUEUE, or QUEUE/unattended or QUEUE/logged for a
+-- warning. One that had ended and was not "direct" had been left to its workflow to resolve.
+WITH copied AS (
+    SELECT split_part(queue, '/', 1) AS queue, key, queue LIKE '%/%' AS unattended, opened_at, open OR direct AS active,
+        incident, incident -> 'progress' AS progress,
+        CASE WHEN NOT open THEN greatest((incident ->> 'resolved_at')::timestamptz, opened_at) END AS ended_at
+    FROM canaryq.copied_incidents
+), incidents AS (
+    INSERT INTO canaryq.incidents (queue, key, unattended, opened_at, ended_at, active_until)
+    SELECT queue, key, unattended, opened_at, ended_at,
+        CASE WHEN ended_at IS NULL THEN 'infinity' WHEN active THEN ended_at + interval '7 days' ELSE ended_at END
+    FROM copied
+), events AS (
+    SELECT queue, key, concat('cause ', incident #>> '{verdict,state}', '/', incident #>> '{verdict,cause}') AS topic,
+        greatest((progress ->> 'changed_at')::timestamptz, opened_at) AS at,
+        jsonb_build_object('type', 'cause', 'verdict', incident -> 'verdict',
+            'tiers_from', greatest((progress ->> 'tiers_from')::timestamptz, opened_at)) AS event
+    FROM copied
+    UNION ALL
+    SELECT queue, key, concat('message ', recipient ->> 'channel', ' ', told ->> 'digest'), paged_at,
+        jsonb_build_object('type', 'message', 'recipient', jsonb_build_object(
+            'channel', recipient -> 'channel', 'digest', coalesce(told ->> 'digest', ''), 'reason', 'alert',
+            'outcome', CASE WHEN owed THEN 'failed' WHEN recipient -> 'failed' = 'true' THEN 'refused' ELSE 'delivered' END,
+            'tier', recipient -> 'tier', 'paged_at', paged_at, 'heard', recipient -> 'heard', 'delivered', recipient -> 'delivered',
+            'retry_at', CASE WHEN owed THEN paged_at END, 'may_know', active AND recipient -> 'may_know' = 'true'))
+    FROM copied
+    CROSS JOIN jsonb_array_elements(nullif(progress -> 'recipients', 'null')) AS recipient
+    LEFT JOIN jsonb_array_elements(recipient -> 'told') AS told ON true
+    CROSS JOIN LATERAL (SELECT recipient ? 'owed' AS owed, greatest((progress ->> 'paged_at')::timestamptz, opened_at) AS paged_at) AS last
+    UNION ALL
+    SELECT queue, key, 'ack', coalesce(ended_at, now()), jsonb_build_object('type', 'ack', 'by', progress -> 'acked_by')
+    FROM copied WHERE progress ? 'acked_by'
+    UNION ALL
+    SELECT queue, key, 'end', ended_at, jsonb_build_object('type', 'end', 'resolution', coalesce(incident ->> 'resolution', 'It is over.'))
+    FROM copied WHERE ended_at IS NOT NULL
+)
+INSERT INTO canaryq.incident_events (queue, number, key, topic, event)
+SELECT queue, row_number() OVER (PARTITION BY queue ORDER BY at), key, topic, event || jsonb_build_object('at', at) FROM events;
+
+DROP TABLE canaryq.copied_incidents;
+
+-- A stop that was asked for through PostgreSQL has no run's id until that run has ended.
+ALTER TABLE canaryq.stops ALTER COLUMN run_id SET DEFAULT '';
+
 -- Takes back what default privileges handed out on the objects that this
 -- transaction made, and leaves the grants on older ones, which are in use.
 -- `canaryq migrate` then grants the new ones to every worker and producer.

@@ -11,28 +11,29 @@ type Status struct {
 	Remembered Identity `json:"remembered,omitzero"`
 	// Settling means that the queue has just started, or an order has yet to take effect.
 	Settling bool `json:"settling,omitempty"`
-	// Source is empty when Temporal answered.
+	// Source is empty when the workflow answered.
 	Source Source `json:"source,omitempty"`
 }
 
 // A Source is where a [Status] came from, if not from the queue's workflow.
 type Source string
 
-// FromPostgreSQL marks a status made of what the workers last stored, because Temporal did not answer.
-const FromPostgreSQL Source = "postgresql"
+// The sources.
+const (
+	FromPostgreSQL Source = "postgresql" // What the workers last stored there.
+	FromMemo       Source = "memo"       // What the workflow last wrote of itself, while its task is held up.
+)
 
 // StatusMemo is what can be read of a queue with no worker running.
 type StatusMemo struct {
 	State    State  `json:"state"`
 	Cause    Cause  `json:"cause,omitempty"`
 	Incident string `json:"incident,omitempty"`
-	// Resolved is the last incident that has ended.
-	Resolved string `json:"resolved,omitempty"`
 	// Remembered is the table that the queue is known to live in.
 	Remembered Identity `json:"remembered,omitzero"`
 	// Pausing means that a pause has been ordered, and is not yet in PostgreSQL.
 	Pausing bool `json:"pausing,omitempty"`
-	// Format is 2, or zero in a run that the first release began.
+	// Format tells which release of canaryq can replay the run.
 	Format int `json:"format,omitempty"`
 }
 

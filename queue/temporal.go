@@ -9,8 +9,7 @@ const (
 // OrchestratorID is the id of a queue's workflow.
 func OrchestratorID(queue string) string { return "canaryq/" + queue }
 
-// ControlTaskQueue carries the workflows and every activity but ProcessJob, so
-// that busy handlers never delay a check or an alert.
+// ControlTaskQueue carries the workflows, and the activities that any worker may take.
 func ControlTaskQueue(queue string) string { return "canaryq/" + queue + "/control" }
 
 // IncidentID is the workflow id of a queue's incident.
@@ -30,6 +29,8 @@ const ResolutionStopped = "The queue was stopped, and nothing watches it now. Th
 type Control struct {
 	Action Action `json:"action"`
 	By     string `json:"by,omitempty"` // Who acknowledges or pauses.
+	// Incident is the key of the one to acknowledge. If that has ended, no other is.
+	Incident string `json:"incident,omitempty"`
 }
 
 // An Action is what a [Control] asks for.
@@ -45,6 +46,7 @@ const (
 	ActionAck      Action = "ack"
 	ActionAccept   Action = "accept"   // The changed database or table is the right one.
 	ActionRollOver Action = "rollover" // Continue as new now.
+	ActionJoin     Action = "join"     // A worker has started. It has taken any stop out of PostgreSQL itself.
 )
 
 // Start is the input that starts a queue's Orchestrator.

@@ -10,8 +10,8 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// Incidents lists the queue's most recent incidents, open ones first. Warnings about
-// a queue with no worker have no workflow, so only `canaryq incidents` lists those.
+// Incidents lists the queue's most recent incidents, open ones first. Those that had no workflow, such as
+// warnings that a queue has no worker, are only in the record that `canaryq incidents` reads.
 func (q *Queue) Incidents(ctx context.Context, limit int) ([]Incident, error) {
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf(
 		"WorkflowType = %q AND TaskQueue = %q AND ExecutionStatus != 'ContinuedAsNew'", queue.IncidentWorkflow, queue.ControlTaskQueue(q.name))}
@@ -59,25 +59,4 @@ func (q *Queue) orphan(ctx context.Context) *queue.IncidentProgress {
 	}
 	open := incidents[0]
 	return &queue.IncidentProgress{Key: open.Key, OpenedAt: open.OpenedAt, Tier: open.Tier, AckedBy: open.AckedBy}
-}
-
-// tellOrphans reaches the incidents that a terminated workflow has left open.
-func (q *Queue) tellOrphans(ctx context.Context, update queue.IncidentControl) error {
-	const most = 20
-	incidents, err := q.Incidents(ctx, most)
-	if err != nil {
-		return err
-	}
-	result := ErrNoIncident
-	for _, incident := range incidents {
-		if !incident.ResolvedAt.IsZero() {
-			continue
-		}
-		result = nil
-		err := q.temporal.SignalWorkflow(ctx, queue.IncidentID(q.name, incident.Key), "", queue.SignalIncident, update)
-		if err != nil && !isNotFound(err) {
-			return fmt.Errorf("signal incident %s: %w", incident.Key, err)
-		}
-	}
-	return result
 }

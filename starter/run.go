@@ -22,6 +22,8 @@ type Run struct {
 	Memo queue.StatusMemo
 	// WaitingSince is set while the run has news that no worker has processed.
 	WaitingSince time.Time
+	// Held says that a worker has taken that news. If the worker has just stopped, Temporal waits 10 s for it.
+	Held bool
 }
 
 // Running reports whether the workflow is running.
@@ -42,8 +44,8 @@ func (q *Queue) Run(ctx context.Context) (Run, error) {
 	case enums.WORKFLOW_EXECUTION_STATUS_RUNNING, enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW:
 		if task := described.RawResponse.GetPendingWorkflowTask(); task != nil {
 			run.WaitingSince = task.GetOriginalScheduledTime().AsTime()
+			run.Held = task.GetState() == enums.PENDING_WORKFLOW_TASK_STATE_STARTED
 		}
-		return run, readMemo(described, queue.MemoStatus, &run.Memo)
 	case enums.WORKFLOW_EXECUTION_STATUS_COMPLETED:
 		run.Verdict = queue.Stop(queue.StopAsked, info.GetCloseTime().AsTime())
 	default:
@@ -52,7 +54,7 @@ func (q *Queue) Run(ctx context.Context) (Run, error) {
 		}
 		run.Verdict = queue.Stop(queue.Terminated, info.GetCloseTime().AsTime())
 	}
-	return run, nil
+	return run, readMemo(described, queue.MemoStatus, &run.Memo)
 }
 
 // isBeingDeleted tells a deletion from a termination, with which Temporal begins one.

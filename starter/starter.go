@@ -18,6 +18,8 @@ var (
 	ErrNotRunning = errors.New("the queue is not running: run `canaryq start` or a worker")
 	// ErrNoIncident is returned by [Queue.Ack] when there is nothing to acknowledge.
 	ErrNoIncident = errors.New("the queue has no open incident")
+	// ErrIncidentEnded is returned by [Queue.AckIncident] for an incident that is not the open one.
+	ErrIncidentEnded = errors.New("that incident has ended, so nothing was acknowledged")
 	// ErrNotMoved is returned by [Queue.Accept] when there is nothing to accept.
 	ErrNotMoved = errors.New("no worker reports a changed database or table: move first, then accept")
 )
@@ -39,20 +41,25 @@ type Queue struct {
 func New(temporal client.Client, name string) *Queue { return &Queue{temporal: temporal, name: name} }
 
 // Start starts the queue's workflow. If that is running, it only wakes it.
-func (q *Queue) Start(ctx context.Context) error {
+func (q *Queue) Start(ctx context.Context) error { return q.startWith(ctx, queue.ActionStart) }
+
+// Join is [Queue.Start] as a worker does it.
+func (q *Queue) Join(ctx context.Context) error { return q.startWith(ctx, queue.ActionJoin) }
+
+func (q *Queue) startWith(ctx context.Context, action queue.Action) error {
 	id := queue.OrchestratorID(q.name)
 	options := client.StartWorkflowOptions{ID: id, TaskQueue: queue.ControlTaskQueue(q.name), StaticSummary: "Queue `" + q.name + "`"}
-	_, err := q.temporal.SignalWithStartWorkflow(ctx, id, queue.SignalControl, queue.Control{Action: queue.ActionStart},
+	_, err := q.temporal.SignalWithStartWorkflow(ctx, id, queue.SignalControl, queue.Control{Action: action},
 		options, queue.OrchestratorWorkflow, queue.Start{Queue: q.name})
 	if err != nil {
-		return fmt.Errorf("start queue %s: %w", q.name, err)
+		return fmt.Errorf("%s queue %s: %w", action, q.name, err)
 	}
 	return nil
 }
 
 // Wake makes the queue look for jobs now, and does not wait for it.
 func (q *Queue) Wake(ctx context.Context) error {
-	return q.signal(ctx, queue.Control{Action: queue.ActionWake})
+	return q.Signal(ctx, queue.Control{Action: queue.ActionWake})
 }
 
 // Pause stops claims, while the queue is still checked. Running jobs finish. Like
@@ -75,25 +82,35 @@ func (q *Queue) Resume(ctx context.Context) (Status, error) {
 // Stop ends the workflow and resolves any open incident. Running jobs finish.
 // Stopping twice is harmless.
 func (q *Queue) Stop(ctx context.Context) (Status, error) {
-	status, err := q.order(ctx, queue.Control{Action: queue.ActionStop})
-	if !errors.Is(err, ErrNotRunning) {
-		return status, err
+	run, err := q.Run(ctx)
+	// A termination is an incident, until a new run has recorded that the stop is meant.
+	if err == nil && (run.Running() || run.Verdict.Cause == queue.Terminated) {
+		err = q.startWith(ctx, queue.ActionStop)
 	}
-	if err := q.tellOrphans(ctx, queue.IncidentControl{Resolution: queue.ResolutionStopped}); err != nil && !errors.Is(err, ErrNoIncident) {
-		return status, err
+	if err != nil {
+		return Status{}, err
 	}
-	return q.Status(ctx)
+	return q.settledStatus(ctx, orderWait)
 }
 
 // Ack records who is dealing with the open incident, and stops further tiers.
 func (q *Queue) Ack(ctx context.Context, by string) (Status, error) {
-	switch status, err := q.Status(ctx); {
-	case status.State == Stopped:
-		return status, q.tellOrphans(ctx, queue.IncidentControl{AckedBy: cmp.Or(by, "someone")})
+	return q.AckIncident(ctx, "", by)
+}
+
+// AckIncident is [Queue.Ack] for the incident with a key. If that has ended, it acknowledges no other.
+func (q *Queue) AckIncident(ctx context.Context, key, by string) (Status, error) {
+	status, err := q.Status(ctx)
+	switch {
 	case err != nil || status.Incident == nil:
 		return status, cmp.Or(err, ErrNoIncident)
+	case key != "" && key != status.Incident.Key:
+		return status, ErrIncidentEnded
+	case status.State == Stopped: // A terminated workflow has left it open.
+		id := queue.IncidentID(q.name, status.Incident.Key)
+		return status, q.temporal.SignalWorkflow(ctx, id, "", queue.SignalIncident, queue.IncidentControl{AckedBy: cmp.Or(by, "someone")})
 	}
-	return q.order(ctx, queue.Control{Action: queue.ActionAck, By: by})
+	return q.order(ctx, queue.Control{Action: queue.ActionAck, By: by, Incident: status.Incident.Key})
 }
 
 // Accept says that the database or table which a worker now finds is the right one.
@@ -105,13 +122,14 @@ func (q *Queue) Accept(ctx context.Context) (Status, error) {
 }
 
 func (q *Queue) order(ctx context.Context, control queue.Control) (Status, error) {
-	if err := q.signal(ctx, control); err != nil {
+	if err := q.Signal(ctx, control); err != nil {
 		return Status{}, err
 	}
 	return q.settledStatus(ctx, orderWait)
 }
 
-func (q *Queue) signal(ctx context.Context, control queue.Control) error {
+// Signal gives an order, and does not wait for it to take effect.
+func (q *Queue) Signal(ctx context.Context, control queue.Control) error {
 	err := q.temporal.SignalWorkflow(ctx, queue.OrchestratorID(q.name), "", queue.SignalControl, control)
 	if isNotFound(err) {
 		err = ErrNotRunning

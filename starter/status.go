@@ -65,14 +65,25 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 	status := Status{Queue: q.name}
 	run, err := q.Run(ctx)
 	if err != nil || !run.Running() {
-		if status.Verdict = run.Verdict; status.Cause == queue.Terminated {
+		status.Verdict = run.Verdict
+		if status.Cause == queue.Terminated {
 			status.Incident = q.orphan(ctx)
 		}
 		return status, err
 	}
 
-	if answer := q.ask(ctx); answer != nil {
+	answer, held := q.ask(ctx)
+	if answer != nil {
 		return status, answer.Get(&status)
+	}
+	if run.Memo.Incident != "" {
+		status.Incident = &queue.IncidentProgress{Key: run.Memo.Incident}
+	}
+	if held && run.Memo.State != "" {
+		status.Verdict = queue.Verdict{State: run.Memo.State, Cause: run.Memo.Cause}
+		status.Source = queue.FromMemo
+		status.Settling = true
+		return status, nil
 	}
 	status.Verdict = queue.Verdict{
 		State:   queue.NoWorker,
@@ -82,14 +93,12 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 	if run.Memo.State != "" {
 		status.Summary += " It was last " + string(run.Memo.State) + "."
 	}
-	if run.Memo.Incident != "" {
-		status.Incident = &queue.IncidentProgress{Key: run.Memo.Incident}
-	}
 	return status, ctx.Err()
 }
 
-// ask returns the first answer to the status query, or nil.
-func (q *Queue) ask(ctx context.Context) converter.EncodedValue {
+// ask returns the first answer to the status query, or nil. It gives up early
+// if the query waits behind a workflow task, which says nothing of the workers.
+func (q *Queue) ask(ctx context.Context) (_ converter.EncodedValue, held bool) {
 	ctx, cancel := context.WithTimeout(ctx, workerWait)
 	defer cancel()
 	answers := make(chan converter.EncodedValue, 1)
@@ -104,10 +113,13 @@ func (q *Queue) ask(ctx context.Context) converter.EncodedValue {
 		}()
 		select {
 		case answer := <-answers:
-			return answer
+			return answer, false
 		case <-ctx.Done():
-			return nil
+			return nil, false
 		case <-time.After(askEvery):
+		}
+		if run, _ := q.Run(ctx); run.Held && len(answers) == 0 {
+			return nil, true
 		}
 	}
 }

@@ -30,7 +30,6 @@ func (p *process) newChannels(settings AlertConfig, logger *slog.Logger) (*alert
 	if err != nil {
 		return nil, err
 	}
-	channels.OnWorker(p.name)
 	channels.LinkTo(p.config.APIURL)
 	return channels, nil
 }

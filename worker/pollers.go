@@ -1,13 +1,12 @@
 package worker
 
 import (
+	"math"
 	"time"
 
 	"go.temporal.io/sdk/interceptor"
 	sdk "go.temporal.io/sdk/worker"
 
-	"github.com/canaryq/canaryq/activities"
-	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/workflows"
 )
@@ -32,7 +31,6 @@ func (q *queueWorker) newControlWorker(fail func(error)) sdk.Worker {
 	w.RegisterWorkflow(workflows.Orchestrator)
 	w.RegisterWorkflow(workflows.Incident)
 	w.RegisterActivity(q.process.steps)
-	w.RegisterActivity(q.process.alerter())
 	return w
 }
 
@@ -42,23 +40,9 @@ func (p *process) newOwnWorker(fail func(error)) sdk.Worker {
 		WorkerStopTimeout:     lastCallLimit,
 		OnFatalError:          fail,
 		DisableWorkflowWorker: true,
-		// For each queue: a lane, the one that replaces it, a check and its alerts.
-		MaxConcurrentActivityExecutionSize: 10 * len(p.served),
+		// The engine's slots bound the jobs. A ProcessJob that had to wait here would come too late.
+		MaxConcurrentActivityExecutionSize: math.MaxInt32,
 	})
 	w.RegisterActivity(p.steps)
-	w.RegisterActivity(p.alerter())
 	return w
-}
-
-func (p *process) alerter() *activities.Alerter {
-	return &activities.Alerter{
-		Channels: p.channels, OfQueue: p.queueChannels,
-		Delivered: func(in activities.AlertInput, ok bool) {
-			p.telemetry.AlertDelivered(in.Message.Queue, string(in.Channel), ok)
-			if q := p.served[in.Message.Queue]; q != nil {
-				q.Sent(in.Channel, in.Message)
-			}
-		},
-		SentDirectly: func(m alert.Message) bool { q := p.served[m.Queue]; return q != nil && q.SentDirectly(m.Incident) },
-	}
 }

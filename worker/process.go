@@ -14,9 +14,9 @@ import (
 	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
-	"github.com/canaryq/canaryq/internal/supervisor"
 	"github.com/canaryq/canaryq/internal/telemetry"
 	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/worker/internal/supervisor"
 )
 
 // These keep a worker with many queues under Temporal's rate limit: the time
@@ -59,14 +59,16 @@ func (p *process) run(ctx context.Context) error {
 			p.logger.Info("a queue has settings, and is left to other workers: CANARYQ_QUEUE or --queue does not list it", "queue", name)
 		}
 	}
-	p.served, p.verdictChanged = map[string]*queueWorker{}, make(chan struct{}, 1)
-	p.steps = &activities.Activities{Policies: map[string]alert.Policy{}, Queues: map[string]activities.Queue{}}
+	p.served = map[string]*queueWorker{}
+	p.verdictChanged = make(chan struct{}, 1)
+	p.steps = &activities.Activities{Worker: p.name, Queues: map[string]activities.Queue{}}
 	p.own = &supervisor.Poller{New: p.newOwnWorker}
 	defer p.own.Stop()
 	p.scheduler = &engine.Scheduler{Timetable: queues.Timetable{DB: p.db}, Queues: p.config.Queues, Admits: p.admits, Logger: p.logger}
 	for _, name := range p.config.Queues {
 		q := p.newQueue(name)
-		p.served[name], p.steps.Queues[name], p.steps.Policies[name] = q, q, q.Alerts.Policy()
+		p.served[name] = q
+		p.steps.Queues[name] = q.Steps()
 	}
 
 	// The worker counts as there until its last job has ended.

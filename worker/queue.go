@@ -10,7 +10,7 @@ import (
 	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/supervisor"
+	"github.com/canaryq/canaryq/worker/internal/supervisor"
 )
 
 // A queueWorker is one worker's part in one queue: an engine that runs its jobs,
@@ -23,25 +23,26 @@ type queueWorker struct {
 }
 
 func (p *process) newQueue(name string) *queueWorker {
-	logger, metrics := p.logger.With("queue", name), p.telemetry.Queue(name)
+	logger := p.logger.With("queue", name)
 	c := p.config.ForQueue(name)
 	q := &queueWorker{process: p, config: c}
 	s := supervisor.New(supervisor.Options{
 		Queue: name, Worker: p.name, DB: p.db, Temporal: p.temporal, TemporalName: p.temporalName, Outage: p.temporalOutage,
-		WatchEvery: max(2*time.Second, time.Duration(len(p.config.Queues))*watchSpacing), StallAfter: c.StallAfter,
-		Alerts: p.queueChannels[name], Logger: logger, Telemetry: p.telemetry, Changed: p.noteChange,
-		MayPing: q.mayPing,
+		WatchEvery: max(2*time.Second, time.Duration(len(p.config.Queues))*watchSpacing),
+		Alerts:     p.queueChannels[name], Logger: logger, Telemetry: p.telemetry, Changed: p.noteChange, MayPing: q.mayPing,
 	})
-	e := engine.New(engine.Options{
+	s.Engine = engine.New(engine.Options{
 		Source: s, Shared: p.shared, Keep: store.Retention{Done: c.KeepDone, Dead: c.KeepDead},
-		Worker: p.name, Concurrency: c.Concurrency, MaxAttempts: c.MaxAttempts, Lease: c.Lease,
-		JobTimeout: c.JobTimeout, Routes: p.routes[name], ServerURL: strings.TrimRight(c.APIURL, "/"), Logger: logger, Observer: metrics,
+		Worker: p.name, Concurrency: c.Concurrency, MaxAttempts: c.MaxAttempts, Lease: c.Lease, JobTimeout: c.JobTimeout,
+		Dispatch: engine.Dispatch(c.Dispatch), LoopAnswers: s.LoopAnswers,
+		Routes: p.routes[name], ServerURL: strings.TrimRight(c.APIURL, "/"), Logger: logger, Observer: p.telemetry.Queue(name),
 	})
-	s.Attach(e, monitor.New(monitor.Options{
-		DB: p.db, Queue: name, Worker: p.name, StallAfter: c.StallAfter, Engine: e, Expected: s.Expected, Logger: logger,
-		FailingAfter: p.config.PerQueue[name].failingAfter(),
-		MaxWait:      c.MaxWait, MaxPause: c.MaxPause, ExpectJobEvery: c.ExpectJobEvery, Schedules: p.scheduler,
-	}))
+	s.Monitor = monitor.New(monitor.Options{
+		DB: p.db, Queue: name, Worker: p.name, Engine: s.Engine, Schedules: p.scheduler, Logger: logger,
+		StallAfter: c.StallAfter, FailingAfter: p.config.PerQueue[name].failingAfter(),
+		MaxWait: c.MaxWait, MaxPause: c.MaxPause, ExpectJobEvery: c.ExpectJobEvery,
+		Expected: s.Expected, TemporalAwaySince: s.TemporalAwaySince, OpenIncident: s.OpenIncident,
+	})
 	q.Supervisor = s
 	q.control = &supervisor.Poller{New: q.newControlWorker}
 	s.Pollers = []*supervisor.Poller{q.control, p.own}

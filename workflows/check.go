@@ -1,8 +1,6 @@
 package workflows
 
 import (
-	"cmp"
-	"errors"
 	"slices"
 	"time"
 
@@ -18,23 +16,18 @@ import (
 const (
 	checkWhenHealthy = 2 * time.Minute
 	checkInTrouble   = 40 * time.Second
-	checkInDoubt     = 10 * time.Second
+	// uncheckedGrace is how long CanaryCheck may fail to run, as during a deploy.
+	uncheckedGrace = time.Minute
 )
 
-var errWorkerLeft = errors.New("the worker that answered is stopping")
-
-func (o *orchestrator) nextCheck() time.Time {
-	worst := o.Verdicts.worst()
-	switch {
-	case worst.Healthy() && o.Incident != nil:
-		return o.Verdicts.HealthySince.Add(alert.HealthNeeded)
-	case worst.Healthy() && o.Pause == nil && o.Started:
-		return o.checkedAt.Add(checkWhenHealthy)
-	case o.Verdicts.Latest.Healthy():
-		// An order is pending, or the worker in trouble may have gone.
-		return o.checkedAt.Add(checkInDoubt)
+func (o *orchestrator) checkEvery() time.Duration {
+	switch healthy := o.verdict().Healthy(); {
+	case healthy && o.Record.Open() == nil && len(o.Orders) == 0:
+		return checkWhenHealthy
+	case healthy || o.Latest.Healthy() || len(o.Orders) > 0:
+		return alert.HealthNeeded
 	default:
-		return o.checkedAt.Add(checkInTrouble)
+		return checkInTrouble
 	}
 }
 
@@ -42,63 +35,98 @@ func (o *orchestrator) untilCheck(ctx workflow.Context) time.Duration {
 	if o.settling || o.woken {
 		return 0
 	}
-	return max(o.nextCheck().Sub(workflow.Now(ctx)), 0)
+	since := o.checkedAt
+	// Checks on the way must not put off the one that resolves the incident.
+	if open := o.Record.Open(); open != nil {
+		if health := open.Last(alert.EventHealth); health.Healthy && since.Sub(health.At) < alert.HealthNeeded && health.At.Before(since) {
+			since = health.At
+		}
+	}
+	return max(since.Add(o.checkEvery()).Sub(workflow.Now(ctx)), 0)
 }
 
 func (o *orchestrator) checkIsDue(ctx workflow.Context) bool { return o.untilCheck(ctx) == 0 }
 
-// canaryCheck returns the worst verdict among the workers. Trouble that a worker
-// reported a while ago is checked on that worker, which may have gone since.
-func (o *orchestrator) canaryCheck(ctx workflow.Context) queue.Verdict {
-	for {
-		worker := cmp.Or(o.newcomer, o.Verdicts.unconfirmed(workflow.Now(ctx)))
-		o.newcomer = ""
-		result := o.runCheck(ctx, worker)
-		if worker == "" || result.Verdict.Cause != queue.Unchecked {
-			return o.noteCheck(ctx, result)
+// verdict is the worst among the workers', since trouble such as blindness can belong to one of them.
+func (o *orchestrator) verdict() queue.Verdict {
+	switch {
+	case len(o.Troubled) > 0:
+		return queue.Worst(o.Troubled[0], o.Troubled[1:]...)
+	case o.Latest.State == "":
+		return queue.Verdict{State: queue.Unverified, Cause: queue.Unchecked, Summary: "No check has run yet.", InGrace: true}
+	default:
+		return o.Latest
+	}
+}
+
+// canaryCheck runs on the worker in the worst trouble, which may have gone since it said so, or else on any.
+func (o *orchestrator) canaryCheck(ctx workflow.Context) {
+	options := once("check the queue", workerSilence)
+	var worker string
+	if len(o.Troubled) > 0 {
+		worker = o.verdict().Worker
+		options.Summary = "check " + markdownText(worker)
+		options.TaskQueue = WorkerTaskQueue(worker)
+		options.ScheduleToStartTimeout = workerSilence / 2
+	}
+	in := activities.CanaryCheckInput{Identity: o.Identity, Record: o.Record, OthersInTrouble: len(o.Troubled) > 1}
+	var report activities.Report
+	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), steps.CanaryCheck, in).Get(ctx, &report)
+	o.checkedAt = workflow.Now(ctx)
+	switch {
+	case err == nil:
+		o.hear(report)
+		o.Latest = report.Verdict
+		o.Stopping = o.Stopping || report.StopAsked && len(o.Orders) == 0
+		// Any trouble that is left is another worker's, which is asked next.
+		o.settling = report.Leaving || report.Verdict.Healthy() && len(o.Troubled) > 0
+		if report.Leaving {
+			_ = workflow.Sleep(ctx, time.Second) // It would only answer again.
 		}
-		o.Verdicts.forget(func(w troubledWorker) bool { return w.Verdict.Worker == worker })
+	case worker != "":
+		o.forget(worker)
+	default:
+		o.noteUnchecked(ctx, err)
 	}
 }
 
-// runCheck runs CanaryCheck on the named worker, or else on any.
-func (o *orchestrator) runCheck(ctx workflow.Context, worker string) (result activities.CanaryCheckResult) {
-	options := once("check the queue", 2*time.Minute)
-	options.HeartbeatTimeout = workerSilence
-	if worker == "" {
-		options.RetryPolicy.MaximumAttempts = 2 // The first may go to a worker that is just stopping.
-	} else {
-		options.Summary, options.TaskQueue, options.ScheduleToStartTimeout = "check "+markdownText(worker), WorkerTaskQueue(worker), workerSilence
-	}
-	in := activities.CanaryCheckInput{Identity: o.Identity}
-	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), steps.CanaryCheck, in).Get(ctx, &result)
-	if err == nil && slices.Contains(o.left, result.Verdict.Worker) {
-		err = errWorkerLeft // Its trouble would outlive it.
-	}
-	if err != nil {
-		if worker == "" {
-			o.backOff(ctx, "CanaryCheck", err)
-		}
-		result.Verdict, result.Policy = o.Verdicts.unchecked(workflow.Now(ctx)), o.Policy
-	}
-	return result
-}
-
-func (o *orchestrator) noteCheck(ctx workflow.Context, result activities.CanaryCheckResult) queue.Verdict {
-	o.checkedAt, o.Policy = workflow.Now(ctx), result.Policy
-	// A check that did not run is tried again at once, until that failure is an incident itself.
-	o.settling = result.Verdict.Cause == queue.Unchecked && (result.Verdict.InGrace || o.v1)
-	o.learn(result.Verdict, result.Incident)
-	o.Verdicts.checked(result.Verdict, o.checkedAt)
-	return o.Verdicts.worst()
-}
-
-// learn remembers the table that a worker has found, unless it may be a copy, and the incident that it proposes.
-func (o *orchestrator) learn(verdict queue.Verdict, proposed *alert.Incident) {
+// hear takes in a worker's report. It remembers the table that the worker has found, unless that may be a copy.
+func (o *orchestrator) hear(report activities.Report) {
+	verdict := report.Verdict
+	o.Record.Merge(report.Record)
 	if found := verdict.Identity; found.Database != "" && found.Differs(o.Identity) == "" && !verdict.Moved() {
 		o.Identity = found
 	}
-	if proposed != nil {
-		o.proposed = proposed
+	known := slices.IndexFunc(o.Troubled, func(v queue.Verdict) bool { return v.Worker == verdict.Worker })
+	switch {
+	case verdict.Healthy() || report.Leaving:
+		o.forget(verdict.Worker)
+	case known >= 0:
+		o.Troubled[known] = verdict
+	default:
+		o.Troubled = append(o.Troubled, verdict)
 	}
+}
+
+func (o *orchestrator) forget(worker string) {
+	o.Troubled = slices.DeleteFunc(o.Troubled, func(v queue.Verdict) bool { return v.Worker == worker })
+}
+
+// noteUnchecked has the check tried again at once, until its failure is an incident itself.
+func (o *orchestrator) noteUnchecked(ctx workflow.Context, err error) {
+	since := o.checkedAt
+	if o.Latest.Cause == queue.Unchecked && o.Latest.Worker == "" {
+		since = o.Latest.Since
+	}
+	o.Latest = queue.Verdict{
+		State: queue.Unverified, Cause: queue.Unchecked, Since: since, InGrace: o.checkedAt.Sub(since) < uncheckedGrace,
+		Role: o.Latest.Role, Table: o.Latest.Table,
+		Summary: "CanaryCheck does not run to its end, so the queue is not known to be healthy.",
+		Fix:     "Look in the workers' logs for crashes or restarts.",
+	}
+	if o.Record.Open() == nil {
+		o.Record.Trouble(o.Latest, o.checkedAt)
+	}
+	o.settling = o.Latest.InGrace
+	o.backOff(ctx, "CanaryCheck", err)
 }

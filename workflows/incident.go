@@ -1,186 +1,184 @@
 package workflows
 
 import (
-	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// SignalProgress takes a [queue.IncidentProgress] from an Incident to its Orchestrator.
-const SignalProgress = "progress"
+// checkInEvery is how soon an incident that nobody tells finds out that it is over.
+const checkInEvery = 10 * time.Minute
 
-// incidentHistoryLimit is where an incident rolls over at its next quiet
-// moment. At twice the length it no longer waits for one.
-const incidentHistoryLimit = 2000
-
-// IncidentInput opens an incident.
+// IncidentInput has the incident as its record stands.
 type IncidentInput struct {
-	Queue   string        `json:"queue"`
-	Key     string        `json:"key"` // Channels know the incident by it, so it is unique among all queues.
-	Verdict queue.Verdict `json:"verdict"`
-	Policy  alert.Policy  `json:"policy"`
-
-	// Carried is what the run before this one, or a worker, had done. It is empty at first.
-	Carried alert.Progress `json:"carried,omitzero"`
-	// Resolution is set for an incident that began and ended while Temporal was away.
-	Resolution string    `json:"resolution,omitempty"`
-	ResolvedAt time.Time `json:"resolved_at,omitzero"`
+	Queue    string         `json:"queue"`
+	Incident alert.Incident `json:"incident"`
+	// Unrecorded says that PostgreSQL may lack some of it.
+	Unrecorded bool `json:"unrecorded,omitempty"`
 }
 
-// An IncidentUpdate is news for an open incident. Any of its fields may be set.
+// An IncidentUpdate is an order to an incident, or news from its record.
 type IncidentUpdate struct {
-	Verdict    *queue.Verdict `json:"verdict,omitempty"`
-	Policy     *alert.Policy  `json:"policy,omitempty"`
-	AckedBy    string         `json:"acked_by,omitempty"`
-	Resolution string         `json:"resolution,omitempty"` // A sentence that says why it is over.
-	// Handover is what a worker did with the incident while Temporal was away.
-	Handover *alert.Incident `json:"handover,omitempty"`
+	queue.IncidentControl
+	Incident alert.Incident `json:"incident,omitzero"`
 }
 
-// Incident tells people of one episode of trouble, tier after tier, until it
-// is sent a resolution.
+type incident struct {
+	IncidentInput
+	cancelled func() bool
+
+	sending   []alert.Name // A channel has one Alert under way at a time.
+	recording bool
+	changed   bool // A step has ended since the last look.
+
+	timer       workflow.Future
+	timerAt     time.Time
+	cancelTimer workflow.CancelFunc
+	shown       queue.Incident
+}
+
+// Incident tells people of one episode of trouble, tier after tier, and then of its end.
+// [alert.Incident.Plan] says who is owed what, and when a failed message is tried again.
 func Incident(ctx workflow.Context, in IncidentInput) error {
-	i := &incident{
-		Escalation: alert.NewEscalation(in.Carried, in.Verdict, in.Policy, workflow.Now(ctx)),
-		resolution: in.Resolution,
-		resolvedAt: in.ResolvedAt,
-		v1:         workflow.GetVersion(ctx, "progress-in-memo", workflow.DefaultVersion, 1) == workflow.DefaultVersion,
-		queue:      in.Queue,
-		key:        in.Key,
-		updates:    workflow.GetSignalChannel(ctx, queue.SignalIncident),
-		cancelled:  func() bool { return ctx.Err() != nil },
+	if in.Incident.Key == "" {
+		return temporal.NewNonRetryableApplicationError("only canaryq starts an incident", "WrongStart", nil)
 	}
-	if i.v1 {
-		i.BeganUnlabelled()
-	}
+	i := &incident{IncidentInput: in, cancelled: func() bool { return ctx.Err() != nil }, cancelTimer: func() {}}
+	// A worker gives an incident its policy on recording it.
+	i.Unrecorded = i.Unrecorded || in.Incident.Last(alert.EventPolicy).At.IsZero()
 	// A cancelled incident still owes its channels a resolution.
 	detached, _ := workflow.NewDisconnectedContext(ctx)
 	return i.run(detached)
 }
 
-type incident struct {
-	alert.Escalation
-	queue, key string
-	updates    workflow.ReceiveChannel
-	cancelled  func() bool
-	resolution string
-	resolvedAt time.Time
-
-	deliveries []*delivery // In flight, at most one per channel.
-	wakeUp     wakeUp
-
-	reported   queue.IncidentProgress // What the Orchestrator was last told.
-	reportedAt time.Time              // The check-in at which it was told.
-	report     workflow.Future        // In flight, or nil.
-	orphaned   bool                   // The last report found no Orchestrator.
-
-	recorded queue.Incident // What the memo holds under [queue.MemoIncident].
-	shared   alert.Incident // What it holds under [MemoHandover].
-
-	v1 bool // The first release began this run, which must issue only the commands that it did.
-}
-
-// A wakeUp is the incident's one timer.
-type wakeUp struct {
-	at     time.Time
-	timer  workflow.Future
-	cancel workflow.CancelFunc
-}
-
 func (i *incident) run(ctx workflow.Context) error {
-	// Updates are read last, so that trouble which ends at once is still alerted.
-	for i.resolution == "" {
-		i.Escalate(workflow.Now(ctx))
-		i.startDeliveries(ctx)
-		i.reportProgress(ctx)
+	for {
+		i.readUpdates(ctx)
+		if shouldRollOver(ctx, true) && len(i.sending) == 0 {
+			i.Unrecorded = i.Unrecorded || i.recording
+			return workflow.NewContinueAsNewError(ctx, Incident, i.IncidentInput)
+		}
+		next := i.startAlerts(ctx)
+		if i.Unrecorded && !i.recording && len(i.sending) == 0 {
+			i.startRecording(ctx)
+		}
 		i.show(ctx)
-
-		if err := i.wait(ctx); err != nil {
-			return err
+		if !i.Incident.Open() && next.At.IsZero() && len(i.sending) == 0 && !i.recording {
+			return nil
 		}
-		i.collectDeliveries(ctx)
-		rollOver := i.shouldRollOver(ctx)
-		if rollOver {
-			i.cancelDeliveries(ctx)
-		}
-		i.readUpdates(ctx) // Nothing may block between this and a roll-over.
-		if rollOver && i.resolution == "" {
-			return workflow.NewContinueAsNewError(ctx, Incident, IncidentInput{
-				Queue: i.queue, Key: i.key, Verdict: i.Verdict, Policy: i.Policy, Carried: i.Progress,
-			})
-		}
+		i.wait(ctx, next)
 	}
-	i.readUpdates(ctx)
-	if !i.v1 {
-		// Otherwise the Orchestrator could pass new trouble to this incident, which would never
-		// alert it. The signal fails only if the queue is stopped.
-		_ = workflow.SignalExternalWorkflow(ctx, queue.OrchestratorID(i.queue), "", signalResolved, i.key).Get(ctx, nil)
-	}
-	i.resolve(ctx)
-	drain(ctx, queue.SignalIncident, func(IncidentUpdate) {}) // They come too late to change anything.
-	return nil
-}
-
-// wait blocks until something has happened or is due.
-func (i *incident) wait(ctx workflow.Context) error {
-	now := workflow.Now(ctx)
-	next := i.NextStep(now)
-	if i.wakeUp.timer == nil || i.wakeUp.timer.IsReady() || !i.wakeUp.at.Equal(next.At) {
-		if i.wakeUp.timer != nil {
-			i.wakeUp.cancel()
-		}
-		timerCtx, cancel := workflow.WithCancel(ctx)
-		timer := workflow.NewTimerWithOptions(timerCtx, next.At.Sub(now), workflow.TimerOptions{Summary: next.What})
-		i.wakeUp = wakeUp{at: next.At, timer: timer, cancel: cancel}
-	}
-	return workflow.Await(ctx, func() bool {
-		return i.updates.Len() > 0 || i.cancelled() || i.wakeUp.timer.IsReady() ||
-			slices.ContainsFunc(i.deliveries, (*delivery).ended) || i.report != nil && i.report.IsReady()
-	})
 }
 
 func (i *incident) readUpdates(ctx workflow.Context) {
 	now := workflow.Now(ctx)
-	for update := (IncidentUpdate{}); i.updates.ReceiveAsync(&update); update = (IncidentUpdate{}) {
-		if update.Handover != nil {
-			i.takeOver(*update.Handover)
+	drain(ctx, queue.SignalIncident, func(update IncidentUpdate) {
+		if update.Incident.Key == i.Incident.Key {
+			i.Incident.Merge(update.Incident)
 		}
-		if update.Policy != nil {
-			i.SetPolicy(*update.Policy, now)
-			i.cancelOutdated()
+		if update.AckedBy != "" {
+			i.Incident.Acknowledge(text.Trim(update.AckedBy, longestName), now)
 		}
-		if update.Verdict != nil {
-			i.SetVerdict(*update.Verdict, now)
+		if update.Resolution != "" {
+			i.Incident.Resolve(update.Resolution, now)
 		}
-		i.AckedBy = cmp.Or(i.AckedBy, update.AckedBy)
-		i.resolution = cmp.Or(i.resolution, update.Resolution)
-	}
-	if i.cancelled() {
-		i.resolution = cmp.Or(i.resolution, "The incident was cancelled in Temporal. Its cause may remain.")
+		i.Unrecorded = true
+	})
+	if i.cancelled() && i.Incident.Open() {
+		i.Incident.Resolve("The incident was cancelled in Temporal. Its cause may remain.", now)
+		i.Unrecorded = true
 	}
 }
 
-// reportProgress also lets a new Orchestrator find an incident that it did not open.
-func (i *incident) reportProgress(ctx workflow.Context) {
-	if i.report != nil && i.report.IsReady() {
-		i.orphaned = i.report.Get(ctx, nil) != nil
-		i.report = nil
+// startAlerts starts an Alert for each message that is due, and returns the next step that is not.
+func (i *incident) startAlerts(ctx workflow.Context) alert.Step {
+	now := workflow.Now(ctx)
+	for _, step := range i.Incident.Plan(i.Incident.Policy(), now) {
+		if slices.Contains(i.sending, step.Channel) {
+			continue
+		}
+		if step.At.After(now) {
+			return step
+		}
+		i.sending = append(i.sending, step.Channel)
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			i.alert(ctx, step)
+			i.sending = slices.DeleteFunc(i.sending, func(channel alert.Name) bool { return channel == step.Channel })
+			i.changed = true
+		})
 	}
-	progress := queue.IncidentProgress{Key: i.key, OpenedAt: i.OpenedAt, Tier: i.Tier, AckedBy: i.AckedBy}
-	if progress != i.reported || !i.reportedAt.Equal(i.CheckedInAt) {
-		i.reported, i.reportedAt = progress, i.CheckedInAt
-		i.report = workflow.SignalExternalWorkflow(ctx, queue.OrchestratorID(i.queue), "", SignalProgress, progress)
-	}
+	return alert.Step{}
 }
 
-func (i *incident) shouldRollOver(ctx workflow.Context) bool {
-	info := workflow.GetInfo(ctx)
-	length := info.GetCurrentHistoryLength()
-	return info.GetContinueAsNewSuggested() || length >= 2*incidentHistoryLimit ||
-		length >= incidentHistoryLimit && len(i.deliveries) == 0
+func (i *incident) alert(ctx workflow.Context, step alert.Step) {
+	summary := fmt.Sprintf("Tier %d %s to %s: %s", step.Tier, step.Reason, step.Channel, i.Incident.Verdict().State)
+	if step.Reason == alert.ReasonResolution {
+		summary = "Resolution to " + string(step.Channel)
+	}
+	in := activities.AlertInput{Channel: step.Channel, Due: workflow.Now(ctx), Incident: i.Incident}
+	i.Unrecorded = false // Alert records what it is given.
+	var result activities.AlertResult
+	options := once(summary, alert.Timeout+workerSilence)
+	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), steps.Alert, in).Get(ctx, &result)
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.HasDetails() {
+		err = failure.Details(&result)
+	}
+	i.Unrecorded = i.Unrecorded || !result.Stored
+	if err != nil { // No worker took it, or its worker died.
+		_ = workflow.Sleep(ctx, time.Second)
+		return
+	}
+	i.Incident.Merge(result.Incident)
+}
+
+// startRecording keeps trying while PostgreSQL is down, so that the record is whole afterwards.
+func (i *incident) startRecording(ctx workflow.Context) {
+	i.Unrecorded = false
+	i.recording = true
+	recorded := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		Summary: "Update the record", StartToCloseTimeout: workerSilence, ScheduleToCloseTimeout: 24 * time.Hour,
+		RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: time.Minute},
+	}), steps.RecordIncident, i.Incident)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		var stored alert.Incident
+		if recorded.Get(ctx, &stored) == nil {
+			i.Incident.Merge(stored)
+		}
+		i.recording = false
+		i.changed = true
+	})
+}
+
+// wait blocks until something has happened or is due. It keeps a timer that is set for the right time.
+func (i *incident) wait(ctx workflow.Context, next alert.Step) {
+	now := workflow.Now(ctx)
+	at := now.Truncate(checkInEvery).Add(checkInEvery)
+	summary := "Still open"
+	checksIn := next.At.IsZero() || next.At.After(at)
+	if !checksIn {
+		at = next.At
+		summary = fmt.Sprintf("Until the tier %d %s to %s", next.Tier, next.Reason, next.Channel)
+	}
+	if !at.Equal(i.timerAt) || i.timer.IsReady() {
+		i.cancelTimer()
+		var timerCtx workflow.Context
+		timerCtx, i.cancelTimer = workflow.WithCancel(ctx)
+		i.timer = workflow.NewTimerWithOptions(timerCtx, at.Sub(now), workflow.TimerOptions{Summary: summary})
+		i.timerAt = at
+	}
+	updates := workflow.GetSignalChannel(ctx, queue.SignalIncident)
+	await(ctx, func() bool {
+		return i.changed || updates.Len() > 0 || i.timer.IsReady() || i.cancelled() && i.Incident.Open()
+	})
+	i.changed = false
+	i.Unrecorded = i.Unrecorded || checksIn && i.timer.IsReady()
 }

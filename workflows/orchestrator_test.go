@@ -1,149 +1,60 @@
 package workflows
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"log/slog"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/sdk/activity"
-	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
-	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/activities"
-	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// A loop runs an Orchestrator with time skipped. It plays one worker, w1, whose
-// verdict the test sets. A fetch lasts as long as it was asked to wait.
-type loop struct {
-	*testsuite.TestWorkflowEnvironment
-	t *testing.T
-
-	mu          sync.Mutex
-	verdict     queue.Verdict
-	others      map[string]queue.Verdict // Other live workers, by their task queue.
-	checkErr    error
-	orderErr    error
-	wait        time.Duration // Of the latest fetch.
-	alerts      []string
-	keys        []string
-	resolutions []string
-	orders      []string
-	lanes       []string
-	actions     int // Activities and timers, which Temporal bills.
+func TestEachFetchedJobGetsOneProcessJobOnItsWorkerAndNoneIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.fetchTime = 10 * time.Second
+	l.jobTime = 25 * time.Second
+	l.runFor(59, OrchestratorInput{})
+	on := WorkerTaskQueue("w1")
+	assert.Equal(t, []string{on + " job 1, mail", on + " job 2, mail", on + " job 3, mail"}, l.processed[:3], "a failure is not retried")
+	assert.Equal(t, 5, l.fetched)
 }
 
-func newLoop(t *testing.T) *loop {
-	t.Helper()
-	var suite testsuite.WorkflowTestSuite
-	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	l := &loop{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment(), t: t, verdict: queue.Verdict{State: queue.Idle, Worker: "w1"}}
-	l.SetTestTimeout(time.Minute)
-	l.SetStartWorkflowOptions(client.StartWorkflowOptions{ID: queue.OrchestratorID("q"), TaskQueue: queue.ControlTaskQueue("q")})
-	l.RegisterWorkflow(Incident)
-	var alerter *activities.Alerter
-	locked := func(do func()) { l.mu.Lock(); defer l.mu.Unlock(); do() }
+func TestJobsOfAFetchThatSignalsInterruptedAreStillProcessed(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.fetchTime = 10 * time.Second
+	l.at(2, func() { l.order(queue.ActionWake) })
+	l.at(4, func() { l.order(queue.ActionJoin) }) // A second fetch begins beside the first.
+	l.runFor(16, OrchestratorInput{})
+	assert.Len(t, l.processed, 2)
+}
 
-	l.SetOnTimerScheduledListener(func(string, time.Duration) { locked(func() { l.actions++ }) })
-	l.SetOnActivityStartedListener(func(*activity.Info, context.Context, converter.EncodedValues) { locked(func() { l.actions++ }) })
+func TestAStopInPostgreSQLEndsTheWorkflow(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.stopAsked = true
+	l.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "q"})
+	require.NoError(t, l.GetWorkflowError())
+	assert.Equal(t, []string{"stop stop_asked"}, l.orders)
+}
 
-	l.OnActivity(steps.FetchJobs, mock.Anything, mock.MatchedBy(func(in activities.FetchJobsInput) bool {
-		locked(func() { l.wait = in.Wait })
-		return true
-	})).AfterFn(func() (wait time.Duration) {
-		locked(func() { wait = l.wait })
-		return wait
-	}).Return(activities.FetchJobsResult{}, nil)
-	l.OnActivity(steps.CanaryCheck, mock.Anything, mock.Anything).Return(
-		func(ctx context.Context, _ activities.CanaryCheckInput) (result activities.CanaryCheckResult, err error) {
-			locked(func() {
-				result.Verdict, err = l.verdict, l.checkErr
-				if on := activity.GetInfo(ctx).TaskQueue; on != queue.ControlTaskQueue("q") && on != WorkerTaskQueue("w1") {
-					var live bool
-					if result.Verdict, live = l.others[on]; !live {
-						err = errors.New("nobody polls")
-					}
-				}
-			})
-			result.Policy.Tiers = []alert.Tier{{Channels: []alert.Name{"slack"}}, {After: time.Minute, Channels: []alert.Name{"pagerduty"}}}
-			return result, err
-		})
-	l.OnActivity(steps.ProcessJob, mock.Anything, mock.Anything).Return(
-		func(ctx context.Context, in activities.ProcessJobInput) (activities.ProcessJobResult, error) {
-			locked(func() { l.lanes = append(l.lanes, fmt.Sprint(activity.GetInfo(ctx).TaskQueue, " ", in.Length)) })
-			return activities.ProcessJobResult{}, errors.New("its worker died")
-		})
-	record := func(order string) (err error) {
-		locked(func() {
-			if err = l.orderErr; err == nil {
-				l.orders = append(l.orders, order)
-			}
-		})
-		return err
-	}
-	l.OnActivity(steps.RecordStart, mock.Anything).Return(func(context.Context) error { return record("start") })
-	l.OnActivity(steps.RecordPause, mock.Anything, mock.Anything, mock.Anything).Return(func(_ context.Context, paused bool, _ string) error { return record(fmt.Sprint("paused ", paused)) })
-	l.OnActivity(steps.RecordStop, mock.Anything, mock.Anything).Return(func(_ context.Context, cause queue.Cause) ([]string, error) {
-		return []string{"w1"}, record(string(cause))
+func TestAnAcknowledgementOfAnotherIncidentIsIgnored(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.verdict.State = queue.Blind
+	l.at(5, func() {
+		l.SignalWorkflow(queue.SignalControl, queue.Control{Action: queue.ActionAck, Incident: "blind-earlier"})
 	})
-	l.OnActivity(alerter.Alert, mock.Anything, mock.Anything).Return(func(_ context.Context, in activities.AlertInput) (alert.Route, error) {
-		locked(func() {
-			l.keys = append(l.keys, in.Message.Incident)
-			if in.Message.Resolved() {
-				l.resolutions = append(l.resolutions, in.Message.Resolution)
-			}
-			l.alerts = append(l.alerts, fmt.Sprint(in.Channel, " ", map[bool]string{false: "firing", true: "resolved"}[in.Message.Resolved()], " ", in.Message.Verdict.State))
-		})
-		return alert.Route{}, nil
-	})
-	return l
-}
-
-// at does something between two turns of the loop.
-func (l *loop) at(seconds int, do func()) {
-	l.RegisterDelayedCallback(do, time.Duration(seconds)*time.Second+500*time.Millisecond)
-}
-
-func (l *loop) change(do func()) { l.mu.Lock(); defer l.mu.Unlock(); do() }
-
-// see changes the worker's verdict, which it reports.
-func (l *loop) see(seconds int, state queue.State) {
-	l.at(seconds, func() {
-		l.change(func() { l.verdict.State = state })
-		l.SignalWorkflow(SignalReport, Report{Verdict: l.verdict})
-	})
-}
-
-func (l *loop) order(action queue.Action) {
-	l.SignalWorkflow(queue.SignalControl, queue.Control{Action: action})
-}
-
-func (l *loop) status() (status queue.Status) {
-	answer, err := l.QueryWorkflow(queue.QueryStatus)
-	require.NoError(l.t, err)
-	require.NoError(l.t, answer.Get(&status))
-	return status
-}
-
-func (l *loop) runFor(seconds int, in OrchestratorInput) {
-	l.t.Helper()
-	l.at(seconds, func() { l.order(queue.ActionStop) })
-	in.Queue = "q"
-	l.ExecuteWorkflow(Orchestrator, in)
-	require.NoError(l.t, l.GetWorkflowError())
+	l.runFor(70, OrchestratorInput{})
+	assert.Contains(t, l.alerts, "pagerduty firing blind")
 }
 
 func TestBlindnessEscalatesAndResolvesAfterTenSecondsOfHealth(t *testing.T) {
@@ -156,19 +67,6 @@ func TestBlindnessEscalatesAndResolvesAfterTenSecondsOfHealth(t *testing.T) {
 	l.runFor(100, OrchestratorInput{})
 	assert.Equal(t, []string{"slack firing blind", "pagerduty firing blind"}, l.alerts[:2])
 	assert.ElementsMatch(t, []string{"slack resolved blind", "pagerduty resolved blind"}, l.alerts[2:])
-}
-
-func TestAResolutionSaysWhetherTheQueueRecoveredOrWasPaused(t *testing.T) {
-	t.Parallel()
-	for state, want := range map[queue.State]string{queue.Paused: "is paused", queue.Working: "a job has succeeded"} {
-		l := newLoop(t)
-		l.see(5, queue.Failing)
-		l.see(20, state)
-		l.runFor(40, OrchestratorInput{})
-		require.Len(t, l.resolutions, 1)
-		assert.Contains(t, l.resolutions[0], want)
-		assert.Equal(t, state != queue.Paused, strings.Contains(l.resolutions[0], "healthy"))
-	}
 }
 
 func TestAQueueThatFlapsMakesOneIncident(t *testing.T) {
@@ -192,7 +90,6 @@ func TestTroubleInItsGracePeriodOpensNoIncident(t *testing.T) {
 	l.see(20, queue.Idle)
 	l.runFor(30, OrchestratorInput{})
 	assert.Empty(t, l.alerts)
-	assert.Equal(t, checkWhenHealthy, l.wait)
 }
 
 func TestAReportedWorkerOutweighsAHealthyOneUntilItIsGone(t *testing.T) {
@@ -200,12 +97,12 @@ func TestAReportedWorkerOutweighsAHealthyOneUntilItIsGone(t *testing.T) {
 	l := newLoop(t)
 	denied := queue.Verdict{State: queue.Denied, Worker: "w2"}
 	l.others = map[string]queue.Verdict{WorkerTaskQueue("w2"): denied}
-	l.at(3, func() { l.SignalWorkflow(SignalReport, Report{Verdict: denied}) })
-	l.at(50, func() {
+	l.at(3, func() { l.SignalWorkflow(SignalReport, activities.Report{Verdict: denied}) })
+	l.at(75, func() {
 		assert.Equal(t, "w2", l.status().Worker, "it need not repeat itself")
 		l.change(func() { l.others = nil })
 	})
-	l.at(55, func() { assert.Equal(t, queue.Idle, l.status().State) })
+	l.at(85, func() { assert.Equal(t, queue.Idle, l.status().State) })
 	l.runFor(100, OrchestratorInput{})
 	assert.Equal(t, "slack firing denied", l.alerts[0])
 	assert.Contains(t, l.alerts, "slack resolved denied")
@@ -215,46 +112,38 @@ func TestTheTroubleOfAStoppingWorkerGoesWithItThoughItAnswersOneMoreCheck(t *tes
 	t.Parallel()
 	l := newLoop(t)
 	l.verdict = queue.Verdict{State: queue.Blind, Worker: "w2"}
-	l.at(5, func() { l.SignalWorkflow(SignalReport, Report{Verdict: l.verdict, Leaving: true}) })
-	l.at(6, func() { l.change(func() { l.verdict = queue.Verdict{State: queue.Idle, Worker: "w1"} }) })
+	l.at(5, func() {
+		l.change(func() { l.leaving = true })
+		l.SignalWorkflow(SignalReport, activities.Report{Verdict: l.verdict, Leaving: true})
+	})
+	l.at(6, func() {
+		l.change(func() {
+			l.verdict = queue.Verdict{State: queue.Idle, Worker: "w1"}
+			l.leaving = false
+		})
+	})
 	l.at(20, func() { assert.Nil(t, l.status().Incident) })
 	l.runFor(25, OrchestratorInput{})
 	assert.Equal(t, []string{"slack firing blind", "slack resolved blind"}, l.alerts)
 }
 
-func TestTroubleAfterAnIncidentThatAWorkerResolvedIsAlertedAfresh(t *testing.T) {
+func TestAnIncidentThatAWorkerOpenedAndAlertedKeepsItsKeyAndIsNotToldAgain(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
-	l.at(2, func() { l.SignalWorkflow(signalResolved, "old") })
-	l.at(5, func() {
-		l.change(func() { l.verdict.State = queue.Blind })
-		l.SignalWorkflow(SignalReport, Report{Verdict: l.verdict, Incident: &alert.Incident{Key: "old", Verdict: l.verdict}})
-	})
-	l.runFor(10, OrchestratorInput{})
-	assert.Equal(t, "slack firing blind", l.alerts[0])
-	assert.NotContains(t, l.keys, "old")
-}
-
-func TestAnIncidentTakesTheKeyAndProgressOfAWorkerThatAlertedDirectly(t *testing.T) {
-	t.Parallel()
-	l := newLoop(t)
-	l.at(3, func() {
-		l.change(func() { l.verdict.State = queue.Blind })
-		now := l.Now()
-		told := alert.Progress{OpenedAt: now, TiersFrom: now, PagedAt: now, CheckedInAt: now, Tier: 1, Critical: true,
-			Recipients: []*alert.Recipient{{Channel: "slack", Tier: 1, Heard: []string{"blind/"}, Delivered: 1, MayKnow: true}}}
-		l.SignalWorkflow(SignalReport, Report{Verdict: l.verdict, Incident: &alert.Incident{Key: "blind-direct", Progress: told}})
-	})
+	l.verdict.State = queue.Blind
+	l.record.Trouble(l.verdict, l.Now())
+	opened := l.record.Open()
+	opened.Finish(opened.Begin("q", opened.Plan(testPolicy, l.Now())[0], l.Now()), nil, l.Now())
+	key := opened.Key
 	l.see(20, queue.Idle)
 	l.runFor(40, OrchestratorInput{})
 	assert.Equal(t, []string{"slack resolved blind"}, l.alerts)
-	assert.Equal(t, []string{"blind-direct"}, l.keys)
+	assert.Equal(t, map[string]bool{key: true}, l.keys)
 }
 
 func TestFailingActivitiesNeverEndTheLoop(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
-	l.at(1, func() { l.SignalWorkflow(SignalJobs, activities.FetchJobsResult{Worker: "w2", Started: 1}) })
 	l.at(2, func() {
 		l.change(func() { l.checkErr = errors.New("its worker died") })
 		l.order(queue.ActionWake)
@@ -262,7 +151,6 @@ func TestFailingActivitiesNeverEndTheLoop(t *testing.T) {
 	l.at(90, func() { assert.Equal(t, queue.Unchecked, l.status().Cause) })
 	l.runFor(91, OrchestratorInput{})
 	assert.Equal(t, "slack firing unverified", l.alerts[0])
-	assert.Equal(t, []string{WorkerTaskQueue("w2") + " 2m0s", WorkerTaskQueue("w1") + " 0s"}, l.lanes, "a lane where it was asked for, and the stop's")
 }
 
 func TestAnOrderThatTheDatabaseRefusesStaysPending(t *testing.T) {
@@ -277,7 +165,7 @@ func TestAnOrderThatTheDatabaseRefusesStaysPending(t *testing.T) {
 		l.change(func() { l.orderErr = nil })
 	})
 	l.runFor(45, OrchestratorInput{})
-	assert.Equal(t, []string{"start", "paused true", "stop_asked"}, l.orders)
+	assert.Equal(t, []string{"pause", "stop stop_asked"}, l.orders)
 }
 
 func TestACancelledRunStopsTheClaimsAndDoesNotPassForAStop(t *testing.T) {
@@ -286,7 +174,7 @@ func TestACancelledRunStopsTheClaimsAndDoesNotPassForAStop(t *testing.T) {
 	l.at(5, l.CancelWorkflow)
 	l.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "q"})
 	assert.True(t, temporal.IsCanceledError(l.GetWorkflowError()))
-	assert.Equal(t, []string{"start", "terminated"}, l.orders)
+	assert.Equal(t, []string{"stop terminated"}, l.orders)
 }
 
 func TestTheLoopKeepsToItsBudgetOfActions(t *testing.T) {
@@ -300,36 +188,51 @@ func TestTheLoopKeepsToItsBudgetOfActions(t *testing.T) {
 	}
 }
 
-func TestARollOverCarriesTheIncidentAndLateSignals(t *testing.T) {
+func TestACalmQueueCostsAtMostThreeActionsAJob(t *testing.T) {
+	t.Parallel()
+	for _, every := range []time.Duration{7 * time.Second, 110 * time.Second} {
+		l := newLoop(t)
+		l.fetchTime = every
+		l.runFor(20*60, OrchestratorInput{})
+		assert.LessOrEqual(t, l.actions, 3*l.fetched+3000*20/(24*60), every)
+	}
+}
+
+func TestARollOverCarriesTheIncidentRunningJobsAndLateSignals(t *testing.T) {
 	t.Parallel()
 	first := newLoop(t)
 	first.verdict.State = queue.Blind
+	first.fetchTime = 4 * time.Second
+	first.jobTime = time.Hour
 	// The environment waits for its children, and a real incident would outlast it.
 	first.RegisterWorkflowWithOptions(func(ctx workflow.Context, _ IncidentInput) error { return workflow.Sleep(ctx, time.Hour) },
 		workflow.RegisterOptions{Name: "Incident", DisableAlreadyRegisteredCheck: true})
 	first.at(5, func() {
-		first.SetCurrentHistoryLength(historyLimit)
+		first.SetCurrentHistoryLength(2 * historyLimit)
 		first.SignalWorkflowSkippingWorkflowTask(queue.SignalControl, queue.Control{Action: queue.ActionAck, By: "on call"})
 		first.order(queue.ActionPause)
 	})
+	first.OnSignalExternalWorkflow(mock.Anything, mock.Anything, "", queue.SignalIncident, mock.Anything).Return(nil)
 	first.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "q"})
 	rolledOver, ok := errors.AsType[*workflow.ContinueAsNewError](first.GetWorkflowError())
 	require.True(t, ok, first.GetWorkflowError())
 	var carried OrchestratorInput
 	require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(rolledOver.Input, &carried))
-	key := carried.Carried.Incident.Progress.Key
+	key := carried.Carried.Record.Open().Key
 
 	second := newLoop(t)
+	second.SetStartTime(carried.Carried.Record.Open().OpenedAt.Add(6 * time.Second))
 	var resolutions []string
 	second.OnSignalExternalWorkflow(mock.Anything, queue.IncidentID("q", key), "", queue.SignalIncident, mock.Anything).Return(
 		func(_, _, _, _ string, update any) error {
-			resolutions = append(resolutions, update.(IncidentUpdate).Resolution)
+			resolutions = append(resolutions, update.(IncidentUpdate).Incident.Resolution())
 			return nil
 		})
 	second.at(2, func() { assert.Equal(t, "on call", second.status().Incident.AckedBy) })
 	second.runFor(20, carried)
-	assert.Equal(t, []string{"start", "paused true", "stop_asked"}, append(first.orders, second.orders...))
+	assert.Equal(t, []string{"pause", "stop stop_asked"}, append(first.orders, second.orders...))
 	assert.Equal(t, []string{"The queue is healthy again."}, resolutions)
+	assert.Equal(t, []string{WorkerTaskQueue("w1") + " job 1, mail"}, second.processed)
 	assert.Empty(t, second.alerts, "no second incident")
 }
 

@@ -1,61 +1,99 @@
 package workflows
 
 import (
+	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/canaryq/canaryq/activities"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// recordOrders writes the pending orders to PostgreSQL, where claims obey them
-// with or without Temporal. One that the database does not take stays pending.
-func (o *orchestrator) recordOrders(ctx workflow.Context) {
-	if !o.Started && !o.Stopping {
-		// One attempt will do, as the workers also clear a stop when they find the workflow running.
-		o.Started = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, once("start", workerSilence)), steps.RecordStart).Get(ctx, nil) == nil
-	}
-	o.recordPause(ctx)
-}
+// longestName bounds, in bytes, the name of whoever gives an order.
+const longestName = 200
 
-func (o *orchestrator) recordPause(ctx workflow.Context) {
-	asked := o.Pause
-	if asked == nil {
+func (o *orchestrator) obey(ctx workflow.Context, control queue.Control) {
+	control.Action = queue.Action(strings.ToLower(strings.TrimSpace(string(control.Action))))
+	control.By = text.Trim(strings.TrimSpace(control.By), longestName)
+	switch control.Action {
+	case queue.ActionWake:
+	case queue.ActionStart:
+		o.Stopping = o.cancelled
+		o.addOrder(control, queue.ActionStart)
+	case queue.ActionJoin:
+		o.Stopping = o.cancelled
+		o.fetchAgain(ctx)
+	case queue.ActionStop:
+		o.Stopping = true
+	case queue.ActionPause, queue.ActionResume:
+		o.addOrder(control, queue.ActionPause, queue.ActionResume)
+	case queue.ActionAck:
+		if open := o.Record.Open(); open != nil && cmp.Or(control.Incident, open.Key) == open.Key {
+			open.Acknowledge(cmp.Or(control.By, "someone, by signal"), workflow.Now(ctx))
+		}
+	case queue.ActionAccept:
+		o.acceptMove()
+	case queue.ActionRollOver:
+		o.rollOver = true
+	default:
+		workflow.GetLogger(ctx).Warn("ignored a control signal: its action is not one of pause, resume, wake, ack, accept and stop")
 		return
 	}
-	summary := "resume"
-	if *asked {
-		summary = "pause"
+	o.woken = true
+}
+
+// addOrder puts an order in the place of those that it overrides.
+func (o *orchestrator) addOrder(control queue.Control, overrides ...queue.Action) {
+	o.Orders = slices.DeleteFunc(o.Orders, func(earlier activities.Order) bool { return slices.Contains(overrides, earlier.Action) })
+	o.Orders = append(o.Orders, activities.Order{Control: control})
+}
+
+// acceptMove remembers the table that a worker has found in place of the old one.
+func (o *orchestrator) acceptMove() {
+	if i := slices.IndexFunc(o.Troubled, queue.Verdict.Moved); i >= 0 {
+		o.Identity = o.Troubled[i].Identity
 	}
-	err := workflow.ExecuteActivity(forOrder(ctx, summary), steps.RecordPause, *asked, o.PausedBy).Get(ctx, nil)
-	if err == nil && o.Pause == asked {
-		o.Pause, o.settling = nil, true
+}
+
+// recordOrders writes the pending orders to PostgreSQL. One that the database does not take stays pending.
+func (o *orchestrator) recordOrders(ctx workflow.Context) {
+	o.settling = true
+	o.woken = false
+	for _, order := range slices.Clone(o.Orders) {
+		if o.record(ctx, order) {
+			o.Orders = slices.DeleteFunc(o.Orders, func(pending activities.Order) bool { return pending == order })
+		}
 	}
+}
+
+// record tries again at once, because a worker on another database refuses an
+// order, and the next attempt may reach one that takes it.
+func (o *orchestrator) record(ctx workflow.Context, order activities.Order) bool {
+	options := once(string(order.Action), workerSilence)
+	if order.Action != queue.ActionStart { // The workers also clear a stop when they find the workflow running.
+		options.RetryPolicy = &temporal.RetryPolicy{InitialInterval: 10 * time.Millisecond, BackoffCoefficient: 1, MaximumAttempts: 10}
+	}
+	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), steps.RecordOrder, order).Get(ctx, nil)
+	return err == nil || order.Action == queue.ActionStart
 }
 
 // stop ends the claims. If PostgreSQL does not take the order now, the workers
 // record it when they find the workflow ended.
 func (o *orchestrator) stop(ctx workflow.Context) {
-	o.recordPause(ctx)
-	cause := queue.StopAsked
-	if o.cancelled {
-		cause = queue.Terminated
+	o.Orders = slices.DeleteFunc(o.Orders, func(order activities.Order) bool { return order.Action == queue.ActionStart })
+	o.recordOrders(ctx)
+	order := activities.Order{Control: queue.Control{Action: queue.ActionStop}, Cause: queue.StopAsked}
+	if o.cancelled { // Nobody asked for that stop, so an open incident keeps escalating.
+		order.Cause = queue.Terminated
 	}
-	var workers []string
-	o.Started = false
-	if err := workflow.ExecuteActivity(forOrder(ctx, "stop"), steps.RecordStop, cause).Get(ctx, &workers); err == nil {
-		o.closeLanes(ctx, workers)
+	o.record(ctx, order)
+	if !o.cancelled {
+		o.Record.Stop(workflow.Now(ctx))
 	}
-	if !o.cancelled { // Nobody asked for that stop, so an open incident keeps escalating.
-		o.resolveIncident(ctx, queue.ResolutionStopped)
-	}
-}
-
-// forOrder tries again at once, because a worker on another database refuses an
-// order, and the next attempt may reach one that takes it.
-func forOrder(ctx workflow.Context, summary string) workflow.Context {
-	options := once(summary, workerSilence)
-	options.RetryPolicy = &temporal.RetryPolicy{InitialInterval: 10 * time.Millisecond, BackoffCoefficient: 1, MaximumAttempts: 10}
-	return workflow.WithActivityOptions(ctx, options)
+	o.followIncidents(ctx)
 }

@@ -2,32 +2,30 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 )
 
-func (o *orchestrator) status() queue.Status {
-	status := queue.Status{
-		Queue: o.queue, Verdict: o.Verdicts.worst(), Remembered: o.Identity,
-		Settling: o.settling || o.woken || o.Pause != nil || o.Stopping,
-	}
-	if o.Incident != nil {
-		status.Incident = &o.Incident.Progress
-		status.Settling = status.Settling || o.Incident.Ack != ""
-	}
-	return status
+func (o *orchestrator) status() (queue.Status, error) {
+	return queue.Status{
+		Queue: o.queue, Verdict: o.verdict(), Incident: o.Record.Progress(), Remembered: o.Identity,
+		Settling: o.settling || o.woken || len(o.Orders) > 0 || o.Stopping,
+	}, nil
 }
 
 // show brings the memo and the web UI's details up to date.
 func (o *orchestrator) show(ctx workflow.Context) {
-	verdict := o.Verdicts.worst()
-	memo, description := queue.StatusMemo{State: verdict.State, Cause: verdict.Cause}, details(verdict)
-	if open := o.Incident; open != nil {
-		memo.Incident = open.Progress.Key
-		description += fmt.Sprintf("\n\nIncident `%s` is open. It resolves after %s of health.", memo.Incident, alert.HealthNeeded)
+	verdict := o.verdict()
+	memo := queue.StatusMemo{State: verdict.State, Cause: verdict.Cause}
+	description := details(verdict)
+	if open := o.Record.Open(); open != nil {
+		memo.Incident = open.Key
+		description += fmt.Sprintf("\n\nIncident `%s` is open. It resolves after %s of health.", open.Key, alert.HealthNeeded)
 	}
 	o.display(ctx, memo, description)
 }
@@ -38,14 +36,11 @@ func (o *orchestrator) showStopped(ctx workflow.Context, cause queue.Cause) {
 
 func (o *orchestrator) display(ctx workflow.Context, memo queue.StatusMemo, description string) {
 	workflow.SetCurrentDetails(ctx, queue.Address(description, o.queue))
-	if !o.v1 {
-		memo.Format, memo.Resolved, memo.Remembered, memo.Pausing = Format, o.Resolved, o.Identity, o.Pause != nil && *o.Pause
-	}
-	if memo == o.memo {
-		return
-	}
-	o.memo = memo
-	if err := workflow.UpsertMemo(ctx, map[string]any{queue.MemoStatus: memo}); err != nil {
-		workflow.GetLogger(ctx).Warn("queue's memo not updated", "error", err)
+	memo.Format = Format
+	memo.Remembered = o.Identity
+	memo.Pausing = slices.ContainsFunc(o.Orders, func(order activities.Order) bool { return order.Action == queue.ActionPause })
+	if memo != o.memo {
+		o.memo = memo
+		upsertMemo(ctx, map[string]any{queue.MemoStatus: memo})
 	}
 }

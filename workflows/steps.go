@@ -14,6 +14,8 @@ const (
 	pickUpLimit = 10 * time.Second
 	// workerSilence is how soon a check on a dead worker is given up.
 	workerSilence = 6 * time.Second
+	// A workflow rolls over at its first quiet moment past this many events, and by force at twice as many.
+	historyLimit = 2000
 )
 
 // steps is nil. Its methods serve only to name the activities.
@@ -31,4 +33,16 @@ func once(summary string, limit time.Duration) workflow.ActivityOptions {
 func (o *orchestrator) backOff(ctx workflow.Context, step string, err error) {
 	workflow.GetLogger(ctx).Warn(step+" did not complete, and will be tried again", "error", err)
 	awaitFor(ctx, time.Second, "before trying again", func() bool { return o.Stopping })
+}
+
+func shouldRollOver(ctx workflow.Context, quiet bool) bool {
+	info := workflow.GetInfo(ctx)
+	length := info.GetCurrentHistoryLength()
+	return info.GetContinueAsNewSuggested() || length >= 2*historyLimit || length >= historyLimit && quiet
+}
+
+func upsertMemo(ctx workflow.Context, memo map[string]any) {
+	if err := workflow.UpsertMemo(ctx, memo); err != nil {
+		workflow.GetLogger(ctx).Warn("memo not updated", "error", err)
+	}
 }

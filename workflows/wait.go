@@ -6,7 +6,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 )
 
-// await blocks until the condition holds. It cannot fail, as the Orchestrator's context is never cancelled.
+// await blocks until the condition holds. It cannot fail, as both workflows run in a context that is never cancelled.
 func await(ctx workflow.Context, condition func() bool) { _ = workflow.Await(ctx, condition) }
 
 // awaitFor is await with a time limit.

@@ -19,7 +19,7 @@ import (
 )
 
 // The packages whose messages reach an alert, `status` or `why`.
-var advisers = []string{"queue", "starter", "workflows", "internal/health", "internal/supervisor", "internal/alert"}
+var advisers = []string{"queue", "starter", "workflows", "internal/health", "worker/internal/supervisor", "internal/alert"}
 
 var (
 	quotedCommand = regexp.MustCompile("`canaryq ([a-z][^`]*)`")

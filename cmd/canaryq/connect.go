@@ -4,7 +4,10 @@ import (
 	"context"
 	"strings"
 
+	"go.temporal.io/sdk/client"
+
 	"github.com/canaryq/canaryq/internal/config"
+	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/worker"
@@ -72,20 +75,40 @@ func withQueue(ctx context.Context, do func(db *store.DB, queue string) error) e
 	return do(db, queue)
 }
 
-// withControls runs do for the one configured queue. It needs no database.
-func withControls(ctx context.Context, do func(*starter.Queue) error) error {
+// withServers runs do for the one configured queue, or for all. It connects to a server only when that is asked for.
+func withServers(allQueues bool, do func(operate.Queue) error) error {
 	settings, err := loadConfig()
 	if err != nil {
 		return err
 	}
-	queue, err := settings.Queue()
-	if err != nil {
-		return usageError{err}
+	var q operate.Queue
+	if !allQueues {
+		if q.Name, err = settings.Queue(); err != nil {
+			return usageError{err}
+		}
 	}
-	temporal, err := starter.Dial(ctx)
-	if err != nil {
-		return err
+	var db *store.DB
+	q.Database = func(ctx context.Context) (_ *store.DB, err error) {
+		if db == nil {
+			if db, _, err = openDatabase(ctx); err != nil {
+				return nil, err
+			}
+		}
+		return db, db.CheckSchema(ctx)
 	}
-	defer temporal.Close()
-	return do(starter.New(temporal, queue))
+	var temporal client.Client
+	q.Temporal = func(ctx context.Context) (_ *starter.Queue, err error) {
+		if temporal == nil {
+			temporal, err = starter.Dial(ctx)
+		}
+		return starter.New(temporal, q.Name), err
+	}
+	err = do(q)
+	if db != nil {
+		db.Close()
+	}
+	if temporal != nil {
+		temporal.Close()
+	}
+	return err
 }

@@ -1,77 +1,62 @@
 package main
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/supervisor"
-	"github.com/canaryq/canaryq/queue"
-	"github.com/canaryq/canaryq/starter"
+	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/operate"
 )
 
 func incidentsCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, allQueues bool
 	var limit uint16
 	command := &cobra.Command{
-		Use: "incidents", Short: "List the queue's recent incidents", Example: "  canaryq incidents --limit 5", Args: cobra.NoArgs,
-		Long: "List the queue's recent incidents, as far back as the Temporal namespace keeps them.\n" +
-			"With CANARYQ_DATABASE_URL it also lists the latest warning that the queue had no worker, or was left stopped.",
+		Use: "incidents", Short: "List the queue's recent incidents", Args: cobra.NoArgs,
+		Long:    "List the queue's incidents of the last 90 days, open ones first. With --json, each has its causes and who was told when.",
+		Example: "  canaryq incidents --limit 5\n  canaryq incidents --all-queues --json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withControls(cmd.Context(), func(queue *starter.Queue) error {
-				incidents, err := queue.Incidents(cmd.Context(), int(limit))
+			return withServers(allQueues, func(q operate.Queue) error {
+				incidents, incomplete, err := q.Incidents(cmd.Context(), int(limit))
 				if err != nil {
 					return err
 				}
-				incidents = withWarnings(cmd, incidents)
-				incidents = incidents[:min(len(incidents), int(limit))]
-				rows := [][]string{{"INCIDENT", "STATE", "CAUSE", "OPENED", "LASTED", "TIER", "ACKNOWLEDGED BY"}}
-				for _, i := range incidents {
-					lasted := "still open"
-					if !i.ResolvedAt.IsZero() {
-						lasted = i.ResolvedAt.Sub(i.OpenedAt).Round(time.Second).String()
-					}
-					rows = append(rows, []string{i.Key, string(i.State), string(i.Cause), timestamp(&i.OpenedAt), lasted, strconv.Itoa(i.Tier), i.AckedBy})
+				if incomplete != nil {
+					fmt.Fprintln(cmd.ErrOrStderr(), "canaryq: this is only what Temporal has, as the record cannot be read:", oneLine(incomplete))
+				}
+				rows := [][]string{{"QUEUE", "INCIDENT", "STATE", "CAUSES", "OPENED", "LASTED", "TIER", "ACKNOWLEDGED BY", "ENDED"}}
+				for _, incident := range incidents {
+					rows = append(rows, incidentRow(incident))
+				}
+				for n := 0; !allQueues && n < len(rows); n++ {
+					rows[n] = rows[n][1:]
 				}
 				return printList(cmd, asJSON, incidents, rows, "No incidents.")
 			})
 		},
 	}
 	command.Flags().Uint16Var(&limit, "limit", 20, "how many to list")
+	command.Flags().BoolVar(&allQueues, "all-queues", false, "list those of every queue")
 	jsonFlag(command, &asJSON)
 	return command
 }
 
-// warningsWait is short, since the database may be what the incidents are about.
-const warningsWait = 3 * time.Second
-
-// withWarnings adds the incidents that only PostgreSQL has. Open ones come first, and then the newest.
-func withWarnings(cmd *cobra.Command, incidents []queue.Incident) []queue.Incident {
-	if settings, err := loadConfig(); err != nil || settings.DatabaseURL == "" {
-		return incidents
+func incidentRow(i alert.Account) []string {
+	lasted := "still open"
+	if !i.ResolvedAt.IsZero() {
+		lasted = i.ResolvedAt.Sub(i.OpenedAt).Round(time.Second).String()
 	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), warningsWait)
-	defer cancel()
-	err := withQueue(ctx, func(db *store.DB, name string) error {
-		warnings, err := supervisor.StoredWarnings(ctx, db, name)
-		incidents = append(incidents, warnings...)
-		return err
-	})
-	if err != nil {
-		fmt.Fprintln(cmd.ErrOrStderr(), "canaryq: warnings that the queue had no worker are left out:", oneLine(err))
-	}
-	resolved := func(i queue.Incident) int {
-		if i.ResolvedAt.IsZero() {
-			return 0
+	var causes []string
+	for _, had := range i.Causes {
+		if !slices.Contains(causes, string(had.Cause)) {
+			causes = append(causes, string(had.Cause))
 		}
-		return 1
 	}
-	slices.SortStableFunc(incidents, func(a, b queue.Incident) int { return cmp.Or(resolved(a)-resolved(b), b.OpenedAt.Compare(a.OpenedAt)) })
-	return incidents
+	ended, _, _ := strings.Cut(i.Resolution, ".")
+	return []string{i.Queue, i.Key, string(i.State), strings.Join(causes, ", "), timestamp(&i.OpenedAt), lasted, strconv.Itoa(i.Tier), i.AckedBy, ended}
 }

@@ -74,9 +74,6 @@ func setLimitCommand() *cobra.Command {
 
 // warnIfIneffective says why a limit may have no effect.
 func warnIfIneffective(w io.Writer, settings queues.Settings, limit jobs.Limit) {
-	if settings.OlderWorkers {
-		fmt.Fprintln(w, "A worker of an older release serves this queue, and keeps no limit until it is replaced.")
-	}
 	if limit.Kind != "" && !settings.Handled().Admits(limit.Kind) {
 		fmt.Fprintf(w, "No live worker of this queue handles kind %q: is it mistyped?\n", limit.Kind)
 	}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/canaryq/canaryq/internal/health/explain"
 	"github.com/canaryq/canaryq/internal/health/monitor"
+	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
-	"github.com/canaryq/canaryq/internal/supervisor"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
@@ -41,36 +41,9 @@ func statusCommand() *cobra.Command {
 	return command
 }
 
-// temporalWait is longer than a queue with no worker takes to say so.
-const temporalWait = 8 * time.Second
-
-// readStatus asks Temporal, and failing that PostgreSQL.
 func readStatus(ctx context.Context) (status queue.Status, err error) {
-	asking, cancel := context.WithTimeout(ctx, temporalWait)
-	defer cancel()
-	err = withControls(asking, func(controls *starter.Queue) (err error) {
-		status, err = controls.Status(asking)
-		return err
-	})
-	if err == nil {
-		if status.Cause == queue.NeverStarted { // A stop outlasts Temporal's record of the workflow.
-			if stored, err := storedStatus(asking); err == nil && stored.State == queue.Stopped {
-				status.Verdict = stored.Verdict
-			}
-		}
-		return status, nil
-	}
-	status, storeErr := storedStatus(ctx)
-	if storeErr != nil {
-		return status, err
-	}
-	status.Summary = strings.TrimSpace(status.Summary + " This answer is from PostgreSQL: " + oneLine(err) + ".")
-	return status, nil
-}
-
-func storedStatus(ctx context.Context) (status queue.Status, err error) {
-	err = withQueue(ctx, func(db *store.DB, name string) (err error) {
-		status, err = supervisor.StoredStatus(ctx, db, name)
+	err = withServers(false, func(q operate.Queue) (err error) {
+		status, err = q.Status(ctx)
 		return err
 	})
 	return status, err
@@ -171,8 +144,6 @@ func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
 			state = "resolves once the queue has been healthy for 10s"
 		case open.AckedBy != "":
 			state = "acknowledged by " + open.AckedBy
-		case status.Source == queue.FromPostgreSQL:
-			state = tier + "; it cannot be acknowledged without Temporal"
 		}
 		row("incident", open.Key+", "+state)
 	}

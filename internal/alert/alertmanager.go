@@ -57,7 +57,7 @@ func (a alertmanager) Notify(ctx context.Context, m Message) error {
 
 func newAlertmanagerAlert(m Message, severity Severity, resolved bool) alertmanagerAlert {
 	alert := alertmanagerAlert{
-		Labels: map[string]string{"alertname": "CanaryqIncident", "queue": m.Queue, "incident": m.Incident},
+		Labels: map[string]string{"alertname": "CanaryqIncident", "queue": m.Queue, "incident": m.Incident, "severity": string(severity)},
 		Annotations: map[string]string{
 			"summary": m.title(), "description": m.summary(), "fix": m.fix(),
 			"state": string(m.Verdict.State), "cause": string(m.Verdict.Cause), "severity": string(m.severity()),
@@ -67,9 +67,6 @@ func newAlertmanagerAlert(m Message, severity Severity, resolved bool) alertmana
 		Source:   m.link,
 		StartsAt: m.OpenedAt,
 		EndsAt:   time.Now().Add(alertmanagerLifetime),
-	}
-	if severity != unlabelled {
-		alert.Labels["severity"] = string(severity)
 	}
 	if m.Test {
 		alert.Labels["alertname"] = "CanaryqTest"

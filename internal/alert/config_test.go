@@ -27,7 +27,7 @@ func TestPolicy(t *testing.T) {
 		},
 		"every channel at once": {
 			config: Config{SlackURL: " " + nowhere + "\r\n", AlertmanagerURL: nowhere, EscalationRepeat: "0"},
-			want:   Policy{Tiers: []Tier{{0, []Name{Alertmanager, Slack}}}, Refresh: []Name{Alertmanager}},
+			want:   Policy{Tiers: []Tier{{0, []Name{Alertmanager, Slack}}}},
 		},
 		"as people type it": {
 			config: Config{

@@ -11,25 +11,25 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// A Message is one piece of news about an incident. It enters Temporal's history.
+// A Message is one piece of news about an incident.
 type Message struct {
-	Incident string        `json:"incident"` // The key, the same from first alert to resolution.
-	Queue    string        `json:"queue"`
-	Verdict  queue.Verdict `json:"verdict"`
-	OpenedAt time.Time     `json:"opened_at"`
-	Tier     int           `json:"tier"`
-	AckedBy  string        `json:"acked_by,omitempty"`
+	Incident string // The key, the same from first alert to resolution.
+	Queue    string
+	Verdict  queue.Verdict
+	OpenedAt time.Time
+	Tier     int
+	AckedBy  string
 
 	// Sequence counts the channel's earlier messages. It tells a reminder from a retry.
-	Sequence int `json:"sequence"`
+	Sequence int
 	// Severities lists those that the incident's messages have had.
-	Severities []Severity `json:"severities,omitempty"`
+	Severities []Severity
 	// Resolution says why the incident is over. It is empty while firing.
-	Resolution string `json:"resolution,omitempty"`
+	Resolution string
 	// Test marks a message of `canaryq alert test`.
-	Test bool `json:"test,omitempty"`
+	Test bool
 
-	// link leads to the incident in the console. It is added on sending, so that no URL enters the history.
+	// link leads to the incident in the console.
 	link string
 }
 
@@ -73,8 +73,6 @@ const (
 	severityInfo     Severity = "info"
 	severityWarning  Severity = "warning"
 	severityCritical Severity = "critical"
-	// unlabelled marks an alert that the first release sent, which Alertmanager holds with no severity label.
-	unlabelled Severity = ""
 )
 
 func (m Message) severity() Severity {

@@ -1,6 +1,6 @@
-// Package alert delivers an incident's messages to people: one small file
-// per service, behind [Notifier]. No error or log line of this package holds a
-// URL, a key or a server's reply.
+// Package alert tells people of trouble. A [Record] holds a queue's incidents, [Incident.Plan] says
+// who is owed a message and when, and a [Keeper] sends it through a channel: one small file for each
+// service, behind [Notifier]. No error or log line of this package holds a URL, a key or a server's reply.
 package alert
 
 import (

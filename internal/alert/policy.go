@@ -20,10 +20,7 @@ type Policy struct {
 	Tiers []Tier `json:"tiers"` // Soonest first. Tier 1 is Tiers[0].
 	// Repeat is the time between the last tier's reminders. Zero sends none.
 	Repeat time.Duration `json:"repeat"`
-	// Refresh lists the channels that forget an alert unless it is sent again.
-	Refresh []Name `json:"refresh,omitempty"`
-	// Worker has this policy, and Destinations says where its channels lead.
-	Worker       string        `json:"worker,omitempty"`
+	// Destinations says where the configured channels lead.
 	Destinations []Destination `json:"destinations,omitempty"`
 }
 
@@ -34,19 +31,21 @@ type Destination struct {
 	Digest string `json:"digest"`
 }
 
-// A Route is how a message reaches one destination.
-type Route struct {
-	Worker string `json:"worker,omitempty"`
-	Digest string `json:"digest,omitempty"`
+// Destination says where a channel leads. It has no digest if the channel has no settings.
+func (p Policy) Destination(channel Name) Destination {
+	if i := slices.IndexFunc(p.Destinations, func(d Destination) bool { return d.Channel == channel }); i >= 0 {
+		return p.Destinations[i]
+	}
+	return Destination{Channel: channel}
 }
 
-// Route returns the way to a channel through this policy's worker.
-func (p Policy) Route(channel Name) Route {
-	route := Route{Worker: p.Worker}
-	if i := slices.IndexFunc(p.Destinations, func(d Destination) bool { return d.Channel == channel }); i >= 0 {
-		route.Digest = p.Destinations[i].Digest
+// channels lists those of all the tiers.
+func (p Policy) channels() (all []Name) {
+	for _, tier := range p.Tiers {
+		all = append(all, tier.Channels...)
 	}
-	return route
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // A Tier is the channels that are told together.
@@ -57,7 +56,7 @@ type Tier struct {
 
 // Equal reports whether two policies say the same.
 func (p Policy) Equal(other Policy) bool {
-	return p.Repeat == other.Repeat && slices.Equal(p.Refresh, other.Refresh) && slices.Equal(p.Destinations, other.Destinations) &&
+	return p.Repeat == other.Repeat && slices.Equal(p.Destinations, other.Destinations) &&
 		slices.EqualFunc(p.Tiers, other.Tiers, func(a, b Tier) bool {
 			return a.After == b.After && slices.Equal(a.Channels, b.Channels)
 		})
@@ -77,11 +76,6 @@ func (r *reader) policy(c Config, configured []Name) Policy {
 		policy.Tiers = []Tier{{Channels: configured}}
 		if len(configured) == 0 {
 			policy.Tiers[0].Channels = []Name{Log}
-		}
-	}
-	for _, name := range configured {
-		if channel, _ := channelNamed(name); channel.forgets {
-			policy.Refresh = append(policy.Refresh, name)
 		}
 	}
 	repeat, err := duration.Parse(cmp.Or(squeeze(c.EscalationRepeat), defaultRepeat))

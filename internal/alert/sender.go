@@ -1,140 +1,123 @@
 package alert
 
 import (
-	"cmp"
 	"context"
-	"errors"
+	"slices"
+	"sync"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/wait"
 )
 
-// A Sender delivers one incident's alerts with no Temporal. It follows the same
-// [Escalation] as the Incident workflow, and retries on the same schedule. It is
-// for one goroutine, which calls [Sender.Step] about once a second.
-type Sender struct {
-	Escalation
-	queue      string
-	key        string
-	resolution string
-	resolvedAt time.Time
+const (
+	// workflowsTurn is how long a message that is due is left to the Incident workflow.
+	// With a check each second, a blinding policy is still alerted within three.
+	workflowsTurn = 1200 * time.Millisecond
+	// lastAttemptsLimit is how long a stopping worker waits for the messages that it has under way.
+	lastAttemptsLimit = 2 * time.Second
+)
 
-	deliver  func(context.Context, Name, Message) error
-	attempts map[*Recipient]*attempt // In flight, at most one per channel.
-	failures map[*Recipient]int      // In a row.
-}
-
-type attempt struct {
-	why      Reason
-	resolves bool
-	result   chan error
-}
-
-// NewSender carries an incident on. Deliver makes one attempt, as [Set.Notify] does.
-func NewSender(queueName string, incident Incident, policy Policy, deliver func(context.Context, Name, Message) error) *Sender {
-	return &Sender{
-		Escalation: NewEscalation(incident.Progress, incident.Verdict, policy, time.Now().UTC()),
-		queue:      queueName, key: incident.Key, resolution: incident.Resolution, resolvedAt: incident.ResolvedAt,
-		deliver: deliver, attempts: map[*Recipient]*attempt{}, failures: map[*Recipient]int{},
+// Send makes one attempt at the message that a channel is owed by the given time, unless the
+// record shows that it has gone. It returns the record, whether that is stored, and the channel's error.
+func (k *Keeper) Send(ctx context.Context, incident Incident, channel Name, due time.Time) (Record, bool, error) {
+	attempt, record, stored := k.begin(ctx, incident, channel, due)
+	if attempt == nil {
+		return record, stored, nil
 	}
+	return k.deliver(ctx, *attempt)
 }
 
-// Step notes the attempts that have ended, and begins those that are due. It does not block.
-func (s *Sender) Step(ctx context.Context) {
-	s.Collect()
-	now := time.Now().UTC()
-	if s.resolution == "" {
-		s.Tier = min(s.Tier, len(s.Policy.Tiers)) // This worker's policy may be shorter than the last one's.
-		s.Escalate(now)
-	}
-	for _, r := range s.Recipients {
-		switch {
-		case s.attempts[r] != nil:
-		case s.resolution == "":
-			if why, ok := s.Take(r, now); ok {
-				s.begin(ctx, r, why)
+func (k *Keeper) begin(ctx context.Context, incident Incident, channel Name, due time.Time) (attempt *Attempt, _ Record, stored bool) {
+	now := later(time.Now(), due) // The workflow's clock may be ahead.
+	record, stored := k.Update(ctx, Record{Incidents: []Incident{incident}}, func(r *Record) {
+		attempt = nil
+		current := r.Find(incident.Key)
+		current.Follow(k.Channels.Policy(), now)
+		for _, step := range k.plan(*current, now) {
+			if attempt == nil && step.Channel == channel && !step.At.After(now) {
+				attempt = new(current.Begin(r.Queue, step, now))
 			}
-		case r.MayKnow && !now.Before(r.NotBefore):
-			s.begin(ctx, r, "")
 		}
-	}
-}
-
-func (s *Sender) begin(ctx context.Context, r *Recipient, why Reason) {
-	a := &attempt{why: why, resolves: s.resolution != "", result: make(chan error, 1)}
-	s.attempts[r] = a
-	channel, message := r.Channel, s.Message(s.queue, s.key, r, s.resolution)
-	go func() { a.result <- s.deliver(ctx, channel, message) }()
-}
-
-// Collect notes the attempts that have ended, and reports whether none is left in flight.
-func (s *Sender) Collect() bool {
-	for r, a := range s.attempts {
-		select {
-		case err := <-a.result:
-			delete(s.attempts, r)
-			s.note(r, a, err)
-		default:
-		}
-	}
-	return len(s.attempts) == 0
-}
-
-// Finish waits for the attempts in flight until ctx ends, so that whoever carries on does not repeat them.
-func (s *Sender) Finish(ctx context.Context) {
-	for r, a := range s.attempts {
-		select {
-		case err := <-a.result:
-			delete(s.attempts, r)
-			s.note(r, a, err)
-		case <-ctx.Done():
-		}
-	}
-	s.Collect()
-}
-
-// Done reports whether the incident is resolved, and no channel still waits to hear that.
-func (s *Sender) Done() bool {
-	return s.resolution != "" && len(s.attempts) == 0 && !s.MayKnow()
-}
-
-func (s *Sender) note(r *Recipient, a *attempt, err error) {
-	if err == nil {
-		r.Arrived(s.Policy.Route(r.Channel))
-		r.MayKnow, s.failures[r] = !a.resolves, 0
-		return
-	}
-	s.failures[r]++
-	refused := errors.Is(err, ErrPermanent)
-	if refused || a.resolves && s.failures[r] >= ResolutionAttempts {
-		r.Failed, r.MayKnow, s.failures[r] = true, r.MayKnow && !a.resolves, 0
-		return
-	}
-	backoff := min(time.Second<<min(s.failures[r]-1, Attempts), LongestBackoff)
-	if busy, ok := errors.AsType[*BusyError](err); ok {
-		backoff = busy.RetryAfter
-	}
-	r.Owed, r.MayKnow, r.NotBefore = cmp.Or(r.Owed, a.why), true, time.Now().UTC().Add(backoff)
-	r.Failed = r.Failed || s.failures[r] >= Attempts
-}
-
-// Resolve ends the incident. Later steps tell each channel that may know of it.
-func (s *Sender) Resolve(why string) {
-	if s.resolution != "" {
-		return
-	}
-	s.resolution, s.resolvedAt = why, time.Now().UTC()
-	clear(s.failures)
-	for _, r := range s.Recipients {
-		r.NotBefore = time.Time{}
-	}
-}
-
-// Incident returns the incident as it stands, for whoever carries on.
-func (s *Sender) Incident() Incident {
-	progress := s.Handover(func(r *Recipient) Reason {
-		if a := s.attempts[r]; a != nil {
-			return a.why
-		}
-		return ""
 	})
-	return Incident{Key: s.key, Verdict: s.Verdict, Progress: progress, Policy: s.Policy.Timetable(), Resolution: s.resolution, ResolvedAt: s.resolvedAt}
+	return attempt, record, stored
+}
+
+func (k *Keeper) deliver(ctx context.Context, attempt Attempt) (Record, bool, error) {
+	message, channel := attempt.Message, attempt.recipient.Channel
+	if k.Verdict != nil && !message.Resolved() {
+		if present := k.Verdict(); present.SameNews(message.Verdict) {
+			message.Verdict = present
+		}
+	}
+	err := k.Channels.Notify(context.WithoutCancel(ctx), channel, message)
+	k.Attempted(channel, err == nil)
+	if err != nil { // If no channel works, the log is all there is.
+		k.Logger.ErrorContext(ctx, "alert not delivered", "channel", channel, "incident", message.Incident,
+			"status", message.status(), "state", message.Verdict.State, "summary", message.Verdict.Summary, "error", err)
+	}
+	now := time.Now()
+	record, stored := k.Update(ctx, Record{Incidents: []Incident{attempt.incident}}, func(r *Record) {
+		r.Find(message.Incident).Finish(attempt, err, now)
+	})
+	return record, stored, err
+}
+
+// plan leaves an unattended queue's warning to the first worker with a channel, or every team on the database would get it.
+func (k *Keeper) plan(incident Incident, now time.Time) []Step {
+	policy := k.Channels.Policy()
+	toldElsewhere := slices.ContainsFunc(incident.Recipients(), func(e Event) bool {
+		return e.Recipient.Channel != Log && !e.Recipient.Unreachable() && !e.Recipient.isAt(policy.Destination(e.Recipient.Channel))
+	})
+	if k.Subject.Unattended && incident.Open() && toldElsewhere {
+		return nil
+	}
+	return incident.Plan(policy, now)
+}
+
+// Run is the sender that covers for the Incident workflow. Until ctx ends, it sends each message that
+// is due and not in the record. Every worker runs it, and the record lets one of them begin each attempt.
+func (k *Keeper) Run(ctx context.Context) {
+	var attempts sync.WaitGroup
+	for {
+		updated := k.updated.Next()
+		pause := time.Hour
+		record, _ := k.Record()
+		for _, incident := range record.Incidents {
+			for _, step := range k.plan(incident, time.Now()) {
+				left := time.Until(k.sendAt(step))
+				pause = min(pause, left, time.Second) // Temporal may go away meanwhile.
+				if left > 0 {
+					continue
+				}
+				if attempt, _, _ := k.begin(ctx, incident, step.Channel, step.At); attempt != nil {
+					attempts.Go(func() { _, _, _ = k.deliver(ctx, *attempt) }) // The record has its error.
+				}
+			}
+		}
+		if !wait.For(ctx, updated, pause) {
+			break
+		}
+	}
+	// The next worker would repeat an attempt that it finds unfinished.
+	finished := make(chan struct{})
+	go func() {
+		attempts.Wait()
+		close(finished)
+	}()
+	wait.For(context.WithoutCancel(ctx), finished, lastAttemptsLimit)
+}
+
+// sendAt is when this sender takes a step that nobody else has.
+func (k *Keeper) sendAt(step Step) time.Time {
+	hasWorkflow := k.HasWorkflow != nil && k.HasWorkflow()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch {
+	case !hasWorkflow:
+		return step.At
+	case k.storedSince.IsZero(): // This copy cannot tell what the workflow has sent through other workers.
+		return time.Now().Add(time.Hour)
+	default: // After an outage, those have yet to store theirs.
+		return later(step.At, k.storedSince).Add(workflowsTurn)
+	}
 }

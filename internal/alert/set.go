@@ -48,9 +48,6 @@ func New(c Config, logger *slog.Logger) (*Set, error) {
 	return s, nil
 }
 
-// OnWorker names the worker that these channels are configured on.
-func (s *Set) OnWorker(name string) { s.policy.Worker = name }
-
 // LinkTo gives each message a link to its incident in the console at this URL, unless that is empty.
 func (s *Set) LinkTo(consoleURL string) { s.consoleURL = strings.TrimRight(consoleURL, "/") }
 
@@ -62,7 +59,7 @@ func (s *Set) LogOnly() bool {
 	return !slices.ContainsFunc(s.configured, func(name Name) bool { return s.policy.TierOf(name) > 0 })
 }
 
-// ErrNotConfigured is worth a retry: during a deploy, that may reach a worker that has the channel.
+// ErrNotConfigured is returned for a channel that has no settings.
 var ErrNotConfigured = errors.New("the channel is not configured on this worker")
 
 // Notify makes one attempt, of at most [Timeout], to deliver m through a channel.

@@ -10,11 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	"go.temporal.io/api/workflowservice/v1"
-	"google.golang.org/grpc"
 
-	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
@@ -75,7 +71,7 @@ func TestAWarningUnderWayAsItsWorkerStopsIsSentOnceAndListed(t *testing.T) {
 	s.embed(settings, nil)
 	s.cli("jobs", "cancel", "--all", "--queue", typo)
 	assert.Contains(t, s.awaitResolved().Summary, "still has no worker")
-	testenv.Eventually(t, "nothing is left to deliver", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.incidents WHERE direct`) == 0 })
+	s.awaitNothingToSend()
 	assert.Equal(t, warning.Key, s.listedWarning(typo, true).Key)
 	assert.EqualValues(t, 2, sent.Load(), "the warning and its resolution")
 }
@@ -89,27 +85,7 @@ func TestAWarningThatIsOnlyLoggedIsListedAndHoldsNoAlertBack(t *testing.T) {
 	stop := s.embed(unheard, nil)
 	assert.Equal(t, queue.Unserved, s.listedWarning(typo, false).Cause)
 	s.embed(s.impatient(), nil)
-	s.awaitFirst(queue.Stalled, queue.Unserved)
+	fired := s.awaitFirst(queue.Stalled, queue.Unserved)
 	stop()
-	testenv.Eventually(t, "the logged one is closed", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.incidents WHERE direct`) == 1 })
-}
-
-func TestALaneWhoseReplyIsLostCountsOnce(t *testing.T) {
-	s := newSite(t)
-	var lost atomic.Int32
-	stop := s.embedThrough(s.config(), func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-		// The first call's reply is lost, so the worker hears only the answer to a retry.
-		if completion, ok := request.(*workflowservice.RespondActivityTaskCompletedRequest); ok && strings.Contains(completion.GetResult().String(), "failed") {
-			if invoke(ctx, method, request, reply, conn, options...) == nil {
-				lost.Add(1)
-			}
-		}
-		return invoke(ctx, method, request, reply, conn, options...)
-	})
-	s.enqueue("mail", 5)
-	s.awaitDoneOnce(5)
-	s.awaitState(queue.Idle)
-	stop()
-	require.Positive(t, lost.Load())
-	assert.Equal(t, engine.Tally{Started: 5, Done: 5}, s.laneTotal())
+	assert.Equal(t, fired.Incident, s.listedWarning(typo, false).Key)
 }

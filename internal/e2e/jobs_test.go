@@ -125,7 +125,7 @@ func TestSIGTERMFinishesRunningJobsAndReleasesTheRest(t *testing.T) {
 	assert.Equal(t, []int{2, 4}, []int{s.jobs("state = 'done'"), s.jobs("state = 'ready' AND attempts = 0")})
 }
 
-func TestAJobLongerThanItsLeaseAndItsLaneRunsOnce(t *testing.T) {
+func TestAJobLongerThanItsLeaseRunsOnce(t *testing.T) {
 	s := newSite(t)
 	letGo, _ := s.hangingHandler()
 	s.env["CANARYQ_DATABASE_URL"] = testenv.PgBouncer(t, s.Database, s.role)

@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"google.golang.org/grpc"
 
+	alerts "github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -51,17 +52,17 @@ func TestJobsAndAlertsGoOnWithoutTemporal(t *testing.T) {
 	assert.Equal(t, queue.FromPostgreSQL, status.Source)
 	assert.Equal(t, queue.Blind, status.State)
 	assert.Equal(t, fired.Incident, status.Incident.Key)
-	assert.NotContains(t, testenv.Run(t, s.env, "status").Stdout, "canaryq ack", "it would fail")
 
-	// One that stops in good order leaves the incident to the next at once.
+	// Its successor comes just as Temporal does.
 	second.Signal(syscall.SIGTERM)
 	second.Wait(t)
-	assert.Equal(t, 1, s.Count(t, `SELECT count(*) FROM canaryq.incidents WHERE open AND direct AND sender = ''`))
-	s.startWorker()
-	testenv.Eventually(t, "the next has taken it", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.incidents WHERE sender <> ''`) == 1 })
-
-	s.sql(unblindfold)
+	s.cli("ack", "--by", "Kim")
 	temporal.mend()
+	s.startWorker()
+	s.awaitStatus("in the same incident", func(status queue.Status) bool {
+		return status.Incident != nil && status.Incident.Key == fired.Incident && status.Incident.AckedBy == "Kim"
+	})
+	s.sql(unblindfold)
 	s.awaitOneResolvedIncident(fired.Incident)
 	s.awaitState(queue.Idle)
 }
@@ -74,7 +75,6 @@ func TestAnIncidentThatWasOpenEscalatesAndEndsWithoutTemporal(t *testing.T) {
 	s.startWorker()
 	s.startWorker()
 	opened := s.awaitStatus("in an incident", func(status queue.Status) bool { return status.Incident != nil })
-	testenv.Eventually(t, "the workers have copied it", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.incidents WHERE open`) == 1 })
 	temporal.cut()
 
 	assert.Equal(t, 2, s.awaitFiring(queue.Blind).Tier)
@@ -236,37 +236,9 @@ func TestATerminationIsResolvedThoughItsIncidentIsLostWithItsSender(t *testing.T
 	time.Sleep(3 * time.Second) // Each worker asks after the queue every 2 s.
 	sender.Signal(syscall.SIGKILL)
 
-	lost, err := s.temporal.Client.DescribeWorkflow(t.Context(), id, "")
-	require.NoError(t, err)
 	s.deleteWorkflow(id)
-	testenv.Eventually(t, "its workflow runs again", func() bool {
-		again, err := s.temporal.Client.DescribeWorkflow(t.Context(), id, "")
-		return err == nil && again.WorkflowExecution != lost.WorkflowExecution
-	})
 	require.NoError(t, s.controls.Start(t.Context()))
 	s.awaitResolved()
-}
-
-// Temporal may go away before the workers have heard that an incident is over. They then carry it on.
-func TestAnIncidentThatIsHandedBackAfterItsEndIsResolvedAgain(t *testing.T) {
-	s := newSite(t)
-	s.sql(blindfold)
-	stop := s.embed(s.config(), nil)
-	fired := s.awaitFiring(queue.Blind)
-	testenv.Eventually(t, "the worker has copied it", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.incidents WHERE open`) == 1 })
-	s.sql(`CREATE TABLE carried AS TABLE canaryq.incidents; UPDATE carried SET direct = true;` + unblindfold)
-	s.awaitOneResolvedIncident(fired.Incident)
-	id := queue.IncidentID(s.queue, fired.Incident)
-	first, err := s.temporal.Client.DescribeWorkflow(t.Context(), id, "")
-	require.NoError(t, err)
-
-	stop()
-	s.sql(`DELETE FROM canaryq.incidents; INSERT INTO canaryq.incidents TABLE carried`)
-	s.embed(s.config(), nil)
-	testenv.Eventually(t, "its second run has ended", func() bool {
-		second, err := s.temporal.Client.DescribeWorkflow(t.Context(), id, "")
-		return err == nil && second.WorkflowExecution != first.WorkflowExecution && second.WorkflowCloseTime != nil
-	})
 }
 
 func TestAWorkerOnAnotherDatabaseTakesNoOrder(t *testing.T) {
@@ -284,4 +256,56 @@ func TestAWorkerOnAnotherDatabaseTakesNoOrder(t *testing.T) {
 	s.embed(s.config(), nil)
 	testenv.Eventually(t, "the right worker takes it", func() bool { return s.Count(t, `SELECT count(*) FROM canaryq.pauses`) == 1 })
 	assert.Empty(t, s.deliveries())
+}
+
+func TestOrdersAndIncidentsNeedOnlyPostgreSQL(t *testing.T) {
+	s := newSite(t)
+	temporal := s.throughLink()
+	s.env = s.with("CANARYQ_STALL_AFTER", "1h")
+	s.startWorker()
+	s.awaitRegistered()
+	temporal.cut()
+
+	s.cli("pause")
+	s.enqueue("mail", 2)
+	assert.Equal(t, 1, s.Count(t, `SELECT count(*) FROM canaryq.pauses`))
+	s.cli("resume")
+	s.awaitDoneOnce(2)
+	s.sql(blindfold)
+	fired := s.awaitFiring(queue.Blind)
+	s.sql(`ALTER TABLE canaryq.jobs RENAME TO moved`)
+	s.awaitFiring(queue.Denied)
+	assert.Contains(t, testenv.Run(t, s.env, "ack", "--incident", "blind-earlier").Stderr, "has ended")
+	s.cli("ack", "--by", "Kim", "--incident", fired.Incident)
+	assert.Contains(t, s.cli("stop"), "is stopped")
+	s.awaitOneResolvedIncident(fired.Incident)
+
+	listed := decode[[]alerts.Account](t, strings.NewReader(s.cli("incidents", "--json", "--all-queues")))
+	require.Len(t, listed, 1)
+	assert.Equal(t, "Kim", listed[0].AckedBy)
+	assert.Equal(t, queue.ResolutionStopped, listed[0].Resolution)
+	require.Len(t, listed[0].Causes, 2)
+	assert.Equal(t, queue.SchemaChanged, listed[0].Causes[1].Cause)
+	assert.Len(t, listed[0].Told, 3, "the alert, the change and the resolution")
+
+	temporal.mend()
+	assert.Equal(t, queue.StopAsked, s.awaitState(queue.Stopped).Cause, "the workflow ends once it can")
+}
+
+func TestOrdersGoBySignalWithNoDatabase(t *testing.T) {
+	s := newSite(t)
+	s.startWorker()
+	s.awaitState(queue.Idle)
+	s.sql(`ALTER ROLE {worker} NOLOGIN; SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{worker}'`)
+	fired := s.awaitFiring(queue.Denied)
+	testenv.Eventually(t, "Temporal lists it", func() bool { return strings.Contains(s.cli("incidents"), fired.Incident) })
+	s.cli("ack", "--by", "Kim")
+	s.cli("pause")
+
+	s.sql(`ALTER ROLE {worker} LOGIN`)
+	s.awaitOneResolvedIncident(fired.Incident)
+	s.awaitState(queue.Paused)
+	listed := decode[[]alerts.Account](t, strings.NewReader(s.cli("incidents", "--json")))
+	assert.Equal(t, "Kim", listed[0].AckedBy)
+	assert.Len(t, listed[0].Told, 2, "what was sent while PostgreSQL refused the worker is on record")
 }

@@ -124,14 +124,24 @@ func (s *site) awaitResolved() alert {
 	return s.awaitAlert("resolved", func(a alert) bool { return a.Status == "resolved" })
 }
 
-// awaitOneResolvedIncident holds that the channels and Temporal both know the episode by this key alone.
+func (s *site) awaitNothingToSend() {
+	s.t.Helper()
+	testenv.Eventually(s.t, "no incident is open or has a message to send", func() bool {
+		return s.Count(s.t, `SELECT count(*) FROM canaryq.incidents WHERE active_until > now()`) == 0
+	})
+}
+
+// awaitOneResolvedIncident holds that the channels, the record and Temporal all know the episode by this key alone.
 func (s *site) awaitOneResolvedIncident(key string) {
 	s.t.Helper()
 	s.awaitResolved()
-	testenv.Eventually(s.t, "Temporal lists it as resolved", func() bool {
+	s.awaitNothingToSend()
+	assert.Equal(s.t, 1, s.Count(s.t, `SELECT count(*) FROM canaryq.incidents`))
+	assert.Equal(s.t, 1, s.Count(s.t, `SELECT count(*) FROM canaryq.incidents WHERE key = $1`, key))
+	testenv.Eventually(s.t, "Temporal has no workflow for it, or lists it as resolved", func() bool {
 		incidents, err := s.controls.Incidents(s.t.Context(), 10)
 		require.LessOrEqual(s.t, len(incidents), 1, "%+v", incidents)
-		return err == nil && len(incidents) == 1 && incidents[0].Key == key && !incidents[0].ResolvedAt.IsZero()
+		return err == nil && (len(incidents) == 0 || incidents[0].Key == key && !incidents[0].ResolvedAt.IsZero())
 	})
 	for _, a := range s.received() {
 		assert.Equal(s.t, key, a.Incident)

@@ -2,66 +2,74 @@ package operate
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"time"
-
-	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/serviceerror"
 
 	"github.com/canaryq/canaryq/internal/alert"
-	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/record"
 	"github.com/canaryq/canaryq/queue"
-	"github.com/canaryq/canaryq/workflows"
 )
 
-// StoredIncidents returns the workers' copies of a queue's latest incidents and warnings, newest first.
-func (s *Service) StoredIncidents(ctx context.Context, name string) ([]alert.Incident, error) {
-	rows, err := queues.IncidentsUnder(ctx, s.DB, append(queues.WarningNames(name), name)...)
-	incidents := make([]alert.Incident, len(rows))
-	for i, row := range rows {
-		err = errors.Join(err, json.Unmarshal(row.Progress, &incidents[i]))
-		incidents[i].Key, incidents[i].Progress.OpenedAt = row.Key, row.OpenedAt
+// Incidents lists the queue's, or with no name all queues'. If the record cannot be read, as when the database
+// is what an incident is about, it lists the little that Temporal has, and returns why as incomplete.
+func (q Queue) Incidents(ctx context.Context, limit int) (accounts []alert.Account, incomplete, err error) {
+	accounts = []alert.Account{}
+	incomplete = q.inDatabase(ctx, func(ctx context.Context, db *store.DB) error {
+		entries, err := record.Store{DB: db}.List(ctx, record.Filter{Queue: q.Name, Limit: limit})
+		for _, entry := range entries {
+			accounts = append(accounts, entry.Account(entry.Queue))
+		}
+		return err
+	})
+	if incomplete == nil || q.Name == "" {
+		return accounts, nil, incomplete
 	}
-	return incidents, err
+	controls, err := q.Temporal(ctx)
+	if err != nil {
+		return nil, nil, incomplete
+	}
+	summaries, err := controls.Incidents(ctx, limit)
+	for _, summary := range summaries {
+		account := alert.FromSummary(summary, alert.Policy{}, summary.OpenedAt).Account(q.Name)
+		account.Incident = summary
+		accounts = append(accounts, account)
+	}
+	return accounts, incomplete, err
 }
 
-// copyIsGoodAfter is how long a page waits for Temporal when the workers' copy, a few seconds old, would do.
-const copyIsGoodAfter = 150 * time.Millisecond
+// LatestIncidents returns a queue's last incident and its last warning, an open one first.
+func (s *Service) LatestIncidents(ctx context.Context, name string) (latest []alert.Incident, err error) {
+	for _, unattended := range []bool{false, true} {
+		found, err := record.Store{DB: s.DB}.Read(ctx, alert.Subject{Queue: name, Unattended: unattended})
+		switch incident := found.Latest(); {
+		case err != nil:
+			return nil, err
+		case incident.Key == "":
+		case incident.Open():
+			latest = append([]alert.Incident{incident}, latest...)
+		default:
+			latest = append(latest, incident)
+		}
+	}
+	return latest, nil
+}
 
-// Incident reads an incident from its workflow, or else from the workers' copy.
-func (s *Service) Incident(ctx context.Context, name, key string) (alert.Incident, error) {
-	var incident alert.Incident
-	patience := temporalLimit
-	stored, _ := s.StoredIncidents(ctx, name) // The database may be what the incident is about.
-	for _, copied := range stored {
-		if copied.Key == key {
-			incident, patience = copied, copyIsGoodAfter
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// Incident reads an incident from the record. One that is about the database may be only in its workflow's memo.
+func (s *Service) Incident(ctx context.Context, name, key string) (record.Entry, error) {
+	reading, cancel := context.WithTimeout(ctx, serverLimit)
 	defer cancel()
-	described, err := s.Temporal.DescribeWorkflow(ctx, queue.IncidentID(name, key), "")
-	var fresh alert.Incident
-	var record queue.Incident
-	switch {
-	case err == nil && described.GetMemoValue(workflows.MemoHandover, &fresh) == nil:
-		incident = fresh
-	case incident.Key != "":
-		return incident, nil
-	case err == nil && described.GetMemoValue(queue.MemoIncident, &record) == nil: // The first release opened it.
-		incident = alert.Incident{
-			Key: key, Verdict: queue.Verdict{State: record.State, Cause: record.Cause, Summary: record.Summary},
-			Progress: alert.Progress{OpenedAt: record.OpenedAt, Tier: record.Tier, AckedBy: record.AckedBy}, ResolvedAt: record.ResolvedAt,
-		}
-	case err == nil || is[*serviceerror.NotFound](err):
-		return incident, Refuse(Missing, "queue %.100s has no incident %.100q: Temporal keeps one only for its namespace's retention", name, key)
-	default:
-		return incident, Refuse(Unavailable, "Temporal does not answer, and only it keeps older incidents (%s)", err)
+	entries, err := record.Store{DB: s.DB}.List(reading, record.Filter{Queue: name, Key: key, Limit: 1})
+	if len(entries) > 0 {
+		return entries[0], nil
 	}
-	info := described.RawResponse.GetWorkflowExecutionInfo()
-	if incident.Resolution == "" && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
-		incident.Resolution, incident.ResolvedAt = "Its workflow has ended.", info.GetCloseTime().AsTime()
+	asking, cancel := context.WithTimeout(ctx, serverLimit)
+	defer cancel()
+	var summary queue.Incident
+	described, askErr := s.Temporal.DescribeWorkflow(asking, queue.IncidentID(name, key), "")
+	if askErr == nil && described.GetMemoValue(queue.MemoIncident, &summary) == nil {
+		return record.Entry{Incident: alert.FromSummary(summary, alert.Policy{}, summary.OpenedAt)}, nil
 	}
-	return incident, nil
+	if err == nil {
+		err = Refuse(Missing, "queue %.100s has no incident %.100q: one is kept for 90 days", name, key)
+	}
+	return record.Entry{}, err
 }

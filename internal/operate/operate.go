@@ -4,36 +4,28 @@ package operate
 
 import (
 	"context"
-	"fmt"
+	"time"
 
-	"github.com/canaryq/canaryq/queue"
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/starter"
 )
 
-// Order gives a queue an order through Temporal, and returns its status once that has taken effect.
-func Order(ctx context.Context, controls *starter.Queue, order queue.Control) (queue.Status, error) {
-	thenStatus := func(err error) (queue.Status, error) {
-		if err != nil {
-			return queue.Status{}, err
-		}
-		return controls.Status(ctx)
+// serverLimit is how long a server has to show that it is there, where the other would do.
+const serverLimit = 3 * time.Second
+
+// A Queue is reached through two servers, either of which may be down or not configured.
+type Queue struct {
+	Name     string
+	Database func(context.Context) (*store.DB, error)
+	Temporal func(context.Context) (*starter.Queue, error)
+}
+
+func (q Queue) inDatabase(ctx context.Context, do func(context.Context, *store.DB) error) error {
+	ctx, cancel := context.WithTimeout(ctx, serverLimit)
+	defer cancel()
+	db, err := q.Database(ctx)
+	if err != nil {
+		return err
 	}
-	switch order.Action {
-	case queue.ActionStart:
-		return thenStatus(controls.Start(ctx))
-	case queue.ActionWake:
-		return thenStatus(controls.Wake(ctx))
-	case queue.ActionStop:
-		return controls.Stop(ctx)
-	case queue.ActionPause:
-		return controls.PauseAs(ctx, order.By)
-	case queue.ActionResume:
-		return controls.Resume(ctx)
-	case queue.ActionAccept:
-		return controls.Accept(ctx)
-	case queue.ActionAck:
-		return controls.Ack(ctx, order.By)
-	default:
-		return queue.Status{}, fmt.Errorf("%q is not an order", order.Action)
-	}
+	return do(ctx, db)
 }

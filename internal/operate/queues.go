@@ -4,11 +4,10 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"time"
 
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
-	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
@@ -32,22 +31,22 @@ func (s *Service) CheckQueue(ctx context.Context, name string) error {
 	return err
 }
 
-// temporalLimit is how long Temporal has to show that it is there. Its client would otherwise retry until the request ends.
-const temporalLimit = 3 * time.Second
-
-// Order is the package's [Order], but gives up quickly on a Temporal that is down.
+// Order is [Queue.Order] for a queue that is known.
 func (s *Service) Order(ctx context.Context, name string, order queue.Control) (queue.Status, error) {
 	if err := s.CheckQueue(ctx, name); KindOf(err) == Missing {
 		return queue.Status{}, err
 	}
-	controls := starter.New(s.Temporal, name)
-	probing, cancel := context.WithTimeout(ctx, temporalLimit)
-	defer cancel()
-	if _, err := controls.Run(probing); err != nil {
-		return queue.Status{}, Refuse(Unavailable, "Temporal does not answer, and a queue takes its orders through it (%s)", err)
+	q := Queue{Name: name, Database: func(context.Context) (*store.DB, error) { return s.DB, nil }}
+	q.Temporal = func(ctx context.Context) (*starter.Queue, error) {
+		ctx, cancel := context.WithTimeout(ctx, serverLimit) // The client would otherwise retry until the request ends.
+		defer cancel()
+		controls := starter.New(s.Temporal, name)
+		if _, err := controls.Run(ctx); err != nil {
+			return nil, Refuse(Unavailable, "Temporal does not answer (%s)", err)
+		}
+		return controls, nil
 	}
-	order.By = text.Trim(text.Printable(order.By), 100)
-	status, err := Order(ctx, controls, order)
+	status, err := q.Order(ctx, order)
 	if err == nil {
 		s.Changed(ctx, "gave an order", slog.String("queue", name), slog.String("order", string(order.Action)))
 	}

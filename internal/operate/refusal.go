@@ -68,7 +68,7 @@ func KindOf(err error) Kind {
 		return Missing
 	case errors.Is(err, jobs.ErrNotAnID), errors.Is(err, admin.ErrKeyReused), store.BadValue(err), is[queues.LimitError](err):
 		return Invalid
-	case errors.Is(err, starter.ErrNotRunning), errors.Is(err, starter.ErrNoIncident),
+	case errors.Is(err, starter.ErrNotRunning), errors.Is(err, starter.ErrNoIncident), errors.Is(err, starter.ErrIncidentEnded),
 		errors.Is(err, starter.ErrNotMoved), is[admin.NotApplicableError](err):
 		return Conflict
 	case errors.Is(err, context.DeadlineExceeded), fromDatabase(err) && store.Classify(err).Cause == queue.NoConnection:

@@ -14,7 +14,7 @@ import (
 )
 
 // A Service serves the API and the console over lasting connections. It logs each
-// change with the role in the context. Only orders need Temporal to be up.
+// change with the role in the context. Only start and wake need Temporal to be up.
 type Service struct {
 	DB       *store.DB
 	Temporal client.Client

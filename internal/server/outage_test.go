@@ -1,9 +1,7 @@
 package server_test
 
 import (
-	"encoding/json"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
@@ -12,7 +10,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/server/access"
-	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/store/record"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -20,25 +18,37 @@ import (
 func TestTheConsoleDuringOutages(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, testenv.FreeAddress(t))
-	copied, err := json.Marshal(alert.Incident{
-		Verdict:  queue.Verdict{State: queue.Unreachable, Cause: queue.NoTemporal, Summary: "The worker cannot reach Temporal."},
-		Progress: alert.Progress{Tier: 1, TiersFrom: time.Now(), Recipients: []*alert.Recipient{{Channel: alert.Slack, Tier: 1, Failed: true}}},
-		Policy:   alert.Policy{Tiers: []alert.Tier{{Channels: []alert.Name{alert.Slack}}, {After: time.Hour, Channels: []alert.Name{alert.Email}}}},
-	})
-	require.NoError(t, err)
-	_, err = queues.SaveIncident(t.Context(), s.owner, "mail", "w", queues.Incident{Key: "k", OpenedAt: time.Now(), Open: true, Direct: true, Progress: copied})
-	require.NoError(t, err)
-
-	page := s.call(t, access.Viewer, "GET /queues/mail/incidents/k", "")
-	for _, want := range []string{"cannot reach Temporal", ">failed<", "Tier 2 is told"} {
-		assert.Contains(t, page.body, want, "without Temporal, the page has the workers' copy")
+	policy := alert.Policy{Tiers: []alert.Tier{{Channels: []alert.Name{alert.Slack}}, {After: time.Hour, Channels: []alert.Name{alert.Email}}}}
+	change := func(subject alert.Subject, do func(*alert.Record)) string {
+		changed, err := record.Store{DB: s.owner}.Update(t.Context(), alert.Record{Subject: subject}, do)
+		require.NoError(t, err)
+		return changed.Latest().Key
 	}
-	assert.Contains(t, s.call(t, access.Admin, "GET /queues/mail/incidents/k", "").body, `id="ack"`)
-	s.Exec(t, `UPDATE canaryq.incidents SET incident = replace(incident::text, $1, $2)::jsonb`, queue.NoTemporal, queue.Unserved)
-	testenv.Eventually(t, "the page of an unserved queue offers no acknowledgement", func() bool {
-		page = s.call(t, access.Admin, "GET /queues/mail/incidents/k", "")
-		return page.status == http.StatusOK && !strings.Contains(page.body, `id="ack"`)
-	})
+	open := func(r *alert.Record) {
+		now := time.Now()
+		r.Trouble(queue.Verdict{State: queue.Unreachable, Cause: queue.NoTemporal, Summary: "The worker cannot reach Temporal."}, now)
+		incident := r.Open()
+		incident.Follow(policy, now)
+		incident.Finish(incident.Begin("mail", incident.Plan(policy, now)[0], now), alert.ErrPermanent, now)
+	}
+	mail := alert.Subject{Queue: "mail"}
+	key := change(mail, open)
+
+	page := s.call(t, access.Admin, "GET /queues/mail/incidents/"+key, "")
+	for _, want := range []string{"cannot reach Temporal", ">failed<", "Tier 2 is told", `name="incident" value="` + key} {
+		assert.Contains(t, page.body, want, "the page needs no Temporal")
+	}
+	page = s.call(t, access.Admin, "GET /queues/mail/incidents/"+change(alert.Subject{Queue: "mail", Unattended: true}, open), "")
+	assert.Equal(t, http.StatusOK, page.status)
+	assert.NotContains(t, page.body, `id="ack"`, "a warning has no escalation to stop")
+
+	// An acknowledgement from a stale page must not silence the next incident.
+	s.Exec(t, `SELECT canaryq.enqueue('k', queue => 'mail')`)
+	change(mail, func(r *alert.Record) { r.Stop(time.Now()) })
+	next := change(mail, open)
+	assertProblem(t, s.call(t, access.Admin, "POST /v1/queues/mail/ack", `{"by": "Kim", "incident": "`+key+`"}`), 409, "has ended")
+	assert.NotContains(t, s.call(t, access.Admin, "GET /v1/queues/mail", "").body, "Kim")
+	assert.Contains(t, s.call(t, access.Admin, "POST /v1/queues/mail/ack", `{"by": "Kim", "incident": "`+next+`"}`).body, `"acked_by":"Kim"`)
 
 	lockOut := func(how string) {
 		s.Exec(t, `ALTER ROLE `+s.role+` `+how)

@@ -9,8 +9,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/canaryq/canaryq/internal/health/explain"
+	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/server/access"
-	"github.com/canaryq/canaryq/internal/supervisor"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -28,7 +28,8 @@ type Queue struct {
 
 // Acknowledgement says who is dealing with an incident.
 type Acknowledgement struct {
-	By string `json:"by,omitempty" maxLength:"100"`
+	By       string `json:"by,omitempty" maxLength:"100"`
+	Incident string `json:"incident,omitempty" doc:"The incident's key. If it has ended, no other is acknowledged."`
 }
 
 type ackInput struct {
@@ -61,7 +62,7 @@ func (a *api) queueRoutes() {
 	order := func(action queue.Action, summary string) huma.Operation {
 		return huma.Operation{
 			OperationID: string(action), Method: http.MethodPost, Path: "/v1/queues/{name}/" + string(action), Tags: tags, Summary: summary,
-			Description: "It needs Temporal, and answers once the order has taken effect.",
+			Description: "It answers once the order has taken effect.",
 		}
 	}
 	for action, summary := range map[queue.Action]string{
@@ -76,8 +77,9 @@ func (a *api) queueRoutes() {
 	}
 	route(a, access.Change, order(queue.ActionAck, "Acknowledge the open incident, which stops its escalation"),
 		func(ctx context.Context, input *ackInput) (*reply[queue.Status], error) {
-			by := strings.TrimSpace(cmp.Or(input.Body, &Acknowledgement{}).By)
-			status, err := a.Service.Order(ctx, input.Name, queue.Control{Action: queue.ActionAck, By: cmp.Or(by, "the API")})
+			ack := cmp.Or(input.Body, &Acknowledgement{})
+			order := queue.Control{Action: queue.ActionAck, By: cmp.Or(strings.TrimSpace(ack.By), "the API"), Incident: ack.Incident}
+			status, err := a.Service.Order(ctx, input.Name, order)
 			return &reply[queue.Status]{status}, err
 		})
 	route(a, access.Change, huma.Operation{
@@ -97,6 +99,6 @@ func (a *api) getQueue(ctx context.Context, path *QueuePath) (*reply[Queue], err
 	if err != nil {
 		return nil, err
 	}
-	status, err := supervisor.StoredStatus(ctx, a.Service.DB, path.Name)
+	status, err := operate.StoredStatus(ctx, a.Service.DB, path.Name)
 	return &reply[Queue]{Queue{Overview: overview, Unfinished: overview.Counts, Incident: status.Incident}}, err
 }

@@ -16,9 +16,10 @@ func (c *console) order(r *http.Request) (outcome, error) {
 	if !slices.Contains([]queue.Action{queue.ActionPause, queue.ActionResume, queue.ActionWake, queue.ActionStart, queue.ActionAck}, action) {
 		return outcome{}, operate.Refuse(operate.Missing, "there is no such order")
 	}
-	status, err := c.Service.Order(r.Context(), name, queue.Control{Action: action, By: cmp.Or(field(r.PostForm, "by"), "the console")})
+	order := queue.Control{Action: action, By: cmp.Or(field(r.PostForm, "by"), "the console"), Incident: field(r.PostForm, "incident")}
+	status, err := c.Service.Order(r.Context(), name, order)
 	result := outcome{page: cmp.Or(ownPage(r.PostForm.Get("back")), queueLink(name)), did: string(action)}
-	if status.State == queue.NoWorker {
+	if status.State == queue.NoWorker && action != queue.ActionAck {
 		result.did = "deferred"
 	}
 	return result, err

@@ -9,13 +9,15 @@ import (
 
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/store/record"
 	"github.com/canaryq/canaryq/queue"
 )
 
 type incidentView struct {
-	alert.Incident
-	Queue string
-	Tone  tone
+	record.Entry
+	// Verdict is what the workers find now, while the incident is open.
+	Verdict queue.Verdict
+	Tone    tone
 	// Recovering means that the queue is healthy again or paused, and the incident about to end.
 	Recovering bool
 	Steps      []tierStep
@@ -24,14 +26,8 @@ type incidentView struct {
 	Workflow   workflowLink
 }
 
-// Open reports whether the incident is still going on.
-func (v incidentView) Open() bool { return v.Resolution == "" && v.ResolvedAt.IsZero() }
-
-// Acknowledgeable is false for the warning about a queue that no worker serves, which has no workflow to take the order.
-func (v incidentView) Acknowledgeable() bool { return v.Verdict.Cause != queue.Unserved }
-
 // Lasted is how long a resolved incident was open.
-func (v incidentView) Lasted() time.Duration { return v.ResolvedAt.Sub(v.Progress.OpenedAt) }
+func (v incidentView) Lasted() time.Duration { return v.Last(alert.EventEnd).At.Sub(v.OpenedAt) }
 
 // A tierStep is one channel of the escalation.
 type tierStep struct {
@@ -50,45 +46,46 @@ func (c *console) incidentPage(r *http.Request) (page, error) {
 			return incidentView{}, err
 		}
 		verdicts, _ := queues.Verdicts(ctx, c.Service.DB, name) // The database may be what the incident is about.
-		view := newIncidentView(name, incident, verdicts, time.Now())
+		incident.Queue = name
+		view := newIncidentView(incident, verdicts, time.Now())
 		view.Workflow = c.workflowLink(queue.IncidentID(name, key))
 		return view, nil
 	})
 	return page{Template: "incident", Title: "Incident in " + name, Section: "queues", Queue: name, View: view}, err
 }
 
-// newIncidentView prefers what the workers find now, which is whole and has the fix, to the incident's short note of it.
-func newIncidentView(name string, incident alert.Incident, verdicts []queue.Verdict, now time.Time) incidentView {
-	view := incidentView{Incident: incident, Queue: name, Tone: toneCalm}
-	if view.Open() && len(verdicts) > 0 {
-		worst := queue.Worst(verdicts[0], verdicts[1:]...)
-		if view.Recovering = worst.Healthy(); !view.Recovering {
-			view.Verdict = worst
-		}
+func newIncidentView(incident record.Entry, verdicts []queue.Verdict, now time.Time) incidentView {
+	view := incidentView{Entry: incident, Verdict: incident.Verdict(), Tone: toneCalm, Steps: tierSteps(incident.Incident)}
+	if !view.Open() {
+		return view
 	}
-	if view.Open() {
-		view.Tone = toneOf(view.Verdict)
+	var worst queue.Verdict
+	if len(verdicts) > 0 {
+		worst = queue.Worst(verdicts[0], verdicts[1:]...)
 	}
-	view.Steps = tierSteps(incident, view.Open())
+	view.Recovering = worst.Healthy()
+	if worst.State != "" && worst.Alarming() {
+		view.Verdict = worst
+	}
+	view.Tone = toneOf(view.Verdict)
 
-	escalation := alert.Escalation{Progress: incident.Progress, Verdict: view.Verdict, Policy: incident.Policy}
-	tier, at, pages := escalation.NextPage()
+	plan := incident.Plan(incident.Policy(), now)
+	next := slices.IndexFunc(plan, func(s alert.Step) bool {
+		return s.Reason == alert.ReasonReminder || s.Reason == alert.ReasonAlert && s.Tier > incident.Tier()
+	})
 	switch {
-	case !view.Open():
-	case view.Recovering && queue.Worst(verdicts[0], verdicts[1:]...).State == queue.Paused:
+	case worst.State == queue.Paused:
 		view.Next = alert.ResolutionPaused + " The incident resolves after " + span(alert.HealthNeeded) + "."
 	case view.Recovering:
 		view.Next = "The queue is healthy again. The incident resolves once that has lasted " + span(alert.HealthNeeded) + "."
-	case incident.Progress.AckedBy != "":
+	case incident.AckedBy() != "":
 		view.Next = "Nobody else is told. The incident resolves by itself once the queue is healthy."
-	case pages && len(incident.Policy.Tiers) > 0:
-		view.Next, view.NextAt = "Tier "+strconv.Itoa(tier)+" is told", at
-		if tier == incident.Progress.Tier {
-			view.Next = "Tier " + strconv.Itoa(tier) + " is reminded"
+	case next >= 0:
+		view.Next = "Tier " + strconv.Itoa(plan[next].Tier) + " is told"
+		if plan[next].Reason == alert.ReasonReminder {
+			view.Next = "Tier " + strconv.Itoa(plan[next].Tier) + " is reminded"
 		}
-		if at.Before(now) {
-			view.NextAt = now
-		}
+		view.NextAt = now.Add(max(plan[next].At.Sub(now), 0))
 	case view.Verdict.Warning():
 		view.Next = "This is a warning, so only the first tier is told. It resolves by itself once the queue is healthy."
 	default:
@@ -97,24 +94,23 @@ func newIncidentView(name string, incident alert.Incident, verdicts []queue.Verd
 	return view
 }
 
-func tierSteps(incident alert.Incident, open bool) (steps []tierStep) {
-	for _, r := range incident.Progress.Recipients {
-		step := tierStep{Tier: r.Tier, Channel: r.Channel, Outcome: "not told", Tone: toneCalm}
-		switch {
-		case r.Failed:
+func tierSteps(incident alert.Incident) (steps []tierStep) {
+	for _, event := range slices.Backward(incident.Recipients()) {
+		r := event.Recipient
+		step := tierStep{Tier: r.Tier, Channel: r.Channel, Outcome: "sending", Tone: toneWarn}
+		if r.Unreachable() {
 			step.Outcome, step.Tone = "failed", toneBad
-		case r.Delivered > 0:
+		} else if r.Delivered > 0 {
 			step.Outcome, step.Tone = "told", toneGood
-		case r.Owed != "" && open:
-			step.Outcome, step.Tone = "sending", toneWarn
 		}
 		steps = append(steps, step)
 	}
-	for i, tier := range incident.Policy.Tiers {
+	for i, tier := range incident.Policy().Tiers {
 		for _, channel := range tier.Channels {
 			at := slices.IndexFunc(steps, func(s tierStep) bool { return s.Channel == channel })
 			if at < 0 {
-				steps, at = append(steps, tierStep{Tier: i + 1, Channel: channel, Outcome: "not told", Tone: toneCalm}), len(steps)
+				at = len(steps)
+				steps = append(steps, tierStep{Tier: i + 1, Channel: channel, Outcome: "not told", Tone: toneCalm})
 			}
 			if steps[at].Tier == i+1 {
 				steps[at].After = tier.After

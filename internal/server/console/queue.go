@@ -114,7 +114,7 @@ func (c *console) loadQueue(ctx context.Context, name string, p period) (queueVi
 	parts.Go(func() (err error) { view.LiveWorkers, err = queues.Workers(ctx, db, name); return err })
 	parts.Go(func() (err error) { view.Schedules, err = queues.Schedules(ctx, db, name); return err })
 	parts.Go(func() (err error) { view.Limits, err = queues.Limits(ctx, db, name); return err })
-	parts.Go(func() (err error) { view.Incidents, err = c.Service.StoredIncidents(ctx, name); return err })
+	parts.Go(func() (err error) { view.Incidents, err = c.Service.LatestIncidents(ctx, name); return err })
 	err = parts.Wait()
 	return view, err
 }

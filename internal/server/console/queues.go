@@ -37,8 +37,8 @@ func (c *console) summarize(ctx context.Context, overview explain.Overview) (que
 	if s.State.Healthy() {
 		return s, nil
 	}
-	incidents, err := c.Service.StoredIncidents(ctx, s.Queue)
-	if len(incidents) > 0 && incidents[0].Resolution == "" {
+	incidents, err := c.Service.LatestIncidents(ctx, s.Queue)
+	if len(incidents) > 0 && incidents[0].Open() {
 		s.Incident = incidents[0].Key
 	}
 	return s, err

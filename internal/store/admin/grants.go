@@ -35,6 +35,7 @@ var readerRights = []string{
 var workerRights = slices.Concat(producerRights, []string{
 	"SELECT, UPDATE, DELETE ON canaryq.jobs",
 	"SELECT ON canaryq.mappings, canaryq.dependencies",
+	"SELECT, INSERT ON canaryq.incident_events",
 	`SELECT, INSERT, UPDATE, DELETE ON canaryq.pauses, canaryq.workers, canaryq.leases, canaryq.schedules,
 		canaryq.stops, canaryq.registrations, canaryq.incidents, canaryq.troubles,
 		canaryq.limits, canaryq.rates, canaryq.receipts, canaryq.totals, canaryq.idempotency_keys`,

@@ -11,8 +11,6 @@ import (
 // unfiltered makes a policy on these tables an error. One that hid a row would lose an order or a schedule without a word.
 var unfiltered = store.TxSettings{RefusePolicies: true}
 
-const wakeWorkersSQL = `SELECT pg_notify('canaryq', @queue)`
-
 // A Pause is an order to claim no jobs.
 type Pause struct {
 	Since time.Time `json:"since"`
@@ -24,7 +22,8 @@ func SetPaused(ctx context.Context, db *store.DB, name string, paused bool) erro
 	if paused {
 		return PauseAs(ctx, db, name, "")
 	}
-	return db.Exec(ctx, unfiltered, `WITH resumed AS (DELETE FROM canaryq.pauses WHERE queue = @queue) `+wakeWorkersSQL, store.Args{"queue": name})
+	const sql = `WITH resumed AS (DELETE FROM canaryq.pauses WHERE queue = @queue) SELECT pg_notify('canaryq', @queue)`
+	return db.Exec(ctx, unfiltered, sql, store.Args{"queue": name})
 }
 
 // PauseAs pauses the queue in someone's name. One that is paused already keeps its first order.
@@ -33,23 +32,43 @@ func PauseAs(ctx context.Context, db *store.DB, name, by string) error {
 		store.Args{"queue": name, "by": store.Message(by)})
 }
 
-// A Stop says that a run of the queue's workflow has ended. No job is claimed
-// until another run begins.
+// A Stop keeps claims from a queue until it is started again.
 type Stop struct {
 	Cause queue.Cause `json:"cause"`
-	RunID string      `json:"run_id"`
-	Since time.Time   `json:"since"`
+	// RunID is the run of the queue's workflow that has ended with it. It is empty while that is yet to happen.
+	RunID string    `json:"run_id"`
+	Since time.Time `json:"since"`
 }
 
-// RecordStop stops claims for every worker of the queue.
+const askToStopSQL = `
+	INSERT INTO canaryq.stops AS s (queue, cause) VALUES (@queue, @cause)
+	ON CONFLICT (queue) DO UPDATE SET cause = excluded.cause, run_id = '',
+		since = CASE WHEN s.cause = excluded.cause THEN s.since ELSE now() END`
+
+// AskToStop stops claims for every worker of the queue. The workers then end its workflow.
+func AskToStop(ctx context.Context, db *store.DB, name string) error {
+	return db.Exec(ctx, unfiltered, askToStopSQL, store.Args{"queue": name, "cause": string(queue.StopAsked)})
+}
+
+// A stop that was asked for keeps its cause, however the run ended.
+const recordStopSQL = `
+	INSERT INTO canaryq.stops AS s (queue, cause, run_id) VALUES (@queue, @cause, @run)
+	ON CONFLICT (queue) DO UPDATE SET run_id = excluded.run_id,
+		cause = CASE WHEN s.run_id IN ('', excluded.run_id) THEN s.cause ELSE excluded.cause END`
+
+// RecordStop stops claims for every worker of the queue, because a run of its workflow has ended.
 func RecordStop(ctx context.Context, db *store.DB, name string, cause queue.Cause, runID string) error {
-	return db.Exec(ctx, unfiltered, `INSERT INTO canaryq.stops (queue, cause, run_id) VALUES (@queue, @cause, @run)
-		ON CONFLICT (queue) DO UPDATE SET cause = excluded.cause, run_id = excluded.run_id`,
-		store.Args{"queue": name, "cause": string(cause), "run": runID})
+	return db.Exec(ctx, unfiltered, recordStopSQL, store.Args{"queue": name, "cause": string(cause), "run": runID})
 }
 
-// ClearStop lets claims go on. Given a run's id, it clears only that run's stop.
+// Start lets claims go on.
+func Start(ctx context.Context, db *store.DB, name string) error {
+	const sql = `WITH cleared AS (DELETE FROM canaryq.stops WHERE queue = @queue) SELECT pg_notify('canaryq', @queue)`
+	return db.Exec(ctx, unfiltered, sql, store.Args{"queue": name})
+}
+
+// ClearStop takes back the stop of a run that another has followed.
 func ClearStop(ctx context.Context, db *store.DB, name, runID string) error {
-	return db.Exec(ctx, unfiltered, `WITH cleared AS (DELETE FROM canaryq.stops WHERE queue = @queue AND @run::text IN ('', run_id)) `+wakeWorkersSQL,
-		store.Args{"queue": name, "run": runID})
+	const sql = `WITH cleared AS (DELETE FROM canaryq.stops WHERE queue = @queue AND run_id = @run) SELECT pg_notify('canaryq', @queue)`
+	return db.Exec(ctx, unfiltered, sql, store.Args{"queue": name, "run": runID})
 }

@@ -26,9 +26,10 @@ type Settings struct {
 	Revision int64            // Zero unless the queue has a mapping.
 	Mapping  *mapping.Mapping // Nil for canaryq.jobs.
 
-	// Workers names the live ones, in order. OlderWorkers says that one of them runs the first release.
-	Workers      []string
-	OlderWorkers bool
+	// LastEvent changes with the record of the queue's incidents.
+	LastEvent int64
+
+	Workers []string // The live ones, in order.
 	// Kinds are those that live workers handle, unless one handles AnyKind.
 	Kinds   []string
 	AnyKind bool
@@ -37,10 +38,10 @@ type Settings struct {
 // Watch reports whether another program works the queue's table.
 func (q Settings) Watch() bool { return q.Mapping != nil && q.Mapping.Watch }
 
-const settingsSQL = `WITH live AS (SELECT name, kinds, schema_version FROM canaryq.workers WHERE ` + liveSQL + `)
+const settingsSQL = `WITH live AS (SELECT name, kinds FROM canaryq.workers WHERE ` + liveSQL + `)
 	SELECT (SELECT max(version_id) FROM canaryq.schema_version), (SELECT to_jsonb(p) FROM canaryq.pauses p WHERE queue = @queue),
 		(SELECT to_jsonb(s) FROM canaryq.stops s WHERE queue = @queue), coalesce(revision, 0), mapping,
-		ARRAY(SELECT name FROM live ORDER BY name), EXISTS (SELECT FROM live WHERE schema_version = 1),
+		ARRAY(SELECT name FROM live ORDER BY name), (SELECT coalesce(max(number), 0) FROM canaryq.incident_events WHERE queue = @queue),
 		ARRAY(SELECT DISTINCT unnest(kinds) FROM live), EXISTS (SELECT FROM live WHERE kinds IS NULL)
 	FROM (SELECT) one LEFT JOIN canaryq.mappings ON queue = @queue`
 
@@ -72,7 +73,7 @@ type settingsRow struct {
 
 func scanSettings(row pgx.CollectableRow) (r settingsRow, err error) {
 	var pause *Pause
-	err = row.Scan(&r.version, &pause, &r.Stop, &r.Revision, &r.mapping, &r.Workers, &r.OlderWorkers, &r.Kinds, &r.AnyKind)
+	err = row.Scan(&r.version, &pause, &r.Stop, &r.Revision, &r.mapping, &r.Workers, &r.LastEvent, &r.Kinds, &r.AnyKind)
 	if pause != nil {
 		r.Paused = true
 		r.Pause = *pause

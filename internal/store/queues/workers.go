@@ -54,6 +54,21 @@ func Verdicts(ctx context.Context, db *store.DB, name string) ([]queue.Verdict, 
 	return column[queue.Verdict](ctx, db, verdictsSQL, store.Args{"queue": name})
 }
 
+// TroubleEvery is how often a worker in trouble calls [Present], so that its trouble does not long outlive it.
+const TroubleEvery = 2 * time.Second
+
+const troubledPeersSQL = `
+	SELECT verdict FROM canaryq.workers
+	WHERE queue = @queue AND name <> @worker AND seen_at > now() - @within::interval
+		AND verdict ->> 'state' NOT IN ('idle', 'working', 'paused', 'stopped')
+	ORDER BY name`
+
+// TroubledPeers returns the verdicts of the queue's other workers that are in trouble now.
+func TroubledPeers(ctx context.Context, db *store.DB, name, worker string) ([]queue.Verdict, error) {
+	args := store.Args{"queue": name, "worker": worker, "within": 3 * TroubleEvery}
+	return store.Collect(ctx, db, unfiltered, troubledPeersSQL, args, pgx.RowTo[queue.Verdict])
+}
+
 // VerdictsOfEach is [Verdicts] for several queues.
 func VerdictsOfEach(ctx context.Context, db *store.DB, names []string) (map[string][]queue.Verdict, error) {
 	return store.CollectOfEach(ctx, db, unfiltered, verdictsSQL, store.Args{"queues": names}, pgx.RowTo[queue.Verdict])

@@ -1,0 +1,205 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/queue"
+	"github.com/canaryq/canaryq/starter"
+)
+
+const (
+	callLimit   = 4 * time.Second
+	catchUpPoll = 20 * time.Millisecond
+	// A workflow whose task nobody has processed for this long is as good as unreachable.
+	stuckAfter = 30 * time.Second
+)
+
+var errStuck = errors.New("Temporal answers, but the queue's workflow makes no progress") //nolint:staticcheck // Temporal is a name.
+
+// workflowState is what the worker last learned from Temporal.
+type workflowState struct {
+	run starter.Run
+	// awaySince is zero while Temporal answers.
+	awaySince time.Time
+	// caughtUp means that the orders and the identity in the workflow are known, or cannot be.
+	caughtUp bool
+	// stopUnrecorded means that the workflow has ended, and PostgreSQL does not say so yet.
+	stopUnrecorded bool
+}
+
+func (w workflowState) away() bool { return !w.awaySince.IsZero() }
+
+func (w workflowState) held() bool { return w.run.Running() && w.run.Memo.Pausing || w.stopUnrecorded }
+
+func (s *Supervisor) state() workflowState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.workflow
+}
+
+// A watcher asks Temporal about the workflow, which is not billed, and acts on the answer.
+type watcher struct {
+	*Supervisor
+	mustStart bool // A worker starts its queue as it starts itself.
+	// waiting is the workflow task that was last found unprocessed, and since when by this clock.
+	waiting, waitingSince time.Time
+}
+
+func (s *Supervisor) watch(ctx context.Context) {
+	w := &watcher{Supervisor: s, mustStart: !s.Outage}
+	began := time.Now()
+	for {
+		before := s.state()
+		after, err := w.look(ctx, before)
+		if ctx.Err() != nil {
+			return
+		}
+		after.awaySince = time.Time{}
+		if err != nil {
+			after.awaySince = cmp.Or(before.awaySince, time.Now().UTC())
+		}
+		after.caughtUp = after.caughtUp || err != nil || time.Since(began) > stuckAfter
+		s.mu.Lock()
+		s.workflow = after
+		s.mu.Unlock()
+		w.logChange(ctx, before, after, err)
+		if after.caughtUp != before.caughtUp || after.held() != before.held() {
+			s.Engine.Arrived.Notify()
+		}
+		s.watched.Notify()
+
+		pause := s.WatchEvery
+		if !after.caughtUp {
+			pause = max(catchUpPoll, time.Since(began)/10)
+		}
+		if !wait.For(ctx, s.watchNow, pause) {
+			return
+		}
+	}
+}
+
+func (w *watcher) logChange(ctx context.Context, before, after workflowState, err error) {
+	ended := after.run.Verdict.Addressed(w.Queue)
+	switch {
+	case err == nil && before.away():
+		w.Logger.InfoContext(ctx, "Temporal is back")
+	case err != nil && !before.away():
+		w.Logger.WarnContext(ctx, "Temporal is away; jobs go on, and alerts are sent directly", "error", err)
+	}
+	if !after.run.Running() && (after.run.ID != before.run.ID || ended.Cause != before.run.Verdict.Cause) {
+		level := slog.LevelWarn
+		if ended.Cause == queue.Terminated {
+			level = slog.LevelError
+		}
+		w.Logger.Log(ctx, level, ended.Summary, "state", ended.State, "cause", ended.Cause, "fix", ended.Fix)
+	}
+}
+
+func (s *Supervisor) watchSoon() {
+	select {
+	case s.watchNow <- struct{}{}:
+	default:
+	}
+}
+
+// look asks Temporal once, acts on the answer, and returns the new state. An error means that Temporal is away.
+func (w *watcher) look(ctx context.Context, state workflowState) (workflowState, error) {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	stop := w.Monitor.Settings().Stop // Read first, so that it is no newer than the run.
+	run, err := w.controls.Run(ctx)
+	if err != nil {
+		return state, err
+	}
+	if run.Running() {
+		w.learn(ctx, run.Memo.Remembered)
+	}
+	// A signal that waited for a worker may be a pause, so no job starts until the workflow has read it.
+	state.caughtUp = state.caughtUp || run.WaitingSince.IsZero()
+	if state.caughtUp {
+		w.noteWorkflowRead()
+	}
+	if isOutdated(run) {
+		if err := w.retire(ctx, run); err != nil {
+			return state, err
+		}
+		w.mustStart = w.mustStart || run.Running()
+	}
+	lost := run.Verdict.Cause == queue.NeverStarted && stop == nil && !state.stopUnrecorded && !w.Monitor.Verdict().Moved()
+	if lost && !w.mustStart {
+		w.Logger.WarnContext(ctx, "the queue's workflow is missing, and no stop is recorded, so it is started again")
+	}
+	if lost || w.mustStart {
+		if run, err = w.start(ctx, stop); err != nil {
+			return state, err
+		}
+	}
+	state.run = run
+	state.stopUnrecorded = w.recordRun(ctx, run, stop, state.stopUnrecorded)
+	for _, poller := range w.Pollers {
+		err = errors.Join(err, poller.Ensure())
+	}
+	return state, errors.Join(err, w.checkProgress(run))
+}
+
+// start takes back any stop that the worker has found, starts or wakes the workflow, and returns its run.
+func (w *watcher) start(ctx context.Context, stop *queues.Stop) (starter.Run, error) {
+	if db, err := w.OwnDatabase(); err == nil && stop != nil {
+		store.WarnOfRefusal(w.Logger, "cannot record that the queue has started", queues.Start(ctx, db, w.Queue))
+	}
+	if err := w.controls.Join(ctx); err != nil {
+		return starter.Run{}, err
+	}
+	w.mustStart = false
+	return w.controls.Run(ctx)
+}
+
+// learn checks again if what the workflow remembers changes the verdict.
+func (w *watcher) learn(ctx context.Context, identity queue.Identity) {
+	if w.remember(identity) {
+		if verdict := w.Monitor.Verdict(); verdict.Moved() != (verdict.Identity.Differs(w.Expected(verdict.Identity)) != "") {
+			w.Monitor.Check(ctx)
+		}
+	}
+}
+
+// recordRun makes PostgreSQL agree with Temporal on whether the workflow has ended.
+// It reports whether a stop is left that claims would not obey.
+func (w *watcher) recordRun(ctx context.Context, run starter.Run, stop *queues.Stop, unrecorded bool) bool {
+	db, err := w.OwnDatabase()
+	switch {
+	case run.Verdict.Cause == queue.NeverStarted:
+		return unrecorded
+	case stop != nil && stop.RunID == run.ID:
+		return false
+	case run.Running():
+		if err == nil && stop != nil && stop.RunID != "" {
+			store.WarnOfRefusal(w.Logger, "cannot record that the queue has started", queues.ClearStop(ctx, db, w.Queue, stop.RunID))
+		}
+		return false
+	case err != nil:
+		return true
+	}
+	err = queues.RecordStop(ctx, db, w.Queue, run.Verdict.Cause, run.ID)
+	store.WarnOfRefusal(w.Logger, "cannot record that the queue has stopped", err)
+	return err != nil
+}
+
+// checkProgress fails once the same workflow task has waited for too long.
+func (w *watcher) checkProgress(run starter.Run) error {
+	if !run.WaitingSince.Equal(w.waiting) {
+		w.waiting = run.WaitingSince
+		w.waitingSince = time.Now()
+	}
+	if !w.waiting.IsZero() && time.Since(w.waitingSince) > stuckAfter {
+		return errStuck
+	}
+	return nil
+}

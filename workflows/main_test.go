@@ -1,9 +1,0 @@
-package workflows
-
-import (
-	"testing"
-
-	"github.com/canaryq/canaryq/internal/testenv"
-)
-
-func TestMain(m *testing.M) { testenv.Main(m) }
