@@ -7,7 +7,7 @@ NPM_INSTALL := PATH="$(CURDIR)/.tools/node24/bin:$$PATH" npm install --no-packag
 
 # A local PostgreSQL, Temporal and worker, with their data in .canaryq.
 dev demo: build
-	@.ci/install postgresql temporal-if-packaged
+	@.ci/install postgresql temporal
 	@exec bin/canaryq $@
 
 build:
@@ -73,7 +73,7 @@ lint:
 	.tools/bin/workflowcheck ./...
 
 bench:
-	@.ci/install postgresql temporal-if-packaged node24
+	@.ci/install postgresql temporal node24
 	cd bench/graphileworker && $(NPM_INSTALL)
 	cd bench && go run . $(CASES)
 

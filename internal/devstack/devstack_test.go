@@ -171,3 +171,10 @@ func listening(address string) bool {
 	conn, err := net.Dial("tcp", address)
 	return err == nil && conn.Close() == nil
 }
+
+func TestAMissingTemporalIsAnErrorThatSaysWhatToDo(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	t.Chdir(t.TempDir()) // Away from the checkout's own tools.
+	_, err := devstack.StartTemporal(t.Context(), devstack.TemporalOptions{Dir: t.TempDir()})
+	require.ErrorContains(t, err, "temporal is not installed: run `make tools`, or put it on PATH")
+}

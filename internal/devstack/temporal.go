@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -14,8 +13,6 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/temporal"
-	"go.temporal.io/sdk/testsuite"
 )
 
 // TemporalOptions says where and how to run the Temporal dev server.
@@ -40,14 +37,11 @@ type Temporal struct {
 	process *Process
 }
 
-// StartTemporal starts the server, downloading the temporal CLI if the machine
-// has none. The context bounds the start only: call Stop to end the server.
+// StartTemporal starts the server. The context bounds the start only: call Stop to end the server.
 func StartTemporal(ctx context.Context, options TemporalOptions) (s *Temporal, err error) {
 	s = &Temporal{options: options}
 	if s.cli, err = Find("temporal"); err != nil {
-		if s.cli, err = downloadTemporal(ctx); err != nil {
-			return nil, fmt.Errorf("the temporal CLI is not installed and could not be downloaded, so put it on PATH: %w", err)
-		}
+		return nil, err
 	}
 	if s.options.Port, err = FreePort(options.Port); err != nil {
 		return nil, err
@@ -129,7 +123,7 @@ func (s *Temporal) arguments() []string {
 
 // ping lists workflows, which works only once the namespace is usable.
 func (s *Temporal) ping(ctx context.Context) error {
-	c, err := client.DialContext(ctx, client.Options{HostPort: s.Address(), Logger: quiet})
+	c, err := client.DialContext(ctx, client.Options{HostPort: s.Address(), Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}
@@ -137,33 +131,3 @@ func (s *Temporal) ping(ctx context.Context) error {
 	_, err = c.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{PageSize: 1})
 	return err
 }
-
-// downloadTemporal has the SDK fetch the CLI into the user's cache. The SDK
-// does that only as part of starting a server, which is stopped again here.
-func downloadTemporal(ctx context.Context) (string, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
-	dir := filepath.Join(cache, "canaryq")
-	cli := filepath.Join(dir, "temporal-cli-go-sdk-"+temporal.SDKVersion)
-	if _, err := os.Stat(cli); err == nil {
-		return cli, nil
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", err
-	}
-	first, err := testsuite.StartDevServer(ctx, testsuite.DevServerOptions{
-		CachedDownload: testsuite.CachedDownload{DestDir: dir},
-		ClientOptions:  &client.Options{Logger: quiet},
-		Stdout:         io.Discard,
-		Stderr:         io.Discard,
-	})
-	if err != nil {
-		return "", err
-	}
-	first.Client().Close()
-	return cli, first.Stop()
-}
-
-var quiet = slog.New(slog.DiscardHandler)

@@ -61,10 +61,6 @@ func NewTemporal(t testing.TB) *TemporalServer {
 }
 
 func startTemporal(options devstack.TemporalOptions) (*TemporalServer, error) {
-	// Tests never fall back on downloading it.
-	if _, err := devstack.Find("temporal"); err != nil {
-		return nil, err
-	}
 	server, err := devstack.StartTemporal(context.Background(), options)
 	if err != nil {
 		return nil, err
