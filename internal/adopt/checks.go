@@ -22,7 +22,7 @@ func (p *planner) refuseConflicts(ctx context.Context) error {
 				return refuse("queue %q is mapped to %s; set CANARYQ_QUEUE to another name, or first run: canaryq mappings remove %s",
 					queue, other.Table, queue)
 			}
-			if !p.again {
+			if !p.readopting {
 				p.note("This replaces the mapping that the queue has now. To keep its choices, leave out the table's name.")
 			}
 			continue
@@ -30,7 +30,7 @@ func (p *planner) refuseConflicts(ctx context.Context) error {
 		if other.Watch || m.Watch || other.Table != m.Table && (other.Table != p.table.Source || other.Where != "") {
 			continue
 		}
-		overlaps := m.Where == p.unscoped || slices.Contains([]string{"", p.unscoped, m.Where}, other.Where)
+		overlaps := m.Where == p.inferredScope || slices.Contains([]string{"", p.inferredScope, m.Where}, other.Where)
 		if !overlaps {
 			shared, err := p.countRows(ctx, survey.All(m.ScopeSQL(), other.ScopeSQL()))
 			if err != nil {

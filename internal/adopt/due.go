@@ -60,7 +60,7 @@ func (in *inference) dueEvidenceOf(c survey.Column) dueEvidence {
 	nothingDue := waiting.Future > 0 && waiting.Future == waiting.Filled
 	isEnd := mapping.NamedForAnEnd(c.Name)
 	// One large amount may look like a time by chance.
-	byChance := slices.Contains(mapping.EpochUnits(), unit) &&
+	coincidence := slices.Contains(mapping.EpochUnits(), unit) &&
 		in.magnitudes[c.Name].Recent[unit] < 2 && !in.indexesWaiting(c) && !timeWords.inside(c.Name)
 	switch {
 	case tier >= 0 && refuted && nothingDue:
@@ -75,11 +75,11 @@ func (in *inference) dueEvidenceOf(c survey.Column) dueEvidence {
 		return unrelated
 	case waiting.Future > 0 && refuted && (isEnd || nothingDue && !in.indexesWaiting(c)):
 		return unrelated
-	case waiting.Future > 0 && (refuted || isEnd || byChance):
+	case waiting.Future > 0 && (refuted || isEnd || coincidence):
 		return inDoubt
 	case waiting.Future > 0:
 		return holdsFuture
-	case refuted || isEnd || byChance || in.recordsThePast(c):
+	case refuted || isEnd || coincidence || in.recordsThePast(c):
 		return unrelated
 	case in.indexesWaiting(c):
 		return indexed

@@ -38,8 +38,8 @@ func (p *planner) exclude(ctx context.Context) error {
 			p.note("Rows whose %s has reached %s are left out of the queue. --unless none takes them in.", m.Attempts, m.MaxAttempts)
 		}
 	}
-	p.unscoped = survey.All(conditions...)
-	p.mapping.Where = survey.All(p.mapping.Where, p.unscoped)
+	p.inferredScope = survey.All(conditions...)
+	p.mapping.Where = survey.All(p.mapping.Where, p.inferredScope)
 	return nil
 }
 

@@ -57,14 +57,14 @@ type Plan struct {
 type planner struct {
 	inference
 
-	db       DB
-	survey   *survey.Survey
-	adopted  map[string]mapping.Mapping
-	plan     Plan
-	again    bool            // The queue's stored mapping is the starting point.
-	flagged  map[Role]string // With again, the columns that this call named.
-	unread   string          // Why some question about the rows went unanswered.
-	unscoped string          // The mapping's Where, had the user given none.
+	db            DB
+	survey        *survey.Survey
+	adopted       map[string]mapping.Mapping
+	plan          Plan
+	readopting    bool            // The queue's stored mapping is the starting point.
+	flagged       map[Role]string // When readopting, the columns that this call named.
+	unread        string          // Why some question about the rows went unanswered.
+	inferredScope string          // The mapping's Where, had the user given none.
 }
 
 // Prepare works out a plan and changes nothing. adopted has the mappings that
@@ -72,7 +72,7 @@ type planner struct {
 func Prepare(ctx context.Context, db DB, options Options, adopted map[string]mapping.Mapping) (Plan, error) {
 	p := &planner{db: db, adopted: adopted}
 	if stored, ok := adopted[options.Queue]; ok && options.Table == "" && options.Preset == "" {
-		p.again = true
+		p.readopting = true
 		options.Table = stored.Table.SQL()
 		options.Zone = cmp.Or(options.Zone, stored.Zone)
 		if options.Zone == "" && stored.Layout.Table != "" { // In the first format, no zone means that none was chosen.

@@ -17,7 +17,7 @@ import (
 
 // keepChoices adds to the options each stored choice that no flag changes.
 func (p *planner) keepChoices(ctx context.Context) (err error) {
-	if !p.again {
+	if !p.readopting {
 		return nil
 	}
 	p.flagged = p.options.Columns

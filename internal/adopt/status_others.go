@@ -22,12 +22,12 @@ func (in *inference) recordOthers(c survey.Column) {
 		}
 	}
 	for _, value := range in.unassigned(c) {
-		respelt := slices.ContainsFunc(status.Ready, func(ready string) bool {
+		misspelt := slices.ContainsFunc(status.Ready, func(ready string) bool {
 			return key(ready) == key(value) && c.Class != survey.Integer
 		})
-		suspect := respelt || looksReady(value) || hasDefault && value == initial && !understood(value)
+		suspect := misspelt || looksReady(value) || hasDefault && value == initial && !understood(value)
 		switch {
-		case respelt || suspect && !slices.Contains(in.declared(c), value):
+		case misspelt || suspect && !slices.Contains(in.declared(c), value):
 			if count[value] > 0 || value == initial {
 				in.warn("Status %q, in %s, looks like a way of saying ready. It is left unknown, "+
 					"so workers will report it and not run it. Add it to --ready, or to --other if it is not ours.",

@@ -44,7 +44,7 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 		if s.written {
 			update = min(update, security.allows(updating))
 		}
-		if target.Needs.Any() && security.shutsOut(target.commands(s)) {
+		if target.Needs.Any() && security.blocksWrites(target.commands(s)) {
 			report.Blinded = xslices.AppendUnique(report.Blinded, report.Table)
 		}
 		if reason := security.reason(target.commands(s)); reason != "" {

@@ -55,10 +55,10 @@ func (c Checkup) findings() []Finding {
 // Script returns the fixes as a file that psql can run. Revoking is left in
 // comments, since an application may depend on the grant.
 func (c Checkup) Script() string {
-	blinded := ""
+	hiddenFrom := ""
 	for _, r := range c.Reports {
 		if r.Fix(Policies) != "" {
-			blinded = r.Role
+			hiddenFrom = r.Role
 		}
 	}
 	var blocks, printed []string
@@ -81,8 +81,8 @@ func (c Checkup) Script() string {
 	if len(blocks) == 0 {
 		return "-- Nothing to fix.\n"
 	}
-	if blinded != "" {
-		blocks = append(blocks, fmt.Sprintf(bypassRemedy, identifier(blinded)))
+	if hiddenFrom != "" {
+		blocks = append(blocks, fmt.Sprintf(bypassRemedy, identifier(hiddenFrom)))
 	}
 	return strings.Join(blocks, "\n")
 }

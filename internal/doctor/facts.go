@@ -25,7 +25,7 @@ type Role struct {
 	BypassRLS bool
 	Groups    []Group // The roles that it is a member of, itself included.
 
-	Heirs []string // Other roles that inherit its policies and are bound by them.
+	Members []string // Other roles that inherit its policies and are bound by them.
 }
 
 // A Group is a role as seen from one of its members.

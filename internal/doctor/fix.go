@@ -8,10 +8,10 @@ import (
 
 func (s security) isCaller() string { return "current_user = " + literal(s.caller) }
 
-// admission is the expression of a policy for the worker alone. A policy also
+// workerCondition is the expression of a policy for the worker alone. A policy also
 // serves the members of its role, and the readers of a view that the role owns;
 // current_user keeps them out.
-func (s security) admission() string {
+func (s security) workerCondition() string {
 	switch {
 	case s.shared && s.scope != "":
 		return s.isCaller() + " AND (" + s.scope + ")"
@@ -27,7 +27,7 @@ func (s security) createPolicy(c command) []string {
 	on := identifier(s.policyName(c)) + " ON " + qualified(s.Relation.Relation)
 	create := fmt.Sprintf("CREATE POLICY %s FOR %s TO %s", on, c, identifier(s.actor))
 	for _, at := range c.clauses() {
-		create += fmt.Sprintf(" %s (%s)", at, s.admission())
+		create += fmt.Sprintf(" %s (%s)", at, s.workerCondition())
 	}
 	return []string{"DROP POLICY IF EXISTS " + on + ";", create + ";"}
 }
@@ -50,8 +50,8 @@ func (s security) policyName(c command) string {
 	return name
 }
 
-// letThrough amends a restrictive policy, which no added policy can outvote.
-func (s security) letThrough(t test) string {
+// exemptWorker amends a restrictive policy, which no added policy can outvote.
+func (s security) exemptWorker(t test) string {
 	switch {
 	case s.scope == "":
 		return s.amend(t, s.isCaller(), "true")

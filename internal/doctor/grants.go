@@ -60,16 +60,16 @@ func grantFindings(s step, caller string, target Target) []Finding {
 // inheritedGrants warns of the one part of a fix that cannot be kept from
 // the members of the role.
 func (f Facts) inheritedGrants(findings []Finding) []Finding {
-	heirs := f.Roles[f.Role].Heirs
+	members := f.Roles[f.Role].Members
 	grants := slices.ContainsFunc(findings, func(finding Finding) bool {
 		return slices.ContainsFunc(finding.SQL, func(sql string) bool { return strings.HasPrefix(sql, "GRANT ") })
 	})
-	if len(heirs) == 0 || !grants {
+	if len(members) == 0 || !grants {
 		return nil
 	}
 	return []Finding{newFinding(Warning, Grants,
 		"The fix's grants to %s also pass to its %s. If that is not meant, revoke the membership first.",
-		shown(f.Role), named("member", "members", heirs))}
+		shown(f.Role), named("member", "members", members))}
 }
 
 func (s step) named() bool { return s.through == mapping.Relation{} }

@@ -36,8 +36,8 @@ func (r *Report) AddNeeded(facts Facts, table Target) error {
 	return err
 }
 
-// shutsOut reports whether a library's worker, which has no request's context, can write no row at all.
-func (s security) shutsOut(commands []command) bool {
+// blocksWrites reports whether a library's worker, which has no request's context, can write no row at all.
+func (s security) blocksWrites(commands []command) bool {
 	return slices.ContainsFunc(commands, func(c command) bool {
 		return c != selecting && c != inserting && s.allows(c) <= contextOnly
 	})

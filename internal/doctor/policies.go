@@ -44,7 +44,7 @@ func (d *diagnosis) examine(s security, c command, g gate) {
 		if len(g.permissive) == 0 {
 			d.uncovered = xslices.AppendUnique(d.uncovered, c)
 		}
-		folded = s.admission() == "true"
+		folded = s.workerCondition() == "true"
 	}
 	if !folded {
 		d.running = append(d.running, g.permissive...)
@@ -101,7 +101,7 @@ func (s security) findings(commands []command) []Finding {
 		finding.SQL = append(finding.SQL, s.createPolicy(c)...)
 	}
 	for _, t := range d.blocking {
-		finding.SQL = xslices.AppendUnique(finding.SQL, s.letThrough(t))
+		finding.SQL = xslices.AppendUnique(finding.SQL, s.exemptWorker(t))
 	}
 	for _, obstacle := range obstacles { // Without these, the worker would fail where it was blind.
 		finding.SQL = xslices.AppendUnique(finding.SQL, obstacle.SQL...)
@@ -158,10 +158,10 @@ func (s security) whyNotExempt() string {
 }
 
 func (s security) membersNote(d diagnosis) []Finding {
-	if len(d.lacking) == 0 || s.actor != s.caller || len(s.acting.Heirs) == 0 {
+	if len(d.lacking) == 0 || s.actor != s.caller || len(s.acting.Members) == 0 {
 		return nil
 	}
 	return []Finding{newFinding(Note, Policies,
 		"The policies of %s pass to its %s, so the fix tests current_user. If a worker connects as a member, audit that role.",
-		shown(s.actor), named("member", "members", s.acting.Heirs))}
+		shown(s.actor), named("member", "members", s.acting.Members))}
 }

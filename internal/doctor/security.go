@@ -67,7 +67,7 @@ func (f Facts) security(s step, caller string) security {
 	lendsRights := slices.ContainsFunc(f.Relations, func(r Relation) bool {
 		return r.Kind == view && !r.Invoker && r.Owner == s.actor
 	})
-	return security{step: s, grader: g, acting: acting, shared: lendsRights || len(acting.Heirs) > 0}
+	return security{step: s, grader: g, acting: acting, shared: lendsRights || len(acting.Members) > 0}
 }
 
 // within narrows the rows that matter to a scope over the given columns. A view

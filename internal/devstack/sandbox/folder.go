@@ -10,6 +10,7 @@ const (
 	envName = "env"
 	// markerName is the file that says that a folder is Dev's own.
 	markerName = "CANARYQ_DEV"
+	markerText = "`canaryq dev` keeps its servers' data here. Delete the folder to start afresh.\n"
 	subfolder  = ".canaryq"
 )
 
@@ -36,7 +37,7 @@ func claimFolder(dir string) (string, error) {
 		return claimFolder(filepath.Join(dir, subfolder))
 	}
 	return dir, errors.Join(
-		os.WriteFile(filepath.Join(dir, markerName), []byte("`canaryq dev` keeps its servers' data here. Delete the folder to start afresh.\n"), 0o600),
+		os.WriteFile(filepath.Join(dir, markerName), []byte(markerText), 0o600),
 		// The folder holds passwords, and may be inside anyone's repository.
 		os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600))
 }

@@ -105,9 +105,9 @@ func (c *console) guard(right access.Right, limit time.Duration, handle func(htt
 		}
 		if err != nil {
 			status, message := c.Service.Explain(ctx, err)
-			still := r.Method != http.MethodGet || status < http.StatusInternalServerError
+			noRefresh := r.Method != http.MethodGet || status < http.StatusInternalServerError
 			c.render(w, r, status, page{
-				Template: "problem", Title: http.StatusText(status), Still: still, View: problemView{status, message},
+				Template: "problem", Title: http.StatusText(status), NoRefresh: noRefresh, View: problemView{status, message},
 			})
 		}
 	})

@@ -108,12 +108,12 @@ func (f filter) WithFailure(failure admin.Failure) filter {
 
 // Deeper returns the same list, searched ten times as far.
 func (f filter) Deeper() filter {
-	f.Depth = min(f.Reach()*10, maxDepth)
+	f.Depth = min(f.SearchDepth()*10, maxDepth)
 	return f
 }
 
-// Reach is how many jobs of each state the list looks through. Grouping errors costs more for each.
-func (f filter) Reach() int {
+// SearchDepth is how many jobs of each state the list looks through. Grouping errors costs more for each.
+func (f filter) SearchDepth() int {
 	if f.Tab == failuresTab {
 		return cmp.Or(f.Depth, defaultDepth/5)
 	}
@@ -135,7 +135,7 @@ func (f filter) after(shown []admin.Record) filter {
 }
 
 func (f filter) search(now time.Time) (s admin.Search, err error) {
-	s = admin.Search{Offset: f.Offset, Depth: f.Reach()}
+	s = admin.Search{Offset: f.Offset, Depth: f.SearchDepth()}
 	s.Filter = admin.Filter{Kind: f.Kind, Group: f.Group, Like: f.Like, Before: f.Before, Limit: pageSize}
 	if f.Tab != failuresTab {
 		s.State = jobs.State(f.Tab)

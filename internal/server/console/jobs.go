@@ -77,7 +77,7 @@ func (c *console) jobsPage(r *http.Request) (page, error) {
 	view.Queues = xslices.AppendUnique(slices.Clone(names), f.Queue)
 	view.redact(access.From(ctx))
 	return page{
-		Template: "jobs", Title: "Jobs in " + f.Queue, Section: "jobs", Queue: f.Queue, Still: f.Depth > defaultDepth, View: view,
+		Template: "jobs", Title: "Jobs in " + f.Queue, Section: "jobs", Queue: f.Queue, NoRefresh: f.Depth > defaultDepth, View: view,
 	}, err
 }
 

@@ -38,8 +38,8 @@ type page struct {
 	Template, Title string
 	Section         string // Which link of the navigation is current.
 	Queue           string // Where a search by id looks.
-	Still           bool   // It does not refresh itself.
-	View            any    // Each template has its own type.
+	NoRefresh       bool
+	View            any // Each template has its own type.
 }
 
 // A frame is a page with what every page has around it.

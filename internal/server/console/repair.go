@@ -109,7 +109,7 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 	view.Fields["back"] = []string{request.Back}
 	return page{
 		Template: "confirm", Title: text.Capital(request.Repair.Verb) + " jobs",
-		Section: "jobs", Queue: request.Filter.Queue, Still: true, View: view,
+		Section: "jobs", Queue: request.Filter.Queue, NoRefresh: true, View: view,
 	}, err
 }
 

@@ -28,7 +28,7 @@ func (c *console) askToSignIn(w http.ResponseWriter, r *http.Request, mistake st
 		view.Next = self(r)
 	}
 	w.Header().Set("WWW-Authenticate", "Bearer")
-	c.render(w, r, http.StatusUnauthorized, page{Template: "login", Title: "Sign in", Still: true, View: view})
+	c.render(w, r, http.StatusUnauthorized, page{Template: "login", Title: "Sign in", NoRefresh: true, View: view})
 }
 
 func (c *console) signIn(w http.ResponseWriter, r *http.Request) {

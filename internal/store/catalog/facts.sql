@@ -18,7 +18,7 @@ below(oid) AS (
               WHERE w.ev_class = below.oid AND w.ev_type = '1'))
     FROM below
 ),
--- Views over those tables are other doors to the same rows.
+-- Views over those tables are other ways to reach the same rows.
 around(oid) AS (
     SELECT pg_catalog.unnest(ARRAY(SELECT oid FROM below))
   UNION
@@ -64,7 +64,7 @@ SELECT pg_catalog.json_build_object(
                 SELECT pg_catalog.json_build_object(
                     'name', g.rolname, 'inherited', pg_catalog.pg_has_role(r.oid, g.oid, 'USAGE'), 'bypassrls', g.rolbypassrls)
                 FROM pg_catalog.pg_roles g WHERE pg_catalog.pg_has_role(r.oid, g.oid, 'MEMBER') ORDER BY g.rolname),
-            'heirs', ARRAY(
+            'members', ARRAY(
                 SELECT h.rolname FROM pg_catalog.pg_roles h
                 WHERE r.oid = audited.oid AND EXISTS (SELECT FROM pg_catalog.pg_auth_members WHERE roleid = r.oid)
                   AND h.oid <> r.oid AND NOT (h.rolsuper OR h.rolbypassrls) AND pg_catalog.pg_has_role(h.oid, r.oid, 'USAGE')
