@@ -77,7 +77,7 @@ func (r *runner) endClaim(took time.Duration, backlog bool) {
 func (r *runner) runsBriefJobs() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.prefetch.active.Load() && (r.running > 0 || r.canBegin())
+	return r.canBegin() || r.prefetch.active.Load() && r.running > 0
 }
 
 // limitWait gives back all prefetched jobs if this one still waits when patience runs out. It needs the mutex.
