@@ -58,8 +58,6 @@ type Engine struct {
 	Options
 	// Arrived fires when jobs may have been added to the queue.
 	Arrived wait.Signal
-	// Progressed fires when the tally has changed.
-	Progressed wait.Signal
 
 	claimer           claimer
 	loop              loop
@@ -85,7 +83,6 @@ func New(options Options) *Engine {
 	e.loop = loop{Options: o, arrived: arrived, runner: &e.runner, tickets: map[int64]*ticket{}}
 	e.runner = runner{
 		Options: o, loop: &e.loop, pacer: &e.pacer, recorder: &e.recorder, leases: &e.leases, callbacks: &e.callbacks, roomMade: newAlarm(),
-		progressed: &e.Progressed,
 	}
 	e.pacer = pacer{Options: o, arrived: arrived, gates: newGates(o.Routes), caps: newCaps(o.Routes, o.Concurrency), hangs: hangs{}}
 	e.recorder = recorder{Options: o, runner: &e.runner, leases: &e.leases, promoter: &e.promoter, added: newAlarm()}

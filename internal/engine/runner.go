@@ -24,14 +24,13 @@ import (
 // a job takes the next. One spare is always on its way, so that no job waits behind a slow handler.
 type runner struct {
 	*Options
-	loop       *loop
-	pacer      *pacer
-	recorder   *recorder
-	leases     *leases
-	callbacks  *callbacks
-	values     context.Context // What handlers inherit.
-	roomMade   alarm
-	progressed *wait.Signal
+	loop      *loop
+	pacer     *pacer
+	recorder  *recorder
+	leases    *leases
+	callbacks *callbacks
+	values    context.Context // What handlers inherit.
+	roomMade  alarm
 
 	mu           sync.Mutex
 	pending      []*attempt
@@ -72,7 +71,6 @@ func (r *runner) noteWrite(setAside int, halted bool) {
 	r.setAside, r.halted = setAside, halted
 	r.beginNext()
 	r.roomMade.ring()
-	r.progressed.Notify()
 }
 
 // add starts attempts that have their payloads, as soon as they have slots.
@@ -140,7 +138,6 @@ func (r *runner) next(isSpare bool) (*attempt, jobs.Job) {
 		r.pending = r.pending[1:]
 		if len(r.pending) == 0 {
 			r.roomMade.ring()
-			r.progressed.Notify()
 		}
 		if !a.unwanted && (!a.prefetched || a.probe || r.pacer.isOpen(a.route)) {
 			return a, r.begin(a, true)

@@ -11,10 +11,10 @@ import (
 
 // A Tally counts attempts.
 type Tally struct {
-	Started int `json:"started"`
-	Done    int `json:"done"`
-	Failed  int `json:"failed"`
-	Direct  int `json:"direct"` // Of those started, the ones that were not fetched for the loop.
+	Started int
+	Done    int
+	Failed  int
+	Direct  int // Of those started, the ones that were not fetched for the loop.
 }
 
 // Since returns the attempts that an earlier tally lacks.
@@ -81,7 +81,6 @@ func (r *runner) noteEnding(ctx context.Context, a *attempt, began time.Time, en
 	defer r.mu.Unlock()
 	a.number = began.UnixNano()
 	r.count(a, ending, time.Now())
-	r.progressed.Notify()
 }
 
 func (r *runner) isFailing() bool {
