@@ -24,43 +24,35 @@ type instruments struct {
 }
 
 func newInstruments(meter metric.Meter, queues func() []*Queue) (*instruments, error) {
-	var errs []error
-	var gauges []metric.Observable
-	count := func(name, description string) metric.Int64ObservableGauge {
-		gauge, err := meter.Int64ObservableGauge(name, metric.WithDescription(description))
-		errs = append(errs, err)
-		gauges = append(gauges, gauge)
-		return gauge
-	}
-	seconds := func(name, description string) metric.Float64ObservableGauge {
-		gauge, err := meter.Float64ObservableGauge(name, metric.WithDescription(description), metric.WithUnit("s"))
-		errs = append(errs, err)
-		gauges = append(gauges, gauge)
-		return gauge
-	}
-	m := &instruments{
-		state:      count("canaryq.state", "1 for the state that this worker finds the queue in, 0 for the others."),
-		due:        count("canaryq.jobs.due", "Jobs that are due and not claimed."),
-		running:    count("canaryq.jobs.running", "Jobs that are running, on any worker."),
-		hidden:     count("canaryq.jobs.hidden", "Due jobs that this worker cannot see."),
-		unattended: count("canaryq.jobs.unattended", "Due jobs of a queue that has no worker, or was stopped and forgotten."),
-		slots:      count("canaryq.slots", "Jobs that this worker can run at once."),
-		busy:       count("canaryq.slots.busy", "Jobs that this worker is running."),
-		lastProof:  seconds("canaryq.last_proof.timestamp", "When this worker last found the queue healthy; 0 if never."),
-		oldestDue:  seconds("canaryq.oldest_due.age", "How long the oldest due job has waited."),
-	}
-	var durationErr, deliveriesErr error
-	m.jobDuration, durationErr = meter.Float64Histogram("canaryq.job.duration",
-		metric.WithUnit("s"), metric.WithDescription("How long attempts ran, by how they ended."))
-	m.deliveries, deliveriesErr = meter.Int64Counter("canaryq.alert.deliveries", metric.WithDescription("Attempts to deliver an alert."))
-	_, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+	var (
+		m    instruments
+		errs [12]error
+	)
+	about := metric.WithDescription
+	seconds := metric.WithUnit("s")
+	m.jobDuration, errs[0] = meter.Float64Histogram("canaryq.job.duration", seconds, about("How long attempts ran, by how they ended."))
+	m.deliveries, errs[1] = meter.Int64Counter("canaryq.alert.deliveries", about("Attempts to deliver an alert."))
+	m.state, errs[2] = meter.Int64ObservableGauge("canaryq.state",
+		about("1 for the state that this worker finds the queue in, 0 for the others."))
+	m.due, errs[3] = meter.Int64ObservableGauge("canaryq.jobs.due", about("Jobs that are due and not claimed."))
+	m.running, errs[4] = meter.Int64ObservableGauge("canaryq.jobs.running", about("Jobs that are running, on any worker."))
+	m.hidden, errs[5] = meter.Int64ObservableGauge("canaryq.jobs.hidden", about("Due jobs that this worker cannot see."))
+	m.lastProof, errs[6] = meter.Float64ObservableGauge("canaryq.last_proof.timestamp", seconds,
+		about("When this worker last found the queue healthy; 0 if never."))
+	m.oldestDue, errs[7] = meter.Float64ObservableGauge("canaryq.oldest_due.age", seconds,
+		about("How long the oldest due job has waited."))
+	m.slots, errs[8] = meter.Int64ObservableGauge("canaryq.slots", about("Jobs that this worker can run at once."))
+	m.busy, errs[9] = meter.Int64ObservableGauge("canaryq.slots.busy", about("Jobs that this worker is running."))
+	m.unattended, errs[10] = meter.Int64ObservableGauge("canaryq.jobs.unattended",
+		about("Due jobs of a queue that has no worker, or was stopped and forgotten."))
+	_, errs[11] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		for _, q := range queues() {
 			m.report(o, q)
 		}
 		m.reportUnattended(o)
 		return nil
-	}, gauges...)
-	return m, errors.Join(append(errs, durationErr, deliveriesErr, err)...)
+	}, m.slots, m.busy, m.unattended, m.state, m.due, m.running, m.hidden, m.lastProof, m.oldestDue)
+	return &m, errors.Join(errs[:]...)
 }
 
 func (m *instruments) report(o metric.Observer, q *Queue) {
