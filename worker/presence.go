@@ -33,15 +33,15 @@ func (p *process) presenceEvery() time.Duration {
 
 func (p *process) sayPresent(ctx context.Context) {
 	// Queues with the same kinds share a statement.
-	presences, kinds := map[string]map[string]queues.Presence{}, map[string][]string{}
+	presences, kinds := map[string]map[string]queue.Verdict{}, map[string][]string{}
 	for name, q := range p.served {
 		handled := q.Engine.Routes.Kinds()
 		slices.Sort(handled)
 		key := fmt.Sprintf("%#v", handled)
 		if presences[key] == nil {
-			presences[key], kinds[key] = map[string]queues.Presence{}, handled
+			presences[key], kinds[key] = map[string]queue.Verdict{}, handled
 		}
-		presences[key][name] = queues.Presence{Verdict: q.Verdict(), Succeeded: q.Engine.SucceededWithin(3 * queues.PresenceEvery)}
+		presences[key][name] = q.Verdict()
 	}
 	for key := range presences {
 		if err := queues.Present(ctx, p.db, p.name, presences[key], kinds[key]); err != nil {

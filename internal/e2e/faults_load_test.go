@@ -135,12 +135,10 @@ func (l *load) insert(ctx context.Context, kinds, groups []string, payload strin
 	l.note(l.adopted, ids, err)
 }
 
-// row makes few bad rows, and at no fixed times. A worker that drew only those would take their kind
-// for failing, as this grace is too short for it to hear of the other workers' successes.
-func (l *load) row(ctx context.Context, n int, random *rand.Rand) {
+func (l *load) row(ctx context.Context, n int, _ *rand.Rand) {
 	kinds, payloads := []string{"brief", "long", "brief", "later", "brief"}, map[int]string{0: failsForGood, 10: failsOnce}
-	payload, odd := payloads[random.IntN(40)]
-	if !odd || kinds[n%len(kinds)] != "brief" {
+	payload, odd := payloads[n%20]
+	if !odd {
 		payload = "{}"
 	}
 	l.insert(ctx, []string{kinds[n%len(kinds)]}, nil, payload)

@@ -87,7 +87,7 @@ func TestJobsThatWaitToRunAloneAreReportedAndSurviveAShutdown(t *testing.T) {
 		w := q.connect().work(t, options(taking(time.Minute)))
 		pass(30 * time.Second)
 		assert.Equal(t, Tally{Started: 1, Direct: 1}, w.Tally(), "they wait for the job that is running")
-		assert.True(t, w.Work().Holds.TryingApart)
+		assert.True(t, w.Work().Holds.RunningAlone)
 		q.edit(func() { q.rows[1].state = cancelled })
 		pass(time.Minute)
 		assert.Equal(t, Tally{Started: 2, Done: 1, Direct: 2}, w.Tally())

@@ -150,7 +150,7 @@ func (c *claimer) report(work *health.Work) {
 	_, admitted := c.Source.Table()
 	work.Claiming = c.claiming.Load() && admitted && !c.Source.Held()
 	clearing, full := c.Shared.holds()
-	work.Holds.TryingApart = clearing
+	work.Holds.RunningAlone = clearing
 	work.Holds.MemoryFull = full || c.awaitsMemory.Load()
 	c.mu.Lock()
 	defer c.mu.Unlock()

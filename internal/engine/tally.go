@@ -36,16 +36,12 @@ func (e *Engine) Tally() Tally {
 	return e.runner.tally
 }
 
-// SucceededWithin returns the kinds that have lately succeeded here, and how long ago.
-func (e *Engine) SucceededWithin(period time.Duration) map[string]time.Duration {
-	e.runner.mu.Lock()
-	defer e.runner.mu.Unlock()
-	return e.runner.endings.SucceededWithin(period, time.Now())
-}
-
 // count remembers an attempt that was paid for. It needs the mutex.
 func (r *runner) count(a *attempt, ending Ending, now time.Time) {
 	switch {
+	case ending.Outcome == rules.Released && ending.RetryIn > 0:
+		r.endings.PutOff(a.Job.Kind, ending.RetryIn, now)
+		return
 	case ending.Outcome == rules.Done:
 		r.tally.Done++
 	case ending.Outcome.Failed():
@@ -106,6 +102,7 @@ func (r *runner) report(work *health.Work, awaitingCallbacks []health.Run) map[s
 			routes[a.route] = true
 		}
 	}
+	work.Attempts = r.endings.Attempts()
 	work.Streaks = r.endings.Streaks(slices.Concat(work.Running, awaitingCallbacks))
 	return routes
 }

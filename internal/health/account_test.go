@@ -73,12 +73,11 @@ func TestRandomFailuresAreNoStreakHoweverFarApartJobsCome(t *testing.T) {
 	}
 }
 
-func TestFailingEndsWithASuccessAnywhereOrWithTime(t *testing.T) {
+func TestFailingEndsWithASuccessOrWithTime(t *testing.T) {
 	t.Parallel()
 	for name, end := range map[string]func(*story){
-		"a success":           func(s *story) { s.end("k", "") },
-		"a success elsewhere": func(s *story) { s.Successes = []Success{{Kind: "k", Ago: time.Second}} },
-		"no further job":      func(s *story) { s.pass(15 * time.Minute) },
+		"a success":      func(s *story) { s.end("k", "") },
+		"no further job": func(s *story) { s.pass(15 * time.Minute) },
 	} {
 		s := newStory()
 		for range shortestStreak {
@@ -224,14 +223,14 @@ func TestAScheduleThatIsCatchingUpIsNotMissed(t *testing.T) {
 
 func TestATableWithNoTimesIsQuietWhenNothingInItChanges(t *testing.T) {
 	t.Parallel()
-	var memory ArrivalMemory
+	var memory LastArrival
 	memory.Update(Arrivals{Mark: "1"}, false, longAgo)
 	memory.Update(Arrivals{Mark: "1"}, true, recently)
-	assert.Equal(t, longAgo, memory.Last(), "a backlog that drains is no arrival")
+	assert.Equal(t, longAgo, memory.At, "a backlog that drains is no arrival")
 	memory.Update(Arrivals{Mark: "1", Partial: true}, true, recently)
-	assert.Equal(t, recently, memory.Last())
+	assert.Equal(t, recently, memory.At)
 	memory.Update(Arrivals{Mark: "2"}, false, now)
-	assert.Equal(t, now, memory.Last())
+	assert.Equal(t, now, memory.At)
 }
 
 // Whatever else is going on, a line that has stood for an hour is never called healthy, unless an order holds it.
@@ -243,7 +242,7 @@ func TestALineThatStandsIsNeverHealthyWithoutAnOrder(t *testing.T) {
 		s.wait(1, 1+random.IntN(500), []time.Time{now, longAgo, {}}[random.IntN(3)])
 		s.Paused, s.Work.LastTimedOut = maybe(), maybe()
 		s.Work.Running = make([]Run, random.IntN(3))
-		s.Work.Holds = Holds{MemoryFull: maybe(), TryingApart: maybe(), Rests: make([]Rest, random.IntN(2))}
+		s.Work.Holds = Holds{MemoryFull: maybe(), RunningAlone: maybe(), Rests: make([]Rest, random.IntN(2))}
 		s.Work.Longest = map[string]time.Duration{"": time.Duration(random.IntN(3)) * time.Hour}
 		var verdict queue.Verdict
 		for range 6 {
@@ -260,7 +259,7 @@ func TestAWorkerThatHasJustStartedGoesByTheKindsHistory(t *testing.T) {
 	t.Parallel()
 	for afterDeath, needed := range map[int]int{0: 3, 1: 3, 150: 12} {
 		s := newStory()
-		s.Successes = []Success{{Kind: "k", Ago: 24 * time.Hour, Done: 500, AfterDeath: afterDeath}}
+		s.Successes = []Success{{Kind: "k", Done: 500, AfterDeath: afterDeath}}
 		for job := 1; job <= needed; job++ {
 			s.end("k", "HTTP 400")
 			assert.Equal(t, job < needed, s.pass(time.Minute).Healthy(), "job %d, after %d deaths", job, afterDeath)
@@ -322,7 +321,7 @@ func TestANullStatusGetsTheFlagThatMatchesIt(t *testing.T) {
 	t.Parallel()
 	for status, flag := range map[string]string{"NULL": "with --null-is-ready", "PENDING": "with the status added to --ready"} {
 		s := newStory()
-		s.Odd.Unknown, s.Odd.Statuses, s.Odd.Since = 1, []string{status}, now
+		s.Odd = OddRows{Unknown: Rows{Since: now}, Statuses: []string{status}}
 		assert.Contains(t, s.pass(time.Minute).Fix, "`canaryq adopt --apply` "+flag)
 	}
 }

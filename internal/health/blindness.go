@@ -9,19 +9,10 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// blindnessChecks ask whether the worker sees, and may update, every job of the right table.
-var blindnessChecks = []check{checkIdentity, checkPrimary, checkCanary, checkCensus, checkTables, checkNeeds, checkUpdates}
-
-type blindnessFacts struct {
-	// Expected is the identity that is remembered for the table; zero if none.
-	Expected queue.Identity
-	// HiddenTables are canaryq's other tables on which policies bind the role.
-	HiddenTables []string
-}
-
 func checkIdentity(e Evidence) queue.Verdict {
 	const accept = " If the move was planned, run `canaryq accept`."
-	switch cause := e.Snapshot.Identity.Differs(e.Expected); cause {
+	cause := e.Snapshot.Identity.Differs(e.Expected)
+	switch cause {
 	case "":
 		return queue.Verdict{}
 	case queue.DatabaseChanged:
@@ -147,5 +138,5 @@ func checkPrimary(e Evidence) queue.Verdict {
 	if !e.Snapshot.ReadOnly {
 		return queue.Verdict{}
 	}
-	return e.refusal(Failure{Cause: queue.ReadOnly, Detail: "the server is a standby, or the connection is read-only"}, "work")
+	return e.refusal(Failure{Cause: queue.ReadOnly, Detail: "the server is a standby, or the connection is read-only"}, "work").Verdict
 }

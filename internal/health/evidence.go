@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // Evidence is everything that one verdict rests on.
@@ -23,7 +24,7 @@ type Evidence struct {
 	Watch   bool // Another program works the table.
 
 	Snapshot Snapshot
-	// Failure is set when the snapshot itself failed. Then it has only a Role and a Table.
+	// Failure is set when the snapshot itself failed. Then it has only a Role, a Table and the last known Identity.
 	Failure *Failure
 	// Catalog is read only when something is in doubt or has changed.
 	Catalog *doctor.Report
@@ -31,14 +32,38 @@ type Evidence struct {
 	// TemporalAwaySince is zero while Temporal answers.
 	TemporalAwaySince time.Time
 
-	// Each topic's file declares the rest of what its checks need.
-	blindnessFacts
-	refusalFacts
-	stallFacts
-	watchFacts
-	supplyFacts
-	failingFacts
-	latenessFacts
+	// Expected is the identity that is remembered for the table; zero if none.
+	Expected queue.Identity
+	// HiddenTables are canaryq's other tables on which policies bind the role.
+	HiddenTables []string
+	// FlowFailure is set when the schedules, or the history of the queue's jobs, could not be read.
+	FlowFailure *Failure
+	Blockers    []Blocker
+
+	Leftovers Leftovers
+	Unhandled Unhandled
+	Odd       OddRows
+	Neglect   Neglect
+	Line      Line
+	Pace      queue.Pace
+	Hold      Hold
+	Depth     Depth
+	Pause     Order
+	Successes []Success // Read only while some attempts fail or take long.
+	// PeersBlocked says that each other worker, if there is any, is full and has finished nothing lately.
+	PeersBlocked bool
+
+	Missed Missed
+	// SchedulesUnkept says that some are overdue, and that this worker does not make their jobs yet, or any more.
+	SchedulesUnkept bool
+	LastArrival     LastArrival
+
+	Worker   string
+	Workers  []string // The live ones.
+	Troubles []Trouble
+	Incident queue.Verdict // The present trouble of the open one.
+
+	succeededElsewhere map[string]time.Time // From this worker's row of Troubles.
 }
 
 // held reports whether an order keeps the queue's jobs from running.

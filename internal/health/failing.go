@@ -9,17 +9,9 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// failingChecks find jobs that run and never succeed.
-var failingChecks = []check{checkFailing}
-
-type failingFacts struct {
-	Successes []Success // Read only while some attempts fail or take long.
-}
-
 // A Success sums up a kind's latest finished jobs, on any worker.
 type Success struct {
 	Kind    string
-	Ago     time.Duration // Since the last one.
 	Longest time.Duration
 	// AfterDeath is how many of the Done jobs directly followed a dead one. As a share of
 	// Done it estimates how many jobs usually die, and a past outage adds only one to it.
@@ -48,12 +40,21 @@ func (e Evidence) mayBeChance(s Streak) bool {
 // forgetStreakAfter is how long a streak stands with no attempt to confirm it: 15 minutes by default.
 func (e Evidence) forgetStreakAfter() time.Duration { return max(30*e.StallAfter, time.Minute) }
 
-// isOver reports whether nothing is left to fail, or another worker has since done what this one could not.
-func (e Evidence) isOver(s Streak) bool {
-	return e.Now.Sub(s.NextTry) > e.forgetStreakAfter() || !e.inGrace(s.Last) && slices.ContainsFunc(e.Successes, func(success Success) bool {
-		return slices.Contains(s.Kinds, success.Kind) && success.Ago < e.Now.Sub(s.Last)
+// failuresAmongSuccesses is how many jobs must fail in a row on one worker while others succeed with their kind.
+// With fewer, it may just have drawn the bad ones.
+const failuresAmongSuccesses = 20
+
+// isRefuted reports whether another worker does what this one could not.
+func (e Evidence) isRefuted(s Streak) bool {
+	midway := s.First.Add(s.Last.Sub(s.First) / 2)
+	return slices.ContainsFunc(s.Kinds, func(kind string) bool {
+		succeeded := e.succeededElsewhere[kind]
+		return succeeded.After(s.Last) && !e.inGrace(s.Last) || succeeded.After(midway) && s.Jobs < failuresAmongSuccesses
 	})
 }
+
+// peersAnswerWithin spans the three checks in which a streak is written, answered with a success, and read again.
+const peersAnswerWithin = 4 * time.Second
 
 // forKinds applies the shortest grace period that any of the kinds has.
 func (e Evidence) forKinds(kinds []string) Evidence {
@@ -67,30 +68,49 @@ func (e Evidence) forKinds(kinds []string) Evidence {
 			e.StallAfter = grace
 		}
 	}
+	if len(e.Workers) > 1 {
+		e.StallAfter = max(e.StallAfter, peersAnswerWithin)
+	}
 	return e
 }
 
-func checkFailing(e Evidence) queue.Verdict {
-	streaks := slices.DeleteFunc(slices.Clone(e.Work.Streaks), func(s Streak) bool {
+func checkFailing(e Evidence) finding {
+	var kinds []string
+	var failing, unsure, refuted []Streak
+	for _, s := range e.Work.Streaks {
 		own := e.forKinds(s.Kinds)
-		return own.inGrace(s.Since) || own.mayBeChance(s) || own.isOver(s)
-	})
-	if len(streaks) == 0 || e.held() {
-		return queue.Verdict{}
+		switch {
+		case e.Now.Sub(s.NextTry) > own.forgetStreakAfter(): // Nothing is left to fail.
+			continue
+		case own.isRefuted(s):
+			refuted = append(refuted, s)
+		case own.inGrace(s.Since) || own.mayBeChance(s):
+			unsure = append(unsure, s)
+		default:
+			failing = append(failing, s)
+		}
+		kinds = append(kinds, s.Kinds...)
 	}
-	first := streaks[0]
+	if len(kinds) == 0 || e.held() {
+		return finding{}
+	}
+	first := slices.Concat(failing, unsure, refuted)[0]
 	summary := fmt.Sprintf("Jobs of kind %s in %s fail with %s, and none succeeds: %s in a row, the last %s ago.",
 		quoteSome(first.Kinds), e.Snapshot.Table, first.Class, count(first.Jobs, mostStreakJobs, "job"), text.Roughly(e.Now.Sub(first.Last)))
 	var others []string
-	for _, s := range streaks[1:] {
+	for _, s := range failing[min(len(failing), 1):] {
 		others = append(others, s.Kinds...)
 	}
 	if len(others) > 0 {
 		summary += " So do those of kind " + quoteSome(others) + "."
 	}
-	return queue.Verdict{
-		State: queue.Failing, Cause: queue.AttemptsFail, Since: first.Since.UTC(), Summary: summary,
-		Fix: "`canaryq jobs list` shows the jobs and their errors. Correct the handler or its settings; `canaryq pause` saves the attempts meanwhile. " +
-			"Then `canaryq jobs retry --all` runs the dead jobs again.",
+	verdict := queue.Verdict{
+		State: queue.Failing, Cause: queue.AttemptsFail, Since: first.Since.UTC(), InGrace: len(failing) == 0, Summary: summary,
+		Fix: "`canaryq jobs list` shows the jobs and their errors. Correct the handler or its settings; " +
+			"`canaryq pause` saves the attempts meanwhile. Then `canaryq jobs retry --all` runs the dead jobs again.",
+	}
+	return finding{
+		Verdict: verdict, grace: e.forKinds(first.Kinds).StallAfter, kinds: kinds,
+		silent: true, byWork: true, refuted: len(failing)+len(unsure) == 0,
 	}
 }

@@ -34,7 +34,7 @@ type Blocker struct {
 }
 
 // refusal words a failed statement. Those that can pass by themselves get the grace period.
-func (e Evidence) refusal(f Failure, doing string) queue.Verdict {
+func (e Evidence) refusal(f Failure, doing string) finding {
 	v := queue.Verdict{
 		State: queue.Denied, Cause: f.Cause, Since: f.Since,
 		Summary: fmt.Sprintf("Role %s cannot %s %s: %s.", e.Snapshot.Role, doing, e.Snapshot.Table, f.Detail),
@@ -70,7 +70,7 @@ func (e Evidence) refusal(f Failure, doing string) queue.Verdict {
 		v.Summary += e.explain(doctor.Policies) + e.explain(doctor.Triggers)
 		v.Fix = e.cure(doctor.Policies, "Change the constraint, trigger, rule or policy that refuses the statement; `canaryq doctor` lists all but the constraints.")
 	}
-	return v
+	return finding{Verdict: v, grace: e.StallAfter}
 }
 
 func blockersSummary(blockers []Blocker) string {

@@ -20,7 +20,7 @@ var (
 
 func provenIdle() Evidence {
 	identity := queue.Identity{Database: "1/2", Table: "public.t", TableOID: 3}
-	return Evidence{Now: now, StallAfter: time.Minute, blindnessFacts: blindnessFacts{Expected: identity}, Snapshot: Snapshot{
+	return Evidence{Now: now, StallAfter: time.Minute, Expected: identity, Snapshot: Snapshot{
 		Role: "w", Table: "public.t", Identity: identity, Writable: true, SeesAny: true,
 		Census: Census{Taken: true, Canary: true}, Canary: Canary{Name: "the canary of public.t", Seen: true},
 	}}
@@ -65,17 +65,21 @@ var findings = []struct {
 	{"a long outage", func(e *Evidence) { e.Failure = &Failure{Cause: queue.NoConnection, Since: longAgo} }, "unreachable no_connection false"},
 	{"a short table lock", func(e *Evidence) { e.Failure = &Failure{Cause: queue.TableLocked, Since: recently} }, "stalled table_locked true"},
 
-	{"fresh leftovers", func(e *Evidence) { e.Leftovers = Leftovers{IDs: []string{"1"}, Since: recently, Obstacle: Locked} }, "idle  false"},
-	{"filtered leftovers", func(e *Evidence) { e.Leftovers = Leftovers{Since: recently, Obstacle: Filtered} }, "blind updates_hidden false"},
-	{"locked leftovers", func(e *Evidence) { e.Leftovers = Leftovers{Since: longAgo, Overdue: true, Obstacle: Locked} }, "stalled rows_locked false"},
-	{"other leftovers", func(e *Evidence) { e.Leftovers = Leftovers{Since: longAgo, Overdue: true} }, "stalled unclaimable false"},
+	{"fresh leftovers", func(e *Evidence) {
+		e.Leftovers = Leftovers{Rows: Rows{IDs: []string{"1"}, Since: recently}, Obstacle: Locked}
+	}, "idle  false"},
+	{"filtered leftovers", func(e *Evidence) { e.Leftovers = Leftovers{Rows: Rows{Since: recently}, Obstacle: Filtered} }, "blind updates_hidden false"},
+	{"locked leftovers", func(e *Evidence) {
+		e.Leftovers = Leftovers{Rows: Rows{Since: longAgo}, Overdue: true, Obstacle: Locked}
+	}, "stalled rows_locked false"},
+	{"other leftovers", func(e *Evidence) { e.Leftovers = Leftovers{Rows: Rows{Since: longAgo}, Overdue: true} }, "stalled unclaimable false"},
 	{"no handler", func(e *Evidence) { e.Unhandled = Unhandled{Kinds: []string{"k"}, Since: longAgo} }, "stalled no_handler false"},
 	{"handler just down", func(e *Evidence) { e.Work.HandlerDownSince = recently }, "idle  false"},
 	{"handler just hung", func(e *Evidence) { e.Work.HandlerHungSince = recently }, "idle  false"},
 	{"handler long hung", func(e *Evidence) { e.Work.HandlerHungSince = longAgo }, "stalled handler_hung false"},
 	{"handler long down", func(e *Evidence) { e.Work.HandlerDownSince = longAgo }, "stalled handler_down false"},
-	{"unknown statuses", func(e *Evidence) { e.Odd = OddRows{Unknown: 1, Since: longAgo} }, "stalled unknown_status false"},
-	{"orphans", func(e *Evidence) { e.Odd = OddRows{Orphans: 1, Since: longAgo} }, "stalled orphaned false"},
+	{"unknown statuses", func(e *Evidence) { e.Odd = OddRows{Unknown: Rows{Since: longAgo}} }, "stalled unknown_status false"},
+	{"orphans", func(e *Evidence) { e.Odd = OddRows{Orphans: Rows{Since: longAgo}} }, "stalled orphaned false"},
 }
 
 func describe(v queue.Verdict) string { return fmt.Sprint(v.State, " ", v.Cause, " ", v.InGrace) }
@@ -97,7 +101,7 @@ func TestEachCheck(t *testing.T) {
 func TestAPauseExcusesAStallAndNotBlindness(t *testing.T) {
 	t.Parallel()
 	e := provenIdle()
-	e.Paused, e.Leftovers = true, Leftovers{Since: longAgo, Overdue: true}
+	e.Paused, e.Leftovers = true, Leftovers{Rows: Rows{Since: longAgo}, Overdue: true}
 	assert.Equal(t, queue.Paused, Judge(e).State)
 	e.Snapshot.Counts.Hidden = 1
 	assert.Equal(t, queue.Blind, Judge(e).State)
@@ -119,7 +123,7 @@ func TestAWatcherNeedsNoRightToWrite(t *testing.T) {
 	e := provenIdle()
 	e.Watch, e.Snapshot.Writable, e.Catalog = true, false, &doctor.Report{Read: doctor.Full, Update: doctor.None}
 	assert.Equal(t, queue.Idle, Judge(e).State)
-	e.Neglect.Stalled = []StalledLane{{Jobs: 1, Since: now.Add(-time.Hour)}}
+	e.Neglect.Stalled = []StalledLane{{Lane: lanesOf("a")[0], Jobs: 1, Since: longAgo, Overdue: true}}
 	assert.Equal(t, queue.NotTaken, Judge(e).Cause)
 }
 

@@ -9,19 +9,10 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// latenessChecks warn of jobs that wait for too long, though nothing is broken.
-var latenessChecks = []check{checkLimits, checkLateness, checkPause}
-
-type latenessFacts struct {
-	Hold  Hold
-	Depth Depth
-	Pause Order
-}
-
-func checkLateness(e Evidence) queue.Verdict {
+func checkLateness(e Evidence) finding {
 	line, due := e.Line, e.Snapshot.Counts.Due
-	if line.LateSince.IsZero() {
-		return queue.Verdict{}
+	if line.Overdue.Since.IsZero() {
+		return finding{}
 	}
 	summary := fmt.Sprintf("A job in %s has been in line for %s, and CANARYQ_MAX_WAIT is %s; %s due. %s",
 		e.Snapshot.Table, text.Roughly(line.Waited), text.Roughly(e.MaxWait), count(due, queue.CountLimit, "job"), line.outlook(due))
@@ -31,7 +22,9 @@ func checkLateness(e Evidence) queue.Verdict {
 		summary += " The handler has asked for a rest of another " + text.Roughly(until.Sub(e.Now)) + "."
 		fix = "Raise the limit of the service behind the handler. If such a wait is fine, raise CANARYQ_MAX_WAIT."
 	}
-	return queue.Verdict{State: queue.Late, Cause: queue.Backlog, Since: line.LateSince, Summary: summary, Fix: fix}
+	return finding{grace: line.Overdue.Grace, silent: true, common: true, Verdict: queue.Verdict{
+		State: queue.Late, Cause: queue.Backlog, Since: line.Overdue.Since, InGrace: !line.Overdue.Late, Summary: summary, Fix: fix,
+	}}
 }
 
 // outlook words the rates, and the time to drain.

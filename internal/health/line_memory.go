@@ -14,12 +14,18 @@ type Line struct {
 	// StuckSince is set once every slot has been held for longer than a job takes.
 	StuckSince time.Time
 	StuckKind  string // If only that kind's own slots are.
-	// LateSince is set once jobs wait for longer than they may.
-	LateSince time.Time
-	Waited    time.Duration // By the oldest job.
+	Overdue    Overrun
+	Waited     time.Duration // By the oldest job.
 
 	// Finishing and Arriving are in jobs a second, over all workers. Arriving is negative if unknown.
 	Finishing, Arriving float64
+}
+
+// An Overrun is a line whose jobs may have waited for longer than they should.
+type Overrun struct {
+	Since time.Time
+	Grace time.Duration // How long it takes to be sure of that.
+	Late  bool
 }
 
 // A Depth describes the part of a long line that a snapshot's Head does not reach.
@@ -79,7 +85,7 @@ func (m *LineMemory) Update(e Evidence, handled func(kind string) bool) (Line, q
 	if len(front) > 0 {
 		m.line.StuckSince, m.line.StuckKind = m.stuck(e)
 		m.line.Waited = min(m.waited(e), e.Now.Sub(e.Work.LimitedAt))
-		m.line.LateSince = m.lateSince(e)
+		m.line.Overdue = m.overrun(e)
 	}
 	return m.line, pace
 }
@@ -124,7 +130,8 @@ func (m *LineMemory) measure(e Evidence) queue.Pace {
 // stuck looks at all of the slots if they are full, and otherwise at those of each kind that has filled its own.
 func (m *LineMemory) stuck(e Evidence) (since time.Time, kind string) {
 	work, was := e.Work, m.line
-	wasStuck := !was.StuckSince.IsZero() && work.LastTimedOut // The next jobs have only taken the places of the last.
+	// After a timeout, the next jobs have only taken the places of the last.
+	wasStuck := !was.StuckSince.IsZero() && !e.inGrace(was.StuckSince) && work.LastTimedOut
 	if work.isFull() {
 		if wasStuck && was.StuckKind == "" {
 			return was.StuckSince, ""
@@ -146,7 +153,7 @@ func (m *LineMemory) stuck(e Evidence) (since time.Time, kind string) {
 // stuckSince gives each job twice the time of its kind's slowest recent success,
 // or a backlog of slow jobs would be an incident between every two of them.
 func (e Evidence) stuckSince(movedAt time.Time, runs []Run) time.Time {
-	if len(runs) == 0 || e.inGrace(movedAt) || e.Now.Sub(movedAt) < shortestStall {
+	if len(runs) == 0 || e.Now.Sub(movedAt) < shortestStall {
 		return time.Time{}
 	}
 	for _, run := range runs {
@@ -156,9 +163,10 @@ func (e Evidence) stuckSince(movedAt time.Time, runs []Run) time.Time {
 				usual = max(usual, success.Longest)
 			}
 		}
-		if run.Took < max(e.StallAfter, 2*usual) {
+		if run.Took < max(shortestStall, 2*usual) {
 			return time.Time{}
 		}
+		movedAt = later(movedAt, e.Now.Add(-run.Took))
 	}
 	return movedAt
 }
@@ -188,29 +196,34 @@ func atRate(jobs int, perSecond float64) time.Duration {
 	return time.Duration(min(float64(jobs)/perSecond, 1e9) * float64(time.Second))
 }
 
-// lateSince does not go by a job's due time alone: one that was backdated, or
+// overrun does not go by a job's due time alone: one that was backdated, or
 // that sat out a pause, is old without having been in line.
-func (m *LineMemory) lateSince(e Evidence) time.Time {
+func (m *LineMemory) overrun(e Evidence) Overrun {
 	line := m.line
 	if len(e.Work.Holds.Rests) > 0 {
 		m.restedAt = e.Now
 	}
+	toFinish := line.toFinish(e.Snapshot.Counts.Due)
 	switch {
 	case e.MaxWait <= 0:
-		return time.Time{}
-	case !line.LateSince.IsZero() && line.Waited > e.MaxWait*3/4: // A wait that hovers at the limit is one incident.
-		return line.LateSince
+		return Overrun{}
+	case line.Overdue.Late && line.Waited > e.MaxWait*3/4: // A wait that hovers at the limit is one incident.
+		return line.Overdue
 	case line.Waited <= e.MaxWait:
 		m.overdueAt = time.Time{}
-		return time.Time{}
+		// In a table with no times, a line that does not drain may be older than this worker.
+		if e.Snapshot.OldestDue.IsZero() && (toFinish == 0 && line.MovedAt.Equal(line.Since) || toFinish > e.MaxWait) {
+			return Overrun{Since: line.Since, Grace: e.MaxWait}
+		}
+		return Overrun{}
 	}
 	m.overdueAt = earlier(m.overdueAt, e.Now)
-	confirmed := e.Now.Sub(m.overdueAt) >= max(min(e.StallAfter, e.MaxWait/4), shortestStall/3)
-	slow := e.Now.Sub(line.Since)+line.toFinish(e.Snapshot.Counts.Due) > e.MaxWait
 	// A handler that asks for rests sets the pace itself, as long as it takes some jobs.
-	held := e.Now.Sub(m.restedAt) < paceWindow && e.Now.Sub(m.progressAt) < e.MaxWait
-	if !confirmed || !slow || held {
-		return time.Time{}
+	if e.Now.Sub(m.restedAt) < paceWindow && e.Now.Sub(m.progressAt) < e.MaxWait {
+		return Overrun{}
 	}
-	return e.Now
+	toConfirm := max(min(e.StallAfter, e.MaxWait/4), shortestStall/3)
+	untilSlow := e.MaxWait - toFinish - m.overdueAt.Sub(line.Since)
+	grace := max(toConfirm, untilSlow)
+	return Overrun{Since: m.overdueAt, Grace: grace, Late: e.Now.Sub(m.overdueAt) >= grace}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/canaryq/canaryq/queue"
 )
 
 const grace = 3 * time.Second
@@ -32,8 +34,8 @@ func TestAJobIsLeftOverOnlyIfClaimsHadRoomForIt(t *testing.T) {
 	t.Parallel()
 	waits := watch("a", "a", "a", "ab", "ab")
 	assert.Empty(t, waits.PassedOver(second(-1), grace, anyKind).IDs, "the worker has been full ever since")
-	assert.Equal(t, Leftovers{IDs: []string{"a"}, Since: second(0)}, waits.PassedOver(second(1), grace, anyKind))
-	assert.Equal(t, Leftovers{IDs: []string{"a"}, Since: second(0), Overdue: true}, waits.PassedOver(second(4), grace, anyKind))
+	assert.Equal(t, Leftovers{Rows: Rows{[]string{"a"}, second(0)}}, waits.PassedOver(second(1), grace, anyKind))
+	assert.Equal(t, Leftovers{Rows: Rows{[]string{"a"}, second(0)}, Overdue: true}, waits.PassedOver(second(4), grace, anyKind))
 
 	onlyB := func(kind string) bool { return kind == "kind b" }
 	assert.False(t, waits.PassedOver(second(4), grace, onlyB).Overdue, "the other kind is another worker's")
@@ -54,7 +56,8 @@ func TestOddRowsAreDatedFromWhenTheyWereFirstFound(t *testing.T) {
 	var oddRows OddRowMemory
 	drifted, orphan := OddRow{ID: "1", Status: "NEW"}, OddRow{ID: "2", Orphan: true}
 	oddRows.Update([]OddRow{drifted}, second(0))
-	assert.Equal(t, OddRows{Unknown: 1, Statuses: []string{"NEW"}, Orphans: 1, Since: second(0)}, oddRows.Update([]OddRow{orphan, drifted}, second(1)))
-	assert.Equal(t, OddRows{Orphans: 1, Since: second(1)}, oddRows.Update([]OddRow{orphan}, second(2)))
-	assert.Equal(t, []string{"2"}, oddRows.IDs())
+	assert.Equal(t, OddRows{Unknown: Rows{[]string{"1"}, second(0)}, Statuses: []string{"NEW"}, Orphans: Rows{[]string{"2"}, second(1)}},
+		oddRows.Update([]OddRow{orphan, drifted}, second(1)))
+	assert.Equal(t, OddRows{Orphans: Rows{[]string{"2"}, second(1)}}, oddRows.Update([]OddRow{orphan}, second(2)))
+	assert.Equal(t, []string{"2", "9"}, oddRows.IDs([]Trouble{{Cause: queue.Orphaned, Subjects: []string{"9"}}}))
 }

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/canaryq/canaryq/queue"
 )
 
 // OddLimit is how many odd rows are followed.
@@ -18,41 +20,47 @@ type OddRow struct {
 
 // OddRows are rows that no claim will ever take, and that have not finished.
 type OddRows struct {
-	Unknown  int
-	Statuses []string // The unknown ones.
-	Orphans  int
-	Since    time.Time
+	Unknown, Orphans Rows
+	Statuses         []string // The unknown ones.
+}
+
+// Rows are some that share a trouble, and since when the first has had it.
+type Rows struct {
+	IDs   []string
+	Since time.Time
+}
+
+func (r *Rows) add(id string, since time.Time) {
+	r.IDs, r.Since = append(r.IDs, id), earlier(r.Since, since)
 }
 
 // OddRowMemory remembers since when each row has been odd. The table is scanned a part at a time, one step with each check.
-type OddRowMemory struct{ since map[string]time.Time }
+type OddRowMemory struct{ since sightings[string] }
 
-// IDs returns the rows that the next step has to look at again.
-func (m *OddRowMemory) IDs() []string { return slices.Collect(maps.Keys(m.since)) }
+// IDs returns the rows that the next step has to look at again, including those that any worker has found.
+func (m *OddRowMemory) IDs(troubles []Trouble) []string {
+	ids := slices.Collect(maps.Keys(m.since))
+	for _, t := range troubles {
+		if t.Cause == queue.UnknownStatus || t.Cause == queue.Orphaned {
+			ids = append(ids, t.Subjects...)
+		}
+	}
+	return ids
+}
 
 // Update takes in what a step found, including the known rows that are still odd.
-func (m *OddRowMemory) Update(rows []OddRow, now time.Time) OddRows {
-	var odd OddRows
-	since := make(map[string]time.Time)
-	follow := func(row OddRow, began time.Time) {
-		since[row.ID], odd.Since = began, earlier(odd.Since, began)
+func (m *OddRowMemory) Update(rows []OddRow, now time.Time) (odd OddRows) {
+	since := func(row OddRow) time.Time { return earlier(m.since[row.ID], now) }
+	slices.SortStableFunc(rows, func(a, b OddRow) int { return since(a).Compare(since(b)) })
+	for _, row := range rows[:min(len(rows), OddLimit)] {
 		if row.Orphan {
-			odd.Orphans++
+			odd.Orphans.add(row.ID, since(row))
 		} else {
-			odd.Unknown++
+			odd.Unknown.add(row.ID, since(row))
 			odd.Statuses = append(odd.Statuses, row.Status)
 		}
 	}
-	for _, row := range rows {
-		if began, known := m.since[row.ID]; known {
-			follow(row, began)
-		}
-	}
-	for _, row := range rows {
-		if _, followed := since[row.ID]; !followed && len(since) < OddLimit {
-			follow(row, now)
-		}
-	}
-	m.since, odd.Statuses = since, distinct(odd.Statuses)
+	m.since = m.since.next(slices.Concat(odd.Unknown.IDs, odd.Orphans.IDs), now)
+	odd.Statuses = distinct(odd.Statuses)
 	return odd
 }

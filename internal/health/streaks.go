@@ -55,6 +55,12 @@ type Streak struct {
 	NextTry time.Time
 }
 
+// Attempts are a kind's latest on one worker.
+type Attempts struct {
+	Succeeded time.Time
+	NextTry   time.Time // When the last job that failed or was turned away did, or is due again.
+}
+
 // Endings remembers how each kind's attempts have ended on one worker. The zero value is ready.
 type Endings struct {
 	kinds map[string]*record
@@ -63,12 +69,12 @@ type Endings struct {
 
 type record struct {
 	// excess is the usual share of failures less the assumed one, so that the zero value is ready.
-	excess      float64
-	samples     int           // How many attempts excess rests on.
-	succeeded   int64         // The number of the latest attempt to start and succeed.
-	longest     time.Duration // Of recent successes.
-	lastSuccess time.Time
-	streak      *streak
+	excess    float64
+	samples   int           // How many attempts excess rests on.
+	succeeded int64         // The number of the latest attempt to start and succeed.
+	longest   time.Duration // Of recent successes.
+	latest    Attempts
+	streak    *streak
 }
 
 type streak struct {
@@ -81,22 +87,32 @@ type streak struct {
 
 // Note takes in an ending.
 func (e *Endings) Note(ending Ending, now time.Time) {
-	kind := e.kinds[ending.Kind]
-	if kind == nil {
-		if e.kinds == nil || len(e.kinds) >= mostKinds { // Producers choose kinds, so there can be any number.
-			e.kinds = map[string]*record{}
-		}
-		kind = &record{}
-		e.kinds[ending.Kind] = kind
-	}
+	kind := e.of(ending.Kind)
 	if ending.Class == "" {
-		kind.lastSuccess = now
+		kind.latest.Succeeded = now
 		kind.succeed(ending)
 		e.all.succeed(ending)
 	} else {
+		e.PutOff(ending.Kind, ending.RetryIn, now)
 		kind.fail(ending, now)
 		e.all.fail(ending, now)
 	}
+}
+
+// PutOff notes that a job has to be tried again after a delay.
+func (e *Endings) PutOff(kind string, delay time.Duration, now time.Time) {
+	latest := &e.of(kind).latest
+	latest.NextTry = later(latest.NextTry, now.Add(min(delay, longestRetry)))
+}
+
+func (e *Endings) of(kind string) *record {
+	if e.kinds[kind] == nil {
+		if e.kinds == nil || len(e.kinds) >= mostKinds { // Producers choose kinds, so there can be any number.
+			e.kinds = map[string]*record{}
+		}
+		e.kinds[kind] = &record{}
+	}
+	return e.kinds[kind]
 }
 
 func (r *record) share() float64 { return r.excess + assumedShare }
@@ -109,13 +125,12 @@ func (r *record) learn(failed float64) {
 func (r *record) succeed(ending Ending) {
 	r.succeeded, r.longest = max(r.succeeded, ending.Number), max(ending.Took, r.longest-r.longest/100)
 	r.learn(0)
-	if s := r.streak; s != nil {
-		if r.streak = nil; len(s.jobs) < longestStreak { // A longer one was an outage, and says nothing of the usual.
-			for range s.jobs {
-				r.learn(1)
-			}
+	if r.streak != nil && len(r.streak.jobs) < longestStreak { // A longer one was an outage, and says nothing of the usual.
+		for range r.streak.jobs {
+			r.learn(1)
 		}
 	}
+	r.streak = nil
 }
 
 func (r *record) fail(ending Ending, now time.Time) {
@@ -138,7 +153,8 @@ func (r *record) fail(ending Ending, now time.Time) {
 		s.jobs[ending.JobID] = fresh
 		s.classes[ending.Class]++
 	}
-	if s.Attempts++; isNew {
+	s.Attempts++
+	if isNew {
 		s.fresh++
 	}
 	if len(s.Kinds) <= mostQuoted && !slices.Contains(s.Kinds, ending.Kind) {
@@ -205,13 +221,11 @@ func (e *Endings) Longest(kind string) time.Duration {
 	return 0
 }
 
-// SucceededWithin returns the kinds that have lately succeeded, and how long ago.
-func (e *Endings) SucceededWithin(period time.Duration, now time.Time) map[string]time.Duration {
-	kinds := map[string]time.Duration{}
+// Attempts returns each kind's latest.
+func (e *Endings) Attempts() map[string]Attempts {
+	kinds := make(map[string]Attempts, len(e.kinds))
 	for kind, r := range e.kinds {
-		if ago := now.Sub(r.lastSuccess); ago < period {
-			kinds[kind] = ago
-		}
+		kinds[kind] = r.latest
 	}
 	return kinds
 }

@@ -4,45 +4,29 @@ import "time"
 
 // WaitMemory remembers since when each of the next jobs has been waiting. One snapshot
 // cannot tell a job that has just arrived from one that will never be taken.
-type WaitMemory struct {
-	since map[Waiting]time.Time
-}
+type WaitMemory struct{ since sightings[Waiting] }
 
 // Update takes in a snapshot.
 func (w *WaitMemory) Update(snapshot Snapshot, now time.Time) {
-	since := make(map[Waiting]time.Time, len(snapshot.Head))
-	for _, job := range snapshot.Head {
-		since[job] = now
-	}
-	for job, began := range w.since {
-		if _, waits := since[job]; waits {
-			since[job] = began
-		}
-	}
-	w.since = since
+	w.since = w.since.next(snapshot.Head, now)
 }
 
 // PassedOver returns the jobs of handled kinds that were already waiting when a
 // claim came back short. They are overdue once claims have done so for a whole grace period.
 func (w *WaitMemory) PassedOver(shortClaim time.Time, grace time.Duration, handled func(kind string) bool) Leftovers {
-	passed := func(before time.Time) Leftovers {
-		return w.leftovers(func(job Waiting, since time.Time) bool { return handled(job.Kind) && since.Before(before) })
-	}
-	if left := passed(shortClaim.Add(-max(grace, time.Second))); len(left.IDs) > 0 {
-		left.Overdue = true
-		return left
-	}
-	return passed(shortClaim)
-}
-
-func (w *WaitMemory) leftovers(matches func(Waiting, time.Time) bool) Leftovers {
-	var left Leftovers
+	var passed, overdue Rows
 	for job, since := range w.since {
-		if matches(job, since) {
-			left.IDs, left.Since = append(left.IDs, job.ID), earlier(left.Since, since)
+		if handled(job.Kind) && since.Before(shortClaim) {
+			passed.add(job.ID, since)
+			if shortClaim.Sub(since) > max(grace, time.Second) {
+				overdue.add(job.ID, since)
+			}
 		}
 	}
-	return left
+	if len(overdue.IDs) > 0 {
+		return Leftovers{Rows: overdue, Overdue: true}
+	}
+	return Leftovers{Rows: passed}
 }
 
 // Unhandled returns the waiting kinds that are not handled.
@@ -59,8 +43,7 @@ func (w *WaitMemory) Unhandled(handled func(kind string) bool) Unhandled {
 
 // Leftovers are due jobs that a claim with room for them passed over.
 type Leftovers struct {
-	IDs      []string
-	Since    time.Time
+	Rows
 	Overdue  bool
 	Obstacle Obstacle
 }

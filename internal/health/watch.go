@@ -9,11 +9,6 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// watchChecks judge a table that another program works.
-var watchChecks = []check{checkWatched}
-
-type watchFacts struct{ Neglect Neglect }
-
 // Watched is what a snapshot adds for a table that another program works.
 type Watched struct {
 	Lanes []Lane
@@ -57,26 +52,21 @@ type RunningRow struct {
 	Limit    time.Duration // How long it may run.
 }
 
-// Neglect is what only a series of snapshots shows of a watched table.
+// Neglect is what only a series of snapshots shows of a watched table. Each list has
+// the oldest first. If nothing has outlasted its grace, it has all that yet may.
 type Neglect struct {
-	Stalled []StalledLane // The longest stalled first.
-	Stuck   []StuckRow    // The longest stuck first.
+	Stalled []StalledLane
+	Stuck   []RunningRow
 }
 
-// A StalledLane has had due jobs for a whole grace period, and has not moved.
+// A StalledLane has due jobs, and has not moved.
 type StalledLane struct {
-	LaneKey
+	Lane
 
-	Jobs  int
-	More  bool // Jobs is only as many as were followed.
-	Since time.Time
-}
-
-// A StuckRow has been running for longer than its limit.
-type StuckRow struct {
-	RunningRow
-
-	Since time.Time // When it passed the limit.
+	Jobs    int
+	More    bool // Jobs is only as many as were followed.
+	Since   time.Time
+	Overdue bool
 }
 
 // checkNeeds finds a policy that stops the other program without hiding a row of the job table.
@@ -95,28 +85,20 @@ func checkNeeds(e Evidence) queue.Verdict {
 	}
 }
 
-// checkWatched reports the lanes that nobody works and the rows that never finish, both at once if there are both.
-func checkWatched(e Evidence) queue.Verdict {
-	lanes, stuck := e.stalledLanes(), e.stuckRows()
-	if lanes.State == "" {
-		return stuck
-	}
-	if stuck.State != "" {
-		lanes.Summary += " " + stuck.Summary
-	}
-	return lanes
-}
-
-func (e Evidence) stalledLanes() queue.Verdict {
+// checkLanes reports the lanes that nobody works, and with them any rows that never finish.
+func checkLanes(e Evidence) finding {
 	stalled := e.Neglect.Stalled
 	if len(stalled) == 0 {
-		return queue.Verdict{}
+		return finding{}
 	}
-	var names []string
+	var names, fronts []string
 	var jobs int
 	var more, scheduled, nameless bool
 	for _, lane := range stalled {
-		jobs, more, scheduled = jobs+lane.Jobs, more || lane.More, scheduled || lane.Scheduled
+		jobs += lane.Jobs
+		more = more || lane.More
+		scheduled = scheduled || lane.Scheduled
+		fronts = append(fronts, lane.Head[0].ID)
 		if lane.Name != "" {
 			names = append(names, lane.Name)
 		}
@@ -139,13 +121,20 @@ func (e Evidence) stalledLanes() queue.Verdict {
 		summary += " Scheduled jobs are past their time, and the library's scheduler has not made them available."
 		advice += " Check its leader or dispatcher too."
 	}
-	return e.stall(stalled[0].Since, queue.NotTaken, summary+e.explain(doctor.Policies)+blockersSummary(e.Blockers), e.cure(doctor.Policies, advice))
+	summary += e.explain(doctor.Policies) + blockersSummary(e.Blockers)
+	if stuck := checkStuckRows(e); stuck.State != "" && !stuck.InGrace {
+		summary += " " + stuck.Summary
+	}
+	found := e.stall(stalled[0].Since, queue.NotTaken, summary, e.cure(doctor.Policies, advice))
+	found.InGrace, found.grace = !stalled[0].Overdue, e.StallAfter+stalled[0].Grace
+	found.common, found.subjects = true, fronts
+	return found
 }
 
-func (e Evidence) stuckRows() queue.Verdict {
+func checkStuckRows(e Evidence) finding {
 	stuck := e.Neglect.Stuck
 	if len(stuck) == 0 {
-		return queue.Verdict{}
+		return finding{}
 	}
 	var ids, lanes []string
 	for _, row := range stuck {
@@ -154,11 +143,16 @@ func (e Evidence) stuckRows() queue.Verdict {
 			lanes = append(lanes, row.Lane)
 		}
 	}
-	return e.stall(stuck[0].Since, queue.RowsStuck,
+	first := stuck[0]
+	found := e.stall(e.Now.Add(-first.Age), queue.RowsStuck,
 		fmt.Sprintf("%s has %s stuck as running%s: %s. The first has run for %s, and its limit is %s.", e.Snapshot.Table,
-			count(len(stuck), OddLimit, "job"), inLanes(distinct(lanes)), quoteSome(ids), text.Roughly(stuck[0].Age), text.Roughly(stuck[0].Limit)),
+			count(len(stuck), OddLimit, "job"), inLanes(distinct(lanes)), quoteSome(ids), text.Roughly(first.Age), text.Roughly(first.Limit)),
 		"Check whether a worker still runs them; if none does, retry or fail them with the library's own tools. "+
 			"If jobs rightly take this long, run `canaryq adopt --apply` with a longer --stuck-after.")
+	found.grace += first.Limit
+	found.InGrace = first.Age < found.grace
+	found.common, found.subjects = true, ids
+	return found
 }
 
 func inLanes(names []string) string {

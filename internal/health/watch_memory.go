@@ -11,14 +11,14 @@ import (
 // have waited and when it last moved. It forgets a lane in which nothing waits.
 type LaneMemory struct {
 	lanes    map[LaneKey]*laneHistory
-	running  map[string]time.Time // When each row with no start time was first seen.
+	running  sightings[string] // When each row with no start time was first seen.
 	lastSeen time.Time
 }
 
 type laneHistory struct {
 	Lane
 
-	since   map[Waiting]time.Time
+	since   sightings[Waiting]
 	moved   time.Time
 	started time.Time // The latest start of any of its jobs.
 }
@@ -43,19 +43,26 @@ func (l *LaneMemory) Update(watched Watched, running []RunningRow, now time.Time
 		}
 		firstTaken = min(firstTaken, place)
 	}
-	var neglect Neglect
+	var stalled []StalledLane
 	for key, lane := range next {
 		if last := l.lanes[key]; watched.OneLine && last != nil && firstTaken < last.Head[0].Place {
 			lane.moved = now
 		}
-		if stalled := lane.stalled(now.Add(-max(grace, time.Second) - lane.Grace)); stalled.Jobs > 0 {
-			neglect.Stalled = append(neglect.Stalled, stalled)
-		}
+		stalled = append(stalled, lane.stalled(now.Add(-max(grace, time.Second)-lane.Grace)))
 	}
-	slices.SortFunc(neglect.Stalled, func(a, b StalledLane) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(stalled, func(a, b StalledLane) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Name, b.Name)) })
 	l.lanes, l.lastSeen = next, now
-	neglect.Stuck = l.stuck(running, now)
-	return neglect
+	return Neglect{
+		Stalled: overdueOrAll(stalled, func(lane StalledLane) bool { return lane.Overdue }),
+		Stuck:   overdueOrAll(l.mayBeStuck(running, now), func(row RunningRow) bool { return row.Age > row.Limit }),
+	}
+}
+
+func overdueOrAll[T any](all []T, isOverdue func(T) bool) []T {
+	if !slices.ContainsFunc(all, isOverdue) {
+		return all
+	}
+	return slices.DeleteFunc(all, func(one T) bool { return !isOverdue(one) })
 }
 
 // follow carries what is known of a lane over to its new head.
@@ -63,16 +70,13 @@ func follow(last *laneHistory, lane Lane, started, now time.Time) *laneHistory {
 	if last == nil {
 		last = &laneHistory{}
 	}
-	next := &laneHistory{Lane: lane, since: make(map[Waiting]time.Time, len(lane.Head)), moved: last.moved, started: last.started}
+	var head []Waiting
 	for _, job := range lane.Head {
-		next.since[job.Waiting] = cmp.Or(last.since[job.Waiting], now)
+		head = append(head, job.Waiting)
 	}
-	startedAnother := started.After(last.started)
-	if startedAnother {
-		next.started = started
-	}
+	next := &laneHistory{Lane: lane, since: last.since.next(head, now), moved: last.moved, started: later(last.started, started)}
 	// The jobs that workers take from a long lane need not be those of its head.
-	if last.Long && (startedAnother || lane.Due > 0 && lane.Due < last.Due) {
+	if last.Long && (started.After(last.started) || lane.Due > 0 && lane.Due < last.Due) {
 		next.moved = now
 	}
 	return next
@@ -91,31 +95,35 @@ func (m *laneHistory) firstTaken(next *laneHistory, lastSeen time.Time) int {
 }
 
 func (m *laneHistory) stalled(before time.Time) StalledLane {
-	stalled := StalledLane{LaneKey: m.LaneKey}
+	stalled := StalledLane{Lane: m.Lane}
 	for _, since := range m.since {
-		if since.Before(before) && m.moved.Before(before) {
-			stalled.Jobs, stalled.Since = stalled.Jobs+1, earlier(stalled.Since, since)
+		stalled.Since = earlier(stalled.Since, later(since, m.moved))
+	}
+	stalled.Overdue = stalled.Since.Before(before)
+	for _, since := range m.since {
+		if since.Before(before) || !stalled.Overdue {
+			stalled.Jobs++
 		}
 	}
-	if m.Long && stalled.Jobs > 0 {
+	if m.Long {
 		stalled.Jobs, stalled.More = max(stalled.Jobs, m.Due), m.Due == 0
 	}
 	return stalled
 }
 
-func (l *LaneMemory) stuck(running []RunningRow, now time.Time) []StuckRow {
-	var stuck []StuckRow
-	seen := map[string]time.Time{}
+// mayBeStuck returns the rows that have passed their limit, or that have no start time to tell by.
+func (l *LaneMemory) mayBeStuck(running []RunningRow, now time.Time) (rows []RunningRow) {
+	var untimed []string
 	for _, row := range running {
 		if row.Started.IsZero() {
-			seen[row.ID] = cmp.Or(l.running[row.ID], now)
-			row.Age = now.Sub(seen[row.ID])
+			untimed = append(untimed, row.ID)
+			row.Age = now.Sub(earlier(l.running[row.ID], now))
 		}
-		if row.Age > row.Limit {
-			stuck = append(stuck, StuckRow{RunningRow: row, Since: now.Add(row.Limit - row.Age)})
+		if row.Started.IsZero() || row.Age > row.Limit {
+			rows = append(rows, row)
 		}
 	}
-	l.running = seen
-	slices.SortStableFunc(stuck, func(a, b StuckRow) int { return a.Since.Compare(b.Since) })
-	return stuck
+	l.running = l.running.next(untimed, now)
+	slices.SortStableFunc(rows, func(a, b RunningRow) int { return cmp.Compare(b.Age-b.Limit, a.Age-a.Limit) })
+	return rows
 }

@@ -27,6 +27,8 @@ func lanesOf(line string) []Lane {
 	return lanes
 }
 
+func laneOf(key LaneKey) Lane { return Lane{LaneKey: key, Head: []Queued{{}}} }
+
 // stalledAfter takes a snapshot each second, and names the lanes that are stalled at the last.
 func stalledAfter(oneLine bool, lines ...string) (names []string) {
 	var lanes LaneMemory
@@ -35,7 +37,9 @@ func stalledAfter(oneLine bool, lines ...string) (names []string) {
 		neglect = lanes.Update(Watched{Lanes: lanesOf(line), OneLine: oneLine}, nil, second(i), grace)
 	}
 	for _, lane := range neglect.Stalled {
-		names = append(names, lane.Name)
+		if lane.Overdue {
+			names = append(names, lane.Name)
+		}
 	}
 	return names
 }
@@ -67,7 +71,7 @@ func TestALongLaneMayMoveBehindItsHead(t *testing.T) {
 			change(i, &lane, &running)
 			neglect = lanes.Update(Watched{Lanes: []Lane{lane}}, []RunningRow{running}, second(i), grace)
 		}
-		return len(neglect.Stalled) > 0
+		return neglect.Stalled[0].Overdue
 	}
 	assert.True(t, stalls(func(i int, lane *Lane, _ *RunningRow) { lane.Due += i }))
 	assert.False(t, stalls(func(i int, lane *Lane, _ *RunningRow) { lane.Due -= i }), "it shrinks")
@@ -80,36 +84,39 @@ func TestARowWithNoStartTimeIsStuckFromWhenItWasFirstSeen(t *testing.T) {
 	t.Parallel()
 	var lanes LaneMemory
 	running := []RunningRow{{ID: "7", Limit: time.Minute}}
-	stuckAt := func(s int, running []RunningRow) []StuckRow {
+	stuckAt := func(s int, running []RunningRow) []RunningRow {
 		return lanes.Update(Watched{}, running, second(s), grace).Stuck
 	}
-	assert.Empty(t, stuckAt(0, running))
-	assert.Equal(t, second(60), stuckAt(61, running)[0].Since)
+	assert.Zero(t, stuckAt(0, running)[0].Age)
+	assert.Equal(t, 61*time.Second, stuckAt(61, running)[0].Age)
 	assert.Empty(t, stuckAt(62, nil))
-	assert.Empty(t, stuckAt(63, running), "it runs anew")
+	assert.Zero(t, stuckAt(63, running)[0].Age, "it runs anew")
 }
 
 func TestStalledLanesAndStuckRowsAreReportedTogether(t *testing.T) {
 	t.Parallel()
 	e := Evidence{Now: second(10), StallAfter: grace, Watch: true}
 	e.Neglect = Neglect{
-		Stalled: []StalledLane{{LaneKey: LaneKey{Name: "mail"}, Jobs: 100, More: true, Since: second(0)}, {LaneKey: LaneKey{Scheduled: true}, Jobs: 2, Since: second(1)}},
-		Stuck:   []StuckRow{{RunningRow: RunningRow{ID: "7"}, Since: second(0)}},
+		Stalled: []StalledLane{
+			{Lane: laneOf(LaneKey{Name: "mail"}), Jobs: 100, More: true, Since: second(0)},
+			{Lane: laneOf(LaneKey{Scheduled: true}), Jobs: 2, Since: second(1)},
+		},
+		Stuck: []RunningRow{{ID: "7", Age: time.Minute}},
 	}
-	verdict := checkWatched(e)
+	verdict := checkLanes(e)
 	assert.Equal(t, queue.NotTaken, verdict.Cause)
 	for _, want := range []string{"at least 102 due jobs", `in lane "mail"`, "scheduler", `stuck as running: "7"`} {
 		assert.Contains(t, verdict.Summary, want)
 	}
 	e.Paused = true
-	assert.Empty(t, checkWatched(e).State)
+	assert.Empty(t, checkLanes(e).State)
 }
 
 func TestStalledJobsWithNoLaneAreNamedBesideTheOthers(t *testing.T) {
 	t.Parallel()
 	e := Evidence{Now: second(10), StallAfter: grace, Watch: true}
 	e.Neglect = Neglect{
-		Stalled: []StalledLane{{LaneKey: LaneKey{Name: "mail"}, Jobs: 1, Since: second(0)}, {Jobs: 2, Since: second(0)}},
+		Stalled: []StalledLane{{Lane: laneOf(LaneKey{Name: "mail"}), Jobs: 1, Since: second(0)}, {Lane: laneOf(LaneKey{}), Jobs: 2, Since: second(0)}},
 	}
-	assert.Contains(t, checkWatched(e).Summary, `in lane "mail", and among those with no lane.`)
+	assert.Contains(t, checkLanes(e).Summary, `in lane "mail", and among those with no lane.`)
 }

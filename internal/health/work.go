@@ -20,6 +20,7 @@ type Work struct {
 	// LastTimedOut says that the last attempt to end did so by its timeout.
 	LastTimedOut bool
 	Streaks      []Streak
+	Attempts     map[string]Attempts // By kind.
 	Unpolled     Unpolled
 
 	// ShortClaim is when the last claim began that got fewer jobs than it had room for.
@@ -55,7 +56,7 @@ func (w Work) hasReasonNotToClaim() bool {
 }
 
 func (w Work) isFull() bool {
-	return len(w.Running) > 0 && (len(w.Running) >= w.Slots || w.Holds.MemoryFull || w.Holds.TryingApart)
+	return len(w.Running) > 0 && (len(w.Running) >= w.Slots || w.Holds.MemoryFull || w.Holds.RunningAlone)
 }
 
 // IsBlocked reports whether the worker is full, and has started no job for a while.

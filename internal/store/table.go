@@ -12,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 )
 
 // A Table is where one queue's jobs live: canaryq.jobs, or an adopted table.
@@ -45,6 +46,8 @@ type Table interface {
 type Observer interface {
 	// TableName is the job table's name, for people.
 	TableName() string
+	// Identify says which table of which database it is. It reads none of its rows.
+	Identify(ctx context.Context) (queue.Identity, error)
 	// Observe takes one snapshot with plain reads.
 	Observe(ctx context.Context) (health.Snapshot, error)
 	// OddRows takes one step of the scan for rows that no claim will ever take.

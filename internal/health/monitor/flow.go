@@ -16,8 +16,7 @@ import (
 type flowMemory struct {
 	line      health.LineMemory
 	schedules health.ScheduleMemory
-	arrivals  health.ArrivalMemory
-	successes health.SuccessMemory
+	arrivals  health.LastArrival
 	ended     int
 	hold      holdMemory
 
@@ -44,15 +43,18 @@ func (m *Monitor) flow(ctx context.Context, e *health.Evidence) {
 	e.FlowFailure = memory.failure
 }
 
-func (m *Monitor) readSchedules(ctx context.Context, e *health.Evidence) (err error) {
-	var overdue []health.Overdue
-	if e.HiddenTables, overdue, err = queues.Surroundings(ctx, m.DB, m.Queue); err != nil {
+func (m *Monitor) readSchedules(ctx context.Context, e *health.Evidence) error {
+	hidden, overdue, err := queues.Surroundings(ctx, m.DB, m.Queue)
+	if err != nil {
 		return err
 	}
+	e.HiddenTables = hidden
 	if m.Schedules == nil || !m.Schedules.Keeps(m.Queue) {
+		e.SchedulesUnkept = len(overdue) > 0
 		overdue = nil
 	}
-	if e.Missed = m.memory.flow.schedules.Update(overdue, e.Now, m.StallAfter); len(e.Missed.Names) > 0 {
+	e.Missed = m.memory.flow.schedules.Update(overdue, e.Now, m.StallAfter)
+	if len(e.Missed.Names) > 0 {
 		e.Missed.Problem = m.Schedules.Problem(m.Queue, e.Missed.Names[0])
 	}
 	return nil
@@ -60,44 +62,49 @@ func (m *Monitor) readSchedules(ctx context.Context, e *health.Evidence) (err er
 
 func (m *Monitor) readArrivals(ctx context.Context, traffic store.Traffic, e *health.Evidence) error {
 	memory := &m.memory.flow
+	matters := e.Now.Sub(memory.arrivals.At) > m.ExpectJobEvery/2
 	// A table that dates its jobs need not be asked until the answer matters.
-	if m.ExpectJobEvery > 0 && (m.Settings().Mapping != nil || e.Now.Sub(memory.arrivals.Last()) > m.ExpectJobEvery/2) {
+	if m.ExpectJobEvery > 0 && (m.Settings().Mapping != nil || matters) {
 		arrivals, err := traffic.Arrivals(ctx)
 		if err != nil {
 			return err
 		}
 		busy := e.Work.Ended != memory.ended
-		if arrivals.Partial && !busy && e.Now.Sub(memory.arrivals.Last()) > m.ExpectJobEvery/2 {
+		if arrivals.Partial && !busy && matters {
 			peers, err := m.peersPace(ctx)
-			if busy = peers > 0; err != nil {
+			if err != nil {
 				return err
 			}
+			busy = peers > 0
 		}
 		memory.ended = e.Work.Ended
 		memory.arrivals.Update(arrivals, busy, e.Now)
 	}
-	e.LastArrival = memory.arrivals.Last()
+	e.LastArrival = memory.arrivals
 	return nil
 }
 
 // readSuccesses asks how jobs usually fare, but only when they seem to fail or to be stuck.
 func (m *Monitor) readSuccesses(ctx context.Context, traffic store.Traffic, e *health.Evidence) (err error) {
 	movedAt := m.memory.flow.line.Line().MovedAt
-	lineStands := len(e.Work.Running) > 0 && !movedAt.IsZero() && e.Now.Sub(movedAt) >= max(m.StallAfter, 3*pollEvery/2)
-	if lineStands || len(e.Work.Streaks) > 0 || len(e.Work.Holds.FullKinds) > 0 {
+	lineStands := len(e.Snapshot.Head) > 0 && !movedAt.IsZero() && e.Now.Sub(movedAt) >= 3*pollEvery/2
+	takesLong := len(e.Work.Running) > 0 && !slices.ContainsFunc(e.Work.Running, func(run health.Run) bool {
+		return run.Took < 2*e.Work.Longest[run.Kind]
+	})
+	if lineStands && takesLong || len(e.Work.Streaks) > 0 || len(e.Work.Holds.FullKinds) > 0 {
 		e.Successes, err = traffic.Successes(ctx)
 	}
-	e.Successes = m.memory.flow.successes.Update(e.Successes, e.Work.Streaks, e.Now)
 	return err
 }
 
 func (m *Monitor) readDepth(ctx context.Context, traffic store.Traffic, e *health.Evidence) (err error) {
 	memory := &m.memory.flow
 	switch {
-	case memory.line.Line().Since.IsZero() || len(e.Snapshot.Head) == 0:
+	case len(e.Snapshot.Head) == 0 || m.MaxWait <= 0:
+		memory.depth = health.Depth{Arriving: -1}
+	case e.Now.Sub(memory.depthAt) >= min(depthLasts, m.MaxWait/4):
 		memory.depth, memory.depthAt = health.Depth{Arriving: -1}, e.Now
-	case e.Now.Sub(memory.depthAt) >= min(depthLasts, m.MaxWait/4) && m.MaxWait > 0:
-		if memory.depth, memory.depthAt = (health.Depth{Arriving: -1}), e.Now; len(e.Snapshot.Head) >= health.HeadLength {
+		if len(e.Snapshot.Head) >= health.HeadLength {
 			memory.depth, err = traffic.Depth(ctx)
 		}
 		if err == nil {
@@ -114,7 +121,7 @@ func (m *Monitor) readPeers(ctx context.Context, e *health.Evidence) error {
 		return nil
 	}
 	peers, err := m.peers(ctx)
-	// A worker of the first release reports no pace, and one that has just started has yet to.
+	// A worker that has just started has yet to report its pace.
 	e.PeersBlocked = err == nil && len(peers) >= len(m.Settings().Workers)-1 && !slices.ContainsFunc(peers, func(peer queue.Verdict) bool {
 		return peer.Pace.PerSecond > 0 || peer.Pace.Busy < max(peer.Pace.Slots, 1)
 	})

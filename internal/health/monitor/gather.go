@@ -18,22 +18,27 @@ type memory struct {
 	snapshot        health.Snapshot
 	snapshotFailure *health.Failure
 
-	waits    health.WaitMemory
-	oddRows  health.OddRowMemory
-	scanFrom string
-	watch    watchMemory
-	flow     flowMemory
+	waits      health.WaitMemory
+	oddRows    health.OddRowMemory
+	scanFrom   string
+	watch      watchMemory
+	flow       flowMemory
+	troubles   health.Troubles
+	storeFails bool
 }
 
 // gather collects the evidence. A poll only reads, and a full check also locks
 // the canary. If anything is in doubt, either does that and reads the catalog too.
-func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidence {
+func (m *Monitor) gather(ctx context.Context, full, doubted bool) (health.Evidence, store.Observer) {
 	e := health.Evidence{
 		Now: time.Now().UTC(), StallAfter: m.StallAfter, FailingAfter: m.FailingAfter, Strict: m.Engine == nil,
-		MaxWait: m.MaxWait, MaxPause: m.MaxPause, ExpectJobEvery: m.ExpectJobEvery,
+		MaxWait: m.MaxWait, MaxPause: m.MaxPause, ExpectJobEvery: m.ExpectJobEvery, Worker: m.Worker,
 	}
 	if m.TemporalAwaySince != nil {
 		e.TemporalAwaySince = m.TemporalAwaySince()
+	}
+	if m.OpenIncident != nil {
+		e.Incident = m.OpenIncident()
 	}
 	observer, err := m.poll(ctx, &e)
 	if err == nil {
@@ -41,7 +46,7 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 		if last.Shape != "" && last.Shape != e.Snapshot.Shape {
 			m.Logger.WarnContext(ctx, "the table's view definition or partitions changed; rows left outside it cannot be noticed", "table", e.Snapshot.Table)
 		}
-		m.memory.snapshot, e.Expected = e.Snapshot, m.Expected(e.Snapshot.Identity)
+		m.memory.snapshot = e.Snapshot
 		m.addWaits(&e)
 		if m.Engine != nil {
 			m.flow(ctx, &e)
@@ -56,41 +61,59 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 	}
 
 	m.memory.snapshotFailure = store.FailureSince(m.memory.snapshotFailure, err, e.Now)
-	if e.Failure = m.memory.snapshotFailure; e.Failure != nil {
-		e.Snapshot = health.Snapshot{Role: cmp.Or(m.memory.snapshot.Role, m.DB.Role()), Table: observer.TableName()}
+	e.Failure = m.memory.snapshotFailure
+	if err != nil {
+		e.Snapshot = health.Snapshot{Role: cmp.Or(m.memory.snapshot.Role, m.DB.Role()), Table: observer.TableName(), Identity: m.known().last}
 	}
+	e.Expected = m.Expected(e.Snapshot.Identity)
 	if e.Strict && err == nil || store.StateOf(err) == store.InsufficientPrivilege {
 		e.HiddenTables, _ = queues.HiddenTables(ctx, m.DB) // Failing that, the refusal is reported as it is.
 	}
-	m.diagnose(ctx, observer, &e)
-	return e
+	return e, observer
+}
+
+// readSettings returns the queue's settings and its table's observer, as last known if it fails.
+func (m *Monitor) readSettings(ctx context.Context) (queues.Settings, store.Observer, error) {
+	settings, err := queues.Read(ctx, m.DB, m.Queue)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err == nil {
+		if settings.Revision != m.settings.Revision {
+			m.table, m.memory = queues.Table(m.DB, settings), memory{}
+			m.identity.current = false
+		}
+		m.settings, m.mapped = settings, true
+	}
+	return m.settings, m.table.Observer(), err
 }
 
 // poll reads the queue's settings and takes a snapshot. It returns the observer even if that fails.
 func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (store.Observer, error) {
-	settings, err := queues.Read(ctx, m.DB, m.Queue)
-	m.mu.Lock()
-	if err == nil {
-		if settings.Revision != m.settings.Revision {
-			m.table, m.observed, m.memory = queues.Table(m.DB, settings), false, memory{}
+	settings, observer, err := m.readSettings(ctx)
+	e.Paused, e.Stopped, e.Watch, e.Workers = settings.Paused, settings.Stop != nil, settings.Watch(), settings.Workers
+	if m.Engine != nil {
+		e.Troubles = settings.Troubles
+		switch {
+		case isDisconnected(err):
+			m.learn(queue.Identity{}, err)
+		case m.mapped && (err != nil || m.snapshotsFail.Load() || !m.known().current): // Work must not wait for a snapshot.
+			m.learn(observer.Identify(ctx))
 		}
-		m.settings = settings
 	}
-	observer := m.table.Observer()
-	m.mu.Unlock()
 	if err != nil {
 		return observer, err
 	}
-	e.Paused, e.Stopped, e.Watch = settings.Paused, settings.Stop != nil, settings.Watch()
 
 	began := time.Now()
-	if e.Snapshot, err = observer.Observe(ctx); err != nil {
+	e.Snapshot, err = observer.Observe(ctx)
+	m.learn(e.Snapshot.Identity, err)
+	if err != nil {
 		return observer, err
 	}
 	if err := m.watch(ctx, observer, e); err != nil {
 		return observer, err
 	}
-	odd, next, err := observer.OddRows(ctx, m.memory.scanFrom, m.memory.oddRows.IDs())
+	odd, next, err := observer.OddRows(ctx, m.memory.scanFrom, m.memory.oddRows.IDs(e.Troubles))
 	if err != nil {
 		return observer, err
 	}
@@ -109,7 +132,8 @@ func (m *Monitor) addWaits(e *health.Evidence) {
 	} else {
 		m.memory.waits.Update(e.Snapshot, time.Now())
 	}
-	if waits, settings := &m.memory.waits, m.Settings(); m.Engine != nil && !e.Watch {
+	if m.Engine != nil && !e.Watch {
+		waits, settings := &m.memory.waits, m.Settings()
 		e.Work = m.Engine.Work()
 		if len(e.Snapshot.Head) == 0 {
 			e.Work.ClaimFailure = nil
@@ -145,11 +169,11 @@ func (m *Monitor) probe(ctx context.Context, observer store.Observer, e *health.
 }
 
 // diagnose adds the names that explain trouble. The verdict stands without them.
-func (m *Monitor) diagnose(ctx context.Context, observer store.Observer, e *health.Evidence) {
-	verdict := health.Judge(*e)
-	switch verdict.Cause {
-	case "", queue.NoConnection, queue.LoginRefused, queue.RowsStuck, queue.TableHidden, queue.SlotsStuck, queue.NoPoller, queue.ScheduleMissed,
-		queue.AttemptsFail, queue.NoArrivals, queue.Backlog, queue.LongPause, queue.LimitStuck, queue.NoTemporal:
+func diagnose(ctx context.Context, observer store.Observer, cause queue.Cause, e *health.Evidence) {
+	switch cause {
+	case "", queue.NoConnection, queue.LoginRefused, queue.RowsStuck, queue.TableHidden, queue.SlotsStuck, queue.NoPoller,
+		queue.ScheduleMissed, queue.AttemptsFail, queue.NoArrivals, queue.Backlog,
+		queue.LongPause, queue.LimitStuck, queue.NoTemporal, queue.Unchecked:
 		// Their summaries quote nothing from the catalog, so reading it would be wasted.
 	case queue.RowsLocked, queue.TableLocked, queue.NotTaken:
 		e.Blockers, _ = observer.Blockers(ctx)

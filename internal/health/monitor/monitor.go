@@ -1,12 +1,12 @@
 // Package monitor gathers the evidence of one queue's health, as one worker sees
-// it. It writes nothing.
+// it. It writes only to canaryq.troubles.
 package monitor
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/health"
@@ -61,16 +61,18 @@ type Monitor struct {
 	life context.Context
 	end  context.CancelFunc
 
-	turn    chan struct{} // Full during a check. It guards memory.
-	memory  memory
-	checked wait.Signal
+	turn          chan struct{} // Full during a check. It guards memory.
+	memory        memory
+	checked       wait.Signal
+	snapshotsFail atomic.Bool
 
 	mu       sync.Mutex
 	settings queues.Settings
 	table    store.Table
-	database string
-	observed bool // The verdict is about this table, and not that of an earlier mapping.
+	mapped   bool // The settings have been read.
+	identity identity
 	verdict  queue.Verdict
+	staleAt  time.Time // When the next verdict is overdue.
 	pace     pace
 }
 
@@ -92,8 +94,18 @@ func New(options Options) *Monitor {
 // Run polls until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
 	defer m.end()
+	go m.wakeEngine()
 	for wait.Sleep(ctx, max(pollEvery, m.rest())) {
 		m.checkInTurn(ctx, false)
+	}
+}
+
+// wakeEngine has it look for every sort of work itself, for as long as no snapshot can tell it.
+func (m *Monitor) wakeEngine() {
+	for m.Engine != nil && wait.Sleep(m.life, pollEvery) {
+		if m.snapshotsFail.Load() {
+			m.Engine.Notice(health.Snapshot{HasExpiredLeases: true, HasDueScheduled: true}) // A promotion wakes the claims.
+		}
 	}
 }
 
@@ -133,19 +145,22 @@ func (m *Monitor) rest() time.Duration {
 }
 
 func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
-	last := m.Verdict()
-	evidence := m.gather(ctx, full, !last.Healthy() && last.Cause != queue.NoTemporal)
-	verdict := health.Judge(evidence)
+	m.mu.Lock()
+	last := m.verdict
+	m.mu.Unlock()
+	evidence, observer := m.gather(ctx, full, !last.Healthy() && last.Cause != queue.NoTemporal)
+	verdict := m.memory.troubles.Preview(evidence)
 	// Bad news is confirmed first: the snapshot may have straddled a new mapping or a restart.
 	if !verdict.Healthy() && !verdict.SameNews(last) && time.Since(evidence.Now) < pollEvery {
-		evidence = m.gather(ctx, full, true)
-		verdict = health.Judge(evidence)
+		evidence, observer = m.gather(ctx, full, true)
+		verdict = m.memory.troubles.Preview(evidence)
 	}
+	diagnose(ctx, observer, verdict.Cause, &evidence)
 	if ctx.Err() != nil {
 		return last
 	}
+	verdict, changes := m.memory.troubles.Judge(evidence)
 	verdict = verdict.Addressed(m.Queue)
-	verdict.Worker = m.Worker
 	switch {
 	case !verdict.Since.IsZero():
 	case verdict.State == last.State:
@@ -155,16 +170,31 @@ func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
 	}
 
 	m.mu.Lock()
-	m.verdict, m.observed, m.database = verdict, true, cmp.Or(verdict.Identity.Database, m.database)
+	m.verdict = verdict
+	m.staleAt = time.Now().Add(m.pace.rest + 2*time.Since(evidence.Now) + staleAfter)
 	m.mu.Unlock()
 	if !verdict.SameNews(last) {
 		m.DB.ForgetPlans() // A change of rights may be what made the news.
 	}
 	m.announce(ctx, last, verdict)
+	m.snapshotsFail.Store(evidence.Failure != nil)
 	if m.Engine != nil && evidence.Failure == nil {
 		m.Engine.Notice(evidence.Snapshot)
 	}
+	m.store(ctx, changes)
 	return verdict
+}
+
+// store changes the queue's troubles, unless the database may be a copy. What fails is tried again by the next check.
+func (m *Monitor) store(ctx context.Context, changes health.TroubleChanges) {
+	if len(changes.Delete)+len(changes.Write) == 0 || !m.isRemembered(m.known()) {
+		return
+	}
+	err := queues.ChangeTroubles(ctx, m.DB, m.Queue, changes)
+	if !m.memory.storeFails {
+		store.WarnOfRefusal(m.Logger, "cannot record the queue's troubles, so a restart would lose their age", err)
+	}
+	m.memory.storeFails = err != nil
 }
 
 func (m *Monitor) announce(ctx context.Context, last, verdict queue.Verdict) {
@@ -184,37 +214,33 @@ func (m *Monitor) announce(ctx context.Context, last, verdict queue.Verdict) {
 	m.checked.Notify()
 }
 
-// Verdict returns the last verdict.
+// staleAfter is how much longer than the last a check may take, before that one's verdict is no proof any more.
+const staleAfter = 6 * time.Second
+
+// Verdict returns the last verdict, or says that the queue is unchecked if no other has followed in time.
 func (m *Monitor) Verdict() queue.Verdict {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.verdict
+	verdict := m.verdict
+	verdict.Identity = m.identity.last
+	overdue := time.Since(m.staleAt)
+	if !verdict.Alarming() && !m.staleAt.IsZero() && overdue > 0 {
+		verdict.State, verdict.Cause, verdict.Since = queue.Unverified, queue.Unchecked, m.staleAt.UTC()
+		verdict.InGrace = overdue < max(m.StallAfter, time.Minute)
+		verdict.Summary = "The worker's check of the queue does not end."
+		verdict.Fix = "Look for its statements in pg_stat_activity, and at the load of both machines."
+	}
+	return verdict
 }
 
 // NextVerdict returns a channel that the next verdict closes.
 func (m *Monitor) NextVerdict() <-chan struct{} { return m.checked.Next() }
-
-// Database identifies the database that was last seen, also while checks fail. It is empty if none has been.
-func (m *Monitor) Database() string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.database
-}
 
 // Settings returns the queue's settings as last read.
 func (m *Monitor) Settings() queues.Settings {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.settings
-}
-
-// Table returns the queue's table, and whether its jobs may be run. They may not
-// until its identity is remembered, or a copy could later pass for it.
-func (m *Monitor) Table() (table store.Table, admitted bool) {
-	m.mu.Lock()
-	table, found, usable := m.table, m.verdict.Identity, m.observed && !m.settings.Watch()
-	m.mu.Unlock()
-	return table, usable && found.Database != "" && found == m.Expected(found)
 }
 
 // Prove makes one full check, with no worker and no Temporal.

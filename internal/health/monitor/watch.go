@@ -38,7 +38,7 @@ func (m *Monitor) watch(ctx context.Context, observer store.Observer, e *health.
 	if e.Paused || e.Stopped {
 		memory.lanes = health.LaneMemory{}
 	} else {
-		e.Neglect = memory.lanes.Update(watched, running, time.Now(), m.StallAfter)
+		e.Neglect = memory.lanes.Update(watched, running, e.Now, m.StallAfter)
 	}
 
 	if !watched.Secured {

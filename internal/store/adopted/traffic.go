@@ -3,7 +3,6 @@ package adopted
 import (
 	"context"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/canaryq/canaryq/internal/health"
@@ -28,15 +27,8 @@ func (t *Table) Depth(ctx context.Context) (health.Depth, error) {
 	return depth, err
 }
 
-// Successes goes by what the workers have last said, as the table has no index to find them by.
-func (t *Table) Successes(ctx context.Context) ([]health.Success, error) {
-	return store.Collect(ctx, t.db, store.TxSettings{}, `SELECT kind, min(now() - seen_at + make_interval(secs => nanoseconds::float8 / 1e9))
-		FROM canaryq.workers, jsonb_each_text(verdict -> 'succeeded') said (kind, nanoseconds) WHERE queue = @queue GROUP BY kind`,
-		store.Args{"queue": t.queue}, func(row pgx.CollectableRow) (s health.Success, err error) {
-			err = row.Scan(&s.Kind, &s.Ago)
-			return s, err
-		})
-}
+// Successes finds none: the table has no index to find them by.
+func (*Table) Successes(context.Context) ([]health.Success, error) { return nil, nil }
 
 // Arrivals goes by PostgreSQL's count of the table's inserts, which also sees rows
 // that were done and deleted between two checks. For a queue that has only some of

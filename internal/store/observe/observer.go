@@ -150,9 +150,19 @@ func (o Observer) snapshotSQL() string {
 		FROM cq_facts, cq_up_to, cq_any, ` + o.Census.callSQL("cq_limit", "NULL", "NOT cq_sees_any") + ` cq_census`
 }
 
-const tableFactsSQL = `SELECT current_user::text,
-		(SELECT system_identifier FROM pg_control_system()) || '/' || (SELECT oid FROM pg_database WHERE datname = current_database()),
-		CASE relkind WHEN 'v' THEN 0 ELSE c.oid END::bigint,
+const identitySQL = `(SELECT system_identifier FROM pg_control_system()) || '/' ||
+		(SELECT oid FROM pg_database WHERE datname = current_database()),
+	CASE relkind WHEN 'v' THEN 0 ELSE c.oid END::bigint`
+
+// Identify says which table of which database it is. It reads only the catalog, so no policy or lock can slow it.
+func (o Observer) Identify(ctx context.Context) (queue.Identity, error) {
+	found := queue.Identity{Table: o.TableName()}
+	err := o.DB.ScanRow(ctx, o.Settings, `SELECT `+identitySQL+` FROM pg_class c WHERE c.oid = @table::text::regclass`,
+		store.Args{"table": o.Census.Table.SQL()}, &found.Database, &found.TableOID)
+	return found, err
+}
+
+const tableFactsSQL = `SELECT current_user::text, ` + identitySQL + `,
 		pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean,
 		coalesce((SELECT bool_and(has_column_privilege(c.oid, w, 'UPDATE')) FROM unnest(@written::text[]) w), true),
 		relkind = 'v' OR row_security_active(c.oid) AS cq_guarded,

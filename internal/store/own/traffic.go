@@ -39,7 +39,7 @@ func (t *Table) Successes(ctx context.Context) ([]health.Success, error) {
 			WHERE queue = @queue AND state = '` + state + `' AND finished_at <= now() ORDER BY finished_at DESC LIMIT 500)`
 	}
 	return store.Collect(ctx, t.db, store.TxSettings{}, `
-		SELECT kind, now() - max(finished_at), coalesce(max(finished_at - started_at), '0'), count(*), count(*) FILTER (WHERE previous = 'dead') FROM (
+		SELECT kind, coalesce(max(finished_at - started_at), '0'), count(*), count(*) FILTER (WHERE previous = 'dead') FROM (
 			SELECT *, lag(state) OVER (PARTITION BY kind ORDER BY finished_at, id) AS previous FROM (`+latest("done")+` UNION ALL `+latest("dead")+`) latest) ordered
 		WHERE state = 'done' AND isfinite(finished_at) AND coalesce(isfinite(started_at), true) GROUP BY kind`,
 		store.Args{"queue": t.queue}, pgx.RowToStructByPos[health.Success])

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/internal/store/mapping"
@@ -33,6 +34,8 @@ type Settings struct {
 	// Kinds are those that live workers handle, unless one handles AnyKind.
 	Kinds   []string
 	AnyKind bool
+
+	Troubles []health.Trouble
 }
 
 // Watch reports whether another program works the queue's table.
@@ -42,7 +45,8 @@ const settingsSQL = `WITH live AS (SELECT name, kinds FROM canaryq.workers WHERE
 	SELECT (SELECT max(version_id) FROM canaryq.schema_version), (SELECT to_jsonb(p) FROM canaryq.pauses p WHERE queue = @queue),
 		(SELECT to_jsonb(s) FROM canaryq.stops s WHERE queue = @queue), coalesce(revision, 0), mapping,
 		ARRAY(SELECT name FROM live ORDER BY name), (SELECT coalesce(max(number), 0) FROM canaryq.incident_events WHERE queue = @queue),
-		ARRAY(SELECT DISTINCT unnest(kinds) FROM live), EXISTS (SELECT FROM live WHERE kinds IS NULL)
+		ARRAY(SELECT DISTINCT unnest(kinds) FROM live), EXISTS (SELECT FROM live WHERE kinds IS NULL),
+		(SELECT jsonb_agg(t) FROM canaryq.troubles t WHERE queue = @queue)
 	FROM (SELECT) one LEFT JOIN canaryq.mappings ON queue = @queue`
 
 // Read reads a queue's settings. A policy on them is an error: a hidden
@@ -73,7 +77,7 @@ type settingsRow struct {
 
 func scanSettings(row pgx.CollectableRow) (r settingsRow, err error) {
 	var pause *Pause
-	err = row.Scan(&r.version, &pause, &r.Stop, &r.Revision, &r.mapping, &r.Workers, &r.LastEvent, &r.Kinds, &r.AnyKind)
+	err = row.Scan(&r.version, &pause, &r.Stop, &r.Revision, &r.mapping, &r.Workers, &r.LastEvent, &r.Kinds, &r.AnyKind, &r.Troubles)
 	if pause != nil {
 		r.Paused = true
 		r.Pause = *pause

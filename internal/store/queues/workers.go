@@ -21,16 +21,9 @@ const (
 	liveSQL       = `queue = @queue AND ` + seenLatelySQL
 )
 
-// A Presence is what a worker says of one queue.
-type Presence struct {
-	queue.Verdict
-	// Succeeded is how long ago each kind last did. An adopted table cannot tell the other workers that.
-	Succeeded map[string]time.Duration `json:"succeeded,omitempty"`
-}
-
-// Present records that a worker serves the queues, and what it says of each. Nil kinds are all kinds.
-func Present(ctx context.Context, db *store.DB, worker string, presences map[string]Presence, kinds []string) error {
-	encoded, err := json.Marshal(presences)
+// Present records that a worker serves the queues, and its verdict on each. Nil kinds are all kinds.
+func Present(ctx context.Context, db *store.DB, worker string, verdicts map[string]queue.Verdict, kinds []string) error {
+	encoded, err := json.Marshal(verdicts)
 	if err != nil {
 		return err
 	}
