@@ -48,17 +48,25 @@ func (l *lab) temporalActions() {
 	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer hook.Close()
 	type condition struct {
-		name            string
-		trickles, blind bool
-		backlog, limit  int
+		name           string
+		every          int // Seconds between two jobs, or zero.
+		takes          int // Milliseconds.
+		blind          bool
+		backlog, limit int
+		eachJob, jobs  int // Further actions that each job may cost, and how many jobs there were.
 
 		*database
 		worker        *process
 		before, after int
 	}
 	conditions := []*condition{
-		{name: "idle", limit: 6000}, {name: "one-a-second", trickles: true, limit: 6000}, {name: "saturated", backlog: 50_000, limit: 6000},
-		{name: "idle-in-an-incident", blind: true, limit: 12_000}, {name: "one-a-second-in-an-incident", trickles: true, blind: true, limit: 12_000},
+		{name: "idle", limit: 3000},
+		{name: "one-a-second", every: 1, limit: 3000},
+		{name: "one-quick-a-minute", every: 60, limit: 3000},
+		{name: "saturated", backlog: 50_000, limit: 3000},
+		{name: "calm", every: 15, takes: 3000, limit: 3000, eachJob: 3},
+		{name: "idle-in-an-incident", blind: true, limit: 12_000},
+		{name: "one-a-second-in-an-incident", every: 1, blind: true, limit: 12_000},
 	}
 	for _, c := range conditions {
 		s := canaryq("CANARYQ_QUEUE="+c.name, "CANARYQ_ALERT_WEBHOOK_URL="+hook.URL)
@@ -75,8 +83,10 @@ func (l *lab) temporalActions() {
 	live := func(length time.Duration) {
 		for ends := time.Now().Add(length); time.Now().Before(ends); sent++ {
 			for _, c := range conditions {
-				if c.trickles {
-					must(jobs.Enqueue(l.ctx, c.pool, jobs.Request{Queue: c.name, Kind: "work", Payload: workload.Args{N: sent}}))
+				if c.every > 0 && sent%c.every == 0 {
+					c.jobs++
+					args := workload.Args{N: sent, SleepMS: c.takes}
+					must(jobs.Enqueue(l.ctx, c.pool, jobs.Request{Queue: c.name, Kind: "work", Payload: args}))
 				}
 			}
 			l.sleep(time.Second)
@@ -85,6 +95,7 @@ func (l *lab) temporalActions() {
 	live(20 * time.Second) // A start is no part of a day.
 	for _, c := range conditions {
 		c.before = l.queueActions(c.name)
+		c.jobs = 0
 	}
 	live(length)
 	for _, c := range conditions {
@@ -92,6 +103,22 @@ func (l *lab) temporalActions() {
 	}
 	for _, c := range conditions {
 		actions := c.after - c.before + c.worker.stop().Heartbeats
-		l.note("Temporal actions a day, %s: %d, against at most %d", c.name, actions*int(24*time.Hour/length), c.limit)
+		perDay := int(24 * time.Hour / length)
+		l.note("Temporal actions a day, %s: %d with %d jobs, against at most %d",
+			c.name, actions*perDay, c.jobs*perDay, c.limit+c.eachJob*c.jobs*perDay)
 	}
+}
+
+// loopPickup times lone jobs from their enqueue to their handler, each through FetchJobs and ProcessJob.
+func (l *lab) loopPickup() {
+	st := l.openStream(canaryq("CANARYQ_DISPATCH=temporal"), loneJobs)
+	before := l.actions(queue.OrchestratorID(queueName))
+	for range loneJobs {
+		st.send()
+		l.sleep(300 * time.Millisecond)
+	}
+	actions := l.actions(queue.OrchestratorID(queueName)) - before
+	pickups := st.close().Pickups
+	l.note("A job through the loop starts in %.1f ms at the median, against at most 50, and in %.1f ms at p99. %d jobs cost %d actions",
+		milliseconds(percentile(pickups, 50)), milliseconds(percentile(pickups, 99)), loneJobs, actions)
 }

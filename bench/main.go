@@ -37,7 +37,7 @@ var growth = []benchCase{
 	{"chain", (*lab).chain}, {"fan-in", (*lab).fanIn},
 	{"groups", (*lab).limitedGroups}, {"newcomer", (*lab).newcomer}, {"unhandled", (*lab).unhandledKind}, {"crowd", (*lab).urgentInACrowd},
 	{"distance", (*lab).distance}, {"pool", (*lab).pool}, {"tune", (*lab).tunePeers}, {"actions", (*lab).temporalActions},
-	{"floors", (*lab).floors},
+	{"loop", (*lab).loopPickup}, {"floors", (*lab).floors},
 	{"producers", (*lab).producers}, {"reads", (*lab).reads}, {"browsers", (*lab).browsers}, {"doctor", (*lab).doctor}, {"adopt", (*lab).adopt},
 }
 
