@@ -19,6 +19,7 @@ func TestTheDemoTellsItsStory(t *testing.T) {
 	require.Zero(t, result.Code, result.Stdout+result.Stderr)
 	assert.Contains(t, result.Stdout, `the webhook gets status "resolved"`)
 	assert.Contains(t, result.Stdout, "is failing")
+	assert.Regexp(t, `ProcessJob: job 1, summarise, done in \d s`, result.Stdout)
 }
 
 func TestDevKeepsItsDataAndLeavesNothingRunning(t *testing.T) {

@@ -19,7 +19,7 @@ var (
 	codeBlock = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
 	prompt    = regexp.MustCompile(`(?m)^\$ `)
 	// A reader is slower than the queue and a test is not, so it repeats these until they show what the page does.
-	onlyReads = regexp.MustCompile(`^canaryq (status|why|incidents|jobs list)\b`)
+	onlyReads = regexp.MustCompile(`^(canaryq (status|why|incidents|jobs list)|temporal workflow show)\b`)
 )
 
 // An "sh" block of the tutorial keeps running in a terminal of its own. A "console" block has commands and their output.
@@ -55,7 +55,7 @@ func TestTheTutorialWorksAsWritten(t *testing.T) {
 		}
 	}
 
-	for _, line := range []string{"canaryq is running", "sample handler: ran job 1 of kind hello", "alert firing"} {
+	for _, line := range []string{"canaryq is running", "sample handler: ran job 1 of kind slow", "alert firing"} {
 		assert.Contains(t, string(page), line)
 		assert.Contains(t, terminals[0].Output(), line)
 	}

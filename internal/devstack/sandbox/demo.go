@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/canaryq/canaryq/internal/devstack"
@@ -31,7 +32,7 @@ const stepLimit = 30 * time.Second
 // stallAfter is shorter than the default, to keep the demo under a minute.
 const stallAfter = 4 * time.Second
 
-// Demo plays two incidents from start to recovery on throwaway servers. It prints
+// Demo plays a job through the loop, and two incidents from start to recovery, on throwaway servers. It prints
 // what it observes, and fails if a step does not happen.
 func Demo(ctx context.Context, out io.Writer) (err error) {
 	dir, err := os.MkdirTemp("", "canaryq-demo-")
@@ -58,6 +59,7 @@ func Demo(ctx context.Context, out io.Writer) (err error) {
 		return err
 	}
 	defer temporal.Close()
+	d.temporal = temporal
 	d.queue = starter.New(temporal, "default")
 	receiver := httptest.NewServer(http.HandlerFunc(d.receive))
 	defer receiver.Close()
@@ -71,6 +73,10 @@ func Demo(ctx context.Context, out io.Writer) (err error) {
 	settings.StallAfter = stallAfter
 	w := s.worker(settings)
 	w.Logger = slog.New(slog.DiscardHandler)
+	w.Handle("summarise", func(context.Context, jobs.Job) error {
+		time.Sleep(3 * time.Second)
+		return nil
+	})
 	w.Handle("email", func(context.Context, jobs.Job) error {
 		if d.broken.Load() {
 			return errors.New("the mail service refuses the API key")
@@ -91,11 +97,12 @@ func Demo(ctx context.Context, out io.Writer) (err error) {
 }
 
 type demo struct {
-	out    io.Writer
-	admin  *pgxpool.Pool
-	queue  *starter.Queue
-	ran    atomic.Int64
-	broken atomic.Bool
+	out      io.Writer
+	admin    *pgxpool.Pool
+	temporal client.Client
+	queue    *starter.Queue
+	ran      atomic.Int64
+	broken   atomic.Bool
 
 	mu     sync.Mutex
 	alerts []alert

@@ -140,7 +140,7 @@ func sampleHandler(out io.Writer) jobs.Handler {
 			return errors.New("the sample handler fails this kind on purpose")
 		case "slow":
 			select {
-			case <-time.After(10 * time.Second):
+			case <-time.After(3 * time.Second):
 			case <-ctx.Done():
 				return ctx.Err()
 			}

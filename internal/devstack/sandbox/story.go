@@ -6,6 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 )
@@ -19,6 +23,7 @@ const (
 func (d *demo) story(ctx context.Context) []step {
 	var status starter.Status
 	var alerted alert
+	var processed string
 	is := func(state starter.State) bool {
 		var err error
 		status, err = d.queue.Status(ctx)
@@ -27,7 +32,7 @@ func (d *demo) story(ctx context.Context) []step {
 	allDone := func(want int64) func() bool {
 		return func() bool {
 			var done int64
-			err := d.admin.QueryRow(ctx, `SELECT count(*) FROM canaryq.jobs WHERE state = 'done'`).Scan(&done)
+			err := d.admin.QueryRow(ctx, `SELECT count(*) FROM canaryq.jobs WHERE state = 'done' AND kind = 'email'`).Scan(&done)
 			return err == nil && done == want && d.ran.Load() == want
 		}
 	}
@@ -35,18 +40,26 @@ func (d *demo) story(ctx context.Context) []step {
 		return fmt.Sprintf("SELECT canaryq.enqueue('email', jsonb_build_object('user', n)) FROM generate_series(1, %d) n;", n)
 	}
 	return []step{{
-		title: "Jobs flow.",
-		sql:   func() string { return enqueue(firstJobs) },
-		until: allDone(firstJobs),
-		saw: func(after time.Duration) string {
-			return fmt.Sprintf("%d jobs ran and were done after %s.", d.ran.Load(), after)
-		},
-	}, {
 		title: "The queue is idle, and can prove it.",
 		until: func() bool { return is(starter.Idle) },
 		saw: func(time.Duration) string {
 			return fmt.Sprintf("The state is %s: role %s sees the canary in %s, and %d jobs are hidden.",
 				status.State, status.Role, status.Table, status.Counts.Hidden)
+		},
+	}, {
+		title: "An agent's job is slow, so the queue's workflow fetches and processes it.",
+		sql:   func() string { return `SELECT canaryq.enqueue('summarise', '{"ticket": 7}');` },
+		until: func() bool {
+			processed = d.processed(ctx)
+			return processed != ""
+		},
+		saw: func(time.Duration) string { return "Temporal's web UI reads: ProcessJob: " + processed },
+	}, {
+		title: "Quick jobs, and many, run directly.",
+		sql:   func() string { return enqueue(firstJobs) },
+		until: allDone(firstJobs),
+		saw: func(after time.Duration) string {
+			return fmt.Sprintf("%d jobs ran and were done after %s.", d.ran.Load(), after)
 		},
 	}, {
 		title: "A per-user policy lands while jobs pile up. The worker's query now returns no rows and no error.",
@@ -97,4 +110,19 @@ func (d *demo) story(ctx context.Context) []step {
 			return fmt.Sprintf("After %s all %d jobs are done. The state is %s.", after, d.ran.Load(), status.State)
 		},
 	}}
+}
+
+// processed returns what the workflow's history says of the first job that a ProcessJob has ended.
+func (d *demo) processed(ctx context.Context) string {
+	events := d.temporal.GetWorkflowHistory(ctx, queue.OrchestratorID("default"), "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	var result activities.ProcessJobResult
+	for events.HasNext() && result.Summary == "" {
+		event, err := events.Next()
+		if err != nil {
+			break
+		}
+		// Other steps' results have no summary.
+		_ = converter.GetDefaultDataConverter().FromPayloads(event.GetActivityTaskCompletedEventAttributes().GetResult(), &result)
+	}
+	return result.Summary
 }
