@@ -68,7 +68,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: "Worker {{ $labels.instance }} cannot reach Temporal, so its queues take no orders. Jobs and alerts go on."
+          summary: "Worker {{ $labels.instance }} cannot reach Temporal, so its queues take no signals. Jobs and alerts go on."
           description: "See that Temporal is up, and that TEMPORAL_ADDRESS is right."
 
       - alert: CanaryqNoWorker
