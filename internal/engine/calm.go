@@ -11,7 +11,7 @@ const (
 	// More than fewJobs in a minute, or due at once, are many. They count as many for manyFor.
 	fewJobs = 10
 	manyFor = 5 * time.Minute
-	// A run is quick if it is shorter than quickRun. It takes runsToProve in a row to call the jobs quick, or slow again.
+	// A run is quick if it is shorter than quickRun. The first run says which the jobs are, and runsToProve in a row can change that.
 	quickRun    = time.Second
 	runsToProve = 3
 )
@@ -22,7 +22,8 @@ type calm struct {
 	claims    []time.Time // Of the latest jobs, oldest first.
 	manyUntil time.Time
 	quick     bool // It does not wear off, or a trickle of quick jobs would keep coming back to the loop.
-	contrary  int  // Runs in a row that spoke against quick.
+	judged    bool // A run has spoken for or against quick.
+	contrary  int  // Runs in a row that spoke against it.
 }
 
 func (c *calm) holds(now time.Time) bool { return !c.quick && !now.Before(c.manyUntil) }
@@ -47,14 +48,12 @@ func (c *calm) noteClaim(jobs int, now time.Time) {
 
 func (c *calm) noteRun(outcome rules.Outcome, took time.Duration) {
 	quick := took < quickRun
-	switch {
-	case quick && outcome != rules.Done && outcome != rules.Snoozed:
-		// A slow job can fail fast, and that is when a person wants to see it.
-	case quick == c.quick:
-		c.contrary = 0
-	case c.contrary+1 < runsToProve:
-		c.contrary++
-	default:
+	if quick && outcome != rules.Done && outcome != rules.Snoozed {
+		return // A slow job can fail fast, and that is when a person wants to see it.
+	}
+	c.contrary++
+	if quick == c.quick || !c.judged || c.contrary == runsToProve {
 		c.quick, c.contrary = quick, 0
 	}
+	c.judged = true
 }

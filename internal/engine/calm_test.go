@@ -11,10 +11,11 @@ import (
 
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
-func TestItTakesThreeRunsInARowToProveJobsQuickOrSlow(t *testing.T) {
+func TestTheFirstRunSaysWhetherJobsAreQuickAndThreeInARowChangeThat(t *testing.T) {
 	// q is a quick success, z a quick snooze, f a quick failure, s a slow success and t a slow failure.
 	for runs, want := range map[string]bool{
-		"": true, "qq": true, "qqq": false, "zzz": false, "qqsqqsqq": true, "ffffff": true, "qfqfq": false,
+		"": true, "q": false, "z": false, "ffq": false, "ffffff": true, "s": true, "tq": true,
+		"sqq": true, "sqqq": false, "sqqsqqsqq": true, "sqfqfq": false, "qss": false, "qsss": true,
 		"qqqss": false, "qqqssqssq": false, "qqqfff": false, "qqqsss": true, "qqqsts": true,
 	} {
 		var c calm
