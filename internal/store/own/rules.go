@@ -26,7 +26,8 @@ func rules(kinds store.KindFilter) store.Rules {
 		{Must: `state <> 'running'`, Otherwise: queue.ReasonRunning, Implied: true},
 		{Must: `(` + hasExpiredSQL + `) IS NOT TRUE`, Otherwise: queue.ReasonExpired},
 		{Must: `state <> 'waiting'`, Otherwise: queue.ReasonDependency, Detail: parentsSQL, Implied: true},
-		{Must: dueSQL, Otherwise: queue.ReasonNotDue},
+		// now() is when the transaction began. By that, a slow claim would pass over an urgent job that has come due since.
+		{Must: `run_at <= clock_timestamp()`, Otherwise: queue.ReasonNotDue},
 	}, store.WorkerRules(kinds, "kind"), store.Rules{
 		{Must: readySQL, Otherwise: queue.ReasonInLine},
 	})
