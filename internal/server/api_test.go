@@ -18,6 +18,7 @@ import (
 	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/server/api"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
@@ -173,7 +174,7 @@ func TestTheAPI(t *testing.T) {
 		var waiting sync.WaitGroup
 		for range maxWaits + 1 {
 			waiting.Go(func() {
-				if r := s.call(t, access.Producer, "GET /v1/jobs/"+id+"?wait=2m", ""); r.status == http.StatusTooManyRequests {
+				if r := s.call(t, access.Producer, "GET /v1/jobs/"+id+"?wait=0.002d", ""); r.status == http.StatusTooManyRequests {
 					refused.Add(1)
 				} else if strings.Contains(r.body, `"result":{"n":12345678901234567890}`) {
 					answered.Add(1)
@@ -198,10 +199,17 @@ func TestTheAPI(t *testing.T) {
 		waiting.Wait()
 	})
 
-	t.Run("describes queues, and says that an order needs Temporal", func(t *testing.T) {
+	t.Run("describes queues, and needs Temporal only to wake one", func(t *testing.T) {
 		assert.Equal(t, queue.NoWorker, answer[api.Queue](t, s.call(t, access.Viewer, "GET /v1/queues/mail", "")).State)
 		assert.Len(t, answer[[]explain.Overview](t, s.call(t, access.Viewer, "GET /v1/queues", "")), 3)
-		assertProblem(t, s.call(t, access.Admin, "POST /v1/queues/mail/pause", ""), 503, "Temporal")
+		for _, order := range []string{"pause", "resume"} {
+			answer[queue.Status](t, s.call(t, access.Admin, "POST /v1/queues/mail/"+order, ""))
+			settings, err := queues.Read(t.Context(), s.owner, "mail")
+			require.NoError(t, err)
+			assert.Equal(t, order == "pause", settings.Paused, order)
+		}
+		assertProblem(t, s.call(t, access.Admin, "POST /v1/queues/mail/ack", ""), 409, "incident")
+		assertProblem(t, s.call(t, access.Admin, "POST /v1/queues/mail/wake", ""), 503, "Temporal")
 	})
 
 	t.Run("describes every key that a job takes", func(t *testing.T) {
