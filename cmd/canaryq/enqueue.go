@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/spf13/cobra"
 
+	"github.com/canaryq/canaryq/internal/duration"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -52,7 +53,7 @@ func enqueueCommand() *cobra.Command {
 	}
 	jobFlags(command, &request, false)
 	command.Flags().StringVarP(&file, "file", "f", "", "a file of JSON Lines, or - for standard input")
-	command.Flags().DurationVar(&delay, "delay", 0, "how long to wait before running")
+	command.Flags().Var((*duration.Flag)(&delay), "delay", "how long to wait before running")
 	command.Flags().BoolVar(&wait, "wait", false, "wait for the job and print its result; exit 1 unless it ends done")
 	refuseEmpty(command.Flags(), "file")
 	command.MarkFlagsMutuallyExclusive("run-at", "delay")

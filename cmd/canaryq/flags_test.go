@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/testenv"
 )
@@ -20,5 +21,14 @@ func TestAFlagThatAnUnsetVariableLeftEmptyIsAWrongCall(t *testing.T) {
 		result := testenv.Run(t, testenv.Env{"TEMPORAL_ADDRESS": testenv.FreeAddress(t)}, append(words, "")...)
 		assert.Equal(t, exitWrongCall, result.Code, call)
 		assert.Contains(t, result.Stderr, words[len(words)-1], call)
+	}
+}
+
+func TestEveryDurationFlagTakesDays(t *testing.T) {
+	for _, call := range []string{"enqueue --delay", "enqueue --timeout", "schedule add --timeout"} {
+		command, flag, err := rootCommand().Find(strings.Fields(call))
+		require.NoError(t, err)
+		require.NoError(t, command.ParseFlags(append(flag, "2d")), call)
+		assert.Equal(t, "48h0m0s", command.Flag(strings.TrimPrefix(flag[0], "--")).Value.String(), call)
 	}
 }

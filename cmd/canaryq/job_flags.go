@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/canaryq/canaryq/internal/duration"
 	"github.com/canaryq/canaryq/internal/operate/jobfile"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -29,7 +30,7 @@ func jobFlags(command *cobra.Command, request *jobs.Request, recurring bool) {
 		case *int32:
 			flags.Int32Var(into, name, 0, usage)
 		case *time.Duration:
-			flags.DurationVar(into, name, 0, usage)
+			flags.Var((*duration.Flag)(into), name, usage)
 		case *time.Time:
 			if !recurring {
 				flags.Var((*timeFlag)(into), name, usage)

@@ -21,3 +21,23 @@ func Parse(typed string) (time.Duration, error) {
 	})
 	return time.ParseDuration(inHours)
 }
+
+// A Flag is a command's flag that [Parse] reads: flags.Var((*duration.Flag)(&delay), …).
+type Flag time.Duration
+
+// Type names the value in the help.
+func (*Flag) Type() string { return "duration" }
+
+func (f *Flag) String() string {
+	if *f == 0 {
+		return "0" // The help then shows no default.
+	}
+	return time.Duration(*f).String()
+}
+
+// Set reads what was typed.
+func (f *Flag) Set(typed string) error {
+	parsed, err := Parse(typed)
+	*f = Flag(parsed)
+	return err
+}

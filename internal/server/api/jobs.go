@@ -10,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/canaryq/canaryq/internal/duration"
 	"github.com/canaryq/canaryq/internal/health/explain"
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/server/access"
@@ -148,11 +149,11 @@ type getInput struct {
 
 // waitLimit is negative for a wait that cannot be read. A bare number is seconds.
 func (in *getInput) waitLimit() time.Duration {
-	typed := cmp.Or(strings.ToLower(strings.TrimSpace(in.Wait)), "0")
+	typed := cmp.Or(strings.TrimSpace(in.Wait), "0")
 	if _, err := strconv.ParseFloat(typed, 64); err == nil {
 		typed += "s"
 	}
-	limit, err := time.ParseDuration(typed)
+	limit, err := duration.Parse(typed)
 	if err != nil || limit < 0 || limit > maxWait {
 		return -1
 	}

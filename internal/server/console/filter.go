@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/duration"
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/jobs"
@@ -154,7 +155,7 @@ func parseTime(name, typed string, now time.Time) (time.Time, error) {
 	if typed == "" {
 		return time.Time{}, nil
 	}
-	if ago, err := time.ParseDuration(strings.ToLower(typed)); err == nil {
+	if ago, err := duration.Parse(typed); err == nil {
 		return now.Add(-ago), nil
 	}
 	at, err := jobs.ParseTime(typed)
