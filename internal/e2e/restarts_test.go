@@ -79,7 +79,8 @@ func TestACheckThatTimesOutStopsNoWork(t *testing.T) {
 		SELECT canaryq.enqueue('later', queue => '{queue}', priority => 1, run_at => now() + interval '1 hour');
 		CREATE FUNCTION admit() RETURNS boolean LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.001); RETURN true; END';
 		ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY; CREATE POLICY slow ON canaryq.jobs USING (admit());
-		UPDATE canaryq.jobs SET state = 'running', attempts = 1, lease_token = 1, lease_until = now() + interval '1 hour' WHERE kind = 'orphan'`)
+		UPDATE canaryq.jobs SET state = 'running', attempts = 1, lease_token = 1, lease_until = now() + interval '1 hour'
+			WHERE kind = 'orphan'`)
 	settings := s.impatient()
 	settings.Concurrency = 2
 	s.embed(settings, taking(50*time.Millisecond))

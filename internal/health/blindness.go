@@ -39,15 +39,17 @@ func checkCanary(e Evidence) queue.Verdict {
 		return queue.Verdict{
 			State: queue.Blind, Cause: queue.CanaryHidden,
 			Summary: fmt.Sprintf("Role %s sees no row in %s, the canary table for %s.", snapshot.Role, canary.TableName, snapshot.Table),
-			Fix:     fmt.Sprintf("Put a row in %s, or lift the policy that hides it: `canaryq doctor --table %s`.", canary.TableName, text.Shell(canary.TableName)),
+			Fix: fmt.Sprintf("Put a row in %s, or lift the policy that hides it: `canaryq doctor --table %s`.",
+				canary.TableName, text.Shell(canary.TableName)),
 		}
 	}
 	seesEverything := !snapshot.Guarded || e.Catalog != nil && e.Catalog.Read == doctor.Full
 	if snapshot.Census.Taken && !snapshot.Census.Canary || !snapshot.Census.Taken && seesEverything {
 		return queue.Verdict{
 			State: queue.Blind, Cause: queue.CanaryMissing,
-			Summary: fmt.Sprintf("Role %s cannot prove that it sees the queue: %s was deleted, and jobs may have gone with it.", snapshot.Role, canary.Name),
-			Fix:     "Put the row back. For canaryq.jobs, run `canaryq migrate --worker-role " + text.Shell(snapshot.Role) + "`.",
+			Summary: fmt.Sprintf("Role %s cannot prove that it sees the queue: %s was deleted, and jobs may have gone with it.",
+				snapshot.Role, canary.Name),
+			Fix: "Put the row back. For canaryq.jobs, run `canaryq migrate --worker-role " + text.Shell(snapshot.Role) + "`.",
 		}
 	}
 	hidden := ""
@@ -55,7 +57,7 @@ func checkCanary(e Evidence) queue.Verdict {
 		hidden = ", nor " + count(snapshot.Counts.Hidden, queue.CountLimit, "waiting job")
 	}
 	return queue.Verdict{
-		State: queue.Blind, Cause: queue.CanaryHidden, Fix: e.policyCure(),
+		State: queue.Blind, Cause: queue.CanaryHidden, Fix: e.policyFix(),
 		Summary: fmt.Sprintf("Role %s cannot see %s%s.%s", snapshot.Role, canary.Name, hidden, e.explain(doctor.Policies)),
 	}
 }
@@ -64,7 +66,7 @@ func checkCensus(e Evidence) queue.Verdict {
 	snapshot := e.Snapshot
 	blind := func(what string) queue.Verdict {
 		return queue.Verdict{
-			State: queue.Blind, Cause: queue.JobsHidden, Fix: e.policyCure(),
+			State: queue.Blind, Cause: queue.JobsHidden, Fix: e.policyFix(),
 			Summary: fmt.Sprintf("Role %s cannot see %s in %s.%s", snapshot.Role, what, snapshot.Table, e.explain(doctor.Policies)),
 		}
 	}
@@ -82,8 +84,9 @@ func checkCensus(e Evidence) queue.Verdict {
 		return blind("any row")
 	case !snapshot.Census.Taken && access != doctor.Full:
 		return queue.Verdict{
-			State: queue.Unverified, Cause: queue.CensusUnavailable, Fix: e.policyCure(),
-			Summary: fmt.Sprintf("Role %s may not see every job in %s, and no census can tell: the table's owner has changed, or is held to its policies too.%s",
+			State: queue.Unverified, Cause: queue.CensusUnavailable, Fix: e.policyFix(),
+			Summary: fmt.Sprintf("Role %s may not see every job in %s, and no census can tell: "+
+				"the table's owner has changed, or is held to its policies too.%s",
 				snapshot.Role, snapshot.Table, e.explain(doctor.Policies)),
 		}
 	default:
@@ -99,12 +102,13 @@ func checkUpdates(e Evidence) queue.Verdict {
 		return queue.Verdict{}
 	case !snapshot.Writable:
 		return queue.Verdict{
-			State: queue.Denied, Cause: queue.PermissionDenied, Fix: e.cure(doctor.Grants, "Grant UPDATE on "+snapshot.Table+" to "+snapshot.Role+"."),
+			State: queue.Denied, Cause: queue.PermissionDenied,
+			Fix:     e.fix(doctor.Grants, "Grant UPDATE on "+snapshot.Table+" to "+snapshot.Role+"."),
 			Summary: fmt.Sprintf("Role %s may read %s, but not update it.", snapshot.Role, snapshot.Table),
 		}
 	case snapshot.Canary.Unlockable, e.Leftovers.Obstacle == Filtered, e.Catalog != nil && e.Catalog.Update == doctor.None:
 		return queue.Verdict{
-			State: queue.Blind, Cause: queue.UpdatesHidden, Fix: e.policyCure(),
+			State: queue.Blind, Cause: queue.UpdatesHidden, Fix: e.policyFix(),
 			Summary: fmt.Sprintf("Role %s can read jobs in %s, but a policy hides them from its claims; %s due.%s",
 				snapshot.Role, snapshot.Table, e.dueJobs(), e.explain(doctor.Policies)),
 		}

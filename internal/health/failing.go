@@ -96,7 +96,8 @@ func checkFailing(e Evidence) finding {
 	}
 	first := slices.Concat(failing, unsure, refuted)[0]
 	summary := fmt.Sprintf("Jobs of kind %s in %s fail with %s, and none succeeds: %s in a row, the last %s ago.",
-		quoteSome(first.Kinds), e.Snapshot.Table, first.Class, count(first.Jobs, mostStreakJobs, "job"), text.Roughly(e.Now.Sub(first.Last)))
+		quoteSome(first.Kinds), e.Snapshot.Table, first.Class,
+		count(first.Jobs, mostStreakJobs, "job"), text.Roughly(e.Now.Sub(first.Last)))
 	var others []string
 	for _, s := range failing[min(len(failing), 1):] {
 		others = append(others, s.Kinds...)

@@ -46,15 +46,17 @@ func (e Evidence) refusal(f Failure, doing string) finding {
 		if !e.Work.WritesAreAlone {
 			v.Summary += " No job is claimed until this write goes through."
 		}
-		v.Fix = e.cure(doctor.Policies, "Change the policy or trigger so that it lets the worker's updates through.")
+		v.Fix = e.fix(doctor.Policies, "Change the policy or trigger so that it lets the worker's updates through.")
 	case queue.PermissionDenied:
 		v.Summary += e.explain(doctor.Policies)
-		v.Fix = e.cure(doctor.Grants, e.cure(doctor.Policies,
-			"Give the right back: `canaryq migrate --worker-role "+text.Shell(e.Snapshot.Role)+"` restores those in schema canaryq, and `canaryq doctor` lists the rest."))
+		v.Fix = e.fix(doctor.Grants, e.fix(doctor.Policies,
+			"Give the right back: `canaryq migrate --worker-role "+text.Shell(e.Snapshot.Role)+"` restores those in schema canaryq, "+
+				"and `canaryq doctor` lists the rest."))
 	case queue.LoginRefused:
 		v.Fix = "Check the role, password and database in CANARYQ_DATABASE_URL, and that the role may log in."
 	case queue.SchemaChanged:
-		v.Fix = "Undo the change. Or, if it was meant, run `canaryq adopt --apply` for an adopted table, or `canaryq migrate` for canaryq's own."
+		v.Fix = "Undo the change. Or, if it was meant, run `canaryq adopt --apply` for an adopted table, " +
+			"or `canaryq migrate` for canaryq's own."
 	case queue.ReadOnly:
 		v.Fix = "Point CANARYQ_DATABASE_URL at the primary, and check default_transaction_read_only."
 	case queue.NoConnection:
@@ -68,7 +70,8 @@ func (e Evidence) refusal(f Failure, doing string) finding {
 		v.Fix = "Check the server's load, and that the table has the index that `canaryq adopt` suggests."
 	default:
 		v.Summary += e.explain(doctor.Policies) + e.explain(doctor.Triggers)
-		v.Fix = e.cure(doctor.Policies, "Change the constraint, trigger, rule or policy that refuses the statement; `canaryq doctor` lists all but the constraints.")
+		v.Fix = e.fix(doctor.Policies, "Change the constraint, trigger, rule or policy that refuses the statement; "+
+			"`canaryq doctor` lists all but the constraints.")
 	}
 	return finding{Verdict: v, grace: e.StallAfter}
 }

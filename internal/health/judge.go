@@ -45,7 +45,8 @@ func (e Evidence) plainVerdict() queue.Verdict {
 
 func (e Evidence) found(checks ...func(Evidence) queue.Verdict) (found []queue.Verdict) {
 	for _, check := range checks {
-		if verdict := check(e); verdict.State != "" {
+		verdict := check(e)
+		if verdict.State != "" {
 			found = append(found, verdict)
 		}
 	}
@@ -62,7 +63,8 @@ func (e Evidence) findings() (found []finding) {
 		checks = []func(Evidence) finding{checkSnapshot, checkTemporal}
 	}
 	for _, check := range checks {
-		if f := check(e); f.State != "" {
+		f := check(e)
+		if f.State != "" {
 			found = append(found, f)
 		}
 	}

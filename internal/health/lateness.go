@@ -17,7 +17,8 @@ func checkLateness(e Evidence) finding {
 	summary := fmt.Sprintf("A job in %s has been in line for %s, and CANARYQ_MAX_WAIT is %s; %s due. %s",
 		e.Snapshot.Table, text.Roughly(line.Waited), text.Roughly(e.MaxWait), count(due, queue.CountLimit, "job"), line.outlook(due))
 	fix := "Add workers, raise CANARYQ_CONCURRENCY, or make the handler faster. If such a wait is fine, raise CANARYQ_MAX_WAIT."
-	if rests := e.Work.Holds.Rests; len(rests) > 0 {
+	rests := e.Work.Holds.Rests
+	if len(rests) > 0 {
 		until := slices.MaxFunc(rests, func(a, b Rest) int { return a.Until.Compare(b.Until) }).Until
 		summary += " The handler has asked for a rest of another " + text.Roughly(until.Sub(e.Now)) + "."
 		fix = "Raise the limit of the service behind the handler. If such a wait is fine, raise CANARYQ_MAX_WAIT."
@@ -38,9 +39,11 @@ func (l Line) outlook(due int) string {
 	case l.Finishing <= 0:
 		return "None has finished in the last minute, so the time to drain is unknown."
 	case l.Arriving < 0:
-		return fmt.Sprintf("They finish at %s, so with no new ones the line would drain in %s%s.", text.Rate(l.Finishing), about, text.Roughly(l.toFinish(due)))
+		return fmt.Sprintf("They finish at %s, so with no new ones the line would drain in %s%s.",
+			text.Rate(l.Finishing), about, text.Roughly(l.toFinish(due)))
 	case l.Arriving >= l.Finishing:
-		return fmt.Sprintf("%s, so the line does not shrink. With no new ones it would drain in %s%s.", rates, about, text.Roughly(l.toFinish(due)))
+		return fmt.Sprintf("%s, so the line does not shrink. With no new ones it would drain in %s%s.",
+			rates, about, text.Roughly(l.toFinish(due)))
 	default:
 		return fmt.Sprintf("%s, so the line will drain in %s%s.", rates, about, text.Roughly(atRate(due, l.Finishing-l.Arriving)))
 	}
@@ -59,9 +62,11 @@ func checkLimits(e Evidence) queue.Verdict {
 	}
 	return queue.Verdict{
 		State: queue.Late, Cause: queue.LimitStuck,
-		Summary: fmt.Sprintf("A limit has held job %.60q in %s for %s, and no job under that limit has started meanwhile; CANARYQ_MAX_WAIT is %s.",
+		Summary: fmt.Sprintf("A limit has held job %.60q in %s for %s, and no job under that limit has started meanwhile; "+
+			"CANARYQ_MAX_WAIT is %s.",
 			e.Hold.JobID, e.Snapshot.Table, text.Roughly(e.Hold.For), text.Roughly(e.MaxWait)),
-		Fix: "`canaryq why " + text.Shell(e.Hold.JobID) + "` names the limit. Look at the jobs that fill it, or that come first in the group, and cancel any that hang; " +
+		Fix: "`canaryq why " + text.Shell(e.Hold.JobID) + "` names the limit. " +
+			"Look at the jobs that fill it, or that come first in the group, and cancel any that hang; " +
 			"or raise it: `canaryq limit list` shows its bounds. If such a wait is fine, raise CANARYQ_MAX_WAIT.",
 	}
 }
@@ -87,8 +92,9 @@ func LongPause(order Order, table string, due int, maxPause time.Duration, now t
 	}
 	return queue.Verdict{
 		State: queue.Late, Cause: queue.LongPause, Since: order.Since.Add(maxPause).UTC(), Table: table, Counts: queue.Counts{Due: due},
-		Summary: fmt.Sprintf("The queue was %s %s ago, and has %s in %s.", how, text.Roughly(now.Sub(order.Since)), count(due, queue.CountLimit, "due job"), table),
-		Fix:     "Run `canaryq " + undo + "`, or cancel the jobs. If it is meant to last, raise CANARYQ_MAX_PAUSE.",
+		Summary: fmt.Sprintf("The queue was %s %s ago, and has %s in %s.",
+			how, text.Roughly(now.Sub(order.Since)), count(due, queue.CountLimit, "due job"), table),
+		Fix: "Run `canaryq " + undo + "`, or cancel the jobs. If it is meant to last, raise CANARYQ_MAX_PAUSE.",
 	}
 }
 

@@ -117,7 +117,8 @@ func (m *LineMemory) measure(e Evidence) queue.Pace {
 	}
 	pace := queue.Pace{Slots: e.Work.Slots, Busy: len(e.Work.Running)}
 	first := m.samples[0]
-	if seconds := e.Now.Sub(first.at).Seconds(); seconds > 0 {
+	seconds := e.Now.Sub(first.at).Seconds()
+	if seconds > 0 {
 		pace.PerSecond = float64(now.ended-first.ended) / seconds
 		m.line.Finishing, m.line.Arriving = pace.PerSecond+e.Depth.Peers, e.Depth.Arriving
 		if max(first.due, now.due) < queue.CountLimit {
@@ -143,7 +144,8 @@ func (m *LineMemory) stuck(e Evidence) (since time.Time, kind string) {
 			return was.StuckSince, kind
 		}
 		runs := slices.DeleteFunc(slices.Clone(work.Running), func(run Run) bool { return run.Kind != kind })
-		if since := e.stuckSince(m.kindMovedAt[kind], runs); !since.IsZero() {
+		since := e.stuckSince(m.kindMovedAt[kind], runs)
+		if !since.IsZero() {
 			return since, kind
 		}
 	}

@@ -103,7 +103,8 @@ func (e Evidence) troubledKinds(f finding) map[string]time.Time {
 func (e Evidence) withSuccesses(t Trouble) (_ Trouble, isNews bool) {
 	t.Kinds = maps.Clone(t.Kinds)
 	for kind, known := range t.Kinds {
-		if at := e.Work.Attempts[kind].Succeeded.Truncate(time.Microsecond); at.After(known) && known.Before(t.SeenAt) {
+		at := e.Work.Attempts[kind].Succeeded.Truncate(time.Microsecond)
+		if at.After(known) && known.Before(t.SeenAt) {
 			t.Kinds[kind], isNews = at, true
 		}
 	}

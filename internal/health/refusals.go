@@ -48,7 +48,8 @@ func checkWrites(e Evidence) finding {
 		return finding{}
 	}
 	outcomes := count(e.Work.Unwritten, queue.CountLimit, "outcome")
-	if ids := e.Work.UnwrittenIDs; len(ids) > 0 {
+	ids := e.Work.UnwrittenIDs
+	if len(ids) > 0 {
 		outcomes += " (id " + quoteSome(ids) + ")"
 	}
 	found := e.refusal(*e.Work.WriteFailure, "record "+outcomes+" in")
@@ -56,7 +57,8 @@ func checkWrites(e Evidence) finding {
 		found.Fix = "Correct those rows, and their outcomes are recorded within seconds. Or: " + found.Fix
 	}
 	// One bad row must not keep another's id out of the alert.
-	if rows := checkRefusedRows(e); rows.State != "" && !(rows.InGrace && rows.silent) && len(e.Snapshot.Refused.IDs) > 0 {
+	rows := checkRefusedRows(e)
+	if rows.State != "" && (!rows.InGrace || !rows.silent) && len(e.Snapshot.Refused.IDs) > 0 {
 		found.Summary += " " + rows.Summary
 	}
 	return found.ofWork()
@@ -79,7 +81,8 @@ func checkRefusedRows(e Evidence) finding {
 	rows := fmt.Sprintf("%s (id %s)", count(len(refused.IDs), HeadLength, "due job"), quoteSome(refused.IDs))
 	if refused.Failure.Cause == queue.Unclaimable {
 		return e.stall(refused.Failure.Since, queue.Unclaimable,
-			fmt.Sprintf("Role %s cannot claim %s in %s: %s.%s", e.Snapshot.Role, rows, e.Snapshot.Table, refused.Failure.Detail, e.explain(doctor.Triggers)),
+			fmt.Sprintf("Role %s cannot claim %s in %s: %s.%s",
+				e.Snapshot.Role, rows, e.Snapshot.Table, refused.Failure.Detail, e.explain(doctor.Triggers)),
 			discardedUpdateFix)
 	}
 	found := e.refusedClaim(refused.Failure, rows)

@@ -123,7 +123,8 @@ func checkLine(e Evidence) finding {
 			room = "CANARYQ_PAYLOAD_MEMORY"
 		}
 		found := e.stall(line.StuckSince, queue.SlotsStuck,
-			fmt.Sprintf("Jobs wait in %s, and for %s the worker has had no room for them: it runs %s of kind %s, and none finishes; %s due.",
+			fmt.Sprintf("Jobs wait in %s, and for %s the worker has had no room for them: "+
+				"it runs %s of kind %s, and none finishes; %s due.",
 				e.Snapshot.Table, text.Roughly(e.Now.Sub(line.StuckSince)), runs, quoteSome(distinct(kinds)), due),
 			"Look at the handler and at what it waits for; `canaryq jobs list --state running` names the jobs. "+
 				"If they rightly take this long, raise "+room+" or CANARYQ_STALL_AFTER.")
@@ -146,7 +147,8 @@ func checkPollers(e Evidence) finding {
 		"workflows that have begun stay on the old task queue, so cancel their jobs and retry them."
 	if unpolled.Refused {
 		trouble = "on task queue %.100q can run them: their tasks fail again and again."
-		fix = "Register the workflow type that CANARYQ_HANDLER_WORKFLOW names on that worker, or mend its panic. Temporal's web UI has the error."
+		fix = "Register the workflow type that CANARYQ_HANDLER_WORKFLOW names on that worker, or mend its panic. " +
+			"Temporal's web UI has the error."
 	}
 	summary := fmt.Sprintf("Jobs in %s wait for their workflows, and no Temporal worker "+trouble, e.Snapshot.Table, unpolled.TaskQueue)
 	return e.stall(unpolled.Since, queue.NoPoller, summary, fix).ofWork()

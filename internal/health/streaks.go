@@ -123,7 +123,8 @@ func (r *record) learn(failed float64) {
 }
 
 func (r *record) succeed(ending Ending) {
-	r.succeeded, r.longest = max(r.succeeded, ending.Number), max(ending.Took, r.longest-r.longest/100)
+	r.succeeded = max(r.succeeded, ending.Number)
+	r.longest = max(ending.Took, r.longest-r.longest/100)
 	r.learn(0)
 	if r.streak != nil && len(r.streak.jobs) < longestStreak { // A longer one was an outage, and says nothing of the usual.
 		for range r.streak.jobs {
@@ -160,7 +161,8 @@ func (r *record) fail(ending Ending, now time.Time) {
 	if len(s.Kinds) <= mostQuoted && !slices.Contains(s.Kinds, ending.Kind) {
 		s.Kinds = append(s.Kinds, ending.Kind)
 	}
-	s.Last, s.slowest = now, max(s.slowest, ending.Took)
+	s.Last = now
+	s.slowest = max(s.slowest, ending.Took)
 	s.NextTry = later(s.NextTry, now.Add(min(ending.RetryIn, longestRetry)))
 	if s.Since.IsZero() && len(s.jobs) >= r.needed() {
 		s.Since = now
@@ -200,7 +202,8 @@ func (e *Endings) Streaks(running []Run) (streaks []Streak) {
 		}
 		found := s.Streak
 		found.Jobs, found.Kinds, found.Unfamiliar = len(s.jobs), slices.Clone(s.Kinds), r.samples < shareWindow
-		found.Class = slices.MaxFunc(slices.Sorted(maps.Keys(s.classes)), func(a, b string) int { return cmp.Compare(s.classes[a], s.classes[b]) })
+		classes := slices.Sorted(maps.Keys(s.classes))
+		found.Class = slices.MaxFunc(classes, func(a, b string) int { return cmp.Compare(s.classes[a], s.classes[b]) })
 		streaks = append(streaks, found)
 	}
 	for kind, r := range e.kinds {
@@ -215,7 +218,8 @@ func (e *Endings) Streaks(running []Run) (streaks []Streak) {
 
 // Longest returns how long a kind's slowest recent success took.
 func (e *Endings) Longest(kind string) time.Duration {
-	if r := e.kinds[kind]; r != nil {
+	r := e.kinds[kind]
+	if r != nil {
 		return r.longest
 	}
 	return 0

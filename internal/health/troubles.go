@@ -36,10 +36,10 @@ const confirmEvery = 2 * time.Second
 
 // Troubles carries one worker's findings, and those that it inherits, from check to check. The zero value is ready.
 type Troubles struct {
-	started, firstLook time.Time
-	own                map[queue.Cause]ownTrouble
-	watchedFrom        map[string]time.Time // When the wait for each inherited trouble's proof began.
-	met                map[queue.Cause]bool // An incident's cause is inherited only if no row has stood for it.
+	started, firstComplete time.Time
+	own                    map[queue.Cause]ownTrouble
+	watchedFrom            map[string]time.Time // When the wait for each inherited trouble's proof began.
+	met                    []queue.Cause        // An incident's cause is inherited only if no row has stood for it.
 	// lastAttempts is a check behind, so that a success counts only once its write has had time to fail.
 	lastAttempts map[string]Attempts
 }
@@ -52,7 +52,6 @@ type ownTrouble struct {
 // Preview returns what Judge would, and leaves the memory as it is.
 func (m *Troubles) Preview(e Evidence) queue.Verdict {
 	trial := *m
-	trial.met = maps.Clone(m.met)
 	verdict, _ := trial.Judge(e)
 	return verdict
 }
@@ -61,112 +60,141 @@ func (m *Troubles) Preview(e Evidence) queue.Verdict {
 // finds anything, and each trouble that a worker has left behind is proved over.
 func (m *Troubles) Judge(e Evidence) (queue.Verdict, TroubleChanges) {
 	if m.started.IsZero() {
-		m.started, m.met = e.Now, map[queue.Cause]bool{}
+		m.started = e.Now
 	}
-	if m.firstLook.IsZero() && e.isComplete() {
-		m.firstLook = e.Now
+	if m.firstComplete.IsZero() && e.isComplete() {
+		m.firstComplete = e.Now
 	}
-	var changes TroubleChanges
-	left := m.leftBehind(&e, &changes)
-	findings := e.findings()
-	verdict := e.plainVerdict()
+	j := &judgement{Evidence: e, memory: m, verdict: e.plainVerdict()}
+	j.readRows()
+	findings := j.findings()
+	j.takeFindings(findings)
+	j.awaitProof(findings)
+	m.lastAttempts = e.Work.Attempts
+	return e.withFacts(j.verdict), j.changes
+}
 
+// A judgement is one call of [Troubles.Judge].
+type judgement struct {
+	Evidence
+	memory  *Troubles
+	left    []Trouble // Those that no live worker confirms.
+	verdict queue.Verdict
+	changes TroubleChanges
+}
+
+func (j *judgement) takeFindings(findings []finding) {
+	m := j.memory
 	own := map[queue.Cause]ownTrouble{}
-	if e.Failure != nil { // Most checks have not run.
-		maps.Copy(own, m.own)
-	}
-	var noted []queue.Cause
 	for _, f := range findings {
-		m.met[f.Cause] = true
-		if !slices.Contains(noted, f.Cause) && (e.isFirm(f) || m.own[f.Cause].inherited) {
-			noted = append(noted, f.Cause)
-			own[f.Cause], left = m.note(e, f, left, &changes)
-			f = own[f.Cause].date(f, e.Now)
+		_, noted := own[f.Cause]
+		if !noted && (j.isFirm(f) || m.own[f.Cause].inherited) {
+			own[f.Cause] = j.note(f)
+			f = own[f.Cause].date(f, j.Now)
 		}
 		if !f.InGrace || !f.silent {
-			verdict = queue.Worst(verdict, f.Verdict)
+			j.verdict = queue.Worst(j.verdict, f.Verdict)
 		}
 	}
 	for cause, t := range m.own {
-		if _, lasts := own[cause]; !lasts {
-			if e.isComplete() && !(t.inherited && t.ByWork) { // Whoever saw a trouble begin can tell that it has ended.
-				changes.Delete = append(changes.Delete, t.Trouble)
-			} else {
-				left = append(left, t.Trouble)
-			}
+		_, lasts := own[cause]
+		switch {
+		case lasts:
+		case j.Failure != nil: // Its check has not run.
+			own[cause] = t
+		case j.isComplete() && (!t.inherited || !t.ByWork): // Whoever saw a trouble begin can tell that it has ended.
+			j.changes.Delete = append(j.changes.Delete, t.Trouble)
+		default:
+			j.left = append(j.left, t.Trouble)
 		}
 	}
+	m.own = own
+}
 
+// awaitProof deletes the troubles left behind that are over. The others leave the queue's health unknown.
+func (j *judgement) awaitProof(findings []finding) {
+	m := j.memory
 	watchedFrom := map[string]time.Time{}
-	for _, t := range left {
+	for _, t := range j.left {
+		t.RetriedBy = j.retriedBy(t)
 		mayLast := slices.ContainsFunc(findings, func(f finding) bool { return m.continues(f, t) })
-		t.RetriedBy = e.retriedBy(t)
-		if !mayLast && m.isOver(e, t) {
-			changes.Delete = append(changes.Delete, t)
+		if !mayLast && m.isOver(j.Evidence, t) {
+			m.meet(t.Cause)
+			j.changes.Delete = append(j.changes.Delete, t)
 			continue
 		}
 		key := string(t.Cause) + " " + t.Worker
-		watchedFrom[key] = cmp.Or(m.watchedFrom[key], e.Now.Add(-t.Unproved))
-		unproved := e.Now.Sub(watchedFrom[key])
+		watchedFrom[key] = cmp.Or(m.watchedFrom[key], j.Now.Add(-t.Unproved))
+		unproved := j.Now.Sub(watchedFrom[key])
 		// One that never alarmed matters for a grace period, as slow jobs may give no proof for hours. Its age is still kept.
-		if t.Alarming || t.ByWork && t.Unproved < e.StallAfter {
-			verdict = queue.Worst(verdict, e.unknown(t, watchedFrom[key]))
-			if t.Unproved == 0 || unproved >= min(t.Unproved+confirmEvery, 2*t.Unproved) {
-				t.Unproved = max(unproved, time.Second)
-				changes.Write = append(changes.Write, t)
-			}
+		if !t.Alarming && (!t.ByWork || unproved >= j.StallAfter) {
+			continue
+		}
+		j.verdict = queue.Worst(j.verdict, j.unknown(t, watchedFrom[key]))
+		if t.Unproved == 0 || unproved >= t.Unproved+confirmEvery {
+			t.Unproved = max(unproved, time.Nanosecond)
+			j.changes.Write = append(j.changes.Write, t)
 		}
 	}
-	m.own, m.watchedFrom, m.lastAttempts = own, watchedFrom, e.Work.Attempts
-	return e.withFacts(verdict), changes
+	m.watchedFrom = watchedFrom
 }
 
-// leftBehind returns the troubles that no live worker confirms. It exchanges news of successes with those that do.
-func (m *Troubles) leftBehind(e *Evidence, changes *TroubleChanges) (left []Trouble) {
-	e.succeededElsewhere = map[string]time.Time{}
-	maps.Copy(e.succeededElsewhere, m.own[queue.AttemptsFail].Kinds)
-	for _, t := range e.Troubles {
-		m.met[t.Cause] = true
+func (m *Troubles) meet(cause queue.Cause) {
+	if !slices.Contains(m.met, cause) {
+		m.met = append(m.met, cause)
+	}
+}
+
+// readRows finds the troubles that are left behind, and exchanges news of successes with the live workers.
+func (j *judgement) readRows() {
+	m := j.memory
+	j.succeededElsewhere = map[string]time.Time{}
+	maps.Copy(j.succeededElsewhere, m.own[queue.AttemptsFail].Kinds)
+	for _, t := range j.Troubles {
+		m.meet(t.Cause)
 		_, isOwn := m.own[t.Cause]
 		switch {
-		case t.Worker == e.Worker && isOwn:
+		case t.Worker == j.Worker && isOwn:
 			if t.Cause == queue.AttemptsFail {
-				maps.Copy(e.succeededElsewhere, t.Kinds)
+				maps.Copy(j.succeededElsewhere, t.Kinds)
 			}
 		// A worker that was killed still seems live for a while, so only a confirmation since this one's start counts.
-		case t.Worker == e.Worker, !slices.Contains(e.Workers, t.Worker), t.SeenAt.Before(m.started), e.Now.After(t.Expires):
-			left = append(left, t)
+		case t.Worker == j.Worker, !slices.Contains(j.Workers, t.Worker), t.SeenAt.Before(m.started), j.Now.After(t.Expires):
+			j.left = append(j.left, t)
 		case t.Cause == queue.AttemptsFail:
-			if answered, isNews := e.withSuccesses(t); isNews {
-				changes.Write = append(changes.Write, answered)
+			if answered, isNews := j.withSuccesses(t); isNews {
+				j.changes.Write = append(j.changes.Write, answered)
 			}
 		}
 	}
-	if open := e.Incident; open.Cause != "" && !m.met[open.Cause] {
+	open := j.Incident
+	if open.Cause != "" && !slices.Contains(m.met, open.Cause) {
 		byWork := open.State == queue.Failing || open.State == queue.Stalled || open.State == queue.Denied || open.Cause == queue.WritesLost
-		left = append(left, Trouble{
-			Cause: open.Cause, Since: cmp.Or(open.Since, m.started), SeenAt: m.started, Alarming: true, ByWork: byWork && !e.Watch,
-			RetriedBy: m.started.Add(e.lastRetryWithin(open.Cause)),
+		j.left = append(j.left, Trouble{
+			Cause: open.Cause, Since: cmp.Or(open.Since, m.started), SeenAt: m.started, Alarming: true, ByWork: byWork && !j.Watch,
+			RetriedBy: m.started.Add(j.lastRetryWithin(open.Cause)),
 		})
 	}
-	return left
 }
 
 // note makes the row of one of this worker's findings, which takes the place of those left behind that it continues.
-func (m *Troubles) note(e Evidence, f finding, left []Trouble, changes *TroubleChanges) (ownTrouble, []Trouble) {
+func (j *judgement) note(f finding) ownTrouble {
+	m := j.memory
+	m.meet(f.Cause)
 	t := ownTrouble{Trouble: Trouble{
-		Cause: f.Cause, Worker: e.Worker, Since: f.Since, SeenAt: e.Now, Alarming: !f.InGrace,
-		ByWork: f.byWork, Subjects: f.subjects, Kinds: e.troubledKinds(f),
+		Cause: f.Cause, Worker: j.Worker, Since: f.Since, SeenAt: j.Now, Alarming: !f.InGrace,
+		ByWork: f.byWork, Subjects: f.subjects, Kinds: j.troubledKinds(f),
 	}}
-	t.RetriedBy = e.retriedBy(t.Trouble)
+	t.RetriedBy = j.retriedBy(t.Trouble)
 	inherit := func(old Trouble, since time.Time) {
 		t.inherited, t.Since = true, earlier(t.Since, since)
-		t.Alarming = t.Alarming || old.Alarming || e.Now.Sub(t.Since) >= f.grace
+		t.Alarming = t.Alarming || old.Alarming || j.Now.Sub(t.Since) >= f.grace
 	}
-	if last := m.own[f.Cause]; last.inherited && m.continues(f, last.Trouble) {
+	last := m.own[f.Cause]
+	if last.inherited && m.continues(f, last.Trouble) {
 		inherit(last.Trouble, last.Since)
 	}
-	left = slices.DeleteFunc(left, func(old Trouble) bool {
+	j.left = slices.DeleteFunc(j.left, func(old Trouble) bool {
 		if !m.continues(f, old) {
 			return false
 		}
@@ -176,7 +204,7 @@ func (m *Troubles) note(e Evidence, f finding, left []Trouble, changes *TroubleC
 			unseen = 0
 		}
 		inherit(old, old.Since.Add(unseen))
-		changes.Delete = append(changes.Delete, old)
+		j.changes.Delete = append(j.changes.Delete, old)
 		return true
 	})
 
@@ -184,15 +212,15 @@ func (m *Troubles) note(e Evidence, f finding, left []Trouble, changes *TroubleC
 	if !t.Alarming {
 		every = max(every, f.grace/6)
 	}
-	t.Expires = e.Now.Add(3 * every)
-	isStored := slices.ContainsFunc(e.Troubles, func(row Trouble) bool {
+	t.Expires = j.Now.Add(3 * every)
+	isStored := slices.ContainsFunc(j.Troubles, func(row Trouble) bool {
 		return row.Cause == t.Cause && row.Worker == t.Worker && row.Alarming == t.Alarming && len(row.Kinds) == len(t.Kinds) &&
-			e.Now.Sub(row.SeenAt) < every
+			j.Now.Sub(row.SeenAt) < every
 	})
 	if !isStored || t.inherited != m.own[f.Cause].inherited {
-		changes.Write = append(changes.Write, t.Trouble)
+		j.changes.Write = append(j.changes.Write, t.Trouble)
 	}
-	return t, left
+	return t
 }
 
 // date gives a finding the age of the trouble that it continues.
@@ -206,7 +234,7 @@ func (t ownTrouble) date(f finding, now time.Time) finding {
 
 // continues reports whether a finding may be the same trouble.
 func (m *Troubles) continues(f finding, t Trouble) bool {
-	beganInSight := f.common && !f.byWork && !m.firstLook.IsZero() && f.Since.After(m.firstLook)
+	beganInSight := f.common && !f.byWork && !m.firstComplete.IsZero() && f.Since.After(m.firstComplete)
 	return f.Cause == t.Cause && !f.refuted && !beganInSight &&
 		mayOverlap(f.subjects, t.Subjects) && mayOverlap(f.kinds, slices.Collect(maps.Keys(t.Kinds)))
 }

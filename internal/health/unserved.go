@@ -25,9 +25,11 @@ func Unserved(name string, due int, overdue []Overdue, served []string) queue.Ve
 		Summary: fmt.Sprintf("Queue %s has %s, and no live worker serves it.", name, strings.Join(has, " and ")),
 		Fix:     fmt.Sprintf("Start one with %s, or remove the work.", start),
 	}
-	if near := text.NearMiss(name, served); near != "" {
+	near := text.NearMiss(name, served)
+	if near != "" {
 		verdict.Summary += fmt.Sprintf(" Workers serve %s: is the name mistyped?", near)
-		verdict.Fix = fmt.Sprintf("If so, correct the producer, and add the work again on %s. Here, %s. If not, start a worker with %s.", near, removal, start)
+		verdict.Fix = fmt.Sprintf("If so, correct the producer, and add the work again on %s. Here, %s. If not, start a worker with %s.",
+			near, removal, start)
 	}
 	return verdict
 }

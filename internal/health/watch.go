@@ -79,7 +79,7 @@ func checkNeeds(e Evidence) queue.Verdict {
 		cause = queue.UpdatesHidden
 	}
 	return queue.Verdict{
-		State: queue.Blind, Cause: cause, Fix: e.policyCure(),
+		State: queue.Blind, Cause: cause, Fix: e.policyFix(),
 		Summary: fmt.Sprintf("The workers of %s need %s, where a policy keeps role %s from rows.%s",
 			e.Snapshot.Table, quoteSome(e.Catalog.Blinded), e.Snapshot.Role, e.explain(doctor.Policies)),
 	}
@@ -112,20 +112,23 @@ func checkLanes(e Evidence) finding {
 	if more {
 		limit = jobs
 	}
-	summary := fmt.Sprintf("Role %s sees %s in %s that nobody takes%s.", e.Snapshot.Role, count(jobs, limit, "due job"), e.Snapshot.Table, where)
+	summary := fmt.Sprintf("Role %s sees %s in %s that nobody takes%s.",
+		e.Snapshot.Role, count(jobs, limit, "due job"), e.Snapshot.Table, where)
 	advice := "Check that the program that works this table is running and has room."
 	if len(names) > 0 {
-		advice = "Check that a worker serves each lane named, and has room. If a lane has no worker on purpose, run `canaryq adopt --apply` with a --where that leaves it out."
+		advice = "Check that a worker serves each lane named, and has room. " +
+			"If a lane has no worker on purpose, run `canaryq adopt --apply` with a --where that leaves it out."
 	}
 	if scheduled {
 		summary += " Scheduled jobs are past their time, and the library's scheduler has not made them available."
 		advice += " Check its leader or dispatcher too."
 	}
 	summary += e.explain(doctor.Policies) + blockersSummary(e.Blockers)
-	if stuck := checkStuckRows(e); stuck.State != "" && !stuck.InGrace {
+	stuck := checkStuckRows(e)
+	if stuck.State != "" && !stuck.InGrace {
 		summary += " " + stuck.Summary
 	}
-	found := e.stall(stalled[0].Since, queue.NotTaken, summary, e.cure(doctor.Policies, advice))
+	found := e.stall(stalled[0].Since, queue.NotTaken, summary, e.fix(doctor.Policies, advice))
 	found.InGrace, found.grace = !stalled[0].Overdue, e.StallAfter+stalled[0].Grace
 	found.common, found.subjects = true, fronts
 	return found
@@ -146,7 +149,8 @@ func checkStuckRows(e Evidence) finding {
 	first := stuck[0]
 	found := e.stall(e.Now.Add(-first.Age), queue.RowsStuck,
 		fmt.Sprintf("%s has %s stuck as running%s: %s. The first has run for %s, and its limit is %s.", e.Snapshot.Table,
-			count(len(stuck), OddLimit, "job"), inLanes(distinct(lanes)), quoteSome(ids), text.Roughly(first.Age), text.Roughly(first.Limit)),
+			count(len(stuck), OddLimit, "job"), inLanes(distinct(lanes)), quoteSome(ids),
+			text.Roughly(first.Age), text.Roughly(first.Limit)),
 		"Check whether a worker still runs them; if none does, retry or fail them with the library's own tools. "+
 			"If jobs rightly take this long, run `canaryq adopt --apply` with a longer --stuck-after.")
 	found.grace += first.Limit

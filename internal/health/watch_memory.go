@@ -27,7 +27,8 @@ type laneHistory struct {
 func (l *LaneMemory) Update(watched Watched, running []RunningRow, now time.Time, grace time.Duration) Neglect {
 	started := map[LaneKey]time.Time{}
 	for _, row := range running {
-		if key := (LaneKey{Name: row.Lane}); row.Started.After(started[key]) {
+		key := LaneKey{Name: row.Lane}
+		if row.Started.After(started[key]) {
 			started[key] = row.Started
 		}
 	}
@@ -38,14 +39,16 @@ func (l *LaneMemory) Update(watched Watched, running []RunningRow, now time.Time
 	firstTaken := math.MaxInt
 	for key, last := range l.lanes {
 		place := last.firstTaken(next[key], l.lastSeen)
-		if lane := next[key]; lane != nil && place < math.MaxInt {
+		lane := next[key]
+		if lane != nil && place < math.MaxInt {
 			lane.moved = now
 		}
 		firstTaken = min(firstTaken, place)
 	}
 	var stalled []StalledLane
 	for key, lane := range next {
-		if last := l.lanes[key]; watched.OneLine && last != nil && firstTaken < last.Head[0].Place {
+		last := l.lanes[key]
+		if watched.OneLine && last != nil && firstTaken < last.Head[0].Place {
 			lane.moved = now
 		}
 		stalled = append(stalled, lane.stalled(now.Add(-max(grace, time.Second)-lane.Grace)))

@@ -19,16 +19,16 @@ func (e Evidence) explain(topic doctor.Topic) string {
 	return " " + e.Catalog.Explain(topic)
 }
 
-// cure returns the SQL that mends a topic, or else the advice.
-func (e Evidence) cure(topic doctor.Topic, advice string) string {
+// fix returns the SQL that mends a topic, or else the advice.
+func (e Evidence) fix(topic doctor.Topic, advice string) string {
 	if e.Catalog == nil || e.Catalog.Fix(topic) == "" {
 		return advice
 	}
 	return "Run as the table's owner:\n" + e.Catalog.Fix(topic)
 }
 
-func (e Evidence) policyCure() string {
-	return e.cure(doctor.Policies, "Give role "+e.Snapshot.Role+" a policy that shows it every job: `canaryq doctor --sql` prints one.")
+func (e Evidence) policyFix() string {
+	return e.fix(doctor.Policies, "Give role "+e.Snapshot.Role+" a policy that shows it every job: `canaryq doctor --sql` prints one.")
 }
 
 // count words a number of things that was counted up to limit.

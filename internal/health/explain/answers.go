@@ -60,7 +60,8 @@ func (i *inquiry) isPartOf(cause queue.Cause, reason queue.Reason) bool {
 	case queue.ReasonRunning:
 		return cause == queue.NoPoller || cause == queue.SlotsStuck || cause == queue.HandlerHung
 	case queue.ReasonNotDue:
-		return cause == queue.HandlerDown && i.job.TurnedAway || (cause == queue.AttemptsFail || cause == queue.HandlerHung) && i.job.Attempts > 0
+		return cause == queue.HandlerDown && i.job.TurnedAway ||
+			(cause == queue.AttemptsFail || cause == queue.HandlerHung) && i.job.Attempts > 0
 	default:
 		return false
 	}
@@ -73,8 +74,9 @@ func (a Answer) withTrouble(trouble queue.Verdict) Answer {
 }
 
 func (i *inquiry) wordReason() Answer {
-	job, table := i.job, i.observer.TableName()
-	switch reason := job.Reason; reason {
+	job, reason := i.job, i.job.Reason
+	table := i.observer.TableName()
+	switch reason {
 	case queue.ReasonFinished:
 		return i.finished()
 	case queue.ReasonRunning:
@@ -82,7 +84,8 @@ func (i *inquiry) wordReason() Answer {
 	case queue.ReasonNotDue:
 		return i.notDue()
 	case queue.ReasonExpired:
-		return i.say(reason, "Enqueue it again, if it is still wanted.", "has expired without starting, and a worker of queue %s will cancel it.", i.Queue)
+		return i.say(reason, "Enqueue it again, if it is still wanted.",
+			"has expired without starting, and a worker of queue %s will cancel it.", i.Queue)
 	case queue.ReasonDependency:
 		return i.say(reason, "Ask the same of the jobs that it waits for.", "depends on other jobs.")
 	case queue.ReasonLimit:
@@ -92,11 +95,14 @@ func (i *inquiry) wordReason() Answer {
 		if i.settings.Pause.By != "" {
 			by = " by " + i.settings.Pause.By
 		}
-		return i.say(reason, "Run "+i.command("resume")+".", "is due, but queue %s was paused%s %s.", i.Queue, by, i.ago(cmp.Or(i.settings.Pause.Since, job.Now)))
+		return i.say(reason, "Run "+i.command("resume")+".", "is due, but queue %s was paused%s %s.",
+			i.Queue, by, i.ago(cmp.Or(i.settings.Pause.Since, job.Now)))
 	case queue.ReasonStopped:
 		how, since := "stopped", job.Now
-		if stop := i.settings.Stop; stop != nil {
-			if since = stop.Since; stop.Cause == queue.Terminated {
+		stop := i.settings.Stop
+		if stop != nil {
+			since = stop.Since
+			if stop.Cause == queue.Terminated {
 				how = "stopped by the termination of its workflow"
 			}
 		}
@@ -119,7 +125,8 @@ func (i *inquiry) wordReason() Answer {
 }
 
 func (i *inquiry) finished() Answer {
-	if m := i.settings.Mapping; m != nil && slices.Contains(m.Status.Other, i.job.State) {
+	m := i.settings.Mapping
+	if m != nil && slices.Contains(m.Status.Other, i.job.State) {
 		return i.say(queue.ReasonFinished, "", "has the status %q, which canaryq leaves alone.", i.job.State)
 	}
 	when := ""
@@ -128,28 +135,33 @@ func (i *inquiry) finished() Answer {
 	}
 	answer := i.say(queue.ReasonFinished, "", "finished%s, and is %q.", when, i.job.State)
 	// Of an adopted table's rows, only the dead have a known end.
-	if adopted := i.settings.Mapping != nil; adopted && i.job.End != nil || !adopted && i.job.State != "done" {
+	adopted := i.settings.Mapping != nil
+	if adopted && i.job.End != nil || !adopted && i.job.State != "done" {
 		answer.Summary += i.lastError()
 		answer.Fix = "To run it again: " + i.retryCommand() + "."
 	}
-	if parent := i.job.CancelledBy; parent != "" {
-		answer.Fix = "Retrying the job that failed brings this one back. `canaryq why " + parent + "` leads to it."
+	if i.job.CancelledBy != "" {
+		answer.Fix = "Retrying the job that failed brings this one back. `canaryq why " + i.job.CancelledBy + "` leads to it."
 	}
 	return answer
 }
 
 func (i *inquiry) running() Answer {
 	job := i.job
-	switch expired := job.LeaseEnds == nil || job.LeaseEnds.Before(job.Now); {
+	expired := job.LeaseEnds == nil || job.LeaseEnds.Before(job.Now)
+	switch {
 	case job.AwaitsCallback && !expired:
-		return i.say(queue.ReasonRunning, "If it is taking too long, look at the service behind the handler, and at whether that can reach CANARYQ_API_URL.",
-			"is running elsewhere: on attempt %d its handler said that it finishes later. It takes no slot, and waits for its callback until its timeout at %s, in %s.",
+		return i.say(queue.ReasonRunning, "If it is taking too long, look at the service behind the handler, "+
+			"and at whether that can reach CANARYQ_API_URL.",
+			"is running elsewhere: on attempt %d its handler said that it finishes later. "+
+				"It takes no slot, and waits for its callback until its timeout at %s, in %s.",
 			job.Attempts, job.LeaseEnds.UTC().Format(time.RFC3339), text.Roughly(job.LeaseEnds.Sub(job.Now)))
 	case job.AwaitsCallback && len(i.settings.Workers) == 0:
 		return i.say(queue.ReasonNoWorker, "Start one with "+i.command("worker")+".",
 			"has timed out, or its callback was told of a failure or a snooze, and queue %s has no live worker to record that.", i.Queue)
 	case job.AwaitsCallback:
-		return i.say(queue.ReasonRunning, "", "has timed out, or its callback was told of a failure or a snooze, which a worker is about to record.")
+		return i.say(queue.ReasonRunning, "",
+			"has timed out, or its callback was told of a failure or a snooze, which a worker is about to record.")
 	case expired && len(i.settings.Workers) == 0:
 		return i.say(queue.ReasonNoWorker, "Start one with "+i.command("worker")+".",
 			"was running on a worker that is gone, and queue %s has no live worker to take it over.", i.Queue)
@@ -158,7 +170,8 @@ func (i *inquiry) running() Answer {
 	case job.Unrecorded != "":
 		return i.say(queue.ReasonClaimsFail, "Correct the row, or the constraint, trigger or policy in its way. "+
 			"The worker keeps the outcome and tries again, so do not restart it first, or the job runs again.",
-			"has ended attempt %d, but its outcome cannot be recorded in %s. The cause: %s.", job.Attempts, i.observer.TableName(), job.Unrecorded)
+			"has ended attempt %d, but its outcome cannot be recorded in %s. The cause: %s.",
+			job.Attempts, i.observer.TableName(), job.Unrecorded)
 	case job.StartedAt != nil:
 		return i.say(queue.ReasonRunning, "", "is running: attempt %d began %s.", job.Attempts, i.ago(*job.StartedAt))
 	default:
@@ -179,18 +192,21 @@ func (i *inquiry) notDue() Answer {
 		when += ", in " + text.Roughly(job.DueAt.Sub(job.Now))
 	}
 	if job.TurnedAway {
-		return i.say(queue.ReasonNotDue, "", "was turned away by its handler, which was down or asked for a rest, and waits until %s.%s", when, i.lastError())
+		return i.say(queue.ReasonNotDue, "", "was turned away by its handler, which was down or asked for a rest, and waits until %s.%s",
+			when, i.lastError())
 	}
 	if job.Attempts > 0 {
-		return i.say(queue.ReasonNotDue, fix, "failed on attempt %d, and waits out its backoff until %s.%s", job.Attempts, when, i.lastError())
+		return i.say(queue.ReasonNotDue, fix, "failed on attempt %d, and waits out its backoff until %s.%s",
+			job.Attempts, when, i.lastError())
 	}
 	return i.say(queue.ReasonNotDue, fix, "is not due until %s.", when)
 }
 
 func (i *inquiry) hidden(role, cannot string, report doctor.Report) Answer {
 	fix := "Give role " + role + " a policy that shows it every job: " + i.command("doctor --sql") + " prints one."
-	if cure := report.Fix(doctor.Policies); cure != "" {
-		fix = "Run as the table's owner:\n" + cure
+	sql := report.Fix(doctor.Policies)
+	if sql != "" {
+		fix = "Run as the table's owner:\n" + sql
 	}
 	return i.say(queue.ReasonHidden, fix, "is in %s, but role %s %s it, because of a policy. %s",
 		i.observer.TableName(), role, cannot, report.Explain(doctor.Policies))
@@ -203,7 +219,8 @@ func (i *inquiry) refused(role string, err error) Answer {
 
 func (i *inquiry) locked(holders []health.Blocker) Answer {
 	if len(holders) == 0 {
-		return i.say(queue.ReasonLocked, "Find the transaction in pg_stat_activity, and end it.", "is due, but another transaction holds its row.")
+		return i.say(queue.ReasonLocked, "Find the transaction in pg_stat_activity, and end it.",
+			"is due, but another transaction holds its row.")
 	}
 	var names []string
 	for _, holder := range holders {

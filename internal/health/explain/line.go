@@ -11,7 +11,8 @@ import (
 
 func (i *inquiry) noWorker(served []string) Answer {
 	answer := i.say(queue.ReasonNoWorker, "Start one with "+i.command("worker")+".", "is due, but queue %s has no live worker.", i.Queue)
-	if near := text.NearMiss(i.Queue, served); near != "" {
+	near := text.NearMiss(i.Queue, served)
+	if near != "" {
 		answer.Summary += " Workers serve " + near + ": is the name mistyped?"
 	}
 	return answer
@@ -47,16 +48,20 @@ func (i *inquiry) inLine(place int) Answer {
 	var holding queue.Verdict
 	for _, verdict := range i.verdicts {
 		if verdict.Healthy() && verdict.Summary != "" { // It leaves its free slots empty, and says why.
-			holding, verdict.Pace.Slots = verdict, verdict.Pace.Busy
+			holding = verdict
+		} else {
+			free += verdict.Pace.Slots - verdict.Pace.Busy
 		}
-		free, perSecond = free+verdict.Pace.Slots-verdict.Pace.Busy, perSecond+verdict.Pace.PerSecond
+		perSecond += verdict.Pace.PerSecond
 	}
 	answer := i.say(queue.ReasonInLine, "To shorten the line, add workers or raise CANARYQ_CONCURRENCY.", "is number %d in line.", place)
-	switch answer.Place = place; {
+	answer.Place = place
+	switch {
 	case place == 0:
 		answer = i.say(queue.ReasonInLine, answer.Fix, "is in line, behind more than %d others.", store.LongestLine)
 	case place <= free:
-		answer.Summary, answer.Fix = answer.Summary+" The workers had free slots when they last reported, so it should be about to start.", ""
+		answer.Summary += " The workers had free slots when they last reported, so it should be about to start."
+		answer.Fix = ""
 	case perSecond > 0:
 		answer.ExpectedWait = float64(place) / perSecond
 		answer.Summary += fmt.Sprintf(" At the current %s, it starts in about %s.",
@@ -67,10 +72,9 @@ func (i *inquiry) inLine(place int) Answer {
 	if holding.Summary != "" && place > free {
 		answer.Summary, answer.Fix = answer.Summary+" "+holding.Summary, holding.Fix
 	}
-	if len(i.verdicts) > 0 {
-		if worst := queue.Worst(i.verdicts[0], i.verdicts[1:]...); !worst.Healthy() && worst.Cause != queue.NoTemporal {
-			answer = answer.withTrouble(worst)
-		}
+	worst := queue.Worst(queue.Verdict{State: queue.Idle}, i.verdicts...)
+	if !worst.Healthy() && worst.Cause != queue.NoTemporal {
+		return answer.withTrouble(worst)
 	}
 	return answer
 }

@@ -29,7 +29,8 @@ func (i *inquiry) obstacle(ctx context.Context) (answer Answer, err error) {
 	}
 	slices.Sort(roles)
 	for _, role := range slices.Compact(roles) {
-		if answer, err = i.tryAs(ctx, role); err != nil || answer.Reason == "" {
+		answer, err = i.tryAs(ctx, role)
+		if err != nil || answer.Reason == "" {
 			break
 		}
 	}
@@ -87,7 +88,8 @@ func (i *inquiry) readAs(ctx context.Context, db *store.DB) (answer Answer, seen
 	role := db.Role()
 	report := i.audit(ctx, role)
 	// A policy may read a setting of the worker's session, which acting as its role does not bring along.
-	if report.Read == doctor.NeedsContext && slices.ContainsFunc(i.verdicts, func(v queue.Verdict) bool { return v.Role == role && v.Healthy() }) {
+	works := slices.ContainsFunc(i.verdicts, func(v queue.Verdict) bool { return v.Role == role && v.Healthy() })
+	if report.Read == doctor.NeedsContext && works {
 		return Answer{}, false
 	}
 	if err != nil {

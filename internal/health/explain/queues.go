@@ -12,7 +12,7 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// An Overview is one queue at a glance. Counts stop at [queue.CountLimit].
+// An Overview is one queue in brief. Counts stop at [queue.CountLimit].
 type Overview struct {
 	Queue   string      `json:"queue"`
 	State   queue.State `json:"state"`
@@ -88,53 +88,57 @@ func describe(ctx context.Context, db *store.DB, names []string) ([]Overview, er
 	if err != nil {
 		return nil, err
 	}
-	looks, err := lookAt(ctx, db, all)
+	readings, err := readTables(ctx, db, all)
 	if err != nil {
 		return nil, err
 	}
 	overviews := make([]Overview, len(all))
 	for i, settings := range all {
 		name := settings.Name
-		overviews[i] = overview(settings, looks[name], verdicts[name], overdue[name], served)
+		overviews[i] = overview(settings, readings[name], verdicts[name], overdue[name], served)
 	}
 	return overviews, nil
 }
 
-// overview takes the counts from a fresh look, and the state from the workers, who see what only shows over time.
-func overview(settings queues.Settings, look look, verdicts []queue.Verdict, overdue []health.Overdue, served []string) Overview {
-	o := Overview{Queue: settings.Name, Table: look.Table, Workers: len(settings.Workers), Counts: look.Counts, OldestDue: look.OldestDue}
+// overview takes the counts from a fresh reading, and the state from the workers, who see what only shows over time.
+func overview(settings queues.Settings, now reading, verdicts []queue.Verdict, overdue []health.Overdue, served []string) Overview {
+	o := Overview{Queue: settings.Name, Table: now.Table, Workers: len(settings.Workers), Counts: now.Counts, OldestDue: now.OldestDue}
 	if len(verdicts) > 0 {
 		worst := queue.Worst(verdicts[0], verdicts[1:]...)
-		if !look.counted() {
+		if !now.counted() {
 			o.Table, o.Counts, o.OldestDue = worst.Table, worst.Counts, worst.OldestDue
 		}
 		o.Hidden, o.Since, o.CheckedAt = max(o.Hidden, worst.Counts.Hidden), worst.Since, verdicts[0].CheckedAt
 	}
-	verdict := stateOf(settings, look.Verdict, verdicts, overdue, served)
+	verdict := stateOf(settings, now, verdicts, overdue, served)
 	o.State, o.Cause, o.Summary, o.Fix = verdict.State, verdict.Cause, verdict.Summary, verdict.Fix
-	if tally := look.tally; tally != nil {
+	tally := now.tally
+	if tally != nil {
 		o.Waiting, o.Scheduled, o.Done, o.Dead = &tally.Waiting, &tally.Scheduled, &tally.Done, &tally.Dead
 	}
 	return o
 }
 
-func stateOf(settings queues.Settings, look queue.Verdict, verdicts []queue.Verdict, overdue []health.Overdue, served []string) queue.Verdict {
+func stateOf(settings queues.Settings, now reading, verdicts []queue.Verdict, overdue []health.Overdue, served []string) queue.Verdict {
 	switch {
 	case len(verdicts) > 0:
 		worst := queue.Worst(verdicts[0], verdicts[1:]...)
-		if worst.Healthy() && look.Healthy() { // Whether it is idle, working or paused may have changed since.
-			return look
+		if worst.Healthy() && now.Healthy() { // Whether it is idle, working or paused may have changed since.
+			return now.Verdict
 		}
 		return worst
 	case settings.Stop != nil:
 		return queue.Stop(settings.Stop.Cause, settings.Stop.Since)
-	case len(settings.Workers) > 0: // They have just started, or are of the first release, which stores no verdict.
-		return look
-	case look.Counts.Due+look.Counts.Hidden+len(overdue) > 0 && !settings.Paused && !settings.Watch():
-		verdict := health.Unserved(settings.Name, look.Counts.Due+look.Counts.Hidden, overdue, served)
+	case len(settings.Workers) > 0: // They have just started.
+		return now.Verdict
+	case now.Counts.Due+now.Counts.Hidden+len(overdue) > 0 && !settings.Paused && !settings.Watch():
+		verdict := health.Unserved(settings.Name, now.Counts.Due+now.Counts.Hidden, overdue, served)
 		verdict.State = queue.NoWorker
 		return verdict
 	default:
-		return queue.Verdict{State: queue.NoWorker, Summary: "No worker serves this queue.", Fix: "Start one with `canaryq worker --queue " + settings.Name + "`."}
+		return queue.Verdict{
+			State: queue.NoWorker, Summary: "No worker serves this queue.",
+			Fix: "Start one with `canaryq worker --queue " + settings.Name + "`.",
+		}
 	}
 }

@@ -97,8 +97,9 @@ func (i *inquiry) answer(ctx context.Context) (Answer, error) {
 		served, err := queues.Served(ctx, i.db)
 		return i.noWorker(served), err
 	}
-	if answer := i.workersTrouble(); answer.Reason != "" {
-		return answer, nil
+	trouble := i.workersTrouble()
+	if trouble.Reason != "" {
+		return trouble, nil
 	}
 	place, err := i.account.Place(ctx, i.ID)
 	if err == nil && place == 0 { // It may have been claimed meanwhile.
@@ -125,7 +126,8 @@ func (i *inquiry) open(ctx context.Context) (err error) {
 		name, err := own.QueueOf(ctx, i.table, id)
 		if err == nil && name != "" && name != i.Queue {
 			i.Queue = name
-			if i.settings, err = queues.Read(ctx, i.db, name); i.settings.Mapping != nil {
+			i.settings, err = queues.Read(ctx, i.db, name)
+			if i.settings.Mapping != nil {
 				i.settings = queues.Settings{Name: name} // It was adopted since, so its workers look elsewhere.
 			}
 		}
@@ -144,13 +146,15 @@ func (i *inquiry) open(ctx context.Context) (err error) {
 // read applies the rules, and reports whether the asker sees the job.
 func (i *inquiry) read(ctx context.Context) (bool, error) {
 	job, err := i.account.Standing(ctx, i.ID, i.settings.Handled())
-	if state := store.StateOf(err); state == "22P02" || state == "22003" { // Not of the column's type, or beyond its range.
+	state := store.StateOf(err)
+	if state == "22P02" || state == "22003" { // Not of the column's type, or beyond its range.
 		return false, fmt.Errorf("%q is %w in %s", i.ID, ErrNotAnID, i.observer.TableName())
 	}
 	if job == nil || err != nil {
 		return false, err
 	}
-	if i.job = *job; i.WithoutErrors {
+	i.job = *job
+	if i.WithoutErrors {
 		i.job.LastError = ""
 	}
 	return true, nil
@@ -167,7 +171,8 @@ func (i *inquiry) unseen(ctx context.Context) (Answer, error) {
 		return i.hidden(role, "cannot see", i.audit(ctx, role)), nil
 	}
 	or, job := "be past its retention", i.ID // canaryq.jobs was searched whatever the queue.
-	if m := i.settings.Mapping; m != nil {
+	m := i.settings.Mapping
+	if m != nil {
 		or, job = "have been deleted", i.ID+" of queue "+i.Queue
 		if m.Where != "" {
 			or += ", or be outside the queue's scope, which is " + m.Where

@@ -44,7 +44,8 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) (health.Eviden
 	if err == nil {
 		last := m.memory.snapshot
 		if last.Shape != "" && last.Shape != e.Snapshot.Shape {
-			m.Logger.WarnContext(ctx, "the table's view definition or partitions changed; rows left outside it cannot be noticed", "table", e.Snapshot.Table)
+			m.Logger.WarnContext(ctx, "the table's view definition or partitions changed; rows left outside it cannot be noticed",
+				"table", e.Snapshot.Table)
 		}
 		m.memory.snapshot = e.Snapshot
 		m.addWaits(&e)
@@ -63,7 +64,8 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) (health.Eviden
 	m.memory.snapshotFailure = store.FailureSince(m.memory.snapshotFailure, err, e.Now)
 	e.Failure = m.memory.snapshotFailure
 	if err != nil {
-		e.Snapshot = health.Snapshot{Role: cmp.Or(m.memory.snapshot.Role, m.DB.Role()), Table: observer.TableName(), Identity: m.known().last}
+		role := cmp.Or(m.memory.snapshot.Role, m.DB.Role())
+		e.Snapshot = health.Snapshot{Role: role, Table: observer.TableName(), Identity: m.known().last}
 	}
 	e.Expected = m.Expected(e.Snapshot.Identity)
 	if e.Strict && err == nil || store.StateOf(err) == store.InsufficientPrivilege {
@@ -117,7 +119,8 @@ func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (store.Observer,
 	if err != nil {
 		return observer, err
 	}
-	e.Odd, m.memory.scanFrom = m.memory.oddRows.Update(odd, e.Now), next
+	e.Odd = m.memory.oddRows.Update(odd, e.Now)
+	m.memory.scanFrom = next
 
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -181,7 +181,9 @@ func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
 	if m.Engine != nil && evidence.Failure == nil {
 		m.Engine.Notice(evidence.Snapshot)
 	}
-	m.store(ctx, changes)
+	if evidence.Failure == nil || evidence.Failure.Cause != queue.NoConnection {
+		m.store(ctx, changes)
+	}
 	return verdict
 }
 
@@ -204,7 +206,8 @@ func (m *Monitor) announce(ctx context.Context, last, verdict queue.Verdict) {
 		if verdict.InGrace || verdict.Warning() {
 			level = slog.LevelWarn
 		}
-		m.Logger.Log(ctx, level, verdict.Summary, "state", verdict.State, "cause", verdict.Cause, "since", verdict.Since, "fix", verdict.Fix)
+		m.Logger.Log(ctx, level, verdict.Summary,
+			"state", verdict.State, "cause", verdict.Cause, "since", verdict.Since, "fix", verdict.Fix)
 	case !verdict.Healthy() || last.CheckedAt.IsZero() || last.Healthy():
 	case verdict.State == queue.Paused:
 		m.Logger.InfoContext(ctx, "the queue is paused, so the cause of its trouble may remain", "state", verdict.State, "was", last.State)

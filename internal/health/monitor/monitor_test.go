@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
@@ -32,4 +33,46 @@ func TestACheckGoesOnWhenItsCallerStopsWaiting(t *testing.T) {
 	assert.Equal(t, queue.Unchecked, verdict.Cause)
 	assert.False(t, verdict.Healthy() || verdict.Alarming())
 	testenv.Eventually(t, "the same check to end", func() bool { return m.Verdict().State == queue.Idle })
+}
+
+func TestAVerdictThatNoOtherFollowsIsNoHealth(t *testing.T) {
+	t.Parallel()
+	db := testenv.NewMigrated(t)
+	m := monitor.New(monitor.Options{DB: testenv.Open(t, db.AdminURL), Queue: "q", Logger: slog.New(slog.DiscardHandler)})
+	proved := m.Check(t.Context())
+	require.True(t, proved.Healthy())
+	testenv.Eventually(t, "it is stale", func() bool { return !m.Verdict().Healthy() })
+	assert.False(t, m.Verdict().Alarming())
+	assert.Equal(t, proved.Identity, m.Verdict().Identity)
+}
+
+// downEngine has found its handler down.
+type downEngine struct{ since time.Time }
+
+func (e downEngine) Work() health.Work    { return health.Work{Claiming: true, HandlerDownSince: e.since} }
+func (downEngine) Handles(string) bool    { return true }
+func (downEngine) Notice(health.Snapshot) {}
+
+func TestTroublesAreWrittenOnlyToTheQueuesOwnDatabase(t *testing.T) {
+	t.Parallel()
+	db := testenv.NewMigrated(t)
+	expected := func(queue.Identity) queue.Identity { return queue.Identity{Database: "another"} }
+	m := monitor.New(monitor.Options{
+		DB: testenv.Open(t, db.AdminURL), Queue: "q", Worker: "w", Engine: downEngine{time.Now()}, Logger: slog.New(slog.DiscardHandler),
+		Expected: func(found queue.Identity) queue.Identity { return expected(found) },
+	})
+	assert.Equal(t, queue.DatabaseChanged, m.Check(t.Context()).Cause)
+	assert.Zero(t, db.Count(t, `SELECT count(*) FROM canaryq.troubles`))
+
+	expected = func(found queue.Identity) queue.Identity { return found }
+	db.Exec(t, `ALTER TABLE canaryq.troubles ADD CONSTRAINT refuses CHECK (false)`)
+	assert.Equal(t, queue.HandlerDown, m.Check(t.Context()).Cause)
+	_, admitted := m.Table()
+	assert.True(t, admitted, "a write that fails stops no work")
+
+	db.Exec(t, `ALTER TABLE canaryq.troubles DROP CONSTRAINT refuses`)
+	testenv.Eventually(t, "a row", func() bool {
+		m.Check(t.Context())
+		return db.Count(t, `SELECT count(*) FROM canaryq.troubles`) == 1
+	})
 }

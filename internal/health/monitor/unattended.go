@@ -21,7 +21,7 @@ var errHasWorkers = errors.New("the queue's own workers have its settings")
 // or were stopped. It leaves out those that need nobody now. A verdict has no state
 // if the role cannot read the queue, if it is past the limit, or if it is for others to judge.
 // The caller serves the queues in own.
-func Unattended(ctx context.Context, db *store.DB, own []string, maxPause func(queue string) time.Duration) (map[string]queue.Verdict, error) {
+func Unattended(ctx context.Context, db *store.DB, own []string, maxPause func(string) time.Duration) (map[string]queue.Verdict, error) {
 	names, served, err := queues.Unattended(ctx, db)
 	if err != nil {
 		return nil, err
@@ -43,13 +43,17 @@ func Unattended(ctx context.Context, db *store.DB, own []string, maxPause func(q
 	return verdicts, ctx.Err()
 }
 
-func unattended(ctx context.Context, db *store.DB, name string, isOwn bool, served []string, maxPause time.Duration) (queue.Verdict, error) {
+func unattended(
+	ctx context.Context, db *store.DB, name string, isOwn bool, served []string, maxPause time.Duration,
+) (queue.Verdict, error) {
 	settings, err := queues.Read(ctx, db, name)
 	if err != nil {
 		return queue.Verdict{}, err
 	}
-	now, order := time.Now().UTC(), health.Order{Since: settings.Pause.Since, By: settings.Pause.By}
-	if stop := settings.Stop; stop != nil && stop.Cause == queue.StopAsked {
+	now := time.Now().UTC()
+	order := health.Order{Since: settings.Pause.Since, By: settings.Pause.By}
+	stop := settings.Stop
+	if stop != nil && stop.Cause == queue.StopAsked {
 		order = health.Order{Stop: true, Since: stop.Since}
 	}
 	switch {

@@ -34,7 +34,8 @@ func (m *Monitor) watch(ctx context.Context, observer store.Observer, e *health.
 	if err != nil {
 		return err
 	}
-	memory.search, e.Snapshot.Counts.Running = search, len(running)
+	memory.search = search
+	e.Snapshot.Counts.Running = len(running)
 	if e.Paused || e.Stopped {
 		memory.lanes = health.LaneMemory{}
 	} else {
@@ -44,7 +45,8 @@ func (m *Monitor) watch(ctx context.Context, observer store.Observer, e *health.
 	if !watched.Secured {
 		return nil
 	}
-	if memory.audit == nil || len(memory.audit.Blinded) > 0 || memory.auditRules != watched.Rules || e.Now.Sub(memory.auditedAt) > auditLasts {
+	isClean := memory.audit != nil && len(memory.audit.Blinded) == 0
+	if !isClean || memory.auditRules != watched.Rules || e.Now.Sub(memory.auditedAt) > auditLasts {
 		if memory.audit, err = readCatalog(ctx, observer, e.Snapshot.Role); err != nil {
 			return err
 		}
