@@ -41,7 +41,7 @@ func WithResult[T, R any](handle func(ctx context.Context, job Job, args T) (R, 
 func SetResult[R any](ctx context.Context, result R) error {
 	attempt, encoded, err := prepare(ctx, "result", result)
 	if err == nil {
-		attempt.SetResult(jobctx.Limited(encoded))
+		attempt.Output().Result.Set(jobctx.Limited(encoded))
 	}
 	return err
 }
@@ -56,7 +56,7 @@ func ReportProgress[P any](ctx context.Context, progress P) error {
 	if len(encoded) > MaxProgress {
 		return fmt.Errorf("the progress has %d bytes, and the limit is 4 KiB", len(encoded))
 	}
-	attempt.ReportProgress(encoded)
+	attempt.Output().Progress.Set(encoded)
 	return nil
 }
 
@@ -91,7 +91,7 @@ func FinishIn(ctx context.Context, tx DB, result any) error {
 	if result == nil {
 		kept.JSON = nil
 	}
-	attempt.SetResult(kept)
+	attempt.Output().Result.Set(kept)
 	err = attempt.Finish(func(id string, token int64) error {
 		var finished bool
 		return tx.QueryRow(ctx, `SELECT canaryq.finish($1, $2, $3, $4)`, unprepared, id, token, string(kept.JSON), kept.Note).

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // crashesTogether is how many crashes a job may be in before it is tried alone.
@@ -26,10 +26,9 @@ func runsAlone(a *attempt, crashed int) bool {
 // killers go last, so that the others need not wait out another crash.
 func (c *claimer) runAlone(ctx context.Context, suspects []*attempt) (err error) {
 	c.round.patience = 0
-	isKiller := func(a *attempt) bool { return a.Setbacks.Killer }
-	others := slices.DeleteFunc(slices.Clone(suspects), isKiller)
-	suspects = slices.Concat(others, slices.DeleteFunc(suspects, func(a *attempt) bool { return !isKiller(a) }))
-
+	suspects = slices.Concat(
+		xslices.Filter(suspects, func(a *attempt) bool { return !a.Setbacks.Killer }),
+		xslices.Filter(suspects, func(a *attempt) bool { return a.Setbacks.Killer }))
 	c.Logger.WarnContext(ctx, "jobs that were running when a worker died now run one at a time, with no other beside them",
 		"jobs", len(suspects))
 	c.Shared.whole(ctx, func() {
@@ -53,10 +52,6 @@ func (c *claimer) runOneAlone(ctx context.Context, a *attempt) error {
 	// Until its outcome is recorded, the next job's crash would be laid on this one too.
 	ctx, cancel := context.WithTimeout(ctx, c.Lease)
 	defer cancel()
-	for {
-		recorded := c.recorded.Next()
-		if !c.leases.has(a.lease()) || !wait.For(ctx, recorded, untilWoken) {
-			return err
-		}
-	}
+	await(ctx, &c.recorder.recorded, func() bool { return !c.leases.has(a.lease()) })
+	return err
 }

@@ -2,9 +2,11 @@ package engine
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
 )
 
@@ -15,16 +17,17 @@ const cancelGrace = 3 * time.Second
 type attempt struct {
 	store.Claimed
 	table      store.Table
-	route      string
+	route      *route
 	serverURL  string
 	size       int // Of its payload, checkpoint and parents' results, or zero while that is unknown.
 	ctx        jobContext
-	output     output
+	output     jobctx.Output
+	finishes   atomic.Bool    // The handler has made the job done in a transaction of its own, which may not commit.
 	outcome    *store.Outcome // Nil for a plain success, as most are: a worker holds thousands.
 	ticket     *ticket        // Nil if it runs directly.
 	probe      bool           // It is let through to a route that is not open.
 	prefetched bool           // It was claimed with no slot kept for it.
-	capped     bool           // It counts against its route's cap.
+	unreadable error          // Why its payload cannot be loaded, which fails it in place of its handler.
 	// recorded, if set, is called once its outcome has been written.
 	recorded func(context.Context)
 

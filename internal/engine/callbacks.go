@@ -11,7 +11,6 @@ import (
 	"github.com/canaryq/canaryq/internal/handlers/callback"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -20,9 +19,7 @@ const receiptsEvery = time.Second
 
 // callbacks follows the jobs that finish later, so that they count as this worker's successes and failures.
 type callbacks struct {
-	*Options
-	arrived *wait.Signal
-	runner  *runner
+	*Engine
 
 	mu       sync.Mutex
 	until    time.Time    // When the last callback that it knows of will have closed.
@@ -62,7 +59,6 @@ func endsByCallback(lease store.Expired) bool {
 
 // end decides on an attempt whose callback got a failure or a snooze, or nothing in time.
 func (c *callbacks) end(a *attempt, lease store.Expired) store.Outcome {
-	route := c.Routes.lookup(lease.Kind)
 	reply := lease.Setbacks.Told
 	err, class := errors.New(reply.Error), "an error sent to their callback"
 	switch {
@@ -73,15 +69,15 @@ func (c *callbacks) end(a *attempt, lease store.Expired) store.Outcome {
 	case reply.Permanent:
 		err = jobs.Permanent(err)
 	}
-	decision := rules.Decide(rules.Attempt{Job: a.Job, Err: err, Retry: route.Retry})
+	decision := rules.Decide(rules.Attempt{Job: a.Job, Err: err, Retry: a.route.Retry})
 	// Every worker finds the lease, and the one whose write takes counts it.
 	a.recorded = func(ctx context.Context) {
 		took := max(time.Since(lease.StartedAt), 0)
 		c.runner.noteEnding(ctx, a, lease.StartedAt, Ending{Outcome: decision.Outcome, Took: took, RetryIn: decision.Delay, Class: class})
 		if decision.Outcome.Failed() {
-			c.expect(cmp.Or(route.Timeout, c.JobTimeout))
+			c.expect(cmp.Or(a.route.Timeout, c.JobTimeout))
 		}
-		c.arrived.Notify()
+		c.Arrived.Notify()
 	}
 	return toRecord(lease.Lease, decision)
 }

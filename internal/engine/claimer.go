@@ -26,17 +26,11 @@ const (
 
 // A claimer fills free slots from the table, on one goroutine.
 type claimer struct {
-	*Options
-	arrived, recorded      *wait.Signal
-	loop                   *loop
-	runner                 *runner
-	pacer                  *pacer
-	leases                 *leases
+	*Engine
 	claiming, awaitsMemory atomic.Bool
 
 	// Only its goroutine uses these.
 	round       round
-	turn        int             // Counts rounds.
 	searched    <-chan struct{} // Fires if jobs have arrived since the last round began.
 	busyAt      time.Time       // When it last held a job.
 	leftSince   time.Time       // Since when it has left jobs for a Fetch.
@@ -61,7 +55,7 @@ func (c *claimer) run(ctx context.Context) {
 
 // step makes a round of claims if it may, and then waits until another is worth making.
 func (c *claimer) step(ctx context.Context) {
-	arrived, recorded := c.arrived.Next(), c.recorded.Next()
+	arrived, recorded := c.Arrived.Next(), c.recorder.recorded.Next()
 	forLoop, fetching := c.loop.state()
 	free := c.runner.wanted(!forLoop)
 	table, admitted := c.Source.Table()
@@ -85,7 +79,8 @@ func (c *claimer) step(ctx context.Context) {
 		return
 	}
 
-	c.round = round{table: table, free: free, continues: c.searched != nil && !wait.Fired(c.searched)}
+	c.round = round{number: c.round.number + 1, table: table, free: free, nextTry: untilWoken}
+	c.round.continues = c.searched != nil && !wait.Fired(c.searched)
 	c.searched = arrived
 	r := &c.round
 	if fetching {
@@ -133,7 +128,7 @@ func (c *claimer) pause(searchTook time.Duration, mayPoll bool) time.Duration {
 
 // promote makes the jobs claimable whose run time has come, or whose parents are done.
 func (c *claimer) promote(ctx context.Context, table store.Table) error {
-	defer c.arrived.Notify()
+	defer c.Arrived.Notify()
 	return table.Promote(ctx)
 }
 
@@ -142,7 +137,7 @@ func (c *claimer) noteHead(head []health.Waiting) {
 	defer c.mu.Unlock()
 	c.head = head
 	if len(head) > 0 {
-		c.arrived.Notify()
+		c.Arrived.Notify()
 	}
 }
 

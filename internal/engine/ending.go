@@ -3,9 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os/exec"
-	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
@@ -23,12 +20,11 @@ type Ending struct {
 
 // end frees the attempt's slot and queues its outcome, unless that has been done.
 func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) rules.Outcome {
-	ended := rules.Attempt{Job: job, Err: err, Timeout: a.Timeout, Retry: r.Routes[a.route].Retry}
+	ended := rules.Attempt{Job: job, Err: err, Timeout: a.Timeout, Retry: a.route.Retry}
 	if err != nil { // Asking makes the context, which a short job that succeeds is spared.
 		ended.Interruption = context.Cause(&a.ctx)
 	}
 	decision := rules.Decide(ended)
-	class := classOf(ended, decision)
 	timedOut := errors.Is(ended.Interruption, jobs.ErrTimedOut)
 	now := time.Now()
 
@@ -43,7 +39,7 @@ func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	decision, setbacks := r.pacer.judge(a, decision, timedOut, r.lastStart)
 	outcome := r.outcomeOf(a, decision)
 	outcome.Setbacks = setbacks
-	ending := Ending{Outcome: decision.Outcome, Took: now.Sub(a.began), RetryIn: decision.Delay, Class: class}
+	ending := Ending{Outcome: decision.Outcome, Took: now.Sub(a.began), RetryIn: decision.Delay, Class: decision.Class}
 	r.count(a, ending, now)
 	r.lastTimedOut = timedOut
 	r.prefetch.longestRun = max(r.prefetch.longestRun, ending.Took, time.Nanosecond)
@@ -70,45 +66,6 @@ func (r *runner) outcomeOf(a *attempt, decision rules.Decision) store.Outcome {
 		return store.Outcome{Lease: a.lease(), Ending: store.Later, Delay: left}
 	default:
 		return toRecord(a.lease(), decision)
-	}
-}
-
-// failUnstarted fails an attempt that cannot be given to its handler.
-func (r *runner) failUnstarted(ctx context.Context, a *attempt, err error) {
-	ended := rules.Attempt{Job: a.Job, Err: err}
-	decision := rules.Decide(ended)
-	r.noteEnding(ctx, a, time.Now(), Ending{Outcome: decision.Outcome, RetryIn: decision.Delay, Class: classOf(ended, decision)})
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.tally.start(true)
-	r.queueOutcome(a, toRecord(a.lease(), decision))
-}
-
-// classOf names a kind of failure for an alert. An error's text may quote the payload, so none of it is used.
-func classOf(ended rules.Attempt, decision rules.Decision) (class string) {
-	if !decision.Outcome.Failed() {
-		return ""
-	}
-	defer func() {
-		if recover() != nil { // An error's methods are the user's code.
-			class = "a panic"
-		}
-	}()
-	var reply interface{ HTTPStatus() int }
-	exit, exited := errors.AsType[*exec.ExitError](ended.Err)
-	switch {
-	case errors.Is(ended.Interruption, jobs.ErrTimedOut):
-		return "a timeout"
-	case errors.As(ended.Err, &reply):
-		return fmt.Sprintf("HTTP %d", reply.HTTPStatus())
-	case exited:
-		return exit.String()
-	case strings.HasPrefix(decision.Error, "panic: "):
-		return "a panic"
-	case errors.Is(ended.Err, jobs.ErrPermanent):
-		return "a permanent error"
-	default:
-		return "an error from the handler"
 	}
 }
 

@@ -35,7 +35,7 @@ type Source interface {
 // Options configure an [Engine].
 type Options struct {
 	Source      Source
-	Shared      *Shared // Nil gives the engine one of its own.
+	Shared      *Shared
 	Keep        store.Retention
 	Worker      string
 	Concurrency int
@@ -53,12 +53,14 @@ type Options struct {
 
 // An Engine has Concurrency slots for handlers.
 //
-// Each part has its own mutex. Only the runner calls other parts while it holds its own.
+// Its parts reach each other through it, and each has its own state and mutex.
+// Only the runner calls other parts while it holds its own.
 type Engine struct {
 	Options
 	// Arrived fires when jobs may have been added to the queue.
 	Arrived wait.Signal
 
+	routes            map[string]*route
 	claimer           claimer
 	loop              loop
 	runner            runner
@@ -71,23 +73,14 @@ type Engine struct {
 
 // New returns an engine that does nothing until [Engine.Run].
 func New(options Options) *Engine {
-	e := &Engine{Options: options}
-	if e.Shared == nil {
-		e.Shared = NewShared(DefaultPayloadMemory)
-	}
-	o, arrived := &e.Options, &e.Arrived
-	e.claimer = claimer{
-		Options: o, arrived: arrived, recorded: &e.recorder.recorded, loop: &e.loop, runner: &e.runner, pacer: &e.pacer, leases: &e.leases,
-		batchLimit: largestClaim(o.Concurrency),
-	}
-	e.loop = loop{Options: o, arrived: arrived, runner: &e.runner, tickets: map[int64]*ticket{}}
-	e.runner = runner{
-		Options: o, loop: &e.loop, pacer: &e.pacer, recorder: &e.recorder, leases: &e.leases, callbacks: &e.callbacks, roomMade: newAlarm(),
-	}
-	e.pacer = pacer{Options: o, arrived: arrived, gates: newGates(o.Routes), caps: newCaps(o.Routes, o.Concurrency), hangs: hangs{}}
-	e.recorder = recorder{Options: o, runner: &e.runner, leases: &e.leases, promoter: &e.promoter, added: newAlarm()}
-	e.leases = leases{Options: o, runner: &e.runner, recorder: &e.recorder, callbacks: &e.callbacks, held: map[store.Lease]*attempt{}}
-	e.callbacks = callbacks{Options: o, arrived: arrived, runner: &e.runner}
+	e := &Engine{Options: options, routes: newRoutes(options)}
+	e.claimer = claimer{Engine: e, batchLimit: largestClaim(e.Concurrency)}
+	e.loop = loop{Engine: e, tickets: map[int64]*ticket{}}
+	e.runner = runner{Engine: e, roomMade: newAlarm()}
+	e.pacer = pacer{Engine: e}
+	e.recorder = recorder{Engine: e, added: newAlarm()}
+	e.leases = leases{Engine: e, held: map[store.Lease]*attempt{}}
+	e.callbacks = callbacks{Engine: e}
 	e.rescuer = service{do: e.leases.rescue, due: newAlarm()}
 	e.promoter = service{do: e.claimer.promote, due: newAlarm()}
 	return e
@@ -104,7 +97,7 @@ func (e *Engine) Run(ctx context.Context, grace time.Duration) {
 	parts.Go(func() { e.recorder.run(draining) })
 	parts.Go(func() { e.rescuer.run(ctx, e.Source) })
 	parts.Go(func() { e.promoter.run(ctx, e.Source) })
-	parts.Go(func() { prune(ctx, &e.Options) })
+	parts.Go(func() { e.prune(ctx) })
 	if e.ServerURL != "" {
 		parts.Go(func() { e.callbacks.run(ctx) })
 	}
@@ -134,7 +127,7 @@ func (e *Engine) Notice(snapshot health.Snapshot) {
 func (e *Engine) Promote() { e.promoter.want(true) }
 
 // Handles reports whether this worker has a handler for a kind.
-func (e *Engine) Handles(kind string) bool { return e.Routes.lookup(kind).Handler != nil }
+func (e *Engine) Handles(kind string) bool { return e.routeOf(kind) != nil }
 
 // staleAfter is how long a failure counts with no fresh try to confirm it.
 const staleAfter = 15 * time.Second
@@ -142,8 +135,7 @@ const staleAfter = 15 * time.Second
 // Work reports what claims, writes and handlers have run into.
 func (e *Engine) Work() (work health.Work) {
 	e.claimer.report(&work)
-	runningRoutes := e.runner.report(&work, e.callbacks.awaited())
-	e.pacer.report(&work, runningRoutes)
+	e.pacer.report(&work, e.runner.report(&work))
 	e.recorder.report(&work)
 	work.RenewFailure = e.leases.failure.Load()
 	work.UpkeepFailure = cmp.Or(e.rescuer.failure.Load(), e.promoter.failure.Load())
@@ -160,4 +152,14 @@ func (a alarm) ring() {
 	case a <- struct{}{}:
 	default:
 	}
+}
+
+// await asks holds again at each signal, and reports whether it became true before ctx ended.
+func await(ctx context.Context, signal *wait.Signal, holds func() bool) bool {
+	for next := signal.Next(); !holds(); next = signal.Next() {
+		if !wait.For(ctx, next, untilWoken) {
+			return false
+		}
+	}
+	return true
 }

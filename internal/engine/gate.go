@@ -1,10 +1,6 @@
 package engine
 
-import (
-	"time"
-
-	"github.com/canaryq/canaryq/internal/health"
-)
+import "time"
 
 const (
 	firstProbe   = 500 * time.Millisecond
@@ -83,55 +79,24 @@ func (g *gate) letThrough(now time.Time, concurrency int) {
 	}
 }
 
-// gates has a gate for each route.
-type gates map[string]*gate
-
-func newGates(routes Routes) gates {
-	all := gates{}
-	for key := range routes {
-		all[key] = &gate{}
+// tries returns how many jobs a route that is not open may have now, or else how long it is until it may have any.
+func (g *gate) tries(free int) (jobs int, next time.Duration) {
+	switch {
+	case g.pace == oneByOne && g.probes > 0:
+		return 0, untilWoken
+	case time.Now().Before(g.nextTry):
+		return 0, time.Until(g.nextTry)
+	case g.pace == inBatches:
+		return free, untilWoken
+	default:
+		return g.limit, untilWoken
 	}
-	return all
 }
 
-func (gs gates) isOpen(key string) bool { return gs[key].pace == open }
-
-// dueForTries returns how many jobs each paced route may have now, and how long it is until the next may have any.
-func (gs gates) dueForTries(free int) (limits map[string]int, next time.Duration) {
-	next = untilWoken
-	for key, g := range gs {
-		if g.pace == open || g.pace == oneByOne && g.probes > 0 {
-			continue
-		}
-		if time.Now().Before(g.nextTry) {
-			next = min(next, time.Until(g.nextTry))
-			continue
-		}
-		if limits == nil {
-			limits = map[string]int{}
-		}
-		limits[key] = g.limit
-		if g.pace == inBatches {
-			limits[key] = free
-		}
+// expire opens a gate that has had no job to try for a while.
+func (g *gate) expire() {
+	if time.Since(g.lastRefusal) > slowestProbe+staleAfter {
+		g.pace = open
+		g.answered()
 	}
-	return limits, next
-}
-
-// report returns when the oldest outage began, and the rests. It opens the
-// gates that have had no job to try for a while.
-func (gs gates) report(running map[string]bool) (downSince time.Time, rests []health.Rest) {
-	for key, g := range gs {
-		if time.Since(g.lastRefusal) > slowestProbe+staleAfter && (g.pace != open || !g.refusingSince.IsZero()) && !running[key] {
-			g.pace = open
-			g.answered()
-		}
-		if !g.downSince.IsZero() && (downSince.IsZero() || g.downSince.Before(downSince)) {
-			downSince = g.downSince.UTC()
-		}
-		if g.pace == ramping && time.Now().Before(g.nextTry) {
-			rests = append(rests, health.Rest{Kind: key, Until: g.nextTry.UTC()})
-		}
-	}
-	return downSince, rests
 }

@@ -1,48 +1,38 @@
 package engine
 
-import "time"
+import (
+	"cmp"
+	"time"
 
-// hangs holds, by route, the jobs that have timed out since one last ended in
-// any other way. Unlike an outage, a hang is only reported: a job that is too
+	"github.com/canaryq/canaryq/internal/xslices"
+)
+
+// A hang holds a route's jobs that have timed out since one last ended in any
+// other way. Unlike an outage, a hang is only reported: a job that is too
 // slow looks the same, and must be able to use up its attempts.
-type hangs map[string]*hang
-
 type hang struct {
-	jobs  map[string]bool
+	jobs  []string
 	since time.Time // Zero until enough jobs have timed out, and while none is being tried.
 	last  time.Time
 }
 
-// note takes in how a job of the route ended.
-func (h hangs) note(key, jobID string, timedOut bool) {
+func (h *hang) note(jobID string, timedOut bool) {
 	if !timedOut {
-		delete(h, key)
+		*h = hang{}
 		return
 	}
-	if h[key] == nil {
-		h[key] = &hang{jobs: map[string]bool{}}
+	h.last = time.Now()
+	if len(h.jobs) < suspectsNeeded {
+		h.jobs = xslices.AppendUnique(h.jobs, jobID)
 	}
-	hang := h[key]
-	hang.last = time.Now()
-	if len(hang.jobs) < suspectsNeeded {
-		hang.jobs[jobID] = true
-	}
-	if len(hang.jobs) == suspectsNeeded && hang.since.IsZero() {
-		hang.since = hang.last
+	if len(h.jobs) == suspectsNeeded {
+		h.since = cmp.Or(h.since, h.last)
 	}
 }
 
-// since returns when the oldest hang was noticed, leaving out those with no jobs left to try.
-func (h hangs) since(running map[string]bool) time.Time {
-	var oldest time.Time
-	for key, hang := range h {
-		switch {
-		case hang.since.IsZero():
-		case time.Since(hang.last) > staleAfter && !running[key]:
-			hang.since = time.Time{}
-		case oldest.IsZero() || hang.since.Before(oldest):
-			oldest = hang.since.UTC()
-		}
+// expire ends a hang that has had no job to try for a while.
+func (h *hang) expire() {
+	if time.Since(h.last) > staleAfter {
+		h.since = time.Time{}
 	}
-	return oldest
 }

@@ -10,19 +10,23 @@ import (
 
 func TestAHangNeedsSeveralJobsInARowAndEndsWithThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := hangs{}
+		var h hang
 		timeOut := func(ids ...string) {
 			for _, id := range ids {
-				h.note("mail", id, true)
+				h.note(id, true)
 			}
 		}
-		hung := func(running bool) bool { return !h.since(map[string]bool{"mail": running}).IsZero() }
+		hung := func(running bool) bool {
+			if !running {
+				h.expire()
+			}
+			return !h.since.IsZero()
+		}
 
 		timeOut("1", "1", "1", "1", "1", "2", "3", "4")
 		assert.False(t, hung(true), "a job counts once")
-		h.note("fax", "9", false)
 		timeOut("5")
-		assert.True(t, hung(false), "another handler's success proves nothing")
+		assert.True(t, hung(false))
 
 		time.Sleep(time.Hour)
 		assert.True(t, hung(true), "the next job has not ended yet")
@@ -31,7 +35,7 @@ func TestAHangNeedsSeveralJobsInARowAndEndsWithThem(t *testing.T) {
 		timeOut("6")
 		assert.True(t, hung(true))
 
-		h.note("mail", "7", false)
+		h.note("7", false)
 		timeOut("8")
 		assert.False(t, hung(true))
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -19,12 +20,9 @@ const slowestRenewal = time.Second
 
 // leases holds every attempt whose outcome is not yet recorded, and renews its lease.
 type leases struct {
-	*Options
-	runner    *runner
-	recorder  *recorder
-	callbacks *callbacks
-	failure   atomic.Pointer[health.Failure] // Of renewals.
-	failedAt  time.Time
+	*Engine
+	failure  atomic.Pointer[health.Failure] // Of renewals.
+	failedAt time.Time
 
 	mu   sync.Mutex
 	held map[store.Lease]*attempt
@@ -80,11 +78,7 @@ func (l *leases) renew(ctx context.Context) (refusal error) {
 	ctx, cancel := context.WithTimeout(ctx, max(l.Lease/3, time.Second))
 	defer cancel()
 	for table, attempts := range byTable(l.own()) {
-		leases := make([]store.Lease, len(attempts))
-		for i, a := range attempts {
-			leases[i] = a.lease()
-		}
-		renewals, err := table.Renew(ctx, leases, l.Lease)
+		renewals, err := table.Renew(ctx, xslices.Map(attempts, (*attempt).lease), l.Lease)
 		if err != nil {
 			if store.Classify(err).Cause != queue.NoConnection { // The monitor finds an outage by itself.
 				refusal = err
@@ -96,7 +90,7 @@ func (l *leases) renew(ctx context.Context) (refusal error) {
 			switch {
 			case renewal.Status == store.Cancelled:
 				l.runner.interrupt(jobs.ErrCancelled, a)
-			case renewal.Status == store.Lost && !a.finishesItself(): // Its own commit ends the lease.
+			case renewal.Status == store.Lost && !a.finishes.Load(): // Its own commit ends the lease.
 				l.runner.interrupt(jobs.ErrLeaseLost, a)
 			case renewal.Status != store.Lost && renewal.Remaining > 0:
 				l.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -51,10 +52,7 @@ func (c *claimer) awaitMemory(ctx context.Context, size int) bool {
 
 // load starts the jobs whose payloads fit the room reserved for each, and returns those that still wait.
 func (c *claimer) load(ctx context.Context, attempts []*attempt, each int) ([]*attempt, error) {
-	claimed := make([]store.Claimed, len(attempts))
-	for i, a := range attempts {
-		claimed[i] = a.Claimed
-	}
+	claimed := xslices.Map(attempts, func(a *attempt) store.Claimed { return a.Claimed })
 	loaded, err := attempts[0].table.Load(ctx, claimed, each)
 	reserved := len(attempts) * each
 	c.payloadSize = 0
@@ -64,7 +62,7 @@ func (c *claimer) load(ctx context.Context, attempts []*attempt, each int) ([]*a
 			return attempts, err
 		}
 		if len(attempts) == 1 {
-			c.runner.failUnstarted(ctx, attempts[0], fmt.Errorf("the payload cannot be read: %s", store.Classify(err).Detail))
+			c.failUnread(attempts[0], fmt.Errorf("the payload cannot be read: %s", store.Classify(err).Detail))
 			return nil, nil
 		}
 		return attempts, nil // With no size to go by, they are now measured one at a time.
@@ -81,7 +79,7 @@ func (c *claimer) load(ctx context.Context, attempts []*attempt, each int) ([]*a
 		case job.Size == 0: // It was cancelled or deleted meanwhile, which recording this will show.
 			c.runner.giveBack(a)
 		case job.Size > c.Shared.memory:
-			c.runner.failUnstarted(ctx, a, jobs.Permanent(fmt.Errorf(
+			c.failUnread(a, jobs.Permanent(fmt.Errorf(
 				"the payload of %d bytes is larger than CANARYQ_PAYLOAD_MEMORY, %d bytes, counting any checkpoint and results of parents: "+
 					"raise that, then retry the job", job.Size, c.Shared.memory)))
 			continue
@@ -92,4 +90,10 @@ func (c *claimer) load(ctx context.Context, attempts []*attempt, each int) ([]*a
 	}
 	c.dispatch(ready, reserved)
 	return larger, nil
+}
+
+func (c *claimer) failUnread(a *attempt, err error) {
+	a.unreadable = err
+	a.size = 0
+	c.dispatch([]*attempt{a}, 0)
 }

@@ -46,9 +46,7 @@ var ErrUnknownTicket = errors.New("this worker does not know the attempt")
 // A loop is the engine's side of the queue's workflow, which it never depends on:
 // a job that the workflow does not come for in time starts without it.
 type loop struct {
-	*Options
-	arrived *wait.Signal
-	runner  *runner
+	*Engine
 	offered wait.Signal
 
 	mu       sync.Mutex
@@ -56,20 +54,21 @@ type loop struct {
 	late     bool            // Process did not come in time, and nothing has come since.
 	fetch    context.Context // Of the latest Fetch.
 	endFetch context.CancelFunc
-	offers   []*ticket // Claimed for the loop, and yet to be fetched.
+	offers   []Fetched // Claimed for the loop, and yet to be fetched.
 	tickets  map[int64]*ticket
 }
 
 // A ticket follows an attempt that was claimed for the loop.
 type ticket struct {
 	Fetched
-	unstarted *attempt
-	ending    Ending
-	ended     chan struct{}
+	attempt *attempt
+	overdue *time.Timer // Whoever stops it starts the attempt.
+	ending  Ending
+	ended   chan struct{}
 }
 
 // Fetch waits until jobs have been claimed for the loop. It returns nil if ctx ends, or a newer Fetch begins, before that.
-func (e *Engine) Fetch(ctx context.Context) []Fetched {
+func (e *Engine) Fetch(ctx context.Context) (fetched []Fetched) {
 	l := &e.loop
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -80,27 +79,16 @@ func (e *Engine) Fetch(ctx context.Context) []Fetched {
 	l.fetch, l.endFetch = ctx, cancel
 	l.late = false
 	l.mu.Unlock()
-	l.arrived.Notify()
-	for {
-		offered := l.offered.Next()
-		fetched := l.takeOffers(ctx)
-		if fetched != nil || !wait.For(ctx, offered, untilWoken) {
-			return fetched
+	l.Arrived.Notify()
+	await(ctx, &l.offered, func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if ctx.Err() == nil && len(l.offers) > 0 {
+			fetched, l.offers = l.offers, nil
+			cancel()
 		}
-	}
-}
-
-func (l *loop) takeOffers(fetch context.Context) (fetched []Fetched) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if fetch.Err() != nil || len(l.offers) == 0 {
-		return nil
-	}
-	for _, t := range l.offers {
-		fetched = append(fetched, t.Fetched)
-	}
-	l.offers = nil
-	l.endFetch()
+		return fetched != nil
+	})
 	return fetched
 }
 
@@ -114,7 +102,9 @@ func (e *Engine) Process(ctx context.Context, number int64) (Ending, error) {
 	if t == nil {
 		return Ending{}, ErrUnknownTicket
 	}
-	l.startOnce(t, false)
+	if t.overdue.Stop() {
+		e.runner.startReserved(t.attempt, false)
+	}
 	select {
 	case <-t.ended:
 		return t.ending, nil
@@ -123,21 +113,15 @@ func (e *Engine) Process(ctx context.Context, number int64) (Ending, error) {
 	}
 }
 
-func (l *loop) startOnce(t *ticket, overdue bool) {
+// startOverdue starts an attempt that Process has not come for.
+func (l *loop) startOverdue(t *ticket) {
 	l.mu.Lock()
-	a := t.unstarted
-	t.unstarted = nil
-	unfetched := slices.Contains(l.offers, t)
-	l.offers = slices.DeleteFunc(l.offers, func(offer *ticket) bool { return offer == t })
-	late := overdue && a != nil && !unfetched
-	l.late = l.late || late
+	unfetched := slices.Contains(l.offers, t.Fetched)
+	l.offers = slices.DeleteFunc(l.offers, func(offer Fetched) bool { return offer == t.Fetched })
+	l.late = l.late || !unfetched
 	l.mu.Unlock()
-	if a != nil {
-		l.runner.startReserved(a, unfetched)
-	}
-	if late {
-		l.arrived.Notify() // The claimer may be leaving jobs to the loop.
-	}
+	l.runner.startReserved(t.attempt, unfetched)
+	l.Arrived.Notify() // The claimer may be leaving jobs to the loop.
 }
 
 // offer keeps attempts for Fetch and Process, for as long as patience lasts.
@@ -148,11 +132,11 @@ func (l *loop) offer(attempts []*attempt, patience time.Duration) {
 	for _, a := range attempts {
 		// A counter would give a restarted worker its predecessor's numbers. JavaScript shows 53 bits exactly.
 		fetched := Fetched{ID: a.Job.ID, Kind: a.Job.Kind, Attempt: a.Job.Attempt, Ticket: rand.Int64N(1 << 53), Timeout: a.Timeout}
-		t := &ticket{Fetched: fetched, unstarted: a, ended: make(chan struct{})}
+		t := &ticket{Fetched: fetched, attempt: a, ended: make(chan struct{})}
 		a.ticket = t
+		t.overdue = time.AfterFunc(patience, func() { l.startOverdue(t) })
 		l.tickets[t.Ticket] = t
-		l.offers = append(l.offers, t)
-		time.AfterFunc(patience, func() { l.startOnce(t, true) })
+		l.offers = append(l.offers, fetched)
 	}
 	l.offered.Notify()
 }
@@ -165,6 +149,7 @@ func (l *loop) noteEnding(t *ticket, ending Ending) {
 	if t == nil {
 		return
 	}
+	t.attempt = nil // Its result need not be kept.
 	t.ending = ending
 	close(t.ended)
 	time.AfterFunc(keepEnding, func() {

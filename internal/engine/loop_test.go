@@ -131,7 +131,6 @@ func TestJobsRunAtOnceWhereTheLoopIsNotWanted(t *testing.T) {
 	away.LoopAnswers = func() bool { return false }
 	for _, o := range []Options{options(succeed), withLoop(DispatchDirect, succeed), away} {
 		inBubble(t, func(t *testing.T, q *fakeQueue) {
-			o.Shared = nil
 			w := q.connect().run(t, o)
 			w.runLoop(t)
 			w.enqueue(1, 2)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
@@ -13,29 +12,7 @@ import (
 	"github.com/canaryq/canaryq/jobs"
 )
 
-// output is what a handler has to say besides its error. It has a mutex of its own,
-// as the handler's goroutines may outlive the attempt.
-type output struct {
-	mu       sync.Mutex
-	result   jobctx.Result
-	progress json.RawMessage // Not yet stored.
-	// finishes says that the handler has made the job done in a transaction of its own, which may not commit.
-	finishes bool
-}
-
-var _ jobctx.Attempt = (*attempt)(nil)
-
-func (a *attempt) SetResult(result jobctx.Result) {
-	a.output.mu.Lock()
-	defer a.output.mu.Unlock()
-	a.output.result = result
-}
-
-func (a *attempt) ReportProgress(progress json.RawMessage) {
-	a.output.mu.Lock()
-	defer a.output.mu.Unlock()
-	a.output.progress = progress
-}
+func (a *attempt) Output() *jobctx.Output { return &a.output }
 
 func (a *attempt) SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage) error {
 	// A handler that is told to stop may save its place first.
@@ -55,16 +32,8 @@ func (a *attempt) Finish(write func(id string, token int64) error) error {
 		return fmt.Errorf("%w: jobs.FinishIn does not apply to an adopted table; update the job's row in the transaction instead",
 			errors.ErrUnsupported)
 	}
-	a.output.mu.Lock()
-	a.output.finishes = true
-	a.output.mu.Unlock()
+	a.finishes.Store(true)
 	return write(a.Job.ID, a.Token)
-}
-
-func (a *attempt) finishesItself() bool {
-	a.output.mu.Lock()
-	defer a.output.mu.Unlock()
-	return a.output.finishes
 }
 
 var errNotCommitted = errors.New("the handler called jobs.FinishIn and returned nil, but its transaction did not commit")
@@ -72,13 +41,10 @@ var errNotCommitted = errors.New("the handler called jobs.FinishIn and returned 
 // success is the outcome of a handler that returned nil. If it finished the job
 // itself, that is a failure, which the store takes only if the lease is still there.
 func (a *attempt) success() store.Outcome {
-	a.output.mu.Lock()
-	result, finishes := a.output.result, a.output.finishes
-	a.output.mu.Unlock()
-	if finishes {
+	if a.finishes.Load() {
 		return toRecord(a.lease(), rules.Decide(rules.Attempt{Job: a.Job, Err: errNotCommitted}))
 	}
-	return store.Outcome{Lease: a.lease(), Ending: store.Done, Result: result}
+	return store.Outcome{Lease: a.lease(), Ending: store.Done, Result: a.output.Result.Take()}
 }
 
 // storeProgress writes the latest reports. One that is lost is made good by the next.
@@ -86,13 +52,11 @@ func storeProgress(ctx context.Context, table store.Table, attempts []*attempt) 
 	var leases []store.Lease
 	var reports []json.RawMessage
 	for _, a := range attempts {
-		a.output.mu.Lock()
-		if a.output.progress != nil {
+		progress := a.output.Progress.Take()
+		if progress != nil {
 			leases = append(leases, a.lease())
-			reports = append(reports, a.output.progress)
-			a.output.progress = nil
+			reports = append(reports, progress)
 		}
-		a.output.mu.Unlock()
 	}
 	if len(leases) == 0 {
 		return nil

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -8,80 +10,67 @@ import (
 	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/wait"
 )
 
 // A pacer says how many jobs each route may have, by its cap and by how its handler has fared.
-// The rest of the engine reaches gates, caps and hangs only through it.
 type pacer struct {
-	*Options
-	arrived *wait.Signal
-
-	mu    sync.Mutex
-	gates gates
-	caps  caps
-	hangs hangs
+	*Engine
+	mu sync.Mutex // Guards what changes in the routes.
 }
 
-// A plan is the claims that may fill the free slots.
-type plan struct {
-	probes   map[string]int // How many jobs each route that is not open may have.
-	nextTry  time.Duration  // Until the next of those may have any.
-	separate []string       // Open routes that need a claim of their own, for their caps.
-	common   store.KindFilter
+// A share is one claim of a round: for a single route, or the common one for all that are open.
+type share struct {
+	route *route // Nil for the common claim.
+	kinds store.KindFilter
+	limit int
+	probe bool // The route is not open.
 }
 
-func (p *pacer) plan(free int) (next plan) {
+// plan lists a round's claims. The probes go first, and the others take turns to come next, so that none is starved.
+func (p *pacer) plan(r *round) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	next.probes, next.nextTry = p.gates.dueForTries(min(free, p.Concurrency))
-	next.common = p.Routes.filter(func(route string) bool { return p.gates.isOpen(route) && !p.caps.isSeparate(route) })
-	for route := range p.caps {
-		if p.gates.isOpen(route) && p.caps.isSeparate(route) {
-			next.separate = append(next.separate, route)
+	var turns []share
+	for key, route := range p.routes {
+		if route.joinsCommonClaim() {
+			continue
+		}
+		r.holdsJobs = true
+		own := share{route: route, kinds: p.Routes.filter(func(other string) bool { return other == key })}
+		own.limit = route.Concurrency - route.taken
+		if route.gate.pace == open {
+			turns = append(turns, own)
+			continue
+		}
+		tries, next := route.gate.tries(min(r.free, p.Concurrency))
+		r.nextTry = min(r.nextTry, next)
+		if tries > 0 {
+			own.limit = min(own.limit, tries)
+			own.probe = true
+			r.shares = append(r.shares, own)
 		}
 	}
-	slices.Sort(next.separate)
-	return next
+	slices.SortFunc(turns, func(a, b share) int { return cmp.Compare(a.route.kind, b.route.kind) })
+	turns = append(turns, share{kinds: p.Routes.filter(func(key string) bool { return p.routes[key].joinsCommonClaim() }), limit: r.free})
+	first := r.number % len(turns)
+	r.shares = slices.Concat(r.shares, turns[first:], turns[:first])
 }
 
-// holdsJobs reports whether any route is kept out of the common claim.
-func (p *pacer) holdsJobs() bool {
+func (p *pacer) isOpen(route *route) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for route := range p.gates {
-		if !p.gates.isOpen(route) || p.caps.isSeparate(route) {
-			return true
-		}
+	return route.gate.pace == open
+}
+
+// noteClaim takes in how many jobs a claim for one route found, of those that it asked for.
+func (p *pacer) noteClaim(s share, claimed, asked int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.probe && claimed > 0 {
+		s.route.gate.letThrough(time.Now(), p.Concurrency)
 	}
-	return false
-}
-
-func (p *pacer) isOpen(route string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.gates.isOpen(route)
-}
-
-// room is how many of the wanted jobs a route's cap allows.
-func (p *pacer) room(route string, wanted int) int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if c := p.caps[route]; c != nil {
-		return min(wanted, c.most-c.taken)
-	}
-	return wanted
-}
-
-// noteClaim takes in what a claim for one route found.
-func (p *pacer) noteClaim(route string, probed, ranDry bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if probed {
-		p.gates[route].letThrough(time.Now(), p.Concurrency)
-	}
-	if ranDry {
-		p.caps.ranDry(route)
+	if claimed < asked {
+		s.route.separate = false
 	}
 }
 
@@ -89,34 +78,42 @@ func (p *pacer) noteClaim(route string, probed, ranDry bool) {
 func (p *pacer) admit(a *attempt) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	route := a.route
 	if a.probe {
-		p.gates[a.route].probes++
+		route.gate.probes++
 	}
-	return p.caps.take(a)
+	route.taken++
+	route.separate = route.separate || route.taken >= route.Concurrency
+	return route.taken <= route.Concurrency
 }
 
 func (p *pacer) release(a *attempt) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if a.probe {
-		p.gates[a.route].probes--
+		a.route.gate.probes--
 	}
-	if p.caps.free(a) {
-		p.arrived.Notify()
+	if a.route.taken == a.route.Concurrency {
+		p.Arrived.Notify()
 	}
+	a.route.taken--
 }
 
 // judge learns from how an attempt ended. It returns the decision, which a refusal may soften, and the job's new setbacks.
 func (p *pacer) judge(a *attempt, decision rules.Decision, timedOut bool, lastStart int64) (rules.Decision, store.Setbacks) {
+	if a.unreadable != nil { // The handler never saw it.
+		return decision, store.Setbacks{}
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.hangs.note(a.route, a.Job.ID, timedOut)
-	gate := p.gates[a.route]
+	a.route.hang.note(a.Job.ID, timedOut)
+	gate := &a.route.gate
 	switch {
 	case decision.Refusal.Kind != rules.NotRefused:
 		setbacks, free := gate.refused(a, decision.Refusal, lastStart)
 		if free {
-			decision = rules.Decision{Outcome: rules.Released, Delay: freeDelay(setbacks, decision.Refusal)}
+			decision.Outcome, decision.Error = rules.Released, ""
+			decision.Delay = freeDelay(setbacks, decision.Refusal)
 		}
 		return decision, setbacks
 	case decision.Outcome == rules.Released || decision.Outcome == rules.Cancelled: // Nothing was learnt.
@@ -128,15 +125,33 @@ func (p *pacer) judge(a *attempt, decision rules.Decision, timedOut bool, lastSt
 	return decision, store.Setbacks{}
 }
 
-func (p *pacer) report(work *health.Work, running map[string]bool) {
-	for route := range running {
-		if find := p.Routes[route].Unpolled; find != nil && work.Unpolled.TaskQueue == "" {
-			work.Unpolled = find()
-		}
-	}
+// report adds the oldest outage and hang, the rests and the full caps.
+func (p *pacer) report(work *health.Work, running map[*route]bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	work.HandlerDownSince, work.Holds.Rests = p.gates.report(running)
-	work.HandlerHungSince = p.hangs.since(running)
-	work.Holds.FullKinds = p.caps.full()
+	for _, kind := range slices.Sorted(maps.Keys(p.routes)) {
+		route := p.routes[kind]
+		if !running[route] {
+			route.gate.expire()
+			route.hang.expire()
+		} else if route.Unpolled != nil {
+			work.Unpolled = cmp.Or(work.Unpolled, route.Unpolled())
+		}
+		work.HandlerDownSince = earlier(work.HandlerDownSince, route.gate.downSince)
+		work.HandlerHungSince = earlier(work.HandlerHungSince, route.hang.since)
+		if route.gate.pace == ramping && time.Now().Before(route.gate.nextTry) {
+			work.Holds.Rests = append(work.Holds.Rests, health.Rest{Kind: kind, Until: route.gate.nextTry.UTC()})
+		}
+		if route.taken >= route.Concurrency {
+			work.Holds.FullKinds = append(work.Holds.FullKinds, kind)
+		}
+	}
+}
+
+// earlier takes zero for never.
+func earlier(a, b time.Time) time.Time {
+	if b.IsZero() || !a.IsZero() && a.Before(b) {
+		return a
+	}
+	return b.UTC()
 }

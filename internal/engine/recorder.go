@@ -8,6 +8,7 @@ import (
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 const recordAgainAfter, recordAgainWithin = 500 * time.Millisecond, 5 * time.Second
@@ -16,10 +17,7 @@ const recordAgainAfter, recordAgainWithin = 500 * time.Millisecond, 5 * time.Sec
 // grow with the load and a lone job waits for nothing. An outcome that does not
 // go through is kept, with its lease, and tried until it does.
 type recorder struct {
-	*Options
-	runner   *runner
-	leases   *leases
-	promoter *service
+	*Engine
 	added    alarm
 	recorded wait.Signal // Fires after each write, which frees room in any limit.
 
@@ -83,17 +81,13 @@ func (r *recorder) record(ctx context.Context, retry bool) (remain int, halted b
 	settled := make([]*attempt, 0, len(batch))
 	var failure *health.Failure
 	for table, attempts := range byTable(batch) {
-		outcomes := make([]store.Outcome, len(attempts))
-		for i, a := range attempts {
-			outcomes[i] = a.toWrite()
-		}
-		for i, written := range table.Finish(ctx, outcomes) {
+		for i, written := range table.Finish(ctx, xslices.Map(attempts, (*attempt).toWrite)) {
 			a := attempts[i]
 			if a.recorded != nil && written.Status == store.Recorded {
 				a.recorded(ctx)
 			}
 			if written.Awaited {
-				r.promoter.want(true)
+				r.Promote()
 			}
 			if written.Note != "" {
 				r.Logger.WarnContext(ctx, "job is done, but its result was dropped", "job", a.Job.ID, "note", written.Note)

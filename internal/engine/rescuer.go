@@ -21,9 +21,10 @@ func (l *leases) rescue(ctx context.Context, table store.Table) error {
 		if l.has(lease.Lease) {
 			continue
 		}
-		most := cmp.Or(lease.MaxAttempts, l.Routes.lookup(lease.Kind).MaxAttempts, l.MaxAttempts)
+		handling := cmp.Or(l.routeOf(lease.Kind), &route{}) // Any worker rescues any kind.
+		most := cmp.Or(lease.MaxAttempts, handling.MaxAttempts, l.MaxAttempts)
 		job := jobs.Job{ID: lease.ID, Kind: lease.Kind, Attempt: lease.Attempt, MaxAttempts: most}
-		a := &attempt{Claimed: store.Claimed{Job: job, Token: lease.Token}, table: table}
+		a := &attempt{Claimed: store.Claimed{Job: job, Token: lease.Token}, table: table, route: handling}
 		if endsByCallback(lease) {
 			a.outcome = new(l.callbacks.end(a, lease).AsRescue())
 		} else {

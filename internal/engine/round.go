@@ -19,12 +19,16 @@ const (
 
 // A round is one try at filling the free slots, which may take several claims.
 type round struct {
-	plan
+	number    int
 	table     store.Table
 	free      int
 	continues bool // No job is known to have arrived since the last round.
 	// patience, unless zero, says that its jobs are for the loop, and how long they may wait for that.
 	patience time.Duration
+
+	shares    []share
+	holdsJobs bool          // A gate or a cap keeps some jobs out of it.
+	nextTry   time.Duration // Until a gate or a rate may let more through.
 
 	claimed int
 	full    bool // A claim got all that it asked for, or was told that more is waiting.
@@ -33,58 +37,33 @@ type round struct {
 	blocked <-chan struct{}
 }
 
-// fill claims first what each paced route may have, and the rest for the routes that are open.
-func (c *claimer) fill(ctx context.Context) (err error) {
+// fill makes the claims that the pacer plans.
+func (c *claimer) fill(ctx context.Context) error {
 	r := &c.round
-	r.plan = c.pacer.plan(r.free)
-	for route, limit := range r.probes {
-		err = c.claimRoute(ctx, route, limit, true)
-		if err != nil {
+	c.pacer.plan(r)
+	for _, s := range r.shares {
+		s.limit = min(s.limit, r.free-r.claimed, c.batchLimit)
+		if s.limit <= 0 || s.kinds.Only && len(s.kinds.Kinds) == 0 {
+			continue
+		}
+		if err := c.claim(ctx, s); err != nil {
 			return err
 		}
 	}
-	// The separate claims and the common one take turns to go first, so that none is starved.
-	c.turn++
-	for i := 0; i <= len(r.separate) && err == nil && r.claimed < r.free; i++ {
-		next := (c.turn + i) % (len(r.separate) + 1)
-		if next < len(r.separate) {
-			err = c.claimRoute(ctx, r.separate[next], r.free, false)
-		} else if !r.common.Only || len(r.common.Kinds) > 0 {
-			continues := r.continues && len(r.probes)+len(r.separate) == 0
-			err = c.claim(ctx, store.ClaimRequest{Limit: r.free - r.claimed, Kinds: r.common, Continues: continues}, false)
-		}
-	}
-	return err
-}
-
-// claimRoute claims for one route, within its cap.
-func (c *claimer) claimRoute(ctx context.Context, route string, limit int, probe bool) error {
-	r := &c.round
-	before := r.claimed
-	limit = c.pacer.room(route, min(limit, r.free-before))
-	if limit == 0 {
-		return nil
-	}
-	err := c.claim(ctx, store.ClaimRequest{Limit: limit, Kinds: c.Routes.filter(func(key string) bool { return key == route })}, probe)
-	probed := probe && r.claimed > before
-	c.pacer.noteClaim(route, probed, r.claimed-before < limit && r.blocked == nil)
-	if probed {
-		r.nextTry = min(r.nextTry, rampStep)
-	}
-	return err
+	return nil
 }
 
 // claim makes one claim, and starts each of its jobs or gives it back.
-func (c *claimer) claim(ctx context.Context, request store.ClaimRequest, probe bool) error {
+func (c *claimer) claim(ctx context.Context, s share) error {
 	r := &c.round
-	request.Limit, request.Inline, r.blocked = c.Shared.beginClaim(min(request.Limit, c.batchLimit), c.payloadSize)
+	var outlook store.Outlook
+	request := store.ClaimRequest{
+		Kinds: s.kinds, Lease: c.Lease, Worker: c.Worker, Continues: r.continues && len(r.shares) == 1, Outlook: &outlook,
+	}
+	request.Limit, request.Inline, r.blocked = c.Shared.beginClaim(s.limit, c.payloadSize)
 	if r.blocked != nil {
 		return nil
 	}
-	var outlook store.Outlook
-	request.Outlook = &outlook
-	request.Lease = c.Lease
-	request.Worker = c.Worker
 	request.Brief = c.runner.beginClaim()
 	c.mu.Lock()
 	request.Passing = slices.ContainsFunc(c.head, func(job health.Waiting) bool { return !request.Kinds.Admits(job.Kind) })
@@ -93,7 +72,13 @@ func (c *claimer) claim(ctx context.Context, request store.ClaimRequest, probe b
 	began := time.Now()
 	// Once sent, a claim may commit, so its answer is always waited for.
 	claimed, err := r.table.Claim(context.WithoutCancel(ctx), request)
-	ready, large, suspects := c.hold(claimed, began, probe)
+	if s.route != nil {
+		c.pacer.noteClaim(s, len(claimed), request.Limit)
+	}
+	if s.probe && len(claimed) > 0 {
+		r.nextTry = min(r.nextTry, rampStep)
+	}
+	ready, large, suspects := c.hold(claimed, began, s.probe)
 	c.noteClaim(request, len(claimed), began, err)
 	if !c.loop.noteClaim(len(claimed)) {
 		r.patience = 0
@@ -145,7 +130,7 @@ func (c *claimer) noteClaim(request store.ClaimRequest, claimed int, began time.
 		c.limitedAt = c.lastClaim
 	}
 	// Jobs that a limit, a gate or a cap holds were not passed over.
-	if err == nil && !full && len(r.probes) == 0 && !c.pacer.holdsJobs() && (!outlook.Limited || outlook.PassedOver) {
+	if err == nil && !full && !r.holdsJobs && (!outlook.Limited || outlook.PassedOver) {
 		c.shortClaim = began
 	}
 }
@@ -164,11 +149,11 @@ func (c *claimer) hold(claimed []store.Claimed, claimedAt time.Time, probe bool)
 	var crashed int
 	attempts := make([]*attempt, len(claimed))
 	for i, job := range claimed {
-		key := c.Routes.keyOf(job.Job.Kind)
-		job.Job.MaxAttempts = cmp.Or(job.Job.MaxAttempts, c.Routes[key].MaxAttempts, c.MaxAttempts)
-		job.Timeout = cmp.Or(job.Timeout, c.Routes[key].Timeout, c.JobTimeout)
+		route := c.routeOf(job.Job.Kind)
+		job.Job.MaxAttempts = cmp.Or(job.Job.MaxAttempts, route.MaxAttempts)
+		job.Timeout = cmp.Or(job.Timeout, route.Timeout)
 		attempts[i] = &attempt{
-			Claimed: job, table: c.round.table, route: key, serverURL: c.ServerURL, leaseEnds: claimedAt.Add(c.Lease),
+			Claimed: job, table: c.round.table, route: route, serverURL: c.ServerURL, leaseEnds: claimedAt.Add(c.Lease),
 			probe: probe, prefetched: c.runner.prefetch.active.Load(),
 		}
 		if job.Setbacks.Crashes > 0 {
@@ -180,6 +165,7 @@ func (c *claimer) hold(claimed []store.Claimed, claimedAt time.Time, probe bool)
 	for _, a := range attempts {
 		switch {
 		case !c.pacer.admit(a):
+			c.round.holdsJobs = true
 			c.runner.giveBack(a)
 		case runsAlone(a, crashed):
 			a.dropInput()

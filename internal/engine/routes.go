@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -35,14 +37,36 @@ func (r Routes) Kinds() []string {
 	return slices.AppendSeq([]string{}, maps.Keys(r))
 }
 
-func (r Routes) keyOf(kind string) string {
-	if _, own := r[kind]; own {
-		return kind
-	}
-	return AnyKind
+// A route is a [Route] with the engine's settings filled in, and how its jobs have fared.
+type route struct {
+	Route
+	kind  string
+	gate  gate
+	hang  hang
+	taken int // Of its Concurrency, which is its cap.
+	// A claim for one kind may have to pass over a long line of others. So a kind is
+	// claimed with the rest until a claim fills its cap. Any excess is given back,
+	// and the kind is then separate until it runs out of jobs.
+	separate bool
 }
 
-func (r Routes) lookup(kind string) Route { return r[r.keyOf(kind)] }
+func newRoutes(o Options) map[string]*route {
+	routes := map[string]*route{}
+	for kind, r := range o.Routes {
+		r.MaxAttempts = cmp.Or(r.MaxAttempts, o.MaxAttempts)
+		r.Timeout = cmp.Or(r.Timeout, o.JobTimeout)
+		if r.Concurrency <= 0 || r.Concurrency >= o.Concurrency {
+			r.Concurrency = math.MaxInt
+		}
+		routes[kind] = &route{Route: r, kind: kind}
+	}
+	return routes
+}
+
+func (r *route) joinsCommonClaim() bool { return r.gate.pace == open && !r.separate }
+
+// routeOf returns nil for a kind that has no handler.
+func (e *Engine) routeOf(kind string) *route { return cmp.Or(e.routes[kind], e.routes[AnyKind]) }
 
 // filter admits the kinds whose routes are open.
 func (r Routes) filter(open func(key string) bool) store.KindFilter {

@@ -23,20 +23,14 @@ import (
 // they were prefetched. Growing a fresh stack for each job is slow, so a goroutine that finishes
 // a job takes the next. One spare is always on its way, so that no job waits behind a slow handler.
 type runner struct {
-	*Options
-	loop      *loop
-	pacer     *pacer
-	recorder  *recorder
-	leases    *leases
-	callbacks *callbacks
-	values    context.Context // What handlers inherit.
-	roomMade  alarm
+	*Engine
+	values   context.Context // What handlers inherit.
+	roomMade alarm
 
 	mu           sync.Mutex
 	pending      []*attempt
-	spare        bool // A goroutine is on its way to the first pending job.
-	running      int
-	reserved     int        // Slots of the jobs that wait for the loop.
+	spare        bool       // A goroutine is on its way to the first pending job.
+	running      int        // With the jobs that wait for the loop, whose slots are kept.
 	ended        []*attempt // Kept from the recorder while more jobs can begin, so that writes are large.
 	setAside     int        // Outcomes that could not be written.
 	halted       bool       // Outcomes are being lost.
@@ -56,7 +50,7 @@ func (r *runner) room() int {
 	if r.halted {
 		return 0
 	}
-	return min(r.Concurrency-r.running-r.reserved, 2*r.Concurrency-r.unrecorded()+len(r.pending))
+	return min(r.Concurrency-r.running, 2*r.Concurrency-r.unrecorded()+len(r.pending))
 }
 
 // mostSetAside is how many outcomes may be refused by their own rows before they hold up other jobs.
@@ -86,13 +80,13 @@ func (r *runner) add(attempts []*attempt) {
 func (r *runner) reserve(slots int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.reserved += slots
+	r.running += slots
 }
 
 func (r *runner) startReserved(a *attempt, direct bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.reserved--
+	r.running--
 	if a.unwanted {
 		r.dropPending(a)
 		r.loop.noteEnding(a.ticket, Ending{Outcome: rules.Released})
@@ -155,7 +149,10 @@ func (r *runner) begin(a *attempt, direct bool) jobs.Job {
 	a.ctx = jobContext{values: r.values, deadline: a.began.Add(a.Timeout), attempt: a}
 	a.abandonAt = a.ctx.deadline.Add(cancelGrace)
 	r.running++
-	r.tally.start(direct)
+	r.tally.Started++
+	if direct {
+		r.tally.Direct++
+	}
 	job := a.Job
 	a.dropInput()
 	return job
@@ -175,7 +172,11 @@ func (r *runner) call(a *attempt, job jobs.Job) {
 		span.End()
 		a.ctx.release()
 	}()
-	err = rules.Call(ctx, r.Routes[a.route].Handler, job)
+	if a.unreadable != nil {
+		err = a.unreadable
+		return
+	}
+	err = rules.Call(ctx, a.route.Handler, job)
 }
 
 // giveBack returns jobs that have not begun to their places in line.
@@ -240,7 +241,7 @@ func (r *runner) drain(grace time.Duration) {
 	r.mu.Lock()
 	r.dropPrefetched()
 	r.mu.Unlock()
-	if !r.await(grace, func() bool { return r.running+r.reserved+len(r.pending) == 0 }) {
+	if !r.await(grace, func() bool { return r.running+len(r.pending) == 0 }) {
 		r.interrupt(jobs.ErrShutdown, r.leases.own()...)
 	}
 	if !r.await(cancelGrace+flushGrace, func() bool { return r.leases.count() == 0 }) {

@@ -1,17 +1,19 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/cron"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -39,128 +41,76 @@ type Scheduler struct {
 	Admits func(queue string) bool
 	Logger *slog.Logger
 
-	mu     sync.Mutex
-	states map[scheduleKey]*scheduleState // Nil unless it is running.
-	// problem is why the schedules cannot be read.
-	problem string
+	states     atomic.Pointer[map[queues.DueSchedule]*scheduleState] // Nil unless it is running.
+	unreadable problem
 }
 
-// A scheduleKey includes the times, so that a corrected schedule is tried at once.
-type scheduleKey struct{ queue, name, cron, zone string }
-
-// A scheduleState is kept while a schedule's statement is under way, and while it fails.
+// A scheduleState lasts while one tick is due, so a corrected schedule is tried at once.
 type scheduleState struct {
-	busy    bool
-	problem string
+	busy    atomic.Bool // Its statement is under way, or it is backing off.
 	backoff time.Duration
-	retryAt time.Time
+	problem problem
 }
 
 // Run ticks until ctx ends. Every tick falls on a whole second of the database's
 // clock, so one look at the start of each second is enough to be punctual.
 func (s *Scheduler) Run(ctx context.Context) {
-	s.setStates(map[scheduleKey]*scheduleState{})
-	defer s.setStates(nil)
+	s.states.Store(&map[queues.DueSchedule]*scheduleState{})
+	defer s.states.Store(nil)
 	connections := make(chan struct{}, tickConnections)
 	var running sync.WaitGroup
 	defer running.Wait()
-	var problem string
-	for {
+	for ctx.Err() == nil {
 		var now time.Time
 		var due []queues.DueSchedule
 		var err error
-		admitted := slices.DeleteFunc(slices.Clone(s.Queues), func(name string) bool { return !s.Admits(name) })
+		admitted := xslices.Filter(s.Queues, s.Admits)
 		if len(admitted) > 0 {
 			now, due, err = s.Timetable.Due(ctx, admitted)
 		}
-		nextSecond := time.After(time.Second - time.Duration(now.Nanosecond()))
-		problem = warnOfNew(ctx, s.Logger, "cannot read the schedules, so none ticks", problem, err)
-		s.mu.Lock()
-		s.problem = problem
-		s.mu.Unlock()
-		if err == nil {
-			for _, schedule := range s.begin(due) {
-				running.Go(func() {
-					connections <- struct{}{}
-					defer func() { <-connections }()
-					s.end(ctx, schedule, s.advance(ctx, schedule, now))
-				})
+		s.unreadable.note(ctx, s.Logger, "cannot read the schedules, so none ticks", err)
+		if err != nil {
+			due = nil
+		}
+		states := map[queues.DueSchedule]*scheduleState{}
+		for _, schedule := range due {
+			state := cmp.Or((*s.states.Load())[schedule], &scheduleState{})
+			states[schedule] = state
+			if !state.busy.Swap(true) {
+				running.Go(func() { s.try(ctx, schedule, state, now, connections) })
 			}
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-nextSecond:
-		}
+		s.states.Store(&states)
+		wait.Sleep(ctx, time.Second-time.Duration(now.Nanosecond()))
 	}
 }
 
-func (s *Scheduler) setStates(states map[scheduleKey]*scheduleState) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.states = states
+func (s *Scheduler) try(ctx context.Context, schedule queues.DueSchedule, state *scheduleState, now time.Time, connections chan struct{}) {
+	defer state.busy.Store(false)
+	connections <- struct{}{}
+	err := s.advance(ctx, schedule, now)
+	<-connections
+	logger := s.Logger.With("queue", schedule.Queue, "schedule", schedule.Name)
+	state.problem.note(ctx, logger, "cannot make a schedule's job, and will try again", err)
+	if err != nil {
+		state.backoff = min(max(2*state.backoff, time.Second/2), maxTickBackoff)
+		wait.Sleep(ctx, state.backoff)
+	}
 }
 
 // Keeps reports whether the scheduler is making the jobs of a queue.
-func (s *Scheduler) Keeps(queue string) bool {
-	s.mu.Lock()
-	running := s.states != nil
-	s.mu.Unlock()
-	return running && s.Admits(queue)
-}
+func (s *Scheduler) Keeps(queue string) bool { return s.states.Load() != nil && s.Admits(queue) }
 
 // Problem says what a schedule's last try ran into, in words that are safe to send.
 func (s *Scheduler) Problem(queue, name string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for key, state := range s.states {
-		if key.queue == queue && key.name == name && state.problem != "" {
-			return state.problem
+	if states := s.states.Load(); states != nil {
+		for schedule, state := range *states {
+			if schedule.Queue == queue && schedule.Name == name {
+				return state.problem.String()
+			}
 		}
 	}
-	return s.problem
-}
-
-func keyOfSchedule(s queues.DueSchedule) scheduleKey {
-	return scheduleKey{s.Queue, s.Name, s.Cron, s.Zone}
-}
-
-// begin returns the schedules that are neither under way nor backing off after a failure.
-func (s *Scheduler) begin(due []queues.DueSchedule) []queues.DueSchedule {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var begun []queues.DueSchedule
-	stillDue := make(map[scheduleKey]bool, len(due))
-	for _, schedule := range due {
-		key := keyOfSchedule(schedule)
-		stillDue[key] = true
-		if s.states[key] == nil {
-			s.states[key] = &scheduleState{}
-		}
-		state := s.states[key]
-		if !state.busy && !time.Now().Before(state.retryAt) {
-			state.busy = true
-			begun = append(begun, schedule)
-		}
-	}
-	maps.DeleteFunc(s.states, func(key scheduleKey, state *scheduleState) bool { return !state.busy && !stillDue[key] })
-	return begun
-}
-
-func (s *Scheduler) end(ctx context.Context, schedule queues.DueSchedule, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	key := keyOfSchedule(schedule)
-	if err == nil {
-		delete(s.states, key)
-		return
-	}
-	state := s.states[key]
-	logger := s.Logger.With("queue", schedule.Queue, "schedule", schedule.Name)
-	state.problem = warnOfNew(ctx, logger, "cannot make a schedule's job, and will try again", state.problem, err)
-	state.backoff = min(max(2*state.backoff, time.Second/2), maxTickBackoff)
-	state.busy = false
-	state.retryAt = time.Now().Add(state.backoff)
+	return s.unreadable.String()
 }
 
 // A timesError is a stored expression that gives no next run.
@@ -190,19 +140,24 @@ func (s *Scheduler) advance(ctx context.Context, schedule queues.DueSchedule, no
 	return s.Timetable.Tick(ctx, schedule, ticks, next)
 }
 
-// warnOfNew logs err unless it was the last problem too, and returns it as the
-// last. It leaves an outage to the monitor, which is already reporting it.
-func warnOfNew(ctx context.Context, logger *slog.Logger, message, last string, err error) string {
+// A problem is what the last try at something ran into, or "".
+type problem struct{ text atomic.Pointer[string] }
+
+// note logs err unless it was the last problem too. It leaves an outage to the monitor, which is already reporting it.
+func (p *problem) note(ctx context.Context, logger *slog.Logger, message string, err error) {
 	if err == nil || ctx.Err() != nil {
-		return ""
+		p.text.Store(nil)
+		return
 	}
 	failure := store.Classify(err)
 	_, unreadable := errors.AsType[timesError](err)
 	if unreadable {
 		failure.Detail = "its cron expression and zone give no next run: " + err.Error()
 	}
-	if failure.Detail != last && (unreadable || failure.Cause != queue.NoConnection) {
+	if failure.Detail != p.String() && (unreadable || failure.Cause != queue.NoConnection) {
 		logger.WarnContext(ctx, message, "error", failure.Detail)
 	}
-	return failure.Detail
+	p.text.Store(&failure.Detail)
 }
+
+func (p *problem) String() string { return *cmp.Or(p.text.Load(), new("")) }

@@ -122,15 +122,11 @@ func (s *Shared) holds() (clearing, full bool) {
 
 // await calls holds, under the mutex, until it is true or ctx ends.
 func (s *Shared) await(ctx context.Context, holds func() bool) bool {
-	for {
+	return await(ctx, &s.freed, func() bool {
 		s.mu.Lock()
-		ok := holds()
-		freed := s.freed.Next()
-		s.mu.Unlock()
-		if ok || !wait.For(ctx, freed, untilWoken) {
-			return ok
-		}
-	}
+		defer s.mu.Unlock()
+		return holds()
+	})
 }
 
 func takeTurn(ctx context.Context, turn chan struct{}) bool {

@@ -22,13 +22,6 @@ func (t Tally) Since(earlier Tally) Tally {
 	return Tally{t.Started - earlier.Started, t.Done - earlier.Done, t.Failed - earlier.Failed, t.Direct - earlier.Direct}
 }
 
-func (t *Tally) start(direct bool) {
-	t.Started++
-	if direct {
-		t.Direct++
-	}
-}
-
 // Tally counts the attempts since the engine was made.
 func (e *Engine) Tally() Tally {
 	e.runner.mu.Lock()
@@ -86,7 +79,7 @@ func (r *runner) isFailing() bool {
 }
 
 // report adds what the slots are doing, and returns the routes that have a job running.
-func (r *runner) report(work *health.Work, awaitingCallbacks []health.Run) map[string]bool {
+func (r *runner) report(work *health.Work) map[*route]bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	work.Slots = r.Concurrency
@@ -94,7 +87,7 @@ func (r *runner) report(work *health.Work, awaitingCallbacks []health.Run) map[s
 	work.LastTimedOut = r.lastTimedOut
 	work.Longest = map[string]time.Duration{}
 	now := time.Now()
-	routes := map[string]bool{}
+	routes := map[*route]bool{}
 	for _, a := range r.leases.own() {
 		if a.isRunning() {
 			work.Running = append(work.Running, health.Run{Kind: a.Job.Kind, Took: now.Sub(a.began)})
@@ -103,6 +96,6 @@ func (r *runner) report(work *health.Work, awaitingCallbacks []health.Run) map[s
 		}
 	}
 	work.Attempts = r.endings.Attempts()
-	work.Streaks = r.endings.Streaks(slices.Concat(work.Running, awaitingCallbacks))
+	work.Streaks = r.endings.Streaks(slices.Concat(work.Running, r.callbacks.awaited()))
 	return routes
 }

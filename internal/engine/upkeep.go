@@ -41,18 +41,18 @@ func (s *service) run(ctx context.Context, source Source) {
 }
 
 // prune removes the jobs that have outlived their retention, until ctx ends.
-func prune(ctx context.Context, o *Options) {
-	period := max(min(o.Keep.Done, o.Keep.Dead, time.Minute), time.Second)
+func (e *Engine) prune(ctx context.Context) {
+	period := max(min(e.Keep.Done, e.Keep.Dead, time.Minute), time.Second)
 	for pause := time.Second; wait.Sleep(ctx, pause); pause = period {
-		table, admitted := o.Source.Table()
+		table, admitted := e.Source.Table()
 		if !admitted {
 			continue
 		}
-		pruner := table.Pruner(o.Keep)
+		pruner := table.Pruner(e.Keep)
 		for {
 			began := time.Now()
 			more, err := pruner.Next(ctx)
-			store.WarnOfRefusal(o.Logger, "cannot remove old jobs", err)
+			store.WarnOfRefusal(e.Logger, "cannot remove old jobs", err)
 			if !more || !wait.Sleep(ctx, time.Since(began)) { // The rest leaves the database to the jobs.
 				break
 			}

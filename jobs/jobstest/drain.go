@@ -84,7 +84,7 @@ func (d *drainer) drain(ctx context.Context, logger *slog.Logger) error {
 		}
 		e := engine.New(engine.Options{
 			Source: source{queues.Table(d.db, settings)}, Keep: store.Retention{Done: forever, Dead: forever}, Worker: "jobstest",
-			Concurrency: 1,
+			Concurrency: 1, Shared: engine.NewShared(engine.DefaultPayloadMemory),
 			MaxAttempts: rules.DefaultMaxAttempts, Lease: time.Minute, JobTimeout: 10 * time.Minute, Routes: d.routes, Logger: logger,
 			Observer: unobserved{},
 		})

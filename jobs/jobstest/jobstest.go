@@ -68,11 +68,16 @@ func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware 
 	noBackoff := func(jobs.Job) time.Duration { return 0 }
 	decision := rules.Decide(rules.Attempt{Job: job, Err: err, Retry: noBackoff})
 	result := Result{Outcome: outcomes[decision.Outcome], Err: err, Delay: decision.Delay}
+	result.Progress = said.output.Progress.Take()
+	result.Checkpoint = said.checkpoint.Take()
 	kind := decision.Refusal.Kind
 	if kind == rules.Down || kind == rules.Throttled {
 		result.Outcome = HeldBack
 	}
-	said.fill(&result)
+	if result.Outcome == Done {
+		kept := said.output.Result.Take()
+		result.Value, result.Note = kept.JSON, kept.Note
+	}
 	return result
 }
 

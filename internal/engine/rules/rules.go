@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
@@ -54,6 +56,8 @@ type Decision struct {
 	Outcome Outcome
 	Delay   time.Duration // Until it may run again.
 	Error   string        // Stored with a failure.
+	// Class names a failure for an alert, as "HTTP 500" does. An error's text may quote the payload, so none of it is used.
+	Class string
 	// Refusal, if there is one, may spare the job this failure: that depends on how other jobs fare.
 	Refusal Refusal
 }
@@ -95,14 +99,16 @@ func Decide(a Attempt) (decision Decision) {
 	case errors.Is(a.Interruption, jobs.ErrShutdown), errors.Is(a.Interruption, jobs.ErrLeaseLost):
 		return Decision{Outcome: Released}
 	case errors.Is(a.Interruption, jobs.ErrTimedOut):
-		return failure(a.Job, a.Retry, fmt.Errorf("timed out after %s: %w", a.Timeout, a.Err))
+		decision = failure(a.Job, a.Retry, fmt.Errorf("timed out after %s: %w", a.Timeout, a.Err))
+		decision.Class = "a timeout"
+		return decision
 	default:
 		return failure(a.Job, a.Retry, a.Err)
 	}
 }
 
 func failure(job jobs.Job, retry jobs.RetryPolicy, err error) Decision {
-	decision := Decision{Outcome: Retry, Error: err.Error(), Refusal: refusalOf(err)}
+	decision := Decision{Outcome: Retry, Error: err.Error(), Class: classOf(err), Refusal: refusalOf(err)}
 	after, asked := errors.AsType[*jobs.RetryAfterError](err)
 	switch {
 	case job.Attempt >= job.MaxAttempts || errors.Is(err, jobs.ErrPermanent):
@@ -117,4 +123,21 @@ func failure(job jobs.Job, retry jobs.RetryPolicy, err error) Decision {
 		decision.Delay = defaultRetry(job)
 	}
 	return decision
+}
+
+func classOf(err error) string {
+	var reply interface{ HTTPStatus() int }
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	switch {
+	case errors.As(err, &reply):
+		return fmt.Sprintf("HTTP %d", reply.HTTPStatus())
+	case exited:
+		return exit.String()
+	case strings.HasPrefix(err.Error(), "panic: "):
+		return "a panic"
+	case errors.Is(err, jobs.ErrPermanent):
+		return "a permanent error"
+	default:
+		return "an error from the handler"
+	}
 }

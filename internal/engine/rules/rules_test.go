@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -50,6 +51,10 @@ func TestWhatAHandlerReturnsDecidesItsJob(t *testing.T) {
 		}
 		policy := func(jobs.Job) time.Duration { return time.Minute }
 		attempt := Attempt{Job: job, Err: c.err, Interruption: c.interruption, Timeout: 5 * time.Second, Retry: policy}
+		if c.want.Outcome.Failed() {
+			classes := map[string]string{"permanent": "a permanent error", "timeout": "a timeout"}
+			c.want.Class = cmp.Or(classes[name], "an error from the handler")
+		}
 		assert.Equal(t, c.want, Decide(attempt), name)
 	}
 }
@@ -66,5 +71,6 @@ func TestAPanicInUsersCodeFailsOnlyItsAttempt(t *testing.T) {
 	decision := Decide(Attempt{Job: jobs.Job{Attempt: 1, MaxAttempts: 2}, Err: errors.New("broke"), Retry: policy})
 	assert.Equal(t, Retry, decision.Outcome)
 	assert.Equal(t, "panic: boom", decision.Error)
+	assert.Equal(t, "a panic", decision.Class)
 	assert.Positive(t, decision.Delay)
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"unicode/utf8"
 )
 
@@ -16,12 +17,30 @@ type Key struct{}
 
 // An Attempt takes what a handler has to say besides its error.
 type Attempt interface {
-	SetResult(result Result)
-	// ReportProgress must not wait for the database.
-	ReportProgress(progress json.RawMessage)
+	Output() *Output
 	SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage) error
 	// Finish lets the handler record its own success: write does so under this lease.
 	Finish(write func(id string, token int64) error) error
+}
+
+// Output keeps a handler's latest result and progress. Its goroutines may outlive the attempt.
+type Output struct {
+	Result   Latest[Result]
+	Progress Latest[json.RawMessage]
+}
+
+// A Latest is a value that any goroutine may replace.
+type Latest[T any] struct{ value atomic.Pointer[T] }
+
+// Set replaces the value.
+func (l *Latest[T]) Set(value T) { l.value.Store(&value) }
+
+// Take returns what was set since the last Take, or else zero.
+func (l *Latest[T]) Take() (value T) {
+	if set := l.value.Swap(nil); set != nil {
+		return *set
+	}
+	return value
 }
 
 // From returns the attempt that ctx belongs to, or nil.
@@ -97,6 +116,6 @@ func SetResult(ctx context.Context, result Result) {
 		return
 	}
 	if attempt := From(ctx); attempt != nil {
-		attempt.SetResult(result)
+		attempt.Output().Result.Set(result)
 	}
 }
