@@ -112,7 +112,7 @@ func (u user) serve() (url string, stop func()) {
 			return url, func() { check(server.Stop(syscall.SIGTERM)) }
 		}
 		select {
-		case <-server.Exited():
+		case <-server.Exited:
 			panic("canaryq serve exited")
 		default:
 		}

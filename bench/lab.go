@@ -42,8 +42,10 @@ func openLab(ctx context.Context) *lab {
 	build := exec.CommandContext(ctx, "go", "build", "-o", l.dir, "./canaryqworker", "./riverworker")
 	build.Stderr = os.Stderr
 	check(build.Run())
-	l.postgres = must(devstack.StartPostgres(ctx, devstack.PostgresOptions{Dir: filepath.Join(l.dir, "postgres"), Trust: true}))
-	l.temporal = must(devstack.StartTemporal(ctx, devstack.TemporalOptions{Dir: filepath.Join(l.dir, "temporal"), Persist: true}))
+	l.postgres = must(devstack.StartPostgres(ctx, devstack.Server{Dir: filepath.Join(l.dir, "postgres")}, "--auth=trust"))
+	l.temporal = must(devstack.StartTemporal(ctx, devstack.Server{
+		Dir: filepath.Join(l.dir, "temporal"), Args: []string{"--headless", "--db-filename", "temporal.db"},
+	}))
 	l.client = must(client.DialContext(ctx, client.Options{HostPort: l.temporal.Address(), Logger: quiet}))
 	l.admin = must(pgxpool.New(ctx, l.postgres.AdminURL("postgres")))
 	must(l.admin.Exec(ctx, "DO $$ BEGIN CREATE ROLE "+workerRole+" LOGIN; EXCEPTION WHEN duplicate_object THEN END $$"))

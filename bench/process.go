@@ -59,7 +59,7 @@ func (p *process) stop() workload.Report {
 
 // peakMB is the process's peak resident memory. It needs Linux.
 func (p *process) peakMB() float64 {
-	_, after, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID())))), "VmHWM:")
+	_, after, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Cmd.Process.Pid)))), "VmHWM:")
 	return must(strconv.ParseFloat(strings.Fields(after)[0], 64)) * 1024 / 1e6
 }
 
@@ -81,7 +81,7 @@ func (d *database) drain(s system, jobs, slots int) drained {
 func (d *database) finish(s system, p *process, doneBefore, jobs int) (result drained) {
 	select {
 	case <-p.allRan:
-	case <-p.Exited():
+	case <-p.Exited:
 		panic(s.name + " exited")
 	case <-d.ctx.Done():
 		panic(d.ctx.Err())

@@ -33,20 +33,20 @@ func TestMain(m *testing.M) {
 }
 
 func runStack(dir string) error {
-	postgres, err := devstack.StartPostgres(context.Background(), devstack.PostgresOptions{Dir: filepath.Join(dir, "postgres")})
+	postgres, err := devstack.StartPostgres(context.Background(), devstack.Server{Dir: filepath.Join(dir, "postgres")})
 	if err != nil {
 		return err
 	}
-	temporal, err := devstack.StartTemporal(context.Background(), devstack.TemporalOptions{Dir: dir})
+	temporal, err := devstack.StartTemporal(context.Background(), devstack.Server{Dir: dir, Args: []string{"--headless"}})
 	if err != nil {
 		return err
 	}
 	fmt.Println(postgres.Address(), temporal.Address())
-	<-temporal.Exited()
+	<-temporal.Child.Exited
 	return nil
 }
 
-func startPostgres(t *testing.T, options devstack.PostgresOptions) *devstack.Postgres {
+func startPostgres(t *testing.T, options devstack.Server) *devstack.Postgres {
 	t.Helper()
 	server, err := devstack.StartPostgres(t.Context(), options)
 	require.NoError(t, err)
@@ -76,11 +76,11 @@ func TestPostgresKeepsItsDataUnderAClosedFolder(t *testing.T) {
 	t.Parallel()
 	home := filepath.Join(t.TempDir(), "my home")
 	require.NoError(t, os.Mkdir(home, 0o700))
-	options := devstack.PostgresOptions{Dir: filepath.Join(home, "postgres")}
+	options := devstack.Server{Dir: filepath.Join(home, "postgres")}
 
 	first := startPostgres(t, options)
 	query(t, first, "CREATE TABLE kept AS SELECT 'yes' AS answer; TABLE kept")
-	require.NoError(t, first.Crash())
+	require.NoError(t, first.Child.Stop(syscall.SIGQUIT))
 	require.NoError(t, first.Start(t.Context()))
 	assert.Equal(t, "yes", query(t, first, "TABLE kept"))
 
@@ -94,8 +94,8 @@ func TestPostgresKeepsItsDataUnderAClosedFolder(t *testing.T) {
 func TestPostgresIsPrivateAndAvoidsABusyPort(t *testing.T) {
 	t.Parallel()
 	busy := busyPort(t)
-	server := startPostgres(t, devstack.PostgresOptions{
-		Dir: t.TempDir(), Port: busy.Port, Settings: map[string]string{"work_mem": "7MB"},
+	server := startPostgres(t, devstack.Server{
+		Dir: t.TempDir(), Port: busy.Port, Args: []string{"-c", "work_mem=7MB"},
 	})
 
 	assert.NotEqual(t, busy.String(), server.Address())
@@ -107,8 +107,8 @@ func TestPostgresIsPrivateAndAvoidsABusyPort(t *testing.T) {
 
 func TestPostgresSaysWhyItCannotStart(t *testing.T) {
 	t.Parallel()
-	_, err := devstack.StartPostgres(t.Context(), devstack.PostgresOptions{
-		Dir: t.TempDir(), Settings: map[string]string{"no_such_setting": "1"},
+	_, err := devstack.StartPostgres(t.Context(), devstack.Server{
+		Dir: t.TempDir(), Args: []string{"-c", "no_such_setting=1"},
 	})
 	require.ErrorContains(t, err, `unrecognized configuration parameter "no_such_setting"`)
 	assert.NotContains(t, err.Error(), "\n")
@@ -120,27 +120,29 @@ func TestPostgresRefusesDataOfAnotherVersion(t *testing.T) {
 	require.NoError(t, os.Mkdir(filepath.Join(dir, "data"), 0o700))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "data", "PG_VERSION"), []byte("8.4\n"), 0o600))
 
-	_, err := devstack.StartPostgres(t.Context(), devstack.PostgresOptions{Dir: dir})
+	_, err := devstack.StartPostgres(t.Context(), devstack.Server{Dir: dir})
 	require.ErrorContains(t, err, "needs PostgreSQL 8.4")
 }
 
 func TestNamedPostgresFolderIsTheOnlyOneTried(t *testing.T) {
 	t.Setenv(devstack.PostgresBinVariable, t.TempDir())
-	_, err := devstack.StartPostgres(t.Context(), devstack.PostgresOptions{Dir: t.TempDir()})
+	_, err := devstack.StartPostgres(t.Context(), devstack.Server{Dir: t.TempDir()})
 	require.ErrorContains(t, err, "holds no initdb")
 }
 
 func TestTemporalServesItsUIDespiteBusyPorts(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "temporal")
-	server, err := devstack.StartTemporal(t.Context(), devstack.TemporalOptions{
-		Dir: t.TempDir(), UI: true, Port: busyPort(t).Port, UIPort: busyPort(t).Port,
+	uiPort, err := devstack.FreePort(busyPort(t).Port)
+	require.NoError(t, err)
+	server, err := devstack.StartTemporal(t.Context(), devstack.Server{
+		Dir: t.TempDir(), Port: busyPort(t).Port, Args: []string{"--ui-port", fmt.Sprint(uiPort)},
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, server.Stop()) })
 
 	testenv.Eventually(t, "the UI lists the default namespace", func() bool {
-		response, err := http.Get(server.UIURL() + "/api/v1/namespaces")
+		response, err := http.Get("http://" + devstack.Address(uiPort) + "/api/v1/namespaces")
 		if err != nil {
 			return false
 		}
@@ -175,6 +177,6 @@ func listening(address string) bool {
 func TestAMissingTemporalIsAnErrorThatSaysWhatToDo(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	t.Chdir(t.TempDir()) // Away from the checkout's own tools.
-	_, err := devstack.StartTemporal(t.Context(), devstack.TemporalOptions{Dir: t.TempDir()})
+	_, err := devstack.StartTemporal(t.Context(), devstack.Server{Dir: t.TempDir()})
 	require.ErrorContains(t, err, "temporal is not installed: run `make tools`, or put it on PATH")
 }

@@ -29,8 +29,9 @@ func FreePort(preferred int) (int, error) {
 }
 
 func isFree(port int) bool {
-	listener, err := net.Listen("tcp", address(port))
+	listener, err := net.Listen("tcp", Address(port))
 	return err == nil && listener.Close() == nil
 }
 
-func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
+// Address is a port on loopback.
+func Address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }

@@ -1,6 +1,7 @@
 package devstack
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -20,64 +21,34 @@ import (
 // Superuser is the role that a new cluster starts with.
 const Superuser = "postgres"
 
-// PostgresOptions says where and how to run PostgreSQL.
-type PostgresOptions struct {
-	// Dir holds the data, the password and the log. It is made if missing.
-	Dir string
-	// Port is used if it is free. Otherwise, or if zero, a free one is.
-	Port int
-	// Trust lets every role log in without a password. By default roles need
-	// one, and the superuser's is random and stored in Dir.
-	Trust bool
-	// Settings are extra server settings, such as "fsync": "off".
-	Settings map[string]string
-}
-
-// Postgres is a local PostgreSQL server. Start, Stop and Crash must not be
-// called at the same time.
+// Postgres is a local PostgreSQL server, whose roles need a password.
 type Postgres struct {
-	options  PostgresOptions
-	bin      string
-	password string
-	process  *Process
+	Server
+
+	Bin      string // The folder of its programs.
+	Password string // The superuser's. It is random, and stored in Dir.
 }
 
-// StartPostgres creates the cluster if it is new, and starts it. The context
-// bounds the start only: call Stop to end the server.
-func StartPostgres(ctx context.Context, options PostgresOptions) (*Postgres, error) {
-	p, err := newPostgres(ctx, options)
-	if err != nil {
+// StartPostgres starts the server. If its cluster is new, initdb first creates it, with these arguments too.
+// The context bounds the start only: call Stop to end the server.
+func StartPostgres(ctx context.Context, server Server, initArgs ...string) (p *Postgres, err error) {
+	p = &Postgres{Server: server}
+	if err := p.prepare(); err != nil {
 		return nil, err
 	}
-	if dataVersion(p.dataDir()) == "" {
-		if err := p.initialize(ctx); err != nil {
-			return nil, fmt.Errorf("create a PostgreSQL cluster in %s: %w", options.Dir, err)
+	version, _ := os.ReadFile(filepath.Join(p.Dir, "data", "PG_VERSION")) // A new cluster has none.
+	if p.Bin, err = findPostgres(ctx, p.Dir, lastLines(version)); err != nil {
+		return nil, err
+	}
+	if p.Password, err = storedPassword(p.Dir); err != nil {
+		return nil, err
+	}
+	if len(version) == 0 {
+		if err := p.initialize(ctx, initArgs); err != nil {
+			return nil, fmt.Errorf("create a PostgreSQL cluster in %s: %w", p.Dir, err)
 		}
 	}
-	if err := p.Start(ctx); err != nil {
-		return nil, err
-	}
-	return p, nil
-}
-
-func newPostgres(ctx context.Context, options PostgresOptions) (p *Postgres, err error) {
-	p = &Postgres{options: options}
-	if p.options.Dir, err = filepath.Abs(options.Dir); err != nil {
-		return nil, err
-	}
-	if p.bin, err = findPostgres(ctx, p.dataDir()); err != nil {
-		return nil, err
-	}
-	if p.options.Port, err = FreePort(options.Port); err != nil {
-		return nil, err
-	}
-	if err := os.MkdirAll(p.options.Dir, 0o700); err != nil {
-		return nil, err
-	}
-	if !options.Trust {
-		p.password, err = storedPassword(p.options.Dir)
-	}
-	return p, err
+	return p, p.Start(ctx)
 }
 
 func storedPassword(dir string) (string, error) {
@@ -94,97 +65,41 @@ func storedPassword(dir string) (string, error) {
 	return strings.TrimSpace(string(password)), err
 }
 
-// Address is the server's host and port.
-func (p *Postgres) Address() string { return address(p.options.Port) }
-
-// LogPath is the server's log file.
-func (p *Postgres) LogPath() string { return filepath.Join(p.options.Dir, "postgres.log") }
-
-// Bin is the folder of the server's programs.
-func (p *Postgres) Bin() string { return p.bin }
-
-// Password is the superuser's password, or "" with Trust.
-func (p *Postgres) Password() string { return p.password }
-
 // AdminURL connects to database as the superuser.
-func (p *Postgres) AdminURL(database string) string { return p.URL(Superuser, p.password, database) }
+func (p *Postgres) AdminURL(database string) string { return p.URL(Superuser, p.Password, database) }
 
-// URL connects to database as role. The password may be empty.
+// URL connects to database as role.
 func (p *Postgres) URL(role, password, database string) string {
-	u := url.URL{Scheme: "postgres", User: url.User(role), Host: p.Address(), Path: database, RawQuery: "sslmode=disable"}
-	if password != "" {
-		u.User = url.UserPassword(role, password)
-	}
+	u := url.URL{Scheme: "postgres", User: url.UserPassword(role, password), Host: p.Address(), Path: database, RawQuery: "sslmode=disable"}
 	return u.String()
 }
 
 // Start starts a stopped or crashed server again, on the same port.
 func (p *Postgres) Start(ctx context.Context) error {
-	args := []string{
-		"-D", p.childPath("data"), "-p", strconv.Itoa(p.options.Port),
-		"-c", "listen_addresses=" + loopback, "-c", "unix_socket_directories=",
-	}
-	for name, value := range p.options.Settings {
-		args = append(args, "-c", name+"="+value)
-	}
-	err := p.inFolder(exec.Command(filepath.Join(p.bin, "postgres"), args...), func(cmd *exec.Cmd) error {
-		process, err := server{cmd: cmd, logPath: p.LogPath(), abort: syscall.SIGQUIT, ready: p.ping}.start(ctx)
-		if err == nil {
-			p.process = process
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("start PostgreSQL: %w", err)
-	}
-	return nil
+	cmd := exec.Command(filepath.Join(p.Bin, "postgres"), "-D", p.childPath("data"), "-p", strconv.Itoa(p.Port),
+		"-c", "listen_addresses="+loopback, "-c", "unix_socket_directories=")
+	return p.inFolder(cmd, func() error { return p.start(ctx, cmd, syscall.SIGQUIT, p.ping) })
 }
 
-// Stop disconnects the clients and shuts down cleanly. It may be repeated.
-func (p *Postgres) Stop() error { return p.process.Stop(syscall.SIGINT) }
-
-// Crash ends the server with no checkpoint, so that Start has to recover.
-func (p *Postgres) Crash() error { return p.process.Stop(syscall.SIGQUIT) }
-
-// StartCopy starts a physical copy of this server in dir. It is writable, unless it
-// is a hot standby. That receives no WAL, so it stays as this server is now.
-func (p *Postgres) StartCopy(ctx context.Context, dir string, standby bool) (*Postgres, error) {
-	other, err := newPostgres(ctx, PostgresOptions{Dir: dir, Trust: true, Settings: p.options.Settings})
-	if err != nil {
-		return nil, err
-	}
-	other.bin, other.password = p.bin, p.password
-	err = other.run(ctx, "pg_basebackup", "-D", other.childPath("data"), "--checkpoint=fast", "--no-sync",
-		"-h", loopback, "-p", strconv.Itoa(p.options.Port), "-U", Superuser)
-	if err == nil && standby {
-		err = os.WriteFile(filepath.Join(other.dataDir(), "standby.signal"), nil, 0o600)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("copy PostgreSQL: %w", err)
-	}
-	if err := other.Start(ctx); err != nil {
-		return nil, err
-	}
-	return other, nil
-}
+// Stop disconnects the clients and shuts down cleanly.
+func (p *Postgres) Stop() error { return p.Child.Stop(syscall.SIGINT) }
 
 // initialize builds the cluster aside, so that an interrupted initdb never
 // leaves something that looks like one.
-func (p *Postgres) initialize(ctx context.Context) error {
-	draft := filepath.Join(p.options.Dir, "data.new")
-	if err := os.RemoveAll(draft); err != nil {
-		return err
-	}
-	args := []string{"-D", p.childPath("data.new"), "-U", Superuser, "--encoding=UTF8", "--locale=C", "--no-sync"}
-	if p.options.Trust {
-		args = append(args, "--auth=trust")
-	} else {
-		args = append(args, "--auth=scram-sha-256", "--pwfile="+p.childPath("password"))
-	}
-	if err := p.run(ctx, "initdb", args...); err != nil {
-		return err
-	}
-	return os.Rename(draft, p.dataDir())
+func (p *Postgres) initialize(ctx context.Context, args []string) error {
+	cmd := exec.CommandContext(ctx, filepath.Join(p.Bin, "initdb"), "-D", p.childPath("data.new"), "-U", Superuser,
+		"--encoding=UTF8", "--locale=C", "--no-sync", "--auth=scram-sha-256", "--pwfile="+p.childPath("password"))
+	cmd.Args = append(cmd.Args, args...)
+	return p.inFolder(cmd, func() error {
+		draft := filepath.Join(p.Dir, "data.new")
+		if err := os.RemoveAll(draft); err != nil {
+			return err
+		}
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("initdb: %w: %s", cmp.Or(ctx.Err(), err), lastLines(output))
+		}
+		return os.Rename(draft, filepath.Join(p.Dir, "data"))
+	})
 }
 
 func (p *Postgres) ping(ctx context.Context) error {

@@ -1,29 +1,19 @@
 package devstack
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"time"
 )
 
-func (p *Postgres) run(ctx context.Context, program string, args ...string) error {
-	return p.inFolder(exec.CommandContext(ctx, filepath.Join(p.bin, program), args...), func(cmd *exec.Cmd) error {
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w: %s", program, cmp.Or(ctx.Err(), err), lastLines(output))
-		}
-		return nil
-	})
-}
-
 // inFolder prepares one of PostgreSQL's programs to work in the folder.
-func (p *Postgres) inFolder(cmd *exec.Cmd, use func(*exec.Cmd) error) error {
-	dir, err := os.Open(p.options.Dir)
+func (p *Postgres) inFolder(cmd *exec.Cmd, run func() error) error {
+	dir, err := os.Open(p.Dir)
 	if err != nil {
 		return err
 	}
@@ -34,24 +24,23 @@ func (p *Postgres) inFolder(cmd *exec.Cmd, use func(*exec.Cmd) error) error {
 	cmd.ExtraFiles = []*os.File{dir}
 	// The user's PG* settings are about other servers. Without a valid locale
 	// the server refuses to start on macOS.
-	cmd.Env = append(environWithout("PG"), "LC_ALL=C", "PGPASSWORD="+p.password)
+	cmd.Env = append(environWithout("PG"), "LC_ALL=C")
 	if err := Unprivileged(cmd); err != nil {
 		return err
 	}
-	if err := giveToChild(p.options.Dir, cmd); err != nil {
+	if err := giveToChild(p.Dir, cmd); err != nil {
 		return err
 	}
-	return use(cmd)
+	return run()
 }
-
-func (p *Postgres) dataDir() string { return filepath.Join(p.options.Dir, "data") }
 
 // childPath is how PostgreSQL's programs reach name in the folder.
 func (p *Postgres) childPath(name string) string {
-	if os.Geteuid() == 0 {
-		return filepath.Join(inheritedPath(p.options.Dir), name)
+	if os.Geteuid() == 0 && runtime.GOOS == "linux" {
+		// The descriptor that they inherit skips the folder's parents, which user nobody may have no right to enter.
+		return "/proc/self/fd/3/" + name
 	}
-	return filepath.Join(p.options.Dir, name)
+	return filepath.Join(p.Dir, name)
 }
 
 // lock keeps a second server out of dir for as long as a child has it open. It

@@ -5,5 +5,3 @@ package devstack
 import "syscall"
 
 func signalWhenOrphaned(*syscall.SysProcAttr, syscall.Signal) {}
-
-func inheritedPath(dir string) string { return dir }

@@ -2,12 +2,8 @@ package devstack
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"syscall"
 
@@ -15,111 +11,40 @@ import (
 	"go.temporal.io/sdk/client"
 )
 
-// TemporalOptions says where and how to run the Temporal dev server.
-type TemporalOptions struct {
-	// Dir holds the log and the database file. It is made if missing.
-	Dir string
-	// Persist keeps workflows in a database file rather than in memory.
-	Persist bool
-	// UI serves the web UI.
-	UI bool
-	// Port and UIPort are used if free. Otherwise, or if zero, free ones are.
-	Port, UIPort int
-	// DynamicConfig maps the server's dynamic settings to JSON values.
-	DynamicConfig map[string]string
-}
-
-// Temporal is a local Temporal dev server with the namespace "default". Start
-// and Stop must not be called at the same time.
-type Temporal struct {
-	options TemporalOptions
-	cli     string
-	process *Process
-}
+// Temporal is a local Temporal dev server with the namespace "default". The SDK's
+// StartDevServer would hand it the user's settings, and let it outlive this program.
+type Temporal struct{ Server }
 
 // StartTemporal starts the server. The context bounds the start only: call Stop to end the server.
-func StartTemporal(ctx context.Context, options TemporalOptions) (s *Temporal, err error) {
-	s = &Temporal{options: options}
-	if s.cli, err = Find("temporal"); err != nil {
+func StartTemporal(ctx context.Context, server Server) (*Temporal, error) {
+	s := &Temporal{server}
+	if err := s.prepare(); err != nil {
 		return nil, err
 	}
-	if s.options.Port, err = FreePort(options.Port); err != nil {
-		return nil, err
-	}
-	if s.options.UIPort, err = FreePort(options.UIPort); err != nil {
-		return nil, err
-	}
-	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
-		return nil, err
-	}
-	if err := s.Start(ctx); err != nil {
-		return nil, err
-	}
-	return s, nil
+	return s, s.Start(ctx)
 }
-
-// Address is the host and port for clients.
-func (s *Temporal) Address() string { return address(s.options.Port) }
 
 // ClientOptions connect to the server's namespace.
 func (s *Temporal) ClientOptions() client.Options {
 	return client.Options{HostPort: s.Address(), Namespace: client.DefaultNamespace}
 }
 
-// UIURL is the web UI's address, if it was asked for.
-func (s *Temporal) UIURL() string { return "http://" + address(s.options.UIPort) }
-
-// CLI is the path of the temporal program.
-func (s *Temporal) CLI() string { return s.cli }
-
-// Start starts a stopped server again, on the same ports.
+// Start starts a stopped server again, on the same port.
 func (s *Temporal) Start(ctx context.Context) error {
-	cmd := exec.Command(s.cli, s.arguments()...)
+	cli, err := Find("temporal")
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(cli, "server", "start-dev", "--ip", loopback, "--port", strconv.Itoa(s.Port), "--log-level", "error",
+		"--dynamic-config-value", "frontend.enableServerVersionCheck=false")
 	// The user's TEMPORAL_* settings are about other servers.
 	cmd.Env = environWithout("TEMPORAL_", "OTEL_")
-	logPath := filepath.Join(s.options.Dir, "temporal.log")
-	process, err := server{cmd: cmd, logPath: logPath, abort: syscall.SIGKILL, ready: s.ping}.start(ctx)
-	if err != nil {
-		return fmt.Errorf("start Temporal: %w", err)
-	}
-	s.process = process
-	return nil
+	cmd.Dir = s.Dir
+	return s.start(ctx, cmd, syscall.SIGKILL, s.ping)
 }
 
-// Stop ends the server. It may be repeated. It kills, because a graceful stop
-// waits for long polls, and all that was acknowledged is in SQLite already.
-func (s *Temporal) Stop() error { return s.process.Stop(syscall.SIGKILL) }
-
-// Wipe deletes the workflows of a stopped server.
-func (s *Temporal) Wipe() error {
-	files, err := filepath.Glob(filepath.Join(s.options.Dir, "temporal.db*"))
-	for _, file := range files {
-		err = errors.Join(err, os.Remove(file))
-	}
-	return err
-}
-
-// Exited is closed when the server that was last started ends.
-func (s *Temporal) Exited() <-chan struct{} { return s.process.Exited() }
-
-func (s *Temporal) arguments() []string {
-	args := []string{
-		"server", "start-dev", "--ip", loopback, "--port", strconv.Itoa(s.options.Port), "--log-level", "error",
-		"--dynamic-config-value", "frontend.enableServerVersionCheck=false",
-	}
-	if s.options.UI {
-		args = append(args, "--ui-port", strconv.Itoa(s.options.UIPort))
-	} else {
-		args = append(args, "--headless")
-	}
-	if s.options.Persist {
-		args = append(args, "--db-filename", filepath.Join(s.options.Dir, "temporal.db"))
-	}
-	for name, value := range s.options.DynamicConfig {
-		args = append(args, "--dynamic-config-value", name+"="+value)
-	}
-	return args
-}
+// Stop kills the server, because a graceful stop waits for long polls, and all that was acknowledged is in SQLite already.
+func (s *Temporal) Stop() error { return s.Child.Stop(syscall.SIGKILL) }
 
 // ping lists workflows, which works only once the namespace is usable.
 func (s *Temporal) ping(ctx context.Context) error {

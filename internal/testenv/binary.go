@@ -13,8 +13,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/canaryq/canaryq/internal/devstack"
 )
 
@@ -76,9 +74,18 @@ func Binary(t testing.TB) string {
 // Program returns the path of an installed program, given its possible names.
 func Program(t testing.TB, names ...string) string {
 	t.Helper()
-	path, err := devstack.Find(names...)
-	require.NoError(t, err)
-	return path
+	for _, name := range names {
+		if path, err := devstack.Find(name); err == nil {
+			return path
+		}
+		for _, dir := range []string{"/usr/local/sbin", "/usr/sbin"} {
+			if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+				return path
+			}
+		}
+	}
+	t.Fatalf("%s is not installed: run `make tools`, or put it on PATH", names[0])
+	return ""
 }
 
 // A Result is what a command left behind.

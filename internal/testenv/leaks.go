@@ -30,7 +30,7 @@ func AssertNoLeak(t testing.TB, where, output string) {
 // AssertNoLeak looks in the server's log. That may quote a job's data, which the server holds anyway.
 func (db *Database) AssertNoLeak(t testing.TB) {
 	t.Helper()
-	log, err := os.ReadFile(db.cluster.server.LogPath())
+	log, err := os.ReadFile(filepath.Join(db.cluster.server.Dir, "postgres.log"))
 	require.NoError(t, err)
 	assertAbsent(t, "PostgreSQL's log", string(log), Secret)
 }

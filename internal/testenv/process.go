@@ -51,10 +51,10 @@ func spawn(t testing.TB, cmd *exec.Cmd, output *transcript) *Process {
 }
 
 // PID is the process id.
-func (p *Process) PID() int { return p.child.PID() }
+func (p *Process) PID() int { return p.child.Process.Pid }
 
 // Signal sends sig, unless the process has ended.
-func (p *Process) Signal(sig os.Signal) { p.child.Signal(sig) }
+func (p *Process) Signal(sig os.Signal) { _ = p.child.Process.Signal(sig) }
 
 // Output is what it has written so far, to either stream.
 func (p *Process) Output() string { return p.output.String() }
@@ -63,11 +63,11 @@ func (p *Process) Output() string { return p.output.String() }
 func (p *Process) Wait(t testing.TB) int {
 	t.Helper()
 	select {
-	case <-p.child.Exited():
+	case <-p.child.Exited:
 	case <-time.After(2 * patience):
 		t.Fatalf("waited %s for %s to exit", 2*patience, p.name)
 	}
-	return p.child.ExitCode()
+	return p.child.ProcessState.ExitCode()
 }
 
 // A transcript can be read while it is written.

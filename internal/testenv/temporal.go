@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -37,7 +38,11 @@ var raisedLimits = map[string]string{
 }
 
 var sharedTemporal = sync.OnceValues(func() (*TemporalServer, error) {
-	s, err := startTemporal(devstack.TemporalOptions{Dir: filepath.Join(shared.dir, "temporal"), DynamicConfig: raisedLimits})
+	var args []string
+	for name, value := range raisedLimits {
+		args = append(args, "--dynamic-config-value", name+"="+value)
+	}
+	s, err := startTemporal(filepath.Join(shared.dir, "temporal"), args...)
 	if err == nil {
 		atExit(s.close)
 	}
@@ -54,14 +59,14 @@ func Temporal(t testing.TB) *TemporalServer {
 // from Stop to Start.
 func NewTemporal(t testing.TB) *TemporalServer {
 	t.Helper()
-	s, err := startTemporal(devstack.TemporalOptions{Dir: t.TempDir(), Persist: true})
+	s, err := startTemporal(t.TempDir(), "--db-filename", "temporal.db")
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.close()) })
 	return s
 }
 
-func startTemporal(options devstack.TemporalOptions) (*TemporalServer, error) {
-	server, err := devstack.StartTemporal(context.Background(), options)
+func startTemporal(dir string, args ...string) (*TemporalServer, error) {
+	server, err := devstack.StartTemporal(context.Background(), devstack.Server{Dir: dir, Args: append(args, "--headless")})
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +89,12 @@ func (s *TemporalServer) Stop(t testing.TB) {
 // Wipe makes a stopped server lose all of its workflows.
 func (s *TemporalServer) Wipe(t testing.TB) {
 	t.Helper()
-	require.NoError(t, s.server.Wipe())
+	files, err := filepath.Glob(filepath.Join(s.server.Dir, "temporal.db*"))
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		require.NoError(t, os.Remove(file))
+	}
 }
 
 // Start brings the server back at the same address.
@@ -101,7 +111,7 @@ func (s *TemporalServer) close() error {
 // Running reports whether the server is up, so that its histories can be searched.
 func (s *TemporalServer) Running() bool {
 	select {
-	case <-s.server.Exited():
+	case <-s.server.Child.Exited:
 		return false
 	default:
 		return true

@@ -78,7 +78,7 @@ func FreeAddress(t testing.TB) string {
 	t.Helper()
 	port, err := devstack.FreePort(0)
 	require.NoError(t, err)
-	return fmt.Sprintf("127.0.0.1:%d", port)
+	return devstack.Address(port)
 }
 
 // Eventually waits up to a minute for cond. It polls in the calling goroutine,

@@ -10,9 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/canaryq/canaryq/internal/devstack"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/worker"
@@ -34,34 +33,35 @@ const stallAfter = 4 * time.Second
 
 // Demo plays a job through the loop, and two incidents from start to recovery, on throwaway servers. It prints
 // what it observes, and fails if a step does not happen.
-func Demo(ctx context.Context, out io.Writer) (err error) {
+func Demo(ctx context.Context, out io.Writer) error {
 	dir, err := os.MkdirTemp("", "canaryq-demo-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
 	fmt.Fprintln(out, "Starting PostgreSQL, Temporal and a worker.")
-	s, err := startStack(ctx, dir, 0, devstack.TemporalOptions{})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, s.stop()) }()
+	return withStack(ctx, dir, devstack.Server{}, devstack.Server{Args: []string{"--headless"}}, func(s *stack) error {
+		return s.demo(ctx, out)
+	})
+}
 
-	d := &demo{out: out}
+func (s *stack) demo(ctx context.Context, out io.Writer) (err error) {
+	d := &demo{out: out, alerts: make(chan string, 100)}
 	if d.admin, err = pgxpool.New(ctx, s.adminURL()); err != nil {
 		return err
 	}
 	defer d.admin.Close()
+	quiet := slog.New(slog.DiscardHandler)
 	options := s.temporal.ClientOptions()
-	options.Logger = slog.New(slog.DiscardHandler)
-	temporal, err := starter.DialOptions(ctx, options)
-	if err != nil {
+	options.Logger = quiet
+	if d.temporal, err = starter.DialOptions(ctx, options); err != nil {
 		return err
 	}
-	defer temporal.Close()
-	d.temporal = temporal
-	d.queue = starter.New(temporal, "default")
-	receiver := httptest.NewServer(http.HandlerFunc(d.receive))
+	defer d.temporal.Close()
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		d.alerts <- string(body)
+	}))
 	defer receiver.Close()
 
 	// Not the environment's settings: a demo must page nobody.
@@ -72,7 +72,7 @@ func Demo(ctx context.Context, out io.Writer) (err error) {
 	settings.Alerts.Escalation = "0s:slack,4s:webhook"
 	settings.StallAfter = stallAfter
 	w := s.worker(settings)
-	w.Logger = slog.New(slog.DiscardHandler)
+	w.Logger = quiet
 	w.Handle("summarise", func(context.Context, jobs.Job) error {
 		time.Sleep(3 * time.Second)
 		return nil
@@ -87,93 +87,77 @@ func Demo(ctx context.Context, out io.Writer) (err error) {
 
 	ctx, stopWorker := context.WithCancel(ctx)
 	defer stopWorker()
-	both, ctx := errgroup.WithContext(ctx)
-	both.Go(func() error { return w.Run(ctx) })
+	var both *errgroup.Group
+	both, d.ctx = errgroup.WithContext(ctx)
+	both.Go(func() error { return w.Run(d.ctx) })
 	both.Go(func() error {
 		defer stopWorker()
-		return d.play(ctx)
+		d.play()
+		return d.err
 	})
 	return both.Wait()
 }
 
+// A demo does, awaits and prints nothing more after its first error.
 type demo struct {
+	ctx      context.Context
 	out      io.Writer
 	admin    *pgxpool.Pool
 	temporal client.Client
-	queue    *starter.Queue
+	alerts   chan string // Their bodies, from both channels.
 	ran      atomic.Int64
 	broken   atomic.Bool
 
-	mu     sync.Mutex
-	alerts []alert
+	steps int
+	began time.Time // Of the current step.
+	err   error
+}
+
+func (d *demo) step(title string) {
+	if d.err == nil {
+		d.steps++
+		d.began = time.Now()
+		fmt.Fprintf(d.out, "\n%d. %s\n", d.steps, title)
+	}
+}
+
+func (d *demo) took() time.Duration { return time.Since(d.began).Round(10 * time.Millisecond) }
+
+func (d *demo) say(format string, args ...any) {
+	if d.err == nil {
+		fmt.Fprintln(d.out, "   "+strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "\n   "))
+	}
+}
+
+func (d *demo) run(sql string) {
+	if d.err == nil {
+		d.say("> %s", strings.ReplaceAll(sql, "\n", "\n> "))
+		_, d.err = d.admin.Exec(d.ctx, sql)
+	}
+}
+
+func (d *demo) await(holds func() bool) {
+	for d.err == nil && !holds() {
+		if d.took() > stepLimit || !wait.Sleep(d.ctx, 20*time.Millisecond) {
+			d.err = errors.Join(fmt.Errorf("step %d did not happen", d.steps), d.ctx.Err())
+		}
+	}
 }
 
 type alert struct {
-	Text, Status, State, Summary, Fix string
-	Tier                              int
+	Text, Status, State, Fix string
+	Tier                     int
 }
 
-func (d *demo) receive(w http.ResponseWriter, r *http.Request) {
-	var received alert
-	if err := json.NewDecoder(r.Body).Decode(&received); err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.alerts = append(d.alerts, received)
-	fmt.Fprint(w, "ok")
-}
-
-// received looks for an alert with this status. Slack's have none.
-func (d *demo) received(status string, into *alert) func() bool {
-	return func() bool { return d.find(func(a alert) bool { return a.Status == status }, into) }
-}
-
-// slackSays looks for a Slack message with these words.
-func (d *demo) slackSays(words string, into *alert) bool {
-	return d.find(func(a alert) bool { return strings.Contains(a.Text, words) }, into)
-}
-
-func (d *demo) find(matches func(alert) bool, into *alert) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	i := slices.IndexFunc(d.alerts, matches)
-	if i >= 0 {
-		*into = d.alerts[i]
-	}
-	return i >= 0
-}
-
-// A step calls do, runs its SQL, waits until something holds, and says what it saw.
-type step struct {
-	title string
-	do    func()
-	sql   func() string
-	until func() bool
-	saw   func(after time.Duration) string
-}
-
-func (d *demo) play(ctx context.Context) error {
-	for i, step := range d.story(ctx) {
-		fmt.Fprintf(d.out, "\n%d. %s\n", i+1, step.title)
-		began := time.Now()
-		if step.do != nil {
-			step.do()
+// awaitAlert returns the next alert whose body has these words.
+func (d *demo) awaitAlert(words string) (received alert) {
+	d.await(func() bool {
+		select {
+		case body := <-d.alerts:
+			return strings.Contains(body, words) && json.Unmarshal([]byte(body), &received) == nil
+		default:
+			return false
 		}
-		if step.sql != nil {
-			fmt.Fprintln(d.out, "   > "+strings.ReplaceAll(step.sql(), "\n", "\n   > "))
-			if _, err := d.admin.Exec(ctx, step.sql()); err != nil {
-				return err
-			}
-		}
-		for !step.until() {
-			if time.Since(began) > stepLimit || ctx.Err() != nil {
-				return errors.Join(fmt.Errorf("step %d did not happen", i+1), ctx.Err())
-			}
-			time.Sleep(20 * time.Millisecond)
-		}
-		fmt.Fprintln(d.out, "   "+strings.ReplaceAll(step.saw(time.Since(began).Round(10*time.Millisecond)), "\n", "\n   "))
-	}
-	return nil
+	})
+	return received
 }

@@ -32,17 +32,23 @@ const (
 )
 
 // Dev runs PostgreSQL, Temporal, a worker and the console until ctx ends, with their data in dir.
-func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config, serving server.Options) (err error) {
-	if dir, err = claimFolder(dir); err != nil {
-		return err
-	}
-	s, err := startStack(ctx, dir, devPostgresPort,
-		devstack.TemporalOptions{Persist: true, UI: true, Port: devTemporalPort, UIPort: devUIPort})
+func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config, serving server.Options) error {
+	dir, err := claimFolder(dir)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, s.stop()) }()
+	uiPort, err := devstack.FreePort(devUIPort)
+	if err != nil {
+		return err
+	}
+	serving.TemporalUI = &url.URL{Scheme: "http", Host: devstack.Address(uiPort)}
+	temporal := devstack.Server{Port: devTemporalPort, Args: []string{"--ui-port", strconv.Itoa(uiPort), "--db-filename", "temporal.db"}}
+	return withStack(ctx, dir, devstack.Server{Port: devPostgresPort}, temporal, func(s *stack) error {
+		return s.serve(ctx, out, dir, settings, serving)
+	})
+}
 
+func (s *stack) serve(ctx context.Context, out io.Writer, dir string, settings worker.Config, serving server.Options) error {
 	api, err := s.server(ctx, serving)
 	if err != nil {
 		return err
@@ -63,7 +69,7 @@ func Dev(ctx context.Context, out io.Writer, dir string, settings worker.Config,
 		if filepath.IsLocal(envFile) { // Given a name with no slash, the shell's "." searches PATH.
 			envFile = "./" + envFile
 		}
-		fmt.Fprintf(out, welcome, api.SignInURL(access.Admin), s.temporal.UIURL(), s.temporal.Address(), s.postgres.Address(),
+		fmt.Fprintf(out, welcome, api.SignInURL(access.Admin), serving.TemporalUI, s.temporal.Address(), s.postgres.Address(),
 			dir, text.Shell(envFile))
 		return w.Run(ctx)
 	})
@@ -76,16 +82,12 @@ func (s *stack) server(ctx context.Context, options server.Options) (*server.Ser
 	options.DatabaseURL = s.workerURL()
 	options.Temporal = s.temporal.ClientOptions()
 	options.Tokens[access.Admin] = cmp.Or(options.Tokens[access.Admin], s.derive("admin token"))
-	var err error
-	if options.TemporalUI, err = url.Parse(s.temporal.UIURL()); err != nil {
-		return nil, err
-	}
 	if options.Address == server.DefaultAddress {
 		port, err := devstack.FreePort(devAPIPort)
 		if err != nil {
 			return nil, err
 		}
-		options.Address = "127.0.0.1:" + strconv.Itoa(port)
+		options.Address = devstack.Address(port)
 	}
 	return server.New(ctx, options)
 }
@@ -129,7 +131,7 @@ func (s *stack) writeEnv(path string, settings worker.Config, api *server.Server
 		fmt.Fprintf(&script, "export %s=%s\n", variable[0], text.Shell(variable[1]))
 	}
 	fmt.Fprintf(&script, "export PATH=%s:\"$PATH\":%s:%s\n",
-		text.Shell(filepath.Dir(self)), text.Shell(s.postgres.Bin()), text.Shell(filepath.Dir(s.temporal.CLI())))
+		text.Shell(filepath.Dir(self)), text.Shell(s.postgres.Bin), text.Shell(filepath.Dir(s.temporal.Child.Path)))
 	return os.WriteFile(path, []byte(script.String()), 0o600)
 }
 

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/canaryq/canaryq/internal/devstack"
 	"github.com/canaryq/canaryq/internal/store"
@@ -30,46 +29,31 @@ type stack struct {
 	temporal *devstack.Temporal
 }
 
-func startStack(ctx context.Context, dir string, postgresPort int, temporal devstack.TemporalOptions) (*stack, error) {
+// withStack starts the servers in dir, and stops them when run returns.
+func withStack(ctx context.Context, dir string, postgres, temporal devstack.Server, run func(*stack) error) (err error) {
 	s := &stack{}
-	var both errgroup.Group
-	both.Go(func() (err error) {
-		s.postgres, err = devstack.StartPostgres(ctx, devstack.PostgresOptions{Dir: filepath.Join(dir, "postgres"), Port: postgresPort})
-		if err != nil {
-			return err
-		}
-		return s.migrate(ctx)
-	})
-	both.Go(func() (err error) {
-		temporal.Dir = filepath.Join(dir, "temporal")
-		s.temporal, err = devstack.StartTemporal(ctx, temporal)
+	postgres.Dir = filepath.Join(dir, "postgres")
+	temporal.Dir = filepath.Join(dir, "temporal")
+	// PostgreSQL comes first, since its lock keeps a second stack out of the folder.
+	if s.postgres, err = devstack.StartPostgres(ctx, postgres); err != nil {
 		return err
-	})
-	if err := both.Wait(); err != nil {
-		return nil, errors.Join(err, s.stop())
 	}
-	return s, nil
-}
-
-func (s *stack) stop() error {
-	var err error
-	if s.temporal != nil {
-		err = s.temporal.Stop()
+	defer func() { err = errors.Join(err, s.postgres.Stop()) }()
+	if err := s.migrate(ctx); err != nil {
+		return err
 	}
-	if s.postgres != nil {
-		err = errors.Join(err, s.postgres.Stop())
+	if s.temporal, err = devstack.StartTemporal(ctx, temporal); err != nil {
+		return err
 	}
-	return err
+	return errors.Join(run(s), s.temporal.Stop())
 }
 
 func (s *stack) adminURL() string  { return s.postgres.AdminURL(database) }
-func (s *stack) workerURL() string { return s.postgres.URL(workerRole, s.workerPassword(), database) }
-
-func (s *stack) workerPassword() string { return s.derive(workerRole) }
+func (s *stack) workerURL() string { return s.postgres.URL(workerRole, s.derive(workerRole), database) }
 
 // derive makes a secret that stays the same from run to run.
 func (s *stack) derive(purpose string) string {
-	derived := sha256.Sum256([]byte(purpose + s.postgres.Password()))
+	derived := sha256.Sum256([]byte(purpose + s.postgres.Password))
 	return hex.EncodeToString(derived[:16])
 }
 
@@ -80,7 +64,7 @@ func (s *stack) migrate(ctx context.Context) error {
 	}
 	defer db.Close()
 	err = db.Tx(ctx, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, `DO $$BEGIN CREATE ROLE `+workerRole+` LOGIN PASSWORD `+mapping.Literal(s.workerPassword())+`;
+		_, err := tx.Exec(ctx, `DO $$BEGIN CREATE ROLE `+workerRole+` LOGIN PASSWORD `+mapping.Literal(s.derive(workerRole))+`;
 			EXCEPTION WHEN duplicate_object THEN END$$`)
 		return err
 	})
