@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
@@ -49,6 +50,7 @@ type process struct {
 	scheduler      *engine.Scheduler
 	steps          *activities.Activities
 	own            *supervisor.Poller
+	firstStarts    *semaphore.Weighted
 	verdictChanged chan struct{}
 }
 
@@ -61,6 +63,7 @@ func (p *process) run(ctx context.Context) error {
 	}
 	p.served = map[string]*queueWorker{}
 	p.verdictChanged = make(chan struct{}, 1)
+	p.firstStarts = semaphore.NewWeighted(firstStartsAtOnce)
 	p.steps = &activities.Activities{Worker: p.name, Queues: map[string]activities.Queue{}}
 	p.own = &supervisor.Poller{New: p.newOwnWorker}
 	defer p.own.Stop()
@@ -82,10 +85,7 @@ func (p *process) run(ctx context.Context) error {
 	shared.Go(func() { p.scheduler.Run(ctx) })
 	shared.Go(func() { p.newUnattendedWatcher().Run(ctx) })
 	shared.Go(func() { p.listen(ctx) })
-	for i, name := range p.config.Queues {
-		if i >= firstStartsAtOnce {
-			p.served[p.config.Queues[i-firstStartsAtOnce]].AwaitKnown(ctx)
-		}
+	for _, name := range p.config.Queues {
 		serving.Go(func() { p.served[name].serve(ctx) })
 		if !wait.Sleep(ctx, startSpacing) {
 			break

@@ -40,6 +40,7 @@ func TestOneWorkerHoldsManyQueues(t *testing.T) {
 			return err == nil && status.Healthy()
 		})
 	}
+	t.Logf("each queue's workflow was healthy after %s", time.Since(began).Round(time.Second))
 	s.assertRanOnce(len(names))
 	assert.Empty(t, s.received())
 }

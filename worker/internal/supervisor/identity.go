@@ -135,14 +135,3 @@ func (s *Supervisor) Admitted() bool {
 	known, found := s.remembered(), s.Monitor.Verdict().Identity.Database
 	return found != "" && found == known.database() && s.state().caughtUp
 }
-
-// AwaitKnown returns once the queue is known to have run, or has had its time to start for the first time.
-func (s *Supervisor) AwaitKnown(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
-	defer cancel()
-	for s.remembered().database() == "" {
-		if !wait.Sleep(ctx, catchUpPoll) {
-			return
-		}
-	}
-}

@@ -134,7 +134,7 @@ const quietPoll = 50 * time.Millisecond
 func (s *Supervisor) awaitQuiet(ctx context.Context) {
 	for wasQuiet := false; ; {
 		run, err := s.controls.Run(ctx)
-		quiet := run.WaitingSince.IsZero()
+		quiet := run.ID != "" && run.WaitingSince.IsZero()
 		if err != nil || quiet && wasQuiet || !wait.Sleep(ctx, quietPoll) {
 			return
 		}

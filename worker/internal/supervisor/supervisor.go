@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
@@ -34,9 +35,11 @@ type Options struct {
 	Outage bool
 	// WatchEvery is how often Temporal is asked about the workflow.
 	WatchEvery time.Duration
-	Alerts     *alert.Set
-	Logger     *slog.Logger
-	Telemetry  *telemetry.Telemetry
+	// FirstStarts limits how many of the worker's queues start a new workflow at once.
+	FirstStarts *semaphore.Weighted
+	Alerts      *alert.Set
+	Logger      *slog.Logger
+	Telemetry   *telemetry.Telemetry
 	// Changed is called when [Supervisor.Verdict] has news.
 	Changed func()
 	// MayPing reports whether this queue may ping its dead-man URL, which other queues may share.

@@ -44,6 +44,17 @@ func (s *Supervisor) state() workflowState {
 	return s.workflow
 }
 
+// setState wakes the engine if jobs may now run.
+func (s *Supervisor) setState(after workflowState) {
+	s.mu.Lock()
+	before := s.workflow
+	s.workflow = after
+	s.mu.Unlock()
+	if after.caughtUp != before.caughtUp || after.held() != before.held() {
+		s.Engine.Arrived.Notify()
+	}
+}
+
 // A watcher asks Temporal about the workflow, which is not billed, and acts on the answer.
 type watcher struct {
 	*Supervisor
@@ -66,13 +77,8 @@ func (s *Supervisor) watch(ctx context.Context) {
 			after.awaySince = cmp.Or(before.awaySince, time.Now().UTC())
 		}
 		after.caughtUp = after.caughtUp || err != nil || time.Since(began) > stuckAfter
-		s.mu.Lock()
-		s.workflow = after
-		s.mu.Unlock()
+		s.setState(after)
 		w.logChange(ctx, before, after, err)
-		if after.caughtUp != before.caughtUp || after.held() != before.held() {
-			s.Engine.Arrived.Notify()
-		}
 		s.watched.Notify()
 
 		pause := s.WatchEvery
@@ -111,15 +117,15 @@ func (s *Supervisor) watchSoon() {
 
 // look asks Temporal once, acts on the answer, and returns the new state. An error means that Temporal is away.
 func (w *watcher) look(ctx context.Context, state workflowState) (workflowState, error) {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	asking, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	stop := w.Monitor.Settings().Stop // Read first, so that it is no newer than the run.
-	run, err := w.controls.Run(ctx)
+	run, err := w.controls.Run(asking)
 	if err != nil {
 		return state, err
 	}
 	if run.Running() {
-		w.learn(ctx, run.Memo.Remembered)
+		w.learn(asking, run.Memo.Remembered)
 	}
 	// A signal that waited for a worker may be a pause, so no job starts until the workflow has read it.
 	state.caughtUp = state.caughtUp || run.WaitingSince.IsZero()
@@ -127,7 +133,7 @@ func (w *watcher) look(ctx context.Context, state workflowState) (workflowState,
 		w.noteWorkflowRead()
 	}
 	if isOutdated(run) {
-		if err := w.retire(ctx, run); err != nil {
+		if err := w.retire(asking, run); err != nil {
 			return state, err
 		}
 		w.mustStart = w.mustStart || run.Running()
@@ -137,6 +143,9 @@ func (w *watcher) look(ctx context.Context, state workflowState) (workflowState,
 		w.Logger.WarnContext(ctx, "the queue's workflow is missing, and no stop is recorded, so it is started again")
 	}
 	if lost || w.mustStart {
+		if run.ID == "" {
+			w.awaitTurn(ctx, state)
+		}
 		if run, err = w.start(ctx, stop); err != nil {
 			return state, err
 		}
@@ -149,8 +158,26 @@ func (w *watcher) look(ctx context.Context, state workflowState) (workflowState,
 	return state, errors.Join(err, w.checkProgress(run))
 }
 
+// awaitTurn paces the first starts of workflows. A queue that has to wait runs its jobs directly meanwhile.
+func (w *watcher) awaitTurn(ctx context.Context, state workflowState) {
+	if !w.FirstStarts.TryAcquire(1) {
+		w.setState(workflowState{caughtUp: true, stopUnrecorded: state.stopUnrecorded})
+		if w.FirstStarts.Acquire(ctx, 1) != nil {
+			return
+		}
+	}
+	go func() { // The turn lasts until the new workflow is under way.
+		defer w.FirstStarts.Release(1)
+		ctx, cancel := context.WithTimeout(ctx, stuckAfter)
+		defer cancel()
+		w.awaitQuiet(ctx)
+	}()
+}
+
 // start takes back any stop that the worker has found, starts or wakes the workflow, and returns its run.
 func (w *watcher) start(ctx context.Context, stop *queues.Stop) (starter.Run, error) {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
 	if db, err := w.OwnDatabase(); err == nil && stop != nil {
 		store.WarnOfRefusal(w.Logger, "cannot record that the queue has started", queues.Start(ctx, db, w.Queue))
 	}
@@ -173,6 +200,8 @@ func (w *watcher) learn(ctx context.Context, identity queue.Identity) {
 // recordRun makes PostgreSQL agree with Temporal on whether the workflow has ended.
 // It reports whether a stop is left that claims would not obey.
 func (w *watcher) recordRun(ctx context.Context, run starter.Run, stop *queues.Stop, unrecorded bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
 	db, err := w.OwnDatabase()
 	switch {
 	case run.Verdict.Cause == queue.NeverStarted:
