@@ -15,8 +15,6 @@ import (
 const (
 	// noticeWithin is how long an alert may take once it is due: workers look every second or two.
 	noticeWithin = 4 * time.Second
-	// workflowTaskLimit is when Temporal gives a task that was lost to another worker.
-	workflowTaskLimit = 10 * time.Second
 	// recoverWithin is how long workers may take to find that a fault has healed.
 	recoverWithin = 3 * time.Second
 	// nextProbeWithin is how long a worker may leave a handler untried that was down. The default grace is longer, and this one is not.
@@ -26,11 +24,6 @@ const (
 // awaitAlarm holds that each of the queues alerts of the outage under way, which is due once it has lasted so long.
 func (c *chaos) awaitAlarm(due time.Duration, queues []string, causes ...queue.Cause) {
 	outage := c.struck[len(c.struck)-1]
-	for _, s := range c.struck { // A worker may have taken a workflow task with it.
-		if s.kills {
-			due = max(due, s.healed.Add(workflowTaskLimit).Sub(outage.began))
-		}
-	}
 	for _, name := range queues {
 		fired := c.awaitAlert(fmt.Sprint(causes, " in ", name), func(a alert) bool {
 			return a.Status == "firing" && a.Queue == name && slices.Contains(causes, a.Cause) && a.At.After(outage.began)
@@ -71,7 +64,7 @@ func isFounded(a alert, struck []strike) bool {
 		due = due.Add(chaosGrace)
 	}
 	lingers := recoverWithin
-	if a.Cause == queue.HandlerDown || a.Cause == queue.AttemptsFail {
+	if a.Cause == queue.HandlerDown {
 		lingers += nextProbeWithin
 	}
 	faultAt := func(at time.Time) bool {

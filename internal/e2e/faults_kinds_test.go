@@ -68,10 +68,9 @@ var killTemporal = fault{name: "kill Temporal, and perhaps wipe it", takes: ever
 }}
 
 var briefFaults = []fault{
-	killWorker, blackHoleWorker, cutWorker, crashPostgreSQL,
+	killWorker, blackHoleWorker, cutWorker, crashPostgreSQL, killTemporal,
 	{name: "shut a worker down", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGTERM) }},
-	// A worker that freezes while it connects to the handler thaws to find that timed out.
-	{name: "freeze a worker past its lease", takes: itsVictim, causes: append([]queue.Cause{queue.HandlerDown}, heldLocks...), strike: func(c *chaos, victim int) {
+	{name: "freeze a worker past its lease", takes: itsVictim, causes: heldLocks, strike: func(c *chaos, victim int) {
 		c.giveLongJob(victim)
 		c.handlers.frozen[victim].Store(true)
 		c.workers[victim].Signal(syscall.SIGSTOP)
@@ -136,8 +135,7 @@ var outages = []fault{
 			}
 		})
 	}},
-	// Jobs are charged for their refusals until the worker has found the outage.
-	{name: "lose the handler", causes: []queue.Cause{queue.HandlerDown, queue.AttemptsFail}, strike: func(c *chaos, _ int) {
+	{name: "lose the handler", causes: []queue.Cause{queue.HandlerDown}, strike: func(c *chaos, _ int) {
 		c.withoutHandler(func() { c.awaitAlarm(chaosGrace+fiveRefusals, c.queues(), queue.HandlerDown) })
 	}},
 	{name: "lock the table", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) {
@@ -163,8 +161,8 @@ var outages = []fault{
 // A worker cannot know that an outage is one until it has waited this long.
 const (
 	silentLimit       = 2 * store.ReplyTimeout // The first check to fail began within the grace.
-	lockLimit         = 8 * time.Second
-	fiveRefusals      = 8 * time.Second // Of different jobs on one of three workers, at two jobs a second.
+	lockLimit         = 4 * time.Second
+	fiveRefusals      = 4 * time.Second // One of three workers has five among any 13 jobs, and a queue gets five a second.
 	temporalCallLimit = 4 * time.Second
 )
 

@@ -51,12 +51,12 @@ func (c *chaos) startLoad() *load {
 			}
 		})
 	}
-	every(200*time.Millisecond, l.single)
-	every(500*time.Millisecond, l.row)
-	every(1500*time.Millisecond, l.diamond)
-	every(5*time.Second, l.bulk)
+	every(100*time.Millisecond, l.single)
+	every(250*time.Millisecond, l.row)
+	every(time.Second, l.diamond)
+	every(3*time.Second, l.bulk)
 	l.limitOnly(c.queues()...)
-	every(4*time.Second, l.fillLimits)
+	every(3*time.Second, l.fillLimits)
 	for _, name := range c.queues() {
 		c.cliAsAdmin("schedule", "add", "tick", "tick", "--cron", "@every 1s", "--queue", name)
 	}

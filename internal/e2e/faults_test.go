@@ -204,17 +204,14 @@ func (c *chaos) injectFaults(l *load) (judged int) {
 		}
 		calm()
 		c.strike(outages[(int(*faultSeed)+len(outages)-1+round)%len(outages)])
-		brief := c.shuffled(briefFaults, orders)
-		if round > 0 { // Later rounds spend less of their time on what is slow.
-			brief = c.shuffled(briefFaults, briefFaults, orders[round%len(orders):][:1])
-		}
+		brief := slices.Concat(briefFaults, orders)
+		c.random.Shuffle(len(brief), func(i, j int) { brief[i], brief[j] = brief[j], brief[i] })
 		if round%2 == 1 { // Temporal goes while it has the incident, perhaps just as that ends.
+			brief = slices.DeleteFunc(brief, func(f fault) bool { return f.name == killTemporal.name })
 			l.resting.Store(true)
 			c.sleepUpTo(15 * time.Second)
 			l.resting.Store(false)
 			brief = slices.Insert(brief, 0, killTemporal)
-		} else {
-			brief = slices.Insert(brief, c.random.IntN(len(brief)), killTemporal)
 		}
 		for n, f := range brief {
 			if n == meetTheIncident && *faultCount > 1 {
@@ -228,12 +225,6 @@ func (c *chaos) injectFaults(l *load) (judged int) {
 		c.t.Logf("%d faults by %s", injected, stamp(time.Now()))
 	}
 	return judged
-}
-
-func (c *chaos) shuffled(lists ...[]fault) []fault {
-	all := slices.Concat(lists...)
-	c.random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-	return all
 }
 
 // logStory says what happened, if the test has failed.
