@@ -22,7 +22,7 @@ const (
 )
 
 // awaitAlarm holds that each of the queues alerts of the outage under way, which is due once it has lasted so long.
-func (c *chaos) awaitAlarm(due time.Duration, queues []string, causes ...queue.Cause) {
+func (c *chaos) awaitAlarm(due time.Duration, queues []string, causes ...queue.Cause) (keys []string) {
 	outage := c.struck[len(c.struck)-1]
 	for _, name := range queues {
 		fired := c.awaitAlert(fmt.Sprint(causes, " in ", name), func(a alert) bool {
@@ -31,7 +31,9 @@ func (c *chaos) awaitAlarm(due time.Duration, queues []string, causes ...queue.C
 		took := fired.At.Sub(outage.began)
 		assert.Less(c.t, took, due+noticeWithin, "the alert of %s in %s was late, at %s", fired.Cause, name, stamp(fired.At))
 		c.t.Logf("%s: %s after %s", outage.name, fired.Cause, took.Round(100*time.Millisecond))
+		keys = append(keys, fired.Incident)
 	}
+	return keys
 }
 
 // openAt returns the incidents that the webhook's receiver took for open at a moment.

@@ -25,6 +25,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
+	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/worker"
@@ -38,11 +39,15 @@ const (
 	failsOnce    = `"flaky"`
 )
 
+// privatePayload, like each reply of the HTTP handler, has text that no history, log or alert may show.
+const privatePayload = `{"card": "` + testenv.Private + `"}`
+
 // A reply is a job's result or its error. The ticket, from the callback's URL, is
 // signed with the attempt's lease, and so ties the reply to that attempt.
 type reply struct {
 	ID     string `json:"id"`
 	Ticket string `json:"ticket,omitempty"`
+	Card   string `json:"card,omitempty"`
 }
 
 // handlers are the fault harness's, one of each form. Each writes a line in the
@@ -122,7 +127,7 @@ func (h *handlers) serveHTTP(w http.ResponseWriter, r *http.Request) {
 			assert.Equal(h.at.t, parent.ID, decode[reply](h.at.t, bytes.NewReader(parent.Result)).ID, "what job %s got from its parent", job.ID)
 		}
 	}
-	answer := reply{ID: job.ID, Ticket: path.Base(job.Callback)}
+	answer := reply{ID: job.ID, Ticket: path.Base(job.Callback), Card: testenv.Private}
 	if string(job.Payload) == failsOnce && job.Attempt == 1 {
 		w.WriteHeader(http.StatusInternalServerError)
 		_ = json.NewEncoder(w).Encode(answer)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	alerting "github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
@@ -42,6 +43,10 @@ var (
 
 var killWorker = fault{name: "kill a worker", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGKILL) }}
 
+var stopWorker = fault{name: "shut a worker down", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) {
+	c.replace(victim, syscall.SIGTERM)
+}}
+
 var blackHoleWorker = fault{name: "black-hole a worker's connections", takes: itsVictim, causes: lostDatabase, strike: func(c *chaos, victim int) {
 	mend := c.links[victim].blackHole(c.eitherStream())
 	c.whileOneIsAway(victim)
@@ -57,8 +62,12 @@ var cutWorker = fault{name: "cut a worker's connections", takes: itsVictim, caus
 var crashPostgreSQL = fault{name: "crash PostgreSQL", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) { c.withoutPostgreSQL(func() {}) }}
 
 var killTemporal = fault{name: "kill Temporal, and perhaps wipe it", takes: everyWorker, causes: lostTemporal, strike: func(c *chaos, _ int) {
+	wipes := c.random.IntN(2) == 0
+	if wipes {
+		c.readHistories()
+	}
 	c.withoutTemporal(func() {
-		if c.random.IntN(2) == 0 {
+		if wipes {
 			c.temporal.Wipe(c.t)
 		}
 		if c.random.IntN(2) == 0 {
@@ -68,8 +77,7 @@ var killTemporal = fault{name: "kill Temporal, and perhaps wipe it", takes: ever
 }}
 
 var briefFaults = []fault{
-	killWorker, blackHoleWorker, cutWorker, crashPostgreSQL, killTemporal,
-	{name: "shut a worker down", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGTERM) }},
+	killWorker, stopWorker, blackHoleWorker, cutWorker, crashPostgreSQL, killTemporal,
 	{name: "freeze a worker past its lease", takes: itsVictim, causes: heldLocks, strike: func(c *chaos, victim int) {
 		c.giveLongJob(victim)
 		c.handlers.frozen[victim].Store(true)
@@ -95,48 +103,51 @@ var briefFaults = []fault{
 	}},
 }
 
+var pause = fault{name: "pause", order: true, strike: func(c *chaos, _ int) {
+	c.order(queue.ActionPause)
+	c.assertHeldBy("canaryq.pauses")
+	c.order(queue.ActionResume)
+	c.awaitProgress()
+}}
+
 var orders = []fault{
+	pause,
 	{name: "roll over", order: true, strike: func(c *chaos, _ int) { c.rollOver() }},
-	{name: "pause", order: true, strike: func(c *chaos, _ int) {
-		c.signal(queue.ActionPause)
-		c.assertHeldBy("canaryq.pauses")
-		c.signal(queue.ActionResume)
-		c.awaitProgress()
-	}},
 	{name: "stop", order: true, strike: func(c *chaos, _ int) {
-		c.signal(queue.ActionStop)
+		c.order(queue.ActionStop)
 		c.assertHeldBy("canaryq.stops")
 		require.NoError(c.t, c.controls.Start(c.t.Context()))
 		c.awaitProgress()
 	}},
 }
 
-// Each of the outages lasts until it has been alerted.
+// Each of the outages lasts at least until it has been alerted.
 var outages = []fault{
 	{name: "lose PostgreSQL", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) {
-		c.withoutPostgreSQL(func() { c.awaitAlarm(chaosGrace, c.queues(), queue.NoConnection) })
+		c.withoutPostgreSQL(func() { c.prolong(c.awaitAlarm(chaosGrace, c.queues(), queue.NoConnection)) })
 	}},
 	{name: "black-hole every connection", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) {
 		for _, link := range c.links {
 			defer link.blackHole(c.eitherStream())()
 		}
-		c.awaitAlarm(silentLimit, c.queues(), queue.NoConnection)
+		c.prolong(c.awaitAlarm(silentLimit, c.queues(), queue.NoConnection))
 	}},
 	{name: "lose Temporal", takes: everyWorker, causes: lostTemporal, strike: func(c *chaos, _ int) {
 		c.withoutTemporal(func() {
 			this := c.struck[len(c.struck)-1]
 			first := slices.IndexFunc(c.struck, func(s strike) bool { return s.name == this.name }) == len(c.struck)-1
-			c.awaitAlarm(chaosGrace+temporalCallLimit, c.queues(), lostTemporal...)
-			c.strike(killWorker)
-			c.awaitProgress()
+			keys := c.awaitAlarm(chaosGrace+temporalCallLimit, c.queues(), lostTemporal...)
+			c.strike(pause)
 			if first {
 				time.Sleep(*outageFor - time.Since(this.began))
 				c.awaitProgress()
 			}
+			c.prolong(keys)
+			c.awaitProgress()
 		})
 	}},
 	{name: "lose the handler", causes: []queue.Cause{queue.HandlerDown}, strike: func(c *chaos, _ int) {
-		c.withoutHandler(func() { c.awaitAlarm(chaosGrace+fiveRefusals, c.queues(), queue.HandlerDown) })
+		c.withoutHandler(func() { c.prolong(c.awaitAlarm(chaosGrace+fiveRefusals, c.queues(), queue.HandlerDown)) })
 	}},
 	{name: "lock the table", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) {
 		tx, err := c.Admin.Begin(c.t.Context())
@@ -144,16 +155,17 @@ var outages = []fault{
 		defer func() { require.NoError(c.t, tx.Rollback(context.Background())) }()
 		_, err = tx.Exec(c.t.Context(), `LOCK canaryq.jobs`)
 		require.NoError(c.t, err)
-		c.awaitAlarm(chaosGrace+lockLimit, []string{c.queue}, queue.TableLocked)
+		c.prolong(c.awaitAlarm(chaosGrace+lockLimit, []string{c.queue}, queue.TableLocked))
 	}},
 	{name: "hide the jobs", takes: everyWorker, causes: []queue.Cause{queue.CanaryHidden, queue.WritesLost}, strike: func(c *chaos, _ int) {
 		c.sql(blindfold)
-		c.awaitAlarm(0, []string{c.queue}, queue.CanaryHidden)
+		c.prolong(c.awaitAlarm(0, []string{c.queue}, queue.CanaryHidden))
 		c.sql(unblindfold)
 	}},
 	{name: "terminate the workflow", causes: []queue.Cause{queue.Terminated}, strike: func(c *chaos, _ int) {
 		require.NoError(c.t, c.temporal.Client.TerminateWorkflow(c.t.Context(), queue.OrchestratorID(c.queue), "", "by hand"))
-		c.awaitAlarm(0, []string{c.queue}, queue.Terminated)
+		keys := c.awaitAlarm(0, []string{c.queue}, queue.Terminated)
+		c.outlastHealth(keys) // No worker is replaced, as a new one would start the workflow.
 		require.NoError(c.t, c.controls.Start(c.t.Context()))
 	}},
 }
@@ -165,6 +177,41 @@ const (
 	fiveRefusals      = 4 * time.Second // One of three workers has five among any 13 jobs, and a queue gets five a second.
 	temporalCallLimit = 4 * time.Second
 )
+
+// prolong replaces workers during an outage that these incidents have alerted.
+func (c *chaos) prolong(keys []string) {
+	if *replaceAll {
+		for victim := range chaosWorkers {
+			c.inflictOn(c.eitherEnd(), victim)
+		}
+	} else {
+		c.inflict(c.eitherEnd(), nobody)
+	}
+	c.outlastHealth(keys)
+}
+
+// outlastHealth notes that the fault of these incidents is still there. A run of
+// several rounds first gives a worker that takes it for healed the time to resolve them.
+func (c *chaos) outlastHealth(keys []string) {
+	if *faultCount > 1 {
+		time.Sleep(alerting.HealthNeeded + noticeWithin)
+	}
+	for _, key := range keys {
+		c.faultSeen[key] = time.Now()
+	}
+}
+
+func (c *chaos) eitherEnd() fault { return []fault{killWorker, stopWorker}[c.random.IntN(2)] }
+
+// order gives every other order by signal, and the rest by a command that cannot reach Temporal.
+func (c *chaos) order(action queue.Action) {
+	c.ordered++
+	if c.ordered%2 == 0 && c.temporal.Running() {
+		c.signal(action)
+		return
+	}
+	c.cliIn(c.with("TEMPORAL_ADDRESS", c.notTemporal), string(action))
+}
 
 func (c *chaos) sleepUpTo(d time.Duration) { time.Sleep(time.Duration(c.random.Int64N(int64(d)))) }
 
@@ -214,6 +261,7 @@ func (c *chaos) withoutTemporal(meanwhile func()) {
 	// The application's poller would come back later than the grace, and rightly be alerted.
 	go c.handlers.stopWorkflows()
 	c.handlers.startWorkflows()
+	c.inflict(c.eitherEnd(), nobody) // The new worker has seen nothing of the outage, which the others have yet to find over.
 	for _, name := range c.queues() {
 		testenv.Eventually(c.t, "the workflow of "+name+" runs", func() bool {
 			run, err := c.controlsOf(name).Run(c.t.Context())

@@ -83,6 +83,9 @@ func (l *load) note(name string, ids []string, err error) bool {
 
 func (l *load) add(ctx context.Context, request jobs.Request) (id string, ok bool) {
 	request.Queue = l.queue
+	if request.Payload == nil {
+		request.Payload = json.RawMessage(privatePayload)
+	}
 	id, err := jobs.Enqueue(ctx, l.Admin, request)
 	return id, l.note(l.queue, []string{id}, err)
 }
@@ -223,7 +226,7 @@ func (l *load) fillLimits(ctx context.Context, n int, _ *rand.Rand) {
 		}
 	}
 	if l.limited[n%len(l.limited)] == l.adopted {
-		l.insert(ctx, kinds, groups, "{}")
+		l.insert(ctx, kinds, groups, privatePayload)
 		return
 	}
 	ids, err := jobs.EnqueueAll(ctx, l.Admin, burst)

@@ -4,11 +4,14 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,6 +30,7 @@ var (
 	faultSeed   = flag.Uint64("seed", 1, "its seed")
 	faultLimits = flag.Bool("limits", true, "whether its jobs have groups and limits; without them, it tries the plain claim")
 	outageFor   = flag.Duration("outage", 0, "how long its first outage of Temporal lasts at least")
+	replaceAll  = flag.Bool("replace-all", false, "whether its outages replace every worker, so that none remembers them; a slow leak then hides")
 )
 
 const (
@@ -50,6 +54,11 @@ type chaos struct {
 	handlers *handlers
 	struck   []strike
 	underWay int // How many of them have yet to heal.
+
+	faultSeen   map[string]time.Time // When each incident's outage was last known to be there, by key.
+	processed   int                  // How many ProcessJobs the histories have shown to complete.
+	ordered     int                  // How many orders have been given.
+	notTemporal string               // The address of a server that refuses Temporal's calls.
 }
 
 func newChaos(t *testing.T) *chaos {
@@ -57,6 +66,10 @@ func newChaos(t *testing.T) *chaos {
 	c := &chaos{random: rand.New(rand.NewPCG(*faultSeed, 0)), cluster: testenv.NewCluster(t), metrics: testenv.FreeAddress(t)}
 	c.site = siteOn(t, c.cluster.NewDatabase(t), testenv.NewTemporal(t))
 	c.adopted = c.queue + "-tasks"
+	c.faultSeen = map[string]time.Time{}
+	refusing := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(refusing.Close)
+	c.notTemporal = refusing.Listener.Addr().String()
 	c.sql(`CREATE TABLE tasks (id bigserial PRIMARY KEY, kind text NOT NULL, payload jsonb NOT NULL DEFAULT '{}', tenant text, result jsonb,
 			status text NOT NULL DEFAULT 'pending' CHECK (status IN ('pending', 'running', 'done', 'failed')));
 		CREATE INDEX ON tasks (id) WHERE status = 'pending';
@@ -87,6 +100,9 @@ func newChaos(t *testing.T) *chaos {
 
 func (c *chaos) queues() []string { return []string{c.queue, c.adopted} }
 
+// looped is the queue that sends all its jobs through the loop. The other's are too many for that, and run directly.
+func (c *chaos) looped() string { return c.queues()[(*faultSeed+1)%2] }
+
 func (c *chaos) controlsOf(name string) *starter.Queue { return starter.New(c.temporal.Client, name) }
 
 func (c *chaos) launchServer() {
@@ -95,21 +111,25 @@ func (c *chaos) launchServer() {
 }
 
 // launch starts a worker. Worker 0 is `canaryq worker`, handles only the kinds that
-// it names, and is never killed, so that a leak adds up. The others are Go programs.
+// it names, and only -replace-all ends it, so that a leak adds up. The others are Go programs.
 func (c *chaos) launch(i int) {
 	url := fmt.Sprint(c.handlers.url, "?worker=", i)
 	database := strings.Replace(c.URL(c.role), c.cluster.Address(), c.links[i].Listen, 1) + fmt.Sprint("&application_name=worker", i)
 	file := filepath.Join(c.t.TempDir(), "canaryq.toml")
 	env := c.with("CANARYQ_QUEUE", c.queue+","+c.adopted, "CANARYQ_CONFIG", file, "CANARYQ_DATABASE_URL", database, "CANARYQ_HANDLER_URL", url)
 	settings, program := c.handlers.settings(), testenv.Binary(c.t)
+	tables := map[string]string{c.looped(): "dispatch = \"temporal\"\n"}
 	if i == 0 {
 		env["CANARYQ_HTTP_ADDRESS"], env["CANARYQ_HANDLER_URL"] = c.metrics, ""
-		settings += fmt.Sprintf("[queues.%s]\nhandler_url = %q\n", c.adopted, url)
+		tables[c.adopted] += fmt.Sprintf("handler_url = %q\n", url)
 		for _, kind := range httpKinds {
 			settings += fmt.Sprintf("[queues.%s.kinds.%s]\nhandler_url = %q\n", c.queue, kind, url)
 		}
 	} else {
 		program, env[journalVariable] = os.Args[0], c.handlers.journal
+	}
+	for name, table := range tables {
+		settings += fmt.Sprintf("[queues.%s]\n%s", name, table)
 	}
 	require.NoError(c.t, os.WriteFile(file, []byte(settings), 0o600))
 	c.workers[i] = testenv.StartProgram(c.t, env, program, "worker")
@@ -142,6 +162,10 @@ func (c *chaos) inflict(f fault, spared int) {
 	for victim == spared || f.kills && victim == 0 {
 		victim = c.random.IntN(chaosWorkers)
 	}
+	c.inflictOn(f, victim)
+}
+
+func (c *chaos) inflictOn(f fault, victim int) {
 	this := len(c.struck)
 	c.struck, c.underWay = append(c.struck, strike{fault: f, victim: victim, began: time.Now()}), c.underWay+1
 	f.strike(c, victim)
@@ -176,14 +200,29 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	c.awaitRest()
 	judged = c.checkForFalseAlarms(judged)
 	c.checkForSilence()
+	c.checkIncidents()
+	c.checkPaths()
 	c.checkLedger(load)
 	c.checkFeatures(load)
 	c.enqueue("brief", 1)
 	c.awaitJobs(0, "state IN ('ready', 'running')")
-	defer func() { t.Logf("worker 0 held %+v before and %+v after", rest, footprintAt(t, c.metrics)) }()
-	testenv.Eventually(t, "no goroutine is left over", func() bool { return footprintAt(t, c.metrics).leaksNothingSince(rest, len(c.queues())) })
+	c.checkForLeaks(rest)
 	injected, byName := c.faults()
 	t.Logf("%d faults on PostgreSQL %s, and %d alerts: %v", injected, testenv.Scalar[string](t, c.Database, `SHOW server_version`), judged, byName)
+}
+
+// checkForLeaks has worker 0 print its goroutines if the test fails.
+func (c *chaos) checkForLeaks(rest footprint) {
+	defer func() {
+		c.t.Logf("worker 0 held %+v before and %+v after", rest, footprintAt(c.t, c.metrics))
+		if c.t.Failed() {
+			c.workers[0].Signal(syscall.SIGQUIT)
+			c.workers[0].Wait(c.t)
+		}
+	}()
+	testenv.Eventually(c.t, "no goroutine is left over", func() bool {
+		return footprintAt(c.t, c.metrics).leaksNothingSince(rest, len(c.queues()))
+	})
 }
 
 // injectFaults returns how many alerts it has judged. A round is an outage, which must
@@ -239,7 +278,7 @@ func (c *chaos) logStory() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, a := range c.alerts {
-		lines = append(lines, fmt.Sprintf("%s   %s %s %s %s %.10s", stamp(a.At), a.Status, a.Queue, a.Incident, a.Cause, a.ID))
+		lines = append(lines, a.String())
 	}
 	slices.Sort(lines)
 	c.t.Logf("the faults and the alerts:\n%s", strings.Join(lines, "\n"))
