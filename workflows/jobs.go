@@ -49,7 +49,7 @@ func (o *orchestrator) fetchAgain(ctx workflow.Context) {
 		return
 	}
 	o.fetch = nil
-	workflow.Go(ctx, func(ctx workflow.Context) {
+	o.underWay.AddFuture(last, func(workflow.Future) {
 		var batch activities.FetchJobsResult
 		if last.Get(ctx, &batch) == nil {
 			o.processJobs(ctx, batch.Jobs)
@@ -77,8 +77,7 @@ func (o *orchestrator) processJobs(ctx workflow.Context, jobs []activities.Job) 
 		options.TaskQueue = WorkerTaskQueue(job.Worker)
 		attempt := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), steps.ProcessJob, job)
 		o.Jobs = append(o.Jobs, job)
-		workflow.Go(ctx, func(ctx workflow.Context) {
-			_ = attempt.Get(ctx, nil) // The history shows how it ended.
+		o.underWay.AddFuture(attempt, func(workflow.Future) { // The history shows how it ended.
 			o.Jobs = slices.DeleteFunc(o.Jobs, func(running activities.Job) bool { return running == job })
 		})
 	}

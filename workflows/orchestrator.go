@@ -39,6 +39,10 @@ type orchestrator struct {
 	carried
 	queue string
 
+	// underWay has the steps that the loop does not wait for. A goroutine for each
+	// would stay behind in the cache of every worker that the run has left.
+	underWay workflow.Selector
+
 	fetch     workflow.Future // The FetchJobs that is under way, or nil.
 	checkedAt time.Time
 	woken     bool // A signal wants a check now.
@@ -56,7 +60,7 @@ func Orchestrator(ctx workflow.Context, in OrchestratorInput) error {
 			`start queue NAME with id %s, task queue %s and input {"queue": "NAME"}`,
 			queue.OrchestratorID("NAME"), queue.ControlTaskQueue("NAME")), "WrongStart", nil)
 	}
-	o := &orchestrator{carried: in.Carried, queue: in.Queue, settling: true}
+	o := &orchestrator{carried: in.Carried, queue: in.Queue, underWay: workflow.NewSelector(ctx), settling: true}
 	o.Record.Queue = in.Queue
 	if err := workflow.SetQueryHandler(ctx, queue.QueryStatus, o.status); err != nil {
 		return err

@@ -7,11 +7,15 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// listen handles signals as they come. It never blocks in Receive, where it could take one just as the run ends, and lose it.
+// listen handles signals, and the ends of the steps under way, as they come. It never
+// blocks in Receive, where it could take a signal just as the run ends, and lose it.
 func (o *orchestrator) listen(ctx workflow.Context) {
 	unread := func(name string) bool { return workflow.GetSignalChannel(ctx, name).Len() > 0 }
 	for {
-		await(ctx, func() bool { return unread(queue.SignalControl) || unread(SignalReport) })
+		await(ctx, func() bool { return unread(queue.SignalControl) || unread(SignalReport) || o.underWay.HasPending() })
+		for o.underWay.HasPending() {
+			o.underWay.Select(ctx)
+		}
 		o.readSignals(ctx)
 		o.show(ctx) // Workers act on the memo, so it does not wait for a step either.
 	}
