@@ -70,7 +70,7 @@ func New(options Options) *Supervisor {
 	s := &Supervisor{Options: options, controls: starter.New(options.Temporal, options.Queue), watchNow: make(chan struct{}, 1)}
 	s.keeper = newKeeper(alert.Subject{Queue: s.Queue}, s.OwnDatabase, s.Alerts, s.Logger, s.Telemetry)
 	s.keeper.Verdict = s.Verdict
-	s.keeper.HasWorkflow = s.LoopAnswers
+	s.keeper.HasWorkflow = s.loopAlerts
 	if options.Outage {
 		s.workflow = workflowState{awaySince: time.Now().UTC(), caughtUp: true}
 	}
@@ -137,6 +137,12 @@ func (s *Supervisor) Held() bool { return s.state().held() }
 func (s *Supervisor) LoopAnswers() bool {
 	state := s.state()
 	return !state.away() && state.run.Running()
+}
+
+// loopAlerts reports whether the loop has taken up an incident, or would at once.
+func (s *Supervisor) loopAlerts() bool {
+	state := s.state()
+	return s.LoopAnswers() && (state.run.Memo.Incident != "" || state.waited < stalledAfter)
 }
 
 // TemporalAwaySince is zero while Temporal answers.

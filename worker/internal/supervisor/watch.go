@@ -19,6 +19,8 @@ const (
 	catchUpPoll = 20 * time.Millisecond
 	// A workflow whose task nobody has processed for this long is as good as unreachable.
 	stuckAfter = 30 * time.Second
+	// A task that has waited this long may have gone with a dead worker. Temporal hands it out again after 10 s.
+	stalledAfter = time.Second
 )
 
 var errStuck = errors.New("Temporal answers, but the queue's workflow makes no progress") //nolint:staticcheck // Temporal is a name.
@@ -32,6 +34,8 @@ type workflowState struct {
 	caughtUp bool
 	// stopUnrecorded means that the workflow has ended, and PostgreSQL does not say so yet.
 	stopUnrecorded bool
+	// waited is how long the same workflow task has been seen unprocessed.
+	waited time.Duration
 }
 
 func (w workflowState) away() bool { return !w.awaySince.IsZero() }
@@ -155,7 +159,11 @@ func (w *watcher) look(ctx context.Context, state workflowState) (workflowState,
 	for _, poller := range w.Pollers {
 		err = errors.Join(err, poller.Ensure())
 	}
-	return state, errors.Join(err, w.checkProgress(run))
+	state.waited = w.taskWait(run)
+	if state.waited > stuckAfter {
+		err = errors.Join(err, errStuck)
+	}
+	return state, err
 }
 
 // awaitTurn paces the first starts of workflows. A queue that has to wait runs its jobs directly meanwhile.
@@ -221,14 +229,11 @@ func (w *watcher) recordRun(ctx context.Context, run starter.Run, stop *queues.S
 	return err != nil
 }
 
-// checkProgress fails once the same workflow task has waited for too long.
-func (w *watcher) checkProgress(run starter.Run) error {
-	if !run.WaitingSince.Equal(w.waiting) {
+// taskWait returns how long the run's unprocessed workflow task has been the same one.
+func (w *watcher) taskWait(run starter.Run) time.Duration {
+	if run.WaitingSince.IsZero() || !run.WaitingSince.Equal(w.waiting) {
 		w.waiting = run.WaitingSince
 		w.waitingSince = time.Now()
 	}
-	if !w.waiting.IsZero() && time.Since(w.waitingSince) > stuckAfter {
-		return errStuck
-	}
-	return nil
+	return time.Since(w.waitingSince)
 }
