@@ -87,7 +87,8 @@ func (v Verdict) WorseThan(other Verdict) bool {
 	if v.urgency() != other.urgency() {
 		return v.urgency() > other.urgency()
 	}
-	if (v.Cause == NoTemporal) != (other.Cause == NoTemporal) { // An outage of Temporal stops no job, so it must not hide trouble that does.
+	// An outage of Temporal stops no job, so it must not hide trouble that does.
+	if (v.Cause == NoTemporal) != (other.Cause == NoTemporal) {
 		return other.Cause == NoTemporal
 	}
 	return slices.Index(States(), v.State) > slices.Index(States(), other.State)

@@ -18,7 +18,9 @@ func TestNoErrorQuotesTheCodecEndpoint(t *testing.T) {
 		t.Cleanup(server.Close)
 		return server
 	}
-	refusing, babbling, closed := echo(http.StatusNotFound), echo(http.StatusOK), echo(http.StatusOK)
+	refusing := echo(http.StatusNotFound)
+	babbling := echo(http.StatusOK)
+	closed := echo(http.StatusOK)
 	closed.Close()
 	for endpoint, want := range map[string]string{
 		refusing.URL + "/hunter2":      "answered 404 Not Found",

@@ -26,7 +26,8 @@ func Dial(ctx context.Context) (client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.RPCTimeout, options.Logger = callLimit, log.NewStructuredLogger(slog.New(slog.DiscardHandler))
+	options.RPCTimeout = callLimit
+	options.Logger = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
 	return DialOptions(ctx, options)
 }
 
@@ -48,8 +49,10 @@ func OptionsFromEnv() (client.Options, error) {
 		options.DataConverter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), discreetCodec{remote.Codec()})
 	}
 	// The address is quoted in errors and alerts, so one that could hold a password goes no further.
-	if address := strings.ToLower(options.HostPort); strings.ContainsAny(address, `@"'`) || strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
-		return client.Options{}, errors.New("TEMPORAL_ADDRESS must be HOST:PORT, with no quotes, http:// or login; TEMPORAL_TLS and TEMPORAL_API_KEY set the rest")
+	address := strings.ToLower(options.HostPort)
+	if strings.ContainsAny(address, `@"'`) || strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://") {
+		return client.Options{}, errors.New("TEMPORAL_ADDRESS must be HOST:PORT, with no quotes, http:// or login; " +
+			"TEMPORAL_TLS and TEMPORAL_API_KEY set the rest")
 	}
 	options.HostPort = cmp.Or(options.HostPort, client.DefaultHostPort)
 	options.Namespace = cmp.Or(options.Namespace, client.DefaultNamespace)

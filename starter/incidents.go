@@ -14,7 +14,8 @@ import (
 // warnings that a queue has no worker, are only in the record that `canaryq incidents` reads.
 func (q *Queue) Incidents(ctx context.Context, limit int) ([]Incident, error) {
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf(
-		"WorkflowType = %q AND TaskQueue = %q AND ExecutionStatus != 'ContinuedAsNew'", queue.IncidentWorkflow, queue.ControlTaskQueue(q.name))}
+		"WorkflowType = %q AND TaskQueue = %q AND ExecutionStatus != 'ContinuedAsNew'",
+		queue.IncidentWorkflow, queue.ControlTaskQueue(q.name))}
 	incidents := []Incident{}
 	for more := true; more && len(incidents) < limit; more = len(request.NextPageToken) > 0 {
 		page, err := q.temporal.ListWorkflow(ctx, request)

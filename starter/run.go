@@ -73,7 +73,8 @@ func (q *Queue) isBeingDeleted(ctx context.Context, runID string) (bool, error) 
 // readMemo decodes with the client's data converter, and so with its codec.
 func readMemo[T any](run *client.WorkflowExecutionDescription, key string, into *T) error {
 	if err := run.GetMemoValue(key, into); err != nil && !errors.Is(err, temporal.ErrNoData) {
-		return fmt.Errorf("read the workflow's memo; if its workers use a payload codec, use it too, as with TEMPORAL_CODEC_ENDPOINT: %w", err)
+		return fmt.Errorf("read the workflow's memo; "+
+			"if its workers use a payload codec, use it too, as with TEMPORAL_CODEC_ENDPOINT: %w", err)
 	}
 	return nil
 }

@@ -28,7 +28,8 @@ func readEnvironment() (environment, error) {
 	env := environment{}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
-		if value = strings.TrimSpace(value); value == "" {
+		value = strings.TrimSpace(value)
+		if value == "" {
 			continue
 		}
 		if match := secretFile.FindStringSubmatch(name); match != nil {

@@ -39,7 +39,8 @@ func (p *process) sayPresent(ctx context.Context) {
 		slices.Sort(handled)
 		key := fmt.Sprintf("%#v", handled)
 		if presences[key] == nil {
-			presences[key], kinds[key] = map[string]queue.Verdict{}, handled
+			presences[key] = map[string]queue.Verdict{}
+			kinds[key] = handled
 		}
 		presences[key][name] = q.Verdict()
 	}

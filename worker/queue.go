@@ -70,7 +70,8 @@ func (q *queueWorker) serve(ctx context.Context) {
 					q.Logger.Warn("a kind has settings and no handler, so this worker runs none of its jobs", "kind", kind)
 				}
 			}
-			q.Logger.Info("worker started", "worker", q.Worker, "role", verdict.Role, "table", verdict.Table, "concurrency", config.Concurrency)
+			q.Logger.Info("worker started", "worker", q.Worker, "role", verdict.Role, "table", verdict.Table,
+				"concurrency", config.Concurrency)
 		})
 	})
 	q.Engine.Run(ctx, config.ShutdownGrace)

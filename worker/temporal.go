@@ -76,7 +76,9 @@ func (w *Worker) temporalOptions(p *process) (options client.Options, err error)
 }
 
 // shortenPolls sets a deadline, just before which the server answers with no task.
-func shortenPolls(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+func shortenPolls(
+	ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
 	switch request.(type) {
 	case *workflowservice.PollWorkflowTaskQueueRequest, *workflowservice.PollActivityTaskQueueRequest:
 		var cancel context.CancelFunc

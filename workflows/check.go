@@ -21,7 +21,8 @@ const (
 )
 
 func (o *orchestrator) checkEvery() time.Duration {
-	switch healthy := o.verdict().Healthy(); {
+	healthy := o.verdict().Healthy()
+	switch {
 	case healthy && o.Record.Open() == nil && len(o.Orders) == 0:
 		return checkWhenHealthy
 	case healthy || o.Latest.Healthy() || len(o.Orders) > 0:

@@ -33,7 +33,8 @@ func (i *incident) show(ctx workflow.Context) {
 }
 
 func (i *incident) describeProgress() string {
-	switch summary := i.shown; {
+	summary := i.shown
+	switch {
 	case !i.Incident.Open():
 		lasted := summary.ResolvedAt.Sub(summary.OpenedAt).Round(time.Second)
 		return fmt.Sprintf("**Resolved** after %s. %s It was:", lasted, markdownText(i.Incident.Resolution()))

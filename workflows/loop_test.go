@@ -109,7 +109,8 @@ func (l *loop) processJob(ctx context.Context, job activities.Job) (activities.P
 func (l *loop) canaryCheck(ctx context.Context, in activities.CanaryCheckInput) (activities.Report, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	verdict, live := l.verdict, true
+	verdict := l.verdict
+	live := true
 	if on := activity.GetInfo(ctx).TaskQueue; on != queue.ControlTaskQueue("q") && on != WorkerTaskQueue(verdict.Worker) {
 		verdict, live = l.others[on]
 	}
@@ -165,7 +166,8 @@ func (l *loop) alert(_ context.Context, in activities.AlertInput) (activities.Al
 		status := map[bool]string{false: "firing", true: "resolved"}[attempt.Message.Resolved()]
 		if step.Channel == alert.Slack && l.refusals > 0 {
 			l.refusals--
-			status, err = "failed", errors.New("500")
+			status = "failed"
+			err = errors.New("500")
 		}
 		incident.Finish(attempt, err, in.Due)
 		l.keys[incident.Key] = true

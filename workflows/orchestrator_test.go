@@ -85,7 +85,8 @@ func TestAQueueThatFlapsMakesOneIncident(t *testing.T) {
 func TestTroubleInItsGracePeriodOpensNoIncident(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
-	l.verdict.State, l.verdict.InGrace = queue.Unreachable, true
+	l.verdict.State = queue.Unreachable
+	l.verdict.InGrace = true
 	l.at(10, func() { assert.Equal(t, queue.Unreachable, l.status().State) })
 	l.see(20, queue.Idle)
 	l.runFor(30, OrchestratorInput{})

@@ -112,7 +112,8 @@ func (i Incident) owed(policy Policy, channel Name, tierTimes []time.Time, now t
 	if addressed && reminds && r.Tier >= len(policy.Tiers) {
 		owe(ReasonReminder, r.Tier, r.PagedAt.Add(policy.Repeat))
 	}
-	switch heard := slices.Index(r.Heard, condition(cause.Verdict)); {
+	heard := slices.Index(r.Heard, condition(cause.Verdict))
+	switch {
 	case !addressed || !r.RetryAt.IsZero():
 	case heard < 0:
 		owe(ReasonChange, r.Tier, cause.At)
@@ -164,7 +165,8 @@ func (i Incident) Tier() (tier int) {
 
 // ActiveUntil is when the incident needs nothing more. It is after now for one that is open.
 func (i Incident) ActiveUntil(now time.Time) time.Time {
-	switch ended := i.Last(EventEnd).At; {
+	ended := i.Last(EventEnd).At
+	switch {
 	case i.Open():
 		return now.Add(resolutionLife)
 	case slices.ContainsFunc(i.Recipients(), func(e Event) bool { return e.Recipient.MayKnow }):

@@ -82,9 +82,11 @@ func TestCopiesJoinAlikeInAnyOrderAndStaySmall(t *testing.T) {
 	origin.Trouble(verdictBlind, second(0))
 	copies := []Record{origin.Clone(), origin.Clone(), origin.Clone()}
 	for n := 1; n < 2000; n++ {
-		r, now := &copies[random.IntN(3)], second(n*10)
+		r := &copies[random.IntN(3)]
+		now := second(n * 10)
 		incident := &r.Incidents[0]
-		switch plan := incident.Plan(policy, now); random.IntN(4) {
+		plan := incident.Plan(policy, now)
+		switch random.IntN(4) {
 		case 0:
 			r.Trouble([]queue.Verdict{verdictBlind, verdictDenied, verdictWarning}[random.IntN(3)], now)
 		case 1:

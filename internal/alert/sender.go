@@ -43,7 +43,8 @@ func (k *Keeper) begin(ctx context.Context, incident Incident, channel Name, due
 }
 
 func (k *Keeper) deliver(ctx context.Context, attempt Attempt) (Record, bool, error) {
-	message, channel := attempt.Message, attempt.recipient.Channel
+	message := attempt.Message
+	channel := attempt.recipient.Channel
 	if k.Verdict != nil && !message.Resolved() {
 		if present := k.Verdict(); present.SameNews(message.Verdict) {
 			message.Verdict = present

@@ -40,7 +40,8 @@ func (q Queue) Incidents(ctx context.Context, limit int) (accounts []alert.Accou
 func (s *Service) LatestIncidents(ctx context.Context, name string) (latest []alert.Incident, err error) {
 	for _, unattended := range []bool{false, true} {
 		found, err := record.Store{DB: s.DB}.Read(ctx, alert.Subject{Queue: name, Unattended: unattended})
-		switch incident := found.Latest(); {
+		incident := found.Latest()
+		switch {
 		case err != nil:
 			return nil, err
 		case incident.Key == "":

@@ -54,7 +54,8 @@ func (q Queue) write(ctx context.Context, db *store.DB, order queue.Control) err
 		}
 		return q.changeRecord(ctx, db, func(r *alert.Record) { r.Stop(time.Now()) })
 	}
-	switch settings, err := queues.Read(ctx, db, q.Name); {
+	settings, err := queues.Read(ctx, db, q.Name)
+	switch {
 	case err != nil:
 		return err
 	case settings.Stop != nil:
@@ -70,7 +71,8 @@ func (q Queue) acknowledge(ctx context.Context, db *store.DB, order queue.Contro
 	var refusal error
 	err := q.changeRecord(ctx, db, func(r *alert.Record) {
 		refusal = nil
-		switch open := r.Open(); {
+		open := r.Open()
+		switch {
 		case open != nil && (order.Incident == "" || order.Incident == open.Key):
 			open.Acknowledge(order.By, time.Now())
 		case open != nil || r.Find(order.Incident) != nil:

@@ -35,7 +35,8 @@ func (q Queue) Status(ctx context.Context) (queue.Status, error) {
 		return status, err
 	case err != nil:
 		status = stored.status()
-		status.Summary = strings.TrimSpace(status.Summary + " This answer is from PostgreSQL: " + strings.Join(strings.Fields(err.Error()), " ") + ".")
+		why := strings.Join(strings.Fields(err.Error()), " ")
+		status.Summary = strings.TrimSpace(status.Summary + " This answer is from PostgreSQL: " + why + ".")
 		return status, nil
 	case status.Source == queue.FromMemo:
 		return stored.status(), nil

@@ -70,7 +70,8 @@ func (s Store) Update(ctx context.Context, known alert.Record, change func(*aler
 		changed := stored.Clone()
 		changed.Merge(known)
 		change(&changed)
-		if err = s.write(ctx, stored, changed, last); store.StateOf(err) != store.UniqueViolation {
+		err = s.write(ctx, stored, changed, last)
+		if store.StateOf(err) != store.UniqueViolation {
 			return changed, err
 		}
 	}

@@ -59,7 +59,8 @@ func TestWorkersThatRaceOpenOneIncidentAndBeginEachMessageOnce(t *testing.T) {
 					r.Trouble([]queue.Verdict{blind, denied}[n%2], now)
 				}
 				plan := r.Open().Plan(policy, now)
-				if began = !plan[0].At.After(now); began {
+				began = !plan[0].At.After(now)
+				if began {
 					r.Open().Begin("mail", plan[0], now)
 				}
 			})

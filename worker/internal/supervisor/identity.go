@@ -96,7 +96,8 @@ func (s *Supervisor) noteWorkflowRead() {
 // register copies the table's identity to PostgreSQL, once nothing that is remembered speaks against it.
 func (s *Supervisor) register(ctx context.Context) {
 	s.Load(ctx)
-	known, verdict := s.remembered(), s.Monitor.Verdict()
+	known := s.remembered()
+	verdict := s.Monitor.Verdict()
 	found := verdict.Identity
 	if !known.loaded || found == known.registered || !known.vouchFor(found) || !s.state().caughtUp || verdict.Cause == queue.ReadOnly {
 		return
@@ -119,8 +120,10 @@ var (
 
 // OwnDatabase returns the database, unless it is down, or may be another than the queue's, where a write would be lost.
 func (s *Supervisor) OwnDatabase() (*store.DB, error) {
-	want, found := s.remembered().database(), s.Monitor.Database()
-	switch cause := s.Monitor.Verdict().Cause; {
+	want := s.remembered().database()
+	found := s.Monitor.Database()
+	cause := s.Monitor.Verdict().Cause
+	switch {
 	case want != "" && found != "" && found != want:
 		return nil, errOtherDatabase
 	case cause == queue.NoConnection || cause == queue.LoginRefused:
@@ -132,6 +135,7 @@ func (s *Supervisor) OwnDatabase() (*store.DB, error) {
 
 // Admitted reports whether the last check has shown that the database is the queue's.
 func (s *Supervisor) Admitted() bool {
-	known, found := s.remembered(), s.Monitor.Verdict().Identity.Database
+	known := s.remembered()
+	found := s.Monitor.Verdict().Identity.Database
 	return found != "" && found == known.database() && s.state().caughtUp
 }

@@ -42,7 +42,8 @@ func TestAFreshCheckNeverChangesTheNewsInAStatus(t *testing.T) {
 	t.Parallel()
 	earlier, later := time.Unix(1, 0), time.Unix(2, 0)
 	working := queue.Verdict{State: queue.Working, Worker: "a", CheckedAt: later}
-	assert.Equal(t, working, freshen(queue.Status{Verdict: queue.Verdict{State: queue.Idle, Worker: "b", CheckedAt: earlier}}, working).Verdict)
+	idle := queue.Verdict{State: queue.Idle, Worker: "b", CheckedAt: earlier}
+	assert.Equal(t, working, freshen(queue.Status{Verdict: idle}, working).Verdict)
 	for _, kept := range []queue.Verdict{
 		{State: queue.Blind, Worker: "b", CheckedAt: earlier}, {State: queue.Paused, Worker: "b", CheckedAt: later.Add(time.Second)},
 	} {

@@ -138,7 +138,8 @@ func (o *observer) observe(ctx context.Context) {
 // nextChange leaves it to CanaryCheck to end an incident or to lessen its cause, while there is a workflow
 // to run that. Only the workflow hears from a worker that cannot reach PostgreSQL.
 func (o *observer) nextChange(ctx context.Context, known alert.Record, stored bool) func(*alert.Record) {
-	verdict, now := o.Verdict(), time.Now()
+	verdict := o.Verdict()
+	now := time.Now()
 	// With no record to go by, a worker could only open a second incident.
 	uninformed := !stored && known.Open() == nil && (known.Installation == "" || o.state().run.Memo.Incident != "")
 	switch {

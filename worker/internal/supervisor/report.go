@@ -54,7 +54,8 @@ func (s *Supervisor) noteReport(report activities.Report, toLoop bool) {
 // report passes on whatever is news: to the metrics, the other workers and the workflows.
 func (s *Supervisor) report(ctx context.Context) {
 	last := s.publish(s.Verdict())
-	state, stop := s.state(), s.Monitor.Settings().Stop
+	state := s.state()
+	stop := s.Monitor.Settings().Stop
 	known, _ := s.keeper.Record()
 	report := s.newReport(s.Monitor.Verdict(), known)
 	report.StopAsked = stop != nil && stop.RunID == ""

@@ -17,7 +17,9 @@ type freshStatus struct {
 	supervisor *Supervisor
 }
 
-func (f *freshStatus) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+func (f *freshStatus) InterceptWorkflow(
+	_ workflow.Context, next interceptor.WorkflowInboundInterceptor,
+) interceptor.WorkflowInboundInterceptor {
 	return &freshQueries{interceptor.WorkflowInboundInterceptorBase{Next: next}, f.supervisor}
 }
 

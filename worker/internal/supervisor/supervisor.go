@@ -113,7 +113,8 @@ func (s *Supervisor) Run(ctx context.Context, started func()) {
 // eachVerdict calls do after each check and each question to Temporal, and at least once a second.
 func (s *Supervisor) eachVerdict(ctx context.Context, do func(context.Context)) {
 	for ctx.Err() == nil {
-		checked, watched := s.Monitor.NextVerdict(), s.watched.Next()
+		checked := s.Monitor.NextVerdict()
+		watched := s.watched.Next()
 		do(ctx)
 		select {
 		case <-checked:
@@ -150,9 +151,11 @@ func (s *Supervisor) TemporalAwaySince() time.Time { return s.state().awaySince 
 
 // Verdict is the monitor's, unless the queue is stopped.
 func (s *Supervisor) Verdict() queue.Verdict {
-	verdict, state := s.Monitor.Verdict(), s.state()
+	verdict := s.Monitor.Verdict()
+	state := s.state()
 	var stopped queue.Verdict
-	switch stop := s.Monitor.Settings().Stop; {
+	stop := s.Monitor.Settings().Stop
+	switch {
 	case stop != nil && (stop.RunID == "" || stop.RunID == state.run.ID || state.away() || state.run.ID == "" && !state.run.Running()):
 		stopped = queue.Stop(stop.Cause, stop.Since)
 	case !state.away() && !state.run.Running() && state.run.ID != "":

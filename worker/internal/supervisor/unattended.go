@@ -107,7 +107,8 @@ func (u *UnattendedWatcher) survey(ctx context.Context) error {
 }
 
 func (u *UnattendedWatcher) update(ctx context.Context, name string, verdicts map[string]queue.Verdict) error {
-	w, now := u.warningOf(ctx, name), time.Now().UTC()
+	w := u.warningOf(ctx, name)
+	now := time.Now().UTC()
 	verdict, listed := verdicts[name]
 	if !listed {
 		w.since = time.Time{}
