@@ -3,7 +3,6 @@ package jobs
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -36,136 +35,88 @@ func EnqueueMany(ctx context.Context, db DB, requests []Request) (int, error) {
 // EnqueueSeq is [EnqueueMany] for more jobs than fit in memory. A
 // [RequestError] has the index that came with the request.
 func EnqueueSeq(ctx context.Context, db DB, requests iter.Seq2[int, Request]) (int, error) {
-	var b bulk
+	var next chunk
+	var added int
+	var locks bool // Some request so far takes a lock.
 	parent := traceParent(ctx)
 	err := atomically(ctx, db, func(tx DB) error {
+		add := func(sql string, args ...any) error {
+			n, err := queryJSON[int](ctx, tx, sql, args...)
+			added += n
+			return err
+		}
+		// One statement takes its keys in order. Where there are several, the server keeps the keys back until the last.
+		sql := enqueueSQL
 		for index, request := range requests {
-			request.traceParent = parent
-			encoded, err := request.MarshalJSON()
-			if err != nil {
-				return &RequestError{Index: index, Err: err}
-			}
-			if len(b.chunk) >= chunkJobs || b.size >= chunkBytes {
-				if err := b.send(ctx, tx, b.locks); err != nil {
+			if len(next.requests) >= chunkJobs || next.size >= chunkBytes {
+				sql = chunkSQL(locks)
+				if err := add(sql, jsonArray(next.requests)); err != nil {
 					return err
 				}
+				next = chunk{}
 			}
-			b.add(index, encoded)
-			b.locks = b.locks || request.takesLocks()
+			if err := next.add(index, request, parent); err != nil {
+				return err
+			}
+			locks = locks || request.UniqueKey != "" || request.DebounceKey != ""
 		}
-		return b.finish(ctx, tx)
+		if err := add(sql, jsonArray(next.requests)); err != nil || sql == enqueueSQL {
+			return err
+		}
+		return add(`SELECT canaryq.enqueue_staged()::text`)
 	})
-	if isBadData(err) {
-		err = b.findBadRequest(ctx, db, err)
-	}
 	if err != nil {
-		return 0, err
+		return 0, next.explain(ctx, db, chunkSQL(locks), err)
 	}
-	return b.added, nil
+	return added, nil
 }
 
 // EnqueueAll is [EnqueueMany] in one statement, and returns what [Enqueue] would for each request.
 func EnqueueAll(ctx context.Context, db DB, requests []Request) (ids []string, err error) {
-	err = atomically(ctx, db, func(tx DB) error {
-		ids, err = enqueueAll(ctx, tx, requests, 0)
-		return err
-	})
-	if refused, ok := errors.AsType[*chunkError](err); ok {
-		err = refused.findBadRequest(ctx, db, refused.err)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return ids, nil
+	flat := Graph{requests: requests, parents: make([][]Step, len(requests))}
+	return flat.enqueue(ctx, db, len(requests))
 }
 
-// A chunkError holds a bad request, which can be looked for once its transaction is rolled back.
-type chunkError struct {
-	bulk
-	err error
-}
+const enqueueSQL = `SELECT canaryq.enqueue_many($1::jsonb)::text`
 
-func (r *chunkError) Error() string { return r.err.Error() }
-
-// enqueueAll numbers the requests from first.
-func enqueueAll(ctx context.Context, tx DB, requests []Request, first int) (ids []string, err error) {
-	var b bulk
-	parent := traceParent(ctx)
-	for i, request := range requests {
-		request.traceParent = parent
-		encoded, err := request.MarshalJSON()
-		if err != nil {
-			return nil, &RequestError{Index: first + i, Err: err}
-		}
-		b.add(first+i, encoded)
+func chunkSQL(stage bool) string {
+	if stage {
+		return `SELECT canaryq.stage_jobs($1::jsonb)::text`
 	}
-	ids, err = queryJSON[[]string](ctx, tx, `SELECT to_json(canaryq.enqueue_all($1::jsonb)::text[])::text`, jsonArray(b.chunk))
-	if isBadData(err) {
-		err = &chunkError{b, err}
-	}
-	return ids, err
+	return enqueueSQL
 }
 
 func jsonArray(values [][]byte) string { return "[" + string(bytes.Join(values, []byte(","))) + "]" }
 
-// A bulk is one enqueue of many jobs. One statement takes its unique keys in
-// order. Where there are several, the server keeps the keys back until the last.
-type bulk struct {
-	chunk   [][]byte
-	indexes []int
-	size    int
-
-	locks  bool // Some request so far takes a lock.
-	staged bool
-	added  int
+// A chunk is the encoded requests of one statement.
+type chunk struct {
+	requests [][]byte
+	indexes  []int
+	size     int
 }
 
-func (b *bulk) add(index int, encoded []byte) {
-	b.chunk = append(b.chunk, encoded)
-	b.indexes = append(b.indexes, index)
-	b.size += len(encoded)
-}
-
-func (b *bulk) send(ctx context.Context, tx DB, stage bool) error {
-	added, err := enqueueChunk(ctx, tx, b.chunk, stage)
-	if err == nil {
-		*b = bulk{locks: b.locks, staged: b.staged || stage, added: b.added + added}
+func (c *chunk) add(index int, request Request, traceParent string) error {
+	request.traceParent = traceParent
+	encoded, err := request.MarshalJSON()
+	if err != nil {
+		return &RequestError{Index: index, Err: err}
 	}
-	return err
+	c.requests = append(c.requests, encoded)
+	c.indexes = append(c.indexes, index)
+	c.size += len(encoded)
+	return nil
 }
 
-func (b *bulk) finish(ctx context.Context, tx DB) error {
-	err := b.send(ctx, tx, b.staged)
-	if err != nil || !b.staged {
-		return err
+// explain finds the request behind a data exception or an exceeded limit. It asks
+// PostgreSQL, the one judge of what it can store, about each, and keeps none.
+func (c *chunk) explain(ctx context.Context, db DB, sql string, refusal error) error {
+	if !strings.HasPrefix(stateOf(refusal), "22") && !strings.HasPrefix(stateOf(refusal), "54") {
+		return refusal
 	}
-	var added int
-	err = tx.QueryRow(ctx, `SELECT canaryq.enqueue_staged()`, unprepared).Scan(&added)
-	b.added += added
-	return err
-}
-
-func enqueueChunk(ctx context.Context, tx DB, chunk [][]byte, stage bool) (added int, err error) {
-	sql := `SELECT canaryq.enqueue_many($1::jsonb)`
-	if stage {
-		sql = `SELECT canaryq.stage_jobs($1::jsonb)`
-	}
-	err = tx.QueryRow(ctx, sql, unprepared, jsonArray(chunk)).Scan(&added)
-	return added, err
-}
-
-// isBadData covers PostgreSQL's classes for data exceptions and exceeded limits.
-func isBadData(err error) bool {
-	return strings.HasPrefix(stateOf(err), "22") || strings.HasPrefix(stateOf(err), "54")
-}
-
-// findBadRequest asks PostgreSQL, the one judge of what it can store, about
-// each request of the refused chunk, and keeps none.
-func (b *bulk) findBadRequest(ctx context.Context, db DB, refusal error) error {
 	return atomically(ctx, db, func(tx DB) error {
-		for i := range b.chunk {
-			if _, err := enqueueChunk(ctx, tx, b.chunk[i:i+1], b.locks); err != nil {
-				return &RequestError{Index: b.indexes[i], Err: err}
+		for i, index := range c.indexes {
+			if _, err := queryJSON[int](ctx, tx, sql, jsonArray(c.requests[i:i+1])); err != nil {
+				return &RequestError{Index: index, Err: err}
 			}
 		}
 		return refusal

@@ -27,14 +27,30 @@ var errForeignStep = errors.New("it is after a step that was not added to this g
 // Enqueue adds all of the jobs or none, and returns their ids. A bad request is
 // a [RequestError], whose index is its step.
 func (g *Graph) Enqueue(ctx context.Context, db DB) ([]string, error) {
+	return g.enqueue(ctx, db, chunkJobs)
+}
+
+// enqueue sends up to most requests in each statement, which ends before the first whose parents have no ids yet.
+func (g *Graph) enqueue(ctx context.Context, db DB, most int) ([]string, error) {
 	ids := make([]string, 0, len(g.requests))
+	parent := traceParent(ctx)
+	var next chunk
 	err := atomically(ctx, db, func(tx DB) error {
 		for len(ids) < len(g.requests) {
-			batch := g.next(ids)
-			if len(batch) == 0 {
+			next = chunk{}
+			for i := len(ids); i < min(len(g.requests), len(ids)+most); i++ {
+				request, ok := g.request(i, ids)
+				if !ok {
+					break
+				}
+				if err := next.add(i, request, parent); err != nil {
+					return err
+				}
+			}
+			if len(next.requests) == 0 {
 				return &RequestError{Index: len(ids), Err: errForeignStep}
 			}
-			added, err := enqueueAll(ctx, tx, batch, len(ids))
+			added, err := queryJSON[[]string](ctx, tx, `SELECT to_json(canaryq.enqueue_all($1::jsonb)::text[])::text`, jsonArray(next.requests))
 			if err != nil {
 				return err
 			}
@@ -42,31 +58,25 @@ func (g *Graph) Enqueue(ctx context.Context, db DB) ([]string, error) {
 		}
 		return nil
 	})
-	if refused, ok := errors.AsType[*chunkError](err); ok {
-		// The rollback removed the parents that this graph added, so the requests are tried again without those.
-		for i := range refused.chunk {
-			refused.chunk[i], _ = g.requests[refused.indexes[i]].MarshalJSON()
-		}
-		err = refused.findBadRequest(ctx, db, refused.err)
+	if err == nil {
+		return ids, nil
 	}
-	if err != nil {
-		return nil, err
+	// The rollback removed the parents that this graph added, so the requests are tried again without those.
+	for i, index := range next.indexes {
+		next.requests[i], _ = g.requests[index].MarshalJSON()
 	}
-	return ids, nil
+	return nil, next.explain(ctx, db, enqueueSQL, err)
 }
 
-// next returns the requests that follow those with ids, up to the first whose parents have none yet.
-func (g *Graph) next(ids []string) (batch []Request) {
-	for i := len(ids); i < len(g.requests) && len(batch) < chunkJobs; i++ {
-		request := g.requests[i]
-		request.After = slices.Clip(request.After)
-		for _, parent := range g.parents[i] {
-			if parent < 0 || int(parent) >= len(ids) {
-				return batch
-			}
-			request.After = append(request.After, ids[parent])
+// request returns a step's request with its parents' ids, if they all have one.
+func (g *Graph) request(step int, ids []string) (Request, bool) {
+	request := g.requests[step]
+	request.After = slices.Clip(request.After)
+	for _, parent := range g.parents[step] {
+		if parent < 0 || int(parent) >= len(ids) {
+			return request, false
 		}
-		batch = append(batch, request)
+		request.After = append(request.After, ids[parent])
 	}
-	return batch
+	return request, true
 }

@@ -67,6 +67,3 @@ func (r *Request) options() []option {
 	}
 	return append(options, option{"trace_parent", &r.traceParent})
 }
-
-// takesLocks reports whether adding the job may wait for another producer's transaction.
-func (r *Request) takesLocks() bool { return r.UniqueKey != "" || r.DebounceKey != "" }

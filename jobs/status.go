@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -61,19 +62,17 @@ func Get(ctx context.Context, db DB, id string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	status, err := queryJSON[Status](ctx, db, `SELECT (
-		SELECT (jsonb_strip_nulls(jsonb_build_object(
-				'id', id::text, 'queue', queue, 'kind', kind, 'state', state, 'attempts', attempts, 'note', note))
-			|| CASE WHEN result IS NULL THEN '{}' ELSE jsonb_build_object('result', result) END
-			|| CASE WHEN progress IS NULL THEN '{}' ELSE jsonb_build_object('progress', progress) END)::text
-		FROM canaryq.jobs WHERE id = $1 AND id <> 0)`, ids[0])
-	if err == nil && status.ID == "" {
+	var s Status
+	err = db.QueryRow(ctx, `SELECT id::text, queue, kind, state, attempts, result::text, progress::text, coalesce(note, '')
+		FROM canaryq.jobs WHERE id = $1 AND id <> 0`, unprepared, ids[0]).
+		Scan(&s.ID, &s.Queue, &s.Kind, &s.State, &s.Attempts, (*[]byte)(&s.Result), (*[]byte)(&s.Progress), &s.Note)
+	if errors.Is(err, sql.ErrNoRows) {
 		err = ErrNotFound
 	}
 	if err != nil {
 		return Status{}, aboutJob("get", id, err)
 	}
-	return status, nil
+	return s, nil
 }
 
 // Cancel ends an unfinished job, and its dependants with it. A running one's handler

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -18,31 +17,45 @@ import (
 // not cross a pooler. It polls every tick at first, and less often as it gets older.
 const (
 	tick         = 25 * time.Millisecond
-	longestPause = 32 // In ticks.
+	longestPause = 32 * tick
 	askLimit     = 10 * time.Second
 )
 
-// pause is how many ticks a wait of this age sleeps. It is a power of two, so that waits of different ages poll on the same ticks.
-func pause(age time.Duration) int {
-	ticks := 1
-	for ticks < longestPause && time.Duration(ticks)*8*tick <= age {
-		ticks *= 2
+// nextPoll is further off as a wait gets older. It is a multiple of a
+// power of two ticks, so that waits of different ages poll together.
+func nextPoll(began time.Time) time.Time {
+	pause := tick
+	for pause < longestPause && 8*pause <= time.Since(began) {
+		pause *= 2
 	}
-	return ticks
+	return time.Now().Truncate(pause).Add(pause)
+}
+
+func sleepUntil(ctx context.Context, at time.Time) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Until(at)):
+	}
 }
 
 // Wait returns a job's status once it has finished, which may be as dead or
 // cancelled. If ctx ends first, it returns the last status that it read and ctx's error.
 // With a pool, it outlasts a restart of the database. To wait for many jobs at once, use a [Waiter].
 func Wait(ctx context.Context, db DB, id string) (Status, error) {
-	return await(ctx, db, id, func(began time.Time) { sleep(ctx, time.Duration(pause(time.Since(began)))*tick) })
+	return await(ctx, db, id, func(at time.Time) bool {
+		sleepUntil(ctx, at)
+		return true
+	})
 }
 
-func await(ctx context.Context, db DB, id string, rest func(began time.Time)) (Status, error) {
+// await reads the job again whenever mayHaveEnded, which waits until a time, says so.
+func await(ctx context.Context, db DB, id string, mayHaveEnded func(at time.Time) bool) (Status, error) {
 	began := time.Now()
 	last, err := Get(ctx, db, id)
 	for err == nil && !last.State.Finished() {
-		rest(began)
+		if !mayHaveEnded(nextPoll(began)) {
+			continue
+		}
 		status, failure := Get(ctx, db, id)
 		switch {
 		case failure == nil:
@@ -54,13 +67,6 @@ func await(ctx context.Context, db DB, id string, rest func(began time.Time)) (S
 		}
 	}
 	return last, err
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 // isOutage reports whether the database is away, and may come back.
@@ -77,19 +83,19 @@ func isOutage(err error) bool {
 type Waiter struct {
 	pool DB
 
-	mu     sync.Mutex
-	waits  map[*wait]struct{}
-	asking bool
+	mu   sync.Mutex
+	next *poll // Nil until a wait joins it.
 }
 
-type wait struct {
-	id    int64
-	began time.Time
-	ended chan struct{}
+// A poll is the query at the next tick, for the jobs of all the waits that join it.
+type poll struct {
+	asked, ended []int64
+	err          error
+	done         chan struct{}
 }
 
 // NewWaiter needs a pool, as it queries from several goroutines.
-func NewWaiter(pool DB) *Waiter { return &Waiter{pool: pool, waits: map[*wait]struct{}{}} }
+func NewWaiter(pool DB) *Waiter { return &Waiter{pool: pool} }
 
 // Wait is the package's [Wait], except that a wait which ctx ends returns the status from its start.
 func (w *Waiter) Wait(ctx context.Context, id string) (Status, error) {
@@ -97,68 +103,39 @@ func (w *Waiter) Wait(ctx context.Context, id string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	return await(ctx, w.pool, id, func(began time.Time) {
-		mine := &wait{id: ids[0], began: began, ended: make(chan struct{})}
-		w.add(mine)
-		defer w.remove(mine)
+	return await(ctx, w.pool, id, func(at time.Time) bool {
+		sleepUntil(ctx, at.Add(-tick))
+		p := w.join(ids[0])
 		select {
 		case <-ctx.Done():
-		case <-mine.ended:
+			return true
+		case <-p.done: // After an error that is no outage, each wait meets it for itself.
+			_, ended := slices.BinarySearch(p.ended, ids[0])
+			return ended || p.err != nil && !isOutage(p.err)
 		}
 	})
 }
 
-func (w *Waiter) add(mine *wait) {
+func (w *Waiter) join(id int64) *poll {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.waits[mine] = struct{}{}
-	if !w.asking {
-		w.asking = true
-		go w.keepAsking()
+	if w.next == nil {
+		w.next = &poll{done: make(chan struct{})}
+		time.AfterFunc(time.Until(nextPoll(time.Now())), w.ask)
 	}
+	w.next.asked = append(w.next.asked, id)
+	return w.next
 }
 
-// remove reports whether the wait was still there.
-func (w *Waiter) remove(mine *wait) bool {
+// ask finds the jobs that have finished or are gone.
+func (w *Waiter) ask() {
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	_, was := w.waits[mine]
-	delete(w.waits, mine)
-	return was
-}
-
-func (w *Waiter) keepAsking() {
-	for ticks, asking := 1, true; asking; ticks++ {
-		time.Sleep(tick)
-		w.mu.Lock()
-		due := slices.Collect(maps.Keys(w.waits))
-		asking = len(due) > 0
-		w.asking = asking
-		w.mu.Unlock()
-		due = slices.DeleteFunc(due, func(d *wait) bool { return ticks%pause(time.Since(d.began)) != 0 })
-		if len(due) > 0 {
-			w.ask(due)
-		}
-	}
-}
-
-// ask ends the waits whose jobs have finished or are gone. After an error that
-// is no outage it ends them all, so that each meets the error itself.
-func (w *Waiter) ask(due []*wait) {
+	p := w.next
+	w.next = nil
+	w.mu.Unlock()
+	defer close(p.done)
 	ctx, cancel := context.WithTimeout(context.Background(), askLimit)
 	defer cancel()
-	ids := make([]int64, len(due))
-	for i, d := range due {
-		ids[i] = d.id
-	}
-	ended, err := queryJSON[[]int64](ctx, w.pool, `SELECT json_agg(asked ORDER BY asked)::text FROM unnest($1::bigint[]) asked
-		WHERE coalesce((SELECT state IN ('done', 'dead', 'cancelled') FROM canaryq.jobs WHERE id = asked), true)`, ids)
-	if isOutage(err) {
-		return
-	}
-	for _, d := range due {
-		if _, found := slices.BinarySearch(ended, d.id); (found || err != nil) && w.remove(d) {
-			close(d.ended)
-		}
-	}
+	p.ended, p.err = queryJSON[[]int64](ctx, w.pool, `SELECT json_agg(asked ORDER BY asked)::text FROM unnest($1::bigint[]) asked
+		WHERE coalesce((SELECT state IN ('done', 'dead', 'cancelled') FROM canaryq.jobs WHERE id = asked), true)`, p.asked)
 }

@@ -1,7 +1,6 @@
 package jobstest
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"testing"
@@ -37,27 +36,22 @@ const storedSQL = `SELECT coalesce(json_agg(stored ORDER BY id), '[]')::text FRO
 		AND (r.expires_at IS NULL OR j.expires_at BETWEEN r.expires_at - interval '5 s' AND r.expires_at + interval '5 s')
 		AND to_jsonb(j) @> ($1::jsonb - '{payload,after,timeout,run_at,expires_at}'::text[])) found`
 
-func find(ctx context.Context, db jobs.DB, like jobs.Request) (found []Stored, err error) {
-	pattern, err := like.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	var encoded []byte
-	if err := db.QueryRow(ctx, storedSQL, pgx.QueryExecModeExec, string(pattern)).Scan(&encoded); err != nil {
-		return nil, fmt.Errorf("read canaryq.jobs: %w", err)
-	}
-	err = json.Unmarshal(encoded, &found)
-	return found, err
-}
-
 // Enqueued returns the jobs, oldest first, that have every field which like sets.
 // A payload matches one that contains it, and a time one within 5 seconds.
 // db may be the test's own transaction, and its role must be able to read canaryq.jobs.
 func Enqueued(t testing.TB, db jobs.DB, like jobs.Request) []Stored {
 	t.Helper()
-	found, err := find(t.Context(), db, like)
+	var encoded []byte
+	var found []Stored
+	pattern, err := like.MarshalJSON()
+	if err == nil {
+		err = db.QueryRow(t.Context(), storedSQL, pgx.QueryExecModeExec, string(pattern)).Scan(&encoded)
+	}
+	if err == nil {
+		err = json.Unmarshal(encoded, &found)
+	}
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("look for jobs in canaryq.jobs: %v", err)
 	}
 	return found
 }
