@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/config"
@@ -117,11 +116,6 @@ func (c Config) Queue() (string, error) {
 	return c.Queues[0], nil
 }
 
-// dispatch returns Dispatch as one of its constants, however Go code spelled it.
-func (c Config) dispatch() string {
-	return cmp.Or(strings.ToLower(strings.TrimSpace(c.Dispatch)), DispatchAuto)
-}
-
 var queueName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,100}$`)
 
 const queueNameRule = "a queue's name is 1 to 100 letters, digits, dots, dashes and underscores"
@@ -140,7 +134,7 @@ func (c Config) Validate() error {
 	}{
 		{len(c.Queues) > 0, "CANARYQ_QUEUE must name a queue"},
 		{c.Concurrency >= 1 && c.Concurrency <= maxConcurrency, "CANARYQ_CONCURRENCY must be between 1 and 100000"},
-		{slices.Contains(dispatches, c.dispatch()), "CANARYQ_DISPATCH must be auto, temporal or direct"},
+		{slices.Contains(dispatches, cmp.Or(c.Dispatch, DispatchAuto)), "CANARYQ_DISPATCH must be auto, temporal or direct"},
 		{c.MaxAttempts >= 1, "CANARYQ_MAX_ATTEMPTS must be at least 1"},
 		{c.Lease >= time.Second, "CANARYQ_LEASE must be at least 1s"},
 		{c.StallAfter >= 0, "CANARYQ_STALL_AFTER must not be negative"},

@@ -26,16 +26,9 @@ func ConfigFromEnv() (Config, error) {
 	if err := config.RefuseUnknown(os.Environ(), settingNames); err != nil {
 		return Config{}, err
 	}
-	file, err := config.Open()
-	if err != nil {
-		return Config{}, err
-	}
 	c := DefaultConfig()
-	if err := c.readTables(file); err != nil {
-		return Config{}, err
-	}
 	var read variables
-	given, err := config.Read(&read, file)
+	given, err := config.Read(&read, c.takeEntry)
 	if err != nil {
 		return Config{}, err
 	}

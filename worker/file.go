@@ -8,22 +8,9 @@ import (
 	"github.com/canaryq/canaryq/internal/config"
 )
 
-const mostMistakes = 10
-
-// readTables checks every entry of CANARYQ_CONFIG, and takes its queues and their settings.
-func (c *Config) readTables(file config.File) error {
-	var mistakes []error
-	for _, entry := range file.Entries {
-		err := c.readEntry(file, entry)
-		if err != nil && len(mistakes) < mostMistakes {
-			mistakes = append(mistakes, file.At(entry.Key, err))
-		}
-	}
-	return errors.Join(mistakes...)
-}
-
-func (c *Config) readEntry(file config.File, entry config.Entry) error {
-	read, fields, err := parseEntry(file, entry)
+// takeEntry checks an entry of CANARYQ_CONFIG, and takes it if it is a queue's.
+func (c *Config) takeEntry(entry config.Entry) error {
+	read, fields, err := parseEntry(entry)
 	if err != nil || entry.Queue == "" {
 		return err
 	}
@@ -55,20 +42,16 @@ func (c *Config) readEntry(file config.File, entry config.Entry) error {
 }
 
 // parseEntry reads and validates an entry as its variable would be. It names the field, unless the entry has no value.
-func parseEntry(file config.File, entry config.Entry) (read variables, fields []string, err error) {
+func parseEntry(entry config.Entry) (read variables, fields []string, err error) {
 	if entry.Name == "" {
 		return read, nil, nil
 	}
-	if err := checkPlace(entry); err != nil {
-		return read, nil, err
-	}
-	value, err := file.Value(entry)
-	if err != nil || value == "" {
+	if err := checkPlace(entry); err != nil || entry.Value == "" {
 		return read, nil, err
 	}
 	field := fieldOfSetting[entry.Name]
 	key := config.KeyOf(entry.Name)
-	if err := config.Set(&read, field, key, value); err != nil {
+	if err := config.Set(&read, field, key, entry.Value); err != nil {
 		return read, nil, err
 	}
 	alone := DefaultConfig()

@@ -115,7 +115,7 @@ func TestSecretsAreReadFromFiles(t *testing.T) {
 	c, err := ConfigFromEnv()
 	require.NoError(t, err)
 	var env config.Settings
-	_, err = config.Read(&env, config.File{})
+	_, err = config.Read(&env, nil)
 	require.NoError(t, err)
 	assert.Equal(t, "DATABASE_URL HANDLER_SECRET ALERT_PAGERDUTY_KEY ADMIN_TOKEN",
 		strings.Join([]string{c.DatabaseURL, c.HandlerSecret, c.Alerts.PagerDutyKey, env.AdminToken}, " "))
@@ -155,16 +155,16 @@ func TestTheMostSpecificHandlerTakesAJob(t *testing.T) {
 	w.Handle(AnyKind, says("all"))
 	w.Handle("mail", says("mail"))
 	w.Handle("mail", says("only-b"), OnQueue("b"))
-	plans, err := w.planRoutes()
+	plans, err := w.queueRoutes(nil)
 	require.NoError(t, err)
 	for _, c := range [][3]string{{"a", AnyKind, "queue"}, {"a", "fax", "queue"}, {"a", "sms", "kind"}, {"a", "mail", "mail"},
 		{"b", "mail", "only-b"}, {"c", "mail", "mail"}, {"c", AnyKind, "all"}} {
-		assert.ErrorContains(t, w.bind(plans[c[0]], nil)[c[1]].Handler(t.Context(), jobs.Job{}), c[2], c)
+		assert.ErrorContains(t, plans[c[0]][c[1]].Handler(t.Context(), jobs.Job{}), c[2], c)
 	}
-	assert.Equal(t, 2, w.bind(plans["a"], nil)["fax"].MaxAttempts)
+	assert.Equal(t, 2, plans["a"]["fax"].MaxAttempts)
 
 	w.Handle("sms", says("second"), OnQueue("a"))
-	_, err = w.planRoutes()
+	_, err = w.queueRoutes(nil)
 	assert.EqualError(t, err, `queue a: kind "sms" has two handlers: remove one`)
 }
 
@@ -172,9 +172,9 @@ func TestTheFileOfTheKubernetesManifestsIsValid(t *testing.T) {
 	t.Setenv("CANARYQ_CONFIG", "../deploy/kubernetes/canaryq.toml")
 	c, err := ConfigFromEnv()
 	require.NoError(t, err)
-	plans, err := New(c).planRoutes()
+	plans, err := New(c).queueRoutes(nil)
 	require.NoError(t, err)
-	assert.Equal(t, 2, plans["reports"]["export"].settings.Concurrency)
+	assert.Equal(t, 2, plans["reports"]["export"].Concurrency)
 }
 
 func TestDispatchIsSetForTheWorkerOrAQueue(t *testing.T) {

@@ -23,12 +23,8 @@ func FuzzAFileOfSettingsIsReadOrRefusedByLine(f *testing.F) {
 	read := func(t *testing.T, text string) (map[string]QueueConfig, error) {
 		t.Helper()
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-		file, err := config.Open()
-		if err != nil {
-			return nil, err
-		}
 		var c Config
-		err = c.readTables(file)
+		_, err := config.Read(new(variables), c.takeEntry)
 		return c.PerQueue, err
 	}
 	f.Fuzz(func(t *testing.T, text string) {

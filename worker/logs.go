@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"context"
 	"log/slog"
 	"os"
 
@@ -19,21 +18,8 @@ func (w *Worker) logger() *slog.Logger {
 	return slog.New(telemetry.WithTraceIDs(handler))
 }
 
-// quietBelowWarnings keeps the Temporal SDK's account of its own steps out of the log.
-func quietBelowWarnings(logger *slog.Logger) *slog.Logger {
-	return slog.New(warningsOnly{logger.Handler()})
-}
+// warningsOnly keeps the Temporal SDK's account of its own steps out of the log.
+type warningsOnly struct{ *slog.Logger }
 
-type warningsOnly struct{ slog.Handler }
-
-func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
-}
-
-func (h warningsOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return warningsOnly{h.Handler.WithAttrs(attrs)}
-}
-
-func (h warningsOnly) WithGroup(name string) slog.Handler {
-	return warningsOnly{h.Handler.WithGroup(name)}
-}
+func (warningsOnly) Debug(string, ...any) {}
+func (warningsOnly) Info(string, ...any)  {}

@@ -66,7 +66,6 @@ func (c Config) ForQueue(name string) Config {
 	alerts := c.Alerts.override(own.Alerts)
 	c = override(c, own)
 	c.Alerts = alerts
-	c.Dispatch = c.dispatch()
 	return c
 }
 
@@ -112,7 +111,7 @@ func (c Config) validatePerQueue() error {
 				return fmt.Errorf("queue %s has settings for kind %q, which no job can have", name, kind)
 			}
 			if err := override(queue, kinds[kind]).Validate(); err != nil {
-				return c.inQueue(name, fmt.Errorf("kind %q: %w", kind, err))
+				return c.inQueue(name, inKind(kind, err))
 			}
 		}
 	}
@@ -125,4 +124,11 @@ func (c Config) inQueue(name string, err error) error {
 		return fmt.Errorf("queue %s: %w", name, err)
 	}
 	return err
+}
+
+func inKind(kind string, err error) error {
+	if kind == AnyKind {
+		return err
+	}
+	return fmt.Errorf("kind %q: %w", kind, err)
 }

@@ -10,93 +10,83 @@ import (
 
 	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/handlers"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 )
 
-// A route is a handler, and the jobs that it takes.
+// A route is a handler or a workflow, and the jobs that it takes.
 type route struct {
-	queue   string // Empty for every queue.
-	kind    string
-	handler func(client.Client) jobs.Handler
-	retry   jobs.RetryPolicy
-	// taskQueue is where the handler starts workflows, if it does.
-	taskQueue string
-	settings  KindConfig
+	queue    string // Empty for every queue.
+	kind     string
+	handler  jobs.Handler
+	workflow *workflow
+	retry    jobs.RetryPolicy
 }
 
-// planRoutes returns each queue's routes, by kind. A handler for one queue wins over one for all.
-func (w *Worker) planRoutes() (map[string]map[string]route, error) {
+type workflow struct{ name, taskQueue string }
+
+// queueRoutes returns each queue's routes. It does not call temporal, which may be connected later.
+func (w *Worker) queueRoutes(temporal client.Client) (map[string]engine.Routes, error) {
 	for _, r := range w.routes {
 		if r.queue != "" && !queueName.MatchString(r.queue) {
 			return nil, fmt.Errorf("OnQueue has %q: %s", r.queue, queueNameRule)
 		}
 	}
-	var slots int // The queues share the worker's HTTP handler, which keeps a connection for each slot.
-	for _, name := range w.config.Queues {
-		slots += w.config.ForQueue(name).Concurrency
-	}
-	common, err := w.routesOf("", w.config, slots)
+	common, err := w.routesOf("", temporal)
 	if err != nil {
 		return nil, err
 	}
-	plans := map[string]map[string]route{}
+	all := map[string]engine.Routes{}
 	for _, name := range w.config.Queues {
-		plans[name], err = w.planQueue(name, common)
+		own, err := w.routesOf(name, temporal)
 		if err != nil {
 			return nil, w.config.inQueue(name, err)
 		}
-	}
-	return plans, nil
-}
-
-func (w *Worker) planQueue(name string, common map[string]route) (map[string]route, error) {
-	c := w.config.ForQueue(name)
-	routes, err := w.routesOf(name, c, c.Concurrency)
-	if err != nil {
-		return nil, err
-	}
-	plan := maps.Clone(common)
-	maps.Copy(plan, routes)
-	for kind, settings := range w.config.PerQueue[name].Kinds {
-		r, handled := plan[kind]
-		if !handled {
-			r, handled = plan[AnyKind]
+		routes := maps.Clone(common)
+		maps.Copy(routes, own) // A handler for one queue wins over one for all.
+		for kind, settings := range w.config.PerQueue[name].Kinds {
+			r, handled := routes[kind]
+			if !handled {
+				r, handled = routes[AnyKind]
+			}
+			if handled {
+				r.Concurrency = settings.Concurrency
+				r.MaxAttempts = settings.MaxAttempts
+				r.Timeout = settings.JobTimeout
+				routes[kind] = r
+			}
 		}
-		if handled {
-			r.settings = settings
-			plan[kind] = r
-		}
+		all[name] = routes
 	}
-	return plan, nil
+	return all, nil
 }
 
 // routesOf joins the handlers that Go sets for a queue, or for all, with those that its settings name.
-func (w *Worker) routesOf(queue string, c Config, connections int) (map[string]route, error) {
-	all := slices.DeleteFunc(slices.Clone(w.routes), func(r route) bool { return r.queue != queue })
+func (w *Worker) routesOf(queue string, temporal client.Client) (engine.Routes, error) {
+	c := w.config.ForQueue(queue)
+	named := map[string]Config{}
 	if queue == "" || c.handler() != w.config.handler() {
-		named, err := c.routes(AnyKind, connections)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, named...)
+		named[AnyKind] = c
 	}
-	kinds := w.config.PerQueue[queue].Kinds
-	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
-		if (override(Config{}, kinds[kind]).handler() == handlerSettings{}) {
-			continue
+	for kind, settings := range w.config.PerQueue[queue].Kinds {
+		if (override(Config{}, settings).handler() != handlerSettings{}) {
+			named[kind] = override(c, settings)
 		}
-		named, err := override(c, kinds[kind]).routes(kind, connections)
-		if err != nil {
-			return nil, fmt.Errorf("kind %q: %w", kind, err)
-		}
-		all = append(all, named...)
 	}
-	routes := map[string]route{}
+	all := xslices.Filter(w.routes, func(r route) bool { return r.queue == queue })
+	for kind, settings := range named {
+		routes, err := settings.routes(kind)
+		if err != nil {
+			return nil, inKind(kind, err)
+		}
+		all = append(all, routes...)
+	}
+	routes := engine.Routes{}
 	for _, r := range all {
 		_, taken := routes[r.kind]
 		switch {
 		case !taken:
-			routes[r.kind] = r
+			routes[r.kind] = w.bind(r, temporal)
 		case r.kind == AnyKind:
 			return nil, errors.New("two handlers take every kind: " +
 				"set only one of CANARYQ_HANDLER_URL, CANARYQ_HANDLER_COMMAND and CANARYQ_HANDLER_WORKFLOW")
@@ -114,10 +104,10 @@ func (c Config) handler() handlerSettings {
 }
 
 // routes returns a route for each handler that the settings name.
-func (c Config) routes(kind string, connections int) ([]route, error) {
+func (c Config) routes(kind string) ([]route, error) {
 	var named Worker
 	if c.HandlerURL != "" {
-		handler, err := handlers.HTTP(c.HandlerURL, c.HandlerSecret, connections)
+		handler, err := handlers.HTTP(c.HandlerURL, c.HandlerSecret)
 		if err != nil {
 			return nil, err
 		}
@@ -135,23 +125,15 @@ func (c Config) routes(kind string, connections int) ([]route, error) {
 	return named.routes, nil
 }
 
-func (w *Worker) bind(plan map[string]route, temporal client.Client) engine.Routes {
-	bound := engine.Routes{}
-	for kind, r := range plan {
-		handler := r.handler(temporal)
-		for _, wrap := range slices.Backward(w.middleware) {
-			handler = wrap(handler)
-		}
-		route := engine.Route{
-			Handler: handler, Retry: r.retry,
-			Concurrency: r.settings.Concurrency, MaxAttempts: r.settings.MaxAttempts, Timeout: r.settings.JobTimeout,
-		}
-		if r.taskQueue != "" {
-			pollers := &handlers.Pollers{Client: temporal, TaskQueue: r.taskQueue}
-			route.Handler = pollers.Follow(handler)
-			route.Unpolled = pollers.Unpolled
-		}
-		bound[kind] = route
+func (w *Worker) bind(r route, temporal client.Client) engine.Route {
+	bound := engine.Route{Handler: r.handler, Retry: r.retry}
+	if r.workflow != nil {
+		starter := &handlers.Workflow{Client: temporal, Type: r.workflow.name, TaskQueue: r.workflow.taskQueue}
+		bound.Handler = starter.Handle
+		bound.Unpolled = starter.Unpolled
+	}
+	for _, wrap := range slices.Backward(w.middleware) {
+		bound.Handler = wrap(bound.Handler)
 	}
 	return bound
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"go.temporal.io/sdk/client"
+
 	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/telemetry"
@@ -25,11 +27,13 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.config.Validate(); err != nil {
 		return err
 	}
-	plans, err := w.planRoutes()
+	var temporal struct{ client.Client } // A mistake in the handlers is found before any server is asked.
+	routes, err := w.queueRoutes(&temporal)
 	if err != nil {
 		return err
 	}
 	p := &process{config: w.config, name: workerName(), logger: w.logger(), shared: engine.NewShared(w.config.PayloadMemory)}
+	p.routes = routes
 	if err = p.openChannels(); err != nil {
 		return err
 	}
@@ -54,10 +58,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if databaseErr != nil && !p.mustReport(ctx, databaseErr) {
 		return databaseErr
 	}
-	p.routes = map[string]engine.Routes{}
-	for name, plan := range plans {
-		p.routes[name] = w.bind(plan, p.temporal)
-	}
+	temporal.Client = p.temporal
 
 	stopServing, err := p.serveHTTP(ctx)
 	if err != nil {

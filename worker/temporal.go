@@ -9,7 +9,6 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/log"
 	"google.golang.org/grpc"
 
 	"github.com/canaryq/canaryq/internal/store/queues"
@@ -66,7 +65,7 @@ func (w *Worker) temporalOptions(p *process) (options client.Options, err error)
 		return options, err
 	}
 	if options.Logger == nil {
-		options.Logger = log.NewStructuredLogger(quietBelowWarnings(p.logger))
+		options.Logger = warningsOnly{p.logger}
 	}
 	options.Identity = p.name
 	options.ConnectionOptions.DialOptions = slices.Concat(

@@ -2,12 +2,10 @@ package worker
 
 import (
 	"log/slog"
-	"slices"
 	"strings"
 
 	"go.temporal.io/sdk/client"
 
-	"github.com/canaryq/canaryq/internal/handlers"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -46,14 +44,13 @@ func Handle[T any](w *Worker, kind jobs.Kind[T], handle jobs.Func[T], options ..
 
 // Handle is the function [Handle] for a kind that is only a name, or [AnyKind].
 func (w *Worker) Handle(kind string, handler jobs.Handler, options ...Option) {
-	w.add(kind, func(client.Client) jobs.Handler { return handler }, options)
+	w.add(route{kind: kind, handler: handler}, options)
 }
 
 // HandleWorkflow makes each job of a kind start a Temporal workflow, once, and
 // take its outcome. This puts the payload in that workflow's history.
 func (w *Worker) HandleWorkflow(kind, workflowType, taskQueue string, options ...Option) {
-	options = append(slices.Clip(options), func(r *route) { r.taskQueue = taskQueue })
-	w.add(kind, func(temporal client.Client) jobs.Handler { return handlers.Workflow(temporal, workflowType, taskQueue) }, options)
+	w.add(route{kind: kind, workflow: &workflow{workflowType, taskQueue}}, options)
 }
 
 // Use wraps every handler. The first middleware is the outermost.
@@ -61,8 +58,8 @@ func (w *Worker) Use(middleware ...jobs.Middleware) {
 	w.middleware = append(w.middleware, middleware...)
 }
 
-func (w *Worker) add(kind string, handler func(client.Client) jobs.Handler, options []Option) {
-	r := route{kind: strings.TrimSpace(kind), handler: handler}
+func (w *Worker) add(r route, options []Option) {
+	r.kind = strings.TrimSpace(r.kind)
 	for _, option := range options {
 		option(&r)
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -12,7 +13,12 @@ import (
 
 // Read fills a struct with envconfig tags from the environment, and else from the
 // top of the file. It returns the names of the fields that were given a value.
-func Read[T any](into *T, file File) (given []string, err error) {
+// take, unless it is nil, gets each entry of the file, and may refuse it.
+func Read[T any](into *T, take func(Entry) error) (given []string, err error) {
+	inFile, err := readFile(take)
+	if err != nil {
+		return nil, err
+	}
 	err = envconfig.Process("", into)
 	if refused, ok := errors.AsType[*envconfig.ParseError](err); ok {
 		return nil, badValue(refused.KeyName, refused.Value, refused.Err)
@@ -21,10 +27,11 @@ func Read[T any](into *T, file File) (given []string, err error) {
 		return nil, err
 	}
 	for name, field := range Fields[T]() {
-		value, err := file.lookup(name)
+		value, err := Variable(name)
 		if err != nil {
 			return nil, err
 		}
+		value = cmp.Or(value, inFile[place{name: name}])
 		// envconfig knows no files, and leaves the spaces around text.
 		if value != os.Getenv(name) {
 			if err := Set(into, field, name, value); err != nil {

@@ -30,7 +30,7 @@ const secret = "whsec_c2l4dGVlbiBieXRlcyBhbmQgc29tZSBtb3Jl"
 
 func post(t *testing.T, url string) jobs.Handler {
 	t.Helper()
-	handler, err := HTTP(url+"/hunter2", secret, 4)
+	handler, err := HTTP(url+"/hunter2", secret)
 	require.NoError(t, err)
 	return handler
 }

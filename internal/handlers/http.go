@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"mime"
 	"net"
 	"net/http"
@@ -48,7 +49,7 @@ type endpoint struct {
 }
 
 // HTTP posts each job to a URL, signed if there is a secret.
-func HTTP(address, secret string, connections int) (jobs.Handler, error) {
+func HTTP(address, secret string) (jobs.Handler, error) {
 	blank, err := http.NewRequest(http.MethodPost, address, nil) //nolint:noctx // Each copy gets its job's.
 	if err != nil || blank.URL.Host == "" || blank.URL.Scheme != "http" && blank.URL.Scheme != "https" {
 		return nil, errors.New("CANARYQ_HANDLER_URL is not a URL: it must start with http:// or https://")
@@ -63,7 +64,8 @@ func HTTP(address, secret string, connections int) (jobs.Handler, error) {
 		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectLimit}).DialContext,
 		TLSHandshakeTimeout: connectLimit, ForceAttemptHTTP2: true,
 		// Shorter than servers' usual keep-alive, so a job is not sent down a closing connection.
-		MaxIdleConnsPerHost: connections, IdleConnTimeout: 1500 * time.Millisecond,
+		IdleConnTimeout:     1500 * time.Millisecond,
+		MaxIdleConnsPerHost: math.MaxInt, // The slots bound them.
 	}}
 	if secret != "" {
 		e.signer, err = webhooks.NewWebhook(secret)

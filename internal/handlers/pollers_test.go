@@ -25,13 +25,12 @@ func TestAMissingPollerIsForgottenWithTheJobThatWaitedForIt(t *testing.T) {
 	t.Parallel()
 	for ending, remembered := range map[error]bool{nil: false, jobs.ErrCancelled: false, jobs.Snooze(0): true} {
 		synctest.Test(t, func(t *testing.T) {
-			pollers := &Pollers{Client: withNoPollers{}, TaskQueue: "shipping"}
-			_ = pollers.Follow(func(context.Context, jobs.Job) error {
-				pollers.Unpolled()
-				synctest.Wait()
-				assert.Equal(t, "shipping", pollers.Unpolled().TaskQueue)
-				return ending
-			})(t.Context(), jobs.Job{ID: "1"})
+			pollers := &Workflow{Client: withNoPollers{}, TaskQueue: "shipping"}
+			pollers.noteStart("1")
+			pollers.Unpolled()
+			synctest.Wait()
+			assert.Equal(t, "shipping", pollers.Unpolled().TaskQueue)
+			pollers.noteEnd("1", ending)
 			time.Sleep(45 * time.Second)
 			assert.Equal(t, remembered, pollers.Unpolled().TaskQueue != "", ending)
 			synctest.Wait()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -14,47 +15,58 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/jobs"
 )
 
-// Workflow starts a workflow for each job and takes its outcome. Its id comes
+// A Workflow starts a workflow for each job and takes its outcome. Its id comes
 // from the job's id and life, so a later attempt waits for the same workflow.
-func Workflow(c client.Client, workflowType, taskQueue string) jobs.Handler {
-	return func(ctx context.Context, job jobs.Job) error {
-		id := workflowID(job)
-		run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-			ID: id, TaskQueue: taskQueue, WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
-		}, workflowType, job)
-		var returned converter.RawValue
-		if err == nil {
-			err = run.Get(ctx, &returned)
-		}
+type Workflow struct {
+	Client          client.Client
+	Type, TaskQueue string
 
-		_, failed := errors.AsType[*temporal.WorkflowExecutionError](err)
-		_, refused := errors.AsType[*serviceerror.InvalidArgument](err)
-		switch {
-		case err == nil:
-			payload := returned.Payload()
-			if strings.HasPrefix(string(payload.GetMetadata()[converter.MetadataEncoding]), "json/") {
-				jobctx.SetResult(ctx, jobctx.FromText(payload.GetData()))
-			}
-			return nil
-		case failed || refused: // The workflow has had its own retries.
-			return jobs.Permanent(err)
-		case errors.Is(context.Cause(ctx), jobs.ErrCancelled):
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-			defer cancel()
-			return errors.Join(jobs.ErrCancelled, c.CancelWorkflow(ctx, id, ""))
-		case pastDeadline(ctx): // The workflow goes on under its own timeouts, and is waited for again.
-			return jobs.Snooze(0)
-		default:
-			return jobs.Unavailable(err)
-		}
-	}
+	// What is known of the task queue's pollers.
+	mu          sync.Mutex
+	waiting     []string // The workflows that jobs have begun to wait for since the last success, in order.
+	succeededAt time.Time
+	asking      bool
+	answeredAt  time.Time
+	found       health.Unpolled
 }
 
-func workflowID(job jobs.Job) string {
-	return fmt.Sprintf("canaryq/%s/job/%s/%s", job.Queue, lifeOf(job), job.ID)
+// Handle is a [jobs.Handler].
+func (w *Workflow) Handle(ctx context.Context, job jobs.Job) (err error) {
+	id := fmt.Sprintf("canaryq/%s/job/%s/%s", job.Queue, lifeOf(job), job.ID)
+	w.noteStart(id)
+	defer func() { w.noteEnd(id, err) }()
+	run, err := w.Client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+		ID: id, TaskQueue: w.TaskQueue, WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+	}, w.Type, job)
+	var returned converter.RawValue
+	if err == nil {
+		err = run.Get(ctx, &returned)
+	}
+
+	_, failed := errors.AsType[*temporal.WorkflowExecutionError](err)
+	_, refused := errors.AsType[*serviceerror.InvalidArgument](err)
+	switch {
+	case err == nil:
+		payload := returned.Payload()
+		if strings.HasPrefix(string(payload.GetMetadata()[converter.MetadataEncoding]), "json/") {
+			jobctx.SetResult(ctx, jobctx.FromText(payload.GetData()))
+		}
+		return nil
+	case failed || refused: // The workflow has had its own retries.
+		return jobs.Permanent(err)
+	case errors.Is(context.Cause(ctx), jobs.ErrCancelled):
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		defer cancel()
+		return errors.Join(jobs.ErrCancelled, w.Client.CancelWorkflow(ctx, id, ""))
+	case pastDeadline(ctx): // The workflow goes on under its own timeouts, and is waited for again.
+		return jobs.Snooze(0)
+	default:
+		return jobs.Unavailable(err)
+	}
 }
 
 // pastDeadline allows for gRPC, which may give up a moment before the context ends.

@@ -21,12 +21,9 @@ type Config struct {
 
 // ConfigFromEnv reads the environment. [New] checks the tokens.
 func ConfigFromEnv() (Config, error) {
-	file, err := config.Open()
-	if err != nil {
-		return Config{}, err
-	}
 	var env config.Settings
-	if _, err := config.Read(&env, file); err != nil {
+	_, err := config.Read(&env, nil)
+	if err != nil {
 		return Config{}, err
 	}
 	c := Config{Address: cmp.Or(env.APIAddress, DefaultAddress), Tokens: map[access.Role]string{
