@@ -21,10 +21,10 @@ func (a Args) RewriteQuery(ctx context.Context, conn *pgx.Conn, sql string, _ []
 	return numbered, values, err
 }
 
-// numberArguments rewrites a query that has [Args] ahead of pgx, for those who need its final text.
+// numberArguments rewrites a query with named arguments ahead of pgx, for those who need its final text.
 func numberArguments(ctx context.Context, query *pgx.QueuedQuery) (err error) {
 	if len(query.Arguments) == 1 {
-		if named, ok := query.Arguments[0].(Args); ok {
+		if named, ok := query.Arguments[0].(pgx.QueryRewriter); ok {
 			query.SQL, query.Arguments, err = named.RewriteQuery(ctx, nil, query.SQL, nil)
 		}
 	}

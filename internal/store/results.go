@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
 
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 )
@@ -17,30 +16,6 @@ type Journal interface {
 	// LetsHandlersFinish reports whether canaryq.finish knows the table's jobs.
 	LetsHandlersFinish() bool
 }
-
-// WriteProgress implements SaveProgress for a table whose rows match their leases by heldSQL.
-func WriteProgress(ctx context.Context, db *DB, queue, table, heldSQL string, leases []Lease, reports []json.RawMessage) error {
-	texts := make([]string, len(reports))
-	for i, report := range reports {
-		texts[i] = string(report)
-	}
-	args := LeaseArgs(queue, leases)
-	args["reports"] = texts
-	err := db.Exec(ctx, TxSettings{}, `WITH cq_locked AS MATERIALIZED (
-			SELECT cq_lease.* FROM `+Joinable(table, LeasesSQL)+`, LATERAL (SELECT FROM `+table+` WHERE `+heldSQL+` FOR NO KEY UPDATE SKIP LOCKED) cq_row)
-		UPDATE `+table+` SET progress = (@reports::text[])[cq_position]::jsonb FROM cq_locked WHERE `+heldSQL, args)
-	if half := len(leases) / 2; AboutOneRow(err) && half > 0 { // One report that jsonb refuses must not cost the others.
-		return errors.Join(WriteProgress(ctx, db, queue, table, heldSQL, leases[:half], reports[:half]),
-			WriteProgress(ctx, db, queue, table, heldSQL, leases[half:], reports[half:]))
-	}
-	return err
-}
-
-// An outcome's result as text, and its note, in a statement that has [OutcomesSQL].
-const (
-	ResultSQL = `nullif((@results::text[])[cq_position], '')`
-	NoteSQL   = `nullif((@notes::text[])[cq_position], '')`
-)
 
 // resultBytes bounds the results that one statement writes.
 const resultBytes = 8 << 20

@@ -19,16 +19,15 @@ type Retention struct{ Done, Dead time.Duration }
 
 // A Pruner makes one pass over what has outlived its retention.
 type Pruner struct {
-	DB      *DB
-	Queue   string
+	SQL     Statements
 	Keep    Retention
 	Expired []ExpiredRows
 	// Finally, if set, runs once the expired rows are gone.
 	Finally func(context.Context) (more bool, err error)
 }
 
-// ExpiredRows picks old rows of one table. Deleted rows stay in an index until
-// a vacuum, so each batch goes on From the last value of Order. Otherwise it
+// ExpiredRows picks old rows of one table by the template Where. Deleted rows stay in an
+// index until a vacuum, so each batch goes on From the last value of Order. Otherwise it
 // would read through them all and fall behind a busy queue.
 type ExpiredRows struct{ Table, Where, Order, From string }
 
@@ -45,24 +44,19 @@ func (p *Pruner) Next(ctx context.Context) (more bool, err error) {
 
 func (p *Pruner) deleteExpired(ctx context.Context) (more bool, err error) {
 	var spared bool
-	err = p.DB.Batch(ctx, TxSettings{}, func(b *pgx.Batch) {
+	err = p.SQL.Batch(ctx, func(b *pgx.Batch) {
 		for i, rows := range p.Expired {
-			b.Queue(`WITH picked AS MATERIALIZED (
-					SELECT ctid, `+rows.Order+` AS place FROM `+rows.Table+`
-					WHERE queue = @queue AND `+rows.Where+` AND `+rows.Order+` >= @from
-					ORDER BY place LIMIT @limit FOR UPDATE SKIP LOCKED),
-				gone AS (DELETE FROM `+rows.Table+` WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING 1)
-				SELECT (SELECT count(*) FROM gone), max(place)::text FROM picked`,
-				Args{"queue": p.Queue, "done": p.Keep.Done, "dead": p.Keep.Dead, "from": rows.From, "limit": PruneBatch},
-			).QueryRow(func(row pgx.Row) error {
-				var deleted int
-				var last *string
-				err := row.Scan(&deleted, &last)
+			args := Args{"done": p.Keep.Done, "dead": p.Keep.Dead, "from": rows.From, "limit": PruneBatch}
+			rows.From = "" // Or each batch would be a variant to keep.
+			var deleted int
+			var last *string
+			p.SQL.Bind("prune", rows, args).QueueEach(b, []any{&deleted, &last}, func() error {
 				if last != nil {
 					p.Expired[i].From = *last
-					more, spared = more || deleted == PruneBatch, spared || deleted == 0
+					more = more || deleted == PruneBatch
+					spared = spared || deleted == 0
 				}
-				return err
+				return nil
 			})
 		}
 	})

@@ -1,14 +1,12 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/health"
-	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -18,7 +16,7 @@ type Rule struct {
 	Must string
 	// Otherwise is the reason of a job that breaks this rule and no earlier one.
 	Otherwise queue.Reason
-	// Detail, if set, is SQL for a sentence that says more about such a job.
+	// Detail, if set, names the template of a sentence that says more about such a job.
 	Detail string
 	// Implied marks a rule that only tells apart the jobs that break a later one,
 	// so a claim need not test it.
@@ -30,24 +28,17 @@ type Rule struct {
 // copies would drift, and the difference would be a false alarm or silence.
 type Rules []Rule
 
-// WorkerRules are the rules that every table shares: the queue's orders, which
-// hold for all workers at once, and the kinds that the claimer handles.
-func WorkerRules(kinds KindFilter, kindSQL string) Rules {
-	return Rules{
-		{Must: notStoppedSQL, Otherwise: queue.ReasonStopped},
-		{Must: notPausedSQL, Otherwise: queue.ReasonPaused},
-		{Must: kinds.SQL(kindSQL), Otherwise: queue.ReasonNoHandler},
-	}
+// orderRules heed a stop and a pause, which hold for all workers at once.
+var orderRules = Rules{
+	{Must: `NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = @queue)`, Otherwise: queue.ReasonStopped},
+	{Must: `NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = @queue)`, Otherwise: queue.ReasonPaused},
 }
 
-const (
-	notPausedSQL  = `NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = @queue)`
-	notStoppedSQL = `NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = @queue)`
-)
-
-// Except leaves out the rules with these reasons.
-func (r Rules) Except(reasons ...queue.Reason) Rules {
-	return slices.DeleteFunc(slices.Clone(r), func(rule Rule) bool { return slices.Contains(reasons, rule.Otherwise) })
+// WorkerRules are the rules that every table shares: the queue's orders, and the
+// [KindFilter] in the arguments @kinds and @only.
+func WorkerRules(kind string) Rules {
+	handled := Rule{Must: `(` + kind + ` = ANY (@kinds::text[]) IS TRUE) = @only::boolean`, Otherwise: queue.ReasonNoHandler}
+	return append(slices.Clone(orderRules), handled)
 }
 
 // ClaimableSQL is true of the jobs that keep every rule.
@@ -58,17 +49,7 @@ func (r Rules) ClaimableSQL() string {
 			all = append(all, "("+rule.Must+")")
 		}
 	}
-	return cmp.Or(strings.Join(all, " AND "), "true")
-}
-
-// ReasonSQL yields a job's reason and its detail, as an array of two texts.
-func (r Rules) ReasonSQL() string {
-	var cases strings.Builder
-	for _, rule := range r {
-		cases.WriteString(" WHEN (" + rule.Must + ") IS NOT TRUE THEN ARRAY[" + mapping.Literal(string(rule.Otherwise)) +
-			", coalesce((" + cmp.Or(rule.Detail, "''") + ")::text, '')]")
-	}
-	return "CASE" + cases.String() + " ELSE ARRAY[" + mapping.Literal(string(queue.ReasonInLine)) + ", ''] END"
+	return strings.Join(all, "\nAND ")
 }
 
 // An Account applies a table's [Rules] to one job at a time.

@@ -41,12 +41,3 @@ func (s Setbacks) text() string {
 	encoded, _ := json.Marshal(s) // Its fields always encode.
 	return string(encoded)
 }
-
-// These read an outcome's other fields beside [OutcomesSQL]. A success has none, and so does not pay for them.
-const (
-	SetbacksSQL = `nullif((@setbacks::text[])[cq_position], '')::jsonb`
-	ChargeSQL   = `(@charges::integer[])[cq_position]`
-)
-
-// MarkAloneSQL is an assignment. It takes the argument @token.
-const MarkAloneSQL = `setbacks = coalesce(setbacks, '{}') || jsonb_build_object('alone_under', @token::bigint)`

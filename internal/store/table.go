@@ -114,14 +114,6 @@ type KindFilter struct {
 // Admits reports whether the filter lets a kind through.
 func (f KindFilter) Admits(kind string) bool { return slices.Contains(f.Kinds, kind) == f.Only }
 
-// SQL is the filter as a predicate on a kind. It takes the arguments @kinds and @only.
-func (f KindFilter) SQL(kind string) string {
-	if !f.Only && len(f.Kinds) == 0 {
-		return "true"
-	}
-	return "(" + kind + " = ANY (@kinds::text[])) = @only::boolean"
-}
-
 // A Lease is the right to run a job. Every write names the token, so a worker
 // that has lost its lease can record nothing.
 type Lease struct {
@@ -170,6 +162,12 @@ const (
 	Released        // Runs again after the delay, and the attempt is given back.
 	Later           // Stays running for the delay, unless its callback is told an outcome.
 )
+
+// These are for templates.
+
+func (e Ending) IsDone() bool     { return e == Done }
+func (e Ending) IsDead() bool     { return e == Dead }
+func (e Ending) IsReleased() bool { return e == Released }
 
 // An Outcome is what to record of an attempt.
 type Outcome struct {
@@ -234,9 +232,6 @@ type WriteResult struct {
 	// Note says why the outcome was recorded without its result.
 	Note string
 }
-
-// MayClaimSQL gates claims, so that a pause or stop holds for every worker at once.
-const MayClaimSQL = notPausedSQL + " AND " + notStoppedSQL
 
 // NewToken returns a lease token. It need only differ from the job's last one.
 func NewToken() int64 { return rand.Int64() | 1 }

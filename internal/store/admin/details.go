@@ -35,7 +35,6 @@ func (r Records) Relatives(ctx context.Context, id string, limit int) (parents, 
 
 // RowContent returns the beginnings of the payload and the result of an adopted table's row. Each is empty if there is none.
 func (r Records) RowContent(ctx context.Context, id string, length int) (payload, result []byte, err error) {
-	err = r.db.ScanRow(ctx, store.TxSettings{Zone: r.adopted.Mapping().TimeZone()}, r.adopted.ContentSQL(),
-		store.Args{"queue": r.queue, "id": id, "length": length}, &payload, &result)
+	err = r.adopted.SQL.Bind("content", nil, store.Args{"id": id, "length": length}).ScanRow(ctx, &payload, &result)
 	return payload, result, err
 }

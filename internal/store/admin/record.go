@@ -53,7 +53,7 @@ func (r Records) sourceSQL() string {
 		return `SELECT * FROM canaryq.jobs WHERE (@queue::text = '' OR queue = @queue) AND id <> 0`
 	}
 	return `SELECT *, @queue::text AS queue, NULL AS debounce_key, NULL::timestamptz AS started_at, NULL::timestamptz AS expires_at,
-		NULL AS note, NULL::bigint[] AS after, NULL::jsonb AS result FROM (` + r.adopted.RecordsSQL() + `) cq_leased`
+		NULL AS note, NULL::bigint[] AS after, NULL::jsonb AS result FROM (` + r.adopted.SQL.Render("records", nil) + `) cq_leased`
 }
 
 // An AttemptError is why one attempt failed.

@@ -14,7 +14,7 @@ import (
 // fresh set of attempts. It returns how many it changed.
 func (r Records) Retry(ctx context.Context, f Filter) (int, error) {
 	if r.adopted != nil {
-		return r.change(ctx, f, r.adopted.RetrySQL(r.pickedSQL()))
+		return r.change(ctx, f, r.adopted.SQL.Render("retry", r.pickedSQL()))
 	}
 	// A job whose unique key has been taken since gives the key up, and is not blocked.
 	// One that has parents waits until they are looked at again.
@@ -29,7 +29,8 @@ func (r Records) Retry(ctx context.Context, f Filter) (int, error) {
 				attempts = CASE WHEN ended THEN 0 ELSE attempts END, life = CASE WHEN NOT ended THEN life END,
 				unique_key = CASE WHEN NOT ended OR NOT doubled AND NOT EXISTS (SELECT FROM canaryq.jobs twin WHERE twin.queue = job.queue
 					AND twin.unique_key = job.unique_key AND twin.state IN ('scheduled', 'ready', 'running', 'waiting')) THEN unique_key END
-			FROM picked WHERE job.id = picked.id AND state IN ('dead', 'cancelled', 'scheduled') RETURNING 1)`)
+			FROM picked WHERE job.id = picked.id AND state IN ('dead', 'cancelled', 'scheduled') RETURNING 1)
+		SELECT count(*) FROM changed`)
 }
 
 // Cancel ends unfinished jobs, and returns how many. A running one's handler is interrupted.
@@ -40,7 +41,8 @@ func (r Records) Cancel(ctx context.Context, f Filter) (int, error) {
 	}
 	return r.change(ctx, f, `WITH changed AS (
 		UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), lease_token = NULL, lease_until = NULL, life = NULL, setbacks = NULL
-		WHERE id IN (SELECT id FROM (`+r.pickedSQL()+`) job) AND state IN ('scheduled', 'ready', 'running', 'waiting') RETURNING 1)`)
+		WHERE id IN (SELECT id FROM (`+r.pickedSQL()+`) job) AND state IN ('scheduled', 'ready', 'running', 'waiting') RETURNING 1)
+		SELECT count(*) FROM changed`)
 }
 
 // change runs a WITH clause that defines "changed", and counts its rows. It has no time limit, as it may rightly take long.
@@ -57,7 +59,7 @@ func (r Records) change(ctx context.Context, f Filter, with string) (changed int
 		if _, err := tx.Exec(ctx, `SELECT set_config('TimeZone', $1, true), pg_notify('canaryq', $2)`, zone, r.queue); err != nil {
 			return err
 		}
-		query := pgx.QueuedQuery{SQL: with + ` SELECT count(*) FROM changed`, Arguments: []any{args}}
+		query := pgx.QueuedQuery{SQL: with, Arguments: []any{args}}
 		query.QueryRow(func(row pgx.Row) error { return row.Scan(&changed) })
 		return store.WriteAs(ctx, tx, r.db.ActingRole(), &query)
 	})

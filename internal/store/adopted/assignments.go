@@ -24,8 +24,6 @@ func (a *assignments) add(column, value string) {
 	}
 }
 
-func (a *assignments) sql() string { return strings.Join(*a, ", ") }
-
 func (t *Table) claimAssignments() assignments {
 	var set assignments
 	if t.m.Status.Running != "" {
@@ -43,9 +41,8 @@ func (t *Table) claimAssignments() assignments {
 	return set
 }
 
-// endAssignments returns what an ending writes, and whether the row then waits.
-func (t *Table) endAssignments(ending store.Ending, park bool) (set assignments, waits bool) {
-	m := t.m
+func (t *Table) endAssignments(w write) (set assignments) {
+	m, ending := t.m, w.Ending
 	switch {
 	case ending == store.Done:
 		set.add(m.Status.Column, m.Status.DoneValue())
@@ -55,24 +52,23 @@ func (t *Table) endAssignments(ending store.Ending, park bool) (set assignments,
 		if m.ErrorCleared != "" {
 			set.add(m.Error, m.ErrorCleared.SQL())
 		}
-	case ending == store.Dead && m.Status.Failed != "":
+	case !w.Waits:
 		set.add(m.Status.Column, mapping.Literal(m.Status.Failed))
 		set.add(m.FinishedAt, "now()")
-	case park:
+	case w.Park:
 		set.add(m.Status.Column, mapping.Literal(m.Status.Running))
-		waits = true
 	default:
 		set.add(m.Status.Column, m.Status.ReadyValue())
-		waits = true
 	}
 	if ending == store.Dead {
 		set.add(m.FailedAt, "now()")
 	}
-	if ending == store.Dead && waits { // Nothing else in the row would say that it has failed.
+	if ending == store.Dead && w.Waits { // Nothing else in the row would say that it has failed.
 		set.add(m.AttemptsLeft, "0")
 	}
 	if (ending == store.Retry || ending == store.Released) && m.MovesRunAt() {
-		set.add(m.RunAt, "CASE WHEN cq_delay < 0 THEN "+t.column(m.RunAt)+" ELSE "+m.RunAtUnit.ValueSQL(store.RetryAtSQL)+" END")
+		retryAt := m.RunAtUnit.ValueSQL(t.SQL.Render("retry at", nil))
+		set.add(m.RunAt, "CASE WHEN cq_delay < 0 THEN "+t.column(m.RunAt)+" ELSE "+retryAt+" END")
 	}
 	if ending == store.Dead || ending == store.Retry && !m.ErrorIsFinal {
 		set.add(m.Error, t.errorSQL())
@@ -88,7 +84,24 @@ func (t *Table) endAssignments(ending store.Ending, park bool) (set assignments,
 	set.add(m.LockedAt, "NULL")
 	set.add(m.LockedBy, "NULL")
 	set.add(m.UpdatedAt, "now()")
-	return set, waits
+	return set
+}
+
+func (t *Table) retryAssignments() assignments {
+	var set assignments
+	set.add(t.m.Status.Column, t.m.Status.ReadyValue())
+	set.add(t.m.Attempts, "0")
+	set.add(t.m.AttemptsLeft, "greatest("+t.column(t.m.AttemptsLeft)+", cq_used, 1)")
+	if t.m.MovesRunAt() {
+		set.add(t.m.RunAt, t.m.RunAtUnit.ValueSQL("now()"))
+	}
+	if t.m.ErrorIsFinal && t.m.ErrorCleared != "" {
+		set.add(t.m.Error, t.m.ErrorCleared.SQL())
+	}
+	set.add(t.m.FinishedAt, "NULL")
+	set.add(t.m.FailedAt, "NULL")
+	set.add(t.m.UpdatedAt, "now()")
+	return set
 }
 
 func (t *Table) errorSQL() string {
@@ -104,8 +117,9 @@ func (t *Table) errorSQL() string {
 
 // resultSQL leaves the column alone if there is no result. A text column gets a JSON string without its quotes.
 func (t *Table) resultSQL() string {
+	result := t.SQL.Render("result", nil)
 	if t.m.ResultIsJSON {
-		return "coalesce(" + store.ResultSQL + "::json, " + t.column(t.m.Result) + "::json)"
+		return "coalesce(" + result + "::json, " + t.column(t.m.Result) + "::json)"
 	}
-	return "coalesce(" + store.ResultSQL + "::json #>> '{}', " + t.column(t.m.Result) + "::text)"
+	return "coalesce(" + result + "::json #>> '{}', " + t.column(t.m.Result) + "::text)"
 }

@@ -36,8 +36,7 @@ func (t *Table) InsertSQL(ctx context.Context, job []byte, source string) (strin
 	if l.displaced != "" {
 		return "", t.unfit("%s", l.displaced)
 	}
-	found, err := store.Collect(ctx, t.db, t.settings(), `SELECT attname::text, format_type(atttypid, atttypmod),
-		NOT atthasdef AND attidentity = '', attnotnull `+t.attributesSQL(), nil, pgx.RowToStructByPos[insertable])
+	found, err := store.Rows(ctx, t.SQL.Bind("insertable columns", nil, nil), pgx.RowToStructByPos[insertable])
 	if err != nil {
 		return "", err
 	}
@@ -53,7 +52,8 @@ func (t *Table) InsertSQL(ctx context.Context, job []byte, source string) (strin
 
 	var names, selected []string
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		names, selected = append(names, mapping.Quote(name)), append(selected, values[name])
+		names = append(names, mapping.Quote(name))
+		selected = append(selected, values[name])
 	}
 	into := t.m.Table.SQL()
 	if len(names) > 0 {
@@ -75,8 +75,10 @@ func (t *Table) givenValues(job []byte, columns map[string]insertable) (map[stri
 		return nil, err
 	}
 	values := map[string]string{}
+	mapped := map[string]string{"kind": t.m.Kind, "priority": t.m.Priority, "max_attempts": t.m.MaxAttempts, "group_key": t.m.Group}
 	for _, key := range slices.Sorted(maps.Keys(parts)) {
-		switch column := map[string]string{"kind": t.m.Kind, "priority": t.m.Priority, "max_attempts": t.m.MaxAttempts, "group_key": t.m.Group}[key]; {
+		column := mapped[key]
+		switch {
 		case key == "max_attempts" && t.m.AttemptsLeft != "":
 			values[t.m.AttemptsLeft] = mapping.Literal(string(parts[key]))
 		case column != "":
@@ -102,7 +104,7 @@ func (t *Table) givenValues(job []byte, columns map[string]insertable) (map[stri
 			return nil, t.unfit("the whole row is its payload, so PAYLOAD must be an object of columns")
 		}
 		for name := range fields {
-			values[name] = `(SELECT * FROM jsonb_to_record(` + payload + `) AS cq_field (` + mapping.Quote(name) + ` ` + columns[name].Type + `))`
+			values[name] = fmt.Sprintf(`(SELECT * FROM jsonb_to_record(%s) AS cq_field (%s %s))`, payload, mapping.Quote(name), columns[name].Type)
 		}
 	}
 	var further map[string]string

@@ -17,26 +17,11 @@ type layout struct {
 	signature string
 	displaced string // As in [mapping.Mapping.Displaced].
 	// newTimes may be run times, so no row runs before them.
-	newTimes []mapping.Time
+	newTimes    []mapping.Time
+	newTimesDue string // Says so, as more conditions.
 }
 
-func (t *Table) attributesSQL() string {
-	return `FROM pg_catalog.pg_attribute WHERE attrelid = ` + mapping.Literal(t.m.Table.SQL()) + `::regclass AND attnum > 0 AND NOT attisdropped`
-}
-
-func (t *Table) signatureSQL() string {
-	return `(SELECT string_agg(attnum || ':' || attname, ',' ORDER BY attnum) ` + t.attributesSQL() + `)`
-}
-
-// layoutHoldsSQL takes the argument @layout.
-func (t *Table) layoutHoldsSQL() string {
-	if t.m.Layout.Table == "" {
-		return "true"
-	}
-	return t.signatureSQL() + " = @layout::text"
-}
-
-// underLayout runs a statement that is gated by layoutHoldsSQL. If that may have
+// underLayout runs a statement that is gated by "layout holds". If that may have
 // stopped it, the columns are read again, and it is repeated if they have changed.
 func (t *Table) underLayout(ctx context.Context, run func(*layout) (maybeStopped bool, err error)) error {
 	var failure error
@@ -68,18 +53,18 @@ func (t *Table) readLayout(ctx context.Context) (*layout, error) {
 		Number                 int
 		IsTime                 bool
 	}
-	columns, err := store.Collect(ctx, t.db, t.settings(), `SELECT `+t.signatureSQL()+`,
-		(SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()) || '/' || attrelid::oid, attname::text, attnum::integer,
-		(SELECT coalesce(nullif(typbasetype, 0), oid) FROM pg_catalog.pg_type WHERE oid = atttypid)
-			IN ('timestamptz'::regtype, 'timestamp'::regtype, 'date'::regtype) `+t.attributesSQL(), nil, pgx.RowToStructByPos[column])
+	columns, err := store.Rows(ctx, t.SQL.Bind("layout", nil, nil), pgx.RowToStructByPos[column])
 	if err != nil {
 		return nil, err
 	}
 	numbers := map[string]int{}
 	for _, c := range columns {
-		l.signature, numbers[c.Name] = c.Signature, c.Number
+		l.signature = c.Signature
+		numbers[c.Name] = c.Number
 		if c.IsTime && adopted.Was(c.Table, c.Name, c.Number) == "" && !mapping.NamedForAnEnd(c.Name) {
-			l.newTimes = append(l.newTimes, mapping.Time{Column: c.Name})
+			added := mapping.Time{Column: c.Name}
+			l.newTimes = append(l.newTimes, added)
+			l.newTimesDue += " AND " + added.DueSQL()
 		}
 	}
 	if len(columns) > 0 {
@@ -87,15 +72,4 @@ func (t *Table) readLayout(ctx context.Context) (*layout, error) {
 	}
 	t.layout.Store(l)
 	return l, nil
-}
-
-// newTimesDueSQL picks the rows that no new column holds back. The layout may be unread.
-func (l *layout) newTimesDueSQL() string {
-	due := "true"
-	if l != nil {
-		for _, added := range l.newTimes {
-			due += " AND " + added.DueSQL()
-		}
-	}
-	return due
 }

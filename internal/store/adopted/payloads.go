@@ -11,26 +11,6 @@ import (
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
-func (t *Table) payloadSQL() string {
-	payload := t.column(t.m.Payload)
-	switch t.m.PayloadFormat {
-	case mapping.PayloadJSON, mapping.PayloadText:
-		return "coalesce(" + payload + "::text, 'null')"
-	case mapping.PayloadBytes:
-		return `coalesce('"' || replace(encode(` + payload + `, 'base64'), chr(10), '') || '"', 'null')`
-	case mapping.PayloadRow:
-	}
-	return "to_jsonb(" + t.m.Table.SQL() + ".*)::text"
-}
-
-// storedPayloadSQL is the value that the payload is made from.
-func (t *Table) storedPayloadSQL() string {
-	if t.m.PayloadFormat == mapping.PayloadRow {
-		return t.m.Table.SQL() + ".*"
-	}
-	return t.column(t.m.Payload)
-}
-
 // nameLife adds to a lease's life what marks this row. A lease outlasts a row
 // that is replaced while it waits for a retry, and the new row is a new job.
 func nameLife(life int64, kind, born string) string {
@@ -45,7 +25,8 @@ func (t *Table) deliver(c *store.Claimed) {
 		return
 	}
 	// A whole row changes with every attempt, so it cannot mark a life.
-	if life, _, _ := strings.Cut(c.Job.Life, "_"); life != "" && t.m.PayloadFormat != mapping.PayloadRow {
+	life, _, _ := strings.Cut(c.Job.Life, "_")
+	if life != "" && t.m.PayloadFormat != mapping.PayloadRow {
 		c.Job.Life = life + "_" + checksum(c.Job.Payload)
 	}
 	if t.m.PayloadFormat == mapping.PayloadText && !json.Valid(c.Job.Payload) {
@@ -53,14 +34,14 @@ func (t *Table) deliver(c *store.Claimed) {
 	}
 }
 
+// Load gives each job the checkpoint of its life.
 func (t *Table) Load(ctx context.Context, claimed []store.Claimed, most int) ([]store.Claimed, error) {
-	loaded, err := store.LoadPayloads(ctx, t.db, t.settings(), t.queue, `SELECT `+t.payloadSQL()+` FROM `+t.m.Table.SQL()+`
-		WHERE `+t.is("cq_id")+` AND coalesce(`+t.m.Status.ClaimedSQL()+`, false)`, claimed, most)
-	for i := range loaded {
-		t.deliver(&loaded[i])
-	}
-	if err != nil {
-		return nil, err
-	}
-	return loaded, t.addCheckpoints(ctx, loaded)
+	return t.LoadWith(ctx, claimed, most, func(c *store.Claimed, checkpointLife []byte) error {
+		t.deliver(c)
+		if string(checkpointLife) != c.Job.Life {
+			c.Job.Checkpoint = nil
+		}
+		c.Size += len(c.Job.Checkpoint)
+		return nil
+	})
 }

@@ -24,9 +24,10 @@ func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimReque
 	until, bad := time.Now().Add(searchFor), 1
 	var take func(ids []string) error
 	take = func(ids []string) error {
-		s := &search{ids: ids}
-		more, err := t.claim(ctx, request, s)
-		claimed, bad = append(claimed, more...), bad+s.discarded
+		p := &pick{ids: ids}
+		more, err := t.claim(ctx, request, p)
+		claimed = append(claimed, more...)
+		bad += p.discarded
 		switch {
 		case !store.AboutOneRow(err):
 			return err
@@ -45,11 +46,10 @@ func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimReque
 
 	var err error
 	for err == nil && bad > 0 && len(claimed) < request.Limit && time.Now().Before(until) {
-		args := t.claimArgs(request)
-		args["limit"], bad = request.Limit-len(claimed), 0
-		next := t.nextIDsSQL(request.Kinds)
+		bad = 0
 		var ids []string
-		if ids, err = store.Collect(ctx, t.db, t.settings(), next, args, pgx.RowTo[string]); len(ids) > 0 {
+		ids, err = t.nextIDs(ctx, request, request.Limit-len(claimed))
+		if len(ids) > 0 {
 			err = take(ids)
 		}
 	}
@@ -59,38 +59,37 @@ func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimReque
 	return nil, err
 }
 
+func (t *Table) nextIDs(ctx context.Context, request store.ClaimRequest, limit int) ([]string, error) {
+	request.Limit = limit
+	next := t.current().Bind("next ids", nil, request.Args(0, 0))
+	if choice, args, inTurn := t.chooser.Next(request); inTurn {
+		next = t.current().Bind("next ids", choice, args)
+	}
+	return store.Rows(ctx, next, pgx.RowTo[string])
+}
+
 // setAside keeps claims off rows for a while, the longer the longer they have
 // been refused. A lease with this token is given back, with its attempt.
 func (t *Table) setAside(ctx context.Context, ids []string, token int64, why health.Failure, least time.Duration) error {
-	return t.db.Exec(ctx, t.settings(), `INSERT INTO canaryq.leases AS cq_l (queue, job_id, attempts, not_before, refused_at, refusal, life)
-		SELECT @queue, id, 0, now() + @least::interval, now(), ARRAY[@cause::text, @detail::text], NULL FROM unnest(@ids::text[]) id
-		ON CONFLICT (queue, job_id) DO UPDATE SET token = NULL, lease_until = NULL, attempts = cq_l.attempts - (cq_l.token IS NOT NULL)::integer,
-			refused_at = coalesce(cq_l.refused_at, now()), refusal = excluded.refusal,
-			not_before = greatest(excluded.not_before, now() + least(coalesce(now() - cq_l.refused_at, '0') / 4, interval '1 minute'))
-		WHERE cq_l.token = @token OR `+leaseIsFreeSQL,
-		store.Args{"queue": t.queue, "ids": ids, "token": token, "least": least, "cause": string(why.Cause), "detail": store.Message(why.Detail)})
+	args := store.Args{"ids": ids, "token": token, "least": least, "cause": string(why.Cause), "detail": store.Message(why.Detail)}
+	return t.SQL.Bind("set aside", nil, args).Exec(ctx)
 }
 
-// noteRefusedOutcomes leaves each failure in its lease, for `canaryq why`. The
-// token goes third, so that the note does not pass for a later attempt's.
+// noteRefusedOutcomes leaves each failure in its lease, for `canaryq why`.
 func (t *Table) noteRefusedOutcomes(ctx context.Context, outcomes []store.Outcome, results []store.WriteResult) {
 	var leases []store.Lease
 	var causes, details []string
 	for i, result := range results {
 		if f := result.Failure; f != nil && f.Cause != queue.NoConnection {
-			leases, causes, details = append(leases, outcomes[i].Lease), append(causes, string(f.Cause)), append(details, f.Detail)
+			leases = append(leases, outcomes[i].Lease)
+			causes = append(causes, string(f.Cause))
+			details = append(details, f.Detail)
 		}
 	}
 	if len(leases) == 0 {
 		return
 	}
-	args := store.LeaseArgs(t.queue, leases)
+	args := store.LeaseArgs(leases...)
 	args["causes"], args["details"] = causes, store.Messages(details)
-	// The outcomes are tried again, and so is this.
-	_ = t.db.Exec(ctx, t.settings(), `UPDATE canaryq.leases SET refusal = cq_refusal FROM (
-		SELECT held.ctid AS cq_row, ARRAY[cq_cause, cq_detail, cq_token::text] AS cq_refusal
-		FROM unnest(@ids::text[], @tokens::bigint[], @causes::text[], @details::text[]) cq_notes (cq_id, cq_token, cq_cause, cq_detail), LATERAL (
-			SELECT ctid FROM canaryq.leases WHERE `+leaseIsHeldSQL+` AND refusal IS DISTINCT FROM ARRAY[cq_cause, cq_detail, cq_token::text]
-			FOR UPDATE SKIP LOCKED) held) cq_noted
-		WHERE ctid = cq_row`, args)
+	_ = t.SQL.Bind("note refusals", nil, args).Exec(ctx) // The outcomes are tried again, and so is this.
 }

@@ -28,14 +28,14 @@ const (
 type stalls struct {
 	mu sync.Mutex
 	// claims is set by the first claim. Where nothing claims, as in the server of callbacks, no outcome waits for another.
-	claims    bool
-	stalledAt time.Time // When a trigger last held up a claim, or used up the usual time limits.
-	soundAt   time.Time // When a write that was too slow for the short limits last went through.
-	apart     *apartWrite
+	claims     bool
+	stalledAt  time.Time // When a trigger last held up a claim, or used up the usual time limits.
+	soundAt    time.Time // When a write that was too slow for the short limits last went through.
+	background *backgroundWrite
 }
 
-// An apartWrite gives one stalled outcome the usual time limits, while the others go on without it.
-type apartWrite struct {
+// A backgroundWrite gives one stalled outcome the usual time limits, while the others go on without it.
+type backgroundWrite struct {
 	lease  store.Lease
 	result store.WriteResult // Until it ends, that of the hurried try.
 	ended  time.Time
@@ -60,49 +60,51 @@ func (s *stalls) hurriesOutcomes() bool {
 	return s.claims && (time.Since(s.soundAt) >= patientFor || s.stalledAt.After(s.soundAt))
 }
 
-// resultApart reports on an outcome that is being written apart, or that has been.
-func (s *stalls) resultApart(lease store.Lease) (store.WriteResult, bool) {
+// backgroundResult reports on an outcome that is being written in the background, or that has been.
+func (s *stalls) backgroundResult(lease store.Lease) (store.WriteResult, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if w := s.apart; w != nil && w.lease == lease && (w.ended.IsZero() || w.result.Failure == nil) {
+	if w := s.background; w != nil && w.lease == lease && (w.ended.IsZero() || w.result.Failure == nil) {
 		return w.result, true
 	}
 	return store.WriteResult{}, false
 }
 
-// beginApart returns nil unless the last such write has gone through, or has failed a
+// beginBackground returns nil unless the last such write has gone through, or has failed a
 // while ago. A lease cannot be renewed while its outcome is being written.
-func (s *stalls) beginApart(lease store.Lease, hurried store.WriteResult) (end func(store.WriteResult)) {
+func (s *stalls) beginBackground(lease store.Lease, hurried store.WriteResult) (end func(store.WriteResult)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if last := s.apart; last != nil && (last.ended.IsZero() || last.result.Failure != nil && time.Since(last.ended) < stalledRest) {
+	if last := s.background; last != nil && (last.ended.IsZero() || last.result.Failure != nil && time.Since(last.ended) < stalledRest) {
 		return nil
 	}
-	w := &apartWrite{lease: lease, result: hurried}
-	s.apart = w
+	w := &backgroundWrite{lease: lease, result: hurried}
+	s.background = w
 	return func(result store.WriteResult) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if w.result, w.ended = result, time.Now(); result.Status == store.Recorded {
+		w.result, w.ended = result, time.Now()
+		if result.Status == store.Recorded {
 			s.soundAt = w.ended
 		}
 	}
 }
 
 // writeAroundStalls is the checked write, except that an outcome whose trigger stalls fails
-// at once. One such is then written apart, and a later call with it gets that result.
+// at once. One such is then written in the background, and a later call with it gets that result.
 func (t *Table) writeAroundStalls(ctx context.Context, outcomes []store.Outcome) []store.WriteResult {
 	results := make([]store.WriteResult, len(outcomes))
-	apart, apartResult := -1, store.WriteResult{}
+	skipped, skippedResult := -1, store.WriteResult{}
 	for i := range outcomes {
-		if result, found := t.stalls.resultApart(outcomes[i].Lease); found {
-			apart, apartResult, results[i].Status = i, result, store.Recorded // So the checked write leaves it out.
+		if result, found := t.stalls.backgroundResult(outcomes[i].Lease); found {
+			skipped, skippedResult = i, result
+			results[i].Status = store.Recorded // So the checked write leaves it out.
 		}
 	}
 	w := &writer{Table: t, mayHurry: true}
 	store.CheckedWrite(ctx, w, outcomes, results)
-	if apart >= 0 {
-		results[apart] = apartResult
+	if skipped >= 0 {
+		results[skipped] = skippedResult
 	}
 
 	var stalled []int
@@ -112,13 +114,15 @@ func (t *Table) writeAroundStalls(ctx context.Context, outcomes []store.Outcome)
 		}
 	}
 	if len(stalled) == 0 {
-		if w.ranOut && apart < 0 {
+		if w.ranOut && skipped < 0 {
 			t.stalls.note(&t.stalls.soundAt)
 		}
 		return results
 	}
 	i := stalled[rand.N(len(stalled))] // At random, so that one that is stuck starves none that is only slow.
-	if end, one := t.stalls.beginApart(outcomes[i].Lease, results[i]), []store.Outcome{outcomes[i]}; end != nil {
+	one := []store.Outcome{outcomes[i]}
+	end := t.stalls.beginBackground(outcomes[i].Lease, results[i])
+	if end != nil {
 		go func() { end(store.CheckedWrite(ctx, &writer{Table: t}, one, make([]store.WriteResult, 1))[0]) }()
 	}
 	return results
@@ -136,7 +140,8 @@ type writer struct {
 func (w *writer) change(ctx context.Context, outcomes []store.Outcome, fill func(*pgx.Batch)) error {
 	hurried := w.mayHurry && w.stalls.hurriesOutcomes()
 	ranOut, err := w.Table.change(ctx, hurried, fill)
-	if w.ranOut = w.ranOut || ranOut; hurried && len(outcomes) == 1 && store.StalledInTrigger(err) {
+	w.ranOut = w.ranOut || ranOut
+	if hurried && len(outcomes) == 1 && store.StalledInTrigger(err) {
 		if w.stalledAlone == nil {
 			w.stalledAlone = map[store.Lease]bool{}
 		}
@@ -148,9 +153,7 @@ func (w *writer) change(ctx context.Context, outcomes []store.Outcome, fill func
 // change runs statements that update the table's rows, and so fire its triggers.
 // It reports whether they were hurried and ran out of time.
 func (t *Table) change(ctx context.Context, hurried bool, fill func(*pgx.Batch)) (ranOut bool, err error) {
-	settings := t.settings()
-	settings.KeepPlans = true
-	err = t.db.Batch(ctx, settings, func(b *pgx.Batch) {
+	err = t.SQL.Prepared().Batch(ctx, func(b *pgx.Batch) {
 		if hurried {
 			b.Queue(hurriedSQL)
 		}

@@ -1,66 +1,81 @@
 package observe
 
 import (
-	"cmp"
 	"context"
-	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/limits"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// Account applies any kind of table's rules to one job.
-type Account struct {
-	Observer Observer
-	Rules    func(store.KindFilter) store.Rules
-
-	// These are expressions on the job's row, for the fields of [store.Standing].
-	Kind, State, Attempts, LastError string
-	DueAt, StartedAt, LeaseEnds, End string
-	Token                            string // Of its lease.
-	Setbacks                         string
-	CancelledBy                      string // Empty for a table with no dependencies.
-	Unrecorded                       string // Empty if the table keeps no such note.
+type account struct {
+	Observer
+	limits limits.Limits
 }
 
-// Standing reads what the table says of a job.
-func (a Account) Standing(ctx context.Context, id string, kinds store.KindFilter) (*store.Standing, error) {
-	o := a.Observer
-	var times []string
-	for _, at := range []string{a.DueAt, a.StartedAt, a.LeaseEnds, a.End} {
-		times = append(times, "nullif(nullif(("+at+")::timestamptz, 'infinity'), '-infinity')")
+// Account applies the table's rules and the queue's limits to single jobs.
+func (o Observer) Account(ctx context.Context) (store.Account, error) {
+	found, err := limits.Read(ctx, o.SQL)
+	return account{o, found}, err
+}
+
+func (a account) Standing(ctx context.Context, id string, kinds store.KindFilter) (standing *store.Standing, err error) {
+	args := store.Args{
+		"id": id, "kinds": kinds.Kinds, "only": kinds.Only, "in_line": string(queue.ReasonInLine), "limited": string(queue.ReasonLimit),
 	}
-	found, err := store.Collect(ctx, o.DB, o.Settings, `SELECT `+a.Rules(kinds).ReasonSQL()+`, `+a.Kind+`,
-			coalesce((`+a.State+`)::text, 'NULL'), coalesce(`+a.Attempts+`, 0), coalesce(`+a.LastError+`, ''),
-			coalesce((`+cmp.Or(a.CancelledBy, "NULL")+`)::text, ''), coalesce(`+a.Token+` < 0, false), (`+a.Setbacks+`) -> 'refusals' IS NOT NULL,
-			coalesce(`+cmp.Or(a.Unrecorded, "NULL")+`, ''), now(), `+strings.Join(times, ", ")+`
-		FROM `+o.Census.Table.SQL()+` WHERE `+o.Census.ID+` = @id::text::`+o.Census.IDType+` AND `+o.Census.Predicates("@queue").Scope,
-		store.Args{"queue": o.Queue, "id": id, "kinds": kinds.Kinds, "only": kinds.Only},
-		func(row pgx.CollectableRow) (*store.Standing, error) {
-			var s store.Standing
-			var reason [2]string
-			err := row.Scan(&reason, &s.Kind, &s.State, &s.Attempts, &s.LastError, &s.CancelledBy, &s.AwaitsCallback, &s.TurnedAway,
-				&s.Unrecorded, &s.Now, &s.DueAt, &s.StartedAt, &s.LeaseEnds, &s.End)
-			s.Reason, s.Detail = queue.Reason(reason[0]), reason[1]
-			return &s, err
-		})
-	var standing *store.Standing
-	for _, row := range found { // Finished rows may share the id of one that waits.
-		if standing == nil || standing.Reason == queue.ReasonFinished {
-			standing = row
+	var s store.Standing
+	var reason [2]string
+	var due, started, leaseEnds, end pgtype.Timestamptz
+	err = a.SQL.Bind("standing", a.limits, args).Each(ctx, []any{
+		&reason, &s.Kind, &s.State, &s.Attempts, &s.LastError, &s.CancelledBy, &s.AwaitsCallback, &s.TurnedAway,
+		&s.Unrecorded, &s.Now, &due, &started, &leaseEnds, &end,
+	}, func() error {
+		s.Reason, s.Detail = queue.Reason(reason[0]), reason[1]
+		s.DueAt, s.StartedAt, s.LeaseEnds, s.End = finite(due), finite(started), finite(leaseEnds), finite(end)
+		if standing == nil || standing.Reason == queue.ReasonFinished { // Finished rows may share the id of one that waits.
+			standing = new(s)
 		}
-	}
+		return nil
+	})
 	return standing, err
 }
 
-// Place returns a job's position among those that a claim would take, from 1. It is 0 if the job is not among the first [store.LongestLine].
-func (a Account) Place(ctx context.Context, id string) (place int, err error) {
-	o := a.Observer
-	err = o.DB.ScanRow(ctx, o.Settings, `SELECT coalesce((SELECT cq_place FROM (
-			SELECT cq_job, row_number() OVER () AS cq_place FROM (`+o.HeadSQL+`) cq_head (cq_job) LIMIT @head) cq_line
-		WHERE cq_job = @id::text::`+o.Census.IDType+`::text LIMIT 1), 0)`,
-		store.Args{"queue": o.Queue, "id": id, "head": store.LongestLine}, &place)
-	return place, err
+func finite(at pgtype.Timestamptz) *time.Time {
+	if !at.Valid || at.InfinityModifier != pgtype.Finite {
+		return nil
+	}
+	return &at.Time
+}
+
+// Place counts the jobs of higher priority, and as many of each other group's as this
+// job has before it in its own. Without groups, that is the plain order.
+func (a account) Place(ctx context.Context, id string) (int, error) {
+	args := store.Args{"id": id, "head": store.LongestLine + 1}
+	var places []int
+	var err error
+	if a.Own || a.Mapping.Group != "" {
+		places, err = store.Rows(ctx, a.SQL.Bind("place among groups", nil, args), pgx.RowTo[int])
+	}
+	if err == nil && len(places) == 0 {
+		places, err = store.Rows(ctx, a.SQL.Bind("place", nil, args), pgx.RowTo[int])
+	}
+	if len(places) == 0 || places[0] > store.LongestLine {
+		return 0, err
+	}
+	return places[0], nil
+}
+
+// Holders describes the transaction that has locked a job's row. A view, or a
+// row with several lockers, does not say, and then they are the table's likely holders.
+func (a account) Holders(ctx context.Context, id string) ([]health.Blocker, error) {
+	holders, err := store.Rows(ctx, a.SQL.Bind("holders", nil, store.Args{"id": id}), pgx.RowToStructByPos[health.Blocker])
+	if err == nil && len(holders) > 0 {
+		return holders, nil
+	}
+	return a.Blockers(ctx)
 }

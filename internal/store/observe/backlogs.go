@@ -53,7 +53,7 @@ func (h *HugeBacklogs) add(key string, total int) {
 }
 
 func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) (backlog, error) {
-	long, every := w.longLanes(r, head)
+	long, every := r.longLanes(head)
 	counted := backlog{jobs: map[string]int{}}
 	if len(long) == 0 {
 		return counted, nil
@@ -61,9 +61,10 @@ func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) 
 	for _, lane := range long {
 		counted.jobs[lane] = 0
 	}
-	sql := w.countSQL(r)
-	key := sql + strings.Join(long, "\x00")
-	if counted.total, counted.cut = w.Huge.find(key); counted.cut {
+	count := w.SQL.Bind("count lanes", r, store.Args{"lanes": long, "limit": queue.CountLimit})
+	key := count.SQL + strings.Join(long, "\x00")
+	counted.total, counted.cut = w.Huge.find(key)
+	if counted.cut {
 		return counted, nil
 	}
 	type laneCount struct {
@@ -71,19 +72,21 @@ func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) 
 		Jobs int
 		Read int
 	}
-	counts, err := store.Collect(ctx, w.DB, w.Settings, sql, store.Args{"lanes": long}, pgx.RowToStructByPos[laneCount])
+	counts, err := store.Rows(ctx, count, pgx.RowToStructByPos[laneCount])
 	read, held := 0, 0
 	for _, count := range counts {
 		_, isLong := counted.jobs[count.Lane]
 		if isLong {
 			counted.jobs[count.Lane] = count.Jobs
 		}
-		read, held = read+count.Read, held+count.Read-count.Jobs
+		read += count.Read
+		held += count.Read - count.Jobs
 		if isLong || every {
 			counted.total += count.Jobs
 		}
 	}
-	if counted.cut = read >= queue.CountLimit; counted.cut {
+	counted.cut = read >= queue.CountLimit
+	if counted.cut {
 		counted.total = max(read-held, len(head)) // Rows that rightly wait may have used up the limit.
 		w.Huge.add(key, counted.total)
 	}

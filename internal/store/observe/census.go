@@ -3,8 +3,6 @@ package observe
 import (
 	"context"
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -19,45 +17,15 @@ const censusCeiling = 2_000_000
 // rows that the worker should see. The worker counts by the same predicates in
 // the same statement, so any difference is rows hidden from it.
 type Census struct {
-	Function string
-	Table    mapping.Relation
-	ID       string // Quoted.
-	IDType   string
-	Canary   string // A predicate.
-
-	// Predicates takes the SQL that stands for the queue's name.
-	Predicates func(queue string) Predicates
-}
-
-// Predicates pick the rows that a [Census] counts.
-type Predicates struct {
-	Scope   string   // The queue's rows.
-	Counted []string // Those that need a worker, one index range each.
-	// Parts, if set, have all of the queue's rows between them, one index range each.
-	// Without them, finding that a queue has no row may read the whole table.
-	Parts []string
-}
-
-// anySQL is true if the queue has a row.
-func (p Predicates) anySQL(table string) string {
-	parts := p.Parts
-	if parts == nil {
-		parts = []string{p.Scope}
-	}
-	exists := "EXISTS (SELECT FROM " + table + " WHERE "
-	return "(" + exists + strings.Join(parts, ") OR "+exists) + "))"
+	Function  string
+	Table     mapping.Relation
+	Templates *store.Templates
 }
 
 func (c Census) Signature() string { return c.Function + "(text, integer, text[], boolean)" }
 
 func (c Census) GrantSQL(role string) string {
 	return "GRANT EXECUTE ON FUNCTION " + c.Signature() + " TO " + mapping.Quote(role)
-}
-
-// callSQL yields jobs, canary and matches: how many of ids exist or, if askAny,
-// whether any row does. All are NULL when the owner cannot see every row either.
-func (c Census) callSQL(upTo, ids, askAny string) string {
-	return c.Function + "(@queue, " + upTo + ", " + ids + ", " + askAny + ")"
 }
 
 // Create makes the function and gives it to the table's owner: whoever owns a
@@ -80,9 +48,10 @@ func (c Census) Create(ctx context.Context, tx pgx.Tx) error {
 			"REVOKE CREATE ON SCHEMA canaryq FROM " + mapping.Quote(owner),
 		}
 	}
-	return store.ExecAll(ctx, tx, append([]string{
-		c.createSQL(), "CALL canaryq.make_private(" + mapping.Literal(c.Signature()) + ")",
-	}, handOver...)...)
+	if err := c.replace(ctx, tx); err != nil {
+		return err
+	}
+	return store.ExecAll(ctx, tx, append([]string{"CALL canaryq.make_private(" + mapping.Literal(c.Signature()) + ")"}, handOver...)...)
 }
 
 // Regenerate replaces the function's body, which keeps its owner and grants. A
@@ -97,7 +66,7 @@ func (c Census) Regenerate(ctx context.Context, tx pgx.Tx, readers ...string) er
 	case err != nil || !hasTable:
 		return err
 	case exists:
-		return store.ExecAll(ctx, tx, c.createSQL())
+		return c.replace(ctx, tx)
 	}
 	if err := c.Create(ctx, tx); err != nil {
 		return err
@@ -110,37 +79,15 @@ func (c Census) Regenerate(ctx context.Context, tx pgx.Tx, readers ...string) er
 	return nil
 }
 
-func (c Census) createSQL() string {
-	table := c.Table.SQL()
-	predicates := c.Predicates("$1")
-	body := `#variable_conflict use_column
-BEGIN
-	IF NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass(` + mapping.Literal(table) + `)
-			AND pg_get_userbyid(relowner) = current_user) THEN
-		RETURN;
-	END IF;
-	jobs := ` + CountSQL(table, predicates.Counted, "least($2, "+strconv.Itoa(censusCeiling)+")") + `;
-	canary := EXISTS (SELECT FROM ` + table + ` WHERE ` + c.Canary + `);
-	IF $3 IS NOT NULL THEN
-		matches := (SELECT count(*) FROM ` + table + ` WHERE ` + c.ID + ` = ANY ($3::` + c.IDType + `[]) AND ` + predicates.Scope + `);
-	ELSIF $4 THEN
-		matches := ` + predicates.anySQL(table) + `::integer;
-	END IF;
-EXCEPTION WHEN insufficient_privilege THEN
-	jobs := NULL; canary := NULL; matches := NULL;
-END`
+func (c Census) replace(ctx context.Context, tx pgx.Tx) error {
+	body, _, err := store.Args{"queue": ""}.RewriteQuery(ctx, nil, c.Templates.Render("census", censusCeiling), nil) // @queue becomes $1.
+	if err != nil {
+		return err
+	}
 	// STABLE makes it share its caller's snapshot; otherwise arriving jobs look hidden.
 	// Its plans may be cached, unlike the worker's: a stale one still counts every row.
-	return `CREATE OR REPLACE FUNCTION ` + c.Function + `(text, integer, text[], boolean, OUT jobs integer, OUT canary boolean, OUT matches integer)
+	return store.ExecAll(ctx, tx, `CREATE OR REPLACE FUNCTION `+c.Function+`(
+			text, integer, text[], boolean, OUT jobs integer, OUT canary boolean, OUT matches integer)
 		LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET row_security = off
-		SET plan_cache_mode = force_generic_plan AS ` + mapping.Literal(body)
-}
-
-// CountSQL counts the rows that match each predicate, up to a limit for each.
-func CountSQL(table string, predicates []string, limit string) string {
-	counts := make([]string, len(predicates))
-	for i, predicate := range predicates {
-		counts[i] = "(SELECT count(*) FROM (SELECT FROM " + table + " WHERE " + predicate + " LIMIT " + limit + ") cq_counted)"
-	}
-	return strings.Join(counts, " + ")
+		SET plan_cache_mode = force_generic_plan AS `+mapping.Literal(body))
 }

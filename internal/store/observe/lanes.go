@@ -18,23 +18,42 @@ import (
 // A laneRange is one statement's worth of due rows.
 type laneRange struct {
 	mapping.Range
+	source
 
-	whole  bool // Every row is read, since no index puts each lane's first rows in reach.
-	unheld string
+	Whole  bool // Every row is read, since no index puts each lane's first rows in reach.
+	Unheld string
+	// Columns are the quoted Keys, Names theirs in cq_keys, and LaneKey the name of the lane's.
+	Columns, Names []string
+	LaneKey        string
+	OneLane        bool // Each value of the keys has only one.
+	Front          bool // The first rows will do, whichever lanes they are in.
 }
 
 // ranges says where the due rows are. Under a policy PostgreSQL will not search an
 // index by an enum, and each skip would read the whole table, so one pass does instead.
-func (w Watcher) ranges(filtered bool) []laneRange {
-	var ranges []laneRange
-	if reading := w.Mapping.Watching.Reading; len(reading.Ranges) > 0 && !filtered {
-		for _, r := range reading.Ranges {
-			ranges = append(ranges, laneRange{Range: r, unheld: reading.Unheld})
+func (w Watcher) ranges(filtered bool) (ranges []laneRange) {
+	lane, reading := w.Mapping.Watching.Lane, w.Mapping.Watching.Reading
+	if len(reading.Ranges) == 0 || filtered {
+		for _, branch := range w.Mapping.DueBranches() {
+			ranges = append(ranges, laneRange{Range: mapping.Range{Due: branch}, Whole: true})
 		}
-		return ranges
+	} else {
+		for _, r := range reading.Ranges {
+			ranges = append(ranges, laneRange{Range: r, Unheld: reading.Unheld})
+		}
 	}
-	for _, branch := range w.Mapping.DueBranches() {
-		ranges = append(ranges, laneRange{Range: mapping.Range{Due: branch}, whole: true})
+	for i := range ranges {
+		r := &ranges[i]
+		r.source = w.source(r.Rows)
+		for k, key := range r.Keys {
+			r.Columns = append(r.Columns, mapping.Quote(key))
+			r.Names = append(r.Names, "cq_key_"+strconv.Itoa(k))
+			if key == lane {
+				r.LaneKey = r.Names[k]
+			}
+		}
+		r.OneLane = lane == "" || r.LaneKey != ""
+		r.Front = r.OneLane || r.Scheduled || r.Repeats || reading.OneLine
 	}
 	return ranges
 }
@@ -50,15 +69,16 @@ type laneRow struct {
 // readLanes adds each lane's head to the snapshot, and counts the jobs of those that are longer.
 func (w Watcher) readLanes(ctx context.Context, snapshot *health.Snapshot, ranges []laneRange) error {
 	heads := make([][]laneRow, len(ranges))
-	err := w.DB.Batch(ctx, w.Settings, func(b *pgx.Batch) {
+	err := w.SQL.Batch(ctx, func(b *pgx.Batch) {
 		for i, r := range ranges {
-			store.QueueRows(b, &heads[i], w.headSQL(r), nil, pgx.RowToStructByPos)
+			head := w.SQL.Bind("lane heads", r, store.Args{"head": health.HeadLength, "window": mapping.WindowSQL})
+			store.QueueRows(b, &heads[i], head.SQL, head.Args, pgx.RowToStructByPos)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	all := laneSet{queue: w.Queue, index: map[health.LaneKey]int{}, seen: map[string]bool{}, uncounted: map[health.LaneKey]bool{}}
+	all := laneSet{queue: w.SQL.Queue, index: map[health.LaneKey]int{}, seen: map[string]bool{}, uncounted: map[health.LaneKey]bool{}}
 	for i, r := range ranges {
 		backlog, err := w.countBacklog(ctx, r, heads[i])
 		if err != nil {
@@ -72,11 +92,11 @@ func (w Watcher) readLanes(ctx context.Context, snapshot *health.Snapshot, range
 
 // longLanes names the lanes that have more rows in a range than were read.
 // With every, reading stopped short for all of them, and more lanes may lie behind.
-func (w Watcher) longLanes(r laneRange, head []laneRow) (long []string, every bool) {
+func (r laneRange) longLanes(head []laneRow) (long []string, every bool) {
 	if r.Repeats {
 		return nil, false
 	}
-	every = slices.ContainsFunc(head, func(row laneRow) bool { return row.Last || row.Beyond && w.readsFront(r) && !w.holdsOneLane(r) })
+	every = slices.ContainsFunc(head, func(row laneRow) bool { return row.Last || row.Beyond && r.Front && !r.OneLane })
 	for _, row := range head {
 		if every || row.Beyond {
 			long = append(long, row.Lane)
@@ -110,15 +130,19 @@ func (s *laneSet) add(r laneRange, head []laneRow, backlog backlog) {
 			key = health.LaneKey{Scheduled: true}
 		}
 		if _, ok := s.index[key]; !ok {
-			s.index[key], s.lanes = len(s.lanes), append(s.lanes, health.Lane{LaneKey: key})
+			s.index[key] = len(s.lanes)
+			s.lanes = append(s.lanes, health.Lane{LaneKey: key})
 		}
 		lane := &s.lanes[s.index[key]]
 		lane.Grace = max(lane.Grace, row.Grace)
-		switch n, long := backlog.jobs[row.Lane]; {
+		n, long := backlog.jobs[row.Lane]
+		switch {
 		case !long && !r.Repeats:
-			lane.Due, s.due = lane.Due+1, s.due+1
+			lane.Due++
+			s.due++
 		case long && !counted[row.Lane]:
-			lane.Long, lane.Due, counted[row.Lane] = true, lane.Due+n, true
+			lane.Long, counted[row.Lane] = true, true
+			lane.Due += n
 			s.uncounted[key] = s.uncounted[key] || backlog.cut
 		}
 		if !s.seen[row.ID] {
@@ -140,5 +164,6 @@ func (s *laneSet) describe(snapshot *health.Snapshot) {
 		}
 	}
 	snapshot.Head, snapshot.OldestDue = waiting(s.rows)
-	snapshot.Head, snapshot.Counts.Due = snapshot.Head[:min(len(s.rows), health.HeadLength)], min(s.due, queue.CountLimit)
+	snapshot.Head = snapshot.Head[:min(len(s.rows), health.HeadLength)]
+	snapshot.Counts.Due = min(s.due, queue.CountLimit)
 }

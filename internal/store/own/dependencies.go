@@ -28,15 +28,6 @@ func Settle(ctx context.Context, db *store.DB) (more bool, err error) {
 	}
 }
 
-// parentsSQL names the first few jobs that the current one waits for.
-const parentsSQL = `(SELECT CASE WHEN count(*) = 0 THEN 'It waits for none now, so a worker is about to release it.' ELSE
-		'It waits for ' || array_to_string((array_agg('job ' || parent || ' (' || coalesce(found, 'deleted')
-			|| CASE WHEN any_end THEN ', with the same debounce key' ELSE '' END || ')' ORDER BY parent))[:3], ', ')
-		|| CASE WHEN count(*) > 3 THEN ' and ' || count(*) - 3 || ' more.' ELSE '.' END END
-	FROM (SELECT parent, any_end, (SELECT cq_parent.state FROM canaryq.jobs cq_parent WHERE cq_parent.id = parent) AS found
-		FROM canaryq.dependencies WHERE child = jobs.id AND parent_state <> 'done' OFFSET 0) cq_parents
-	WHERE found IS DISTINCT FROM 'done' AND NOT (any_end AND coalesce(found IN ('dead', 'cancelled'), true)))`
-
 // A tidyPlace is how far canaryq.tidy has come.
 type tidyPlace struct {
 	child, parent int64
@@ -51,8 +42,9 @@ func (t *Table) tidy(ctx context.Context) (more bool, err error) {
 		at = &tidyPlace{}
 	}
 	var next tidyPlace
-	err = t.db.ScanRow(ctx, store.TxSettings{}, `SELECT * FROM canaryq.tidy(@queue, @child, @parent, @key)`,
-		store.Args{"queue": t.queue, "child": at.child, "parent": at.parent, "key": at.key}, &next.child, &next.parent, &next.key, &more)
+	err = t.SQL.DB.ScanRow(ctx, store.TxSettings{}, `SELECT * FROM canaryq.tidy(@queue, @child, @parent, @key)`,
+		store.Args{"queue": t.SQL.Queue, "child": at.child, "parent": at.parent, "key": at.key},
+		&next.child, &next.parent, &next.key, &more)
 	if err == nil {
 		t.tidied.Store(&next)
 	}

@@ -1,60 +1,64 @@
 package own
 
 import (
-	"context"
 	"slices"
 
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/observe"
-	"github.com/canaryq/canaryq/internal/store/turns"
 	"github.com/canaryq/canaryq/queue"
 )
 
 const (
-	readySQL = `state = 'ready'`
-	dueSQL   = `run_at <= now()`
-	// promotableSQL picks the jobs that are due, and are made ready at the next check.
-	promotableSQL = `state = 'scheduled' AND ` + dueSQL
-	hasExpiredSQL = `expires_at <= now() AND started_at IS NULL`
+	due        = `run_at <= now()`
+	hasExpired = `expires_at <= now() AND started_at IS NULL`
 )
 
-// rules say whether a job of canaryq.jobs may be claimed, by a claimer of these kinds.
-// The queue's limits add rules of their own.
-func rules(kinds store.KindFilter) store.Rules {
-	return slices.Concat(store.Rules{
-		{Must: `state NOT IN ('done', 'dead', 'cancelled', 'canary')`, Otherwise: queue.ReasonFinished, Detail: "note", Implied: true},
-		{Must: `state <> 'running'`, Otherwise: queue.ReasonRunning, Implied: true},
-		{Must: `(` + hasExpiredSQL + `) IS NOT TRUE`, Otherwise: queue.ReasonExpired},
-		{Must: `state <> 'waiting'`, Otherwise: queue.ReasonDependency, Detail: parentsSQL, Implied: true},
-		// now() is when the transaction began. By that, a slow claim would pass over an urgent job that has come due since.
-		{Must: `run_at <= clock_timestamp()`, Otherwise: queue.ReasonNotDue},
-	}, store.WorkerRules(kinds, "kind"), store.Rules{
-		{Must: readySQL, Otherwise: queue.ReasonInLine},
-	})
+// jobRules say whether a job of canaryq.jobs may be claimed. The worker and the queue's limits add rules of their own.
+var jobRules = store.Rules{
+	{Must: `state NOT IN ('done', 'dead', 'cancelled', 'canary')`, Otherwise: queue.ReasonFinished, Detail: "note", Implied: true},
+	{Must: `state <> 'running'`, Otherwise: queue.ReasonRunning, Implied: true},
+	{Must: `(` + hasExpired + `) IS NOT TRUE`, Otherwise: queue.ReasonExpired},
+	{Must: `state <> 'waiting'`, Otherwise: queue.ReasonDependency, Detail: "parents", Implied: true},
+	// now() is when the transaction began. By that, a slow claim would pass over an urgent job that has come due since.
+	{Must: `run_at <= clock_timestamp()`, Otherwise: queue.ReasonNotDue},
 }
 
-// lineSQL picks the jobs that would be claimed but for an order or a missing
-// handler. A check follows them, and raises an alarm if claims pass them over.
-func lineSQL() string {
-	return rules(store.KindFilter{}).Except(queue.ReasonPaused, queue.ReasonStopped, queue.ReasonNoHandler).ClaimableSQL()
+// indexedStates has every job, in the predicates of indexes that begin with the queue.
+var indexedStates = []string{
+	`state = 'ready'`, `state = 'scheduled'`, `state = 'running'`, `state = 'waiting'`, `state = 'done'`, `state IN ('dead', 'cancelled')`,
 }
 
-// Account applies the rules to single jobs.
-func (t *Table) Account(ctx context.Context) (store.Account, error) {
-	limits, err := turns.Read(ctx, t.db, t.queue)
-	return account{observe.Account{
-		Observer: t.observer(),
-		Rules: func(kinds store.KindFilter) store.Rules {
-			return append(rules(kinds).Except(queue.ReasonInLine), limits.Rules(forTurns)...)
-		},
-		Kind: "kind", State: "state", Attempts: "attempts", LastError: "nullif(errors -> -1 ->> 'error', note)", CancelledBy: "cancelled_by",
-		DueAt: "run_at", StartedAt: "started_at", LeaseEnds: "lease_until", End: "finished_at", Token: "lease_token", Setbacks: "setbacks",
-	}}, err
+// terms are the names by which templates refer to canaryq.jobs.
+var terms = store.Terms{
+	"table": "canaryq.jobs", "id": "jobs.id", "idType": "bigint", "kind": "jobs.kind", "group": "coalesce(jobs.group_key, '')",
+
+	"rules": func() store.Rules { return slices.Concat(jobRules, store.WorkerRules("kind")) },
+	"due":   due, "hasExpired": hasExpired, "unsettled": UnsettledSQL,
+	// The jobs that would be claimed but for an order or a missing handler.
+	// A check follows them, and raises an alarm if claims pass them over.
+	"inLine": `state = 'ready' AND ` + jobRules.ClaimableSQL(),
+	// The jobs that are made ready at the next check.
+	"promotable": `state = 'scheduled' AND ` + due,
+	// The predicate of the index jobs_groups: the jobs that name a group, and have yet to run.
+	"grouped": `group_key IS NOT NULL AND state = ANY ('{ready,scheduled,waiting}')`,
+	// The keys of the index jobs_subqueues, after the queue and the kind. Under a policy, PostgreSQL would not search by a coalesce.
+	"level": `priority::bigint`, "groupKey": `(CASE WHEN group_key IS NULL THEN '' ELSE group_key END)`,
+
+	"leases": "canaryq.jobs", "token": "lease_token", "idsCast": "::bigint[]", "isJob": "id = cq_id", "leaseKind": "kind",
+	"leased": `state = 'running' AND queue = @queue`,
+	// The coalesce keeps the planner on the primary key: it always takes the index of running jobs for empty.
+	"held": `id = cq_id AND coalesce(lease_token, 0) = cq_token AND coalesce(state = 'running', false)`,
+
+	"census": censusFunction, "scope": "queue = @queue", "canary": "id = 0",
+	"columns": func() []string { return []string{"id", "kind", "payload", "errors"} },
+	"counted": func() []string {
+		return inQueue(`state = 'ready'`, `state = 'scheduled' AND `+due, `state = 'running'`)
+	},
+	"parts": func() []string { return append(inQueue(indexedStates...), inQueue("id = 0")...) },
 }
 
-// QueueOf returns the queue of the job with this id, or "" if the role sees none.
-func QueueOf(ctx context.Context, db *store.DB, id int64) (name string, err error) {
-	err = db.ScanRow(ctx, store.TxSettings{}, `SELECT coalesce((SELECT queue FROM canaryq.jobs WHERE id = @id AND id <> 0), '')`,
-		store.Args{"id": id}, &name)
-	return name, err
+func inQueue(predicates ...string) (scoped []string) {
+	for _, predicate := range predicates {
+		scoped = append(scoped, "queue = @queue AND "+predicate)
+	}
+	return scoped
 }

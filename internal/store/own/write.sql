@@ -1,0 +1,58 @@
+-- An ended job begins another life, however it is brought back.
+{{define "ended"}}finished_at = now(), life = NULL, setbacks = NULL{{end}}
+
+-- A done job keeps nothing of the way there. A dead one keeps its checkpoint, for a retry.
+{{define "done"}}state = 'done', progress = NULL, checkpoint = NULL, {{template "ended"}}{{end}}
+
+-- Records outcomes of one ending. It yields their positions, and whether dependants may be waiting.
+{{define "write"}}
+UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL,
+	{{if .IsDone}}
+	{{template "done"}}, result = {{template "result"}}::jsonb, note = nullif((@notes::text[])[cq_position], '')
+	{{else if .IsDead}}
+	state = 'dead', {{template "ended"}},
+	{{else}}
+	state = CASE WHEN cq_delay > 0 THEN 'scheduled' ELSE 'ready' END, setbacks = nullif(cq_setbacks, '')::jsonb,
+	run_at = CASE WHEN cq_delay < 0 THEN run_at ELSE {{template "retry at"}} END,
+	{{end}}
+	{{if .IsReleased}}
+	attempts = attempts - 1, started_at = CASE WHEN NOT cq_never_began THEN started_at END
+	{{else if not .IsDone}}
+	attempts = attempts + cq_charge,
+	errors = {{template "errors with room" "errors"}} || jsonb_build_object('attempt', attempts + cq_charge, 'at', now(), 'error', cq_error)
+	{{end}}
+FROM {{template "given outcomes"}}
+WHERE {{held}} AND {{template "may end"}}
+	{{if .SkipLocked}}
+	AND id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE id = ANY (@ids::text[]::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))
+	{{end}}
+RETURNING CASE WHEN state NOT IN ('running'{{if or .IsDone .IsDead}}, 'ready'{{end}}) THEN cq_position ELSE canaryq.write_was_undone() END,
+	told IS NOT NULL AND finished_at IS NOT NULL
+{{end}}
+
+-- Yields whether every row took, and if not, the ids of those that did.
+{{define "write in place"}}
+WITH written AS (
+	UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL, result = NULL, note = NULL, {{template "done"}}
+	WHERE ctid = ANY (@rows::tid[])
+		AND coalesce(id IN (SELECT unnest(@ids::bigint[])) AND lease_token = @token AND state = 'running' AND told IS NULL, false)
+	RETURNING CASE WHEN state = 'done' THEN id ELSE canaryq.write_was_undone() END AS id)
+SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(id)::text[] END FROM written
+{{end}}
+
+{{define "statuses"}}
+SELECT cq_position, CASE WHEN id IS NULL THEN @hidden::integer WHEN {{held}} THEN @held::integer
+	WHEN state = 'cancelled' THEN @cancelled::integer ELSE @lost::integer END, coalesce(lease_until - now(), '0')
+FROM {{template "given leases"}} LEFT JOIN canaryq.jobs ON id = cq_id
+{{end}}
+
+{{define "expired leases"}}canaryq.jobs WHERE {{leased}} AND coalesce(lease_until, '-infinity') < now(){{end}}
+
+{{define "expired"}}
+SELECT id::text, coalesce(lease_token, 0), attempts, coalesce(max_attempts, 0), setbacks, kind, coalesce(started_at, now())
+FROM {{template "expired leases"}} LIMIT @limit
+{{end}}
+
+{{define "save checkpoint"}}
+UPDATE canaryq.jobs SET checkpoint = @checkpoint::jsonb FROM {{template "given leases"}} WHERE {{held}} RETURNING true
+{{end}}

@@ -1,0 +1,9 @@
+\set head '100'
+\set queue 'q'
+BEGIN;
+(SELECT id::text AS job, kind, run_at::text || attempts AS turn, run_at FROM canaryq.jobs WHERE queue = :'queue' AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
+	AND (run_at <= clock_timestamp())
+	ORDER BY priority DESC, run_at, id LIMIT :'head')
+UNION ALL
+(SELECT id::text AS job, kind, run_at::text || attempts AS turn, run_at FROM canaryq.jobs WHERE queue = :'queue' AND state = 'scheduled' AND run_at <= now() ORDER BY run_at LIMIT :'head');
+ROLLBACK;

@@ -1,0 +1,13 @@
+\set head '100001'
+\set id '100'
+\set queue 'q'
+BEGIN;
+SELECT cq_place FROM (SELECT cq_job, row_number() OVER () AS cq_place FROM (
+	(SELECT id::text AS job, kind, run_at::text || attempts AS turn, run_at FROM canaryq.jobs WHERE queue = :'queue' AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
+		AND (run_at <= clock_timestamp())
+		ORDER BY priority DESC, run_at, id LIMIT :'head')
+	UNION ALL
+	(SELECT id::text AS job, kind, run_at::text || attempts AS turn, run_at FROM canaryq.jobs WHERE queue = :'queue' AND state = 'scheduled' AND run_at <= now() ORDER BY run_at LIMIT :'head')
+) cq_head (cq_job) LIMIT :'head') cq_line
+WHERE cq_job = :'id'::text::bigint::text LIMIT 1;
+ROLLBACK;

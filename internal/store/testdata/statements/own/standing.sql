@@ -1,0 +1,78 @@
+\set id '100'
+\set in_line 'in_line'
+\set kinds '{}'
+\set limited 'limit'
+\set only 'false'
+\set queue 'q'
+BEGIN;
+WITH
+cq_usage AS MATERIALIZED (
+	SELECT jsonb_object_agg(cq_bucket, cq_n) AS cq_tally, count(*) AS cq_buckets FROM (
+		SELECT cq_bucket, sum(cq_n::integer) AS cq_n, max(cq_started) AS cq_started FROM (
+			SELECT cq_n, cq_started, unnest(ARRAY[
+				':' || cq_group, CASE cq_kind WHEN 'report' THEN '4:' END || cq_group, '1:' || ''
+				]) AS cq_bucket
+			FROM (
+				SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started
+				FROM (
+					SELECT kind AS cq_kind, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) AS cq_group, started_at AS cq_started FROM canaryq.jobs WHERE state = 'running' AND queue = :'queue'
+				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
+		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
+	) cq_counts)
+SELECT
+CASE
+WHEN (state NOT IN ('done', 'dead', 'cancelled', 'canary')) IS NOT TRUE
+THEN ARRAY['finished', coalesce((note)::text, '')]
+WHEN (state <> 'running') IS NOT TRUE
+THEN ARRAY['running', '']
+WHEN ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE) IS NOT TRUE
+THEN ARRAY['expired', '']
+WHEN (state <> 'waiting') IS NOT TRUE
+THEN ARRAY['dependency', coalesce((
+	SELECT CASE WHEN count(*) = 0 THEN 'It waits for none now, so a worker is about to release it.' ELSE
+	'It waits for ' || array_to_string((array_agg('job ' || parent || ' (' || coalesce(found, 'deleted')
+		|| CASE WHEN any_end THEN ', with the same debounce key' ELSE '' END || ')' ORDER BY parent))[:3], ', ')
+	|| CASE WHEN count(*) > 3 THEN ' and ' || count(*) - 3 || ' more.' ELSE '.' END END
+	FROM (SELECT parent, any_end, (SELECT cq_parent.state FROM canaryq.jobs cq_parent WHERE cq_parent.id = parent) AS found
+		FROM canaryq.dependencies WHERE child = jobs.id AND parent_state <> 'done' OFFSET 0) cq_parents
+	WHERE found IS DISTINCT FROM 'done' AND NOT (any_end AND coalesce(found IN ('dead', 'cancelled'), true))
+)::text, '')]
+WHEN (run_at <= clock_timestamp()) IS NOT TRUE
+THEN ARRAY['not_due', '']
+WHEN (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue')) IS NOT TRUE
+THEN ARRAY['stopped', '']
+WHEN (NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = :'queue')) IS NOT TRUE
+THEN ARRAY['paused', '']
+WHEN ((kind = ANY (:'kinds'::text[]) IS TRUE) = :'only'::boolean) IS NOT TRUE
+THEN ARRAY['no_handler', '']
+WHEN jobs.id::text <> (CASE WHEN jobs.kind IN ('report') THEN
+	CASE WHEN coalesce(jobs.group_key, '') = '' THEN least(
+		(SELECT min(id + 0) FROM canaryq.jobs cq_e WHERE queue = :'queue' AND kind = jobs.kind AND state = 'ready' AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = ''),
+		(SELECT min(id + 0) FROM canaryq.jobs cq_e WHERE queue = :'queue' AND kind = jobs.kind AND state = 'scheduled' AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = ''),
+		(SELECT min(id + 0) FROM canaryq.jobs cq_e WHERE queue = :'queue' AND kind = jobs.kind AND state = 'waiting' AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = ''))
+	ELSE (SELECT id FROM canaryq.jobs cq_e WHERE queue = :'queue' AND kind = jobs.kind AND group_key IS NOT NULL AND state = ANY ('{ready,scheduled,waiting}') AND group_key BETWEEN coalesce(jobs.group_key, '') AND coalesce(jobs.group_key, '') ORDER BY group_key, id LIMIT 1) END
+	END)::text THEN ARRAY[:'limited'::text,
+format('Jobs run in order in %s, and job %s comes first.', CASE coalesce(jobs.group_key, '') WHEN '' THEN 'the jobs with no group' ELSE 'group ' || to_json(coalesce(jobs.group_key, ''))::text END, CASE WHEN jobs.kind IN ('report') THEN
+	CASE WHEN coalesce(jobs.group_key, '') = '' THEN least(
+		(SELECT min(id + 0) FROM canaryq.jobs cq_e WHERE queue = :'queue' AND kind = jobs.kind AND state = 'ready' AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = ''),
+		(SELECT min(id + 0) FROM canaryq.jobs cq_e WHERE queue = :'queue' AND kind = jobs.kind AND state = 'scheduled' AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = ''),
+		(SELECT min(id + 0) FROM canaryq.jobs cq_e WHERE queue = :'queue' AND kind = jobs.kind AND state = 'waiting' AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = ''))
+	ELSE (SELECT id FROM canaryq.jobs cq_e WHERE queue = :'queue' AND kind = jobs.kind AND group_key IS NOT NULL AND state = ANY ('{ready,scheduled,waiting}') AND group_key BETWEEN coalesce(jobs.group_key, '') AND coalesce(jobs.group_key, '') ORDER BY group_key, id LIMIT 1) END
+	END)]
+WHEN CASE jobs.kind WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE jobs.kind WHEN 'report' THEN '4:' END || coalesce(jobs.group_key, '')))::integer, 0) <= 0 THEN ARRAY[:'limited'::text,
+format('%s Running now%s: %s.', CASE jobs.kind WHEN 'report' THEN 'The limit for kind "report" in each group of queue q is one at a time, in order.' END, ' in ' || CASE coalesce(jobs.group_key, '') WHEN '' THEN 'the jobs with no group' ELSE 'group ' || to_json(coalesce(jobs.group_key, ''))::text END, coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE jobs.kind WHEN 'report' THEN '4:' END || coalesce(jobs.group_key, '')))::integer, 0))]
+WHEN 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || coalesce(jobs.group_key, '')))::integer, 0) <= 0 THEN ARRAY[:'limited'::text,
+format('%s Running now%s: %s.', 'The limit for each group of queue q is 5 at once.', ' in ' || CASE coalesce(jobs.group_key, '') WHEN '' THEN 'the jobs with no group' ELSE 'group ' || to_json(coalesce(jobs.group_key, ''))::text END, coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || coalesce(jobs.group_key, '')))::integer, 0))]
+WHEN
+floor(least(date_part('epoch', statement_timestamp() - (
+	SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE jobs.kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE jobs.kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint <= 0 THEN ARRAY[:'limited'::text,
+format('%s The next start%s is in %s s.', CASE jobs.kind WHEN 'mail' THEN 'The limit for kind "mail" in queue q is a rate of 10/s.' END, '',
+	round(date_part('epoch', (
+		SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE jobs.kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C") - statement_timestamp())::numeric, 2))]
+WHEN 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0) <= 0 THEN ARRAY[:'limited'::text,
+format('%s Running now%s: %s.', 'The limit for queue q is 50 at once.', '', coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0))]
+ELSE ARRAY[:'in_line'::text, ''] END,
+kind, state, attempts, coalesce(nullif(errors -> -1 ->> 'error', note), ''), coalesce(cancelled_by::text, ''),
+coalesce(lease_token < 0, false), setbacks -> 'refusals' IS NOT NULL, '', now(), run_at, started_at, lease_until, finished_at
+FROM canaryq.jobs WHERE id = :'id'::text::bigint AND queue = :'queue';
+ROLLBACK;

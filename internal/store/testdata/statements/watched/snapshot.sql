@@ -1,0 +1,33 @@
+\set queue 'q'
+\set written '{}'
+BEGIN;
+WITH cq_facts AS MATERIALIZED (
+	SELECT current_user::text,
+	(SELECT system_identifier FROM pg_control_system()) || '/' || (SELECT oid FROM pg_database WHERE datname = current_database()),
+	CASE relkind WHEN 'v' THEN 0 ELSE c.oid END::bigint,
+	pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean,
+	coalesce((SELECT bool_and(has_column_privilege(c.oid, w, 'UPDATE')) FROM unnest(:'written'::text[]) w), true),
+	relkind = 'v' OR row_security_active(c.oid) AS cq_guarded,
+	concat(row_security_active(c.oid), ARRAY(SELECT xmin::text FROM pg_policy WHERE polrelid = c.oid)),
+	concat(c.oid, ARRAY(SELECT xmin::text FROM pg_rewrite WHERE ev_class = c.oid),
+		ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid))
+	FROM pg_class c WHERE c.oid = '"public"."tasks"'::regclass),
+-- Rows that wait out a backoff or are dead may still look due. They must not
+-- fill the count, or a hidden job behind them would never be found.
+cq_up_to (cq_limit) AS MATERIALIZED (
+	SELECT 0
+),
+cq_any AS MATERIALIZED (SELECT NOT cq_guarded OR (
+	EXISTS (SELECT FROM "public"."tasks" WHERE (true)) OR
+	false) AS cq_sees_any FROM cq_facts),
+-- This fails if a column is gone.
+cq_columns AS (SELECT "id", "kind", "payload", "priority", "run_at", "status", true FROM "public"."tasks")
+SELECT cq_facts.*,
+(SELECT count(*) FROM (SELECT FROM "public"."tasks" WHERE (true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now()) LIMIT (SELECT cq_limit FROM cq_up_to)) cq_counted) +
+0, cq_sees_any,
+cq_census.jobs, coalesce(cq_census.canary, false), coalesce(cq_census.matches > 0, false),
+EXISTS (SELECT FROM "public"."tasks" WHERE false),
+false,
+0, false, false, NULL::interval
+FROM cq_facts, cq_up_to, cq_any, canaryq.census_1(:'queue', cq_limit, NULL, NOT cq_sees_any) cq_census;
+ROLLBACK;
