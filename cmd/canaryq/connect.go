@@ -4,12 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"go.temporal.io/sdk/client"
-
 	"github.com/canaryq/canaryq/internal/config"
-	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/worker"
 )
 
@@ -47,68 +43,31 @@ func openDatabase(ctx context.Context) (*store.DB, worker.Config, error) {
 
 // withSchema runs do in a migrated database.
 func withSchema(ctx context.Context, do func(db *store.DB) error) error {
-	db, _, err := openDatabase(ctx)
-	if err != nil {
+	var c call
+	defer c.close()
+	if _, err := c.database(ctx); err != nil {
 		return err
 	}
-	defer db.Close()
-	if err := db.CheckSchema(ctx); err != nil {
-		return err
-	}
-	return do(db)
+	return do(c.db)
 }
 
 // withQueue runs do for the one configured queue, in a migrated database.
 func withQueue(ctx context.Context, do func(db *store.DB, queue string) error) error {
-	db, settings, err := openDatabase(ctx)
+	queue, err := oneQueue()
 	if err != nil {
 		return err
 	}
-	defer db.Close()
-	queue, err := settings.Queue()
-	if err != nil {
-		return usageError{err}
-	}
-	if err := db.CheckSchema(ctx); err != nil {
-		return err
-	}
-	return do(db, queue)
+	return withSchema(ctx, func(db *store.DB) error { return do(db, queue) })
 }
 
-// withServers runs do for the one configured queue, or for all. It connects to a server only when that is asked for.
-func withServers(allQueues bool, do func(operate.Queue) error) error {
+func oneQueue() (string, error) {
 	settings, err := loadConfig()
 	if err != nil {
-		return err
+		return "", err
 	}
-	var q operate.Queue
-	if !allQueues {
-		if q.Name, err = settings.Queue(); err != nil {
-			return usageError{err}
-		}
+	queue, err := settings.Queue()
+	if err != nil {
+		return "", usageError{err}
 	}
-	var db *store.DB
-	q.Database = func(ctx context.Context) (_ *store.DB, err error) {
-		if db == nil {
-			if db, _, err = openDatabase(ctx); err != nil {
-				return nil, err
-			}
-		}
-		return db, db.CheckSchema(ctx)
-	}
-	var temporal client.Client
-	q.Temporal = func(ctx context.Context) (_ *starter.Queue, err error) {
-		if temporal == nil {
-			temporal, err = starter.Dial(ctx)
-		}
-		return starter.New(temporal, q.Name), err
-	}
-	err = do(q)
-	if db != nil {
-		db.Close()
-	}
-	if temporal != nil {
-		temporal.Close()
-	}
-	return err
+	return queue, nil
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -25,38 +24,31 @@ func controlCommands() []*cobra.Command {
 }
 
 func orderCommand(action queue.Action, short string) *cobra.Command {
-	var asJSON bool
 	order := queue.Control{Action: action}
-	name := string(action)
-	command := &cobra.Command{
-		Use: name, Short: short, Example: "  canaryq " + name + " --queue mail", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			order.By = cmp.Or(strings.TrimSpace(order.By), currentUser())
-			order.Incident = strings.ToLower(strings.TrimSpace(order.Incident))
-			return withServers(false, func(q operate.Queue) error {
-				status, err := q.Order(cmd.Context(), order)
-				if err != nil {
-					return err
-				}
-				said := "Queue " + status.Queue + " is " + string(status.State) + "."
-				switch {
-				case action == queue.ActionAck:
-					said += " Its incident is acknowledged, and stays open until the queue is healthy."
-				case status.State == queue.NoWorker:
-					said = "Queue " + status.Queue + " has no live worker; this holds when one starts."
-				}
-				return printResult(cmd, asJSON, status, said)
-			})
-		},
-	}
+	command := &cobra.Command{Use: string(action), Short: short, Example: "  canaryq " + string(action) + " --queue mail", Args: cobra.NoArgs}
 	if action == queue.ActionAck || action == queue.ActionPause {
 		command.Flags().StringVar(&order.By, "by", "", "who is dealing with it (default: you, at this host)")
 	}
 	if action == queue.ActionAck {
 		command.Flags().StringVar(&order.Incident, "incident", "", "the incident's key; if it has ended, no other is acknowledged")
 	}
-	jsonFlag(command, &asJSON)
-	return command
+	return printing(command, func(c *call) (output, error) {
+		name, err := oneQueue()
+		if err != nil {
+			return output{}, err
+		}
+		order.By = cmp.Or(strings.TrimSpace(order.By), currentUser())
+		order.Incident = strings.ToLower(strings.TrimSpace(order.Incident))
+		status, err := c.servers(name).Order(c.ctx, order)
+		words := "Queue " + name + " is " + string(status.State) + "."
+		switch {
+		case action == queue.ActionAck:
+			words += " Its incident is acknowledged, and stays open until the queue is healthy."
+		case status.State == queue.NoWorker:
+			words = "Queue " + name + " has no live worker; this holds when one starts."
+		}
+		return said(status, words), err
+	})
 }
 
 func currentUser() string {

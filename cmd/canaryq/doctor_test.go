@@ -53,7 +53,11 @@ func TestDoctorWithNothingInstalled(t *testing.T) {
 		got := runDoctor(strings.Fields(args)...)
 		assert.Equal(t, want.Code, got.Code, args)
 		assert.Contains(t, got.Stderr, want.Stderr, args)
-		assert.Empty(t, got.Stdout, args)
+		if strings.Contains(args, "--json") {
+			assert.Contains(t, got.Stdout, `"error"`, args)
+		} else {
+			assert.Empty(t, got.Stdout, args)
+		}
 	}
 }
 

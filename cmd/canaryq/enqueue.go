@@ -1,7 +1,10 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -9,7 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/duration"
+	"github.com/canaryq/canaryq/internal/operate/jobfile"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -17,7 +22,7 @@ func enqueueCommand() *cobra.Command {
 	var request jobs.Request
 	var file string
 	var delay time.Duration
-	var asJSON, wait bool
+	var wait bool
 	command := &cobra.Command{
 		Use:   "enqueue KIND [PAYLOAD]",
 		Short: "Add a job, or many from JSON Lines",
@@ -29,26 +34,14 @@ func enqueueCommand() *cobra.Command {
 			"  canaryq enqueue report --after 41,42 --wait\n" +
 			"  canaryq enqueue --file jobs.jsonl\n  seq 1000 | canaryq enqueue resize --file -",
 		Args: cobra.MaximumNArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		PreRunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case file == "" && len(args) == 0:
 				return usagef("name the job's KIND, or pass --file")
 			case file != "" && (len(args) == 2 || request.UniqueKey != "" || request.DebounceKey != ""):
 				return usagef("with --file, payloads, unique keys and debounce keys come from its lines")
 			}
-			if err := readJob(cmd, args, &request); err != nil {
-				return usageError{err}
-			}
-			if delay != 0 {
-				request.RunAt = time.Now().Add(delay)
-			}
-			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
-				request.Queue = queue
-				if file != "" {
-					return enqueueFile(cmd, db, file, request, asJSON)
-				}
-				return enqueueOne(cmd, db, request, wait, asJSON)
-			})
+			return readJob(cmd, args, &request)
 		},
 	}
 	jobFlags(command, &request, false)
@@ -58,23 +51,45 @@ func enqueueCommand() *cobra.Command {
 	refuseEmpty(command.Flags(), "file")
 	command.MarkFlagsMutuallyExclusive("run-at", "delay")
 	command.MarkFlagsMutuallyExclusive("file", "wait")
-	jsonFlag(command, &asJSON)
-	return command
+	return onQueue(command, func(c *call) (output, error) {
+		request.Queue = c.queue
+		if delay != 0 {
+			request.RunAt = time.Now().Add(delay)
+		}
+		if file != "" {
+			return enqueueFile(c, file, request)
+		}
+		var id string
+		err := c.db.Tx(c.ctx, func(tx pgx.Tx) (err error) {
+			id, err = jobs.Enqueue(c.ctx, tx, request)
+			return err
+		})
+		if err == nil && wait {
+			return waitForJob(c, id)
+		}
+		return said(map[string]string{"id": id}, id), enqueueError(err)
+	})
 }
 
-func enqueueOne(cmd *cobra.Command, db *store.DB, request jobs.Request, wait, asJSON bool) error {
-	var id string
-	err := db.Tx(cmd.Context(), func(tx pgx.Tx) (err error) {
-		id, err = jobs.Enqueue(cmd.Context(), tx, request)
+func enqueueFile(c *call, path string, defaults jobs.Request) (out output, err error) {
+	file := os.Stdin
+	if path != "-" {
+		if file, err = os.Open(path); err != nil {
+			return out, err
+		}
+		defer file.Close()
+	}
+	defer context.AfterFunc(c.ctx, func() { _ = file.Close() })()
+	var counts jobfile.Counts
+	err = c.db.Tx(c.ctx, func(tx pgx.Tx) (err error) {
+		counts, err = jobfile.Enqueue(c.ctx, tx, file, defaults)
 		return err
 	})
-	if err != nil {
-		return enqueueError(err)
+	words := "Enqueued " + text.Count(counts.Enqueued, "job") + "."
+	if counts.Duplicates > 0 {
+		words += fmt.Sprintf(" Left out %d whose unique key was taken, or that replaced a job by its debounce key.", counts.Duplicates)
 	}
-	if wait {
-		return waitForJob(cmd, db, id, asJSON)
-	}
-	return printResult(cmd, asJSON, map[string]string{"id": id}, id)
+	return said(counts, words), err
 }
 
 // enqueueError makes a refused option a wrong call. A refusal that names a table

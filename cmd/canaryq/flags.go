@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -9,6 +11,12 @@ import (
 
 func jsonFlag(command *cobra.Command, asJSON *bool) {
 	command.Flags().BoolVar(asJSON, "json", false, "print JSON")
+}
+
+// wantsJSON looks at the arguments too, as a wrong flag ends their parsing.
+func wantsJSON(command *cobra.Command) bool {
+	asJSON, err := command.Flags().GetBool("json")
+	return err == nil && (asJSON || slices.Contains(os.Args, "--json"))
 }
 
 const notEmpty = "not empty"

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/operate"
-	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
@@ -18,100 +16,70 @@ import (
 
 const maxPageSize = 10_000
 
-func jobsCommand() *cobra.Command {
-	command := &cobra.Command{Use: "jobs", Short: "Inspect and repair jobs"}
-	command.AddCommand(listJobsCommand(), showJobCommand(),
-		repairCommand(operate.Retry, jobs.Dead, "Run dead or cancelled jobs again with fresh attempts, or scheduled ones now"),
-		repairCommand(operate.Cancel, "", "Cancel unfinished jobs, interrupting those that are running"))
-	return command
-}
-
-// withRecords opens the queue's records, and warns if a policy hides jobs from the role that asks.
-func withRecords(cmd *cobra.Command, do func(admin.Records) error) error {
-	return withQueue(cmd.Context(), func(db *store.DB, name string) error {
-		records, err := admin.OpenRecords(cmd.Context(), db, name)
+// onRecords is [onQueue] with the queue's records. It warns if a policy hides jobs from the role that asks.
+func onRecords(command *cobra.Command, run func(*call, admin.Records) (output, error)) *cobra.Command {
+	return onQueue(command, func(c *call) (output, error) {
+		records, err := admin.OpenRecords(c.ctx, c.db, c.queue)
 		if err != nil {
-			return err
+			return output{}, err
 		}
-		if visibility := operate.VisibilityOf(cmd.Context(), db, name); visibility.Blind {
-			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", text.Printable(visibility.Warning))
+		if visibility := operate.VisibilityOf(c.ctx, c.db, c.queue); visibility.Blind {
+			warn("warning: %s", visibility.Warning)
 		}
-		return do(records)
+		return run(c, records)
 	})
 }
 
 func listJobsCommand() *cobra.Command {
 	var filter admin.Filter
-	var asJSON bool
 	command := &cobra.Command{
 		Use: "list", Short: "List jobs, newest first", Args: cobra.NoArgs,
 		Example: "  canaryq jobs list --state dead --kind email\n  canaryq jobs list --before 1200 --limit 100 --json",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			filter, err := operate.ParseFilter(filter)
-			if err != nil {
+		PreRunE: func(*cobra.Command, []string) (err error) {
+			if filter, err = operate.ParseFilter(filter); err != nil {
 				return usagef("--%w", err)
 			}
 			if filter.Limit < 1 || filter.Limit > maxPageSize {
 				return usagef("--limit is between 1 and %d; --before gives the next page", maxPageSize)
 			}
-			return withRecords(cmd, func(records admin.Records) error {
-				found, err := records.List(cmd.Context(), filter)
-				if err != nil {
-					return err
-				}
-				if table := records.AdoptedTable(); table != "" {
-					fmt.Fprintln(cmd.ErrOrStderr(), operate.AdoptedListNote(text.Printable(table)))
-				}
-				rows := [][]string{{"ID", "KIND", "STATE", "ATTEMPTS", "RUN AT", "LAST ERROR"}}
-				for _, job := range found {
-					var lastError string
-					if len(job.Errors) > 0 {
-						lastError = text.Trim(job.Errors[len(job.Errors)-1].Error, 60)
-					}
-					rows = append(rows, []string{
-						job.ID, job.Kind, string(job.State), strconv.Itoa(job.Attempts), timestamp(job.RunAt), lastError,
-					})
-				}
-				err = printList(cmd, asJSON, found, rows, "No jobs.")
-				if len(found) == filter.Limit {
-					fmt.Fprintln(cmd.ErrOrStderr(), "Next page: --before", text.Printable(found[len(found)-1].ID))
-				}
-				return err
-			})
+			return nil
 		},
 	}
-	command.Flags().StringVar((*string)(&filter.State), "state", "", "only jobs in this state: "+text.List(jobs.States(), "or"))
-	command.Flags().StringVar(&filter.Kind, "kind", "", "only jobs of this kind")
-	command.Flags().StringVar(&filter.Group, "group", "", "only jobs of this group")
-	command.Flags().StringVar(&filter.Before, "before", "", "only jobs with an id below this one")
-	command.Flags().IntVar(&filter.Limit, "limit", 50, "how many to list")
-	jsonFlag(command, &asJSON)
-	return command
+	flags := command.Flags()
+	flags.StringVar((*string)(&filter.State), "state", "", "only jobs in this state: "+text.List(jobs.States(), "or"))
+	flags.StringVar(&filter.Kind, "kind", "", "only jobs of this kind")
+	flags.StringVar(&filter.Group, "group", "", "only jobs of this group")
+	flags.StringVar(&filter.Before, "before", "", "only jobs with an id below this one")
+	flags.IntVar(&filter.Limit, "limit", 50, "how many to list")
+	return onRecords(command, func(c *call, records admin.Records) (output, error) {
+		found, err := records.List(c.ctx, filter)
+		rows := [][]string{{"ID", "KIND", "STATE", "ATTEMPTS", "RUN AT", "LAST ERROR"}}
+		for _, job := range found {
+			lastError := text.Trim(operate.LastError(job), 60)
+			rows = append(rows, []string{job.ID, job.Kind, string(job.State), strconv.Itoa(job.Attempts), timestamp(job.RunAt), lastError})
+		}
+		out := listed(found, rows, "No jobs.")
+		if table := records.AdoptedTable(); table != "" {
+			out.notes = append(out.notes, operate.AdoptedListNote(table))
+		}
+		if len(found) == filter.Limit {
+			out.notes = append(out.notes, "Next page: --before "+found[len(found)-1].ID)
+		}
+		return out, err
+	})
 }
 
 func showJobCommand() *cobra.Command {
-	var asJSON bool
-	command := &cobra.Command{
+	return onRecords(&cobra.Command{
 		Use: "show ID", Short: "Show a job with its payload and each attempt's error",
 		Example: "  canaryq jobs show 42", Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return withRecords(cmd, func(records admin.Records) error {
-				if records.AdoptedTable() == "" { // Ids are unique over all the queues of canaryq.jobs.
-					records = records.OfQueue("")
-				}
-				job, err := operate.Job(cmd.Context(), records, strings.TrimSpace(args[0]))
-				switch {
-				case err != nil:
-					return err
-				case asJSON:
-					return printJSON(cmd.OutOrStdout(), job)
-				}
-				return printTable(cmd.OutOrStdout(), describeJob(job))
-			})
-		},
-	}
-	jsonFlag(command, &asJSON)
-	return command
+	}, func(c *call, records admin.Records) (output, error) {
+		if records.AdoptedTable() == "" { // Ids are unique over all the queues of canaryq.jobs.
+			records = records.OfQueue("")
+		}
+		job, err := operate.Job(c.ctx, records, c.args[0])
+		return output{value: job, rows: describeJob(job)}, err
+	})
 }
 
 func describeJob(job admin.Record) [][]string {

@@ -43,7 +43,6 @@ func run() int {
 	var started bool
 	markStart(root, &started)
 	command, err := root.ExecuteContextC(ctx)
-	_, wrongCall := errors.AsType[usageError](err)
 	switch {
 	case err == nil:
 		return 0
@@ -51,23 +50,23 @@ func run() int {
 		return exitWrongCall
 	case errors.Is(err, errReported):
 		return exitFailure
-	case wrongCall || !started || errors.Is(err, jobs.ErrNotAnID):
-		fmt.Fprintf(os.Stderr, "canaryq: %s (see `%s --help`)\n", oneLine(err), command.CommandPath())
-		return exitWrongCall
-	default:
-		fmt.Fprintln(os.Stderr, "canaryq:", oneLine(err))
-		return exitFailure
 	}
+	if wantsJSON(command) {
+		_ = printJSON(os.Stdout, errorValue(err))
+	}
+	if _, wrongCall := errors.AsType[usageError](err); wrongCall || !started || errors.Is(err, jobs.ErrNotAnID) {
+		warn("canaryq: %s (see `%s --help`)", oneLine(err), command.CommandPath())
+		return exitWrongCall
+	}
+	warn("canaryq: %s", oneLine(err))
+	return exitFailure
 }
 
 // markStart sets started once a command's flags and arguments have been accepted, so
-// any error before that is a wrong call. It also makes a missing or unknown subcommand one.
+// any error before that, as from PreRunE, is a wrong call. It also makes a missing or unknown subcommand one.
 func markStart(command *cobra.Command, started *bool) {
 	if run := command.RunE; run != nil {
 		command.RunE = func(cmd *cobra.Command, args []string) error {
-			if err := checkNotEmpty(cmd.Flags()); err != nil {
-				return err
-			}
 			*started = true
 			return run(cmd, args)
 		}
@@ -79,6 +78,9 @@ func markStart(command *cobra.Command, started *bool) {
 		markStart(sub, started)
 	}
 }
+
+// errorValue is what --json prints for an error.
+func errorValue(err error) map[string]string { return map[string]string{"error": oneLine(err)} }
 
 func oneLine(err error) string {
 	return text.Printable(strings.Join(strings.Fields(strings.ReplaceAll(err.Error(), "\n", "; ")), " "))

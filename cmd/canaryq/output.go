@@ -2,8 +2,10 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -15,6 +17,45 @@ import (
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
+
+// An output is what a command has to say.
+type output struct {
+	value   any        // Printed as JSON.
+	rows    [][]string // Printed otherwise, in columns.
+	notes   []string   // Follow on standard error.
+	failure error      // Ends the command with exit code 1, after the rest is printed.
+}
+
+// said is a value, and the lines that word it.
+func said(value any, lines ...string) output {
+	return output{value: value, rows: xslices.Map(lines, func(line string) []string { return []string{line} })}
+}
+
+// listed is the items and their rows, or what is said of none.
+func listed[T any](items []T, rows [][]string, none string) output {
+	if len(items) == 0 {
+		return said([]T{}, none) // As JSON, no items are [] and not null.
+	}
+	return output{value: items, rows: rows}
+}
+
+func (o output) print(w io.Writer, asJSON bool) (err error) {
+	if asJSON && o.value != nil {
+		err = printJSON(w, o.value)
+	} else {
+		err = printTable(w, o.rows)
+	}
+	for _, note := range o.notes {
+		warn("%s", note)
+	}
+	if err != nil || o.failure == nil {
+		return err
+	}
+	if !errors.Is(o.failure, errReported) { // Not as JSON: the output is one value.
+		warn("canaryq: %s", oneLine(o.failure))
+	}
+	return errReported
+}
 
 // printJSON also escapes the characters that JSON allows raw and a terminal acts on.
 func printJSON[T any](w io.Writer, value T) error {
@@ -47,21 +88,14 @@ func printTable(w io.Writer, rows [][]string) error {
 	return table.Flush()
 }
 
-// printResult prints the value as JSON, or else what is said of it.
-func printResult[T any](cmd *cobra.Command, asJSON bool, value T, said string) error {
-	if asJSON {
-		return printJSON(cmd.OutOrStdout(), value)
-	}
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), text.Printable(said))
-	return err
+// printList prints what is [listed].
+func printList[T any](cmd *cobra.Command, asJSON bool, items []T, rows [][]string, none string) error {
+	return listed(items, rows, none).print(cmd.OutOrStdout(), asJSON)
 }
 
-// printList prints the items as JSON, or else their rows, or what is said of none.
-func printList[T any](cmd *cobra.Command, asJSON bool, items []T, rows [][]string, none string) error {
-	if asJSON || len(items) == 0 {
-		return printResult(cmd, asJSON, append([]T{}, items...), none) // As JSON, no items are [] and not null.
-	}
-	return printTable(cmd.OutOrStdout(), rows)
+// warn prints a line on standard error.
+func warn(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, text.Printable(fmt.Sprintf(format, args...)))
 }
 
 func timestamp(t *time.Time) string {

@@ -5,6 +5,9 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 func rootCommand() *cobra.Command {
@@ -18,6 +21,8 @@ func rootCommand() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return checkNotEmpty(cmd.Flags()) },
 	}
 	root.PersistentFlags().StringVarP(&queueFlag, "queue", "q", "", "the queue, in place of CANARYQ_QUEUE")
 	refuseEmpty(root.PersistentFlags(), "queue")
@@ -26,14 +31,26 @@ func rootCommand() *cobra.Command {
 		migrateCommand(),
 		workerCommand(), statusCommand(), checkCommand(), incidentsCommand(),
 		whyCommand(), queuesCommand(), serveCommand(),
-		enqueueCommand(), jobsCommand(), scheduleCommand(), limitCommand(),
-		alertCommand(),
+		enqueueCommand(),
+		group("jobs", "Inspect and repair jobs", listJobsCommand(), showJobCommand(),
+			repairCommand(operate.Retry, jobs.Dead, "Run dead or cancelled jobs again with fresh attempts, or scheduled ones now"),
+			repairCommand(operate.Cancel, "", "Cancel unfinished jobs, interrupting those that are running")),
+		group("schedule", "Manage recurring jobs",
+			addScheduleCommand(), listSchedulesCommand(), runScheduleCommand(), removeScheduleCommand(), previewScheduleCommand()),
+		group("limit", "Bound how many jobs run or start, over all workers", setLimitCommand(), listLimitsCommand(), removeLimitCommand()),
+		group("alert", "Test the alert channels", testAlertsCommand()),
 		adoptCommand(),
 		mappingsCommand(),
 		doctorCommand(),
 	)
 	root.AddCommand(controlCommands()...)
 	return root
+}
+
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{Use: name, Short: short}
+	command.AddCommand(commands...)
+	return command
 }
 
 func version() string {

@@ -13,13 +13,6 @@ import (
 	"github.com/canaryq/canaryq/jobs"
 )
 
-func scheduleCommand() *cobra.Command {
-	command := &cobra.Command{Use: "schedule", Short: "Manage recurring jobs"}
-	command.AddCommand(
-		addScheduleCommand(), listSchedulesCommand(), runScheduleCommand(), removeScheduleCommand(), previewScheduleCommand())
-	return command
-}
-
 // cronFlags adds --cron and --zone, and returns a function that reads them.
 func cronFlags(command *cobra.Command) func() (cron.Schedule, error) {
 	expression := command.Flags().String("cron", "", "five cron fields, or @hourly, @daily, '@every 30s' and the like")
@@ -28,11 +21,7 @@ func cronFlags(command *cobra.Command) func() (cron.Schedule, error) {
 		if strings.TrimSpace(*expression) == "" {
 			return cron.Schedule{}, usagef("a schedule needs --cron, such as --cron '0 9 * * mon-fri'")
 		}
-		times, err := cron.Parse(*expression, *zone)
-		if err != nil {
-			return times, usageError{err}
-		}
-		return times, nil
+		return cron.Parse(*expression, *zone)
 	}
 }
 
@@ -46,93 +35,65 @@ func addScheduleCommand() *cobra.Command {
 			"  canaryq schedule add poll refresh --cron '@every 30s' --unique-key poll",
 	}
 	var request jobs.Request
-	var asJSON bool
+	var times cron.Schedule
+	columns := map[string]string{}
 	readTimes := cronFlags(command)
 	jobFlags(command, &request, true)
-	typedColumns := command.Flags().StringArray("column", nil, "`NAME=VALUE` for another column of an adopted table; may be repeated")
-	jsonFlag(command, &asJSON)
-	command.RunE = func(cmd *cobra.Command, args []string) error {
-		name := strings.TrimSpace(args[0])
-		if !scheduleName.MatchString(name) {
+	command.Flags().Func("column", "`NAME=VALUE` for another column of an adopted table; may be repeated", func(typed string) error {
+		column, value, ok := strings.Cut(typed, "=")
+		if !ok {
+			return usagef("--column takes NAME=VALUE, such as tenant_id=7")
+		}
+		columns[strings.TrimSpace(column)] = value
+		return nil
+	})
+	command.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
+		if !scheduleName.MatchString(strings.TrimSpace(args[0])) {
 			return usagef("a schedule needs a NAME of 1 to 60 letters, digits, dots, dashes and underscores")
 		}
-		times, err := readTimes()
-		if err != nil {
+		if times, err = readTimes(); err != nil {
 			return err
 		}
-		if err := readJob(cmd, args[1:], &request); err != nil {
-			return usageError{err}
-		}
-		columns := map[string]string{}
-		for _, typed := range *typedColumns {
-			column, value, ok := strings.Cut(typed, "=")
-			if !ok {
-				return usagef("--column takes NAME=VALUE, such as tenant_id=7")
-			}
-			columns[strings.TrimSpace(column)] = value
-		}
-		return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
-			request.Queue = queue
-			saved, updated, err := queues.SaveSchedule(cmd.Context(), db, name, times, request, columns)
-			if err != nil {
-				return err
-			}
-			saved.Next = saved.Next.UTC()
-			format := "Added schedule %s. Its first tick is at %s."
-			if updated {
-				format = "Updated schedule %s. Its next tick is at %s."
-			}
-			return printResult(cmd, asJSON, saved, fmt.Sprintf(format, name, timestamp(&saved.Next)))
-		})
+		return readJob(cmd, args[1:], &request)
 	}
-	return command
+	return onQueue(command, func(c *call) (output, error) {
+		request.Queue = c.queue
+		saved, updated, err := queues.SaveSchedule(c.ctx, c.db, c.args[0], times, request, columns)
+		saved.Next = saved.Next.UTC()
+		format := "Added schedule %s. Its first tick is at %s."
+		if updated {
+			format = "Updated schedule %s. Its next tick is at %s."
+		}
+		return said(saved, fmt.Sprintf(format, saved.Name, timestamp(&saved.Next))), err
+	})
 }
 
 func listSchedulesCommand() *cobra.Command {
-	var asJSON bool
-	command := &cobra.Command{
+	return onQueue(&cobra.Command{
 		Use: "list", Short: "List the queue's recurring jobs", Example: "  canaryq schedule list --json", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
-				schedules, err := queues.Schedules(cmd.Context(), db, queue)
-				if err != nil {
-					return err
-				}
-				rows := [][]string{{"NAME", "KIND", "CRON", "ZONE", "NEXT"}}
-				for i, s := range schedules {
-					schedules[i].Next = s.Next.UTC()
-					rows = append(rows, []string{s.Name, s.Kind, s.Cron, s.Zone, timestamp(&s.Next)})
-				}
-				return printList(cmd, asJSON, schedules, rows, "No schedules.")
-			})
-		},
-	}
-	jsonFlag(command, &asJSON)
-	return command
+	}, func(c *call) (output, error) {
+		schedules, err := queues.Schedules(c.ctx, c.db, c.queue)
+		rows := [][]string{{"NAME", "KIND", "CRON", "ZONE", "NEXT"}}
+		for i, s := range schedules {
+			schedules[i].Next = s.Next.UTC()
+			rows = append(rows, []string{s.Name, s.Kind, s.Cron, s.Zone, timestamp(&s.Next)})
+		}
+		return listed(schedules, rows, "No schedules."), err
+	})
 }
 
 func runScheduleCommand() *cobra.Command {
-	var asJSON bool
-	command := &cobra.Command{
+	return onQueue(&cobra.Command{
 		Use: "run NAME", Short: "Enqueue a recurring job now; its next tick stays as it is",
 		Example: "  canaryq schedule run digest", Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			name := strings.TrimSpace(args[0])
-			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
-				added, err := queues.RunSchedule(cmd.Context(), db, queue, name)
-				if err != nil {
-					return err
-				}
-				said := "Enqueued a job of schedule " + name + "."
-				if added == 0 {
-					said = "Enqueued nothing: an unfinished job has the key of schedule " + name + "."
-				}
-				return printResult(cmd, asJSON, map[string]int{"enqueued": added}, said)
-			})
-		},
-	}
-	jsonFlag(command, &asJSON)
-	return command
+	}, func(c *call) (output, error) {
+		added, err := queues.RunSchedule(c.ctx, c.db, c.queue, c.args[0])
+		words := "Enqueued a job of schedule "
+		if added == 0 {
+			words = "Enqueued nothing: an unfinished job has the key of schedule "
+		}
+		return said(map[string]int{"enqueued": added}, words+c.args[0]+"."), err
+	})
 }
 
 func removeScheduleCommand() *cobra.Command {

@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -12,118 +12,94 @@ import (
 
 	"github.com/canaryq/canaryq/internal/health/explain"
 	"github.com/canaryq/canaryq/internal/health/monitor"
-	"github.com/canaryq/canaryq/internal/operate"
-	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
-	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/queue"
-	"github.com/canaryq/canaryq/starter"
 )
 
 func statusCommand() *cobra.Command {
-	var asJSON, watch bool
 	command := &cobra.Command{
 		Use: "status", Short: "Say what state the queue is in, and why; exit 1 if it is unhealthy",
 		Example: "  canaryq status\n  canaryq status --watch\n  canaryq status --json | jq -r .cause", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if watch {
-				return watchStatus(cmd, asJSON)
-			}
-			status, err := readStatus(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return reportStatus(cmd.OutOrStdout(), status, asJSON)
-		},
 	}
-	command.Flags().BoolVarP(&watch, "watch", "w", false, "print the status again each time it changes")
-	jsonFlag(command, &asJSON)
-	return command
+	watch := command.Flags().BoolP("watch", "w", false, "print the status again each time it changes")
+	return printing(command, func(c *call) (output, error) {
+		if *watch {
+			return output{}, watchStatus(c.ctx, c.asJSON)
+		}
+		status, err := readStatus(c.ctx)
+		return judged(status), err
+	})
 }
 
-func readStatus(ctx context.Context) (status queue.Status, err error) {
-	err = withServers(false, func(q operate.Queue) (err error) {
-		status, err = q.Status(ctx)
-		return err
-	})
-	return status, err
+// readStatus connects afresh, so that a watch soon finds a server gone or back.
+func readStatus(ctx context.Context) (queue.Status, error) {
+	name, err := oneQueue()
+	if err != nil {
+		return queue.Status{}, err
+	}
+	var c call
+	defer c.close()
+	return c.servers(name).Status(ctx)
 }
 
 func checkCommand() *cobra.Command {
-	var asJSON bool
-	command := &cobra.Command{
+	return onQueue(&cobra.Command{
 		Use: "check", Short: "Check the queue once, without Temporal; exit 1 if it fails",
 		Long:    "Check the queue once, as the role in CANARYQ_DATABASE_URL, which should be the worker's. It writes nothing.",
 		Example: "  ./migrate.sh && canaryq check   # stop a deploy that would blind the worker", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
-				table, err := admin.ForQueue(cmd.Context(), db, queue)
-				verdict, hidden := explain.HiddenTables(cmd.Context(), db, err)
-				if err == nil {
-					verdict = monitor.Prove(cmd.Context(), table, queue)
-				} else if !hidden {
-					return err
-				}
-				status := starter.Status{Queue: queue, Verdict: verdict}
-				status.Since = time.Time{} // One look cannot tell.
-				return reportStatus(cmd.OutOrStdout(), status, asJSON)
-			})
-		},
-	}
-	jsonFlag(command, &asJSON)
-	return command
+	}, func(c *call) (output, error) {
+		table, err := admin.ForQueue(c.ctx, c.db, c.queue)
+		verdict, hidden := explain.HiddenTables(c.ctx, c.db, err)
+		if err == nil {
+			verdict = monitor.Prove(c.ctx, table, c.queue)
+		} else if !hidden {
+			return output{}, err
+		}
+		verdict.Since = time.Time{} // One look cannot tell.
+		return judged(queue.Status{Queue: c.queue, Verdict: verdict}), nil
+	})
 }
 
-func reportStatus(w io.Writer, status starter.Status, asJSON bool) error {
-	err := printStatus(w, status, asJSON)
-	if err == nil && !status.Healthy() {
-		return errReported
+func judged(status queue.Status) output {
+	out := describeStatus(status)
+	if !status.Healthy() {
+		out.failure = errReported
 	}
-	return err
+	return out
 }
 
-func watchStatus(cmd *cobra.Command, asJSON bool) error {
-	ctx, out := cmd.Context(), cmd.OutOrStdout()
+func watchStatus(ctx context.Context, asJSON bool) error {
 	var shown string
-	for {
+	for pause := time.Duration(0); wait.Sleep(ctx, pause); pause = time.Second { // Ctrl-C is how a watch ends.
 		status, err := readStatus(ctx)
-		if ctx.Err() != nil {
-			return nil // Ctrl-C is how a watch ends.
+		now := fmt.Sprint(err, status.State, status.Summary, status.Counts, status.Incident)
+		if now == shown || ctx.Err() != nil {
+			continue
 		}
-		if now := fmt.Sprint(err, status.State, status.Summary, status.Counts, status.Incident); now != shown {
-			shown = now
-			if !asJSON {
-				fmt.Fprintf(out, "\n[%s] ", time.Now().Format(time.TimeOnly))
-			}
-			if err != nil {
-				fmt.Fprintln(cmd.ErrOrStderr(), oneLine(err))
-			} else if err := printStatus(out, status, asJSON); err != nil {
-				return err
-			}
+		shown = now
+		if !asJSON {
+			fmt.Printf("\n[%s] ", time.Now().Format(time.TimeOnly))
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
+		if err != nil {
+			warn("%s", oneLine(err))
+		} else if err := describeStatus(status).print(os.Stdout, asJSON); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
-func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
-	if asJSON {
-		return printJSON(w, status)
-	}
-	heading := "Queue " + status.Queue + " is " + string(status.State)
-	if status.Cause != "" {
-		heading += " (" + string(status.Cause) + ")"
-	}
+func describeStatus(status queue.Status) output {
+	heading := "Queue " + status.Queue + " is " + withCause(status.State, status.Cause)
 	if !status.Since.IsZero() {
 		heading += ", since " + ago(status.Since)
 	}
-	var out strings.Builder
-	out.WriteString(heading + "\n")
+	lines := []string{heading}
 	row := func(label, value string) {
-		if value != "" {
-			fmt.Fprintf(&out, "  %-9s %s\n", label, strings.ReplaceAll(text.PrintableLines(value), "\n", "\n            "))
+		for line := range strings.Lines(value) {
+			lines = append(lines, fmt.Sprintf("  %-9s %s", label, strings.TrimSuffix(line, "\n")))
+			label = ""
 		}
 	}
 	row("why", status.Summary)
@@ -132,11 +108,11 @@ func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
 		row("jobs", status.Counts.String())
 	}
 	if status.Role != "" {
-		row("checked", strings.TrimSuffix(fmt.Sprintf("%s as role %s, %s, by %s", status.Table, status.Role, ago(status.CheckedAt), status.Worker), ", by "))
+		checked := fmt.Sprintf("%s as role %s, %s, by %s", status.Table, status.Role, ago(status.CheckedAt), status.Worker)
+		row("checked", strings.TrimSuffix(checked, ", by "))
 	}
 	if open := status.Incident; open != nil {
-		tier := "tier " + strconv.Itoa(max(open.Tier, 1))
-		state := tier + queue.Address("; `canaryq ack` stops the escalation", status.Queue)
+		state := "tier " + strconv.Itoa(max(open.Tier, 1)) + queue.Address("; `canaryq ack` stops the escalation", status.Queue)
 		switch {
 		case status.State == queue.Paused:
 			state = "resolves once the queue has been paused for 10s, though its cause may remain"
@@ -147,8 +123,14 @@ func printStatus(w io.Writer, status starter.Status, asJSON bool) error {
 		}
 		row("incident", open.Key+", "+state)
 	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	return said(status, lines...)
+}
+
+func withCause(state queue.State, cause queue.Cause) string {
+	if cause == "" {
+		return string(state)
+	}
+	return fmt.Sprintf("%s (%s)", state, cause)
 }
 
 func ago(t time.Time) string { return max(time.Since(t), 0).Round(time.Second).String() + " ago" }

@@ -32,6 +32,14 @@ func AdoptedListNote(table string) string {
 	return "For an adopted table, only running, retrying and dead jobs are listed; query " + table + " for the rest."
 }
 
+// LastError is the text of a job's latest failure, if it has one.
+func LastError(job admin.Record) string {
+	if len(job.Errors) == 0 {
+		return ""
+	}
+	return job.Errors[len(job.Errors)-1].Error
+}
+
 const noJob = "there is no job %s: it may never have been committed, or be past its retention"
 
 // Job returns one job, whole.

@@ -10,15 +10,15 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
 
 // Escaping is the templates' work. These only choose words, and spell out the characters that would hide or reorder text.
 var functions = template.FuncMap{
-	"plain": text.Printable, "lines": lines, "firstLine": firstLine, "lastError": lastError, "prose": prose, "advice": newAdvice,
-	"capital": text.Capital, "words": words, "number": number, "count": count, "plural": plural,
+	"plain": text.Printable, "lines": lines, "firstLine": firstLine, "lastError": operate.LastError,
+	"prose": prose, "advice": newAdvice, "capital": text.Capital, "words": words, "number": number, "count": count, "plural": plural,
 	"span": span, "relative": relative, "utc": utc,
 	"queueLink": queueLink, "jobLink": jobLink, "incidentLink": incidentLink, "stateLink": stateLink,
 }
@@ -30,13 +30,6 @@ func lines(s string) string {
 func firstLine(s string) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(s), "\n")
 	return text.Printable(text.Trim(strings.TrimSpace(line), 200))
-}
-
-func lastError(job admin.Record) string {
-	if len(job.Errors) == 0 {
-		return ""
-	}
-	return firstLine(job.Errors[len(job.Errors)-1].Error)
 }
 
 // words turns a name such as no_worker into "no worker".
