@@ -3,7 +3,6 @@ package telemetry
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -19,15 +18,11 @@ type instruments struct {
 	state, due, running, hidden metric.Int64ObservableGauge
 	slots, busy, unattended     metric.Int64ObservableGauge
 	lastProof, oldestDue        metric.Float64ObservableGauge
-
-	unattendedVerdicts atomic.Pointer[map[string]queue.Verdict]
 }
 
-func newInstruments(meter metric.Meter, queues func() []*Queue) (*instruments, error) {
-	var (
-		m    instruments
-		errs [12]error
-	)
+func (t *Telemetry) newInstruments(meter metric.Meter) error {
+	var errs [12]error
+	m := &t.instruments
 	about := metric.WithDescription
 	seconds := metric.WithUnit("s")
 	m.jobDuration, errs[0] = meter.Float64Histogram("canaryq.job.duration", seconds, about("How long attempts ran, by how they ended."))
@@ -45,26 +40,39 @@ func newInstruments(meter metric.Meter, queues func() []*Queue) (*instruments, e
 	m.busy, errs[9] = meter.Int64ObservableGauge("canaryq.slots.busy", about("Jobs that this worker is running."))
 	m.unattended, errs[10] = meter.Int64ObservableGauge("canaryq.jobs.unattended",
 		about("Due jobs of a queue that has no worker, or was stopped and forgotten."))
-	_, errs[11] = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		for _, q := range queues() {
-			m.report(o, q)
+	_, errs[11] = meter.RegisterCallback(t.collect,
+		m.slots, m.busy, m.unattended, m.state, m.due, m.running, m.hidden, m.lastProof, m.oldestDue)
+	return errors.Join(errs[:]...)
+}
+
+// ObserveUnattended takes the latest verdicts on the queues that have no worker or are stopped, by name.
+func (t *Telemetry) ObserveUnattended(verdicts map[string]queue.Verdict) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unattended = verdicts
+}
+
+func (t *Telemetry) collect(_ context.Context, o metric.Observer) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, q := range t.queues {
+		t.instruments.report(o, q)
+	}
+	for name, verdict := range t.unattended {
+		if verdict.State != "" {
+			o.ObserveInt64(t.instruments.unattended, int64(verdict.Counts.Due),
+				metric.WithAttributes(attribute.String("queue", name), attribute.String("cause", string(verdict.Cause))))
 		}
-		m.reportUnattended(o)
-		return nil
-	}, m.slots, m.busy, m.unattended, m.state, m.due, m.running, m.hidden, m.lastProof, m.oldestDue)
-	return &m, errors.Join(errs[:]...)
+	}
+	return nil
 }
 
 func (m *instruments) report(o metric.Observer, q *Queue) {
-	verdict, lastProof := q.latest()
-	label := metric.WithAttributes(q.label)
-
-	// Zero rather than absent, so that a worker that never got to check is noticed.
-	var provenAt float64
-	if !lastProof.IsZero() {
-		provenAt = float64(lastProof.UnixMilli()) / 1000
-	}
-	o.ObserveFloat64(m.lastProof, provenAt, label)
+	q.mu.Lock()
+	verdict, lastProof := q.verdict, q.lastProof
+	q.mu.Unlock()
+	label := metric.WithAttributes(attribute.String("queue", q.name))
+	o.ObserveFloat64(m.lastProof, lastProof, label)
 
 	for _, state := range queue.States() {
 		if state == queue.Stopped || state == queue.NoWorker {
@@ -74,7 +82,7 @@ func (m *instruments) report(o metric.Observer, q *Queue) {
 		if state == verdict.State {
 			current = 1
 		}
-		o.ObserveInt64(m.state, current, metric.WithAttributes(q.label, attribute.String("state", string(state))))
+		o.ObserveInt64(m.state, current, label, metric.WithAttributes(attribute.String("state", string(state))))
 	}
 
 	// A worker that could not count must not report an empty queue.

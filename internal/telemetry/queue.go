@@ -2,8 +2,6 @@ package telemetry
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -29,15 +27,14 @@ var noSpan trace.Span = noop.Span{}
 
 // A Queue records what one worker does on one queue. It is safe for concurrent use.
 type Queue struct {
-	label       attribute.KeyValue
-	instruments *instruments
-	tracer      trace.Tracer // Nil when tracing is off.
+	name      string
+	telemetry *Telemetry
 
-	mu        sync.RWMutex
+	mu        sync.Mutex
 	kinds     map[string]bool
 	labelSets map[kindOutcome][]metric.RecordOption
 	verdict   queue.Verdict
-	lastProof time.Time
+	lastProof float64 // In Unix seconds. Zero rather than absent, so that a worker that never got to check is noticed.
 }
 
 type kindOutcome struct{ kind, outcome string }
@@ -46,33 +43,17 @@ type kindOutcome struct{ kind, outcome string }
 func (t *Telemetry) Queue(name string) *Queue {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if q := t.queues[name]; q != nil {
-		return q
+	if t.queues[name] == nil {
+		t.queues[name] = &Queue{name: name, telemetry: t, kinds: map[string]bool{}, labelSets: map[kindOutcome][]metric.RecordOption{}}
 	}
-	q := &Queue{
-		label:       attribute.String("queue", name),
-		instruments: t.instruments,
-		kinds:       map[string]bool{},
-		labelSets:   map[kindOutcome][]metric.RecordOption{},
-	}
-	if t.tracers != nil {
-		q.tracer = t.tracers.Tracer(scope)
-	}
-	t.queues[name] = q
-	return q
-}
-
-func (t *Telemetry) allQueues() []*Queue {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Collect(maps.Values(t.queues))
+	return t.queues[name]
 }
 
 // StartJob begins the trace of one attempt, which the caller ends. It is linked
 // to the enqueuer's, given as a W3C traceparent, rather than part of it: a job
 // may run days later, and many times.
 func (q *Queue) StartJob(ctx context.Context, job jobs.Job, traceParent string) (context.Context, trace.Span) {
-	if q.tracer == nil {
+	if q.telemetry.tracers == nil {
 		return ctx, noSpan
 	}
 	options := []trace.SpanStartOption{trace.WithNewRoot(), trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
@@ -88,37 +69,24 @@ func (q *Queue) StartJob(ctx context.Context, job jobs.Job, traceParent string) 
 	if link := trace.LinkFromContext(enqueuer); link.SpanContext.IsValid() {
 		options = append(options, trace.WithLinks(link))
 	}
-	return q.tracer.Start(ctx, "process "+job.Queue, options...)
+	return q.telemetry.tracers.Tracer(scope).Start(ctx, "process "+job.Queue, options...)
 }
 
 // JobEnded records one attempt. Once it has met a kind and outcome, it does
 // not allocate.
 func (q *Queue) JobEnded(kind, outcome string, took time.Duration) {
-	q.mu.RLock()
-	labels, ok := q.labelSets[q.bounded(kind, outcome)]
-	q.mu.RUnlock()
-	if !ok {
-		labels = q.addLabelSet(kind, outcome)
-	}
-	q.instruments.jobDuration.Record(context.Background(), took.Seconds(), labels...)
-}
-
-func (q *Queue) bounded(kind, outcome string) kindOutcome {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	if len(q.kinds) >= maxKinds && !q.kinds[kind] {
 		kind = otherKind
 	}
-	return kindOutcome{kind, outcome}
-}
-
-func (q *Queue) addLabelSet(kind, outcome string) []metric.RecordOption {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	e := q.bounded(kind, outcome)
-	q.kinds[e.kind] = true
-	label := text.Trim(e.kind, maxKindLength)
-	labels := attribute.NewSet(q.label, attribute.String("kind", label), attribute.String("outcome", outcome))
-	q.labelSets[e] = []metric.RecordOption{metric.WithAttributeSet(labels)}
-	return q.labelSets[e]
+	key := kindOutcome{kind, outcome}
+	if q.labelSets[key] == nil {
+		q.kinds[kind] = true
+		q.labelSets[key] = []metric.RecordOption{metric.WithAttributes(attribute.String("queue", q.name),
+			attribute.String("kind", text.Trim(kind, maxKindLength)), attribute.String("outcome", outcome))}
+	}
+	q.telemetry.instruments.jobDuration.Record(context.Background(), took.Seconds(), q.labelSets[key]...)
 }
 
 // Observe takes this worker's latest verdict, which the gauges then report.
@@ -130,12 +98,6 @@ func (q *Queue) Observe(v queue.Verdict) {
 	defer q.mu.Unlock()
 	q.verdict = v
 	if v.Healthy() {
-		q.lastProof = v.CheckedAt
+		q.lastProof = float64(v.CheckedAt.UnixMilli()) / 1000
 	}
-}
-
-func (q *Queue) latest() (v queue.Verdict, lastProof time.Time) {
-	q.mu.RLock()
-	defer q.mu.RUnlock()
-	return q.verdict, q.lastProof
 }

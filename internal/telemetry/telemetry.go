@@ -25,6 +25,8 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/canaryq/canaryq/queue"
 )
 
 const scope = "github.com/canaryq/canaryq"
@@ -38,11 +40,12 @@ type Telemetry struct {
 	registry    *prometheus.Registry
 	meters      metric.MeterProvider
 	tracers     trace.TracerProvider // Nil when tracing is off.
-	instruments *instruments
+	instruments instruments
 	shutdowns   []func(context.Context) error
 
-	mu     sync.Mutex
-	queues map[string]*Queue
+	mu         sync.Mutex
+	queues     map[string]*Queue
+	unattended map[string]queue.Verdict
 }
 
 // New reads the OTEL_* settings. It sends nothing anywhere unless they name an
@@ -56,7 +59,7 @@ func New(ctx context.Context, logger *slog.Logger) (*Telemetry, error) {
 		err = t.startProviders(ctx)
 	}
 	if err == nil {
-		t.instruments, err = newInstruments(t.meters.Meter(scope), t.allQueues)
+		err = t.newInstruments(t.meters.Meter(scope))
 	}
 	if err != nil {
 		return nil, errors.Join(err, t.Shutdown(ctx))
