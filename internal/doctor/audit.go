@@ -11,6 +11,18 @@ import (
 // ErrNotFound marks a table or role that does not exist.
 var ErrNotFound = errors.New("does not exist")
 
+// An audit is a report in the making.
+type audit struct {
+	Report
+
+	facts  Facts
+	target Target
+}
+
+func (a *audit) add(severity Severity, topic Topic, sql []string, format string, args ...any) {
+	a.Findings = append(a.Findings, Finding{Severity: severity, Topic: topic, Message: fmt.Sprintf(format, args...), SQL: sql})
+}
+
 // Evaluate audits the role of the facts against the target.
 func Evaluate(facts Facts, target Target) (Report, error) {
 	if _, ok := facts.Roles[facts.Role]; !ok || facts.Role == public {
@@ -20,60 +32,51 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 	if !ok {
 		return Report{}, fmt.Errorf("table %s %w", shownRelation(target.Table), ErrNotFound)
 	}
+	writes := target.writes(table, table.Rights[facts.Role])
+	target.ReadOnly = !slices.Contains(writes, updating)
 
-	rights := table.Rights[facts.Role]
-	if target.Watched {
-		works := table.Kind != view && rights.allow(updating) && len(rights.Unwritable) == 0
-		target.ReadOnly = !works
-		target.Deletes = works && rights.allow(deleting)
-	}
-	if target.Needs.Any() && table.Kind != view {
-		target.Deletes = rights.allow(deleting)
-		target.inserts = rights.allow(inserting)
-	}
-
-	report := Report{Role: facts.Role, Table: target.Table.String()}
+	a := &audit{Report: Report{Role: facts.Role, Table: target.Table.String()}, facts: facts, target: target}
 	read, update := allRows, allRows
 	route := facts.route(table, facts.Role)
 	for _, s := range route {
 		security := facts.security(s, facts.Role).within(target.Scope, table.Columns)
+		commands := []command{selecting}
 		read = min(read, security.allows(selecting))
 		if s.opaque() {
 			read = min(read, unknownRows)
 		}
 		if s.written {
+			commands = append(commands, writes...)
 			update = min(update, security.allows(updating))
 		}
-		if target.Needs.Any() && security.blocksWrites(target.commands(s)) {
-			report.Blinded = xslices.AppendUnique(report.Blinded, report.Table)
+		// A library's worker has no request's context, so it can then change no row at all.
+		changes := xslices.Filter(commands, func(c command) bool { return c == updating || c == deleting })
+		if target.Needs.Any() && security.allows(changes...) <= contextOnly {
+			a.Blinded = []string{a.Table}
 		}
-		if reason := security.reason(target.commands(s)); reason != "" {
-			report.Reasons = xslices.AppendUnique(report.Reasons, reason)
-		}
-		report.Findings = slices.Concat(report.Findings,
-			security.findings(target.commands(s)),
-			grantFindings(s, facts.Role, target),
-			triggerFindings(facts, s, target),
-			shapeFindings(s, target))
+		a.policies(security, commands)
+		a.grants(s, commands)
+		a.triggers(s)
+		a.shape(s)
 	}
-	report.Read = read.access()
-	report.Update = min(read, update).access()
-	report.Findings = slices.Concat(report.Findings, facts.inheritedGrants(report.Findings), facts.exposureOf(route))
-	report.sortFindings()
-	return report, nil
+	a.Read = read.access()
+	a.Update = min(read, update).access()
+	a.inheritedGrants()
+	a.exposureOf(route)
+	a.sortFindings()
+	return a.Report, nil
 }
 
-// commands returns what the worker runs against one step of its route.
-func (t Target) commands(s step) []command {
-	commands := []command{selecting}
-	if s.written && !t.ReadOnly {
-		commands = append(commands, updating)
+// writes returns what the worker runs besides SELECT. Another program is taken to run what it was granted.
+func (t Target) writes(table Relation, rights Rights) []command {
+	runs := map[command]bool{updating: !t.ReadOnly, deleting: t.Deletes}
+	if t.Watched {
+		runs[updating] = table.Kind != view && rights.allow(updating) && len(rights.Unwritable) == 0
+		runs[deleting] = runs[updating] && rights.allow(deleting)
 	}
-	if s.written && t.Deletes {
-		commands = append(commands, deleting)
+	if t.Needs.Any() && table.Kind != view {
+		runs[deleting] = rights.allow(deleting)
+		runs[inserting] = rights.allow(inserting)
 	}
-	if s.written && t.inserts {
-		commands = append(commands, inserting)
-	}
-	return commands
+	return xslices.Filter([]command{updating, deleting, inserting}, func(c command) bool { return runs[c] })
 }

@@ -24,10 +24,10 @@ type Object struct {
 // Exposed returns a warning for each relation of a schema, and each of the
 // objects, that an end user can reach unguarded.
 func Exposed(facts Facts, schema string, objects []Object) []Finding {
-	var findings []Finding
+	a := &audit{facts: facts}
 	for _, r := range facts.Relations {
 		if r.Schema == schema {
-			findings = append(findings, facts.exposure(r, func(Relation) bool { return true })...)
+			a.exposure(r, func(Relation) bool { return true })
 		}
 	}
 	for _, o := range objects {
@@ -37,41 +37,39 @@ func Exposed(facts Facts, schema string, objects []Object) []Finding {
 			what = "use sequence " + shownRelation(o.Relation)
 			object = "SEQUENCE " + qualified(o.Relation)
 		}
-		findings = append(findings, exposureWarning(o.Users, what, "ALL", object)...)
+		a.exposed(o.Users, what, "ALL", object)
 	}
-	return findings
+	return a.Findings
 }
 
 // exposureOf looks at every way into a job table: itself, its partitions, which
 // have policies of their own, and the views over it.
-func (f Facts) exposureOf(route []step) []Finding {
+func (a *audit) exposureOf(route []step) {
 	holdsJobs := map[mapping.Relation]bool{}
 	for _, s := range route {
 		if s.written && s.Kind != view {
-			for _, member := range f.family(s.Relation) {
+			for _, member := range a.facts.family(s.Relation) {
 				holdsJobs[member.Relation] = true
 			}
 		}
 	}
-	var findings []Finding
-	for _, r := range f.Relations {
-		findings = append(findings, f.exposure(r, func(r Relation) bool { return holdsJobs[r.Relation] })...)
+	for _, r := range a.facts.Relations {
+		a.exposure(r, func(r Relation) bool { return holdsJobs[r.Relation] })
 	}
-	return findings
 }
 
-func (f Facts) exposure(entry Relation, private func(Relation) bool) []Finding {
+func (a *audit) exposure(entry Relation, private func(Relation) bool) {
 	var users, commands []string
 	for _, c := range []command{selecting, inserting, updating, deleting} {
 		for _, user := range EndUsers() {
-			if entry.Rights[user].Schema && f.unguarded(entry, user, c, private) {
+			if entry.Rights[user].Schema && a.facts.unguarded(entry, user, c, private) {
 				users = xslices.AppendUnique(users, user)
 				commands = xslices.AppendUnique(commands, string(c))
 			}
 		}
 	}
 	what := fmt.Sprintf("%s any row of %s", strings.ToLower(list(commands)), entry.label())
-	return exposureWarning(users, what, strings.Join(commands, ", "), qualified(entry.Relation))
+	a.exposed(users, what, strings.Join(commands, ", "), qualified(entry.Relation))
 }
 
 // unguarded reports whether a user's command gets to every row of a private table.
@@ -92,9 +90,9 @@ func (f Facts) unguarded(entry Relation, user string, c command, private func(Re
 	return reached
 }
 
-func exposureWarning(users []string, what, privileges, object string) []Finding {
+func (a *audit) exposed(users []string, what, privileges, object string) {
 	if len(users) == 0 {
-		return nil
+		return
 	}
 	who := named("Role", "Roles", users)
 	grantees := identifiers(users)
@@ -102,10 +100,5 @@ func exposureWarning(users []string, what, privileges, object string) []Finding 
 		who = "Every role (PUBLIC)"
 		grantees = strings.Replace(grantees, identifier(public), "PUBLIC", 1)
 	}
-	return []Finding{{
-		Severity: Warning,
-		Topic:    Exposure,
-		Message:  fmt.Sprintf("%s can %s.", who, what),
-		SQL:      []string{fmt.Sprintf("REVOKE %s ON %s FROM %s;", privileges, object, grantees)},
-	}}
+	a.add(Warning, Exposure, []string{fmt.Sprintf("REVOKE %s ON %s FROM %s;", privileges, object, grantees)}, "%s can %s.", who, what)
 }

@@ -62,8 +62,8 @@ type Relation struct {
 	Policies    []Policy
 	Rights      map[string]Rights // By role.
 
-	Triggers []string // Enabled, and able to skip or alter an update.
-	Rules    []Rule   // Enabled, on UPDATE.
+	Triggers                []string // Enabled, and able to skip or alter an update.
+	InsteadRules, AlsoRules []string // Enabled, on UPDATE.
 
 	Children    []uint32 // Partitions, and tables that inherit.
 	IsPartition bool
@@ -87,12 +87,6 @@ type Rights struct {
 }
 
 func (r Rights) allow(c command) bool { return slices.Contains(r.Commands, string(c)) }
-
-// A Rule is a rewrite rule.
-type Rule struct {
-	Name    string
-	Instead bool
-}
 
 // A Policy is a row-level security policy. An absent expression is empty.
 type Policy struct {

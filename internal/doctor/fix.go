@@ -55,7 +55,7 @@ func (s security) exemptWorker(t test) string {
 	switch {
 	case s.scope == "":
 		return s.amend(t, s.isCaller(), "true")
-	case s.best(t) <= contextOnly || s.raises(t.parsed):
+	case t.grade <= contextOnly || s.raises(t.parsed):
 		return s.amend(t, s.isCaller(), "("+s.scope+")")
 	default: // The role keeps the rows it has, which may be another queue's.
 		return s.amend(t, s.isCaller()+" AND ("+s.scope+")", "true")

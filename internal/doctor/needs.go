@@ -2,19 +2,39 @@ package doctor
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// AddNeeded adds the audit of a table that a watched table's workers also use. They
-// need whatever the role was granted there, so its fix covers just that.
+// Needed returns the other tables that the workers of a watched table use. They
+// need whatever the role was granted there, so a fix covers just that.
+func (f Facts) Needed(target Target) []Target {
+	tables := slices.Clone(target.Needs.Tables)
+	if table, ok := f.byName(target.Table); ok && target.Needs.Partitions {
+		for _, partition := range xslices.Filter(f.family(table), f.mayStop) {
+			tables = append(tables, partition.Relation)
+		}
+	}
+	tables = slices.DeleteFunc(tables, func(table mapping.Relation) bool { return table == target.Table })
+	slices.SortFunc(tables, func(a, b mapping.Relation) int { return strings.Compare(a.String(), b.String()) })
+	return xslices.Map(tables, func(table mapping.Relation) Target {
+		return Target{Table: table, Role: target.Role, Watched: true, Needs: mapping.Needs{Inserts: true}}
+	})
+}
+
+// mayStop reports whether a needed table is worth an audit, since one may have hundreds of partitions.
+func (f Facts) mayStop(table Relation) bool {
+	return table.RowSecurity || !table.Rights[f.Role].allow(selecting)
+}
+
+// AddNeeded adds the audit of one of the tables from [Facts.Needed].
 func (r *Report) AddNeeded(facts Facts, table Target) error {
 	relation, ok := facts.byName(table.Table)
-	if !ok {
-		return nil // It was dropped a moment ago.
+	if !ok || !facts.mayStop(relation) {
+		return nil // Libraries drop tables as they evolve.
 	}
-	table.Watched = true
-	table.Needs.Inserts = true
 	other, err := Evaluate(facts, table)
 	for _, f := range other.Findings {
 		if f.Topic != Policies && f.Topic != Grants {
@@ -34,11 +54,4 @@ func (r *Report) AddNeeded(facts Facts, table Target) error {
 	r.Reasons = xslices.AppendUnique(r.Reasons, other.Reasons...)
 	r.sortFindings()
 	return err
-}
-
-// blocksWrites reports whether a library's worker, which has no request's context, can write no row at all.
-func (s security) blocksWrites(commands []command) bool {
-	return slices.ContainsFunc(commands, func(c command) bool {
-		return c != selecting && c != inserting && s.allows(c) <= contextOnly
-	})
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,40 +18,36 @@ type diagnosis struct {
 	narrow    []test    // Those policies.
 	widest    grade     // The most that they let through.
 	blocking  []test    // Restrictive tests that hold rows back.
+	open      []test    // Permissive tests that let every row through.
 	running   []test    // What PostgreSQL will still evaluate after the fix.
 }
 
 func (s security) diagnose(commands []command) diagnosis {
 	d := diagnosis{grade: allRows}
-	for _, c := range commands {
-		if g := s.allows(c); g < allRows {
-			d.grade = min(d.grade, g)
-			d.affected = append(d.affected, c)
+	for _, g := range s.gates(commands) {
+		if g.grade < allRows {
+			d.grade = min(d.grade, g.grade)
+			d.affected = xslices.AppendUnique(d.affected, g.command)
 		}
-		for _, at := range c.clauses() {
-			d.examine(s, c, s.gate(c, at))
+		// The planner drops the permissive tests that stand beside a plain true.
+		folded := slices.ContainsFunc(g.permissive, func(t test) bool { return t.sql == "true" })
+		if g.admits < allRows {
+			d.lacking = xslices.AppendUnique(d.lacking, g.command)
+			d.narrow = append(d.narrow, g.permissive...)
+			d.widest = max(d.widest, g.admits)
+			folded = s.workerCondition() == "true"
 		}
+		if len(g.permissive) == 0 {
+			d.uncovered = xslices.AppendUnique(d.uncovered, g.command)
+		}
+		if !folded {
+			d.running = append(d.running, g.permissive...)
+		}
+		d.running = append(d.running, g.restrictive...)
+		d.blocking = append(d.blocking, xslices.Filter(g.restrictive, func(t test) bool { return t.grade < allRows })...)
+		d.open = append(d.open, xslices.Filter(g.permissive, func(t test) bool { return t.grade == allRows && t.clause == using })...)
 	}
 	return d
-}
-
-func (d *diagnosis) examine(s security, c command, g gate) {
-	// The planner drops the permissive tests that stand beside a plain true.
-	folded := slices.ContainsFunc(g.permissive, func(t test) bool { return t.sql == "true" })
-	if admitted := s.best(g.permissive...); admitted < allRows {
-		d.lacking = xslices.AppendUnique(d.lacking, c)
-		d.narrow = append(d.narrow, g.permissive...)
-		d.widest = max(d.widest, admitted)
-		if len(g.permissive) == 0 {
-			d.uncovered = xslices.AppendUnique(d.uncovered, c)
-		}
-		folded = s.workerCondition() == "true"
-	}
-	if !folded {
-		d.running = append(d.running, g.permissive...)
-	}
-	d.running = append(d.running, g.restrictive...)
-	d.blocking = append(d.blocking, xslices.Filter(g.restrictive, func(t test) bool { return s.best(t) < allRows })...)
 }
 
 func policyNames(tests []test) []string {
@@ -61,85 +58,74 @@ func policyNames(tests []test) []string {
 	return names
 }
 
-// reason says why the commands reach every row, or is empty if they do not.
-func (s security) reason(commands []command) string {
-	if s.Kind == view || s.opaque() {
-		return ""
-	}
-	if exemption := s.exemption(); exemption != "" {
-		return exemption
-	}
-	var open []test
-	for _, c := range commands {
-		if s.allows(c) < allRows {
-			return ""
+func policyList(tests []test) string { return named("policy", "policies", policyNames(tests)) }
+
+func (a *audit) policies(s security, commands []command) {
+	d := s.diagnose(commands)
+	obstacles := slices.Concat(s.raising(d.running), s.missingRights(d.running))
+	if d.grade == allRows {
+		a.Findings = append(a.Findings, obstacles...)
+		if s.Kind != view && !s.opaque() {
+			a.Reasons = xslices.AppendUnique(a.Reasons, cmp.Or(s.exemption(), s.reason(d)))
 		}
-		open = append(open, xslices.Filter(s.gate(c, using).permissive, func(t test) bool { return s.best(t) == allRows })...)
+		return
 	}
+
+	var fix []string
+	for _, c := range d.lacking {
+		fix = append(fix, s.createPolicy(c)...)
+	}
+	fix = xslices.AppendUnique(fix, xslices.Map(d.blocking, s.exemptWorker)...)
+	for _, obstacle := range obstacles { // Without these, the worker would fail where it was blind.
+		fix = xslices.AppendUnique(fix, obstacle.SQL...)
+	}
+	severity := Error
+	verb := "cannot"
+	if d.grade == unknownRows {
+		severity = Warning
+		verb = "may be unable to"
+	}
+	a.add(severity, Policies, fix, "Role %s %s %s every job in %s: %s.%s",
+		shown(s.caller), verb, strings.ToLower(list(d.affected)), s.label(), d.causes(), s.whyNotExempt())
+	if len(d.lacking) > 0 && s.actor == s.caller && len(s.acting.Members) > 0 {
+		a.add(Note, Policies, nil,
+			"The policies of %s pass to its %s, so the fix tests current_user. If a worker connects as a member, audit that role.",
+			shown(s.actor), named("member", "members", s.acting.Members))
+	}
+}
+
+// reason says by which policies the role reaches every row.
+func (s security) reason(d diagnosis) string {
 	by := "its policies together"
-	if len(open) > 0 {
-		by = policyList(policyNames(open))
+	if len(d.open) > 0 {
+		by = policyList(d.open)
 	}
 	return fmt.Sprintf("Role %s reaches the queue's rows in %s by %s.", shown(s.caller), s.label(), by)
 }
 
-func (s security) findings(commands []command) []Finding {
-	if s.exemption() != "" {
-		return nil
-	}
-	d := s.diagnose(commands)
-	obstacles := slices.Concat(s.raising(d.running), s.missingRights(d.running))
-	if d.grade == allRows {
-		return obstacles
-	}
-
-	finding := Finding{Severity: Error, Topic: Policies, Message: s.describe(d)}
-	if d.grade == unknownRows {
-		finding.Severity = Warning
-	}
-	for _, c := range d.lacking {
-		finding.SQL = append(finding.SQL, s.createPolicy(c)...)
-	}
-	for _, t := range d.blocking {
-		finding.SQL = xslices.AppendUnique(finding.SQL, s.exemptWorker(t))
-	}
-	for _, obstacle := range obstacles { // Without these, the worker would fail where it was blind.
-		finding.SQL = xslices.AppendUnique(finding.SQL, obstacle.SQL...)
-	}
-	return append([]Finding{finding}, s.membersNote(d)...)
-}
-
-func (s security) describe(d diagnosis) string {
+func (d diagnosis) causes() string {
 	var causes []string
 	if len(d.uncovered) > 0 {
 		causes = append(causes, "row-level security is on and no permissive policy gives it "+list(d.uncovered))
 	}
-	if names := policyNames(d.narrow); len(names) > 0 {
-		causes = append(causes, policyList(names)+" "+effect(d.widest, len(names)))
+	if len(d.narrow) > 0 {
+		causes = append(causes, effect(d.narrow, d.widest))
 	}
-	if names := policyNames(d.blocking); len(names) > 0 {
-		worst := slices.Min(xslices.Map(d.blocking, func(t test) grade { return s.best(t) }))
-		causes = append(causes, "restrictive "+policyList(names)+" "+effect(worst, len(names)))
+	if len(d.blocking) > 0 {
+		worst := slices.Min(xslices.Map(d.blocking, func(t test) grade { return t.grade }))
+		causes = append(causes, "restrictive "+effect(d.blocking, worst))
 	}
-	verb := "cannot"
-	if d.grade == unknownRows {
-		verb = "may be unable to"
-	}
-	return fmt.Sprintf("Role %s %s %s every job in %s: %s.%s", shown(s.caller), verb,
-		strings.ToLower(list(d.affected)), s.label(), strings.Join(causes, "; "), s.whyNotExempt())
+	return strings.Join(causes, "; ")
 }
 
-func effect(g grade, policies int) string {
-	switch g {
-	case noRows:
-		return plural(policies, "lets", "let") + " no row through"
-	case contextOnly:
-		return plural(policies, "needs", "need") + " a request's context, which a worker's connection lacks"
-	case unknownRows:
-		return "cannot be compared with the queue's scope"
-	default:
-		return plural(policies, "lets", "let") + " only some rows through"
-	}
+func effect(tests []test, g grade) string {
+	n := len(policyNames(tests))
+	return policyList(tests) + " " + [...]string{
+		noRows:      plural(n, "lets", "let") + " no row through",
+		contextOnly: plural(n, "needs", "need") + " a request's context, which a worker's connection lacks",
+		someRows:    plural(n, "lets", "let") + " only some rows through",
+		unknownRows: "cannot be compared with the queue's scope",
+	}[g]
 }
 
 // whyNotExempt explains why a role that looks exempt is not.
@@ -155,13 +141,4 @@ func (s security) whyNotExempt() string {
 		return fmt.Sprintf(" It is a member of %s, but membership does not pass on BYPASSRLS.", shown(group.Name))
 	}
 	return ""
-}
-
-func (s security) membersNote(d diagnosis) []Finding {
-	if len(d.lacking) == 0 || s.actor != s.caller || len(s.acting.Members) == 0 {
-		return nil
-	}
-	return []Finding{newFinding(Note, Policies,
-		"The policies of %s pass to its %s, so the fix tests current_user. If a worker connects as a member, audit that role.",
-		shown(s.actor), named("member", "members", s.acting.Members))}
 }

@@ -79,8 +79,6 @@ func named(one, many string, names []string) string {
 	return plural(len(names), one, many) + " " + list(xslices.Map(names, shown))
 }
 
-func policyList(names []string) string { return named("policy", "policies", names) }
-
 func plural(n int, one, many string) string {
 	if n == 1 {
 		return one

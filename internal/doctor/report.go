@@ -4,7 +4,6 @@
 package doctor
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -24,8 +23,6 @@ type Target struct {
 
 	// Needs is what else the program of a watched table relies on.
 	Needs mapping.Needs
-	// inserts is set for a watched table into which its program may insert.
-	inserts bool
 
 	// Unmapped means that no queue is known to use the table. Its worker may be
 	// another program, so what would stop only canaryq's is a warning.
@@ -75,10 +72,6 @@ type Finding struct {
 	Topic    Topic    `json:"topic"`
 	Message  string   `json:"message"`
 	SQL      []string `json:"sql,omitempty"` // Repeatable statements, each on one line.
-}
-
-func newFinding(severity Severity, topic Topic, format string, args ...any) Finding {
-	return Finding{Severity: severity, Topic: topic, Message: fmt.Sprintf(format, args...)}
 }
 
 // Fails reports whether the finding fails an audit.

@@ -39,11 +39,17 @@ type test struct {
 	clause clause // Where it is written: USING stands in for a missing WITH CHECK.
 	sql    string
 	parsed expression
+	grade  grade
 }
 
 // A gate is the tests that a row meets at one clause of one command. It must
 // pass any permissive test and every restrictive one.
-type gate struct{ permissive, restrictive []test }
+type gate struct {
+	command                 command
+	permissive, restrictive []test
+	admits                  grade // By the permissive tests alone.
+	grade                   grade
+}
 
 // security is the row-level security of one table, as one caller meets it.
 type security struct {
@@ -78,7 +84,7 @@ func (s security) within(scope string, columns []string) security {
 	}
 	s.scoped = true
 	e := s.read(scope)
-	if !slices.ContainsFunc(columns, func(c string) bool { return e.mentions(word(c)) && !slices.Contains(s.Columns, c) }) {
+	if !slices.ContainsFunc(s.lacks(columns), func(c string) bool { return e.mentions(word(c)) }) {
 		s.scope = oneLine(scope)
 		s.known = e.conjuncts()
 	}
@@ -103,7 +109,7 @@ func (s security) exemption() string {
 }
 
 func (s security) gate(c command, at clause) gate {
-	var g gate
+	g := gate{command: c, grade: allRows}
 	for _, p := range s.Policies {
 		t := test{policy: p, clause: using, sql: p.Using}
 		if at == withCheck && p.Check != "" {
@@ -115,13 +121,30 @@ func (s security) gate(c command, at clause) gate {
 			continue
 		}
 		t.parsed = s.read(t.sql)
+		t.grade = s.best(t)
 		if p.Permissive {
 			g.permissive = append(g.permissive, t)
 		} else {
 			g.restrictive = append(g.restrictive, t)
+			g.grade = min(g.grade, t.grade)
 		}
 	}
+	g.admits = s.best(g.permissive...)
+	g.grade = min(g.grade, g.admits)
 	return g
+}
+
+// gates returns all that the commands meet, which for an exempt role is none.
+func (s security) gates(commands []command) (gates []gate) {
+	if s.exemption() != "" {
+		return nil
+	}
+	for _, c := range commands {
+		for _, at := range c.clauses() {
+			gates = append(gates, s.gate(c, at))
+		}
+	}
+	return gates
 }
 
 // best grades tests of which a row must pass one.
@@ -137,18 +160,11 @@ func (s security) best(tests ...test) grade {
 	return worst
 }
 
-// allows grades what gets through all the gates of a command.
-func (s security) allows(c command) grade {
+// allows grades what gets through all the gates of the commands.
+func (s security) allows(commands ...command) grade {
 	result := allRows
-	if s.exemption() != "" {
-		return result
-	}
-	for _, at := range c.clauses() {
-		g := s.gate(c, at)
-		result = min(result, s.best(g.permissive...))
-		for _, t := range g.restrictive {
-			result = min(result, s.best(t))
-		}
+	for _, g := range s.gates(commands) {
+		result = min(result, g.grade)
 	}
 	return result
 }

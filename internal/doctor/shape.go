@@ -11,34 +11,35 @@ func (r Relation) opaque() bool {
 	return r.Kind == foreignTable || r.Kind == materializedView || r.Kind == view && len(r.Sources) == 0
 }
 
-func shapeFindings(s step, target Target) []Finding {
-	var findings []Finding
-	add := func(severity Severity, format string, args ...any) {
-		findings = append(findings, newFinding(severity, Shape, format, args...))
-	}
+// lacks returns those of the columns that the relation does not have.
+func (r Relation) lacks(columns []string) []string {
+	return xslices.Filter(columns, func(c string) bool { return !slices.Contains(r.Columns, c) })
+}
+
+func (a *audit) shape(s step) {
 	name := s.label()
 
 	if s.named() {
-		if gone := xslices.Filter(target.Columns, func(c string) bool { return !slices.Contains(s.Columns, c) }); len(gone) > 0 {
-			add(Error, "Table %s has no %s, which the worker writes. Adopt it again.", name, named("column", "columns", gone))
+		if gone := s.lacks(a.target.Columns); len(gone) > 0 {
+			a.add(Error, Shape, nil, "Table %s has no %s, which the worker writes. Adopt it again.", name, named("column", "columns", gone))
 		}
-		if !s.Updatable && !target.ReadOnly {
-			add(Error, "PostgreSQL cannot update %s, so no job in it can be claimed. Use the table behind it.", name)
+		if !s.Updatable && !a.target.ReadOnly {
+			a.add(Error, Shape, nil, "PostgreSQL cannot update %s, so no job in it can be claimed. Use the table behind it.", name)
 		}
 	}
 	if s.opaque() {
-		add(Warning, "The rows of %s come from another server, a function or a stored copy, "+
+		a.add(Warning, Shape, nil, "The rows of %s come from another server, a function or a stored copy, "+
 			"so the catalog cannot tell whether any are left out.", name)
 	}
 	if s.Filtered {
-		add(Note, "View %s has a WHERE clause. Rows that it leaves out are not part of the queue.", name)
+		a.add(Note, Shape, nil, "View %s has a WHERE clause. Rows that it leaves out are not part of the queue.", name)
 	}
 	if s.IsPartition {
-		add(Note, "Table %s is one partition. Its parent's other rows and policies do not count here.", name)
+		a.add(Note, Shape, nil, "Table %s is one partition. Its parent's other rows and policies do not count here.", name)
 	}
 	if n := len(s.Children); n > 0 {
-		add(Note, "Table %s has %d %s. Only the parent's policies and grants count, and a detached partition leaves the queue.",
+		a.add(Note, Shape, nil, "Table %s has %d %s. "+
+			"Only the parent's policies and grants count, and a detached partition leaves the queue.",
 			name, n, plural(n, "partition", "partitions"))
 	}
-	return findings
 }

@@ -147,3 +147,21 @@ func TestAuditOfAnotherRoleThroughAPooler(t *testing.T) {
 		assert.ErrorIs(t, err, doctor.ErrNotFound)
 	}
 }
+
+func TestALibrarysOtherTablesAreAuditedOnlyWhereTheyMayStopIt(t *testing.T) {
+	t.Parallel()
+	f := setup(t, asPartitions+`CREATE TABLE plain (id int); CREATE TABLE closed (id int); CREATE TABLE peers (id int);
+		GRANT SELECT, UPDATE ON reds, rest, plain, peers TO :worker;
+		ALTER TABLE reds ENABLE ROW LEVEL SECURITY; ALTER TABLE peers ENABLE ROW LEVEL SECURITY`)
+	target := doctor.Target{Watched: true}
+	for _, name := range []string{"peers", "plain", "jobs", "dropped", "closed"} {
+		target.Needs.Tables = append(target.Needs.Tables, mapping.Relation{Schema: "app", Name: name})
+	}
+	assert.Equal(t, []string{"app.peers"}, f.audit(t, target).Blinded)
+
+	target.Needs.Partitions = true
+	report := f.audit(t, target)
+	assert.Equal(t, []string{"app.peers", "app.reds"}, report.Blinded)
+	assert.Equal(t, []string{"Row-level security is off on app.jobs.", "Row-level security is off on app.closed."}, report.Reasons)
+	assert.Contains(t, script(report), "-- warning: Role "+f.worker+" lacks SELECT for app.closed.")
+}

@@ -36,35 +36,40 @@ func Audit(ctx context.Context, db Querier, target doctor.Target) (doctor.Report
 
 func auditEach(ctx context.Context, db Querier, targets []doctor.Target) ([]doctor.Report, error) {
 	facts, err := gather(ctx, db, targets...)
+	if err != nil {
+		return nil, err
+	}
 	reports := make([]doctor.Report, len(targets))
-	for i := 0; err == nil && i < len(targets); i++ {
-		if reports[i], err = doctor.Evaluate(facts[i], targets[i]); err == nil {
-			err = auditNeeds(ctx, db, targets[i], &reports[i])
+	for i, target := range targets {
+		if reports[i], err = doctor.Evaluate(facts[i], target); err != nil {
+			return nil, err
+		}
+		needed := facts[i].Needed(target)
+		theirs, err := gather(ctx, db, needed...)
+		for n := 0; err == nil && n < len(needed); n++ {
+			err = reports[i].AddNeeded(theirs[n], needed[n])
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
-	return reports, err
+	return reports, nil
 }
 
 // Only a SECURITY DEFINER function is unguarded: any other meets its caller's grants.
 const objectsSQL = `
-WITH users AS (
-    SELECT n.oid AS schema, r.oid, r.name
-    FROM pg_catalog.pg_namespace n,
-         (SELECT 0::oid, 'public' UNION ALL
-          SELECT oid, rolname::text FROM pg_catalog.pg_roles WHERE rolname::text = ANY ($2::text[])) r(oid, name)
-    WHERE n.nspname = $1::text AND pg_catalog.has_schema_privilege(r.oid, n.oid, 'USAGE')
-), reached AS (
-    SELECT f.proname AS name, pg_catalog.oidvectortypes(f.proargtypes) AS arguments, false AS sequence, u.name AS who
-    FROM users u JOIN pg_catalog.pg_proc f ON f.pronamespace = u.schema
-    WHERE f.prosecdef AND f.prorettype <> 'pg_catalog.trigger'::regtype::oid
-      AND pg_catalog.has_function_privilege(u.oid, f.oid, 'EXECUTE')
+SELECT $1::text AS schema, o.name::text, arguments, sequence, pg_catalog.array_agg(who::text ORDER BY who) AS users
+FROM pg_catalog.pg_namespace n,
+     (SELECT 'public'::name UNION SELECT rolname FROM pg_catalog.pg_roles WHERE rolname::text = ANY ($2::text[])) users(who), LATERAL (
+    SELECT proname, pg_catalog.oidvectortypes(proargtypes), false FROM pg_catalog.pg_proc
+    WHERE pronamespace = n.oid AND prosecdef AND prorettype <> 'pg_catalog.trigger'::regtype::oid
+      AND pg_catalog.has_function_privilege(who, oid, 'EXECUTE')
   UNION ALL
-    SELECT c.relname, '', true, u.name
-    FROM users u JOIN pg_catalog.pg_class c ON c.relnamespace = u.schema
-    WHERE CASE WHEN c.relkind = 'S' THEN pg_catalog.has_sequence_privilege(u.oid, c.oid, 'USAGE, SELECT, UPDATE') END
-)
-SELECT $1::text AS schema, name::text, arguments, sequence, pg_catalog.array_agg(who ORDER BY who) AS users
-FROM reached GROUP BY name, arguments, sequence ORDER BY reached.name, arguments`
+    SELECT relname, '', true FROM pg_catalog.pg_class
+    WHERE relnamespace = n.oid AND CASE WHEN relkind = 'S' THEN pg_catalog.has_sequence_privilege(who, oid, 'USAGE, SELECT, UPDATE') END
+) o(name, arguments, sequence)
+WHERE n.nspname = $1::text AND pg_catalog.has_schema_privilege(who, n.oid, 'USAGE')
+GROUP BY o.name, arguments, sequence ORDER BY o.name, arguments`
 
 // Exposure warns of each object in schema canaryq that anon, authenticated or
 // PUBLIC can reach unguarded. With nothing installed there are none.
@@ -79,6 +84,9 @@ func Exposure(ctx context.Context, db Querier) ([]doctor.Finding, error) {
 
 // gather reads the facts around each target's relation or, if that has no name, its whole schema.
 func gather(ctx context.Context, db Querier, targets ...doctor.Target) ([]doctor.Facts, error) {
+	if len(targets) == 0 {
+		return nil, nil
+	}
 	var schemas, names, roles []string
 	for _, target := range targets {
 		schemas = append(schemas, target.Table.Schema)

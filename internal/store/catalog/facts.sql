@@ -33,6 +33,7 @@ relations AS MATERIALIZED (
     SELECT * FROM pg_catalog.pg_class
     WHERE oid = ANY (ARRAY(SELECT oid FROM around)) AND relkind IN ('r', 'p', 'v', 'm', 'f')
 ),
+rules AS NOT MATERIALIZED (SELECT * FROM pg_catalog.pg_rewrite WHERE ev_type = '2' AND ev_enabled IN ('O', 'A')),
 audited AS MATERIALIZED (
     SELECT name, (SELECT oid FROM pg_catalog.pg_roles WHERE rolname = name)
     FROM COALESCE(NULLIF(asked.role, ''), current_user::text) name
@@ -110,9 +111,8 @@ SELECT pg_catalog.json_build_object(
             'triggers', ARRAY(
                 SELECT tgname FROM pg_catalog.pg_trigger
                 WHERE tgrelid = c.oid AND tgenabled IN ('O', 'A') AND tgtype::int & 17 = 17 AND tgtype::int & 66 <> 0 ORDER BY 1),
-            'rules', ARRAY(
-                SELECT pg_catalog.json_build_object('name', rulename, 'instead', is_instead) FROM pg_catalog.pg_rewrite
-                WHERE ev_class = c.oid AND ev_type = '2' AND ev_enabled IN ('O', 'A') ORDER BY rulename),
+            'insteadrules', ARRAY(SELECT rulename FROM rules WHERE ev_class = c.oid AND is_instead ORDER BY 1),
+            'alsorules', ARRAY(SELECT rulename FROM rules WHERE ev_class = c.oid AND NOT is_instead ORDER BY 1),
 
             'policies', ARRAY(
                 SELECT pg_catalog.json_build_object(
