@@ -77,8 +77,8 @@ func (i *Incident) put(event Event) {
 		return
 	}
 	// Other copies may share the slice.
-	events := slices.DeleteFunc(slices.Clone(i.Events), func(e Event) bool { return e.Topic() == event.Topic() })
-	i.Events = append(events, event)
+	i.Events = slices.DeleteFunc(slices.Clone(i.Events), func(e Event) bool { return e.Topic() == event.Topic() })
+	i.Events = append(i.Events, event)
 	slices.SortStableFunc(i.Events, func(a, b Event) int { return a.At.Compare(b.At) })
 }
 

@@ -136,8 +136,8 @@ func (i *Incident) Finish(attempt Attempt, err error, now time.Time) {
 	}
 	if r.Outcome != Failed {
 		heard := condition(attempt.Message.Verdict)
-		earlier := slices.DeleteFunc(slices.Clone(r.Heard), func(c string) bool { return c == heard })
-		r.Heard = append(earlier, heard)
+		r.Heard = slices.DeleteFunc(slices.Clone(r.Heard), func(c string) bool { return c == heard })
+		r.Heard = append(r.Heard, heard)
 	}
 	i.add(Event{Type: EventMessage, Recipient: r}, now)
 }

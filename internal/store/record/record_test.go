@@ -176,8 +176,8 @@ func TestOfTwoIncidentsThatWereOpenedApartTheEarlierStays(t *testing.T) {
 
 func TestIncidentsAreKeptForNinetyDays(t *testing.T) {
 	s, database := newStore(t)
-	for _, daysAgo := range []time.Duration{100, 91, 89, 1} {
-		at := time.Now().Add(-daysAgo * 24 * time.Hour)
+	for _, daysAgo := range []int{100, 91, 89, 1} {
+		at := time.Now().AddDate(0, 0, -daysAgo)
 		update(t, s, alert.Record{}, func(r *alert.Record) {
 			r.Trouble(blind, at)
 			r.Stop(at)

@@ -28,6 +28,9 @@ type freshQueries struct {
 	supervisor *Supervisor
 }
 
+// HandleQuery need not be deterministic, as a query is never replayed.
+//
+//workflowcheck:ignore
 func (f *freshQueries) HandleQuery(ctx workflow.Context, in *interceptor.HandleQueryInput) (any, error) {
 	answer, err := f.Next.HandleQuery(ctx, in)
 	if status, ok := answer.(queue.Status); ok {
