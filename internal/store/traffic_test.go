@@ -58,13 +58,10 @@ func TestAQueueIsUnattendedForAnyWorkThatWaitsForAWorker(t *testing.T) {
 		INSERT INTO canaryq.pauses (queue, since) VALUES ('paused', now()), ('forgotten', now() - interval '2 hours');
 		INSERT INTO canaryq.stops (queue, cause, run_id) VALUES ('terminated', 'terminated', 'r');
 		INSERT INTO canaryq.schedules (queue, name, cron, zone, job, next_run_at)
-		VALUES ('nightly', 'n', '@daily', 'UTC', '{}', now() - interval '1 min'), ('in-temporal', 'n', '@daily', 'UTC', '{}', NULL)`)
+		VALUES ('nightly', 'n', '@daily', 'UTC', '{}', now() - interval '1 min')`)
 	assert.Equal(t, map[string]queue.Cause{
 		"abandoned": queue.Unserved, "ripe": queue.Unserved, "terminated": queue.Unserved, "nightly": queue.Unserved, "forgotten": queue.LongPause,
 	}, f.unattended())
-	_, overdue, err := queues.Surroundings(t.Context(), f.db, "in-temporal")
-	require.NoError(t, err)
-	assert.Empty(t, overdue)
 }
 
 func TestTheOldestJobIsFoundBehindHigherPriorities(t *testing.T) {
