@@ -42,7 +42,8 @@ func openAt(alerts []alert, at time.Time) (open []alert) {
 		if a.At.After(at) {
 			break
 		}
-		if open = slices.DeleteFunc(open, func(earlier alert) bool { return earlier.Incident == a.Incident }); a.Status == "firing" {
+		open = slices.DeleteFunc(open, func(earlier alert) bool { return earlier.Incident == a.Incident })
+		if a.Status == "firing" {
 			open = append(open, a)
 		}
 	}
@@ -106,7 +107,8 @@ func silences(name string, finished []time.Time, alerts []alert, struck []strike
 // stall that none was meant to cause. The schedules make a job every second.
 func (c *chaos) checkForSilence() {
 	for _, name := range c.queues() {
-		finished := testenv.Scalar[[]time.Time](c.t, c.Database, `SELECT array_agg(at ORDER BY at) FROM outcomes WHERE queue = $1 AND state = 'done'`, name)
+		finished := testenv.Scalar[[]time.Time](c.t, c.Database,
+			`SELECT array_agg(at ORDER BY at) FROM outcomes WHERE queue = $1 AND state = 'done'`, name)
 		assert.Empty(c.t, silences(name, finished, c.received(), c.struck), "%s stood still, and nobody was told", name)
 	}
 }
@@ -129,10 +131,12 @@ func TestTheHarnessTellsFalseAlarmsAndSilences(t *testing.T) {
 	assert.False(t, isFounded(fired(queue.NoConnection, 200, 206), struck), "a fault that was shorter than the grace")
 	assert.False(t, isFounded(fired(queue.NoConnection, 195, 201), struck), "trouble from before the fault")
 
-	outage, resolved := []time.Time{at(99), at(100), at(131)}, alert{Status: "resolved", At: at(107)}
+	outage := []time.Time{at(99), at(100), at(131)}
+	resolved := alert{Status: "resolved", At: at(107)}
 	assert.Empty(t, silences("q", outage, []alert{founded}, struck))
 	assert.Empty(t, silences("q", []time.Time{at(300), at(331)}, nil, struck))
-	for why, alerts := range map[string][]alert{"none": nil, "too late": {fired(queue.NoConnection, 100, 129)}, "resolved too soon": {founded, resolved}} {
+	late := fired(queue.NoConnection, 100, 129)
+	for why, alerts := range map[string][]alert{"none": nil, "too late": {late}, "resolved too soon": {founded, resolved}} {
 		assert.Equal(t, []time.Time{at(100)}, silences("q", outage, alerts, struck), why)
 	}
 	assert.NotEmpty(t, silences("another", outage, []alert{founded}, struck))

@@ -70,7 +70,9 @@ func newHandlers(s *site) *handlers {
 }
 
 func (h *handlers) startWorkflows() {
-	h.stopWorkflows = runWorkflow(h.at, h.at.queue+"-app", "Reply", func(_ workflow.Context, job jobs.Job) (reply, error) { return reply{ID: job.ID}, nil })
+	h.stopWorkflows = runWorkflow(h.at, h.at.queue+"-app", "Reply", func(_ workflow.Context, job jobs.Job) (reply, error) {
+		return reply{ID: job.ID}, nil
+	})
 }
 
 // settings are those of every worker.
@@ -124,7 +126,8 @@ func (h *handlers) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	for _, parent := range job.After {
 		if job.Kind != "keyed" { // Such a job waits for its predecessor, however that ends.
-			assert.Equal(h.at.t, parent.ID, decode[reply](h.at.t, bytes.NewReader(parent.Result)).ID, "what job %s got from its parent", job.ID)
+			assert.Equal(h.at.t, parent.ID, decode[reply](h.at.t, bytes.NewReader(parent.Result)).ID,
+				"what job %s got from its parent", job.ID)
 		}
 	}
 	answer := reply{ID: job.ID, Ticket: path.Base(job.Callback), Card: testenv.Private}
@@ -209,7 +212,8 @@ func runGoWorker(journal string) error {
 			return err
 		}
 		return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
-			if _, err := tx.Exec(ctx, `INSERT INTO books VALUES ($1::text::bigint, $2::text::jsonb)`, job.ID, fmt.Sprintf("[%s]", job.Checkpoint)); err != nil {
+			resumedAt := fmt.Sprintf("[%s]", job.Checkpoint)
+			if _, err := tx.Exec(ctx, `INSERT INTO books VALUES ($1::text::bigint, $2::text::jsonb)`, job.ID, resumedAt); err != nil {
 				return err
 			}
 			return jobs.FinishIn(ctx, tx, reply{ID: job.ID, Ticket: path.Base(jobctx.CallbackURL(ctx))})

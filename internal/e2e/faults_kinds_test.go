@@ -41,17 +41,22 @@ var (
 	lostTemporal = []queue.Cause{queue.NoTemporal, queue.HandlerDown, queue.NoPoller}
 )
 
-var killWorker = fault{name: "kill a worker", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) { c.replace(victim, syscall.SIGKILL) }}
+var killWorker = fault{name: "kill a worker", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) {
+	c.replace(victim, syscall.SIGKILL)
+}}
 
 var stopWorker = fault{name: "shut a worker down", takes: itsVictim, kills: true, strike: func(c *chaos, victim int) {
 	c.replace(victim, syscall.SIGTERM)
 }}
 
-var blackHoleWorker = fault{name: "black-hole a worker's connections", takes: itsVictim, causes: lostDatabase, strike: func(c *chaos, victim int) {
-	mend := c.links[victim].blackHole(c.eitherStream())
-	c.whileOneIsAway(victim)
-	mend()
-}}
+var blackHoleWorker = fault{
+	name: "black-hole a worker's connections", takes: itsVictim, causes: lostDatabase,
+	strike: func(c *chaos, victim int) {
+		mend := c.links[victim].blackHole(c.eitherStream())
+		c.whileOneIsAway(victim)
+		mend()
+	},
+}
 
 var cutWorker = fault{name: "cut a worker's connections", takes: itsVictim, causes: lostDatabase, strike: func(c *chaos, victim int) {
 	c.links[victim].cut()
@@ -59,22 +64,27 @@ var cutWorker = fault{name: "cut a worker's connections", takes: itsVictim, caus
 	c.links[victim].mend()
 }}
 
-var crashPostgreSQL = fault{name: "crash PostgreSQL", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) { c.withoutPostgreSQL(func() {}) }}
-
-var killTemporal = fault{name: "kill Temporal, and perhaps wipe it", takes: everyWorker, causes: lostTemporal, strike: func(c *chaos, _ int) {
-	wipes := c.random.IntN(2) == 0
-	if wipes {
-		c.readHistories()
-	}
-	c.withoutTemporal(func() {
-		if wipes {
-			c.temporal.Wipe(c.t)
-		}
-		if c.random.IntN(2) == 0 {
-			c.inflict(crashPostgreSQL, nobody)
-		}
-	})
+var crashPostgreSQL = fault{name: "crash PostgreSQL", takes: everyWorker, causes: lostDatabase, strike: func(c *chaos, _ int) {
+	c.withoutPostgreSQL(func() {})
 }}
+
+var killTemporal = fault{
+	name: "kill Temporal, and perhaps wipe it", takes: everyWorker, causes: lostTemporal,
+	strike: func(c *chaos, _ int) {
+		wipes := c.random.IntN(2) == 0
+		if wipes {
+			c.readHistories()
+		}
+		c.withoutTemporal(func() {
+			if wipes {
+				c.temporal.Wipe(c.t)
+			}
+			if c.random.IntN(2) == 0 {
+				c.inflict(crashPostgreSQL, nobody)
+			}
+		})
+	},
+}
 
 var briefFaults = []fault{
 	killWorker, stopWorker, blackHoleWorker, cutWorker, crashPostgreSQL, killTemporal,
@@ -241,7 +251,8 @@ func (c *chaos) eitherStream() string { return []string{"upstream", "downstream"
 
 func (c *chaos) replace(victim int, signal syscall.Signal) {
 	c.workers[victim].Signal(signal)
-	if code := c.workers[victim].Wait(c.t); signal == syscall.SIGTERM {
+	code := c.workers[victim].Wait(c.t)
+	if signal == syscall.SIGTERM {
 		require.Zero(c.t, code)
 	}
 	c.launch(victim)

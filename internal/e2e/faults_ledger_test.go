@@ -19,7 +19,8 @@ const ledgerSQL = `
 	CREATE TABLE lease_events (queue text, job bigint, token bigint, change integer, checkpoint jsonb, expires timestamptz,
 		worker text DEFAULT current_setting('application_name'),
 		tx xid8 DEFAULT pg_current_xact_id(), began timestamptz DEFAULT now(), at timestamptz DEFAULT clock_timestamp());
-	CREATE TABLE outcomes (queue text, job bigint, state text, said text, tx xid8 DEFAULT pg_current_xact_id(), at timestamptz DEFAULT clock_timestamp());
+	CREATE TABLE outcomes (queue text, job bigint, state text, said text,
+		tx xid8 DEFAULT pg_current_xact_id(), at timestamptz DEFAULT clock_timestamp());
 	CREATE TABLE first_ticks (queue text, at timestamptz);
 	CREATE TABLE books (job bigint, resumed_at jsonb);
 	CREATE INDEX ON lease_events (began);
@@ -44,7 +45,8 @@ const ledgerSQL = `
 
 	CREATE FUNCTION note_lease() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 		IF abs(OLD.token) IS DISTINCT FROM abs(NEW.token) THEN
-			INSERT INTO public.lease_events SELECT OLD.queue, OLD.job_id::bigint, abs(OLD.token), -1, NULL, OLD.lease_until WHERE OLD.token IS NOT NULL;
+			INSERT INTO public.lease_events SELECT OLD.queue, OLD.job_id::bigint, abs(OLD.token), -1, NULL, OLD.lease_until
+				WHERE OLD.token IS NOT NULL;
 			INSERT INTO public.lease_events SELECT NEW.queue, NEW.job_id::bigint, NEW.token, 1 WHERE NEW.token IS NOT NULL;
 		END IF;
 		RETURN NULL;
@@ -79,7 +81,8 @@ type lease struct {
 }
 
 func (l lease) String() string {
-	return fmt.Sprintf("%s job %s of %s on %s, from %s to %s: %q %s", l.Kind, l.ID, l.Queue, l.Worker, stamp(l.Began), stamp(l.Ended), l.State, l.Said)
+	return fmt.Sprintf("%s job %s of %s on %s, from %s to %s: %q %s",
+		l.Kind, l.ID, l.Queue, l.Worker, stamp(l.Began), stamp(l.Ended), l.State, l.Said)
 }
 
 func (l lease) endedItsJob() bool { return l.State == "done" || l.State == "dead" }
@@ -92,7 +95,8 @@ func (l lease) signed(encoded string) bool {
 
 func (c *chaos) leases() []lease {
 	c.sql(`ANALYZE`)
-	rows, _ := c.Admin.Query(c.t.Context(), `SELECT queue, job::text, kind, token, s.worker, s.began, e.at, coalesce(o.state, ''), coalesce(said, '')
+	rows, _ := c.Admin.Query(c.t.Context(), `
+		SELECT queue, job::text, kind, token, s.worker, s.began, e.at, coalesce(o.state, ''), coalesce(said, '')
 		FROM lease_events s JOIN lease_events e USING (queue, job, token) JOIN every_job USING (queue, job)
 		LEFT JOIN (SELECT queue AS q, job AS j, state, said, tx FROM outcomes) o ON (q, j, o.tx) = (queue, job, e.tx)
 		WHERE s.change = 1 AND e.change = -1 ORDER BY s.began`)
@@ -105,13 +109,18 @@ func (c *chaos) leases() []lease {
 // that held the lease, and that a fault is to blame for each repeat.
 func (c *chaos) checkLedger(l *load) {
 	for name, ids := range l.committed {
-		c.none("a committed job is gone", `unnest($2::text[]::bigint[]) job WHERE NOT EXISTS (SELECT FROM every_job e WHERE (e.queue, e.job) = ($1, job.job))`, name, ids)
+		c.none("a committed job is gone",
+			`unnest($2::text[]::bigint[]) job WHERE NOT EXISTS (SELECT FROM every_job e WHERE (e.queue, e.job) = ($1, job.job))`, name, ids)
 	}
-	c.none("a job ended otherwise than its handler said", `every_job WHERE state <> 'cancelled' AND (state = 'dead') <> (payload = '`+failsForGood+`')`)
-	c.none("a job did not end exactly once", `every_job LEFT JOIN (SELECT queue, job, count(*) FROM outcomes WHERE state IN ('done', 'dead') GROUP BY 1, 2) ends
+	c.none("a job ended otherwise than its handler said",
+		`every_job WHERE state <> 'cancelled' AND (state = 'dead') <> (payload = '`+failsForGood+`')`)
+	c.none("a job did not end exactly once",
+		`every_job LEFT JOIN (SELECT queue, job, count(*) FROM outcomes WHERE state IN ('done', 'dead') GROUP BY 1, 2) ends
 		USING (queue, job) WHERE coalesce(count, 0) <> (state <> 'cancelled')::integer`)
-	c.none("an outcome ended no lease", `outcomes o WHERE NOT EXISTS (SELECT FROM lease_events e WHERE (e.queue, e.job, e.tx, e.change) = (o.queue, o.job, o.tx, -1))`)
-	c.none("a job was cancelled for no reason", `canaryq.jobs WHERE state = 'cancelled' AND after IS NULL AND expires_at IS NULL AND id <> ALL ($1::text[]::bigint[])`,
+	c.none("an outcome ended no lease",
+		`outcomes o WHERE NOT EXISTS (SELECT FROM lease_events e WHERE (e.queue, e.job, e.tx, e.change) = (o.queue, o.job, o.tx, -1))`)
+	c.none("a job was cancelled for no reason",
+		`canaryq.jobs WHERE state = 'cancelled' AND after IS NULL AND expires_at IS NULL AND id <> ALL ($1::text[]::bigint[])`,
 		append(l.cancelled, "0"))
 	c.none("a job outlived its cancellation", `canaryq.jobs WHERE state <> 'cancelled' AND id = ANY ($1::text[]::bigint[])`, l.cancelled)
 
@@ -146,7 +155,9 @@ func (c *chaos) blame(leases []lease) (repeats int) {
 		strike        int
 		queue, worker string
 	}
-	unexplained, losses, ofJob := c.handlers.runs(), map[loss]int{}, map[jobKey][]lease{}
+	unexplained := c.handlers.runs()
+	losses := map[loss]int{}
+	ofJob := map[jobKey][]lease{}
 	for key := range unexplained {
 		unexplained[key]--
 		repeats += unexplained[key]

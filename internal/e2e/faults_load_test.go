@@ -133,7 +133,8 @@ func (l *load) single(ctx context.Context, n int, random *rand.Rand) {
 }
 
 func (l *load) insert(ctx context.Context, kinds, groups []string, payload string) {
-	rows, _ := l.Admin.Query(ctx, `INSERT INTO tasks (kind, tenant, payload) SELECT *, $3::text::jsonb FROM unnest($1::text[], $2::text[]) RETURNING id::text`, kinds, groups, payload)
+	rows, _ := l.Admin.Query(ctx, `INSERT INTO tasks (kind, tenant, payload)
+		SELECT *, $3::text::jsonb FROM unnest($1::text[], $2::text[]) RETURNING id::text`, kinds, groups, payload)
 	ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	l.note(l.adopted, ids, err)
 }
@@ -150,7 +151,8 @@ func (l *load) row(ctx context.Context, n int, _ *rand.Rand) {
 // diamond hangs three jobs from one that was committed before, and may well finish while their transaction is open.
 func (l *load) diamond(ctx context.Context, n int, random *rand.Rand) {
 	step := jobs.Request{Queue: l.queue, Kind: "brief"}
-	root, side := step, step
+	root := step
+	side := step
 	if n%4 == 1 {
 		root.Payload = json.RawMessage(failsForGood)
 	}
@@ -199,7 +201,8 @@ func (l *load) limitOnly(names ...string) {
 	for _, name := range l.queues() {
 		for _, limit := range chaosLimits {
 			var err error
-			if limit.Queue = name; slices.Contains(names, name) {
+			limit.Queue = name
+			if slices.Contains(names, name) {
 				err = jobs.SetLimit(l.t.Context(), l.Admin, limit)
 			} else {
 				_, err = jobs.RemoveLimit(l.t.Context(), l.Admin, limit)
@@ -222,7 +225,9 @@ func (l *load) fillLimits(ctx context.Context, n int, _ *rand.Rand) {
 		for _, kind := range []string{"capped", "step", "paced"} {
 			// A later job has the higher priority, which an order must not heed.
 			job := jobs.Request{Queue: l.queue, Kind: kind, Group: fmt.Sprint("group", i/4), Priority: int32(i % 2)}
-			burst, kinds, groups = append(burst, job), append(kinds, kind), append(groups, job.Group)
+			burst = append(burst, job)
+			kinds = append(kinds, kind)
+			groups = append(groups, job.Group)
 		}
 	}
 	if l.limited[n%len(l.limited)] == l.adopted {

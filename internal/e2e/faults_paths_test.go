@@ -27,7 +27,8 @@ func (c *chaos) checkPaths() {
 	}
 	assert.True(c.t, looped.substantial(), "few attempts ran in the loop")
 	assert.True(c.t, direct.substantial(), "few attempts ran directly")
-	c.t.Logf("%d of one queue's %d attempts ran in the loop, and %d of the other's %d directly", looped.took, looped.of, direct.took, direct.of)
+	c.t.Logf("%d of one queue's %d attempts ran in the loop, and %d of the other's %d directly",
+		looped.took, looped.of, direct.took, direct.of)
 }
 
 // A share is how many of a queue's attempts took the path that was meant for them.
@@ -76,7 +77,9 @@ func TestTheHarnessTellsAnUnusedPathAndDataInAHistory(t *testing.T) {
 
 	scheduled := func(id int64, name string) *history.HistoryEvent {
 		return &history.HistoryEvent{EventId: id, Attributes: &history.HistoryEvent_ActivityTaskScheduledEventAttributes{
-			ActivityTaskScheduledEventAttributes: &history.ActivityTaskScheduledEventAttributes{ActivityType: &common.ActivityType{Name: name}},
+			ActivityTaskScheduledEventAttributes: &history.ActivityTaskScheduledEventAttributes{
+				ActivityType: &common.ActivityType{Name: name},
+			},
 		}}
 	}
 	completed := func(id, scheduledID int64, result string) *history.HistoryEvent {

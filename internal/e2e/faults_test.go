@@ -30,7 +30,7 @@ var (
 	faultSeed   = flag.Uint64("seed", 1, "its seed")
 	faultLimits = flag.Bool("limits", true, "whether its jobs have groups and limits; without them, it tries the plain claim")
 	outageFor   = flag.Duration("outage", 0, "how long its first outage of Temporal lasts at least")
-	replaceAll  = flag.Bool("replace-all", false, "whether its outages replace every worker, so that none remembers them; a slow leak then hides")
+	replaceAll  = flag.Bool("replace-all", false, "whether its outages replace every worker, which hides a slow leak")
 )
 
 const (
@@ -116,17 +116,21 @@ func (c *chaos) launch(i int) {
 	url := fmt.Sprint(c.handlers.url, "?worker=", i)
 	database := strings.Replace(c.URL(c.role), c.cluster.Address(), c.links[i].Listen, 1) + fmt.Sprint("&application_name=worker", i)
 	file := filepath.Join(c.t.TempDir(), "canaryq.toml")
-	env := c.with("CANARYQ_QUEUE", c.queue+","+c.adopted, "CANARYQ_CONFIG", file, "CANARYQ_DATABASE_URL", database, "CANARYQ_HANDLER_URL", url)
-	settings, program := c.handlers.settings(), testenv.Binary(c.t)
+	env := c.with("CANARYQ_QUEUE", c.queue+","+c.adopted, "CANARYQ_CONFIG", file,
+		"CANARYQ_DATABASE_URL", database, "CANARYQ_HANDLER_URL", url)
+	settings := c.handlers.settings()
+	program := testenv.Binary(c.t)
 	tables := map[string]string{c.looped(): "dispatch = \"temporal\"\n"}
 	if i == 0 {
-		env["CANARYQ_HTTP_ADDRESS"], env["CANARYQ_HANDLER_URL"] = c.metrics, ""
+		env["CANARYQ_HTTP_ADDRESS"] = c.metrics
+		env["CANARYQ_HANDLER_URL"] = ""
 		tables[c.adopted] += fmt.Sprintf("handler_url = %q\n", url)
 		for _, kind := range httpKinds {
 			settings += fmt.Sprintf("[queues.%s.kinds.%s]\nhandler_url = %q\n", c.queue, kind, url)
 		}
 	} else {
-		program, env[journalVariable] = os.Args[0], c.handlers.journal
+		program = os.Args[0]
+		env[journalVariable] = c.handlers.journal
 	}
 	for name, table := range tables {
 		settings += fmt.Sprintf("[queues.%s]\n%s", name, table)
@@ -167,16 +171,19 @@ func (c *chaos) inflict(f fault, spared int) {
 
 func (c *chaos) inflictOn(f fault, victim int) {
 	this := len(c.struck)
-	c.struck, c.underWay = append(c.struck, strike{fault: f, victim: victim, began: time.Now()}), c.underWay+1
+	c.struck = append(c.struck, strike{fault: f, victim: victim, began: time.Now()})
+	c.underWay++
 	f.strike(c, victim)
-	c.struck[this].healed, c.underWay = time.Now(), c.underWay-1
+	c.struck[this].healed = time.Now()
+	c.underWay--
 }
 
 // faults counts the strikes, less those that are an operator's orders.
 func (c *chaos) faults() (total int, byName map[string]int) {
 	byName = map[string]int{}
 	for _, s := range c.struck {
-		if byName[s.name]++; !s.order {
+		byName[s.name]++
+		if !s.order {
 			total++
 		}
 	}
@@ -208,7 +215,8 @@ func TestNothingIsLostWhateverIsKilled(t *testing.T) {
 	c.awaitJobs(0, "state IN ('ready', 'running')")
 	c.checkForLeaks(rest)
 	injected, byName := c.faults()
-	t.Logf("%d faults on PostgreSQL %s, and %d alerts: %v", injected, testenv.Scalar[string](t, c.Database, `SHOW server_version`), judged, byName)
+	t.Logf("%d faults on PostgreSQL %s, and %d alerts: %v",
+		injected, testenv.Scalar[string](t, c.Database, `SHOW server_version`), judged, byName)
 }
 
 // checkForLeaks has worker 0 print its goroutines if the test fails.
@@ -310,7 +318,8 @@ func (c *chaos) awaitProgress() {
 
 func (c *chaos) none(what, from string, args ...any) {
 	c.t.Helper()
-	assert.Empty(c.t, testenv.Scalar[[]string](c.t, c.Database, `SELECT ARRAY(SELECT to_json(found)::text FROM (SELECT * FROM `+from+` LIMIT 5) found)`, args...), what)
+	sql := `SELECT ARRAY(SELECT to_json(found)::text FROM (SELECT * FROM ` + from + ` LIMIT 5) found)`
+	assert.Empty(c.t, testenv.Scalar[[]string](c.t, c.Database, sql, args...), what)
 }
 
 // some returns a count that must not be zero, or a check of those rows has proved nothing.
