@@ -17,15 +17,6 @@ const (
 	alertmanagerSkew = 10 * time.Second
 )
 
-// Alertmanager posts to Prometheus Alertmanager's API v2.
-const Alertmanager Name = "alertmanager"
-
-var alertmanagerChannel = channel{
-	name: Alertmanager, variable: "CANARYQ_ALERT_ALERTMANAGER_URL", keepsOpen: true, forgets: true,
-	settings: func(c *Config) []*string { return []*string{&c.AlertmanagerURL} },
-	open:     openAlertmanager,
-}
-
 type alertmanager struct{ url string }
 
 // openAlertmanager takes the base address or the full endpoint.
@@ -52,7 +43,7 @@ func (a alertmanager) Notify(ctx context.Context, m Message) error {
 			alerts = append(alerts, newAlertmanagerAlert(m, earlier, true))
 		}
 	}
-	return postJSON(ctx, a.url, alerts)
+	return postJSON(ctx, a.url, alerts, nil)
 }
 
 func newAlertmanagerAlert(m Message, severity Severity, resolved bool) alertmanagerAlert {

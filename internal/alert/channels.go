@@ -3,8 +3,9 @@ package alert
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"slices"
 	"strings"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // Config is the alert settings as they were typed. The fields are strings so that
@@ -24,52 +25,49 @@ type Config struct {
 	HeartbeatURL     string
 }
 
-// channels lists every channel but [Log], which has no settings.
-var channels = []channel{webhookChannel, slackChannel, pagerDutyChannel, alertmanagerChannel, emailChannel}
-
 // A Name is what CANARYQ_ESCALATION calls a channel.
 type Name string
 
-// A channel is all that the rest of the package knows of one service.
+// The channels besides [Log].
+const (
+	Alertmanager Name = "alertmanager" // Prometheus Alertmanager's API v2.
+	Email        Name = "email"        // Plain text through an SMTP server.
+	PagerDuty    Name = "pagerduty"    // The Events API v2.
+	Slack        Name = "slack"        // An incoming webhook.
+	Webhook      Name = "webhook"      // JSON, as the Standard Webhooks specification describes.
+)
+
+// keepsOpen reports whether the service holds an alert until it is resolved.
+func (n Name) keepsOpen() bool { return n == Alertmanager || n == PagerDuty || n == Webhook }
+
+// forgets reports whether the service drops an alert unless it is sent again.
+func (n Name) forgets() bool { return n == Alertmanager }
+
+// A channel is configured if any of its settings is set, right or wrong.
 type channel struct {
-	name Name
-	// variable is the setting that turns it on.
-	variable string
-	// settings returns its fields, that of variable first. It is configured if any is set, right or wrong.
-	settings func(*Config) []*string
+	name     Name
 	open     func(*reader, Config) Notifier
-	// keepsOpen says that the service holds an alert until it is resolved.
-	keepsOpen bool
-	// forgets says that the service drops an alert unless it is sent again.
-	forgets bool
+	variable string // The setting that turns it on, and the first of settings.
+	settings []*string
 }
 
-func channelNamed(name Name) (channel, bool) {
-	i := slices.IndexFunc(channels, func(c channel) bool { return c.name == name })
-	if i < 0 {
-		return channel{}, false
+// channels are in the order of their names.
+func (c *Config) channels() []channel {
+	return []channel{
+		{Alertmanager, openAlertmanager, "CANARYQ_ALERT_ALERTMANAGER_URL", []*string{&c.AlertmanagerURL}},
+		{Email, openEmail, "CANARYQ_ALERT_SMTP_URL", []*string{&c.SMTPURL, &c.EmailFrom, &c.EmailTo}},
+		{PagerDuty, openPagerDuty, "CANARYQ_ALERT_PAGERDUTY_KEY", []*string{&c.PagerDutyKey, &c.PagerDutyURL}},
+		{Slack, openSlack, "CANARYQ_ALERT_SLACK_URL", []*string{&c.SlackURL}},
+		{Webhook, openWebhook, "CANARYQ_ALERT_WEBHOOK_URL", []*string{&c.WebhookURL, &c.WebhookSecret}},
 	}
-	return channels[i], true
-}
-
-// channelNames lists the channels for an error message.
-func channelNames() string {
-	var names []string
-	for _, c := range channels {
-		names = append(names, string(c.name))
-	}
-	return strings.Join(names, ", ") + " or " + string(Log)
 }
 
 // digest identifies the channel's settings, and is empty if it has none. See [Destination].
-func (c channel) digest(config Config) string {
-	var values []string
-	for _, setting := range c.settings(&config) {
-		values = append(values, *setting)
-	}
-	if strings.Join(values, "") == "" {
+func (c channel) digest() string {
+	values := strings.Join(xslices.Map(c.settings, func(setting *string) string { return *setting }), "\n")
+	if strings.TrimSpace(values) == "" {
 		return ""
 	}
-	sum := sha256.Sum256([]byte(strings.Join(values, "\n")))
+	sum := sha256.Sum256([]byte(values))
 	return hex.EncodeToString(sum[:2])
 }

@@ -1,27 +1,22 @@
 package alert
 
 import (
-	"errors"
+	"fmt"
 	"log/slog"
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // groups returns the settings that belong together, each group led by the one that turns it on.
 func (c *Config) groups() [][]*string {
 	groups := [][]*string{{&c.Escalation}, {&c.HeartbeatURL}}
-	for _, channel := range channels {
-		groups = append(groups, channel.settings(c))
+	for _, channel := range c.channels() {
+		groups = append(groups, channel.settings)
 	}
 	return groups
-}
-
-func (c Config) trimmed() Config {
-	for _, setting := range slices.Concat(c.groups()...) {
-		*setting = strings.TrimSpace(*setting)
-	}
-	return c
 }
 
 // Without removes each setting whose value is the word off. If that is a channel's
@@ -44,19 +39,17 @@ func (c Config) Without(off string) Config {
 // A reader turns settings into channels, and collects every mistake on the way.
 type reader struct {
 	logger   *slog.Logger
-	mistakes []error
+	mistakes []string
 }
 
-func (r *reader) mistake(line string) {
-	if !slices.ContainsFunc(r.mistakes, func(err error) bool { return err.Error() == line }) {
-		r.mistakes = append(r.mistakes, errors.New(line))
-	}
+func (r *reader) mistake(format string, args ...any) {
+	r.mistakes = xslices.AppendUnique(r.mistakes, fmt.Sprintf(format, args...))
 }
 
 func (r *reader) httpURL(setting, value string) *url.URL {
 	u, ok := parseURL(value, "http", "https")
 	if !ok {
-		r.mistake(setting + " must be set to a full URL that starts with https:// or http://")
+		r.mistake("%s must be set to a full URL that starts with https:// or http://", setting)
 	}
 	return u
 }

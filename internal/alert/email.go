@@ -19,15 +19,6 @@ import (
 	"github.com/wneessen/go-mail/smtp"
 )
 
-// Email sends plain text through an SMTP server.
-const Email Name = "email"
-
-var emailChannel = channel{
-	name: Email, variable: "CANARYQ_ALERT_SMTP_URL",
-	settings: func(c *Config) []*string { return []*string{&c.SMTPURL, &c.EmailFrom, &c.EmailTo} },
-	open:     openEmail,
-}
-
 type email struct {
 	server *url.URL
 	from   *netmail.Address
@@ -36,32 +27,35 @@ type email struct {
 }
 
 func openEmail(r *reader, c Config) Notifier {
-	e := email{logger: r.logger}
-	var ok bool
-	if e.server, ok = parseSMTPURL(c.SMTPURL); !ok {
-		r.mistake("CANARYQ_ALERT_SMTP_URL must be set to smtp[s]://[USER:PASSWORD@]HOST[:PORT][?tls=off], with the password percent-encoded")
+	server, ok := parseSMTPURL(c.SMTPURL)
+	if !ok {
+		r.mistake("CANARYQ_ALERT_SMTP_URL must be set to smtp[s]://[USER:PASSWORD@]HOST[:PORT][?tls=off], " +
+			"with the password percent-encoded")
 	}
-	var err error
-	if e.from, err = netmail.ParseAddress(c.EmailFrom); err != nil {
+	from, err := netmail.ParseAddress(c.EmailFrom)
+	if err != nil {
 		r.mistake("CANARYQ_ALERT_EMAIL_FROM must be set to one email address")
 	}
-	if e.to, err = netmail.ParseAddressList(c.EmailTo); err != nil || len(e.to) == 0 {
+	to, err := netmail.ParseAddressList(c.EmailTo)
+	if err != nil || len(to) == 0 {
 		r.mistake("CANARYQ_ALERT_EMAIL_TO must be set to email addresses with commas between them")
 	}
-	return e
+	return email{server: server, from: from, to: to, logger: r.logger}
 }
 
 // parseSMTPURL refuses a path or a fragment, which is what becomes of a password
 // with a bare "/" or "#": the rest would be taken for the server's address.
 func parseSMTPURL(value string) (*url.URL, bool) {
 	u, ok := parseURL(value, "smtp", "smtps")
-	u.Host, u.RawQuery = strings.ToLower(u.Host), strings.ToLower(u.RawQuery)
+	u.Host = strings.ToLower(u.Host)
+	u.RawQuery = strings.ToLower(u.RawQuery)
 	if u.Port() == "465" && u.RawQuery == "" { // RFC 8314 gives this port to implicit TLS.
 		u.Scheme = "smtps"
 	}
 	if u.User.Username() == "" {
 		_, hasPassword := u.User.Password()
-		u.User, ok = nil, ok && !hasPassword
+		u.User = nil
+		ok = ok && !hasPassword
 	}
 	_, badPort := strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16)
 	return u, ok && badPort == nil && strings.Trim(u.Path, "/")+u.Fragment == "" &&
@@ -144,10 +138,7 @@ func (e email) dial(ctx context.Context) (net.Conn, error) {
 	if e.server.Scheme == "smtps" {
 		dial, port = new(tls.Dialer).DialContext, "465"
 	}
-	if e.server.Port() != "" {
-		port = e.server.Port()
-	}
-	conn, err := dial(ctx, "tcp", net.JoinHostPort(e.server.Hostname(), port))
+	conn, err := dial(ctx, "tcp", net.JoinHostPort(e.server.Hostname(), cmp.Or(e.server.Port(), port)))
 	if err != nil {
 		return nil, err
 	}
@@ -157,14 +148,10 @@ func (e email) dial(ctx context.Context) (net.Conn, error) {
 
 // smtpError keeps the reply's code and drops its text.
 func smtpError(ctx context.Context, err error) error {
-	var (
-		code  int
-		reply *textproto.Error
-		send  *mail.SendError
-	)
-	if errors.As(err, &reply) {
+	var code int
+	if reply, ok := errors.AsType[*textproto.Error](err); ok {
 		code = reply.Code
-	} else if errors.As(err, &send) {
+	} else if send, ok := errors.AsType[*mail.SendError](err); ok {
 		code = send.ErrorCode()
 	}
 	switch {

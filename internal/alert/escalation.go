@@ -120,7 +120,7 @@ func (i Incident) owed(policy Policy, channel Name, tierTimes []time.Time, now t
 	case heard < len(r.Heard)-1:
 		owe(ReasonChange, r.Tier, cause.At.Add(settleTime))
 	}
-	if kind, _ := channelNamed(channel); kind.forgets && !last.At.IsZero() {
+	if channel.forgets() && !last.At.IsZero() {
 		owe(ReasonRefresh, r.Tier, last.At.Add(refreshEvery))
 	}
 	return steps

@@ -34,7 +34,8 @@ func (s *Set) Heartbeat(ctx context.Context, name string) error {
 	case "OK (not found)":
 		return errors.New("ping CANARYQ_HEARTBEAT_URL: the service knows no such check; copy its URL again")
 	case "OK (rate limited)":
-		return errors.New("ping CANARYQ_HEARTBEAT_URL: the service ignored it as too frequent; give each queue its own check, with {queue} in the URL")
+		return errors.New("ping CANARYQ_HEARTBEAT_URL: the service ignored it as too frequent; " +
+			"give each queue its own check, with {queue} in the URL")
 	}
 	return nil
 }

@@ -27,17 +27,17 @@ var httpClient = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-func postJSON[T any](ctx context.Context, url string, payload T) error {
+// postJSON lets sign, unless it is nil, add headers that depend on the body.
+func postJSON[T any](ctx context.Context, url string, payload T, sign func(http.Header, []byte) error) error {
+	header := http.Header{"Content-Type": {"application/json"}}
 	body, err := json.Marshal(payload)
+	if err == nil && sign != nil {
+		err = sign(header, body)
+	}
 	if err != nil {
 		return fmt.Errorf("%w: encode the message: %w", ErrPermanent, err)
 	}
-	return post(ctx, url, http.Header{}, body)
-}
-
-func post(ctx context.Context, url string, header http.Header, body []byte) error {
-	header.Set("Content-Type", "application/json")
-	_, err := request(ctx, http.MethodPost, url, header, body)
+	_, err = request(ctx, http.MethodPost, url, header, body)
 	return err
 }
 

@@ -51,19 +51,11 @@ func (m Message) id() string {
 	return fmt.Sprintf("msg_%x", sum[:16])
 }
 
-// A status says whether a message fires or resolves its incident.
-type status string
-
-const (
-	statusFiring   status = "firing"
-	statusResolved status = "resolved"
-)
-
-func (m Message) status() status {
+func (m Message) status() string {
 	if m.Resolved() {
-		return statusResolved
+		return "resolved"
 	}
-	return statusFiring
+	return "firing"
 }
 
 // A Severity is spelled as PagerDuty wants it.

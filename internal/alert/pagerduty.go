@@ -15,15 +15,6 @@ const (
 	pagerDutyKeyLimit     = 255
 )
 
-// PagerDuty speaks the Events API v2.
-const PagerDuty Name = "pagerduty"
-
-var pagerDutyChannel = channel{
-	name: PagerDuty, variable: "CANARYQ_ALERT_PAGERDUTY_KEY", keepsOpen: true,
-	settings: func(c *Config) []*string { return []*string{&c.PagerDutyKey, &c.PagerDutyURL} },
-	open:     openPagerDuty,
-}
-
 type pagerDuty struct{ url, routingKey string }
 
 type pagerDutyEvent struct {
@@ -71,7 +62,7 @@ func (p pagerDuty) Notify(ctx context.Context, m Message) error {
 			Details:   newWebhookBody(m),
 		}
 	}
-	return postJSON(ctx, p.url, event)
+	return postJSON(ctx, p.url, event, nil)
 }
 
 func openPagerDuty(r *reader, c Config) Notifier {

@@ -2,7 +2,6 @@ package alert
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,6 +9,8 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/duration"
+	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 const defaultRepeat = "30m"
@@ -70,23 +71,16 @@ func (p Policy) TierOf(channel Name) int {
 // shortWord matches what is safe to quote back: a pasted URL or key is not.
 var shortWord = regexp.MustCompile(`^[a-z_-]{1,16}$`)
 
-func (r *reader) policy(c Config, configured []Name) Policy {
-	policy := Policy{Tiers: r.tiers(c.Escalation, configured)}
-	if len(policy.Tiers) == 0 {
-		policy.Tiers = []Tier{{Channels: configured}}
-		if len(configured) == 0 {
-			policy.Tiers[0].Channels = []Name{Log}
-		}
-	}
-	repeat, err := duration.Parse(cmp.Or(squeeze(c.EscalationRepeat), defaultRepeat))
+func (r *reader) repeat(typed string) time.Duration {
+	repeat, err := duration.Parse(cmp.Or(squeeze(typed), defaultRepeat))
 	if err != nil || repeat != 0 && repeat < time.Second {
 		r.mistake("CANARYQ_ESCALATION_REPEAT must be a duration of 1s or more, such as 30m, or 0 for no reminders")
 	}
-	policy.Repeat = repeat
-	return policy
+	return repeat
 }
 
 func (r *reader) tiers(escalation string, configured []Name) []Tier {
+	channels := new(Config).channels()
 	byDelay := map[time.Duration][]Name{}
 	for i, entry := range strings.Split(squeeze(escalation), ",") {
 		if entry == "" {
@@ -95,16 +89,17 @@ func (r *reader) tiers(escalation string, configured []Name) []Tier {
 		delay, word, _ := strings.Cut(entry, ":")
 		after, err := duration.Parse(delay)
 		name := Name(word)
-		channel, known := channelNamed(name)
+		found, known := xslices.Find(channels, func(c channel) bool { return c.name == name })
 		switch {
 		case err != nil || after < 0 || !shortWord.MatchString(word):
-			r.mistake(fmt.Sprintf("entry %d of CANARYQ_ESCALATION is not DELAY:CHANNEL; write it like 0s:slack,5m:pagerduty", i+1))
+			r.mistake("entry %d of CANARYQ_ESCALATION is not DELAY:CHANNEL; write it like 0s:slack,5m:pagerduty", i+1)
 		case name != Log && !known:
-			r.mistake(fmt.Sprintf("CANARYQ_ESCALATION names %q, which is no channel; use %s", name, channelNames()))
+			names := xslices.Map(channels, func(c channel) Name { return c.name })
+			r.mistake("CANARYQ_ESCALATION names %q, which is no channel; use %s", name, text.List(append(names, Log), "or"))
 		case name != Log && !slices.Contains(configured, name):
-			r.mistake(fmt.Sprintf("CANARYQ_ESCALATION names %s, which is not configured; set %s", name, channel.variable))
-		case !slices.Contains(byDelay[after], name):
-			byDelay[after] = append(byDelay[after], name)
+			r.mistake("CANARYQ_ESCALATION names %s, which is not configured; set %s", name, found.variable)
+		default:
+			byDelay[after] = xslices.AppendUnique(byDelay[after], name)
 		}
 	}
 	var tiers []Tier

@@ -1,7 +1,6 @@
 package alert
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -21,24 +20,31 @@ type Set struct {
 
 // New checks the settings and contacts nobody. Its error has one line per mistake.
 func New(c Config, logger *slog.Logger) (*Set, error) {
-	c = c.trimmed()
+	for _, setting := range slices.Concat(c.groups()...) {
+		*setting = strings.TrimSpace(*setting)
+	}
 	r := reader{logger: logger}
-	s := &Set{notifiers: map[Name]Notifier{Log: logChannel{logger: logger}}}
-	var destinations []Destination
-	for _, channel := range slices.SortedFunc(slices.Values(channels), func(a, b channel) int { return cmp.Compare(a.name, b.name) }) {
-		if digest := channel.digest(c); digest != "" {
-			destinations = append(destinations, Destination{Channel: channel.name, Digest: digest})
-			s.configured, s.notifiers[channel.name] = append(s.configured, channel.name), channel.open(&r, c)
+	s := &Set{notifiers: map[Name]Notifier{Log: logChannel{logger: logger}}, heartbeatURL: c.HeartbeatURL}
+	for _, channel := range c.channels() {
+		if digest := channel.digest(); digest != "" {
+			s.policy.Destinations = append(s.policy.Destinations, Destination{Channel: channel.name, Digest: digest})
+			s.configured = append(s.configured, channel.name)
+			s.notifiers[channel.name] = channel.open(&r, c)
 		}
 	}
-	s.policy = r.policy(c, s.configured)
-	s.policy.Destinations = destinations
+	s.policy.Tiers = r.tiers(c.Escalation, s.configured)
+	if len(s.policy.Tiers) == 0 {
+		s.policy.Tiers = []Tier{{Channels: s.configured}}
+		if len(s.configured) == 0 {
+			s.policy.Tiers[0].Channels = []Name{Log}
+		}
+	}
+	s.policy.Repeat = r.repeat(c.EscalationRepeat)
 	if c.HeartbeatURL != "" {
-		s.heartbeatURL = c.HeartbeatURL
 		r.httpURL("CANARYQ_HEARTBEAT_URL", s.heartbeatURLOf("default"))
 	}
-	if err := errors.Join(r.mistakes...); err != nil {
-		return nil, err
+	if len(r.mistakes) > 0 {
+		return nil, errors.New(strings.Join(r.mistakes, "\n"))
 	}
 	for _, name := range s.configured {
 		if s.policy.TierOf(name) == 0 {

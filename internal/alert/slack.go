@@ -13,18 +13,11 @@ const slackLimit = 4000
 // slackEscaper keeps "<!channel>" from calling everyone.
 var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-// Slack posts to an incoming webhook.
-const Slack Name = "slack"
-
-var slackChannel = channel{
-	name: Slack, variable: "CANARYQ_ALERT_SLACK_URL",
-	settings: func(c *Config) []*string { return []*string{&c.SlackURL} },
-	open: func(r *reader, c Config) Notifier {
-		return slack{url: r.httpURL("CANARYQ_ALERT_SLACK_URL", c.SlackURL).String()}
-	},
-}
-
 type slack struct{ url string }
+
+func openSlack(r *reader, c Config) Notifier {
+	return slack{url: r.httpURL("CANARYQ_ALERT_SLACK_URL", c.SlackURL).String()}
+}
 
 type slackBody struct {
 	Text string `json:"text"`
@@ -35,5 +28,5 @@ type slackBody struct {
 
 func (s slack) Notify(ctx context.Context, m Message) error {
 	escaped := slackEscaper.Replace(m.title() + "\n" + m.plainText())
-	return postJSON(ctx, s.url, slackBody{Text: text.Trim(escaped, slackLimit)})
+	return postJSON(ctx, s.url, slackBody{Text: text.Trim(escaped, slackLimit)}, nil)
 }

@@ -39,8 +39,7 @@ func (s *Set) Test(ctx context.Context, name string) []TestResult {
 }
 
 func (s *Set) fireAndResolve(ctx context.Context, name Name, m Message) error {
-	channel, _ := channelNamed(name)
-	if err := s.Notify(ctx, name, m); err != nil || !channel.keepsOpen {
+	if err := s.Notify(ctx, name, m); err != nil || !name.keepsOpen() {
 		return err
 	}
 	m.Resolution = "The test is over."

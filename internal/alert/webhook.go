@@ -2,8 +2,6 @@ package alert
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"strconv"
 	"time"
@@ -14,22 +12,13 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// Webhook posts JSON as the Standard Webhooks specification describes.
-const Webhook Name = "webhook"
-
-var webhookChannel = channel{
-	name: Webhook, variable: "CANARYQ_ALERT_WEBHOOK_URL", keepsOpen: true,
-	settings: func(c *Config) []*string { return []*string{&c.WebhookURL, &c.WebhookSecret} },
-	open:     openWebhook,
-}
-
 type webhook struct {
 	url    string
 	signer *standardwebhooks.Webhook // Nil sends no signature.
 }
 
 type webhookBody struct {
-	Status   status       `json:"status"`
+	Status   string       `json:"status"`
 	State    queue.State  `json:"state"`
 	Incident string       `json:"incident"`
 	Queue    string       `json:"queue"`
@@ -62,22 +51,17 @@ func newWebhookBody(m Message) webhookBody {
 }
 
 func (w webhook) Notify(ctx context.Context, m Message) error {
-	body, err := json.Marshal(newWebhookBody(m))
-	if err != nil {
-		return fmt.Errorf("%w: encode the message: %w", ErrPermanent, err)
-	}
-	now := time.Now()
-	header := http.Header{}
-	header.Set(standardwebhooks.HeaderWebhookID, m.id())
-	header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
-	if w.signer != nil {
-		signature, err := w.signer.Sign(m.id(), now, body)
-		if err != nil {
-			return fmt.Errorf("%w: the message could not be signed", ErrPermanent)
+	return postJSON(ctx, w.url, newWebhookBody(m), func(header http.Header, body []byte) error {
+		now := time.Now()
+		header.Set(standardwebhooks.HeaderWebhookID, m.id())
+		header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+		if w.signer == nil {
+			return nil
 		}
+		signature, err := w.signer.Sign(m.id(), now, body)
 		header.Set(standardwebhooks.HeaderWebhookSignature, signature)
-	}
-	return post(ctx, w.url, header, body)
+		return err
+	})
 }
 
 func openWebhook(r *reader, c Config) Notifier {
