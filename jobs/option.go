@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/duration"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // An option is one field of a [Request].
@@ -96,7 +97,7 @@ func (r *Request) UnmarshalJSON(data []byte) error {
 			return unknownField(key, options)
 		}
 		if err := options[i].decode(object[key]); err != nil {
-			return inPlainWords(options[i].name, err)
+			return err
 		}
 		// The zero of a Request means the default, which is not what this 0 asks for.
 		if options[i].field == &r.MaxAttempts && r.MaxAttempts < 1 && string(object[key]) != "null" {
@@ -123,19 +124,12 @@ func (o option) decode(encoded json.RawMessage) error {
 	case *any:
 		*field = encoded
 		return nil
-	case *string:
-		return decodeText(encoded, field, func(typed string) (string, error) { return typed, nil })
-	case *time.Time:
-		return decodeText(encoded, field, ParseTime)
 	case *[]string:
 		var ids []json.Number // It takes a number in a string too.
 		if json.Unmarshal(encoded, &ids) != nil {
 			return fmt.Errorf(`%s must be an array of job ids, such as ["41", "42"]`, o.name)
 		}
-		*field = nil
-		for _, id := range ids {
-			*field = append(*field, id.String())
-		}
+		*field = xslices.Map(ids, json.Number.String)
 		return nil
 	case *int32:
 		var typed json.Number // Data frames write 3.0, and spreadsheets "3".
@@ -149,19 +143,27 @@ func (o option) decode(encoded json.RawMessage) error {
 		}
 		*field = int32(number)
 		return nil
-	case *time.Duration:
-		if json.Unmarshal(encoded, new(*string)) != nil {
-			return fmt.Errorf(`%s must be text with a unit, such as "90s" or "15m"`, o.name)
-		}
-		return decodeText(encoded, field, func(typed string) (time.Duration, error) {
-			parsed, err := duration.Parse(typed)
-			if err != nil {
-				return 0, fmt.Errorf("%s %q is not a duration such as 90s or 15m", o.name, typed)
-			}
-			return parsed, nil
-		})
 	}
-	return json.Unmarshal(encoded, o.field)
+	var typed string
+	err := json.Unmarshal(encoded, &typed)
+	if _, isDuration := o.field.(*time.Duration); isDuration && err != nil {
+		return fmt.Errorf(`%s must be text with a unit, such as "90s" or "15m"`, o.name)
+	}
+	if err != nil || strings.TrimSpace(typed) == "" { // Blank text sets nothing.
+		return inPlainWords(o.name, err)
+	}
+	switch field := o.field.(type) {
+	case *string:
+		*field = typed
+	case *time.Time:
+		*field, err = ParseTime(typed)
+	case *time.Duration:
+		*field, err = duration.Parse(typed)
+		if err != nil {
+			return fmt.Errorf("%s %q is not a duration such as 90s or 15m", o.name, typed)
+		}
+	}
+	return err
 }
 
 // ErrNotAnID is returned for text that cannot be the id of a job in canaryq.jobs.
@@ -177,16 +179,6 @@ func parseIDs(typed []string) ([]int64, error) {
 		}
 	}
 	return ids, nil
-}
-
-// decodeText parses a JSON string. One that is blank sets nothing.
-func decodeText[T any](encoded json.RawMessage, into *T, parse func(string) (T, error)) (err error) {
-	var typed string
-	err = json.Unmarshal(encoded, &typed)
-	if err == nil && strings.TrimSpace(typed) != "" {
-		*into, err = parse(typed)
-	}
-	return err
 }
 
 func inPlainWords(what string, err error) error {

@@ -73,3 +73,18 @@ func TestAKindHasItsOwnTimeoutAndAttempts(t *testing.T) {
 		assert.Equal(t, []int{1, 1}, []int{q.in(dead), q.in(done)})
 	})
 }
+
+func TestOneKindsSuccessesDoNotEndAnothersHang(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.add(suspectsNeeded, "video", 2)
+		q.add(1, "mail", 2)
+		o := options(taking(2 * time.Second))
+		o.Routes["video"] = Route{Handler: taking(time.Hour), Timeout: time.Second, MaxAttempts: 1}
+		w := q.connect().run(t, o)
+		pass(3 * time.Second)
+		assert.Equal(t, 1, q.in(done))
+		assert.WithinDuration(t, time.Now().Add(-2*time.Second), w.Work().HandlerHungSince, 0)
+		pass(staleAfter)
+		assert.Zero(t, w.Work().HandlerHungSince)
+	})
+}

@@ -105,3 +105,24 @@ func TestAWorkerTakesNoTickUntilItIsAdmitted(t *testing.T) {
 		assert.Equal(t, map[string][]int{"late": {6, 1}}, f.batches)
 	})
 }
+
+func TestAScheduleHasAProblemUntilItIsCorrected(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		f := &fakeTimetable{schedules: []queues.DueSchedule{dueIn(0, "digest", "61 * * * *")}, batches: map[string][]int{}}
+		scheduler := Scheduler{Timetable: f, Queues: []string{"q"}, Admits: admitAll, Logger: slog.New(slog.DiscardHandler)}
+		assert.False(t, scheduler.Keeps("q"))
+		go scheduler.Run(t.Context())
+		pass(time.Minute)
+		assert.True(t, scheduler.Keeps("q"))
+		assert.Contains(t, scheduler.Problem("q", "digest"), "give no next run")
+		assert.Empty(t, scheduler.Problem("q", "another"))
+
+		f.mu.Lock()
+		f.schedules[0].Cron = "@daily"
+		f.mu.Unlock()
+		pass(time.Second)
+		assert.Empty(t, scheduler.Problem("q", "digest"))
+		assert.Equal(t, []int{1}, f.batches["digest"], "it does not wait out its backoff")
+	})
+}

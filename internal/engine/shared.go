@@ -12,6 +12,7 @@ import (
 type Shared struct {
 	memory int
 	// loading and alone are each held by one engine at a time, and passed on in order.
+	// The engines stop together, so the wait for a turn needs no context.
 	loading, alone chan struct{}
 	freed          wait.Signal
 
@@ -78,9 +79,7 @@ func (s *Shared) reserve(n, size int) int {
 
 // awaitBytes takes room for one payload, unless ctx ends first.
 func (s *Shared) awaitBytes(ctx context.Context, size int) bool {
-	if !takeTurn(ctx, s.loading) {
-		return false
-	}
+	s.loading <- struct{}{}
 	defer func() { <-s.loading }()
 	return s.await(ctx, func() bool {
 		if s.freeBytes < size {
@@ -101,9 +100,7 @@ func (s *Shared) whole(ctx context.Context, do func()) {
 	}
 	clearing(1)
 	defer clearing(-1)
-	if !takeTurn(ctx, s.alone) {
-		return
-	}
+	s.alone <- struct{}{}
 	defer func() { <-s.alone }()
 	if s.awaitIdle(ctx) {
 		do()
@@ -127,13 +124,4 @@ func (s *Shared) await(ctx context.Context, holds func() bool) bool {
 		defer s.mu.Unlock()
 		return holds()
 	})
-}
-
-func takeTurn(ctx context.Context, turn chan struct{}) bool {
-	select {
-	case turn <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

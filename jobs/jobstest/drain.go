@@ -49,49 +49,43 @@ func Drain(t testing.TB, databaseURL string, handlers Handlers, queueNames ...st
 		t.Fatal(err)
 	}
 	defer db.Close()
-	d := drainer{db: db, names: queueNames, routes: engine.Routes{}}
-	for kind, handler := range handlers {
-		d.routes[kind] = engine.Route{Handler: handler, Retry: func(jobs.Job) time.Duration { return 0 }}
+	options := engine.Options{
+		Shared: engine.NewShared(engine.DefaultPayloadMemory), Keep: store.Retention{Done: forever, Dead: forever}, Worker: "jobstest",
+		Concurrency: 1, MaxAttempts: rules.DefaultMaxAttempts, Lease: time.Minute, JobTimeout: 10 * time.Minute, Routes: engine.Routes{},
+		Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})), Observer: unobserved{},
 	}
-	if err := d.drain(t.Context(), slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))); err != nil {
+	for kind, handler := range handlers {
+		options.Routes[kind] = engine.Route{Handler: handler, Retry: noBackoff}
+	}
+	if err := drain(t.Context(), db, queueNames, options); err != nil {
 		t.Fatal(err)
 	}
 	return slices.DeleteFunc(Enqueued(t, db, jobs.Request{}), func(job Stored) bool { return !slices.Contains(queueNames, job.Queue) })
 }
 
-type drainer struct {
-	db      *store.DB
-	names   []string
-	routes  engine.Routes
-	engines []*engine.Engine
-}
-
-func (d *drainer) drain(ctx context.Context, logger *slog.Logger) error {
-	if err := d.db.CheckSchema(ctx); err != nil {
+func drain(ctx context.Context, db *store.DB, names []string, options engine.Options) error {
+	if err := db.CheckSchema(ctx); err != nil {
 		return err
 	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	for _, name := range d.names {
-		settings, err := queues.Read(ctx, d.db, name)
+	var engines []*engine.Engine
+	for _, name := range names {
+		settings, err := queues.Read(ctx, db, name)
 		if err != nil {
 			return err
 		}
 		if settings.Mapping != nil {
 			return fmt.Errorf("queue %s works an adopted table, and Drain works only canaryq.jobs", name)
 		}
-		e := engine.New(engine.Options{
-			Source: source{queues.Table(d.db, settings)}, Keep: store.Retention{Done: forever, Dead: forever}, Worker: "jobstest",
-			Concurrency: 1, Shared: engine.NewShared(engine.DefaultPayloadMemory),
-			MaxAttempts: rules.DefaultMaxAttempts, Lease: time.Minute, JobTimeout: 10 * time.Minute, Routes: d.routes, Logger: logger,
-			Observer: unobserved{},
-		})
-		d.engines = append(d.engines, e)
+		options.Source = source{queues.Table(db, settings)}
+		e := engine.New(options)
+		engines = append(engines, e)
 		running.Go(func() { e.Run(ctx, 0) })
 	}
-	return d.awaitEnd(ctx)
+	return awaitEnd(ctx, db, names, engines)
 }
 
 // leftSQL finds one job that is running or due. It prefers a running one, and then one that has a handler.
@@ -103,14 +97,14 @@ const leftSQL = `SELECT coalesce(id, 0), coalesce(kind, ''), coalesce(state, '')
 		WHERE queue = ANY ($1) AND (state = 'running' OR state IN ('ready', 'scheduled') AND run_at <= clock_timestamp())
 		ORDER BY state <> 'running', kind <> ALL ($2) LIMIT 1) job ON true`
 
-func (d *drainer) awaitEnd(ctx context.Context) error {
+func awaitEnd(ctx context.Context, db *store.DB, names []string, engines []*engine.Engine) error {
 	var finished int
 	for moved := time.Now(); wait.Sleep(ctx, 5*time.Millisecond); {
 		var id, nowFinished int
 		var kind string
 		var state jobs.State
 		var unsettled bool
-		err := d.db.QueryRow(ctx, leftSQL, pgx.QueryExecModeExec, d.names, d.routes.Kinds()).
+		err := db.QueryRow(ctx, leftSQL, pgx.QueryExecModeExec, names, engines[0].Routes.Kinds()).
 			Scan(&id, &kind, &state, &unsettled, &nowFinished)
 		if nowFinished != finished {
 			finished = nowFinished
@@ -119,13 +113,13 @@ func (d *drainer) awaitEnd(ctx context.Context) error {
 		switch {
 		case err != nil || id == 0 && !unsettled:
 			return err
-		case id != 0 && !unsettled && state != jobs.Running && !d.engines[0].Handles(kind):
+		case id != 0 && !unsettled && state != jobs.Running && !engines[0].Handles(kind):
 			return fmt.Errorf("job %d is due, but there is no handler for its kind, %q", id, kind)
 		case time.Since(moved) > patience && state != jobs.Running:
 			return fmt.Errorf("no job has finished for %s, and job %d is %s: "+
 				"is its queue paused or limited, or its handler unavailable?", patience, id, state)
 		}
-		for _, e := range d.engines { // There is no monitor and no listener to wake them.
+		for _, e := range engines { // There is no monitor and no listener to wake them.
 			e.Promote()
 		}
 	}

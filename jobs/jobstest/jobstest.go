@@ -65,7 +65,6 @@ func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware 
 	}
 	var said attempt
 	err := rules.Call(context.WithValue(ctx, jobctx.Key{}, &said), handler, job)
-	noBackoff := func(jobs.Job) time.Duration { return 0 }
 	decision := rules.Decide(rules.Attempt{Job: job, Err: err, Retry: noBackoff})
 	result := Result{Outcome: outcomes[decision.Outcome], Err: err, Delay: decision.Delay}
 	result.Progress = said.output.Progress.Take()
@@ -80,5 +79,7 @@ func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware 
 	}
 	return result
 }
+
+func noBackoff(jobs.Job) time.Duration { return 0 }
 
 var outcomes = map[rules.Outcome]Outcome{rules.Done: Done, rules.Retry: Retried, rules.Dead: Dead, rules.Snoozed: Snoozed}
