@@ -162,6 +162,9 @@ func (c *connection) Load(_ context.Context, claimed []store.Claimed, most int) 
 	err = c.use(func() error {
 		for _, job := range claimed {
 			r, _ := c.held(job.Lease())
+			if r.kind == "unreadable" {
+				return &pgconn.PgError{Code: "54000"}
+			}
 			job.Size = r.size
 			loaded = append(loaded, withPayload(job, r, most))
 		}

@@ -65,7 +65,12 @@ func (c *claimer) load(ctx context.Context, attempts []*attempt, each int) ([]*a
 			c.failUnread(attempts[0], fmt.Errorf("the payload cannot be read: %s", store.Classify(err).Detail))
 			return nil, nil
 		}
-		return attempts, nil // With no size to go by, they are now measured one at a time.
+		for i := range attempts { // Only a read of its own tells which is at fault.
+			if err := c.loadAndStart(ctx, attempts[i:i+1]); err != nil {
+				return attempts[i+1:], err
+			}
+		}
+		return nil, nil
 	}
 
 	var ready, larger []*attempt

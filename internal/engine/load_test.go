@@ -71,6 +71,21 @@ func TestAPayloadThatCanNeverFitFailsAlone(t *testing.T) {
 	})
 }
 
+func TestAPayloadThatCannotBeReadFailsAloneAndReachesNoHandler(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		for _, kind := range []string{"mail", "mail", "unreadable", "mail"} {
+			q.add(1, kind, 50_000)
+		}
+		w := q.connect().run(t, options(succeed))
+		pass(time.Minute)
+		assert.Equal(t, 3, q.doneAtFirstAttempt())
+		assert.Contains(t, q.row(3).lastError, "the payload cannot be read")
+		assert.Equal(t, Tally{Started: 4, Done: 3, Failed: 1, Direct: 4}, w.Tally())
+		w.stop()
+		assert.Equal(t, []int{w.Shared.memory, 0}, []int{w.Shared.freeBytes, w.Shared.busy})
+	})
+}
+
 func TestABatchThatIsTooBigToClaimInTimeShrinks(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
 		q.add(12, "mail", 2)
