@@ -25,7 +25,8 @@ func controlCommands() []*cobra.Command {
 
 func orderCommand(action queue.Action, short string) *cobra.Command {
 	order := queue.Control{Action: action}
-	command := &cobra.Command{Use: string(action), Short: short, Example: "  canaryq " + string(action) + " --queue mail", Args: cobra.NoArgs}
+	verb := string(action)
+	command := &cobra.Command{Use: verb, Short: short, Example: "  canaryq " + verb + " --queue mail", Args: cobra.NoArgs}
 	if action == queue.ActionAck || action == queue.ActionPause {
 		command.Flags().StringVar(&order.By, "by", "", "who is dealing with it (default: you, at this host)")
 	}

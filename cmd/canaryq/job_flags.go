@@ -19,11 +19,12 @@ import (
 func jobFlags(command *cobra.Command, request *jobs.Request, recurring bool) {
 	flags := command.Flags()
 	for field, value := range reflect.ValueOf(request).Elem().Fields() {
-		name, usage := field.Tag.Get("flag"), field.Tag.Get("doc")
+		name := field.Tag.Get("flag")
 		if name == "" {
 			continue
 		}
-		usage = strings.ToLower(usage[:1]) + usage[1:]
+		doc := field.Tag.Get("doc")
+		usage := strings.ToLower(doc[:1]) + doc[1:]
 		switch into := value.Addr().Interface().(type) {
 		case *string:
 			flags.StringVar(into, name, "", usage)

@@ -22,7 +22,9 @@ func queuesCommand() *cobra.Command {
 		}
 		overviews, err := explain.Queues(c.ctx, db)
 		var notes []string
-		rows := [][]string{{"QUEUE", "STATE", "WORKERS", "DUE", "RUNNING", "HIDDEN", "WAITING", "SCHEDULED", "DONE", "DEAD", "LONGEST WAIT"}}
+		rows := [][]string{
+			{"QUEUE", "STATE", "WORKERS", "DUE", "RUNNING", "HIDDEN", "WAITING", "SCHEDULED", "DONE", "DEAD", "LONGEST WAIT"},
+		}
 		for _, o := range overviews {
 			waited := "-"
 			if !o.OldestDue.IsZero() {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"log/slog"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -43,7 +42,7 @@ func (s *Service) Enqueue(ctx context.Context, key string, requests []jobs.Reque
 		return nil, false, refusedJob(err)
 	}
 	if !repeated && len(ids) > 0 {
-		s.Changed(ctx, "enqueued", slog.Int("jobs", len(ids)), slog.String("queue", requests[0].Queue), slog.String("first", ids[0]))
+		s.Changed(ctx, "enqueued", "jobs", len(ids), "queue", requests[0].Queue, "first", ids[0])
 	}
 	return ids, repeated, nil
 }

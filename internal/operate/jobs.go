@@ -1,15 +1,13 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/canaryq/canaryq/internal/health/explain"
-	"github.com/canaryq/canaryq/internal/server/access"
-	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
@@ -58,25 +56,23 @@ func Job(ctx context.Context, records admin.Records, id string) (admin.Record, e
 	}
 }
 
-// Locate opens the records that hold a job, and names their queue. A job of
-// canaryq.jobs is found on any queue, so the one given only says which table to look in.
-func Locate(ctx context.Context, db *store.DB, name, id string) (admin.Records, string, error) {
-	records, err := admin.OpenRecords(ctx, db, name)
+// QueueOr returns the queue that a request names, or else the server's.
+func (s *Service) QueueOr(typed string) string { return cmp.Or(strings.TrimSpace(typed), s.Queue) }
+
+// Locate opens the records that hold a job. A job of canaryq.jobs is found
+// on any queue, so the one that was typed only says which table to look in.
+func (s *Service) Locate(ctx context.Context, typed, id string) (admin.Records, error) {
+	records, err := admin.OpenRecords(ctx, s.DB, s.QueueOr(typed))
 	if err != nil || records.AdoptedTable() != "" {
-		return records, name, err
+		return records, err
 	}
 	number, err := strconv.ParseInt(id, 10, 64)
 	if err != nil {
-		return records, name, Refuse(Missing, "%.50q is %s; for an adopted table, name its queue", id, jobs.ErrNotAnID)
+		return records, Refuse(Missing, "%.50q is %s; for an adopted table, name its queue", id, jobs.ErrNotAnID)
 	}
 	actual, err := records.QueueOf(ctx, number)
 	if err == nil && actual == "" {
-		err = Refuse(Missing, "%s", strings.TrimSpace(fmt.Sprintf(noJob+". %s", id, VisibilityOf(ctx, db, name).Warning)))
+		err = Refuse(Missing, "%s", strings.TrimSpace(fmt.Sprintf(noJob+". %s", id, VisibilityOf(ctx, s.DB, records.Queue()).Warning)))
 	}
-	return records.OfQueue(actual), actual, err
-}
-
-// Why is [explain.Why], without the last error for a role that may not read it.
-func (s *Service) Why(ctx context.Context, name, id string) (explain.Answer, error) {
-	return explain.Why(ctx, s.DB, explain.Question{Queue: name, ID: id, WithoutErrors: !access.From(ctx).May(access.ReadPayloads)})
+	return records.OfQueue(actual), err
 }

@@ -35,9 +35,11 @@ func (q Queue) Order(ctx context.Context, order queue.Control) (queue.Status, er
 		q.tellToo(ctx, order)
 	case err == nil, errors.Is(err, starter.ErrNotRunning), errors.Is(err, starter.ErrIncidentEnded):
 	default: // Also with no incident on record: only the workflow knows one that is about the database.
-		if signalled, signalErr := q.signal(ctx, order); signalErr == nil || errors.Is(signalErr, starter.ErrNoIncident) {
+		signalled, signalErr := q.signal(ctx, order)
+		if signalErr == nil || errors.Is(signalErr, starter.ErrNoIncident) {
 			return signalled, signalErr
-		} else if !errors.Is(err, starter.ErrNoIncident) {
+		}
+		if !errors.Is(err, starter.ErrNoIncident) {
 			err = fmt.Errorf("%w; and through Temporal: %w", err, signalErr)
 		}
 	}

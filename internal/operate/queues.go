@@ -2,7 +2,6 @@ package operate
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 
 	"github.com/canaryq/canaryq/internal/store"
@@ -48,7 +47,7 @@ func (s *Service) Order(ctx context.Context, name string, order queue.Control) (
 	}
 	status, err := q.Order(ctx, order)
 	if err == nil {
-		s.Changed(ctx, "gave an order", slog.String("queue", name), slog.String("order", string(order.Action)))
+		s.Changed(ctx, "gave an order", "queue", name, "order", order.Action)
 	}
 	return status, err
 }
@@ -57,7 +56,7 @@ func (s *Service) Order(ctx context.Context, name string, order queue.Control) (
 func (s *Service) RunSchedule(ctx context.Context, name, schedule string) (int, error) {
 	added, err := queues.RunSchedule(ctx, s.DB, name, schedule)
 	if err == nil {
-		s.Changed(ctx, "ran a schedule", slog.String("queue", name), slog.String("schedule", schedule), slog.Int("jobs", added))
+		s.Changed(ctx, "ran a schedule", "queue", name, "schedule", schedule, "jobs", added)
 	}
 	return added, err
 }
@@ -66,7 +65,7 @@ func (s *Service) RunSchedule(ctx context.Context, name, schedule string) (int, 
 func (s *Service) SetLimit(ctx context.Context, limit jobs.Limit) error {
 	stored, err := queues.SetLimit(ctx, s.DB, limit)
 	if err == nil {
-		s.Changed(ctx, "set a limit", slog.String("on", stored.Scope()), slog.String("to", stored.Bounds()))
+		s.Changed(ctx, "set a limit", "on", stored.Scope(), "to", stored.Bounds())
 	}
 	return err
 }
@@ -75,7 +74,7 @@ func (s *Service) SetLimit(ctx context.Context, limit jobs.Limit) error {
 func (s *Service) RemoveLimit(ctx context.Context, limit jobs.Limit) error {
 	removed, found, err := queues.RemoveLimit(ctx, s.DB, limit)
 	if found && err == nil {
-		s.Changed(ctx, "removed a limit", slog.String("on", removed.Scope()))
+		s.Changed(ctx, "removed a limit", "on", removed.Scope())
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package operate
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 
 	"github.com/canaryq/canaryq/internal/store/admin"
@@ -32,11 +31,10 @@ func (r Repair) States(adopted bool) []jobs.State {
 }
 
 // Repair retries or cancels the filter's jobs, and returns how many.
-func (s *Service) Repair(ctx context.Context, repair Repair, records admin.Records, name string, filter admin.Filter) (int, error) {
+func (s *Service) Repair(ctx context.Context, repair Repair, records admin.Records, filter admin.Filter) (int, error) {
 	changed, err := repair.Do(records, ctx, filter)
 	if err == nil && changed > 0 {
-		s.Changed(ctx, repair.Done, slog.Int("jobs", changed), slog.String("queue", name),
-			slog.Any("ids", filter.IDs[:min(len(filter.IDs), 20)]))
+		s.Changed(ctx, repair.Done, "jobs", changed, "queue", records.Queue(), "ids", filter.IDs[:min(len(filter.IDs), 20)])
 	}
 	return changed, err
 }

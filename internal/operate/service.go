@@ -36,9 +36,9 @@ func (s *Service) Open(ctx context.Context) {
 	go s.forgetOldKeys(ctx)
 }
 
-// Changed logs a change, with the kind of token that made it.
-func (s *Service) Changed(ctx context.Context, what string, facts ...slog.Attr) {
-	s.Logger.LogAttrs(ctx, slog.LevelInfo, what, append([]slog.Attr{slog.String("token", string(access.From(ctx)))}, facts...)...)
+// Changed logs a change, with the kind of token that made it. The facts are keys and values, as for [slog.Info].
+func (s *Service) Changed(ctx context.Context, what string, facts ...any) {
+	s.Logger.With("token", access.From(ctx)).InfoContext(ctx, what, facts...)
 }
 
 // Explain returns the HTTP status and the words for an error, and logs one that is not the caller's.

@@ -39,7 +39,8 @@ func Text(input io.Reader) io.Reader {
 func Enqueue(ctx context.Context, tx pgx.Tx, input io.Reader, defaults jobs.Request) (Counts, error) {
 	var read int
 	var unread error
-	ahead, stop := make(chan batch), make(chan struct{})
+	ahead := make(chan batch)
+	stop := make(chan struct{})
 	defer close(stop)
 	go readAhead(input, defaults, ahead, stop)
 	added, err := jobs.EnqueueSeq(ctx, tx, func(yield func(int, jobs.Request) bool) {

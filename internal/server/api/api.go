@@ -46,10 +46,10 @@ func Mount(mux *http.ServeMux, options Options) {
 
 	routes := http.NewServeMux()
 	a := &api{Options: options, huma: humago.New(routes, config)}
-	a.enqueueRoutes()
+	a.enqueueRoute()
 	a.jobRoutes()
 	a.queueRoutes()
-	a.callbackRoutes()
+	a.callbackRoute()
 
 	mux.Handle("GET /openapi.json", routes)
 	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
@@ -89,24 +89,18 @@ func (a *api) schemaOf(t reflect.Type) *huma.Schema {
 	return a.huma.OpenAPI().Components.Schemas.Schema(t, true, "")
 }
 
-// describeBody documents the body of a POST that its handler reads as raw bytes.
-func (a *api) describeBody(path string, schema *huma.Schema) {
-	a.huma.OpenAPI().Paths[path].Post.RequestBody.Content["application/json"].Schema = schema
-}
-
-// A reply is an answer that is only a body.
-type reply[T any] struct{ Body T }
-
-// route adds an operation for the tokens that have a right. The token is checked before the body is read.
-func route[I, O any](a *api, right access.Right, op huma.Operation, handle func(context.Context, *I) (*O, error)) {
+// operation describes a call such as "GET /v1/jobs", for the tokens that have a right. The token is checked before the body is read.
+func (a *api) operation(right access.Right, id, call, summary, description string) huma.Operation {
+	op := huma.Operation{OperationID: id, Summary: summary, Security: []map[string][]string{{"token": {}}}}
+	op.Method, op.Path, _ = strings.Cut(call, " ")
+	op.Tags = []string{strings.Split(op.Path, "/")[2]}
 	var allowed []string
 	for _, role := range access.Roles() {
 		if role.May(right) {
 			allowed = append(allowed, string(role))
 		}
 	}
-	op.Description = strings.TrimSpace(op.Description + "\n\nTokens: " + strings.Join(allowed, ", ") + ".")
-	op.Security = []map[string][]string{{"token": {}}}
+	op.Description = strings.TrimSpace(description + "\n\nTokens: " + strings.Join(allowed, ", ") + ".")
 	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
 		role := access.From(ctx.Context())
 		switch {
@@ -119,17 +113,27 @@ func route[I, O any](a *api, right access.Right, op huma.Operation, handle func(
 			next(ctx)
 		}
 	}}
-	openRoute(a, op, handle)
+	return op
 }
 
-// A waitingInput asks the server to hold its answer, for at most this long.
-type waitingInput interface{ waitLimit() time.Duration }
+// describeBody documents the body of a POST that its handler reads as raw bytes.
+func (a *api) describeBody(path string, schema *huma.Schema) {
+	a.huma.OpenAPI().Paths[path].Post.RequestBody.Content["application/json"].Schema = schema
+}
 
-// openRoute adds an operation that needs no token, and turns its errors into problems.
-func openRoute[I, O any](a *api, op huma.Operation, handle func(context.Context, *I) (*O, error)) {
+// route adds an operation whose answer is only a body.
+func route[I, O any](a *api, op huma.Operation, handle func(context.Context, *I) (O, error)) {
+	register(a, op, func(ctx context.Context, input *I) (*struct{ Body O }, error) {
+		body, err := handle(ctx, input)
+		return &struct{ Body O }{body}, err
+	})
+}
+
+// register bounds an operation's time, and turns its errors into problems.
+func register[I, O any](a *api, op huma.Operation, handle func(context.Context, *I) (*O, error)) {
 	huma.Register(a.huma, op, func(ctx context.Context, input *I) (*O, error) {
 		limit := requestLimit
-		if waiting, ok := any(input).(waitingInput); ok {
+		if waiting, ok := any(input).(*getInput); ok {
 			limit += waiting.waitLimit()
 		}
 		ctx, cancel := context.WithTimeout(ctx, limit)

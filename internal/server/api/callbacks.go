@@ -36,37 +36,28 @@ type callbackInput struct {
 
 // CallbackAnswer says what the report was taken for.
 type CallbackAnswer struct {
-	Recorded reportKind `json:"recorded" enum:"done,error,snooze,progress"`
+	Recorded string `json:"recorded" enum:"done,error,snooze,progress"`
 }
 
-type reportKind string
-
-const (
-	doneReport     reportKind = "done"
-	errorReport    reportKind = "error"
-	snoozeReport   reportKind = "snooze"
-	progressReport reportKind = "progress"
-)
-
-func (a *api) callbackRoutes() {
+func (a *api) callbackRoute() {
 	const path = callback.Path + "{ticket}"
-	openRoute(a, huma.Operation{
+	route(a, huma.Operation{
 		OperationID: "callback", Method: http.MethodPost, Path: path, Tags: []string{"jobs"},
 		Summary:      "Report on a job that its handler finishes later",
 		Description:  "The URL is the job's `callback`. It needs no token, and is good for one attempt: after that the answer is 410.",
 		MaxBodyBytes: jobctx.MaxText, BodyReadTimeout: requestLimit, SkipValidateBody: true,
-	}, func(ctx context.Context, input *callbackInput) (*reply[CallbackAnswer], error) {
+	}, func(ctx context.Context, input *callbackInput) (CallbackAnswer, error) {
 		report, recorded, err := readReport(input.RawBody)
 		if err == nil {
 			err = a.Service.Callback(ctx, input.Ticket, report)
 		}
-		return &reply[CallbackAnswer]{CallbackAnswer{recorded}}, err
+		return CallbackAnswer{recorded}, err
 	})
 	a.describeBody(path, a.schemaOf(reflect.TypeFor[CallbackReport]()))
 }
 
 // readReport refuses whatever might not have been meant as a success.
-func readReport(body []byte) (report operate.Report, recorded reportKind, err error) {
+func readReport(body []byte) (report operate.Report, recorded string, err error) {
 	const forms = `send {"result": …}, {"error": "…"}, {"snooze": SECONDS} or {"progress": …}`
 	var sent *CallbackReport
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
@@ -86,18 +77,18 @@ func readReport(body []byte) (report operate.Report, recorded reportKind, err er
 			"%s: one outcome, with permanent only beside an error, and no negative snooze", forms)
 	case fails:
 		failure := cmp.Or(strings.TrimSpace(*sent.Error), "the callback was told of an error with no text")
-		return operate.Report{Told: &store.Told{Error: failure, Permanent: sent.Permanent}}, errorReport, nil
+		return operate.Report{Told: &store.Told{Error: failure, Permanent: sent.Permanent}}, "error", nil
 	case snoozes:
 		snooze := time.Duration(min(*sent.Snooze, rules.LongestDelay.Seconds()) * float64(time.Second))
-		return operate.Report{Told: &store.Told{Snooze: snooze}}, snoozeReport, nil
+		return operate.Report{Told: &store.Told{Snooze: snooze}}, "snooze", nil
 	case has(sent.Result):
-		return operate.Report{Result: jobctx.FromText(sent.Result)}, doneReport, nil
+		return operate.Report{Result: jobctx.FromText(sent.Result)}, "done", nil
 	case sent.Progress == nil:
-		return report, doneReport, nil
+		return report, "done", nil
 	}
 	report.Progress = jobctx.FromText(sent.Progress).JSON
 	if report.Progress == nil || len(report.Progress) > jobs.MaxProgress {
 		return report, "", operate.Refuse(operate.TooLarge, "progress is at most 4 KiB of JSON in UTF-8")
 	}
-	return report, progressReport, nil
+	return report, "progress", nil
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/http"
 	"reflect"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -48,15 +47,13 @@ type enqueueOutput struct {
 	Body     Enqueued
 }
 
-func (a *api) enqueueRoutes() {
-	const path = "/v1/jobs"
-	route(a, access.Enqueue, huma.Operation{
-		OperationID: "enqueue", Method: http.MethodPost, Path: path,
-		Tags: []string{"jobs"}, Summary: "Enqueue one job, or an array of them",
-		Description: "An array is added whole or not at all. " +
-			"A job whose unique or debounce key is taken gets the id of the job that has the key.",
-		MaxBodyBytes: maxBodyBytes, BodyReadTimeout: requestLimit, SkipValidateBody: true,
-	}, a.enqueue)
+func (a *api) enqueueRoute() {
+	op := a.operation(access.Enqueue, "enqueue", "POST /v1/jobs", "Enqueue one job, or an array of them",
+		"An array is added whole or not at all. A job whose unique or debounce key is taken gets the id of the job that has the key.")
+	op.MaxBodyBytes = maxBodyBytes
+	op.BodyReadTimeout = requestLimit
+	op.SkipValidateBody = true
+	register(a, op, a.enqueue)
 	job := a.schemaOf(reflect.TypeFor[NewJob]())
 	for _, property := range a.huma.OpenAPI().Components.Schemas.SchemaFromRef(job.Ref).Properties {
 		if property.Format == "int64" { // A time.Duration, which a request spells as "90s".
@@ -64,55 +61,50 @@ func (a *api) enqueueRoutes() {
 			property.Format = ""
 		}
 	}
-	a.describeBody(path, &huma.Schema{OneOf: []*huma.Schema{job, {Type: huma.TypeArray, Items: job, MaxItems: new(maxJobs)}}})
+	a.describeBody(op.Path, &huma.Schema{OneOf: []*huma.Schema{job, {Type: huma.TypeArray, Items: job, MaxItems: new(maxJobs)}}})
 }
 
 func (a *api) enqueue(ctx context.Context, input *enqueueInput) (*enqueueOutput, error) {
-	requests, many, err := readJobs(input.RawBody, jobs.Request{Queue: a.Service.Queue})
+	body, err := io.ReadAll(jobfile.Text(bytes.NewReader(input.RawBody)))
+	if err == nil {
+		body, err = jobfile.Payload(body)
+	}
+	if err != nil {
+		return nil, operate.Refuse(operate.Malformed, "the body: %s", err)
+	}
+	requests, err := readJobs(body, jobs.Request{Queue: a.Service.Queue})
 	if err != nil {
 		return nil, err
 	}
 	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": input.TraceParent})
 	ids, repeated, err := a.Service.Enqueue(ctx, input.Key, requests)
-	if err != nil {
-		return nil, err
+	if err == nil && body[0] != '[' {
+		return &enqueueOutput{repeated, Enqueued{ID: ids[0]}}, nil
 	}
-	if many {
-		return &enqueueOutput{repeated, Enqueued{IDs: append([]string{}, ids...)}}, nil
-	}
-	return &enqueueOutput{repeated, Enqueued{ID: ids[0]}}, nil
+	return &enqueueOutput{repeated, Enqueued{IDs: append([]string{}, ids...)}}, err
 }
 
-func readJobs(body []byte, defaults jobs.Request) (requests []jobs.Request, many bool, err error) {
-	if body, err = io.ReadAll(jobfile.Text(bytes.NewReader(body))); err == nil {
-		body, err = jobfile.Payload(body)
-	}
-	if err != nil {
-		return nil, false, operate.Refuse(operate.Malformed, "the body: %s", err)
-	}
+func readJobs(body []byte, defaults jobs.Request) (requests []jobs.Request, err error) {
 	if body[0] != '[' {
 		request, err := readJob(body, defaults)
 		if err != nil {
-			return nil, false, operate.Refuse(operate.Invalid, "%s", err)
+			return nil, operate.Refuse(operate.Invalid, "%s", err)
 		}
-		return []jobs.Request{request}, false, nil
+		return []jobs.Request{request}, nil
 	}
-	items := json.NewDecoder(bytes.NewReader(body))
-	for _, err = items.Token(); err == nil && items.More(); {
-		if len(requests) == maxJobs {
-			return nil, true, operate.Refuse(operate.TooLarge, "an array has at most %d jobs: send the rest in another request", maxJobs)
-		}
-		var item json.RawMessage
-		var request jobs.Request
-		if err = items.Decode(&item); err == nil {
-			request, err = readJob(item, defaults)
+	var items [maxJobs + 1]json.RawMessage // A slice would take in any number.
+	err = json.Unmarshal(body, &items)
+	if items[maxJobs] != nil {
+		return nil, operate.Refuse(operate.TooLarge, "an array has at most %d jobs: send the rest in another request", maxJobs)
+	}
+	for i := 0; items[i] != nil; i++ {
+		request, err := readJob(items[i], defaults)
+		if err != nil {
+			return nil, operate.Refuse(operate.Invalid, "the job at index %d: %s; nothing was enqueued", i, err)
 		}
 		requests = append(requests, request)
 	}
-	if err != nil {
-		return nil, true, operate.Refuse(operate.Invalid, "the job at index %d: %s; nothing was enqueued", len(requests)-1, err)
-	}
-	return requests, true, nil
+	return requests, err
 }
 
 func readJob(object []byte, defaults jobs.Request) (jobs.Request, error) {

@@ -3,12 +3,9 @@ package api
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/canaryq/canaryq/internal/duration"
 	"github.com/canaryq/canaryq/internal/health/explain"
@@ -32,45 +29,29 @@ type JobPath struct {
 	Queue string `query:"queue" doc:"Needed only for a row of an adopted table"`
 }
 
-// queueOf returns the queue that says which table to look in.
-func (a *api) queueOf(path JobPath) string {
-	return cmp.Or(strings.TrimSpace(path.Queue), a.Service.Queue)
-}
-
-func (a *api) locate(ctx context.Context, path JobPath) (admin.Records, string, error) {
-	return operate.Locate(ctx, a.Service.DB, a.queueOf(path), path.ID)
-}
-
 func (a *api) jobRoutes() {
-	tags := []string{"jobs"}
-	route(a, access.Look, huma.Operation{
-		OperationID: "list-jobs", Method: http.MethodGet, Path: "/v1/jobs", Tags: tags, Summary: "List jobs, newest first",
-		Description: "The jobs come without their payloads and results.",
-	}, a.listJobs)
-	route(a, access.ReadJob, huma.Operation{
-		OperationID: "get-job", Method: http.MethodGet, Path: "/v1/jobs/{id}", Tags: tags, Summary: "Read a job, or wait for it to finish",
-		Description: "Only the admin token gets the payload and the errors' text. The viewer token gets no result either.",
-	}, a.getJob)
-	route(a, access.ReadJob, huma.Operation{
-		OperationID: "why", Method: http.MethodGet, Path: "/v1/jobs/{id}/why", Tags: tags, Summary: "Say why a job has not run",
-	}, func(ctx context.Context, path *JobPath) (*reply[explain.Answer], error) {
-		answer, err := a.Service.Why(ctx, a.queueOf(*path), path.ID)
-		return &reply[explain.Answer]{answer}, err
-	})
-	route(a, access.Change, huma.Operation{
-		OperationID: "retry", Method: http.MethodPost, Path: "/v1/jobs/{id}/retry", Tags: tags,
-		Summary: "Run a dead or cancelled job again with fresh attempts, or a scheduled one now",
-	}, func(ctx context.Context, path *JobPath) (*reply[Retried], error) {
-		changed, err := a.repair(ctx, operate.Retry, *path)
-		return &reply[Retried]{Retried{changed}}, err
-	})
-	route(a, access.Change, huma.Operation{
-		OperationID: "cancel", Method: http.MethodPost, Path: "/v1/jobs/{id}/cancel", Tags: tags,
-		Summary: "Cancel an unfinished job, interrupting it if it is running",
-	}, func(ctx context.Context, path *JobPath) (*reply[Cancelled], error) {
-		changed, err := a.repair(ctx, operate.Cancel, *path)
-		return &reply[Cancelled]{Cancelled{changed}}, err
-	})
+	route(a, a.operation(access.Look, "list-jobs", "GET /v1/jobs", "List jobs, newest first",
+		"The jobs come without their payloads and results."), a.listJobs)
+	route(a, a.operation(access.ReadJob, "get-job", "GET /v1/jobs/{id}", "Read a job, or wait for it to finish",
+		"Only the admin token gets the payload and the errors' text. The viewer token gets no result either."), a.getJob)
+	route(a, a.operation(access.ReadJob, "why", "GET /v1/jobs/{id}/why", "Say why a job has not run", ""),
+		func(ctx context.Context, path *JobPath) (explain.Answer, error) {
+			return explain.Why(ctx, a.Service.DB, explain.Question{
+				Queue: a.Service.QueueOr(path.Queue), ID: path.ID, WithoutErrors: !access.From(ctx).May(access.ReadPayloads),
+			})
+		})
+	route(a, a.operation(access.Change, "retry", "POST /v1/jobs/{id}/retry",
+		"Run a dead or cancelled job again with fresh attempts, or a scheduled one now", ""),
+		func(ctx context.Context, path *JobPath) (Retried, error) {
+			changed, err := a.repair(ctx, operate.Retry, path)
+			return Retried{changed}, err
+		})
+	route(a, a.operation(access.Change, "cancel", "POST /v1/jobs/{id}/cancel",
+		"Cancel an unfinished job, interrupting it if it is running", ""),
+		func(ctx context.Context, path *JobPath) (Cancelled, error) {
+			changed, err := a.repair(ctx, operate.Cancel, path)
+			return Cancelled{changed}, err
+		})
 }
 
 // The answers of a repair, as the commands print them.
@@ -83,12 +64,12 @@ type (
 	}
 )
 
-func (a *api) repair(ctx context.Context, repair operate.Repair, path JobPath) (int, error) {
-	records, name, err := a.locate(ctx, path)
+func (a *api) repair(ctx context.Context, repair operate.Repair, path *JobPath) (int, error) {
+	records, err := a.Service.Locate(ctx, path.Queue, path.ID)
 	if err != nil {
 		return 0, err
 	}
-	changed, err := a.Service.Repair(ctx, repair, records, name, admin.Filter{IDs: []string{path.ID}})
+	changed, err := a.Service.Repair(ctx, repair, records, admin.Filter{IDs: []string{path.ID}})
 	if err != nil || changed > 0 {
 		return changed, err
 	}
@@ -113,24 +94,23 @@ type JobList struct {
 	Warning string `json:"warning,omitempty" doc:"Why jobs may be missing from the list"`
 }
 
-func (a *api) listJobs(ctx context.Context, input *listInput) (*reply[JobList], error) {
+func (a *api) listJobs(ctx context.Context, input *listInput) (list JobList, err error) {
 	filter, err := operate.ParseFilter(admin.Filter{
 		State: jobs.State(input.State), Kind: input.Kind, Group: input.Group, Before: input.Before, Limit: input.Limit,
 	})
 	if err != nil {
-		return nil, err
+		return list, err
 	}
-	asked := strings.TrimSpace(input.Queue)
-	name := cmp.Or(asked, a.Service.Queue)
+	name := a.Service.QueueOr(input.Queue)
 	records, err := admin.OpenRecords(ctx, a.Service.DB, name)
 	if err != nil {
-		return nil, err
+		return list, err
 	}
-	list := JobList{Jobs: []Job{}, Warning: operate.VisibilityOf(ctx, a.Service.DB, name).Warning}
+	list = JobList{Jobs: []Job{}, Warning: operate.VisibilityOf(ctx, a.Service.DB, name).Warning}
 	if table := records.AdoptedTable(); table != "" {
 		list.Warning = strings.TrimSpace(list.Warning + " " + operate.AdoptedListNote(table))
 	} else {
-		records = records.OfQueue(asked)
+		records = records.OfQueue(strings.TrimSpace(input.Queue))
 	}
 	found, err := records.List(ctx, filter)
 	for _, job := range found {
@@ -139,7 +119,7 @@ func (a *api) listJobs(ctx context.Context, input *listInput) (*reply[JobList], 
 	if len(found) == input.Limit {
 		list.Next = found[len(found)-1].ID
 	}
-	return &reply[JobList]{list}, err
+	return list, err
 }
 
 type getInput struct {
@@ -160,17 +140,17 @@ func (in *getInput) waitLimit() time.Duration {
 	return limit
 }
 
-func (a *api) getJob(ctx context.Context, input *getInput) (*reply[Job], error) {
+func (a *api) getJob(ctx context.Context, input *getInput) (Job, error) {
 	limit := input.waitLimit()
 	if limit < 0 {
-		return nil, operate.Refuse(operate.Invalid, "wait is a duration such as 30s, and at most 5m: ask again to wait longer")
+		return Job{}, operate.Refuse(operate.Invalid, "wait is a duration such as 30s, and at most 5m: ask again to wait longer")
 	}
-	records, _, err := a.locate(ctx, input.JobPath)
+	records, err := a.Service.Locate(ctx, input.Queue, input.ID)
 	if err != nil {
-		return nil, err
+		return Job{}, err
 	}
 	if table := records.AdoptedTable(); table != "" && limit > 0 {
-		return nil, operate.Refuse(operate.Conflict, "wait does not apply to an adopted table: read the row in %s", table)
+		return Job{}, operate.Refuse(operate.Conflict, "wait does not apply to an adopted table: read the row in %s", table)
 	}
 	job, err := operate.Job(ctx, records, input.ID)
 	if err == nil && limit > 0 && !job.State.Finished() {
@@ -178,5 +158,5 @@ func (a *api) getJob(ctx context.Context, input *getInput) (*reply[Job], error) 
 			job, err = operate.Job(ctx, records, job.ID)
 		}
 	}
-	return &reply[Job]{shown(ctx, job)}, err
+	return shown(ctx, job), err
 }

@@ -11,50 +11,58 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-func (c *console) order(r *http.Request) (outcome, error) {
-	name, action := r.PathValue("name"), queue.Action(r.PathValue("order"))
-	if !slices.Contains([]queue.Action{queue.ActionPause, queue.ActionResume, queue.ActionWake, queue.ActionStart, queue.ActionAck}, action) {
-		return outcome{}, operate.Refuse(operate.Missing, "there is no such order")
+var orders = []queue.Action{queue.ActionPause, queue.ActionResume, queue.ActionWake, queue.ActionStart, queue.ActionAck}
+
+func (c *console) order(r *http.Request) (string, error) {
+	did := r.PathValue("order")
+	order := queue.Control{
+		Action: queue.Action(did), By: cmp.Or(field(r.PostForm, "by"), "the console"), Incident: field(r.PostForm, "incident"),
 	}
-	order := queue.Control{Action: action, By: cmp.Or(field(r.PostForm, "by"), "the console"), Incident: field(r.PostForm, "incident")}
-	status, err := c.Service.Order(r.Context(), name, order)
-	result := outcome{page: cmp.Or(ownPage(r.PostForm.Get("back")), queueLink(name)), did: string(action)}
-	if status.State == queue.NoWorker && action != queue.ActionAck {
-		result.did = "deferred"
+	if !slices.Contains(orders, order.Action) {
+		return "", operate.Refuse(operate.Missing, "there is no such order")
 	}
-	return result, err
+	status, err := c.Service.Order(r.Context(), r.PathValue("name"), order)
+	if status.State == queue.NoWorker && order.Action != queue.ActionAck {
+		did = "deferred"
+	}
+	return backToQueue(r, did), err
+}
+
+// backToQueue leads to the page that the form names, or else to its queue's.
+func backToQueue(r *http.Request, did string) string {
+	return withNotice(cmp.Or(ownPage(r.PostForm.Get("back")), queueLink(r.PathValue("name"))), did, 0)
 }
 
 func limitScope(r *http.Request) jobs.Limit {
 	return jobs.Limit{Queue: r.PathValue("name"), Kind: field(r.PostForm, "kind"), PerGroup: r.PostForm.Has("per_group")}
 }
 
-func (c *console) setLimit(r *http.Request) (result outcome, err error) {
+func (c *console) setLimit(r *http.Request) (_ string, err error) {
 	limit := limitScope(r)
 	limit.Ordered = r.PostForm.Has("ordered")
 	if typed := field(r.PostForm, "concurrency"); typed != "" {
-		if limit.Concurrency, err = strconv.Atoi(typed); err != nil || limit.Concurrency < 1 || limit.Concurrency > jobs.MaxLimit {
-			return result, operate.Refuse(operate.Invalid, "the number of jobs at once must be 1 to %d; to run none, pause the queue", jobs.MaxLimit)
+		limit.Concurrency, err = strconv.Atoi(typed)
+		if err != nil || limit.Concurrency < 1 || limit.Concurrency > jobs.MaxLimit {
+			return "", operate.Refuse(operate.Invalid,
+				"the number of jobs at once must be 1 to %d; to run none, pause the queue", jobs.MaxLimit)
 		}
 	}
 	if typed := field(r.PostForm, "rate"); typed != "" {
 		if limit.Rate, err = jobs.ParseRate(typed); err != nil {
-			return result, operate.Refuse(operate.Invalid, "%s", err)
+			return "", operate.Refuse(operate.Invalid, "%s", err)
 		}
 	}
-	return outcome{page: queueLink(limit.Queue), did: "limited"}, c.Service.SetLimit(r.Context(), limit)
+	return backToQueue(r, "limited"), c.Service.SetLimit(r.Context(), limit)
 }
 
-func (c *console) removeLimit(r *http.Request) (outcome, error) {
-	limit := limitScope(r)
-	return outcome{page: queueLink(limit.Queue), did: "unlimited"}, c.Service.RemoveLimit(r.Context(), limit)
+func (c *console) removeLimit(r *http.Request) (string, error) {
+	return backToQueue(r, "unlimited"), c.Service.RemoveLimit(r.Context(), limitScope(r))
 }
 
-func (c *console) runSchedule(r *http.Request) (outcome, error) {
-	name := r.PathValue("name")
-	added, err := c.Service.RunSchedule(r.Context(), name, r.PathValue("schedule"))
+func (c *console) runSchedule(r *http.Request) (string, error) {
+	added, err := c.Service.RunSchedule(r.Context(), r.PathValue("name"), r.PathValue("schedule"))
 	if added == 0 {
-		return outcome{page: queueLink(name), did: "merged"}, err
+		return backToQueue(r, "merged"), err
 	}
-	return outcome{page: queueLink(name), did: "ran"}, err
+	return backToQueue(r, "ran"), err
 }

@@ -2,9 +2,12 @@ package console
 
 import (
 	"context"
-	"maps"
+	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 )
 
 // An answer is reused for a multiple of the time that it took, so a query costs the database little however many
@@ -19,74 +22,41 @@ const timerHeader = "Canaryq-Refresh"
 
 type timerKey struct{}
 
-// A cache shares answers between browsers. They are redacted after it, not before.
+// A cache shares answers between browsers.
 type cache struct {
-	mu      sync.Mutex
-	entries map[string]*entry
+	loads   singleflight.Group
+	answers sync.Map     // Each is there for as long as a timer may have it.
+	changes atomic.Int64 // Part of every key.
 }
 
-type entry struct {
-	ready chan struct{}
-	value any
-	err   error
-
-	// The cache's mutex guards these. They are zero while it loads.
-	loadedAt time.Time
-	took     time.Duration
-}
-
-func (e *entry) expired(forTimer bool) bool {
-	keep := personFactor * e.took
-	if forTimer {
-		keep = max(timerFactor*e.took, time.Second)
-	}
-	return !e.loadedAt.IsZero() && (e.err != nil || time.Since(e.loadedAt) > min(keep, maxCacheAge))
+type answer[T any] struct {
+	value      T
+	freshUntil time.Time // For a person.
 }
 
 // clear makes the page after a change show it.
-func (c *cache) clear() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.entries = nil
-}
+func (c *cache) clear() { c.changes.Add(1) }
 
 // cached returns the answer under key, loading it once for all who ask. The answer must not be changed.
-func cached[T any](ctx context.Context, c *cache, key string, load func(context.Context) (T, error)) (value T, err error) {
-	c.mu.Lock()
-	e := c.entries[key]
-	mine := e == nil || e.expired(ctx.Value(timerKey{}) != nil)
-	if mine {
-		if c.entries == nil {
-			c.entries = map[string]*entry{}
+func cached[T any](ctx context.Context, c *cache, key string, load func(context.Context) (T, error)) (T, error) {
+	key = fmt.Sprint(c.changes.Load(), " ", key)
+	value, err, _ := c.loads.Do(key, func() (any, error) {
+		began := time.Now()
+		found, _ := c.answers.Load(key)
+		if kept, ok := found.(*answer[T]); ok && (ctx.Value(timerKey{}) != nil || began.Before(kept.freshUntil)) {
+			return kept.value, nil
 		}
-		maps.DeleteFunc(c.entries, func(_ string, e *entry) bool { return e.expired(true) })
-		e = &entry{ready: make(chan struct{})}
-		c.entries[key] = e
-	}
-	c.mu.Unlock()
-	if mine {
 		// Others may be waiting for it, so it outlasts this browser's patience.
 		loading, cancel := context.WithTimeout(context.WithoutCancel(ctx), pageLimit)
 		defer cancel()
-		c.fill(e, func() (any, error) { return load(loading) })
-	}
-	select {
-	case <-e.ready:
-		value, _ = e.value.(T)
-		return value, e.err
-	case <-ctx.Done():
-		return value, ctx.Err()
-	}
-}
-
-func (c *cache) fill(e *entry, load func() (any, error)) {
-	began := time.Now()
-	defer func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		e.loadedAt = time.Now()
-		e.took = time.Since(began)
-		close(e.ready)
-	}()
-	e.value, e.err = load()
+		value, err := load(loading)
+		if err == nil {
+			took := time.Since(began)
+			kept := &answer[T]{value, time.Now().Add(personFactor * took)}
+			c.answers.Store(key, kept)
+			time.AfterFunc(min(max(timerFactor*took, time.Second), maxCacheAge), func() { c.answers.CompareAndDelete(key, kept) })
+		}
+		return value, err
+	})
+	return value.(T), err
 }

@@ -103,7 +103,6 @@ func newSpark(steps []queues.Total) spark {
 type chart struct {
 	Title, Headline, Top string
 	Tone                 tone
-	Period               period
 	Width                int
 	Path                 string
 	Tips                 []tip
@@ -120,11 +119,11 @@ func newCharts(p period, steps []queues.Total) []chart {
 	amount := func(v float64) string { return number(int(v)) + " " + p.Per }
 	seconds := func(v float64) string { return span(time.Duration(v * float64(time.Second)).Round(time.Millisecond)) }
 	return []chart{
-		newChart(chart{Title: "Finished", Tone: toneGood, Headline: number(all.Done), Period: p}, steps,
+		newChart(chart{Title: "Finished", Tone: toneGood, Headline: number(all.Done)}, steps,
 			func(t queues.Total) float64 { return float64(t.Done) }, roundUp, amount),
-		newChart(chart{Title: "Failed attempts", Tone: toneBad, Headline: number(all.Failed), Period: p}, steps,
+		newChart(chart{Title: "Failed attempts", Tone: toneBad, Headline: number(all.Failed)}, steps,
 			func(t queues.Total) float64 { return float64(t.Failed) }, roundUp, amount),
-		newChart(chart{Title: "Longest wait", Tone: toneWarn, Headline: span(all.Waited), Period: p}, steps,
+		newChart(chart{Title: "Longest wait", Tone: toneWarn, Headline: span(all.Waited)}, steps,
 			func(t queues.Total) float64 { return t.Waited.Seconds() }, roundUpSeconds, seconds),
 	}
 }

@@ -54,14 +54,14 @@ func Mount(mux *http.ServeMux, options Options) {
 	routes.HandleFunc("POST /login", c.signIn)
 	routes.HandleFunc("POST /logout", c.signOut)
 
-	routes.Handle("GET /{$}", c.page(access.Look, c.queuesPage))
-	routes.Handle("GET /queues/{name}", c.page(access.Look, c.queuePage))
-	routes.Handle("GET /queues/{name}/incidents/{key}", c.page(access.Look, c.incidentPage))
-	routes.Handle("GET /jobs", c.page(access.Look, c.jobsPage))
-	routes.Handle("GET /jobs/{id}", c.page(access.Look, c.jobPage))
+	routes.Handle("GET /{$}", c.shared(c.queuesPage))
+	routes.Handle("GET /queues/{name}", c.shared(c.queuePage))
+	routes.Handle("GET /queues/{name}/incidents/{key}", c.shared(c.incidentPage))
+	routes.Handle("GET /jobs", c.shared(c.jobsPage))
+	routes.Handle("GET /jobs/{id}", c.shared(c.jobPage))
 	routes.Handle("GET /jobs/{id}/{part}", c.guard(access.ReadPayloads, pageLimit, c.download))
 	routes.Handle("GET /find", c.guard(access.Look, pageLimit, c.find))
-	routes.Handle("GET /audit", c.page(access.Look, c.auditPage))
+	routes.Handle("GET /audit", c.shared(c.auditPage))
 	routes.Handle("GET /confirm", c.page(access.Change, c.confirmPage))
 
 	routes.Handle("POST /repair", c.action(c.repair))
@@ -123,16 +123,24 @@ func (c *console) page(right access.Right, build func(*http.Request) (page, erro
 	})
 }
 
+// shared is a page that is built once for all the browsers of a role.
+func (c *console) shared(build func(*http.Request) (page, error)) http.Handler {
+	return c.page(access.Look, func(r *http.Request) (page, error) {
+		key := "page " + string(access.From(r.Context())) + " " + self(r)
+		return cached(r.Context(), &c.cache, key, func(ctx context.Context) (page, error) { return build(r.WithContext(ctx)) })
+	})
+}
+
 // action makes a change, and sends the browser to the page that says how it went.
-func (c *console) action(change func(*http.Request) (outcome, error)) http.Handler {
+func (c *console) action(change func(*http.Request) (next string, err error)) http.Handler {
 	return c.guard(access.Change, changeLimit, func(w http.ResponseWriter, r *http.Request) error {
 		if err := r.ParseForm(); err != nil {
 			return operate.Refuse(operate.Malformed, "the form cannot be read: %s", err)
 		}
-		result, err := change(r)
+		next, err := change(r)
 		c.cache.clear()
 		if err == nil {
-			redirect(w, r, result.link())
+			redirect(w, r, next)
 		}
 		return err
 	})

@@ -25,47 +25,40 @@ const (
 // A filter is the jobs page's part of its address, as it was typed.
 type filter struct {
 	Queue, Tab, Kind, Group, Like string
-	Since, Until                  string
-	Depth                         int
+	Since, Until, Depth           string
 
 	// A later page begins before an id, or at an offset from the jobs that had finished by a time.
-	Before, From string
-	Offset       int
+	Before, From, Offset string
 }
 
-// parameters names the filter's texts and numbers as an address does.
-func (f *filter) parameters() (texts map[string]*string, numbers map[string]*int) {
+// parameters names the filter's parts as an address does.
+func (f *filter) parameters() map[string]*string {
 	return map[string]*string{
 		"queue": &f.Queue, "state": &f.Tab, "kind": &f.Kind, "group": &f.Group, "like": &f.Like,
-		"since": &f.Since, "until": &f.Until, "before": &f.Before, "from": &f.From,
-	}, map[string]*int{"offset": &f.Offset, "depth": &f.Depth}
+		"since": &f.Since, "until": &f.Until, "depth": &f.Depth, "before": &f.Before, "from": &f.From, "offset": &f.Offset,
+	}
 }
 
 func readFilter(values url.Values) (f filter) {
-	texts, numbers := f.parameters()
-	for name, into := range texts {
+	for name, into := range f.parameters() {
 		*into = field(values, name)
-	}
-	for name, into := range numbers {
-		n, _ := strconv.Atoi(field(values, name))
-		*into = min(max(n, 0), maxDepth)
 	}
 	f.Tab = strings.ToLower(f.Tab)
 	return f
 }
 
+// bounded reads a depth or an offset.
+func bounded(typed string) int {
+	n, _ := strconv.Atoi(typed)
+	return min(max(n, 0), maxDepth)
+}
+
 // Values has the filter's parts that are set.
 func (f filter) Values() url.Values {
 	values := url.Values{}
-	texts, numbers := f.parameters()
-	for name, value := range texts {
+	for name, value := range f.parameters() {
 		if *value != "" {
 			values.Set(name, *value)
-		}
-	}
-	for name, value := range numbers {
-		if *value > 0 {
-			values.Set(name, strconv.Itoa(*value))
 		}
 	}
 	return values
@@ -78,18 +71,19 @@ func (f filter) Link() string { return link("jobs", f.Values()) }
 func (f filter) Narrowed() bool { return f.Kind+f.Group+f.Like+f.Since+f.Until != "" }
 
 // Paged reports whether this is not the list's first page.
-func (f filter) Paged() bool { return f.Offset > 0 || f.Before != "" }
+func (f filter) Paged() bool { return bounded(f.Offset) > 0 || f.Before != "" }
 
 // First returns the filter of the first page.
 func (f filter) First() filter {
-	f.Offset, f.Before, f.From = 0, "", ""
+	f.Offset, f.Before, f.From = "", "", ""
 	return f
 }
 
 // WithTab returns the first page of another state.
 func (f filter) WithTab(tab string) filter {
 	f = f.First()
-	f.Tab, f.Depth, f.Like = tab, 0, ""
+	f.Tab = tab
+	f.Depth, f.Like = "", ""
 	return f
 }
 
@@ -109,16 +103,16 @@ func (f filter) WithFailure(failure admin.Failure) filter {
 
 // Deeper returns the same list, searched ten times as far.
 func (f filter) Deeper() filter {
-	f.Depth = min(f.SearchDepth()*10, maxDepth)
+	f.Depth = strconv.Itoa(min(f.SearchDepth()*10, maxDepth))
 	return f
 }
 
 // SearchDepth is how many jobs of each state the list looks through. Grouping errors costs more for each.
 func (f filter) SearchDepth() int {
 	if f.Tab == failuresTab {
-		return cmp.Or(f.Depth, defaultDepth/5)
+		return cmp.Or(bounded(f.Depth), defaultDepth/5)
 	}
-	return cmp.Or(f.Depth, defaultDepth)
+	return cmp.Or(bounded(f.Depth), defaultDepth)
 }
 
 // after returns the page that follows these jobs. Jobs that finish meanwhile do not push rows onto it.
@@ -131,12 +125,12 @@ func (f filter) after(shown []admin.Record) filter {
 	if f.From == "" && first != nil && shown[0].CreatedAt != nil { // An adopted table's rows are listed by id.
 		f.From = first.UTC().Format(time.RFC3339Nano)
 	}
-	f.Offset += len(shown)
+	f.Offset = strconv.Itoa(bounded(f.Offset) + len(shown))
 	return f
 }
 
 func (f filter) search(now time.Time) (s admin.Search, err error) {
-	s = admin.Search{Offset: f.Offset, Depth: f.SearchDepth()}
+	s = admin.Search{Offset: bounded(f.Offset), Depth: f.SearchDepth()}
 	s.Filter = admin.Filter{Kind: f.Kind, Group: f.Group, Like: f.Like, Before: f.Before, Limit: pageSize}
 	if f.Tab != failuresTab {
 		s.State = jobs.State(f.Tab)

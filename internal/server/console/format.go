@@ -20,7 +20,7 @@ var functions = template.FuncMap{
 	"plain": text.Printable, "lines": lines, "firstLine": firstLine, "lastError": operate.LastError,
 	"prose": prose, "advice": newAdvice, "capital": text.Capital, "words": words, "number": number, "count": count, "plural": plural,
 	"span": span, "relative": relative, "utc": utc,
-	"queueLink": queueLink, "jobLink": jobLink, "incidentLink": incidentLink, "stateLink": stateLink,
+	"queueLink": queueLink, "jobLink": jobLink, "incidentLink": incidentLink, "stateLink": stateLink, "listLink": listLink,
 }
 
 func lines(s string) string {
@@ -37,10 +37,12 @@ func words(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", "
 
 func number(n int) string { return humanize.Comma(int64(n)) }
 
-// count words a number that stops at the count limit.
-func count(n int) string {
-	if n >= queue.CountLimit {
-		return number(queue.CountLimit) + "+"
+func count(n int) string { return countTo(queue.CountLimit, n) }
+
+// countTo words a number that stops at a limit.
+func countTo(limit, n int) string {
+	if n >= limit {
+		return number(limit) + "+"
 	}
 	return number(n)
 }

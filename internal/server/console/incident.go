@@ -1,7 +1,6 @@
 package console
 
 import (
-	"context"
 	"net/http"
 	"slices"
 	"strconv"
@@ -39,19 +38,16 @@ type tierStep struct {
 }
 
 func (c *console) incidentPage(r *http.Request) (page, error) {
-	name, key := r.PathValue("name"), r.PathValue("key")
-	view, err := cached(r.Context(), &c.cache, "incident "+incidentLink(name, key), func(ctx context.Context) (incidentView, error) {
-		incident, err := c.Service.Incident(ctx, name, key)
-		if err != nil {
-			return incidentView{}, err
-		}
-		verdicts, _ := queues.Verdicts(ctx, c.Service.DB, name) // The database may be what the incident is about.
-		incident.Queue = name
-		view := newIncidentView(incident, verdicts, time.Now())
-		view.Workflow = c.workflowLink(queue.IncidentID(name, key))
-		return view, nil
-	})
-	return page{Template: "incident", Title: "Incident in " + name, Section: "queues", Queue: name, View: view}, err
+	name := r.PathValue("name")
+	incident, err := c.Service.Incident(r.Context(), name, r.PathValue("key"))
+	if err != nil {
+		return page{}, err
+	}
+	verdicts, _ := queues.Verdicts(r.Context(), c.Service.DB, name) // The database may be what the incident is about.
+	incident.Queue = name
+	view := newIncidentView(incident, verdicts, time.Now())
+	view.Workflow = c.workflowLink(queue.IncidentID(name, r.PathValue("key")))
+	return page{Template: "incident", Title: "Incident in " + name, Section: "queues", Queue: name, View: view}, nil
 }
 
 func newIncidentView(incident record.Entry, verdicts []queue.Verdict, now time.Time) incidentView {

@@ -72,29 +72,19 @@ func (v jobView) Download(part string) string {
 	return link("jobs/"+url.PathEscape(v.Job.ID)+"/"+part, url.Values{"queue": {v.Job.Queue}})
 }
 
-// Siblings is the list of the jobs of this one's kind or group.
-func (v jobView) Siblings(kind, group string) string {
-	return filter{Queue: v.Job.Queue, Kind: kind, Group: group}.Link()
-}
-
-func (c *console) jobOf(r *http.Request) (name, id string) {
-	return cmp.Or(field(r.URL.Query(), "queue"), c.Service.Queue), r.PathValue("id")
-}
-
 func (c *console) jobPage(r *http.Request) (page, error) {
-	name, id := c.jobOf(r)
-	role := access.From(r.Context())
-	view, err := cached(r.Context(), &c.cache, string(role)+" "+jobLink(name, id), func(ctx context.Context) (jobView, error) {
-		return c.loadJob(ctx, role, name, id)
-	})
+	id := r.PathValue("id")
+	view, err := c.loadJob(r.Context(), r.URL.Query().Get("queue"), id)
 	return page{Template: "job", Title: "Job " + id, Section: "jobs", Queue: view.Job.Queue, View: view}, err
 }
 
-func (c *console) loadJob(ctx context.Context, role access.Role, name, id string) (view jobView, err error) {
-	records, name, err := operate.Locate(ctx, c.Service.DB, name, id)
+func (c *console) loadJob(ctx context.Context, typedQueue, id string) (view jobView, err error) {
+	records, err := c.Service.Locate(ctx, typedQueue, id)
 	if err != nil {
 		return view, err
 	}
+	name := records.Queue()
+	role := access.From(ctx)
 	view.Adopted = records.AdoptedTable()
 	// The errors have their own place on the page.
 	if view.Why, err = explain.Why(ctx, c.Service.DB, explain.Question{Queue: name, ID: id, WithoutErrors: true}); err != nil {
@@ -165,8 +155,8 @@ func attempts(job admin.Record) (all []attemptView) {
 }
 
 func (c *console) download(w http.ResponseWriter, r *http.Request) error {
-	name, id := c.jobOf(r)
-	records, _, err := operate.Locate(r.Context(), c.Service.DB, name, id)
+	id := r.PathValue("id")
+	records, err := c.Service.Locate(r.Context(), r.URL.Query().Get("queue"), id)
 	if err != nil {
 		return err
 	}

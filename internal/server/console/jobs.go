@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -73,22 +72,17 @@ func (c *console) jobsPage(r *http.Request) (page, error) {
 			f.Queue = names[0]
 		}
 	}
-	view, err := cached(ctx, &c.cache, f.Link(), func(ctx context.Context) (jobsView, error) { return c.loadJobs(ctx, f) })
+	view, err := c.loadJobs(ctx, f)
 	view.Queues = xslices.AppendUnique(slices.Clone(names), f.Queue)
-	view.redact(access.From(ctx))
-	return page{
-		Template: "jobs", Title: "Jobs in " + f.Queue, Section: "jobs", Queue: f.Queue, NoRefresh: f.Depth > defaultDepth, View: view,
-	}, err
-}
-
-func (v *jobsView) redact(role access.Role) {
-	v.Jobs = xslices.Map(v.Jobs, role.Redact)
-	v.Failures = slices.Clone(v.Failures)
-	for i := range v.Failures {
+	role := access.From(ctx)
+	view.Jobs = xslices.Map(view.Jobs, role.Redact)
+	for i := range view.Failures {
 		if !role.May(access.ReadPayloads) {
-			v.Failures[i].Error = ""
+			view.Failures[i].Error = ""
 		}
 	}
+	deep := f.SearchDepth() > defaultDepth
+	return page{Template: "jobs", Title: "Jobs in " + f.Queue, Section: "jobs", Queue: f.Queue, NoRefresh: deep, View: view}, err
 }
 
 func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
@@ -158,7 +152,7 @@ func tabs(counts map[jobs.State]int, adopted, counted bool) []tab {
 // find goes to the job with the id that was typed.
 func (c *console) find(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
-	name := cmp.Or(field(query, "queue"), c.Service.Queue)
+	name := c.Service.QueueOr(query.Get("queue"))
 	id := strings.TrimPrefix(field(query, "id"), "#")
 	if id == "" {
 		redirect(w, r, stateLink(name, ""))

@@ -46,6 +46,10 @@ func stateLink(name, state string) string {
 	return filter{Queue: name, Tab: state}.Link()
 }
 
+func listLink(name, kind, group string) string {
+	return filter{Queue: name, Kind: kind, Group: group}.Link()
+}
+
 // ownPage returns an address that a form sent, if it stays within the console, and otherwise the first page's.
 func ownPage(address string) string {
 	parsed, err := url.Parse(address)

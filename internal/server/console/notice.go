@@ -6,19 +6,13 @@ import (
 	"strings"
 )
 
-// An outcome is what an action did, and the page to show next. The address
+// withNotice is the address of a page that says what an action did. It
 // carries only a word and a number, so a link cannot put its own text on a page.
-type outcome struct {
-	page string
-	did  string
-	n    int
-}
-
-func (o outcome) link() string {
-	to, query, _ := strings.Cut(o.page, "?")
+func withNotice(page, did string, n int) string {
+	to, query, _ := strings.Cut(page, "?")
 	values, _ := url.ParseQuery(query)
-	values.Set("did", o.did)
-	values.Set("n", strconv.Itoa(o.n))
+	values.Set("did", did)
+	values.Set("n", strconv.Itoa(n))
 	return link(to, values)
 }
 

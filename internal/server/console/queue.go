@@ -1,7 +1,6 @@
 package console
 
 import (
-	"context"
 	"net/http"
 	"net/url"
 	"time"
@@ -28,31 +27,17 @@ type queueView struct {
 	LiveWorkers []queues.Worker
 	Schedules   []queues.Schedule
 	Limits      []jobs.Limit
-	Groups      groupsView
+	Groups      []own.Group
+	AllGroups   bool // Every group was compared.
 	Incidents   []alert.Incident
 	Workflow    workflowLink
 }
 
-type groupsView struct {
-	Groups   []own.Group
-	Complete bool
-}
+// GroupSize is the length of a group's bar.
+func (queueView) GroupSize(g own.Group) int { return g.Waiting + g.Running }
 
-// Size is the length of a group's bar.
-func (groupsView) Size(g own.Group) int { return g.Waiting + g.Running }
-
-// Link is the list of a group's jobs.
-func (groupsView) Link(name string, g own.Group) string {
-	return filter{Queue: name, Group: g.Name}.Link()
-}
-
-// Waiting words a count that stops at its limit.
-func (groupsView) Waiting(g own.Group) string {
-	if g.Waiting >= own.GroupCountLimit {
-		return number(g.Waiting) + "+"
-	}
-	return number(g.Waiting)
-}
+// GroupWaiting words a count that stops at its limit.
+func (queueView) GroupWaiting(g own.Group) string { return countTo(own.GroupCountLimit, g.Waiting) }
 
 // A workflowLink has no URL unless the address of Temporal's web UI is known.
 type workflowLink struct{ ID, URL string }
@@ -65,26 +50,20 @@ func (c *console) workflowLink(id string) workflowLink {
 }
 
 func (c *console) queuePage(r *http.Request) (page, error) {
+	ctx := r.Context()
+	db := c.Service.DB
 	name := r.PathValue("name")
 	p := lastHour
 	if field(r.URL.Query(), "over") == lastDay.Name {
 		p = lastDay
 	}
-	view, err := cached(r.Context(), &c.cache, "queue "+p.Name+" "+name, func(ctx context.Context) (queueView, error) {
-		return c.loadQueue(ctx, name, p)
-	})
-	return page{Template: "queue", Title: name, Section: "queues", Queue: name, View: view}, err
-}
-
-func (c *console) loadQueue(ctx context.Context, name string, p period) (queueView, error) {
-	db := c.Service.DB
 	view := queueView{Period: p, Workflow: c.workflowLink(queue.OrchestratorID(name))}
 	err := c.Service.CheckQueue(ctx, name)
 	if err == nil {
 		view.Settings, err = queues.Read(ctx, db, name)
 	}
 	if err != nil {
-		return view, err
+		return page{}, err
 	}
 	var parts errgroup.Group
 	parts.SetLimit(2)
@@ -95,9 +74,13 @@ func (c *console) loadQueue(ctx context.Context, name string, p period) (queueVi
 		}
 		return err
 	})
-	parts.Go(func() (err error) {
-		if view.Settings.Mapping == nil {
-			view.Groups, err = c.groups(ctx, name)
+	parts.Go(func() error {
+		if view.Settings.Mapping != nil {
+			return nil
+		}
+		table, err := admin.ForQueue(ctx, db, name)
+		if err == nil {
+			view.Groups, view.AllGroups, err = own.New(table, name).LargestGroups(ctx, groupsShown)
 		}
 		return err
 	})
@@ -116,15 +99,5 @@ func (c *console) loadQueue(ctx context.Context, name string, p period) (queueVi
 	parts.Go(func() (err error) { view.Limits, err = queues.Limits(ctx, db, name); return err })
 	parts.Go(func() (err error) { view.Incidents, err = c.Service.LatestIncidents(ctx, name); return err })
 	err = parts.Wait()
-	return view, err
-}
-
-func (c *console) groups(ctx context.Context, name string) (groupsView, error) {
-	return cached(ctx, &c.cache, "groups "+name, func(ctx context.Context) (view groupsView, err error) {
-		table, err := admin.ForQueue(ctx, c.Service.DB, name)
-		if err == nil {
-			view.Groups, view.Complete, err = own.New(table, name).LargestGroups(ctx, groupsShown)
-		}
-		return view, err
-	})
+	return page{Template: "queue", Title: name, Section: "queues", Queue: name, View: view}, err
 }

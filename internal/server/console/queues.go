@@ -22,6 +22,7 @@ type queueSummary struct {
 	explain.Overview
 	Incident string // The key of its open incident, if any.
 	Waited   time.Duration
+	Spark    spark // Only in the list.
 }
 
 func (c *console) summarize(ctx context.Context, overview explain.Overview) (queueSummary, error) {
@@ -61,25 +62,14 @@ func (s queueSummary) Proven() bool {
 // Adopted reports whether the jobs are in a table of the user's.
 func (s queueSummary) Adopted() bool { return s.Table != "" && s.Table != own.Relation.String() }
 
-// DeadKnown reports whether the dead jobs were counted.
-func (s queueSummary) DeadKnown() bool { return s.Dead != nil }
-
-// DeadJobs is their number.
-func (s queueSummary) DeadJobs() int { return *cmp.Or(s.Dead, new(0)) }
-
 // byTrouble puts the worst first, and healthy queues by name, so that rows do not swap as queues work and rest.
 func byTrouble(a, b queueSummary) int {
 	rank := func(s queueSummary) int { return slices.Index([]tone{toneHeld, toneWarn, toneBad}, s.Tone()) }
 	return cmp.Or(rank(b)-rank(a), cmp.Compare(a.Queue, b.Queue))
 }
 
-type queueRow struct {
-	queueSummary
-	Spark spark
-}
-
 type queuesView struct {
-	Rows     []queueRow
+	Rows     []queueSummary
 	Troubled int
 	Hour     queues.Total
 	Warnings []string
@@ -87,33 +77,26 @@ type queuesView struct {
 }
 
 func (c *console) queuesPage(r *http.Request) (page, error) {
-	view, err := cached(r.Context(), &c.cache, "queues", c.loadQueues)
-	title := "Queues"
-	if view.Troubled > 0 { // A tab in the background says so too.
-		title = "(" + strconv.Itoa(view.Troubled) + ") Queues"
-	}
-	return page{Template: "queues", Title: title, Section: "queues", View: view}, err
-}
-
-func (c *console) loadQueues(ctx context.Context) (queuesView, error) {
+	ctx := r.Context()
 	view := queuesView{Default: c.Service.Queue}
 	overviews, err := explain.Queues(ctx, c.Service.DB)
 	if err != nil {
-		return view, err
+		return page{}, err
 	}
 	names := xslices.Map(overviews, func(o explain.Overview) string { return o.Queue })
 	toAudit := []string{""} // The queue with no name stands for all of canaryq.jobs.
 	from := sparkHour.from(time.Now())
 	totals, err := queues.Totals(ctx, c.Service.DB, names, from, sparkHour.Step)
 	if err != nil {
-		return view, err
+		return page{}, err
 	}
 	for _, overview := range overviews {
 		s, err := c.summarize(ctx, overview)
 		if err != nil {
-			return view, err
+			return page{}, err
 		}
-		view.Rows = append(view.Rows, queueRow{s, newSpark(sparkHour.series(s.Queue, from, totals))})
+		s.Spark = newSpark(sparkHour.series(s.Queue, from, totals))
+		view.Rows = append(view.Rows, s)
 		if !s.State.Healthy() {
 			view.Troubled++
 		}
@@ -121,23 +104,24 @@ func (c *console) loadQueues(ctx context.Context) (queuesView, error) {
 			toAudit = append(toAudit, s.Queue)
 		}
 	}
-	slices.SortFunc(view.Rows, func(a, b queueRow) int { return byTrouble(a.queueSummary, b.queueSummary) })
+	slices.SortFunc(view.Rows, byTrouble)
 	for _, name := range toAudit {
 		if warning := c.visibilityWarning(ctx, name); warning != "" {
 			view.Warnings = xslices.AppendUnique(view.Warnings, warning)
 		}
 	}
 	view.Hour = sum(totals)
-	return view, nil
+	title := "Queues"
+	if view.Troubled > 0 { // A tab in the background says so too.
+		title = "(" + strconv.Itoa(view.Troubled) + ") Queues"
+	}
+	return page{Template: "queues", Title: title, Section: "queues", View: view}, nil
 }
 
 // visibilityWarning says why the console's own role may not see every job of a queue, or is empty.
 func (c *console) visibilityWarning(ctx context.Context, name string) string {
-	visibility, err := cached(ctx, &c.cache, "visibility "+name, func(ctx context.Context) (operate.Visibility, error) {
-		return operate.VisibilityOf(ctx, c.Service.DB, name), nil
+	warning, _ := cached(ctx, &c.cache, "visibility "+name, func(ctx context.Context) (string, error) {
+		return operate.VisibilityOf(ctx, c.Service.DB, name).Warning, nil
 	})
-	if err != nil {
-		return "The check did not finish."
-	}
-	return visibility.Warning
+	return warning
 }

@@ -25,35 +25,34 @@ type repairRequest struct {
 	IDs    []string
 	All    bool
 	Back   string
+
+	records admin.Records
+	picked  admin.Filter
 }
 
-func readRepair(values url.Values) (repairRequest, error) {
+func (c *console) readRepair(ctx context.Context, values url.Values) (r repairRequest, err error) {
 	// One button sends both the verb and whether it is for all.
 	verb := cmp.Or(field(values, "all"), field(values, "do"))
-	repair, known := xslices.Find([]operate.Repair{operate.Retry, operate.Cancel}, func(r operate.Repair) bool { return r.Verb == verb })
-	request := repairRequest{Repair: repair, All: values.Has("all"), Filter: readFilter(values)}
-	if !known || request.Filter.Queue == "" {
-		return request, operate.Refuse(operate.Invalid, "say whether to retry or to cancel, and in which queue")
+	repair, known := xslices.Find(repairsFor("", false), func(r operate.Repair) bool { return r.Verb == verb })
+	r = repairRequest{Repair: repair, All: values.Has("all"), Filter: readFilter(values).First()}
+	if !known || r.Filter.Queue == "" {
+		return r, operate.Refuse(operate.Invalid, "say whether to retry or to cancel, and in which queue")
 	}
-	request.Back = cmp.Or(ownPage(values.Get("back")), request.Filter.First().Link())
-	if !request.All {
-		request.IDs = slices.Compact(slices.Sorted(slices.Values(values["id"])))
-		request.Filter = filter{Queue: request.Filter.Queue}
-	}
-	return request, nil
-}
-
-// selection returns the records of the request's queue, and the filter for its jobs among them.
-func (c *console) selection(ctx context.Context, r repairRequest) (records admin.Records, selected admin.Filter, err error) {
-	if !r.All && len(r.IDs) == 0 { // An empty filter would pick every job.
-		return records, selected, operate.Refuse(operate.Invalid, "no job is selected: tick some first")
+	r.Back = cmp.Or(ownPage(values.Get("back")), r.Filter.Link())
+	if !r.All {
+		r.IDs = slices.Compact(slices.Sorted(slices.Values(values["id"])))
+		r.Filter = filter{Queue: r.Filter.Queue}
+		if len(r.IDs) == 0 { // An empty filter would pick every job.
+			return r, operate.Refuse(operate.Invalid, "no job is selected: tick some first")
+		}
 	}
 	search, err := r.Filter.search(time.Now())
-	search.IDs = r.IDs
 	if err == nil {
-		records, err = admin.OpenRecords(ctx, c.Service.DB, r.Filter.Queue)
+		r.records, err = admin.OpenRecords(ctx, c.Service.DB, r.Filter.Queue)
 	}
-	return records, search.Filter, err
+	r.picked = search.Filter
+	r.picked.IDs = r.IDs
+	return r, err
 }
 
 type confirmView struct {
@@ -69,23 +68,19 @@ type confirmView struct {
 
 func (c *console) confirmPage(r *http.Request) (page, error) {
 	ctx := r.Context()
-	request, err := readRepair(r.URL.Query())
+	request, err := c.readRepair(ctx, r.URL.Query())
 	if err != nil {
 		return page{}, err
 	}
-	request.Filter = request.Filter.First()
-	records, selected, err := c.selection(ctx, request)
-	if err != nil {
-		return page{}, err
-	}
+	selected := request.picked
 	view := confirmView{
 		repairRequest: request, Warning: c.visibilityWarning(ctx, request.Filter.Queue),
-		States: request.Repair.States(records.AdoptedTable() != ""),
+		States: request.Repair.States(request.records.AdoptedTable() != ""),
 	}
 	pinned := request.Filter
 	if request.All {
 		// The change is held to the moment of the count, so it takes in no job that arrives or fails later.
-		now, err := records.Now(ctx)
+		now, err := request.records.Now(ctx)
 		if err != nil {
 			return page{}, err
 		}
@@ -98,7 +93,7 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 		}
 	}
 	selected.Limit = maxCounted
-	view.Count, err = records.Count(ctx, selected, view.States...)
+	view.Count, err = request.records.Count(ctx, selected, view.States...)
 	view.AtLeast = view.Count == maxCounted
 	view.Skipped = max(len(request.IDs)-view.Count, 0)
 	if selected.State != "" {
@@ -113,16 +108,11 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 	}, err
 }
 
-func (c *console) repair(r *http.Request) (result outcome, err error) {
-	request, err := readRepair(r.PostForm)
+func (c *console) repair(r *http.Request) (string, error) {
+	request, err := c.readRepair(r.Context(), r.PostForm)
 	if err != nil {
-		return result, err
+		return "", err
 	}
-	records, selected, err := c.selection(r.Context(), request)
-	if err != nil {
-		return result, err
-	}
-	result = outcome{page: request.Back, did: request.Repair.Done}
-	result.n, err = c.Service.Repair(r.Context(), request.Repair, records, request.Filter.Queue, selected)
-	return result, err
+	changed, err := c.Service.Repair(r.Context(), request.Repair, request.records, request.picked)
+	return withNotice(request.Back, request.Repair.Done, changed), err
 }
