@@ -10,6 +10,7 @@ import (
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
 )
 
 func (a *attempt) Output() *jobctx.Output { return &a.output }
@@ -17,6 +18,7 @@ func (a *attempt) Output() *jobctx.Output { return &a.output }
 func (a *attempt) SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage) error {
 	// A handler that is told to stop may save its place first.
 	saved, err := a.table.SaveCheckpoint(context.WithoutCancel(ctx), a.Claimed, checkpoint)
+	a.cutOff.Store(err != nil && store.Classify(err).Cause == queue.NoConnection)
 	switch {
 	case err != nil:
 		return fmt.Errorf("save the checkpoint: %w", err)

@@ -39,6 +39,9 @@ func (r *runner) count(a *attempt, ending Ending, now time.Time) {
 		r.tally.Done++
 	case ending.Outcome.Failed():
 		r.tally.Failed++
+		if a.cutOff.Load() { // That says nothing of the handler, and the checks report the database.
+			return
+		}
 	default:
 		return
 	}
