@@ -19,7 +19,7 @@ var (
 	// ErrNoIncident is returned by [Queue.Ack] when there is nothing to acknowledge.
 	ErrNoIncident = errors.New("the queue has no open incident")
 	// ErrIncidentEnded is returned by [Queue.AckIncident] for an incident that is not the open one.
-	ErrIncidentEnded = errors.New("that incident has ended, so nothing was acknowledged")
+	ErrIncidentEnded = errors.New("nothing was acknowledged, since that incident has ended or never was")
 	// ErrNotMoved is returned by [Queue.Accept] when there is nothing to accept.
 	ErrNotMoved = errors.New("no worker reports a changed database or table: move first, then accept")
 )
@@ -105,7 +105,7 @@ func (q *Queue) AckIncident(ctx context.Context, key, by string) (Status, error)
 	case err != nil || status.Incident == nil:
 		return status, cmp.Or(err, ErrNoIncident)
 	case key != "" && key != status.Incident.Key:
-		return status, ErrIncidentEnded
+		return status, fmt.Errorf("%w; the open one is %s", ErrIncidentEnded, status.Incident.Key)
 	case status.State == Stopped: // A terminated workflow has left it open.
 		id := queue.IncidentID(q.name, status.Incident.Key)
 		return status, q.temporal.SignalWorkflow(ctx, id, "", queue.SignalIncident, queue.IncidentControl{AckedBy: cmp.Or(by, "someone")})

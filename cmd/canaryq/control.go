@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -32,6 +33,7 @@ func orderCommand(action queue.Action, short string) *cobra.Command {
 	}
 	if action == queue.ActionAck {
 		command.Flags().StringVar(&order.Incident, "incident", "", "the incident's key; if it has ended, no other is acknowledged")
+		refuseEmpty(command.Flags(), "incident")
 	}
 	return printing(command, func(c *call) (output, error) {
 		name, err := oneQueue()
@@ -41,15 +43,26 @@ func orderCommand(action queue.Action, short string) *cobra.Command {
 		order.By = cmp.Or(strings.TrimSpace(order.By), currentUser())
 		order.Incident = strings.ToLower(strings.TrimSpace(order.Incident))
 		status, err := c.servers(name).Order(c.ctx, order)
-		words := "Queue " + name + " is " + string(status.State) + "."
-		switch {
-		case action == queue.ActionAck:
-			words += " Its incident is acknowledged, and stays open until the queue is healthy."
-		case status.State == queue.NoWorker:
-			words = "Queue " + name + " has no live worker; this holds when one starts."
-		}
-		return said(status, words), err
+		return said(status, confirmation(order, name, status)), err
 	})
+}
+
+// confirmation says what has come of an order. The state alone would not, in a queue that is in trouble.
+func confirmation(order queue.Control, name string, status queue.Status) string {
+	state := "Queue " + name + " is " + string(status.State) + "."
+	if status.State == queue.NoWorker {
+		state = "Queue " + name + " has no live worker."
+	}
+	switch {
+	case order.Action == queue.ActionAck && status.Incident != nil && cmp.Or(status.Incident.AckedBy, order.By) != order.By:
+		return state + " Its incident had been acknowledged by " + text.Printable(status.Incident.AckedBy) + "."
+	case order.Action == queue.ActionAck:
+		return state + " Its incident is acknowledged, and stays open until the queue is healthy."
+	case order.Action == queue.ActionStop, status.Healthy():
+		return state
+	default:
+		return state + " The order to " + string(order.Action) + " stands."
+	}
 }
 
 func currentUser() string {

@@ -112,7 +112,7 @@ func (r *Record) Observe(own queue.Verdict, peers []queue.Verdict, now time.Time
 	switch {
 	case !worst.Healthy():
 		r.Trouble(worst, now)
-	case own.State == queue.Paused:
+	case own.State == queue.Paused && trouble.Cause != queue.NoTemporal:
 		r.Recover(ResolutionPaused, now)
 	case trouble.State == queue.Failing:
 		r.Recover("The queue is healthy again: a job has succeeded, or none is left to try.", now)

@@ -105,3 +105,12 @@ func TestCopiesJoinAlikeInAnyOrderAndStaySmall(t *testing.T) {
 	assert.Equal(t, forward, backward)
 	assert.Len(t, forward.Latest().Events, 5, "three causes and two channels")
 }
+
+func TestTemporalsReturnIsARecoveryAlsoUnderAPause(t *testing.T) {
+	t.Parallel()
+	var r Record
+	r.Observe(queue.Verdict{State: queue.Unreachable, Cause: queue.NoTemporal}, nil, second(0))
+	r.Observe(queue.Verdict{State: queue.Paused}, nil, second(1))
+	r.Observe(queue.Verdict{State: queue.Paused}, nil, second(11))
+	assert.Equal(t, "The queue is healthy again.", r.Latest().Resolution())
+}

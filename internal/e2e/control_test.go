@@ -43,6 +43,7 @@ func TestPauseStopAndStart(t *testing.T) {
 	result := testenv.Run(t, s.env, "status", "--json")
 	assert.Equal(t, 1, result.Code)
 	assert.Contains(t, result.Stdout, `"state": "no_worker"`)
+	assert.Contains(t, result.Stdout, "It has died, or has yet to reconnect")
 }
 
 func TestThePlainTemporalCLIControlsAQueue(t *testing.T) {

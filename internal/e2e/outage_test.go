@@ -275,8 +275,11 @@ func TestOrdersAndIncidentsNeedOnlyPostgreSQL(t *testing.T) {
 	fired := s.awaitFiring(queue.Blind)
 	s.sql(`ALTER TABLE canaryq.jobs RENAME TO moved`)
 	s.awaitFiring(queue.Denied)
-	assert.Contains(t, testenv.Run(t, s.env, "ack", "--incident", "blind-earlier").Stderr, "has ended")
+	assert.Contains(t, testenv.Run(t, s.env, "ack", "--incident", "blind-earlier").Stderr, "the open one is "+fired.Incident)
+	assert.Equal(t, 2, testenv.Run(t, s.env, "ack", "--incident", " ").Code)
+	assert.Contains(t, s.cli("resume"), "The order to resume stands")
 	s.cli("ack", "--by", "Kim", "--incident", fired.Incident)
+	assert.Contains(t, s.cli("ack", "--by", "Lee"), "had been acknowledged by Kim")
 	assert.Contains(t, s.cli("stop"), "is stopped")
 	s.awaitOneResolvedIncident(fired.Incident)
 

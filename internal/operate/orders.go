@@ -77,7 +77,9 @@ func (q Queue) acknowledge(ctx context.Context, db *store.DB, order queue.Contro
 		switch {
 		case open != nil && (order.Incident == "" || order.Incident == open.Key):
 			open.Acknowledge(order.By, time.Now())
-		case open != nil || r.Find(order.Incident) != nil:
+		case open != nil:
+			refusal = fmt.Errorf("%w; the open one is %s", starter.ErrIncidentEnded, open.Key)
+		case r.Find(order.Incident) != nil:
 			refusal = starter.ErrIncidentEnded
 		default:
 			refusal = starter.ErrNoIncident

@@ -40,9 +40,11 @@ func (q Queue) Status(ctx context.Context) (queue.Status, error) {
 		return status, nil
 	case status.Source == queue.FromMemo:
 		return stored.status(), nil
-	default:
-		return stored.complete(status), nil
+	case status.State == queue.NoWorker && len(stored.verdicts) > 0:
+		status.Summary = "No worker answers through Temporal, though one was there in the last half minute. " +
+			"It has died, or has yet to reconnect after an outage."
 	}
+	return stored.complete(status), nil
 }
 
 func (q Queue) askWorkflow(ctx context.Context) (queue.Status, error) {
@@ -101,6 +103,7 @@ func (s storedQueue) complete(status queue.Status) queue.Status {
 		status.Verdict = queue.Stop(s.Stop.Cause, s.Stop.Since)
 	case s.Paused && status.Healthy():
 		status.State = queue.Paused
+		status.Since = s.Pause.Since
 	case !s.Paused && status.State == queue.Paused && status.Counts.Due+status.Counts.Running > 0:
 		status.State = queue.Working
 	case !s.Paused && status.State == queue.Paused:
