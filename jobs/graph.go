@@ -22,6 +22,8 @@ func (g *Graph) Add(request Request, after ...Step) Step {
 	return Step(len(g.requests) - 1)
 }
 
+const enqueueAllSQL = `SELECT to_json(canaryq.enqueue_all($1::jsonb)::text[])::text`
+
 var errForeignStep = errors.New("it is after a step that was not added to this graph before it")
 
 // Enqueue adds all of the jobs or none, and returns their ids. A bad request is
@@ -50,7 +52,7 @@ func (g *Graph) enqueue(ctx context.Context, db DB, most int) ([]string, error) 
 			if len(next.requests) == 0 {
 				return &RequestError{Index: len(ids), Err: errForeignStep}
 			}
-			added, err := queryJSON[[]string](ctx, tx, `SELECT to_json(canaryq.enqueue_all($1::jsonb)::text[])::text`, jsonArray(next.requests))
+			added, err := queryJSON[[]string](ctx, tx, enqueueAllSQL, jsonArray(next.requests))
 			if err != nil {
 				return err
 			}

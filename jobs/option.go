@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/duration"
-	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // An option is one field of a [Request].
@@ -129,7 +128,10 @@ func (o option) decode(encoded json.RawMessage) error {
 		if json.Unmarshal(encoded, &ids) != nil {
 			return fmt.Errorf(`%s must be an array of job ids, such as ["41", "42"]`, o.name)
 		}
-		*field = xslices.Map(ids, json.Number.String)
+		*field = nil
+		for _, id := range ids {
+			*field = append(*field, id.String())
+		}
 		return nil
 	case *int32:
 		var typed json.Number // Data frames write 3.0, and spreadsheets "3".

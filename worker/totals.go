@@ -17,12 +17,13 @@ const totalsEvery = 5 * time.Second
 func (p *process) keepTotals(ctx context.Context) {
 	stored := map[string]engine.Tally{}
 	write := func(ctx context.Context) error {
+		minute := time.Now().Truncate(time.Minute)
 		var totals []queues.Total
 		tallies := map[string]engine.Tally{}
 		for name, q := range p.served {
 			tallies[name] = q.Engine.Tally()
 			news := tallies[name].Since(stored[name])
-			total := queues.Total{Queue: name, From: time.Now().Truncate(time.Minute), Done: news.Done, Failed: news.Failed, Direct: news.Direct}
+			total := queues.Total{Queue: name, From: minute, Done: news.Done, Failed: news.Failed, Direct: news.Direct}
 			verdict := q.Monitor.Verdict()
 			if !verdict.OldestDue.IsZero() {
 				total.Waited = max(verdict.CheckedAt.Sub(verdict.OldestDue), 0)

@@ -98,7 +98,8 @@ func (q *fakeQueue) row(id int) (r row) {
 
 func (q *fakeQueue) held(lease store.Lease) (*row, store.LeaseStatus) {
 	id, _ := strconv.Atoi(lease.ID)
-	switch r := q.rows[id-1]; {
+	r := q.rows[id-1]
+	switch {
 	case r.state == cancelled:
 		return r, store.Cancelled
 	case r.state != running || r.token != lease.Token:
@@ -120,7 +121,8 @@ var errCut = &pgconn.PgError{Code: "08006"}
 // use runs a statement.
 func (c *connection) use(do func() error) (err error) {
 	c.edit(func() {
-		if err = errCut; !c.cut {
+		err = errCut
+		if !c.cut {
 			err = do()
 		}
 	})
@@ -130,11 +132,13 @@ func (c *connection) use(do func() error) (err error) {
 func (c *connection) Claim(_ context.Context, request store.ClaimRequest) (claimed []store.Claimed, err error) {
 	time.Sleep(c.claimTakes)
 	err = c.use(func() error {
-		if c.claims = append(c.claims, request.Limit); c.refuseClaim != nil && c.refuseClaim(request.Limit) != nil {
+		c.claims = append(c.claims, request.Limit)
+		if c.refuseClaim != nil && c.refuseClaim(request.Limit) != nil {
 			return c.refuseClaim(request.Limit)
 		}
 		request.Outlook.MayWait = true
-		if c.tokens++; c.room != nil {
+		c.tokens++
+		if c.room != nil {
 			request.Limit = c.room(request)
 		}
 		line := slices.DeleteFunc(slices.Clone(c.rows), func(r *row) bool {
@@ -152,7 +156,8 @@ func (c *connection) Claim(_ context.Context, request store.ClaimRequest) (claim
 }
 
 func withPayload(job store.Claimed, r *row, most int) store.Claimed {
-	if job.Job.Payload, job.Unloaded = nil, r.size > most; !job.Unloaded {
+	job.Job.Payload, job.Unloaded = nil, r.size > most
+	if !job.Unloaded {
 		job.Job.Payload = bytes.Repeat([]byte("1"), r.size)
 	}
 	return job
@@ -224,7 +229,8 @@ func (q *fakeQueue) write(o store.Outcome) store.WriteResult {
 		r.attempts--
 	}
 	if r.state == ready && o.Delay != store.InPlace {
-		if r.runAt = time.Now().Add(o.Delay); o.Delay > 0 {
+		r.runAt = time.Now().Add(o.Delay)
+		if o.Delay > 0 {
 			r.state = scheduled
 		}
 	}

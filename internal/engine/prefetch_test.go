@@ -106,7 +106,8 @@ func TestAHandlerThatAsksForARestGetsNoJobThatWasPrefetched(t *testing.T) {
 		q.writeTakes = roundTrip
 		began := time.Now()
 		w := q.connect().run(t, options(func(context.Context, jobs.Job) error {
-			if time.Sleep(time.Millisecond); time.Since(began) > roundTrip {
+			time.Sleep(time.Millisecond)
+			if time.Since(began) > roundTrip {
 				return jobs.Throttled(assert.AnError, time.Minute)
 			}
 			return nil

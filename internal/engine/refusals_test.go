@@ -104,7 +104,8 @@ func TestARateLimitKillsNoneOfItsVictims(t *testing.T) {
 		start(1, func(context.Context, jobs.Job) error {
 			mu.Lock()
 			defer mu.Unlock()
-			if taken[time.Now().Unix()]++; taken[time.Now().Unix()] > 10 {
+			taken[time.Now().Unix()]++
+			if taken[time.Now().Unix()] > 10 {
 				return errThrottled
 			}
 			return nil
