@@ -71,6 +71,13 @@ func TestADocumentIsIndentedAndBounded(t *testing.T) {
 	}
 }
 
+func TestAFiltersTimesMayBeInDays(t *testing.T) {
+	now := time.Now()
+	search, err := filter{Since: "2d", Until: "1D"}.search(now)
+	require.NoError(t, err)
+	assert.Equal(t, []time.Time{now.Add(-48 * time.Hour), now.Add(-24 * time.Hour)}, []time.Time{search.Since, search.Until})
+}
+
 func TestOnlyAFixsSQLIsSetApart(t *testing.T) {
 	assert.Equal(t, advice{Sentences: []string{"Run as the table's owner:"}, Paste: "GRANT SELECT ON jobs TO w;\nALTER ROLE w BYPASSRLS;"},
 		newAdvice("Run as the table's owner:\nGRANT SELECT ON jobs TO w;\nALTER ROLE w BYPASSRLS;"))

@@ -94,10 +94,20 @@ func (c *console) queuePage(r *http.Request) (page, error) {
 		}
 		return err
 	})
-	parts.Go(func() (err error) { view.LiveWorkers, err = queues.Workers(ctx, db, name); return err })
-	parts.Go(func() (err error) { view.Schedules, err = queues.Schedules(ctx, db, name); return err })
-	parts.Go(func() (err error) { view.Limits, err = queues.Limits(ctx, db, name); return err })
-	parts.Go(func() (err error) { view.Incidents, err = c.Service.LatestIncidents(ctx, name); return err })
+	parts.Go(func() (err error) {
+		if view.LiveWorkers, err = queues.Workers(ctx, db, name); err != nil {
+			return err
+		}
+		view.Schedules, err = queues.Schedules(ctx, db, name)
+		return err
+	})
+	parts.Go(func() (err error) {
+		if view.Limits, err = queues.Limits(ctx, db, name); err != nil {
+			return err
+		}
+		view.Incidents, err = c.Service.LatestIncidents(ctx, name)
+		return err
+	})
 	err = parts.Wait()
 	return page{Template: "queue", Title: name, Section: "queues", Queue: name, View: view}, err
 }
