@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/duration"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -56,7 +57,8 @@ func adoptFlags(command *cobra.Command) *adoptOptions {
 	}
 	flags.Bool("low-priority-first", false, "the lowest priority runs first")
 	flags.StringSliceVar(&o.Ignore, "ignore", nil, "the `columns` that get no role, whatever they look like")
-	flags.DurationVar(&o.ScanTimeout, "scan-timeout", adopt.DefaultScanTimeout, "how long one reading of the rows may take")
+	o.ScanTimeout = adopt.DefaultScanTimeout
+	flags.Var((*duration.Flag)(&o.ScanTimeout), "scan-timeout", "how long one reading of the rows may take")
 	refuseEmpty(flags, "where", "due")
 	return bound
 }

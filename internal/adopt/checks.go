@@ -1,7 +1,6 @@
 package adopt
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,66 +12,54 @@ import (
 )
 
 // refuseConflicts refuses to move a queue to another table, or to let two queues work the same row.
-func (p *planner) refuseConflicts(ctx context.Context) error {
+func (p *planner) refuseConflicts() {
 	m := p.mapping
 	for _, queue := range slices.Sorted(maps.Keys(p.adopted)) {
 		other := p.adopted[queue]
-		if queue == p.options.Queue {
-			if other.Table != m.Table {
-				return refuse("queue %q is mapped to %s; set CANARYQ_QUEUE to another name, or first run: canaryq mappings remove %s",
-					queue, other.Table, queue)
-			}
+		switch {
+		case queue == p.options.Queue && other.Table != m.Table:
+			p.refuse("queue %q is mapped to %s; set CANARYQ_QUEUE to another name, or first run: canaryq mappings remove %[1]s",
+				queue, other.Table)
+		case queue == p.options.Queue:
 			if !p.readopting {
 				p.note("This replaces the mapping that the queue has now. To keep its choices, leave out the table's name.")
 			}
-			continue
-		}
-		if other.Watch || m.Watch || other.Table != m.Table && (other.Table != p.table.Source || other.Where != "") {
-			continue
-		}
-		overlaps := m.Where == p.inferredScope || slices.Contains([]string{"", p.inferredScope, m.Where}, other.Where)
-		if !overlaps {
-			shared, err := p.countRows(ctx, survey.All(m.ScopeSQL(), other.ScopeSQL()))
-			if err != nil {
-				return err
-			}
-			overlaps = positive(shared)
-		}
-		if overlaps {
-			return refuse("queue %q already works these rows of %s; "+
+		case other.Watch || m.Watch || other.Table != m.Table && (other.Table != p.table.Source || other.Where != ""):
+		case m.Where == p.inferredScope, slices.Contains([]string{"", p.inferredScope, m.Where}, other.Where),
+			positive(p.survey.Count(m.ScopeSQL(), other.ScopeSQL())):
+			p.refuse("queue %q already works these rows of %s; "+
 				"give each queue its own rows with --where, or first run: canaryq mappings remove %[1]s", queue, m.Table)
 		}
 	}
-	return nil
 }
 
 // refuseFinishedRows looks for due rows that another column says are over: a
 // sign that the status is the wrong column.
-func (p *planner) refuseFinishedRows(ctx context.Context) error {
+func (p *planner) refuseFinishedRows() {
 	m := p.mapping
 	if m.Watch {
-		return nil
+		return
 	}
 	hasSubject := len(p.statusSubject()) > 0
-	endMarks := xslices.Filter(p.table.Columns, func(c survey.Column) bool {
+	endMarks := xslices.Filter(p.columns, func(c *column) bool {
 		if c.Name == m.DoneAt || c.Name == m.FinishedAt {
 			return true
 		}
-		if !slices.Contains(names(p.free()), c.Name) || !saysDone(c) || !isMarker(c) {
+		if !slices.Contains(p.free(), c) || !saysDone(c) || !isMarker(c) {
 			return false
 		}
 		// A time that every row has from the start is an input, whatever its name.
-		isInput := c.Class != survey.Boolean && p.stats(c, anyRow).Always()
-		return hasSubject || !isInput && (p.called(plainDoneWords)(c) || slices.Contains(p.refused, refusal{DoneAt, c.Name}))
+		isInput := c.Class != survey.Boolean && c.all.Always()
+		return hasSubject || !isInput && (p.called(plainDoneWords)(c) || slices.Contains(c.refused, DoneAt))
 	})
 	for _, c := range endMarks {
-		n, err := p.countRows(ctx, survey.All(m.DueSQL(), c.Set()))
+		n := p.survey.Count(m.DueSQL(), c.Set())
 		switch {
 		case n == nil:
-			return err
+			return
 		case *n == 0:
 		case p.options.Columns[Status] == "" && len(p.options.Ready) == 0:
-			return ask([]Answer{
+			p.ask([]Answer{
 				answer(fmt.Sprintf("rows with %q set are not run", c.Name), "--unless", listValue(c.Name)),
 				answer(fmt.Sprintf("only %q says whether a row waits", c.Name), "--status", c.Name),
 				answer(fmt.Sprintf("%q means something else, and those rows are run", c.Name), "--ignore", listValue(c.Name)),
@@ -83,11 +70,10 @@ func (p *planner) refuseFinishedRows(ctx context.Context) error {
 			p.warn("%s will be run although %q is set. --unless %[2]s would skip them.", rows(*n), c.Name)
 		}
 	}
-	return nil
 }
 
 // audit warns of what would leave the worker's role blind or denied.
-func (p *planner) audit(ctx context.Context) error {
+func (p *planner) audit() {
 	m := p.mapping
 	targets := []doctor.Target{{
 		Table: m.Table, Role: p.plan.WorkerRole, Scope: m.Where, Watched: m.Watch, Needs: m.Watching.Needs,
@@ -97,10 +83,8 @@ func (p *planner) audit(ctx context.Context) error {
 		targets = append(targets, doctor.Target{Table: m.CanaryTable, Role: p.plan.WorkerRole, ReadOnly: true})
 	}
 	for _, target := range targets {
-		report, err := catalog.Audit(ctx, p.db, target)
-		if err != nil {
-			return err
-		}
+		report, err := catalog.Audit(p.reader.Context, p.db, target)
+		p.reader.Fail(err)
 		for _, finding := range report.Findings {
 			if finding.Fails(true) && finding.Topic != doctor.Exposure {
 				p.warn("%s", finding.Message)
@@ -108,5 +92,4 @@ func (p *planner) audit(ctx context.Context) error {
 			}
 		}
 	}
-	return nil
 }

@@ -18,7 +18,7 @@ var (
 // spellings returns the keys by which a column may be known: its whole name,
 // and what is left without the words that only say whose or what type it is.
 // In table emails, email_sent_at is "sent", but payment_failed_at is not "failed".
-func (in *inference) spellings(c survey.Column) []string {
+func (in *inference) spellings(c *column) []string {
 	parts := words(c.Name)
 	for len(parts) > 1 && (timeWords.has(parts[len(parts)-1]) && isTime(c) || typeWords.has(parts[len(parts)-1])) {
 		parts = parts[:len(parts)-1]
@@ -47,21 +47,21 @@ func (in *inference) ownWord(word string) bool {
 }
 
 // isTime also takes what a name such as available_at says is a time.
-func isTime(c survey.Column) bool {
+func isTime(c *column) bool {
 	return c.Class == survey.Timestamp || c.Class == survey.Date || strings.HasSuffix(strings.Join(words(c.Name), " "), " at")
 }
 
 // called returns a test for the columns that go by a name in the vocabulary.
-func (in *inference) called(v vocabulary) func(survey.Column) bool {
-	return func(c survey.Column) bool { return slices.ContainsFunc(in.spellings(c), v.has) }
+func (in *inference) called(v vocabulary) func(*column) bool {
+	return func(c *column) bool { return slices.ContainsFunc(in.spellings(c), v.has) }
 }
 
 // bestCalled returns the columns that go by a name in the first tier that has any.
-func (in *inference) bestCalled(columns []survey.Column, tiers []vocabulary) []survey.Column {
+func (in *inference) bestCalled(columns []*column, tiers []vocabulary) []*column {
 	return xslices.FilterFirst(columns, xslices.Map(tiers, in.called)...)
 }
 
 // namedFor reports whether a column goes by any of a role's names.
-func (in *inference) namedFor(r Rule, c survey.Column) bool {
+func (in *inference) namedFor(r Rule, c *column) bool {
 	return in.called(slices.Concat(r.names...))(c)
 }

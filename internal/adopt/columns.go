@@ -9,34 +9,18 @@ import (
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// inferColumns maps the optional columns. One that is unclear is left alone,
-// unless that could change when a row runs.
-func (in *inference) inferColumns() error {
-	if in.mapping.Due != "" {
-		return nil
+// inferColumns maps the optional columns that do not say when a row runs. One that is unclear is left alone.
+func (in *inference) inferColumns() {
+	if in.mapping.Watch {
+		return
 	}
-	if !in.mapping.Watch {
-		if err := in.inferAttemptsLeft(); err != nil {
-			return err
+	for _, r := range Rules {
+		if r.Role != Status && r.Role != RunAt && r.Role != AttemptsLeft {
+			in.inferColumn(r)
 		}
 	}
-	if err := in.inferRunTime(); err != nil {
-		return err
-	}
-	if !in.mapping.Watch {
-		for _, r := range Rules {
-			if r.Role != RunAt && r.Role != AttemptsLeft {
-				in.inferColumn(r)
-			}
-		}
-		in.mapping.CountsFailures = vocab(`retry retries misses failures failure fail error errors`).inside(in.mapping.Attempts)
-		in.obeyEndingChecks()
-		in.describeColumns()
-	}
-	if err := in.waitForTheRest(); err != nil {
-		return err
-	}
-	return in.confirmZone()
+	in.obeyEndingChecks()
+	in.describeColumns()
 }
 
 func (in *inference) inferColumn(r Rule) {
@@ -46,31 +30,31 @@ func (in *inference) inferColumn(r Rule) {
 		}
 		return
 	}
-	if in.options.Columns[r.Role] != "" || r.Role == Status || in.mapping.DeleteWhenDone && (r.Role == DoneAt || r.Role == FinishedAt) {
+	if in.options.Columns[r.Role] != "" || in.mapping.DeleteWhenDone && (r.Role == DoneAt || r.Role == FinishedAt) {
 		return
 	}
-	var found []survey.Column
+	var found []*column
 	for len(found) == 0 {
 		named := in.candidates(r)
 		if len(named) == 0 {
 			break
 		}
-		found = xslices.Filter(named, func(c survey.Column) bool { return in.mayTake(r, c) })
+		found = xslices.Filter(named, func(c *column) bool { return in.mayTake(r, c) })
 	}
 	if len(found) == 0 && r.Role == Error {
-		found = xslices.Filter(in.free(), func(c survey.Column) bool { return in.plausible(r, c) && c.Writable && in.recordsFailures(c) })
+		found = xslices.Filter(in.free(), func(c *column) bool { return in.plausible(r, c) && c.Writable && in.recordsFailures(c) })
 	}
 	switch len(found) {
 	case 0:
 	case 1:
-		*r.field(&in.mapping) = found[0].Name
+		*fields(&in.mapping)[r.Role] = found[0].Name
 	default:
 		in.note("--%s could be any of %s, so none is mapped.", r.Role, list(names(found)))
 	}
 }
 
 // mayTake reports whether a column that is named for a role can be given it. If not, it is no longer a candidate.
-func (in *inference) mayTake(r Rule, c survey.Column) bool {
+func (in *inference) mayTake(r Rule, c *column) bool {
 	reason := r.unfit(c, false)
 	if reason == "" {
 		reason = in.inputReason(r, c)
@@ -80,14 +64,14 @@ func (in *inference) mayTake(r Rule, c survey.Column) bool {
 	}
 	if reason != "" {
 		in.note("%q is not mapped as --%s: %s.", c.Name, r.Role, reason)
-		in.refused = append(in.refused, refusal{r.Role, c.Name})
+		c.refused = append(c.refused, r.Role)
 	}
 	return reason == ""
 }
 
-func (in *inference) candidates(r Rule) []survey.Column {
-	columns := xslices.Filter(in.free(), func(c survey.Column) bool {
-		return r.takes(c) && in.plausible(r, c) && !slices.Contains(in.refused, refusal{r.Role, c.Name})
+func (in *inference) candidates(r Rule) []*column {
+	columns := xslices.Filter(in.free(), func(c *column) bool {
+		return r.takes(c) && in.plausible(r, c) && !slices.Contains(c.refused, r.Role)
 	})
 	switch r.Role {
 	case Payload:
@@ -117,16 +101,16 @@ func (in *inference) candidates(r Rule) []survey.Column {
 }
 
 // plausible rules out a column that has the right name but another meaning.
-func (in *inference) plausible(r Rule, c survey.Column) bool {
+func (in *inference) plausible(r Rule, c *column) bool {
 	initial, _ := c.DefaultValue()
 	switch r.Role {
 	case Attempts: // Three retries by default is an allowance, not a count.
 		return initial == "" || initial == "0"
 	case Kind: // A vague name is a kind only beside a payload, whether or not the user has that sent.
-		hasPayload := in.mapping.Payload != "" || isNone(in.options.Columns[Payload]) && len(in.payloadCandidates(in.table.Columns)) > 0
+		hasPayload := in.mapping.Payload != "" || isNone(in.options.Columns[Payload]) && len(in.payloadCandidates(in.columns)) > 0
 		return !c.Unique && (!vocab(`subject name format`).has(c.Name) || hasPayload && !in.addressed())
 	case Error: // Labels make it a code, and a JSON default a list or an object.
-		return len(in.table.Labels(c)) == 0 && !c.IsForeignKey() && (c.Class != survey.JSON || c.Default == "")
+		return len(c.Labels()) == 0 && !c.IsForeignKey() && (c.Class != survey.JSON || c.Default == "")
 	case LockedBy:
 		return !c.IsForeignKey() && (!strings.HasPrefix(key(c.Name), "worker") || in.mapping.LockedAt != "")
 	case StartedAt, FinishedAt, DoneAt, FailedAt, LockedAt:
@@ -137,7 +121,7 @@ func (in *inference) plausible(r Rule, c survey.Column) bool {
 
 // aboutTheJob is false for completed_at in a table of orders whose job is told
 // by sync_status: that is when the order was completed.
-func (in *inference) aboutTheJob(c survey.Column) bool {
+func (in *inference) aboutTheJob(c *column) bool {
 	subject := in.statusSubject()
 	if len(subject) == 0 || in.namedForJobs() {
 		return true
@@ -154,10 +138,10 @@ func (in *inference) obeyEndingChecks() {
 	if in.options.Columns[DoneAt]+in.options.Columns[FinishedAt] != "" || m.DoneAt != "" && m.FinishedAt != "" || m.DeleteWhenDone {
 		return
 	}
-	endings := []survey.Column{in.column(DoneAt), in.column(FinishedAt)}
+	endings := []*column{in.column(DoneAt), in.column(FinishedAt)}
 	if m.DoneAt+m.FinishedAt == "" {
-		endings = xslices.Filter(in.free(), func(c survey.Column) bool {
-			return rule(DoneAt).unfit(c, false) == "" && in.stats(c, in.waiting).Filled == 0
+		endings = xslices.Filter(in.free(), func(c *column) bool {
+			return rule(DoneAt).unfit(c, false) == "" && c.waiting.Filled == 0
 		})
 	}
 	for _, c := range endings {
@@ -184,6 +168,7 @@ func (in *inference) describeColumns() {
 	m.PayloadFormat = map[survey.Class]mapping.PayloadFormat{
 		survey.JSON: mapping.PayloadJSON, survey.Text: mapping.PayloadText, survey.Bytes: mapping.PayloadBytes, "": mapping.PayloadRow,
 	}[in.column(Payload).Class]
+	m.CountsFailures = vocab(`retry retries misses failures failure fail error errors`).inside(m.Attempts)
 	m.ErrorLength = in.column(Error).Length
 	m.ErrorIsJSON = in.column(Error).Class == survey.JSON
 	m.ResultIsJSON = in.column(Result).Class == survey.JSON
@@ -206,7 +191,7 @@ func (in *inference) describeColumns() {
 		}
 	}
 	for _, check := range in.table.Checks {
-		unmapped := xslices.Filter(in.unmapped(), func(name string) bool { return slices.Contains(check.Columns, name) })
+		unmapped := xslices.Filter(names(in.unmapped()), func(name string) bool { return slices.Contains(check.Columns, name) })
 		if len(unmapped) > 0 && slices.Contains(check.Columns, m.Status.Column) {
 			in.warn("Constraint %q ties the status to %s, which canaryq does not write. "+
 				"If it refuses a change of status, map the column or have the handler set it.",

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
-	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
@@ -25,7 +24,7 @@ const (
 )
 
 // namedRunTime returns the tier of the run time's names that c is in, or -1.
-func (in *inference) namedRunTime(c survey.Column) int {
+func (in *inference) namedRunTime(c *column) int {
 	parts := words(c.Name)
 	// An integer named retry_after is a number of seconds to wait.
 	if !isTime(c) && (c.BaseType != "bigint" || !vocab(`after until before`).inside(c.Name)) {
@@ -41,7 +40,7 @@ func (in *inference) namedRunTime(c survey.Column) int {
 }
 
 // recordsThePast reports whether a time is named for something that has happened, as asked_at is.
-func (in *inference) recordsThePast(c survey.Column) bool {
+func (in *inference) recordsThePast(c *column) bool {
 	pastTense := slices.ContainsFunc(append(words(c.Name), core(c.Name)), func(word string) bool {
 		return (strings.HasSuffix(word, "ed") || looksDone(word)) && !rule(RunAt).names[0].has(word) && !otherWords.has(word) ||
 			endedWords.has(word)
@@ -52,96 +51,91 @@ func (in *inference) recordsThePast(c survey.Column) bool {
 
 var endedWords = vocab(`cancelled canceled deleted removed archived approved rejected`)
 
-func (in *inference) dueEvidenceOf(c survey.Column) dueEvidence {
-	unit, holdsTimes := in.times[c.Name]
-	waiting := in.stats(c, in.waiting)
+func (in *inference) dueEvidenceOf(c *column) dueEvidence {
 	tier := in.namedRunTime(c)
-	refuted := in.stats(c, in.done).Future > 0 // A row is done although this time is yet to come.
-	nothingDue := waiting.Future > 0 && waiting.Future == waiting.Filled
+	refuted := c.done.Future > 0 // A row is done although this time is yet to come.
+	nothingDue := c.waiting.Future > 0 && c.waiting.Future == c.waiting.Filled
 	isEnd := mapping.NamedForAnEnd(c.Name)
 	// One large amount may look like a time by chance.
-	coincidence := slices.Contains(mapping.EpochUnits(), unit) &&
-		in.magnitudes[c.Name].Recent[unit] < 2 && !in.indexesWaiting(c) && !timeWords.inside(c.Name)
+	coincidence := slices.Contains(mapping.EpochUnits(), c.unit) &&
+		c.magnitude.Recent[c.unit] < 2 && !in.indexesWaiting(c) && !timeWords.inside(c.Name)
 	switch {
 	case tier >= 0 && refuted && nothingDue:
 		return inDoubt
 	case tier >= 0:
 		return namedToRun + dueEvidence(tier)
-	case !holdsTimes:
-		if c.BaseType == "bigint" && in.magnitudes[c.Name].Positive == 0 &&
+	case !c.holdsTimes:
+		if c.BaseType == "bigint" && c.magnitude.Positive == 0 &&
 			timeWords.inside(c.Name) && in.indexesWaiting(c) && !in.recordsThePast(c) {
 			return indexed
 		}
 		return unrelated
-	case waiting.Future > 0 && refuted && (isEnd || nothingDue && !in.indexesWaiting(c)):
+	case c.waiting.Future > 0 && refuted && (isEnd || nothingDue && !in.indexesWaiting(c)):
 		return unrelated
-	case waiting.Future > 0 && (refuted || isEnd || coincidence):
+	case c.waiting.Future > 0 && (refuted || isEnd || coincidence):
 		return inDoubt
-	case waiting.Future > 0:
+	case c.waiting.Future > 0:
 		return holdsFuture
 	case refuted || isEnd || coincidence || in.recordsThePast(c):
 		return unrelated
 	case in.indexesWaiting(c):
 		return indexed
-	case waiting.Rows == 0 && !defaultsToNow(c) && in.stats(c, anyRow).Filled == 0 && in.options.Columns[RunAt] == "":
+	case c.waiting.Rows == 0 && !defaultsToNow(c) && c.all.Filled == 0 && in.options.Columns[RunAt] == "":
 		return inDoubt
 	}
 	return unexplained
 }
 
 // mayBeRunTime reports whether a mapping could read the column as a time.
-func (in *inference) mayBeRunTime(c survey.Column) bool {
-	return slices.Contains(rule(RunAt).classes, c.Class) && !in.holdsDayNumbers(c)
+func (in *inference) mayBeRunTime(c *column) bool {
+	return slices.Contains(rule(RunAt).classes, c.Class) && !c.holdsDayNumbers()
 }
 
 // inferRunTime maps the columns that clearly say when a row is due, and asks about those that may.
-func (in *inference) inferRunTime() error {
-	if err := in.takeWaitFor(); err != nil || isNone(in.options.Columns[RunAt]) {
-		return err
+func (in *inference) inferRunTime() {
+	in.takeWaitFor()
+	if isNone(in.options.Columns[RunAt]) {
+		return
 	}
 	given := in.mapping.RunAt != ""
-	found := map[dueEvidence][]survey.Column{}
+	found := map[dueEvidence][]*column{}
 	for _, c := range xslices.Filter(in.free(), in.mayBeRunTime) {
 		found[in.dueEvidenceOf(c)] = append(found[in.dueEvidenceOf(c)], c)
 	}
 	doubtful := found[inDoubt]
 	// Where there is another run time, a column that is in the future in every waiting row may be the job's data, such as an appointment.
 	if given || len(found[holdsFuture])+len(found[namedToRun]) > 1 {
-		doubtful = append(doubtful, xslices.Filter(found[holdsFuture], func(c survey.Column) bool {
-			waiting := in.stats(c, in.waiting)
-			return given || waiting.Future == waiting.Filled
+		doubtful = append(doubtful, xslices.Filter(found[holdsFuture], func(c *column) bool {
+			return given || c.waiting.Future == c.waiting.Filled
 		})...)
 	}
 	if given {
-		doubtful = append(doubtful, xslices.Filter(found[namedToRun], func(c survey.Column) bool {
-			return in.stats(c, in.waiting).Future > 0
+		doubtful = append(doubtful, xslices.Filter(found[namedToRun], func(c *column) bool {
+			return c.waiting.Future > 0
 		})...)
 		found[namedToRun], found[indexed] = nil, nil
 	}
 	if rivals := found[namedToRun]; len(rivals) > 1 {
-		return in.askWhichRunTime(rivals)
+		in.askWhichRunTime(rivals)
+		return
 	}
 	due := slices.Concat(found[holdsFuture], found[namedToRun], found[namedToRetry], found[indexed])
 	if len(doubtful) > 0 {
-		return in.askIfDue(doubtful[0], given || len(due) > 0)
+		in.askIfDue(doubtful[0], given || len(due) > 0)
+		return
 	}
 	if !given && len(due) > 0 {
-		first := max(slices.IndexFunc(due, func(c survey.Column) bool { return in.stats(c, in.waiting).Future > 0 }), 0)
+		first := max(slices.IndexFunc(due, func(c *column) bool { return c.waiting.Future > 0 }), 0)
 		in.mapping.RunAt = due[first].Name
 		due = slices.Delete(due, first, first+1)
 	}
-	if err := in.describeRunTime(); err != nil {
-		return err
-	}
+	in.describeRunTime()
 	for _, c := range due {
-		if err := in.waitFor(c, ""); err != nil {
-			return err
-		}
+		in.waitFor(c, "")
 	}
-	return in.askAboutOtherDelays()
 }
 
-func (in *inference) askWhichRunTime(rivals []survey.Column) error {
+func (in *inference) askWhichRunTime(rivals []*column) {
 	var answers []Answer
 	for _, c := range rivals {
 		others := xslices.Filter(names(rivals), func(name string) bool { return name != c.Name })
@@ -151,25 +145,25 @@ func (in *inference) askWhichRunTime(rivals []survey.Column) error {
 	all := names(rivals)
 	answers = append(answers, answer("a row waits for them all", "--run-at", all[0], "--keep-run-at", "--wait-for", listValue(all[1:]...)),
 		answer("none of them holds a row back", "--ignore", listValue(all...)))
-	return ask(answers, "the run time could be any of %s; choose one with --run-at", list(all))
+	in.ask(answers, "the run time could be any of %s; choose one with --run-at", list(all))
 }
 
-func (in *inference) askIfDue(c survey.Column, hasOther bool) error {
+func (in *inference) askIfDue(c *column, hasOther bool) {
 	yes := []string{"--run-at", c.Name, "--keep-run-at"}
 	if hasOther {
 		yes = []string{"--wait-for", listValue(c.Name)}
 	}
 	seen := "no row shows what it means"
-	if future := in.stats(c, in.waiting).Future; future > 0 {
+	if future := c.waiting.Future; future > 0 {
 		seen = "it is in the future in " + rows(future) + " that would otherwise run now"
 	}
-	return ask([]Answer{
+	in.ask([]Answer{
 		answer(fmt.Sprintf("no row runs before its %q, which is never written", c.Name), yes...),
 		neverWait(c),
 	}, "%q is a time, and %s; must a row wait for it", c.Name, seen)
 }
 
-func neverWait(c survey.Column) Answer {
+func neverWait(c *column) Answer {
 	return answer(fmt.Sprintf("rows run whatever %q says", c.Name), "--ignore", listValue(c.Name))
 }
 
@@ -178,88 +172,70 @@ func dueTimes(m mapping.Mapping) []mapping.Time {
 	return append([]mapping.Time{m.RunTime()}, m.WaitFor...)
 }
 
-func (in *inference) describeRunTime() error {
+func (in *inference) describeRunTime() {
 	m := &in.mapping
 	c := in.column(RunAt)
-	given := in.options.Columns[RunAt] != ""
 	if m.RunAt == "" {
 		if in.options.RunAtUnit != "" {
-			return refuse("--run-at-unit needs a run time; name its column with --run-at")
+			in.refuse("--run-at-unit needs a run time; name its column with --run-at")
 		}
-		return nil
+		return
 	}
-	t, err := in.timeOf(c, in.options.RunAtUnit, func(unit mapping.Unit) []string {
+	m.RunAtUnit = in.timeOf(c, in.options.RunAtUnit, func(unit mapping.Unit) []string {
 		return []string{"--run-at", c.Name, "--run-at-unit", string(unit), "--keep-run-at"}
 	})
-	m.RunAtUnit = t.Unit
 	m.ByArrival = !c.NotNull && !m.Watch
-	immovable := t.Unit == mapping.Day || !c.Writable || c.PrimaryKey || m.RunAt == m.CreatedAt
-	m.KeepRunAt = !m.Watch && (in.options.KeepRunAt || !given && !in.movedByRetries(c) || immovable)
-	return err
+	immovable := m.RunAtUnit == mapping.Day || !c.Writable || c.PrimaryKey || m.RunAt == m.CreatedAt
+	m.KeepRunAt = !m.Watch && (in.options.KeepRunAt || in.options.Columns[RunAt] == "" && !in.movedByRetries(c) || immovable)
 }
 
 // movedByRetries reports whether the table is built for retries, and keeps this
 // column for its queue alone. Elsewhere the time may be the application's data.
-func (in *inference) movedByRetries(c survey.Column) bool {
-	waiting := in.stats(c, in.waiting)
-	retries := in.namedRunTime(c) >= 0 && (in.likely(Attempts) != "" || attemptWords.inside(c.Name))
-	isOutput := waiting.Never() && in.stats(c, in.done).Always()
-	forTheQueue := defaultsToNow(c) || in.indexesWaiting(c) || !waiting.Always() || vocab(`after before until`).inside(c.Name)
+func (in *inference) movedByRetries(c *column) bool {
+	retries := in.namedRunTime(c) >= 0 && (in.likely(Attempts).Name != "" || attemptWords.inside(c.Name))
+	isOutput := c.waiting.Never() && c.done.Always()
+	forTheQueue := defaultsToNow(c) || in.indexesWaiting(c) || !c.waiting.Always() || vocab(`after before until`).inside(c.Name)
 	return retries && !isOutput && forTheQueue
 }
 
 // takeWaitFor reads each COLUMN or COLUMN:UNIT that the user gave.
-func (in *inference) takeWaitFor() error {
+func (in *inference) takeWaitFor() {
+	var columns []*column
+	units := map[*column]string{}
 	for _, typed := range exceptNone(in.options.WaitFor) {
 		name, unit := typed, ""
-		if _, exact := in.table.Column(typed); !exact {
+		if in.named(typed).Name == "" {
 			name, unit, _ = strings.Cut(typed, ":")
 		}
-		c, err := in.find("wait-for", name)
-		if err != nil {
-			return err
-		}
-		if reason := rule(RunAt).unfit(c, true); reason != "" {
-			return refuse("--wait-for cannot be %q: %s", c.Name, reason)
-		}
-		if other, ok := xslices.Find(Rules, func(r Rule) bool { return r.Column(in.mapping) == c.Name && r.access >= written }); ok {
-			return refuse("--%s and --wait-for are both %q; a column that is written has one role", other.Role, c.Name)
-		}
-		if err := in.waitFor(c, unit); err != nil {
-			return err
-		}
+		c := in.find("wait-for", name)
+		in.refuseUnfit("wait-for", rule(RunAt), c)
+		columns = xslices.AppendUnique(columns, c)
+		units[c] = cmp.Or(unit, units[c]) // An answer may repeat a column, now with its unit.
 	}
-	return nil
+	for _, c := range columns {
+		in.waitFor(c, units[c])
+	}
 }
 
-func (in *inference) waitFor(c survey.Column, unit string) error {
-	// An answer may repeat a column, now with its unit.
-	typed, _ := xslices.Find(in.options.WaitFor, func(typed string) bool { return strings.HasPrefix(typed, c.Name+":") })
-	unit = cmp.Or(unit, strings.TrimPrefix(typed, c.Name+":"))
-	t, err := in.timeOf(c, unit, func(unit mapping.Unit) []string {
+func (in *inference) waitFor(c *column, given string) {
+	unit := in.timeOf(c, given, func(unit mapping.Unit) []string {
 		return []string{"--wait-for", listValue(c.Name + ":" + string(unit))}
 	})
-	if err == nil && !slices.Contains(in.mapping.WaitFor, t) {
-		in.mapping.WaitFor = append(in.mapping.WaitFor, t)
-	}
-	return err
+	in.mapping.WaitFor = xslices.AppendUnique(in.mapping.WaitFor, mapping.Time{Column: c.Name, Unit: unit})
 }
 
 // waitForTheRest makes rows wait for the times that got no role. That changes
 // nothing while those are in the past, and no row is early if one is a run time.
-func (in *inference) waitForTheRest() error {
+func (in *inference) waitForTheRest() {
 	if in.options.Columns[RunAt] != "" || slices.ContainsFunc(in.options.WaitFor, isNone) {
-		return nil
+		return
 	}
 	rest := in.free()
 	if in.options.Columns[CreatedAt] == "" && in.mapping.CreatedAt != "" {
 		rest = append(rest, in.column(CreatedAt))
 	}
-	for _, c := range xslices.Filter(rest, func(c survey.Column) bool { return in.dueEvidenceOf(c) == unexplained }) {
-		if err := in.waitFor(c, ""); err != nil {
-			return err
-		}
+	for _, c := range xslices.Filter(rest, func(c *column) bool { return in.dueEvidenceOf(c) == unexplained }) {
+		in.waitFor(c, "")
 		in.note("No waiting row has a future %q. One that has will wait for it; --ignore %[1]s lets it run.", c.Name)
 	}
-	return nil
 }

@@ -8,9 +8,12 @@ import (
 
 // askAboutOtherDelays covers what may hold a row back, and is in no form that a
 // mapping reads. The answer is a condition for the queue's scope.
-func (in *inference) askAboutOtherDelays() error {
+func (in *inference) askAboutOtherDelays() {
+	if isNone(in.options.Columns[RunAt]) {
+		return
+	}
 	for _, c := range in.free() {
-		if _, holdsTimes := in.times[c.Name]; holdsTimes || mapping.NamedForAnEnd(c.Name) {
+		if c.holdsTimes || mapping.NamedForAnEnd(c.Name) {
 			continue
 		}
 		var answers []Answer
@@ -25,37 +28,35 @@ func (in *inference) askAboutOtherDelays() error {
 			}
 			question += "; if so, add the condition with --where"
 		}
-		return ask(append(answers, neverWait(c)), question, c.Name, c.Type)
+		in.ask(append(answers, neverWait(c)), question, c.Name, c.Type)
 	}
-	return nil
 }
 
 // seemsToSayWhenDue goes by the rows, and by the name too while the user has named no run time.
-func (in *inference) seemsToSayWhenDue(c survey.Column) bool {
-	return in.stats(c, in.untried).Future > 0 && in.stats(c, in.done).Future == 0 ||
+func (in *inference) seemsToSayWhenDue(c *column) bool {
+	return c.untried.Future > 0 && c.done.Future == 0 ||
 		in.namedRunTime(c) >= 0 && in.options.Columns[RunAt] == ""
 }
 
 // dueConditions returns SQL that is false while the column holds a row back, one for each way to read it.
-func (in *inference) dueConditions(c survey.Column) []string {
+func (in *inference) dueConditions(c *column) []string {
 	name := mapping.Quote(c.Name)
-	all := in.stats(c, anyRow)
 	day := in.dueDay()
 	text := "nullif(btrim(" + name + "), '')" // A blank would fail every read.
 	switch {
 	case day != "" && c.IsTimeOfDay():
 		return []string{mapping.Quote(day) + " + " + name + " <= now()"}
-	case day != "" && all.Clock > 0 && all.Clock == all.Filled:
+	case day != "" && c.all.Clock > 0 && c.all.Clock == c.all.Filled:
 		return []string{mapping.Quote(day) + " + " + text + "::time <= now()"}
 	case !in.seemsToSayWhenDue(c):
 		return in.delayConditions(c)
-	case c.Class == survey.Text && all.Epoch > all.Dated:
+	case c.Class == survey.Text && c.all.Epoch > c.all.Dated:
 		return []string{survey.EpochTextSQL(name) + " <= now()"}
-	case c.Class == survey.Text && all.Dated == all.Filled:
+	case c.Class == survey.Text && c.all.Dated == c.all.Filled:
 		return []string{text + "::timestamptz <= now()"}
 	case c.IsTimeRange():
 		return []string{"lower(" + name + ") <= now()"}
-	case in.holdsDayNumbers(c):
+	case c.holdsDayNumbers():
 		return []string{name + " <= " + survey.DayNumberSQL}
 	}
 	return nil
@@ -76,9 +77,8 @@ var (
 
 // delayConditions reads the column as a delay from when the row was made. A
 // number is in the unit that its name gives, or else in any.
-func (in *inference) delayConditions(c survey.Column) []string {
-	waiting := in.stats(c, in.untried)
-	if in.mapping.RunAt != "" || in.created == "" || waiting.Filled == waiting.Zero ||
+func (in *inference) delayConditions(c *column) []string {
+	if in.mapping.RunAt != "" || in.created == "" || c.untried.Filled == c.untried.Zero ||
 		otherSpanWords.inside(c.Name) || key(c.Name) == "retrydelay" {
 		return nil
 	}
@@ -100,14 +100,13 @@ func (in *inference) delayConditions(c survey.Column) []string {
 }
 
 // holdsDayNumbers reports whether every value reads as a date, as 20300131 does.
-func (in *inference) holdsDayNumbers(c survey.Column) bool {
-	all := in.stats(c, anyRow)
+func (c *column) holdsDayNumbers() bool {
 	isDay := func(n float64) bool {
 		month := int(n) / 100 % 100
 		day := int(n) % 100
 		return n >= 19900101 && n <= survey.LastDayNumber && month >= 1 && month <= 12 && day >= 1 && day <= 31
 	}
-	return c.Class == survey.Integer && !c.PrimaryKey && !c.IsForeignKey() && isDay(all.Min) && isDay(all.Max)
+	return c.Class == survey.Integer && !c.PrimaryKey && !c.IsForeignKey() && isDay(c.all.Min) && isDay(c.all.Max)
 }
 
 // dueDay returns a date that rows wait for, if there is one. By itself it lets them run from midnight.

@@ -1,7 +1,6 @@
 package adopt
 
 import (
-	"context"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,99 +10,94 @@ import (
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// evidence is what the rows say of every column. If they could not be read, it is that of an empty table.
-type evidence struct {
-	groups     []survey.Group
-	magnitudes map[string]survey.Magnitude
-	times      map[string]mapping.Unit // The columns that hold times.
-	created    string                  // The column by which a row's age was judged.
-}
-
-// readEvidence needs the status column, and the values that mean waiting and done.
-func (p *planner) readEvidence(ctx context.Context) error {
-	numbers := xslices.Filter(p.table.Columns, func(c survey.Column) bool {
-		return c.IsNumeric() && c.BaseType != "smallint" && c.Name != p.mapping.ID
-	})
-	p.magnitudes = map[string]survey.Magnitude{}
-	p.times = map[string]mapping.Unit{}
-	if p.unread == "" {
-		found, err := p.survey.Magnitudes(ctx, numbers, p.mapping.Status.ReadySQL())
-		if _, err := p.answered(err); err != nil {
-			return err
-		}
-		for i, magnitude := range found {
-			p.magnitudes[numbers[i].Name] = magnitude
-		}
-	}
-	for _, c := range p.table.Columns {
-		if unit, ok := p.unitOf(c); ok {
-			p.times[c.Name] = unit
-		}
-	}
-	if p.unread != "" {
-		return nil
-	}
-	return p.readProfile(ctx)
-}
-
 // readProfile sums up every column, for each status and separately for tried and untried rows.
-func (p *planner) readProfile(ctx context.Context) error {
+// It needs the status column, and the values that mean waiting and done.
+func (p *planner) readProfile() {
+	if p.reader.Unread != "" {
+		return
+	}
 	if p.survey.Sampled() {
 		p.note("The table is large, so its waiting rows were read with only a sample of the others. " +
 			"A status may have more rows than is said here.")
 	}
-	p.created = p.likely(CreatedAt)
-	if named, _ := p.table.Column(p.created); !defaultsToNow(named) { // A producer's own time may be any age.
-		if stamped := p.stampedAtInsert(p.table.Columns); len(stamped) > 0 {
-			p.created = stamped[0].Name
+	created := p.likely(CreatedAt)
+	if stamped := p.stampedAtInsert(p.columns); len(stamped) > 0 && !defaultsToNow(created) { // A producer's own time may be any age.
+		created = stamped[0]
+	}
+	p.created = created.Name
+	request := survey.ProfileRequest{
+		Waiting: p.mapping.Status.ReadySQL(), Scope: p.mapping.Where, Created: p.created, Times: map[string]mapping.Unit{},
+	}
+	for _, c := range p.columns {
+		if c.holdsTimes {
+			request.Times[c.Name] = c.unit
 		}
 	}
-	request := survey.ProfileRequest{Waiting: p.mapping.Status.ReadySQL(), Scope: p.mapping.Where, Created: p.created, Times: p.times}
 	if status := p.mapping.Status; status.Timestamp {
 		request.Status = "nullif(" + p.column(Status).Set() + ", false)"
 	} else if status.Column != "" {
 		request.Status = mapping.Quote(status.Column)
 	}
-	counter, counts := p.table.Column(p.likely(Attempts))
-	if counts {
+	counter := p.likely(Attempts)
+	if counter.Name != "" {
 		request.Tried = mapping.Quote(counter.Name) + " > 0"
 	}
-	marks, err := p.exclusions()
-	if err != nil {
-		return err
-	}
-	if len(marks) > 0 {
+	if marks := p.exclusions(); len(marks) > 0 {
 		request.Excluded = survey.Not(unset(marks))
 	}
-	p.groups, err = p.survey.Profile(ctx, request)
-	if counts && p.inputReason(rule(Attempts), counter) != "" { // Then it says nothing of which rows were tried.
+	p.groups = p.survey.Profile(request)
+	p.sumUp()
+	if p.inputReason(rule(Attempts), counter) != "" { // Then it says nothing of which rows were tried.
 		for i := range p.groups {
 			p.groups[i].Tried = false
 		}
+		p.sumUp()
 	}
-	_, err = p.answered(err)
-	return err
+}
+
+// sumUp gives each column its stats, by what is known so far of the statuses.
+func (in *inference) sumUp() {
+	status := in.mapping.Status
+	waiting := func(g survey.Group) bool { return in.ready(g) && !g.Excluded }
+	for _, c := range in.columns {
+		c.all = in.stats(c, func(survey.Group) bool { return true })
+		c.waiting = in.stats(c, waiting)
+		c.untried = in.stats(c, func(g survey.Group) bool { return waiting(g) && !g.Tried })
+		c.done = in.stats(c, func(g survey.Group) bool { return status.Timestamp && g.Status != nil || withStatus(status.Done)(g) })
+		c.failed = in.stats(c, in.failed)
+	}
 }
 
 // likely returns the column that has a role or, going by the catalog alone, will get it.
-func (in *inference) likely(role Role) string {
-	if name := in.column(role).Name; name != "" {
-		return name
+func (in *inference) likely(role Role) *column {
+	if c := in.column(role); c.Name != "" {
+		return c
 	}
 	if found := in.candidates(rule(role)); len(found) == 1 {
-		return found[0].Name
+		return found[0]
 	}
-	return ""
+	return &column{}
 }
 
-func (in *inference) stats(c survey.Column, pick func(survey.Group) bool) (sum survey.Stats) {
+// readTimes finds the columns that hold times, and in which unit.
+func (p *planner) readTimes() {
+	numbers := xslices.Filter(p.columns, func(c *column) bool {
+		return c.IsNumeric() && c.BaseType != "smallint" && c.Name != p.mapping.ID && p.reader.Unread == ""
+	})
+	for i, magnitude := range p.survey.Magnitudes(names(numbers), p.mapping.Status.ReadySQL()) {
+		numbers[i].magnitude = magnitude
+	}
+	for _, c := range p.columns {
+		c.unit, c.holdsTimes = p.unitOf(c)
+	}
+}
+
+func (in *inference) stats(c *column, pick func(survey.Group) bool) (sum survey.Stats) {
 	for _, group := range xslices.Filter(in.groups, pick) {
 		sum = sum.Plus(group.Columns[c.Name])
 	}
 	return sum
 }
-
-func anyRow(survey.Group) bool { return true }
 
 func withStatus(value string) func(survey.Group) bool {
 	return func(g survey.Group) bool { return g.Status != nil && *g.Status == value && value != "" }
@@ -117,15 +111,6 @@ func (in *inference) ready(g survey.Group) bool {
 	return slices.Contains(status.Ready, *g.Status)
 }
 
-func (in *inference) waiting(g survey.Group) bool { return in.ready(g) && !g.Excluded }
-
-// untried picks the rows that are as their producer wrote them.
-func (in *inference) untried(g survey.Group) bool { return in.waiting(g) && !g.Tried }
-
-func (in *inference) done(g survey.Group) bool {
-	return in.mapping.Status.Timestamp && g.Status != nil || withStatus(in.mapping.Status.Done)(g)
-}
-
 func (in *inference) failed(g survey.Group) bool {
 	return withStatus(in.mapping.Status.Failed)(g) || !enumerable(in.column(Status)) && in.ready(g) && g.Excluded
 }
@@ -134,20 +119,20 @@ var clockCall = regexp.MustCompile(
 	`(?i)\b(now\(\)|(transaction|statement|clock)_timestamp\(\)|current_timestamp|localtimestamp|current_date)`)
 
 // defaultsToNow is false for a default such as now() + '1 day'.
-func defaultsToNow(c survey.Column) bool {
+func defaultsToNow(c *column) bool {
 	return clockCall.MatchString(c.Default) && !strings.Contains(c.Default, " + ")
 }
 
 // stampedAtInsert returns the columns whose default, whatever their names, records when a row was made.
-func (in *inference) stampedAtInsert(columns []survey.Column) []survey.Column {
-	return xslices.Filter(columns, func(c survey.Column) bool {
+func (in *inference) stampedAtInsert(columns []*column) []*column {
+	return xslices.Filter(columns, func(c *column) bool {
 		return c.Class == survey.Timestamp && defaultsToNow(c) && in.namedRunTime(c) < 0 && !mapping.NamedForAnEnd(c.Name) &&
 			!in.called(rule(UpdatedAt).names[0])(c)
 	})
 }
 
 // indexesWaiting reports whether an index finds the waiting rows by the column.
-func (in *inference) indexesWaiting(c survey.Column) bool {
+func (in *inference) indexesWaiting(c *column) bool {
 	status := in.mapping.Status.Column
 	return slices.ContainsFunc(in.table.Indexes, func(index survey.Index) bool {
 		i := slices.IndexFunc(index.Keys, func(k survey.Key) bool { return k.Column == c.Name })
@@ -162,7 +147,7 @@ func (in *inference) indexesWaiting(c survey.Column) bool {
 }
 
 // checkWithStatus returns the CHECK that concerns just the column and the status, if there is one.
-func (in *inference) checkWithStatus(c survey.Column) (survey.Check, bool) {
+func (in *inference) checkWithStatus(c *column) (survey.Check, bool) {
 	return xslices.Find(in.table.Checks, func(check survey.Check) bool {
 		return len(check.Columns) == 2 && slices.Contains(check.Columns, c.Name) && slices.Contains(check.Columns, in.mapping.Status.Column)
 	})

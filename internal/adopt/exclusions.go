@@ -1,7 +1,7 @@
 package adopt
 
 import (
-	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -11,74 +11,58 @@ import (
 )
 
 // exclude narrows the scope by the rows that look ready and are over.
-func (p *planner) exclude(ctx context.Context) error {
-	columns, err := p.exclusions()
-	if err != nil {
-		return err
-	}
+func (p *planner) exclude() {
+	columns := p.exclusions()
 	conditions := []string{unset(columns)}
+	leftOut := func(which string) { p.note("Rows %s are left out of the queue. --unless none takes them in.", which) }
 	if len(columns) > 0 && len(p.options.Unless) == 0 {
-		p.note("Rows with %s set are left out of the queue. --unless none takes them in.", strings.Join(names(columns), " or "))
+		leftOut("with " + strings.Join(names(columns), " or ") + " set")
 	}
 	// With no status for failure, running out of attempts is how a row dies.
 	m := p.mapping
 	diesByCount := m.Status.Failed == "" && !slices.ContainsFunc(p.options.Unless, isNone)
 	if diesByCount && m.AttemptsLeft != "" {
 		conditions = append(conditions, survey.Not(mapping.Quote(m.AttemptsLeft)+" <= 0"))
-		p.note("Rows with no %s are left out of the queue. --unless none takes them in.", m.AttemptsLeft)
+		leftOut("with no " + m.AttemptsLeft)
 	}
 	if diesByCount && m.Attempts != "" && m.MaxAttempts != "" {
-		spent := survey.Spent(p.column(Attempts), p.column(MaxAttempts))
-		n, err := p.countRows(ctx, survey.All(m.DueSQL(), spent))
-		if err != nil {
-			return err
-		}
-		if n == nil || *n > 0 {
+		spent := fmt.Sprintf("%s >= %s AND %[1]s > 0", mapping.Quote(m.Attempts), mapping.Quote(m.MaxAttempts))
+		if n := p.survey.Count(m.DueSQL(), spent); n == nil || *n > 0 {
 			conditions = append(conditions, survey.Not(spent))
-			p.note("Rows whose %s has reached %s are left out of the queue. --unless none takes them in.", m.Attempts, m.MaxAttempts)
+			leftOut("whose " + m.Attempts + " has reached " + m.MaxAttempts)
 		}
 	}
 	p.inferredScope = survey.All(conditions...)
 	p.mapping.Where = survey.All(p.mapping.Where, p.inferredScope)
-	return nil
 }
 
 // unset returns the condition that none of the columns is set.
-func unset(columns []survey.Column) string {
-	return survey.All(xslices.Map(columns, survey.Column.Unset)...)
+func unset(columns []*column) string {
+	return survey.All(xslices.Map(columns, (*column).Unset)...)
 }
 
 // isMarker reports whether a column can be unset at first, and set later.
-func isMarker(c survey.Column) bool {
+func isMarker(c *column) bool {
 	return c.Class == survey.Boolean || c.Class == survey.Timestamp && !c.NotNull
 }
 
 // exclusions returns the columns that, once set, take a row out of the queue
 // whatever its status says.
-func (in *inference) exclusions() ([]survey.Column, error) {
-	var columns []survey.Column
-	for _, name := range exceptNone(in.options.Unless) {
-		c, err := in.find("unless", name)
-		if err != nil {
-			return nil, err
-		}
-		columns = append(columns, c)
-	}
+func (in *inference) exclusions() []*column {
 	if len(in.options.Unless) > 0 || in.mapping.Due != "" {
-		return columns, nil
+		return in.findAll("unless", in.options.Unless)
 	}
 	marks := vocab(`deleted softdeleted removed`)
 	cancelled := vocab(`cancelled canceled`)
-	if !slices.ContainsFunc(in.known(in.column(Status)), cancelled.has) {
+	if !slices.ContainsFunc(in.column(Status).known(), cancelled.has) {
 		marks = append(marks, cancelled...)
 	}
 	if !enumerable(in.column(Status)) {
 		// With no status to say so, these are how such a table gives up on a row.
 		marks = slices.Concat(marks, rule(FailedAt).names[0], gaveUpWords, vocab(`deadletter skipped ignored archived`))
 	}
-	columns = xslices.Filter(in.table.Columns, func(c survey.Column) bool {
+	return xslices.Filter(in.columns, func(c *column) bool {
 		return isMarker(c) && in.called(marks)(c) && c.Name != in.mapping.Status.Column && !strings.HasPrefix(key(c.Name), "last") &&
-			!slices.Contains(in.ignored, c.Name) && c.Name != in.mapping.RunAt
+			!c.ignored && c.Name != in.mapping.RunAt
 	})
-	return columns, nil
 }

@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,28 +11,30 @@ import (
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// An inference builds a mapping from what is known of a table. It does no I/O.
+// An inference builds a mapping from what is known of a table. It reads nothing itself.
 type inference struct {
-	table   survey.Table
-	options Options
-	data    map[string]observed // By column, for those that might be the status.
-
-	evidence
-	zone     zoneEvidence
+	reader   *survey.Reader // Keeps the first question, refusal or error.
+	table    survey.Table
+	columns  []*column
+	options  Options
 	previous mapping.Mapping // The queue's stored mapping of this table, if any.
 
+	groups  []survey.Group
+	created string // The column by which a row's age was judged.
+	zone    zoneEvidence
+
 	mapping    mapping.Mapping
-	ignored    []string
-	refused    []refusal
 	overwrites []overwrite
-	notes      []string // What was left out or assumed.
-	warnings   []string // What may go wrong.
+	plan       Plan
 }
 
-// A refusal keeps a column from one role.
-type refusal struct {
-	role   Role
-	column string
+// run takes steps until one of them asks, refuses or fails.
+func (in *inference) run(steps ...func()) {
+	for _, step := range steps {
+		if in.reader.Err == nil {
+			step()
+		}
+	}
 }
 
 // An overwrite is a column that the user gave a role, and that seems to hold the application's data.
@@ -40,84 +43,77 @@ type overwrite struct {
 	column, reason string
 }
 
-// observed is what the rows say of a column. It is empty if they are unread.
-type observed struct {
-	values []survey.Value
-	lookup []string // The keys of the table that the column refers to.
-}
-
 func (in *inference) note(format string, args ...any) {
-	in.notes = append(in.notes, fmt.Sprintf(format, args...))
+	in.plan.Notes = append(in.plan.Notes, fmt.Sprintf(format, args...))
 }
 
 func (in *inference) warn(format string, args ...any) {
-	in.warnings = append(in.warnings, fmt.Sprintf(format, args...))
+	in.plan.Warnings = append(in.plan.Warnings, fmt.Sprintf(format, args...))
 }
 
 // takeFlags maps the columns that the user named.
-func (in *inference) takeFlags() error {
-	for _, name := range exceptNone(in.options.Ignore) {
-		c, err := in.find("ignore", name)
-		if err != nil {
-			return err
-		}
-		in.ignored = append(in.ignored, c.Name)
+func (in *inference) takeFlags() {
+	for _, c := range in.findAll("ignore", in.options.Ignore) {
+		c.ignored = true
 	}
 	for _, r := range Rules {
 		name := in.options.Columns[r.Role]
 		if name == "" || isNone(name) && r.Role != ID && (r.Role != Status || in.mapping.DeleteWhenDone) {
 			continue
 		}
-		c, err := in.find(string(r.Role), name)
-		if err != nil {
-			return err
-		}
-		if reason := r.unfit(c, in.mapping.Watch); reason != "" {
-			return refuse("--%s cannot be %q: %s", r.Role, c.Name, reason)
-		}
-		for _, other := range Rules {
-			if other.Column(in.mapping) == c.Name && max(r.access, other.access) >= written {
-				return refuse("--%s and --%s are both %q; a column that is written has one role", other.Role, r.Role, c.Name)
-			}
-		}
-		*r.field(&in.mapping) = c.Name
+		c := in.find(string(r.Role), name)
+		in.refuseUnfit(string(r.Role), r, c)
+		*fields(&in.mapping)[r.Role] = c.Name
 	}
-	return nil
+}
+
+// refuseUnfit refuses a column that a flag gives a role which it cannot take.
+func (in *inference) refuseUnfit(flag string, r Rule, c *column) {
+	if reason := r.unfit(c, in.mapping.Watch); reason != "" {
+		in.refuse("--%s cannot be %q: %s", flag, c.Name, reason)
+	}
+	for _, other := range Rules {
+		if other.Column(in.mapping) == c.Name && max(r.access, other.access) >= written {
+			in.refuse("--%s and --%s are both %q; a column that is written has one role", other.Role, flag, c.Name)
+		}
+	}
 }
 
 // find returns the column that the user means by name.
-func (in *inference) find(flag, name string) (survey.Column, error) {
-	found := xslices.FilterFirst(in.table.Columns,
-		func(c survey.Column) bool { return c.Name == name },
-		func(c survey.Column) bool { return strings.EqualFold(c.Name, strings.Trim(name, "\" \t\r\n")) })
+func (in *inference) find(flag, name string) *column {
+	found := xslices.FilterFirst(in.columns,
+		func(c *column) bool { return c.Name == name },
+		func(c *column) bool { return strings.EqualFold(c.Name, strings.Trim(name, "\" \t\r\n")) })
 	if len(found) != 1 {
-		return survey.Column{}, refuse("--%s: %s has no column %q; it has %s", flag, in.table.Relation, name, list(names(in.table.Columns)))
+		in.refuse("--%s: %s has no column %q; it has %s", flag, in.table.Relation, name, list(names(in.columns)))
+		return &column{}
 	}
-	return found[0], nil
+	return found[0]
+}
+
+func (in *inference) findAll(flag string, typed []string) []*column {
+	return xslices.Map(exceptNone(typed), func(name string) *column { return in.find(flag, name) })
+}
+
+// named returns the column of exactly that name, or a zero one.
+func (in *inference) named(name string) *column {
+	c, _ := xslices.Find(in.columns, func(c *column) bool { return c.Name == name })
+	return cmp.Or(c, &column{})
 }
 
 // column returns the column that has a role, or a zero one.
-func (in *inference) column(role Role) survey.Column {
-	c, _ := in.table.Column(rule(role).Column(in.mapping))
-	return c
-}
+func (in *inference) column(role Role) *column { return in.named(*fields(&in.mapping)[role]) }
 
-// unmapped returns the names of the columns that have no role.
-func (in *inference) unmapped() []string {
+// unmapped returns the columns that have no role.
+func (in *inference) unmapped() []*column {
 	mapped := in.mapping.Columns()
-	return xslices.Filter(names(in.table.Columns), func(name string) bool {
-		return !slices.Contains(mapped, name) && !slices.ContainsFunc(Rules, func(r Rule) bool { return r.Column(in.mapping) == name })
-	})
+	for _, name := range fields(&in.mapping) {
+		mapped = append(mapped, *name)
+	}
+	return xslices.Filter(in.columns, func(c *column) bool { return !slices.Contains(mapped, c.Name) })
 }
 
 // free returns the columns that have no role yet, and may be given one.
-func (in *inference) free() []survey.Column {
-	unmapped := in.unmapped()
-	return xslices.Filter(in.table.Columns, func(c survey.Column) bool {
-		return slices.Contains(unmapped, c.Name) && !slices.Contains(in.ignored, c.Name)
-	})
-}
-
-func names(columns []survey.Column) []string {
-	return xslices.Map(columns, func(c survey.Column) string { return c.Name })
+func (in *inference) free() []*column {
+	return slices.DeleteFunc(in.unmapped(), func(c *column) bool { return c.ignored })
 }

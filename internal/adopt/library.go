@@ -11,15 +11,13 @@ import (
 
 // LibraryNeeds returns what the workers of a table need, if a preset recognises
 // it. It only reads the catalog, and needs no mapping.
-func LibraryNeeds(ctx context.Context, db survey.DB, table mapping.Relation) (mapping.Needs, error) {
-	s, err := survey.Open(ctx, db, table, survey.Settings{Timeout: DefaultScanTimeout})
-	if err != nil {
-		return mapping.Needs{}, err
+func LibraryNeeds(ctx context.Context, db DB, table mapping.Relation) (mapping.Needs, error) {
+	p := newPlanner(ctx, db, DefaultScanTimeout)
+	p.open(table)
+	if known, ok := presetFor(p.table); ok {
+		p.watchAs(known)
 	}
-	if known, ok := presetFor(s.Table); ok {
-		return known.on(s.Table).Needs, nil
-	}
-	return mapping.Needs{}, nil
+	return p.mapping.Watching.Needs, p.reader.Err
 }
 
 // A library is a job table with the tables beside it, as one version of a queue library made them.
@@ -29,7 +27,7 @@ type library struct{ survey.Table }
 func (l library) has(columns ...string) bool {
 	return !slices.ContainsFunc(columns, func(name string) bool {
 		name, absent := strings.CutPrefix(name, "-")
-		_, ok := l.Column(name)
+		_, ok := l.Layout.Columns[name]
 		return ok == absent
 	})
 }

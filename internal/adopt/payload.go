@@ -10,29 +10,29 @@ import (
 // addressed reports whether rows are messages to someone, whose text alone is
 // not enough for a handler.
 func (in *inference) addressed() bool {
-	return slices.ContainsFunc(in.table.Columns, func(c survey.Column) bool {
+	return slices.ContainsFunc(in.columns, func(c *column) bool {
 		return vocab(`to recipient recipients email phone address msisdn`).inside(c.Name) && c.Class != survey.Timestamp
 	})
 }
 
-func (in *inference) payloadCandidates(columns []survey.Column) []survey.Column {
+func (in *inference) payloadCandidates(columns []*column) []*column {
 	tiers := rule(Payload).names
-	columns = xslices.Filter(columns, func(c survey.Column) bool { return !resultWords.inside(c.Name) })
-	tests := []func(survey.Column) bool{in.called(tiers[0])}
+	columns = xslices.Filter(columns, func(c *column) bool { return !resultWords.inside(c.Name) })
+	tests := []func(*column) bool{in.called(tiers[0])}
 	for _, v := range tiers {
-		tests = append(tests, func(c survey.Column) bool { return c.Class != survey.Text && in.called(v)(c) })
+		tests = append(tests, func(c *column) bool { return c.Class != survey.Text && in.called(v)(c) })
 	}
 	for _, v := range tiers { // Such as render_params or inputData.
-		tests = append(tests, func(c survey.Column) bool {
+		tests = append(tests, func(c *column) bool {
 			return c.Class != survey.Text && v.inside(c.Name) && !vocab(`meta extra trace`).inside(c.Name)
 		})
 	}
-	return xslices.FilterFirst(columns, append(tests, func(c survey.Column) bool {
+	return xslices.FilterFirst(columns, append(tests, func(c *column) bool {
 		return in.called(tiers[1])(c) ||
 			vocab(`payload json serialized serialised`).inside(c.Name) && !vocab(`type format id url`).inside(c.Name)
-	}, func(c survey.Column) bool {
+	}, func(c *column) bool {
 		return in.called(vocab(`data body content contents message msg`))(c) && !in.addressed()
-	}, func(c survey.Column) bool {
+	}, func(c *column) bool {
 		// A nullable column of an unknown name may as well be for the result.
 		return c.NotNull && c.Class == survey.JSON && !vocab(`meta metadata headers tags labels extra log logs history`).inside(c.Name)
 	})...)

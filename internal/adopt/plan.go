@@ -3,14 +3,13 @@ package adopt
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // DefaultScanTimeout bounds each reading of a table's rows.
@@ -32,8 +31,8 @@ type Plan struct {
 
 	Writes []Write `json:"writes"`
 	// Next has the ids of the first rows that would run, in order.
-	Next []string  `json:"next,omitempty"`
-	Held []HeldRow `json:"held,omitempty"`
+	Next []string     `json:"next,omitempty"`
+	Held []survey.Row `json:"held,omitempty"` // For each reason, the first row that would not run.
 
 	// The counts are nil if the rows could not all be read.
 	Due     *int `json:"due"`
@@ -60,130 +59,121 @@ type planner struct {
 	db            DB
 	survey        *survey.Survey
 	adopted       map[string]mapping.Mapping
-	plan          Plan
-	readopting    bool            // The queue's stored mapping is the starting point.
 	flagged       map[Role]string // When readopting, the columns that this call named.
-	unread        string          // Why some question about the rows went unanswered.
+	readopting    bool            // The queue's stored mapping is the starting point.
 	inferredScope string          // The mapping's Where, had the user given none.
+}
+
+func newPlanner(ctx context.Context, db DB, timeout time.Duration) *planner {
+	return &planner{db: db, inference: inference{reader: &survey.Reader{Context: ctx, DB: db, Timeout: timeout}}}
 }
 
 // Prepare works out a plan and changes nothing. adopted has the mappings that
 // exist, by queue. If flags would help, the error is a *FlagError.
 func Prepare(ctx context.Context, db DB, options Options, adopted map[string]mapping.Mapping) (Plan, error) {
-	p := &planner{db: db, adopted: adopted}
+	p := newPlanner(ctx, db, cmp.Or(options.ScanTimeout, DefaultScanTimeout))
+	p.adopted = adopted
 	if stored, ok := adopted[options.Queue]; ok && options.Table == "" && options.Preset == "" {
 		p.readopting = true
 		options.Table = stored.Table.SQL()
-		options.Zone = cmp.Or(options.Zone, stored.Zone)
-		if options.Zone == "" && stored.Layout.Table != "" { // In the first format, no zone means that none was chosen.
-			options.Zone = utc
-		}
+		options.Zone = cmp.Or(options.Zone, storedZone(stored))
 	}
 	p.options = options
-	err := p.run(ctx,
-		p.openTable, p.keepChoices, p.chooseMode, p.takeScope, // Read the options.
-		p.mapID, p.mapStatus, p.mapColumns, p.confirmKeptWrites, p.exclude, p.takeCanaries, p.mapWatching, // Build the mapping.
+	p.run(
+		p.takeZone, p.takeWorkerRole, p.takeTable, p.keepChoices, p.chooseMode, p.takeFlags, p.takeScope, // Read the options.
+		p.mapID, p.mapByRows, p.confirmKeptWrites, p.exclude, p.takeCanaries, p.mapWatching, // Build the mapping.
 		p.refuseConflicts, p.refuseFinishedRows, // Check it against the other queues and the rows.
-		p.count, p.preview, p.audit, // Say what it would do.
+		p.count, p.preview, p.audit, p.suggest, p.finish, // Say what it would do.
 	)
-	if err != nil {
-		return Plan{}, err
+	return p.plan, p.reader.Err
+}
+
+func (p *planner) takeZone() {
+	zone := strings.TrimSpace(p.options.Zone)
+	if p.options.Zone != "" && !strings.EqualFold(zone, utc) {
+		p.setZone(p.reader.NamedZone(zone))
+		if p.mapping.Zone == "" {
+			p.refuse("--zone %q: there is no such zone; give an IANA name such as Europe/Berlin", p.options.Zone)
+		}
 	}
+}
+
+func (p *planner) takeWorkerRole() {
+	role, err := catalog.ResolveRole(p.reader.Context, p.db, p.options.WorkerRole)
+	p.plan.WorkerRole = role
+	p.reader.Fail(err)
+}
+
+func (p *planner) takeTable() {
+	name := p.options.Table
+	if name == "" {
+		name = p.presetTable()
+	}
+	table, err := catalog.Resolve(p.reader.Context, p.db, name)
+	p.reader.Fail(err)
+	if table.Schema == "canaryq" {
+		p.refuse("%s is canaryq's own, and needs no adopting", table)
+	}
+	p.open(table)
+	if stored := p.adopted[p.options.Queue]; stored.Table == table {
+		p.previous = stored
+	}
+}
+
+func (p *planner) open(table mapping.Relation) {
+	p.mapping.Table = table
+	p.survey = p.reader.Open(table)
+	p.table = p.survey.Table
+	p.columns = xslices.Map(p.table.Columns, func(c survey.Column) *column { return &column{Column: c} })
+}
+
+func (p *planner) takeScope() {
+	p.mapping.Where = survey.All(p.mapping.Where,
+		p.condition(p.options.Where, "--where must be one boolean expression over the table's columns"))
+}
+
+// condition returns an expression, if there is one, as PostgreSQL prints it.
+func (p *planner) condition(expression, complaint string) string {
+	if expression == "" {
+		return ""
+	}
+	printed, refusal := p.survey.Condition(expression)
+	if refusal != "" {
+		p.refuse("%s: %s", complaint, refusal)
+	}
+	return printed
+}
+
+// fit returns a flag's value as the column prints it, and refuses one that it cannot hold.
+func (p *planner) fit(flag string, c *column, value string) string {
+	fitted, refusal := p.survey.Fit(c.Column, value)
+	if refusal != "" {
+		p.refuse("--%s %q does not fit column %q: %s", flag, value, c.Name, refusal)
+	}
+	return fitted
+}
+
+// mapByRows decides all that rests on the rows, unless an expression says which of them wait.
+func (p *planner) mapByRows() {
+	if p.mapping.Due == "" {
+		p.run(p.observe, p.inferStatusColumn, p.inferStatusValues, p.fitValues, p.mapZone, p.readTimes, p.readProfile,
+			p.inferProgress, p.fitValues, p.sumUp,
+			p.inferAttemptsLeft, p.inferRunTime, p.askAboutOtherDelays, p.inferColumns, p.waitForTheRest, p.confirmZone)
+	}
+}
+
+func (p *planner) finish() {
 	for _, o := range p.overwrites {
 		p.warn("%q will be overwritten, although %s. --%s none leaves it alone.", o.column, o.reason, o.role)
 	}
-	if p.unread != "" {
-		p.warn("Some checks and counts of the rows were left out, as %s.", p.unread)
+	if p.reader.Unread != "" {
+		p.warn("Some checks and counts of the rows were left out, as %s.", p.reader.Unread)
 	}
-	p.suggest()
 	if p.mapping.Due == "" {
-		p.plan.Unmapped = p.unmapped()
-		p.mapping.Layout = mapping.Layout{Table: p.table.Identity, Columns: p.table.Numbers()}
+		p.plan.Unmapped = names(p.unmapped())
+		p.mapping.Layout = p.table.Layout
 	}
-	p.plan.Queue = options.Queue
+	p.plan.Queue = p.options.Queue
 	p.plan.Mapping = p.mapping
-	p.plan.Notes = p.notes
-	p.plan.Warnings = p.warnings
 	p.plan.options = p.options
-	return p.plan, nil
 }
-
-func (p *planner) run(ctx context.Context, steps ...func(context.Context) error) error {
-	for _, step := range steps {
-		if err := step(ctx); err != nil {
-			if question, ok := errors.AsType[*FlagError](err); ok && p.unread != "" && p.groups == nil {
-				question.Message += ". The rows were not used, as " + p.unread
-			}
-			return err
-		}
-	}
-	return nil
-}
-
-// answered reports whether a question about the rows got an answer. Going
-// without one is no error.
-func (p *planner) answered(err error) (bool, error) {
-	if unread, ok := errors.AsType[*survey.UnreadError](err); ok {
-		p.unread = unread.Reason
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// flagRefused turns PostgreSQL's refusal of a flag's value into a [FlagError] that names the flag.
-func flagRefused(err error, what string) error {
-	if refused, ok := errors.AsType[*survey.RefusedError](err); ok {
-		return refuse("%s: %s", what, refused.Reason)
-	}
-	return err
-}
-
-func (p *planner) openTable(ctx context.Context) (err error) {
-	o := p.options
-	if o.Zone != "" && !strings.EqualFold(strings.TrimSpace(o.Zone), utc) {
-		if p.mapping.Zone, err = survey.Zone(ctx, p.db, strings.TrimSpace(o.Zone)); err != nil {
-			return flagRefused(err, fmt.Sprintf("--zone %q", o.Zone))
-		}
-	}
-	if p.plan.WorkerRole, err = catalog.ResolveRole(ctx, p.db, o.WorkerRole); err != nil {
-		return err
-	}
-	if o.Table == "" {
-		if o.Preset == "" || isNone(o.Preset) {
-			return refuse("name the table to adopt, or give --preset")
-		}
-		known, err := findPreset(o.Preset)
-		if err != nil {
-			return err
-		}
-		if o.Table, err = p.presetTable(ctx, known); err != nil {
-			return err
-		}
-	}
-	if p.mapping.Table, err = catalog.Resolve(ctx, p.db, o.Table); err != nil {
-		return err
-	}
-	if p.mapping.Table.Schema == "canaryq" {
-		return refuse("%s is canaryq's own, and needs no adopting", p.mapping.Table)
-	}
-	settings := survey.Settings{Zone: p.mapping.Zone, Timeout: cmp.Or(o.ScanTimeout, DefaultScanTimeout)}
-	if p.survey, err = survey.Open(ctx, p.db, p.mapping.Table, settings); err != nil {
-		return err
-	}
-	p.table = p.survey.Table
-	if stored := p.adopted[o.Queue]; stored.Table == p.mapping.Table {
-		p.previous = stored
-	}
-	return nil
-}
-
-func (p *planner) takeScope(ctx context.Context) error {
-	if p.options.Where == "" {
-		return nil
-	}
-	where, err := p.survey.Condition(ctx, p.options.Where)
-	p.mapping.Where = survey.All(p.mapping.Where, where)
-	return flagRefused(err, "--where must be one boolean expression over the table's columns")
-}
-
-func (p *planner) mapColumns(context.Context) error { return p.inferColumns() }

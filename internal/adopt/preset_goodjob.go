@@ -9,10 +9,11 @@ var goodJob = preset{
 	name:    "good-job",
 	tables:  []string{"good_jobs"},
 	layouts: []string{"id queue_name priority serialized_params scheduled_at performed_at finished_at"},
+	lane:    "queue_name",
 	watch:   goodJobWatch,
 }
 
-func goodJobWatch(l library) watch {
+func goodJobWatch(l library, w *mapping.Watching) string {
 	const unfinished, due = `finished_at IS NULL`, `performed_at IS NULL AND scheduled_at <= now()`
 	var unpaused []string
 	if settings, ok := l.sibling("good_job_settings", "value"); ok {
@@ -28,7 +29,7 @@ func goodJobWatch(l library) watch {
 		}
 	}
 	byQueue := mapping.Range{Rows: where(unfinished), Keys: []string{"queue_name"}, Due: due, Order: "scheduled_at"}
-	reading := mapping.Reading{
+	w.Reading = mapping.Reading{
 		Ranges: []mapping.Range{
 			byQueue,
 			{Rows: where(unfinished + ` AND queue_name IS NULL`), Due: due, Order: "queue_name, scheduled_at"},
@@ -36,18 +37,13 @@ func goodJobWatch(l library) watch {
 			{Rows: where(unfinished + ` AND scheduled_at IS NULL`), Due: `performed_at IS NULL`, Order: "scheduled_at"},
 		},
 		Unheld: survey.All(unpaused...), DueAt: "scheduled_at", Order: "priority, scheduled_at",
-		Running: mapping.Running{Rows: where(unfinished + ` AND performed_at IS NOT NULL`), Since: "performed_at"},
+		Running: running(unfinished+` AND performed_at IS NOT NULL`, "performed_at"),
 	}
 	if l.indexed("priority", "scheduled_at") { // Shows a long lane moving while its oldest jobs are outranked.
 		byQueue.Keys = []string{"priority"}
 		byQueue.Repeats = true
-		reading.Ranges = append(reading.Ranges, byQueue)
+		w.Reading.Ranges = append(w.Reading.Ranges, byQueue)
 	}
-	return watch{
-		due: survey.All(unfinished+` AND performed_at IS NULL AND (scheduled_at IS NULL OR scheduled_at <= now())`, reading.Unheld),
-		Watching: mapping.Watching{
-			Lane: "queue_name", Reading: reading,
-			Needs: l.needs("good_job_executions", "good_job_processes", "good_job_batches", "good_job_settings"),
-		},
-	}
+	w.Needs = l.needs("good_job_executions", "good_job_processes", "good_job_batches", "good_job_settings")
+	return survey.All(unfinished+` AND performed_at IS NULL AND (scheduled_at IS NULL OR scheduled_at <= now())`, w.Reading.Unheld)
 }

@@ -12,10 +12,11 @@ var graphileWorker = preset{
 		"id queue_name task_identifier run_at attempts max_attempts locked_at revision",
 		"id job_queue_id task_id run_at attempts max_attempts locked_at revision",
 	},
+	lane:  "task_id",
 	watch: graphileWatch,
 }
 
-func graphileWatch(l library) watch {
+func graphileWatch(l library, w *mapping.Watching) string {
 	// It frees a lock after 4 hours, and looks for such locks every 8 to 10 minutes.
 	const lockLimit = "4h15m"
 	const waiting, due = `locked_at IS NULL AND attempts < max_attempts`, `run_at <= now()`
@@ -23,13 +24,9 @@ func graphileWatch(l library) watch {
 	if _, ok := l.Siblings[prefix+"jobs"]; !ok {
 		prefix = ""
 	}
-	w := watch{Watching: mapping.Watching{
-		Lane: "task_id", StuckAfter: lockLimit, Needs: l.needs(prefix+"jobs", prefix+"tasks", prefix+"job_queues"),
-		Reading: mapping.Reading{
-			DueAt: "run_at", Order: "run_at", OneLine: true,
-			Running: mapping.Running{Rows: where(`locked_at IS NOT NULL`), Since: "locked_at"},
-		},
-	}}
+	w.StuckAfter = lockLimit
+	w.Needs = l.needs(prefix+"jobs", prefix+"tasks", prefix+"job_queues")
+	w.Reading = mapping.Reading{DueAt: "run_at", Order: "run_at", OneLine: true, Running: running(`locked_at IS NOT NULL`, "locked_at")}
 	if l.has("priority") {
 		w.Reading.Order = "priority, run_at"
 	}
@@ -50,6 +47,5 @@ func graphileWatch(l library) watch {
 	if tasks, ok := l.sibling(prefix+"tasks", "identifier"); ok && l.has("task_id") {
 		w.Reading.LaneName = `(SELECT t.identifier FROM ` + tasks + ` t WHERE t.id = task_id)`
 	}
-	w.due = survey.All(waiting+` AND `+due, unheld)
-	return w
+	return survey.All(waiting+` AND `+due, unheld)
 }

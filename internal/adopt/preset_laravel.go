@@ -15,17 +15,17 @@ var laravel = preset{
 		reserved, _ := l.Column("reserved_at")
 		return available.Class == survey.Integer && reserved.Class == survey.Integer
 	},
-	watch: func(l library) watch {
+	lane:       "queue",
+	stuckAfter: "30m", // Another worker takes a job again after retry_after, which is 90 seconds unless it was raised.
+	watch: func(l library, w *mapping.Watching) string {
 		const due = `reserved_at IS NULL AND available_at <= floor(date_part('epoch', now()))::bigint`
-		return watch{due: due, Watching: mapping.Watching{
-			Lane: "queue", Needs: l.needs("failed_jobs", "job_batches"),
-			StuckAfter: "30m", // Another worker takes a job again after retry_after, which is 90 seconds unless it was raised.
-			Reading: mapping.Reading{
-				// Its index finds each queue, but does not order it, so the front of the table is read as well.
-				Ranges: []mapping.Range{{Keys: []string{"queue"}, Due: due}, {Due: due, Order: "id", Repeats: true}},
-				DueAt:  "to_timestamp(available_at)", Order: "id",
-				Running: mapping.Running{Rows: where(`reserved_at IS NOT NULL`), Since: "to_timestamp(reserved_at)"},
-			},
-		}}
+		w.Needs = l.needs("failed_jobs", "job_batches")
+		w.Reading = mapping.Reading{
+			// Its index finds each queue, but does not order it, so the front of the table is read as well.
+			Ranges: []mapping.Range{{Keys: []string{"queue"}, Due: due}, {Due: due, Order: "id", Repeats: true}},
+			DueAt:  "to_timestamp(available_at)", Order: "id",
+			Running: running(`reserved_at IS NOT NULL`, "to_timestamp(reserved_at)"),
+		}
+		return due
 	},
 }

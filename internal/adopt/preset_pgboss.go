@@ -12,10 +12,12 @@ var pgBoss = preset{
 		"id name state start_after singleton_key keep_until policy",
 		"id name state startafter singletonkey keepuntil",
 	},
-	watch: pgBossWatch,
+	lane:       "name",
+	stuckAfter: "5m", // After a job's own expiry, which a supervisor checks every minute or two.
+	watch:      pgBossWatch,
 }
 
-func pgBossWatch(l library) watch {
+func pgBossWatch(l library, w *mapping.Watching) string {
 	waiting := `state IN ('created', 'retry')`
 	dueAt := "start_after"
 	started := "started_on"
@@ -36,45 +38,41 @@ func pgBossWatch(l library) watch {
 			`(SELECT j.name, j.singleton_key FROM ` + l.Relation.SQL() +
 			` j WHERE j.state IN ('active', 'retry', 'failed') AND j.policy = 'key_strict_fifo'))`
 	}
-	reading := mapping.Reading{Unheld: unheld, DueAt: dueAt, Order: dueAt, Running: mapping.Running{Rows: where(`state = 'active'`)}}
+	w.Reading = mapping.Reading{Unheld: unheld, DueAt: dueAt, Order: dueAt, Running: running(`state = 'active'`, "")}
 	byQueue := mapping.Range{Rows: where(waiting), Keys: []string{"name"}, Due: due, Order: dueAt}
 	if l.has("priority", "created_on") {
-		reading.Order = "priority DESC, created_on"
+		w.Reading.Order = "priority DESC, created_on"
 	}
 	// Later versions index their partitions in the order of fetching, and came with the queue's pause.
 	queues, pauses := l.sibling("queue", "paused_on")
 	if pauses && l.has("priority", "created_on") {
-		byQueue.Order = reading.Order
+		byQueue.Order = w.Reading.Order
 	}
 	if !l.has("startafter") { // Version 9's indexes cannot list the queues.
-		reading.Ranges = []mapping.Range{byQueue}
+		w.Reading.Ranges = []mapping.Range{byQueue}
 	}
 	if _, remembers := l.sibling("queue", "singletons_active"); remembers && !pauses {
 		// Each worker keeps its copy of that column for a minute.
-		reading.Grace = `CASE WHEN policy IN ('singleton', 'stately') AND name IN (SELECT q.name FROM ` +
+		w.Reading.Grace = `CASE WHEN policy IN ('singleton', 'stately') AND name IN (SELECT q.name FROM ` +
 			queues + ` q WHERE ` + pgBossMonitored + `)
 			THEN interval '70 seconds' END`
 	}
 	if l.has(started) {
-		reading.Running.Since = started
+		w.Reading.Running.Since = started
 	}
-	stuckAfter := "5m" // After a job's own expiry, which a supervisor checks every minute or two.
 	switch {
 	case l.has("expire_seconds"):
-		reading.Running.Timeout = `make_interval(secs => expire_seconds)`
+		w.Reading.Running.Timeout = `make_interval(secs => expire_seconds)`
 	case l.has("expire_in"):
-		reading.Running.Timeout = "expire_in"
+		w.Reading.Running.Timeout = "expire_in"
 	case l.has("expirein"):
-		reading.Running.Timeout = "expirein"
+		w.Reading.Running.Timeout = "expirein"
 	default:
-		stuckAfter = ""
+		w.StuckAfter = ""
 	}
-	needs := l.needs("queue", "version", "schedule", "subscription", "job_dependency", "archive")
-	_, needs.Partitions = l.sibling("queue", "table_name") // Since 11, a worker names its queue's partition.
-	return watch{
-		due:      survey.All(waiting, due, unheld),
-		Watching: mapping.Watching{Lane: "name", StuckAfter: stuckAfter, Needs: needs, Reading: reading},
-	}
+	w.Needs = l.needs("queue", "version", "schedule", "subscription", "job_dependency", "archive")
+	_, w.Needs.Partitions = l.sibling("queue", "table_name") // Since 11, a worker names its queue's partition.
+	return survey.All(waiting, due, unheld)
 }
 
 const pgBossMonitored = `q.monitor_on > now() - interval '5 minutes'`

@@ -11,8 +11,9 @@ var pgmq = preset{
 	name:    "pgmq",
 	tables:  []string{"pgmq.q_*"},
 	layouts: []string{"msg_id read_ct enqueued_at vt message -archived_at"},
+	id:      "msg_id",
 	// No row is ever stuck: a reader only moves vt, and the message is due again when that passes.
-	watch: func(l library) watch {
+	watch: func(l library, w *mapping.Watching) string {
 		const due = `vt <= now()`
 		unheld := ""
 		if l.has("headers") { // A FIFO group waits while one of its messages is being worked.
@@ -20,9 +21,8 @@ var pgmq = preset{
 			unheld = group + ` IS NULL OR ` + group + ` NOT IN (SELECT m.` + group + ` FROM ` + l.Relation.SQL() +
 				` m WHERE m.vt > now() AND m.` + group + ` IS NOT NULL)`
 		}
-		return watch{id: "msg_id", due: survey.All(due, unheld), Watching: mapping.Watching{
-			Needs:   l.needs("a_" + strings.TrimPrefix(l.Relation.Name, "q_")),
-			Reading: mapping.Reading{Ranges: []mapping.Range{{Due: due, Order: "vt"}}, Unheld: unheld, DueAt: "vt", Order: "msg_id"},
-		}}
+		w.Needs = l.needs("a_" + strings.TrimPrefix(l.Relation.Name, "q_"))
+		w.Reading = mapping.Reading{Ranges: []mapping.Range{{Due: due, Order: "vt"}}, Unheld: unheld, DueAt: "vt", Order: "msg_id"}
+		return survey.All(due, unheld)
 	},
 }

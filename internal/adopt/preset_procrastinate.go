@@ -9,7 +9,8 @@ var procrastinate = preset{
 	name:    "procrastinate",
 	tables:  []string{"procrastinate_jobs"},
 	layouts: []string{"id queue_name task_name lock queueing_lock args status scheduled_at"},
-	watch: func(l library) watch {
+	lane:    "queue_name",
+	watch: func(l library, w *mapping.Watching) string {
 		const waiting, due = `status = 'todo'`, `scheduled_at IS NULL OR scheduled_at <= now()`
 		jobs := l.Relation.SQL()
 		order := "id"
@@ -30,20 +31,15 @@ var procrastinate = preset{
 				ORDER BY priority, id DESC LIMIT 1)
 			SELECT * FROM (` + all + `) j WHERE priority > (SELECT last_priority FROM last) UNION ALL
 			SELECT * FROM (` + all + `) j WHERE priority = (SELECT last_priority FROM last) AND id <= (SELECT last_id FROM last)`
-		reading := mapping.Reading{
+		w.Reading = mapping.Reading{
 			Ranges: []mapping.Range{{Rows: where(waiting), Due: due, Order: order}},
 			Unheld: hasLock(front), DueAt: "scheduled_at", Order: order,
 			Running: mapping.Running{Rows: where(`status = 'doing'`), Indexed: true},
 		}
 		if events, ok := l.sibling("procrastinate_events", "at"); ok {
-			reading.Running.Since = `SELECT max(e.at) FROM ` + events + ` e WHERE e.job_id = ` + l.own("id") + ` AND e.type = 'started'`
+			w.Reading.Running.Since = `SELECT max(e.at) FROM ` + events + ` e WHERE e.job_id = ` + l.own("id") + ` AND e.type = 'started'`
 		}
-		return watch{
-			due: survey.All(waiting, due, hasLock(all)),
-			Watching: mapping.Watching{
-				Lane: "queue_name", Reading: reading,
-				Needs: l.needs("procrastinate_events", "procrastinate_workers", "procrastinate_periodic_defers"),
-			},
-		}
+		w.Needs = l.needs("procrastinate_events", "procrastinate_workers", "procrastinate_periodic_defers")
+		return survey.All(waiting, due, hasLock(all))
 	},
 }

@@ -11,18 +11,19 @@ var solidQueue = preset{
 	name:    "solid-queue",
 	tables:  []string{"solid_queue_jobs"},
 	layouts: []string{"id queue_name class_name arguments active_job_id scheduled_at finished_at concurrency_key"},
+	lane:    "queue_name",
 	watch:   solidQueueWatch,
 }
 
 // A job of Solid Queue has no state: that is told by which table of executions holds its id.
-func solidQueueWatch(l library) watch {
+func solidQueueWatch(l library, w *mapping.Watching) string {
 	prefix := strings.TrimSuffix(l.Relation.Name, "jobs")
 	executions := func(state string) mapping.Rows {
 		return mapping.Rows{Table: l.beside(prefix + state + "_executions"), ID: "job_id"}
 	}
 	ready, scheduled, claimed := executions("ready"), executions("scheduled"), executions("claimed")
 	if len(l.needs(ready.Table.Name, scheduled.Table.Name, claimed.Table.Name).Tables) < 3 {
-		return watch{}
+		return ""
 	}
 	unpaused := ""
 	if pauses, ok := l.sibling(prefix+"pauses", "queue_name"); ok {
@@ -33,19 +34,18 @@ func solidQueueWatch(l library) watch {
 		recurring_executions recurring_tasks semaphores processes pauses`) {
 		needed = append(needed, prefix+name)
 	}
-	return watch{
-		due: survey.All(`id IN (SELECT e.job_id FROM `+ready.Table.SQL()+` e
-			UNION ALL SELECT e.job_id FROM `+scheduled.Table.SQL()+` e WHERE e.scheduled_at <= now())`, unpaused),
-		Watching: mapping.Watching{Lane: "queue_name", Needs: l.needs(needed...), Reading: mapping.Reading{
-			Ranges: []mapping.Range{
-				{Rows: ready, Keys: []string{"queue_name"}, Order: "priority, job_id", DueAt: "created_at"},
-				{Rows: scheduled, Due: `scheduled_at <= now()`, Order: "scheduled_at", Scheduled: true},
-			},
-			Unheld: unpaused, DueAt: "scheduled_at", Order: "priority, id",
-			Running: mapping.Running{
-				Rows: claimed, Since: "created_at", Indexed: true,
-				Lane: `(SELECT j.queue_name FROM ` + l.Relation.SQL() + ` j WHERE j.id = job_id)`,
-			},
-		}},
+	w.Needs = l.needs(needed...)
+	w.Reading = mapping.Reading{
+		Ranges: []mapping.Range{
+			{Rows: ready, Keys: []string{"queue_name"}, Order: "priority, job_id", DueAt: "created_at"},
+			{Rows: scheduled, Due: `scheduled_at <= now()`, Order: "scheduled_at", Scheduled: true},
+		},
+		Unheld: unpaused, DueAt: "scheduled_at", Order: "priority, id",
+		Running: mapping.Running{
+			Rows: claimed, Since: "created_at", Indexed: true,
+			Lane: `(SELECT j.queue_name FROM ` + l.Relation.SQL() + ` j WHERE j.id = job_id)`,
+		},
 	}
+	return survey.All(`id IN (SELECT e.job_id FROM `+ready.Table.SQL()+` e
+			UNION ALL SELECT e.job_id FROM `+scheduled.Table.SQL()+` e WHERE e.scheduled_at <= now())`, unpaused)
 }

@@ -2,7 +2,6 @@ package adopt
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strings"
 
@@ -21,28 +20,17 @@ type preset struct {
 	// layouts has the columns by which each version or table is recognised. One after a minus must be absent.
 	layouts []string
 	accepts func(library) bool // A further test, where the names of the columns are not enough.
-	watch   func(library) watch
-}
 
-// A watch is what a preset makes of one installation of its library.
-type watch struct {
-	id  string // Empty is "id".
-	due string // Picks exactly the rows that the Reading's ranges lead to.
-	mapping.Watching
+	id               string // Empty is "id".
+	lane, stuckAfter string
+	// watch describes one installation. It returns SQL that picks exactly the rows that the Reading's ranges lead to.
+	watch func(library, *mapping.Watching) (due string)
 }
 
 var presets = []preset{river, graphileWorker, pgBoss, pgmq, oban, solidQueue, goodJob, procrastinate, delayedJob, laravel}
 
 // Presets returns the names of the presets.
 func Presets() []string { return xslices.Map(presets, func(p preset) string { return p.name }) }
-
-func findPreset(name string) (preset, error) {
-	known, ok := xslices.Find(presets, func(p preset) bool { return key(p.name) == key(name) })
-	if !ok {
-		return known, refuse("there is no preset %q; --preset takes %s", name, list(Presets()))
-	}
-	return known, nil
-}
 
 // presetFor returns the first preset that recognises a table.
 func presetFor(t survey.Table) (preset, bool) {
@@ -55,68 +43,80 @@ func (p preset) recognises(t survey.Table) bool {
 }
 
 // presetTable returns the table that a preset watches when none is named.
-func (p *planner) presetTable(ctx context.Context, known preset) (string, error) {
+func (p *planner) presetTable() string {
+	if p.options.Preset == "" || isNone(p.options.Preset) {
+		p.refuse("name the table to adopt, or give --preset")
+	}
+	known, ok := p.namedPreset()
+	if !ok {
+		return ""
+	}
 	// A queue stays on its table, though the default may have changed since it was adopted.
-	if m, ok := p.adopted[p.options.Queue]; ok && m.Watch && slices.Contains(known.tables, m.Table.String()) {
-		return m.Table.SQL(), nil
+	if m := p.adopted[p.options.Queue]; m.Watch && slices.Contains(known.tables, m.Table.String()) {
+		return m.Table.SQL()
 	}
 	for _, table := range known.tables {
 		schema, name, qualified := strings.Cut(table, ".")
 		if !qualified {
 			break
 		}
-		found, err := catalog.Matching(ctx, p.db, mapping.Relation{Schema: schema, Name: name})
-		switch {
-		case err != nil:
-			return "", err
-		case len(found) == 1:
-			return mapping.Relation{Schema: schema, Name: found[0]}.SQL(), nil
-		case len(found) > 1:
-			return "", refuse("each %s queue is a table of its own; name one of %s, as in: canaryq adopt %s.%s",
+		found, err := catalog.Matching(p.reader.Context, p.db, mapping.Relation{Schema: schema, Name: name})
+		p.reader.Fail(err)
+		if len(found) > 1 {
+			p.refuse("each %s queue is a table of its own; name one of %s, as in: canaryq adopt %s.%s",
 				known.name, list(found), schema, found[0])
 		}
+		if len(found) > 0 {
+			return mapping.Relation{Schema: schema, Name: found[0]}.SQL()
+		}
 	}
-	return strings.Replace(known.tables[0], "*", "NAME", 1), nil
+	return strings.Replace(known.tables[0], "*", "NAME", 1)
 }
 
-func (p *planner) applyPreset(named, byStatus bool) (err error) {
+func (p *planner) namedPreset() (preset, bool) {
+	known, ok := xslices.Find(presets, func(known preset) bool { return key(known.name) == key(p.options.Preset) })
+	if !ok {
+		p.refuse("there is no preset %q; --preset takes %s", p.options.Preset, list(Presets()))
+	}
+	return known, ok
+}
+
+func (p *planner) applyPreset(byStatus bool) {
 	known, found := presetFor(p.table)
-	if named {
-		if known, err = findPreset(p.options.Preset); err != nil {
-			return err
-		}
-		if !known.recognises(p.table) {
-			return refuse("%s lacks the columns of a %s table; name the right table, or say which rows wait with --due",
-				p.table.Relation, known.name)
-		}
-	} else if !found {
-		return nil
+	if p.options.Preset != "" {
+		known, found = p.namedPreset()
 	}
-	if byStatus {
-		return refuse("%s is a %s table, which its own workers work; give --watch, or --preset none to work it regardless",
+	switch {
+	case !found:
+		return
+	case !known.recognises(p.table):
+		p.refuse("%s lacks the columns of a %s table; name the right table, or say which rows wait with --due",
 			p.table.Relation, known.name)
-	}
-	if !p.mapping.Watch {
+	case byStatus:
+		p.refuse("%s is a %s table, which its own workers work; give --watch, or --preset none to work it regardless",
+			p.table.Relation, known.name)
+	case !p.mapping.Watch:
 		p.note("This is a %s table, so it is only watched. --preset none would work it.", known.name)
 	}
-	w := known.on(p.table)
-	if w.due == "" {
-		return refuse("%s has the columns of a %s table, but the library's other tables are not beside it; "+
+	p.watchAs(known)
+	if p.mapping.Due == "" {
+		p.refuse("%s has the columns of a %s table, but the library's other tables are not beside it; "+
 			"say which rows wait with --due", p.table.Relation, known.name)
 	}
-	p.plan.Preset = known.name
-	p.mapping.Watch = true
-	p.mapping.ID = cmp.Or(w.id, "id")
-	p.mapping.Due = w.due
-	p.mapping.Watching = w.Watching
-	return nil
 }
 
-func (p preset) on(t survey.Table) watch {
-	w := p.watch(library{t})
-	w.Preset = p.name
-	w.Needs.Inserts = true
-	return w
+func (p *planner) watchAs(known preset) {
+	m := &p.mapping
+	p.plan.Preset = known.name
+	m.Watch = true
+	m.ID = cmp.Or(known.id, "id")
+	m.Watching = mapping.Watching{Preset: known.name, Lane: known.lane, StuckAfter: known.stuckAfter}
+	m.Due = known.watch(library{p.table}, &m.Watching)
+	m.Watching.Needs.Inserts = true
 }
 
 func where(condition string) mapping.Rows { return mapping.Rows{Where: condition} }
+
+func running(condition, since string) mapping.Running {
+	return mapping.Running{Rows: where(condition), Since: since}
+}

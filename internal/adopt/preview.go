@@ -1,9 +1,6 @@
 package adopt
 
 import (
-	"context"
-	"fmt"
-
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/internal/xslices"
@@ -15,12 +12,6 @@ const previewedRows = 5
 type Write struct {
 	Column string `json:"column"`
 	When   string `json:"when"`
-}
-
-// A HeldRow is the first row that would not run for one reason.
-type HeldRow struct {
-	ID     string `json:"id"`
-	Reason string `json:"reason"`
 }
 
 // writes says when each of the mapping's written columns changes.
@@ -49,47 +40,34 @@ func (r Rule) when(m mapping.Mapping) string {
 }
 
 // preview finds the rows that would run first, and for each reason the first that would not.
-func (p *planner) preview(ctx context.Context) error {
+func (p *planner) preview() {
 	m := p.mapping
 	p.plan.Writes = writes(m)
 	if p.plan.Due == nil || m.Due != "" {
-		return nil
+		return
 	}
-	next, err := p.survey.First(ctx, m.ID, "NULL", m.DueSQL(), m.LineSQL(), previewedRows)
-	if ok, err := p.answered(err); !ok {
-		return err
-	}
+	next := p.survey.First(m.ID, "NULL", m.DueSQL(), m.LineSQL(), previewedRows)
 	for _, row := range next {
 		p.plan.Next = append(p.plan.Next, row.ID)
 	}
-
-	type obstacle struct{ condition, order, detail, reason string }
-	var obstacles []obstacle
-	id := mapping.Quote(m.ID)
+	held := func(condition, order, reason, detail string) {
+		if next != nil { // Once a reading has failed, the others would fare no better.
+			next = p.survey.First(m.ID, mapping.Literal(reason)+" || left("+detail+", 200)", condition, mapping.Quote(order), 1)
+			p.plan.Held = append(p.plan.Held, next...)
+		}
+	}
 	ready := m.Status.ReadySQL()
 	for _, t := range dueTimes(m) {
 		if t.Column != "" {
-			column := mapping.Quote(t.Column)
-			obstacles = append(obstacles, obstacle{survey.All(m.ScopeSQL(), ready, survey.Not(t.DueSQL())), column,
-				"coalesce(date_trunc('second', " + t.InstantSQL() + ")::text, " + column + "::text)",
-				"it is not due: " + t.Column + " is "})
+			held(survey.All(m.ScopeSQL(), ready, survey.Not(t.DueSQL())), t.Column, "it is not due: "+t.Column+" is ",
+				"coalesce(date_trunc('second', "+t.InstantSQL()+")::text, "+mapping.Quote(t.Column)+"::text)")
 		}
 	}
 	if m.Where != "" || m.CanaryID != "" {
-		obstacles = append(obstacles, obstacle{survey.All(survey.Not(m.ScopeSQL()), ready), id, "''", "it is outside the queue's scope"})
+		held(survey.All(survey.Not(m.ScopeSQL()), ready), m.ID, "it is outside the queue's scope", "''")
 	}
 	if status := m.Status.Column; status != "" {
-		obstacles = append(obstacles, obstacle{survey.All(m.ScopeSQL(), survey.Not(ready)), id,
-			"coalesce(" + mapping.Quote(status) + "::text, 'NULL')", fmt.Sprintf("it does not wait: %s is ", status)})
+		held(survey.All(m.ScopeSQL(), survey.Not(ready)), m.ID, "it does not wait: "+status+" is ",
+			"coalesce("+mapping.Quote(status)+"::text, 'NULL')")
 	}
-	for _, h := range obstacles {
-		found, err := p.survey.First(ctx, m.ID, h.detail, h.condition, h.order, 1)
-		if ok, err := p.answered(err); !ok {
-			return err
-		}
-		for _, row := range found {
-			p.plan.Held = append(p.plan.Held, HeldRow{ID: row.ID, Reason: h.reason + row.Detail})
-		}
-	}
-	return nil
 }

@@ -16,14 +16,19 @@ func (e *FlagError) Error() string { return e.Message }
 
 // An Answer is the flags to add to the command, and what they would do.
 type Answer struct {
-	Flags  []string `json:"flags"`
-	Effect string   `json:"effect"`
+	Flags   []string `json:"flags"`
+	Effect  string   `json:"effect"`
+	Command string   `json:"command"` // The whole command line, for the caller to fill in.
 }
 
-func refuse(format string, args ...any) error { return ask(nil, format, args...) }
+func (in *inference) refuse(format string, args ...any) { in.ask(nil, format, args...) }
 
-func ask(answers []Answer, format string, args ...any) error {
-	return &FlagError{Message: fmt.Sprintf(format, args...), Answers: answers}
+func (in *inference) ask(answers []Answer, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	if in.reader.Unread != "" && in.groups == nil {
+		message += ". The rows were not used, as " + in.reader.Unread
+	}
+	in.reader.Fail(&FlagError{Message: message, Answers: answers})
 }
 
 func answer(effect string, flags ...string) Answer { return Answer{Flags: flags, Effect: effect} }

@@ -2,7 +2,6 @@ package adopt
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,31 +15,26 @@ import (
 // With no table named, a queue's own table is adopted again, and its mapping is the starting point.
 
 // keepChoices adds to the options each stored choice that no flag changes.
-func (p *planner) keepChoices(ctx context.Context) (err error) {
-	if !p.readopting {
-		return nil
+func (p *planner) keepChoices() {
+	if p.readopting {
+		p.flagged = p.options.Columns
+		p.options = amended(keptOptions(p.previous, p.table), p.options)
+		p.mapping.Where = p.condition(p.previous.Where, "the stored --where no longer fits the table; name the table to adopt it afresh")
 	}
-	p.flagged = p.options.Columns
-	p.options = amended(keptOptions(p.previous, p.table), p.options)
-	if p.previous.Where != "" {
-		p.mapping.Where, err = p.survey.Condition(ctx, p.previous.Where)
-	}
-	return flagRefused(err, "the stored --where no longer fits the table; name the table to adopt it afresh")
 }
 
 // confirmKeptWrites asks about a column that the first release guessed, and that seems to hold the
 // application's own data. Keeping it without a word would make that guess count as the user's choice.
-func (p *planner) confirmKeptWrites(context.Context) error {
+func (p *planner) confirmKeptWrites() {
 	for _, o := range p.overwrites {
 		flag := "--" + string(o.role)
 		if p.options.unreviewed && p.flagged[o.role] == "" {
-			return ask([]Answer{
+			p.ask([]Answer{
 				answer(fmt.Sprintf("%q is left alone", o.column), flag, None),
 				answer(fmt.Sprintf("%q goes on being overwritten", o.column), flag, o.column),
 			}, "the stored mapping overwrites %q, although %s; may it", o.column, o.reason)
 		}
 	}
-	return nil
 }
 
 // keptOptions returns the options that give a stored mapping again, except for its scope. A column
@@ -59,8 +53,8 @@ func keptOptions(m mapping.Mapping, table survey.Table) Options {
 		delete(o.Columns, Status)
 	}
 	changed := func(name string) bool {
-		c, exists := table.Column(name)
-		return !exists || m.Layout.Table != "" && m.Layout.Was(table.Identity, name, c.Number) != name
+		number, exists := table.Layout.Columns[name]
+		return !exists || m.Layout.Table != "" && m.Layout.Was(table.Layout.Table, name, number) != name
 	}
 	maps.DeleteFunc(o.Columns, func(_ Role, name string) bool { return name != None && changed(name) })
 	if o.Columns[RunAt] == "" {

@@ -40,7 +40,6 @@ type Rule struct {
 	Role    Role
 	Meaning string
 
-	field   func(*mapping.Mapping) *string
 	classes []survey.Class // Empty is any.
 	access  access
 	names   []vocabulary // The likeliest first.
@@ -59,15 +58,41 @@ const (
 	cleared // Written, at times with NULL.
 )
 
-// Column returns the column that has the rule's role in m, if any.
-func (r Rule) Column(m mapping.Mapping) string { return *r.field(&m) }
+// fields returns where a mapping names the column of each role.
+func fields(m *mapping.Mapping) map[Role]*string {
+	return map[Role]*string{
+		ID:           &m.ID,
+		Status:       &m.Status.Column,
+		Payload:      &m.Payload,
+		Kind:         &m.Kind,
+		Group:        &m.Group,
+		RunAt:        &m.RunAt,
+		CreatedAt:    &m.CreatedAt,
+		Priority:     &m.Priority,
+		MaxAttempts:  &m.MaxAttempts,
+		Attempts:     &m.Attempts,
+		AttemptsLeft: &m.AttemptsLeft,
+		Error:        &m.Error,
+		Result:       &m.Result,
+		LockedAt:     &m.LockedAt,
+		LockedBy:     &m.LockedBy,
+		StartedAt:    &m.StartedAt,
+		FinishedAt:   &m.FinishedAt,
+		DoneAt:       &m.DoneAt,
+		FailedAt:     &m.FailedAt,
+		UpdatedAt:    &m.UpdatedAt,
+	}
+}
 
-func (r Rule) takes(c survey.Column) bool {
+// Column returns the column that has the rule's role in m, if any.
+func (r Rule) Column(m mapping.Mapping) string { return *fields(&m)[r.Role] }
+
+func (r Rule) takes(c *column) bool {
 	return len(r.classes) == 0 || slices.Contains(r.classes, c.Class)
 }
 
 // unfit says why c cannot take the role, or nothing.
-func (r Rule) unfit(c survey.Column, watch bool) string {
+func (r Rule) unfit(c *column, watch bool) string {
 	switch {
 	case !r.takes(c):
 		return "it is of type " + c.Type
@@ -98,33 +123,27 @@ var (
 // timestamp is matched without its "at", "on" or "time".
 var Rules = []Rule{{
 	Role: ID, Meaning: "identifies a row",
-	field: func(m *mapping.Mapping) *string { return &m.ID },
 	names: tiers(`id`, `uuid guid uid pk key no number seq sequence`),
 }, {
 	Role: Status, Meaning: "says whether a row waits: a status, a boolean, or an outbox's timestamp",
-	field:   func(m *mapping.Mapping) *string { return &m.Status.Column },
 	classes: []survey.Class{survey.Text, survey.Enum, survey.Integer, survey.Boolean, survey.Timestamp}, access: written,
 	writtenWhen: "set by a claim, and when an attempt ends",
 }, {
 	Role: Payload, Meaning: "is sent to the handler; with none, the whole row is",
-	field:   func(m *mapping.Mapping) *string { return &m.Payload },
 	classes: []survey.Class{survey.JSON, survey.Text, survey.Bytes},
 	names: tiers(`payload`, `args arguments params parameters input inputs`,
 		`data body request spec content contents message msg event envelope job task command work`,
 		`options opts variables vars config settings context attributes properties document doc blob`),
 }, {
 	Role: Kind, Meaning: "picks the handler",
-	field:   func(m *mapping.Mapping) *string { return &m.Kind },
 	classes: []survey.Class{survey.Text, survey.Enum},
 	names: tiers(`kind`, `type handler handlername class classname task taskname jobname eventname identifier`,
 		`topic action operation op command method function event job routingkey eventtype jobtype tasktype messagetype`,
 		`subject format name`),
 }, {
 	Role: Group, Meaning: "names a row's group, such as its customer; groups take turns",
-	field: func(m *mapping.Mapping) *string { return &m.Group },
 }, {
 	Role: RunAt, Meaning: "says when a row is due",
-	field:   func(m *mapping.Mapping) *string { return &m.RunAt },
 	classes: []survey.Class{survey.Timestamp, survey.Date, survey.Integer, survey.Number}, writtenWhen: "moved on by a retry",
 	names: tiers(`run runafter due notbefore scheduled scheduledfor schedule available availableafter availablefrom visible
 		visibleafter vt execute executeafter perform process processafter send sendafter deliver deliverafter dispatch
@@ -134,75 +153,61 @@ var Rules = []Rule{{
 		`nextattempt nextretry nexttry retry retryafter backoffuntil next`),
 }, {
 	Role: CreatedAt, Meaning: "orders rows that have no run time",
-	field:   func(m *mapping.Mapping) *string { return &m.CreatedAt },
 	classes: times,
 	names: tiers(`created create creation inserted insert enqueued queued added`,
 		`received recorded requested submitted asked occurred occured logged raised timestamp ts time`),
 }, {
 	Role: Priority, Meaning: "orders rows before their time does",
-	field:   func(m *mapping.Mapping) *string { return &m.Priority },
 	classes: integers,
 	names:   tiers(`priority prio pri prioritylevel`, `urgency importance`),
 }, {
 	Role: MaxAttempts, Meaning: "limits a row's attempts",
-	field:   func(m *mapping.Mapping) *string { return &m.MaxAttempts },
 	classes: integers,
 	names: tiers(`maxattempts maximumattempts maxattempt maxattemptcount attemptsmax attemptlimit attemptslimit maxtries trylimit`,
 		`maxretries maxretry maxretrycount retrylimit retriesmax`),
 }, {
 	Role: Attempts, Meaning: "counts attempts",
-	field:   func(m *mapping.Mapping) *string { return &m.Attempts },
 	classes: integers, access: written, writtenWhen: "raised by each claim",
 	names: tiers(`attempts attempt attemptcount attemptscount attemptsmade attemptno attemptnumber numattempts nattempts
 		tries trycount numtries executions deliveryattempts sendattempts processingattempts readct`,
 		`retries retry retrycount retriescount numretries retryattempts`, `misses failures failcount failurecount errorcount`),
 }, {
 	Role: AttemptsLeft, Meaning: "counts down the attempts that a row has left",
-	field:   func(m *mapping.Mapping) *string { return &m.AttemptsLeft },
 	classes: integers, access: written, writtenWhen: "lowered by each failure",
 }, {
 	Role: Error, Meaning: "gets the last error",
-	field:   func(m *mapping.Mapping) *string { return &m.Error },
 	classes: []survey.Class{survey.Text, survey.JSON}, access: written, writtenWhen: "set by each failure, and cleared by a success",
 	names: tiers(`error err errormessage errormsg errmsg errortext failure failuremessage failurereason failreason
 		failedreason errorreason fault problem exception`, `errordetail errordetails errorinfo errordescription errorlog`),
 }, {
 	Role: Result, Meaning: "gets the handler's result",
-	field:   func(m *mapping.Mapping) *string { return &m.Result },
 	classes: []survey.Class{survey.JSON, survey.Text}, access: written, writtenWhen: "set by a success that has a result",
 }, {
 	Role: LockedAt, Meaning: "is set while a row is claimed",
-	field:   func(m *mapping.Mapping) *string { return &m.LockedAt },
 	classes: times, access: cleared, writtenWhen: "set by a claim, and cleared after it",
 	names: tiers(`locked lock leased claimed reserved`),
 }, {
 	Role: LockedBy, Meaning: "names the worker while a row is claimed",
-	field:   func(m *mapping.Mapping) *string { return &m.LockedBy },
 	classes: []survey.Class{survey.Text}, access: cleared, writtenWhen: "set by a claim, and cleared after it",
 	names: tiers(`lockedby leasedby claimedby reservedby lockowner leaseowner lockholder`, `workerid workername`),
 }, {
 	Role: StartedAt, Meaning: "is set by each claim",
-	field:   func(m *mapping.Mapping) *string { return &m.StartedAt },
 	classes: times, access: written, writtenWhen: "set by each claim",
 	names: tiers(`started began begun processingstarted runstarted`, `attempted lastattempt tried lasttry picked pickedup`),
 }, {
 	Role: FinishedAt, Meaning: "is set when a row is done or has failed",
-	field:   func(m *mapping.Mapping) *string { return &m.FinishedAt },
 	classes: times, access: cleared, writtenWhen: "set by a success, or by the last failure",
 	names: tiers(`finished finish ended finalized finalised processingfinished processingended`),
 }, {
 	Role: DoneAt, Meaning: "is set when a row is done",
-	field:   func(m *mapping.Mapping) *string { return &m.DoneAt },
 	classes: times, access: cleared, writtenWhen: "set by a success",
 	names: []vocabulary{append(vocab(`completion processingcompleted`), plainDoneWords...)},
 }, {
 	Role: FailedAt, Meaning: "is set when a row has failed for good",
-	field:   func(m *mapping.Mapping) *string { return &m.FailedAt },
 	classes: times, access: cleared, writtenWhen: "set by the last failure",
 	names: tiers(`failed errored dead died deadlettered discarded`),
 }, {
 	Role: UpdatedAt, Meaning: "is set by every write",
-	field:   func(m *mapping.Mapping) *string { return &m.UpdatedAt },
 	classes: times, access: written, writtenWhen: "set by every write",
 	names: tiers(`updated update modified changed touched`),
 }}

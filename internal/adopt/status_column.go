@@ -19,7 +19,7 @@ var (
 )
 
 // namedAsStatus takes names such as sync_status and status_code.
-func namedAsStatus(c survey.Column) bool {
+func namedAsStatus(c *column) bool {
 	parts := words(c.Name)
 	if n := len(parts); n > 1 && vocab(`id code cd name`).has(parts[n-1]) {
 		parts = parts[:n-1]
@@ -41,56 +41,56 @@ func (in *inference) statusSubject() []string {
 	})
 }
 
-func enumerable(c survey.Column) bool {
+func enumerable(c *column) bool {
 	return c.Class == survey.Text || c.Class == survey.Enum || c.Class == survey.Integer
 }
 
 // saysDone reports whether a column is named like processed, is_sent or published_at.
-func saysDone(c survey.Column) bool {
+func saysDone(c *column) bool {
 	named := slices.ContainsFunc(append(words(c.Name), core(c.Name)), func(word string) bool {
 		return looksDone(word) || word == "completion"
 	})
 	return named && !saysWaiting(c) && !vocab(`last by count success successful ok`).inside(c.Name)
 }
 
-func saysWaiting(c survey.Column) bool { return waitingWords.inside(c.Name) }
+func saysWaiting(c *column) bool { return waitingWords.inside(c.Name) }
 
 // worthReading returns the columns whose values could make them the status.
-func (in *inference) worthReading() []survey.Column {
+func (in *inference) worthReading() []*column {
 	if c := in.column(Status); c.Name != "" {
-		return xslices.Filter([]survey.Column{c}, func(c survey.Column) bool { return c.Class != survey.Timestamp })
+		return xslices.Filter([]*column{c}, func(c *column) bool { return c.Class != survey.Timestamp })
 	}
 	named := slices.ContainsFunc(in.free(), namedAsStatus)
-	return xslices.Filter(in.free(), func(c survey.Column) bool {
+	return xslices.Filter(in.free(), func(c *column) bool {
 		if c.Class == survey.Boolean {
 			return saysDone(c) || saysWaiting(c) || len(in.options.values()) > 0
 		}
 		if !enumerable(c) || c.Unique || resultWords.inside(c.Name) {
 			return false
 		}
-		return namedAsStatus(c) || slices.ContainsFunc(in.known(c), looksReady) || !named && !in.hasOtherMeaning(c)
+		return namedAsStatus(c) || slices.ContainsFunc(c.known(), looksReady) || !named && !in.hasOtherMeaning(c)
 	})
 }
 
-func (in *inference) hasOtherMeaning(c survey.Column) bool {
+func (in *inference) hasOtherMeaning(c *column) bool {
 	return slices.ContainsFunc(Rules, func(r Rule) bool { return r.takes(c) && in.namedFor(r, c) })
 }
 
 // declared returns the values that the schema lists for a column.
-func (in *inference) declared(c survey.Column) []string {
+func (c *column) declared() []string {
 	if c.Class == survey.Boolean {
 		return []string{"false", "true"}
 	}
-	return slices.Concat(in.table.Labels(c), in.data[c.Name].lookup)
+	return slices.Concat(c.Labels(), c.lookup)
 }
 
 // known returns the values that the schema, the default or the rows show.
-func (in *inference) known(c survey.Column) []string {
-	all := in.declared(c)
+func (c *column) known() []string {
+	all := c.declared()
 	if value, ok := c.DefaultValue(); ok {
 		all = append(all, value)
 	}
-	for _, value := range in.data[c.Name].values {
+	for _, value := range c.values {
 		if !value.Null {
 			all = append(all, value.Text)
 		}
@@ -99,8 +99,8 @@ func (in *inference) known(c survey.Column) []string {
 }
 
 // flagPair returns the no and yes of a boolean, or of a column used as one.
-func (in *inference) flagPair(c survey.Column) (pair [2]string, ok bool) {
-	known := in.known(c)
+func (c *column) flagPair() (pair [2]string, ok bool) {
+	known := c.known()
 	for _, pair := range flagValues {
 		if len(known) > 0 && !slices.ContainsFunc(known, func(v string) bool { return !slices.Contains(pair[:], v) }) {
 			return pair, saysDone(c) || saysWaiting(c)
@@ -109,69 +109,70 @@ func (in *inference) flagPair(c survey.Column) (pair [2]string, ok bool) {
 	return pair, false
 }
 
-func (in *inference) inferStatusColumn() error {
+func (in *inference) inferStatusColumn() {
 	if in.options.Columns[Status] != "" {
-		return nil
+		return
 	}
 	const effect = "%q says whether a row waits, and is written when it is done"
 	found := in.statusCandidates()
 	switch len(found) {
 	case 0:
 		if in.mapping.DeleteWhenDone && len(in.options.values()) == 0 {
-			return nil
+			return
 		}
-		possible := names(xslices.Filter(in.free(), func(c survey.Column) bool {
+		possible := names(xslices.Filter(in.free(), func(c *column) bool {
 			return rule(Status).takes(c) && (c.Class != survey.Timestamp || !c.NotNull)
 		}))
 		answers := append(oneOf("status", possible, effect),
 			answer("every row waits, and is deleted once it is done", "--delete-when-done"))
-		return ask(answers, "no column of %s clearly says whether a row waits; "+
+		in.ask(answers, "no column of %s clearly says whether a row waits; "+
 			"name a status, a boolean or an outbox's timestamp with --status, or give --delete-when-done",
 			in.table.Relation)
+		return
 	case 1:
 		if reason := rule(Status).unfit(found[0], in.mapping.Watch); reason != "" {
-			return refuse("the status seems to be %q, but %s; name another column with --status, or only --watch", found[0].Name, reason)
+			in.refuse("the status seems to be %q, but %s; name another column with --status, or only --watch", found[0].Name, reason)
 		}
 		in.mapping.Status.Column = found[0].Name
-		return nil
+		return
 	}
-	return ask(oneOf("status", names(found), effect), "the status could be any of %s; choose one with --status", list(names(found)))
+	in.ask(oneOf("status", names(found), effect), "the status could be any of %s; choose one with --status", list(names(found)))
 }
 
-func (in *inference) statusCandidates() []survey.Column {
-	columns := xslices.Filter(in.worthReading(), func(c survey.Column) bool { return len(in.data[c.Name].values) <= survey.MaxValues })
-	isFlag := func(c survey.Column) bool { _, ok := in.flagPair(c); return ok }
+func (in *inference) statusCandidates() []*column {
+	columns := xslices.Filter(in.worthReading(), func(c *column) bool { return len(c.values) <= survey.MaxValues })
+	isFlag := func(c *column) bool { _, ok := c.flagPair(); return ok }
 	if given := in.options.values(); len(given) > 0 {
-		fitting := xslices.Filter(columns, func(c survey.Column) bool { return in.couldHold(c, given) })
-		named := func(c survey.Column) bool { return namedAsStatus(c) || isFlag(c) }
-		shows := func(c survey.Column) bool { return in.shown(c, given) > 0 }
+		fitting := xslices.Filter(columns, func(c *column) bool { return c.couldHold(given) })
+		named := func(c *column) bool { return namedAsStatus(c) || isFlag(c) }
+		shows := func(c *column) bool { return c.shown(given) > 0 }
 		found := xslices.FilterFirst(fitting,
-			func(c survey.Column) bool { return named(c) && shows(c) },
-			func(c survey.Column) bool { return shows(c) && c.Class != survey.Integer }, // Any counter shows a 0.
+			func(c *column) bool { return named(c) && shows(c) },
+			func(c *column) bool { return shows(c) && c.Class != survey.Integer }, // Any counter shows a 0.
 			named, shows)
 		if len(found) == 0 { // The next step says which value is at fault.
 			return xslices.Filter(columns, named)
 		}
-		most := slices.MaxFunc(found, func(a, b survey.Column) int { return in.shown(a, given) - in.shown(b, given) })
-		return xslices.Filter(found, func(c survey.Column) bool { return in.shown(c, given) == in.shown(most, given) })
+		most := slices.MaxFunc(found, func(a, b *column) int { return a.shown(given) - b.shown(given) })
+		return xslices.Filter(found, func(c *column) bool { return c.shown(given) == most.shown(given) })
 	}
 
-	waits := func(c survey.Column) bool { return slices.ContainsFunc(in.known(c), readyWords.has) }
-	ends := func(c survey.Column) bool { return slices.ContainsFunc(in.known(c), looksDone) }
+	waits := func(c *column) bool { return slices.ContainsFunc(c.known(), readyWords.has) }
+	ends := func(c *column) bool { return slices.ContainsFunc(c.known(), looksDone) }
 	found := xslices.FilterFirst(columns,
-		func(c survey.Column) bool { return namedAsStatus(c) && (waits(c) || ends(c)) },
-		func(c survey.Column) bool { return waits(c) && ends(c) },
+		func(c *column) bool { return namedAsStatus(c) && (waits(c) || ends(c)) },
+		func(c *column) bool { return waits(c) && ends(c) },
 		namedAsStatus, isFlag)
 	if len(found) > 0 {
 		return found
 	}
-	return xslices.Filter(in.free(), func(c survey.Column) bool {
+	return xslices.Filter(in.free(), func(c *column) bool {
 		return c.Class == survey.Timestamp && !c.NotNull && c.Default == "" && saysDone(c)
 	})
 }
 
 // couldHold reports whether the column's type and labels allow all the values.
-func (in *inference) couldHold(c survey.Column, values []string) bool {
+func (c *column) couldHold(values []string) bool {
 	return !slices.ContainsFunc(values, func(value string) bool {
 		if c.Class == survey.Boolean {
 			_, err := strconv.ParseBool(value)
@@ -180,13 +181,13 @@ func (in *inference) couldHold(c survey.Column, values []string) bool {
 		if _, err := strconv.Atoi(value); err != nil && c.Class == survey.Integer {
 			return true
 		}
-		return len(in.declared(c)) > 0 && len(matches(in.declared(c), value)) == 0
+		return len(c.declared()) > 0 && len(matches(c.declared(), value)) == 0
 	})
 }
 
 // shown counts the values that the column is known to take.
-func (in *inference) shown(c survey.Column, values []string) int {
-	return len(xslices.Filter(values, func(value string) bool { return len(matches(in.known(c), value)) > 0 }))
+func (c *column) shown(values []string) int {
+	return len(xslices.Filter(values, func(value string) bool { return len(matches(c.known(), value)) > 0 }))
 }
 
 // matches returns the known values that a typed one can mean.

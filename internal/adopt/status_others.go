@@ -9,11 +9,11 @@ import (
 
 // recordOthers records the remaining values as not ours, except for those that
 // may be a producer's way of saying ready. Left unknown, a worker reports them.
-func (in *inference) recordOthers(c survey.Column) {
+func (in *inference) recordOthers(c *column) {
 	status := &in.mapping.Status
 	initial, hasDefault := c.DefaultValue()
 	count := map[string]int{}
-	for _, value := range in.data[c.Name].values {
+	for _, value := range c.values {
 		if !value.Null {
 			count[value.Text] = value.Rows
 		} else if value.Rows > 0 && !status.NullIsReady {
@@ -27,7 +27,7 @@ func (in *inference) recordOthers(c survey.Column) {
 		})
 		suspect := misspelt || looksReady(value) || hasDefault && value == initial && !understood(value)
 		switch {
-		case misspelt || suspect && !slices.Contains(in.declared(c), value):
+		case misspelt || suspect && !slices.Contains(c.declared(), value):
 			if count[value] > 0 || value == initial {
 				in.warn("Status %q, in %s, looks like a way of saying ready. It is left unknown, "+
 					"so workers will report it and not run it. Add it to --ready, or to --other if it is not ours.",
@@ -43,7 +43,7 @@ func (in *inference) recordOthers(c survey.Column) {
 	if finished := xslices.Filter(status.Ready, plainDoneWords.has); len(finished) > 0 {
 		in.warn("Status %s is given as ready, but sounds finished. Such rows will be run.", list(finished))
 	}
-	if len(in.declared(c)) == 0 {
+	if len(c.declared()) == 0 {
 		in.note("The schema does not list the statuses, so workers will report any new one. --other names more that are not ours.")
 	}
 }

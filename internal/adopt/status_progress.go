@@ -9,24 +9,26 @@ import (
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// inferProgress decides the statuses between waiting and done, and the one for failure.
-func (in *inference) inferProgress(c survey.Column) error {
-	if in.mapping.Watch || c.Class == survey.Boolean {
-		return nil
+// inferProgress decides the statuses between waiting and done, the one for failure, and those that are not ours.
+func (in *inference) inferProgress() {
+	c := in.column(Status)
+	status := &in.mapping.Status
+	if c.Name == "" || status.Timestamp {
+		return
 	}
-	for _, step := range []func(survey.Column) error{in.inferFailed, in.inferRunning, in.inferSteps, in.askAboutFailure} {
-		if err := step(c); err != nil {
-			return err
+	if !in.mapping.Watch && c.Class != survey.Boolean {
+		in.inferFailed(c)
+		in.inferRunning(c)
+		in.inferSteps(c)
+		in.askAboutFailure(c)
+		if status.Running == "" && in.options.Running == "" {
+			in.note("No status is known to mean running, so a row looks ready while it runs. --running sets one.")
+		}
+		if status.Failed == "" && in.options.Failed == "" {
+			in.note("No status is known to mean failed, so a row that fails for good looks ready, and is skipped. --failed sets one.")
 		}
 	}
-	status := in.mapping.Status
-	if status.Running == "" && in.options.Running == "" {
-		in.note("No status is known to mean running, so a row looks ready while it runs. --running sets one.")
-	}
-	if status.Failed == "" && in.options.Failed == "" {
-		in.note("No status is known to mean failed, so a row that fails for good looks ready, and is skipped. --failed sets one.")
-	}
-	return nil
+	in.recordOthers(c)
 }
 
 // A stage is where the schema lists a status, if it lists them in the order of a row's life.
@@ -39,8 +41,8 @@ const (
 	afterDone
 )
 
-func (in *inference) stageOf(c survey.Column, value string) stage {
-	labels := in.table.Labels(c)
+func (in *inference) stageOf(c *column, value string) stage {
+	labels := c.Labels()
 	status := in.mapping.Status
 	at, done := slices.Index(labels, value), slices.Index(labels, status.Done)
 	ready := slices.IndexFunc(labels, func(label string) bool { return slices.Contains(status.Ready, label) })
@@ -55,9 +57,9 @@ func (in *inference) stageOf(c survey.Column, value string) stage {
 	return afterDone
 }
 
-func (in *inference) inferFailed(c survey.Column) error {
+func (in *inference) inferFailed(c *column) {
 	if in.options.Failed != "" {
-		return nil
+		return
 	}
 	done := key(in.mapping.Status.Done)
 	found := xslices.FilterFirst(in.unassigned(c), failedWords.has, looksFailed, in.carriesErrors, func(value string) bool {
@@ -65,10 +67,9 @@ func (in *inference) inferFailed(c survey.Column) error {
 		return negated && (rest == done || plainDoneWords.has(rest)) && (!looksReady(value) || in.stageOf(c, value) == afterDone)
 	})
 	if len(found) > 1 {
-		return in.undecided(c, "failed", "failed", found)
+		in.undecided(c, "failed", "failed", found)
 	}
 	in.mapping.Status.Failed = strings.Join(found, "")
-	return nil
 }
 
 // carriesErrors reports whether most rows of a status have an error, as rows that succeeded do not.
@@ -76,34 +77,33 @@ func (in *inference) carriesErrors(value string) bool {
 	if decisionWords.inside(value) || retryWords.inside(value) || runningWords.has(value) {
 		return false
 	}
-	return slices.ContainsFunc(in.table.Columns, func(c survey.Column) bool {
-		these, done := in.stats(c, withStatus(value)), in.stats(c, in.done)
+	return slices.ContainsFunc(in.columns, func(c *column) bool {
+		these := in.stats(c, withStatus(value))
 		named := c.Name == in.mapping.Error || in.namedFor(rule(Error), c)
 		return named && rule(Error).takes(c) && 2*these.Filled > these.Rows &&
-			2*done.Filled <= done.Rows && !in.stats(c, in.untried).Always()
+			2*c.done.Filled <= c.done.Rows && !c.untried.Always()
 	})
 }
 
-func (in *inference) inferRunning(c survey.Column) error {
+func (in *inference) inferRunning(c *column) {
 	if in.options.Running != "" {
-		return nil
+		return
 	}
 	found := xslices.FilterFirst(in.unassigned(c), runningWords.has, claimedWords.has, looksRunning)
 	if early := xslices.Filter(found, func(v string) bool { return in.stageOf(c, v) == underWay }); len(early) > 0 {
 		found = early[:1] // The rest are steps.
 	}
 	if len(found) > 1 {
-		return in.undecided(c, "running", "running", found)
+		in.undecided(c, "running", "running", found)
 	}
 	in.mapping.Status.Running = strings.Join(found, "")
-	return nil
 }
 
 // inferSteps finds the statuses that a handler writes as it goes. Taken for an
 // ending, a step strands its row; taken for a step, an ending is overwritten.
-func (in *inference) inferSteps(c survey.Column) error {
+func (in *inference) inferSteps(c *column) {
 	if len(in.options.Steps) > 0 || c.Class == survey.Integer {
-		return nil
+		return
 	}
 	status := &in.mapping.Status
 	var doubtful []string
@@ -119,12 +119,12 @@ func (in *inference) inferSteps(c survey.Column) error {
 		case stage == underWay && !understood(value) && !atRest && status.Running != "" && status.Failed != "" &&
 			!strings.HasSuffix(key(value), "ed") && !strings.Contains(key(value), "wait"):
 			status.Steps = append(status.Steps, value)
-		case stage == underWay, looksRunning(value), stage == unordered && !atRest && !understood(value) && len(in.declared(c)) > 0:
+		case stage == underWay, looksRunning(value), stage == unordered && !atRest && !understood(value) && len(c.declared()) > 0:
 			doubtful = append(doubtful, value)
 		}
 	}
 	if len(doubtful) == 0 || in.statusesWereGiven() {
-		return nil
+		return
 	}
 	answers := []Answer{answer("they are steps: the row is still running, and canaryq ends it when the handler returns",
 		"--steps", listValue(slices.Concat(status.Steps, doubtful)...))}
@@ -133,12 +133,12 @@ func (in *inference) inferSteps(c survey.Column) error {
 	}
 	answers = append(answers, answer("they are not ours: a row that is given one is let go, and left as it is",
 		"--other", listValue(doubtful...)))
-	return ask(answers, "does the handler write %s into %q while it works", either(doubtful), c.Name)
+	in.ask(answers, "does the handler write %s into %q while it works", either(doubtful), c.Name)
 }
 
-func (in *inference) askAboutFailure(c survey.Column) error {
+func (in *inference) askAboutFailure(c *column) {
 	if in.mapping.Status.Failed != "" || in.options.Failed != "" || c.Class == survey.Integer || in.statusesWereGiven() {
-		return nil
+		return
 	}
 	initial, _ := c.DefaultValue()
 	candidates := xslices.Filter(in.unassigned(c), func(value string) bool {
@@ -147,11 +147,11 @@ func (in *inference) askAboutFailure(c survey.Column) error {
 			(!looksReady(value) || stage == afterDone && !retryWords.inside(value))
 	})
 	if len(candidates) == 0 {
-		return nil
+		return
 	}
 	none := answer(fmt.Sprintf("a row that fails for good stays %s, and is skipped",
 		list(in.mapping.Status.Ready[:min(len(in.mapping.Status.Ready), 1)])), "--failed", None)
-	return ask(append(oneOf("failed", candidates, statusEffects["failed"]), none),
+	in.ask(append(oneOf("failed", candidates, statusEffects["failed"]), none),
 		"does %s in %q mean that a row has failed", either(candidates), c.Name)
 }
 

@@ -11,30 +11,25 @@ import (
 )
 
 // inferStatusValues decides which values of the status column mean waiting and done.
-func (in *inference) inferStatusValues() error {
+func (in *inference) inferStatusValues() {
+	const statusFlags = "--ready, --running, --steps, --done, --failed and --other"
 	c := in.column(Status)
-	status := &in.mapping.Status
-	if c.Class == survey.Timestamp {
-		status.Timestamp = true
-		if in.options.hasStatuses() {
-			return refuse("%q is a timestamp, so a row waits while it is NULL; "+
-				"leave out --ready, --running, --steps, --done, --failed and --other", c.Name)
-		}
-		if c.NotNull {
-			return refuse("--status cannot be %q: it is NOT NULL, so no row would ever wait", c.Name)
-		}
-		return nil
-	}
-	if len(in.data[c.Name].values) > survey.MaxValues {
-		return refuse("%q has more than %d different values, too many for a status; name another column with --status",
+	in.mapping.Status.Timestamp = c.Class == survey.Timestamp
+	switch {
+	case c.Name == "" && in.options.hasStatuses():
+		in.refuse("with --status none, leave out %s", statusFlags)
+	case c.Class == survey.Timestamp && in.options.hasStatuses():
+		in.refuse("%q is a timestamp, so a row waits while it is NULL; leave out %s", c.Name, statusFlags)
+	case c.Class == survey.Timestamp && c.NotNull:
+		in.refuse("--status cannot be %q: it is NOT NULL, so no row would ever wait", c.Name)
+	case len(c.values) > survey.MaxValues:
+		in.refuse("%q has more than %d different values, too many for a status; name another column with --status",
 			c.Name, survey.MaxValues)
+	case c.Name != "" && c.Class != survey.Timestamp:
+		in.takeValues(c)
+		in.inferReady(c)
+		in.inferDone(c)
 	}
-	for _, step := range []func(survey.Column) error{in.takeValues, in.inferReady, in.inferDone} {
-		if err := step(c); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // A flaggedValue is one of a mapping's statuses, with the flag that sets it.
@@ -59,7 +54,7 @@ func flaggedValues(s *mapping.Status) []flaggedValue {
 }
 
 // takeValues records the values that the user gave, spelt as the table spells them.
-func (in *inference) takeValues(c survey.Column) error {
+func (in *inference) takeValues(c *column) {
 	o := in.options
 	status := &in.mapping.Status
 	status.Ready = slices.Clone(o.Ready)
@@ -73,21 +68,21 @@ func (in *inference) takeValues(c survey.Column) error {
 		if truth, err := strconv.ParseBool(typed); err == nil && c.Class == survey.Boolean {
 			*v.value = strconv.FormatBool(truth)
 		}
-		found := matches(in.known(c), *v.value)
+		found := matches(c.known(), *v.value)
 		switch {
 		case isNone(typed) && (v.flag == "running" || v.flag == "failed"):
 			*v.value = ""
 		case len(found) == 1:
 			*v.value = found[0]
 		case len(found) > 1:
-			return refuse("--%s %q could mean any of %s; type it exactly", v.flag, typed, list(found))
+			in.refuse("--%s %q could mean any of %s; type it exactly", v.flag, typed, list(found))
 		case isNull(typed) && v.flag == "ready":
 			*v.value = ""
 			status.NullIsReady = true
 		case isNull(typed) || isNone(typed) || typed == "":
-			return refuse("--%s needs a value that %q can hold", v.flag, c.Name)
-		case len(in.declared(c)) > 0:
-			return refuse("--%s %q is not a value of %q, which allows %s", v.flag, typed, c.Name, list(in.declared(c)))
+			in.refuse("--%s needs a value that %q can hold", v.flag, c.Name)
+		case len(c.declared()) > 0:
+			in.refuse("--%s %q is not a value of %q, which allows %s", v.flag, typed, c.Name, list(c.declared()))
 		default:
 			*v.value = typed
 		}
@@ -96,50 +91,48 @@ func (in *inference) takeValues(c survey.Column) error {
 		status.NullIsReady = *o.NullIsReady
 	}
 	status.Ready = slices.DeleteFunc(status.Ready, func(v string) bool { return v == "" })
-	return distinctValues(status)
+	in.refuseSharedValues()
 }
 
-func distinctValues(status *mapping.Status) error {
+func (in *inference) refuseSharedValues() {
 	flags := map[string]string{}
-	for _, v := range flaggedValues(status) {
+	for _, v := range flaggedValues(&in.mapping.Status) {
 		if earlier, ok := flags[*v.value]; ok && earlier != v.flag {
-			return refuse("--%s and --%s are both %q; they must differ", earlier, v.flag, *v.value)
+			in.refuse("--%s and --%s are both %q; they must differ", earlier, v.flag, *v.value)
 		}
 		flags[*v.value] = v.flag
 	}
-	return nil
 }
 
 // unassigned returns the known values that have no meaning yet.
-func (in *inference) unassigned(c survey.Column) []string {
+func (in *inference) unassigned(c *column) []string {
 	taken := flaggedValues(&in.mapping.Status)
-	return xslices.Filter(in.known(c), func(value string) bool {
+	return xslices.Filter(c.known(), func(value string) bool {
 		return !slices.ContainsFunc(taken, func(v flaggedValue) bool { return *v.value == value })
 	})
 }
 
-func (in *inference) inferReady(c survey.Column) error {
+func (in *inference) inferReady(c *column) {
 	status := &in.mapping.Status
 	if len(in.options.Ready) == 0 {
 		found := in.readyCandidates(c)
 		if len(found) > 1 || len(found) == 0 && !status.NullIsReady {
-			return in.undecided(c, "waiting", "ready", found)
+			in.undecided(c, "waiting", "ready", found)
 		}
 		status.Ready = found
 		// A job that waits to be tried again is as much ours, if the schema says there is such a status.
 		status.Ready = append(status.Ready, xslices.Filter(in.unassigned(c), func(v string) bool {
-			return retryWords.has(v) && slices.Contains(in.declared(c), v)
+			return retryWords.has(v) && slices.Contains(c.declared(), v)
 		})...)
 	}
 	if c.Class == survey.Boolean && in.options.NullIsReady == nil && !c.NotNull && slices.Contains(status.Ready, "false") {
 		status.NullIsReady = true
 	}
-	return nil
 }
 
-func (in *inference) readyCandidates(c survey.Column) []string {
+func (in *inference) readyCandidates(c *column) []string {
 	values := in.unassigned(c)
-	if pair, ok := in.flagPair(c); ok {
+	if pair, ok := c.flagPair(); ok {
 		waits := pair[0]
 		if saysWaiting(c) {
 			waits = pair[1]
@@ -150,7 +143,7 @@ func (in *inference) readyCandidates(c survey.Column) []string {
 		return values
 	}
 	found := xslices.Filter(values, func(v string) bool {
-		return looksReady(v) && !retryWords.has(v) && v != "" && !in.readyMeansDone(c, v)
+		return looksReady(v) && !retryWords.has(v) && v != "" && !c.readyMeansDone(v)
 	})
 	// New rows get the default, so one that says nothing else is a candidate too.
 	initial, _ := c.DefaultValue()
@@ -170,23 +163,23 @@ func (in *inference) readyCandidates(c survey.Column) []string {
 }
 
 // readyMeansDone spots lists such as uploaded, processing, ready, failed.
-func (in *inference) readyMeansDone(c survey.Column, value string) bool {
-	labels := in.table.Labels(c)
+func (c *column) readyMeansDone(value string) bool {
+	labels := c.Labels()
 	running := slices.IndexFunc(labels, looksRunning)
 	initial, _ := c.DefaultValue()
 	return vocab(`ready available`).has(value) && value != initial && running > 0 && slices.Index(labels, value) > running &&
 		!slices.ContainsFunc(labels, looksDone)
 }
 
-func (in *inference) inferDone(c survey.Column) error {
+func (in *inference) inferDone(c *column) {
 	status := &in.mapping.Status
 	if status.Done != "" || in.mapping.Watch {
-		return nil
+		return
 	}
 	values := in.unassigned(c)
-	found := xslices.FilterFirst(values, looksDone, func(v string) bool { return in.readyMeansDone(c, v) })
+	found := xslices.FilterFirst(values, looksDone, func(v string) bool { return c.readyMeansDone(v) })
 	unknown := xslices.Filter(values, func(v string) bool { return !understood(v) })
-	pair, ok := in.flagPair(c)
+	pair, ok := c.flagPair()
 	if ok || c.Class == survey.Boolean {
 		found = xslices.Filter(pair[:], func(v string) bool { return v != "" && !slices.Contains(status.Ready, v) })
 		if !ok {
@@ -195,14 +188,11 @@ func (in *inference) inferDone(c survey.Column) error {
 	} else if len(found) == 0 && len(unknown) == 1 && strings.HasSuffix(key(unknown[0]), "ed") {
 		found = unknown // The deed itself, such as "scanned".
 	}
-	if len(found) != 1 && in.mapping.DeleteWhenDone {
-		return nil
+	if len(found) == 1 {
+		status.Done = found[0]
+	} else if !in.mapping.DeleteWhenDone {
+		in.undecided(c, "finished", "done", found)
 	}
-	if len(found) != 1 {
-		return in.undecided(c, "finished", "done", found)
-	}
-	status.Done = found[0]
-	return nil
 }
 
 // statusEffects are formats that say what each flag does with its value.
@@ -213,22 +203,23 @@ var statusEffects = map[string]string{
 	"failed":  "%q is written when a row fails for good",
 }
 
-func (in *inference) undecided(c survey.Column, meaning, flag string, candidates []string) error {
+func (in *inference) undecided(c *column, meaning, flag string, candidates []string) {
 	if len(candidates) > 1 {
-		return ask(oneOf(flag, candidates, statusEffects[flag]), "in %q, any of %s could mean %s; choose with --%s",
+		in.ask(oneOf(flag, candidates, statusEffects[flag]), "in %q, any of %s could mean %s; choose with --%s",
 			c.Name, list(candidates), meaning, flag)
+		return
 	}
 	seen := "none is known"
-	if known := in.known(c); len(known) > 0 {
+	if known := c.known(); len(known) > 0 {
 		seen = "it has " + list(known)
 	}
 	answers := oneOf(flag, in.unassigned(c), statusEffects[flag])
-	if len(in.declared(c)) == 0 {
+	if len(c.declared()) == 0 {
 		answers = append(answers, answer("another value means "+meaning+"; put it here", "--"+flag, "VALUE"))
 	}
 	if flag == "ready" {
 		flag = "ready and --done, and any --running and --failed"
 	}
-	return ask(answers, "cannot tell which value of %q means %s (%s); give --%s, or another column with --status",
+	in.ask(answers, "cannot tell which value of %q means %s (%s); give --%s, or another column with --status",
 		c.Name, meaning, seen, flag)
 }

@@ -16,17 +16,17 @@ func (p *planner) suggest() {
 	if !m.Watch {
 		p.plan.Trigger = m.SuggestedTrigger(p.options.Queue)
 	}
-	var order []survey.Column
+	var order []*column
 	for _, name := range append([]string{m.Priority}, m.OrderColumns()...) {
-		if c, ok := p.table.Column(name); ok {
-			order = append(order, c)
+		if name != "" {
+			order = append(order, p.named(name))
 		}
 	}
-	renamed := slices.ContainsFunc(append(order, p.column(Status)), func(c survey.Column) bool { return c.Name != "" && !c.Stored })
+	renamed := slices.ContainsFunc(append(order, p.column(Status)), func(c *column) bool { return c.Name != "" && !c.Stored })
 	if m.ByArrival && m.Priority != "" {
-		order = []survey.Column{p.column(Priority), p.column(ID)}
+		order = []*column{p.column(Priority), p.column(ID)}
 		if m.CreatedAt != "" {
-			order[1] = survey.Column{} // An expression.
+			order[1] = &column{} // An expression.
 			// One that converts between types depends on the zone, and cannot be indexed.
 			if p.column(RunAt).BaseType != p.column(CreatedAt).BaseType {
 				m.ByArrival = false
@@ -34,19 +34,19 @@ func (p *planner) suggest() {
 			}
 		}
 	}
-	indexed := func(order []survey.Column) bool {
+	indexed := func(order []*column) bool {
 		return slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool { return p.serves(index, order) })
 	}
 	if !renamed && !indexed(order) {
 		p.plan.Index = m.SuggestedIndex()
 	}
-	if group := p.column(Group); group.Stored && !renamed && !indexed(append([]survey.Column{group}, order...)) {
+	if group := p.column(Group); group.Stored && !renamed && !indexed(append([]*column{group}, order...)) {
 		p.plan.GroupIndex = m.SuggestedGroupIndex()
 	}
 }
 
 // serves reports whether an index holds the waiting rows in the order of claims.
-func (p *planner) serves(index survey.Index, order []survey.Column) bool {
+func (p *planner) serves(index survey.Index, order []*column) bool {
 	status := p.mapping.Status
 	keys := index.Keys
 	switch {

@@ -10,7 +10,7 @@ import (
 )
 
 // unitOf says how a column holds a time, if it does.
-func (in *inference) unitOf(c survey.Column) (mapping.Unit, bool) {
+func (in *inference) unitOf(c *column) (mapping.Unit, bool) {
 	switch c.Class {
 	case survey.Timestamp:
 		return mapping.Timestamp, true
@@ -20,18 +20,17 @@ func (in *inference) unitOf(c survey.Column) (mapping.Unit, bool) {
 	default:
 		return "", false
 	}
-	magnitude := in.magnitudes[c.Name]
 	named := in.namedRunTime(c) >= 0 || c.Name == in.mapping.RunAt
 	if !named && (c.PrimaryKey || c.IsForeignKey()) {
 		return "", false
 	}
-	if shown := in.shownUnits(c); len(shown) > 0 {
-		unit := slices.MaxFunc(shown, func(a, b mapping.Unit) int { return magnitude.Within[a] - magnitude.Within[b] })
-		return unit, 2*magnitude.Within[unit] >= magnitude.Positive && (named || magnitude.Recent[unit] > 0)
+	if shown := c.shownUnits(); len(shown) > 0 {
+		unit := slices.MaxFunc(shown, func(a, b mapping.Unit) int { return c.magnitude.Within[a] - c.magnitude.Within[b] })
+		return unit, 2*c.magnitude.Within[unit] >= c.magnitude.Positive && (named || c.magnitude.Recent[unit] > 0)
 	}
 	expression := strings.ToLower(c.Default)
 	switch {
-	case magnitude.Positive > 0:
+	case c.magnitude.Positive > 0:
 		return "", false
 	case strings.Contains(expression, "epoch"):
 		for digits, unit := range map[int]mapping.Unit{
@@ -48,38 +47,34 @@ func (in *inference) unitOf(c survey.Column) (mapping.Unit, bool) {
 }
 
 // shownUnits returns each unit in which some value of the column is a time near to now.
-func (in *inference) shownUnits(c survey.Column) []mapping.Unit {
-	return xslices.Filter(mapping.EpochUnits(), func(unit mapping.Unit) bool { return in.magnitudes[c.Name].Within[unit] > 0 })
+func (c *column) shownUnits() []mapping.Unit {
+	return xslices.Filter(mapping.EpochUnits(), func(unit mapping.Unit) bool { return c.magnitude.Within[unit] > 0 })
 }
 
 // timeOf settles the unit of a column that will hold rows back. The user's unit, if any, is checked against the rows.
-func (in *inference) timeOf(c survey.Column, given string, flags func(mapping.Unit) []string) (mapping.Time, error) {
-	unit, known := in.times[c.Name]
-	shown := in.shownUnits(c)
-	given = strings.ToLower(strings.TrimSpace(given))
-	if given != "" {
-		unit = mapping.Unit(given)
-		switch {
-		case !slices.Contains(mapping.EpochUnits(), unit):
-			return mapping.Time{}, refuse("the unit of %q cannot be %q; it is one of s, ms, us and ns", c.Name, given)
-		case !c.IsNumeric():
-			return mapping.Time{}, refuse("%q is of type %s, and takes no unit; --run-at-unit is for a number", c.Name, c.Type)
-		case len(shown) > 0 && !slices.Contains(shown, unit):
-			return mapping.Time{}, refuse("the unit of %q cannot be %s: its values are times in %s", c.Name, unit, shown[0])
-		case len(shown) > 1:
-			in.warn("Some values of %q are not in %s, and their rows will run at the wrong time.", c.Name, unit)
+func (in *inference) timeOf(c *column, given string, flags func(mapping.Unit) []string) mapping.Unit {
+	shown := c.shownUnits()
+	unit := mapping.Unit(strings.ToLower(strings.TrimSpace(given)))
+	switch {
+	case unit == "" && c.holdsTimes && len(shown) < 2:
+		return c.unit
+	case unit == "":
+		answers := []Answer{
+			answer("it counts seconds since 1970, and no row runs before it", flags(mapping.Seconds)...),
+			answer("it counts milliseconds since 1970, and no row runs before it", flags(mapping.Milliseconds)...),
 		}
-		return mapping.Time{Column: c.Name, Unit: unit}, nil
+		if in.options.Columns[RunAt] == "" {
+			answers = append(answers, answer("it is no run time, and holds no row back", "--ignore", listValue(c.Name)))
+		}
+		in.ask(answers, "%q seems to say when a row is due, but its values show no one unit; which is it in", c.Name)
+	case !slices.Contains(mapping.EpochUnits(), unit):
+		in.refuse("the unit of %q cannot be %q; it is one of s, ms, us and ns", c.Name, unit)
+	case !c.IsNumeric():
+		in.refuse("%q is of type %s, and takes no unit; --run-at-unit is for a number", c.Name, c.Type)
+	case len(shown) > 0 && !slices.Contains(shown, unit):
+		in.refuse("the unit of %q cannot be %s: its values are times in %s", c.Name, unit, shown[0])
+	case len(shown) > 1:
+		in.warn("Some values of %q are not in %s, and their rows will run at the wrong time.", c.Name, unit)
 	}
-	if known && len(shown) < 2 {
-		return mapping.Time{Column: c.Name, Unit: unit}, nil
-	}
-	answers := []Answer{
-		answer("it counts seconds since 1970, and no row runs before it", flags(mapping.Seconds)...),
-		answer("it counts milliseconds since 1970, and no row runs before it", flags(mapping.Milliseconds)...),
-	}
-	if in.options.Columns[RunAt] == "" {
-		answers = append(answers, answer("it is no run time, and holds no row back", "--ignore", listValue(c.Name)))
-	}
-	return mapping.Time{}, ask(answers, "%q seems to say when a row is due, but its values show no one unit; which is it in", c.Name)
+	return unit
 }

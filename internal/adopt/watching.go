@@ -2,11 +2,10 @@ package adopt
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/canaryq/canaryq/internal/duration"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/internal/xslices"
@@ -19,14 +18,14 @@ type WatchOptions struct {
 }
 
 // mapWatching completes the mapping of a watched table.
-func (p *planner) mapWatching(context.Context) error {
+func (p *planner) mapWatching() {
 	given := p.options.Watching
 	w := &p.mapping.Watching
 	if !p.mapping.Watch {
 		if given != (WatchOptions{}) {
-			return refuse("--lane and --stuck-after are for a table that another program works; add --watch, or leave them out")
+			p.refuse("--lane and --stuck-after are for a table that another program works; add --watch, or leave them out")
 		}
-		return nil
+		return
 	}
 	if w.Preset == "" {
 		p.mapRunningRows()
@@ -35,14 +34,18 @@ func (p *planner) mapWatching(context.Context) error {
 		w.StuckAfter = mapping.NeverStuck
 	} else if given.StuckAfter != "" {
 		w.StuckAfter = strings.ToLower(strings.Join(strings.Fields(given.StuckAfter), ""))
-		if limit, err := time.ParseDuration(w.StuckAfter); err != nil || limit <= 0 {
-			return refuse("--stuck-after %q is not a positive duration, such as 30m or 12h", given.StuckAfter)
+		limit, err := duration.Parse(w.StuckAfter)
+		if strings.Contains(w.StuckAfter, "d") { // The stored format has no days.
+			w.StuckAfter = limit.String()
+		}
+		if err != nil || limit <= 0 {
+			p.refuse("--stuck-after %q is not a positive duration, such as 30m, 12h or 2d", given.StuckAfter)
 		}
 		if w.Reading.Running.Rows == (mapping.Rows{}) {
-			return refuse("--stuck-after needs to know which rows are running; give --running with a status, or --locked-at with a column")
+			p.refuse("--stuck-after needs to know which rows are running; give --running with a status, or --locked-at with a column")
 		}
 	}
-	return p.mapLane()
+	p.mapLane()
 }
 
 // mapRunningRows says which rows of a table with no preset are running, and since when.
@@ -81,7 +84,7 @@ func (p *planner) runningStatuses() []string {
 		return nil
 	}
 	found := xslices.Filter(status.Other, runningWords.has)
-	if c := p.column(Status); len(found) == 0 && c.Class == survey.Text && len(p.table.Labels(c)) == 0 {
+	if c := p.column(Status); len(found) == 0 && c.Class == survey.Text && len(c.Labels()) == 0 {
 		// No row is running just now, and nothing lists the values.
 		return xslices.Filter([]string{"running", "processing", "in_progress"}, func(value string) bool {
 			return !slices.Contains(status.Ready, value) && !slices.Contains(status.Other, value) && value != status.Done
@@ -105,22 +108,22 @@ func (p *planner) plainStartTime() string {
 	return ""
 }
 
-func (p *planner) mapLane() error {
+func (p *planner) mapLane() {
 	w := &p.mapping.Watching
 	given := p.options.Watching.Lane
 	if given == "" {
-		return nil
+		return
 	}
 	if isNone(given) {
 		w.Lane = ""
-		return nil
+		return
 	}
-	lane, err := p.find("lane", given)
-	if err != nil || lane.Name == w.Lane {
-		return err
+	lane := p.find("lane", given)
+	if lane.Name == w.Lane {
+		return
 	}
 	if lane.Class == survey.JSON || lane.Name == p.mapping.ID || lane.Unique {
-		return refuse("--lane cannot be %q: name a column that many jobs share, such as the queue's name", lane.Name)
+		p.refuse("--lane cannot be %q: name a column that many jobs share, such as the queue's name", lane.Name)
 	}
 	reading := &w.Reading
 	w.Lane = lane.Name
@@ -135,11 +138,10 @@ func (p *planner) mapLane() error {
 	if w.Preset == "" {
 		p.rangeByLane(lane)
 	}
-	return nil
 }
 
 // rangeByLane reads each lane through an index that starts with it, if there is one.
-func (p *planner) rangeByLane(lane survey.Column) {
+func (p *planner) rangeByLane(lane *column) {
 	m := &p.mapping
 	waiting := ""
 	if m.Due == "" {

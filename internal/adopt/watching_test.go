@@ -38,7 +38,7 @@ func TestAHandWrittenWatchTakesALane(t *testing.T) {
 			assert.Equal(t, "b:99", stuck(t, watcher))
 			assert.Equal(t, index == "", plan.Mapping.Watching.Reading.Ranges == nil, "an index is used if there is one")
 
-			for _, o.Watching.StuckAfter = range []string{"3H", "none"} {
+			for _, o.Watching.StuckAfter = range []string{"3H", "1.5D", "none"} {
 				_, watcher = f.watch(t, o)
 				assert.Empty(t, stuck(t, watcher))
 			}

@@ -1,8 +1,7 @@
 package adopt
 
 import (
-	"context"
-	"errors"
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,27 +30,19 @@ type zoneEvidence struct {
 var statedZone = regexp.MustCompile(`(?i)(?:AT TIME ZONE |timezone\()'([^']+)'`)
 
 // mapZone chooses the zone of the times that carry none. confirmZone asks if it matters and is unsure.
-func (p *planner) mapZone(ctx context.Context) error {
-	zoneless := xslices.Filter(p.table.Columns, survey.Column.Zoneless)
-	if p.options.Zone != "" || p.plan.Preset != "" || len(zoneless) == 0 {
-		return nil
+func (p *planner) mapZone() {
+	zoneless := xslices.Filter(p.columns, (*column).Zoneless)
+	if p.options.Zone != "" || len(zoneless) == 0 {
+		return
 	}
-	home, err := p.survey.HomeZone(ctx)
-	if err != nil {
-		return err
-	}
-	if home, err = p.zoneNamed(ctx, home); err != nil {
-		return err
-	}
+	home := p.zoneNamed(p.survey.HomeZone())
 	z := &p.zone
 	z.defaults = map[string]string{}
-	stamps := xslices.Filter(zoneless, func(c survey.Column) bool { return c.Class == survey.Timestamp })
-	for _, c := range xslices.Filter(stamps, func(c survey.Column) bool { return clockCall.MatchString(c.Default) }) {
+	stamps := xslices.Filter(zoneless, func(c *column) bool { return c.Class == survey.Timestamp })
+	for _, c := range xslices.Filter(stamps, func(c *column) bool { return clockCall.MatchString(c.Default) }) {
 		z.defaults[c.Name] = home
 		if stated := statedZone.FindStringSubmatch(c.Default); stated != nil {
-			if z.defaults[c.Name], err = p.zoneNamed(ctx, stated[1]); err != nil {
-				return err
-			}
+			z.defaults[c.Name] = p.zoneNamed(stated[1])
 		}
 		z.candidates = xslices.AppendUnique(z.candidates, z.defaults[c.Name])
 	}
@@ -60,26 +51,24 @@ func (p *planner) mapZone(ctx context.Context) error {
 	z.proven = len(z.candidates) == 1
 
 	if records := xslices.Filter(stamps, p.recordsThePast); len(records) > 0 {
-		ages, err := p.survey.Newest(ctx, records, z.candidates...)
-		if _, err := p.answered(err); err != nil {
-			return err
-		}
-		if len(ages) > 0 && ages[0] != nil {
+		if ages := p.survey.Newest(names(records), z.candidates); ages != nil {
 			chosen = z.weigh(ages)
 		}
 	}
 	if chosen != utc {
-		p.mapping.Zone = chosen
-		p.survey.Settings.Zone = chosen
+		p.setZone(chosen)
 	}
-	return nil
+}
+
+func (p *planner) setZone(zone string) {
+	p.mapping.Zone = zone
+	p.reader.Zone = zone
 }
 
 // weigh returns the candidate that best fits the age, in each, of the newest record of the past.
-func (z *zoneEvidence) weigh(ages []*time.Duration) string {
-	age := func(zone string) time.Duration { return *ages[slices.Index(z.candidates, zone)] }
-	possible := xslices.Filter(z.candidates, func(zone string) bool { return age(zone) > -justNow })
-	fitting := xslices.FilterFirst(possible, func(zone string) bool { return age(zone) < justNow }, func(string) bool { return true })
+func (z *zoneEvidence) weigh(ages map[string]time.Duration) string {
+	possible := xslices.Filter(z.candidates, func(zone string) bool { return ages[zone] > -justNow })
+	fitting := xslices.FilterFirst(possible, func(zone string) bool { return ages[zone] < justNow }, func(string) bool { return true })
 	if len(fitting) == 0 {
 		z.proven, z.contradicted = false, true
 		return z.candidates[0]
@@ -91,26 +80,22 @@ func (z *zoneEvidence) weigh(ages []*time.Duration) string {
 }
 
 // zoneNamed returns UTC for any of its names, and else the zone's IANA name if it has one.
-func (p *planner) zoneNamed(ctx context.Context, name string) (string, error) {
-	if same, err := p.survey.IsUTC(ctx, name); same || err != nil {
-		return utc, err
+func (p *planner) zoneNamed(name string) string {
+	if p.reader.IsUTC(name) {
+		return utc
 	}
-	zone, err := survey.Zone(ctx, p.db, name)
-	if _, unnamed := errors.AsType[*survey.RefusedError](err); unnamed {
-		return name, nil
-	}
-	return zone, err
+	return cmp.Or(p.reader.NamedZone(name), name)
 }
 
-func (in *inference) confirmZone() error {
+func (in *inference) confirmZone() {
 	z := in.zone
 	m := in.mapping
 	if len(z.candidates) == 0 {
-		return nil
+		return
 	}
 	deciding := xslices.Map(dueTimes(m), func(t mapping.Time) string { return t.Column })
 	for _, name := range slices.Concat(deciding, m.WrittenColumns()) {
-		c, _ := in.table.Column(name)
+		c := in.named(name)
 		if c.Class != survey.Timestamp || !c.Zoneless() {
 			continue
 		}
@@ -126,11 +111,11 @@ func (in *inference) confirmZone() error {
 		if z.contradicted {
 			answers = append(answers, answer("they are in another zone; put its IANA name here", "--zone", "AREA/CITY"))
 		}
-		return ask(answers, "the times in %q carry no zone, and a wrong one would be hours off; is it %s, or another that --zone names",
+		in.ask(answers, "the times in %q carry no zone, and a wrong one would be hours off; is it %s, or another that --zone names",
 			name, strings.Join(z.candidates, " or "))
+		return
 	}
 	if m.Zone != "" {
 		in.note("Times without a zone are taken to be in %s, in which the database writes them. --zone says otherwise.", m.Zone)
 	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package survey
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
@@ -18,16 +17,6 @@ func (c Column) Unset() string {
 
 // Set is the opposite of Unset.
 func (c Column) Set() string { return Not(c.Unset()) }
-
-// Equals returns the condition that the column holds value.
-func (c Column) Equals(value string) string {
-	return mapping.Quote(c.Name) + " = " + mapping.Literal(value)
-}
-
-// Spent returns the condition that a row has had all its attempts.
-func Spent(attempts, limit Column) string {
-	return fmt.Sprintf("%s >= %s AND %[1]s > 0", mapping.Quote(attempts.Name), mapping.Quote(limit.Name))
-}
 
 // Not returns the condition that another is false or NULL.
 func Not(condition string) string { return "(" + condition + ") IS NOT TRUE" }

@@ -2,7 +2,6 @@ package survey
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 
@@ -11,12 +10,6 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
-
-// An UnreadError says why a question about all the rows has no answer: the role
-// cannot see them all, or reading them took too long.
-type UnreadError struct{ Reason string }
-
-func (e *UnreadError) Error() string { return e.Reason }
 
 // MaxValues is the most distinct values that a status column is taken to have.
 const MaxValues = 50
@@ -30,74 +23,79 @@ type Value struct {
 
 // Values returns the column's distinct values in the whole table, or any MaxValues+1 of them
 // if there are more. In a large table, a rare one that the schema lists may be missing.
-func (s *Survey) Values(ctx context.Context, c Column, scope string) (values []Value, err error) {
+func (s *Survey) Values(c Column, scope string) (values []Value) {
 	// A column of free text shows itself within the first rows, and is spared a full scan.
 	for _, source := range []string{s.Table.Relation.SQL() + " LIMIT 1000", s.valueRowsSQL(c)} {
-		values, err = read[[]Value](ctx, s, `
-			SELECT coalesce(json_agg(json_build_object('Text', left(value, 200), 'Null', value IS NULL, 'Rows', rows) ORDER BY value), '[]')
-			FROM (
-				SELECT value::text, count(*) FILTER (WHERE ours) AS rows
+		values = read[[]Value](s, `ARRAY(SELECT grouped FROM (
+				SELECT left(value::text, 200) AS text, value IS NULL AS null, count(*) FILTER (WHERE ours) AS rows
 				FROM (SELECT %s AS value, (%s) AS ours FROM %s) source
-				GROUP BY source.value LIMIT %d
-			) grouped`, mapping.Quote(c.Name), cmp.Or(scope, "true"), source, MaxValues+1)
-		if err != nil || len(values) > MaxValues {
-			return values, err
+				GROUP BY value LIMIT %d
+			) grouped ORDER BY text)`, mapping.Quote(c.Name), cmp.Or(scope, "true"), source, MaxValues+1)
+		if values == nil || len(values) > MaxValues {
+			break
 		}
 	}
-	return values, nil
+	return values
 }
 
 // Lookup returns the keys of the table that the column refers to, up to MaxValues+1.
-func (s *Survey) Lookup(ctx context.Context, c Column) ([]string, error) {
+func (s *Survey) Lookup(c Column) []string {
 	to := c.References
-	other, err := Open(ctx, s.db, to.Table, s.Settings)
-	if err != nil {
-		return nil, err
-	}
-	return read[[]string](ctx, other, `SELECT to_json(ARRAY(SELECT %s::text FROM %s ORDER BY 1 LIMIT %d))`,
+	return read[[]string](s.Open(to.Table), `ARRAY(SELECT %s::text FROM %s ORDER BY 1 LIMIT %d)`,
 		mapping.Quote(to.Column), to.Table.SQL(), MaxValues+1)
 }
 
 // Count returns how many rows meet a condition.
-func (s *Survey) Count(ctx context.Context, condition string) (int, error) {
-	return read[int](ctx, s, `SELECT to_json(count(*)) FROM %s WHERE %s`, s.Table.Relation.SQL(), condition)
+func (s *Survey) Count(conditions ...string) *int {
+	return read[*int](s, `SELECT count(*) FROM %s WHERE %s`, s.Table.Relation.SQL(), All(conditions...))
 }
 
 // InSample reports whether a row of a large table's sample meets a condition.
-func (s *Survey) InSample(ctx context.Context, condition string) (bool, error) {
-	return read[bool](ctx, s, `SELECT to_json(EXISTS (SELECT FROM %s WHERE %s))`, s.rowsSQL("false"), condition)
+func (s *Survey) InSample(condition string) bool {
+	return read[bool](s, `EXISTS (SELECT FROM %s WHERE %s)`, s.rowsSQL("false"), condition)
 }
 
-// HasRows reports whether the table has any row.
-func (s *Survey) HasRows(ctx context.Context) (bool, error) {
-	return read[bool](ctx, s, `SELECT to_json(EXISTS (SELECT FROM %s))`, s.Table.Relation.SQL())
+// A Row is one row of a preview.
+type Row struct {
+	ID     string `json:"id"`
+	Reason string `json:"reason"`
+}
+
+// First returns the first rows that meet a condition, each with the value of an expression as its reason.
+func (s *Survey) First(id, reason, condition, order string, limit int) []Row {
+	return read[[]Row](s, `ARRAY(SELECT json_build_object('id', %s::text, 'reason', %s) FROM %s WHERE %s ORDER BY %s LIMIT %d)`,
+		mapping.Quote(id), reason, s.Table.Relation.SQL(), condition, order, limit)
+}
+
+// IsEmpty reports whether the table is known to have no row.
+func (s *Survey) IsEmpty() bool {
+	return read[bool](s, `NOT EXISTS (SELECT FROM %s)`, s.Table.Relation.SQL())
 }
 
 // Identifies reports whether each row has its own value in the column.
-func (s *Survey) Identifies(ctx context.Context, c Column) (bool, error) {
-	return read[bool](ctx, s, `SELECT to_json(count(*) = count(DISTINCT %s)) FROM %s`,
-		mapping.Quote(c.Name), s.Table.Relation.SQL())
+func (s *Survey) Identifies(c Column) *bool {
+	return read[*bool](s, `SELECT count(*) = count(DISTINCT %s) FROM %s`, mapping.Quote(c.Name), s.Table.Relation.SQL())
 }
 
-// read formats and runs a query that selects one JSON value from the table's rows.
-func read[T any](ctx context.Context, s *Survey, sql string, args ...any) (T, error) {
-	result, err := query[T](ctx, s, s.ownerReads, fmt.Sprintf(sql, args...))
-	return result, s.unread(ctx, err)
-}
-
-// unread turns the errors that only mean "no answer" into an [UnreadError].
-func (s *Survey) unread(ctx context.Context, err error) error {
-	failure, ok := errors.AsType[*pgconn.PgError](err)
-	denied := store.StateOf(err) == store.InsufficientPrivilege
-	switch {
-	case !ok || ctx.Err() != nil:
-		return err
-	case failure.Code == "57014": // query_canceled
-		return &UnreadError{Reason: fmt.Sprintf("reading it took more than %s (--scan-timeout)", s.Settings.Timeout)}
-	case denied && s.ownerReads && s.owner != "":
-		return &UnreadError{Reason: fmt.Sprintf("its owner %s cannot see them all (%s)", s.owner, failure.Message)}
-	case denied:
-		return &UnreadError{Reason: fmt.Sprintf("this role cannot see them all (%s)", failure.Message)}
+// read formats an expression or a query for one value from the table's rows, and decodes that as JSON.
+func read[T any](s *Survey, sql string, args ...any) T {
+	role := ""
+	if s.Table.OwnerReads {
+		role = s.owner
 	}
-	return fmt.Errorf("read %s: %w", s.Table.Relation, err)
+	result, err := query[T](s.Reader, role, "SELECT to_json(("+fmt.Sprintf(sql, args...)+"))")
+	failure, ok := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case !ok || s.Err != nil || s.Context.Err() != nil:
+		s.Fail(err)
+	case failure.Code == "57014": // query_canceled
+		s.Unread = fmt.Sprintf("reading it took more than %s (--scan-timeout)", s.Timeout)
+	case store.StateOf(err) != store.InsufficientPrivilege:
+		s.Fail(fmt.Errorf("read %s: %w", s.Table.Relation, err))
+	case role != "":
+		s.Unread = fmt.Sprintf("its owner %s cannot see them all (%s)", role, failure.Message)
+	default:
+		s.Unread = fmt.Sprintf("this role cannot see them all (%s)", failure.Message)
+	}
+	return result
 }

@@ -1,6 +1,6 @@
 -- Describes relation $1 as the JSON of a Table.
 WITH RECURSIVE target AS (
-    SELECT oid, relnamespace FROM pg_class WHERE oid = $1::text::regclass
+    SELECT * FROM pg_class WHERE oid = $1::text::regclass
 ), beneath (oid, depth) AS (
     -- A view has no constraints of its own, so follow it while it reads one relation.
     SELECT oid, 0 FROM target
@@ -39,14 +39,19 @@ SELECT json_build_object(
         SELECT json_build_object('schema', nspname, 'name', relname)
         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE c.oid = (SELECT oid FROM source) AND c.relkind IN ('r', 'p')),
-    'Identity', (SELECT oid FROM pg_database WHERE datname = current_database()) || '/' || target.oid,
+    'Layout', json_build_object(
+        'table', (SELECT oid FROM pg_database WHERE datname = current_database()) || '/' || target.oid,
+        'columns', (SELECT json_object_agg(attname, attnum) FROM columns)),
+    'Pages', (
+        SELECT sum(pg_relation_size(oid))::bigint / current_setting('block_size')::int
+        FROM pg_class WHERE relkind = 'r' AND oid IN (SELECT target.oid UNION SELECT relid FROM pg_partition_tree(target.oid))),
+    'OwnerReads', relkind = 'v' OR NOT relforcerowsecurity AND has_schema_privilege(relowner, relnamespace, 'USAGE'),
     'Triggers', (
         SELECT json_agg(prosrc || encode(tgargs, 'escape')) FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
         WHERE tgrelid = (SELECT oid FROM source) AND tgtype & 3 = 3 AND tgenabled <> 'D'),
     'Columns', (
         SELECT json_agg(json_build_object(
             'Name', c.attname,
-            'Number', c.attnum,
             'Type', format_type(c.atttypid, c.atttypmod),
             'BaseType', format_type(base.oid, -1),
             'Class', CASE
@@ -80,6 +85,10 @@ SELECT json_build_object(
                 WHERE conrelid = source AND contype = 'f' AND conkey = ARRAY[source_num]
                 ORDER BY k.oid LIMIT 1),
             'Enum', (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = base.oid),
+            'Checks', (
+                SELECT json_agg(pg_get_expr(conbin, conrelid) ORDER BY conname)
+                FROM pg_constraint k JOIN pg_attribute ON attrelid = conrelid AND conkey = ARRAY[attnum]
+                WHERE conrelid = (SELECT oid FROM source) AND contype = 'c' AND attname = c.attname),
             'DomainChecks', (
                 SELECT json_agg(pg_get_expr(conbin, 0))
                 FROM types JOIN pg_constraint ON contypid = type

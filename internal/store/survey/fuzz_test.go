@@ -24,9 +24,8 @@ func FuzzAnyLabelIsReadFromItsConstraint(f *testing.F) {
 			`((status)::text = ANY ((ARRAY[` + quoted + `::character varying, 'done'::character varying])::text[]))`,
 			`((status = ` + quoted + `::text) OR (status = 'done'::text))`,
 		} {
-			check := Check{Columns: []string{"status"}, Expression: expression}
-			require.Equal(t, []string{label, "done"}, Table{Checks: []Check{check}}.Labels(column), expression)
-			require.Equal(t, []string{label, "done"}, check.Literals())
+			require.Equal(t, []string{label, "done"}, Column{Checks: []string{expression}}.Labels(), expression)
+			require.Equal(t, []string{label, "done"}, Check{Expression: expression}.Literals())
 		}
 		value, constant := column.DefaultValue()
 		require.True(t, constant)

@@ -1,7 +1,7 @@
 package survey
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -14,48 +14,40 @@ import (
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// A RefusedError says why a value or expression that the user gave is of no use.
-type RefusedError struct{ Reason string }
-
-func (e *RefusedError) Error() string { return e.Reason }
-
-// refusal turns PostgreSQL's complaint about a statement into a RefusedError.
-func refusal(err error) error {
+// refusal returns PostgreSQL's complaint about what the user typed. Any other error is the reader's.
+func (r *Reader) refusal(err error) string {
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return &RefusedError{Reason: failure.Message}
+		return failure.Message
 	}
-	return err
+	r.Fail(err)
+	return ""
 }
 
-// Fit returns value as the column would print it, if the column can hold it.
-func (s *Survey) Fit(ctx context.Context, c Column, value string) (string, error) {
+// Fit returns value as the column would print it, or why the column cannot hold it.
+func (s *Survey) Fit(c Column, value string) (fitted, refusal string) {
 	if c.Length > 0 && utf8.RuneCountInString(value) > c.Length { // A cast would cut it short.
-		return "", &RefusedError{Reason: "it is too long for " + c.Type}
+		return "", "it is too long for " + c.Type
 	}
-	type fitted struct {
-		Text    string
-		Allowed bool
+	allowed, err := query[[]string](s.Reader, s.owner, fmt.Sprintf(`
+		SELECT to_json(ARRAY(SELECT %[1]s::text FROM (SELECT %s::%s AS %[1]s) candidate WHERE (%[4]s) IS NOT FALSE))`,
+		mapping.Quote(c.Name), mapping.Literal(value), c.Type, cmp.Or(All(c.Checks...), "true")))
+	switch {
+	case err != nil:
+		return "", s.refusal(err)
+	case len(allowed) == 0:
+		return "", "a CHECK constraint forbids it"
 	}
-	checks := All(append(s.Table.checksOn(c), "true")...)
-	result, err := query[fitted](ctx, s, true, fmt.Sprintf(`
-		SELECT json_build_object('Text', %[1]s::text, 'Allowed', (%[2]s) IS NOT FALSE)
-		FROM (SELECT %[3]s::%[4]s AS %[1]s) candidate`, mapping.Quote(c.Name), checks, mapping.Literal(value), c.Type))
-	if err != nil {
-		return "", refusal(err)
-	}
-	if !result.Allowed {
-		return "", &RefusedError{Reason: "a CHECK constraint forbids it"}
-	}
-	return result.Text, nil
+	return allowed[0], ""
 }
 
 // Condition returns a boolean expression over the table as PostgreSQL prints
 // it: balanced, without comments, and with every name qualified but the
 // columns'. It is parsed as the policy of a temporary twin of the table, since
 // that grammar has room for one expression and nothing else.
-func (s *Survey) Condition(ctx context.Context, expression string) (printed string, err error) {
+func (s *Survey) Condition(expression string) (printed, refusal string) {
+	ctx := s.Context
 	twin := "pg_temp." + mapping.Quote(s.Table.Relation.Name)
-	err = s.rolledBack(ctx, func(tx pgx.Tx) error {
+	s.Fail(s.rolledBack(func(tx pgx.Tx) error {
 		columns := xslices.Map(s.Table.Columns, func(c Column) string { return mapping.Quote(c.Name) + " " + c.Type })
 		// The user's names mean what they would in psql, and never the twin.
 		_, err := tx.Exec(ctx, `SELECT pg_catalog.set_config('search_path',
@@ -70,13 +62,14 @@ func (s *Survey) Condition(ctx context.Context, expression string) (printed stri
 		// Unlike Exec, ExecParams takes only one statement.
 		policy := "CREATE POLICY scope ON " + twin + " FOR SELECT USING (" + expression + "\n)"
 		if _, err := tx.Conn().PgConn().ExecParams(ctx, policy, nil, nil, nil, nil).Close(); err != nil {
-			return refusal(err)
+			refusal = s.refusal(err)
+			return nil
 		}
-		if err := useCatalogOnly(ctx, tx); err != nil {
+		if err := s.useCatalogOnly(tx); err != nil {
 			return err
 		}
 		return tx.QueryRow(ctx, `SELECT pg_get_expr(polqual, polrelid) FROM pg_policy WHERE polrelid = $1::text::regclass`,
 			twin).Scan(&printed)
-	})
-	return printed, err
+	}))
+	return printed, refusal
 }

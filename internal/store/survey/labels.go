@@ -25,34 +25,21 @@ func (c Column) DefaultValue() (string, bool) {
 }
 
 // Labels returns the values that an enum or a CHECK lists for the column.
-func (t Table) Labels(c Column) []string {
+func (c Column) Labels() []string {
 	if c.Class == Enum {
 		return c.Enum
 	}
 	var labels []string
-	for _, expression := range append(t.checksOn(c), c.DomainChecks...) {
-		var found []string
+	for _, expression := range slices.Concat(c.Checks, c.DomainChecks) {
 		for _, match := range comparison.FindAllStringSubmatch(expression, -1) {
-			found = append(found, captures(arrayElement, match[1]+match[2]+strings.TrimPrefix(match[3], " = "))...)
+			labels = xslices.AppendUnique(labels, captures(arrayElement, match[1]+match[2]+strings.TrimPrefix(match[3], " = "))...)
 		}
-		labels = xslices.AppendUnique(labels, found...)
 	}
 	return labels
 }
 
 // Literals returns the strings that the constraint mentions.
 func (c Check) Literals() []string { return captures(literal, c.Expression) }
-
-// checksOn returns the constraints that concern c alone.
-func (t Table) checksOn(c Column) []string {
-	var expressions []string
-	for _, check := range t.Checks {
-		if slices.Equal(check.Columns, []string{c.Name}) {
-			expressions = append(expressions, check.Expression)
-		}
-	}
-	return expressions
-}
 
 // captures returns, for each match, the one group that took part.
 func captures(pattern *regexp.Regexp, expression string) []string {

@@ -2,7 +2,6 @@ package survey
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"strings"
 
@@ -73,17 +72,17 @@ type ProfileRequest struct {
 }
 
 // Profile sums up every column, in one reading of the rows. It returns no value but numbers.
-func (s *Survey) Profile(ctx context.Context, r ProfileRequest) ([]Group, error) {
+func (s *Survey) Profile(r ProfileRequest) []Group {
 	var names, columns []string
 	for _, c := range s.Table.Columns {
 		names = append(names, mapping.Literal(c.Name))
 		columns = append(columns, r.statsSQL(c))
 	}
-	return read[[]Group](ctx, s, `
-		SELECT coalesce(json_agg(json_build_object('Status', cq_status, 'Tried', cq_tried, 'Excluded', cq_excluded, 'Columns',
-			(SELECT json_object_agg(name, stats) FROM unnest(ARRAY[%s], cq_stats) pairs (name, stats)))), '[]')
+	return read[[]Group](s, `ARRAY(
+		SELECT json_build_object('Status', cq_status, 'Tried', cq_tried, 'Excluded', cq_excluded, 'Columns',
+			(SELECT json_object_agg(name, stats) FROM unnest(ARRAY[%s], cq_stats) pairs (name, stats)))
 		FROM (SELECT (%s)::text AS cq_status, coalesce(%s, false) AS cq_tried, coalesce(%s, false) AS cq_excluded, ARRAY[%s] AS cq_stats
-			FROM %s WHERE %s GROUP BY 1, 2, 3) cq_groups`,
+			FROM %s WHERE %s GROUP BY 1, 2, 3) cq_groups)`,
 		strings.Join(names, ", "), cmp.Or(r.Status, "NULL"), cmp.Or(r.Tried, "NULL"), cmp.Or(r.Excluded, "NULL"),
 		strings.Join(columns, ", "), s.rowsSQL(r.Waiting), cmp.Or(r.Scope, "true"))
 }
@@ -147,14 +146,14 @@ type Magnitude struct {
 	Recent   map[mapping.Unit]int // Within a year of now.
 }
 
-// Magnitudes reads the numeric columns that may count from 1970. waiting is as in a [ProfileRequest].
-func (s *Survey) Magnitudes(ctx context.Context, columns []Column, waiting string) ([]Magnitude, error) {
+// Magnitudes reads the named columns as numbers that may count from 1970. waiting is as in a [ProfileRequest].
+func (s *Survey) Magnitudes(columns []string, waiting string) []Magnitude {
 	if len(columns) == 0 {
-		return nil, nil
+		return nil
 	}
 	objects := make([]string, len(columns))
-	for i, c := range columns {
-		name := mapping.Quote(c.Name)
+	for i, column := range columns {
+		name := mapping.Quote(column)
 		between := func(back, ahead string) string {
 			var counts []string
 			for _, unit := range mapping.EpochUnits() {
@@ -166,14 +165,5 @@ func (s *Survey) Magnitudes(ctx context.Context, columns []Column, waiting strin
 		objects[i] = "json_build_object('Positive', count(*) FILTER (WHERE " + name + " > 0), 'Within', " + between("20 years", "5 years") +
 			", 'Recent', " + between("1 year", "1 year") + ")"
 	}
-	return read[[]Magnitude](ctx, s, `SELECT to_json(ARRAY[%s]) FROM %s`, strings.Join(objects, ", "), s.rowsSQL(waiting))
-}
-
-// A Row is one row of a preview.
-type Row struct{ ID, Detail string }
-
-// First returns the first rows that meet a condition, each with the value of an expression.
-func (s *Survey) First(ctx context.Context, id, detail, condition, order string, limit int) ([]Row, error) {
-	return read[[]Row](ctx, s, `SELECT to_json(ARRAY(SELECT json_build_object('ID', %s::text, 'Detail', left((%s)::text, 200))
-		FROM %s WHERE %s ORDER BY %s LIMIT %d))`, mapping.Quote(id), detail, s.Table.Relation.SQL(), condition, order, limit)
+	return read[[]Magnitude](s, `SELECT ARRAY[%s] FROM %s`, strings.Join(objects, ", "), s.rowsSQL(waiting))
 }

@@ -16,13 +16,8 @@ const (
 	newestRows = 5000
 )
 
-// A view has no pages, and cannot be sampled.
-const pagesSQL = `
-	SELECT coalesce(sum(pg_relation_size(oid)), 0)::bigint / current_setting('block_size')::int
-	FROM pg_class WHERE relkind = 'r' AND oid IN (SELECT $1::text::regclass UNION SELECT relid FROM pg_partition_tree($1::text::regclass))`
-
 // Sampled reports whether the table is so large that a sample stands in for the rows that do not wait.
-func (s *Survey) Sampled() bool { return s.pages > largePages }
+func (s *Survey) Sampled() bool { return s.Table.Pages > largePages }
 
 // rowsSQL is a FROM item with every row that meets a condition and, in a large table, a sample
 // of the others. It keeps the table's name, by which a scope may refer to the row.
@@ -32,7 +27,7 @@ func (s *Survey) rowsSQL(every string) string {
 		return table
 	}
 	name := mapping.Quote(s.Table.Relation.Name)
-	sample := fmt.Sprintf(`SELECT * FROM %s TABLESAMPLE SYSTEM (%f) REPEATABLE (0)`, table, 100*samplePages/float64(s.pages))
+	sample := fmt.Sprintf(`SELECT * FROM %s TABLESAMPLE SYSTEM (%f) REPEATABLE (0)`, table, 100*samplePages/float64(s.Table.Pages))
 	if key, ok := xslices.Find(s.Table.Columns, func(c Column) bool { return c.PrimaryKey && s.Table.leadsIndex(c) }); ok {
 		sample += fmt.Sprintf(` UNION ALL (SELECT * FROM %s ORDER BY %s DESC LIMIT %d)`, table, mapping.Quote(key.Name), newestRows)
 	}
@@ -55,7 +50,7 @@ func (s *Survey) valueRowsSQL(c Column) string {
 			(SELECT * FROM cq_each LIMIT %d) UNION ALL %s UNION ALL SELECT * FROM %s) %s`,
 			first("IS NOT NULL"), first("> cq_each."+column), MaxValues+1,
 			first("IS NULL"), s.rowsSQL("false"), mapping.Quote(s.Table.Relation.Name))
-	case c.Class == Boolean || len(s.Table.Labels(c)) > 0:
+	case c.Class == Boolean || len(c.Labels()) > 0:
 		return s.rowsSQL("false")
 	}
 	return table

@@ -15,7 +15,12 @@ import (
 type Table struct {
 	Relation mapping.Relation
 	Source   mapping.Relation // The table that stores the rows, if one does.
-	Identity string           // As in a mapping's Layout.
+	Layout   mapping.Layout
+	Pages    int // A view has none, and cannot be sampled.
+	// OwnerReads is false for a table whose owner is denied some of its rows.
+	// Reading a table past its policies runs none of them.
+	OwnerReads bool
+
 	Columns  []Column
 	Checks   []Check
 	Indexes  []Index
@@ -27,15 +32,6 @@ type Table struct {
 // Column returns the column of exactly that name.
 func (t Table) Column(name string) (Column, bool) {
 	return xslices.Find(t.Columns, func(c Column) bool { return c.Name == name })
-}
-
-// Numbers returns each column's number, by name.
-func (t Table) Numbers() map[string]int {
-	numbers := map[string]int{}
-	for _, c := range t.Columns {
-		numbers[c.Name] = c.Number
-	}
-	return numbers
 }
 
 // A Class groups the types that canaryq treats alike. A domain has its base type's.
@@ -57,7 +53,6 @@ const (
 // A Column is one column of a Table.
 type Column struct {
 	Name     string
-	Number   int
 	Type     string // As declared, in SQL.
 	BaseType string // In SQL, with no domain or length.
 	Class    Class
@@ -72,6 +67,7 @@ type Column struct {
 	References Reference
 
 	Enum         []string
+	Checks       []string // The constraints that concern it alone.
 	DomainChecks []string
 }
 
