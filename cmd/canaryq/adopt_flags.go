@@ -41,9 +41,9 @@ func adoptFlags(command *cobra.Command) *adoptOptions {
 	flags.BoolVar(&o.Watch, "watch", false, "claim nothing: watch a table that another program works")
 	flags.StringVar(&o.Due, "due", "", "watch the rows that meet this `SQL` condition, which says that they wait")
 	flags.StringVar(&o.Preset, "preset", "", "watch the table of this `program`: "+strings.Join(adopt.Presets(), ", "))
-	flags.StringVar(&o.Watching.Lane, "lane", "",
+	flags.StringVar(&o.Lane, "lane", "",
 		"in a watched table, judge each value of this `column` by itself, such as each queue's name")
-	flags.StringVar(&o.Watching.StuckAfter, "stuck-after", "",
+	flags.StringVar(&o.StuckAfter, "stuck-after", "",
 		"in a watched table, report a row that has been running for this `duration`, "+
 			"or \"none\" (default "+mapping.DefaultStuckAfter+", or the preset's)")
 	for _, rule := range adopt.Rules {

@@ -202,7 +202,7 @@ func (in *inference) describeColumns() {
 
 // sortsLowFirst reports whether an index serves "lowest priority, then oldest".
 func (in *inference) sortsLowFirst(index survey.Index) bool {
-	i := slices.IndexFunc(index.Keys, func(k survey.Key) bool { return k.Column == in.mapping.Priority })
+	i := index.Position(in.mapping.Priority)
 	return i >= 0 && i+1 < len(index.Keys) && !index.Keys[i].Descending && !index.Keys[i+1].Descending &&
 		slices.Contains([]string{in.mapping.RunAt, in.mapping.CreatedAt, in.mapping.ID}, index.Keys[i+1].Column)
 }

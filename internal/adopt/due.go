@@ -87,8 +87,8 @@ func (in *inference) dueEvidenceOf(c *column) dueEvidence {
 }
 
 // mayBeRunTime reports whether a mapping could read the column as a time.
-func (in *inference) mayBeRunTime(c *column) bool {
-	return slices.Contains(rule(RunAt).classes, c.Class) && !c.holdsDayNumbers()
+func (c *column) mayBeRunTime() bool {
+	return rule(RunAt).takes(c) && !c.holdsDayNumbers()
 }
 
 // inferRunTime maps the columns that clearly say when a row is due, and asks about those that may.
@@ -99,7 +99,7 @@ func (in *inference) inferRunTime() {
 	}
 	given := in.mapping.RunAt != ""
 	found := map[dueEvidence][]*column{}
-	for _, c := range xslices.Filter(in.free(), in.mayBeRunTime) {
+	for _, c := range xslices.Filter(in.free(), (*column).mayBeRunTime) {
 		found[in.dueEvidenceOf(c)] = append(found[in.dueEvidenceOf(c)], c)
 	}
 	doubtful := found[inDoubt]

@@ -23,7 +23,7 @@ func (in *inference) askAboutOtherDelays() {
 		}
 		question := "%q may say when a row is due, and is of type %s; must a row wait for it"
 		if len(answers) == 0 {
-			if in.mayBeRunTime(c) || !in.seemsToSayWhenDue(c) {
+			if c.mayBeRunTime() || !in.seemsToSayWhenDue(c) {
 				continue
 			}
 			question += "; if so, add the condition with --where"

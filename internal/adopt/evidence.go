@@ -135,14 +135,13 @@ func (in *inference) stampedAtInsert(columns []*column) []*column {
 func (in *inference) indexesWaiting(c *column) bool {
 	status := in.mapping.Status.Column
 	return slices.ContainsFunc(in.table.Indexes, func(index survey.Index) bool {
-		i := slices.IndexFunc(index.Keys, func(k survey.Key) bool { return k.Column == c.Name })
+		i := index.Position(c.Name)
 		if i < 0 || status == "" {
 			return i == 0 && !c.Unique
 		}
 		mentionsReady := len(in.mapping.Status.Ready) == 0 || in.column(Status).Class == survey.Boolean ||
 			strings.Contains(index.Predicate, in.mapping.Status.Ready[0])
-		return strings.Contains(index.Predicate, status) && mentionsReady ||
-			slices.ContainsFunc(index.Keys[:i], func(k survey.Key) bool { return k.Column == status })
+		return strings.Contains(index.Predicate, status) && mentionsReady || index.Position(status) >= 0 && index.Position(status) < i
 	})
 }
 

@@ -21,11 +21,12 @@ func (p Plan) ExplicitOptions() Options {
 		o.Where = m.Where
 	} else {
 		o.Preset = given.Preset
+		o.Lane = given.Lane
+		o.StuckAfter = given.StuckAfter
 		o.Ignore = xslices.Filter(p.Unmapped, func(name string) bool { return mapping.Quote(name) != m.Watching.Reading.Running.Since })
 	}
 	o.Queue = p.Queue
 	o.WorkerRole = p.WorkerRole
-	o.Watching = given.Watching
 	return o
 }
 

@@ -23,12 +23,13 @@ func LibraryNeeds(ctx context.Context, db DB, table mapping.Relation) (mapping.N
 // A library is a job table with the tables beside it, as one version of a queue library made them.
 type library struct{ survey.Table }
 
-// has reports whether the job table has the columns, and lacks those that start with a minus.
+// has reports whether the job table has the columns, each NAME or NAME:CLASS, and lacks those that start with a minus.
 func (l library) has(columns ...string) bool {
 	return !slices.ContainsFunc(columns, func(name string) bool {
 		name, absent := strings.CutPrefix(name, "-")
-		_, ok := l.Layout.Columns[name]
-		return ok == absent
+		return absent == slices.ContainsFunc(l.Columns, func(c survey.Column) bool {
+			return name == c.Name || name == c.Name+":"+string(c.Class)
+		})
 	})
 }
 

@@ -44,10 +44,11 @@ type Options struct {
 	CanaryID    string
 	CanaryTable string
 
-	Watch    bool
-	Due      string
-	Preset   string
-	Watching WatchOptions
+	Watch      bool
+	Due        string
+	Preset     string
+	Lane       string
+	StuckAfter string
 
 	RequeueRunning bool
 	ScanTimeout    time.Duration

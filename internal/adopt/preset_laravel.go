@@ -2,19 +2,13 @@ package adopt
 
 import (
 	"github.com/canaryq/canaryq/internal/store/mapping"
-	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
 var laravel = preset{
-	name:    "laravel",
-	tables:  []string{"jobs"},
-	layouts: []string{"id queue payload attempts reserved_at available_at created_at -status -state"},
+	name:   "laravel",
+	tables: []string{"jobs"},
 	// Its times are in epoch seconds.
-	accepts: func(l library) bool {
-		available, _ := l.Column("available_at")
-		reserved, _ := l.Column("reserved_at")
-		return available.Class == survey.Integer && reserved.Class == survey.Integer
-	},
+	layouts:    []string{"id queue payload attempts reserved_at:integer available_at:integer created_at -status -state"},
 	lane:       "queue",
 	stuckAfter: "30m", // Another worker takes a job again after retry_after, which is 90 seconds unless it was raised.
 	watch: func(l library, w *mapping.Watching) string {

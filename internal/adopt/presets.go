@@ -17,9 +17,8 @@ type preset struct {
 	name string
 	// tables are where it is by default, the newest version's first. A last * stands for any name.
 	tables []string
-	// layouts has the columns by which each version or table is recognised. One after a minus must be absent.
+	// layouts has the columns by which each version or table is recognised, as [library.has] takes them.
 	layouts []string
-	accepts func(library) bool // A further test, where the names of the columns are not enough.
 
 	id               string // Empty is "id".
 	lane, stuckAfter string
@@ -38,8 +37,7 @@ func presetFor(t survey.Table) (preset, bool) {
 }
 
 func (p preset) recognises(t survey.Table) bool {
-	return slices.ContainsFunc(p.layouts, func(layout string) bool { return library{t}.has(strings.Fields(layout)...) }) &&
-		(p.accepts == nil || p.accepts(library{t}))
+	return slices.ContainsFunc(p.layouts, func(layout string) bool { return library{t}.has(strings.Fields(layout)...) })
 }
 
 // presetTable returns the table that a preset watches when none is named.

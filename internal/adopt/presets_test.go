@@ -93,7 +93,7 @@ func TestPresetsCountLongLanesWhateverTheLaneColumn(t *testing.T) {
 			lanes = append(lanes, "priority")
 		}
 		for _, lane := range lanes {
-			plan, watcher := f.watch(t, adopt.Options{Table: "app." + l.table, Watching: adopt.WatchOptions{Lane: lane}})
+			plan, watcher := f.watch(t, adopt.Options{Table: "app." + l.table, Lane: lane})
 			snapshot, err := watcher.Observe(t.Context())
 			require.NoError(t, err, l.name(), lane)
 			// A long lane's count takes in the few rows that rightly wait in it.

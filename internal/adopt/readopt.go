@@ -44,7 +44,8 @@ func keptOptions(m mapping.Mapping, table survey.Table) Options {
 	o.Where = ""
 	o.Preset = cmp.Or(m.Watching.Preset, None)
 	if m.Watch {
-		o.Watching = WatchOptions{Lane: cmp.Or(m.Watching.Lane, None), StuckAfter: m.Watching.StuckAfter}
+		o.Lane = cmp.Or(m.Watching.Lane, None)
+		o.StuckAfter = m.Watching.StuckAfter
 	}
 	if m.Watching.Preset != "" {
 		clear(o.Columns)
@@ -105,9 +106,8 @@ func amended(kept, given Options) Options {
 	o.Due = cmp.Or(given.Due, kept.Due)
 	o.Preset = kept.Preset
 	o.unreviewed = kept.unreviewed
-	o.Watching = WatchOptions{
-		Lane: cmp.Or(given.Watching.Lane, kept.Watching.Lane), StuckAfter: cmp.Or(given.Watching.StuckAfter, kept.Watching.StuckAfter),
-	}
+	o.Lane = cmp.Or(given.Lane, kept.Lane)
+	o.StuckAfter = cmp.Or(given.StuckAfter, kept.StuckAfter)
 	return o
 }
 

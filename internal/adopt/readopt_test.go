@@ -49,9 +49,9 @@ func TestAdoptingAgainChangesOnlyWhatIsSaidOrHasChanged(t *testing.T) {
 	river, _ := layouts[0].sql(t)
 	f.create(t, tasksSQL+river)
 	for _, o := range []adopt.Options{
-		{Table: "app.tasks", Watch: true, Watching: adopt.WatchOptions{Lane: "pool"}},
+		{Table: "app.tasks", Watch: true, Lane: "pool"},
 		{Table: "app.tasks", Due: "status = 'pending'", Columns: columns{adopt.LockedAt: "locked_at"}},
-		{Table: "app.river_job", Watching: adopt.WatchOptions{Lane: adopt.None}},
+		{Table: "app.river_job", Lane: adopt.None},
 		{Table: "app.river_job", Where: "queue <> 'b'"},
 	} {
 		stored = f.plan(t, o)
@@ -59,6 +59,6 @@ func TestAdoptingAgainChangesOnlyWhatIsSaidOrHasChanged(t *testing.T) {
 		want := stored.Mapping
 		assert.Equal(t, want, again(adopt.Options{}).Mapping)
 		want.Watching.StuckAfter = "9h"
-		assert.Equal(t, want, again(adopt.Options{Watching: adopt.WatchOptions{StuckAfter: "9h"}}).Mapping)
+		assert.Equal(t, want, again(adopt.Options{StuckAfter: "9h"}).Mapping)
 	}
 }

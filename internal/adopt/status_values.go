@@ -177,14 +177,12 @@ func (in *inference) inferDone(c *column) {
 		return
 	}
 	values := in.unassigned(c)
-	found := xslices.FilterFirst(values, looksDone, func(v string) bool { return c.readyMeansDone(v) })
+	found := xslices.FilterFirst(values, looksDone, c.readyMeansDone)
 	unknown := xslices.Filter(values, func(v string) bool { return !understood(v) })
-	pair, ok := c.flagPair()
-	if ok || c.Class == survey.Boolean {
-		found = xslices.Filter(pair[:], func(v string) bool { return v != "" && !slices.Contains(status.Ready, v) })
-		if !ok {
-			found = values
-		}
+	if pair, ok := c.flagPair(); ok {
+		found = xslices.Filter(pair[:], func(v string) bool { return !slices.Contains(status.Ready, v) })
+	} else if c.Class == survey.Boolean {
+		found = values
 	} else if len(found) == 0 && len(unknown) == 1 && strings.HasSuffix(key(unknown[0]), "ed") {
 		found = unknown // The deed itself, such as "scanned".
 	}

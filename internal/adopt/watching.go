@@ -11,18 +11,12 @@ import (
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// WatchOptions are what the user said about a table that is only watched.
-type WatchOptions struct {
-	Lane       string
-	StuckAfter string
-}
-
 // mapWatching completes the mapping of a watched table.
 func (p *planner) mapWatching() {
-	given := p.options.Watching
+	given := p.options
 	w := &p.mapping.Watching
 	if !p.mapping.Watch {
-		if given != (WatchOptions{}) {
+		if given.Lane+given.StuckAfter != "" {
 			p.refuse("--lane and --stuck-after are for a table that another program works; add --watch, or leave them out")
 		}
 		return
@@ -110,7 +104,7 @@ func (p *planner) plainStartTime() string {
 
 func (p *planner) mapLane() {
 	w := &p.mapping.Watching
-	given := p.options.Watching.Lane
+	given := p.options.Lane
 	if given == "" {
 		return
 	}
@@ -149,8 +143,7 @@ func (p *planner) rangeByLane(lane *column) {
 	}
 	byLaneIndex, found := xslices.Find(p.table.Indexes, func(index survey.Index) bool {
 		return len(index.Keys) > 1 && index.Keys[0].Column == lane.Name && index.Keys[1].Column != m.Status.Column &&
-			!slices.ContainsFunc(index.Keys, func(k survey.Key) bool { return k.Column == "" }) &&
-			(index.Predicate == "" || m.Due == "" && index.Holds(m.Status))
+			index.Position("") < 0 && (index.Predicate == "" || m.Due == "" && index.Holds(m.Status))
 	})
 	if !found {
 		index := "CREATE INDEX ON " + m.Table.SQL() + " (" + mapping.Quote(lane.Name) + ", " + m.OrderSQL() + ")"

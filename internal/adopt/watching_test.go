@@ -25,31 +25,31 @@ const tasksSQL = `CREATE TABLE tasks (id int PRIMARY KEY, status text, pool text
 
 func TestAHandWrittenWatchTakesALane(t *testing.T) {
 	f := setupWatch(t)
-	byPool := adopt.WatchOptions{Lane: " POOL "}
+	const byPool = " POOL "
 	for _, index := range []string{"", `CREATE INDEX ON tasks (pool, run_at DESC)`} {
 		f.install(t, tasksSQL+index)
 		for _, o := range []adopt.Options{
 			{Watch: true},
 			{Due: "status = 'pending'", Columns: columns{adopt.LockedAt: "locked_at"}},
 		} {
-			o.Table, o.Watching = "tasks", byPool
+			o.Table, o.Lane = "tasks", byPool
 			plan, watcher := f.watch(t, o)
 			assert.Equal(t, ":3 a:1 b:2", heads(t, watcher))
 			assert.Equal(t, "b:99", stuck(t, watcher))
 			assert.Equal(t, index == "", plan.Mapping.Watching.Reading.Ranges == nil, "an index is used if there is one")
 
-			for _, o.Watching.StuckAfter = range []string{"3H", "1.5D", "none"} {
+			for _, o.StuckAfter = range []string{"3H", "1.5D", "none"} {
 				_, watcher = f.watch(t, o)
 				assert.Empty(t, stuck(t, watcher))
 			}
 		}
 	}
 	for want, o := range map[string]adopt.Options{
-		"add --watch":             {Watching: byPool},
-		`has no column "lane"`:    {Watch: true, Watching: adopt.WatchOptions{Lane: "lane"}},
-		"that many jobs share":    {Watch: true, Watching: adopt.WatchOptions{Lane: "id"}},
-		"not a positive duration": {Watch: true, Watching: adopt.WatchOptions{StuckAfter: "soon"}},
-		"which rows are running":  {Due: "true", Watching: adopt.WatchOptions{StuckAfter: "1h"}},
+		"add --watch":             {Lane: byPool},
+		`has no column "lane"`:    {Watch: true, Lane: "lane"},
+		"that many jobs share":    {Watch: true, Lane: "id"},
+		"not a positive duration": {Watch: true, StuckAfter: "soon"},
+		"which rows are running":  {Due: "true", StuckAfter: "1h"},
 	} {
 		o.Table = "tasks"
 		_, err := f.prepare(t, o)
@@ -95,7 +95,7 @@ func TestAHugePausedBacklogIsNotCountedAndHidesNoOther(t *testing.T) {
 	sql, _ := layouts[0].sql(t)
 	f.install(t, sql+`DELETE FROM river_job; DELETE FROM river_queue; INSERT INTO river_queue (name, paused_at) VALUES ('a', now());
 		INSERT INTO river_job (id, state, queue) SELECT n, 'available', CASE WHEN n <= 500 THEN 'b' ELSE 'a' END FROM generate_series(1, 11000) n`)
-	_, watcher := f.watch(t, adopt.Options{Preset: "river", Watching: adopt.WatchOptions{Lane: adopt.None}})
+	_, watcher := f.watch(t, adopt.Options{Preset: "river", Lane: adopt.None})
 	snapshot, err := watcher.Observe(t.Context())
 	require.NoError(t, err)
 	assert.Greater(t, snapshot.Counts.Due, 100, "the count stops early, but not at nothing")
@@ -149,7 +149,7 @@ func TestAPollReadsLittleOfAHugeBacklog(t *testing.T) {
 		}
 		f.install(t, tables+fmt.Sprintf(`CREATE VIEW backlog AS SELECT n FROM generate_series(100, 99 + %d) n;`, *backlogRows)+backlog)
 		f.Exec(t, "VACUUM ANALYZE")
-		f.watch(t, adopt.Options{Table: "app." + l.table, Watching: adopt.WatchOptions{StuckAfter: adopt.None}})
+		f.watch(t, adopt.Options{Table: "app." + l.table, StuckAfter: adopt.None})
 		read := func() int {
 			f.Exec(t, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'canaryq'`)
 			f.adopter, f.db = testenv.Open(t, f.AdminURL), testenv.Open(t, f.URL(f.worker)) // A backend reports its reads as it ends.

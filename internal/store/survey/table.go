@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
-	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A Table is a table or view as the catalog describes it. A view of one table
@@ -27,11 +26,6 @@ type Table struct {
 	Triggers []string // The source of each function that runs before a row is written.
 	// Siblings has the columns of each table in the same schema, by table.
 	Siblings map[string][]string
-}
-
-// Column returns the column of exactly that name.
-func (t Table) Column(name string) (Column, bool) {
-	return xslices.Find(t.Columns, func(c Column) bool { return c.Name == name })
 }
 
 // A Class groups the types that canaryq treats alike. A domain has its base type's.
@@ -116,6 +110,11 @@ type Key struct {
 	Column     string
 	Descending bool
 	NullsFirst bool
+}
+
+// Position returns which of the keys is the column, or -1.
+func (i Index) Position(column string) int {
+	return slices.IndexFunc(i.Keys, func(k Key) bool { return k.Column == column })
 }
 
 // Holds reports whether the index's predicate picks just the rows that wait.
