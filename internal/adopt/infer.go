@@ -28,7 +28,7 @@ type inference struct {
 	plan       Plan
 }
 
-// run takes steps until one of them asks, refuses or fails.
+// run takes steps until one of them asks, refuses or fails. That step may go on to its end, as its work is thrown away.
 func (in *inference) run(steps ...func()) {
 	for _, step := range steps {
 		if in.reader.Err == nil {

@@ -40,8 +40,8 @@ type Plan struct {
 
 	RequeueRunning bool `json:"requeue_running"`
 
-	Notes    []string `json:"notes,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
+	Notes    []string `json:"notes,omitempty"`    // What was left out or assumed.
+	Warnings []string `json:"warnings,omitempty"` // What may go wrong.
 
 	// SQL that the user may want to run. canaryq never does.
 	Fix        []string `json:"cure,omitempty"`

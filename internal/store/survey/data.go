@@ -45,7 +45,7 @@ func (s *Survey) Lookup(c Column) []string {
 		mapping.Quote(to.Column), to.Table.SQL(), MaxValues+1)
 }
 
-// Count returns how many rows meet a condition.
+// Count returns how many rows meet all the conditions, or nil if that cannot be known.
 func (s *Survey) Count(conditions ...string) *int {
 	return read[*int](s, `SELECT count(*) FROM %s WHERE %s`, s.Table.Relation.SQL(), All(conditions...))
 }
@@ -72,7 +72,7 @@ func (s *Survey) IsEmpty() bool {
 	return read[bool](s, `NOT EXISTS (SELECT FROM %s)`, s.Table.Relation.SQL())
 }
 
-// Identifies reports whether each row has its own value in the column.
+// Identifies reports whether each row has its own value in the column, or nil if that cannot be known.
 func (s *Survey) Identifies(c Column) *bool {
 	return read[*bool](s, `SELECT count(*) = count(DISTINCT %s) FROM %s`, mapping.Quote(c.Name), s.Table.Relation.SQL())
 }

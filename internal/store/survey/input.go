@@ -43,7 +43,7 @@ func (s *Survey) Fit(c Column, value string) (fitted, refusal string) {
 // Condition returns a boolean expression over the table as PostgreSQL prints
 // it: balanced, without comments, and with every name qualified but the
 // columns'. It is parsed as the policy of a temporary twin of the table, since
-// that grammar has room for one expression and nothing else.
+// that grammar has room for one expression and nothing else. If it is not one, the refusal says why.
 func (s *Survey) Condition(expression string) (printed, refusal string) {
 	ctx := s.Context
 	twin := "pg_temp." + mapping.Quote(s.Table.Relation.Name)
