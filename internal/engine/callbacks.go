@@ -54,12 +54,12 @@ var errNoCallback = errors.New("timed out: the handler answered Canaryq-Finish: 
 
 // endsByCallback reports whether an expired lease is no sign of a crash.
 func endsByCallback(lease store.Expired) bool {
-	return lease.AwaitsCallback() || lease.Setbacks.Told.Under == lease.Token && lease.Token != 0
+	return lease.AwaitsCallback() || lease.Setbacks.Reply.Under == lease.Token && lease.Token != 0
 }
 
 // end decides on an attempt whose callback got a failure or a snooze, or nothing in time.
 func (c *callbacks) end(a *attempt, lease store.Expired) store.Outcome {
-	reply := lease.Setbacks.Told
+	reply := lease.Setbacks.Reply
 	err, class := errors.New(reply.Error), "an error sent to their callback"
 	switch {
 	case reply.Under != lease.ClaimToken():

@@ -17,7 +17,7 @@ import (
 // A Report is what a callback is told: progress, a failure or a snooze, or else success.
 type Report struct {
 	Progress json.RawMessage
-	Told     *store.Told
+	Reply    *store.Reply
 	Result   jobctx.Result
 }
 
@@ -44,7 +44,7 @@ func (s *Service) Callback(ctx context.Context, encoded string, report Report) e
 		}
 		applied, err := job.apply(ctx, report, s.Logger)
 		if applied && err == nil && report.Progress == nil {
-			s.Logger.InfoContext(ctx, "a callback was told an outcome", "queue", ticket.Queue, "job", ticket.ID, "done", report.Told == nil)
+			s.Logger.InfoContext(ctx, "a callback was told an outcome", "queue", ticket.Queue, "job", ticket.ID, "done", report.Reply == nil)
 		}
 		if applied || err != nil {
 			return err
@@ -118,8 +118,8 @@ func (j callbackJob) apply(ctx context.Context, report Report, logger *slog.Logg
 		// Under both tokens, since a hand-over would go unnoticed.
 		leases := []store.Lease{j.lease, {ID: j.lease.ID, Token: -j.lease.Token}}
 		return true, j.table.SaveProgress(ctx, leases, []json.RawMessage{report.Progress, report.Progress})
-	case report.Told != nil:
-		return j.callbacks.Tell(ctx, j.lease, *report.Told)
+	case report.Reply != nil:
+		return j.callbacks.StoreReply(ctx, j.lease, *report.Reply)
 	}
 	written := j.table.Finish(ctx, []store.Outcome{{Lease: j.lease, Ending: store.Done, Result: report.Result}})[0]
 	if written.Failure != nil {

@@ -29,7 +29,8 @@ func (db *DB) acquire(ctx context.Context) (*pgxpool.Conn, func(), error) {
 			return conn, func() { db.release(ctx, conn, turn) }, nil
 		}
 		wait := isFull(err) && db.budget.refused(db.openConnections())
-		if db.budget.giveBack(turn); !wait {
+		db.budget.giveBack(turn)
+		if !wait {
 			return nil, nil, err
 		}
 	}

@@ -70,7 +70,8 @@ func (b *budget) take(ctx context.Context) (*turn, error) {
 			b.change(func() {})
 		case <-ctx.Done():
 			b.change(func() {
-				if i := slices.Index(b.waiting, t); i >= 0 {
+				i := slices.Index(b.waiting, t)
+				if i >= 0 {
 					b.waiting = slices.Delete(b.waiting, i, i+1)
 				} else {
 					b.count(t, -1)
@@ -87,7 +88,8 @@ func (b *budget) giveBack(t *turn) { b.change(func() { b.count(t, -1) }) }
 // reports whether the statement should wait for one of those.
 func (b *budget) refused(open int) (wait bool) {
 	b.change(func() {
-		if wait = open > 0 && (open < b.size || time.Since(b.refusedAt) < refusedFor && b.inUse > open); wait {
+		wait = open > 0 && (open < b.size || time.Since(b.refusedAt) < refusedFor && b.inUse > open)
+		if wait {
 			b.size, b.refusedAt = open, time.Now()
 		}
 	})
@@ -102,7 +104,8 @@ func (b *budget) allowed() int {
 }
 
 func (b *budget) count(t *turn, n int) {
-	if b.inUse += n; !t.urgent {
+	b.inUse += n
+	if !t.urgent {
 		b.others += n
 	}
 }
@@ -122,7 +125,8 @@ func (b *budget) change(apply func()) {
 	saturated := !b.queuedSince.IsZero() && now.Sub(b.queuedSince) >= saturatedAfter ||
 		len(b.waiting) > 0 && now.Sub(b.waiting[0].since) >= patience
 	if now.Sub(b.refusedAt) >= refusedFor && (b.size < b.least || saturated && b.size < b.most) {
-		b.size, b.queuedSince = b.size+1, time.Time{}
+		b.size++
+		b.queuedSince = time.Time{}
 		b.grant()
 	}
 
@@ -132,7 +136,8 @@ func (b *budget) change(apply func()) {
 		b.peak = b.size
 	}
 	if now.Sub(b.peakSince) >= shrinkAfter {
-		b.size, b.peak, b.peakSince = min(b.size, max(b.peak, b.least)), 0, now
+		b.size = min(b.size, max(b.peak, b.least))
+		b.peak, b.peakSince = 0, now
 	}
 }
 

@@ -21,9 +21,9 @@ func (l Lease) AwaitsCallback() bool { return l.Token < 0 }
 // ClaimToken is the token that the claim gave the lease.
 func (l Lease) ClaimToken() int64 { return max(l.Token, -l.Token) }
 
-// Told is a failure or a snooze that a callback was told of. It is left with the
+// A Reply is a failure or a snooze that was sent to a callback. It is left with the
 // job for a worker, which knows the kind's attempts and backoff.
-type Told struct {
+type Reply struct {
 	// Under is the claim's token.
 	Under     int64  `json:"under"`
 	Error     string `json:"error,omitempty"`
@@ -47,7 +47,7 @@ func (c Callbacks) HandOver(ctx context.Context, outcomes []Outcome, skipLocked 
 	return Rows(ctx, c.sql.Bind("hand over", skipLocked, OutcomeArgs(outcomes)), pgx.RowTo[int])
 }
 
-// Open returns a job's lease, if its attempt can still be told an outcome.
+// Open returns a job's lease, if its attempt can still be sent an outcome.
 func (c Callbacks) Open(ctx context.Context, id string) (lease Lease, open bool, err error) {
 	tokens, err := Rows(ctx, c.sql.Bind("open callback", nil, LeaseArgs(Lease{ID: id})), pgx.RowTo[int64])
 	if len(tokens) == 0 {
@@ -56,14 +56,14 @@ func (c Callbacks) Open(ctx context.Context, id string) (lease Lease, open bool,
 	return Lease{ID: id, Token: tokens[0]}, true, nil
 }
 
-// Tell stores what a callback was told, and ends the lease so that a worker takes it up. It reports false if the lease is gone.
-func (c Callbacks) Tell(ctx context.Context, lease Lease, told Told) (bool, error) {
-	told.Under = lease.ClaimToken()
-	told.Error = text.Trim(told.Error, maxErrorBytes)
-	encoded, _ := json.Marshal(told) // Its fields always encode.
+// StoreReply also ends the lease, so that a worker takes the reply up. It reports false if the lease is gone.
+func (c Callbacks) StoreReply(ctx context.Context, lease Lease, reply Reply) (bool, error) {
+	reply.Under = lease.ClaimToken()
+	reply.Error = text.Trim(reply.Error, maxErrorBytes)
+	encoded, _ := json.Marshal(reply) // Its fields always encode.
 	args := LeaseArgs(lease)
-	args["report"] = Message(encoded)
-	return c.sql.Bind("store report", nil, args).Any(ctx)
+	args["reply"] = Message(encoded)
+	return c.sql.Bind("store reply", nil, args).Any(ctx)
 }
 
 // Awaiting lists some of the attempts that wait for their callbacks.

@@ -1,4 +1,4 @@
-{{define "was reported"}}coalesce(setbacks -> 'told' -> 'under' = to_jsonb(abs({{token}})), false){{end}}
+{{define "has reply"}}coalesce(setbacks -> 'told' -> 'under' = to_jsonb(abs({{token}})), false){{end}}
 
 -- Its variant says whether to skip locked rows.
 {{define "hand over"}}
@@ -6,7 +6,7 @@ WITH cq_locked AS MATERIALIZED (
 	SELECT cq_outcome.* FROM {{template "given outcomes"}},
 		LATERAL (SELECT FROM {{leases}} WHERE {{held}} FOR NO KEY UPDATE {{if .}}SKIP LOCKED{{end}}) cq_row)
 UPDATE {{leases}} SET {{token}} = -cq_token,
-	lease_until = CASE WHEN {{template "was reported"}} THEN now() ELSE {{template "retry at"}} END
+	lease_until = CASE WHEN {{template "has reply"}} THEN now() ELSE {{template "retry at"}} END
 FROM cq_locked WHERE {{held}}
 RETURNING CASE WHEN {{token}} < 0 THEN cq_position ELSE canaryq.write_was_undone() END
 {{end}}
@@ -14,13 +14,13 @@ RETURNING CASE WHEN {{token}} < 0 THEN cq_position ELSE canaryq.write_was_undone
 {{define "open callback"}}
 SELECT {{token}} FROM {{leases}}, {{template "given leases"}}
 WHERE {{isJob}} AND coalesce({{leased}} AND ({{token}} > 0 OR {{token}} < 0 AND lease_until > now()), false)
-	AND NOT {{template "was reported"}}
+	AND NOT {{template "has reply"}}
 {{end}}
 
-{{define "store report"}}
-UPDATE {{leases}} SET setbacks = coalesce(setbacks, '{}') || jsonb_build_object('told', @report::jsonb),
+{{define "store reply"}}
+UPDATE {{leases}} SET setbacks = coalesce(setbacks, '{}') || jsonb_build_object('told', @reply::jsonb),
 	lease_until = CASE WHEN cq_token < 0 THEN now() ELSE lease_until END
-FROM {{template "given leases"}} WHERE {{held}} AND NOT {{template "was reported"}} RETURNING true
+FROM {{template "given leases"}} WHERE {{held}} AND NOT {{template "has reply"}} RETURNING true
 {{end}}
 
 {{define "awaiting callbacks"}}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"maps"
 
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/text"
@@ -63,7 +62,8 @@ func finishGroup(ctx context.Context, w Writer, outcomes []Outcome) []WriteResul
 	if AboutOneRow(err) && len(outcomes) > 1 {
 		return inHalves()
 	}
-	if bare, worthTrying := withoutResult(outcomes[0], err); worthTrying {
+	bare, worthTrying := withoutResult(outcomes[0], err)
+	if worthTrying {
 		return finishGroup(ctx, w, []Outcome{bare})
 	}
 
@@ -147,8 +147,9 @@ func OutcomeArgs(outcomes []Outcome) Args {
 		neverBegan = append(neverBegan, outcome.NeverBegan)
 		rescues = append(rescues, outcome.Rescue)
 	}
-	args := Args{"delays": delays, "errors": errors, "setbacks": setbacks, "charges": charges, "never_began": neverBegan, "rescues": rescues}
-	maps.Copy(args, LeaseArgs(leases...))
+	args := LeaseArgs(leases...)
+	args["delays"], args["errors"], args["setbacks"] = delays, errors, setbacks
+	args["charges"], args["never_began"], args["rescues"] = charges, neverBegan, rescues
 	args["results"], args["notes"] = resultArgs(outcomes)
 	return args
 }

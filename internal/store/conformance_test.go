@@ -162,7 +162,7 @@ func TestARescueEndsACallbacksLeaseOnlyOnceThatIsOver(t *testing.T) {
 
 		table, ok := f.jobs.(store.CallbackTable)
 		require.True(t, ok)
-		stored, err := table.Callbacks().Tell(t.Context(), handedOver, store.Told{Error: "it broke"})
+		stored, err := table.Callbacks().StoreReply(t.Context(), handedOver, store.Reply{Error: "it broke"})
 		require.NoError(t, err)
 		require.True(t, stored)
 		assert.Equal(t, []store.WriteResult{recorded}, f.jobs.Finish(t.Context(), rescue))

@@ -45,7 +45,8 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	conn.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) {}
 	setDefaults(conn)
 	config.PingTimeout = time.Second
-	if db.pool, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+	db.pool, err = pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
 		return nil, fmt.Errorf("check CANARYQ_DATABASE_URL: %w", err)
 	}
 	return db, nil
@@ -68,7 +69,8 @@ func (db *DB) Close() { db.pool.Close() }
 // Role is the role whose rights statements have. A role setting or a pooler's
 // user names can make that another than the one that logs in.
 func (db *DB) Role() string {
-	if session := db.session.Load(); session != nil {
+	session := db.session.Load()
+	if session != nil {
 		return cmp.Or(db.as, session.role)
 	}
 	return db.pool.Config().ConnConfig.User

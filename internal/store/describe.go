@@ -72,7 +72,8 @@ func describe(refusal *pgconn.PgError, connecting bool) string {
 		return "a trigger, a policy or the data raised SQLSTATE " + refusal.Code + "; the server's log has the message"
 	}
 	// The server fills these in from the catalog.
-	if name := cmp.Or(refusal.ConstraintName, refusal.ColumnName); name != "" && refusal.Where == "" {
+	name := cmp.Or(refusal.ConstraintName, refusal.ColumnName)
+	if name != "" && refusal.Where == "" {
 		said += fmt.Sprintf(": %q", name)
 	}
 	return said + " (SQLSTATE " + refusal.Code + ")"
@@ -90,7 +91,8 @@ func namesOnlyTheCatalog(refusal *pgconn.PgError) bool {
 	case state == undefinedObject:
 		return strings.HasPrefix(refusal.File, "guc") // A setting that a policy reads.
 	}
-	return state == InsufficientPrivilege || state == "42P17" || state == readOnlyTransaction || state.inClass("42", "3F") && refusal.Position > 0
+	return state == InsufficientPrivilege || state == "42P17" || state == readOnlyTransaction ||
+		state.inClass("42", "3F") && refusal.Position > 0
 }
 
 // describeUnanswered drops the error's text, which quotes the connection's settings.

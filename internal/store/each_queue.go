@@ -28,7 +28,9 @@ func QueueRowsOfEach[T any](b *pgx.Batch, into map[string][]T, sql string, args 
 }
 
 // CollectOfEach runs one statement as [QueueRowsOfEach] does, and returns its rows by queue.
-func CollectOfEach[T any](ctx context.Context, db *DB, settings TxSettings, sql string, args Args, scan pgx.RowToFunc[T]) (map[string][]T, error) {
+func CollectOfEach[T any](
+	ctx context.Context, db *DB, settings TxSettings, sql string, args Args, scan pgx.RowToFunc[T],
+) (map[string][]T, error) {
 	found := map[string][]T{}
 	if err := db.Batch(ctx, settings, func(b *pgx.Batch) { QueueRowsOfEach(b, found, sql, args, scan) }); err != nil {
 		return nil, err

@@ -148,7 +148,8 @@ var poolerRefusals = []struct {
 	{regexp.MustCompile(`no such database|database .*does not exist`),
 		health.Failure{Cause: queue.LoginRefused, Detail: "the pooler knows no such database"}},
 	{regexp.MustCompile(`unsupported startup parameter|ssl.* required`),
-		health.Failure{Cause: queue.LoginRefused, Detail: "the pooler refused the URL's parameters: it needs TLS, or does not support one of them"}},
+		health.Failure{Cause: queue.LoginRefused,
+			Detail: "the pooler refused the URL's parameters: it needs TLS, or does not support one of them"}},
 	{regexp.MustCompile(`no more connections|max ?client|too many|query_wait_timeout|check ?out`),
 		health.Failure{Cause: queue.NoConnection, Detail: poolerIsFull}},
 }
@@ -164,5 +165,6 @@ func classifyPooler(refusal *pgconn.PgError) (health.Failure, bool) {
 			return known.failure, true
 		}
 	}
-	return health.Failure{Cause: queue.NoConnection, Detail: "the pooler has lost the database, or closed the connection (SQLSTATE " + refusal.Code + ")"}, true
+	detail := "the pooler has lost the database, or closed the connection (SQLSTATE " + refusal.Code + ")"
+	return health.Failure{Cause: queue.NoConnection, Detail: detail}, true
 }

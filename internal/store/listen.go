@@ -80,7 +80,9 @@ func (l *Listener) Run(ctx context.Context, arrived func(queue string), changed 
 
 // listen uses one connection for as long as it lasts.
 func (l *Listener) listen(ctx context.Context, arrived func(queue string), began func()) (Reception, error) {
-	config, echo, heard := l.config.Copy(), "echo "+rand.Text(), !l.direct
+	config := l.config.Copy()
+	echo := "echo " + rand.Text()
+	heard := !l.direct
 	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) {
 		heard = heard || n.Payload == echo
 		arrived(n.Payload)
@@ -91,9 +93,11 @@ func (l *Listener) listen(ctx context.Context, arrived func(queue string), began
 	}
 	defer conn.Close(ctx)
 	// A transaction pooler would pass the LISTEN on to its other clients, and deliver nothing.
-	if pooled, err := isShared(ctx, conn, config); pooled {
+	pooled, err := isShared(ctx, conn, config)
+	if pooled {
 		return BehindPooler, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return CannotConnect, err
 	}
 	var listened bool
@@ -103,7 +107,8 @@ func (l *Listener) listen(ctx context.Context, arrived func(queue string), began
 		// A direct URL to another database would be quiet for ever. The echo is no queue's name.
 		sent := err == nil && !heard && l.db.Exec(round, TxSettings{}, `SELECT pg_notify('canaryq', @echo)`, Args{"echo": echo}) == nil
 		for err == nil {
-			if listened = heard; listened {
+			listened = heard
+			if listened {
 				began()
 			}
 			err = conn.PgConn().WaitForNotification(round)
@@ -123,7 +128,8 @@ func (l *Listener) listen(ctx context.Context, arrived func(queue string), began
 func isShared(ctx context.Context, conn *pgx.Conn, config *pgx.ConnConfig) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
 	defer cancel()
-	if direct, err := pooler.IsDirect(ctx, conn, conn); direct || err != nil {
+	direct, err := pooler.IsDirect(ctx, conn, conn)
+	if direct || err != nil {
 		return false, err
 	}
 	other, err := pgx.ConnectConfig(ctx, config)
@@ -139,7 +145,8 @@ func isShared(ctx context.Context, conn *pgx.Conn, config *pgx.ConnConfig) (bool
 			return false, err
 		}
 		last := cmp.Or(backends[client], backend)
-		if backends[client] = backend; backend != last || backends[conn] == backends[other] {
+		backends[client] = backend
+		if backend != last || backends[conn] == backends[other] {
 			return true, nil
 		}
 	}

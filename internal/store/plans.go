@@ -43,7 +43,8 @@ func (db *DB) ForgetPlans() { db.plans.forgottenAt.Store(time.Now().UnixNano()) 
 
 // prepare readies a batch. pgx then sends what is prepared by its name.
 func (db *DB) prepare(ctx context.Context, conn *pgx.Conn, batch *pgx.Batch) error {
-	if direct, err := pooler.IsDirect(ctx, conn, conn); !direct || db.plans.lost.Load() {
+	direct, err := pooler.IsDirect(ctx, conn, conn)
+	if !direct || db.plans.lost.Load() {
 		return err
 	}
 	kept, found := conn.PgConn().CustomData()[keptPlansKey].(*keptPlans)

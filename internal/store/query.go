@@ -34,9 +34,7 @@ func (db *DB) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, err
 // QueryRow is [DB.Query] for one row. With it, package jobs can get and wait for jobs.
 func (db *DB) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	return scanFunc(func(into ...any) error {
-		rows, _ := db.Query(ctx, sql, args...)
-		_, err := pgx.CollectOneRow(rows, func(row pgx.CollectableRow) (struct{}, error) { return struct{}{}, row.Scan(into...) })
-		return err
+		return db.ReadOnly(ctx, func(tx pgx.Tx) error { return tx.QueryRow(ctx, sql, args...).Scan(into...) })
 	})
 }
 

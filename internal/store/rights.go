@@ -41,18 +41,19 @@ func (db *DB) ForTable(ctx context.Context, table mapping.Relation, workerRole s
 		}
 		role := cmp.Or(workerRole, owner)
 		var administers, mayAct, shutOut bool
-		err = tx.QueryRow(ctx, `SELECT pg_has_role(nspowner, 'USAGE'), coalesce((SELECT pg_has_role(oid, 'USAGE') FROM pg_roles WHERE rolname = $1), false),
+		err = tx.QueryRow(ctx, `SELECT pg_has_role(nspowner, 'USAGE'),
+				coalesce((SELECT pg_has_role(oid, 'USAGE') FROM pg_roles WHERE rolname = $1), false),
 				NOT has_schema_privilege($2::name, oid, 'USAGE')
 			FROM pg_namespace WHERE nspname = 'canaryq'`, role, owner).Scan(&administers, &mayAct, &shutOut)
 		switch {
 		case err != nil || !administers:
 			return err
 		case !mayAct:
-			return fmt.Errorf("%s may run code of its owner, %s, so it is used only with the rights of the worker's role: connect as %s, or run GRANT %s TO %s",
-				table, owner, role, mapping.Quote(role), mapping.Quote(db.Role()))
+			return fmt.Errorf("%s may run code of its owner, %s, so it is used only with the rights of the worker's role: "+
+				"connect as %s, or run GRANT %s TO %s", table, owner, role, mapping.Quote(role), mapping.Quote(db.Role()))
 		case shutOut && workerRole == "":
-			return fmt.Errorf("%s is used with the rights of its owner, %s, who may not use the schema canaryq: run ALTER TABLE %s OWNER TO %s",
-				table, owner, table.SQL(), mapping.Quote(db.Role()))
+			return fmt.Errorf("%s is used with the rights of its owner, %s, who may not use the schema canaryq: "+
+				"run ALTER TABLE %s OWNER TO %s", table, owner, table.SQL(), mapping.Quote(db.Role()))
 		}
 		lesser.as = role
 		return nil

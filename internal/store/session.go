@@ -62,8 +62,10 @@ func (db *DB) makeStorable(batch *pgx.Batch) {
 	}
 }
 
+var charmaps = map[string]*charmap.Charmap{"LATIN1": charmap.ISO8859_1, "LATIN9": charmap.ISO8859_15, "WIN1252": charmap.Windows1252}
+
 func (s *session) storable(message string) string {
-	known := map[string]*charmap.Charmap{"LATIN1": charmap.ISO8859_1, "LATIN9": charmap.ISO8859_15, "WIN1252": charmap.Windows1252}[s.encoding]
+	known := charmaps[s.encoding]
 	return strings.Map(func(r rune) rune {
 		if r < utf8.RuneSelf {
 			return r
@@ -90,7 +92,8 @@ var (
 type boundedTimes struct{ *pgtype.TimestamptzCodec }
 
 func (c boundedTimes) PlanScan(m *pgtype.Map, oid uint32, format int16, target any) pgtype.ScanPlan {
-	if plan := c.TimestamptzCodec.PlanScan(m, oid, format, target); plan != nil {
+	plan := c.TimestamptzCodec.PlanScan(m, oid, format, target)
+	if plan != nil {
 		return boundedScan{plan}
 	}
 	return nil

@@ -20,8 +20,8 @@ type Setbacks struct {
 	// Blame grows when it is refused while other jobs succeed.
 	Blame int `json:"blame,omitempty"`
 
-	// Told is what its callback was told, until a worker has recorded that.
-	Told Told `json:"told,omitzero"`
+	// Reply is what its callback was sent, until a worker has recorded that.
+	Reply Reply `json:"told,omitzero"`
 }
 
 // ScanBytes reads the column. What it cannot read counts as no setback, so that it fails no claim.

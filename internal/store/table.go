@@ -160,7 +160,7 @@ const (
 	Retry           // Failed, and runs again after the delay.
 	Dead            // Failed for good.
 	Released        // Runs again after the delay, and the attempt is given back.
-	Later           // Stays running for the delay, unless its callback is told an outcome.
+	Later           // Stays running for the delay, unless its callback is sent an outcome.
 )
 
 // These are for templates.

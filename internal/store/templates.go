@@ -15,8 +15,10 @@ import (
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
+// SQL has the templates that all job tables share.
+//
 //go:embed *.sql
-var sharedSQL embed.FS
+var SQL embed.FS
 
 // Templates are the statements of one job table, from .sql files. testdata/statements has
 // examples rendered, ready for psql. Nothing is escaped: a user's name or value needs quote or literal.
@@ -28,14 +30,14 @@ type Templates struct {
 // Terms are what a table's templates call by name: functions, and strings of SQL.
 type Terms map[string]any
 
-// ParseTemplates reads a table's files, and those that all tables share.
+// ParseTemplates reads the .sql files of some packages.
 func ParseTemplates(terms Terms, files ...fs.FS) *Templates {
 	t := (&Templates{set: template.New("").Funcs(template.FuncMap{
 		"quote": mapping.Quote, "literal": mapping.Literal, "join": strings.Join,
 		"workerAllows": func(kind string) string { return WorkerRules(kind).ClaimableSQL() },
 		"queueIsOpen":  orderRules.ClaimableSQL,
 	})}).With(terms)
-	for _, folder := range append(files, sharedSQL) {
+	for _, folder := range files {
 		template.Must(t.set.ParseFS(folder, "*.sql"))
 	}
 	return t

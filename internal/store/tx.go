@@ -83,7 +83,8 @@ func (db *DB) Batch(ctx context.Context, settings TxSettings, fill func(*pgx.Bat
 		return db.Batch(ctx, settings, fill)
 	}
 	if err != nil {
-		if cause := Classify(err).Cause; cause == queue.NoConnection || cause == queue.ReadOnly {
+		cause := Classify(err).Cause
+		if cause == queue.NoConnection || cause == queue.ReadOnly {
 			db.pool.Reset() // After a failover every pooled connection still points at the old primary.
 		}
 	}

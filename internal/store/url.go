@@ -47,7 +47,8 @@ func parseURL(typed string) (*pgxpool.Config, error) {
 	if typed == "" {
 		return nil, errors.New("CANARYQ_DATABASE_URL is not set: " + urlForm)
 	}
-	if prefix := scheme.FindString(typed); prefix != "" {
+	prefix := scheme.FindString(typed)
+	if prefix != "" {
 		typed = "postgres://" + translateParameters(typed[len(prefix):])
 	}
 	config, err := pgxpool.ParseConfig(typed)

@@ -22,7 +22,8 @@ func WarnOfRefusal(logger *slog.Logger, message string, err error) {
 	if err == nil {
 		return
 	}
-	if failure := Classify(err); failure.Cause != queue.NoConnection {
+	failure := Classify(err)
+	if failure.Cause != queue.NoConnection {
 		logger.Warn(message, "error", failure.Detail)
 	}
 }

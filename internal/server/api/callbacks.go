@@ -77,10 +77,10 @@ func readReport(body []byte) (report operate.Report, recorded string, err error)
 			"%s: one outcome, with permanent only beside an error, and no negative snooze", forms)
 	case fails:
 		failure := cmp.Or(strings.TrimSpace(*sent.Error), "the callback was told of an error with no text")
-		return operate.Report{Told: &store.Told{Error: failure, Permanent: sent.Permanent}}, "error", nil
+		return operate.Report{Reply: &store.Reply{Error: failure, Permanent: sent.Permanent}}, "error", nil
 	case snoozes:
 		snooze := time.Duration(min(*sent.Snooze, rules.LongestDelay.Seconds()) * float64(time.Second))
-		return operate.Report{Told: &store.Told{Snooze: snooze}}, "snooze", nil
+		return operate.Report{Reply: &store.Reply{Snooze: snooze}}, "snooze", nil
 	case has(sent.Result):
 		return operate.Report{Result: jobctx.FromText(sent.Result)}, "done", nil
 	case sent.Progress == nil:

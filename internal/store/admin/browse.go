@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -32,55 +31,24 @@ type Found struct {
 	Partial bool
 }
 
-// A stateIndex is the rows of one index of canaryq.jobs, in the order in which a person wants them.
-type stateIndex struct {
-	state        jobs.State
-	where, order string
-}
-
-const finishedWithinSQL = ` AND finished_at BETWEEN coalesce(@since::timestamptz, '-infinity') AND coalesce(@until::timestamptz, 'infinity')`
-
-var stateIndexes = []stateIndex{
-	{state: jobs.Waiting, where: `state = 'waiting'`},
-	{state: jobs.Scheduled, where: `state = 'scheduled'`, order: `ORDER BY run_at`},
-	{state: jobs.Ready, where: `state = 'ready'`},
-	{state: jobs.Running, where: `state = 'running'`},
-	{state: jobs.Done, where: `state = 'done'` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
-	{state: jobs.Dead, where: `state = 'dead'` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
-	{state: jobs.Cancelled, where: `state IN ('dead', 'cancelled')` + finishedWithinSQL, order: `ORDER BY finished_at DESC`},
-}
-
-const inQueueSQL = `(@queue::text = '' OR queue = @queue)`
-
-// newestSQL selects the queue's jobs among the table's newest @depth.
-const newestSQL = `(SELECT * FROM (SELECT * FROM canaryq.jobs WHERE id > 0 AND (@before::text IS NULL OR id < @before::text::bigint)
-	ORDER BY id DESC LIMIT @depth) latest WHERE ` + inQueueSQL + `)`
-
-const newestFirst = `ORDER BY id DESC`
-
-// windowsSQL selects the first @depth jobs of each index that has jobs in these states.
-func (r Records) windowsSQL(states ...jobs.State) (windows []string) {
+// windows renders the first @depth jobs of each index that has jobs in these states.
+func (r Records) windows(states ...jobs.State) (windows []string) {
 	if r.adopted != nil {
-		return []string{`(SELECT * FROM (` + r.sourceSQL() + `) cq_job WHERE @state::text IN ('', state) LIMIT @depth)`}
+		return []string{r.render("window", listing{})}
 	}
-	for _, s := range stateIndexes {
-		if slices.Contains(states, s.state) {
-			if r.queue == "" { // Each index is in order only within a queue.
-				s.order = ""
-			}
-			windows = append(windows, `(SELECT * FROM canaryq.jobs WHERE `+inQueueSQL+` AND `+s.where+` `+s.order+` LIMIT @depth)`)
+	for _, state := range states {
+		if slices.Contains(jobs.States(), state) { // It becomes a literal.
+			windows = append(windows, r.render("window", listing{State: state}))
 		}
 	}
 	return windows
 }
 
+func (r Records) newest() []string { return []string{r.render("newest", listing{})} }
+
 // anyFull reports whether a window stops short of its index's end.
 func (r Records) anyFull(ctx context.Context, windows []string, args store.Args) (full bool, err error) {
-	tests := make([]string, len(windows))
-	for i, window := range windows {
-		tests[i] = `(SELECT count(*) FROM ` + window + ` cq_window) = @depth`
-	}
-	err = r.db.ScanRow(ctx, store.TxSettings{}, `SELECT `+strings.Join(tests, " OR "), args, &full)
+	err = r.db.ScanRow(ctx, store.TxSettings{}, r.render("any full", listing{Windows: windows}), args, &full)
 	return full, err
 }
 
@@ -91,35 +59,23 @@ func (f Filter) states() []jobs.State {
 	return []jobs.State{f.State}
 }
 
-func (r Records) pageSQL(from, order string) string {
-	return `SELECT ` + recordSQL(false) + ` FROM ` + from + ` job WHERE ` + r.matchSQL() + ` ` + order + ` OFFSET @offset LIMIT @limit`
-}
-
-func (r Records) page(ctx context.Context, from, order string, args store.Args) ([]Record, error) {
-	return store.Collect(ctx, r.db, store.TxSettings{}, r.pageSQL(from, order), args, pgx.RowToStructByPos[Record])
-}
-
-// newestOfSQL selects enough of the windows' newest matches for a page.
-func (r Records) newestOfSQL(windows []string) string {
-	ids := make([]string, len(windows))
-	for i, window := range windows {
-		ids[i] = `(SELECT id FROM ` + window + ` job WHERE ` + r.matchSQL() + ` ` + newestFirst + ` LIMIT @offset::integer + @limit::integer)`
-	}
-	return `(SELECT * FROM canaryq.jobs WHERE id = ANY (ARRAY(` + strings.Join(ids, " UNION ALL ") + `)))`
+func (r Records) page(ctx context.Context, l listing, args store.Args) ([]Record, error) {
+	return store.Collect(ctx, r.db, store.TxSettings{}, r.render("page", l), args, pgx.RowToStructByPos[Record])
 }
 
 // listNear is [Records.List] for the usual cases, in which the matches are either among the newest
 // jobs or in a state that has few. It tries both ways ever deeper, so it costs about as much as the better one.
 func (r Records) listNear(ctx context.Context, f Filter, args store.Args) (found []Record, complete bool, err error) {
-	windows := r.windowsSQL(f.states()...)
+	windows := r.windows(f.states()...)
 	for depth := nearDepth; depth <= 1_000_000 && len(windows) > 0; depth *= 5 {
-		args["offset"], args["depth"] = 0, depth
-		if found, err = r.page(ctx, newestSQL, newestFirst, args); err != nil || len(found) == f.Limit {
+		args["depth"] = depth
+		found, err = r.page(ctx, listing{Windows: r.newest()}, args)
+		if err != nil || len(found) == f.Limit {
 			return found, true, err
 		}
 		full, err := r.anyFull(ctx, windows, args)
 		if err == nil && !full {
-			found, err = r.page(ctx, r.newestOfSQL(windows), newestFirst, args)
+			found, err = r.page(ctx, listing{Windows: windows}, args)
 		}
 		if err != nil || !full {
 			return found, true, err
@@ -143,21 +99,21 @@ func (r Records) listFar(ctx context.Context, f Filter, window string, args stor
 			Rows float64 `json:"Plan Rows"`
 		}
 	}
-	list := func(from string, depth int) ([]Record, error) {
+	list := func(l listing, depth int) ([]Record, error) {
 		args["depth"] = depth
 		// A state's index is quicker than the planner thinks, as its jobs lie together.
-		return read(ctx, r.db, r.pageSQL(from, newestFirst), args, pgx.RowToStructByPos[Record], `SET LOCAL enable_seqscan = off`)
+		return read(ctx, r.db, r.render("page", l), args, pgx.RowToStructByPos[Record], `SET LOCAL enable_seqscan = off`)
 	}
 	args["depth"] = math.MaxInt32
 	estimates, err := read(ctx, r.db, `EXPLAIN (FORMAT JSON) `+window, args, pgx.RowTo[plans])
 	if err != nil {
 		return nil, err
 	}
-	if found, err := list(newestSQL, int(estimates[0][0].Plan.Rows/3)); err != nil || len(found) == f.Limit {
+	found, err := list(listing{Windows: r.newest()}, int(estimates[0][0].Plan.Rows/3))
+	if err != nil || len(found) == f.Limit {
 		return found, err
 	}
-	// Adding 0 keeps the planner from that walk.
-	return list(`(SELECT * FROM canaryq.jobs WHERE id = ANY (ARRAY(SELECT id FROM (`+r.pickedSQL()+`) job ORDER BY id + 0 DESC LIMIT @limit)))`, 0)
+	return list(listing{ByState: true}, 0)
 }
 
 // Search lists the jobs of one state in its own order: the latest to finish, or
@@ -168,16 +124,14 @@ func (r Records) Search(ctx context.Context, s Search) (found Found, err error) 
 		return found, err
 	}
 	args["offset"], args["depth"], args["limit"] = s.Offset, s.Depth, s.Limit+1
-	windows := r.windowsSQL(s.states()...)
-	switch {
-	case r.adopted != nil || s.State == jobs.Running:
-		found.Jobs, err = r.page(ctx, windows[0], newestFirst, args)
-	case s.State != "":
-		found.Jobs, err = r.page(ctx, windows[0], "", args)
-	default:
+	windows := r.windows(s.states()...)
+	if r.adopted != nil || s.State != "" {
+		found.Jobs, err = r.page(ctx, listing{Windows: windows, WindowOrder: r.adopted == nil && s.State != jobs.Running}, args)
+	} else {
 		// The table's newest jobs fill the page, unless the queue is a quiet one among busy ones.
-		if found.Jobs, err = r.page(ctx, newestSQL, newestFirst, args); err == nil && len(found.Jobs) <= s.Limit {
-			found.Jobs, err = r.page(ctx, r.newestOfSQL(append(slices.Clone(windows), newestSQL)), newestFirst, args)
+		found.Jobs, err = r.page(ctx, listing{Windows: r.newest()}, args)
+		if err == nil && len(found.Jobs) <= s.Limit {
+			found.Jobs, err = r.page(ctx, listing{Windows: slices.Concat(windows, r.newest())}, args)
 		}
 	}
 	found.More = len(found.Jobs) > s.Limit
@@ -196,10 +150,11 @@ func (r Records) Counts(ctx context.Context, limit int) (map[jobs.State]int, err
 	err := r.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
 		for _, state := range jobs.States() {
 			args := maps.Clone(args)
-			if args["state"] = string(state); state == jobs.Cancelled {
+			args["state"] = string(state)
+			if state == jobs.Cancelled {
 				args["depth"] = 2 * limit
 			}
-			b.Queue(`SELECT count(*) FROM `+r.windowsSQL(state)[0]+` cq_window`, args).QueryRow(func(row pgx.Row) error {
+			b.Queue(`SELECT count(*) FROM `+r.windows(state)[0]+` cq_window`, args).QueryRow(func(row pgx.Row) error {
 				var n int
 				err := row.Scan(&n)
 				counts[state] = n
@@ -208,7 +163,8 @@ func (r Records) Counts(ctx context.Context, limit int) (map[jobs.State]int, err
 		}
 	})
 	// The index of cancelled jobs has the dead ones too.
-	if counts[jobs.Cancelled] = min(counts[jobs.Cancelled]-counts[jobs.Dead], limit); counts[jobs.Dead] == limit || r.adopted != nil {
+	counts[jobs.Cancelled] = min(counts[jobs.Cancelled]-counts[jobs.Dead], limit)
+	if counts[jobs.Dead] == limit || r.adopted != nil {
 		delete(counts, jobs.Cancelled)
 	}
 	return counts, err
@@ -233,7 +189,7 @@ func (r Records) Count(ctx context.Context, f Filter, states ...jobs.State) (int
 		if err != nil {
 			return 0, err
 		}
-		counted, err := read(ctx, r.db, `SELECT count(*) FROM (`+r.pickedSQL()+` LIMIT @limit) counted`, args, pgx.RowTo[int])
+		counted, err := read(ctx, r.db, r.render("count", listing{}), args, pgx.RowTo[int])
 		if err != nil {
 			return 0, err
 		}

@@ -24,11 +24,12 @@ func (r Records) Relatives(ctx context.Context, id string, limit int) (parents, 
 	const join = ` LEFT JOIN LATERAL (SELECT kind, state FROM canaryq.jobs WHERE id = related) j ON true`
 	args := store.Args{"id": id, "limit": limit}
 	err = r.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
-		store.QueueRows(b, &parents, `SELECT `+columns+` FROM unnest((SELECT after FROM canaryq.jobs WHERE id = @id::text::bigint)) related`+join+`
+		store.QueueRows(b, &parents, `SELECT `+columns+`
+			FROM unnest((SELECT after FROM canaryq.jobs WHERE id = @id::text::bigint)) related`+join+`
 			ORDER BY coalesce(j.state, 'done') = 'done', related LIMIT @limit`, args, pgx.RowToStructByPos[Relative])
 		store.QueueRows(b, &children, `SELECT `+columns+` FROM (
-			SELECT child AS related FROM canaryq.dependencies WHERE parent = @id::text::bigint LIMIT @limit) waiting`+join+` ORDER BY related`,
-			args, pgx.RowToStructByPos[Relative])
+			SELECT child AS related FROM canaryq.dependencies WHERE parent = @id::text::bigint LIMIT @limit) waiting`+join+`
+			ORDER BY related`, args, pgx.RowToStructByPos[Relative])
 	})
 	return parents, children, err
 }

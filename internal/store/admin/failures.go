@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -29,15 +28,9 @@ func (r Records) Failures(ctx context.Context, s Search) (failures []Failure, pa
 		return nil, false, err
 	}
 	args["depth"] = s.Depth
-	windows := r.windowsSQL(jobs.Scheduled, jobs.Dead)
-	// Equal lines are gathered first, as the pattern is slow to work out.
-	failures, err = store.Collect(ctx, r.db, store.TxSettings{}, `
-		WITH alike AS (
-			SELECT kind, state, `+lastErrorSQL+` AS line, count(*) AS jobs, max(errors -> -1 ->> 'at') AS latest, max(id)::text AS sample
-			FROM (`+strings.Join(windows, " UNION ALL ")+`) job
-			WHERE state IN ('dead', 'scheduled') AND errors -> -1 ? 'error' AND `+r.matchSQL()+` GROUP BY 1, 2, 3)
-		SELECT kind, state, sum(jobs)::integer, max(latest)::timestamptz, (max(ARRAY[sample, line]))[1], (max(ARRAY[sample, line]))[2]
-		FROM alike GROUP BY kind, state, `+errorPatternSQL("line")+` ORDER BY 3 DESC, 4 DESC LIMIT @limit`, args, pgx.RowToStructByPos[Failure])
+	windows := r.windows(jobs.Scheduled, jobs.Dead)
+	sql := r.render("failures", listing{Windows: windows})
+	failures, err = store.Collect(ctx, r.db, store.TxSettings{}, sql, args, pgx.RowToStructByPos[Failure])
 	if err == nil {
 		partial, err = r.anyFull(ctx, windows, args)
 	}

@@ -40,8 +40,8 @@ func lockTables(ctx context.Context, tx pgx.Tx) error {
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("nothing was migrated, since %s stayed in use for %s: end the long transaction or dump that holds it, and migrate again",
-				tables[busy], lockPatience)
+			return fmt.Errorf("nothing was migrated, since %s stayed in use for %s: "+
+				"end the long transaction or dump that holds it, and migrate again", tables[busy], lockPatience)
 		}
 		// Its holders may be waiting for a table that we took first, so next time it comes first.
 		tables = slices.Concat(tables[busy:busy+1], tables[:busy], tables[busy+1:])
@@ -56,7 +56,8 @@ func lockTables(ctx context.Context, tx pgx.Tx) error {
 // tryLocks takes all of the locks or none, and then says which table was busy.
 func tryLocks(ctx context.Context, tx pgx.Tx, tables []string, firstWait time.Duration) (busy int, err error) {
 	lock := func(table, mode string, wait time.Duration) error {
-		return store.ExecAll(ctx, tx, fmt.Sprintf(`SET LOCAL lock_timeout = %d; LOCK TABLE %s IN %s MODE`, max(wait.Milliseconds(), 1), table, mode))
+		timeout := max(wait.Milliseconds(), 1)
+		return store.ExecAll(ctx, tx, fmt.Sprintf(`SET LOCAL lock_timeout = %d; LOCK TABLE %s IN %s MODE`, timeout, table, mode))
 	}
 	err = pgx.BeginFunc(ctx, tx, func(pgx.Tx) error {
 		// This holds up no worker or producer, and waits long enough for autovacuum to give way.

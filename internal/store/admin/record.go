@@ -36,26 +36,6 @@ type Record struct {
 	Result   json.RawMessage `json:"result,omitempty"`
 }
 
-// recordSQL selects a [Record] from the columns of sourceSQL.
-func recordSQL(whole bool) string {
-	large := `NULL::text[] AS after_ids, NULL::jsonb AS payload, NULL::jsonb AS progress, NULL::jsonb AS result`
-	if whole {
-		large = `after::text[] AS after_ids, payload, progress, result`
-	}
-	return `id::text AS job_id, queue, kind, state, attempts, max_attempts, priority, group_key, unique_key, debounce_key, created_at,
-		CASE WHEN isfinite(run_at) THEN run_at END AS due, started_at, finished_at, CASE WHEN isfinite(expires_at) THEN expires_at END AS expires,
-		note, coalesce(errors, '[]') AS failures, ` + large
-}
-
-// sourceSQL selects the queue's jobs, with the columns of canaryq.jobs.
-func (r Records) sourceSQL() string {
-	if r.adopted == nil {
-		return `SELECT * FROM canaryq.jobs WHERE (@queue::text = '' OR queue = @queue) AND id <> 0`
-	}
-	return `SELECT *, @queue::text AS queue, NULL AS debounce_key, NULL::timestamptz AS started_at, NULL::timestamptz AS expires_at,
-		NULL AS note, NULL::bigint[] AS after, NULL::jsonb AS result FROM (` + r.adopted.SQL.Render("records", nil) + `) cq_leased`
-}
-
 // An AttemptError is why one attempt failed.
 type AttemptError struct {
 	Attempt int       `json:"attempt"`

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"embed"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -10,6 +11,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 // Records reads and repairs one queue's jobs, for an operator.
@@ -17,6 +19,31 @@ type Records struct {
 	db      *store.DB
 	queue   string
 	adopted *adopted.Table // Nil for canaryq.jobs.
+}
+
+//go:embed records.sql
+var files embed.FS
+
+var templates = store.ParseTemplates(nil, files)
+
+// A listing is the variant of the statements in records.sql.
+type listing struct {
+	Adopted string // Selects an adopted table's jobs.
+	InQueue bool
+	State   jobs.State // Of one window.
+
+	// A page is of the jobs in Windows, or else of all. ByState finds those by their state's index.
+	Windows              []string
+	WindowOrder, ByState bool
+	Whole                bool // With payloads and results.
+}
+
+func (r Records) render(name string, l listing) string {
+	l.InQueue = r.queue != ""
+	if r.adopted != nil {
+		l.Adopted = r.adopted.SQL.Render("records", nil)
+	}
+	return templates.Render(name, l)
 }
 
 // A NotApplicableError refuses what makes no sense for the queue's table.
@@ -27,7 +54,8 @@ type NotApplicableError struct{ error }
 func OpenRecords(ctx context.Context, db *store.DB, name string) (Records, error) {
 	settings, err := queues.Read(ctx, db, name)
 	if settings.Watch() {
-		err = NotApplicableError{fmt.Errorf("queue %s only watches %s: use the tools of the program that works it", name, settings.Mapping.Table)}
+		err = NotApplicableError{fmt.Errorf("queue %s only watches %s: use the tools of the program that works it",
+			name, settings.Mapping.Table)}
 	}
 	if err == nil {
 		db, err = ForQueue(ctx, db, name)
@@ -59,7 +87,9 @@ func (r Records) AdoptedTable() string {
 }
 
 // read runs a query with no time limit but the context's. The statements in before come first.
-func read[T any](ctx context.Context, db *store.DB, sql string, args store.Args, scan pgx.RowToFunc[T], before ...string) (found []T, err error) {
+func read[T any](
+	ctx context.Context, db *store.DB, sql string, args store.Args, scan pgx.RowToFunc[T], before ...string,
+) (found []T, err error) {
 	var batch pgx.Batch
 	store.QueueRows(&batch, &found, sql, args, scan)
 	err = db.Tx(ctx, func(tx pgx.Tx) error {
@@ -78,10 +108,10 @@ func (r Records) List(ctx context.Context, f Filter) ([]Record, error) {
 		return nil, err
 	}
 	if r.adopted == nil && len(f.IDs) == 0 {
-		if found, complete, err := r.listNear(ctx, f, args); complete || err != nil {
+		found, complete, err := r.listNear(ctx, f, args)
+		if complete || err != nil {
 			return found, err
 		}
 	}
-	return read(ctx, r.db, `SELECT `+recordSQL(len(f.IDs) > 0)+` FROM (`+r.pickedSQL()+`) picked ORDER BY id DESC LIMIT @limit`,
-		args, pgx.RowToStructByPos[Record])
+	return read(ctx, r.db, r.render("page", listing{Whole: len(f.IDs) > 0}), args, pgx.RowToStructByPos[Record])
 }

@@ -104,7 +104,8 @@ func (t *Table) givenValues(job []byte, columns map[string]insertable) (map[stri
 			return nil, t.unfit("the whole row is its payload, so PAYLOAD must be an object of columns")
 		}
 		for name := range fields {
-			values[name] = fmt.Sprintf(`(SELECT * FROM jsonb_to_record(%s) AS cq_field (%s %s))`, payload, mapping.Quote(name), columns[name].Type)
+			values[name] = fmt.Sprintf(`(SELECT * FROM jsonb_to_record(%s) AS cq_field (%s %s))`,
+				payload, mapping.Quote(name), columns[name].Type)
 		}
 	}
 	var further map[string]string

@@ -30,7 +30,10 @@ func (t *Table) underLayout(ctx context.Context, run func(*layout) (maybeStopped
 		var stopped bool
 		stopped, failure = run(last)
 		// A new column that the statement names may be gone again.
-		if failure != nil && (len(last.newTimes) == 0 || store.Classify(failure).Cause != queue.SchemaChanged) || failure == nil && !stopped {
+		if failure != nil {
+			stopped = len(last.newTimes) > 0 && store.Classify(failure).Cause == queue.SchemaChanged
+		}
+		if !stopped {
 			return failure
 		}
 	}

@@ -32,7 +32,8 @@ cq_groups (cq_value) AS (
 	FROM cq_groups WHERE cq_value IS NOT NULL),
 cq_open AS MATERIALIZED (
 	SELECT cq_value, cq_room, least(cq_room, {{.Most}} / count(*) OVER () + 1) AS cq_depth FROM (
-		SELECT cq_value, least({{.Most}}, {{template "room" (.Scopes "''" `(coalesce(cq_value::text, '') COLLATE "C")`).EachGroup}}) AS cq_room
+		SELECT cq_value,
+			least({{.Most}}, {{template "room" (.Scopes "''" `(coalesce(cq_value::text, '') COLLATE "C")`).EachGroup}}) AS cq_room
 		FROM cq_groups OFFSET 0) cq_rooms
 	WHERE cq_room > 0 AND EXISTS (
 		SELECT FROM ({{template "line" (search "1" $named "").By $group}}) cq_named
@@ -65,7 +66,8 @@ cq_offered AS MATERIALIZED (
 	FROM (SELECT *, {{template "urgency"}} AS cq_urgency FROM cq_rows) cq_rows)
 {{- end}}
 
-{{define "chosen rows"}}{{table}} WHERE {{id}} = ANY (ARRAY(SELECT {{asID "cq_row"}} FROM cq_chosen)) AND coalesce({{claimable}}, false){{end}}
+{{define "chosen rows"}}
+{{table}} WHERE {{id}} = ANY (ARRAY(SELECT {{asID "cq_row"}} FROM cq_chosen)) AND coalesce({{claimable}}, false){{end}}
 
 {{define "lock chosen"}}SELECT {{id}}::text FROM {{template "chosen rows"}} FOR NO KEY UPDATE SKIP LOCKED{{end}}
 

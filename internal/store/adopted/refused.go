@@ -38,7 +38,8 @@ func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimReque
 			}
 			return t.setAside(ctx, ids, 0, store.Classify(err), refusedRest)
 		}
-		if err := take(ids[:len(ids)/2]); err != nil || time.Now().After(until) {
+		err = take(ids[:len(ids)/2])
+		if err != nil || time.Now().After(until) {
 			return err
 		}
 		return take(ids[len(ids)/2:])
@@ -62,7 +63,8 @@ func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimReque
 func (t *Table) nextIDs(ctx context.Context, request store.ClaimRequest, limit int) ([]string, error) {
 	request.Limit = limit
 	next := t.current().Bind("next ids", nil, request.Args(0, 0))
-	if choice, args, inTurn := t.chooser.Next(request); inTurn {
+	choice, args, inTurn := t.chooser.Next(request)
+	if inTurn {
 		next = t.current().Bind("next ids", choice, args)
 	}
 	return store.Rows(ctx, next, pgx.RowTo[string])
@@ -80,7 +82,8 @@ func (t *Table) noteRefusedOutcomes(ctx context.Context, outcomes []store.Outcom
 	var leases []store.Lease
 	var causes, details []string
 	for i, result := range results {
-		if f := result.Failure; f != nil && f.Cause != queue.NoConnection {
+		f := result.Failure
+		if f != nil && f.Cause != queue.NoConnection {
 			leases = append(leases, outcomes[i].Lease)
 			causes = append(causes, string(f.Cause))
 			details = append(details, f.Detail)

@@ -40,7 +40,8 @@ func (t *Table) forgetDeparted(ctx context.Context) (more bool, err error) {
 		return false, err
 	}
 	if len(unseen) > 0 {
-		if hidden, err := t.AnyHidden(ctx, unseen); hidden || err != nil {
+		hidden, err := t.AnyHidden(ctx, unseen)
+		if hidden || err != nil {
 			return false, err
 		}
 	}

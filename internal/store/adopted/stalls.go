@@ -64,7 +64,8 @@ func (s *stalls) hurriesOutcomes() bool {
 func (s *stalls) backgroundResult(lease store.Lease) (store.WriteResult, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if w := s.background; w != nil && w.lease == lease && (w.ended.IsZero() || w.result.Failure == nil) {
+	w := s.background
+	if w != nil && w.lease == lease && (w.ended.IsZero() || w.result.Failure == nil) {
 		return w.result, true
 	}
 	return store.WriteResult{}, false
@@ -75,7 +76,8 @@ func (s *stalls) backgroundResult(lease store.Lease) (store.WriteResult, bool) {
 func (s *stalls) beginBackground(lease store.Lease, hurried store.WriteResult) (end func(store.WriteResult)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if last := s.background; last != nil && (last.ended.IsZero() || last.result.Failure != nil && time.Since(last.ended) < stalledRest) {
+	last := s.background
+	if last != nil && (last.ended.IsZero() || last.result.Failure != nil && time.Since(last.ended) < stalledRest) {
 		return nil
 	}
 	w := &backgroundWrite{lease: lease, result: hurried}

@@ -19,7 +19,7 @@ import (
 //go:embed *.sql
 var files embed.FS
 
-var templates = store.ParseTemplates(new(Table).terms(state{}), files, limits.SQL, observe.SQL, observe.AdoptedSQL)
+var templates = store.ParseTemplates(new(Table).terms(state{}), files, store.SQL, limits.SQL, observe.SQL, observe.AdoptedSQL)
 
 // Table works a table by its mapping, with leases in canaryq.leases.
 // The table is never given an alias, as the scope may refer to it by name, and

@@ -16,7 +16,8 @@ FROM {{template "expired leases"}} LIMIT @limit
 
 {{define "forget"}}
 DELETE FROM canaryq.leases WHERE ctid = ANY (ARRAY(
-	SELECT held.ctid FROM {{template "given leases"}}, LATERAL (SELECT ctid FROM canaryq.leases WHERE {{held}} FOR UPDATE SKIP LOCKED) held))
+	SELECT held.ctid FROM {{template "given leases"}},
+		LATERAL (SELECT ctid FROM canaryq.leases WHERE {{held}} FOR UPDATE SKIP LOCKED) held))
 {{end}}
 
 -- The checkpoint is kept with the job's life, since a lease may outlast that.
@@ -54,7 +55,8 @@ SELECT count(*) = @limit FROM cq_old
 {{define "departed"}}
 SELECT job_id, cq_ours IS NULL FROM canaryq.leases cq_l, LATERAL (
 	SELECT bool_or(coalesce(({{ready}} OR {{claimed}} OR {{mapping.Status.FailedSQL}}) AND CASE
-		WHEN cq_l.not_before = 'infinity' AND starts_with(cq_l.digest, {{template "digest prefix"}}) THEN cq_l.digest = {{template "digest"}}
+		WHEN cq_l.not_before = 'infinity' AND starts_with(cq_l.digest, {{template "digest prefix"}})
+			THEN cq_l.digest = {{template "digest"}}
 		ELSE true END, false)) AS cq_ours
 	FROM {{table}} WHERE {{is "cq_l.job_id"}}) cq_row
 WHERE queue = @queue AND token IS NULL AND cq_ours IS NOT TRUE LIMIT @limit

@@ -35,7 +35,9 @@ func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked
 		err = w.underLayout(ctx, func(l *layout) (bool, error) {
 			args["layout"] = l.signature
 			statement := w.SQL.Bind(name, variant, args)
-			err := w.change(ctx, outcomes, func(b *pgx.Batch) { store.QueueRows(b, &written, statement.SQL, statement.Args, pgx.RowTo[int]) })
+			err := w.change(ctx, outcomes, func(b *pgx.Batch) {
+				store.QueueRows(b, &written, statement.SQL, statement.Args, pgx.RowTo[int])
+			})
 			if err != nil {
 				written = nil // Rows that arrived before the commit failed do not count.
 			}
@@ -44,7 +46,8 @@ func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked
 		return written, err
 	}
 	if ending == store.Done && !skipLocked {
-		if written, err := run("write successes"); err == nil || store.Classify(err).Cause != queue.WritesLost {
+		written, err := run("write successes")
+		if err == nil || store.Classify(err).Cause != queue.WritesLost {
 			return written, err
 		}
 	}

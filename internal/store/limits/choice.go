@@ -32,7 +32,8 @@ func (s Search) Most() string {
 	if !s.InClaim {
 		return "@limit::integer"
 	}
-	return `(SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = @limits::text THEN @limit::integer ELSE 0 END)`
+	return `(SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = @limits::text
+		THEN @limit::integer ELSE 0 END)`
 }
 
 // Lock is the locking clause for each read of the table, if it is to pass over locked rows.

@@ -65,7 +65,9 @@ type Scopes []Scope
 
 // Scopes lists those that have a limit, the narrowest first, given the SQL for a job's kind and group.
 func (l Limits) Scopes(kind, group string) Scopes {
-	scopes := Scopes{{ByKind: true, PerGroup: true, Group: group}, {PerGroup: true, Group: group}, {ByKind: true, Group: "''"}, {Group: "''"}}
+	scopes := Scopes{
+		{ByKind: true, PerGroup: true, Group: group}, {PerGroup: true, Group: group}, {ByKind: true, Group: "''"}, {Group: "''"},
+	}
 	for i, s := range scopes {
 		scopes[i].kind = kind
 		scopes[i].limits = where(l, func(limit Limit) bool { return (limit.Kind != "") == s.ByKind && limit.PerGroup == s.PerGroup })

@@ -28,7 +28,8 @@ func (o Observer) Observe(ctx context.Context) (health.Snapshot, error) {
 		return snapshot, err
 	}
 	snapshot.Limited = true
-	head := o.SQL().Bind("head within limits", Choice{Limits: limits}, store.Args{"limit": health.HeadLength, "served": "{}", "per_turn": 1})
+	args := store.Args{"limit": health.HeadLength, "served": "{}", "per_turn": 1}
+	head := o.SQL().Bind("head within limits", Choice{Limits: limits}, args)
 	snapshot.Head, err = store.Rows(ctx, head, pgx.RowToStructByPos[health.Waiting])
 	return snapshot, err
 }

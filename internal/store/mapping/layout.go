@@ -37,7 +37,8 @@ func (m Mapping) Displaced(table string, columns map[string]int) string {
 		if !exists {
 			return fmt.Sprintf("column %q does not exist", mapped)
 		}
-		if was := m.Layout.Was(table, mapped, number); was != mapped && was != "" {
+		was := m.Layout.Was(table, mapped, number)
+		if was != mapped && was != "" {
 			return fmt.Sprintf("column %q has been replaced by the one that was %q", mapped, was)
 		}
 	}

@@ -108,7 +108,8 @@ func (m Mapping) OrderColumns() []string {
 func (m Mapping) OrderKeys() []string {
 	var keys []string
 	if m.Priority != "" {
-		if keys = append(keys, Quote(m.Priority)); m.ByArrival { // There is only one branch.
+		keys = append(keys, Quote(m.Priority))
+		if m.ByArrival { // There is only one branch.
 			return append(keys, m.ArrivalSQL())
 		}
 	}
@@ -150,7 +151,8 @@ func (m Mapping) WrittenColumns() []string {
 
 // Columns lists every mapped column.
 func (m Mapping) Columns() []string {
-	columns := append(m.WrittenColumns(), m.ID, m.Status.Column, m.Payload, m.Kind, m.Group, m.RunAt, m.CreatedAt, m.Priority, m.MaxAttempts)
+	columns := append(m.WrittenColumns(), m.ID, m.Status.Column, m.Payload, m.Kind, m.Group,
+		m.RunAt, m.CreatedAt, m.Priority, m.MaxAttempts)
 	for _, t := range m.WaitFor {
 		columns = append(columns, t.Column)
 	}
@@ -186,7 +188,8 @@ func (m Mapping) indexSQL(first string) string {
 func (m Mapping) SuggestedTrigger(queue string) string {
 	function := pgx.Identifier{m.Table.Schema, "canaryq_wake"}.Sanitize()
 	return "CREATE OR REPLACE FUNCTION " + function + "() RETURNS trigger LANGUAGE plpgsql SET search_path = '' " +
-		"AS $$BEGIN PERFORM pg_notify('canaryq', TG_ARGV[0]) WHERE nullif(current_setting('canaryq.notify', true), '')::boolean IS NOT FALSE; RETURN NULL; END$$;\n" +
+		"AS $$BEGIN PERFORM pg_notify('canaryq', TG_ARGV[0]) " +
+		"WHERE nullif(current_setting('canaryq.notify', true), '')::boolean IS NOT FALSE; RETURN NULL; END$$;\n" +
 		"CREATE OR REPLACE TRIGGER " + Quote("canaryq_wake_"+queue) + " AFTER INSERT ON " + m.Table.SQL() +
 		" FOR EACH STATEMENT EXECUTE FUNCTION " + function + "(" + Literal(queue) + ");"
 }

@@ -51,10 +51,12 @@ func (t Time) InstantSQL() string {
 	if per == "" {
 		return "CASE WHEN " + column + " BETWEEN '1970-01-02' AND '2250-01-01' THEN " + column + "::timestamptz END"
 	}
-	return "CASE WHEN " + column + " BETWEEN 1 AND 8835955200::bigint * " + per + " THEN to_timestamp(" + column + "::float8 / " + per + ") END"
+	return "CASE WHEN " + column + " BETWEEN 1 AND 8835955200::bigint * " + per +
+		" THEN to_timestamp(" + column + "::float8 / " + per + ") END"
 }
 
-var expiryName = regexp.MustCompile(`(?i)expir|deadline|valid_?(until|to|thr)|(\b|_)ttl|timeout|(delete|purge|retain|keep)_?(at|on|after|until)`)
+var expiryName = regexp.MustCompile(
+	`(?i)expir|deadline|valid_?(until|to|thr)|(\b|_)ttl|timeout|(delete|purge|retain|keep)_?(at|on|after|until)`)
 
 // NamedForAnEnd reports whether a column's name says that something is over at
 // its time. Waiting for that time would start each job when it is too late.

@@ -145,7 +145,8 @@ type headRow struct {
 func waiting(head []headRow) (jobs []health.Waiting, oldest time.Time) {
 	for _, row := range head {
 		jobs = append(jobs, health.Waiting{ID: row.ID, Kind: row.Kind, Turn: row.Turn})
-		if since := row.Since.Time; !since.IsZero() && (oldest.IsZero() || since.Before(oldest)) {
+		since := row.Since.Time
+		if !since.IsZero() && (oldest.IsZero() || since.Before(oldest)) {
 			oldest = since.UTC()
 		}
 	}

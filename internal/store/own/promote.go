@@ -11,7 +11,8 @@ import (
 
 // Promote also cancels the jobs that have expired, and settles dependants.
 func (t *Table) Promote(ctx context.Context) error {
-	since, promoted := "-infinity", 0
+	since := "-infinity"
+	promoted := 0
 	for {
 		more, unsettled := Settle(ctx, t.SQL.DB) // First, as the next link of a chain is waiting for it.
 		var expired int

@@ -16,7 +16,7 @@ import (
 //go:embed *.sql
 var files embed.FS
 
-var templates = store.ParseTemplates(terms, files, limits.SQL, observe.SQL)
+var templates = store.ParseTemplates(terms, files, store.SQL, limits.SQL, observe.SQL)
 
 // Relation names the table.
 var Relation = mapping.Relation{Schema: "canaryq", Name: "jobs"}

@@ -1,5 +1,5 @@
 -- Takes the oldest jobs. Its variant says that they are a crowd, which takes many batches, and then it takes the most urgent. Only
--- jobs with a priority are indexed by it, so the search for the others passes over those of lower priority; @since spares it doing so twice.
+-- jobs with a priority are indexed by it, so the search for the others passes over those of lower priority; @since spares it a repeat.
 {{define "promote"}}{{$due := print "SELECT ctid FROM canaryq.jobs WHERE queue = @queue AND " promotable}}
 WITH promoted AS (
 	UPDATE canaryq.jobs SET state = 'ready' WHERE ctid = ANY (ARRAY(

@@ -22,9 +22,11 @@ cq_usage AS MATERIALIZED (
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts),
-cq_wanted AS MATERIALIZED (SELECT greatest(least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)), 0) AS cq_most),
+cq_wanted AS MATERIALIZED (SELECT greatest(least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+	THEN :'limit'::integer ELSE 0 END), least(50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)), 0) AS cq_most),
 cq_rows AS (
-	SELECT *, row_number() OVER () AS cq_tie, row_number() OVER () = (SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END) AS cq_edge
+	SELECT *, row_number() OVER () AS cq_tie, row_number() OVER () = (SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+		THEN :'limit'::integer ELSE 0 END) AS cq_edge
 	FROM (
 		SELECT * FROM (
 			SELECT * FROM (
@@ -38,12 +40,15 @@ cq_rows AS (
 				AND (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue'))
 				AND (NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = :'queue'))
 				AND (((coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") = ANY (:'kinds'::text[]) IS TRUE) = :'only'::boolean)
-				AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(
-					floor(least(date_part('epoch', statement_timestamp() - (
-						SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
-				ORDER BY "priority" DESC NULLS LAST, "run_at" LIMIT (SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END) ) cq_branch
+				AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+					THEN :'limit'::integer ELSE 0 END), least(
+						floor(least(date_part('epoch', statement_timestamp() - (
+							SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
+				ORDER BY "priority" DESC NULLS LAST, "run_at" LIMIT (SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+					THEN :'limit'::integer ELSE 0 END) ) cq_branch
 		) cq_next
-		LIMIT (SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END)
+		LIMIT (SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+			THEN :'limit'::integer ELSE 0 END)
 	) cq_line),
 -- A priority may be any number, so it is replaced by its rank.
 cq_offered AS MATERIALIZED (
@@ -83,9 +88,10 @@ cq_chosen AS MATERIALIZED (
 	ORDER BY cq_rank, hashtext(coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || statement_timestamp()::text),
 	cq_group >= (coalesce(:'served'::jsonb ->> (coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || cq_level), '') COLLATE "C"), cq_group DESC
 	LIMIT (SELECT cq_most FROM cq_wanted)),
-cq_taken AS MATERIALIZED (SELECT *, cq_row IN (SELECT "public"."tasks"."id"::text FROM "public"."tasks" WHERE "public"."tasks"."id" = ANY (ARRAY(SELECT (cq_row COLLATE "default")::bigint FROM cq_chosen)) AND coalesce(((true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now())
-	AND (SELECT cq_l.token IS NULL AND cq_l.not_before <= now() FROM canaryq.leases cq_l
-		WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C") IS NOT FALSE), false) FOR NO KEY UPDATE SKIP LOCKED) AS cq_locked FROM cq_chosen),
+cq_taken AS MATERIALIZED (SELECT *, cq_row IN (SELECT "public"."tasks"."id"::text FROM
+	"public"."tasks" WHERE "public"."tasks"."id" = ANY (ARRAY(SELECT (cq_row COLLATE "default")::bigint FROM cq_chosen)) AND coalesce(((true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now())
+		AND (SELECT cq_l.token IS NULL AND cq_l.not_before <= now() FROM canaryq.leases cq_l
+			WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C") IS NOT FALSE), false) FOR NO KEY UPDATE SKIP LOCKED) AS cq_locked FROM cq_chosen),
 cq_spent AS (
 	INSERT INTO canaryq.rates (limit_id, group_key, queue, next_at)
 	SELECT cq_limit, cq_key, :'queue', make_interval(secs => sum(cq_gap)) + greatest(

@@ -79,7 +79,8 @@ cq_chosen AS MATERIALIZED (
 SELECT
 cq_id, cq_kind, concat(cq_since, (SELECT concat(not_before, attempts) FROM canaryq.leases WHERE queue = :'queue' AND job_id = cq_id COLLATE "C")) FROM (SELECT
 	"public"."tasks"."id"::text AS cq_id, (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") AS cq_kind, ('' COLLATE "C") AS cq_group, least(greatest("public"."tasks"."attempts", 0), 1000000000)::integer AS cq_attempts,
-	coalesce(CASE WHEN "run_at" BETWEEN '1970-01-02' AND '2250-01-01' THEN "run_at"::timestamptz END, NULL::timestamptz) AS cq_since, "priority" AS cq_order0, "run_at" AS cq_order1 FROM "public"."tasks" WHERE "public"."tasks"."id" = ANY (ARRAY(SELECT (cq_row COLLATE "default")::bigint FROM cq_chosen)) AND coalesce(((true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now())
+	coalesce(CASE WHEN "run_at" BETWEEN '1970-01-02' AND '2250-01-01' THEN "run_at"::timestamptz END, NULL::timestamptz) AS cq_since, "priority" AS cq_order0, "run_at" AS cq_order1 FROM
+	"public"."tasks" WHERE "public"."tasks"."id" = ANY (ARRAY(SELECT (cq_row COLLATE "default")::bigint FROM cq_chosen)) AND coalesce(((true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now())
 		AND (SELECT cq_l.token IS NULL AND cq_l.not_before <= now() FROM canaryq.leases cq_l
 			WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C") IS NOT FALSE), false)) cq_line;
 ROLLBACK;

@@ -22,7 +22,8 @@ cq_usage AS MATERIALIZED (
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts),
-cq_wanted AS MATERIALIZED (SELECT greatest(least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(NULL::integer)), 0) AS cq_most),
+cq_wanted AS MATERIALIZED (SELECT greatest(least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+	THEN :'limit'::integer ELSE 0 END), least(NULL::integer)), 0) AS cq_most),
 -- Skips through the index from group to group, and reads the first few rows of each.
 cq_groups (cq_value) AS (
 	SELECT (SELECT "public"."tasks"."tenant" FROM "public"."tasks" WHERE (true) AND "status" IN ('new') AND "public"."tasks"."tenant" IS NOT NULL ORDER BY "public"."tasks"."tenant" LIMIT 1)
@@ -30,9 +31,12 @@ cq_groups (cq_value) AS (
 	SELECT (SELECT "public"."tasks"."tenant" FROM "public"."tasks" WHERE (true) AND "status" IN ('new') AND "public"."tasks"."tenant" > cq_value ORDER BY "public"."tasks"."tenant" LIMIT 1)
 	FROM cq_groups WHERE cq_value IS NOT NULL),
 cq_open AS MATERIALIZED (
-	SELECT cq_value, cq_room, least(cq_room, (SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END) / count(*) OVER () + 1) AS cq_depth FROM (
-		SELECT cq_value, least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(NULL::integer)) AS cq_room
-		FROM cq_groups OFFSET 0) cq_rooms
+	SELECT cq_value, cq_room, least(cq_room, (SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+		THEN :'limit'::integer ELSE 0 END) / count(*) OVER () + 1) AS cq_depth FROM (
+			SELECT cq_value,
+			least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+				THEN :'limit'::integer ELSE 0 END), least(NULL::integer)) AS cq_room
+			FROM cq_groups OFFSET 0) cq_rooms
 	WHERE cq_room > 0 AND EXISTS (
 		SELECT FROM (
 			SELECT * FROM (
@@ -137,9 +141,10 @@ cq_chosen AS MATERIALIZED (
 	ORDER BY cq_rank,
 	cq_group >= (coalesce(:'served'::jsonb ->> ('' || cq_level), '') COLLATE "C"), cq_group DESC
 	LIMIT (SELECT cq_most FROM cq_wanted)),
-cq_taken AS MATERIALIZED (SELECT *, cq_row IN (SELECT "public"."tasks"."id"::text FROM "public"."tasks" WHERE "public"."tasks"."id" = ANY (ARRAY(SELECT (cq_row COLLATE "default")::bigint FROM cq_chosen)) AND coalesce(((true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now())
-	AND (SELECT cq_l.token IS NULL AND cq_l.not_before <= now() FROM canaryq.leases cq_l
-		WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C") IS NOT FALSE), false) FOR NO KEY UPDATE SKIP LOCKED) AS cq_locked FROM cq_chosen)
+cq_taken AS MATERIALIZED (SELECT *, cq_row IN (SELECT "public"."tasks"."id"::text FROM
+	"public"."tasks" WHERE "public"."tasks"."id" = ANY (ARRAY(SELECT (cq_row COLLATE "default")::bigint FROM cq_chosen)) AND coalesce(((true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now())
+		AND (SELECT cq_l.token IS NULL AND cq_l.not_before <= now() FROM canaryq.leases cq_l
+			WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C") IS NOT FALSE), false) FOR NO KEY UPDATE SKIP LOCKED) AS cq_locked FROM cq_chosen)
 SELECT count(*) AS chosen, count(*) FILTER (WHERE cq_locked) AS locked,
 count(*) BETWEEN 1 AND (SELECT cq_most - 1 FROM cq_wanted)
 AND count(*) < (SELECT count(*) + count(*) FILTER (WHERE cq_edge) FROM cq_offered) AS more,
@@ -174,7 +179,8 @@ cq_usage AS MATERIALIZED (
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts),
-cq_wanted AS MATERIALIZED (SELECT greatest(least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)), 0) AS cq_most),
+cq_wanted AS MATERIALIZED (SELECT greatest(least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+	THEN :'limit'::integer ELSE 0 END), least(50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)), 0) AS cq_most),
 -- Skips through the index from group to group, and reads the first few rows of each.
 cq_groups (cq_value) AS (
 	SELECT (SELECT "public"."tasks"."tenant" FROM "public"."tasks" WHERE (true) AND "status" IN ('new') AND "public"."tasks"."tenant" IS NOT NULL ORDER BY "public"."tasks"."tenant" LIMIT 1)
@@ -182,9 +188,12 @@ cq_groups (cq_value) AS (
 	SELECT (SELECT "public"."tasks"."tenant" FROM "public"."tasks" WHERE (true) AND "status" IN ('new') AND "public"."tasks"."tenant" > cq_value ORDER BY "public"."tasks"."tenant" LIMIT 1)
 	FROM cq_groups WHERE cq_value IS NOT NULL),
 cq_open AS MATERIALIZED (
-	SELECT cq_value, cq_room, least(cq_room, (SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END) / count(*) OVER () + 1) AS cq_depth FROM (
-		SELECT cq_value, least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(CASE '' WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE '' WHEN 'report' THEN '4:' END || (coalesce(cq_value::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce(cq_value::text, '') COLLATE "C")))::integer, 0), NULL::integer)) AS cq_room
-		FROM cq_groups OFFSET 0) cq_rooms
+	SELECT cq_value, cq_room, least(cq_room, (SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+		THEN :'limit'::integer ELSE 0 END) / count(*) OVER () + 1) AS cq_depth FROM (
+			SELECT cq_value,
+			least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+				THEN :'limit'::integer ELSE 0 END), least(CASE '' WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE '' WHEN 'report' THEN '4:' END || (coalesce(cq_value::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce(cq_value::text, '') COLLATE "C")))::integer, 0), NULL::integer)) AS cq_room
+			FROM cq_groups OFFSET 0) cq_rooms
 	WHERE cq_room > 0 AND EXISTS (
 		SELECT FROM (
 			SELECT * FROM (
@@ -199,9 +208,10 @@ cq_open AS MATERIALIZED (
 					AND (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue'))
 					AND (NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = :'queue'))
 					AND (((coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") = ANY (:'kinds'::text[]) IS TRUE) = :'only'::boolean)
-					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
-						floor(least(date_part('epoch', statement_timestamp() - (
-							SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
+					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+						THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
+							floor(least(date_part('epoch', statement_timestamp() - (
+								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
 					AND ("public"."tasks"."id"::text = CASE WHEN (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") IN ('report') THEN
 						((SELECT jsonb_object_agg(cq_key, cq_id::text) FROM (
 							SELECT DISTINCT ON (cq_key) cq_key, cq_id FROM (
@@ -232,9 +242,10 @@ cq_open AS MATERIALIZED (
 					AND (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue'))
 					AND (NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = :'queue'))
 					AND (((coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") = ANY (:'kinds'::text[]) IS TRUE) = :'only'::boolean)
-					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
-						floor(least(date_part('epoch', statement_timestamp() - (
-							SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
+					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+						THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
+							floor(least(date_part('epoch', statement_timestamp() - (
+								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
 					AND ("public"."tasks"."id"::text = CASE WHEN (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") IN ('report') THEN
 						((SELECT jsonb_object_agg(cq_key, cq_id::text) FROM (
 							SELECT DISTINCT ON (cq_key) cq_key, cq_id FROM (
@@ -268,9 +279,10 @@ cq_rows AS (
 					AND (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue'))
 					AND (NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = :'queue'))
 					AND (((coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") = ANY (:'kinds'::text[]) IS TRUE) = :'only'::boolean)
-					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
-						floor(least(date_part('epoch', statement_timestamp() - (
-							SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
+					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+						THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
+							floor(least(date_part('epoch', statement_timestamp() - (
+								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
 					AND ("public"."tasks"."id"::text = CASE WHEN (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") IN ('report') THEN
 						((SELECT jsonb_object_agg(cq_key, cq_id::text) FROM (
 							SELECT DISTINCT ON (cq_key) cq_key, cq_id FROM (
@@ -302,9 +314,10 @@ cq_rows AS (
 					AND (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue'))
 					AND (NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = :'queue'))
 					AND (((coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") = ANY (:'kinds'::text[]) IS TRUE) = :'only'::boolean)
-					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
-						floor(least(date_part('epoch', statement_timestamp() - (
-							SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
+					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+						THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
+							floor(least(date_part('epoch', statement_timestamp() - (
+								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
 					AND ("public"."tasks"."id"::text = CASE WHEN (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") IN ('report') THEN
 						((SELECT jsonb_object_agg(cq_key, cq_id::text) FROM (
 							SELECT DISTINCT ON (cq_key) cq_key, cq_id FROM (
@@ -363,9 +376,10 @@ cq_chosen AS MATERIALIZED (
 	ORDER BY cq_rank, hashtext(coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || statement_timestamp()::text),
 	cq_group >= (coalesce(:'served'::jsonb ->> (coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || cq_level), '') COLLATE "C"), cq_group DESC
 	LIMIT (SELECT cq_most FROM cq_wanted)),
-cq_taken AS MATERIALIZED (SELECT *, cq_row IN (SELECT "public"."tasks"."id"::text FROM "public"."tasks" WHERE "public"."tasks"."id" = ANY (ARRAY(SELECT (cq_row COLLATE "default")::bigint FROM cq_chosen)) AND coalesce(((true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now())
-	AND (SELECT cq_l.token IS NULL AND cq_l.not_before <= now() FROM canaryq.leases cq_l
-		WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C") IS NOT FALSE), false) FOR NO KEY UPDATE SKIP LOCKED) AS cq_locked FROM cq_chosen),
+cq_taken AS MATERIALIZED (SELECT *, cq_row IN (SELECT "public"."tasks"."id"::text FROM
+	"public"."tasks" WHERE "public"."tasks"."id" = ANY (ARRAY(SELECT (cq_row COLLATE "default")::bigint FROM cq_chosen)) AND coalesce(((true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now())
+		AND (SELECT cq_l.token IS NULL AND cq_l.not_before <= now() FROM canaryq.leases cq_l
+			WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C") IS NOT FALSE), false) FOR NO KEY UPDATE SKIP LOCKED) AS cq_locked FROM cq_chosen),
 cq_spent AS (
 	INSERT INTO canaryq.rates (limit_id, group_key, queue, next_at)
 	SELECT cq_limit, cq_key, :'queue', make_interval(secs => sum(cq_gap)) + greatest(

@@ -27,7 +27,8 @@ cq_groups (cq_value) AS (
 	FROM cq_groups WHERE cq_value IS NOT NULL),
 cq_open AS MATERIALIZED (
 	SELECT cq_value, cq_room, least(cq_room, :'limit'::integer / count(*) OVER () + 1) AS cq_depth FROM (
-		SELECT cq_value, least(:'limit'::integer, least(CASE '' WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE '' WHEN 'report' THEN '4:' END || (coalesce(cq_value::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce(cq_value::text, '') COLLATE "C")))::integer, 0), NULL::integer)) AS cq_room
+		SELECT cq_value,
+		least(:'limit'::integer, least(CASE '' WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE '' WHEN 'report' THEN '4:' END || (coalesce(cq_value::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce(cq_value::text, '') COLLATE "C")))::integer, 0), NULL::integer)) AS cq_room
 		FROM cq_groups OFFSET 0) cq_rooms
 	WHERE cq_room > 0 AND EXISTS (
 		SELECT FROM (
@@ -198,7 +199,8 @@ cq_chosen AS MATERIALIZED (
 SELECT
 cq_id, cq_kind, concat(cq_since, (SELECT concat(not_before, attempts) FROM canaryq.leases WHERE queue = :'queue' AND job_id = cq_id COLLATE "C")) FROM (SELECT
 	"public"."tasks"."id"::text AS cq_id, (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") AS cq_kind, (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C") AS cq_group, least(greatest("public"."tasks"."attempts", 0), 1000000000)::integer AS cq_attempts,
-	coalesce(CASE WHEN "run_at" BETWEEN '1970-01-02' AND '2250-01-01' THEN "run_at"::timestamptz END, NULL::timestamptz) AS cq_since, "priority" AS cq_order0, "run_at" AS cq_order1 FROM "public"."tasks" WHERE "public"."tasks"."id" = ANY (ARRAY(SELECT (cq_row COLLATE "default")::bigint FROM cq_chosen)) AND coalesce(((true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now())
+	coalesce(CASE WHEN "run_at" BETWEEN '1970-01-02' AND '2250-01-01' THEN "run_at"::timestamptz END, NULL::timestamptz) AS cq_since, "priority" AS cq_order0, "run_at" AS cq_order1 FROM
+	"public"."tasks" WHERE "public"."tasks"."id" = ANY (ARRAY(SELECT (cq_row COLLATE "default")::bigint FROM cq_chosen)) AND coalesce(((true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now())
 		AND (SELECT cq_l.token IS NULL AND cq_l.not_before <= now() FROM canaryq.leases cq_l
 			WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C") IS NOT FALSE), false)) cq_line;
 ROLLBACK;

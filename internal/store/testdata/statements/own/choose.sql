@@ -21,7 +21,8 @@ cq_usage AS MATERIALIZED (
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts),
-cq_wanted AS MATERIALIZED (SELECT greatest(least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)), 0) AS cq_most),
+cq_wanted AS MATERIALIZED (SELECT greatest(least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+	THEN :'limit'::integer ELSE 0 END), least(50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)), 0) AS cq_most),
 -- The kinds that may have ready jobs, and perhaps a NULL.
 cq_kinds (cq_kind) AS (
 	SELECT (SELECT kind FROM canaryq.jobs WHERE queue = :'queue' AND state = 'ready' ORDER BY kind DESC LIMIT 1)
@@ -39,9 +40,10 @@ cq_kinds (cq_kind) AS (
 -- OFFSET 0 keeps an expression from being copied to each of its uses.
 cq_walk (cq_kind, cq_share, cq_phase, cq_priority, cq_group, cq_below, cq_served, cq_room, cq_running, cq_first, cq_subqueues, cq_idle) AS (
 	SELECT cq_kind, cq_share, 0, 4294967296, '' COLLATE "C", 4294967296, '' COLLATE "C", 0::bigint, 0, NULL::bigint, 0, 0 FROM (
-		SELECT cq_kind, least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text THEN :'limit'::integer ELSE 0 END), least(
-			floor(least(date_part('epoch', statement_timestamp() - (
-				SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) AS cq_share
+		SELECT cq_kind, least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
+			THEN :'limit'::integer ELSE 0 END), least(
+				floor(least(date_part('epoch', statement_timestamp() - (
+					SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) AS cq_share
 		FROM cq_kinds WHERE cq_kind IS NOT NULL AND (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue'))
 		AND (NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = :'queue'))
 		AND ((cq_kind = ANY (:'kinds'::text[]) IS TRUE) = :'only'::boolean) OFFSET 0) cq_start
