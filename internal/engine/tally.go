@@ -88,13 +88,11 @@ func (r *runner) report(work *health.Work) map[*route]bool {
 	work.Slots = r.Concurrency
 	work.Ended = r.tally.Done + r.tally.Failed
 	work.LastTimedOut = r.lastTimedOut
-	work.Longest = map[string]time.Duration{}
 	now := time.Now()
 	routes := map[*route]bool{}
 	for _, a := range r.leases.own() {
 		if a.isRunning() {
 			work.Running = append(work.Running, health.Run{Kind: a.Job.Kind, Took: now.Sub(a.began)})
-			work.Longest[a.Job.Kind] = r.endings.Longest(a.Job.Kind)
 			routes[a.route] = true
 		}
 	}

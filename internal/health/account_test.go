@@ -16,7 +16,6 @@ import (
 type story struct {
 	Evidence
 	endings Endings
-	line    LineMemory
 	started int64
 }
 
@@ -36,9 +35,9 @@ func (s *story) end(kind, class string) {
 
 // wait puts n jobs in line, from this id on.
 func (s *story) wait(first, n int, oldest time.Time) {
-	s.Snapshot.Head, s.Snapshot.Counts.Due, s.Snapshot.OldestDue = nil, n, oldest
+	s.Head, s.Counts.Due, s.OldestDue = nil, n, oldest
 	for i := range min(n, 3) {
-		s.Snapshot.Head = append(s.Snapshot.Head, Waiting{ID: strconv.Itoa(first + i), Kind: "k"})
+		s.Head = append(s.Head, Waiting{ID: strconv.Itoa(first + i), Kind: "k"})
 	}
 }
 
@@ -48,7 +47,7 @@ func (s *story) pass(d time.Duration) queue.Verdict {
 		s.Work.Running[i].Took += d
 	}
 	s.Work.Streaks = s.endings.Streaks(s.Work.Running)
-	s.Line, s.Pace = s.line.Update(s.Evidence, func(string) bool { return true })
+	s.FollowLine()
 	return Judge(s.Evidence)
 }
 
@@ -129,7 +128,7 @@ func TestALineThatStandsHasAReasonOrIsAnIncident(t *testing.T) {
 		"no reason":         {func(*story) {}, queue.ClaimsFail},
 		"full slots":        {full, queue.SlotsStuck},
 		"full memory":       {func(s *story) { s.Work.Running, s.Work.Holds.MemoryFull = []Run{{Kind: "k"}}, true }, queue.SlotsStuck},
-		"slow jobs":         {func(s *story) { full(s); s.Work.Longest = map[string]time.Duration{"k": time.Minute} }, ""},
+		"slow jobs":         {func(s *story) { full(s); s.Work.Attempts = map[string]Attempts{"k": {Longest: time.Minute}} }, ""},
 		"a rest":            {func(s *story) { s.Work.Holds.Rests = []Rest{{}} }, ""},
 		"a stopping worker": {func(s *story) { s.Work.Claiming = false }, ""},
 		"a pause":           {func(s *story) { s.Paused = true }, ""},
@@ -151,7 +150,7 @@ func TestAKindIsStuckInItsOwnSlotsWhileOthersFlow(t *testing.T) {
 	var verdict queue.Verdict
 	for i := range 40 {
 		s.wait(10*i, 2, s.Now)
-		s.Snapshot.Head = append(s.Snapshot.Head, Waiting{ID: "r", Kind: "report"})
+		s.Head = append(s.Head, Waiting{ID: "r", Kind: "report"})
 		verdict = s.pass(time.Second)
 	}
 	assert.Contains(t, verdict.Summary, `it runs 1 job of kind "report"`)
@@ -213,24 +212,31 @@ func TestLatenessIsTimeSpentInLine(t *testing.T) {
 
 func TestAScheduleThatIsCatchingUpIsNotMissed(t *testing.T) {
 	t.Parallel()
-	var schedules ScheduleMemory
-	var missed Missed
+	s := newStory()
+	s.ScheduleProblem = func(name string) string { return name + " is refused" }
+	var verdict queue.Verdict
 	for d := time.Duration(0); d < 40*time.Second; d += time.Second {
-		missed = schedules.Update([]Overdue{{"behind", longAgo.Add(60 * d)}, {"stuck", longAgo}}, now.Add(d), 30*time.Second)
+		s.Overdue = s.Overdue.Next([]Overdue{{"behind", longAgo.Add(60 * d)}, {"stuck", longAgo}}, s.Now)
+		verdict = s.pass(time.Second)
 	}
-	assert.Equal(t, []string{"stuck"}, missed.Names)
+	assert.Regexp(t, `^Schedule "stuck" was due .* stuck is refused`, verdict.Summary)
 }
 
 func TestATableWithNoTimesIsQuietWhenNothingInItChanges(t *testing.T) {
 	t.Parallel()
-	var memory LastArrival
-	memory.Update(Arrivals{Mark: "1"}, false, longAgo)
-	memory.Update(Arrivals{Mark: "1"}, true, recently)
-	assert.Equal(t, longAgo, memory.At, "a backlog that drains is no arrival")
-	memory.Update(Arrivals{Mark: "1", Partial: true}, true, recently)
-	assert.Equal(t, recently, memory.At)
-	memory.Update(Arrivals{Mark: "2"}, false, now)
-	assert.Equal(t, now, memory.At)
+	var e Evidence
+	lastAfter := func(arrivals Arrivals, ended int, at time.Time) time.Time {
+		e.Now, e.Work.Ended = at, ended
+		e.FollowArrivals(arrivals)
+		return e.LastArrival.At
+	}
+	lastAfter(Arrivals{Mark: "1"}, 0, longAgo)
+	assert.Equal(t, longAgo, lastAfter(Arrivals{Mark: "1"}, 1, recently), "a backlog that drains is no arrival")
+	assert.Equal(t, recently, lastAfter(Arrivals{Mark: "1", Partial: true}, 2, recently))
+	assert.Equal(t, recently, lastAfter(Arrivals{Mark: "1", Partial: true}, 2, now))
+	assert.Equal(t, now, lastAfter(Arrivals{Mark: "2"}, 2, now))
+	e.Peers = []queue.Pace{{PerSecond: 1}}
+	assert.Equal(t, second(1), lastAfter(Arrivals{Mark: "2", Partial: true}, 2, second(1)), "another worker gets the jobs")
 }
 
 // Whatever else is going on, a line that has stood for an hour is never called healthy, unless an order holds it.
@@ -243,7 +249,7 @@ func TestALineThatStandsIsNeverHealthyWithoutAnOrder(t *testing.T) {
 		s.Paused, s.Work.LastTimedOut = maybe(), maybe()
 		s.Work.Running = make([]Run, random.IntN(3))
 		s.Work.Holds = Holds{MemoryFull: maybe(), RunningAlone: maybe(), Rests: make([]Rest, random.IntN(2))}
-		s.Work.Longest = map[string]time.Duration{"": time.Duration(random.IntN(3)) * time.Hour}
+		s.Work.Attempts = map[string]Attempts{"": {Longest: time.Duration(random.IntN(3)) * time.Hour}}
 		var verdict queue.Verdict
 		for range 6 {
 			if maybe() {
@@ -294,14 +300,15 @@ func TestAJobThatWasTurnedAwayBeforeOthersSucceededIsNotNew(t *testing.T) {
 func TestJobsThatExpireBehindStuckSlotsAreNoProgress(t *testing.T) {
 	t.Parallel()
 	s := newStory()
-	s.Work.Running, s.PeersBlocked = []Run{{Kind: "k"}, {Kind: "k"}}, true
+	s.Work.Running = []Run{{Kind: "k"}, {Kind: "k"}}
+	s.Workers, s.Peers = []string{"a", "b"}, []queue.Pace{{Slots: 1, Busy: 1}}
 	var verdict queue.Verdict
 	for i := range 40 {
 		s.wait(i, 3, s.Now)
 		verdict = s.pass(time.Second)
 	}
 	assert.Equal(t, queue.SlotsStuck, verdict.Cause)
-	s.PeersBlocked = false
+	s.Peers[0].PerSecond = 1
 	assert.Equal(t, queue.Working, s.pass(time.Second).State, "another worker turns out to have taken one")
 }
 
@@ -309,7 +316,7 @@ func TestAdoptedRowsWhoseClaimsTimeOutAreClaimsThatFail(t *testing.T) {
 	t.Parallel()
 	for _, ids := range [][]string{nil, {"1", "2"}} {
 		s := newStory()
-		s.Snapshot.Refused = Refused{IDs: ids, Failure: Failure{Cause: queue.CheckFailed, Since: now}}
+		s.Refused = Refused{IDs: ids, Failure: Failure{Cause: queue.CheckFailed, Since: now}}
 		verdict := s.pass(time.Minute)
 		assert.Equal(t, queue.ClaimsFail, verdict.Cause)
 		assert.Contains(t, verdict.Fix, "slow trigger")
@@ -321,7 +328,7 @@ func TestANullStatusGetsTheFlagThatMatchesIt(t *testing.T) {
 	t.Parallel()
 	for status, flag := range map[string]string{"NULL": "with --null-is-ready", "PENDING": "with the status added to --ready"} {
 		s := newStory()
-		s.Odd = OddRows{Unknown: Rows{Since: now}, Statuses: []string{status}}
+		s.Odd = Sightings[OddRow]{{Status: status}: now}
 		assert.Contains(t, s.pass(time.Minute).Fix, "`canaryq adopt --apply` "+flag)
 	}
 }

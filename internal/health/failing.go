@@ -18,18 +18,22 @@ type Success struct {
 	Done, AfterDeath int
 }
 
+func (e Evidence) pastOf(kinds ...string) (past Success) {
+	for _, s := range e.Successes {
+		if slices.Contains(kinds, s.Kind) {
+			past = Success{Longest: max(past.Longest, s.Longest), Done: past.Done + s.Done, AfterDeath: past.AfterDeath + s.AfterDeath}
+		}
+	}
+	return past
+}
+
 // mayBeChance keeps a worker that has just started from taking a few random failures for a
 // bad deploy. It has seen little itself, so it goes by the kind's history in the table.
 func (e Evidence) mayBeChance(s Streak) bool {
 	if !s.Unfamiliar {
 		return false
 	}
-	var past Success
-	for _, success := range e.Successes {
-		if slices.Contains(s.Kinds, success.Kind) {
-			past.Done, past.AfterDeath = past.Done+success.Done, past.AfterDeath+success.AfterDeath
-		}
-	}
+	past := e.pastOf(s.Kinds...)
 	if s.Attempts < beyondChance(float64(past.AfterDeath)/float64(past.Done+assumedWeight)) {
 		return true
 	}
@@ -91,12 +95,12 @@ func checkFailing(e Evidence) finding {
 		}
 		kinds = append(kinds, s.Kinds...)
 	}
-	if len(kinds) == 0 || e.held() {
+	if len(kinds) == 0 || e.Held() {
 		return finding{}
 	}
 	first := slices.Concat(failing, unsure, refuted)[0]
 	summary := fmt.Sprintf("Jobs of kind %s in %s fail with %s, and none succeeds: %s in a row, the last %s ago.",
-		quoteSome(first.Kinds), e.Snapshot.Table, first.Class,
+		quoteSome(first.Kinds), e.Table, first.Class,
 		count(first.Jobs, mostStreakJobs, "job"), text.Roughly(e.Now.Sub(first.Last)))
 	var others []string
 	for _, s := range failing[min(len(failing), 1):] {

@@ -33,11 +33,14 @@ type Blocker struct {
 	EndSQL string
 }
 
-// refusal words a failed statement. Those that can pass by themselves get the grace period.
-func (e Evidence) refusal(f Failure, doing string) finding {
+// refusal words a failed statement, if there is one. Those that can pass by themselves get the grace period.
+func (e Evidence) refusal(f *Failure, doing string) finding {
+	if f == nil {
+		return finding{}
+	}
 	v := queue.Verdict{
 		State: queue.Denied, Cause: f.Cause, Since: f.Since,
-		Summary: fmt.Sprintf("Role %s cannot %s %s: %s.", e.Snapshot.Role, doing, e.Snapshot.Table, f.Detail),
+		Summary: fmt.Sprintf("Role %s cannot %s %s: %s.", e.Role, doing, e.Table, f.Detail),
 	}
 	switch f.Cause {
 	case queue.WritesLost:
@@ -50,7 +53,7 @@ func (e Evidence) refusal(f Failure, doing string) finding {
 	case queue.PermissionDenied:
 		v.Summary += e.explain(doctor.Policies)
 		v.Fix = e.fix(doctor.Grants, e.fix(doctor.Policies,
-			"Give the right back: `canaryq migrate --worker-role "+text.Shell(e.Snapshot.Role)+"` restores those in schema canaryq, "+
+			"Give the right back: `canaryq migrate --worker-role "+text.Shell(e.Role)+"` restores those in schema canaryq, "+
 				"and `canaryq doctor` lists the rest."))
 	case queue.LoginRefused:
 		v.Fix = "Check the role, password and database in CANARYQ_DATABASE_URL, and that the role may log in."

@@ -19,7 +19,7 @@ func TestAWorkerThatLeavesJobsWaitingSaysWhy(t *testing.T) {
 		e := provenIdle()
 		e.Work.Holds = holds
 		assert.Equal(t, len(holds.Rests) > 0, Judge(e).Summary != "", "with none due, only a rest has jobs that wait for it")
-		e.Snapshot.Head = []Waiting{{ID: "1"}}
+		e.Head = []Waiting{{ID: "1"}}
 		assert.Equal(t, queue.Working, Judge(e).State)
 		assert.Contains(t, Judge(e).Summary+Judge(e).Fix, want)
 	}
@@ -30,7 +30,7 @@ func TestAWorkerThatLeavesJobsWaitingSaysWhy(t *testing.T) {
 	assert.Contains(t, Judge(e).Summary, "one rest after another")
 
 	e = provenIdle()
-	e.Work.Holds.MemoryFull, e.Line.Since, e.Line.StuckSince = true, longAgo, longAgo
+	e.Work.Holds.MemoryFull, e.line.since, e.line.stuckSince = true, longAgo, longAgo
 	assert.Equal(t, queue.SlotsStuck, Judge(e).Cause)
 	assert.Contains(t, Judge(e).Fix, "raise CANARYQ_PAYLOAD_MEMORY")
 }

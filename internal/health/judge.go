@@ -3,6 +3,7 @@
 package health
 
 import (
+	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/queue"
@@ -31,44 +32,29 @@ func Judge(e Evidence) queue.Verdict {
 
 // plainVerdict returns the worst that one snapshot shows to any worker. Of two that are equally bad, the earlier is reported.
 func (e Evidence) plainVerdict() queue.Verdict {
-	if e.Failure != nil {
-		return queue.Worst(queue.Verdict{State: queue.Idle}, e.found(checkIdentity, checkTables)...)
-	}
-	verdict := queue.Verdict{State: e.activity()}
-	// Even a healthy verdict says why jobs wait. Those that wait for a handler's rest to end are not in Head.
-	if verdict.State != queue.Paused && len(e.Snapshot.Head)+len(e.Work.Holds.Rests) > 0 {
-		verdict.Summary, verdict.Fix = e.Work.Holds.explain()
-	}
-	return queue.Worst(verdict, e.found(
-		checkIdentity, checkPrimary, checkCanary, checkCensus, checkTables, checkNeeds, checkUpdates, checkLimits, checkPause)...)
-}
-
-func (e Evidence) found(checks ...func(Evidence) queue.Verdict) (found []queue.Verdict) {
-	for _, check := range checks {
-		verdict := check(e)
-		if verdict.State != "" {
-			found = append(found, verdict)
+	verdict := queue.Verdict{State: queue.Idle}
+	found := []queue.Verdict{checkIdentity(e), TablesHidden(e.Role, e.HiddenTables)}
+	if e.Failure == nil {
+		verdict = e.activity()
+		found = []queue.Verdict{
+			checkIdentity(e), checkPrimary(e), checkCanary(e), checkCensus(e), TablesHidden(e.Role, e.HiddenTables),
+			checkNeeds(e), checkUpdates(e), checkLimits(e), checkPause(e),
 		}
 	}
-	return found
+	return queue.Worst(verdict, slices.DeleteFunc(found, func(v queue.Verdict) bool { return v.State == "" })...)
 }
 
-func (e Evidence) findings() (found []finding) {
-	checks := []func(Evidence) finding{
-		checkWrites, checkRenewals, checkClaims, checkRefusedRows,
-		checkHandlerDown, checkHandlerHung, checkUnhandled, checkPollers, checkLeftovers, checkLine, checkStatuses, checkOrphans,
-		checkLanes, checkStuckRows, checkSchedules, checkArrivals, checkFailing, checkLateness, checkFlow, checkTemporal,
-	}
-	if e.Failure != nil {
-		checks = []func(Evidence) finding{checkSnapshot, checkTemporal}
-	}
-	for _, check := range checks {
-		f := check(e)
-		if f.State != "" {
-			found = append(found, f)
+func (e Evidence) findings() []finding {
+	found := []finding{e.refusal(e.Failure, "read")}
+	if e.Failure == nil {
+		found = []finding{
+			checkWrites(e), checkRenewals(e), checkClaims(e), checkRefusedRows(e), checkHandlerDown(e), checkHandlerHung(e),
+			checkUnhandled(e), checkPollers(e), checkLeftovers(e), checkLine(e), checkStatuses(e), checkOrphans(e),
+			checkLanes(e), checkStuckRows(e), checkSchedules(e), checkArrivals(e), checkFailing(e), checkLateness(e),
+			e.refusal(e.FlowFailure, "read the schedules or the history of"),
 		}
 	}
-	return found
+	return slices.DeleteFunc(append(found, checkTemporal(e)), func(f finding) bool { return f.State == "" })
 }
 
 // isFirm reports whether a finding is more than a healthy queue shows, and so worth a row.
@@ -77,19 +63,24 @@ func (e Evidence) isFirm(f finding) bool {
 }
 
 func (e Evidence) withFacts(verdict queue.Verdict) queue.Verdict {
-	verdict.Role, verdict.Table, verdict.Identity = e.Snapshot.Role, e.Snapshot.Table, e.Snapshot.Identity
-	verdict.Counts, verdict.OldestDue, verdict.Pace = e.Snapshot.Counts, e.Snapshot.OldestDue, e.Pace
+	verdict.Role, verdict.Table, verdict.Identity = e.Role, e.Table, e.Identity
+	verdict.Counts, verdict.OldestDue, verdict.Pace = e.Counts, e.OldestDue, e.Pace
 	verdict.Worker, verdict.CheckedAt = e.Worker, e.Now
 	return verdict
 }
 
-func (e Evidence) activity() queue.State {
+// activity is the verdict if nothing is wrong.
+func (e Evidence) activity() queue.Verdict {
+	verdict := queue.Verdict{State: queue.Idle}
 	switch {
 	case e.Paused:
-		return queue.Paused
-	case len(e.Snapshot.Head) > 0 || e.Snapshot.Limited || e.Snapshot.Counts.Running > 0:
-		return queue.Working
-	default:
-		return queue.Idle
+		return queue.Verdict{State: queue.Paused}
+	case len(e.Head) > 0 || e.Limited || e.Counts.Running > 0:
+		verdict.State = queue.Working
 	}
+	// Even a healthy verdict says why jobs wait. Those that wait for a handler's rest to end are not in Head.
+	if len(e.Head)+len(e.Work.Holds.Rests) > 0 {
+		verdict.Summary, verdict.Fix = e.Work.Holds.explain()
+	}
+	return verdict
 }

@@ -16,48 +16,58 @@ const grace = 3 * time.Second
 func second(n int) time.Time { return now.Add(time.Duration(n) * time.Second) }
 
 // watch makes a snapshot each second. A head lists its jobs' ids, one letter each.
-func watch(heads ...string) *WaitMemory {
-	var waits WaitMemory
+func watch(heads ...string) Evidence {
+	e := provenIdle()
+	e.StallAfter = grace
 	for i, head := range heads {
-		var snapshot Snapshot
+		var jobs []Waiting
 		for _, id := range strings.Split(head, "") {
-			snapshot.Head = append(snapshot.Head, Waiting{ID: id, Kind: "kind " + id})
+			jobs = append(jobs, Waiting{ID: id, Kind: "kind " + id})
 		}
-		waits.Update(snapshot, second(i))
+		e.Waits = e.Waits.Next(jobs, second(i))
 	}
-	return &waits
+	return e
 }
 
-func anyKind(string) bool { return true }
+func leftAfter(e Evidence, shortClaim time.Time) []any {
+	e.Work.ShortClaim = shortClaim
+	ids, since, overdue := e.Leftovers()
+	return []any{strings.Join(ids, ""), since, overdue}
+}
 
 func TestAJobIsLeftOverOnlyIfClaimsHadRoomForIt(t *testing.T) {
 	t.Parallel()
-	waits := watch("a", "a", "a", "ab", "ab")
-	assert.Empty(t, waits.PassedOver(second(-1), grace, anyKind).IDs, "the worker has been full ever since")
-	assert.Equal(t, Leftovers{Rows: Rows{[]string{"a"}, second(0)}}, waits.PassedOver(second(1), grace, anyKind))
-	assert.Equal(t, Leftovers{Rows: Rows{[]string{"a"}, second(0)}, Overdue: true}, waits.PassedOver(second(4), grace, anyKind))
+	e := watch("a", "a", "a", "ab", "ab")
+	assert.Equal(t, []any{"", time.Time{}, false}, leftAfter(e, second(-1)), "the worker has been full ever since")
+	assert.Equal(t, []any{"a", second(0), false}, leftAfter(e, second(1)))
+	assert.Equal(t, []any{"a", second(0), true}, leftAfter(e, second(4)))
 
-	onlyB := func(kind string) bool { return kind == "kind b" }
-	assert.False(t, waits.PassedOver(second(4), grace, onlyB).Overdue, "the other kind is another worker's")
-	assert.Equal(t, Unhandled{Kinds: []string{"kind a"}, Since: second(0)}, waits.Unhandled(onlyB))
+	e.Handles = func(job Waiting) bool { return job.Kind == "kind b" }
+	assert.Equal(t, []any{"b", second(3), false}, leftAfter(e, second(4)), "the other kind is another worker's")
+	e.AnyHandles = e.Handles
+	assert.Contains(t, checkUnhandled(e).Summary, `their kind: "kind a".`)
+	assert.Equal(t, second(0), checkUnhandled(e).Since)
 }
 
 func TestAJobThatComesRoundAgainStartsAFreshWait(t *testing.T) {
 	t.Parallel()
-	var waits WaitMemory
+	e := watch()
 	for i := range 9 {
-		waits.Update(Snapshot{Head: []Waiting{{ID: "a", Turn: strconv.Itoa(i)}}}, second(i))
+		e.Waits = e.Waits.Next([]Waiting{{ID: "a", Turn: strconv.Itoa(i)}}, second(i))
 	}
-	assert.False(t, waits.PassedOver(second(9), grace, anyKind).Overdue)
+	assert.Equal(t, []any{"a", second(8), false}, leftAfter(e, second(9)))
 }
 
 func TestOddRowsAreDatedFromWhenTheyWereFirstFound(t *testing.T) {
 	t.Parallel()
-	var oddRows OddRowMemory
+	e := provenIdle()
 	drifted, orphan := OddRow{ID: "1", Status: "NEW"}, OddRow{ID: "2", Orphan: true}
-	oddRows.Update([]OddRow{drifted}, second(0))
-	assert.Equal(t, OddRows{Unknown: Rows{[]string{"1"}, second(0)}, Statuses: []string{"NEW"}, Orphans: Rows{[]string{"2"}, second(1)}},
-		oddRows.Update([]OddRow{orphan, drifted}, second(1)))
-	assert.Equal(t, OddRows{Orphans: Rows{[]string{"2"}, second(1)}}, oddRows.Update([]OddRow{orphan}, second(2)))
-	assert.Equal(t, []string{"2", "9"}, oddRows.IDs([]Trouble{{Cause: queue.Orphaned, Subjects: []string{"9"}}}))
+	e.Odd = e.Odd.Next([]OddRow{drifted}, second(0)).Next([]OddRow{orphan, drifted}, second(1))
+	assert.Equal(t, second(0), checkStatuses(e).Since)
+	assert.Contains(t, checkStatuses(e).Summary, `1 row that will never run, with a status that the mapping does not know: "NEW".`)
+	e.Odd = e.Odd.Next([]OddRow{orphan}, second(2))
+	assert.Empty(t, checkStatuses(e).State)
+	assert.Equal(t, second(1), checkOrphans(e).Since)
+	e.Troubles = []Trouble{{Cause: queue.Orphaned, Subjects: []string{"9"}}}
+	assert.Equal(t, []string{"2", "9"}, e.OddIDs())
 }

@@ -1,9 +1,9 @@
 package health
 
 import (
-	"maps"
+	"fmt"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/canaryq/canaryq/queue"
 )
@@ -18,29 +18,12 @@ type OddRow struct {
 	Orphan bool // Marked running with no lease; otherwise its status is unknown.
 }
 
-// OddRows are rows that no claim will ever take, and that have not finished.
-type OddRows struct {
-	Unknown, Orphans Rows
-	Statuses         []string // The unknown ones.
-}
+func (r OddRow) id() string { return r.ID }
 
-// Rows are some that share a trouble, and since when the first has had it.
-type Rows struct {
-	IDs   []string
-	Since time.Time
-}
-
-func (r *Rows) add(id string, since time.Time) {
-	r.IDs, r.Since = append(r.IDs, id), earlier(r.Since, since)
-}
-
-// OddRowMemory remembers since when each row has been odd. The table is scanned a part at a time, one step with each check.
-type OddRowMemory struct{ since sightings[string] }
-
-// IDs returns the rows that the next step has to look at again, including those that any worker has found.
-func (m *OddRowMemory) IDs(troubles []Trouble) []string {
-	ids := slices.Collect(maps.Keys(m.since))
-	for _, t := range troubles {
+// OddIDs returns the rows that any worker has found odd. The table is scanned a step with each check, and each looks at these again.
+func (e Evidence) OddIDs() []string {
+	ids := e.Odd.names(OddRow.id)
+	for _, t := range e.Troubles {
 		if t.Cause == queue.UnknownStatus || t.Cause == queue.Orphaned {
 			ids = append(ids, t.Subjects...)
 		}
@@ -48,19 +31,34 @@ func (m *OddRowMemory) IDs(troubles []Trouble) []string {
 	return ids
 }
 
-// Update takes in what a step found, including the known rows that are still odd.
-func (m *OddRowMemory) Update(rows []OddRow, now time.Time) (odd OddRows) {
-	since := func(row OddRow) time.Time { return earlier(m.since[row.ID], now) }
-	slices.SortStableFunc(rows, func(a, b OddRow) int { return since(a).Compare(since(b)) })
-	for _, row := range rows[:min(len(rows), OddLimit)] {
-		if row.Orphan {
-			odd.Orphans.add(row.ID, since(row))
-		} else {
-			odd.Unknown.add(row.ID, since(row))
-			odd.Statuses = append(odd.Statuses, row.Status)
-		}
+func checkStatuses(e Evidence) finding {
+	odd := e.Odd.where(func(row OddRow) bool { return !row.Orphan })
+	statuses := odd.names(func(row OddRow) string { return row.Status })
+	found := e.stall(odd.first(), queue.UnknownStatus,
+		fmt.Sprintf("%s has %s that will never run, with a status that the mapping does not know: %s.",
+			e.Table, count(len(odd), OddLimit, "row"), quoteSome(statuses)),
+		"Correct the producer and those rows, or run `canaryq adopt --apply` "+AdmitStatuses(statuses...)+".")
+	found.subjects = odd.names(OddRow.id)
+	return found
+}
+
+func checkOrphans(e Evidence) finding {
+	odd := e.Odd.where(func(row OddRow) bool { return row.Orphan })
+	found := e.stall(odd.first(), queue.Orphaned,
+		fmt.Sprintf("%s has %s marked as running that no worker holds.", e.Table, count(len(odd), OddLimit, "row")),
+		"Stop any other program that works the table, then run `canaryq adopt --requeue-running --apply`.")
+	found.subjects = odd.names(OddRow.id)
+	return found
+}
+
+// AdmitStatuses says which of adopt's flags would make these statuses known. No list of values matches a NULL.
+func AdmitStatuses(statuses ...string) string {
+	var ways []string
+	if slices.ContainsFunc(statuses, func(status string) bool { return status != "NULL" }) {
+		ways = append(ways, "with the status added to --ready, --steps or --other")
 	}
-	m.since = m.since.next(slices.Concat(odd.Unknown.IDs, odd.Orphans.IDs), now)
-	odd.Statuses = distinct(odd.Statuses)
-	return odd
+	if slices.Contains(statuses, "NULL") {
+		ways = append(ways, "with --null-is-ready if a row with no status should run")
+	}
+	return strings.Join(ways, ", and ")
 }

@@ -13,8 +13,8 @@ func (e Evidence) isComplete() bool {
 	if e.Failure != nil || e.FlowFailure != nil {
 		return false
 	}
-	isEmpty := len(e.Snapshot.Head) == 0 && e.Snapshot.Counts.Running == 0
-	return e.held() || !e.SchedulesUnkept && (e.Watch || e.Work.Claiming || isEmpty)
+	isEmpty := len(e.Head) == 0 && e.Counts.Running == 0
+	return e.Held() || !e.SchedulesUnkept && (e.Watch || e.Work.Claiming || isEmpty)
 }
 
 // isOver reports whether there is proof of the end of a trouble that no check finds.
@@ -22,10 +22,10 @@ func (m *Troubles) isOver(e Evidence, t Trouble) bool {
 	switch {
 	case !e.isComplete():
 		return false
-	case !t.ByWork, e.held():
+	case !t.ByWork, e.Held():
 		return true
 	case len(t.Subjects) > 0:
-		return !slices.ContainsFunc(e.Snapshot.Head, func(job Waiting) bool { return slices.Contains(t.Subjects, job.ID) })
+		return !slices.ContainsFunc(e.Head, func(job Waiting) bool { return slices.Contains(t.Subjects, job.ID) })
 	default:
 		return t.hasSucceeded(m.lastAttempts) || e.nothingToTry(t)
 	}
@@ -51,12 +51,12 @@ func (t Trouble) hasSucceeded(attempts map[string]Attempts) (succeeded bool) {
 }
 
 func (e Evidence) nothingToTry(t Trouble) bool {
-	if slices.ContainsFunc(e.Snapshot.Head, func(job Waiting) bool { return t.concerns(job.Kind) }) ||
+	if slices.ContainsFunc(e.Head, func(job Waiting) bool { return t.concerns(job.Kind) }) ||
 		slices.ContainsFunc(e.Work.Running, func(run Run) bool { return t.concerns(run.Kind) }) {
 		return false
 	}
 	// A snapshot does not say what kinds run elsewhere, or under a dead worker's leases.
-	mayRunElsewhere := e.Snapshot.Counts.Running > len(e.Work.Running) && e.Now.Sub(t.SeenAt) < e.forgetStreakAfter()
+	mayRunElsewhere := e.Counts.Running > len(e.Work.Running) && e.Now.Sub(t.SeenAt) < e.forgetStreakAfter()
 	return e.Now.After(t.RetriedBy) && !mayRunElsewhere
 }
 

@@ -8,32 +8,19 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-func checkSnapshot(e Evidence) finding { return e.refusal(*e.Failure, "read") }
-
-func checkFlow(e Evidence) finding {
-	if e.FlowFailure == nil {
-		return finding{}
-	}
-	return e.refusal(*e.FlowFailure, "read the schedules or the history of")
-}
-
 // checkRenewals finds leases that will run out under running jobs, which then begin again for ever.
 func checkRenewals(e Evidence) finding {
-	if e.Work.RenewFailure == nil {
-		return finding{}
-	}
-	return e.refusal(*e.Work.RenewFailure, "renew the leases of running jobs in").ofWork()
+	return e.refusal(e.Work.RenewFailure, "renew the leases of running jobs in").ofWork()
 }
 
 func checkClaims(e Evidence) finding {
-	failure := cmp.Or(e.Work.ClaimFailure, e.Work.UpkeepFailure)
-	if failure == nil || e.held() {
-		return finding{}
-	}
-	return e.refusedClaim(*failure, "jobs").ofWork()
+	return e.refusedClaim(cmp.Or(e.Work.ClaimFailure, e.Work.UpkeepFailure), "jobs").ofWork()
 }
 
-func (e Evidence) refusedClaim(failure Failure, what string) finding {
+func (e Evidence) refusedClaim(failure *Failure, what string) finding {
+	if e.Held() {
+		return finding{}
+	}
 	found := e.refusal(failure, "claim "+what+" in")
 	if found.Cause == queue.CheckFailed { // The check itself went through.
 		found.Cause = queue.ClaimsFail
@@ -52,13 +39,13 @@ func checkWrites(e Evidence) finding {
 	if len(ids) > 0 {
 		outcomes += " (id " + quoteSome(ids) + ")"
 	}
-	found := e.refusal(*e.Work.WriteFailure, "record "+outcomes+" in")
+	found := e.refusal(e.Work.WriteFailure, "record "+outcomes+" in")
 	if e.Work.WritesAreAlone && found.Cause == queue.StatementRefused {
 		found.Fix = "Correct those rows, and their outcomes are recorded within seconds. Or: " + found.Fix
 	}
 	// One bad row must not keep another's id out of the alert.
 	rows := checkRefusedRows(e)
-	if rows.State != "" && (!rows.InGrace || !rows.silent) && len(e.Snapshot.Refused.IDs) > 0 {
+	if rows.State != "" && (!rows.InGrace || !rows.silent) && len(e.Refused.IDs) > 0 {
 		found.Summary += " " + rows.Summary
 	}
 	return found.ofWork()
@@ -71,21 +58,21 @@ type Refused struct {
 }
 
 func checkRefusedRows(e Evidence) finding {
-	refused := e.Snapshot.Refused
+	refused := e.Refused
 	switch {
-	case refused.Failure.Cause == "" || e.held():
+	case refused.Failure.Cause == "" || e.Held():
 		return finding{}
 	case len(refused.IDs) == 0:
-		return e.refusedClaim(refused.Failure, "jobs")
+		return e.refusedClaim(&refused.Failure, "jobs")
 	}
 	rows := fmt.Sprintf("%s (id %s)", count(len(refused.IDs), HeadLength, "due job"), quoteSome(refused.IDs))
 	if refused.Failure.Cause == queue.Unclaimable {
 		return e.stall(refused.Failure.Since, queue.Unclaimable,
 			fmt.Sprintf("Role %s cannot claim %s in %s: %s.%s",
-				e.Snapshot.Role, rows, e.Snapshot.Table, refused.Failure.Detail, e.explain(doctor.Triggers)),
+				e.Role, rows, e.Table, refused.Failure.Detail, e.explain(doctor.Triggers)),
 			discardedUpdateFix)
 	}
-	found := e.refusedClaim(refused.Failure, rows)
+	found := e.refusedClaim(&refused.Failure, rows)
 	if found.Cause != queue.ClaimsFail { // While one row's claim runs into its time limit, the others do wait.
 		found.Summary += " Other rows are not held up."
 	}

@@ -58,7 +58,8 @@ type Streak struct {
 // Attempts are a kind's latest on one worker.
 type Attempts struct {
 	Succeeded time.Time
-	NextTry   time.Time // When the last job that failed or was turned away did, or is due again.
+	Longest   time.Duration // Of recent successes.
+	NextTry   time.Time     // When the last job that failed or was turned away did, or is due again.
 }
 
 // Endings remembers how each kind's attempts have ended on one worker. The zero value is ready.
@@ -70,9 +71,8 @@ type Endings struct {
 type record struct {
 	// excess is the usual share of failures less the assumed one, so that the zero value is ready.
 	excess    float64
-	samples   int           // How many attempts excess rests on.
-	succeeded int64         // The number of the latest attempt to start and succeed.
-	longest   time.Duration // Of recent successes.
+	samples   int   // How many attempts excess rests on.
+	succeeded int64 // The number of the latest attempt to start and succeed.
 	latest    Attempts
 	streak    *streak
 }
@@ -124,7 +124,7 @@ func (r *record) learn(failed float64) {
 
 func (r *record) succeed(ending Ending) {
 	r.succeeded = max(r.succeeded, ending.Number)
-	r.longest = max(ending.Took, r.longest-r.longest/100)
+	r.latest.Longest = max(ending.Took, r.latest.Longest-r.latest.Longest/100)
 	r.learn(0)
 	if r.streak != nil && len(r.streak.jobs) < longestStreak { // A longer one was an outage, and says nothing of the usual.
 		for range r.streak.jobs {
@@ -214,15 +214,6 @@ func (e *Endings) Streaks(running []Run) (streaks []Streak) {
 		add(&e.all, func(Run) bool { return true })
 	}
 	return streaks
-}
-
-// Longest returns how long a kind's slowest recent success took.
-func (e *Endings) Longest(kind string) time.Duration {
-	r := e.kinds[kind]
-	if r != nil {
-		return r.longest
-	}
-	return 0
 }
 
 // Attempts returns each kind's latest.

@@ -253,7 +253,7 @@ func (e Evidence) unknown(t Trouble, since time.Time) queue.Verdict {
 	return queue.Verdict{
 		State: queue.Unverified, Cause: queue.Unchecked, Since: since, InGrace: !t.Alarming || e.Now.Sub(since) < limit,
 		Summary: fmt.Sprintf("A worker found %s in %s %s ago, and nothing has proved since that it is over.",
-			t.Cause, e.Snapshot.Table, text.Roughly(e.Now.Sub(t.SeenAt))),
+			t.Cause, e.Table, text.Roughly(e.Now.Sub(t.SeenAt))),
 		Fix: "It ends when a job succeeds, or none is left to try. `canaryq jobs list` shows how they fare.",
 	}
 }

@@ -32,6 +32,7 @@ func (f *fleet) start() *member {
 	m := &member{Evidence: provenIdle(), fleet: f}
 	m.Worker, m.StallAfter = "w"+strconv.Itoa(len(f.live)), 30*time.Second
 	m.Work.Claiming, m.Work.Slots, m.Snapshot.Head = true, 1, []Waiting{{ID: "1", Kind: "k"}}
+	m.ScheduleProblem = func(string) string { return "" }
 	f.live = append(f.live, m.Worker)
 	return m
 }
@@ -79,22 +80,20 @@ var sightingsOf = map[queue.Cause]func(m *member, at time.Time){
 	queue.HandlerDown:  func(m *member, at time.Time) { m.Work.HandlerDownSince = at },
 	queue.HandlerHung:  func(m *member, at time.Time) { m.Work.HandlerHungSince = at },
 	queue.AttemptsFail: func(m *member, at time.Time) { m.fail(3, at); m.Work.Streaks[0].Unfamiliar = len(m.fleet.live) > 1 },
-	queue.SlotsStuck:   func(m *member, at time.Time) { m.Line = Line{Since: at, MovedAt: at, StuckSince: at} },
+	queue.SlotsStuck:   func(m *member, at time.Time) { m.line = line{since: at, movedAt: at, stuckSince: at} },
 	queue.NoPoller:     func(m *member, at time.Time) { m.Work.Unpolled = Unpolled{TaskQueue: "tq", Since: at} },
 	queue.ClaimsFail:   func(m *member, at time.Time) { m.Work.ClaimFailure = &Failure{Cause: queue.CheckFailed, Since: at} },
 	queue.WritesLost:   func(m *member, at time.Time) { m.Work.WriteFailure = &Failure{Cause: queue.WritesLost, Since: at} },
-	queue.RowsLocked: func(m *member, at time.Time) {
-		m.Leftovers = Leftovers{Rows: Rows{[]string{"1"}, at}, Obstacle: Locked}
-	},
-	queue.Unclaimable: func(m *member, at time.Time) { m.Leftovers = Leftovers{Rows: Rows{[]string{"1"}, at}} },
+	queue.RowsLocked:   func(m *member, at time.Time) { passOver(&m.Evidence, at, Locked); m.Work.ShortClaim = at },
+	queue.Unclaimable:  func(m *member, at time.Time) { passOver(&m.Evidence, at, NoObstacle); m.Work.ShortClaim = at },
 
-	queue.NoHandler:      func(m *member, at time.Time) { m.Unhandled.Since = at },
+	queue.NoHandler:      func(m *member, at time.Time) { unhandled(&m.Evidence, at) },
 	queue.TableLocked:    func(m *member, at time.Time) { m.Failure = &Failure{Cause: queue.TableLocked, Since: at} },
-	queue.UnknownStatus:  func(m *member, at time.Time) { m.Odd.Unknown = Rows{[]string{"7"}, at} },
-	queue.Orphaned:       func(m *member, at time.Time) { m.Odd.Orphans = Rows{[]string{"7"}, at} },
-	queue.NotTaken:       func(m *member, at time.Time) { m.Neglect.Stalled = []StalledLane{{Lane: laneOf(LaneKey{}), Since: at}} },
-	queue.ScheduleMissed: func(m *member, at time.Time) { m.Missed = Missed{Names: []string{"s"}, Since: at, Grace: m.StallAfter} },
-	queue.Backlog:        func(m *member, at time.Time) { m.Line.Overdue = Overrun{Since: at, Grace: m.StallAfter} },
+	queue.UnknownStatus:  func(m *member, at time.Time) { m.Odd = Sightings[OddRow]{{ID: "7"}: at} },
+	queue.Orphaned:       func(m *member, at time.Time) { m.Odd = Sightings[OddRow]{{ID: "7", Orphan: true}: at} },
+	queue.NotTaken:       func(m *member, at time.Time) { stand(&m.Evidence, at, laneOf(LaneKey{})) },
+	queue.ScheduleMissed: func(m *member, at time.Time) { m.Overdue = Sightings[Overdue]{{Name: "s"}: at} },
+	queue.Backlog:        func(m *member, at time.Time) { m.line.overrun = overrun{since: at, grace: m.StallAfter} },
 	queue.NoArrivals:     func(m *member, at time.Time) { m.ExpectJobEvery, m.LastArrival.At = m.StallAfter, at },
 	queue.NoTemporal:     func(m *member, at time.Time) { m.TemporalAwaySince = at },
 }
@@ -134,9 +133,9 @@ func TestARowWithNoStartTimeIsStuckThroughRestarts(t *testing.T) {
 	var verdict queue.Verdict
 	for range 5 {
 		m := f.start()
-		var lanes LaneMemory
 		for range 20 {
-			m.Neglect = lanes.Update(Watched{}, []RunningRow{{ID: "7", Limit: time.Minute}}, f.now, m.StallAfter)
+			m.Now = f.now
+			m.FollowLanes([]RunningRow{{ID: "7", Limit: time.Minute}})
 			verdict = f.after(1, m)
 		}
 	}
@@ -213,7 +212,7 @@ func TestAStoppingWorkerProvesNothing(t *testing.T) {
 	m := f.start()
 	sightingsOf[queue.SlotsStuck](m, now)
 	f.run(40, m)
-	m.Work.Claiming, m.Line = false, Line{}
+	m.Work.Claiming, m.line = false, line{}
 	assert.Equal(t, queue.Unchecked, f.after(15, m).Cause)
 	assert.Len(t, f.rows, 1)
 }

@@ -1,7 +1,10 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
@@ -12,7 +15,7 @@ import (
 // Watched is what a snapshot adds for a table that another program works.
 type Watched struct {
 	Lanes []Lane
-	// OneLine says that workers take all lanes in the order of the jobs' Place.
+	// OneLine says that workers take all lanes in the order of their Places.
 	OneLine bool
 	// Secured says that policies bind the role on some table that the workers need.
 	Secured bool
@@ -31,17 +34,11 @@ type LaneKey struct {
 type Lane struct {
 	LaneKey
 
-	Head  []Queued
-	Long  bool          // More jobs wait behind the head.
-	Due   int           // How many wait in a long lane; zero if too many to count.
-	Grace time.Duration // Beyond the usual grace period.
-}
-
-// A Queued job is due, and has a place among all the jobs of its snapshot.
-type Queued struct {
-	Waiting
-
-	Place int
+	Head   []Waiting
+	Places []int         // Of those, among all the jobs of the snapshot.
+	Long   bool          // More jobs wait behind the head.
+	Due    int           // How many wait in a long lane; zero if too many to count.
+	Grace  time.Duration // Beyond the usual grace period.
 }
 
 // A RunningRow is a job that the other program has taken.
@@ -50,23 +47,6 @@ type RunningRow struct {
 	Started  time.Time     // By the database's clock; zero if the table does not say.
 	Age      time.Duration // Since Started.
 	Limit    time.Duration // How long it may run.
-}
-
-// Neglect is what only a series of snapshots shows of a watched table. Each list has
-// the oldest first. If nothing has outlasted its grace, it has all that yet may.
-type Neglect struct {
-	Stalled []StalledLane
-	Stuck   []RunningRow
-}
-
-// A StalledLane has due jobs, and has not moved.
-type StalledLane struct {
-	Lane
-
-	Jobs    int
-	More    bool // Jobs is only as many as were followed.
-	Since   time.Time
-	Overdue bool
 }
 
 // checkNeeds finds a policy that stops the other program without hiding a row of the job table.
@@ -78,16 +58,25 @@ func checkNeeds(e Evidence) queue.Verdict {
 	if len(e.Catalog.Blinded) == 1 && e.Catalog.Blinded[0] == e.Catalog.Table {
 		cause = queue.UpdatesHidden
 	}
-	return queue.Verdict{
-		State: queue.Blind, Cause: cause, Fix: e.policyFix(),
-		Summary: fmt.Sprintf("The workers of %s need %s, where a policy keeps role %s from rows.%s",
-			e.Snapshot.Table, quoteSome(e.Catalog.Blinded), e.Snapshot.Role, e.explain(doctor.Policies)),
+	return e.hiddenByPolicy(cause,
+		fmt.Sprintf("The workers of %s need %s, where a policy keeps role %s from rows.", e.Table, quoteSome(e.Catalog.Blinded), e.Role))
+}
+
+// overdueOrAll keeps what has outlasted its grace or, if nothing has, all that yet may.
+func overdueOrAll[T any](all []T, isOverdue func(T) bool) []T {
+	if !slices.ContainsFunc(all, isOverdue) {
+		return all
 	}
+	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !isOverdue(one) })
 }
 
 // checkLanes reports the lanes that nobody works, and with them any rows that never finish.
 func checkLanes(e Evidence) finding {
-	stalled := e.Neglect.Stalled
+	graceBegan := func(lane laneHistory) time.Time { return e.Now.Add(-max(e.StallAfter, time.Second) - lane.Grace) }
+	isOverdue := func(lane laneHistory) bool { return lane.since().Before(graceBegan(lane)) }
+	stalled := overdueOrAll(slices.SortedFunc(maps.Values(e.watching.lanes), func(a, b laneHistory) int {
+		return cmp.Or(a.since().Compare(b.since()), cmp.Compare(a.Name, b.Name))
+	}), isOverdue)
 	if len(stalled) == 0 {
 		return finding{}
 	}
@@ -95,8 +84,12 @@ func checkLanes(e Evidence) finding {
 	var jobs int
 	var more, scheduled, nameless bool
 	for _, lane := range stalled {
-		jobs += lane.Jobs
-		more = more || lane.More
+		waiting := cmp.Or(len(lane.waits.by(graceBegan(lane))), len(lane.waits))
+		if lane.Long {
+			waiting = max(waiting, lane.Due)
+			more = more || lane.Due == 0
+		}
+		jobs += waiting
 		scheduled = scheduled || lane.Scheduled
 		fronts = append(fronts, lane.Head[0].ID)
 		if lane.Name != "" {
@@ -113,7 +106,7 @@ func checkLanes(e Evidence) finding {
 		limit = jobs
 	}
 	summary := fmt.Sprintf("Role %s sees %s in %s that nobody takes%s.",
-		e.Snapshot.Role, count(jobs, limit, "due job"), e.Snapshot.Table, where)
+		e.Role, count(jobs, limit, "due job"), e.Table, where)
 	advice := "Check that the program that works this table is running and has room."
 	if len(names) > 0 {
 		advice = "Check that a worker serves each lane named, and has room. " +
@@ -128,14 +121,14 @@ func checkLanes(e Evidence) finding {
 	if stuck.State != "" && !stuck.InGrace {
 		summary += " " + stuck.Summary
 	}
-	found := e.stall(stalled[0].Since, queue.NotTaken, summary, e.fix(doctor.Policies, advice))
-	found.InGrace, found.grace = !stalled[0].Overdue, e.StallAfter+stalled[0].Grace
+	found := e.stall(stalled[0].since(), queue.NotTaken, summary, e.fix(doctor.Policies, advice))
+	found.InGrace, found.grace = !isOverdue(stalled[0]), e.StallAfter+stalled[0].Grace
 	found.common, found.subjects = true, fronts
 	return found
 }
 
 func checkStuckRows(e Evidence) finding {
-	stuck := e.Neglect.Stuck
+	stuck := overdueOrAll(e.watching.suspects, func(row RunningRow) bool { return row.Age > row.Limit })
 	if len(stuck) == 0 {
 		return finding{}
 	}
@@ -148,7 +141,7 @@ func checkStuckRows(e Evidence) finding {
 	}
 	first := stuck[0]
 	found := e.stall(e.Now.Add(-first.Age), queue.RowsStuck,
-		fmt.Sprintf("%s has %s stuck as running%s: %s. The first has run for %s, and its limit is %s.", e.Snapshot.Table,
+		fmt.Sprintf("%s has %s stuck as running%s: %s. The first has run for %s, and its limit is %s.", e.Table,
 			count(len(stuck), OddLimit, "job"), inLanes(distinct(lanes)), quoteSome(ids),
 			text.Roughly(first.Age), text.Roughly(first.Limit)),
 		"Check whether a worker still runs them; if none does, retry or fail them with the library's own tools. "+

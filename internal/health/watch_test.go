@@ -1,6 +1,8 @@
 package health
 
 import (
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +19,7 @@ func lanesOf(line string) []Lane {
 		lane := Lane{LaneKey: LaneKey{Name: name}}
 		for place, id := range line {
 			if strings.ContainsRune(members, id) {
-				lane.Head = append(lane.Head, Queued{Waiting: Waiting{ID: string(id)}, Place: place})
+				lane.Head, lane.Places = append(lane.Head, Waiting{ID: string(id)}), append(lane.Places, place)
 			}
 		}
 		if len(lane.Head) > 0 {
@@ -27,21 +29,27 @@ func lanesOf(line string) []Lane {
 	return lanes
 }
 
-func laneOf(key LaneKey) Lane { return Lane{LaneKey: key, Head: []Queued{{}}} }
+func laneOf(key LaneKey) Lane { return Lane{LaneKey: key, Head: []Waiting{{}}, Places: []int{0}} }
+
+// stand has these lanes wait since then.
+func stand(e *Evidence, since time.Time, lanes ...Lane) {
+	first := Evidence{Now: since, Snapshot: Snapshot{Watched: Watched{Lanes: lanes}}}
+	first.FollowLanes(nil)
+	e.watching = first.watching
+}
 
 // stalledAfter takes a snapshot each second, and names the lanes that are stalled at the last.
-func stalledAfter(oneLine bool, lines ...string) (names []string) {
-	var lanes LaneMemory
-	var neglect Neglect
+func stalledAfter(oneLine bool, lines ...string) []string {
+	e := Evidence{StallAfter: grace}
 	for i, line := range lines {
-		neglect = lanes.Update(Watched{Lanes: lanesOf(line), OneLine: oneLine}, nil, second(i), grace)
+		e.Now, e.Watched = second(i), Watched{Lanes: lanesOf(line), OneLine: oneLine}
+		e.FollowLanes(nil)
 	}
-	for _, lane := range neglect.Stalled {
-		if lane.Overdue {
-			names = append(names, lane.Name)
-		}
+	found := checkLanes(e)
+	if found.InGrace {
+		return nil
 	}
-	return names
+	return regexp.MustCompile("digits|letters").FindAllString(found.Summary, -1)
 }
 
 func TestEachLaneIsJudgedByItself(t *testing.T) {
@@ -63,15 +71,15 @@ func TestInOneLineALaneIsStalledOnlyOnceItIsOvertaken(t *testing.T) {
 func TestALongLaneMayMoveBehindItsHead(t *testing.T) {
 	t.Parallel()
 	stalls := func(change func(i int, lane *Lane, running *RunningRow)) bool {
-		var lanes LaneMemory
-		var neglect Neglect
+		e := Evidence{StallAfter: grace}
 		for i := range 6 {
 			lane, running := lanesOf("abc")[0], RunningRow{Lane: "letters", Started: second(0), Limit: time.Hour}
 			lane.Long, lane.Due = true, 500
 			change(i, &lane, &running)
-			neglect = lanes.Update(Watched{Lanes: []Lane{lane}}, []RunningRow{running}, second(i), grace)
+			e.Now, e.Watched.Lanes = second(i), []Lane{lane}
+			e.FollowLanes([]RunningRow{running})
 		}
-		return neglect.Stalled[0].Overdue
+		return !checkLanes(e).InGrace
 	}
 	assert.True(t, stalls(func(i int, lane *Lane, _ *RunningRow) { lane.Due += i }))
 	assert.False(t, stalls(func(i int, lane *Lane, _ *RunningRow) { lane.Due -= i }), "it shrinks")
@@ -82,10 +90,12 @@ func TestALongLaneMayMoveBehindItsHead(t *testing.T) {
 
 func TestARowWithNoStartTimeIsStuckFromWhenItWasFirstSeen(t *testing.T) {
 	t.Parallel()
-	var lanes LaneMemory
+	var e Evidence
 	running := []RunningRow{{ID: "7", Limit: time.Minute}}
 	stuckAt := func(s int, running []RunningRow) []RunningRow {
-		return lanes.Update(Watched{}, running, second(s), grace).Stuck
+		e.Now = second(s)
+		e.FollowLanes(running)
+		return e.watching.suspects
 	}
 	assert.Zero(t, stuckAt(0, running)[0].Age)
 	assert.Equal(t, 61*time.Second, stuckAt(61, running)[0].Age)
@@ -96,16 +106,16 @@ func TestARowWithNoStartTimeIsStuckFromWhenItWasFirstSeen(t *testing.T) {
 func TestStalledLanesAndStuckRowsAreReportedTogether(t *testing.T) {
 	t.Parallel()
 	e := Evidence{Now: second(10), StallAfter: grace, Watch: true}
-	e.Neglect = Neglect{
-		Stalled: []StalledLane{
-			{Lane: laneOf(LaneKey{Name: "mail"}), Jobs: 100, More: true, Since: second(0)},
-			{Lane: laneOf(LaneKey{Scheduled: true}), Jobs: 2, Since: second(1)},
-		},
-		Stuck: []RunningRow{{ID: "7", Age: time.Minute}},
+	long := laneOf(LaneKey{Name: "mail"})
+	long.Long = true
+	for i := range HeadLength - 1 {
+		long.Head = append(long.Head, Waiting{ID: strconv.Itoa(i)})
 	}
+	stand(&e, second(0), long, laneOf(LaneKey{Scheduled: true}))
+	e.watching.suspects = []RunningRow{{ID: "7", Age: time.Minute}}
 	verdict := checkLanes(e)
 	assert.Equal(t, queue.NotTaken, verdict.Cause)
-	for _, want := range []string{"at least 102 due jobs", `in lane "mail"`, "scheduler", `stuck as running: "7"`} {
+	for _, want := range []string{"at least 101 due jobs", `in lane "mail"`, "scheduler", `stuck as running: "7"`} {
 		assert.Contains(t, verdict.Summary, want)
 	}
 	e.Paused = true
@@ -115,8 +125,6 @@ func TestStalledLanesAndStuckRowsAreReportedTogether(t *testing.T) {
 func TestStalledJobsWithNoLaneAreNamedBesideTheOthers(t *testing.T) {
 	t.Parallel()
 	e := Evidence{Now: second(10), StallAfter: grace, Watch: true}
-	e.Neglect = Neglect{
-		Stalled: []StalledLane{{Lane: laneOf(LaneKey{Name: "mail"}), Jobs: 1, Since: second(0)}, {Lane: laneOf(LaneKey{}), Jobs: 2, Since: second(0)}},
-	}
+	stand(&e, second(0), laneOf(LaneKey{Name: "mail"}), laneOf(LaneKey{}))
 	assert.Contains(t, checkLanes(e).Summary, `in lane "mail", and among those with no lane.`)
 }

@@ -27,10 +27,6 @@ func (e Evidence) fix(topic doctor.Topic, advice string) string {
 	return "Run as the table's owner:\n" + e.Catalog.Fix(topic)
 }
 
-func (e Evidence) policyFix() string {
-	return e.fix(doctor.Policies, "Give role "+e.Snapshot.Role+" a policy that shows it every job: `canaryq doctor --sql` prints one.")
-}
-
 // count words a number of things that was counted up to limit.
 func count(n, limit int, thing string) string {
 	if n > 1 && n >= limit {
@@ -40,7 +36,7 @@ func count(n, limit int, thing string) string {
 }
 
 // dueJobs words the count of due jobs.
-func (e Evidence) dueJobs() string { return count(e.Snapshot.Counts.Due, queue.CountLimit, "job") }
+func (e Evidence) dueJobs() string { return count(e.Counts.Due, queue.CountLimit, "job") }
 
 const mostQuoted = 5
 

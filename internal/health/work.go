@@ -15,8 +15,7 @@ type Work struct {
 
 	Slots   int
 	Running []Run
-	Longest map[string]time.Duration // The slowest recent success of each kind that is running.
-	Ended   int                      // Attempts so far.
+	Ended   int // Attempts so far.
 	// LastTimedOut says that the last attempt to end did so by its timeout.
 	LastTimedOut bool
 	Streaks      []Streak
@@ -62,4 +61,9 @@ func (w Work) isFull() bool {
 // IsBlocked reports whether the worker is full, and has started no job for a while.
 func (w Work) IsBlocked() bool {
 	return w.isFull() && !slices.ContainsFunc(w.Running, func(run Run) bool { return run.Took < shortestStall })
+}
+
+// runsOf takes the empty kind for every kind.
+func (w Work) runsOf(kind string) []Run {
+	return slices.DeleteFunc(slices.Clone(w.Running), func(run Run) bool { return kind != "" && run.Kind != kind })
 }

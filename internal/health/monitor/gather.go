@@ -15,24 +15,27 @@ import (
 
 // memory is what one check leaves for the next.
 type memory struct {
-	snapshot        health.Snapshot
-	snapshotFailure *health.Failure
+	history  health.History
+	troubles health.Troubles
+	snapshot health.Snapshot // The last that went through.
 
-	waits      health.WaitMemory
-	oddRows    health.OddRowMemory
-	scanFrom   string
-	watch      watchMemory
-	flow       flowMemory
-	troubles   health.Troubles
-	storeFails bool
+	scanFrom          string
+	watch             watchMemory
+	depthAt, nextHold time.Time
+	storeFails        bool
 }
 
 // gather collects the evidence. A poll only reads, and a full check also locks
 // the canary. If anything is in doubt, either does that and reads the catalog too.
 func (m *Monitor) gather(ctx context.Context, full, doubted bool) (health.Evidence, store.Observer) {
+	now := time.Now().UTC()
+	err := m.readSettings(ctx)
+	settings := m.settings
+	observer := m.table.Observer()
 	e := health.Evidence{
-		Now: time.Now().UTC(), StallAfter: m.StallAfter, FailingAfter: m.FailingAfter, Strict: m.Engine == nil,
-		MaxWait: m.MaxWait, MaxPause: m.MaxPause, ExpectJobEvery: m.ExpectJobEvery, Worker: m.Worker,
+		History: m.memory.history, Now: now, StallAfter: m.StallAfter, FailingAfter: m.FailingAfter, Strict: m.Engine == nil,
+		MaxWait: m.MaxWait, MaxPause: m.MaxPause, ExpectJobEvery: m.ExpectJobEvery, Worker: m.Worker, Workers: settings.Workers,
+		Paused: settings.Paused, Stopped: settings.Stop != nil, Watch: settings.Watch(),
 	}
 	if m.TemporalAwaySince != nil {
 		e.TemporalAwaySince = m.TemporalAwaySince()
@@ -40,133 +43,135 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) (health.Eviden
 	if m.OpenIncident != nil {
 		e.Incident = m.OpenIncident()
 	}
-	observer, err := m.poll(ctx, &e)
+	if m.Engine != nil {
+		e.Troubles = settings.Troubles
+		e.Pause = health.Order{Since: settings.Pause.Since, By: settings.Pause.By}
+		switch {
+		case isDisconnected(err):
+			m.learn(queue.Identity{}, err)
+		case m.mapped && (err != nil || m.snapshotsFail.Load() || !m.identity.current): // Work must not wait for a snapshot.
+			m.learn(observer.Identify(ctx))
+		}
+	}
 	if err == nil {
-		last := m.memory.snapshot
-		if last.Shape != "" && last.Shape != e.Snapshot.Shape {
-			m.Logger.WarnContext(ctx, "the table's view definition or partitions changed; rows left outside it cannot be noticed",
-				"table", e.Snapshot.Table)
-		}
-		m.memory.snapshot = e.Snapshot
-		m.addWaits(&e)
-		if m.Engine != nil {
-			m.flow(ctx, &e)
-		}
-		inDoubt := doubted || last.Rules != e.Snapshot.Rules || !e.Snapshot.Census.Taken || len(e.Leftovers.IDs) > 0
-		if inDoubt && e.Snapshot.Guarded && e.Catalog == nil {
-			e.Catalog, err = readCatalog(ctx, observer, e.Snapshot.Role)
-		}
-		if err == nil && (inDoubt || full) {
-			err = m.probe(ctx, observer, &e)
-		}
+		err = m.poll(ctx, observer, &e)
+	}
+	if err == nil {
+		err = m.inspect(ctx, observer, &e, full, doubted)
 	}
 
-	m.memory.snapshotFailure = store.FailureSince(m.memory.snapshotFailure, err, e.Now)
-	e.Failure = m.memory.snapshotFailure
+	e.Failure = store.FailureSince(e.Failure, err, e.Now)
+	m.memory.history = e.History
 	if err != nil {
 		role := cmp.Or(m.memory.snapshot.Role, m.DB.Role())
-		e.Snapshot = health.Snapshot{Role: role, Table: observer.TableName(), Identity: m.known().last}
+		e.Snapshot = health.Snapshot{Role: role, Table: observer.TableName(), Identity: m.identity.last}
 	}
-	e.Expected = m.Expected(e.Snapshot.Identity)
+	e.Expected = m.Expected(e.Identity)
 	if e.Strict && err == nil || store.StateOf(err) == store.InsufficientPrivilege {
 		e.HiddenTables, _ = queues.HiddenTables(ctx, m.DB) // Failing that, the refusal is reported as it is.
 	}
 	return e, observer
 }
 
-// readSettings returns the queue's settings and its table's observer, as last known if it fails.
-func (m *Monitor) readSettings(ctx context.Context) (queues.Settings, store.Observer, error) {
+// readSettings leaves them as last known if it fails.
+func (m *Monitor) readSettings(ctx context.Context) error {
 	settings, err := queues.Read(ctx, m.DB, m.Queue)
+	if err != nil {
+		return err
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err == nil {
-		if settings.Revision != m.settings.Revision {
-			m.table, m.memory = queues.Table(m.DB, settings), memory{}
-			m.identity.current = false
-		}
-		m.settings, m.mapped = settings, true
+	if settings.Revision != m.settings.Revision {
+		m.table, m.memory = queues.Table(m.DB, settings), memory{}
+		m.identity.current = false
 	}
-	return m.settings, m.table.Observer(), err
+	m.settings, m.mapped = settings, true
+	return nil
 }
 
-// poll reads the queue's settings and takes a snapshot. It returns the observer even if that fails.
-func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (store.Observer, error) {
-	settings, observer, err := m.readSettings(ctx)
-	e.Paused, e.Stopped, e.Watch, e.Workers = settings.Paused, settings.Stop != nil, settings.Watch(), settings.Workers
-	if m.Engine != nil {
-		e.Troubles = settings.Troubles
-		switch {
-		case isDisconnected(err):
-			m.learn(queue.Identity{}, err)
-		case m.mapped && (err != nil || m.snapshotsFail.Load() || !m.known().current): // Work must not wait for a snapshot.
-			m.learn(observer.Identify(ctx))
-		}
-	}
-	if err != nil {
-		return observer, err
-	}
-
+// poll reads the job table.
+func (m *Monitor) poll(ctx context.Context, observer store.Observer, e *health.Evidence) (err error) {
 	began := time.Now()
 	e.Snapshot, err = observer.Observe(ctx)
-	m.learn(e.Snapshot.Identity, err)
+	m.learn(e.Identity, err)
 	if err != nil {
-		return observer, err
+		return err
 	}
 	if err := m.watch(ctx, observer, e); err != nil {
-		return observer, err
+		return err
 	}
-	odd, next, err := observer.OddRows(ctx, m.memory.scanFrom, m.memory.oddRows.IDs(e.Troubles))
+	odd, next, err := observer.OddRows(ctx, m.memory.scanFrom, e.OddIDs())
 	if err != nil {
-		return observer, err
+		return err
 	}
-	e.Odd = m.memory.oddRows.Update(odd, e.Now)
+	e.Odd = e.Odd.Next(odd, e.Now)
 	m.memory.scanFrom = next
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.pace = m.pace.after(time.Since(began))
-	return observer, nil
+	return nil
 }
 
-// addWaits adds the jobs that have waited through several snapshots, and what the engine has done meanwhile.
-func (m *Monitor) addWaits(e *health.Evidence) {
-	if e.Paused || e.Stopped {
-		m.memory.waits = health.WaitMemory{}
-	} else {
-		m.memory.waits.Update(e.Snapshot, time.Now())
+// inspect adds the worker's side to a snapshot, and looks into whatever is in doubt.
+func (m *Monitor) inspect(ctx context.Context, observer store.Observer, e *health.Evidence, full, doubted bool) (err error) {
+	last := m.memory.snapshot
+	m.memory.snapshot = e.Snapshot
+	if last.Shape != "" && last.Shape != e.Shape {
+		m.Logger.WarnContext(ctx, "the table's view definition or partitions changed; rows left outside it cannot be noticed",
+			"table", e.Table)
 	}
-	if m.Engine != nil && !e.Watch {
-		waits, settings := &m.memory.waits, m.Settings()
-		e.Work = m.Engine.Work()
-		if len(e.Snapshot.Head) == 0 {
-			e.Work.ClaimFailure = nil
-		}
-		e.Leftovers = waits.PassedOver(e.Work.ShortClaim, m.StallAfter, m.Engine.Handles)
-		e.Unhandled = waits.Unhandled(func(kind string) bool {
-			return m.Engine.Handles(kind) || settings.AnyKind || slices.Contains(settings.Kinds, kind)
-		})
+	if m.Engine != nil {
+		m.addWork(e)
+		m.flow(ctx, e)
+	}
+	leftovers, _, _ := e.Leftovers()
+	inDoubt := doubted || last.Rules != e.Rules || !e.Census.Taken || len(leftovers) > 0
+	if inDoubt && e.Guarded && e.Catalog == nil {
+		e.Catalog, err = readCatalog(ctx, observer, e.Role)
+	}
+	if err != nil || !inDoubt && !full {
+		return err
+	}
+	return probe(ctx, observer, e, leftovers)
+}
+
+// addWork adds how long the next jobs have waited, and what the engine has done meanwhile.
+func (m *Monitor) addWork(e *health.Evidence) {
+	if e.Watch {
+		return
+	}
+	e.Waits = e.Waits.Next(e.Head, time.Now())
+	if e.Held() {
+		e.Waits = nil
+	}
+	e.Work = m.Engine.Work()
+	if len(e.Head) == 0 {
+		e.Work.ClaimFailure = nil
+	}
+	e.Handles = func(job health.Waiting) bool { return m.Engine.Handles(job.Kind) }
+	e.AnyHandles = func(job health.Waiting) bool {
+		return m.Engine.Handles(job.Kind) || m.settings.AnyKind || slices.Contains(m.settings.Kinds, job.Kind)
 	}
 }
 
 // probe tries what a claim would, which shows the policies on updates.
-func (m *Monitor) probe(ctx context.Context, observer store.Observer, e *health.Evidence) error {
-	if e.Watch || e.Snapshot.ReadOnly || !e.Snapshot.Writable {
+func probe(ctx context.Context, observer store.Observer, e *health.Evidence, ids []string) (err error) {
+	if e.Watch || e.ReadOnly || !e.Writable {
 		return nil
 	}
-	var err error
-	if e.Snapshot.Canary.Seen {
-		if e.Snapshot.Canary.Unlockable, err = observer.CanaryIsUnlockable(ctx); err != nil {
+	if e.Canary.Seen {
+		if e.Canary.Unlockable, err = observer.CanaryIsUnlockable(ctx); err != nil {
 			return err
 		}
 	}
-	ids := e.Leftovers.IDs
 	if e.Strict {
-		for _, job := range e.Snapshot.Head {
+		for _, job := range e.Head {
 			ids = append(ids, job.ID)
 		}
 	}
 	if len(ids) > 0 {
-		e.Leftovers.Obstacle, err = observer.Obstacle(ctx, ids)
+		e.Obstacle, err = observer.Obstacle(ctx, ids)
 	}
 	return err
 }
@@ -182,7 +187,7 @@ func diagnose(ctx context.Context, observer store.Observer, cause queue.Cause, e
 		e.Blockers, _ = observer.Blockers(ctx)
 	default:
 		if e.Catalog == nil {
-			e.Catalog, _ = readCatalog(ctx, observer, e.Snapshot.Role)
+			e.Catalog, _ = readCatalog(ctx, observer, e.Role)
 		}
 	}
 }

@@ -27,17 +27,8 @@ func isDisconnected(err error) bool {
 	return err != nil && store.Classify(err).Cause == queue.NoConnection
 }
 
-func (m *Monitor) known() identity {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.identity
-}
-
 // isRemembered must hold before anything is written, or a copy could later pass for the table.
 func (m *Monitor) isRemembered(i identity) bool { return i.current && i.last == m.Expected(i.last) }
-
-// Database identifies the database that was last seen, also while checks fail. It is empty if none has been.
-func (m *Monitor) Database() string { return m.known().last.Database }
 
 // Table returns the queue's table, and whether its jobs may be run.
 func (m *Monitor) Table() (table store.Table, admitted bool) {

@@ -66,7 +66,7 @@ type Monitor struct {
 	checked       wait.Signal
 	snapshotsFail atomic.Bool
 
-	mu       sync.Mutex
+	mu       sync.Mutex // Only a check writes what it guards, so a check may read that without it.
 	settings queues.Settings
 	table    store.Table
 	mapped   bool // The settings have been read.
@@ -145,9 +145,7 @@ func (m *Monitor) rest() time.Duration {
 }
 
 func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
-	m.mu.Lock()
 	last := m.verdict
-	m.mu.Unlock()
 	evidence, observer := m.gather(ctx, full, !last.Healthy() && last.Cause != queue.NoTemporal)
 	verdict := m.memory.troubles.Preview(evidence)
 	// Bad news is confirmed first: the snapshot may have straddled a new mapping or a restart.
@@ -189,7 +187,7 @@ func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
 
 // store changes the queue's troubles, unless the database may be a copy. What fails is tried again by the next check.
 func (m *Monitor) store(ctx context.Context, changes health.TroubleChanges) {
-	if len(changes.Delete)+len(changes.Write) == 0 || !m.isRemembered(m.known()) {
+	if len(changes.Delete)+len(changes.Write) == 0 || !m.isRemembered(m.identity) {
 		return
 	}
 	err := queues.ChangeTroubles(ctx, m.DB, m.Queue, changes)
@@ -221,6 +219,7 @@ func (m *Monitor) announce(ctx context.Context, last, verdict queue.Verdict) {
 const staleAfter = 6 * time.Second
 
 // Verdict returns the last verdict, or says that the queue is unchecked if no other has followed in time.
+// Its Identity is the last that was seen, also while checks fail.
 func (m *Monitor) Verdict() queue.Verdict {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -15,7 +15,6 @@ const auditLasts = 15 * time.Second
 
 // watchMemory is what one check of a watched table leaves for the next.
 type watchMemory struct {
-	lanes  health.LaneMemory
 	search store.Search
 
 	audit      *doctor.Report
@@ -29,25 +28,20 @@ func (m *Monitor) watch(ctx context.Context, observer store.Observer, e *health.
 	if !ok {
 		return nil
 	}
-	memory, watched := &m.memory.watch, e.Snapshot.Watched
+	memory, watched := &m.memory.watch, e.Watched
 	running, search, err := watcher.Running(ctx, memory.search)
 	if err != nil {
 		return err
 	}
 	memory.search = search
-	e.Snapshot.Counts.Running = len(running)
-	if e.Paused || e.Stopped {
-		memory.lanes = health.LaneMemory{}
-	} else {
-		e.Neglect = memory.lanes.Update(watched, running, e.Now, m.StallAfter)
-	}
+	e.FollowLanes(running)
 
 	if !watched.Secured {
 		return nil
 	}
 	isClean := memory.audit != nil && len(memory.audit.Blinded) == 0
 	if !isClean || memory.auditRules != watched.Rules || e.Now.Sub(memory.auditedAt) > auditLasts {
-		if memory.audit, err = readCatalog(ctx, observer, e.Snapshot.Role); err != nil {
+		if memory.audit, err = readCatalog(ctx, observer, e.Role); err != nil {
 			return err
 		}
 		memory.auditRules, memory.auditedAt = watched.Rules, e.Now

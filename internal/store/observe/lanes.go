@@ -148,7 +148,7 @@ func (s *laneSet) add(r laneRange, head []laneRow, backlog backlog) {
 		if !s.seen[row.ID] {
 			s.seen[row.ID] = true
 			job := health.Waiting{ID: row.ID, Kind: s.queue, Turn: strconv.FormatInt(row.Since.Time.UnixMicro(), 10)}
-			lane.Head = append(lane.Head, health.Queued{Waiting: job, Place: len(s.rows)})
+			lane.Head, lane.Places = append(lane.Head, job), append(lane.Places, len(s.rows))
 			s.rows = append(s.rows, headRow{ID: job.ID, Kind: job.Kind, Turn: job.Turn, Since: row.Since})
 		}
 	}

@@ -121,7 +121,7 @@ var (
 // OwnDatabase returns the database, unless it is down, or may be another than the queue's, where a write would be lost.
 func (s *Supervisor) OwnDatabase() (*store.DB, error) {
 	want := s.remembered().database()
-	found := s.Monitor.Database()
+	found := s.Monitor.Verdict().Identity.Database
 	cause := s.Monitor.Verdict().Cause
 	switch {
 	case want != "" && found != "" && found != want:
