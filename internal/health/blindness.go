@@ -15,8 +15,13 @@ func blind(cause queue.Cause, summary, fix string) queue.Verdict {
 
 // hiddenByPolicy adds what the catalog says of the policies, and how to mend them.
 func (e Evidence) hiddenByPolicy(cause queue.Cause, summary string) queue.Verdict {
-	return blind(cause, summary+e.explain(doctor.Policies),
-		e.fix(doctor.Policies, "Give role "+e.Role+" a policy that shows it every job: `canaryq doctor --sql` prints one."))
+	return blind(cause, summary+e.explain(doctor.Policies), PolicyFix(e.Catalog, e.Role))
+}
+
+// PolicyFix says how to show a role every job.
+func PolicyFix(catalog *doctor.Report, role string) string {
+	advice := "Give role " + role + " a policy that shows it every job: `canaryq doctor --sql` prints one."
+	return Evidence{Catalog: catalog}.fix(doctor.Policies, advice)
 }
 
 func checkIdentity(e Evidence) queue.Verdict {

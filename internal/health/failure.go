@@ -7,6 +7,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -79,15 +80,16 @@ func (e Evidence) refusal(f *Failure, doing string) finding {
 	return finding{Verdict: v, grace: e.StallAfter}
 }
 
+// NameBlockers lists them so as to follow the word "by".
+func NameBlockers(blockers []Blocker, conjunction string) string {
+	return strings.Join(xslices.Map(blockers, func(b Blocker) string { return b.Name }), ", "+conjunction+" by ")
+}
+
 func blockersSummary(blockers []Blocker) string {
 	if len(blockers) == 0 {
 		return ""
 	}
-	names := make([]string, len(blockers))
-	for i, blocker := range blockers {
-		names[i] = blocker.Name
-	}
-	return " Locks in the table are held by " + strings.Join(names, ", and by ") + "."
+	return " Locks in the table are held by " + NameBlockers(blockers, "and") + "."
 }
 
 func blockersFix(blockers []Blocker) string {

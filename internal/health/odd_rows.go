@@ -42,11 +42,14 @@ func checkStatuses(e Evidence) finding {
 	return found
 }
 
+// OrphansFix is the advice for rows that are marked as running, and that no worker holds.
+const OrphansFix = "Stop any other program that works the table, then run `canaryq adopt --requeue-running --apply`."
+
 func checkOrphans(e Evidence) finding {
 	odd := e.Odd.where(func(row OddRow) bool { return row.Orphan })
 	found := e.stall(odd.first(), queue.Orphaned,
 		fmt.Sprintf("%s has %s marked as running that no worker holds.", e.Table, count(len(odd), OddLimit, "row")),
-		"Stop any other program that works the table, then run `canaryq adopt --requeue-running --apply`.")
+		OrphansFix)
 	found.subjects = odd.names(OddRow.id)
 	return found
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -27,6 +28,8 @@ type Trouble struct {
 	RetriedBy time.Time `json:"retried_by"`
 	// Unproved is how long workers have watched since, and found neither the trouble nor its end.
 	Unproved time.Duration `json:"unproved_ns"`
+
+	inherited bool // It continues one that was left behind.
 }
 
 // TroubleChanges are the rows to delete, and those to write after that.
@@ -37,16 +40,11 @@ const confirmEvery = 2 * time.Second
 // Troubles carries one worker's findings, and those that it inherits, from check to check. The zero value is ready.
 type Troubles struct {
 	started, firstComplete time.Time
-	own                    map[queue.Cause]ownTrouble
+	own                    map[queue.Cause]Trouble
 	watchedFrom            map[string]time.Time // When the wait for each inherited trouble's proof began.
 	met                    []queue.Cause        // An incident's cause is inherited only if no row has stood for it.
 	// lastAttempts is a check behind, so that a success counts only once its write has had time to fail.
 	lastAttempts map[string]Attempts
-}
-
-type ownTrouble struct {
-	Trouble
-	inherited bool
 }
 
 // Preview returns what Judge would, and leaves the memory as it is.
@@ -85,7 +83,7 @@ type judgement struct {
 
 func (j *judgement) takeFindings(findings []finding) {
 	m := j.memory
-	own := map[queue.Cause]ownTrouble{}
+	own := map[queue.Cause]Trouble{}
 	for _, f := range findings {
 		_, noted := own[f.Cause]
 		if !noted && (j.isFirm(f) || m.own[f.Cause].inherited) {
@@ -103,9 +101,9 @@ func (j *judgement) takeFindings(findings []finding) {
 		case j.Failure != nil: // Its check has not run.
 			own[cause] = t
 		case j.isComplete() && (!t.inherited || !t.ByWork): // Whoever saw a trouble begin can tell that it has ended.
-			j.changes.Delete = append(j.changes.Delete, t.Trouble)
+			j.changes.Delete = append(j.changes.Delete, t)
 		default:
-			j.left = append(j.left, t.Trouble)
+			j.left = append(j.left, t)
 		}
 	}
 	m.own = own
@@ -119,7 +117,7 @@ func (j *judgement) awaitProof(findings []finding) {
 		t.RetriedBy = j.retriedBy(t)
 		mayLast := slices.ContainsFunc(findings, func(f finding) bool { return m.continues(f, t) })
 		if !mayLast && m.isOver(j.Evidence, t) {
-			m.meet(t.Cause)
+			m.met = xslices.AppendUnique(m.met, t.Cause)
 			j.changes.Delete = append(j.changes.Delete, t)
 			continue
 		}
@@ -139,19 +137,13 @@ func (j *judgement) awaitProof(findings []finding) {
 	m.watchedFrom = watchedFrom
 }
 
-func (m *Troubles) meet(cause queue.Cause) {
-	if !slices.Contains(m.met, cause) {
-		m.met = append(m.met, cause)
-	}
-}
-
 // readRows finds the troubles that are left behind, and exchanges news of successes with the live workers.
 func (j *judgement) readRows() {
 	m := j.memory
 	j.succeededElsewhere = map[string]time.Time{}
 	maps.Copy(j.succeededElsewhere, m.own[queue.AttemptsFail].Kinds)
 	for _, t := range j.Troubles {
-		m.meet(t.Cause)
+		m.met = xslices.AppendUnique(m.met, t.Cause)
 		_, isOwn := m.own[t.Cause]
 		switch {
 		case t.Worker == j.Worker && isOwn:
@@ -178,21 +170,21 @@ func (j *judgement) readRows() {
 }
 
 // note makes the row of one of this worker's findings, which takes the place of those left behind that it continues.
-func (j *judgement) note(f finding) ownTrouble {
+func (j *judgement) note(f finding) Trouble {
 	m := j.memory
-	m.meet(f.Cause)
-	t := ownTrouble{Trouble: Trouble{
+	m.met = xslices.AppendUnique(m.met, f.Cause)
+	t := Trouble{
 		Cause: f.Cause, Worker: j.Worker, Since: f.Since, SeenAt: j.Now, Alarming: !f.InGrace,
 		ByWork: f.byWork, Subjects: f.subjects, Kinds: j.troubledKinds(f),
-	}}
-	t.RetriedBy = j.retriedBy(t.Trouble)
+	}
+	t.RetriedBy = j.retriedBy(t)
 	inherit := func(old Trouble, since time.Time) {
 		t.inherited, t.Since = true, earlier(t.Since, since)
 		t.Alarming = t.Alarming || old.Alarming || j.Now.Sub(t.Since) >= f.grace
 	}
 	last := m.own[f.Cause]
-	if last.inherited && m.continues(f, last.Trouble) {
-		inherit(last.Trouble, last.Since)
+	if last.inherited && m.continues(f, last) {
+		inherit(last, last.Since)
 	}
 	j.left = slices.DeleteFunc(j.left, func(old Trouble) bool {
 		if !m.continues(f, old) {
@@ -218,13 +210,13 @@ func (j *judgement) note(f finding) ownTrouble {
 			j.Now.Sub(row.SeenAt) < every
 	})
 	if !isStored || t.inherited != m.own[f.Cause].inherited {
-		j.changes.Write = append(j.changes.Write, t.Trouble)
+		j.changes.Write = append(j.changes.Write, t)
 	}
 	return t
 }
 
 // date gives a finding the age of the trouble that it continues.
-func (t ownTrouble) date(f finding, now time.Time) finding {
+func (t Trouble) date(f finding, now time.Time) finding {
 	if t.inherited {
 		f.Since, f.InGrace, f.silent = t.Since, !t.Alarming, f.silent && !f.byWork
 		f.Summary += " It was first seen " + text.Roughly(now.Sub(t.Since)) + " ago, by an earlier worker."

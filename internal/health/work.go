@@ -3,6 +3,8 @@ package health
 import (
 	"slices"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // Work is what the worker's own claims, writes and handlers ran into.
@@ -65,5 +67,5 @@ func (w Work) IsBlocked() bool {
 
 // runsOf takes the empty kind for every kind.
 func (w Work) runsOf(kind string) []Run {
-	return slices.DeleteFunc(slices.Clone(w.Running), func(run Run) bool { return kind != "" && run.Kind != kind })
+	return xslices.Filter(w.Running, func(run Run) bool { return kind == "" || run.Kind == kind })
 }

@@ -10,18 +10,18 @@ import (
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
 
-// say makes an answer whose sentence begins with the job.
+// say makes an answer whose sentence begins with the job, and whose commands name its queue.
 func (i *inquiry) say(reason queue.Reason, fix, format string, args ...any) Answer {
-	return Answer{Reason: reason, Summary: strings.TrimSpace("Job " + i.ID + " " + fmt.Sprintf(format, args...)), Fix: fix}
+	summary := "Job " + i.ID + " " + fmt.Sprintf(format, args...)
+	return Answer{Reason: reason, Summary: strings.TrimSpace(summary), Fix: queue.Address(fix, i.Queue)}
 }
 
-func (i *inquiry) command(words string) string {
-	return "`canaryq " + words + " --queue " + i.Queue + "`"
-}
+const startWorker = "Start one with `canaryq worker`."
 
 func (i *inquiry) retryCommand() string {
 	words := []string{"canaryq", "jobs", "retry", "--queue", i.Queue}
@@ -91,32 +91,28 @@ func (i *inquiry) wordReason() Answer {
 	case queue.ReasonLimit:
 		return i.say(reason, "It runs when the limit has room.", "is due, but a limit holds it back.")
 	case queue.ReasonPaused:
-		by := ""
-		if i.settings.Pause.By != "" {
-			by = " by " + i.settings.Pause.By
+		pause := i.settings.Pause
+		how := "paused"
+		if pause.By != "" {
+			how += " by " + pause.By
 		}
-		return i.say(reason, "Run "+i.command("resume")+".", "is due, but queue %s was paused%s %s.",
-			i.Queue, by, i.ago(cmp.Or(i.settings.Pause.Since, job.Now)))
+		return i.say(reason, "Run `canaryq resume`.", "is due, but queue %s was %s %s.", i.Queue, how, i.ago(cmp.Or(pause.Since, job.Now)))
 	case queue.ReasonStopped:
-		how, since := "stopped", job.Now
-		stop := i.settings.Stop
-		if stop != nil {
-			since = stop.Since
-			if stop.Cause == queue.Terminated {
-				how = "stopped by the termination of its workflow"
-			}
+		stop := cmp.Or(i.settings.Stop, &queues.Stop{Since: job.Now})
+		how := "stopped"
+		if stop.Cause == queue.Terminated {
+			how += " by the termination of its workflow"
 		}
-		return i.say(reason, "Run "+i.command("start")+".", "is due, but queue %s was %s %s.", i.Queue, how, i.ago(since))
+		return i.say(reason, "Run `canaryq start`.", "is due, but queue %s was %s %s.", i.Queue, how, i.ago(stop.Since))
 	case queue.ReasonNoHandler:
 		return i.say(reason, "Start a worker that handles the kind, or cancel the job.",
 			"is due, but no live worker of queue %s has a handler for its kind, %q. They handle %s.",
 			i.Queue, job.Kind, cmp.Or(text.Trim(strings.Join(i.settings.Kinds, ", "), 300), "no kind"))
 	case queue.ReasonUnknownStatus:
-		return i.say(reason, "Correct the row, or run "+i.command("adopt --apply")+" "+health.AdmitStatuses(job.State)+".",
+		return i.say(reason, "Correct the row, or run `canaryq adopt --apply` "+health.AdmitStatuses(job.State)+".",
 			"will never run: its status in %s is %q, which the mapping does not know.", table, job.State)
 	case queue.ReasonOrphaned:
-		return i.say(reason, "Stop any other program that works the table, then run "+i.command("adopt --requeue-running --apply")+".",
-			"is marked %q in %s, but no worker holds it.", job.State, table)
+		return i.say(reason, health.OrphansFix, "is marked %q in %s, but no worker holds it.", job.State, table)
 	case queue.ReasonClaimsFail:
 		return i.say(reason, "Correct the row, or the constraint or trigger that refuses it.", "is due, but %s refuses its claim.", table)
 	default:
@@ -157,13 +153,13 @@ func (i *inquiry) running() Answer {
 				"It takes no slot, and waits for its callback until its timeout at %s, in %s.",
 			job.Attempts, job.LeaseEnds.UTC().Format(time.RFC3339), text.Roughly(job.LeaseEnds.Sub(job.Now)))
 	case job.AwaitsCallback && len(i.settings.Workers) == 0:
-		return i.say(queue.ReasonNoWorker, "Start one with "+i.command("worker")+".",
+		return i.say(queue.ReasonNoWorker, startWorker,
 			"has timed out, or its callback was told of a failure or a snooze, and queue %s has no live worker to record that.", i.Queue)
 	case job.AwaitsCallback:
 		return i.say(queue.ReasonRunning, "",
 			"has timed out, or its callback was told of a failure or a snooze, which a worker is about to record.")
 	case expired && len(i.settings.Workers) == 0:
-		return i.say(queue.ReasonNoWorker, "Start one with "+i.command("worker")+".",
+		return i.say(queue.ReasonNoWorker, startWorker,
 			"was running on a worker that is gone, and queue %s has no live worker to take it over.", i.Queue)
 	case expired:
 		return i.say(queue.ReasonRunning, "", "is marked as running, but its lease has expired, so a worker is about to take it over.")
@@ -203,17 +199,12 @@ func (i *inquiry) notDue() Answer {
 }
 
 func (i *inquiry) hidden(role, cannot string, report doctor.Report) Answer {
-	fix := "Give role " + role + " a policy that shows it every job: " + i.command("doctor --sql") + " prints one."
-	sql := report.Fix(doctor.Policies)
-	if sql != "" {
-		fix = "Run as the table's owner:\n" + sql
-	}
-	return i.say(queue.ReasonHidden, fix, "is in %s, but role %s %s it, because of a policy. %s",
+	return i.say(queue.ReasonHidden, health.PolicyFix(&report, role), "is in %s, but role %s %s it, because of a policy. %s",
 		i.observer.TableName(), role, cannot, report.Explain(doctor.Policies))
 }
 
 func (i *inquiry) refused(role string, err error) Answer {
-	return i.say(queue.ReasonClaimsFail, i.command("doctor")+" lists what the role lacks.",
+	return i.say(queue.ReasonClaimsFail, "`canaryq doctor` lists what the role lacks.",
 		"cannot be claimed by role %s: %s.", role, store.Classify(err).Detail)
 }
 
@@ -222,10 +213,6 @@ func (i *inquiry) locked(holders []health.Blocker) Answer {
 		return i.say(queue.ReasonLocked, "Find the transaction in pg_stat_activity, and end it.",
 			"is due, but another transaction holds its row.")
 	}
-	var names []string
-	for _, holder := range holders {
-		names = append(names, holder.Name)
-	}
 	return i.say(queue.ReasonLocked, "Let that transaction finish, or end it:\n"+holders[0].EndSQL,
-		"is due, but its row is locked by %s.", strings.Join(names, ", or by "))
+		"is due, but its row is locked by %s.", health.NameBlockers(holders, "or"))
 }

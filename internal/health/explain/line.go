@@ -2,15 +2,15 @@ package explain
 
 import (
 	"fmt"
-	"time"
 
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
 
 func (i *inquiry) noWorker(served []string) Answer {
-	answer := i.say(queue.ReasonNoWorker, "Start one with "+i.command("worker")+".", "is due, but queue %s has no live worker.", i.Queue)
+	answer := i.say(queue.ReasonNoWorker, startWorker, "is due, but queue %s has no live worker.", i.Queue)
 	near := text.NearMiss(i.Queue, served)
 	if near != "" {
 		answer.Summary += " Workers serve " + near + ": is the name mistyped?"
@@ -65,7 +65,7 @@ func (i *inquiry) inLine(place int) Answer {
 	case perSecond > 0:
 		answer.ExpectedWait = float64(place) / perSecond
 		answer.Summary += fmt.Sprintf(" At the current %s, it starts in about %s.",
-			text.Rate(perSecond), text.Roughly(time.Duration(min(answer.ExpectedWait, 1e9)*float64(time.Second))))
+			text.Rate(perSecond), text.Roughly(health.AtRate(place, perSecond)))
 	default:
 		answer.Summary += " No attempt has ended lately, so the wait cannot be estimated."
 	}

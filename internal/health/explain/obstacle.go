@@ -10,15 +10,13 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
 // obstacle tries what a claim would with each worker's rights, and answers only if none gets through.
 func (i *inquiry) obstacle(ctx context.Context) (answer Answer, err error) {
-	var roles []string
-	for _, verdict := range i.verdicts {
-		roles = append(roles, verdict.Role)
-	}
+	roles := xslices.Map(i.verdicts, func(v queue.Verdict) string { return v.Role })
 	if len(roles) == 0 {
 		if roles, err = queues.WorkerRoles(ctx, i.db, i.Queue); err != nil {
 			return answer, err

@@ -9,6 +9,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -88,57 +89,41 @@ func describe(ctx context.Context, db *store.DB, names []string) ([]Overview, er
 	if err != nil {
 		return nil, err
 	}
-	readings, err := readTables(ctx, db, all)
-	if err != nil {
+	readings := xslices.Map(all, func(settings queues.Settings) *reading { return &reading{Settings: settings} })
+	if err := readTables(ctx, db, readings); err != nil {
 		return nil, err
 	}
-	overviews := make([]Overview, len(all))
-	for i, settings := range all {
-		name := settings.Name
-		overviews[i] = overview(settings, readings[name], verdicts[name], overdue[name], served)
-	}
-	return overviews, nil
+	return xslices.Map(readings, func(r *reading) Overview { return r.overview(verdicts[r.Name], overdue[r.Name], served) }), nil
 }
 
-// overview takes the counts from a fresh reading, and the state from the workers, who see what only shows over time.
-func overview(settings queues.Settings, now reading, verdicts []queue.Verdict, overdue []health.Overdue, served []string) Overview {
-	o := Overview{Queue: settings.Name, Table: now.Table, Workers: len(settings.Workers), Counts: now.Counts, OldestDue: now.OldestDue}
-	if len(verdicts) > 0 {
-		worst := queue.Worst(verdicts[0], verdicts[1:]...)
-		if !now.counted() {
-			o.Table, o.Counts, o.OldestDue = worst.Table, worst.Counts, worst.OldestDue
-		}
-		o.Hidden, o.Since, o.CheckedAt = max(o.Hidden, worst.Counts.Hidden), worst.Since, verdicts[0].CheckedAt
-	}
-	verdict := stateOf(settings, now, verdicts, overdue, served)
-	o.State, o.Cause, o.Summary, o.Fix = verdict.State, verdict.Cause, verdict.Summary, verdict.Fix
-	tally := now.tally
-	if tally != nil {
-		o.Waiting, o.Scheduled, o.Done, o.Dead = &tally.Waiting, &tally.Scheduled, &tally.Done, &tally.Dead
-	}
-	return o
-}
-
-func stateOf(settings queues.Settings, now reading, verdicts []queue.Verdict, overdue []health.Overdue, served []string) queue.Verdict {
+// overview takes the counts from the reading, and the state from the workers, who see what only shows over time.
+func (r *reading) overview(verdicts []queue.Verdict, overdue []health.Overdue, served []string) Overview {
+	verdict := r.verdict
+	o := Overview{Queue: r.Name, Table: verdict.Table, Workers: len(r.Workers), Counts: verdict.Counts, OldestDue: verdict.OldestDue}
 	switch {
 	case len(verdicts) > 0:
 		worst := queue.Worst(verdicts[0], verdicts[1:]...)
-		if worst.Healthy() && now.Healthy() { // Whether it is idle, working or paused may have changed since.
-			return now.Verdict
+		if !r.counted() {
+			o.Table, o.Counts, o.OldestDue = worst.Table, worst.Counts, worst.OldestDue
 		}
-		return worst
-	case settings.Stop != nil:
-		return queue.Stop(settings.Stop.Cause, settings.Stop.Since)
-	case len(settings.Workers) > 0: // They have just started.
-		return now.Verdict
-	case now.Counts.Due+now.Counts.Hidden+len(overdue) > 0 && !settings.Paused && !settings.Watch():
-		verdict := health.Unserved(settings.Name, now.Counts.Due+now.Counts.Hidden, overdue, served)
+		o.Hidden, o.Since, o.CheckedAt = max(o.Hidden, worst.Counts.Hidden), worst.Since, verdicts[0].CheckedAt
+		if !worst.Healthy() || !verdict.Healthy() { // Otherwise the reading knows best whether it is idle, working or paused.
+			verdict = worst
+		}
+	case r.Stop != nil:
+		verdict = queue.Stop(r.Stop.Cause, r.Stop.Since)
+	case len(r.Workers) > 0: // They have just started.
+	case o.Due+o.Hidden+len(overdue) > 0 && !r.Paused && !r.Watch():
+		verdict = health.Unserved(r.Name, o.Due+o.Hidden, overdue, served)
 		verdict.State = queue.NoWorker
-		return verdict
 	default:
-		return queue.Verdict{
-			State: queue.NoWorker, Summary: "No worker serves this queue.",
-			Fix: "Start one with `canaryq worker --queue " + settings.Name + "`.",
+		verdict = queue.Verdict{
+			State: queue.NoWorker, Summary: "No worker serves this queue.", Fix: "Start one with `canaryq worker --queue " + r.Name + "`.",
 		}
 	}
+	o.State, o.Cause, o.Summary, o.Fix = verdict.State, verdict.Cause, verdict.Summary, verdict.Fix
+	if r.tally != nil {
+		o.Waiting, o.Scheduled, o.Done, o.Dead = &r.tally.Waiting, &r.tally.Scheduled, &r.tally.Done, &r.tally.Dead
+	}
+	return o
 }

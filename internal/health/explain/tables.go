@@ -2,9 +2,7 @@ package explain
 
 import (
 	"context"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -14,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -26,86 +25,69 @@ const (
 
 // A reading is what one snapshot shows the asker of a queue. It locks no row and reads no policy.
 type reading struct {
-	queue.Verdict
-	tally *own.Tally // Nil unless canaryq.jobs was read.
+	queues.Settings
+	verdict queue.Verdict
+	tally   *own.Tally // Nil unless canaryq.jobs was read.
 }
 
-func (r reading) counted() bool { return r.Identity.Database != "" }
+func (r *reading) name() string  { return r.Name }
+func (r *reading) isOwn() bool   { return r.Mapping == nil }
+func (r *reading) counted() bool { return r.verdict.Identity.Database != "" }
 
 // readTables reads each adopted queue by itself, and those of canaryq.jobs together.
-func readTables(ctx context.Context, db *store.DB, all []queues.Settings) (map[string]reading, error) {
-	var together []queues.Settings
-	var batches [][]queues.Settings
-	for _, settings := range all {
-		if settings.Mapping == nil {
-			together = append(together, settings)
-		} else {
-			batches = append(batches, []queues.Settings{settings})
-		}
-	}
-	readings := map[string]reading{}
-	var mu sync.Mutex
+func readTables(ctx context.Context, db *store.DB, all []*reading) error {
 	var group errgroup.Group
 	group.SetLimit(batchesAtOnce)
-	for _, batch := range slices.AppendSeq(batches, slices.Chunk(together, queuesInABatch)) {
-		group.Go(func() error {
-			found, err := readBatch(ctx, db, batch)
-			mu.Lock()
-			defer mu.Unlock()
-			maps.Copy(readings, found)
-			return err
-		})
+	for _, r := range all {
+		if !r.isOwn() {
+			group.Go(func() error { return readBatch(ctx, db, r) })
+		}
 	}
-	return readings, group.Wait()
+	for batch := range slices.Chunk(xslices.Filter(all, (*reading).isOwn), queuesInABatch) {
+		group.Go(func() error { return readBatch(ctx, db, batch...) })
+	}
+	return group.Wait()
 }
 
-func readBatch(ctx context.Context, db *store.DB, batch []queues.Settings) (map[string]reading, error) {
-	readings := map[string]reading{}
+func readBatch(ctx context.Context, db *store.DB, batch ...*reading) error {
 	table, err := admin.ForQueue(ctx, db, batch[0].Name)
 	if err != nil { // One table that the asker may not read must not hide the other queues.
-		denied := queue.Verdict{State: queue.Denied, Cause: queue.PermissionDenied, Summary: err.Error()}
-		for _, settings := range batch {
-			readings[settings.Name] = reading{Verdict: denied}
+		for _, r := range batch {
+			r.verdict = queue.Verdict{State: queue.Denied, Cause: queue.PermissionDenied, Summary: err.Error()}
 		}
-		return readings, nil
-	}
-	var names, counted []string
-	for _, settings := range batch {
-		names = append(names, settings.Name)
+		return nil
 	}
 	var snapshots map[string]health.Snapshot
-	isOwn := batch[0].Mapping == nil
-	if isOwn { // A failure may be the fault of one, or of their number, so each is then read alone.
-		snapshots, _ = own.Snapshots(ctx, table, names)
+	if batch[0].isOwn() { // A failure may be the fault of one, or of their number, so each is then read alone.
+		snapshots, _ = own.Snapshots(ctx, table, xslices.Map(batch, (*reading).name))
 	}
-	for _, settings := range batch {
-		found := reading{Verdict: judge(ctx, table, settings, snapshots[settings.Name])}
-		readings[settings.Name] = found
-		if isOwn && found.counted() {
-			counted = append(counted, settings.Name)
-		}
+	for _, r := range batch {
+		r.judge(ctx, table, snapshots[r.Name])
 	}
-	if len(counted) == 0 {
-		return readings, nil
+	counted := xslices.Filter(batch, (*reading).counted)
+	if len(counted) == 0 || !batch[0].isOwn() {
+		return nil
 	}
-	tallies, err := own.Tallies(ctx, table, counted)
-	for name, tally := range tallies {
-		readings[name] = reading{readings[name].Verdict, &tally[0]}
+	tallies, err := own.Tallies(ctx, table, xslices.Map(counted, (*reading).name))
+	if err != nil {
+		return err
 	}
-	return readings, err
+	for _, r := range counted {
+		r.tally = &tallies[r.Name][0]
+	}
+	return nil
 }
 
 // judge takes a snapshot, unless it is given one.
-func judge(ctx context.Context, db *store.DB, settings queues.Settings, snapshot health.Snapshot) queue.Verdict {
-	e := health.Evidence{Now: time.Now().UTC(), Paused: settings.Paused, Stopped: settings.Stop != nil, Watch: settings.Watch()}
+func (r *reading) judge(ctx context.Context, db *store.DB, snapshot health.Snapshot) {
+	e := health.Evidence{Snapshot: snapshot, Now: time.Now().UTC(), Paused: r.Paused, Stopped: r.Stop != nil, Watch: r.Watch()}
 	if snapshot.Table == "" {
-		observer := queues.Table(db, settings).Observer()
+		observer := queues.Table(db, r.Settings).Observer()
 		var err error
-		if snapshot, err = observer.Observe(ctx); err != nil {
+		if e.Snapshot, err = observer.Observe(ctx); err != nil {
 			e.Failure = store.FailureSince(nil, err, e.Now)
-			snapshot = health.Snapshot{Role: db.Role(), Table: observer.TableName()}
+			e.Snapshot = health.Snapshot{Role: db.Role(), Table: observer.TableName()}
 		}
 	}
-	e.Snapshot = snapshot
-	return health.Judge(e)
+	r.verdict = health.Judge(e)
 }

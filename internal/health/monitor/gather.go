@@ -19,10 +19,10 @@ type memory struct {
 	troubles health.Troubles
 	snapshot health.Snapshot // The last that went through.
 
-	scanFrom          string
-	watch             watchMemory
-	depthAt, nextHold time.Time
-	storeFails        bool
+	scanFrom                     string
+	search                       store.Search
+	auditedAt, depthAt, nextHold time.Time
+	storeFails                   bool
 }
 
 // gather collects the evidence. A poll only reads, and a full check also locks
@@ -97,8 +97,13 @@ func (m *Monitor) poll(ctx context.Context, observer store.Observer, e *health.E
 	if err != nil {
 		return err
 	}
-	if err := m.watch(ctx, observer, e); err != nil {
-		return err
+	if watcher, ok := observer.(store.Watcher); ok {
+		running, search, err := watcher.Running(ctx, m.memory.search)
+		if err != nil {
+			return err
+		}
+		m.memory.search = search
+		e.FollowLanes(running)
 	}
 	odd, next, err := observer.OddRows(ctx, m.memory.scanFrom, e.OddIDs())
 	if err != nil {
@@ -112,6 +117,10 @@ func (m *Monitor) poll(ctx context.Context, observer store.Observer, e *health.E
 	m.pace = m.pace.after(time.Since(began))
 	return nil
 }
+
+// auditLasts is how long a clean audit of a watched library's tables is trusted while their
+// policies and grants stay the same. It must expire, as a role's memberships can change unseen.
+const auditLasts = 15 * time.Second
 
 // inspect adds the worker's side to a snapshot, and looks into whatever is in doubt.
 func (m *Monitor) inspect(ctx context.Context, observer store.Observer, e *health.Evidence, full, doubted bool) (err error) {
@@ -127,7 +136,9 @@ func (m *Monitor) inspect(ctx context.Context, observer store.Observer, e *healt
 	}
 	leftovers, _, _ := e.Leftovers()
 	inDoubt := doubted || last.Rules != e.Rules || !e.Census.Taken || len(leftovers) > 0
-	if inDoubt && e.Guarded && e.Catalog == nil {
+	auditIsOld := last.Watched.Rules != e.Watched.Rules || e.Now.Sub(m.memory.auditedAt) > auditLasts
+	if e.Guarded && inDoubt || e.Watched.Secured && (doubted || auditIsOld) {
+		m.memory.auditedAt = e.Now
 		e.Catalog, err = readCatalog(ctx, observer, e.Role)
 	}
 	if err != nil || !inDoubt && !full {
