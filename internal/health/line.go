@@ -90,7 +90,7 @@ func (e Evidence) stuck() (since time.Time, kind string) {
 // stuckSince gives each job twice the time of its kind's slowest recent success,
 // or a backlog of slow jobs would be an incident between every two of them.
 func (e Evidence) stuckSince(kind string) time.Time {
-	runs := e.Work.runsOf(kind)
+	runs := runsOf(kind, e.Work.Running)
 	movedAt := e.line.movedAt
 	if kind != "" {
 		movedAt = e.line.kindMovedAt[kind]

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A run of failures counts once it is too long to be chance, given the share of a kind's
@@ -69,10 +71,9 @@ type Endings struct {
 }
 
 type record struct {
-	// excess is the usual share of failures less the assumed one, so that the zero value is ready.
-	excess    float64
-	samples   int   // How many attempts excess rests on.
-	succeeded int64 // The number of the latest attempt to start and succeed.
+	share     float64 // Of attempts that usually fail.
+	samples   int     // How many attempts that rests on.
+	succeeded int64   // The number of the latest attempt to start and succeed.
 	latest    Attempts
 	streak    *streak
 }
@@ -115,11 +116,10 @@ func (e *Endings) of(kind string) *record {
 	return e.kinds[kind]
 }
 
-func (r *record) share() float64 { return r.excess + assumedShare }
-
 func (r *record) learn(failed float64) {
 	r.samples = min(r.samples+1, shareWindow)
-	r.excess += (failed - r.share()) / float64(assumedWeight+r.samples)
+	r.share = cmp.Or(r.share, assumedShare)
+	r.share += (failed - r.share) / float64(assumedWeight+r.samples)
 }
 
 func (r *record) succeed(ending Ending) {
@@ -158,8 +158,8 @@ func (r *record) fail(ending Ending, now time.Time) {
 	if isNew {
 		s.fresh++
 	}
-	if len(s.Kinds) <= mostQuoted && !slices.Contains(s.Kinds, ending.Kind) {
-		s.Kinds = append(s.Kinds, ending.Kind)
+	if len(s.Kinds) <= mostQuoted {
+		s.Kinds = xslices.AppendUnique(s.Kinds, ending.Kind)
 	}
 	s.Last = now
 	s.slowest = max(s.slowest, ending.Took)
@@ -174,7 +174,7 @@ func (r *record) needed() int {
 	if r.succeeded == 0 && r.streak.fresh >= shortestStreak { // Nothing has worked yet, as after a bad deploy.
 		return shortestStreak
 	}
-	return beyondChance(r.share())
+	return beyondChance(cmp.Or(r.share, assumedShare))
 }
 
 // beyondChance is how many failures in a row are too many for a kind of which this share usually fails.
@@ -186,18 +186,13 @@ func beyondChance(share float64) int {
 // Streaks returns those that count, the oldest first. Where failures are quick
 // and successes slow, the attempts that are still running may be the successes.
 func (e *Endings) Streaks(running []Run) (streaks []Streak) {
-	add := func(r *record, includes func(Run) bool) {
+	add := func(r *record, runs []Run) {
 		s := r.streak
 		if s == nil || s.Since.IsZero() {
 			return
 		}
-		undecided := 0
-		for _, run := range running {
-			if includes(run) && run.Took > 2*s.slowest+time.Second/2 {
-				undecided++
-			}
-		}
-		if len(s.jobs) < min(r.needed()+3*undecided, mostStreakJobs) {
+		undecided := xslices.Filter(runs, func(run Run) bool { return run.Took > 2*s.slowest+time.Second/2 })
+		if len(s.jobs) < min(r.needed()+3*len(undecided), mostStreakJobs) {
 			return
 		}
 		found := s.Streak
@@ -207,11 +202,11 @@ func (e *Endings) Streaks(running []Run) (streaks []Streak) {
 		streaks = append(streaks, found)
 	}
 	for kind, r := range e.kinds {
-		add(r, func(run Run) bool { return run.Kind == kind })
+		add(r, runsOf(kind, running))
 	}
 	slices.SortFunc(streaks, func(a, b Streak) int { return a.Since.Compare(b.Since) })
 	if len(streaks) == 0 && e.all.streak != nil && len(e.all.streak.Kinds) > 1 {
-		add(&e.all, func(Run) bool { return true })
+		add(&e.all, running)
 	}
 	return streaks
 }

@@ -66,6 +66,6 @@ func (w Work) IsBlocked() bool {
 }
 
 // runsOf takes the empty kind for every kind.
-func (w Work) runsOf(kind string) []Run {
-	return xslices.Filter(w.Running, func(run Run) bool { return kind == "" || run.Kind == kind })
+func runsOf(kind string, runs []Run) []Run {
+	return xslices.Filter(runs, func(run Run) bool { return kind == "" || run.Kind == kind })
 }

@@ -190,13 +190,10 @@ func probe(ctx context.Context, observer store.Observer, e *health.Evidence, ids
 // diagnose adds the names that explain trouble. The verdict stands without them.
 func diagnose(ctx context.Context, observer store.Observer, cause queue.Cause, e *health.Evidence) {
 	switch cause {
-	case "", queue.NoConnection, queue.LoginRefused, queue.RowsStuck, queue.TableHidden, queue.SlotsStuck, queue.NoPoller,
-		queue.ScheduleMissed, queue.AttemptsFail, queue.NoArrivals, queue.Backlog,
-		queue.LongPause, queue.LimitStuck, queue.NoTemporal, queue.Unchecked:
-		// Their summaries quote nothing from the catalog, so reading it would be wasted.
 	case queue.RowsLocked, queue.TableLocked, queue.NotTaken:
 		e.Blockers, _ = observer.Blockers(ctx)
-	default:
+	case queue.CanaryHidden, queue.JobsHidden, queue.UpdatesHidden, queue.WritesLost, queue.CensusUnavailable,
+		queue.PermissionDenied, queue.StatementRefused, queue.Unclaimable, queue.ClaimsFail:
 		if e.Catalog == nil {
 			e.Catalog, _ = readCatalog(ctx, observer, e.Role)
 		}
