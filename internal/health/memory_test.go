@@ -62,10 +62,15 @@ func TestOddRowsAreDatedFromWhenTheyWereFirstFound(t *testing.T) {
 	t.Parallel()
 	e := provenIdle()
 	drifted, orphan := OddRow{ID: "1", Status: "NEW"}, OddRow{ID: "2", Orphan: true}
-	e.Odd = e.Odd.Next([]OddRow{drifted}, second(0)).Next([]OddRow{orphan, drifted}, second(1))
+	find := func(at int, rows ...OddRow) {
+		e.Now = second(at)
+		e.FollowOddRows(rows)
+	}
+	find(0, OddRow{ID: "1", Status: "DRAFT"})
+	find(1, orphan, drifted)
 	assert.Equal(t, second(0), checkStatuses(e).Since)
 	assert.Contains(t, checkStatuses(e).Summary, `1 row that will never run, with a status that the mapping does not know: "NEW".`)
-	e.Odd = e.Odd.Next([]OddRow{orphan}, second(2))
+	find(2, orphan)
 	assert.Empty(t, checkStatuses(e).State)
 	assert.Equal(t, second(1), checkOrphans(e).Since)
 	e.Troubles = []Trouble{{Cause: queue.Orphaned, Subjects: []string{"9"}}}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/canaryq/canaryq/queue"
 )
@@ -19,6 +20,18 @@ type OddRow struct {
 }
 
 func (r OddRow) id() string { return r.ID }
+
+// FollowOddRows takes in what a step of the scan found. A row keeps its age when it goes from one odd status to another.
+func (e *Evidence) FollowOddRows(rows []OddRow) {
+	since := map[string]time.Time{}
+	for row, first := range e.Odd {
+		since[row.ID] = first
+	}
+	e.Odd = Sightings[OddRow]{}
+	for _, row := range rows {
+		e.Odd[row] = earlier(since[row.ID], e.Now)
+	}
+}
 
 // OddIDs returns the rows that any worker has found odd. The table is scanned a step with each check, and each looks at these again.
 func (e Evidence) OddIDs() []string {

@@ -109,7 +109,7 @@ func (m *Monitor) poll(ctx context.Context, observer store.Observer, e *health.E
 	if err != nil {
 		return err
 	}
-	e.Odd = e.Odd.Next(odd, e.Now)
+	e.FollowOddRows(odd)
 	m.memory.scanFrom = next
 
 	m.mu.Lock()
