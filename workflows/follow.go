@@ -13,15 +13,15 @@ import (
 
 // followIncidents gives each incident of the record its news, and a workflow while it is open.
 func (o *orchestrator) followIncidents(ctx workflow.Context) {
-	told := map[string]string{}
+	heard := map[string]string{}
 	for _, incident := range o.Record.Clone().Incidents {
-		last, known := o.Told[incident.Key]
-		heard := last == incident.News() || known && o.tell(ctx, incident)
-		if heard || !incident.Open() || o.startIncident(ctx, incident) {
-			told[incident.Key] = incident.News()
+		last, known := o.Heard[incident.Key]
+		upToDate := last == incident.News() || known && o.tell(ctx, incident)
+		if upToDate || !incident.Open() || o.startIncident(ctx, incident) {
+			heard[incident.Key] = incident.News()
 		}
 	}
-	o.Told = told
+	o.Heard = heard
 	o.Record.Trim(workflow.Now(ctx))
 }
 

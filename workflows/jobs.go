@@ -23,7 +23,7 @@ func (o *orchestrator) fetchJobs(ctx workflow.Context) (batch activities.FetchJo
 	}
 	fetch := o.fetch
 	ready := func() bool {
-		return o.woken || o.Stopping || fetch != nil && fetch.IsReady() || fetch == nil && len(o.Jobs) < mostJobs
+		return o.woken || o.stopsNow() || fetch != nil && fetch.IsReady() || fetch == nil && len(o.Jobs) < mostJobs
 	}
 	if fetch != nil && o.checkEvery() >= o.Fetch.Wait && !o.settling { // The step's own end is the timer.
 		await(ctx, ready)

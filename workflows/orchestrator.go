@@ -29,7 +29,7 @@ type carried struct {
 	Identity queue.Identity  `json:"identity,omitzero"`
 
 	Record alert.Record      `json:"record"`
-	Told   map[string]string `json:"told,omitempty"` // What each Incident workflow has last heard, by key.
+	Heard  map[string]string `json:"heard,omitempty"` // What each Incident workflow has last heard, by key.
 
 	Orders   []activities.Order `json:"orders,omitempty"` // Not yet in PostgreSQL.
 	Stopping bool               `json:"stopping,omitempty"`
@@ -80,18 +80,18 @@ func Orchestrator(ctx workflow.Context, in OrchestratorInput) error {
 
 func (o *orchestrator) run(ctx workflow.Context) error {
 	o.show(ctx)
-	for !o.Stopping && !shouldRollOver(ctx, o.fetch == nil && len(o.Jobs) == 0) && !o.rollOver {
+	for !o.stopsNow() && !shouldRollOver(ctx, o.fetch == nil && len(o.Jobs) == 0) && !o.rollOver {
 		batch := o.fetchJobs(ctx)
 		o.processJobs(ctx, batch.Jobs) // Starts one ProcessJob for each, and waits for none.
 
-		if !o.Stopping && (batch.Empty() || o.checkIsDue(ctx)) {
+		if !o.stopsNow() && (batch.Empty() || o.checkIsDue(ctx)) {
 			o.recordOrders(ctx)
 			o.canaryCheck(ctx)
 			o.followIncidents(ctx) // Starts an Incident in trouble, and resolves it on proof of health.
 		}
 		o.show(ctx)
 	}
-	if o.Stopping {
+	if o.stopsNow() {
 		o.stop(ctx)
 	}
 	return o.endRun(ctx)
@@ -104,7 +104,7 @@ func (o *orchestrator) endRun(ctx workflow.Context) error {
 	case o.cancelled:
 		o.showStopped(ctx, queue.Terminated)
 		return temporal.NewCanceledError()
-	case o.Stopping && o.Record.Open() == nil:
+	case o.stopsNow() && o.Record.Open() == nil:
 		o.showStopped(ctx, queue.StopAsked)
 		return nil
 	}

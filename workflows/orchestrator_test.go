@@ -243,3 +243,15 @@ func TestAStartThatNamesAnotherQueueIsRefused(t *testing.T) {
 	l.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "other"})
 	assert.ErrorContains(t, l.GetWorkflowError(), `{"queue": "NAME"}`)
 }
+
+func TestAStopWaitsUntilAPauseIsInPostgreSQL(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.orderErr = errors.New("down")
+	l.at(2, func() { l.order(queue.ActionPause) })
+	l.at(4, func() { l.order(queue.ActionStop) })
+	l.at(30, func() { l.orderErr = nil })
+	l.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "q"})
+	require.NoError(t, l.GetWorkflowError())
+	assert.Equal(t, []string{"pause", "stop stop_asked"}, l.orders)
+}

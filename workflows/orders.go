@@ -53,6 +53,15 @@ func (o *orchestrator) addOrder(control queue.Control, overrides ...queue.Action
 	o.Orders = append(o.Orders, activities.Order{Control: control})
 }
 
+func (o *orchestrator) isPending(action queue.Action) bool {
+	return slices.ContainsFunc(o.Orders, func(order activities.Order) bool { return order.Action == action })
+}
+
+// stopsNow puts a stop off until PostgreSQL has any pause, which must outlive the run and holds the jobs meanwhile.
+func (o *orchestrator) stopsNow() bool {
+	return o.cancelled || o.Stopping && !o.isPending(queue.ActionPause)
+}
+
 // acceptMove remembers the table that a worker has found in place of the old one.
 func (o *orchestrator) acceptMove() {
 	if i := slices.IndexFunc(o.Troubled, queue.Verdict.Moved); i >= 0 {
@@ -65,15 +74,15 @@ func (o *orchestrator) recordOrders(ctx workflow.Context) {
 	o.settling = true
 	o.woken = false
 	for _, order := range slices.Clone(o.Orders) {
-		if o.record(ctx, order) {
+		if o.recordOrder(ctx, order) {
 			o.Orders = slices.DeleteFunc(o.Orders, func(pending activities.Order) bool { return pending == order })
 		}
 	}
 }
 
-// record tries again at once, because a worker on another database refuses an
+// recordOrder tries again at once, because a worker on another database refuses an
 // order, and the next attempt may reach one that takes it.
-func (o *orchestrator) record(ctx workflow.Context, order activities.Order) bool {
+func (o *orchestrator) recordOrder(ctx workflow.Context, order activities.Order) bool {
 	options := once(string(order.Action), workerSilence)
 	if order.Action != queue.ActionStart { // The workers also clear a stop when they find the workflow running.
 		options.RetryPolicy = &temporal.RetryPolicy{InitialInterval: 10 * time.Millisecond, BackoffCoefficient: 1, MaximumAttempts: 10}
@@ -91,7 +100,7 @@ func (o *orchestrator) stop(ctx workflow.Context) {
 	if o.cancelled { // Nobody asked for that stop, so an open incident keeps escalating.
 		order.Cause = queue.Terminated
 	}
-	o.record(ctx, order)
+	o.recordOrder(ctx, order)
 	if !o.cancelled {
 		o.Record.Stop(workflow.Now(ctx))
 	}

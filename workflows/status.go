@@ -2,11 +2,9 @@ package workflows
 
 import (
 	"fmt"
-	"slices"
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -38,7 +36,8 @@ func (o *orchestrator) display(ctx workflow.Context, memo queue.StatusMemo, desc
 	workflow.SetCurrentDetails(ctx, queue.Address(description, o.queue))
 	memo.Format = Format
 	memo.Remembered = o.Identity
-	memo.Pausing = slices.ContainsFunc(o.Orders, func(order activities.Order) bool { return order.Action == queue.ActionPause })
+	memo.Pausing = o.isPending(queue.ActionPause)
+	memo.Resuming = o.isPending(queue.ActionResume)
 	if memo != o.memo {
 		o.memo = memo
 		upsertMemo(ctx, map[string]any{queue.MemoStatus: memo})

@@ -32,7 +32,7 @@ func once(summary string, limit time.Duration) workflow.ActivityOptions {
 // backOff keeps a step that keeps failing from spinning the loop.
 func (o *orchestrator) backOff(ctx workflow.Context, step string, err error) {
 	workflow.GetLogger(ctx).Warn(step+" did not complete, and will be tried again", "error", err)
-	awaitFor(ctx, time.Second, "before trying again", func() bool { return o.Stopping })
+	awaitFor(ctx, time.Second, "before trying again", func() bool { return o.stopsNow() })
 }
 
 func shouldRollOver(ctx workflow.Context, quiet bool) bool {

@@ -58,7 +58,7 @@ func confirmation(order queue.Control, name string, status queue.Status) string 
 		return state + " Its incident had been acknowledged by " + text.Printable(status.Incident.AckedBy) + "."
 	case order.Action == queue.ActionAck:
 		return state + " Its incident is acknowledged, and stays open until the queue is healthy."
-	case order.Action == queue.ActionStop, status.Healthy():
+	case status.State == queue.Stopped, status.Healthy():
 		return state
 	default:
 		return state + " The order to " + string(order.Action) + " stands."

@@ -124,7 +124,7 @@ func (r *Record) Observe(own queue.Verdict, peers []queue.Verdict, now time.Time
 // Trouble ends any spell of health. An alarming verdict also opens an incident, or becomes the cause of the open one.
 func (r *Record) Trouble(verdict queue.Verdict, now time.Time) {
 	if r.Open() == nil && verdict.Alarming() {
-		r.openNext(verdict.State, now)
+		r.openNext(now)
 	}
 	open := r.Open()
 	if open == nil {
@@ -159,12 +159,12 @@ func (r *Record) Stop(now time.Time) {
 }
 
 // openNext derives the key from the last one, so workers that can reach neither server all make the same.
-// It starts with the state, as the web UI's list shows a workflow's id and not its memo.
-func (r *Record) openNext(state queue.State, now time.Time) {
+// It owes nothing to the trouble, on which they may differ.
+func (r *Record) openNext(now time.Time) {
 	now = now.UTC().Truncate(time.Microsecond)
 	installation := cmp.Or(r.Installation, now.String()) // The stored record may have used the key that follows from nothing.
 	last := r.Latest()
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %t %q", installation, r.Queue, r.Unattended, last.Key))
 	openedAt := later(now, last.OpenedAt.Add(time.Microsecond))
-	r.Incidents = append(r.Incidents, Incident{Key: fmt.Sprintf("%s-%x", state, sum[:8]), OpenedAt: openedAt})
+	r.Incidents = append(r.Incidents, Incident{Key: fmt.Sprintf("%x", sum[:8]), OpenedAt: openedAt})
 }

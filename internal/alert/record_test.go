@@ -65,6 +65,9 @@ func TestWorkersThatAreCutOffDeriveTheSameNewKey(t *testing.T) {
 	}
 	first := keyOf(shared, 1)
 	assert.Equal(t, first, keyOf(shared, 2))
+	other := shared.Clone()
+	other.Trouble(verdictBlind, second(1))
+	assert.Equal(t, first, other.Open().Key, "whatever each finds wrong")
 	assert.NotEqual(t, first, keyOf(Record{Subject: shared.Subject, Installation: "b"}, 1))
 	assert.NotEqual(t, first, keyOf(Record{Subject: shared.Subject}, 1))
 

@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -23,6 +22,10 @@ import (
 func (s *site) awaitRegistered() {
 	s.t.Helper()
 	testenv.Eventually(s.t, "the queue is registered", func() bool { return s.Count(s.t, `SELECT count(*) FROM canaryq.registrations`) > 0 })
+	testenv.Eventually(s.t, "its workflow knows its table", func() bool {
+		run, err := s.controls.Run(s.t.Context())
+		return err == nil && run.Memo.Remembered.Database != ""
+	})
 }
 
 func TestJobsAndAlertsGoOnWithoutTemporal(t *testing.T) {
@@ -90,10 +93,8 @@ func TestAnIncidentThatWasOpenEscalatesAndEndsWithoutTemporal(t *testing.T) {
 func TestWorkersThatLoseBothServersAlertUnderOneKey(t *testing.T) {
 	s := newSite(t)
 	temporal := s.throughLink()
-	address, err := url.Parse(s.URL(s.role))
-	require.NoError(t, err)
-	postgres := newLink(t, address.Host)
-	s.env = s.with("CANARYQ_STALL_AFTER", "2s", "CANARYQ_DATABASE_URL", strings.Replace(s.URL(s.role), address.Host, postgres.Listen, 1))
+	postgres, through := s.linkToPostgreSQL()
+	s.env = s.with("CANARYQ_STALL_AFTER", "2s", "CANARYQ_DATABASE_URL", through)
 	s.startWorker()
 	s.startWorker()
 	s.awaitRegistered()

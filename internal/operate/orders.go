@@ -31,9 +31,12 @@ func (q Queue) Order(ctx context.Context, order queue.Control) (queue.Status, er
 		return err
 	})
 	switch {
-	case err == nil && (order.Action == queue.ActionAck || order.Action == queue.ActionStop):
+	case err == nil:
+		if status.Incident != nil { // A late signal must not acknowledge the next one.
+			order.Incident = status.Incident.Key
+		}
 		q.tellToo(ctx, order)
-	case err == nil, errors.Is(err, starter.ErrNotRunning), errors.Is(err, starter.ErrIncidentEnded):
+	case errors.Is(err, starter.ErrNotRunning), errors.Is(err, starter.ErrIncidentEnded):
 	default: // Also with no incident on record: only the workflow knows one that is about the database.
 		signalled, signalErr := q.signal(ctx, order)
 		if signalErr == nil || errors.Is(signalErr, starter.ErrNoIncident) {
@@ -96,13 +99,23 @@ func (q Queue) changeRecord(ctx context.Context, db *store.DB, change func(*aler
 	return err
 }
 
-// tellToo ends an escalation whose workers cannot read the record, if Temporal happens to be there.
+// tellToo repeats an order by signal, if Temporal happens to be there. That ends an escalation
+// whose workers cannot read the record, and overrides a pause or resume that is still on its way.
 func (q Queue) tellToo(ctx context.Context, order queue.Control) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if controls, err := q.Temporal(ctx); err == nil {
-		_ = controls.Signal(ctx, order)
+	controls, err := q.Temporal(ctx)
+	if err != nil {
+		return
 	}
+	if order.Action == queue.ActionPause || order.Action == queue.ActionResume {
+		run, _ := controls.Run(ctx)
+		unread := !run.WaitingSince.IsZero() && !run.Held
+		if !unread && !run.Memo.Pausing && !run.Memo.Resuming {
+			return // A needless signal could itself come after the next order.
+		}
+	}
+	_ = controls.Signal(ctx, order)
 }
 
 func (q Queue) signal(ctx context.Context, order queue.Control) (queue.Status, error) {

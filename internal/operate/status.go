@@ -2,6 +2,7 @@ package operate
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -38,7 +39,7 @@ func (q Queue) Status(ctx context.Context) (queue.Status, error) {
 		why := strings.Join(strings.Fields(err.Error()), " ")
 		status.Summary = strings.TrimSpace(status.Summary + " This answer is from PostgreSQL: " + why + ".")
 		return status, nil
-	case status.Source == queue.FromMemo:
+	case status.Source == queue.FromMemo, status.State == queue.NoWorker && slices.ContainsFunc(stored.verdicts, lacksTemporal):
 		return stored.status(), nil
 	case status.State == queue.NoWorker && len(stored.verdicts) > 0:
 		status.Summary = "No worker answers through Temporal, though one was there in the last half minute. " +
@@ -46,6 +47,8 @@ func (q Queue) Status(ctx context.Context) (queue.Status, error) {
 	}
 	return stored.complete(status), nil
 }
+
+func lacksTemporal(worker queue.Verdict) bool { return worker.Cause == queue.NoTemporal }
 
 func (q Queue) askWorkflow(ctx context.Context) (queue.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusLimit)

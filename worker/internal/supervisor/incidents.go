@@ -6,19 +6,11 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/store/record"
 	"github.com/canaryq/canaryq/internal/telemetry"
 	"github.com/canaryq/canaryq/queue"
-)
-
-const (
-	// A check that takes longer goes on, and CanaryCheck answers with the one before it.
-	checkLimit = 2 * time.Second
-	readLimit  = time.Second
 )
 
 // ownRecord keeps a record in the database, while that is the queue's.
@@ -49,72 +41,6 @@ func (s *Supervisor) OpenIncident() queue.Verdict {
 	return queue.Verdict{}
 }
 
-// check is CanaryCheck.
-func (s *Supervisor) check(ctx context.Context, in activities.CanaryCheckInput) activities.Report {
-	s.Load(ctx)
-	s.remember(in.Identity)
-	s.keeper.Update(ctx, in.Record, func(*alert.Record) {}) // The check must know what is yet to be proved.
-	checking, cancel := context.WithTimeout(ctx, checkLimit)
-	defer cancel()
-	verdict := s.Monitor.Check(checking)
-	change := s.judge(ctx, verdict, in.OthersInTrouble)
-	stop := s.storedStop(ctx)
-	if stop != nil && stop.Cause == queue.StopAsked {
-		change = func(*alert.Record) {} // A stop resolves the incident, and nothing opens another.
-	}
-	known, _ := s.keeper.Update(ctx, in.Record, change)
-	report := s.newReport(verdict, known)
-	report.StopAsked = stop != nil && stop.RunID == ""
-	s.noteReport(report, true)
-	s.watchSoon() // The workflow is running, and is about to act on this.
-	return report
-}
-
-// judge returns the change that the verdicts of all the queue's workers call for.
-func (s *Supervisor) judge(ctx context.Context, own queue.Verdict, othersInTrouble bool) func(*alert.Record) {
-	var peers []queue.Verdict
-	trouble := s.OpenIncident()
-	if trouble.State != "" {
-		ctx, cancel := context.WithTimeout(ctx, readLimit)
-		defer cancel()
-		db, err := s.OwnDatabase()
-		if err == nil {
-			peers, err = queues.TroubledPeers(ctx, db, s.Queue, s.Worker)
-		}
-		othersInTrouble = othersInTrouble || err != nil
-	}
-	if othersInTrouble {
-		peers = append(peers, queue.Verdict{State: queue.Unverified, InGrace: true})
-	}
-	// An outage of Temporal that is still in its grace period keeps no other incident open.
-	excuse := func(v *queue.Verdict) {
-		if v.Cause == queue.NoTemporal && v.InGrace && trouble.Cause != queue.NoTemporal {
-			*v = queue.Verdict{State: queue.Idle}
-			if s.Monitor.Settings().Paused {
-				v.State = queue.Paused
-			}
-		}
-	}
-	excuse(&own)
-	for i := range peers {
-		excuse(&peers[i])
-	}
-	now := time.Now()
-	return func(r *alert.Record) { r.Observe(own, peers, now) }
-}
-
-// storedStop asks again if the last check found a stop, since a start may have followed it.
-func (s *Supervisor) storedStop(ctx context.Context) *queues.Stop {
-	db, err := s.OwnDatabase()
-	if err != nil || s.Monitor.Settings().Stop == nil {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, readLimit)
-	defer cancel()
-	settings, _ := queues.Read(ctx, db, s.Queue) // Failing that, the next check finds it.
-	return settings.Stop
-}
-
 // An observer puts this worker's verdicts in the record, so that no alert waits for the workflow.
 type observer struct {
 	*Supervisor
@@ -131,8 +57,10 @@ func (o *observer) observe(ctx context.Context) {
 		return
 	}
 	o.lastEvent = lastEvent
-	o.keeper.Update(ctx, alert.Record{}, change)
-	o.watched.Notify() // There may be news to report.
+	updated, _ := o.keeper.Update(ctx, alert.Record{}, change)
+	if updated.Latest().News() != known.Latest().News() {
+		o.watched.Notify()
+	}
 }
 
 // nextChange leaves it to CanaryCheck to end an incident or to lessen its cause, while there is a workflow
@@ -141,13 +69,19 @@ func (o *observer) nextChange(ctx context.Context, known alert.Record, stored bo
 	verdict := o.Verdict()
 	now := time.Now()
 	// With no record to go by, a worker could only open a second incident.
-	uninformed := !stored && known.Open() == nil && (known.Installation == "" || o.state().run.Memo.Incident != "")
+	loopsKey := o.state().run.Memo.Incident
+	uninformed := !stored && known.Open() == nil && (known.Installation == "" || loopsKey != "")
 	switch {
 	case verdict.Cause == queue.StopAsked && known.Open() != nil && o.storedStop(ctx) != nil:
 		return func(r *alert.Record) { r.Stop(now) }
 	case verdict.Cause == queue.StopAsked:
+	case !o.LoopAnswers() && uninformed && loopsKey != "" && verdict.Alarming():
+		return func(r *alert.Record) { // It goes on with the incident that the workflow last had.
+			r.Merge(alert.Record{Incidents: []alert.Incident{{Key: loopsKey, OpenedAt: now}}})
+			r.Trouble(verdict, now)
+		}
 	case !o.LoopAnswers():
-		return o.judge(ctx, verdict, false)
+		return o.judge(ctx, verdict, isCutOff(o.OpenIncident(), o.Worker))
 	case !verdict.Healthy() && !uninformed:
 		return func(r *alert.Record) {
 			trouble := verdict
@@ -158,4 +92,9 @@ func (o *observer) nextChange(ctx context.Context, known alert.Record, stored bo
 		}
 	}
 	return func(*alert.Record) {}
+}
+
+// isCutOff reports trouble that keeps another worker from the queue's database, so that its silence there proves nothing.
+func isCutOff(trouble queue.Verdict, self string) bool {
+	return trouble.Worker != self && (trouble.Cause == queue.NoConnection || trouble.Cause == queue.LoginRefused || trouble.Moved())
 }

@@ -29,9 +29,6 @@ func (w *watcher) retire(ctx context.Context, run starter.Run) error {
 		return err
 	}
 	for _, info := range running.GetExecutions() {
-		if _, current := info.GetMemo().GetFields()[workflows.MemoFormat]; current {
-			continue
-		}
 		if err := w.retireIncident(ctx, info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId()); err != nil {
 			return err
 		}
@@ -43,6 +40,10 @@ func (w *watcher) retireIncident(ctx context.Context, id, runID string) error {
 	described, err := w.Temporal.DescribeWorkflow(ctx, id, runID)
 	if err != nil {
 		return err
+	}
+	var format int
+	if described.GetMemoValue(workflows.MemoFormat, &format) == nil && format >= workflows.Format {
+		return nil
 	}
 	var summary queue.Incident
 	if described.GetMemoValue(queue.MemoIncident, &summary) != nil { // It has yet to begin, and has told nobody.

@@ -56,7 +56,7 @@ type Supervisor struct {
 
 	keeper   *alert.Keeper
 	controls *starter.Queue
-	watched  wait.Signal // Fires after each question to Temporal.
+	watched  wait.Signal // Fires after each question to Temporal, and when an incident has news.
 	watchNow chan struct{}
 
 	mu         sync.Mutex

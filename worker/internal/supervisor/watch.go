@@ -148,6 +148,7 @@ func (w *watcher) look(ctx context.Context, state workflowState) (workflowState,
 	}
 	if lost || w.mustStart {
 		if run.ID == "" {
+			state.run = run
 			w.awaitTurn(ctx, state)
 		}
 		if run, err = w.start(ctx, stop); err != nil {
@@ -169,7 +170,7 @@ func (w *watcher) look(ctx context.Context, state workflowState) (workflowState,
 // awaitTurn paces the first starts of workflows. A queue that has to wait runs its jobs directly meanwhile.
 func (w *watcher) awaitTurn(ctx context.Context, state workflowState) {
 	if !w.FirstStarts.TryAcquire(1) {
-		w.setState(workflowState{caughtUp: true, stopUnrecorded: state.stopUnrecorded})
+		w.setState(workflowState{run: state.run, caughtUp: true, stopUnrecorded: state.stopUnrecorded})
 		if w.FirstStarts.Acquire(ctx, 1) != nil {
 			return
 		}
