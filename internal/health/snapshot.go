@@ -17,7 +17,7 @@ type Snapshot struct {
 	ReadOnly bool
 	Writable bool // The role may update the columns it has to.
 	Guarded  bool // A policy or a view stands between the role and the rows.
-	// Rules changes whenever the table's policies, or their hold on the role, do.
+	// Rules changes with the table's policies and their hold on the role, and with a watched library's policies and grants.
 	Rules string
 	// Shape changes when a view is redefined or a partition comes or goes.
 	Shape string

@@ -20,8 +20,6 @@ type Watched struct {
 	OneLine bool
 	// Secured says that policies bind the role on some table that the workers need.
 	Secured bool
-	// Rules changes whenever the policies or grants of those tables do.
-	Rules string
 }
 
 // A LaneKey names jobs that wait for the same workers.

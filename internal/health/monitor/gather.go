@@ -135,9 +135,9 @@ func (m *Monitor) inspect(ctx context.Context, observer store.Observer, e *healt
 		m.flow(ctx, e)
 	}
 	leftovers, _, _ := e.Leftovers()
-	inDoubt := doubted || last.Rules != e.Rules || !e.Census.Taken || len(leftovers) > 0
-	auditIsOld := last.Watched.Rules != e.Watched.Rules || e.Now.Sub(m.memory.auditedAt) > auditLasts
-	if e.Guarded && inDoubt || e.Watched.Secured && (doubted || auditIsOld) {
+	doubted = doubted || last.Rules != e.Rules
+	inDoubt := doubted || !e.Census.Taken || len(leftovers) > 0
+	if e.Guarded && inDoubt || e.Watched.Secured && (doubted || e.Now.Sub(m.memory.auditedAt) > auditLasts) {
 		m.memory.auditedAt = e.Now
 		e.Catalog, err = readCatalog(ctx, observer, e.Role)
 	}

@@ -2,8 +2,7 @@ package observe
 
 import (
 	"context"
-	"maps"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,30 +25,13 @@ const recountEvery = 10 * time.Second
 // HugeBacklogs remembers which backlogs were lately too long to count, since
 // finding that out again costs as much as the rest of a poll. The zero value is ready.
 type HugeBacklogs struct {
-	mu    sync.Mutex
-	known map[string]hugeBacklog
+	byRange sync.Map // From the SQL that counts it to a hugeBacklog.
 }
 
 type hugeBacklog struct {
+	lanes []string
 	total int
 	until time.Time
-}
-
-func (h *HugeBacklogs) find(key string) (total int, found bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	maps.DeleteFunc(h.known, func(_ string, huge hugeBacklog) bool { return time.Now().After(huge.until) })
-	huge, found := h.known[key]
-	return huge.total, found
-}
-
-func (h *HugeBacklogs) add(key string, total int) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.known == nil {
-		h.known = map[string]hugeBacklog{}
-	}
-	h.known[key] = hugeBacklog{total, time.Now().Add(recountEvery)}
 }
 
 func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) (backlog, error) {
@@ -62,9 +44,9 @@ func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) 
 		counted.jobs[lane] = 0
 	}
 	count := w.SQL.Bind("count lanes", r, store.Args{"lanes": long, "limit": queue.CountLimit})
-	key := count.SQL + strings.Join(long, "\x00")
-	counted.total, counted.cut = w.Huge.find(key)
-	if counted.cut {
+	known, _ := w.Huge.byRange.Load(count.SQL)
+	if huge, ok := known.(hugeBacklog); ok && slices.Equal(huge.lanes, long) && time.Now().Before(huge.until) {
+		counted.total, counted.cut = huge.total, true
 		return counted, nil
 	}
 	type laneCount struct {
@@ -88,7 +70,7 @@ func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) 
 	counted.cut = read >= queue.CountLimit
 	if counted.cut {
 		counted.total = max(read-held, len(head)) // Rows that rightly wait may have used up the limit.
-		w.Huge.add(key, counted.total)
+		w.Huge.byRange.Store(count.SQL, hugeBacklog{long, counted.total, time.Now().Add(recountEvery)})
 	}
 	return counted, err
 }

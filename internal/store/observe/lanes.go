@@ -78,7 +78,7 @@ func (w Watcher) readLanes(ctx context.Context, snapshot *health.Snapshot, range
 	if err != nil {
 		return err
 	}
-	all := laneSet{queue: w.SQL.Queue, index: map[health.LaneKey]int{}, seen: map[string]bool{}, uncounted: map[health.LaneKey]bool{}}
+	all := laneSet{lanes: map[health.LaneKey]health.Lane{}, seen: map[string]bool{}, uncounted: map[health.LaneKey]bool{}}
 	for i, r := range ranges {
 		backlog, err := w.countBacklog(ctx, r, heads[i])
 		if err != nil {
@@ -108,10 +108,7 @@ func (r laneRange) longLanes(head []laneRow) (long []string, every bool) {
 
 // A laneSet puts the heads of all ranges together by lane.
 type laneSet struct {
-	queue string
-
-	lanes     []health.Lane
-	index     map[health.LaneKey]int
+	lanes     map[health.LaneKey]health.Lane
 	uncounted map[health.LaneKey]bool
 	rows      []headRow
 	seen      map[string]bool
@@ -129,11 +126,8 @@ func (s *laneSet) add(r laneRange, head []laneRow, backlog backlog) {
 		if r.Scheduled {
 			key = health.LaneKey{Scheduled: true}
 		}
-		if _, ok := s.index[key]; !ok {
-			s.index[key] = len(s.lanes)
-			s.lanes = append(s.lanes, health.Lane{LaneKey: key})
-		}
-		lane := &s.lanes[s.index[key]]
+		lane := s.lanes[key]
+		lane.LaneKey = key
 		lane.Grace = max(lane.Grace, row.Grace)
 		n, long := backlog.jobs[row.Lane]
 		switch {
@@ -147,10 +141,11 @@ func (s *laneSet) add(r laneRange, head []laneRow, backlog backlog) {
 		}
 		if !s.seen[row.ID] {
 			s.seen[row.ID] = true
-			job := health.Waiting{ID: row.ID, Kind: s.queue, Turn: strconv.FormatInt(row.Since.Time.UnixMicro(), 10)}
+			job := health.Waiting{ID: row.ID, Turn: strconv.FormatInt(row.Since.Time.UnixMicro(), 10)}
 			lane.Head, lane.Places = append(lane.Head, job), append(lane.Places, len(s.rows))
-			s.rows = append(s.rows, headRow{ID: job.ID, Kind: job.Kind, Turn: job.Turn, Since: row.Since})
+			s.rows = append(s.rows, headRow{job, row.Since})
 		}
+		s.lanes[key] = lane
 	}
 }
 

@@ -138,13 +138,13 @@ func (o Observer) snapshot(found reading, head []headRow) health.Snapshot {
 }
 
 type headRow struct {
-	ID, Kind, Turn string
-	Since          pgtype.Timestamptz
+	health.Waiting
+	Since pgtype.Timestamptz
 }
 
 func waiting(head []headRow) (jobs []health.Waiting, oldest time.Time) {
 	for _, row := range head {
-		jobs = append(jobs, health.Waiting{ID: row.ID, Kind: row.Kind, Turn: row.Turn})
+		jobs = append(jobs, row.Waiting)
 		since := row.Since.Time
 		if !since.IsZero() && (oldest.IsZero() || since.Before(oldest)) {
 			oldest = since.UTC()

@@ -16,9 +16,9 @@ type Watcher struct {
 
 // Observe takes a snapshot with the front of each lane.
 func (w Watcher) Observe(ctx context.Context) (health.Snapshot, error) {
-	var watched health.Watched
-	var filtered bool
-	err := w.SQL.Bind("guards", w.Mapping.Watching.Needs, nil).ScanRow(ctx, &filtered, &watched.Secured, &watched.Rules)
+	var filtered, secured bool
+	var rules string
+	err := w.SQL.Bind("guards", w.Mapping.Watching.Needs, nil).ScanRow(ctx, &filtered, &secured, &rules)
 	if err != nil {
 		return health.Snapshot{}, err
 	}
@@ -27,8 +27,8 @@ func (w Watcher) Observe(ctx context.Context) (health.Snapshot, error) {
 	if err != nil {
 		return snapshot, err
 	}
-	watched.OneLine = w.Mapping.Watching.Reading.OneLine
-	snapshot.Watched = watched
+	snapshot.Rules += rules
+	snapshot.Watched = health.Watched{OneLine: w.Mapping.Watching.Reading.OneLine, Secured: secured}
 	return snapshot, w.readLanes(ctx, &snapshot, w.ranges(filtered))
 }
 
