@@ -7,7 +7,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/text"
-	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -82,7 +81,11 @@ func (e Evidence) refusal(f *Failure, doing string) finding {
 
 // NameBlockers lists them so as to follow the word "by".
 func NameBlockers(blockers []Blocker, conjunction string) string {
-	return strings.Join(xslices.Map(blockers, func(b Blocker) string { return b.Name }), ", "+conjunction+" by ")
+	var names []string
+	for _, blocker := range blockers {
+		names = append(names, blocker.Name)
+	}
+	return strings.Join(names, ", "+conjunction+" by ")
 }
 
 func blockersSummary(blockers []Blocker) string {

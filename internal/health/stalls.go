@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/text"
-	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -57,7 +56,10 @@ func checkLine(e Evidence) finding {
 	case line.since.IsZero(), work.Unpolled.TaskQueue != "":
 		return finding{}
 	case !line.stuckSince.IsZero():
-		kinds := xslices.Map(runsOf(line.stuckKind, work.Running), func(run Run) string { return run.Kind })
+		var kinds []string
+		for _, run := range runsOf(line.stuckKind, work.Running) {
+			kinds = append(kinds, run.Kind)
+		}
 		runs := count(len(kinds), work.Slots+1, "job")
 		room := "CANARYQ_CONCURRENCY"
 		if work.Holds.MemoryFull {

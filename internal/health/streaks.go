@@ -6,8 +6,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A run of failures counts once it is too long to be chance, given the share of a kind's
@@ -158,8 +156,8 @@ func (r *record) fail(ending Ending, now time.Time) {
 	if isNew {
 		s.fresh++
 	}
-	if len(s.Kinds) <= mostQuoted {
-		s.Kinds = xslices.AppendUnique(s.Kinds, ending.Kind)
+	if len(s.Kinds) <= mostQuoted && !slices.Contains(s.Kinds, ending.Kind) {
+		s.Kinds = append(s.Kinds, ending.Kind)
 	}
 	s.Last = now
 	s.slowest = max(s.slowest, ending.Took)
@@ -191,7 +189,7 @@ func (e *Endings) Streaks(running []Run) (streaks []Streak) {
 		if s == nil || s.Since.IsZero() {
 			return
 		}
-		undecided := xslices.Filter(runs, func(run Run) bool { return run.Took > 2*s.slowest+time.Second/2 })
+		undecided := slices.DeleteFunc(slices.Clone(runs), func(run Run) bool { return run.Took <= 2*s.slowest+time.Second/2 })
 		if len(s.jobs) < min(r.needed()+3*len(undecided), mostStreakJobs) {
 			return
 		}

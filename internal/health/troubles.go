@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/text"
-	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -117,7 +116,7 @@ func (j *judgement) awaitProof(findings []finding) {
 		t.RetriedBy = j.retriedBy(t)
 		mayLast := slices.ContainsFunc(findings, func(f finding) bool { return m.continues(f, t) })
 		if !mayLast && m.isOver(j.Evidence, t) {
-			m.met = xslices.AppendUnique(m.met, t.Cause)
+			m.meet(t.Cause)
 			j.changes.Delete = append(j.changes.Delete, t)
 			continue
 		}
@@ -137,13 +136,19 @@ func (j *judgement) awaitProof(findings []finding) {
 	m.watchedFrom = watchedFrom
 }
 
+func (m *Troubles) meet(cause queue.Cause) {
+	if !slices.Contains(m.met, cause) {
+		m.met = append(m.met, cause)
+	}
+}
+
 // readRows finds the troubles that are left behind, and exchanges news of successes with the live workers.
 func (j *judgement) readRows() {
 	m := j.memory
 	j.succeededElsewhere = map[string]time.Time{}
 	maps.Copy(j.succeededElsewhere, m.own[queue.AttemptsFail].Kinds)
 	for _, t := range j.Troubles {
-		m.met = xslices.AppendUnique(m.met, t.Cause)
+		m.meet(t.Cause)
 		_, isOwn := m.own[t.Cause]
 		switch {
 		case t.Worker == j.Worker && isOwn:
@@ -172,7 +177,7 @@ func (j *judgement) readRows() {
 // note makes the row of one of this worker's findings, which takes the place of those left behind that it continues.
 func (j *judgement) note(f finding) Trouble {
 	m := j.memory
-	m.met = xslices.AppendUnique(m.met, f.Cause)
+	m.meet(f.Cause)
 	t := Trouble{
 		Cause: f.Cause, Worker: j.Worker, Since: f.Since, SeenAt: j.Now, Alarming: !f.InGrace,
 		ByWork: f.byWork, Subjects: f.subjects, Kinds: j.troubledKinds(f),

@@ -31,7 +31,7 @@ type member struct {
 func (f *fleet) start() *member {
 	m := &member{Evidence: provenIdle(), fleet: f}
 	m.Worker, m.StallAfter = "w"+strconv.Itoa(len(f.live)), 30*time.Second
-	m.Work.Claiming, m.Work.Slots, m.Snapshot.Head = true, 1, []Waiting{{ID: "1", Kind: "k"}}
+	m.Work.Claiming, m.Work.Slots, m.Head = true, 1, []Waiting{{ID: "1", Kind: "k"}}
 	m.ScheduleProblem = func(string) string { return "" }
 	f.live = append(f.live, m.Worker)
 	return m
@@ -121,7 +121,7 @@ func TestEachTroubleGoesOnFromItsAgeAndEndsOnlyOnProof(t *testing.T) {
 
 		mended := f.start()
 		mended.succeed("k")
-		mended.Snapshot.Head[0].ID = "2"
+		mended.Head[0].ID = "2"
 		assert.True(t, f.after(2, mended).Healthy(), cause)
 		assert.Empty(t, f.rows, cause)
 	}
@@ -159,12 +159,12 @@ func TestWhatProvesAnInheritedTroubleOver(t *testing.T) {
 	}{
 		"a success":              {func(m *member) { m.succeed("k") }, true},
 		"a pause":                {func(m *member) { m.Paused = true }, true},
-		"nothing left to try":    {func(m *member) { m.Snapshot.Head, m.fleet.now = nil, second(99) }, true},
+		"nothing left to try":    {func(m *member) { m.Head, m.fleet.now = nil, second(99) }, true},
 		"another kind's success": {func(m *member) { m.succeed("other") }, false},
-		"jobs that were put off": {func(m *member) { m.Snapshot.Head = nil }, false},
-		"a dead worker's leases": {func(m *member) { m.Snapshot.Head, m.Snapshot.Counts.Running, m.fleet.now = nil, 1, second(99) }, false},
+		"jobs that were put off": {func(m *member) { m.Head = nil }, false},
+		"a dead worker's leases": {func(m *member) { m.Head, m.Counts.Running, m.fleet.now = nil, 1, second(99) }, false},
 		"a failure": {func(m *member) {
-			m.Snapshot.Head, m.fleet.now, m.Work.Attempts = nil, second(99), map[string]Attempts{"k": {NextTry: second(120)}}
+			m.Head, m.fleet.now, m.Work.Attempts = nil, second(99), map[string]Attempts{"k": {NextTry: second(120)}}
 		}, false},
 	} {
 		f, _ := handlerDownFor(40)

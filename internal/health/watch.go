@@ -9,7 +9,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/text"
-	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -63,7 +62,10 @@ func checkNeeds(e Evidence) queue.Verdict {
 
 // overdueOrAll keeps what has outlasted its grace or, if nothing has, all that yet may.
 func overdueOrAll[T any](all []T, isOverdue func(T) bool) []T {
-	return xslices.FilterFirst(all, isOverdue, func(T) bool { return true })
+	if !slices.ContainsFunc(all, isOverdue) {
+		return all
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !isOverdue(one) })
 }
 
 // checkLanes reports the lanes that nobody works, and with them any rows that never finish.

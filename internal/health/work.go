@@ -3,8 +3,6 @@ package health
 import (
 	"slices"
 	"time"
-
-	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // Work is what the worker's own claims, writes and handlers ran into.
@@ -67,5 +65,5 @@ func (w Work) IsBlocked() bool {
 
 // runsOf takes the empty kind for every kind.
 func runsOf(kind string, runs []Run) []Run {
-	return xslices.Filter(runs, func(run Run) bool { return kind == "" || run.Kind == kind })
+	return slices.DeleteFunc(slices.Clone(runs), func(run Run) bool { return kind != "" && run.Kind != kind })
 }
