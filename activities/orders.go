@@ -28,7 +28,7 @@ func (a *Activities) RecordOrder(ctx context.Context, order Order) error {
 	case queue.ActionPause:
 		err = queues.PauseAs(ctx, db, name, order.By)
 	case queue.ActionResume:
-		err = queues.SetPaused(ctx, db, name, false)
+		err = queues.Resume(ctx, db, name)
 	case queue.ActionStart:
 		err = queues.Start(ctx, db, name)
 	default:

@@ -2,8 +2,6 @@ package worker
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/store"
@@ -32,30 +30,9 @@ func (p *process) presenceEvery() time.Duration {
 }
 
 func (p *process) sayPresent(ctx context.Context) {
-	// Queues with the same kinds share a statement.
-	presences, kinds := map[string]map[string]queue.Verdict{}, map[string][]string{}
+	presences := map[string]queues.Worker{}
 	for name, q := range p.served {
-		handled := q.Engine.Routes.Kinds()
-		slices.Sort(handled)
-		key := fmt.Sprintf("%#v", handled)
-		if presences[key] == nil {
-			presences[key] = map[string]queue.Verdict{}
-			kinds[key] = handled
-		}
-		presences[key][name] = q.Verdict()
+		presences[name] = queues.Worker{Kinds: q.Engine.Routes.Kinds(), Verdict: q.Verdict()}
 	}
-	for key := range presences {
-		if err := queues.Present(ctx, p.db, p.name, presences[key], kinds[key]); err != nil {
-			store.WarnOfRefusal(p.logger, "cannot record that this worker is there", err)
-			return
-		}
-	}
-}
-
-// noteChange has the new verdict stored soon.
-func (p *process) noteChange() {
-	select {
-	case p.verdictChanged <- struct{}{}:
-	default:
-	}
+	store.WarnOfRefusal(p.logger, "cannot record that this worker is there", queues.Present(ctx, p.db, p.name, presences))
 }

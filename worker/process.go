@@ -51,7 +51,7 @@ type process struct {
 	steps          *activities.Activities
 	own            *supervisor.Poller
 	firstStarts    *semaphore.Weighted
-	verdictChanged chan struct{}
+	verdictChanged wait.Alarm
 }
 
 func (p *process) run(ctx context.Context) error {
@@ -62,7 +62,7 @@ func (p *process) run(ctx context.Context) error {
 		}
 	}
 	p.served = map[string]*queueWorker{}
-	p.verdictChanged = make(chan struct{}, 1)
+	p.verdictChanged = wait.NewAlarm()
 	p.firstStarts = semaphore.NewWeighted(firstStartsAtOnce)
 	p.steps = &activities.Activities{Worker: p.name, Queues: map[string]activities.Queue{}}
 	p.own = &supervisor.Poller{New: p.newOwnWorker}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -96,8 +97,8 @@ func (c adoptCall) readOptions(bound *adoptOptions, args []string) (adopt.Option
 	}
 	options := bound.get()
 	options.Table = table
-	if options.ScanTimeout <= 0 {
-		return options, usagef("--scan-timeout must be positive, such as 1m")
+	if options.ScanTimeout < time.Millisecond { // PostgreSQL would read less as no limit.
+		return options, usagef("--scan-timeout must be 1ms or more, such as 1m")
 	}
 	return options, checkNotEmpty(bound.flags) // The file has set flags too.
 }

@@ -59,6 +59,7 @@ func TestAdoptShowsAMappingWithNothingInstalled(t *testing.T) {
 	}
 
 	var result adoptResult
+	f.adopt(t, 2, "--scan-timeout", "500us")
 	require.NoError(t, json.Unmarshal([]byte(f.adopt(t, 0, "--json", "--scan-timeout", "1d", "--where", "user_id = 'bo'").Stdout), &result))
 	assert.Equal(t, new(1), result.Due)
 	assert.False(t, result.Applied)

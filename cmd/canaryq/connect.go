@@ -41,25 +41,6 @@ func openDatabase(ctx context.Context) (*store.DB, worker.Config, error) {
 	return db, settings, nil
 }
 
-// withSchema runs do in a migrated database.
-func withSchema(ctx context.Context, do func(db *store.DB) error) error {
-	var c call
-	defer c.close()
-	if _, err := c.database(ctx); err != nil {
-		return err
-	}
-	return do(c.db)
-}
-
-// withQueue runs do for the one configured queue, in a migrated database.
-func withQueue(ctx context.Context, do func(db *store.DB, queue string) error) error {
-	queue, err := oneQueue()
-	if err != nil {
-		return err
-	}
-	return withSchema(ctx, func(db *store.DB) error { return do(db, queue) })
-}
-
 func oneQueue() (string, error) {
 	settings, err := loadConfig()
 	if err != nil {

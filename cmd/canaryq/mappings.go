@@ -1,14 +1,11 @@
 package main
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
-	"github.com/canaryq/canaryq/internal/text"
 )
 
 func mappingsCommand() *cobra.Command {
@@ -22,51 +19,38 @@ func mappingsCommand() *cobra.Command {
 }
 
 func mappingsListCommand() *cobra.Command {
-	var asJSON bool
-	command := &cobra.Command{
-		Use:   "list",
-		Short: "List each queue that has an adopted table",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withSchema(cmd.Context(), func(db *store.DB) error {
-				adoptions, err := admin.Mappings(cmd.Context(), db)
-				if err != nil {
-					return err
-				}
-				rows := [][]string{{"QUEUE", "TABLE", "MODE", "ROLE", "WHERE"}}
-				for _, a := range adoptions {
-					m := a.Mapping
-					rows = append(rows, []string{
-						a.Queue, m.Table.String(), mappingMode(m), a.WorkerRole, strings.Join(strings.Fields(m.Where), " "),
-					})
-				}
-				return printList(cmd, asJSON, adoptions, rows, "No table is adopted. Start with: canaryq adopt TABLE --worker-role ROLE")
-			})
-		},
-	}
-	command.Flags().BoolVar(&asJSON, "json", false, "print each mapping in full, as JSON")
-	return command
+	command := &cobra.Command{Use: "list", Short: "List each queue that has an adopted table", Args: cobra.NoArgs}
+	return printing(command, func(c *call) (output, error) {
+		db, err := c.database(c.ctx)
+		if err != nil {
+			return output{}, err
+		}
+		adoptions, err := admin.Mappings(c.ctx, db)
+		rows := [][]string{{"QUEUE", "TABLE", "MODE", "ROLE", "WHERE"}}
+		for _, a := range adoptions {
+			m := a.Mapping
+			rows = append(rows, []string{a.Queue, m.Table.String(), mappingMode(m), a.WorkerRole, strings.Join(strings.Fields(m.Where), " ")})
+		}
+		return listed(adoptions, rows, "No table is adopted. Start with: canaryq adopt TABLE --worker-role ROLE"), err
+	})
 }
 
 func mappingsRemoveCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "remove [QUEUE]",
-		Short: "Forget a queue's mapping, and leave its table as it is",
-		Args:  cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				if strings.TrimSpace(args[0]) == "" { // An unset shell variable must not mean the default queue.
-					return usagef("the queue's name is empty: `canaryq mappings list` shows the names")
-				}
-				queueFlag = args[0]
-			}
-			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
-				if err := admin.Unadopt(cmd.Context(), db, queue); err != nil {
-					return err
-				}
-				fmt.Fprintf(cmd.OutOrStdout(), "Queue %s has no mapping now. Its table is as it was.\n", text.Printable(queue))
+	command := &cobra.Command{
+		Use: "remove [QUEUE]", Short: "Forget a queue's mapping, and leave its table as it is", Args: cobra.MaximumNArgs(1),
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
 				return nil
-			})
+			}
+			queueFlag = args[0]
+			if strings.TrimSpace(queueFlag) == "" { // An unset shell variable must not mean the default queue.
+				return usagef("the queue's name is empty: `canaryq mappings list` shows the names")
+			}
+			return nil
 		},
 	}
+	return onQueue(command, func(c *call) (output, error) {
+		words := "Queue " + c.queue + " has no mapping now. Its table is as it was."
+		return said(map[string]string{"removed": c.queue}, words), admin.Unadopt(c.ctx, c.db, c.queue)
+	})
 }

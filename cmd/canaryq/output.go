@@ -12,7 +12,6 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/internal/xslices"
@@ -86,11 +85,6 @@ func printTable(w io.Writer, rows [][]string) error {
 		fmt.Fprintln(table, strings.Join(xslices.Map(row, text.Printable), "\t"))
 	}
 	return table.Flush()
-}
-
-// printList prints what is [listed].
-func printList[T any](cmd *cobra.Command, asJSON bool, items []T, rows [][]string, none string) error {
-	return listed(items, rows, none).print(cmd.OutOrStdout(), asJSON)
 }
 
 // warn prints a line on standard error.

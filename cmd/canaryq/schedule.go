@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/cron"
-	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -97,18 +96,12 @@ func runScheduleCommand() *cobra.Command {
 }
 
 func removeScheduleCommand() *cobra.Command {
-	return &cobra.Command{
+	command := &cobra.Command{
 		Use: "remove NAME", Short: "Remove a recurring job; those already enqueued stay",
 		Example: "  canaryq schedule remove digest", Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			name := strings.TrimSpace(args[0])
-			return withQueue(cmd.Context(), func(db *store.DB, queue string) error {
-				if err := queues.DeleteSchedule(cmd.Context(), db, queue, name); err != nil {
-					return err
-				}
-				fmt.Fprintf(cmd.OutOrStdout(), "Removed schedule %s.\n", name)
-				return nil
-			})
-		},
 	}
+	return onQueue(command, func(c *call) (output, error) {
+		name := c.args[0]
+		return said(map[string]string{"removed": name}, "Removed schedule "+name+"."), queues.DeleteSchedule(c.ctx, c.db, c.queue, name)
+	})
 }

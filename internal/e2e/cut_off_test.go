@@ -62,7 +62,9 @@ func TestARecordThatIsRefusedIsNotAskedWithoutPause(t *testing.T) {
 	s := newSite(t)
 	s.sql(`REVOKE SELECT ON canaryq.incidents FROM {worker}`)
 	s.startWorker()
-	refusals := func() int { return s.Count(t, `SELECT xact_rollback FROM pg_stat_database WHERE datname = current_database()`) }
+	refusals := func() int {
+		return s.Count(t, `SELECT xact_rollback FROM pg_stat_database WHERE datname = current_database()`)
+	}
 	testenv.Eventually(t, "the worker has been refused", func() bool { return refusals() >= 10 })
 	assert.Less(t, refusals(), 100, "PostgreSQL publishes its counts each second")
 }

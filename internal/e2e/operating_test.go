@@ -31,7 +31,7 @@ func TestEnqueueFromAFileAsPeopleSaveIt(t *testing.T) {
 	} {
 		result := testenv.RunInput(t, s.env, strings.NewReader(file), "enqueue", "--file", "-", "--json")
 		require.JSONEq(t, `{"enqueued": 2, "duplicates": 1}`, result.Stdout, result.Stderr)
-		assert.Empty(t, result.Stderr, "no progress bar without a terminal")
+		assert.Empty(t, result.Stderr)
 		assert.Equal(t, 2, s.jobs(`kind = 'mail' AND (run_at = '2100-01-01Z' OR
 			(payload, priority, max_attempts, timeout) = ('{"n": 9007199254740993, "to": "Größe"}', 2, 3, '90s'))`))
 		s.sql(`DELETE FROM canaryq.jobs WHERE id <> 0`)

@@ -47,7 +47,7 @@ func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	r.Shared.adjust(-1, -a.size)
 	r.queueOutcome(a, outcome)
 	if len(r.pending) == 0 {
-		r.roomMade.ring()
+		r.roomMade.Ring()
 	}
 	r.mu.Unlock()
 

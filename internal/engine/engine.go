@@ -76,13 +76,13 @@ func New(options Options) *Engine {
 	e := &Engine{Options: options, routes: newRoutes(options)}
 	e.claimer = claimer{Engine: e, batchLimit: largestClaim(e.Concurrency)}
 	e.loop = loop{Engine: e, tickets: map[int64]*ticket{}}
-	e.runner = runner{Engine: e, roomMade: newAlarm()}
+	e.runner = runner{Engine: e, roomMade: wait.NewAlarm()}
 	e.pacer = pacer{Engine: e}
-	e.recorder = recorder{Engine: e, added: newAlarm()}
+	e.recorder = recorder{Engine: e, added: wait.NewAlarm()}
 	e.leases = leases{Engine: e, held: map[store.Lease]*attempt{}}
 	e.callbacks = callbacks{Engine: e}
-	e.rescuer = service{do: e.leases.rescue, due: newAlarm()}
-	e.promoter = service{do: e.claimer.promote, due: newAlarm()}
+	e.rescuer = service{do: e.leases.rescue, due: wait.NewAlarm()}
+	e.promoter = service{do: e.claimer.promote, due: wait.NewAlarm()}
 	return e
 }
 
@@ -140,18 +140,6 @@ func (e *Engine) Work() (work health.Work) {
 	work.RenewFailure = e.leases.failure.Load()
 	work.UpkeepFailure = cmp.Or(e.rescuer.failure.Load(), e.promoter.failure.Load())
 	return work
-}
-
-// An alarm wakes one goroutine, at once or when it next waits.
-type alarm chan struct{}
-
-func newAlarm() alarm { return make(alarm, 1) }
-
-func (a alarm) ring() {
-	select {
-	case a <- struct{}{}:
-	default:
-	}
 }
 
 // await asks holds again at each signal, and reports whether it became true before ctx ended.

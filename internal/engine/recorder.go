@@ -18,7 +18,7 @@ const recordAgainAfter, recordAgainWithin = 500 * time.Millisecond, 5 * time.Sec
 // go through is kept, with its lease, and tried until it does.
 type recorder struct {
 	*Engine
-	added    alarm
+	added    wait.Alarm
 	recorded wait.Signal // Fires after each write, which frees room in any limit.
 
 	mu      sync.Mutex
@@ -32,7 +32,7 @@ func (r *recorder) add(attempts ...*attempt) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.queued = append(r.queued, attempts...)
-	r.added.ring()
+	r.added.Ring()
 }
 
 func (r *recorder) run(ctx context.Context) {

@@ -34,7 +34,7 @@ func (r Routes) Kinds() []string {
 	if _, all := r[AnyKind]; all {
 		return nil
 	}
-	return slices.AppendSeq([]string{}, maps.Keys(r))
+	return append([]string{}, slices.Sorted(maps.Keys(r))...)
 }
 
 // A route is a [Route] with the engine's settings filled in, and how its jobs have fared.

@@ -25,7 +25,7 @@ import (
 type runner struct {
 	*Engine
 	values   context.Context // What handlers inherit.
-	roomMade alarm
+	roomMade wait.Alarm
 
 	mu           sync.Mutex
 	pending      []*attempt
@@ -64,7 +64,7 @@ func (r *runner) noteWrite(setAside int, halted bool) {
 	defer r.mu.Unlock()
 	r.setAside, r.halted = setAside, halted
 	r.beginNext()
-	r.roomMade.ring()
+	r.roomMade.Ring()
 }
 
 // add starts attempts that have their payloads, as soon as they have slots.
@@ -131,7 +131,7 @@ func (r *runner) next(isSpare bool) (*attempt, jobs.Job) {
 		r.pending[0] = nil
 		r.pending = r.pending[1:]
 		if len(r.pending) == 0 {
-			r.roomMade.ring()
+			r.roomMade.Ring()
 		}
 		if !a.unwanted && (!a.prefetched || a.probe || r.pacer.isOpen(a.route)) {
 			return a, r.begin(a, true)

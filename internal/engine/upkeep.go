@@ -14,13 +14,13 @@ import (
 // an idle queue costs no statement beyond the monitor's.
 type service struct {
 	do      func(context.Context, store.Table) error
-	due     alarm
+	due     wait.Alarm
 	failure atomic.Pointer[health.Failure] // Of its last run.
 }
 
 func (s *service) want(needed bool) {
 	if needed {
-		s.due.ring()
+		s.due.Ring()
 	} else {
 		s.failure.Store(nil)
 	}

@@ -68,7 +68,7 @@ func (q Queue) write(ctx context.Context, db *store.DB, order queue.Control) err
 	case order.Action == queue.ActionPause:
 		return queues.PauseAs(ctx, db, q.Name, order.By)
 	default:
-		return queues.SetPaused(ctx, db, q.Name, false)
+		return queues.Resume(ctx, db, q.Name)
 	}
 }
 

@@ -30,7 +30,7 @@ func (f *fixture) why(db *store.DB, id string) explain.Answer {
 func (f *fixture) present(kinds []string, pace queue.Pace) {
 	f.t.Helper()
 	verdict := queue.Verdict{State: queue.Working, Role: f.worker, Pace: pace}
-	require.NoError(f.t, queues.Present(f.t.Context(), f.db, "w1", map[string]queue.Verdict{queueName: verdict}, kinds))
+	require.NoError(f.t, queues.Present(f.t.Context(), f.db, "w1", map[string]queues.Worker{queueName: {Verdict: verdict, Kinds: kinds}}))
 }
 
 // is matches the rows with these ids.

@@ -249,9 +249,9 @@ func TestAHeldLockDelaysOnlyItsRow(t *testing.T) {
 func TestPausesAndKindsGateClaims(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
 		f.addJobs(2)
-		require.NoError(t, queues.SetPaused(t.Context(), f.db, queueName, true))
+		require.NoError(t, queues.PauseAs(t.Context(), f.db, queueName, ""))
 		assert.Empty(t, f.claim(1))
-		require.NoError(t, queues.SetPaused(t.Context(), f.db, queueName, false))
+		require.NoError(t, queues.Resume(t.Context(), f.db, queueName))
 		require.NoError(t, queues.RecordStop(t.Context(), f.db, queueName, queue.StopAsked, "run 1"))
 		require.NoError(t, queues.ClearStop(t.Context(), f.db, queueName, "run 0"))
 		assert.Empty(t, f.claim(1), "only that run's stop is cleared")

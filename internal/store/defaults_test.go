@@ -70,7 +70,7 @@ func TestNoDefaultOfTheDatabaseChangesWhatHappens(t *testing.T) {
 	assert.WithinDuration(t, time.Now(), *found[0].CreatedAt, 10*time.Minute)
 
 	verdict := queue.Verdict{State: queue.Stalled, Summary: "café ☕ \u2028 \xff"}
-	require.NoError(t, queues.Present(t.Context(), f.db, "w", map[string]queue.Verdict{queueName: verdict}, nil))
+	require.NoError(t, queues.Present(t.Context(), f.db, "w", map[string]queues.Worker{queueName: {Verdict: verdict}}))
 	verdicts, err := queues.Verdicts(t.Context(), f.db, queueName)
 	require.NoError(t, err)
 	assert.Equal(t, "café ? ? ?", verdicts[0].Summary)

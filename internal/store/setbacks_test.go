@@ -29,9 +29,9 @@ func TestSetbacksFollowAJobAndAChargeAddsToItsAttempts(t *testing.T) {
 			return marked
 		}
 		assert.Equal(t, []bool{false, true}, []bool{marks(job.Lease()), marks(again.Lease())})
-		require.NoError(t, queues.SetPaused(t.Context(), f.db, queueName, true))
+		require.NoError(t, queues.PauseAs(t.Context(), f.db, queueName, ""))
 		assert.False(t, marks(again.Lease()))
-		require.NoError(t, queues.SetPaused(t.Context(), f.db, queueName, false))
+		require.NoError(t, queues.Resume(t.Context(), f.db, queueName))
 		testenv.Eventually(t, "the lease expires", func() bool { return len(f.sweep()) == 1 })
 		setbacks.AloneUnder = again.Token
 		assert.Equal(t, setbacks, f.sweep()[0].Setbacks)

@@ -197,9 +197,9 @@ func TestGroupsTakeTurns(t *testing.T) {
 		},
 		"a pause holds": func(t *testing.T, f *fixture) {
 			f.put(1, "x", "a", 0)
-			require.NoError(t, queues.SetPaused(t.Context(), f.db, queueName, true))
+			require.NoError(t, queues.PauseAs(t.Context(), f.db, queueName, ""))
 			assert.Empty(t, f.fill(1))
-			require.NoError(t, queues.SetPaused(t.Context(), f.db, queueName, false))
+			require.NoError(t, queues.Resume(t.Context(), f.db, queueName))
 			assert.Len(t, f.fill(1), 1)
 		},
 	})

@@ -15,7 +15,6 @@ import (
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
-	"github.com/canaryq/canaryq/queue"
 )
 
 // eachRelease runs a test on the unmigrated database of each release.
@@ -193,7 +192,7 @@ func TestMigrateNamesTheOlderWorkersThatAreLive(t *testing.T) {
 		f.sql(`DELETE FROM canaryq.schedules; INSERT INTO canaryq.workers (queue, name, seen_at)
 			VALUES ('a', 'live', now()), ('b', 'live', now()), ('a', 'gone', now() - interval '1 minute')`)
 		f.migrate()
-		require.NoError(t, queues.Present(t.Context(), f.db, "new", map[string]queue.Verdict{"a": {}}, nil))
+		require.NoError(t, queues.Present(t.Context(), f.db, "new", map[string]queues.Worker{"a": {}}))
 		assert.Regexp(t, `^Warning: worker live is of an older release[^\n]*$`, f.migrate())
 	})
 }

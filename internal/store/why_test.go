@@ -19,7 +19,7 @@ func TestWhyNamesTheTroubleBehindAJobThatLooksOrdinary(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
 		stall := func(cause queue.Cause) {
 			verdict := queue.Verdict{State: queue.Stalled, Cause: cause, Role: f.worker, Summary: string(cause), Fix: "Mend it."}
-			require.NoError(t, queues.Present(t.Context(), f.db, "w1", map[string]queue.Verdict{queueName: verdict}, nil))
+			require.NoError(t, queues.Present(t.Context(), f.db, "w1", map[string]queues.Worker{queueName: {Verdict: verdict}}))
 		}
 		job := f.claimOne()
 		stall(queue.NoPoller)
@@ -66,7 +66,7 @@ func TestWhyGivesTheFactsBehindEachReason(t *testing.T) {
 	assert.Equal(t, 20, answer.Place)
 	assert.InDelta(t, 40, answer.ExpectedWait, 0.1)
 	resting := queue.Verdict{State: queue.Working, Summary: "It rests.", Role: f.worker, Pace: queue.Pace{Slots: 100}}
-	require.NoError(t, queues.Present(t.Context(), f.db, "w1", map[string]queue.Verdict{queueName: resting}, nil))
+	require.NoError(t, queues.Present(t.Context(), f.db, "w1", map[string]queues.Worker{queueName: {Verdict: resting}}))
 	assert.Contains(t, f.why(f.admin, "21").Summary, "It rests.")
 
 	_, releaseOlder := f.lock("3")

@@ -35,6 +35,20 @@ func (s *Signal) Notify() {
 	}
 }
 
+// An Alarm wakes one goroutine, at once or when it next waits.
+type Alarm chan struct{}
+
+// NewAlarm returns one that has not rung.
+func NewAlarm() Alarm { return make(Alarm, 1) }
+
+// Ring never blocks.
+func (a Alarm) Ring() {
+	select {
+	case a <- struct{}{}:
+	default:
+	}
+}
+
 // Fired reports whether a channel from Next has been closed.
 func Fired(next <-chan struct{}) bool {
 	select {

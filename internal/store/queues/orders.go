@@ -17,11 +17,8 @@ type Pause struct {
 	By    string    `json:"paused_by"` // Empty if the order did not say.
 }
 
-// SetPaused stops or resumes claims for every worker of the queue.
-func SetPaused(ctx context.Context, db *store.DB, name string, paused bool) error {
-	if paused {
-		return PauseAs(ctx, db, name, "")
-	}
+// Resume ends a pause, for every worker of the queue.
+func Resume(ctx context.Context, db *store.DB, name string) error {
 	const sql = `WITH resumed AS (DELETE FROM canaryq.pauses WHERE queue = @queue) SELECT pg_notify('canaryq', @queue)`
 	return db.Exec(ctx, unfiltered, sql, store.Args{"queue": name})
 }

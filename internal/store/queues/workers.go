@@ -21,17 +21,18 @@ const (
 	liveSQL       = `queue = @queue AND ` + seenLatelySQL
 )
 
-// Present records that a worker serves the queues, and its verdict on each. Nil kinds are all kinds.
-func Present(ctx context.Context, db *store.DB, worker string, verdicts map[string]queue.Verdict, kinds []string) error {
-	encoded, err := json.Marshal(verdicts)
+// Present records that a worker serves the queues, and its kinds and verdict in each.
+func Present(ctx context.Context, db *store.DB, worker string, byQueue map[string]Worker) error {
+	encoded, err := json.Marshal(byQueue)
 	if err != nil {
 		return err
 	}
 	return db.Exec(ctx, store.TxSettings{}, `
 		INSERT INTO canaryq.workers (queue, name, kinds, seen_at, schema_version, verdict)
-		SELECT key, @worker, @kinds::text[], now(), @version, value FROM jsonb_each(@verdicts::jsonb)
+		SELECT key, @worker, kinds, now(), @version, verdict
+		FROM jsonb_each(@by_queue::jsonb), jsonb_to_record(value) AS (kinds text[], verdict jsonb)
 		ON CONFLICT (queue, name) DO UPDATE SET kinds = excluded.kinds, seen_at = excluded.seen_at, verdict = excluded.verdict`,
-		store.Args{"worker": worker, "verdicts": store.Message(encoded), "kinds": kinds, "version": migrations.Latest})
+		store.Args{"worker": worker, "by_queue": store.Message(encoded), "version": migrations.Latest})
 }
 
 // Leave records that a worker has gone.

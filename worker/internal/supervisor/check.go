@@ -33,7 +33,7 @@ func (s *Supervisor) check(ctx context.Context, in activities.CanaryCheckInput) 
 	report := s.newReport(verdict, known)
 	report.StopAsked = stop != nil && stop.RunID == ""
 	s.noteReport(report, true)
-	s.watchSoon() // The workflow is running, and is about to act on this.
+	s.watchNow.Ring() // The workflow is running, and is about to act on this.
 	return report
 }
 

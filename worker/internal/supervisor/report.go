@@ -74,7 +74,7 @@ func (s *Supervisor) report(ctx context.Context) {
 		err = s.tellIncident(ctx, known.Latest())
 	case state.run.Running() && (news || unheard && time.Since(last.at) >= reportAgainAfter):
 		err = s.tellLoop(ctx, report)
-		s.watchSoon()
+		s.watchNow.Ring()
 	default:
 		return
 	}

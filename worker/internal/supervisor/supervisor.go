@@ -57,7 +57,7 @@ type Supervisor struct {
 	keeper   *alert.Keeper
 	controls *starter.Queue
 	watched  wait.Signal // Fires after each question to Temporal, and when an incident has news.
-	watchNow chan struct{}
+	watchNow wait.Alarm
 
 	mu         sync.Mutex
 	workflow   workflowState
@@ -67,7 +67,7 @@ type Supervisor struct {
 
 // New returns a supervisor, which is its engine's [engine.Source].
 func New(options Options) *Supervisor {
-	s := &Supervisor{Options: options, controls: starter.New(options.Temporal, options.Queue), watchNow: make(chan struct{}, 1)}
+	s := &Supervisor{Options: options, controls: starter.New(options.Temporal, options.Queue), watchNow: wait.NewAlarm()}
 	s.keeper = newKeeper(alert.Subject{Queue: s.Queue}, s.OwnDatabase, s.Alerts, s.Logger, s.Telemetry)
 	s.keeper.Verdict = s.Verdict
 	s.keeper.HasWorkflow = s.loopAlerts

@@ -112,13 +112,6 @@ func (w *watcher) logChange(ctx context.Context, before, after workflowState, er
 	}
 }
 
-func (s *Supervisor) watchSoon() {
-	select {
-	case s.watchNow <- struct{}{}:
-	default:
-	}
-}
-
 // look asks Temporal once, acts on the answer, and returns the new state. An error means that Temporal is away.
 func (w *watcher) look(ctx context.Context, state workflowState) (workflowState, error) {
 	asking, cancel := context.WithTimeout(ctx, callLimit)
