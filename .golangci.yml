@@ -63,7 +63,7 @@ linters:
         health:
           files: ["${config-path}/internal/health/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/canaryq/canaryq/queue, github.com/canaryq/canaryq/internal/doctor, github.com/canaryq/canaryq/internal/text]
+          allow: [$gostd, github.com/canaryq/canaryq/queue, github.com/canaryq/canaryq/internal/doctor, github.com/canaryq/canaryq/internal/text, github.com/canaryq/canaryq/internal/xslices]
         serve:
           files: ["!${config-path}/cmd/**", "!${config-path}/internal/server/**", "!${config-path}/internal/devstack/sandbox/**", "!$test"]
           deny:
