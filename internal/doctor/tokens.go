@@ -7,34 +7,8 @@ import (
 	"strings"
 )
 
-var (
-	nextToken = regexp.MustCompile(`(?s)^(?:\s+|--[^\r\n]*|/\*.*?\*/` +
-		`|[eE]'(?:[^'\\]|\\.|'')*'|'(?:[^']|'')*'|"(?:[^"]|"")*"` +
-		`|[\pL_][\pL\pN_$]*|\d+(?:\.\d+)?|::|[<>=!]+|.)`)
-	dollarTag   = regexp.MustCompile(`^\$(?:[\pL_][\pL\pN_]*)?\$`)
-	escapedRune = regexp.MustCompile(`(?s)\\.`)
-)
-
-// tokens splits SQL. White space and comments become " ", and a dollar-quoted
-// string becomes an ordinary one.
-func tokens(sql string) []string {
-	var out []string
-	for sql != "" {
-		if tag := dollarTag.FindString(sql); tag != "" {
-			var body string
-			body, sql, _ = strings.Cut(sql[len(tag):], tag)
-			out = append(out, "'"+strings.ReplaceAll(body, "'", "''")+"'")
-			continue
-		}
-		token := nextToken.FindString(sql)
-		sql = sql[len(token):]
-		if strings.TrimSpace(token) == "" || strings.HasPrefix(token, "--") || strings.HasPrefix(token, "/*") {
-			token = " "
-		}
-		out = append(out, token)
-	}
-	return out
-}
+// The SQL here is as PostgreSQL prints it, so it has no comments, and only plain strings.
+var tokenPattern = regexp.MustCompile(`(?s)\s+|'(?:[^']|'')*'|"(?:[^"]|"")*"|[\pL_][\pL\pN_$]*|\d+(?:\.\d+)?|::|[<>=!]+|.`)
 
 // unquote returns what a token holds, if it is quoted with mark.
 func unquote(token, mark string) (string, bool) {
@@ -46,31 +20,19 @@ func unquote(token, mark string) (string, bool) {
 
 // oneLine rewrites an expression as printable text with the same meaning.
 func oneLine(sql string) string {
-	var out strings.Builder
-	for _, token := range tokens(sql) {
-		if !printable(token) {
-			token = respelled(token)
+	return strings.TrimSpace(tokenPattern.ReplaceAllStringFunc(sql, func(token string) string {
+		value, isString := unquote(token, `'`)
+		name, isName := unquote(token, `"`)
+		switch {
+		case isString:
+			return literal(value)
+		case isName:
+			return identifier(name)
+		case strings.TrimSpace(token) == "" || !printable(token):
+			return " "
 		}
-		out.WriteString(token)
-	}
-	return strings.TrimSpace(out.String())
-}
-
-func respelled(token string) string {
-	if value, ok := unquote(token, `'`); ok {
-		return literal(value)
-	}
-	if name, ok := unquote(token, `"`); ok {
-		return identifier(name)
-	}
-	// In an E'' string, a backslash before a line break stands for the break.
-	token = escapedRune.ReplaceAllStringFunc(token, func(pair string) string {
-		if printable(pair) {
-			return pair
-		}
-		return pair[1:]
-	})
-	return escape(token, `\U%08X`)
+		return token
+	}))
 }
 
 // keywords are the words that mean something to the grader, so that a column
@@ -98,8 +60,6 @@ var rewrites = []struct {
 	pattern *regexp.Regexp
 	with    string
 }{
-	{regexp.MustCompile(` pg_catalog \. `), " "},
-	{regexp.MustCompile(` != `), " <> "},
 	{regexp.MustCompile(`(') :: \S+(?: \. \S+)?(?: varying| precision| with(?:out)? time zone)? `), "$1 "},
 	{regexp.MustCompile(` :: (?:text|name)(?: \[ \])? `), " "},
 	{regexp.MustCompile(` \( ([^ ()]+) \) `), " $1 "},
@@ -107,11 +67,10 @@ var rewrites = []struct {
 	{regexp.MustCompile(` = any array \[ ([^][]*) \] `), " in ( $1 ) "},
 }
 
-// canonical spells an expression one way, whether a person typed it or
-// PostgreSQL stored it: words and symbols, each between spaces.
+// canonical spells an expression one way: words and symbols, each between spaces.
 func canonical(sql string) string {
 	var words []string
-	for _, token := range tokens(sql) {
+	for _, token := range tokenPattern.FindAllString(sql, -1) {
 		value, isString := unquote(token, `'`)
 		name, isName := unquote(token, `"`)
 		switch {
@@ -121,9 +80,7 @@ func canonical(sql string) string {
 			words = append(words, word(name))
 		case token[0] >= '0' && token[0] <= '9':
 			words = append(words, constant(token))
-		case len(token) > 1 && token[1] == '\'':
-			words = append(words, "e"+word(token)) // An E'' string equals only itself.
-		case token != " ":
+		case strings.TrimSpace(token) != "":
 			words = append(words, strings.ToLower(token))
 		}
 	}

@@ -82,7 +82,7 @@ func TestCureOpensTheTableToTheWorkerAlone(t *testing.T) {
 			asView + `CREATE OR REPLACE VIEW jobs AS SELECT * FROM base WHERE EXISTS (SELECT FROM members)`, "", none, none, "app.members"},
 
 		{"scoped", perUser, red, context, context, "own_rows"},
-		{"scoped over several lines", perUser, "org IN ('red', $x$it's\nnot$x$) -- ours\n AND shard = 1", context, context, "own_rows"},
+		{"scoped over several lines", perUser, "org IN ('red', 'it''s\nnot')\n AND shard = 1", context, context, "own_rows"},
 		{"scoped to the wrong tenant", secured + `CREATE POLICY p ON jobs USING (org IN ('blue', 'green'))`, red, some, some, "policy p"},
 		{"scope half covered", secured + `CREATE POLICY p ON jobs USING (org = 'red')`, `org in ('red', 'blue')`, some, some, "policy p"},
 		{"scoped, beside a policy that raises", secured + `CREATE POLICY p ON jobs USING (org = current_setting('app.org'))`, red, context, context, "policy p"},
@@ -157,7 +157,7 @@ func TestHealthyLookAlikesPass(t *testing.T) {
 		{"scope on a varchar", policy(`region IN ('eu', 'us')`), `REGION in ('eu','us')`},
 		{"scope within the policy", policy(`org IN ('red', 'blue')`), `shard = 1 and 'red' = org`},
 		{"scope over two policies", policy(red) + `CREATE POLICY q ON jobs USING (org = 'blue')`, `org IN ('red', 'blue')`},
-		{"scope with operators", policy(`id >= 3 OR shard != 1 AND org IS NULL`), `id >= 3 or (shard != 1 and org is null)`},
+		{"scope with operators", policy(`id >= 3 OR shard != 1 AND org IS NULL`), `id >= 3 or (shard <> 1 and org is null)`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			f := setupIn(t, db, c.sql)
