@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/store/admin"
@@ -49,7 +50,6 @@ func adoptCommand() *cobra.Command {
 		Args: cobra.MaximumNArgs(1),
 	}
 	flags := command.Flags()
-	flags.SortFlags = false
 	flags.BoolVar(&call.apply, "apply", false, "store the mapping; without it, nothing changes")
 	jsonFlag(command, &call.asJSON)
 	flags.StringVar(&call.save, "save", "", "write the mapping to this TOML `file`, to review and commit")
@@ -57,13 +57,12 @@ func adoptCommand() *cobra.Command {
 	flags.BoolVar(&call.onlyTrigger, "trigger", false, "print only the SQL of a trigger that wakes the worker on an insert")
 	refuseEmpty(flags, "save", "file")
 	command.MarkFlagsMutuallyExclusive("json", "trigger")
-	bound := adoptFlags(command)
+	options := adoptFlags(flags)
 	command.RunE = func(cmd *cobra.Command, args []string) error {
-		options, err := call.readOptions(bound, args)
-		if err != nil {
+		if err := call.completeOptions(options, flags, args); err != nil {
 			return err
 		}
-		plan, err := call.run(cmd.Context(), options)
+		plan, err := call.run(cmd.Context(), *options)
 		question, needsFlags := errors.AsType[*adopt.FlagError](err)
 		switch {
 		case needsFlags && len(question.Answers) > 0:
@@ -78,29 +77,27 @@ func adoptCommand() *cobra.Command {
 	return command
 }
 
-// readOptions puts together the argument, the flags and the file.
-func (c adoptCall) readOptions(bound *adoptOptions, args []string) (adopt.Options, error) {
-	table := strings.Join(args, "")
-	if len(args) > 0 && table == "" {
-		return adopt.Options{}, usagef("TABLE is empty: name a table, or leave it out")
+// completeOptions adds the argument and the file to what the flags have set.
+func (c adoptCall) completeOptions(options *adopt.Options, flags *pflag.FlagSet, args []string) error {
+	options.Table = strings.Join(args, "")
+	if len(args) > 0 && options.Table == "" {
+		return usagef("TABLE is empty: name a table, or leave it out")
 	}
 	if c.file != "" {
-		savedTable, savedQueue, err := loadMapping(c.file, bound.flags)
+		table, queue, err := loadMapping(c.file, flags)
 		if err != nil {
-			return adopt.Options{}, err
+			return err
 		}
-		table = cmp.Or(table, savedTable)
-		queueFlag = cmp.Or(queueFlag, savedQueue)
-		if table == "" && !bound.flags.Changed("preset") {
-			return adopt.Options{}, usagef("--file %s names no table", c.file)
+		options.Table = cmp.Or(options.Table, table)
+		queueFlag = cmp.Or(queueFlag, queue)
+		if options.Table+options.Preset == "" {
+			return usagef("--file %s names no table", c.file)
 		}
 	}
-	options := bound.get()
-	options.Table = table
 	if options.ScanTimeout < time.Millisecond { // PostgreSQL would read less as no limit.
-		return options, usagef("--scan-timeout must be 1ms or more, such as 1m")
+		return usagef("--scan-timeout must be 1ms or more, such as 1m")
 	}
-	return options, checkNotEmpty(bound.flags) // The file has set flags too.
+	return checkNotEmpty(flags) // The file has set flags too.
 }
 
 func (c adoptCall) print(w io.Writer, plan adopt.Plan) error {

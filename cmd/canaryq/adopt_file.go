@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/BurntSushi/toml"
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/canaryq/canaryq/internal/adopt"
@@ -47,26 +47,33 @@ func saveMapping(path string, o adopt.Options) error {
 	write(queueKey, "the queue that uses the table", o.Queue)
 	write(tableKey, "the table or view, as SQL names it", o.Table)
 
-	var command cobra.Command
-	command.Flags().SortFlags = false
-	adoptFlags(&command).set(o)
-	command.Flags().VisitAll(func(flag *pflag.Flag) {
-		_, comment := pflag.UnquoteUsage(flag)
-		list, isList := flag.Value.(pflag.SliceValue)
-		switch {
-		case slices.Contains(commandOnly, flag.Name) || flag.Value.String() == flag.DefValue && !flag.Changed:
-		case isList:
-			write(flag.Name, comment, list.GetSlice())
-		case flag.Value.Type() == "bool":
-			write(flag.Name, comment, flag.Value.String() == "true")
-		default:
-			write(flag.Name, comment, flag.Value.String())
+	values := flagValues(o)
+	flags := new(pflag.FlagSet)
+	adoptFlags(flags)
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if value, ok := values[strings.ReplaceAll(flag.Name, "-", "")]; ok && !slices.Contains(commandOnly, flag.Name) {
+			_, comment := pflag.UnquoteUsage(flag)
+			write(flag.Name, comment, value)
 		}
 	})
 	if failure != nil {
 		return failure
 	}
 	return os.WriteFile(path, []byte(file.String()), 0o666)
+}
+
+// flagValues returns the options that are set, by their flag's name without its dashes.
+func flagValues(o adopt.Options) map[string]any {
+	values := map[string]any{}
+	for field, value := range reflect.ValueOf(o).Fields() {
+		if field.IsExported() && !value.IsZero() {
+			values[strings.ToLower(field.Name)] = value.Interface()
+		}
+	}
+	for role, column := range o.Columns {
+		values[strings.ReplaceAll(string(role), "-", "")] = column
+	}
+	return values
 }
 
 // loadMapping sets the flags from a file, and returns its table and queue. A

@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/canaryq/canaryq/internal/adopt"
@@ -12,17 +11,10 @@ import (
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
-// adoptOptions are the flags that describe a mapping, and what they are bound to.
-type adoptOptions struct {
-	flags   *pflag.FlagSet
-	options adopt.Options
-	columns map[adopt.Role]*string
-}
-
-func adoptFlags(command *cobra.Command) *adoptOptions {
-	flags := command.Flags()
-	bound := &adoptOptions{flags: flags, columns: map[adopt.Role]*string{}}
-	o := &bound.options
+// adoptFlags adds the flags that describe a mapping, and returns what they are bound to.
+func adoptFlags(flags *pflag.FlagSet) *adopt.Options {
+	o := &adopt.Options{Columns: map[adopt.Role]string{}, ScanTimeout: adopt.DefaultScanTimeout}
+	flags.SortFlags = false
 	flags.StringVar(&o.WorkerRole, "worker-role", "", "the `role` that workers connect as")
 	flags.StringSliceVar(&o.Ready, "ready", nil, "the `statuses` of rows that wait; a retry writes the first")
 	flags.StringVar(&o.Running, "running", "", "the `status` of a row while it runs")
@@ -31,7 +23,7 @@ func adoptFlags(command *cobra.Command) *adoptOptions {
 	flags.StringVar(&o.Failed, "failed", "", "the `status` of a row that failed for good")
 	flags.StringSliceVar(&o.Other, "other", nil, "more `statuses` that are not ours, and no cause for alarm")
 	flags.BoolVar(&o.DeleteWhenDone, "delete-when-done", false, "delete a row that succeeds; the table then needs no status")
-	flags.Bool("null-is-ready", false, "a NULL status waits too; on by default for a boolean")
+	flags.BoolFunc("null-is-ready", "a NULL status waits too; on by default for a boolean", overrule(&o.NullIsReady))
 	flags.StringVar(&o.Where, "where", "", "take only the rows that meet this `SQL` condition")
 	flags.StringSliceVar(&o.Unless, "unless", nil, "leave out rows in which these `columns`, such as deleted_at, are set")
 	flags.BoolVar(&o.RequeueRunning, "requeue-running", false, "run again the rows that an earlier worker left running")
@@ -47,7 +39,10 @@ func adoptFlags(command *cobra.Command) *adoptOptions {
 		"in a watched table, report a row that has been running for this `duration`, "+
 			"or \"none\" (default "+mapping.DefaultStuckAfter+", or the preset's)")
 	for _, rule := range adopt.Rules {
-		bound.columns[rule.Role] = flags.String(string(rule.Role), "", "the `column` that "+rule.Meaning)
+		flags.Func(string(rule.Role), "the `column` that "+rule.Meaning, func(name string) error {
+			o.Columns[rule.Role] = name
+			return nil
+		})
 		if rule.Role == adopt.RunAt {
 			flags.StringVar(&o.RunAtUnit, "run-at-unit", "", "the `unit` of a run time that counts from 1970: s, ms, us or ns")
 			flags.BoolVar(&o.KeepRunAt, "keep-run-at", false, "never write the run time; without this, a retry moves it")
@@ -55,41 +50,18 @@ func adoptFlags(command *cobra.Command) *adoptOptions {
 				"more `columns` whose times a row waits for, each as NAME or NAME:UNIT; never written")
 		}
 	}
-	flags.Bool("low-priority-first", false, "the lowest priority runs first")
+	flags.BoolFunc("low-priority-first", "the lowest priority runs first", overrule(&o.LowPriorityFirst))
 	flags.StringSliceVar(&o.Ignore, "ignore", nil, "the `columns` that get no role, whatever they look like")
-	o.ScanTimeout = adopt.DefaultScanTimeout
 	flags.Var((*duration.Flag)(&o.ScanTimeout), "scan-timeout", "how long one reading of the rows may take")
 	refuseEmpty(flags, "where", "due")
-	return bound
-}
-
-// inferable returns the switches that are inferred unless they are given, by flag.
-func inferable(o *adopt.Options) map[string]**bool {
-	return map[string]**bool{"null-is-ready": &o.NullIsReady, "low-priority-first": &o.LowPriorityFirst}
-}
-
-func (a *adoptOptions) get() adopt.Options {
-	o := a.options
-	o.Columns = map[adopt.Role]string{}
-	for role, name := range a.columns {
-		o.Columns[role] = *name
-	}
-	for name, option := range inferable(&o) {
-		if flag := a.flags.Lookup(name); flag.Changed {
-			*option = new(flag.Value.String() == "true")
-		}
-	}
 	return o
 }
 
-func (a *adoptOptions) set(o adopt.Options) {
-	a.options = o
-	for role, name := range a.columns {
-		*name = o.Columns[role]
-	}
-	for name, option := range inferable(&o) {
-		if *option != nil {
-			_ = a.flags.Set(name, strconv.FormatBool(**option)) // A boolean always parses.
-		}
+// overrule sets a switch that is inferred unless it is given.
+func overrule(option **bool) func(string) error {
+	return func(typed string) error {
+		on, err := strconv.ParseBool(typed)
+		*option = &on
+		return err
 	}
 }

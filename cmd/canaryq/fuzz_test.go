@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/adopt"
@@ -19,12 +19,11 @@ func FuzzAMappingFileMeansTheSameWhenSaved(f *testing.F) {
 		"Run-At = \"due\"\nwait_for = \"a:ms\"\nother = []\n", "steps = [\"\"]\nignore = [\"x\\ny\", '\"']\n")
 	path := filepath.Join(f.TempDir(), "mapping.toml")
 	load := func() (adopt.Options, error) {
-		var command cobra.Command
-		bound := adoptFlags(&command)
-		table, queue, err := loadMapping(path, command.Flags())
-		options := bound.get()
+		flags := new(pflag.FlagSet)
+		options := adoptFlags(flags)
+		table, queue, err := loadMapping(path, flags)
 		options.Table, options.Queue = table, queue
-		return options, err
+		return *options, err
 	}
 	spelt := func(options adopt.Options) string {
 		encoded, _ := json.Marshal(options)

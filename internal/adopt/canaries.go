@@ -20,7 +20,7 @@ func (p *planner) takeCanaries() {
 	if p.options.CanaryTable == "" {
 		return
 	}
-	table, err := catalog.Resolve(p.reader.Context, p.db, p.options.CanaryTable)
+	table, err := catalog.Resolve(p.reader.Context, p.reader.DB, p.options.CanaryTable)
 	if err != nil {
 		p.reader.Fail(fmt.Errorf("--canary-table: %w", err))
 	} else if p.reader.Open(table).IsEmpty() {

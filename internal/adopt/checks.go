@@ -83,7 +83,7 @@ func (p *planner) audit() {
 		targets = append(targets, doctor.Target{Table: m.CanaryTable, Role: p.plan.WorkerRole, ReadOnly: true})
 	}
 	for _, target := range targets {
-		report, err := catalog.Audit(p.reader.Context, p.db, target)
+		report, err := catalog.Audit(p.reader.Context, p.reader.DB, target)
 		p.reader.Fail(err)
 		for _, finding := range report.Findings {
 			if finding.Fails(true) && finding.Topic != doctor.Exposure {

@@ -18,7 +18,7 @@ var (
 // spellings returns the keys by which a column may be known: its whole name,
 // and what is left without the words that only say whose or what type it is.
 // In table emails, email_sent_at is "sent", but payment_failed_at is not "failed".
-func (in *inference) spellings(c *column) []string {
+func (p *planner) spellings(c *column) []string {
 	parts := words(c.Name)
 	for len(parts) > 1 && (timeWords.has(parts[len(parts)-1]) && isTime(c) || typeWords.has(parts[len(parts)-1])) {
 		parts = parts[:len(parts)-1]
@@ -27,7 +27,7 @@ func (in *inference) spellings(c *column) []string {
 	if c.Class == survey.Timestamp || c.Class == survey.Boolean {
 		keys = append(keys, core(c.Name))
 	}
-	for len(parts) > 1 && (in.ownWord(parts[0]) || in.statusWord(parts[0])) {
+	for len(parts) > 1 && (p.ownWord(parts[0]) || p.statusWord(parts[0])) {
 		parts = parts[1:]
 		keys = append(keys, strings.Join(parts, ""))
 	}
@@ -35,13 +35,13 @@ func (in *inference) spellings(c *column) []string {
 }
 
 // statusWord reports whether the status is named for word, as synced is for sync.
-func (in *inference) statusWord(word string) bool {
-	return slices.ContainsFunc(words(in.mapping.Status.Column), func(own string) bool { return stem(own) == stem(word) })
+func (p *planner) statusWord(word string) bool {
+	return slices.ContainsFunc(words(p.mapping.Status.Column), func(own string) bool { return stem(own) == stem(word) })
 }
 
 // ownWord reports whether word names the job itself, not something it refers to.
-func (in *inference) ownWord(word string) bool {
-	return jobWords.has(word) || slices.ContainsFunc(words(in.table.Relation.Name), func(own string) bool {
+func (p *planner) ownWord(word string) bool {
+	return jobWords.has(word) || slices.ContainsFunc(words(p.table.Relation.Name), func(own string) bool {
 		return stem(own) == stem(word) || own == strings.TrimSuffix(word, "y")+"ies"
 	})
 }
@@ -52,16 +52,16 @@ func isTime(c *column) bool {
 }
 
 // called returns a test for the columns that go by a name in the vocabulary.
-func (in *inference) called(v vocabulary) func(*column) bool {
-	return func(c *column) bool { return slices.ContainsFunc(in.spellings(c), v.has) }
+func (p *planner) called(v vocabulary) func(*column) bool {
+	return func(c *column) bool { return slices.ContainsFunc(p.spellings(c), v.has) }
 }
 
 // bestCalled returns the columns that go by a name in the first tier that has any.
-func (in *inference) bestCalled(columns []*column, tiers []vocabulary) []*column {
-	return xslices.FilterFirst(columns, xslices.Map(tiers, in.called)...)
+func (p *planner) bestCalled(columns []*column, tiers []vocabulary) []*column {
+	return xslices.FilterFirst(columns, xslices.Map(tiers, p.called)...)
 }
 
 // namedFor reports whether a column goes by any of a role's names.
-func (in *inference) namedFor(r Rule, c *column) bool {
-	return in.called(slices.Concat(r.names...))(c)
+func (p *planner) namedFor(r Rule, c *column) bool {
+	return p.called(slices.Concat(r.names...))(c)
 }

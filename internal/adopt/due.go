@@ -24,41 +24,41 @@ const (
 )
 
 // namedRunTime returns the tier of the run time's names that c is in, or -1.
-func (in *inference) namedRunTime(c *column) int {
+func (p *planner) namedRunTime(c *column) int {
 	parts := words(c.Name)
 	// An integer named retry_after is a number of seconds to wait.
 	if !isTime(c) && (c.BaseType != "bigint" || !vocab(`after until before`).inside(c.Name)) {
 		return -1
 	}
-	if tier := slices.IndexFunc(rule(RunAt).names, func(v vocabulary) bool { return in.called(v)(c) }); tier >= 0 {
+	if tier := slices.IndexFunc(rule(RunAt).names, func(v vocabulary) bool { return p.called(v)(c) }); tier >= 0 {
 		return tier
 	}
-	if len(parts) > 1 && (parts[0] == "next" || parts[len(parts)-1] == "after") && !mapping.NamedForAnEnd(c.Name) && !in.recordsThePast(c) {
+	if len(parts) > 1 && (parts[0] == "next" || parts[len(parts)-1] == "after") && !mapping.NamedForAnEnd(c.Name) && !p.recordsThePast(c) {
 		return 1
 	}
 	return -1
 }
 
 // recordsThePast reports whether a time is named for something that has happened, as asked_at is.
-func (in *inference) recordsThePast(c *column) bool {
+func (p *planner) recordsThePast(c *column) bool {
 	pastTense := slices.ContainsFunc(append(words(c.Name), core(c.Name)), func(word string) bool {
 		return (strings.HasSuffix(word, "ed") || looksDone(word)) && !rule(RunAt).names[0].has(word) && !otherWords.has(word) ||
 			endedWords.has(word)
 	})
-	otherRole := slices.ContainsFunc(Rules, func(r Rule) bool { return r.Role != RunAt && r.Role != ID && r.takes(c) && in.namedFor(r, c) })
+	otherRole := slices.ContainsFunc(Rules, func(r Rule) bool { return r.Role != RunAt && r.Role != ID && r.takes(c) && p.namedFor(r, c) })
 	return vocab(`last`).inside(c.Name) || pastTense && !vocab(`until till for before`).inside(c.Name) || otherRole
 }
 
 var endedWords = vocab(`cancelled canceled deleted removed archived approved rejected`)
 
-func (in *inference) dueEvidenceOf(c *column) dueEvidence {
-	tier := in.namedRunTime(c)
+func (p *planner) dueEvidenceOf(c *column) dueEvidence {
+	tier := p.namedRunTime(c)
 	refuted := c.done.Future > 0 // A row is done although this time is yet to come.
 	nothingDue := c.waiting.Future > 0 && c.waiting.Future == c.waiting.Filled
 	isEnd := mapping.NamedForAnEnd(c.Name)
 	// One large amount may look like a time by chance.
 	coincidence := slices.Contains(mapping.EpochUnits(), c.unit) &&
-		c.magnitude.Recent[c.unit] < 2 && !in.indexesWaiting(c) && !timeWords.inside(c.Name)
+		c.magnitude.Recent[c.unit] < 2 && !p.indexesWaiting(c) && !timeWords.inside(c.Name)
 	switch {
 	case tier >= 0 && refuted && nothingDue:
 		return inDoubt
@@ -66,21 +66,21 @@ func (in *inference) dueEvidenceOf(c *column) dueEvidence {
 		return namedToRun + dueEvidence(tier)
 	case !c.holdsTimes:
 		if c.BaseType == "bigint" && c.magnitude.Positive == 0 &&
-			timeWords.inside(c.Name) && in.indexesWaiting(c) && !in.recordsThePast(c) {
+			timeWords.inside(c.Name) && p.indexesWaiting(c) && !p.recordsThePast(c) {
 			return indexed
 		}
 		return unrelated
-	case c.waiting.Future > 0 && refuted && (isEnd || nothingDue && !in.indexesWaiting(c)):
+	case c.waiting.Future > 0 && refuted && (isEnd || nothingDue && !p.indexesWaiting(c)):
 		return unrelated
 	case c.waiting.Future > 0 && (refuted || isEnd || coincidence):
 		return inDoubt
 	case c.waiting.Future > 0:
 		return holdsFuture
-	case refuted || isEnd || coincidence || in.recordsThePast(c):
+	case refuted || isEnd || coincidence || p.recordsThePast(c):
 		return unrelated
-	case in.indexesWaiting(c):
+	case p.indexesWaiting(c):
 		return indexed
-	case c.waiting.Rows == 0 && !defaultsToNow(c) && c.all.Filled == 0 && in.options.Columns[RunAt] == "":
+	case c.waiting.Rows == 0 && !defaultsToNow(c) && c.all.Filled == 0 && p.options.Columns[RunAt] == "":
 		return inDoubt
 	}
 	return unexplained
@@ -92,15 +92,15 @@ func (c *column) mayBeRunTime() bool {
 }
 
 // inferRunTime maps the columns that clearly say when a row is due, and asks about those that may.
-func (in *inference) inferRunTime() {
-	in.takeWaitFor()
-	if isNone(in.options.Columns[RunAt]) {
+func (p *planner) inferRunTime() {
+	p.takeWaitFor()
+	if isNone(p.options.Columns[RunAt]) {
 		return
 	}
-	given := in.mapping.RunAt != ""
+	given := p.mapping.RunAt != ""
 	found := map[dueEvidence][]*column{}
-	for _, c := range xslices.Filter(in.free(), (*column).mayBeRunTime) {
-		found[in.dueEvidenceOf(c)] = append(found[in.dueEvidenceOf(c)], c)
+	for _, c := range xslices.Filter(p.free(), (*column).mayBeRunTime) {
+		found[p.dueEvidenceOf(c)] = append(found[p.dueEvidenceOf(c)], c)
 	}
 	doubtful := found[inDoubt]
 	// Where there is another run time, a column that is in the future in every waiting row may be the job's data, such as an appointment.
@@ -116,26 +116,26 @@ func (in *inference) inferRunTime() {
 		found[namedToRun], found[indexed] = nil, nil
 	}
 	if rivals := found[namedToRun]; len(rivals) > 1 {
-		in.askWhichRunTime(rivals)
+		p.askWhichRunTime(rivals)
 		return
 	}
 	due := slices.Concat(found[holdsFuture], found[namedToRun], found[namedToRetry], found[indexed])
 	if len(doubtful) > 0 {
-		in.askIfDue(doubtful[0], given || len(due) > 0)
+		p.askIfDue(doubtful[0], given || len(due) > 0)
 		return
 	}
 	if !given && len(due) > 0 {
 		first := max(slices.IndexFunc(due, func(c *column) bool { return c.waiting.Future > 0 }), 0)
-		in.mapping.RunAt = due[first].Name
+		p.mapping.RunAt = due[first].Name
 		due = slices.Delete(due, first, first+1)
 	}
-	in.describeRunTime()
+	p.describeRunTime()
 	for _, c := range due {
-		in.waitFor(c, "")
+		p.waitFor(c, "")
 	}
 }
 
-func (in *inference) askWhichRunTime(rivals []*column) {
+func (p *planner) askWhichRunTime(rivals []*column) {
 	var answers []Answer
 	for _, c := range rivals {
 		others := xslices.Filter(names(rivals), func(name string) bool { return name != c.Name })
@@ -145,10 +145,10 @@ func (in *inference) askWhichRunTime(rivals []*column) {
 	all := names(rivals)
 	answers = append(answers, answer("a row waits for them all", "--run-at", all[0], "--keep-run-at", "--wait-for", listValue(all[1:]...)),
 		answer("none of them holds a row back", "--ignore", listValue(all...)))
-	in.ask(answers, "the run time could be any of %s; choose one with --run-at", list(all))
+	p.ask(answers, "the run time could be any of %s; choose one with --run-at", list(all))
 }
 
-func (in *inference) askIfDue(c *column, hasOther bool) {
+func (p *planner) askIfDue(c *column, hasOther bool) {
 	yes := []string{"--run-at", c.Name, "--keep-run-at"}
 	if hasOther {
 		yes = []string{"--wait-for", listValue(c.Name)}
@@ -157,7 +157,7 @@ func (in *inference) askIfDue(c *column, hasOther bool) {
 	if future := c.waiting.Future; future > 0 {
 		seen = "it is in the future in " + rows(future) + " that would otherwise run now"
 	}
-	in.ask([]Answer{
+	p.ask([]Answer{
 		answer(fmt.Sprintf("no row runs before its %q, which is never written", c.Name), yes...),
 		neverWait(c),
 	}, "%q is a time, and %s; must a row wait for it", c.Name, seen)
@@ -172,70 +172,70 @@ func dueTimes(m mapping.Mapping) []mapping.Time {
 	return append([]mapping.Time{m.RunTime()}, m.WaitFor...)
 }
 
-func (in *inference) describeRunTime() {
-	m := &in.mapping
-	c := in.column(RunAt)
+func (p *planner) describeRunTime() {
+	m := &p.mapping
+	c := p.column(RunAt)
 	if m.RunAt == "" {
-		if in.options.RunAtUnit != "" {
-			in.refuse("--run-at-unit needs a run time; name its column with --run-at")
+		if p.options.RunAtUnit != "" {
+			p.refuse("--run-at-unit needs a run time; name its column with --run-at")
 		}
 		return
 	}
-	m.RunAtUnit = in.timeOf(c, in.options.RunAtUnit, func(unit mapping.Unit) []string {
+	m.RunAtUnit = p.timeOf(c, p.options.RunAtUnit, func(unit mapping.Unit) []string {
 		return []string{"--run-at", c.Name, "--run-at-unit", string(unit), "--keep-run-at"}
 	})
 	m.ByArrival = !c.NotNull && !m.Watch
 	immovable := m.RunAtUnit == mapping.Day || !c.Writable || c.PrimaryKey || m.RunAt == m.CreatedAt
-	m.KeepRunAt = !m.Watch && (in.options.KeepRunAt || in.options.Columns[RunAt] == "" && !in.movedByRetries(c) || immovable)
+	m.KeepRunAt = !m.Watch && (p.options.KeepRunAt || p.options.Columns[RunAt] == "" && !p.movedByRetries(c) || immovable)
 }
 
 // movedByRetries reports whether the table is built for retries, and keeps this
 // column for its queue alone. Elsewhere the time may be the application's data.
-func (in *inference) movedByRetries(c *column) bool {
-	retries := in.namedRunTime(c) >= 0 && (in.likely(Attempts).Name != "" || attemptWords.inside(c.Name))
+func (p *planner) movedByRetries(c *column) bool {
+	retries := p.namedRunTime(c) >= 0 && (p.likely(Attempts).Name != "" || attemptWords.inside(c.Name))
 	isOutput := c.waiting.Never() && c.done.Always()
-	forTheQueue := defaultsToNow(c) || in.indexesWaiting(c) || !c.waiting.Always() || vocab(`after before until`).inside(c.Name)
+	forTheQueue := defaultsToNow(c) || p.indexesWaiting(c) || !c.waiting.Always() || vocab(`after before until`).inside(c.Name)
 	return retries && !isOutput && forTheQueue
 }
 
 // takeWaitFor reads each COLUMN or COLUMN:UNIT that the user gave.
-func (in *inference) takeWaitFor() {
+func (p *planner) takeWaitFor() {
 	var columns []*column
 	units := map[*column]string{}
-	for _, typed := range exceptNone(in.options.WaitFor) {
+	for _, typed := range exceptNone(p.options.WaitFor) {
 		name, unit := typed, ""
-		if in.named(typed).Name == "" {
+		if p.named(typed).Name == "" {
 			name, unit, _ = strings.Cut(typed, ":")
 		}
-		c := in.find("wait-for", name)
-		in.refuseUnfit("wait-for", rule(RunAt), c)
+		c := p.find("wait-for", name)
+		p.refuseUnfit("wait-for", rule(RunAt), c)
 		columns = xslices.AppendUnique(columns, c)
 		units[c] = cmp.Or(unit, units[c]) // An answer may repeat a column, now with its unit.
 	}
 	for _, c := range columns {
-		in.waitFor(c, units[c])
+		p.waitFor(c, units[c])
 	}
 }
 
-func (in *inference) waitFor(c *column, given string) {
-	unit := in.timeOf(c, given, func(unit mapping.Unit) []string {
+func (p *planner) waitFor(c *column, given string) {
+	unit := p.timeOf(c, given, func(unit mapping.Unit) []string {
 		return []string{"--wait-for", listValue(c.Name + ":" + string(unit))}
 	})
-	in.mapping.WaitFor = xslices.AppendUnique(in.mapping.WaitFor, mapping.Time{Column: c.Name, Unit: unit})
+	p.mapping.WaitFor = xslices.AppendUnique(p.mapping.WaitFor, mapping.Time{Column: c.Name, Unit: unit})
 }
 
 // waitForTheRest makes rows wait for the times that got no role. That changes
 // nothing while those are in the past, and no row is early if one is a run time.
-func (in *inference) waitForTheRest() {
-	if in.options.Columns[RunAt] != "" || slices.ContainsFunc(in.options.WaitFor, isNone) {
+func (p *planner) waitForTheRest() {
+	if p.options.Columns[RunAt] != "" || slices.ContainsFunc(p.options.WaitFor, isNone) {
 		return
 	}
-	rest := in.free()
-	if in.options.Columns[CreatedAt] == "" && in.mapping.CreatedAt != "" {
-		rest = append(rest, in.column(CreatedAt))
+	rest := p.free()
+	if p.options.Columns[CreatedAt] == "" && p.mapping.CreatedAt != "" {
+		rest = append(rest, p.column(CreatedAt))
 	}
-	for _, c := range xslices.Filter(rest, func(c *column) bool { return in.dueEvidenceOf(c) == unexplained }) {
-		in.waitFor(c, "")
-		in.note("No waiting row has a future %q. One that has will wait for it; --ignore %[1]s lets it run.", c.Name)
+	for _, c := range xslices.Filter(rest, func(c *column) bool { return p.dueEvidenceOf(c) == unexplained }) {
+		p.waitFor(c, "")
+		p.note("No waiting row has a future %q. One that has will wait for it; --ignore %[1]s lets it run.", c.Name)
 	}
 }

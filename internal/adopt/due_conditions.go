@@ -8,48 +8,48 @@ import (
 
 // askAboutOtherDelays covers what may hold a row back, and is in no form that a
 // mapping reads. The answer is a condition for the queue's scope.
-func (in *inference) askAboutOtherDelays() {
-	if isNone(in.options.Columns[RunAt]) {
+func (p *planner) askAboutOtherDelays() {
+	if isNone(p.options.Columns[RunAt]) {
 		return
 	}
-	for _, c := range in.free() {
+	for _, c := range p.free() {
 		if c.holdsTimes || mapping.NamedForAnEnd(c.Name) {
 			continue
 		}
 		var answers []Answer
-		for _, due := range in.dueConditions(c) {
+		for _, due := range p.dueConditions(c) {
 			answers = append(answers, answer("no row runs until this condition holds",
-				"--where", survey.All(in.options.Where, "coalesce("+due+", true)"), "--ignore", listValue(c.Name)))
+				"--where", survey.All(p.options.Where, "coalesce("+due+", true)"), "--ignore", listValue(c.Name)))
 		}
 		question := "%q may say when a row is due, and is of type %s; must a row wait for it"
 		if len(answers) == 0 {
-			if c.mayBeRunTime() || !in.seemsToSayWhenDue(c) {
+			if c.mayBeRunTime() || !p.seemsToSayWhenDue(c) {
 				continue
 			}
 			question += "; if so, add the condition with --where"
 		}
-		in.ask(append(answers, neverWait(c)), question, c.Name, c.Type)
+		p.ask(append(answers, neverWait(c)), question, c.Name, c.Type)
 	}
 }
 
 // seemsToSayWhenDue goes by the rows, and by the name too while the user has named no run time.
-func (in *inference) seemsToSayWhenDue(c *column) bool {
+func (p *planner) seemsToSayWhenDue(c *column) bool {
 	return c.untried.Future > 0 && c.done.Future == 0 ||
-		in.namedRunTime(c) >= 0 && in.options.Columns[RunAt] == ""
+		p.namedRunTime(c) >= 0 && p.options.Columns[RunAt] == ""
 }
 
 // dueConditions returns SQL that is false while the column holds a row back, one for each way to read it.
-func (in *inference) dueConditions(c *column) []string {
+func (p *planner) dueConditions(c *column) []string {
 	name := mapping.Quote(c.Name)
-	day := in.dueDay()
+	day := p.dueDay()
 	text := "nullif(btrim(" + name + "), '')" // A blank would fail every read.
 	switch {
 	case day != "" && c.IsTimeOfDay():
 		return []string{mapping.Quote(day) + " + " + name + " <= now()"}
 	case day != "" && c.all.Clock > 0 && c.all.Clock == c.all.Filled:
 		return []string{mapping.Quote(day) + " + " + text + "::time <= now()"}
-	case !in.seemsToSayWhenDue(c):
-		return in.delayConditions(c)
+	case !p.seemsToSayWhenDue(c):
+		return p.delayConditions(c)
 	case c.Class == survey.Text && c.all.Epoch > c.all.Dated:
 		return []string{survey.EpochTextSQL(name) + " <= now()"}
 	case c.Class == survey.Text && c.all.Dated == c.all.Filled:
@@ -77,12 +77,12 @@ var (
 
 // delayConditions reads the column as a delay from when the row was made. A
 // number is in the unit that its name gives, or else in any.
-func (in *inference) delayConditions(c *column) []string {
-	if in.mapping.RunAt != "" || in.created == "" || c.untried.Filled == c.untried.Zero ||
+func (p *planner) delayConditions(c *column) []string {
+	if p.mapping.RunAt != "" || p.created == "" || c.untried.Filled == c.untried.Zero ||
 		otherSpanWords.inside(c.Name) || key(c.Name) == "retrydelay" {
 		return nil
 	}
-	sum := mapping.Quote(in.created) + " + " + mapping.Quote(c.Name)
+	sum := mapping.Quote(p.created) + " + " + mapping.Quote(c.Name)
 	if c.BaseType == "interval" {
 		return []string{sum + " <= now()"}
 	}
@@ -110,7 +110,7 @@ func (c *column) holdsDayNumbers() bool {
 }
 
 // dueDay returns a date that rows wait for, if there is one. By itself it lets them run from midnight.
-func (in *inference) dueDay() string {
-	day, _ := xslices.Find(dueTimes(in.mapping), func(t mapping.Time) bool { return t.Unit == mapping.Day })
+func (p *planner) dueDay() string {
+	day, _ := xslices.Find(dueTimes(p.mapping), func(t mapping.Time) bool { return t.Unit == mapping.Day })
 	return day.Column
 }

@@ -56,24 +56,24 @@ func (p *planner) readProfile() {
 }
 
 // sumUp gives each column its stats, by what is known so far of the statuses.
-func (in *inference) sumUp() {
-	status := in.mapping.Status
-	waiting := func(g survey.Group) bool { return in.ready(g) && !g.Excluded }
-	for _, c := range in.columns {
-		c.all = in.stats(c, func(survey.Group) bool { return true })
-		c.waiting = in.stats(c, waiting)
-		c.untried = in.stats(c, func(g survey.Group) bool { return waiting(g) && !g.Tried })
-		c.done = in.stats(c, func(g survey.Group) bool { return status.Timestamp && g.Status != nil || withStatus(status.Done)(g) })
-		c.failed = in.stats(c, in.failed)
+func (p *planner) sumUp() {
+	status := p.mapping.Status
+	waiting := func(g survey.Group) bool { return p.ready(g) && !g.Excluded }
+	for _, c := range p.columns {
+		c.all = p.stats(c, func(survey.Group) bool { return true })
+		c.waiting = p.stats(c, waiting)
+		c.untried = p.stats(c, func(g survey.Group) bool { return waiting(g) && !g.Tried })
+		c.done = p.stats(c, func(g survey.Group) bool { return status.Timestamp && g.Status != nil || withStatus(status.Done)(g) })
+		c.failed = p.stats(c, p.failed)
 	}
 }
 
 // likely returns the column that has a role or, going by the catalog alone, will get it.
-func (in *inference) likely(role Role) *column {
-	if c := in.column(role); c.Name != "" {
+func (p *planner) likely(role Role) *column {
+	if c := p.column(role); c.Name != "" {
 		return c
 	}
-	if found := in.candidates(rule(role)); len(found) == 1 {
+	if found := p.candidates(rule(role)); len(found) == 1 {
 		return found[0]
 	}
 	return &column{}
@@ -92,8 +92,8 @@ func (p *planner) readTimes() {
 	}
 }
 
-func (in *inference) stats(c *column, pick func(survey.Group) bool) (sum survey.Stats) {
-	for _, group := range xslices.Filter(in.groups, pick) {
+func (p *planner) stats(c *column, pick func(survey.Group) bool) (sum survey.Stats) {
+	for _, group := range xslices.Filter(p.groups, pick) {
 		sum = sum.Plus(group.Columns[c.Name])
 	}
 	return sum
@@ -103,16 +103,16 @@ func withStatus(value string) func(survey.Group) bool {
 	return func(g survey.Group) bool { return g.Status != nil && *g.Status == value && value != "" }
 }
 
-func (in *inference) ready(g survey.Group) bool {
-	status := in.mapping.Status
+func (p *planner) ready(g survey.Group) bool {
+	status := p.mapping.Status
 	if g.Status == nil {
 		return status.Column == "" || status.Timestamp || status.NullIsReady
 	}
 	return slices.Contains(status.Ready, *g.Status)
 }
 
-func (in *inference) failed(g survey.Group) bool {
-	return withStatus(in.mapping.Status.Failed)(g) || !enumerable(in.column(Status)) && in.ready(g) && g.Excluded
+func (p *planner) failed(g survey.Group) bool {
+	return withStatus(p.mapping.Status.Failed)(g) || !enumerable(p.column(Status)) && p.ready(g) && g.Excluded
 }
 
 var clockCall = regexp.MustCompile(
@@ -124,30 +124,30 @@ func defaultsToNow(c *column) bool {
 }
 
 // stampedAtInsert returns the columns whose default, whatever their names, records when a row was made.
-func (in *inference) stampedAtInsert(columns []*column) []*column {
+func (p *planner) stampedAtInsert(columns []*column) []*column {
 	return xslices.Filter(columns, func(c *column) bool {
-		return c.Class == survey.Timestamp && defaultsToNow(c) && in.namedRunTime(c) < 0 && !mapping.NamedForAnEnd(c.Name) &&
-			!in.called(rule(UpdatedAt).names[0])(c)
+		return c.Class == survey.Timestamp && defaultsToNow(c) && p.namedRunTime(c) < 0 && !mapping.NamedForAnEnd(c.Name) &&
+			!p.called(rule(UpdatedAt).names[0])(c)
 	})
 }
 
 // indexesWaiting reports whether an index finds the waiting rows by the column.
-func (in *inference) indexesWaiting(c *column) bool {
-	status := in.mapping.Status.Column
-	return slices.ContainsFunc(in.table.Indexes, func(index survey.Index) bool {
+func (p *planner) indexesWaiting(c *column) bool {
+	status := p.mapping.Status.Column
+	return slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool {
 		i := index.Position(c.Name)
 		if i < 0 || status == "" {
 			return i == 0 && !c.Unique
 		}
-		mentionsReady := len(in.mapping.Status.Ready) == 0 || in.column(Status).Class == survey.Boolean ||
-			strings.Contains(index.Predicate, in.mapping.Status.Ready[0])
+		mentionsReady := len(p.mapping.Status.Ready) == 0 || p.column(Status).Class == survey.Boolean ||
+			strings.Contains(index.Predicate, p.mapping.Status.Ready[0])
 		return strings.Contains(index.Predicate, status) && mentionsReady || index.Position(status) >= 0 && index.Position(status) < i
 	})
 }
 
 // checkWithStatus returns the CHECK that concerns just the column and the status, if there is one.
-func (in *inference) checkWithStatus(c *column) (survey.Check, bool) {
-	return xslices.Find(in.table.Checks, func(check survey.Check) bool {
-		return len(check.Columns) == 2 && slices.Contains(check.Columns, c.Name) && slices.Contains(check.Columns, in.mapping.Status.Column)
+func (p *planner) checkWithStatus(c *column) (survey.Check, bool) {
+	return xslices.Find(p.table.Checks, func(check survey.Check) bool {
+		return len(check.Columns) == 2 && slices.Contains(check.Columns, c.Name) && slices.Contains(check.Columns, p.mapping.Status.Column)
 	})
 }

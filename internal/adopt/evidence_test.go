@@ -24,6 +24,7 @@ func TestEveryAnswerSettlesItsQuestion(t *testing.T) {
 		{"a future time beside a run time", statuses + `, run_at timestamptz, visit timestamptz`, `(1, 'new', now(), now() + '1 day')`, `"visit"`},
 		{"two run times", statuses + `, run_at timestamptz, due_at timestamptz`, ``, `"run_at", "due_at"`},
 		{"a unit that no row shows", statuses + `, available_at bigint`, ``, `"available_at"`},
+		{"a unit that only a default hints at", statuses + `, run_at bigint DEFAULT extract(epoch FROM now())`, ``, `"run_at"`},
 		{"a time in text", statuses + `, z text`, `(1, 'new', '2999-01-01T00:00:00Z')`, `"z"`},
 		{"a delay", statuses + `, delay_seconds int, created_at timestamptz`, `(1, 'new', 60, now())`, `"delay_seconds"`},
 		{"a number that failed rows have spent", statuses + `, fuel int`, `(1, 'new', 2), (2, 'failed', 0)`, `"fuel"`},

@@ -48,21 +48,21 @@ func isMarker(c *column) bool {
 
 // exclusions returns the columns that, once set, take a row out of the queue
 // whatever its status says.
-func (in *inference) exclusions() []*column {
-	if len(in.options.Unless) > 0 || in.mapping.Due != "" {
-		return in.findAll("unless", in.options.Unless)
+func (p *planner) exclusions() []*column {
+	if len(p.options.Unless) > 0 || p.mapping.Due != "" {
+		return p.findAll("unless", p.options.Unless)
 	}
 	marks := vocab(`deleted softdeleted removed`)
 	cancelled := vocab(`cancelled canceled`)
-	if !slices.ContainsFunc(in.column(Status).known(), cancelled.has) {
+	if !slices.ContainsFunc(p.column(Status).known(), cancelled.has) {
 		marks = append(marks, cancelled...)
 	}
-	if !enumerable(in.column(Status)) {
+	if !enumerable(p.column(Status)) {
 		// With no status to say so, these are how such a table gives up on a row.
 		marks = slices.Concat(marks, rule(FailedAt).names[0], gaveUpWords, vocab(`deadletter skipped ignored archived`))
 	}
-	return xslices.Filter(in.columns, func(c *column) bool {
-		return isMarker(c) && in.called(marks)(c) && c.Name != in.mapping.Status.Column && !strings.HasPrefix(key(c.Name), "last") &&
-			!c.ignored && c.Name != in.mapping.RunAt
+	return xslices.Filter(p.columns, func(c *column) bool {
+		return isMarker(c) && p.called(marks)(c) && c.Name != p.mapping.Status.Column && !strings.HasPrefix(key(c.Name), "last") &&
+			!c.ignored && c.Name != p.mapping.RunAt
 	})
 }

@@ -2,46 +2,47 @@ package adopt
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
-	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // ExplicitOptions returns options that spell out the whole plan, so that they give the
 // same mapping whatever rows the table then has.
 func (p Plan) ExplicitOptions() Options {
-	m := p.Mapping
-	given := p.options
-	o := optionsOf(m)
-	if m.Due != "" { // A preset's SQL follows the version of its tables, so it is worked out anew.
-		o = given
-		o.Table = m.Table.SQL()
-		o.Preset = p.Preset
-		o.Where = m.Where
-	} else {
-		o.Preset = given.Preset
-		o.Lane = given.Lane
-		o.StuckAfter = given.StuckAfter
-		o.Ignore = xslices.Filter(p.Unmapped, func(name string) bool { return mapping.Quote(name) != m.Watching.Reading.Running.Since })
-	}
+	o := optionsOf(p.Mapping)
 	o.Queue = p.Queue
 	o.WorkerRole = p.WorkerRole
 	return o
 }
 
 // optionsOf returns the options that name each part of a mapping, and "none" for what it lacks.
+// They leave to the rules what was never decided.
 func optionsOf(m mapping.Mapping) Options {
 	o := Options{
 		Table: m.Table.SQL(), Columns: map[Role]string{}, KeepRunAt: m.KeepRunAt, DeleteWhenDone: m.DeleteWhenDone,
 		Zone: m.TimeZone(), Where: m.Where, Unless: []string{None}, CanaryID: m.CanaryID, Watch: m.Watch,
+		Preset: cmp.Or(m.Watching.Preset, None), StuckAfter: m.Watching.StuckAfter,
+	}
+	if m.Watch {
+		o.Lane = cmp.Or(m.Watching.Lane, None)
+	}
+	if m.CanaryTable.Name != "" {
+		o.CanaryTable = m.CanaryTable.SQL()
+	}
+	if m.Watching.Preset == "" { // A preset's SQL follows the version of its tables, so it is worked out anew.
+		o.Due = m.Due
 	}
 	for _, r := range Rules {
-		o.Columns[r.Role] = cmp.Or(r.Column(m), None)
+		// Beside an expression nothing is inferred, and "none" would also pass over a run time that is added later.
+		if r.Column(m) != "" || m.Due == "" && r.Role != RunAt {
+			o.Columns[r.Role] = cmp.Or(r.Column(m), None)
+		}
 	}
-	if m.RunAt == "" { // "None" would also pass over a run time that is added later.
-		delete(o.Columns, RunAt)
-	}
+	o.Ignore = slices.DeleteFunc(slices.Sorted(maps.Keys(m.Layout.Columns)), func(name string) bool {
+		return slices.Contains(m.Columns(), name) || mapping.Quote(name) == m.Watching.Reading.Running.Since
+	})
 	if slices.Contains(mapping.EpochUnits(), m.RunAtUnit) {
 		o.RunAtUnit = string(m.RunAtUnit)
 	}
@@ -54,9 +55,6 @@ func optionsOf(m mapping.Mapping) Options {
 	if m.Priority != "" {
 		o.LowPriorityFirst = &m.LowPriorityFirst
 	}
-	if m.CanaryTable.Name != "" {
-		o.CanaryTable = m.CanaryTable.SQL()
-	}
 	if status := m.Status; status.Column != "" && !status.Timestamp {
 		o.Ready = status.Ready
 		o.Steps = status.Steps
@@ -68,6 +66,13 @@ func optionsOf(m mapping.Mapping) Options {
 		if len(o.Ready) == 0 {
 			o.Ready = []string{"NULL"}
 		}
+	}
+	if m.Layout.Table == "" { // The first format had no steps, countdown or second run time, and does not say which parts were guesses.
+		o.unreviewed = true
+		o.Zone = m.Zone
+		o.Other = nil
+		o.Failed = m.Status.Failed
+		delete(o.Columns, AttemptsLeft)
 	}
 	return o
 }

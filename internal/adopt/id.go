@@ -28,25 +28,22 @@ func (p *planner) mapID() {
 	}
 }
 
-func (in *inference) inferID() {
+func (p *planner) inferID() {
 	const effect = "%q identifies a row"
-	tiers := rule(ID).names
-	found := names(xslices.FilterFirst(in.columns,
+	calledID := p.called(vocab(`id`))
+	found := names(xslices.FilterFirst(p.columns,
 		func(c *column) bool { return c.Unique && c.PrimaryKey },
-		func(c *column) bool { return c.Unique && c.NotNull && in.called(tiers[0])(c) },
+		func(c *column) bool { return c.Unique && c.NotNull && calledID(c) },
 		func(c *column) bool { return key(c.Name) == "id" },
 		func(c *column) bool { return c.Unique && c.NotNull },
-		func(c *column) bool { return !c.IsForeignKey() && in.called(tiers[0])(c) },
-		func(c *column) bool { return !c.IsForeignKey() && in.called(tiers[1])(c) },
-		// A partitioned table's key must include its time or its tenant.
-		func(c *column) bool { return !c.IsForeignKey() && c.PrimaryKey && !isTime(c) }))
+		func(c *column) bool { return !c.IsForeignKey() && calledID(c) }))
 	switch len(found) {
 	case 0:
-		in.ask(oneOf("id", names(in.columns), effect), "%s has no key or id column; name a column with unique values in --id, one of %s",
-			in.table.Relation, list(names(in.columns)))
+		p.ask(oneOf("id", names(p.columns), effect), "%s has no unique key of one column, and no id; name a column with unique values in --id, one of %s",
+			p.table.Relation, list(names(p.columns)))
 	case 1:
-		in.mapping.ID = found[0]
+		p.mapping.ID = found[0]
 	default:
-		in.ask(oneOf("id", found, effect), "the id could be any of %s; choose one with --id", list(found))
+		p.ask(oneOf("id", found, effect), "the id could be any of %s; choose one with --id", list(found))
 	}
 }

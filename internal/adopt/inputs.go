@@ -9,11 +9,11 @@ import (
 
 // inputReason says why a column seems to hold the application's own data, which
 // the role would overwrite. It is empty if nothing says so.
-func (in *inference) inputReason(r Rule, c *column) string {
+func (p *planner) inputReason(r Rule, c *column) string {
 	if r.access < written || r.Role == Status || r.Role == AttemptsLeft {
 		return ""
 	}
-	if before := in.previous; before.Version >= 2 && r.Column(before) == c.Name {
+	if before := p.previous; before.Version >= 2 && r.Column(before) == c.Name {
 		return "" // What the waiting rows hold may be canaryq's own writing.
 	}
 	switch {
@@ -25,7 +25,7 @@ func (in *inference) inputReason(r Rule, c *column) string {
 		}
 		return ""
 	case r.Role == UpdatedAt:
-		if c.all.Future > 0 || c.all.Earlier > 0 && !in.stampsEveryWrite(c) {
+		if c.all.Future > 0 || c.all.Earlier > 0 && !p.stampsEveryWrite(c) {
 			return "it holds times at which its row cannot have been updated"
 		}
 		return ""
@@ -43,7 +43,7 @@ func (in *inference) inputReason(r Rule, c *column) string {
 		return ""
 	case c.untried.Always() || c.untried.Future > 0:
 	// With no running status, a lock is how an earlier worker's rows show.
-	case (r.Role == LockedAt || r.Role == LockedBy) && in.mapping.Status.Running == "":
+	case (r.Role == LockedAt || r.Role == LockedBy) && p.mapping.Status.Running == "":
 		return ""
 	}
 	return filledWhileWaiting
@@ -72,43 +72,43 @@ func plainlyAnError(c *column) bool {
 	return strings.Contains(key(c.Name), "err") || strings.Contains(key(c.Name), "fail") || vocab(`last`).inside(c.Name)
 }
 
-func (in *inference) stampsEveryWrite(c *column) bool {
+func (p *planner) stampsEveryWrite(c *column) bool {
 	return defaultsToNow(c) && vocab(`updated`).inside(c.Name) ||
-		slices.ContainsFunc(in.table.Triggers, func(source string) bool { return strings.Contains(source, c.Name) })
+		slices.ContainsFunc(p.table.Triggers, func(source string) bool { return strings.Contains(source, c.Name) })
 }
 
 // unproven reports whether only its name speaks for writing a column, and that name has other uses.
-func (in *inference) unproven(r Rule, c *column) bool {
-	if _, tied := in.checkWithStatus(c); tied || in.previous.Version >= 2 && r.Column(in.previous) == c.Name {
+func (p *planner) unproven(r Rule, c *column) bool {
+	if _, tied := p.checkWithStatus(c); tied || p.previous.Version >= 2 && r.Column(p.previous) == c.Name {
 		return false
 	}
 	switch r.Role {
 	case UpdatedAt:
-		return !defaultsToNow(c) && !strings.Contains(key(c.Name), "updated") && !in.stampsEveryWrite(c) &&
-			(in.created == "" || c.all.Filled == 0)
+		return !defaultsToNow(c) && !strings.Contains(key(c.Name), "updated") && !p.stampsEveryWrite(c) &&
+			(p.created == "" || c.all.Filled == 0)
 	case Error:
 		return !plainlyAnError(c) && c.untried.Rows == 0 &&
 			(c.failed.Filled == 0 || c.done.Rows == 0)
 	case StartedAt, FinishedAt:
-		return c.untried.Rows == 0 && in.likely(Attempts).Name == "" &&
-			!in.namedForJobs() && !slices.ContainsFunc(words(c.Name), in.statusWord)
+		return c.untried.Rows == 0 && p.likely(Attempts).Name == "" &&
+			!p.namedForJobs() && !slices.ContainsFunc(words(c.Name), p.statusWord)
 	}
 	return false
 }
 
-func (in *inference) namedForJobs() bool {
-	return vocab(`job jobs task tasks queue outbox`).inside(in.table.Relation.Name)
+func (p *planner) namedForJobs() bool {
+	return vocab(`job jobs task tasks queue outbox`).inside(p.table.Relation.Name)
 }
 
 // recordsFailures reports whether, whatever its name, the column is where the application says why a row failed.
-func (in *inference) recordsFailures(c *column) bool {
+func (p *planner) recordsFailures(c *column) bool {
 	if c.Class != survey.Text || c.Length > 0 && c.Length < 100 || c.NotNull {
 		return false
 	}
-	if check, tied := in.checkWithStatus(c); tied && slices.Equal(check.Literals(), []string{in.mapping.Status.Failed}) {
+	if check, tied := p.checkWithStatus(c); tied && slices.Equal(check.Literals(), []string{p.mapping.Status.Failed}) {
 		return true
 	}
-	others := in.stats(c, func(g survey.Group) bool { return !in.failed(g) && !g.Tried })
-	return in.mapping.Status.Failed != "" && c.failed.Always() && others.Never() && c.untried.Rows > 0 &&
+	others := p.stats(c, func(g survey.Group) bool { return !p.failed(g) && !g.Tried })
+	return p.mapping.Status.Failed != "" && c.failed.Always() && others.Never() && c.untried.Rows > 0 &&
 		!vocab(`by id code url note notes comment`).inside(c.Name)
 }

@@ -5,13 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
 // LibraryNeeds returns what the workers of a table need, if a preset recognises
 // it. It only reads the catalog, and needs no mapping.
-func LibraryNeeds(ctx context.Context, db DB, table mapping.Relation) (mapping.Needs, error) {
+func LibraryNeeds(ctx context.Context, db *store.DB, table mapping.Relation) (mapping.Needs, error) {
 	p := newPlanner(ctx, db, DefaultScanTimeout)
 	p.open(table)
 	if known, ok := presetFor(p.table); ok {

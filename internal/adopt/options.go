@@ -17,7 +17,7 @@ import (
 // None, given for a column or an optional status, says that there is none.
 const None = "none"
 
-// Options are what the user said. Whatever is empty is inferred.
+// Options are what the user said. Whatever is empty is inferred. Each field is named after its flag.
 type Options struct {
 	Table      string
 	Queue      string

@@ -9,18 +9,18 @@ import (
 
 // addressed reports whether rows are messages to someone, whose text alone is
 // not enough for a handler.
-func (in *inference) addressed() bool {
-	return slices.ContainsFunc(in.columns, func(c *column) bool {
+func (p *planner) addressed() bool {
+	return slices.ContainsFunc(p.columns, func(c *column) bool {
 		return vocab(`to recipient recipients email phone address msisdn`).inside(c.Name) && c.Class != survey.Timestamp
 	})
 }
 
-func (in *inference) payloadCandidates(columns []*column) []*column {
+func (p *planner) payloadCandidates(columns []*column) []*column {
 	tiers := rule(Payload).names
 	columns = xslices.Filter(columns, func(c *column) bool { return !resultWords.inside(c.Name) })
-	tests := []func(*column) bool{in.called(tiers[0])}
+	tests := []func(*column) bool{p.called(tiers[0])}
 	for _, v := range tiers {
-		tests = append(tests, func(c *column) bool { return c.Class != survey.Text && in.called(v)(c) })
+		tests = append(tests, func(c *column) bool { return c.Class != survey.Text && p.called(v)(c) })
 	}
 	for _, v := range tiers { // Such as render_params or inputData.
 		tests = append(tests, func(c *column) bool {
@@ -28,10 +28,10 @@ func (in *inference) payloadCandidates(columns []*column) []*column {
 		})
 	}
 	return xslices.FilterFirst(columns, append(tests, func(c *column) bool {
-		return in.called(tiers[1])(c) ||
+		return p.called(tiers[1])(c) ||
 			vocab(`payload json serialized serialised`).inside(c.Name) && !vocab(`type format id url`).inside(c.Name)
 	}, func(c *column) bool {
-		return in.called(vocab(`data body content contents message msg`))(c) && !in.addressed()
+		return p.called(vocab(`data body content contents message msg`))(c) && !p.addressed()
 	}, func(c *column) bool {
 		// A nullable column of an unknown name may as well be for the result.
 		return c.NotNull && c.Class == survey.JSON && !vocab(`meta metadata headers tags labels extra log logs history`).inside(c.Name)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
@@ -14,12 +15,6 @@ import (
 
 // DefaultScanTimeout bounds each reading of a table's rows.
 const DefaultScanTimeout = 15 * time.Second
-
-// DB is the database that holds the table.
-type DB interface {
-	survey.DB
-	catalog.Querier
-}
 
 // A Plan is what adopting a table would do.
 type Plan struct {
@@ -48,35 +43,21 @@ type Plan struct {
 	Index      string   `json:"index,omitempty"`
 	GroupIndex string   `json:"group_index,omitempty"`
 	Trigger    string   `json:"trigger,omitempty"`
-
-	options Options // With any choices that were kept from the stored mapping.
 }
 
-// A planner feeds an inference from the database, and checks what it decides.
-type planner struct {
-	inference
-
-	db            DB
-	survey        *survey.Survey
-	adopted       map[string]mapping.Mapping
-	flagged       map[Role]string // When readopting, the columns that this call named.
-	readopting    bool            // The queue's stored mapping is the starting point.
-	inferredScope string          // The mapping's Where, had the user given none.
-}
-
-func newPlanner(ctx context.Context, db DB, timeout time.Duration) *planner {
-	return &planner{db: db, inference: inference{reader: &survey.Reader{Context: ctx, DB: db, Timeout: timeout}}}
+func newPlanner(ctx context.Context, db *store.DB, timeout time.Duration) *planner {
+	return &planner{reader: &survey.Reader{Context: ctx, DB: db, Timeout: timeout}}
 }
 
 // Prepare works out a plan and changes nothing. adopted has the mappings that
 // exist, by queue. If flags would help, the error is a *FlagError.
-func Prepare(ctx context.Context, db DB, options Options, adopted map[string]mapping.Mapping) (Plan, error) {
+func Prepare(ctx context.Context, db *store.DB, options Options, adopted map[string]mapping.Mapping) (Plan, error) {
 	p := newPlanner(ctx, db, cmp.Or(options.ScanTimeout, DefaultScanTimeout))
 	p.adopted = adopted
 	if stored, ok := adopted[options.Queue]; ok && options.Table == "" && options.Preset == "" {
 		p.readopting = true
 		options.Table = stored.Table.SQL()
-		options.Zone = cmp.Or(options.Zone, storedZone(stored))
+		options.Zone = cmp.Or(options.Zone, optionsOf(stored).Zone)
 	}
 	p.options = options
 	p.run(
@@ -89,17 +70,18 @@ func Prepare(ctx context.Context, db DB, options Options, adopted map[string]map
 }
 
 func (p *planner) takeZone() {
-	zone := strings.TrimSpace(p.options.Zone)
-	if p.options.Zone != "" && !strings.EqualFold(zone, utc) {
-		p.setZone(p.reader.NamedZone(zone))
-		if p.mapping.Zone == "" {
-			p.refuse("--zone %q: there is no such zone; give an IANA name such as Europe/Berlin", p.options.Zone)
-		}
+	if p.options.Zone == "" {
+		return
 	}
+	zone := p.reader.NamedZone(strings.TrimSpace(p.options.Zone))
+	if zone == "" {
+		p.refuse("--zone %q: there is no such zone; give an IANA name such as Europe/Berlin", p.options.Zone)
+	}
+	p.setZone(zone)
 }
 
 func (p *planner) takeWorkerRole() {
-	role, err := catalog.ResolveRole(p.reader.Context, p.db, p.options.WorkerRole)
+	role, err := catalog.ResolveRole(p.reader.Context, p.reader.DB, p.options.WorkerRole)
 	p.plan.WorkerRole = role
 	p.reader.Fail(err)
 }
@@ -109,7 +91,7 @@ func (p *planner) takeTable() {
 	if name == "" {
 		name = p.presetTable()
 	}
-	table, err := catalog.Resolve(p.reader.Context, p.db, name)
+	table, err := catalog.Resolve(p.reader.Context, p.reader.DB, name)
 	p.reader.Fail(err)
 	if table.Schema == "canaryq" {
 		p.refuse("%s is canaryq's own, and needs no adopting", table)
@@ -175,5 +157,4 @@ func (p *planner) finish() {
 	}
 	p.plan.Queue = p.options.Queue
 	p.plan.Mapping = p.mapping
-	p.plan.options = p.options
 }

@@ -9,7 +9,7 @@ import (
 
 var pgmq = preset{
 	name:    "pgmq",
-	tables:  []string{"pgmq.q_*"},
+	tables:  []string{"pgmq.q_NAME"},
 	layouts: []string{"msg_id read_ct enqueued_at vt message -archived_at"},
 	id:      "msg_id",
 	// No row is ever stuck: a reader only moves vt, and the message is due again when that passes.

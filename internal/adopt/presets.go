@@ -15,7 +15,7 @@ import (
 // which rightly wait their turn, and what else the workers need.
 type preset struct {
 	name string
-	// tables are where it is by default, the newest version's first. A last * stands for any name.
+	// tables are where it is by default, the newest version's first. NAME stands for any name.
 	tables []string
 	// layouts has the columns by which each version or table is recognised, as [library.has] takes them.
 	layouts []string
@@ -54,21 +54,16 @@ func (p *planner) presetTable() string {
 		return m.Table.SQL()
 	}
 	for _, table := range known.tables {
-		schema, name, qualified := strings.Cut(table, ".")
-		if !qualified {
-			break
-		}
-		found, err := catalog.Matching(p.reader.Context, p.db, mapping.Relation{Schema: schema, Name: name})
+		found, err := catalog.Like(p.reader.Context, p.reader.DB, strings.NewReplacer("_", `\_`, "NAME", "%").Replace(table))
 		p.reader.Fail(err)
 		if len(found) > 1 {
-			p.refuse("each %s queue is a table of its own; name one of %s, as in: canaryq adopt %s.%s",
-				known.name, list(found), schema, found[0])
+			p.refuse("each %s queue is a table of its own; name one of %s, as in: canaryq adopt %s", known.name, list(found), found[0])
 		}
 		if len(found) > 0 {
-			return mapping.Relation{Schema: schema, Name: found[0]}.SQL()
+			return found[0]
 		}
 	}
-	return strings.Replace(known.tables[0], "*", "NAME", 1)
+	return known.tables[0]
 }
 
 func (p *planner) namedPreset() (preset, bool) {

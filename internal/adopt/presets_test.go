@@ -12,7 +12,6 @@ import (
 	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/health/monitor"
-	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -122,10 +121,9 @@ func TestAPolicyOnAnyTableOfALibraryIsNamedAndOneScriptCuresAll(t *testing.T) {
 			for _, table := range tables {
 				f.Exec(t, `ALTER TABLE app.`+table+` ENABLE ROW LEVEL SECURITY`)
 			}
-			request := catalog.Request{Role: f.worker, Queues: []doctor.Target{watcher.AuditTarget()}}
-			checkup, err := catalog.Examine(t.Context(), f.adopter, request)
+			report, err := watcher.Audit(t.Context(), f.worker)
 			require.NoError(t, err)
-			f.Exec(t, checkup.Script())
+			f.Exec(t, doctor.Checkup{Reports: []doctor.Report{report}}.Script())
 
 			verdict := monitor.Prove(t.Context(), f.db, "mail")
 			// No library works these tables, so on a slow machine their due jobs count as not taken.
@@ -162,7 +160,7 @@ func TestAPresetFindsItsTable(t *testing.T) {
 
 	f.Exec(t, `CREATE TABLE pgmq.q_sms (LIKE pgmq.q_mail)`)
 	_, err := f.prepare(t, adopt.Options{Preset: "pgmq"})
-	requireStop(t, err, `"q_mail", "q_sms"`)
+	requireStop(t, err, `"pgmq.q_mail", "pgmq.q_sms"`)
 	_, err = f.prepare(t, adopt.Options{Preset: "pgmq", Table: "pgmq.a_mail"})
 	requireStop(t, err, "lacks the columns")
 }

@@ -1,6 +1,9 @@
 package adopt
 
 import (
+	"cmp"
+	"strings"
+
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/internal/xslices"
@@ -18,7 +21,7 @@ type Write struct {
 func writes(m mapping.Mapping) []Write {
 	listed := []Write{}
 	for _, column := range m.WrittenColumns() {
-		if r, ok := xslices.Find(Rules, func(r Rule) bool { return r.Column(m) == column && r.writtenWhen != "" }); ok {
+		if r, ok := xslices.Find(Rules, func(r Rule) bool { return r.Column(m) == column && (r.access >= written || r.Role == RunAt) }); ok {
 			listed = append(listed, Write{Column: column, When: r.when(m)})
 		}
 	}
@@ -36,7 +39,7 @@ func (r Rule) when(m mapping.Mapping) string {
 	case r.Role == Status && m.Status.Running == "":
 		return "set when an attempt ends"
 	}
-	return r.writtenWhen
+	return cmp.Or(r.writtenWhen, strings.TrimPrefix(r.Meaning, "is "))
 }
 
 // preview finds the rows that would run first, and for each reason the first that would not.

@@ -21,14 +21,14 @@ type Answer struct {
 	Command string   `json:"command"` // The whole command line, for the caller to fill in.
 }
 
-func (in *inference) refuse(format string, args ...any) { in.ask(nil, format, args...) }
+func (p *planner) refuse(format string, args ...any) { p.ask(nil, format, args...) }
 
-func (in *inference) ask(answers []Answer, format string, args ...any) {
+func (p *planner) ask(answers []Answer, format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
-	if in.reader.Unread != "" && in.groups == nil {
-		message += ". The rows were not used, as " + in.reader.Unread
+	if p.reader.Unread != "" && p.groups == nil {
+		message += ". The rows were not used, as " + p.reader.Unread
 	}
-	in.reader.Fail(&FlagError{Message: message, Answers: answers})
+	p.reader.Fail(&FlagError{Message: message, Answers: answers})
 }
 
 func answer(effect string, flags ...string) Answer { return Answer{Flags: flags, Effect: effect} }

@@ -40,19 +40,8 @@ func (p *planner) confirmKeptWrites() {
 // keptOptions returns the options that give a stored mapping again, except for its scope. A column
 // that is new or has changed is left out, so that it is inferred.
 func keptOptions(m mapping.Mapping, table survey.Table) Options {
-	o := storedOptions(m, table)
+	o := optionsOf(m)
 	o.Where = ""
-	o.Preset = cmp.Or(m.Watching.Preset, None)
-	if m.Watch {
-		o.Lane = cmp.Or(m.Watching.Lane, None)
-		o.StuckAfter = m.Watching.StuckAfter
-	}
-	if m.Watching.Preset != "" {
-		clear(o.Columns)
-	} else if m.Due != "" {
-		o.Due = m.Due
-		delete(o.Columns, Status)
-	}
 	changed := func(name string) bool {
 		number, exists := table.Layout.Columns[name]
 		return !exists || m.Layout.Table != "" && m.Layout.Was(table.Layout.Table, name, number) != name
@@ -62,9 +51,7 @@ func keptOptions(m mapping.Mapping, table survey.Table) Options {
 		o.RunAtUnit, o.KeepRunAt = "", false
 	}
 	o.WaitFor = xslices.Filter(o.WaitFor, func(time string) bool { return !changed(timeColumn(time)) })
-	o.Ignore = xslices.Filter(o.Ignore, func(name string) bool {
-		return !changed(name) && !slices.Contains(m.Columns(), name) && mapping.Quote(name) != m.Watching.Reading.Running.Since
-	})
+	o.Ignore = slices.DeleteFunc(o.Ignore, changed)
 	return o
 }
 

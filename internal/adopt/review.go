@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
-	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/internal/text"
 )
 
@@ -19,7 +17,7 @@ import (
 const reviewScanTimeout = 3 * time.Second
 
 // Review reports how a stored mapping differs from one that would be made now. It changes nothing.
-func Review(ctx context.Context, db DB, queue string, stored mapping.Mapping) (findings []doctor.Finding) {
+func Review(ctx context.Context, db *store.DB, queue string, stored mapping.Mapping) (findings []doctor.Finding) {
 	if stored.Due != "" {
 		return nil
 	}
@@ -27,7 +25,7 @@ func Review(ctx context.Context, db DB, queue string, stored mapping.Mapping) (f
 		findings = append(findings, doctor.Finding{Severity: severity, Topic: doctor.Shape,
 			Message: text.Printable("The mapping of queue " + queue + " " + message + ".")})
 	}
-	remedy := fmt.Sprintf(". To see what would be made now, run `canaryq adopt %s --queue %s`", tableArgument(stored.Table), queue)
+	remedy := fmt.Sprintf(". To see what would be made now, run `canaryq adopt %s --queue %s`", text.Shell(stored.Table.SQL()), queue)
 	warn := func(format string, args ...any) { add(doctor.Warning, fmt.Sprintf(format, args...)+remedy) }
 
 	p := newPlanner(ctx, db, reviewScanTimeout)
@@ -39,7 +37,7 @@ func Review(ctx context.Context, db DB, queue string, stored mapping.Mapping) (f
 		add(doctor.Error, "is out of date, as "+change+remedy)
 		return findings
 	}
-	p.options = storedOptions(stored, p.table)
+	p.options = keptOptions(stored, p.table)
 	p.run(p.takeFlags, p.mapByRows)
 	for _, o := range p.overwrites {
 		warn("overwrites %q, although %s", o.column, o.reason)
@@ -54,57 +52,22 @@ func Review(ctx context.Context, db DB, queue string, stored mapping.Mapping) (f
 	return findings
 }
 
-// storedOptions returns options that keep a mapping's choices, and leave to the rules what was never decided.
-func storedOptions(m mapping.Mapping, table survey.Table) Options {
-	o := optionsOf(m)
-	o.Zone = storedZone(m)
-	o.unreviewed = m.Layout.Table == ""
-	for _, c := range table.Columns {
-		if _, known := m.Layout.Columns[c.Name]; known {
-			o.Ignore = append(o.Ignore, c.Name)
-		}
-	}
-	if o.unreviewed { // The first format had no steps, countdown or second run time, and does not say which parts were guesses.
-		o.Other = nil
-		o.Failed = m.Status.Failed
-		delete(o.Columns, AttemptsLeft)
-	}
-	return o
-}
-
-func storedZone(m mapping.Mapping) string {
-	if m.Layout.Table == "" { // In the first format, no zone means that none was chosen.
-		return m.Zone
-	}
-	return m.TimeZone()
-}
-
-// tableArgument names the table as a shell and then SQL must read it.
-func tableArgument(table mapping.Relation) string {
-	if plainName.MatchString(table.String()) {
-		return table.String()
-	}
-	return text.Shell(table.SQL())
-}
-
-var plainName = regexp.MustCompile(`^[a-z_][a-z_0-9]*\.[a-z_][a-z_0-9]*$`)
-
-func (in *inference) compare(stored mapping.Mapping, warn func(format string, args ...any)) {
-	now := in.mapping
+func (p *planner) compare(stored mapping.Mapping, warn func(format string, args ...any)) {
+	now := p.mapping
 	for _, t := range dueTimes(now) {
-		c := in.named(t.Column)
-		if c.Name != "" && t != stored.RunTime() && !slices.Contains(stored.WaitFor, t) && in.dueEvidenceOf(c) != unexplained {
+		c := p.named(t.Column)
+		if c.Name != "" && t != stored.RunTime() && !slices.Contains(stored.WaitFor, t) && p.dueEvidenceOf(c) != unexplained {
 			warn("does not have %q, which says when a row is due", t.Column)
 		}
 	}
-	zoneless := func(name string) bool { return in.named(name).Zoneless() }
+	zoneless := func(name string) bool { return p.named(name).Zoneless() }
 	if now.TimeZone() != stored.TimeZone() && slices.ContainsFunc(slices.Concat(stored.WrittenColumns(), []string{now.RunAt}), zoneless) {
 		warn("takes times without a zone for %s, and they are in %s", stored.TimeZone(), now.TimeZone())
 	}
 	if now.AttemptsLeft != stored.AttemptsLeft {
 		warn("ignores %q, which counts down a row's attempts", now.AttemptsLeft)
 	}
-	if c := in.column(Attempts); c.Name != "" && leftWords.inside(c.Name) {
+	if c := p.column(Attempts); c.Name != "" && leftWords.inside(c.Name) {
 		warn("counts up in %q, which seems to count down", c.Name)
 	}
 	if len(now.Status.Steps) > len(stored.Status.Steps) {

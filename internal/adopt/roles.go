@@ -44,7 +44,7 @@ type Rule struct {
 	access  access
 	names   []vocabulary // The likeliest first.
 
-	writtenWhen string
+	writtenWhen string // Unless the Meaning says that.
 }
 
 // workerNameLength allows for a host name and a process id.
@@ -192,22 +192,22 @@ var Rules = []Rule{{
 	names: tiers(`lockedby leasedby claimedby reservedby lockowner leaseowner lockholder`, `workerid workername`),
 }, {
 	Role: StartedAt, Meaning: "is set by each claim",
-	classes: times, access: written, writtenWhen: "set by each claim",
+	classes: times, access: written,
 	names: tiers(`started began begun processingstarted runstarted`, `attempted lastattempt tried lasttry picked pickedup`),
 }, {
 	Role: FinishedAt, Meaning: "is set when a row is done or has failed",
-	classes: times, access: cleared, writtenWhen: "set by a success, or by the last failure",
+	classes: times, access: cleared,
 	names: tiers(`finished finish ended finalized finalised processingfinished processingended`),
 }, {
 	Role: DoneAt, Meaning: "is set when a row is done",
-	classes: times, access: cleared, writtenWhen: "set by a success",
+	classes: times, access: cleared,
 	names: []vocabulary{append(vocab(`completion processingcompleted`), plainDoneWords...)},
 }, {
 	Role: FailedAt, Meaning: "is set when a row has failed for good",
-	classes: times, access: cleared, writtenWhen: "set by the last failure",
+	classes: times, access: cleared,
 	names: tiers(`failed errored dead died deadlettered discarded`),
 }, {
 	Role: UpdatedAt, Meaning: "is set by every write",
-	classes: times, access: written, writtenWhen: "set by every write",
+	classes: times, access: written,
 	names: tiers(`updated update modified changed touched`),
 }}

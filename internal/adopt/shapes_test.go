@@ -43,7 +43,8 @@ func TestStatusesAreInferred(t *testing.T) {
 		name: "CHECK with OR, on a domain",
 		sql: `CREATE DOMAIN mood AS text DEFAULT 'uploaded' CHECK (VALUE = 'uploaded' OR VALUE = 'processing' OR VALUE = 'ready');
 			CREATE TABLE jobs (id int PRIMARY KEY, status mood); INSERT INTO jobs VALUES (1, 'ready'), (2, 'uploaded')`,
-		want: "id=id status=status ready=uploaded running=processing done=ready due=1",
+		options: adopt.Options{Ready: []string{"uploaded"}, Done: "ready"},
+		want:    "id=id status=status ready=uploaded running=processing done=ready due=1",
 	}, {
 		name: "CHECK with an array literal",
 		sql:  `CREATE TABLE jobs (id int PRIMARY KEY, status text CHECK (status = ANY ('{queued,"in flight",done}')))`,

@@ -2,7 +2,6 @@ package adopt
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/survey"
@@ -33,11 +32,11 @@ func namedAsStatus(c *column) bool {
 
 // statusSubject returns the words that tie the status to one side of a row, and
 // not to the row itself: "sync" for sync_status in a table of orders.
-func (in *inference) statusSubject() []string {
+func (p *planner) statusSubject() []string {
 	general := slices.Concat(statusWords, timeWords, typeWords, plainDoneWords, waitingWords, vocab(`id code cd name
 		processing process run execution completion delivery delivered send sent dispatch dispatched publish published`))
-	return xslices.Filter(words(in.mapping.Status.Column), func(word string) bool {
-		return !general.has(word) && !general.has(core(word)) && !in.ownWord(word)
+	return xslices.Filter(words(p.mapping.Status.Column), func(word string) bool {
+		return !general.has(word) && !general.has(core(word)) && !p.ownWord(word)
 	})
 }
 
@@ -56,24 +55,24 @@ func saysDone(c *column) bool {
 func saysWaiting(c *column) bool { return waitingWords.inside(c.Name) }
 
 // worthReading returns the columns whose values could make them the status.
-func (in *inference) worthReading() []*column {
-	if c := in.column(Status); c.Name != "" {
+func (p *planner) worthReading() []*column {
+	if c := p.column(Status); c.Name != "" {
 		return xslices.Filter([]*column{c}, func(c *column) bool { return c.Class != survey.Timestamp })
 	}
-	named := slices.ContainsFunc(in.free(), namedAsStatus)
-	return xslices.Filter(in.free(), func(c *column) bool {
+	named := slices.ContainsFunc(p.free(), namedAsStatus)
+	return xslices.Filter(p.free(), func(c *column) bool {
 		if c.Class == survey.Boolean {
-			return saysDone(c) || saysWaiting(c) || len(in.options.values()) > 0
+			return saysDone(c) || saysWaiting(c) || len(p.options.values()) > 0
 		}
 		if !enumerable(c) || c.Unique || resultWords.inside(c.Name) {
 			return false
 		}
-		return namedAsStatus(c) || slices.ContainsFunc(c.known(), looksReady) || !named && !in.hasOtherMeaning(c)
+		return namedAsStatus(c) || slices.ContainsFunc(c.known(), looksReady) || !named && !p.hasOtherMeaning(c)
 	})
 }
 
-func (in *inference) hasOtherMeaning(c *column) bool {
-	return slices.ContainsFunc(Rules, func(r Rule) bool { return r.takes(c) && in.namedFor(r, c) })
+func (p *planner) hasOtherMeaning(c *column) bool {
+	return slices.ContainsFunc(Rules, func(r Rule) bool { return r.takes(c) && p.namedFor(r, c) })
 }
 
 // declared returns the values that the schema lists for a column.
@@ -109,52 +108,50 @@ func (c *column) flagPair() (pair [2]string, ok bool) {
 	return pair, false
 }
 
-func (in *inference) inferStatusColumn() {
-	if in.options.Columns[Status] != "" {
+func (p *planner) inferStatusColumn() {
+	if p.options.Columns[Status] != "" {
 		return
 	}
 	const effect = "%q says whether a row waits, and is written when it is done"
-	found := in.statusCandidates()
+	found := p.statusCandidates()
 	switch len(found) {
 	case 0:
-		if in.mapping.DeleteWhenDone && len(in.options.values()) == 0 {
+		if p.mapping.DeleteWhenDone && len(p.options.values()) == 0 {
 			return
 		}
-		possible := names(xslices.Filter(in.free(), func(c *column) bool {
+		possible := names(xslices.Filter(p.free(), func(c *column) bool {
 			return rule(Status).takes(c) && (c.Class != survey.Timestamp || !c.NotNull)
 		}))
 		answers := append(oneOf("status", possible, effect),
 			answer("every row waits, and is deleted once it is done", "--delete-when-done"))
-		in.ask(answers, "no column of %s clearly says whether a row waits; "+
+		p.ask(answers, "no column of %s clearly says whether a row waits; "+
 			"name a status, a boolean or an outbox's timestamp with --status, or give --delete-when-done",
-			in.table.Relation)
+			p.table.Relation)
 		return
 	case 1:
-		if reason := rule(Status).unfit(found[0], in.mapping.Watch); reason != "" {
-			in.refuse("the status seems to be %q, but %s; name another column with --status, or only --watch", found[0].Name, reason)
+		if reason := rule(Status).unfit(found[0], p.mapping.Watch); reason != "" {
+			p.refuse("the status seems to be %q, but %s; name another column with --status, or only --watch", found[0].Name, reason)
 		}
-		in.mapping.Status.Column = found[0].Name
+		p.mapping.Status.Column = found[0].Name
 		return
 	}
-	in.ask(oneOf("status", names(found), effect), "the status could be any of %s; choose one with --status", list(names(found)))
+	p.ask(oneOf("status", names(found), effect), "the status could be any of %s; choose one with --status", list(names(found)))
 }
 
-func (in *inference) statusCandidates() []*column {
-	columns := xslices.Filter(in.worthReading(), func(c *column) bool { return len(c.values) <= survey.MaxValues })
+func (p *planner) statusCandidates() []*column {
+	columns := xslices.Filter(p.worthReading(), func(c *column) bool { return len(c.values) <= survey.MaxValues })
 	isFlag := func(c *column) bool { _, ok := c.flagPair(); return ok }
-	if given := in.options.values(); len(given) > 0 {
-		fitting := xslices.Filter(columns, func(c *column) bool { return c.couldHold(given) })
+	if given := p.options.values(); len(given) > 0 {
 		named := func(c *column) bool { return namedAsStatus(c) || isFlag(c) }
-		shows := func(c *column) bool { return c.shown(given) > 0 }
-		found := xslices.FilterFirst(fitting,
-			func(c *column) bool { return named(c) && shows(c) },
-			func(c *column) bool { return shows(c) && c.Class != survey.Integer }, // Any counter shows a 0.
-			named, shows)
-		if len(found) == 0 { // The next step says which value is at fault.
-			return xslices.Filter(columns, named)
+		shown := func(c *column) int {
+			return len(xslices.Filter(given, func(value string) bool { return len(matches(c.known(), value)) > 0 }))
 		}
-		most := slices.MaxFunc(found, func(a, b *column) int { return a.shown(given) - b.shown(given) })
-		return xslices.Filter(found, func(c *column) bool { return c.shown(given) == most.shown(given) })
+		return xslices.FilterFirst(columns,
+			func(c *column) bool { return named(c) && shown(c) == len(given) },
+			func(c *column) bool { return named(c) && shown(c) > 0 },
+			func(c *column) bool { return shown(c) > 0 && c.Class != survey.Integer }, // Any counter shows a 0.
+			func(c *column) bool { return named(c) && len(c.declared()) == 0 },
+			named, func(c *column) bool { return shown(c) > 0 })
 	}
 
 	waits := func(c *column) bool { return slices.ContainsFunc(c.known(), readyWords.has) }
@@ -166,28 +163,9 @@ func (in *inference) statusCandidates() []*column {
 	if len(found) > 0 {
 		return found
 	}
-	return xslices.Filter(in.free(), func(c *column) bool {
+	return xslices.Filter(p.free(), func(c *column) bool {
 		return c.Class == survey.Timestamp && !c.NotNull && c.Default == "" && saysDone(c)
 	})
-}
-
-// couldHold reports whether the column's type and labels allow all the values.
-func (c *column) couldHold(values []string) bool {
-	return !slices.ContainsFunc(values, func(value string) bool {
-		if c.Class == survey.Boolean {
-			_, err := strconv.ParseBool(value)
-			return err != nil
-		}
-		if _, err := strconv.Atoi(value); err != nil && c.Class == survey.Integer {
-			return true
-		}
-		return len(c.declared()) > 0 && len(matches(c.declared(), value)) == 0
-	})
-}
-
-// shown counts the values that the column is known to take.
-func (c *column) shown(values []string) int {
-	return len(xslices.Filter(values, func(value string) bool { return len(matches(c.known(), value)) > 0 }))
 }
 
 // matches returns the known values that a typed one can mean.

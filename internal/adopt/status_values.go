@@ -11,24 +11,24 @@ import (
 )
 
 // inferStatusValues decides which values of the status column mean waiting and done.
-func (in *inference) inferStatusValues() {
+func (p *planner) inferStatusValues() {
 	const statusFlags = "--ready, --running, --steps, --done, --failed and --other"
-	c := in.column(Status)
-	in.mapping.Status.Timestamp = c.Class == survey.Timestamp
+	c := p.column(Status)
+	p.mapping.Status.Timestamp = c.Class == survey.Timestamp
 	switch {
-	case c.Name == "" && in.options.hasStatuses():
-		in.refuse("with --status none, leave out %s", statusFlags)
-	case c.Class == survey.Timestamp && in.options.hasStatuses():
-		in.refuse("%q is a timestamp, so a row waits while it is NULL; leave out %s", c.Name, statusFlags)
+	case c.Name == "" && p.options.hasStatuses():
+		p.refuse("with --status none, leave out %s", statusFlags)
+	case c.Class == survey.Timestamp && p.options.hasStatuses():
+		p.refuse("%q is a timestamp, so a row waits while it is NULL; leave out %s", c.Name, statusFlags)
 	case c.Class == survey.Timestamp && c.NotNull:
-		in.refuse("--status cannot be %q: it is NOT NULL, so no row would ever wait", c.Name)
+		p.refuse("--status cannot be %q: it is NOT NULL, so no row would ever wait", c.Name)
 	case len(c.values) > survey.MaxValues:
-		in.refuse("%q has more than %d different values, too many for a status; name another column with --status",
+		p.refuse("%q has more than %d different values, too many for a status; name another column with --status",
 			c.Name, survey.MaxValues)
 	case c.Name != "" && c.Class != survey.Timestamp:
-		in.takeValues(c)
-		in.inferReady(c)
-		in.inferDone(c)
+		p.takeValues(c)
+		p.inferReady(c)
+		p.inferDone(c)
 	}
 }
 
@@ -54,9 +54,9 @@ func flaggedValues(s *mapping.Status) []flaggedValue {
 }
 
 // takeValues records the values that the user gave, spelt as the table spells them.
-func (in *inference) takeValues(c *column) {
-	o := in.options
-	status := &in.mapping.Status
+func (p *planner) takeValues(c *column) {
+	o := p.options
+	status := &p.mapping.Status
 	status.Ready = slices.Clone(o.Ready)
 	status.Other = slices.Clone(o.Other)
 	status.Running = o.Running
@@ -75,14 +75,14 @@ func (in *inference) takeValues(c *column) {
 		case len(found) == 1:
 			*v.value = found[0]
 		case len(found) > 1:
-			in.refuse("--%s %q could mean any of %s; type it exactly", v.flag, typed, list(found))
+			p.refuse("--%s %q could mean any of %s; type it exactly", v.flag, typed, list(found))
 		case isNull(typed) && v.flag == "ready":
 			*v.value = ""
 			status.NullIsReady = true
 		case isNull(typed) || isNone(typed) || typed == "":
-			in.refuse("--%s needs a value that %q can hold", v.flag, c.Name)
+			p.refuse("--%s needs a value that %q can hold", v.flag, c.Name)
 		case len(c.declared()) > 0:
-			in.refuse("--%s %q is not a value of %q, which allows %s", v.flag, typed, c.Name, list(c.declared()))
+			p.refuse("--%s %q is not a value of %q, which allows %s", v.flag, typed, c.Name, list(c.declared()))
 		default:
 			*v.value = typed
 		}
@@ -91,47 +91,47 @@ func (in *inference) takeValues(c *column) {
 		status.NullIsReady = *o.NullIsReady
 	}
 	status.Ready = slices.DeleteFunc(status.Ready, func(v string) bool { return v == "" })
-	in.refuseSharedValues()
+	p.refuseSharedValues()
 }
 
-func (in *inference) refuseSharedValues() {
+func (p *planner) refuseSharedValues() {
 	flags := map[string]string{}
-	for _, v := range flaggedValues(&in.mapping.Status) {
+	for _, v := range flaggedValues(&p.mapping.Status) {
 		if earlier, ok := flags[*v.value]; ok && earlier != v.flag {
-			in.refuse("--%s and --%s are both %q; they must differ", earlier, v.flag, *v.value)
+			p.refuse("--%s and --%s are both %q; they must differ", earlier, v.flag, *v.value)
 		}
 		flags[*v.value] = v.flag
 	}
 }
 
 // unassigned returns the known values that have no meaning yet.
-func (in *inference) unassigned(c *column) []string {
-	taken := flaggedValues(&in.mapping.Status)
+func (p *planner) unassigned(c *column) []string {
+	taken := flaggedValues(&p.mapping.Status)
 	return xslices.Filter(c.known(), func(value string) bool {
 		return !slices.ContainsFunc(taken, func(v flaggedValue) bool { return *v.value == value })
 	})
 }
 
-func (in *inference) inferReady(c *column) {
-	status := &in.mapping.Status
-	if len(in.options.Ready) == 0 {
-		found := in.readyCandidates(c)
+func (p *planner) inferReady(c *column) {
+	status := &p.mapping.Status
+	if len(p.options.Ready) == 0 {
+		found := p.readyCandidates(c)
 		if len(found) > 1 || len(found) == 0 && !status.NullIsReady {
-			in.undecided(c, "waiting", "ready", found)
+			p.undecided(c, "waiting", "ready", found)
 		}
 		status.Ready = found
 		// A job that waits to be tried again is as much ours, if the schema says there is such a status.
-		status.Ready = append(status.Ready, xslices.Filter(in.unassigned(c), func(v string) bool {
+		status.Ready = append(status.Ready, xslices.Filter(p.unassigned(c), func(v string) bool {
 			return retryWords.has(v) && slices.Contains(c.declared(), v)
 		})...)
 	}
-	if c.Class == survey.Boolean && in.options.NullIsReady == nil && !c.NotNull && slices.Contains(status.Ready, "false") {
+	if c.Class == survey.Boolean && p.options.NullIsReady == nil && !c.NotNull && slices.Contains(status.Ready, "false") {
 		status.NullIsReady = true
 	}
 }
 
-func (in *inference) readyCandidates(c *column) []string {
-	values := in.unassigned(c)
+func (p *planner) readyCandidates(c *column) []string {
+	values := p.unassigned(c)
 	if pair, ok := c.flagPair(); ok {
 		waits := pair[0]
 		if saysWaiting(c) {
@@ -142,12 +142,10 @@ func (in *inference) readyCandidates(c *column) []string {
 	if c.Class == survey.Boolean && len(values) == 1 {
 		return values
 	}
-	found := xslices.Filter(values, func(v string) bool {
-		return looksReady(v) && !retryWords.has(v) && v != "" && !c.readyMeansDone(v)
-	})
+	found := xslices.Filter(values, func(v string) bool { return looksReady(v) && !retryWords.has(v) && v != "" })
 	// New rows get the default, so one that says nothing else is a candidate too.
 	initial, _ := c.DefaultValue()
-	speaks := c.Class == survey.Text || c.Class == survey.Enum || in.mapping.Status.Done != ""
+	speaks := c.Class == survey.Text || c.Class == survey.Enum || p.mapping.Status.Done != ""
 	if speaks && initial != "" && !understood(initial) && slices.Contains(values, initial) {
 		found = append(found, initial)
 	}
@@ -156,40 +154,31 @@ func (in *inference) readyCandidates(c *column) []string {
 	}
 	// A finished video is "ready" too. With no default to go by, some other value must say done.
 	if len(found) == 1 && vocab(`ready available`).has(found[0]) &&
-		in.mapping.Status.Done == "" && !slices.ContainsFunc(values, looksDone) {
+		p.mapping.Status.Done == "" && !slices.ContainsFunc(values, looksDone) {
 		return nil
 	}
 	return found
 }
 
-// readyMeansDone spots lists such as uploaded, processing, ready, failed.
-func (c *column) readyMeansDone(value string) bool {
-	labels := c.Labels()
-	running := slices.IndexFunc(labels, looksRunning)
-	initial, _ := c.DefaultValue()
-	return vocab(`ready available`).has(value) && value != initial && running > 0 && slices.Index(labels, value) > running &&
-		!slices.ContainsFunc(labels, looksDone)
-}
-
-func (in *inference) inferDone(c *column) {
-	status := &in.mapping.Status
-	if status.Done != "" || in.mapping.Watch {
+func (p *planner) inferDone(c *column) {
+	status := &p.mapping.Status
+	if status.Done != "" || p.mapping.Watch {
 		return
 	}
-	values := in.unassigned(c)
-	found := xslices.FilterFirst(values, looksDone, c.readyMeansDone)
+	values := p.unassigned(c)
+	found := xslices.Filter(values, looksDone)
 	unknown := xslices.Filter(values, func(v string) bool { return !understood(v) })
 	if pair, ok := c.flagPair(); ok {
 		found = xslices.Filter(pair[:], func(v string) bool { return !slices.Contains(status.Ready, v) })
 	} else if c.Class == survey.Boolean {
 		found = values
-	} else if len(found) == 0 && len(unknown) == 1 && strings.HasSuffix(key(unknown[0]), "ed") {
+	} else if len(found) == 0 && len(unknown) == 1 && strings.HasSuffix(key(unknown[0]), "ed") && !slices.ContainsFunc(values, looksReady) {
 		found = unknown // The deed itself, such as "scanned".
 	}
 	if len(found) == 1 {
 		status.Done = found[0]
-	} else if !in.mapping.DeleteWhenDone {
-		in.undecided(c, "finished", "done", found)
+	} else if !p.mapping.DeleteWhenDone {
+		p.undecided(c, "finished", "done", found)
 	}
 }
 
@@ -201,9 +190,9 @@ var statusEffects = map[string]string{
 	"failed":  "%q is written when a row fails for good",
 }
 
-func (in *inference) undecided(c *column, meaning, flag string, candidates []string) {
+func (p *planner) undecided(c *column, meaning, flag string, candidates []string) {
 	if len(candidates) > 1 {
-		in.ask(oneOf(flag, candidates, statusEffects[flag]), "in %q, any of %s could mean %s; choose with --%s",
+		p.ask(oneOf(flag, candidates, statusEffects[flag]), "in %q, any of %s could mean %s; choose with --%s",
 			c.Name, list(candidates), meaning, flag)
 		return
 	}
@@ -211,13 +200,13 @@ func (in *inference) undecided(c *column, meaning, flag string, candidates []str
 	if known := c.known(); len(known) > 0 {
 		seen = "it has " + list(known)
 	}
-	answers := oneOf(flag, in.unassigned(c), statusEffects[flag])
+	answers := oneOf(flag, p.unassigned(c), statusEffects[flag])
 	if len(c.declared()) == 0 {
 		answers = append(answers, answer("another value means "+meaning+"; put it here", "--"+flag, "VALUE"))
 	}
 	if flag == "ready" {
 		flag = "ready and --done, and any --running and --failed"
 	}
-	in.ask(answers, "cannot tell which value of %q means %s (%s); give --%s, or another column with --status",
+	p.ask(answers, "cannot tell which value of %q means %s (%s); give --%s, or another column with --status",
 		c.Name, meaning, seen, flag)
 }

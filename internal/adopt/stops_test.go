@@ -16,6 +16,8 @@ func TestDoubtStops(t *testing.T) {
 		{"integers", `id int PRIMARY KEY, status int DEFAULT 0`, `(1, 0), (2, 2)`, `(it has "0", "2"); give --ready and --done`},
 		{"nothing finished yet", `id int PRIMARY KEY, status text`, `(1, 'pending')`, `give --done`},
 		{"ready may mean finished", `id int PRIMARY KEY, status text DEFAULT 'pending'`, `(1, 'ready')`, `"pending", "ready" could mean waiting`},
+		{"ready as the last stage", `id int PRIMARY KEY, status text CHECK (status IN ('new', 'busy', 'ready'))`, `(1)`, `choose with --ready`},
+		{"a key of two columns", `shop int, no int, done boolean, PRIMARY KEY (shop, no)`, `(1, 1)`, `--id`},
 		{"ready after an unknown word", `id int PRIMARY KEY, status text`, `(1, 'ready'), (2, 'uploaded')`, `give --ready`},
 		{"two ways to finish", `id int PRIMARY KEY, status text`, `(1, 'new'), (2, 'sent'), (3, 'delivered')`, `choose with --done`},
 		{"two ways to fail", `id int PRIMARY KEY, status text`, `(1, 'new'), (2, 'done'), (3, 'failed'), (4, 'dead')`, `choose with --failed`},

@@ -3,6 +3,7 @@ package adopt
 import (
 	"slices"
 
+	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
@@ -16,37 +17,28 @@ func (p *planner) suggest() {
 	if !m.Watch {
 		p.plan.Trigger = m.SuggestedTrigger(p.options.Queue)
 	}
-	var order []*column
-	for _, name := range append([]string{m.Priority}, m.OrderColumns()...) {
-		if name != "" {
-			order = append(order, p.named(name))
-		}
+	if slices.ContainsFunc(append(m.OrderColumns(), m.Priority, m.Status.Column), func(name string) bool {
+		return name != "" && !p.named(name).Stored
+	}) {
+		return // The view renames it.
 	}
-	renamed := slices.ContainsFunc(append(order, p.column(Status)), func(c *column) bool { return c.Name != "" && !c.Stored })
-	if m.ByArrival && m.Priority != "" {
-		order = []*column{p.column(Priority), p.column(ID)}
-		if m.CreatedAt != "" {
-			order[1] = &column{} // An expression.
-			// One that converts between types depends on the zone, and cannot be indexed.
-			if p.column(RunAt).BaseType != p.column(CreatedAt).BaseType {
-				m.ByArrival = false
-				order[1] = p.column(RunAt)
-			}
-		}
+	// An expression that converts between types depends on the zone, and cannot be indexed.
+	if m.Priority != "" && m.CreatedAt != "" && p.column(RunAt).BaseType != p.column(CreatedAt).BaseType {
+		m.ByArrival = false
 	}
-	indexed := func(order []*column) bool {
+	indexed := func(order []string) bool {
 		return slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool { return p.serves(index, order) })
 	}
-	if !renamed && !indexed(order) {
+	if !indexed(m.OrderKeys()) {
 		p.plan.Index = m.SuggestedIndex()
 	}
-	if group := p.column(Group); group.Stored && !renamed && !indexed(append([]*column{group}, order...)) {
+	if p.column(Group).Stored && !indexed(append([]string{mapping.Quote(m.Group)}, m.OrderKeys()...)) {
 		p.plan.GroupIndex = m.SuggestedGroupIndex()
 	}
 }
 
 // serves reports whether an index holds the waiting rows in the order of claims.
-func (p *planner) serves(index survey.Index, order []*column) bool {
+func (p *planner) serves(index survey.Index, order []string) bool {
 	status := p.mapping.Status
 	keys := index.Keys
 	switch {
@@ -63,15 +55,10 @@ func (p *planner) serves(index survey.Index, order []*column) bool {
 	case !index.Holds(status):
 		return false
 	}
-	if len(keys) < len(order) {
-		return false
-	}
-	for i, c := range order {
-		descending := c.Name == p.mapping.Priority && !p.mapping.LowPriorityFirst
+	return len(keys) >= len(order) && slices.EqualFunc(keys[:len(order)], order, func(k survey.Key, sql string) bool {
+		same := mapping.Quote(k.Column) == sql || k.Column == "" && sql[0] != '"' // Both are expressions.
+		descending := sql == mapping.Quote(p.mapping.Priority) && !p.mapping.LowPriorityFirst
 		// A descending key puts NULLs first unless it says otherwise, and claims put them last.
-		if keys[i].Column != c.Name || keys[i].Descending != descending || keys[i].NullsFirst && !c.NotNull {
-			return false
-		}
-	}
-	return true
+		return same && k.Descending == descending && (!k.NullsFirst || p.named(k.Column).NotNull)
+	})
 }

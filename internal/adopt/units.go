@@ -10,7 +10,7 @@ import (
 )
 
 // unitOf says how a column holds a time, if it does.
-func (in *inference) unitOf(c *column) (mapping.Unit, bool) {
+func (p *planner) unitOf(c *column) (mapping.Unit, bool) {
 	switch c.Class {
 	case survey.Timestamp:
 		return mapping.Timestamp, true
@@ -20,7 +20,7 @@ func (in *inference) unitOf(c *column) (mapping.Unit, bool) {
 	default:
 		return "", false
 	}
-	named := in.namedRunTime(c) >= 0 || c.Name == in.mapping.RunAt
+	named := p.namedRunTime(c) >= 0 || c.Name == p.mapping.RunAt
 	if !named && (c.PrimaryKey || c.IsForeignKey()) {
 		return "", false
 	}
@@ -28,22 +28,8 @@ func (in *inference) unitOf(c *column) (mapping.Unit, bool) {
 		unit := slices.MaxFunc(shown, func(a, b mapping.Unit) int { return c.magnitude.Within[a] - c.magnitude.Within[b] })
 		return unit, 2*c.magnitude.Within[unit] >= c.magnitude.Positive && (named || c.magnitude.Recent[unit] > 0)
 	}
-	expression := strings.ToLower(c.Default)
-	switch {
-	case c.magnitude.Positive > 0:
-		return "", false
-	case strings.Contains(expression, "epoch"):
-		for digits, unit := range map[int]mapping.Unit{
-			0: mapping.Seconds, 3: mapping.Milliseconds, 6: mapping.Microseconds, 9: mapping.Nanoseconds,
-		} {
-			if strings.Count(expression, "0") == digits {
-				return unit, true
-			}
-		}
-	case named && c.BaseType == "integer": // Nothing finer would fit.
-		return mapping.Seconds, true
-	}
-	return "", false
+	// With no value to go by, the unit is asked for if it matters.
+	return mapping.Seconds, c.magnitude.Positive == 0 && strings.Contains(strings.ToLower(c.Default), "epoch")
 }
 
 // shownUnits returns each unit in which some value of the column is a time near to now.
@@ -52,29 +38,29 @@ func (c *column) shownUnits() []mapping.Unit {
 }
 
 // timeOf settles the unit of a column that will hold rows back. The user's unit, if any, is checked against the rows.
-func (in *inference) timeOf(c *column, given string, flags func(mapping.Unit) []string) mapping.Unit {
+func (p *planner) timeOf(c *column, given string, flags func(mapping.Unit) []string) mapping.Unit {
 	shown := c.shownUnits()
 	unit := mapping.Unit(strings.ToLower(strings.TrimSpace(given)))
 	switch {
-	case unit == "" && c.holdsTimes && len(shown) < 2:
+	case unit == "" && c.holdsTimes && (!c.IsNumeric() || len(shown) == 1):
 		return c.unit
 	case unit == "":
 		answers := []Answer{
 			answer("it counts seconds since 1970, and no row runs before it", flags(mapping.Seconds)...),
 			answer("it counts milliseconds since 1970, and no row runs before it", flags(mapping.Milliseconds)...),
 		}
-		if in.options.Columns[RunAt] == "" {
+		if p.options.Columns[RunAt] == "" {
 			answers = append(answers, answer("it is no run time, and holds no row back", "--ignore", listValue(c.Name)))
 		}
-		in.ask(answers, "%q seems to say when a row is due, but its values show no one unit; which is it in", c.Name)
+		p.ask(answers, "%q seems to say when a row is due, but its values show no one unit; which is it in", c.Name)
 	case !slices.Contains(mapping.EpochUnits(), unit):
-		in.refuse("the unit of %q cannot be %q; it is one of s, ms, us and ns", c.Name, unit)
+		p.refuse("the unit of %q cannot be %q; it is one of s, ms, us and ns", c.Name, unit)
 	case !c.IsNumeric():
-		in.refuse("%q is of type %s, and takes no unit; --run-at-unit is for a number", c.Name, c.Type)
+		p.refuse("%q is of type %s, and takes no unit; --run-at-unit is for a number", c.Name, c.Type)
 	case len(shown) > 0 && !slices.Contains(shown, unit):
-		in.refuse("the unit of %q cannot be %s: its values are times in %s", c.Name, unit, shown[0])
+		p.refuse("the unit of %q cannot be %s: its values are times in %s", c.Name, unit, shown[0])
 	case len(shown) > 1:
-		in.warn("Some values of %q are not in %s, and their rows will run at the wrong time.", c.Name, unit)
+		p.warn("Some values of %q are not in %s, and their rows will run at the wrong time.", c.Name, unit)
 	}
 	return unit
 }

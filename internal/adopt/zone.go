@@ -35,7 +35,7 @@ func (p *planner) mapZone() {
 	if p.options.Zone != "" || len(zoneless) == 0 {
 		return
 	}
-	home := p.zoneNamed(p.survey.HomeZone())
+	home := p.zoneNamed(p.table.HomeZone)
 	z := &p.zone
 	z.defaults = map[string]string{}
 	stamps := xslices.Filter(zoneless, func(c *column) bool { return c.Class == survey.Timestamp })
@@ -55,14 +55,14 @@ func (p *planner) mapZone() {
 			chosen = z.weigh(ages)
 		}
 	}
-	if chosen != utc {
-		p.setZone(chosen)
-	}
+	p.setZone(chosen)
 }
 
 func (p *planner) setZone(zone string) {
-	p.mapping.Zone = zone
-	p.reader.Zone = zone
+	if zone != utc {
+		p.mapping.Zone = zone
+		p.reader.Zone = zone
+	}
 }
 
 // weigh returns the candidate that best fits the age, in each, of the newest record of the past.
@@ -79,23 +79,18 @@ func (z *zoneEvidence) weigh(ages map[string]time.Duration) string {
 	return fitting[0]
 }
 
-// zoneNamed returns UTC for any of its names, and else the zone's IANA name if it has one.
-func (p *planner) zoneNamed(name string) string {
-	if p.reader.IsUTC(name) {
-		return utc
-	}
-	return cmp.Or(p.reader.NamedZone(name), name)
-}
+// zoneNamed returns a zone's IANA name if it has one.
+func (p *planner) zoneNamed(name string) string { return cmp.Or(p.reader.NamedZone(name), name) }
 
-func (in *inference) confirmZone() {
-	z := in.zone
-	m := in.mapping
+func (p *planner) confirmZone() {
+	z := p.zone
+	m := p.mapping
 	if len(z.candidates) == 0 {
 		return
 	}
 	deciding := xslices.Map(dueTimes(m), func(t mapping.Time) string { return t.Column })
 	for _, name := range slices.Concat(deciding, m.WrittenColumns()) {
-		c := in.named(name)
+		c := p.named(name)
 		if c.Class != survey.Timestamp || !c.Zoneless() {
 			continue
 		}
@@ -111,11 +106,11 @@ func (in *inference) confirmZone() {
 		if z.contradicted {
 			answers = append(answers, answer("they are in another zone; put its IANA name here", "--zone", "AREA/CITY"))
 		}
-		in.ask(answers, "the times in %q carry no zone, and a wrong one would be hours off; is it %s, or another that --zone names",
+		p.ask(answers, "the times in %q carry no zone, and a wrong one would be hours off; is it %s, or another that --zone names",
 			name, strings.Join(z.candidates, " or "))
 		return
 	}
 	if m.Zone != "" {
-		in.note("Times without a zone are taken to be in %s, in which the database writes them. --zone says otherwise.", m.Zone)
+		p.note("Times without a zone are taken to be in %s, in which the database writes them. --zone says otherwise.", m.Zone)
 	}
 }

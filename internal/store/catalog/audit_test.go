@@ -131,19 +131,19 @@ func TestOddNamesStayNames(t *testing.T) {
 func TestAuditOfAnotherRoleThroughAPooler(t *testing.T) {
 	t.Parallel()
 	f := setup(t, open)
-	conn, err := pgx.Connect(t.Context(), testenv.PgBouncer(t, f.Database, f.user)+"&default_query_exec_mode=exec")
-	require.NoError(t, err)
-	defer conn.Close(t.Context())
-	_, err = conn.Exec(t.Context(), `CREATE TEMP TABLE pg_policy (); CREATE TEMP TABLE pg_class (); SET search_path = auth`)
-	require.NoError(t, err)
+	db := testenv.Open(t, testenv.PgBouncer(t, f.Database, f.user))
+	require.NoError(t, db.Tx(t.Context(), func(tx pgx.Tx) error {
+		_, err := tx.Exec(t.Context(), `CREATE TEMP TABLE pg_policy (); CREATE TEMP TABLE pg_class (); SET search_path = auth`)
+		return err
+	}))
 
 	for role, want := range map[string]doctor.Access{f.worker: full, f.other: context, "": context} {
-		report, err := catalog.Audit(t.Context(), conn, doctor.Target{Table: jobsTable, Role: role})
+		report, err := catalog.Audit(t.Context(), db, doctor.Target{Table: jobsTable, Role: role})
 		require.NoError(t, err)
 		assert.Equal(t, want, report.Update, role)
 	}
 	for _, target := range []doctor.Target{{Table: jobsTable, Role: "nobody"}, {Table: mapping.Relation{Schema: "app", Name: "nothing"}}} {
-		_, err = catalog.Audit(t.Context(), conn, target)
+		_, err := catalog.Audit(t.Context(), db, target)
 		assert.ErrorIs(t, err, doctor.ErrNotFound)
 	}
 }

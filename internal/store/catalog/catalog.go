@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
@@ -23,15 +24,23 @@ type Querier interface {
 //go:embed facts.sql
 var factsSQL string
 
-// Audit audits a role against a table in one round trip. Like any reader, it
-// waits for an ACCESS EXCLUSIVE lock on a table with policies. If the table or
-// role is missing, the error wraps [doctor.ErrNotFound].
-func Audit(ctx context.Context, db Querier, target doctor.Target) (doctor.Report, error) {
-	reports, err := auditEach(ctx, db, []doctor.Target{target})
-	if err != nil {
-		return doctor.Report{}, err
-	}
-	return reports[0], nil
+// useCatalogOnly keeps an object in another schema from passing for one of PostgreSQL's.
+const useCatalogOnly = `SET LOCAL search_path = pg_catalog, pg_temp`
+
+// Audit audits a role against a table. Like any reader, it waits for an ACCESS EXCLUSIVE lock
+// on a table with policies. If the table or role is missing, the error wraps [doctor.ErrNotFound].
+func Audit(ctx context.Context, db *store.DB, target doctor.Target) (report doctor.Report, err error) {
+	err = db.ReadOnly(ctx, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, useCatalogOnly); err != nil {
+			return err
+		}
+		reports, err := auditEach(ctx, tx, []doctor.Target{target})
+		if err == nil {
+			report = reports[0]
+		}
+		return err
+	})
+	return report, err
 }
 
 func auditEach(ctx context.Context, db Querier, targets []doctor.Target) ([]doctor.Report, error) {
@@ -58,22 +67,22 @@ func auditEach(ctx context.Context, db Querier, targets []doctor.Target) ([]doct
 
 // Only a SECURITY DEFINER function is unguarded: any other meets its caller's grants.
 const objectsSQL = `
-SELECT $1::text AS schema, o.name::text, arguments, sequence, pg_catalog.array_agg(who::text ORDER BY who) AS users
-FROM pg_catalog.pg_namespace n,
-     (SELECT 'public'::name UNION SELECT rolname FROM pg_catalog.pg_roles WHERE rolname::text = ANY ($2::text[])) users(who), LATERAL (
-    SELECT proname, pg_catalog.oidvectortypes(proargtypes), false FROM pg_catalog.pg_proc
-    WHERE pronamespace = n.oid AND prosecdef AND prorettype <> 'pg_catalog.trigger'::regtype::oid
-      AND pg_catalog.has_function_privilege(who, oid, 'EXECUTE')
+SELECT $1::text AS schema, o.name::text, arguments, sequence, array_agg(who::text ORDER BY who) AS users
+FROM pg_namespace n,
+     (SELECT 'public'::name UNION SELECT rolname FROM pg_roles WHERE rolname::text = ANY ($2::text[])) users(who), LATERAL (
+    SELECT proname, oidvectortypes(proargtypes), false FROM pg_proc
+    WHERE pronamespace = n.oid AND prosecdef AND prorettype <> 'trigger'::regtype::oid
+      AND has_function_privilege(who, oid, 'EXECUTE')
   UNION ALL
-    SELECT relname, '', true FROM pg_catalog.pg_class
-    WHERE relnamespace = n.oid AND CASE WHEN relkind = 'S' THEN pg_catalog.has_sequence_privilege(who, oid, 'USAGE, SELECT, UPDATE') END
+    SELECT relname, '', true FROM pg_class
+    WHERE relnamespace = n.oid AND CASE WHEN relkind = 'S' THEN has_sequence_privilege(who, oid, 'USAGE, SELECT, UPDATE') END
 ) o(name, arguments, sequence)
-WHERE n.nspname = $1::text AND pg_catalog.has_schema_privilege(who, n.oid, 'USAGE')
+WHERE n.nspname = $1::text AND has_schema_privilege(who, n.oid, 'USAGE')
 GROUP BY o.name, arguments, sequence ORDER BY o.name, arguments`
 
-// Exposure warns of each object in schema canaryq that anon, authenticated or
+// exposure warns of each object in schema canaryq that anon, authenticated or
 // PUBLIC can reach unguarded. With nothing installed there are none.
-func Exposure(ctx context.Context, db Querier) ([]doctor.Finding, error) {
+func exposure(ctx context.Context, db Querier) ([]doctor.Finding, error) {
 	facts, err := gather(ctx, db, doctor.Target{Table: mapping.Relation{Schema: ownSchema}})
 	if err != nil {
 		return nil, err

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
@@ -26,77 +26,70 @@ type Request struct {
 	Libraries map[mapping.Relation]mapping.Needs
 }
 
-const lockNotAvailable = "55P03"
-
 // auditBatchSize bounds the facts that are held in memory.
 const auditBatchSize = 250
 
-// Examine audits what was asked for, and canaryq's own schema. In a
-// transaction, it waits only briefly for a lock.
-func Examine(ctx context.Context, db Querier, request Request) (doctor.Checkup, error) {
-	checkup, err := examine(ctx, db, request)
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == lockNotAvailable {
-		err = errors.New("another session holds an exclusive lock on an audited table: try again when its transaction has ended")
+// Examine audits what was asked for, and canaryq's own schema. It waits only briefly for a lock.
+func Examine(ctx context.Context, tx pgx.Tx, request Request) (doctor.Checkup, error) {
+	checkup := doctor.Checkup{Reports: []doctor.Report{}}
+	targets, err := request.targets(ctx, tx)
+	if err != nil {
+		return checkup, err
 	}
+	for some := range slices.Chunk(targets, auditBatchSize) {
+		reports, err := auditEach(ctx, tx, some)
+		if store.StateOf(err) == store.LockNotAvailable {
+			err = errors.New("another session holds an exclusive lock on an audited table: try again when its transaction has ended")
+		}
+		if err != nil {
+			return checkup, err
+		}
+		checkup.Reports = append(checkup.Reports, reports...)
+	}
+	exposed, err := exposure(ctx, tx)
+	checkup.Exposure = slices.DeleteFunc(exposed, checkup.Mentions)
 	return checkup, err
 }
 
-func examine(ctx context.Context, db Querier, request Request) (doctor.Checkup, error) {
-	checkup := doctor.Checkup{Reports: []doctor.Report{}}
-	_, err := queryRows(ctx, db, pgx.RowTo[string], `SELECT pg_catalog.set_config('lock_timeout', '3s', true)`)
-	if err != nil {
-		return checkup, err
-	}
-	if request.Role != "" {
-		if request.Role, err = ResolveRole(ctx, db, request.Role); err != nil {
-			return checkup, err
+// targets resolves the request's names, and then leaves the transaction ready for the audit.
+func (r Request) targets(ctx context.Context, tx pgx.Tx) (distinct []doctor.Target, err error) {
+	if r.Role != "" {
+		if r.Role, err = ResolveRole(ctx, tx, r.Role); err != nil {
+			return nil, err
 		}
 	}
-	targets, err := request.targets(ctx, db)
-	if err != nil {
-		return checkup, err
+	targets := r.Queues
+	if r.Table != "" {
+		table, err := Resolve(ctx, tx, r.Table)
+		if err != nil {
+			return nil, err
+		}
+		targets = r.asUsed(doctor.Target{Table: table, Unmapped: true})
+	}
+	_, err = tx.Exec(ctx, useCatalogOnly+`; SET LOCAL lock_timeout = '3s'`)
+	if err == nil && r.All {
+		targets, err = secured(ctx, tx, r.Role)
+		targets = r.asUsed(targets...)
 	}
 	type rows struct {
 		table mapping.Relation
 		scope string
 	}
-	var distinct []doctor.Target
 	seen := map[rows]bool{}
 	for _, target := range targets {
 		if seen[rows{target.Table, target.Scope}] {
 			continue // Queues may share a table.
 		}
 		seen[rows{target.Table, target.Scope}] = true
-		if request.Role != "" || request.Table != "" || request.All {
-			target.Role = request.Role
+		if r.Role != "" || r.Table != "" || r.All {
+			target.Role = r.Role
 		}
 		if (target.Watched || target.Unmapped) && !target.Needs.Any() {
-			target.Needs = request.Libraries[target.Table]
+			target.Needs = r.Libraries[target.Table]
 		}
 		distinct = append(distinct, target)
 	}
-	for some := range slices.Chunk(distinct, auditBatchSize) {
-		reports, err := auditEach(ctx, db, some)
-		if err != nil {
-			return checkup, err
-		}
-		checkup.Reports = append(checkup.Reports, reports...)
-	}
-	exposure, err := Exposure(ctx, db)
-	checkup.Exposure = slices.DeleteFunc(exposure, checkup.Mentions)
-	return checkup, err
-}
-
-func (r Request) targets(ctx context.Context, db Querier) ([]doctor.Target, error) {
-	switch {
-	case r.All:
-		tables, err := secured(ctx, db, r.Role)
-		return r.asUsed(tables...), err
-	case r.Table != "":
-		table, err := Resolve(ctx, db, r.Table)
-		return r.asUsed(doctor.Target{Table: table, Unmapped: true}), err
-	}
-	return r.Queues, nil
+	return distinct, err
 }
 
 // asUsed replaces each table with the queues on it, if there are any.
@@ -114,12 +107,12 @@ func (r Request) asUsed(tables ...doctor.Target) []doctor.Target {
 
 // A partition is left out if the role gets to it through its parent.
 const securedSQL = `
-SELECT n.nspname::text, c.relname::text, NOT pg_catalog.has_any_column_privilege(r.oid, c.oid, 'UPDATE')
-FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace, pg_catalog.pg_roles r
+SELECT n.nspname::text, c.relname::text, NOT has_any_column_privilege(r.oid, c.oid, 'UPDATE')
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, pg_roles r
 WHERE r.rolname = COALESCE(NULLIF($1::text, ''), current_user::text) AND c.relrowsecurity AND c.relpersistence <> 't'
-  AND pg_catalog.has_any_column_privilege(r.oid, c.oid, 'SELECT, UPDATE')
-  AND pg_catalog.has_schema_privilege(r.oid, n.oid, 'USAGE')
-  AND NOT (c.relispartition AND pg_catalog.has_any_column_privilege(r.oid, pg_catalog.pg_partition_root(c.oid::regclass)::oid, 'SELECT'))
+  AND has_any_column_privilege(r.oid, c.oid, 'SELECT, UPDATE')
+  AND has_schema_privilege(r.oid, n.oid, 'USAGE')
+  AND NOT (c.relispartition AND has_any_column_privilege(r.oid, pg_partition_root(c.oid::regclass)::oid, 'SELECT'))
 ORDER BY 1, 2`
 
 // secured returns a target for each table with row-level security that a role

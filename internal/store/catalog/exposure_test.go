@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/catalog"
@@ -46,11 +45,7 @@ func TestExposureOfAJobTable(t *testing.T) {
 func TestExposureOfOwnSchema(t *testing.T) {
 	t.Parallel()
 	f := setup(t, apiRoles)
-	exposed := func() []doctor.Finding {
-		findings, err := catalog.Exposure(t.Context(), f.Pool(t, f.worker))
-		require.NoError(t, err)
-		return findings
-	}
+	exposed := func() []doctor.Finding { return examine(t, f.URL(f.worker), catalog.Request{}).Exposure }
 	assert.Empty(t, exposed(), "nothing is installed")
 
 	f.Exec(t, `CREATE SCHEMA canaryq; CREATE TABLE canaryq.queues (id serial);

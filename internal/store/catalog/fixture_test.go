@@ -85,11 +85,21 @@ func (f fixture) audit(t *testing.T, target doctor.Target) doctor.Report {
 	if target.Table.Name == "" {
 		target.Table = jobsTable
 	}
-	conn := f.connect(t, f.worker)
-	defer conn.Close(t.Context())
-	report, err := catalog.Audit(t.Context(), conn, target)
+	db := testenv.Open(t, f.URL(f.worker))
+	defer db.Close()
+	report, err := catalog.Audit(t.Context(), db, target)
 	require.NoError(t, err)
 	return report
+}
+
+// examine runs a request in a transaction of its own.
+func examine(t *testing.T, url string, request catalog.Request) (checkup doctor.Checkup) {
+	t.Helper()
+	require.NoError(t, testenv.Open(t, url).ReadOnly(t.Context(), func(tx pgx.Tx) (err error) {
+		checkup, err = catalog.Examine(t.Context(), tx, request)
+		return err
+	}))
+	return checkup
 }
 
 // reach is what a role gets done, in a transaction that is rolled back.

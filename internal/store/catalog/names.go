@@ -99,3 +99,10 @@ func ResolveRole(ctx context.Context, db Querier, name string) (string, error) {
 	}
 	return found[0], nil
 }
+
+// Like returns the qualified names that match a LIKE pattern, of tables and views but not of partitions.
+func Like(ctx context.Context, db Querier, pattern string) ([]string, error) {
+	return queryRows(ctx, db, pgx.RowTo[string], `
+		SELECT name FROM pg_catalog.pg_class, pg_catalog.format('%s.%I', relnamespace::regnamespace, relname) name
+		WHERE relkind IN ('r', 'p', 'v') AND NOT relispartition AND name LIKE $1::text ORDER BY 1`, pattern)
+}

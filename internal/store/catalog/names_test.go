@@ -51,8 +51,7 @@ func TestAllAuditsTheSecuredTablesThatTheRoleCanUse(t *testing.T) {
 	f := setup(t, asPartitions+secured+`GRANT SELECT ON reds TO :worker; ALTER TABLE reds ENABLE ROW LEVEL SECURITY;
 		CREATE TABLE lookup (id int); ALTER TABLE lookup ENABLE ROW LEVEL SECURITY; GRANT SELECT ON lookup TO :worker;
 		CREATE TABLE private (id int); ALTER TABLE private ENABLE ROW LEVEL SECURITY`)
-	checkup, err := catalog.Examine(t.Context(), f.Admin, catalog.Request{All: true, Role: f.worker})
-	require.NoError(t, err)
+	checkup := examine(t, f.AdminURL, catalog.Request{All: true, Role: f.worker})
 	require.Len(t, checkup.Reports, 2)
 	assert.Contains(t, checkup.Reports[0].Explain(doctor.Policies), "cannot select and update every job in app.jobs")
 	assert.Contains(t, checkup.Reports[1].Explain(doctor.Policies), "cannot select every job in app.lookup")

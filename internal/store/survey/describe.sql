@@ -1,6 +1,6 @@
 -- Describes relation $1 as the JSON of a Table.
 WITH RECURSIVE target AS (
-    SELECT * FROM pg_class WHERE oid = $1::text::regclass
+    SELECT *, (SELECT oid FROM pg_database WHERE datname = current_database()) AS database FROM pg_class WHERE oid = $1::text::regclass
 ), beneath (oid, depth) AS (
     -- A view has no constraints of its own, so follow it while it reads one relation.
     SELECT oid, 0 FROM target
@@ -40,12 +40,20 @@ SELECT json_build_object(
         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE c.oid = (SELECT oid FROM source) AND c.relkind IN ('r', 'p')),
     'Layout', json_build_object(
-        'table', (SELECT oid FROM pg_database WHERE datname = current_database()) || '/' || target.oid,
+        'table', database || '/' || target.oid,
         'columns', (SELECT json_object_agg(attname, attnum) FROM columns)),
     'Pages', (
         SELECT sum(pg_relation_size(oid))::bigint / current_setting('block_size')::int
         FROM pg_class WHERE relkind = 'r' AND oid IN (SELECT target.oid UNION SELECT relid FROM pg_partition_tree(target.oid))),
     'OwnerReads', relkind = 'v' OR NOT relforcerowsecurity AND has_schema_privilege(relowner, relnamespace, 'USAGE'),
+    -- The setting that a role or a connection string gave this session says
+    -- nothing of the application's, so the database's own comes first.
+    'HomeZone', coalesce(
+        (SELECT split_part(setting, '=', 2) FROM pg_db_role_setting, unnest(setconfig) setting
+         WHERE lower(setting) LIKE 'timezone=%' AND setrole IN (0, relowner) AND setdatabase IN (0, database)
+         ORDER BY setrole DESC, setdatabase DESC LIMIT 1),
+        (SELECT CASE WHEN source IN ('client', 'user', 'database user') THEN current_setting('log_timezone') ELSE reset_val END
+         FROM pg_settings WHERE name = 'TimeZone')),
     'Triggers', (
         SELECT json_agg(prosrc || encode(tgargs, 'escape')) FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
         WHERE tgrelid = (SELECT oid FROM source) AND tgtype & 3 = 3 AND tgenabled <> 'D'),

@@ -50,9 +50,8 @@ func (s *Survey) Condition(expression string) (printed, refusal string) {
 	s.Fail(s.rolledBack(func(tx pgx.Tx) error {
 		columns := xslices.Map(s.Table.Columns, func(c Column) string { return mapping.Quote(c.Name) + " " + c.Type })
 		// The user's names mean what they would in psql, and never the twin.
-		_, err := tx.Exec(ctx, `SELECT pg_catalog.set_config('search_path',
-			pg_catalog.concat_ws(', ', NULLIF(pg_catalog.current_setting('search_path'), ''), $1::text, 'pg_temp'), true)`,
-			mapping.Quote(s.Table.Relation.Schema))
+		_, err := tx.Exec(ctx, `SELECT set_config('search_path', concat_ws(', ', nullif(reset_val, ''), $1::text, 'pg_temp'), true)
+			FROM pg_settings WHERE name = 'search_path'`, mapping.Quote(s.Table.Relation.Schema))
 		if err != nil {
 			return err
 		}
@@ -65,7 +64,7 @@ func (s *Survey) Condition(expression string) (printed, refusal string) {
 			refusal = s.refusal(err)
 			return nil
 		}
-		if err := s.useCatalogOnly(tx); err != nil {
+		if _, err := tx.Exec(ctx, `SET LOCAL search_path = pg_catalog, pg_temp`); err != nil {
 			return err
 		}
 		return tx.QueryRow(ctx, `SELECT pg_get_expr(polqual, polrelid) FROM pg_policy WHERE polrelid = $1::text::regclass`,

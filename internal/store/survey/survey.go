@@ -18,16 +18,11 @@ import (
 //go:embed describe.sql
 var describeSQL string
 
-// DB runs a function in a transaction, which it rolls back after an error.
-type DB interface {
-	Tx(ctx context.Context, fn func(pgx.Tx) error) error
-}
-
 // A Reader reads tables for one command. Like a bufio.Scanner, it keeps its first
 // error, and from then on reads nothing and returns zero values.
 type Reader struct {
 	Context context.Context
-	DB      DB
+	DB      *store.DB
 	Timeout time.Duration // Of each statement.
 	Zone    string        // Empty is UTC.
 
@@ -52,9 +47,6 @@ type Survey struct {
 func (r *Reader) Open(table mapping.Relation) *Survey {
 	s := &Survey{Reader: r}
 	err := r.rolledBack(func(tx pgx.Tx) (err error) {
-		if err = r.useCatalogOnly(tx); err != nil {
-			return err
-		}
 		if s.owner, err = store.LesserOwner(r.Context, tx, table); err != nil {
 			return err
 		}
@@ -69,8 +61,8 @@ func (r *Reader) Open(table mapping.Relation) *Survey {
 
 var errRollBack = errors.New("roll back")
 
-// rolledBack runs fn with settings under which values and expressions print the
-// same for everyone, and under which a policy raises an error if it would apply.
+// rolledBack runs fn with settings under which a policy raises an error if it would apply,
+// and no function in another schema passes for one of PostgreSQL's.
 func (r *Reader) rolledBack(fn func(pgx.Tx) error) error {
 	if r.Err != nil {
 		return r.Err
@@ -79,10 +71,7 @@ func (r *Reader) rolledBack(fn func(pgx.Tx) error) error {
 		_, err := tx.Exec(r.Context, `
 			SELECT pg_catalog.set_config('TimeZone', $1, true),
 			       pg_catalog.set_config('statement_timeout', $2, true),
-			       pg_catalog.set_config('DateStyle', 'ISO', true),
-			       pg_catalog.set_config('IntervalStyle', 'postgres', true),
-			       pg_catalog.set_config('standard_conforming_strings', 'on', true),
-			       pg_catalog.set_config('jit', 'off', true),
+			       pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),
 			       pg_catalog.set_config('row_security', 'off', true)`,
 			cmp.Or(r.Zone, "UTC"), strconv.FormatInt(r.Timeout.Milliseconds(), 10))
 		if err != nil {
@@ -96,19 +85,10 @@ func (r *Reader) rolledBack(fn func(pgx.Tx) error) error {
 	return err
 }
 
-// useCatalogOnly keeps a function in another schema from passing for one of PostgreSQL's.
-func (r *Reader) useCatalogOnly(tx pgx.Tx) error {
-	_, err := tx.Exec(r.Context, `SET LOCAL search_path = pg_catalog, pg_temp`)
-	return err
-}
-
 // query runs sql, which selects one value. A relation's owner decides what code
 // its readers run, so acting as that role keeps a stronger one's rights from that code.
 func query[T any](r *Reader, role, sql string, args ...any) (result T, err error) {
 	err = r.rolledBack(func(tx pgx.Tx) error {
-		if err := r.useCatalogOnly(tx); err != nil {
-			return err
-		}
 		var batch pgx.Batch
 		batch.Queue(sql, args...).QueryRow(func(row pgx.Row) error { return row.Scan(&result) })
 		return store.ReadAs(r.Context, tx, role, &batch)

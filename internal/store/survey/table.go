@@ -19,6 +19,7 @@ type Table struct {
 	// OwnerReads is false for a table whose owner is denied some of its rows.
 	// Reading a table past its policies runs none of them.
 	OwnerReads bool
+	HomeZone   string // In which the application's sessions most likely run.
 
 	Columns  []Column
 	Checks   []Check
