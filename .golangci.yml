@@ -55,11 +55,11 @@ linters:
         starter:
           files: ["${config-path}/starter/**", "!$test"]
           list-mode: strict
-          allow: [$gostd, go.temporal.io, github.com/canaryq/canaryq/queue]
+          allow: [$gostd, go.temporal.io, github.com/canaryq/canaryq/queue, github.com/canaryq/canaryq/internal/secret]
         jobs:
           files: ["${config-path}/jobs/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/jackc/pgx, go.opentelemetry.io/otel, github.com/canaryq/canaryq/internal/duration, github.com/canaryq/canaryq/internal/handlers/jobctx, github.com/canaryq/canaryq/internal/store/pooler]
+          allow: [$gostd, github.com/jackc/pgx, go.opentelemetry.io/otel, github.com/canaryq/canaryq/internal/duration, github.com/canaryq/canaryq/internal/handlers/jobctx, github.com/canaryq/canaryq/internal/store/pooler, github.com/canaryq/canaryq/internal/wait]
         health:
           files: ["${config-path}/internal/health/*.go", "!$test"]
           list-mode: strict

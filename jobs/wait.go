@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/canaryq/canaryq/internal/wait"
 )
 
 // A wait polls, since a NOTIFY for each finished job would slow every worker and would
@@ -31,19 +33,12 @@ func nextPoll(began time.Time) time.Time {
 	return time.Now().Truncate(pause).Add(pause)
 }
 
-func sleepUntil(ctx context.Context, at time.Time) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(time.Until(at)):
-	}
-}
-
 // Wait returns a job's status once it has finished, which may be as dead or
 // cancelled. If ctx ends first, it returns the last status that it read and ctx's error.
 // With a pool, it outlasts a restart of the database. To wait for many jobs at once, use a [Waiter].
 func Wait(ctx context.Context, db DB, id string) (Status, error) {
 	return await(ctx, db, id, func(at time.Time) bool {
-		sleepUntil(ctx, at)
+		wait.Sleep(ctx, time.Until(at))
 		return true
 	})
 }
@@ -104,7 +99,7 @@ func (w *Waiter) Wait(ctx context.Context, id string) (Status, error) {
 		return Status{}, err
 	}
 	return await(ctx, w.pool, id, func(at time.Time) bool {
-		sleepUntil(ctx, at.Add(-tick))
+		wait.Sleep(ctx, time.Until(at)-tick)
 		p := w.join(ids[0])
 		select {
 		case <-ctx.Done():

@@ -42,8 +42,8 @@ func OptionsFromEnv() (client.Options, error) {
 	if err != nil {
 		return options, fmt.Errorf("check the TEMPORAL_ settings: %w", err)
 	}
-	if strings.TrimSpace(os.Getenv(apiKeyFile)) != "" {
-		options.Credentials = rotatingKey(env["TEMPORAL_API_KEY"])
+	if strings.TrimSpace(os.Getenv(apiKey+"_FILE")) != "" {
+		options.Credentials = rotatingKey(env[apiKey])
 	}
 	if remote, ok := options.DataConverter.(converter.PayloadCodecProvider); ok {
 		options.DataConverter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), discreetCodec{remote.Codec()})

@@ -2,18 +2,17 @@ package starter
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"regexp"
 	"strings"
 	"sync/atomic"
 
 	"go.temporal.io/sdk/client"
+
+	"github.com/canaryq/canaryq/internal/secret"
 )
 
-const apiKeyFile = "TEMPORAL_API_KEY_FILE"
+const apiKey = "TEMPORAL_API_KEY"
 
 // secretFile matches the variables that name a file which holds one of Temporal's secret settings.
 var secretFile = regexp.MustCompile(`^(TEMPORAL_(API_KEY|CODEC_AUTH|TLS_\w+_DATA|GRPC_META_\w+))_FILE$`)
@@ -28,21 +27,17 @@ func readEnvironment() (environment, error) {
 	env := environment{}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
-		value = strings.TrimSpace(value)
-		if value == "" {
-			continue
-		}
 		if match := secretFile.FindStringSubmatch(name); match != nil {
-			if strings.TrimSpace(os.Getenv(match[1])) != "" {
-				return nil, fmt.Errorf("set %s or %s, not both", match[1], name)
-			}
+			name = match[1]
 			var err error
-			if value, err = readSecret(name); err != nil {
+			if value, err = secret.Variable(name); err != nil {
 				return nil, err
 			}
-			name = match[1]
 		}
-		env[name] = value
+		value = strings.TrimSpace(value)
+		if value != "" {
+			env[name] = value
+		}
 	}
 	return env, nil
 }
@@ -56,27 +51,13 @@ func (e environment) Environ() (environ []string) {
 	return environ
 }
 
-// readSecret leaves the path out of its errors, as it may be the secret itself, put there
-// by mistake. It mirrors config.ReadSecret, since this package links no internal one.
-func readSecret(variable string) (string, error) {
-	content, err := os.ReadFile(strings.TrimSpace(os.Getenv(variable)))
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return "", fmt.Errorf("cannot read the file that %s names: %w", variable, failure.Err)
-	}
-	secret := strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF"))
-	if secret == "" {
-		return "", fmt.Errorf("the file that %s names is empty", variable)
-	}
-	return secret, nil
-}
-
 // rotatingKey reads the API key's file for each call, so that a new key needs no
 // restart. While the file is being replaced, the last key serves.
 func rotatingKey(first string) client.Credentials {
 	var last atomic.Pointer[string]
 	last.Store(&first)
 	return client.NewAPIKeyDynamicCredentials(func(context.Context) (string, error) {
-		if key, err := readSecret(apiKeyFile); err == nil {
+		if key, err := secret.Variable(apiKey); err == nil && key != "" {
 			last.Store(&key)
 		}
 		return *last.Load(), nil

@@ -5,42 +5,39 @@ import (
 	"slices"
 
 	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// openChannels makes the worker's alert channels, and those of each queue that has its own.
-func (p *process) openChannels() (err error) {
-	own := p.config.Alerts.override(AlertConfig{})
-	if p.channels, err = p.newChannels(own, p.logger); err != nil {
-		return err
-	}
-	p.queueChannels = map[string]*alert.Set{}
+// openChannels makes each queue's alert channels and, under the empty name, the worker's own.
+func (p *process) openChannels() error {
+	p.channels = map[string]*alert.Set{}
+	own := p.config.ForQueue("").Alerts
+	err := p.openSet("", own, p.logger)
 	for _, name := range p.config.Queues {
-		p.queueChannels[name] = p.channels
-		if settings := p.config.ForQueue(name).Alerts; settings != own {
-			if p.queueChannels[name], err = p.newChannels(settings, p.logger.With("queue", name)); err != nil {
-				return p.config.inQueue(name, err)
-			}
+		p.channels[name] = p.channels[""]
+		settings := p.config.ForQueue(name).Alerts
+		if settings != own && err == nil {
+			err = p.openSet(name, settings, p.logger.With("queue", name))
 		}
 	}
+	return err
+}
+
+func (p *process) openSet(name string, settings AlertConfig, logger *slog.Logger) error {
+	channels, err := alert.New(settings, logger)
+	if err != nil {
+		return p.config.inQueue(name, err)
+	}
+	channels.ConsoleURL = p.config.APIURL
+	p.channels[name] = channels
 	return nil
 }
 
-func (p *process) newChannels(settings AlertConfig, logger *slog.Logger) (*alert.Set, error) {
-	channels, err := alert.New(alert.Config(settings), logger)
-	if err != nil {
-		return nil, err
-	}
-	channels.LinkTo(p.config.APIURL)
-	return channels, nil
-}
-
 func (p *process) warnOfUnheardQueues() {
-	const warning = "no alert channel is configured, so an incident is only an error in this log; set CANARYQ_ALERT_WEBHOOK_URL or another"
-	unheard := slices.DeleteFunc(slices.Clone(p.config.Queues), func(name string) bool { return !p.queueChannels[name].LogOnly() })
-	if len(unheard) == len(p.config.Queues) {
-		p.logger.Warn(warning)
-	} else if len(unheard) > 0 {
-		p.logger.Warn(warning, "queues", unheard)
+	unheard := xslices.Filter(p.config.Queues, func(name string) bool { return p.channels[name].LogOnly() })
+	if len(unheard) > 0 {
+		p.logger.Warn("no alert channel is configured, so an incident is only an error in this log; "+
+			"set CANARYQ_ALERT_WEBHOOK_URL or another", "queues", unheard)
 	}
 }
 
@@ -49,8 +46,8 @@ func (q *queueWorker) mayPing() bool {
 	if q.Alerts.HeartbeatNamesQueue() {
 		return true
 	}
-	sharing := slices.DeleteFunc(slices.Clone(q.process.config.Queues), func(name string) bool {
-		return q.process.served[name].config.Alerts.HeartbeatURL != q.config.Alerts.HeartbeatURL
+	sharing := xslices.Filter(q.process.config.Queues, func(name string) bool {
+		return q.process.served[name].config.Alerts.HeartbeatURL == q.config.Alerts.HeartbeatURL
 	})
 	return sharing[0] == q.Queue && !slices.ContainsFunc(sharing, func(name string) bool { return !q.process.served[name].Well() })
 }
@@ -58,13 +55,13 @@ func (q *queueWorker) mayPing() bool {
 // alertsFor returns the channels for any queue. One that this worker does not serve gets the
 // worker's, or if those are only the log, those of the first of its queues that has any.
 func (p *process) alertsFor(name string) *alert.Set {
-	if channels := p.queueChannels[name]; channels != nil {
+	if channels := p.channels[name]; channels != nil {
 		return channels
 	}
-	channels := p.channels
+	channels := p.channels[""]
 	for _, own := range p.config.Queues {
 		if channels.LogOnly() {
-			channels = p.queueChannels[own]
+			channels = p.channels[own]
 		}
 	}
 	return channels

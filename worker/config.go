@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/config"
 )
 
@@ -57,21 +58,9 @@ type Config struct {
 	PerQueue map[string]QueueConfig
 }
 
-// AlertConfig holds the alert settings of docs/settings.md, as they were typed.
-type AlertConfig struct {
-	WebhookURL       string `envconfig:"CANARYQ_ALERT_WEBHOOK_URL"`
-	WebhookSecret    string `envconfig:"CANARYQ_ALERT_WEBHOOK_SECRET"`
-	SlackURL         string `envconfig:"CANARYQ_ALERT_SLACK_URL"`
-	PagerDutyKey     string `envconfig:"CANARYQ_ALERT_PAGERDUTY_KEY"`
-	PagerDutyURL     string `envconfig:"CANARYQ_ALERT_PAGERDUTY_URL"`
-	AlertmanagerURL  string `envconfig:"CANARYQ_ALERT_ALERTMANAGER_URL"`
-	SMTPURL          string `envconfig:"CANARYQ_ALERT_SMTP_URL"`
-	EmailFrom        string `envconfig:"CANARYQ_ALERT_EMAIL_FROM"`
-	EmailTo          string `envconfig:"CANARYQ_ALERT_EMAIL_TO"`
-	Escalation       string `envconfig:"CANARYQ_ESCALATION"`
-	EscalationRepeat string `envconfig:"CANARYQ_ESCALATION_REPEAT"`
-	HeartbeatURL     string `envconfig:"CANARYQ_HEARTBEAT_URL"`
-}
+// AlertConfig holds the alert settings of docs/settings.md, as they were typed. Its fields are
+// named for their variables: SlackURL is CANARYQ_ALERT_SLACK_URL, and Escalation is CANARYQ_ESCALATION.
+type AlertConfig = alert.Config
 
 const (
 	// DefaultHTTPAddress serves health and metrics.

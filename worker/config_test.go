@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/canaryq/canaryq/internal/config"
 )
 
 func TestSettingsAreReadAsPeopleTypeThem(t *testing.T) {
@@ -27,7 +29,7 @@ func TestSettingsAreReadAsPeopleTypeThem(t *testing.T) {
 }
 
 func TestABlankVariableKeepsTheFilesValueOrTheDefault(t *testing.T) {
-	for _, name := range settingNames {
+	for name := range config.Fields {
 		t.Setenv(name, " \r")
 	}
 	got, err := ConfigFromEnv()

@@ -1,38 +1,24 @@
 package worker
 
 import (
-	"maps"
-	"os"
 	"reflect"
-	"slices"
 
 	"github.com/canaryq/canaryq/internal/config"
-)
-
-// variables is what envconfig fills. Its fields are copied by name to a [Config], [QueueConfig] or [KindConfig].
-type variables struct {
-	config.Settings
-	AlertConfig
-}
-
-var (
-	fieldOfSetting = config.Fields[variables]()
-	settingNames   = slices.Sorted(maps.Keys(fieldOfSetting))
 )
 
 // ConfigFromEnv reads and validates the environment, the file that CANARYQ_CONFIG
 // names, and those that hold secrets. A variable or a key that is no setting is an error.
 func ConfigFromEnv() (Config, error) {
-	if err := config.RefuseUnknown(os.Environ(), settingNames); err != nil {
+	if err := config.RefuseUnknown(); err != nil {
 		return Config{}, err
 	}
 	c := DefaultConfig()
-	var read variables
-	given, err := config.Read(&read, c.takeEntry)
+	var read config.Settings
+	given, err := read.Read(c.takeEntry)
 	if err != nil {
 		return Config{}, err
 	}
-	c.Alerts = read.AlertConfig
+	c.Alerts = read.Config
 	copyFields(&c, read, given...)
 	return c, c.Validate()
 }
@@ -52,14 +38,13 @@ func copyFields[To, From any](to *To, from From, names ...string) {
 	}
 }
 
-// fieldsSet names the fields that are not zero.
-func fieldsSet[T any](settings T) (names []string) {
-	for field, value := range reflect.ValueOf(settings).Fields() {
+// overlay copies the fields of from that are not zero.
+func overlay[To, From any](to *To, from From) {
+	for field, value := range reflect.ValueOf(from).Fields() {
 		if !value.IsZero() {
-			names = append(names, field.Name)
+			copyFields(to, from, field.Name)
 		}
 	}
-	return names
 }
 
 func hasField[T any](name string) bool {

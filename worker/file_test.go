@@ -66,8 +66,8 @@ func TestAQueueTakesItsOwnSettingsThenTheEnvironmentsThenTheFiles(t *testing.T) 
 		reports, plain := c.ForQueue("reports"), c.ForQueue("plain")
 		assert.Equal(t, []int{7, 9}, []int{reports.Concurrency, reports.MaxAttempts}, name)
 		assert.Equal(t, []time.Duration{0, time.Minute}, []time.Duration{reports.MaxWait, plain.MaxWait}, name)
-		assert.Equal(t, []handlerSettings{{command: "./report.sh"}, {url: "http://127.0.0.1/all"}},
-			[]handlerSettings{reports.handler(), plain.handler()}, name)
+		assert.Equal(t, []handlerSettings{{HandlerCommand: "./report.sh"}, {HandlerURL: "http://127.0.0.1/all"}},
+			[]handlerSettings{handlerOf(reports), handlerOf(plain)}, name)
 		assert.Equal(t, AlertConfig{SlackURL: "http://127.0.0.1/from-a-file"}, reports.Alerts, name)
 		assert.Equal(t, "http://127.0.0.1/hook", plain.Alerts.WebhookURL, name)
 		assert.Equal(t, map[string]KindConfig{"mail.send": {Concurrency: 2, JobTimeout: 5 * time.Second}}, c.PerQueue["mail.eu"].Kinds,
@@ -115,7 +115,7 @@ func TestSecretsAreReadFromFiles(t *testing.T) {
 	c, err := ConfigFromEnv()
 	require.NoError(t, err)
 	var env config.Settings
-	_, err = config.Read(&env, nil)
+	_, err = env.Read(nil)
 	require.NoError(t, err)
 	assert.Equal(t, "DATABASE_URL HANDLER_SECRET ALERT_PAGERDUTY_KEY ADMIN_TOKEN",
 		strings.Join([]string{c.DatabaseURL, c.HandlerSecret, c.Alerts.PagerDutyKey, env.AdminToken}, " "))

@@ -24,7 +24,7 @@ func FuzzAFileOfSettingsIsReadOrRefusedByLine(f *testing.F) {
 		t.Helper()
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		var c Config
-		_, err := config.Read(new(variables), c.takeEntry)
+		_, err := new(config.Settings).Read(c.takeEntry)
 		return c.PerQueue, err
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -26,5 +26,5 @@ func Migrate(ctx context.Context, databaseURL string, roles Roles) error {
 	if err := db.Ping(ctx); err != nil {
 		return err
 	}
-	return admin.Migrate(ctx, db, admin.Roles{Workers: roles.Workers, Producers: roles.Producers})
+	return admin.Migrate(ctx, db, admin.Roles(roles))
 }

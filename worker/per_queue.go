@@ -63,29 +63,24 @@ func (c Config) ForQueue(name string) Config {
 	own := c.PerQueue[name]
 	c.Queues = []string{name}
 	c.PerQueue = nil
-	alerts := c.Alerts.override(own.Alerts)
+	alerts := c.Alerts
+	overlay(&alerts, own.Alerts)
 	c = override(c, own)
-	c.Alerts = alerts
+	c.Alerts = alert.Without(alerts, Off)
 	return c
 }
 
 // override replaces each setting that own has, in the field of the same name.
 func override[T QueueConfig | KindConfig](c Config, own T) Config {
-	var only Config
-	copyFields(&only, own, fieldsSet(own)...)
-	if only.HandlerURL+only.HandlerCommand+only.HandlerWorkflow != "" {
+	handler := handlerOf(own)
+	if handler.HandlerURL+handler.HandlerCommand+handler.HandlerWorkflow != "" {
 		c.HandlerURL, c.HandlerCommand, c.HandlerWorkflow = "", "", ""
-		if only.HandlerWorkflow == "" {
+		if handler.HandlerWorkflow == "" {
 			c.HandlerTaskQueue = ""
 		}
 	}
-	copyFields(&c, own, fieldsSet(own)...)
+	overlay(&c, own)
 	return c
-}
-
-func (a AlertConfig) override(own AlertConfig) AlertConfig {
-	copyFields(&a, own, fieldsSet(own)...)
-	return AlertConfig(alert.Config(a).Without(Off))
 }
 
 // failingAfter returns the StallAfter of each kind that has its own.
@@ -111,7 +106,7 @@ func (c Config) validatePerQueue() error {
 				return fmt.Errorf("queue %s has settings for kind %q, which no job can have", name, kind)
 			}
 			if err := override(queue, kinds[kind]).Validate(); err != nil {
-				return c.inQueue(name, inKind(kind, err))
+				return fmt.Errorf("queue %s: kind %q: %w", name, kind, err)
 			}
 		}
 	}
@@ -120,15 +115,8 @@ func (c Config) validatePerQueue() error {
 
 // inQueue names the queue in an error, if the queue has settings of its own.
 func (c Config) inQueue(name string, err error) error {
-	if _, own := c.PerQueue[name]; own && err != nil {
+	if _, own := c.PerQueue[name]; own {
 		return fmt.Errorf("queue %s: %w", name, err)
 	}
 	return err
-}
-
-func inKind(kind string, err error) error {
-	if kind == AnyKind {
-		return err
-	}
-	return fmt.Errorf("kind %q: %w", kind, err)
 }

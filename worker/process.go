@@ -38,11 +38,10 @@ type process struct {
 	telemetry *telemetry.Telemetry
 	shared    *engine.Shared
 
-	channels      *alert.Set // For what concerns none of its queues.
-	queueChannels map[string]*alert.Set
-	routes        map[string]engine.Routes // By queue.
+	// Both are by queue.
+	channels map[string]*alert.Set
+	routes   map[string]engine.Routes
 
-	namespace      string
 	temporalName   string // Its address and namespace.
 	temporalOutage bool   // It could not be reached at the start.
 

@@ -29,7 +29,7 @@ func (p *process) newQueue(name string) *queueWorker {
 	s := supervisor.New(supervisor.Options{
 		Queue: name, Worker: p.name, DB: p.db, Temporal: p.temporal, TemporalName: p.temporalName, Outage: p.temporalOutage,
 		WatchEvery: max(2*time.Second, time.Duration(len(p.config.Queues))*watchSpacing), FirstStarts: p.firstStarts,
-		Alerts: p.queueChannels[name], Logger: logger, Telemetry: p.telemetry, Changed: p.verdictChanged.Ring, MayPing: q.mayPing,
+		Alerts: p.channels[name], Logger: logger, Telemetry: p.telemetry, Changed: p.verdictChanged.Ring, MayPing: q.mayPing,
 	})
 	s.Engine = engine.New(engine.Options{
 		Source: s, Shared: p.shared, Keep: store.Retention{Done: c.KeepDone, Dead: c.KeepDead},

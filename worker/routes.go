@@ -64,25 +64,22 @@ func (w *Worker) queueRoutes(temporal client.Client) (map[string]engine.Routes, 
 // routesOf joins the handlers that Go sets for a queue, or for all, with those that its settings name.
 func (w *Worker) routesOf(queue string, temporal client.Client) (engine.Routes, error) {
 	c := w.config.ForQueue(queue)
-	named := map[string]Config{}
-	if queue == "" || c.handler() != w.config.handler() {
-		named[AnyKind] = c
+	all := &Worker{routes: xslices.Filter(w.routes, func(r route) bool { return r.queue == queue })}
+	if queue == "" || handlerOf(c) != handlerOf(w.config) {
+		if err := all.handleBy(AnyKind, c); err != nil {
+			return nil, err
+		}
 	}
 	for kind, settings := range w.config.PerQueue[queue].Kinds {
-		if (override(Config{}, settings).handler() != handlerSettings{}) {
-			named[kind] = override(c, settings)
+		if handlerOf(settings) == (handlerSettings{}) {
+			continue
 		}
-	}
-	all := xslices.Filter(w.routes, func(r route) bool { return r.queue == queue })
-	for kind, settings := range named {
-		routes, err := settings.routes(kind)
-		if err != nil {
-			return nil, inKind(kind, err)
+		if err := all.handleBy(kind, override(c, settings)); err != nil {
+			return nil, fmt.Errorf("kind %q: %w", kind, err)
 		}
-		all = append(all, routes...)
 	}
 	routes := engine.Routes{}
-	for _, r := range all {
+	for _, r := range all.routes {
 		_, taken := routes[r.kind]
 		switch {
 		case !taken:
@@ -97,32 +94,32 @@ func (w *Worker) routesOf(queue string, temporal client.Client) (engine.Routes, 
 	return routes, nil
 }
 
-type handlerSettings struct{ url, secret, command, workflow, taskQueue string }
+type handlerSettings struct{ HandlerURL, HandlerSecret, HandlerCommand, HandlerWorkflow, HandlerTaskQueue string }
 
-func (c Config) handler() handlerSettings {
-	return handlerSettings{c.HandlerURL, c.HandlerSecret, c.HandlerCommand, c.HandlerWorkflow, c.HandlerTaskQueue}
+func handlerOf[T Config | QueueConfig | KindConfig](settings T) (handler handlerSettings) {
+	overlay(&handler, settings)
+	return handler
 }
 
-// routes returns a route for each handler that the settings name.
-func (c Config) routes(kind string) ([]route, error) {
-	var named Worker
+// handleBy gives a kind each handler that the settings name.
+func (w *Worker) handleBy(kind string, c Config) error {
 	if c.HandlerURL != "" {
 		handler, err := handlers.HTTP(c.HandlerURL, c.HandlerSecret)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		named.Handle(kind, handler)
+		w.Handle(kind, handler)
 	}
 	if c.HandlerCommand != "" {
-		named.Handle(kind, handlers.Command(c.HandlerCommand, c.DatabaseURL, c.DirectDatabaseURL))
+		w.Handle(kind, handlers.Command(c.HandlerCommand, c.DatabaseURL, c.DirectDatabaseURL))
 	}
 	if (c.HandlerWorkflow == "") != (c.HandlerTaskQueue == "") {
-		return nil, errors.New("set both CANARYQ_HANDLER_WORKFLOW and CANARYQ_HANDLER_TASK_QUEUE, or neither")
+		return errors.New("set both CANARYQ_HANDLER_WORKFLOW and CANARYQ_HANDLER_TASK_QUEUE, or neither")
 	}
 	if c.HandlerWorkflow != "" {
-		named.HandleWorkflow(kind, c.HandlerWorkflow, c.HandlerTaskQueue)
+		w.HandleWorkflow(kind, c.HandlerWorkflow, c.HandlerTaskQueue)
 	}
-	return named.routes, nil
+	return nil
 }
 
 func (w *Worker) bind(r route, temporal client.Client) engine.Route {

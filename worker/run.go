@@ -50,12 +50,16 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 	defer lastCall(ctx, p.telemetry.Shutdown)
 
-	databaseErr := p.checkDatabase(ctx)
+	databaseErr := p.db.Ping(ctx)
+	reachable := databaseErr == nil
+	if reachable {
+		databaseErr = p.db.CheckSchema(ctx)
+	}
 	if err = w.connectTemporal(ctx, p); err != nil {
 		return errors.Join(databaseErr, err)
 	}
 	defer p.temporal.Close()
-	if databaseErr != nil && !p.mustReport(ctx, databaseErr) {
+	if databaseErr != nil && (reachable || !p.mustReport(ctx)) {
 		return databaseErr
 	}
 	temporal.Client = p.temporal
@@ -68,22 +72,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	return p.run(ctx)
 }
 
-// A connectError is a database that cannot be reached or logged in to.
-type connectError struct{ error }
-
-func (p *process) checkDatabase(ctx context.Context) error {
-	if err := p.db.Ping(ctx); err != nil {
-		return connectError{err}
-	}
-	return p.db.CheckSchema(ctx)
-}
-
 // mustReport tells an outage from a wrong setting. If a queue is already
 // running, a worker that gave up would silence the very incident it is for.
-func (p *process) mustReport(ctx context.Context, databaseErr error) bool {
-	if _, outage := errors.AsType[connectError](databaseErr); !outage {
-		return false
-	}
+func (p *process) mustReport(ctx context.Context) bool {
 	for _, queue := range p.config.Queues {
 		if run, err := starter.New(p.temporal, queue).Run(ctx); err == nil && run.Running() {
 			return true

@@ -26,8 +26,7 @@ func (w *Worker) connectTemporal(ctx context.Context, p *process) error {
 	if err != nil {
 		return err
 	}
-	p.namespace = cmp.Or(options.Namespace, client.DefaultNamespace)
-	p.temporalName = cmp.Or(options.HostPort, client.DefaultHostPort) + "/" + p.namespace
+	p.temporalName = cmp.Or(options.HostPort, client.DefaultHostPort) + "/" + cmp.Or(options.Namespace, client.DefaultNamespace)
 	if p.temporal, err = starter.DialOptions(ctx, options); err == nil {
 		if err = p.askTemporal(ctx); err == nil {
 			return nil

@@ -76,7 +76,7 @@ func alertSets(settings worker.Config) (map[string]*alert.Set, error) {
 		if seen[alerts] {
 			continue
 		}
-		set, err := alert.New(alert.Config(alerts), slog.New(slog.NewTextHandler(os.Stderr, nil)))
+		set, err := alert.New(alerts, slog.New(slog.NewTextHandler(os.Stderr, nil)))
 		if _, own := settings.PerQueue[queue]; own && err != nil {
 			err = fmt.Errorf("queue %s: %w", queue, err)
 		}

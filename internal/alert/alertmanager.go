@@ -1,7 +1,6 @@
 package alert
 
 import (
-	"context"
 	"strconv"
 	"strings"
 	"time"
@@ -17,13 +16,11 @@ const (
 	alertmanagerSkew = 10 * time.Second
 )
 
-type alertmanager struct{ url string }
-
 // openAlertmanager takes the base address or the full endpoint.
 func openAlertmanager(r *reader, c Config) Notifier {
 	base := r.httpURL("CANARYQ_ALERT_ALERTMANAGER_URL", c.AlertmanagerURL)
 	base.Path = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), alertmanagerPath) + alertmanagerPath
-	return alertmanager{url: base.String()}
+	return hook[[]alertmanagerAlert]{url: base, body: alertmanagerAlerts}
 }
 
 type alertmanagerAlert struct {
@@ -34,16 +31,16 @@ type alertmanagerAlert struct {
 	Source      string            `json:"generatorURL,omitempty"`
 }
 
-// Notify also resolves the alert under each earlier severity. That is a label, so
+// alertmanagerAlerts also resolves the alert under each earlier severity. That is a label, so
 // that routes can match it, and labels are an alert's identity.
-func (a alertmanager) Notify(ctx context.Context, m Message) error {
+func alertmanagerAlerts(m Message) []alertmanagerAlert {
 	alerts := []alertmanagerAlert{newAlertmanagerAlert(m, m.severity(), m.Resolved())}
 	for _, earlier := range m.Severities {
 		if earlier != m.severity() {
 			alerts = append(alerts, newAlertmanagerAlert(m, earlier, true))
 		}
 	}
-	return postJSON(ctx, a.url, alerts, nil)
+	return alerts
 }
 
 func newAlertmanagerAlert(m Message, severity Severity, resolved bool) alertmanagerAlert {

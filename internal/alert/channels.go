@@ -11,18 +11,18 @@ import (
 // Config is the alert settings as they were typed. The fields are strings so that
 // [New] does all the parsing, with errors that quote no secret.
 type Config struct {
-	WebhookURL       string
-	WebhookSecret    string
-	SlackURL         string
-	PagerDutyKey     string
-	PagerDutyURL     string
-	AlertmanagerURL  string
-	SMTPURL          string
-	EmailFrom        string
-	EmailTo          string
-	Escalation       string
-	EscalationRepeat string
-	HeartbeatURL     string
+	WebhookURL       string `envconfig:"CANARYQ_ALERT_WEBHOOK_URL"`
+	WebhookSecret    string `envconfig:"CANARYQ_ALERT_WEBHOOK_SECRET"`
+	SlackURL         string `envconfig:"CANARYQ_ALERT_SLACK_URL"`
+	PagerDutyKey     string `envconfig:"CANARYQ_ALERT_PAGERDUTY_KEY"`
+	PagerDutyURL     string `envconfig:"CANARYQ_ALERT_PAGERDUTY_URL"`
+	AlertmanagerURL  string `envconfig:"CANARYQ_ALERT_ALERTMANAGER_URL"`
+	SMTPURL          string `envconfig:"CANARYQ_ALERT_SMTP_URL"`
+	EmailFrom        string `envconfig:"CANARYQ_ALERT_EMAIL_FROM"`
+	EmailTo          string `envconfig:"CANARYQ_ALERT_EMAIL_TO"`
+	Escalation       string `envconfig:"CANARYQ_ESCALATION"`
+	EscalationRepeat string `envconfig:"CANARYQ_ESCALATION_REPEAT"`
+	HeartbeatURL     string `envconfig:"CANARYQ_HEARTBEAT_URL"`
 }
 
 // A Name is what CANARYQ_ESCALATION calls a channel.

@@ -21,7 +21,7 @@ func (c *Config) groups() [][]*string {
 
 // Without removes each setting whose value is the word off. If that is a channel's
 // URL or key, its other settings go too.
-func (c Config) Without(off string) Config {
+func Without(c Config, off string) Config {
 	for _, group := range c.groups() {
 		allOff := strings.EqualFold(*group[0], off)
 		for _, setting := range group {

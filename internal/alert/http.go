@@ -10,10 +10,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"syscall"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/webhook"
 )
 
 const (
@@ -27,17 +28,23 @@ var httpClient = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// postJSON lets sign, unless it is nil, add headers that depend on the body.
-func postJSON[T any](ctx context.Context, url string, payload T, sign func(http.Header, []byte) error) error {
+// A hook is a channel that posts JSON.
+type hook[T any] struct {
+	url    *url.URL
+	body   func(Message) T
+	signer webhook.Signer
+}
+
+func (h hook[T]) Notify(ctx context.Context, m Message) error {
 	header := http.Header{"Content-Type": {"application/json"}}
-	body, err := json.Marshal(payload)
-	if err == nil && sign != nil {
-		err = sign(header, body)
+	body, err := json.Marshal(h.body(m))
+	if err == nil {
+		err = h.signer.Sign(header, m.id(), body)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: encode the message: %w", ErrPermanent, err)
 	}
-	_, err = request(ctx, http.MethodPost, url, header, body)
+	_, err = request(ctx, http.MethodPost, h.url.String(), header, body)
 	return err
 }
 
@@ -70,7 +77,7 @@ func statusError(resp *http.Response) error {
 	case code/100 == 4 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests:
 		return fmt.Errorf("%w: %s; check the channel's URL and key", ErrPermanent, reason)
 	}
-	if wait := text.RetryAfter(resp.Header.Get("Retry-After")); wait > 0 {
+	if wait := webhook.RetryAfter(resp.Header.Get("Retry-After")); wait > 0 {
 		return &BusyError{Reason: reason, RetryAfter: min(wait, maxRetryAfter)}
 	}
 	return errors.New(reason)

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/testenv"
-	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/webhook"
 )
 
 func answering(code int, header, value string) func(*testing.T) string {
@@ -91,8 +91,8 @@ func TestHTTPFailures(t *testing.T) {
 
 func TestRetryAfterMayBeADate(t *testing.T) {
 	t.Parallel()
-	assert.InDelta(t, 90, text.RetryAfter(time.Now().Add(90*time.Second).UTC().Format(http.TimeFormat)).Seconds(), 5)
-	assert.Negative(t, text.RetryAfter(time.Now().Add(-time.Minute).UTC().Format(http.TimeFormat)))
+	assert.InDelta(t, 90, webhook.RetryAfter(time.Now().Add(90*time.Second).UTC().Format(http.TimeFormat)).Seconds(), 5)
+	assert.Negative(t, webhook.RetryAfter(time.Now().Add(-time.Minute).UTC().Format(http.TimeFormat)))
 }
 
 func TestHeartbeat(t *testing.T) {

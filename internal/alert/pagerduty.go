@@ -2,7 +2,6 @@ package alert
 
 import (
 	"cmp"
-	"context"
 	"strings"
 	"time"
 
@@ -14,8 +13,6 @@ const (
 	pagerDutySummaryLimit = 1024
 	pagerDutyKeyLimit     = 255
 )
-
-type pagerDuty struct{ url, routingKey string }
 
 type pagerDutyEvent struct {
 	RoutingKey string           `json:"routing_key"`
@@ -41,8 +38,8 @@ type pagerDutyPayload struct {
 	Details   webhookBody `json:"custom_details"`
 }
 
-func (p pagerDuty) Notify(ctx context.Context, m Message) error {
-	event := pagerDutyEvent{RoutingKey: p.routingKey, Action: "resolve", DedupKey: m.Incident}
+func newPagerDutyEvent(m Message, routingKey string) pagerDutyEvent {
+	event := pagerDutyEvent{RoutingKey: routingKey, Action: "resolve", DedupKey: m.Incident}
 	if len(event.DedupKey) > pagerDutyKeyLimit {
 		event.DedupKey = Message{Incident: m.Incident}.id() // Cutting it could merge two incidents.
 	}
@@ -62,13 +59,15 @@ func (p pagerDuty) Notify(ctx context.Context, m Message) error {
 			Details:   newWebhookBody(m),
 		}
 	}
-	return postJSON(ctx, p.url, event, nil)
+	return event
 }
 
 func openPagerDuty(r *reader, c Config) Notifier {
 	if c.PagerDutyKey == "" || strings.Contains(c.PagerDutyKey, "://") {
 		r.mistake("CANARYQ_ALERT_PAGERDUTY_KEY must be set to the key of an Events API v2 integration")
 	}
-	endpoint := r.httpURL("CANARYQ_ALERT_PAGERDUTY_URL", cmp.Or(c.PagerDutyURL, pagerDutyURL))
-	return pagerDuty{url: endpoint.String(), routingKey: c.PagerDutyKey}
+	return hook[pagerDutyEvent]{
+		url:  r.httpURL("CANARYQ_ALERT_PAGERDUTY_URL", cmp.Or(c.PagerDutyURL, pagerDutyURL)),
+		body: func(m Message) pagerDutyEvent { return newPagerDutyEvent(m, c.PagerDutyKey) },
+	}
 }

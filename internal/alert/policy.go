@@ -3,6 +3,7 @@ package alert
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -56,12 +57,7 @@ type Tier struct {
 }
 
 // Equal reports whether two policies say the same.
-func (p Policy) Equal(other Policy) bool {
-	return p.Repeat == other.Repeat && slices.Equal(p.Destinations, other.Destinations) &&
-		slices.EqualFunc(p.Tiers, other.Tiers, func(a, b Tier) bool {
-			return a.After == b.After && slices.Equal(a.Channels, b.Channels)
-		})
-}
+func (p Policy) Equal(other Policy) bool { return reflect.DeepEqual(p, other) }
 
 // TierOf returns the number of the first tier that names the channel, or 0.
 func (p Policy) TierOf(channel Name) int {

@@ -11,11 +11,13 @@ import (
 
 // A Set is a worker's channels and the policy that uses them.
 type Set struct {
+	// ConsoleURL, unless it is empty, gives each message a link to its incident.
+	ConsoleURL string
+
 	notifiers    map[Name]Notifier
 	configured   []Name // Sorted, and without Log.
 	policy       Policy
 	heartbeatURL string
-	consoleURL   string
 }
 
 // New checks the settings and contacts nobody. Its error has one line per mistake.
@@ -54,9 +56,6 @@ func New(c Config, logger *slog.Logger) (*Set, error) {
 	return s, nil
 }
 
-// LinkTo gives each message a link to its incident in the console at this URL, unless that is empty.
-func (s *Set) LinkTo(consoleURL string) { s.consoleURL = strings.TrimRight(consoleURL, "/") }
-
 // Policy returns the escalation policy.
 func (s *Set) Policy() Policy { return s.policy }
 
@@ -76,8 +75,8 @@ func (s *Set) Notify(ctx context.Context, channel Name, m Message) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	if s.consoleURL != "" {
-		m.link = s.consoleURL + "/queues/" + url.PathEscape(m.Queue) + "/incidents/" + url.PathEscape(m.Incident)
+	if s.ConsoleURL != "" {
+		m.link = strings.TrimRight(s.ConsoleURL, "/") + "/queues/" + url.PathEscape(m.Queue) + "/incidents/" + url.PathEscape(m.Incident)
 	}
 	return notifier.Notify(ctx, m)
 }

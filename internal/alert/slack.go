@@ -1,7 +1,6 @@
 package alert
 
 import (
-	"context"
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/text"
@@ -13,10 +12,8 @@ const slackLimit = 4000
 // slackEscaper keeps "<!channel>" from calling everyone.
 var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-type slack struct{ url string }
-
 func openSlack(r *reader, c Config) Notifier {
-	return slack{url: r.httpURL("CANARYQ_ALERT_SLACK_URL", c.SlackURL).String()}
+	return hook[slackBody]{url: r.httpURL("CANARYQ_ALERT_SLACK_URL", c.SlackURL), body: newSlackBody}
 }
 
 type slackBody struct {
@@ -26,7 +23,6 @@ type slackBody struct {
 	UnfurlLinks bool `json:"unfurl_links"`
 }
 
-func (s slack) Notify(ctx context.Context, m Message) error {
-	escaped := slackEscaper.Replace(m.title() + "\n" + m.plainText())
-	return postJSON(ctx, s.url, slackBody{Text: text.Trim(escaped, slackLimit)}, nil)
+func newSlackBody(m Message) slackBody {
+	return slackBody{Text: text.Trim(slackEscaper.Replace(m.title()+"\n"+m.plainText()), slackLimit)}
 }

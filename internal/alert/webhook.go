@@ -1,20 +1,19 @@
 package alert
 
 import (
-	"context"
-	"net/http"
-	"strconv"
 	"time"
 
-	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
-
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/webhook"
 	"github.com/canaryq/canaryq/queue"
 )
 
-type webhook struct {
-	url    string
-	signer *standardwebhooks.Webhook // Nil sends no signature.
+func openWebhook(r *reader, c Config) Notifier {
+	signer, err := webhook.NewSigner("CANARYQ_ALERT_WEBHOOK_SECRET", c.WebhookSecret)
+	if err != nil {
+		r.mistake("%s", err)
+	}
+	return hook[webhookBody]{url: r.httpURL("CANARYQ_ALERT_WEBHOOK_URL", c.WebhookURL), body: newWebhookBody, signer: signer}
 }
 
 type webhookBody struct {
@@ -48,29 +47,4 @@ func newWebhookBody(m Message) webhookBody {
 		Role: text.Trim(v.Role, nameLimit), Table: text.Trim(v.Table, nameLimit), Worker: text.Trim(v.Worker, nameLimit),
 		Counts: v.Counts, Since: v.Since.UTC(), AckedBy: text.Trim(m.AckedBy, nameLimit), URL: m.link, Test: m.Test,
 	}
-}
-
-func (w webhook) Notify(ctx context.Context, m Message) error {
-	return postJSON(ctx, w.url, newWebhookBody(m), func(header http.Header, body []byte) error {
-		now := time.Now()
-		header.Set(standardwebhooks.HeaderWebhookID, m.id())
-		header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
-		if w.signer == nil {
-			return nil
-		}
-		signature, err := w.signer.Sign(m.id(), now, body)
-		header.Set(standardwebhooks.HeaderWebhookSignature, signature)
-		return err
-	})
-}
-
-func openWebhook(r *reader, c Config) Notifier {
-	w := webhook{url: r.httpURL("CANARYQ_ALERT_WEBHOOK_URL", c.WebhookURL).String()}
-	if c.WebhookSecret != "" {
-		var err error
-		if w.signer, err = standardwebhooks.NewWebhook(c.WebhookSecret); err != nil {
-			r.mistake("CANARYQ_ALERT_WEBHOOK_SECRET must be whsec_ and a base64 key; make one with: echo whsec_$(openssl rand -base64 32)")
-		}
-	}
-	return w
 }

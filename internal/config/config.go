@@ -2,8 +2,12 @@
 // the environment, and files of secrets and a TOML file fill in what that leaves blank.
 package config
 
-// Settings lists every setting but those of alerts. A worker's have the names of their fields in its Config.
+import "github.com/canaryq/canaryq/internal/alert"
+
+// Settings lists every setting. A worker's have the names of their fields in its Config.
 type Settings struct {
+	alert.Config
+
 	DatabaseURL       string `envconfig:"CANARYQ_DATABASE_URL"`
 	DirectDatabaseURL string `envconfig:"CANARYQ_DIRECT_DATABASE_URL"`
 	File              string `envconfig:"CANARYQ_CONFIG"`

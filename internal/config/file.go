@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/BurntSushi/toml"
+
+	"github.com/canaryq/canaryq/internal/secret"
 )
 
 // An Entry is a setting or a table of the TOML file that CANARYQ_CONFIG names. Queue and Kind are empty at the top.
@@ -17,7 +19,8 @@ type Entry struct {
 	Key         toml.Key
 	Queue, Kind string
 	Name        string // That of the variable, less any _FILE. A table has none.
-	Value       string // As it would be typed in the environment.
+	Field       string // The one of Settings that has the value, unless that is blank.
+	Settings    Settings
 }
 
 type file struct {
@@ -35,13 +38,13 @@ var lists = []string{prefix + "QUEUE", prefix + "ALERT_EMAIL_TO", prefix + "ESCA
 // quotedText is how the parser's errors quote the file, which may hold secrets.
 var quotedText = regexp.MustCompile(`"(\\.|[^"\\]){3,}"`)
 
-// readFile returns the values of the file, if there is one. It does not know which settings exist, so take is given each entry.
+// readFile returns the values of the file, if there is one.
 func readFile(take func(Entry) error) (map[place]string, error) {
-	f := file{path: strings.TrimSpace(os.Getenv(prefix + "CONFIG")), values: map[place]string{}}
+	f := file{path: strings.TrimSpace(os.Getenv(fileVariable)), values: map[place]string{}}
 	if f.path == "" {
 		return nil, nil
 	}
-	text, err := readText(f.path)
+	text, err := secret.ReadText(f.path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read CANARYQ_CONFIG, %s: %w", f.path, err)
 	}
@@ -92,14 +95,25 @@ func (f *file) read(key toml.Key) (entry Entry, err error) {
 		return entry, nil
 	}
 	typed := strings.TrimPrefix(strings.ToUpper(strings.ReplaceAll(strings.TrimSpace(rest[0]), "-", "_")), prefix)
-	name, fromFile := strings.CutSuffix(prefix+typed, fileSuffix)
+	name, fromFile := strings.CutSuffix(prefix+typed, secret.Suffix)
+	if Fields[name] == "" || name == fileVariable {
+		near := nearestKey(name)
+		if near != "" && near != KeyOf(name) {
+			return entry, fmt.Errorf("unknown key %q: did you mean %s?", rest[0], near)
+		}
+		return entry, fmt.Errorf("unknown key %q: docs/settings.md lists the settings", rest[0])
+	}
 	entry.Name = name
 	at := place{entry.Queue, entry.Kind, name}
 	if _, twice := f.values[at]; twice {
 		return entry, fmt.Errorf("%s is set twice in this table", KeyOf(name))
 	}
-	entry.Value, err = f.value(entry, fromFile)
-	f.values[at] = entry.Value
+	f.values[at], err = f.value(entry, fromFile)
+	if f.values[at] == "" {
+		return entry, err
+	}
+	entry.Field = Fields[name]
+	err = entry.Settings.set(entry.Field, KeyOf(name), f.values[at])
 	return entry, err
 }
 
@@ -132,7 +146,7 @@ func (f *file) value(e Entry, fromFile bool) (string, error) {
 	if !filepath.IsAbs(value) {
 		value = filepath.Join(filepath.Dir(f.path), value)
 	}
-	return readSecret(key, value)
+	return secret.Read(key, value)
 }
 
 // primitive returns a key's undecoded value. In an array of tables, it returns the array.

@@ -16,17 +16,15 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
-	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/webhook"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -41,7 +39,7 @@ const (
 type endpoint struct {
 	// blank is what every request has in common.
 	blank  *http.Request
-	signer *webhooks.Webhook
+	signer webhook.Signer
 	// transport is used without a client, as no redirect is followed.
 	transport *http.Transport
 
@@ -67,13 +65,8 @@ func HTTP(address, secret string) (jobs.Handler, error) {
 		IdleConnTimeout:     1500 * time.Millisecond,
 		MaxIdleConnsPerHost: math.MaxInt, // The slots bound them.
 	}}
-	if secret != "" {
-		e.signer, err = webhooks.NewWebhook(secret)
-		if err != nil {
-			return nil, errors.New("CANARYQ_HANDLER_SECRET is not whsec_ and base64: make one with `echo whsec_$(openssl rand -base64 32)`")
-		}
-	}
-	return e.post, nil
+	e.signer, err = webhook.NewSigner("CANARYQ_HANDLER_SECRET", secret)
+	return e.post, err
 }
 
 func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
@@ -101,22 +94,20 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 		return err
 	}
 	defer response.Body.Close()
-	succeeded := response.StatusCode/100 == 2
-	if succeeded && response.Body == http.NoBody {
-		return postponement(response.Header, callback != "")
-	}
 	impatience := time.AfterFunc(replyReadLimit, cancel)
 	defer impatience.Stop()
-	if succeeded {
-		if err := postponement(response.Header, callback != ""); err != nil {
-			_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, replyLimit)) // To keep the connection.
-			return err
-		}
-		jobctx.SetResult(ctx, readResult(response, impatience))
-		return nil
+	if response.StatusCode/100 != 2 {
+		body, _ := io.ReadAll(io.LimitReader(response.Body, replyLimit)) // The status decides, whatever the body does.
+		return judgeReply(response, body)
 	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, replyLimit)) // The status decides, whatever the body does.
-	return judgeReply(response, body)
+	if err := postponement(response.Header, callback != ""); err != nil {
+		_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, replyLimit)) // To keep the connection.
+		return err
+	}
+	if response.Body != http.NoBody {
+		jobctx.SetResult(ctx, readResult(response, impatience))
+	}
+	return nil
 }
 
 // readResult gives a reply that is JSON as long as the job has, and any other only until impatience fires.
@@ -153,20 +144,14 @@ func (e *endpoint) request(ctx context.Context, job jobs.Job, callback string) (
 		request.ContentLength += int64(len(part))
 	}
 	propagator().Inject(ctx, propagation.HeaderCarrier(request.Header))
-	if e.signer == nil {
+	if e.signer == (webhook.Signer{}) {
 		return request, nil
 	}
 	if len(body) > 1 { // Signing makes several copies, so large payloads take turns.
 		e.signing.Lock()
 		defer e.signing.Unlock()
 	}
-	id := webhookID(job)
-	now := time.Now()
-	signature, err := e.signer.Sign(id, now, bytes.Join(body, nil))
-	request.Header.Set(webhooks.HeaderWebhookID, id)
-	request.Header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
-	request.Header.Set(webhooks.HeaderWebhookSignature, signature)
-	return request, err
+	return request, e.signer.Sign(request.Header, webhookID(job), bytes.Join(body, nil))
 }
 
 // A replyError keeps the status apart from the body, which may quote the payload.
@@ -183,7 +168,7 @@ func (e replyError) HTTPStatus() int { return e.status }
 // judgeReply takes a reply that is no success.
 func judgeReply(response *http.Response, body []byte) error {
 	var err error = replyError{response.StatusCode, string(bytes.TrimSpace(body[:min(len(body), replyQuoteLimit)]))}
-	wait := text.RetryAfter(response.Header.Get("Retry-After"))
+	wait := webhook.RetryAfter(response.Header.Get("Retry-After"))
 	switch response.StatusCode {
 	case http.StatusBadRequest, http.StatusUnprocessableEntity:
 		return jobs.Permanent(err)

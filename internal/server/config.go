@@ -22,7 +22,7 @@ type Config struct {
 // ConfigFromEnv reads the environment. [New] checks the tokens.
 func ConfigFromEnv() (Config, error) {
 	var env config.Settings
-	_, err := config.Read(&env, nil)
+	_, err := env.Read(nil)
 	if err != nil {
 		return Config{}, err
 	}

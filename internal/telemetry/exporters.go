@@ -15,6 +15,9 @@ import (
 	"go.opentelemetry.io/otel/exporters/stdout/stdouttrace"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/canaryq/canaryq/internal/secret"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // OpenTelemetry specifies that these settings are lists, that letter case does
@@ -29,72 +32,94 @@ const (
 	traces  signal = "TRACES"
 )
 
-// An exporter is a value of OTEL_METRICS_EXPORTER or OTEL_TRACES_EXPORTER.
-type exporter string
-
+// The values of OTEL_METRICS_EXPORTER and OTEL_TRACES_EXPORTER.
 const (
-	otlp    exporter = "otlp"
-	console exporter = "console"
-	scrape  exporter = "prometheus"
-	none    exporter = "none"
+	otlp    = "otlp"
+	console = "console"
+	scrape  = "prometheus"
+	none    = "none"
 )
 
-// exporters names those that the settings ask for.
-func (t *Telemetry) exporters(s signal) []exporter {
+// An export says where a signal is sent.
+type export struct {
+	names   []string // Otlp, console or both.
+	chosen  bool     // The settings decide, even if on no exporter.
+	grpc    bool
+	headers map[string]string
+}
+
+func (t *Telemetry) readExport(s signal) (e export, err error) {
 	variable := "OTEL_" + string(s) + "_EXPORTER"
-	var names []exporter
-	for word := range strings.SplitSeq(setting(variable), ",") {
-		name := exporter(strings.TrimSpace(word))
+	for name := range strings.SplitSeq(setting(variable), ",") {
+		name = strings.TrimSpace(name)
 		switch {
-		case name == "" || slices.Contains(names, name):
 		case name == none:
-			return []exporter{none}
-		case name == otlp || name == console || name == scrape && s == metrics:
-			names = append(names, name)
-		default:
+			return export{chosen: true}, nil
+		case name == scrape && s == metrics: // MetricsHandler is that exporter.
+			e.chosen = true
+		case name == otlp || name == console:
+			e.chosen = true
+			e.names = xslices.AppendUnique(e.names, name)
+		case name != "":
 			t.logger.Warn("a value of "+variable+" is ignored: use otlp, console or none", "value", name)
 		}
 	}
 	variable, endpoint := otlpSetting(s, "ENDPOINT")
-	if endpoint == "" {
-		return names
-	}
-	if len(names) == 0 {
-		names = []exporter{otlp}
-	}
-	if u, err := url.Parse(endpoint); err != nil || u.Host == "" && u.Scheme != "unix" {
+	if u, err := url.Parse(endpoint); endpoint != "" && (err != nil || u.Host == "" && u.Scheme != "unix") {
 		t.logger.Warn(variable + " is ignored: write it as a URL, such as http://localhost:4318")
-		return slices.DeleteFunc(names, func(name exporter) bool { return name == otlp })
+		e.names = slices.DeleteFunc(e.names, func(name string) bool { return name == otlp })
+	} else if endpoint != "" && !e.chosen {
+		e.names = []string{otlp}
 	}
-	return names
-}
-
-func (t *Telemetry) usesGRPC(s signal) bool {
+	if !slices.Contains(e.names, otlp) {
+		return e, nil
+	}
 	variable, protocol := otlpSetting(s, "PROTOCOL")
 	if !slices.Contains([]string{"", "grpc", "http/protobuf"}, protocol) && (protocol != "http/json" || s != traces) {
 		t.logger.Warn(variable+" is ignored: use http/protobuf or grpc", "value", protocol, "signal", s)
 	}
-	return protocol == "grpc"
+	e.grpc = protocol == "grpc"
+	e.headers, err = t.readHeaders(s)
+	return e, err
 }
 
-func (t *Telemetry) metricExporter(ctx context.Context, name exporter) (sdkmetric.Exporter, error) {
+// readHeaders reads the setting in which vendors' keys go, since the exporters would not look for its _FILE.
+func (t *Telemetry) readHeaders(s signal) (map[string]string, error) {
+	list, err := secret.Variable("OTEL_EXPORTER_OTLP_" + string(s) + "_HEADERS")
+	if list == "" && err == nil {
+		list, err = secret.Variable("OTEL_EXPORTER_OTLP_HEADERS")
+	}
+	headers := map[string]string{}
+	for _, pair := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == '\n' || r == '\r' }) {
+		name, value, found := strings.Cut(pair, "=")
+		value, err := url.PathUnescape(strings.TrimSpace(value))
+		if err != nil || !found {
+			t.logger.Warn("part of OTEL_EXPORTER_OTLP_HEADERS is ignored: write NAME=VALUE pairs, with each value percent-encoded")
+			continue
+		}
+		headers[strings.TrimSpace(name)] = value
+	}
+	return headers, err
+}
+
+func (e export) metrics(ctx context.Context, name string) (sdkmetric.Exporter, error) {
 	switch {
 	case name == console:
 		return stdoutmetric.New()
-	case t.usesGRPC(metrics):
-		return newOTLP(ctx, metrics, otlpmetricgrpc.New, otlpmetricgrpc.WithHeaders)
+	case e.grpc:
+		return otlpmetricgrpc.New(ctx, otlpmetricgrpc.WithHeaders(e.headers))
 	}
-	return newOTLP(ctx, metrics, otlpmetrichttp.New, otlpmetrichttp.WithHeaders)
+	return otlpmetrichttp.New(ctx, otlpmetrichttp.WithHeaders(e.headers))
 }
 
-func (t *Telemetry) spanExporter(ctx context.Context, name exporter) (sdktrace.SpanExporter, error) {
+func (e export) spans(ctx context.Context, name string) (sdktrace.SpanExporter, error) {
 	switch {
 	case name == console:
 		return stdouttrace.New()
-	case t.usesGRPC(traces):
-		return newOTLP(ctx, traces, otlptracegrpc.New, otlptracegrpc.WithHeaders)
+	case e.grpc:
+		return otlptracegrpc.New(ctx, otlptracegrpc.WithHeaders(e.headers))
 	}
-	return newOTLP(ctx, traces, otlptracehttp.New, otlptracehttp.WithHeaders)
+	return otlptracehttp.New(ctx, otlptracehttp.WithHeaders(e.headers))
 }
 
 // otlpSetting prefers the signal's own form of a setting to the general one.

@@ -8,12 +8,7 @@ import (
 )
 
 // WithTraceIDs adds trace_id and span_id to records whose context has a span.
-func WithTraceIDs(next slog.Handler) slog.Handler {
-	if _, already := next.(traceIDs); already {
-		return next
-	}
-	return traceIDs{next}
-}
+func WithTraceIDs(next slog.Handler) slog.Handler { return traceIDs{next} }
 
 type traceIDs struct{ slog.Handler }
 

@@ -33,6 +33,8 @@ type Queue struct {
 	mu        sync.Mutex
 	kinds     map[string]bool
 	labelSets map[kindOutcome][]metric.RecordOption
+
+	// These are under the Telemetry's lock.
 	verdict   queue.Verdict
 	lastProof float64 // In Unix seconds. Zero rather than absent, so that a worker that never got to check is noticed.
 }
@@ -86,7 +88,7 @@ func (q *Queue) JobEnded(kind, outcome string, took time.Duration) {
 		q.labelSets[key] = []metric.RecordOption{metric.WithAttributes(attribute.String("queue", q.name),
 			attribute.String("kind", text.Trim(kind, maxKindLength)), attribute.String("outcome", outcome))}
 	}
-	q.telemetry.instruments.jobDuration.Record(context.Background(), took.Seconds(), q.labelSets[key]...)
+	q.telemetry.jobDuration.Record(context.Background(), took.Seconds(), q.labelSets[key]...)
 }
 
 // Observe takes this worker's latest verdict, which the gauges then report.
@@ -94,8 +96,8 @@ func (q *Queue) Observe(v queue.Verdict) {
 	if v.CheckedAt.IsZero() {
 		v.CheckedAt = time.Now()
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.telemetry.mu.Lock()
+	defer q.telemetry.mu.Unlock()
 	q.verdict = v
 	if v.Healthy() {
 		q.lastProof = float64(v.CheckedAt.UnixMilli()) / 1000

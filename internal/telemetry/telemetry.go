@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/google/uuid"
@@ -40,7 +39,8 @@ type Telemetry struct {
 	registry    *prometheus.Registry
 	meters      metric.MeterProvider
 	tracers     trace.TracerProvider // Nil when tracing is off.
-	instruments instruments
+	jobDuration metric.Float64Histogram
+	deliveries  metric.Int64Counter
 	shutdowns   []func(context.Context) error
 
 	mu         sync.Mutex
@@ -54,16 +54,12 @@ func New(ctx context.Context, logger *slog.Logger) (*Telemetry, error) {
 	t := &Telemetry{logger: logger, registry: prometheus.NewRegistry(), meters: noop.NewMeterProvider(), queues: map[string]*Queue{}}
 	t.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
-	var err error
 	if setting("OTEL_SDK_DISABLED") != "true" {
-		err = t.startProviders(ctx)
+		if err := t.startProviders(ctx); err != nil {
+			return nil, errors.Join(fmt.Errorf("cannot export telemetry; check the OTEL_ settings: %w", err), t.Shutdown(ctx))
+		}
 	}
-	if err == nil {
-		err = t.newInstruments(t.meters.Meter(scope))
-	}
-	if err != nil {
-		return nil, errors.Join(err, t.Shutdown(ctx))
-	}
+	t.newInstruments(t.meters.Meter(scope))
 	return t, nil
 }
 
@@ -78,8 +74,7 @@ func (t *Telemetry) AlertDelivered(queue, channel string, ok bool) {
 	if ok {
 		result = "ok"
 	}
-	t.instruments.deliveries.Add(context.Background(), 1, metric.WithAttributes(
-		attribute.String("queue", queue), attribute.String("channel", channel), attribute.String("result", result)))
+	t.deliveries.Add(context.Background(), 1, label("queue", queue), label("channel", channel), label("result", result))
 }
 
 // Shutdown sends what is still buffered, until ctx ends.
@@ -99,13 +94,7 @@ func (t *Telemetry) startProviders(ctx context.Context) error {
 	if err != nil {
 		t.logger.WarnContext(ctx, "part of OTEL_RESOURCE_ATTRIBUTES is ignored: write it as key=value,key=value")
 	}
-	if err := t.startMetrics(ctx, service); err != nil {
-		return fmt.Errorf("cannot export metrics; check the OTEL_ settings: %w", err)
-	}
-	if err := t.startTraces(ctx, service); err != nil {
-		return fmt.Errorf("cannot export traces; check the OTEL_ settings: %w", err)
-	}
-	return nil
+	return errors.Join(t.startMetrics(ctx, service), t.startTraces(ctx, service))
 }
 
 func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource) error {
@@ -119,11 +108,12 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 		sdkmetric.Stream{Aggregation: sdkmetric.AggregationExplicitBucketHistogram{Boundaries: durationBuckets}})
 	options := []sdkmetric.Option{sdkmetric.WithResource(service), sdkmetric.WithReader(scraped), sdkmetric.WithView(seconds)}
 
-	for _, name := range t.exporters(metrics) {
-		if name == none || name == scrape { // MetricsHandler is that exporter.
-			continue
-		}
-		pushed, err := t.metricExporter(ctx, name)
+	export, err := t.readExport(metrics)
+	if err != nil {
+		return err
+	}
+	for _, name := range export.names {
+		pushed, err := export.metrics(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -138,16 +128,16 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 }
 
 func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource) error {
-	names := t.exporters(traces)
-	if len(names) == 0 {
+	export, err := t.readExport(traces)
+	if len(export.names) == 0 && !export.chosen {
 		t.tracers = programTracers()
 	}
-	if len(names) == 0 || slices.Contains(names, none) {
-		return nil
+	if len(export.names) == 0 || err != nil {
+		return err
 	}
 	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(service)}
-	for _, name := range names {
-		spans, err := t.spanExporter(ctx, name)
+	for _, name := range export.names {
+		spans, err := export.spans(ctx, name)
 		if err != nil {
 			return err
 		}

@@ -236,11 +236,11 @@ func TestEachJobHasATraceOfItsOwnInTheProgramsProvider(t *testing.T) {
 	assert.Empty(t, spans.Ended()[1].Links())
 }
 
-func TestLogsCarryTraceIDsOnce(t *testing.T) {
+func TestLogsCarryTraceIDs(t *testing.T) {
 	t.Parallel()
 	var out bytes.Buffer
 	handler := telemetry.WithTraceIDs(slog.NewTextHandler(&out, nil))
-	logger := slog.New(telemetry.WithTraceIDs(handler)).With("queue", "mail")
+	logger := slog.New(handler).With("queue", "mail")
 	ctx, span := sdktrace.NewTracerProvider().Tracer("test").Start(t.Context(), "job")
 
 	logger.InfoContext(ctx, "traced")

@@ -1,4 +1,4 @@
-package text
+package webhook
 
 import (
 	"errors"

@@ -1,4 +1,5 @@
-package config
+// Package secret reads settings whose values are in files.
+package secret
 
 import (
 	"errors"
@@ -13,29 +14,29 @@ import (
 )
 
 const (
-	// fileSuffix, after a setting's name, names a file that holds its value.
-	fileSuffix = "_FILE"
+	// Suffix, after a setting's name, names a file that holds its value.
+	Suffix = "_FILE"
 	// largestFile is far above real use, and stops a path to a device or a dump.
 	largestFile = 4 << 20
 )
 
 // Variable returns a variable's value, or what is in the file that NAME_FILE names.
 func Variable(name string) (string, error) {
-	value, path := strings.TrimSpace(os.Getenv(name)), strings.TrimSpace(os.Getenv(name+fileSuffix))
+	value, path := strings.TrimSpace(os.Getenv(name)), strings.TrimSpace(os.Getenv(name+Suffix))
 	switch {
 	case path == "":
 		return value, nil
 	case value != "":
-		return "", fmt.Errorf("set %s or %s, not both", name, name+fileSuffix)
+		return "", fmt.Errorf("set %s or %s, not both", name, name+Suffix)
 	default:
-		return readSecret(name+fileSuffix, path)
+		return Read(name+Suffix, path)
 	}
 }
 
-// readSecret reads the file that a setting names. Its errors leave out the
+// Read reads the file that a setting names. Its errors leave out the
 // path, which may be the secret itself, put there by mistake.
-func readSecret(setting, path string) (string, error) {
-	text, err := readText(path)
+func Read(setting, path string) (string, error) {
+	text, err := ReadText(path)
 	if err != nil {
 		return "", fmt.Errorf("cannot read the file that %s names: %w", setting, err)
 	}
@@ -47,7 +48,8 @@ func readSecret(setting, path string) (string, error) {
 	return text, nil
 }
 
-func readText(path string) (string, error) {
+// ReadText reads UTF-8 or UTF-16, and drops a byte order mark.
+func ReadText(path string) (string, error) {
 	file, err := os.Open(path)
 	var text []byte
 	if err == nil {
