@@ -94,7 +94,7 @@ func (l *lab) checkCosts() {
 			observer := queues.Table(db, must(queues.Read(l.ctx, db, queueName))).Observer()
 			poll := l.median(func() { must(queues.Read(l.ctx, db, queueName)); must(observer.Observe(l.ctx)) })
 			scan := l.median(func() {
-				_, _, err := observer.OddRows(l.ctx, "", nil)
+				_, err := observer.OddRows(l.ctx, nil)
 				check(err)
 			})
 			prove := func(check func() queue.Verdict) float64 {
@@ -107,9 +107,8 @@ func (l *lab) checkCosts() {
 			running := monitor.New(monitor.Options{
 				DB: db, Queue: queueName, StallAfter: time.Hour, MaxWait: 24 * time.Hour, ExpectJobEvery: 24 * time.Hour, Engine: busyEngine{}, Logger: quiet,
 			})
-			traffic := queues.Traffic(db, must(queues.Read(l.ctx, db, queueName)))
 			l.note("%s, %s: a look behind the line's front, made every 10 s, takes %.1f ms, and a survey of the queues without workers %.1f ms", c.what, policies,
-				l.median(func() { must(traffic.Depth(l.ctx)) }), l.median(func() {
+				l.median(func() { must(observer.Depth(l.ctx)) }), l.median(func() {
 					must(monitor.Unattended(l.ctx, db, []string{queueName}, func(string) time.Duration { return time.Hour }))
 				}))
 			l.note("%s, %s: a poll takes %.1f ms, a step of the scan %.1f ms, a CanaryCheck %.1f ms (target: under 10), and one that reads the catalog %.1f ms", c.what, policies, poll, scan,

@@ -11,6 +11,7 @@ import (
 	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 )
@@ -37,20 +38,20 @@ func (f watchFixture) install(t *testing.T, sql string) {
 	f.create(t, sql+"; GRANT ALL ON ALL TABLES IN SCHEMA app TO "+f.worker)
 }
 
-func (f watchFixture) watch(t *testing.T, o adopt.Options) (adopt.Plan, store.Watcher) {
+func (f watchFixture) watch(t *testing.T, o adopt.Options) (adopt.Plan, *observe.Observer) {
 	plan := f.plan(t, o)
 	require.NoError(t, admin.Adopt(t.Context(), f.adopter, admin.Adoption{Queue: "mail", WorkerRole: f.worker, Mapping: plan.Mapping}))
 	return plan, f.watcher(t)
 }
 
-func (f watchFixture) watcher(t *testing.T) store.Watcher {
+func (f watchFixture) watcher(t *testing.T) *observe.Observer {
 	settings, err := queues.Read(t.Context(), f.db, "mail")
 	require.NoError(t, err)
-	return queues.Table(f.db, settings).Observer().(store.Watcher)
+	return queues.Table(f.db, settings).Observer()
 }
 
 // heads lists the waiting jobs as in a layout.
-func heads(t *testing.T, watcher store.Watcher) string {
+func heads(t *testing.T, watcher *observe.Observer) string {
 	snapshot, err := watcher.Observe(t.Context())
 	require.NoError(t, err)
 	var jobs []string
@@ -67,8 +68,8 @@ func heads(t *testing.T, watcher store.Watcher) string {
 	return strings.Join(jobs, " ")
 }
 
-func stuck(t *testing.T, watcher store.Watcher) string {
-	running, _, err := watcher.Running(t.Context(), store.Search{})
+func stuck(t *testing.T, watcher *observe.Observer) string {
+	running, err := watcher.Running(t.Context())
 	require.NoError(t, err)
 	var jobs []string
 	for _, row := range running {

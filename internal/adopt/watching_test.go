@@ -13,7 +13,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/health/monitor"
-	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
@@ -107,12 +106,11 @@ func TestTheSearchFindsAStuckRowFarIntoATableAndKeepsIt(t *testing.T) {
 	f.install(t, `CREATE TABLE tasks (id int PRIMARY KEY, status text, started_at timestamptz) WITH (fillfactor = 10);
 		INSERT INTO tasks SELECT n, 'done' FROM generate_series(1, 6000) n; INSERT INTO tasks VALUES (0, 'running', '2020-01-01')`)
 	_, watcher := f.watch(t, adopt.Options{Table: "tasks", Watch: true, Ready: []string{"pending"}})
-	var search store.Search
 	var found []int
 	for range 6 {
-		running, next, err := watcher.Running(t.Context(), search)
+		running, err := watcher.Running(t.Context())
 		require.NoError(t, err)
-		search, found = next, append(found, len(running))
+		found = append(found, len(running))
 	}
 	assert.Equal(t, []int{0, 0, 1, 1, 1, 1}, found)
 }

@@ -19,7 +19,7 @@ func (f *fixture) migrate(t *testing.T) {
 }
 
 // apply stores a plan, with no leases left from an earlier case, and returns its table as the worker has it.
-func (f *fixture) apply(t *testing.T, plan adopt.Plan) store.Table {
+func (f *fixture) apply(t *testing.T, plan adopt.Plan) queues.JobTable {
 	t.Helper()
 	f.Exec(t, `DELETE FROM canaryq.leases`)
 	require.NoError(t, admin.Adopt(t.Context(), f.adopter, admin.Adoption{Queue: plan.Queue, WorkerRole: f.worker, Mapping: plan.Mapping}))

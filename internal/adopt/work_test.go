@@ -120,7 +120,7 @@ func TestEachKindOfTableIsWorkedRightly(t *testing.T) {
 			assert.Equal(t, c.ran, strings.Join(ran, " "))
 			assert.Equal(t, ran[0], plan.Next[0])
 			assert.True(t, testenv.Scalar[bool](t, f.Database, "SELECT "+c.then+" FROM app.jobs LIMIT 1"))
-			_, _, err = table.Observer().OddRows(t.Context(), "", nil)
+			_, err = table.Observer().OddRows(t.Context(), nil)
 			require.NoError(t, err)
 
 			f.Exec(t, plan.Index+"DELETE FROM app.jobs")

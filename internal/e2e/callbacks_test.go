@@ -174,7 +174,7 @@ func TestRowsOfAnAdoptedTableAreFinishedLaterWithinALimit(t *testing.T) {
 	defer db.Close()
 	settings, err := queues.Read(t.Context(), db, s.queue)
 	require.NoError(t, err)
-	awaiting, err := queues.Table(db, settings).(store.CallbackTable).Callbacks().Awaiting(t.Context())
+	awaiting, err := queues.Table(db, settings).Callbacks().Awaiting(t.Context())
 	require.NoError(t, err)
 	assert.True(t, slices.ContainsFunc(awaiting, func(run health.Run) bool { return run.Kind == "last" && run.Took > 0 }), awaiting)
 }

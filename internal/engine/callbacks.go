@@ -98,9 +98,8 @@ func (c *callbacks) follow(ctx context.Context) []health.Run {
 	c.mu.Lock()
 	expected := time.Now().Before(c.until)
 	c.mu.Unlock()
-	source, admitted := c.Source.Table()
-	table, ok := source.(store.CallbackTable)
-	if !expected || !admitted || !ok {
+	table, admitted := c.Source.Table()
+	if !expected || !admitted {
 		return nil
 	}
 	receipts, err := table.Callbacks().TakeReceipts(ctx)

@@ -71,14 +71,13 @@ func (s *Service) openCallback(ctx context.Context, ticket callback.Ticket) (job
 		return job, err
 	}
 	job.table = queues.Table(db, settings)
-	leases := job.table.(store.CallbackTable)
-	job.callbacks = leases.Callbacks()
+	job.callbacks = job.table.Callbacks()
 	var open bool
 	if job.lease, open, err = job.callbacks.Open(ctx, ticket.ID); err != nil {
 		return job, err
 	}
 	if !open { // In canaryq's own table, a policy hides the lease with the job.
-		renewals, err := leases.Statuses(ctx, []store.Lease{{ID: ticket.ID}})
+		renewals, err := job.table.Statuses(ctx, []store.Lease{{ID: ticket.ID}})
 		if err == nil && renewals[0].Status == store.Hidden {
 			err = errHidden
 		}
@@ -98,7 +97,7 @@ func (s *Service) openCallback(ctx context.Context, ticket callback.Ticket) (job
 		return job, err
 	}
 	// An application takes a row of its own table back without touching the lease.
-	renewals, err := leases.Statuses(ctx, []store.Lease{job.lease})
+	renewals, err := job.table.Statuses(ctx, []store.Lease{job.lease})
 	switch {
 	case err != nil:
 		return job, err

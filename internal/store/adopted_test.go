@@ -58,7 +58,7 @@ func TestAWaitingTwinBlocksNoRetry(t *testing.T) {
 	first := f.claim(1)[0]
 	f.sql(`INSERT INTO {table} (token, due) VALUES ('same', 'infinity')`)
 	require.Equal(t, recorded, f.finish(first, store.Retry, 0))
-	odd, _, err := f.jobs.Observer().OddRows(t.Context(), "", nil)
+	odd, err := f.jobs.Observer().OddRows(t.Context(), nil)
 	require.NoError(t, err)
 	assert.Empty(t, odd, "a row that waits as running is no orphan")
 
@@ -118,14 +118,15 @@ func TestTheScanFindsOddRowsAnywhereInSteps(t *testing.T) {
 	t.Parallel()
 	f := setup(t, partitioned)
 	f.sql(`INSERT INTO parts (stage) SELECT CASE n WHEN 700 THEN 7 WHEN 701 THEN 1 WHEN 702 THEN 9 ELSE 2 END FROM generate_series(1, 3500) n`)
-	odd, next, err := f.jobs.Observer().OddRows(t.Context(), "", nil)
+	observer := f.jobs.Observer()
+	odd, err := observer.OddRows(t.Context(), nil)
 	require.NoError(t, err)
 	assert.Empty(t, odd, "one step is bounded")
-	odd, next, err = f.jobs.Observer().OddRows(t.Context(), next, nil)
+	odd, err = observer.OddRows(t.Context(), nil)
 	require.NoError(t, err)
 	want := []health.OddRow{{ID: "9007199254741692", Status: "7"}, {ID: "9007199254741693", Status: "1", Orphan: true}}
 	assert.ElementsMatch(t, want, odd)
-	odd, _, err = f.jobs.Observer().OddRows(t.Context(), next, []string{want[0].ID})
+	odd, err = observer.OddRows(t.Context(), []string{want[0].ID})
 	require.NoError(t, err)
 	assert.Equal(t, want[:1], odd, "a suspect is looked at again")
 

@@ -32,13 +32,6 @@ type Reply struct {
 	Snooze time.Duration `json:"snooze,omitempty"`
 }
 
-// A CallbackTable is a [Table] whose jobs can be finished later.
-type CallbackTable interface {
-	Callbacks() Callbacks
-	// Statuses says what became of leases, changing nothing.
-	Statuses(ctx context.Context, leases []Lease) ([]Renewal, error)
-}
-
 // Callbacks works the leases of one queue's jobs that finish later.
 type Callbacks struct{ sql Statements }
 

@@ -12,7 +12,7 @@ const maxErrorBytes = 2048
 
 // A Writer is the SQL by which one kind of table records outcomes.
 type Writer interface {
-	CallbackTable
+	Table
 	// Write records outcomes of one ending, and returns the positions, from 1,
 	// of those that took. With skipLocked it waits for no row.
 	Write(ctx context.Context, outcomes []Outcome, skipLocked bool) ([]int, error)

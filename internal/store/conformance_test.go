@@ -160,9 +160,7 @@ func TestARescueEndsACallbacksLeaseOnlyOnceThatIsOver(t *testing.T) {
 		rescue := []store.Outcome{{Lease: handedOver, Ending: store.Retry, Rescue: true}}
 		assert.Equal(t, []store.WriteResult{{Status: store.Held}}, f.jobs.Finish(t.Context(), rescue))
 
-		table, ok := f.jobs.(store.CallbackTable)
-		require.True(t, ok)
-		stored, err := table.Callbacks().StoreReply(t.Context(), handedOver, store.Reply{Error: "it broke"})
+		stored, err := f.jobs.Callbacks().StoreReply(t.Context(), handedOver, store.Reply{Error: "it broke"})
 		require.NoError(t, err)
 		require.True(t, stored)
 		assert.Equal(t, []store.WriteResult{recorded}, f.jobs.Finish(t.Context(), rescue))

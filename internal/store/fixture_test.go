@@ -90,7 +90,7 @@ type fixture struct {
 	t             *testing.T
 	worker, owner string
 	admin, db     *store.DB
-	jobs          store.Table
+	jobs          queues.JobTable
 }
 
 func setup(t *testing.T, s shape) *fixture {

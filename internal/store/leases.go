@@ -13,7 +13,7 @@ import (
 // Leases has the methods of a [Table] that differ between tables only in their SQL.
 type Leases struct {
 	SQL Statements
-	// AnyHidden is the table's [Observer.AnyHidden].
+	// AnyHidden tells rows that were hidden from rows that were deleted.
 	AnyHidden func(ctx context.Context, ids []string) (bool, error)
 }
 

@@ -1,21 +1,6 @@
 package store
 
-import (
-	"context"
-	"encoding/json"
-
-	"github.com/canaryq/canaryq/internal/handlers/jobctx"
-)
-
-// A Journal keeps what a handler says while it runs.
-type Journal interface {
-	// SaveCheckpoint reports false if the lease is lost.
-	SaveCheckpoint(ctx context.Context, job Claimed, checkpoint json.RawMessage) (bool, error)
-	// SaveProgress stores a report for each lease, and waits for no row.
-	SaveProgress(ctx context.Context, leases []Lease, reports []json.RawMessage) error
-	// LetsHandlersFinish reports whether canaryq.finish knows the table's jobs.
-	LetsHandlersFinish() bool
-}
+import "github.com/canaryq/canaryq/internal/handlers/jobctx"
 
 // resultBytes bounds the results that one statement writes.
 const resultBytes = 8 << 20

@@ -1,12 +1,10 @@
 package store
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -50,17 +48,6 @@ func (r Rules) ClaimableSQL() string {
 		}
 	}
 	return strings.Join(all, "\nAND ")
-}
-
-// An Account applies a table's [Rules] to one job at a time.
-type Account interface {
-	// Standing reads what the table says of a job, for a claimer of these kinds.
-	// It is nil if the role sees no such job in the queue.
-	Standing(ctx context.Context, id string, kinds KindFilter) (*Standing, error)
-	// Place returns a job's place in line, from 1, or zero if it is not among the first [LongestLine].
-	Place(ctx context.Context, id string) (int, error)
-	// Holders describes the transactions that may have locked the job.
-	Holders(ctx context.Context, id string) ([]health.Blocker, error)
 }
 
 // LongestLine is how far down the line a job is looked for.

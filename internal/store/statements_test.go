@@ -99,8 +99,7 @@ func workInEveryWay(f *fixture) {
 	f.sweep()
 	f.prune()
 	f.succeeds(f.jobs.Observer().CanaryIsUnlockable(ctx))
-	_, _, err := f.jobs.Observer().OddRows(ctx, "", nil)
-	require.NoError(f.t, err)
+	f.succeeds(f.jobs.Observer().OddRows(ctx, nil))
 	workUnderLimits(f)
 }
 
@@ -113,9 +112,7 @@ func workUnderLimits(f *fixture) {
 	f.sql(limits)
 	f.look()
 	require.NotEmpty(f.t, f.claim(1))
-	observer, ok := f.jobs.Observer().(store.LimitObserver)
-	require.True(f.t, ok)
-	f.succeeds(observer.LongestHold(ctx))
+	f.succeeds(f.jobs.Observer().LongestHold(ctx))
 	settings, err := queues.Read(ctx, f.db, queueName)
 	require.NoError(f.t, err)
 	account, err := queues.Account(ctx, f.db, settings)
@@ -126,10 +123,7 @@ func workUnderLimits(f *fixture) {
 
 func watch(f *fixture) {
 	f.look()
-	watcher, ok := f.jobs.Observer().(store.Watcher)
-	require.True(f.t, ok)
-	_, _, err := watcher.Running(f.t.Context(), store.Search{})
-	require.NoError(f.t, err)
+	f.succeeds(f.jobs.Observer().Running(f.t.Context()))
 }
 
 func (f *fixture) succeeds(_ any, err error) {

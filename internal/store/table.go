@@ -2,24 +2,21 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/jobs"
-	"github.com/canaryq/canaryq/queue"
 )
 
 // A Table is where one queue's jobs live: canaryq.jobs, or an adopted table.
 // Everything runs with the worker's own rights.
 type Table interface {
-	Journal
-
 	// Claim leases due jobs and charges each an attempt: the caller starts them, or gives them back.
 	Claim(ctx context.Context, request ClaimRequest) ([]Claimed, error)
 	// Load reads the payloads that a claim left behind, with what comes with them. One of more than most
@@ -30,46 +27,24 @@ type Table interface {
 	MarkAlone(ctx context.Context, lease Lease) (bool, error)
 	// Renew extends the leases that are a third used, and says what became of each.
 	Renew(ctx context.Context, leases []Lease, length time.Duration) ([]Renewal, error)
+	// Statuses says what became of leases, changing nothing.
+	Statuses(ctx context.Context, leases []Lease) ([]Renewal, error)
+	// SaveCheckpoint reports false if the lease is lost.
+	SaveCheckpoint(ctx context.Context, job Claimed, checkpoint json.RawMessage) (bool, error)
+	// SaveProgress stores a report for each lease, and waits for no row.
+	SaveProgress(ctx context.Context, leases []Lease, reports []json.RawMessage) error
+	// LetsHandlersFinish reports whether canaryq.finish knows the table's jobs.
+	LetsHandlersFinish() bool
 	// Finish records outcomes, and says for each whether it was recorded.
 	Finish(ctx context.Context, outcomes []Outcome) []WriteResult
 	// Promote makes the jobs claimable whose run time has come, or whose parents are done.
 	Promote(ctx context.Context) error
 	// Expired lists the leases that nobody has renewed.
 	Expired(ctx context.Context) ([]Expired, error)
-	// Observer reads the evidence of the queue's health.
-	Observer() Observer
+	// Callbacks works the leases of the jobs that finish later.
+	Callbacks() Callbacks
 	// Pruner begins a pass over what has outlived its retention.
 	Pruner(keep Retention) *Pruner
-}
-
-// An Observer reads a job table with the worker's rights, and changes nothing.
-type Observer interface {
-	// TableName is the job table's name, for people.
-	TableName() string
-	// Identify says which table of which database it is. It reads none of its rows.
-	Identify(ctx context.Context) (queue.Identity, error)
-	// Observe takes one snapshot with plain reads.
-	Observe(ctx context.Context) (health.Snapshot, error)
-	// OddRows takes one step of the scan for rows that no claim will ever take.
-	OddRows(ctx context.Context, from string, suspects []string) (odd []health.OddRow, next string, err error)
-	// CanaryIsUnlockable reports whether the canary can be read but not locked.
-	CanaryIsUnlockable(ctx context.Context) (bool, error)
-	// Obstacle finds out what keeps a claim from these rows.
-	Obstacle(ctx context.Context, ids []string) (health.Obstacle, error)
-	// Blockers describes the oldest transactions that hold locks in the table.
-	Blockers(ctx context.Context) ([]health.Blocker, error)
-	// AnyHidden tells rows that were hidden from rows that were deleted.
-	AnyHidden(ctx context.Context, ids []string) (bool, error)
-	// AuditTarget says what `canaryq doctor` has to look at.
-	AuditTarget() doctor.Target
-	// Audit reads from the catalog what the role may see and change.
-	Audit(ctx context.Context, role string) (doctor.Report, error)
-}
-
-// A LimitObserver observes a table whose jobs can be held by limits.
-type LimitObserver interface {
-	// LongestHold finds the job that has waited longest for a limit that does not move.
-	LongestHold(ctx context.Context) (health.Hold, error)
 }
 
 // A ClaimRequest says what a worker has room for.

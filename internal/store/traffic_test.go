@@ -9,7 +9,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -27,9 +26,7 @@ func (f *fixture) unattended() map[string]queue.Cause {
 
 func TestEveryShapeShowsItsArrivalsAndThatNobodyServesIt(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
-		settings, err := queues.Read(t.Context(), f.db, queueName)
-		require.NoError(t, err)
-		traffic := queues.Traffic(f.db, settings)
+		traffic := f.jobs.Observer()
 		before, err := traffic.Arrivals(t.Context())
 		require.NoError(t, err)
 		assert.Empty(t, f.unattended())
@@ -70,7 +67,7 @@ func TestTheOldestJobIsFoundBehindHigherPriorities(t *testing.T) {
 	f.finish(f.claimOne(), store.Done, 0)
 	f.sql(`SELECT canaryq.enqueue('k', queue => 'q', priority => 5) FROM generate_series(1, 150);
 		SELECT canaryq.enqueue('k', queue => 'q', run_at => now() - interval '3 hours')`)
-	traffic := queues.Traffic(f.db, queues.Settings{Name: queueName})
+	traffic := f.jobs.Observer()
 	depth, err := traffic.Depth(t.Context())
 	require.NoError(t, err)
 	assert.InDelta(t, 3, time.Since(depth.Oldest).Hours(), 0.1)
@@ -85,7 +82,7 @@ func TestRandomDeathsAreToldFromAnOutage(t *testing.T) {
 	f.sql(`SELECT canaryq.enqueue(kind, to_jsonb(n), queue => 'q') FROM generate_series(1, 30) n, unnest('{random,outage}'::text[]) kind;
 		UPDATE canaryq.jobs SET finished_at = now() - (100 - payload::int) * interval '1 s',
 			state = CASE WHEN kind = 'random' AND payload::int % 3 = 1 OR kind = 'outage' AND payload::int <= 10 THEN 'dead' ELSE 'done' END WHERE id > 0`)
-	successes, err := queues.Traffic(f.db, queues.Settings{Name: queueName}).Successes(t.Context())
+	successes, err := f.jobs.Observer().Successes(t.Context())
 	require.NoError(t, err)
 	counts := map[string][2]int{}
 	for _, success := range successes {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
@@ -111,7 +112,7 @@ func (f *fixture) heldFor(id string) string {
 	return string(standing.Reason) + ": " + standing.Detail
 }
 
-func (f *fixture) account() store.Account {
+func (f *fixture) account() *observe.Account {
 	settings, err := queues.Read(f.t.Context(), f.db, queueName)
 	require.NoError(f.t, err)
 	account, err := queues.Account(f.t.Context(), f.db, settings)
@@ -121,7 +122,7 @@ func (f *fixture) account() store.Account {
 
 func (f *fixture) longestHeld() string {
 	f.t.Helper()
-	hold, err := f.jobs.Observer().(store.LimitObserver).LongestHold(f.t.Context())
+	hold, err := f.jobs.Observer().LongestHold(f.t.Context())
 	require.NoError(f.t, err)
 	return hold.JobID
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/queue"
@@ -56,8 +57,8 @@ type inquiry struct {
 	table    *store.DB // With those under which the asker reads the job table.
 	settings queues.Settings
 	verdicts []queue.Verdict // Of the live workers.
-	account  store.Account
-	observer store.Observer
+	account  *observe.Account
+	observer *observe.Observer
 	job      store.Standing
 }
 

@@ -17,10 +17,9 @@ const depthLasts = 10 * time.Second
 // flow adds the evidence that jobs are made and get done. An error here is
 // reported, but unlike a failed snapshot it is no reason to stop claiming.
 func (m *Monitor) flow(ctx context.Context, e *health.Evidence) {
-	traffic := queues.Traffic(m.DB, m.settings)
-	err := errors.Join(m.readSchedules(ctx, e), m.readPeers(ctx, e), m.readArrivals(ctx, traffic, e))
+	err := errors.Join(m.readSchedules(ctx, e), m.readPeers(ctx, e), m.readArrivals(ctx, e))
 	if !e.Watch {
-		err = errors.Join(err, readSuccesses(ctx, traffic, e), m.readDepth(ctx, traffic, e), m.readHold(ctx, e))
+		err = errors.Join(err, m.readSuccesses(ctx, e), m.readDepth(ctx, e), m.readHold(ctx, e))
 		e.FollowLine()
 	}
 	e.FlowFailure = store.FailureSince(e.FlowFailure, err, e.Now)
@@ -52,12 +51,12 @@ func (m *Monitor) readPeers(ctx context.Context, e *health.Evidence) error {
 	return err
 }
 
-func (m *Monitor) readArrivals(ctx context.Context, traffic store.Traffic, e *health.Evidence) error {
+func (m *Monitor) readArrivals(ctx context.Context, e *health.Evidence) error {
 	// A table that dates its jobs need not be asked until the answer matters.
 	if m.ExpectJobEvery <= 0 || m.settings.Mapping == nil && e.Now.Sub(e.LastArrival.At) <= m.ExpectJobEvery/2 {
 		return nil
 	}
-	arrivals, err := traffic.Arrivals(ctx)
+	arrivals, err := m.observer.Arrivals(ctx)
 	if err == nil {
 		e.FollowArrivals(arrivals)
 	}
@@ -65,35 +64,34 @@ func (m *Monitor) readArrivals(ctx context.Context, traffic store.Traffic, e *he
 }
 
 // readSuccesses asks how jobs usually fare, but only when they seem to fail or to be stuck.
-func readSuccesses(ctx context.Context, traffic store.Traffic, e *health.Evidence) (err error) {
+func (m *Monitor) readSuccesses(ctx context.Context, e *health.Evidence) (err error) {
 	work := e.Work
 	mayBeUsual := slices.ContainsFunc(work.Running, func(run health.Run) bool { return run.Took < 2*work.Attempts[run.Kind].Longest })
 	if len(e.Head) > 0 && work.IsBlocked() && !mayBeUsual || len(work.Streaks) > 0 || len(work.Holds.FullKinds) > 0 {
-		e.Successes, err = traffic.Successes(ctx)
+		e.Successes, err = m.observer.Successes(ctx)
 	}
 	return err
 }
 
-func (m *Monitor) readDepth(ctx context.Context, traffic store.Traffic, e *health.Evidence) (err error) {
+func (m *Monitor) readDepth(ctx context.Context, e *health.Evidence) (err error) {
 	switch {
 	case len(e.Head) < health.HeadLength || m.MaxWait <= 0:
 		e.Depth, m.memory.depthAt = health.Depth{Arriving: -1}, time.Time{}
 	case e.Now.Sub(m.memory.depthAt) >= min(depthLasts, m.MaxWait/4):
 		m.memory.depthAt = e.Now
-		e.Depth, err = traffic.Depth(ctx)
+		e.Depth, err = m.observer.Depth(ctx)
 	}
 	return err
 }
 
 // readHold spaces the searches for a limit that does not move, as each visits every group.
 func (m *Monitor) readHold(ctx context.Context, e *health.Evidence) (err error) {
-	observer, ok := m.table.Observer().(store.LimitObserver)
 	switch {
-	case !ok || !e.Limited || m.MaxWait <= 0:
+	case !e.Limited || m.MaxWait <= 0:
 		e.Hold, m.memory.nextHold = health.Hold{}, time.Time{}
 	case !e.Now.Before(m.memory.nextHold):
 		began := time.Now()
-		e.Hold, err = observer.LongestHold(ctx)
+		e.Hold, err = m.observer.LongestHold(ctx)
 		// Wait until the longest hold could pass MaxWait, and longer if the search was slow.
 		m.memory.nextHold = e.Now.Add(max(50*time.Since(began), min(m.MaxWait-e.Hold.For, time.Minute)))
 	}

@@ -19,19 +19,16 @@ type memory struct {
 	troubles health.Troubles
 	snapshot health.Snapshot // The last that went through.
 
-	scanFrom                     string
-	search                       store.Search
 	auditedAt, depthAt, nextHold time.Time
 	storeFails                   bool
 }
 
 // gather collects the evidence. A poll only reads, and a full check also locks
 // the canary. If anything is in doubt, either does that and reads the catalog too.
-func (m *Monitor) gather(ctx context.Context, full, doubted bool) (health.Evidence, store.Observer) {
+func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidence {
 	now := time.Now().UTC()
 	err := m.readSettings(ctx)
 	settings := m.settings
-	observer := m.table.Observer()
 	e := health.Evidence{
 		History: m.memory.history, Now: now, StallAfter: m.StallAfter, FailingAfter: m.FailingAfter, Strict: m.Engine == nil,
 		MaxWait: m.MaxWait, MaxPause: m.MaxPause, ExpectJobEvery: m.ExpectJobEvery, Worker: m.Worker, Workers: settings.Workers,
@@ -50,27 +47,27 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) (health.Eviden
 		case isDisconnected(err):
 			m.learn(queue.Identity{}, err)
 		case m.mapped && (err != nil || m.snapshotsFail.Load() || !m.identity.current): // Work must not wait for a snapshot.
-			m.learn(observer.Identify(ctx))
+			m.learn(m.observer.Identify(ctx))
 		}
 	}
 	if err == nil {
-		err = m.poll(ctx, observer, &e)
+		err = m.poll(ctx, &e)
 	}
 	if err == nil {
-		err = m.inspect(ctx, observer, &e, full, doubted)
+		err = m.inspect(ctx, &e, full, doubted)
 	}
 
 	e.Failure = store.FailureSince(e.Failure, err, e.Now)
 	m.memory.history = e.History
 	if err != nil {
 		role := cmp.Or(m.memory.snapshot.Role, m.DB.Role())
-		e.Snapshot = health.Snapshot{Role: role, Table: observer.TableName(), Identity: m.identity.last}
+		e.Snapshot = health.Snapshot{Role: role, Table: m.observer.TableName(), Identity: m.identity.last}
 	}
 	e.Expected = m.Expected(e.Identity)
 	if e.Strict && err == nil || store.StateOf(err) == store.InsufficientPrivilege {
 		e.HiddenTables, _ = queues.HiddenTables(ctx, m.DB) // Failing that, the refusal is reported as it is.
 	}
-	return e, observer
+	return e
 }
 
 // readSettings leaves them as last known if it fails.
@@ -83,6 +80,7 @@ func (m *Monitor) readSettings(ctx context.Context) error {
 	defer m.mu.Unlock()
 	if settings.Revision != m.settings.Revision {
 		m.table, m.memory = queues.Table(m.DB, settings), memory{}
+		m.observer = m.table.Observer()
 		m.identity.current = false
 	}
 	m.settings, m.mapped = settings, true
@@ -90,27 +88,25 @@ func (m *Monitor) readSettings(ctx context.Context) error {
 }
 
 // poll reads the job table.
-func (m *Monitor) poll(ctx context.Context, observer store.Observer, e *health.Evidence) (err error) {
+func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (err error) {
 	began := time.Now()
-	e.Snapshot, err = observer.Observe(ctx)
+	e.Snapshot, err = m.observer.Observe(ctx)
 	m.learn(e.Identity, err)
 	if err != nil {
 		return err
 	}
-	if watcher, ok := observer.(store.Watcher); ok {
-		running, search, err := watcher.Running(ctx, m.memory.search)
+	if e.Watch {
+		running, err := m.observer.Running(ctx)
 		if err != nil {
 			return err
 		}
-		m.memory.search = search
 		e.FollowLanes(running)
 	}
-	odd, next, err := observer.OddRows(ctx, m.memory.scanFrom, e.OddIDs())
+	odd, err := m.observer.OddRows(ctx, e.OddIDs())
 	if err != nil {
 		return err
 	}
 	e.FollowOddRows(odd)
-	m.memory.scanFrom = next
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -123,7 +119,7 @@ func (m *Monitor) poll(ctx context.Context, observer store.Observer, e *health.E
 const auditLasts = 15 * time.Second
 
 // inspect adds the worker's side to a snapshot, and looks into whatever is in doubt.
-func (m *Monitor) inspect(ctx context.Context, observer store.Observer, e *health.Evidence, full, doubted bool) (err error) {
+func (m *Monitor) inspect(ctx context.Context, e *health.Evidence, full, doubted bool) (err error) {
 	last := m.memory.snapshot
 	m.memory.snapshot = e.Snapshot
 	if last.Shape != "" && last.Shape != e.Shape {
@@ -139,12 +135,12 @@ func (m *Monitor) inspect(ctx context.Context, observer store.Observer, e *healt
 	inDoubt := doubted || !e.Census.Taken || len(leftovers) > 0
 	if e.Guarded && inDoubt || e.Watched.Secured && (doubted || e.Now.Sub(m.memory.auditedAt) > auditLasts) {
 		m.memory.auditedAt = e.Now
-		e.Catalog, err = readCatalog(ctx, observer, e.Role)
+		e.Catalog, err = m.readCatalog(ctx, e.Role)
 	}
 	if err != nil || !inDoubt && !full {
 		return err
 	}
-	return probe(ctx, observer, e, leftovers)
+	return m.probe(ctx, e, leftovers)
 }
 
 // addWork adds how long the next jobs have waited, and what the engine has done meanwhile.
@@ -167,12 +163,12 @@ func (m *Monitor) addWork(e *health.Evidence) {
 }
 
 // probe tries what a claim would, which shows the policies on updates.
-func probe(ctx context.Context, observer store.Observer, e *health.Evidence, ids []string) (err error) {
+func (m *Monitor) probe(ctx context.Context, e *health.Evidence, ids []string) (err error) {
 	if e.Watch || e.ReadOnly || !e.Writable {
 		return nil
 	}
 	if e.Canary.Seen {
-		if e.Canary.Unlockable, err = observer.CanaryIsUnlockable(ctx); err != nil {
+		if e.Canary.Unlockable, err = m.observer.CanaryIsUnlockable(ctx); err != nil {
 			return err
 		}
 	}
@@ -182,26 +178,26 @@ func probe(ctx context.Context, observer store.Observer, e *health.Evidence, ids
 		}
 	}
 	if len(ids) > 0 {
-		e.Obstacle, err = observer.Obstacle(ctx, ids)
+		e.Obstacle, err = m.observer.Obstacle(ctx, ids)
 	}
 	return err
 }
 
 // diagnose adds the names that explain trouble. The verdict stands without them.
-func diagnose(ctx context.Context, observer store.Observer, cause queue.Cause, e *health.Evidence) {
+func (m *Monitor) diagnose(ctx context.Context, cause queue.Cause, e *health.Evidence) {
 	switch cause {
 	case queue.RowsLocked, queue.TableLocked, queue.NotTaken:
-		e.Blockers, _ = observer.Blockers(ctx)
+		e.Blockers, _ = m.observer.Blockers(ctx)
 	case queue.CanaryHidden, queue.JobsHidden, queue.UpdatesHidden, queue.WritesLost, queue.CensusUnavailable,
 		queue.PermissionDenied, queue.StatementRefused, queue.Unclaimable, queue.ClaimsFail:
 		if e.Catalog == nil {
-			e.Catalog, _ = readCatalog(ctx, observer, e.Role)
+			e.Catalog, _ = m.readCatalog(ctx, e.Role)
 		}
 	}
 }
 
-func readCatalog(ctx context.Context, observer store.Observer, role string) (*doctor.Report, error) {
-	report, err := observer.Audit(ctx, role)
+func (m *Monitor) readCatalog(ctx context.Context, role string) (*doctor.Report, error) {
+	report, err := m.observer.Audit(ctx, role)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -31,7 +32,7 @@ func isDisconnected(err error) bool {
 func (m *Monitor) isRemembered(i identity) bool { return i.current && i.last == m.Expected(i.last) }
 
 // Table returns the queue's table, and whether its jobs may be run.
-func (m *Monitor) Table() (table store.Table, admitted bool) {
+func (m *Monitor) Table() (table queues.JobTable, admitted bool) {
 	m.mu.Lock()
 	table, found, watched := m.table, m.identity, m.settings.Watch()
 	m.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/queue"
@@ -61,14 +62,15 @@ type Monitor struct {
 	life context.Context
 	end  context.CancelFunc
 
-	turn          chan struct{} // Full during a check. It guards memory.
+	turn          chan struct{} // Full during a check. It guards memory and observer.
 	memory        memory
+	observer      *observe.Observer
 	checked       wait.Signal
 	snapshotsFail atomic.Bool
 
 	mu       sync.Mutex // Only a check writes what it guards, so a check may read that without it.
 	settings queues.Settings
-	table    store.Table
+	table    queues.JobTable
 	mapped   bool // The settings have been read.
 	identity identity
 	verdict  queue.Verdict
@@ -82,9 +84,10 @@ func New(options Options) *Monitor {
 		options.Expected = func(queue.Identity) queue.Identity { return queue.Identity{} }
 	}
 	settings := queues.Settings{Name: options.Queue}
+	table := queues.Table(options.DB, settings)
 	life, end := context.WithCancel(context.Background())
 	return &Monitor{
-		Options: options, life: life, end: end, turn: make(chan struct{}, 1), settings: settings, table: queues.Table(options.DB, settings),
+		Options: options, life: life, end: end, turn: make(chan struct{}, 1), settings: settings, table: table, observer: table.Observer(),
 		verdict: queue.Verdict{
 			State: queue.Unverified, Cause: queue.Unchecked, InGrace: true, Worker: options.Worker, Summary: "No check has ended yet.",
 		},
@@ -146,14 +149,14 @@ func (m *Monitor) rest() time.Duration {
 
 func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
 	last := m.verdict
-	evidence, observer := m.gather(ctx, full, !last.Healthy() && last.Cause != queue.NoTemporal)
+	evidence := m.gather(ctx, full, !last.Healthy() && last.Cause != queue.NoTemporal)
 	verdict := m.memory.troubles.Preview(evidence)
 	// Bad news is confirmed first: the snapshot may have straddled a new mapping or a restart.
 	if !verdict.Healthy() && !verdict.SameNews(last) && time.Since(evidence.Now) < pollEvery {
-		evidence, observer = m.gather(ctx, full, true)
+		evidence = m.gather(ctx, full, true)
 		verdict = m.memory.troubles.Preview(evidence)
 	}
-	diagnose(ctx, observer, verdict.Cause, &evidence)
+	m.diagnose(ctx, verdict.Cause, &evidence)
 	if ctx.Err() != nil {
 		return last
 	}

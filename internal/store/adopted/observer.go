@@ -3,14 +3,12 @@ package adopted
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/limits"
 	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -21,43 +19,21 @@ func (t *Table) Census() observe.Census {
 	return observe.Census{Function: t.censusFunction(), Table: t.m.Table, Templates: t.SQL.Templates}
 }
 
-func (t *Table) Observer() store.Observer {
-	if t.m.Watch {
-		return observe.Watcher{Observer: t.observer(), Huge: &t.huge}
-	}
-	return limits.Observer{Observer: workObserver{Observer: t.observer(), table: t}, SQL: t.current}
-}
-
-func (t *Table) observer() observe.Observer {
-	observer := observe.Observer{SQL: t.current(), Table: t.m.Table, Mapping: t.m, Written: t.m.WrittenColumns()}
+func (t *Table) Observer() *observe.Observer {
+	observer := &observe.Observer{SQL: t.current(), Table: t.m.Table, Mapping: t.m, Written: t.m.WrittenColumns(), Refresh: t.refresh}
 	if t.m.CanaryID != "" {
 		observer.CanaryName = "the canary row " + t.m.CanaryID + " of " + t.m.Table.String()
 	}
 	return observer
 }
 
-// A workObserver adds to a snapshot what only a table that canaryq works can show.
-type workObserver struct {
-	store.Observer
-	table *Table
-}
-
-func (o workObserver) Observe(ctx context.Context) (health.Snapshot, error) {
-	l, err := o.table.readLayout(ctx)
-	if err != nil {
-		return health.Snapshot{Table: o.TableName()}, err
-	}
-	o.table.lookForGroupIndex(ctx)
-	snapshot, err := o.table.observer().Observe(ctx)
+func (t *Table) refresh(ctx context.Context) (_ store.Statements, refused health.Refused, _ error) {
+	l, err := t.readLayout(ctx)
 	if err == nil {
-		snapshot.Refused, err = o.table.refusals(ctx, l)
+		t.lookForGroupIndex(ctx)
+		refused, err = t.refusals(ctx, l)
 	}
-	for _, id := range snapshot.Refused.IDs { // A row that is set aside is still due.
-		if !slices.ContainsFunc(snapshot.Head, func(job health.Waiting) bool { return job.ID == id }) {
-			snapshot.Counts.Due++
-		}
-	}
-	return snapshot, err
+	return t.current(), refused, err
 }
 
 // refusals finds the due rows that claims pass over because of a fault.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -48,10 +49,10 @@ func (t *Table) rules(s state) store.Rules {
 }
 
 // Account applies the rules to single rows. The table is for nothing else afterwards.
-func (t *Table) Account(ctx context.Context) (store.Account, error) {
+func (t *Table) Account(ctx context.Context) (*observe.Account, error) {
 	if _, err := t.readLayout(ctx); err != nil {
 		return nil, err
 	}
 	t.parkedAreDue.Store(true) // A worker spares itself that branch while it is empty.
-	return t.observer().Account(ctx)
+	return t.Observer().Account(ctx)
 }

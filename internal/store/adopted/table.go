@@ -38,7 +38,6 @@ type Table struct {
 	chooser limits.Chooser
 	losses  losses
 	stalls  stalls
-	huge    observe.HugeBacklogs
 }
 
 // New returns the table of a queue, under one revision of its mapping.
@@ -49,7 +48,7 @@ func New(db *store.DB, queue string, revision int64, m mapping.Mapping) *Table {
 	}
 	t.SQL = store.Statements{DB: db, Queue: queue, Settings: store.TxSettings{Zone: m.TimeZone()}}
 	t.SQL = t.current()
-	t.AnyHidden = func(ctx context.Context, ids []string) (bool, error) { return t.observer().AnyHidden(ctx, ids) }
+	t.AnyHidden = func(ctx context.Context, ids []string) (bool, error) { return t.Observer().AnyHidden(ctx, ids) }
 	return t
 }
 

@@ -167,3 +167,4 @@ func (l Limits) Order(kind, group string) *Order {
 }
 
 func (l Limits) HasRates() bool { return slices.ContainsFunc(l, hasRate) }
+func (l Limits) HasMost() bool  { return slices.ContainsFunc(l, hasMost) }

@@ -13,18 +13,20 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-type account struct {
-	Observer
+// An Account applies a table's [store.Rules] and its queue's limits to one job at a time.
+type Account struct {
+	*Observer
 	limits limits.Limits
 }
 
-// Account applies the table's rules and the queue's limits to single jobs.
-func (o Observer) Account(ctx context.Context) (store.Account, error) {
+// Account reads the queue's limits.
+func (o *Observer) Account(ctx context.Context) (*Account, error) {
 	found, err := limits.Read(ctx, o.SQL)
-	return account{o, found}, err
+	return &Account{o, found}, err
 }
 
-func (a account) Standing(ctx context.Context, id string, kinds store.KindFilter) (standing *store.Standing, err error) {
+// Standing reads what the table says of a job, for a claimer of these kinds. It is nil if the role sees no such job in the queue.
+func (a *Account) Standing(ctx context.Context, id string, kinds store.KindFilter) (standing *store.Standing, err error) {
 	args := store.Args{
 		"id": id, "kinds": kinds.Kinds, "only": kinds.Only, "in_line": string(queue.ReasonInLine), "limited": string(queue.ReasonLimit),
 	}
@@ -52,9 +54,10 @@ func finite(at pgtype.Timestamptz) *time.Time {
 	return &at.Time
 }
 
-// Place counts the jobs of higher priority, and as many of each other group's as this
+// Place returns a job's place in line, from 1, or zero if it is not among the first [store.LongestLine].
+// It counts the jobs of higher priority, and as many of each other group's as this
 // job has before it in its own. Without groups, that is the plain order.
-func (a account) Place(ctx context.Context, id string) (int, error) {
+func (a *Account) Place(ctx context.Context, id string) (int, error) {
 	args := store.Args{"id": id, "head": store.LongestLine + 1}
 	var places []int
 	var err error
@@ -72,7 +75,7 @@ func (a account) Place(ctx context.Context, id string) (int, error) {
 
 // Holders describes the transaction that has locked a job's row. A view, or a
 // row with several lockers, does not say, and then they are the table's likely holders.
-func (a account) Holders(ctx context.Context, id string) ([]health.Blocker, error) {
+func (a *Account) Holders(ctx context.Context, id string) ([]health.Blocker, error) {
 	holders, err := store.Rows(ctx, a.SQL.Bind("holders", nil, store.Args{"id": id}), pgx.RowToStructByPos[health.Blocker])
 	if err == nil && len(holders) > 0 {
 		return holders, nil

@@ -3,7 +3,6 @@ package observe
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -22,19 +21,14 @@ type backlog struct {
 // recountEvery is how long a backlog that was too long to count is taken to stay so.
 const recountEvery = 10 * time.Second
 
-// HugeBacklogs remembers which backlogs were lately too long to count, since
-// finding that out again costs as much as the rest of a poll. The zero value is ready.
-type HugeBacklogs struct {
-	byRange sync.Map // From the SQL that counts it to a hugeBacklog.
-}
-
+// A hugeBacklog was lately too long to count. Finding that out again costs as much as the rest of a poll.
 type hugeBacklog struct {
 	lanes []string
 	total int
 	until time.Time
 }
 
-func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) (backlog, error) {
+func (o *Observer) countBacklog(ctx context.Context, r laneRange, head []laneRow) (backlog, error) {
 	long, every := r.longLanes(head)
 	counted := backlog{jobs: map[string]int{}}
 	if len(long) == 0 {
@@ -43,9 +37,9 @@ func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) 
 	for _, lane := range long {
 		counted.jobs[lane] = 0
 	}
-	count := w.SQL.Bind("count lanes", r, store.Args{"lanes": long, "limit": queue.CountLimit})
-	known, _ := w.Huge.byRange.Load(count.SQL)
-	if huge, ok := known.(hugeBacklog); ok && slices.Equal(huge.lanes, long) && time.Now().Before(huge.until) {
+	count := o.SQL.Bind("count lanes", r, store.Args{"lanes": long, "limit": queue.CountLimit})
+	huge := o.huge[count.SQL]
+	if slices.Equal(huge.lanes, long) && time.Now().Before(huge.until) {
 		counted.total, counted.cut = huge.total, true
 		return counted, nil
 	}
@@ -70,7 +64,10 @@ func (w Watcher) countBacklog(ctx context.Context, r laneRange, head []laneRow) 
 	counted.cut = read >= queue.CountLimit
 	if counted.cut {
 		counted.total = max(read-held, len(head)) // Rows that rightly wait may have used up the limit.
-		w.Huge.byRange.Store(count.SQL, hugeBacklog{long, counted.total, time.Now().Add(recountEvery)})
+		if o.huge == nil {
+			o.huge = map[string]hugeBacklog{}
+		}
+		o.huge[count.SQL] = hugeBacklog{long, counted.total, time.Now().Add(recountEvery)}
 	}
 	return counted, err
 }

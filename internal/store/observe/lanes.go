@@ -31,10 +31,10 @@ type laneRange struct {
 
 // ranges says where the due rows are. Under a policy PostgreSQL will not search an
 // index by an enum, and each skip would read the whole table, so one pass does instead.
-func (w Watcher) ranges(filtered bool) (ranges []laneRange) {
-	lane, reading := w.Mapping.Watching.Lane, w.Mapping.Watching.Reading
+func (o *Observer) ranges(filtered bool) (ranges []laneRange) {
+	lane, reading := o.Mapping.Watching.Lane, o.Mapping.Watching.Reading
 	if len(reading.Ranges) == 0 || filtered {
-		for _, branch := range w.Mapping.DueBranches() {
+		for _, branch := range o.Mapping.DueBranches() {
 			ranges = append(ranges, laneRange{Range: mapping.Range{Due: branch}, Whole: true})
 		}
 	} else {
@@ -44,7 +44,7 @@ func (w Watcher) ranges(filtered bool) (ranges []laneRange) {
 	}
 	for i := range ranges {
 		r := &ranges[i]
-		r.source = w.source(r.Rows)
+		r.source = o.source(r.Rows)
 		for k, key := range r.Keys {
 			r.Columns = append(r.Columns, mapping.Quote(key))
 			r.Names = append(r.Names, "cq_key_"+strconv.Itoa(k))
@@ -67,11 +67,11 @@ type laneRow struct {
 }
 
 // readLanes adds each lane's head to the snapshot, and counts the jobs of those that are longer.
-func (w Watcher) readLanes(ctx context.Context, snapshot *health.Snapshot, ranges []laneRange) error {
+func (o *Observer) readLanes(ctx context.Context, snapshot *health.Snapshot, ranges []laneRange) error {
 	heads := make([][]laneRow, len(ranges))
-	err := w.SQL.Batch(ctx, func(b *pgx.Batch) {
+	err := o.SQL.Batch(ctx, func(b *pgx.Batch) {
 		for i, r := range ranges {
-			head := w.SQL.Bind("lane heads", r, store.Args{"head": health.HeadLength, "window": mapping.WindowSQL})
+			head := o.SQL.Bind("lane heads", r, store.Args{"head": health.HeadLength, "window": mapping.WindowSQL})
 			store.QueueRows(b, &heads[i], head.SQL, head.Args, pgx.RowToStructByPos)
 		}
 	})
@@ -80,7 +80,7 @@ func (w Watcher) readLanes(ctx context.Context, snapshot *health.Snapshot, range
 	}
 	all := laneSet{lanes: map[health.LaneKey]health.Lane{}, seen: map[string]bool{}, uncounted: map[health.LaneKey]bool{}}
 	for i, r := range ranges {
-		backlog, err := w.countBacklog(ctx, r, heads[i])
+		backlog, err := o.countBacklog(ctx, r, heads[i])
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ package observe
 import (
 	"context"
 	"embed"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,6 +14,7 @@ import (
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/catalog"
+	"github.com/canaryq/canaryq/internal/store/limits"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -25,7 +27,8 @@ var (
 	AdoptedSQL embed.FS
 )
 
-// Observer gathers the evidence of health for one queue.
+// An Observer reads one queue's job table with the worker's rights, and changes nothing.
+// Its scans go on from one call to the next, so it is for one goroutine at a time.
 type Observer struct {
 	SQL     store.Statements
 	Table   mapping.Relation
@@ -34,23 +37,27 @@ type Observer struct {
 
 	CanaryName string
 	Written    []string // The columns that a worker updates.
+	// Refresh, if set, returns the statements that suit the table as it now is, and the rows that its claims pass over.
+	Refresh func(context.Context) (store.Statements, health.Refused, error)
 
-	// nothingHidden spares the counts, when the catalog has just shown that no policy can hide a row.
-	nothingHidden bool
+	oddFrom string // The id after which the scan for odd rows goes on.
+	search  pageSearch
+	huge    map[string]hugeBacklog // By the SQL that counts it.
 }
 
 // TableName returns the job table's name.
-func (o Observer) TableName() string { return o.Table.String() }
+func (o *Observer) TableName() string { return o.Table.String() }
 
 // Identify says which table of which database it is. It reads only the catalog, so no policy or lock can slow it.
-func (o Observer) Identify(ctx context.Context) (queue.Identity, error) {
+func (o *Observer) Identify(ctx context.Context) (queue.Identity, error) {
 	found := queue.Identity{Table: o.TableName()}
 	err := o.SQL.Bind("identify", nil, nil).ScanRow(ctx, &found.Database, &found.TableOID)
 	return found, err
 }
 
 // statements returns the snapshot, and what yields the id, kind, turn and due time of the first jobs in line.
-func (o Observer) statements(names []string) (snapshot, head store.Statement) {
+// nothingHidden spares the counts, when the catalog has just shown that no policy can hide a row.
+func (o *Observer) statements(names []string, nothingHidden bool) (snapshot, head store.Statement) {
 	args := store.Args{
 		"queues": names, "written": o.Written, "head": health.HeadLength, "soon": health.DueSoon,
 		"limit": queue.CountLimit, "spare": censusCeiling - queue.CountLimit,
@@ -58,7 +65,7 @@ func (o Observer) statements(names []string) (snapshot, head store.Statement) {
 	variant := struct {
 		NothingHidden, Watch bool
 		CanaryTable          string
-	}{NothingHidden: o.nothingHidden, Watch: o.Mapping.Watch}
+	}{NothingHidden: nothingHidden, Watch: o.Mapping.Watch}
 	if o.Mapping.CanaryTable.Name != "" {
 		variant.CanaryTable = o.Mapping.CanaryTable.SQL()
 	}
@@ -66,10 +73,46 @@ func (o Observer) statements(names []string) (snapshot, head store.Statement) {
 }
 
 // Observe takes one snapshot with plain reads, which use no transaction id.
-func (o Observer) Observe(ctx context.Context) (health.Snapshot, error) {
+func (o *Observer) Observe(ctx context.Context) (snapshot health.Snapshot, err error) {
+	if o.Mapping.Watch {
+		return o.watch(ctx)
+	}
+	var refused health.Refused
+	if o.Refresh != nil {
+		if o.SQL, refused, err = o.Refresh(ctx); err != nil {
+			return snapshot, err
+		}
+	}
+	snapshot, err = o.read(ctx, false)
+	snapshot.Refused = refused
+	for _, id := range refused.IDs { // A row that is set aside is still due.
+		if !slices.ContainsFunc(snapshot.Head, func(job health.Waiting) bool { return job.ID == id }) {
+			snapshot.Counts.Due++
+		}
+	}
+	if err == nil && len(snapshot.Head) > 0 {
+		err = o.applyLimits(ctx, &snapshot)
+	}
+	return snapshot, err
+}
+
+// applyLimits leaves the jobs that a limit holds out of the snapshot's head. They still count as due.
+func (o *Observer) applyLimits(ctx context.Context, snapshot *health.Snapshot) error {
+	found, err := limits.Read(ctx, o.SQL)
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	snapshot.Limited = true
+	args := store.Args{"limit": health.HeadLength, "served": "{}", "per_turn": 1}
+	head := o.SQL.Bind("head within limits", limits.Choice{Limits: found}, args)
+	snapshot.Head, err = store.Rows(ctx, head, pgx.RowToStructByPos[health.Waiting])
+	return err
+}
+
+func (o *Observer) read(ctx context.Context, nothingHidden bool) (health.Snapshot, error) {
 	var found reading
 	var first []headRow
-	snapshot, head := o.statements(nil)
+	snapshot, head := o.statements(nil, nothingHidden)
 	err := o.SQL.Batch(ctx, func(b *pgx.Batch) {
 		snapshot.QueueRow(b, found.columns()...)
 		if !o.Mapping.Watch { // A watcher reads each lane's.
@@ -80,9 +123,9 @@ func (o Observer) Observe(ctx context.Context) (health.Snapshot, error) {
 }
 
 // ObserveEach is [Observer.Observe] for several queues that differ only in their names.
-func (o Observer) ObserveEach(ctx context.Context, names []string) (map[string]health.Snapshot, error) {
+func (o *Observer) ObserveEach(ctx context.Context, names []string) (map[string]health.Snapshot, error) {
 	readings, heads := map[string][]reading{}, map[string][]headRow{}
-	snapshot, head := o.statements(names)
+	snapshot, head := o.statements(names, false)
 	err := o.SQL.Batch(ctx, func(b *pgx.Batch) {
 		store.QueueRowsOfEach(b, readings, snapshot.SQL, snapshot.Args, func(row pgx.CollectableRow) (found reading, err error) {
 			err = row.Scan(found.columns()...)
@@ -113,7 +156,7 @@ func (r *reading) columns() []any {
 		&r.Canary.Seen, &r.Canary.TableUnseen, &r.Counts.Running, &r.HasExpiredLeases, &r.HasDueScheduled, &r.nextDue}
 }
 
-func (o Observer) snapshot(found reading, head []headRow) health.Snapshot {
+func (o *Observer) snapshot(found reading, head []headRow) health.Snapshot {
 	snapshot := found.Snapshot
 	snapshot.Table, snapshot.Identity.Table, snapshot.Canary.Name = o.TableName(), o.TableName(), o.CanaryName
 	if o.Mapping.CanaryTable.Name != "" {
@@ -154,7 +197,7 @@ func waiting(head []headRow) (jobs []health.Waiting, oldest time.Time) {
 }
 
 // Audit reads from the catalog what the role may see and change.
-func (o Observer) Audit(ctx context.Context, role string) (doctor.Report, error) {
+func (o *Observer) Audit(ctx context.Context, role string) (doctor.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, store.ReplyTimeout)
 	defer cancel()
 	target := o.AuditTarget()
@@ -162,7 +205,8 @@ func (o Observer) Audit(ctx context.Context, role string) (doctor.Report, error)
 	return catalog.Audit(ctx, o.SQL.DB, target)
 }
 
-func (o Observer) AuditTarget() doctor.Target {
+// AuditTarget says what `canaryq doctor` has to look at.
+func (o *Observer) AuditTarget() doctor.Target {
 	if o.Own {
 		return doctor.Target{Table: o.Table, Deletes: true}
 	}
@@ -173,14 +217,14 @@ func (o Observer) AuditTarget() doctor.Target {
 }
 
 // AnyHidden tells rows that were hidden from rows that were deleted.
-func (o Observer) AnyHidden(ctx context.Context, ids []string) (bool, error) {
+func (o *Observer) AnyHidden(ctx context.Context, ids []string) (bool, error) {
 	var matches pgtype.Int4
 	err := o.SQL.Bind("count hidden", nil, store.Args{"ids": ids}).ScanRow(ctx, &matches)
 	if err != nil || matches.Valid {
 		return matches.Int32 > 0, err
 	}
 	// With no census, only total blindness can be told from a deletion.
-	snapshot, err := o.Observe(ctx)
+	snapshot, err := o.read(ctx, false)
 	if err != nil || snapshot.SeesAny {
 		return false, err
 	}

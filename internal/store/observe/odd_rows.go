@@ -15,19 +15,19 @@ const (
 	oddScanNewest = 100
 )
 
-// OddRows takes one step through an adopted table: the rows after the id from,
-// the newest rows, and the suspects that earlier steps found. It returns where
-// the next step starts, which is "" at the end of the table.
-func (o Observer) OddRows(ctx context.Context, from string, suspects []string) (odd []health.OddRow, next string, err error) {
+// OddRows takes one step through an adopted table, in search of rows that no claim will ever take.
+// It reads the next rows, the newest, and the suspects that earlier steps found.
+func (o *Observer) OddRows(ctx context.Context, suspects []string) (odd []health.OddRow, err error) {
 	m := o.Mapping
 	if o.Own || m.Watch || m.Status.Timestamp || m.Status.Column == "" {
-		return nil, "", nil
+		return nil, nil
 	}
+	from := o.oddFrom
 	args := store.Args{"from": from, "suspects": suspects, "step": oddScanStep, "newest": oddScanNewest, "followed": health.OddLimit}
 	err = o.SQL.Batch(ctx, func(b *pgx.Batch) {
 		rows := o.SQL.Bind("odd rows", from != "", args)
 		store.QueueRows(b, &odd, rows.SQL, rows.Args, pgx.RowToStructByPos)
-		o.SQL.Bind("end of odd rows", from != "", args).QueueRow(b, &next)
+		o.SQL.Bind("end of odd rows", from != "", args).QueueRow(b, &o.oddFrom)
 	})
-	return odd, next, err
+	return odd, err
 }

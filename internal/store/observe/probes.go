@@ -11,19 +11,19 @@ import (
 
 // CanaryIsUnlockable reports whether the canary can be read but not locked,
 // which is what a missing UPDATE policy does. It uses a transaction id.
-func (o Observer) CanaryIsUnlockable(ctx context.Context) (bool, error) {
+func (o *Observer) CanaryIsUnlockable(ctx context.Context) (bool, error) {
 	obstacle, err := o.tryLock(ctx, probe{Canary: true}, nil)
 	return obstacle == health.Filtered, err // A locked row is a visible row.
 }
 
 // Obstacle finds out what keeps a claim from these rows.
-func (o Observer) Obstacle(ctx context.Context, ids []string) (health.Obstacle, error) {
+func (o *Observer) Obstacle(ctx context.Context, ids []string) (health.Obstacle, error) {
 	return o.tryLock(ctx, probe{}, store.Args{"ids": ids})
 }
 
 type probe struct{ Canary, Locks bool }
 
-func (o Observer) tryLock(ctx context.Context, read probe, args store.Args) (health.Obstacle, error) {
+func (o *Observer) tryLock(ctx context.Context, read probe, args store.Args) (health.Obstacle, error) {
 	var locked, seen int
 	// Read after locking, so that a row deleted meanwhile does not look filtered.
 	err := o.SQL.Batch(ctx, func(b *pgx.Batch) {
@@ -41,6 +41,6 @@ func (o Observer) tryLock(ctx context.Context, read probe, args store.Args) (hea
 
 // Blockers describes the oldest transactions that hold locks in the table.
 // PostgreSQL does not list row locks, so these are the likely holders.
-func (o Observer) Blockers(ctx context.Context) ([]health.Blocker, error) {
+func (o *Observer) Blockers(ctx context.Context) ([]health.Blocker, error) {
 	return store.Rows(ctx, o.SQL.Bind("blockers", nil, nil), pgx.RowToStructByPos[health.Blocker])
 }

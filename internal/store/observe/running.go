@@ -17,38 +17,46 @@ import (
 // searchStep is how many pages one step of the search reads: a megabyte.
 const searchStep = 128
 
+// A pageSearch goes through a table a few pages at a time. The zero value starts one.
+type pageSearch struct {
+	page  int64
+	pages int64    // The table's length when this pass began.
+	found []string // The tuple ids of what it has found, which each step reads again.
+}
+
 type runningSearch struct {
 	mapping.Running
 	source
 	ByPage bool
 }
 
-// Running lists the rows that are marked as running, the oldest first.
-func (w Watcher) Running(ctx context.Context, from store.Search) ([]health.RunningRow, store.Search, error) {
-	m, running := w.Mapping, w.Mapping.Watching.Reading.Running
+// Running lists the rows that are marked as running, the oldest first. Where no index leads to them, it takes one step of a search.
+func (o *Observer) Running(ctx context.Context) ([]health.RunningRow, error) {
+	m, running := o.Mapping, o.Mapping.Watching.Reading.Running
 	if running.Rows == (mapping.Rows{}) {
 		if m.Status.Running == "" {
-			return nil, from, nil
+			return nil, nil
 		}
 		running.Where = m.RunningSQL()
 	}
 	limit, err := m.Watching.RunLimit()
 	if err != nil {
-		return nil, from, fmt.Errorf("the mapping's stuck_after: %w", err)
+		return nil, fmt.Errorf("the mapping's stuck_after: %w", err)
 	}
-	source := w.source(running.Rows)
-	pages := pgtype.Int8{Int64: from.Pages, Valid: from.Page > 0}
-	if !running.Indexed && from.Page == 0 {
-		if err := w.SQL.Bind("pages", nil, store.Args{"table": source.From.SQL()}).ScanRow(ctx, &pages); err != nil {
-			return nil, from, err
+	source := o.source(running.Rows)
+	from := o.search
+	pages := pgtype.Int8{Int64: from.pages, Valid: from.page > 0}
+	if !running.Indexed && from.page == 0 {
+		if err := o.SQL.Bind("pages", nil, store.Args{"table": source.From.SQL()}).ScanRow(ctx, &pages); err != nil {
+			return nil, err
 		}
 	}
-	next := store.Search{Pages: pages.Int64}
-	if pages.Valid && from.Page+searchStep < pages.Int64 {
-		next.Page = from.Page + searchStep
+	next := pageSearch{pages: pages.Int64}
+	if pages.Valid && from.page+searchStep < pages.Int64 {
+		next.page = from.page + searchStep
 	}
-	rows := w.SQL.Bind("running rows", runningSearch{running, source, pages.Valid}, store.Args{
-		"from": fmt.Sprintf("(%d,0)", from.Page), "to": fmt.Sprintf("(%d,0)", from.Page+searchStep), "found": from.Found,
+	rows := o.SQL.Bind("running rows", runningSearch{running, source, pages.Valid}, store.Args{
+		"from": fmt.Sprintf("(%d,0)", from.page), "to": fmt.Sprintf("(%d,0)", from.page+searchStep), "found": from.found,
 		"limit": queue.CountLimit, "most": health.OddLimit,
 	})
 	list, err := store.Rows(ctx, rows, func(row pgx.CollectableRow) (r health.RunningRow, err error) {
@@ -62,12 +70,12 @@ func (w Watcher) Running(ctx context.Context, from store.Search) ([]health.Runni
 			r.Age = now.Sub(r.Started)
 		}
 		if pages.Valid {
-			next.Found = append(next.Found, place)
+			next.found = append(next.found, place)
 		}
 		return r, err
 	})
-	if err != nil {
-		return nil, from, err
+	if err == nil {
+		o.search = next
 	}
-	return list, next, nil
+	return list, err
 }

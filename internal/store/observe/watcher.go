@@ -8,28 +8,21 @@ import (
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
 
-// A Watcher observes a table that another program works.
-type Watcher struct {
-	Observer
-	Huge *HugeBacklogs
-}
-
-// Observe takes a snapshot with the front of each lane.
-func (w Watcher) Observe(ctx context.Context) (health.Snapshot, error) {
+// watch takes the snapshot of a table that another program works, with the front of each lane.
+func (o *Observer) watch(ctx context.Context) (health.Snapshot, error) {
 	var filtered, secured bool
 	var rules string
-	err := w.SQL.Bind("guards", w.Mapping.Watching.Needs, nil).ScanRow(ctx, &filtered, &secured, &rules)
+	err := o.SQL.Bind("guards", o.Mapping.Watching.Needs, nil).ScanRow(ctx, &filtered, &secured, &rules)
 	if err != nil {
 		return health.Snapshot{}, err
 	}
-	w.nothingHidden = !filtered
-	snapshot, err := w.Observer.Observe(ctx)
+	snapshot, err := o.read(ctx, !filtered)
 	if err != nil {
 		return snapshot, err
 	}
 	snapshot.Rules += rules
-	snapshot.Watched = health.Watched{OneLine: w.Mapping.Watching.Reading.OneLine, Secured: secured}
-	return snapshot, w.readLanes(ctx, &snapshot, w.ranges(filtered))
+	snapshot.Watched = health.Watched{OneLine: o.Mapping.Watching.Reading.OneLine, Secured: secured}
+	return snapshot, o.readLanes(ctx, &snapshot, o.ranges(filtered))
 }
 
 // A source is the table of some rows, their job's id, and the condition that keeps them to the queue's scope.
@@ -38,8 +31,8 @@ type source struct {
 	JobID, Scope string
 }
 
-func (w Watcher) source(rows mapping.Rows) source {
-	m := w.Mapping
+func (o *Observer) source(rows mapping.Rows) source {
+	m := o.Mapping
 	if rows.Table == (mapping.Relation{}) {
 		return source{m.Table, mapping.Quote(m.ID), m.ScopeSQL()}
 	}

@@ -39,5 +39,5 @@ func Tallies(ctx context.Context, db *store.DB, names []string) (map[string][]Ta
 
 // Snapshots observes many queues at once. Each head has the jobs that a limit holds too.
 func Snapshots(ctx context.Context, db *store.DB, names []string) (map[string]health.Snapshot, error) {
-	return New(db, "").observer().ObserveEach(ctx, names)
+	return New(db, "").Observer().ObserveEach(ctx, names)
 }

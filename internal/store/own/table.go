@@ -2,7 +2,6 @@
 package own
 
 import (
-	"context"
 	"embed"
 	"sync/atomic"
 	"time"
@@ -39,7 +38,7 @@ type Table struct {
 func New(db *store.DB, queue string) *Table {
 	t := &Table{cursor: store.Cursor{Life: 250 * time.Millisecond}}
 	t.SQL = statements(db, queue)
-	t.AnyHidden = t.observer().AnyHidden
+	t.AnyHidden = t.Observer().AnyHidden
 	return t
 }
 
@@ -47,19 +46,12 @@ func statements(db *store.DB, queue string) store.Statements {
 	return store.Statements{Templates: templates, DB: db, Queue: queue}
 }
 
-func (t *Table) Observer() store.Observer {
-	return limits.Observer{Observer: t.observer(), SQL: func() store.Statements { return t.SQL }}
-}
-
-func (t *Table) observer() observe.Observer {
-	return observe.Observer{
+func (t *Table) Observer() *observe.Observer {
+	return &observe.Observer{
 		SQL: t.SQL, Table: Relation, Own: true,
 		CanaryName: "the canary row of canaryq.jobs", Written: []string{"state", "attempts", "lease_token"},
 	}
 }
-
-// Account applies the rules to single jobs.
-func (t *Table) Account(ctx context.Context) (store.Account, error) { return t.observer().Account(ctx) }
 
 func (*Table) LetsHandlersFinish() bool { return true }
 

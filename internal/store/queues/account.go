@@ -6,28 +6,21 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
+	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/internal/store/own"
 )
 
 // Account returns the account of the queue's jobs. A watched queue has none.
-func Account(ctx context.Context, db *store.DB, queue Settings) (store.Account, error) {
+func Account(ctx context.Context, db *store.DB, queue Settings) (*observe.Account, error) {
 	switch {
 	case queue.Mapping == nil:
-		return own.New(db, queue.Name).Account(ctx)
+		return own.New(db, queue.Name).Observer().Account(ctx)
 	case queue.Watch():
 		return nil, fmt.Errorf("queue %s only watches %s: ask the program that works it, or see `canaryq status --queue %[1]s`",
 			queue.Name, queue.Mapping.Table)
 	default:
 		return adopted.New(db, queue.Name, queue.Revision, *queue.Mapping).Account(ctx)
 	}
-}
-
-// Traffic returns the reader of how many of the queue's jobs arrive, wait and succeed.
-func Traffic(db *store.DB, queue Settings) store.Traffic {
-	if queue.Mapping == nil {
-		return own.New(db, queue.Name)
-	}
-	return adopted.New(db, queue.Name, queue.Revision, *queue.Mapping)
 }
 
 // Handled admits the kinds that some live worker handles, or all if there is no worker to ask.

@@ -14,6 +14,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/migrations"
 )
@@ -107,8 +108,14 @@ func column[T any](ctx context.Context, db *store.DB, sql string, args store.Arg
 	return store.Collect(ctx, db, unfiltered, sql, args, pgx.RowTo[T])
 }
 
+// A JobTable can be worked and observed.
+type JobTable interface {
+	store.Table
+	Observer() *observe.Observer
+}
+
 // Table returns the table that the queue works.
-func Table(db *store.DB, queue Settings) store.Table {
+func Table(db *store.DB, queue Settings) JobTable {
 	if queue.Mapping == nil {
 		return own.New(db, queue.Name)
 	}
