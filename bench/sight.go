@@ -105,7 +105,8 @@ func (l *lab) checkCosts() {
 				})
 			}
 			running := monitor.New(monitor.Options{
-				DB: db, Queue: queueName, StallAfter: time.Hour, MaxWait: 24 * time.Hour, ExpectJobEvery: 24 * time.Hour, Engine: busyEngine{}, Logger: quiet,
+				DB: db, Queue: queueName, Engine: busyEngine{}, Logger: quiet,
+				Thresholds: health.Thresholds{StallAfter: time.Hour, MaxWait: 24 * time.Hour, ExpectJobEvery: 24 * time.Hour},
 			})
 			l.note("%s, %s: a look behind the line's front, made every 10 s, takes %.1f ms, and a survey of the queues without workers %.1f ms", c.what, policies,
 				l.median(func() { must(observer.Depth(l.ctx)) }), l.median(func() {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/engine"
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/worker/internal/supervisor"
@@ -39,8 +40,10 @@ func (p *process) newQueue(name string) *queueWorker {
 	})
 	s.Monitor = monitor.New(monitor.Options{
 		DB: p.db, Queue: name, Worker: p.name, Engine: s.Engine, Schedules: p.scheduler, Logger: logger,
-		StallAfter: c.StallAfter, FailingAfter: p.config.PerQueue[name].failingAfter(),
-		MaxWait: c.MaxWait, MaxPause: c.MaxPause, ExpectJobEvery: c.ExpectJobEvery,
+		Thresholds: health.Thresholds{
+			StallAfter: c.StallAfter, FailingAfter: p.config.PerQueue[name].failingAfter(),
+			MaxWait: c.MaxWait, MaxPause: c.MaxPause, ExpectJobEvery: c.ExpectJobEvery,
+		},
 		Expected: s.Expected, TemporalAwaySince: s.TemporalAwaySince, OpenIncident: s.OpenIncident,
 	})
 	q.Supervisor = s

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/adopt"
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/health/monitor"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
@@ -57,7 +58,7 @@ func TestAHandWrittenWatchTakesALane(t *testing.T) {
 }
 
 func (f watchFixture) monitor() *monitor.Monitor {
-	return monitor.New(monitor.Options{DB: f.db, Queue: "mail", StallAfter: time.Second, Logger: slog.New(slog.DiscardHandler)})
+	return monitor.New(monitor.Options{DB: f.db, Queue: "mail", Thresholds: health.Thresholds{StallAfter: time.Second}, Logger: slog.New(slog.DiscardHandler)})
 }
 
 func TestALaneWithNoWorkerIsReportedBehindABusyBacklog(t *testing.T) {

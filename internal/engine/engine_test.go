@@ -88,7 +88,7 @@ func TestARefusedOutcomeIsKeptWithItsLeaseAndRetried(t *testing.T) {
 			q.add(1, "mail", 2)
 			pass(3 * testLease)
 			assert.Equal(t, doneMeanwhile, q.in(done), "claims stop unless the fault is one row's")
-			require.Equal(t, 1, w.Work().Unwritten)
+			require.Len(t, w.Work().Unwritten, 1)
 			assert.WithinDuration(t, began, w.Work().WriteFailure.Since, 0)
 
 			q.edit(func() { q.refuseWrite = nil })

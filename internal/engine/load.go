@@ -58,7 +58,7 @@ func (c *claimer) load(ctx context.Context, attempts []*attempt, each int) ([]*a
 	c.payloadSize = 0
 	if err != nil {
 		c.Shared.adjust(0, -reserved)
-		if !store.TooBigToRead(err) && !store.AboutOneRow(err) {
+		if store.StateOf(err) != store.QueryCanceled && !store.AboutOneRow(err) {
 			return attempts, err
 		}
 		if len(attempts) == 1 {

@@ -137,8 +137,8 @@ func (p *pacer) report(work *health.Work, running map[*route]bool) {
 		} else if route.Unpolled != nil {
 			work.Unpolled = cmp.Or(work.Unpolled, route.Unpolled())
 		}
-		work.HandlerDownSince = earlier(work.HandlerDownSince, route.gate.downSince)
-		work.HandlerHungSince = earlier(work.HandlerHungSince, route.hang.since)
+		work.HandlerDownSince = health.Earlier(work.HandlerDownSince, route.gate.downSince.UTC())
+		work.HandlerHungSince = health.Earlier(work.HandlerHungSince, route.hang.since.UTC())
 		if route.gate.pace == ramping && time.Now().Before(route.gate.nextTry) {
 			work.Holds.Rests = append(work.Holds.Rests, health.Rest{Kind: kind, Until: route.gate.nextTry.UTC()})
 		}
@@ -146,12 +146,4 @@ func (p *pacer) report(work *health.Work, running map[*route]bool) {
 			work.Holds.FullKinds = append(work.Holds.FullKinds, kind)
 		}
 	}
-}
-
-// earlier takes zero for never.
-func earlier(a, b time.Time) time.Time {
-	if b.IsZero() || !a.IsZero() && a.Before(b) {
-		return a
-	}
-	return b.UTC()
 }

@@ -123,8 +123,5 @@ func (r *recorder) report(work *health.Work) {
 	defer r.mu.Unlock()
 	work.WriteFailure = r.failure
 	work.WritesAreAlone = !r.halted
-	work.Unwritten = len(r.refused)
-	for _, a := range r.refused {
-		work.UnwrittenIDs = append(work.UnwrittenIDs, a.Job.ID)
-	}
+	work.Unwritten = xslices.Map(r.refused, func(a *attempt) string { return a.Job.ID })
 }

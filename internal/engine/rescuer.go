@@ -26,11 +26,12 @@ func (l *leases) rescue(ctx context.Context, table store.Table) error {
 		job := jobs.Job{ID: lease.ID, Kind: lease.Kind, Attempt: lease.Attempt, MaxAttempts: most}
 		a := &attempt{Claimed: store.Claimed{Job: job, Token: lease.Token}, table: table, route: handling}
 		if endsByCallback(lease) {
-			a.outcome = new(l.callbacks.end(a, lease).AsRescue())
+			a.outcome = new(l.callbacks.end(a, lease))
 		} else {
-			a.outcome = new(afterCrash(job, lease).AsRescue())
+			a.outcome = new(afterCrash(job, lease))
 			rescued++
 		}
+		a.outcome.Rescue = true
 		attempts = append(attempts, a)
 	}
 	l.add(attempts...)

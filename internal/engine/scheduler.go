@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -14,7 +13,6 @@ import (
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/internal/xslices"
-	"github.com/canaryq/canaryq/queue"
 )
 
 const (
@@ -113,8 +111,7 @@ func (s *Scheduler) Problem(queue, name string) string {
 	return s.unreadable.String()
 }
 
-// A timesError is a stored expression that gives no next run.
-type timesError struct{ error }
+const noNextRun = "its cron expression and zone give no next run: %v"
 
 // advance makes the jobs that a schedule owes by now, or one batch of them.
 func (s *Scheduler) advance(ctx context.Context, schedule queues.DueSchedule, now time.Time) error {
@@ -123,7 +120,7 @@ func (s *Scheduler) advance(ctx context.Context, schedule queues.DueSchedule, no
 	}
 	times, err := cron.Parse(schedule.Cron, schedule.Zone)
 	if err != nil {
-		return timesError{err}
+		return store.Unfit(noNextRun, err)
 	}
 	ticks := 1
 	next := times.Next(schedule.Next)
@@ -135,7 +132,7 @@ func (s *Scheduler) advance(ctx context.Context, schedule queues.DueSchedule, no
 		next = times.Next(next)
 	}
 	if next.IsZero() {
-		return timesError{errors.New("it never comes round again")}
+		return store.Unfit(noNextRun, "it never comes round again")
 	}
 	return s.Timetable.Tick(ctx, schedule, ticks, next)
 }
@@ -143,21 +140,17 @@ func (s *Scheduler) advance(ctx context.Context, schedule queues.DueSchedule, no
 // A problem is what the last try at something ran into, or "".
 type problem struct{ text atomic.Pointer[string] }
 
-// note logs err unless it was the last problem too. It leaves an outage to the monitor, which is already reporting it.
+// note logs err unless it was the last problem too.
 func (p *problem) note(ctx context.Context, logger *slog.Logger, message string, err error) {
 	if err == nil || ctx.Err() != nil {
 		p.text.Store(nil)
 		return
 	}
-	failure := store.Classify(err)
-	_, unreadable := errors.AsType[timesError](err)
-	if unreadable {
-		failure.Detail = "its cron expression and zone give no next run: " + err.Error()
+	detail := store.Classify(err).Detail
+	if detail != p.String() {
+		store.WarnOfRefusal(logger, message, err)
 	}
-	if failure.Detail != p.String() && (unreadable || failure.Cause != queue.NoConnection) {
-		logger.WarnContext(ctx, message, "error", failure.Detail)
-	}
-	p.text.Store(&failure.Detail)
+	p.text.Store(&detail)
 }
 
 func (p *problem) String() string { return *cmp.Or(p.text.Load(), new("")) }

@@ -11,14 +11,9 @@ import (
 type Evidence struct {
 	Snapshot
 	History
+	Thresholds
 
 	Now time.Time
-	// StallAfter is the grace period: how long trouble that may pass by itself goes unreported.
-	StallAfter time.Duration
-	// FailingAfter replaces StallAfter for the failures of single kinds.
-	FailingAfter map[string]time.Duration
-	// Each of these is a setting, and turns its check off if it is zero.
-	MaxWait, MaxPause, ExpectJobEvery time.Duration
 	// Strict asks whether the next job will be seen too, as `canaryq check` does.
 	Strict bool
 
@@ -54,6 +49,16 @@ type Evidence struct {
 	Incident queue.Verdict // The present trouble of the open one.
 
 	succeededElsewhere map[string]time.Time // From this worker's row of Troubles.
+}
+
+// Thresholds are the settings that say when something is trouble.
+type Thresholds struct {
+	// StallAfter is the grace period: how long trouble that may pass by itself goes unreported.
+	StallAfter time.Duration
+	// FailingAfter replaces StallAfter for the failures of single kinds.
+	FailingAfter map[string]time.Duration
+	// Each of these turns its check off if it is zero.
+	MaxWait, MaxPause, ExpectJobEvery time.Duration
 }
 
 // History is the evidence that each check takes over from the last, and brings up to date. The zero value is ready.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -81,10 +82,7 @@ func (e Evidence) refusal(f *Failure, doing string) finding {
 
 // NameBlockers lists them so as to follow the word "by".
 func NameBlockers(blockers []Blocker, conjunction string) string {
-	var names []string
-	for _, blocker := range blockers {
-		names = append(names, blocker.Name)
-	}
+	names := xslices.Map(blockers, func(b Blocker) string { return b.Name })
 	return strings.Join(names, ", "+conjunction+" by ")
 }
 

@@ -38,7 +38,9 @@ func (e Evidence) plainVerdict() queue.Verdict {
 		verdict = e.activity()
 		found = []queue.Verdict{
 			checkIdentity(e), checkPrimary(e), checkCanary(e), checkCensus(e), TablesHidden(e.Role, e.HiddenTables),
-			checkNeeds(e), checkUpdates(e), checkLimits(e), checkPause(e),
+			checkNeeds(e), checkUpdates(e), checkLimits(e),
+			// A stopped queue has no workflow to tell, so its warning is sent from outside.
+			LongPause(e.Pause, e.Table, e.Counts.Due, e.MaxPause, e.Now),
 		}
 	}
 	return queue.Worst(verdict, slices.DeleteFunc(found, func(v queue.Verdict) bool { return v.State == "" })...)

@@ -20,7 +20,7 @@ var (
 
 func provenIdle() Evidence {
 	identity := queue.Identity{Database: "1/2", Table: "public.t", TableOID: 3}
-	return Evidence{Now: now, StallAfter: time.Minute, Expected: identity, Handles: anyJob, AnyHandles: anyJob, Snapshot: Snapshot{
+	return Evidence{Now: now, Thresholds: Thresholds{StallAfter: time.Minute}, Expected: identity, Handles: anyJob, AnyHandles: anyJob, Snapshot: Snapshot{
 		Role: "w", Table: "public.t", Identity: identity, Writable: true, SeesAny: true,
 		Census: Census{Taken: true, Canary: true}, Canary: Canary{Name: "the canary of public.t", Seen: true},
 	}}
@@ -155,7 +155,7 @@ func TestHiddenJobsAreNeverHealthyWhateverElseIsFound(t *testing.T) {
 func TestARefusedOutcomeAndARefusedClaimAreBothNamed(t *testing.T) {
 	t.Parallel()
 	e, failure := provenIdle(), Failure{Cause: queue.StatementRefused, Since: recently}
-	e.Work.WriteFailure, e.Work.Unwritten, e.Work.UnwrittenIDs = &failure, 1, []string{"3"}
+	e.Work.WriteFailure, e.Work.Unwritten = &failure, []string{"3"}
 	e.Refused = Refused{IDs: []string{"2"}, Failure: failure}
 	assert.Regexp(t, `record 1 outcome \(id "3"\).*claim 1 due job \(id "2"\)`, Judge(e).Summary)
 	e.Work.WritesAreAlone = true

@@ -1,7 +1,6 @@
 package health
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -25,7 +24,7 @@ func (e *Evidence) followLateness() {
 		t.restedAt = e.Now
 	}
 	toFinish := AtRate(e.Counts.Due, t.finishing)
-	oldest := earlier(e.OldestDue, cmp.Or(e.Depth.Oldest, e.OldestDue))
+	oldest := Earlier(e.OldestDue, e.Depth.Oldest)
 	l.waited = e.Now.Sub(oldest)
 	if oldest.IsZero() { // A table with no times leaves only the line's length to go by.
 		l.waited = max(e.Now.Sub(l.movedAt), min(e.Now.Sub(l.since), toFinish))
@@ -43,7 +42,7 @@ func (e *Evidence) followLateness() {
 		}
 		return
 	}
-	l.overdueAt = earlier(l.overdueAt, e.Now)
+	l.overdueAt = Earlier(l.overdueAt, e.Now)
 	// A handler that asks for rests sets the pace itself, as long as it takes some jobs.
 	if e.Now.Sub(t.restedAt) >= paceWindow || e.Now.Sub(t.progressAt) >= e.MaxWait {
 		toConfirm := max(min(e.StallAfter, e.MaxWait/4), shortestStall/3)
@@ -140,12 +139,4 @@ func LongPause(order Order, table string, due int, maxPause time.Duration, now t
 			how, text.Roughly(now.Sub(order.Since)), count(due, queue.CountLimit, "due job"), table),
 		Fix: "Run `canaryq " + undo + "`, or cancel the jobs. If it is meant to last, raise CANARYQ_MAX_PAUSE.",
 	}
-}
-
-// checkPause leaves a stopped queue alone: it has no workflow to tell, so its warning is sent from outside.
-func checkPause(e Evidence) queue.Verdict {
-	if !e.Held() {
-		return queue.Verdict{}
-	}
-	return LongPause(e.Pause, e.Table, e.Counts.Due, e.MaxPause, e.Now)
 }

@@ -53,7 +53,7 @@ func (e *Evidence) FollowLine() {
 	// A job that expires or is cancelled leaves the line too, and must not pass for one that was taken.
 	l.leftUnexplained = moved && !hasEnded && e.Work.IsBlocked() && e.peersAreBlocked()
 	if l.since.IsZero() || moved && !l.leftUnexplained {
-		l.since, l.movedAt = earlier(l.since, e.Now), e.Now
+		l.since, l.movedAt = Earlier(l.since, e.Now), e.Now
 	}
 	l.stuckSince, l.stuckKind = e.stuck()
 	e.followLateness()

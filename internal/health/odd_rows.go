@@ -29,7 +29,7 @@ func (e *Evidence) FollowOddRows(rows []OddRow) {
 	}
 	e.Odd = Sightings[OddRow]{}
 	for _, row := range rows {
-		e.Odd[row] = earlier(since[row.ID], e.Now)
+		e.Odd[row] = Earlier(since[row.ID], e.Now)
 	}
 }
 

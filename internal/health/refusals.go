@@ -34,11 +34,7 @@ func checkWrites(e Evidence) finding {
 	if e.Work.WriteFailure == nil {
 		return finding{}
 	}
-	outcomes := count(e.Work.Unwritten, queue.CountLimit, "outcome")
-	ids := e.Work.UnwrittenIDs
-	if len(ids) > 0 {
-		outcomes += " (id " + quoteSome(ids) + ")"
-	}
+	outcomes := countIDs(e.Work.Unwritten, queue.CountLimit, "outcome")
 	found := e.refusal(e.Work.WriteFailure, "record "+outcomes+" in")
 	if e.Work.WritesAreAlone && found.Cause == queue.StatementRefused {
 		found.Fix = "Correct those rows, and their outcomes are recorded within seconds. Or: " + found.Fix
@@ -65,7 +61,7 @@ func checkRefusedRows(e Evidence) finding {
 	case len(refused.IDs) == 0:
 		return e.refusedClaim(&refused.Failure, "jobs")
 	}
-	rows := fmt.Sprintf("%s (id %s)", count(len(refused.IDs), HeadLength, "due job"), quoteSome(refused.IDs))
+	rows := countIDs(refused.IDs, HeadLength, "due job")
 	if refused.Failure.Cause == queue.Unclaimable {
 		return e.stall(refused.Failure.Since, queue.Unclaimable,
 			fmt.Sprintf("Role %s cannot claim %s in %s: %s.%s",
@@ -80,4 +76,8 @@ func checkRefusedRows(e Evidence) finding {
 		found.Fix = "Correct or delete those rows, and they are tried again within a minute. Or: " + found.Fix
 	}
 	return found
+}
+
+func countIDs(ids []string, limit int, thing string) string {
+	return count(len(ids), limit, thing) + " (id " + quoteSome(ids) + ")"
 }

@@ -33,7 +33,7 @@ func (s Sightings[T]) by(t time.Time) Sightings[T] {
 // first is zero if there are none.
 func (s Sightings[T]) first() (first time.Time) {
 	for _, since := range s {
-		first = earlier(first, since)
+		first = Earlier(first, since)
 	}
 	return first
 }
@@ -46,9 +46,9 @@ func (s Sightings[T]) names(of func(T) string) (names []string) {
 	return distinct(names)
 }
 
-// earlier takes a zero a for no time at all.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || b.Before(a) {
+// Earlier takes zero for no time at all.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}
 	return a

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -56,10 +57,7 @@ func checkLine(e Evidence) finding {
 	case line.since.IsZero(), work.Unpolled.TaskQueue != "":
 		return finding{}
 	case !line.stuckSince.IsZero():
-		var kinds []string
-		for _, run := range runsOf(line.stuckKind, work.Running) {
-			kinds = append(kinds, run.Kind)
-		}
+		kinds := xslices.Map(runsOf(line.stuckKind, work.Running), func(run Run) string { return run.Kind })
 		runs := count(len(kinds), work.Slots+1, "job")
 		room := "CANARYQ_CONCURRENCY"
 		if work.Holds.MemoryFull {

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A run of failures counts once it is too long to be chance, given the share of a kind's
@@ -189,7 +191,7 @@ func (e *Endings) Streaks(running []Run) (streaks []Streak) {
 		if s == nil || s.Since.IsZero() {
 			return
 		}
-		undecided := slices.DeleteFunc(slices.Clone(runs), func(run Run) bool { return run.Took <= 2*s.slowest+time.Second/2 })
+		undecided := xslices.Filter(runs, func(run Run) bool { return run.Took > 2*s.slowest+time.Second/2 })
 		if len(s.jobs) < min(r.needed()+3*len(undecided), mostStreakJobs) {
 			return
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -27,10 +28,7 @@ func checkSchedules(e Evidence) finding {
 	missed := slices.SortedFunc(maps.Keys(e.Overdue.by(later(since, e.Now.Add(-grace)))), func(a, b Overdue) int {
 		return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.Name, b.Name))
 	})
-	var names []string
-	for _, schedule := range missed {
-		names = append(names, schedule.Name)
-	}
+	names := xslices.Map(missed, func(o Overdue) string { return o.Name })
 	why := "Its row in canaryq.schedules may be locked, or a trigger may discard its update."
 	problem := e.ScheduleProblem(names[0])
 	if problem != "" {

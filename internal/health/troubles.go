@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -136,11 +137,7 @@ func (j *judgement) awaitProof(findings []finding) {
 	m.watchedFrom = watchedFrom
 }
 
-func (m *Troubles) meet(cause queue.Cause) {
-	if !slices.Contains(m.met, cause) {
-		m.met = append(m.met, cause)
-	}
-}
+func (m *Troubles) meet(cause queue.Cause) { m.met = xslices.AppendUnique(m.met, cause) }
 
 // readRows finds the troubles that are left behind, and exchanges news of successes with the live workers.
 func (j *judgement) readRows() {
@@ -184,7 +181,7 @@ func (j *judgement) note(f finding) Trouble {
 	}
 	t.RetriedBy = j.retriedBy(t)
 	inherit := func(old Trouble, since time.Time) {
-		t.inherited, t.Since = true, earlier(t.Since, since)
+		t.inherited, t.Since = true, Earlier(t.Since, since)
 		t.Alarming = t.Alarming || old.Alarming || j.Now.Sub(t.Since) >= f.grace
 	}
 	last := m.own[f.Cause]

@@ -9,6 +9,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -65,7 +66,7 @@ func overdueOrAll[T any](all []T, isOverdue func(T) bool) []T {
 	if !slices.ContainsFunc(all, isOverdue) {
 		return all
 	}
-	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !isOverdue(one) })
+	return xslices.Filter(all, isOverdue)
 }
 
 // checkLanes reports the lanes that nobody works, and with them any rows that never finish.

@@ -40,7 +40,7 @@ func stand(e *Evidence, since time.Time, lanes ...Lane) {
 
 // stalledAfter takes a snapshot each second, and names the lanes that are stalled at the last.
 func stalledAfter(oneLine bool, lines ...string) []string {
-	e := Evidence{StallAfter: grace}
+	e := Evidence{Thresholds: Thresholds{StallAfter: grace}}
 	for i, line := range lines {
 		e.Now, e.Watched = second(i), Watched{Lanes: lanesOf(line), OneLine: oneLine}
 		e.FollowLanes(nil)
@@ -71,7 +71,7 @@ func TestInOneLineALaneIsStalledOnlyOnceItIsOvertaken(t *testing.T) {
 func TestALongLaneMayMoveBehindItsHead(t *testing.T) {
 	t.Parallel()
 	stalls := func(change func(i int, lane *Lane, running *RunningRow)) bool {
-		e := Evidence{StallAfter: grace}
+		e := Evidence{Thresholds: Thresholds{StallAfter: grace}}
 		for i := range 6 {
 			lane, running := lanesOf("abc")[0], RunningRow{Lane: "letters", Started: second(0), Limit: time.Hour}
 			lane.Long, lane.Due = true, 500
@@ -105,7 +105,7 @@ func TestARowWithNoStartTimeIsStuckFromWhenItWasFirstSeen(t *testing.T) {
 
 func TestStalledLanesAndStuckRowsAreReportedTogether(t *testing.T) {
 	t.Parallel()
-	e := Evidence{Now: second(10), StallAfter: grace, Watch: true}
+	e := Evidence{Now: second(10), Thresholds: Thresholds{StallAfter: grace}, Watch: true}
 	long := laneOf(LaneKey{Name: "mail"})
 	long.Long = true
 	for i := range HeadLength - 1 {
@@ -124,7 +124,7 @@ func TestStalledLanesAndStuckRowsAreReportedTogether(t *testing.T) {
 
 func TestStalledJobsWithNoLaneAreNamedBesideTheOthers(t *testing.T) {
 	t.Parallel()
-	e := Evidence{Now: second(10), StallAfter: grace, Watch: true}
+	e := Evidence{Now: second(10), Thresholds: Thresholds{StallAfter: grace}, Watch: true}
 	stand(&e, second(0), laneOf(LaneKey{Name: "mail"}), laneOf(LaneKey{}))
 	assert.Contains(t, checkLanes(e).Summary, `in lane "mail", and among those with no lane.`)
 }

@@ -3,6 +3,8 @@ package health
 import (
 	"slices"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // Work is what the worker's own claims, writes and handlers ran into.
@@ -28,8 +30,7 @@ type Work struct {
 	UpkeepFailure    *Failure // Of rescuing expired leases, or of promoting scheduled jobs.
 	RenewFailure     *Failure
 	WriteFailure     *Failure
-	Unwritten        int      // Outcomes that wait to be recorded.
-	UnwrittenIDs     []string // Their jobs.
+	Unwritten        []string // The jobs whose outcomes wait to be recorded.
 	WritesAreAlone   bool     // Each failed write is about its own row only, so claims go on.
 	HandlerDownSince time.Time
 	HandlerHungSince time.Time // Since when one job after another has timed out.
@@ -65,5 +66,5 @@ func (w Work) IsBlocked() bool {
 
 // runsOf takes the empty kind for every kind.
 func runsOf(kind string, runs []Run) []Run {
-	return slices.DeleteFunc(slices.Clone(runs), func(run Run) bool { return kind != "" && run.Kind != kind })
+	return xslices.Filter(runs, func(run Run) bool { return kind == "" || run.Kind == kind })
 }

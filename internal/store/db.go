@@ -23,11 +23,11 @@ const (
 
 // DB is a pool of connections.
 type DB struct {
-	pool    *pgxpool.Pool
-	budget  *budget                  // See [DB.Economize].
-	session *atomic.Pointer[session] // Nil until the first connection.
-	plans   *plans
-	as      string // See [DB.ForTable].
+	pool   *pgxpool.Pool
+	budget *budget                 // See [DB.Economize].
+	role   *atomic.Pointer[string] // Nil until the first connection.
+	plans  *plans
+	as     string // See [DB.ForTable].
 }
 
 // Open prepares a pool. It connects on first use.
@@ -36,7 +36,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{session: new(atomic.Pointer[session]), plans: new(plans)}
+	db := &DB{role: new(atomic.Pointer[string]), plans: new(plans)}
 	config.AfterConnect = db.afterConnect
 	conn := config.ConnConfig
 	// A transaction pooler loses prepared statements, so only [DB.prepare] makes any.
@@ -69,9 +69,9 @@ func (db *DB) Close() { db.pool.Close() }
 // Role is the role whose rights statements have. A role setting or a pooler's
 // user names can make that another than the one that logs in.
 func (db *DB) Role() string {
-	session := db.session.Load()
-	if session != nil {
-		return cmp.Or(db.as, session.role)
+	role := db.role.Load()
+	if role != nil {
+		return cmp.Or(db.as, *role)
 	}
 	return db.pool.Config().ConnConfig.User
 }

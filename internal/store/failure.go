@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,7 +26,7 @@ const (
 	undefinedTable        SQLState = "42P01"
 	tooManyConnections    SQLState = "53300"
 	LockNotAvailable      SQLState = "55P03"
-	queryCanceled         SQLState = "57014"
+	QueryCanceled         SQLState = "57014"
 	writeWasUndone        SQLState = "CQ001"
 )
 
@@ -59,16 +60,13 @@ func (e *RowError) Unwrap() error { return e.Err }
 
 // TimedOut reports whether the server gave up on a statement, or on a wait for a lock.
 func TimedOut(err error) bool {
-	return StateOf(err) == LockNotAvailable || StateOf(err) == queryCanceled
+	return StateOf(err) == LockNotAvailable || StateOf(err) == QueryCanceled
 }
 
 // TookTooLong reports whether a statement ran into its time limit.
 func TookTooLong(err error) bool {
-	return StateOf(err) == queryCanceled || errors.Is(err, context.DeadlineExceeded)
+	return StateOf(err) == QueryCanceled || errors.Is(err, context.DeadlineExceeded)
 }
-
-// TooBigToRead reports whether PostgreSQL gave up on a statement for the amount of its data.
-func TooBigToRead(err error) bool { return StateOf(err) == queryCanceled || StateOf(err).inClass("54") }
 
 // BadValue reports whether PostgreSQL refused a value that it was given, as malformed or too large.
 func BadValue(err error) bool { return StateOf(err).inClass("22", "54") }
@@ -81,10 +79,12 @@ func StalledInTrigger(err error) bool {
 		!strings.Contains(refusal.Where, "begin_claim(text,") && !strings.Contains(refusal.Where, "choose(text,")
 }
 
-// An UnfitError says, with names and no values, why a job does not fit an adopted table.
+// An UnfitError says, with names and no values, why something that is stored does not fit what canaryq needs of it.
 type UnfitError struct{ Reason string }
 
 func (e *UnfitError) Error() string { return e.Reason }
+
+func Unfit(format string, args ...any) error { return &UnfitError{fmt.Sprintf(format, args...)} }
 
 // Classify says what kind of trouble an error is, in words that are safe to send:
 // they are canaryq's own, or names from the catalog, and never an error's free text.
@@ -106,7 +106,7 @@ func Classify(err error) health.Failure {
 		failure.Cause = queue.TableLocked
 	case state == readOnlyTransaction:
 		failure.Cause = queue.ReadOnly
-	case state == queryCanceled, state.inClass("40"):
+	case state == QueryCanceled, state.inClass("40"):
 		failure.Cause = queue.CheckFailed
 	case state.inClass("08", "53", "57", "58"):
 		failure.Cause = queue.NoConnection
@@ -121,12 +121,6 @@ func Classify(err error) health.Failure {
 }
 
 func classifyUnanswered(err error) health.Failure {
-	if mismatch, ok := errors.AsType[*SchemaError](err); ok {
-		return health.Failure{Cause: queue.SchemaChanged, Detail: mismatch.Error()}
-	}
-	if mismatch, ok := errors.AsType[*MappingError](err); ok {
-		return health.Failure{Cause: queue.SchemaChanged, Detail: mismatch.Error()}
-	}
 	if unfit, ok := errors.AsType[*UnfitError](err); ok {
 		return health.Failure{Cause: queue.SchemaChanged, Detail: unfit.Reason}
 	}

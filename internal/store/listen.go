@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/canaryq/canaryq/internal/store/pooler"
+	"github.com/canaryq/canaryq/internal/wait"
 )
 
 const (
@@ -71,10 +72,7 @@ func (l *Listener) Run(ctx context.Context, arrived func(queue string), changed 
 		case OtherDatabase:
 			rest = listenAgain
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(rest):
-		}
+		wait.Sleep(ctx, rest)
 	}
 }
 

@@ -55,7 +55,7 @@ func (db *DB) prepare(ctx context.Context, conn *pgx.Conn, batch *pgx.Batch) err
 	batch.QueuedQueries = slices.Insert(batch.QueuedQueries, opening, &pgx.QueuedQuery{SQL: "SELECT canaryq.check_plans()"})
 	var missing []string
 	for _, query := range batch.QueuedQueries {
-		if err := numberArguments(ctx, query); err != nil {
+		if err := numberArguments(ctx, conn, query); err != nil {
 			return err
 		}
 		if !kept.prepared[query.SQL] && len(kept.prepared) < mostPrepared {

@@ -31,7 +31,7 @@ func tooLargeForOneWrite(outcomes []Outcome) bool {
 // refused, such as one with \u0000, or too long for its column. The work is done all the same.
 func withoutResult(outcome Outcome, err error) (Outcome, bool) {
 	state := StateOf(err)
-	if outcome.Result.JSON == nil || !state.inClass("22", "54") && state != "23514" {
+	if outcome.Result.JSON == nil || !BadValue(err) && state != "23514" {
 		return outcome, false
 	}
 	outcome.Result = jobctx.Dropped("PostgreSQL cannot store it (SQLSTATE %s)", state)

@@ -123,7 +123,7 @@ func sendAs(ctx context.Context, tx pgx.Tx, role string, query *pgx.QueuedQuery)
 // wrap turns a query into the call of a temporary SECURITY DEFINER function of
 // role's. SET ROLE would not do, since the code being run could undo it.
 func wrap(ctx context.Context, tx pgx.Tx, role string, query *pgx.QueuedQuery) error {
-	if err := numberArguments(ctx, query); err != nil {
+	if err := numberArguments(ctx, tx.Conn(), query); err != nil {
 		return err
 	}
 	shape, err := tx.Conn().PgConn().Prepare(ctx, "", query.SQL, nil) // This neither plans nor runs it.

@@ -4,40 +4,24 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/migrations"
 )
 
-// A SchemaError means that the canaryq schema is not the one this binary knows.
-type SchemaError struct{ Version int }
-
-func (e *SchemaError) Error() string {
+// WrongSchema is the error for a canaryq schema of a version that this binary does not know.
+func WrongSchema(version int) error {
 	const remedy = "run `canaryq migrate --worker-role ROLE` as a role that may create a schema"
 	switch {
-	case e.Version == 0:
-		return "schema canaryq is not installed in this database: " + remedy
-	case e.Version < migrations.Latest:
-		return fmt.Sprintf("schema canaryq is at version %d and this binary needs %d: %s", e.Version, migrations.Latest, remedy)
+	case version == 0:
+		return Unfit("schema canaryq is not installed in this database: %s", remedy)
+	case version < migrations.Latest:
+		return Unfit("schema canaryq is at version %d and this binary needs %d: %s", version, migrations.Latest, remedy)
 	default:
-		return fmt.Sprintf("schema canaryq is at version %d, which this binary's %d is too old for: upgrade canaryq",
-			e.Version, migrations.Latest)
+		return Unfit("schema canaryq is at version %d, which this binary's %d is too old for: upgrade canaryq", version, migrations.Latest)
 	}
 }
 
-// A MappingError means that a newer binary stored the mapping. To ignore what
-// this one does not understand could run rows early, or write the wrong ones.
-type MappingError struct {
-	Queue   string
-	Version int
-}
-
-func (e *MappingError) Error() string {
-	return fmt.Sprintf("the mapping of queue %s is of version %d, newer than this binary's %d: upgrade canaryq",
-		e.Queue, e.Version, mapping.Version)
-}
-
-// CheckSchema returns a [SchemaError] unless the schema is this binary's, or a
+// CheckSchema returns [WrongSchema] unless the schema is this binary's, or a
 // newer one that declares itself compatible.
 func (db *DB) CheckSchema(ctx context.Context) error {
 	var version int
@@ -59,7 +43,7 @@ func (db *DB) CheckSchema(ctx context.Context) error {
 	case err != nil && state != undefinedTable:
 		return fmt.Errorf("read the schema's version: %w", err)
 	case !usable:
-		return &SchemaError{Version: version}
+		return WrongSchema(version)
 	}
 	return nil
 }

@@ -11,28 +11,26 @@ import (
 	"golang.org/x/text/encoding/charmap"
 )
 
-// A session is what the server said of the latest connection.
-type session struct{ role, encoding string }
+const encodingKey = "canaryq.encoding"
 
 func (db *DB) afterConnect(ctx context.Context, conn *pgx.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
 	defer cancel()
-	conn.TypeMap().RegisterDefaultPgType(Messages{}, "_text")
-	conn.TypeMap().RegisterDefaultPgType(Message(""), "text")
 	conn.TypeMap().RegisterType(&pgtype.Type{
 		Name: "timestamptz", OID: pgtype.TimestamptzOID, Codec: boundedTimes{&pgtype.TimestamptzCodec{ScanLocation: time.UTC}},
 	})
-	var s session
+	var role, encoding string
 	err := conn.QueryRow(ctx, `SELECT current_user, current_setting('server_encoding') FROM set_config('role', NULL, true)`).
-		Scan(&s.role, &s.encoding)
+		Scan(&role, &encoding)
 	if err != nil {
 		return err
 	}
-	db.session.Store(&s)
+	db.role.Store(&role)
+	conn.PgConn().CustomData()[encodingKey] = encoding
 	return nil
 }
 
-// Messages, as a named argument of a batch, is text for people to read: never a
+// Messages, as one of [Args], is text for people to read: never a
 // job's data. Characters that the database's encoding lacks become "?", where
 // PostgreSQL would refuse the whole statement.
 type Messages []string
@@ -40,32 +38,14 @@ type Messages []string
 // A Message is one of [Messages].
 type Message string
 
-func (db *DB) makeStorable(batch *pgx.Batch) {
-	s := db.session.Load()
-	if s == nil || s.encoding == "UTF8" || s.encoding == "SQL_ASCII" {
-		return
-	}
-	for _, query := range batch.QueuedQueries {
-		for _, argument := range query.Arguments {
-			named, _ := argument.(Args)
-			for name, value := range named {
-				switch value := value.(type) {
-				case Message:
-					named[name] = s.storable(string(value))
-				case Messages:
-					for i := range value {
-						value[i] = s.storable(value[i])
-					}
-				}
-			}
-		}
-	}
-}
-
 var charmaps = map[string]*charmap.Charmap{"LATIN1": charmap.ISO8859_1, "LATIN9": charmap.ISO8859_15, "WIN1252": charmap.Windows1252}
 
-func (s *session) storable(message string) string {
-	known := charmaps[s.encoding]
+func storable(conn *pgx.Conn, message string) string {
+	encoding, _ := conn.PgConn().CustomData()[encodingKey].(string)
+	if encoding == "UTF8" || encoding == "SQL_ASCII" {
+		return message
+	}
+	known := charmaps[encoding]
 	return strings.Map(func(r rune) rune {
 		if r < utf8.RuneSelf {
 			return r

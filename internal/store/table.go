@@ -168,12 +168,6 @@ func (o Outcome) IsPlainSuccess() bool {
 	return o.Ending == Done && o.Result.JSON == nil && o.Result.Note == ""
 }
 
-// AsRescue returns the outcome with Rescue set.
-func (o Outcome) AsRescue() Outcome {
-	o.Rescue = true
-	return o
-}
-
 // InPlace is the delay that leaves a job its place in line.
 const InPlace = -time.Second
 

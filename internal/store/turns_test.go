@@ -55,7 +55,7 @@ func eachGrouped(t *testing.T, cases map[string]func(t *testing.T, f *fixture)) 
 	}
 }
 
-func (f *fixture) anotherWorker() store.Table {
+func (f *fixture) anotherWorker() queues.JobTable {
 	settings, err := queues.Read(f.t.Context(), f.db, queueName)
 	require.NoError(f.t, err)
 	return queues.Table(f.db, settings)

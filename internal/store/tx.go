@@ -65,7 +65,6 @@ func (db *DB) Batch(ctx context.Context, settings TxSettings, fill func(*pgx.Bat
 	batch.Queue(txSettingsSQL, args...)
 	fill(&batch)
 	batch.Queue("COMMIT")
-	db.makeStorable(&batch)
 	err := db.withConn(ctx, func(conn *pgxpool.Conn) (err error) {
 		if settings.KeepPlans {
 			err = db.prepare(ctx, conn.Conn(), &batch)

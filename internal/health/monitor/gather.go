@@ -30,8 +30,8 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 	err := m.readSettings(ctx)
 	settings := m.settings
 	e := health.Evidence{
-		History: m.memory.history, Now: now, StallAfter: m.StallAfter, FailingAfter: m.FailingAfter, Strict: m.Engine == nil,
-		MaxWait: m.MaxWait, MaxPause: m.MaxPause, ExpectJobEvery: m.ExpectJobEvery, Worker: m.Worker, Workers: settings.Workers,
+		History: m.memory.history, Now: now, Thresholds: m.Thresholds, Strict: m.Engine == nil,
+		Worker: m.Worker, Workers: settings.Workers,
 		Paused: settings.Paused, Stopped: settings.Stop != nil, Watch: settings.Watch(),
 	}
 	if m.TemporalAwaySince != nil {

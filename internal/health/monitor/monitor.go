@@ -35,13 +35,10 @@ type Schedules interface {
 
 // Options configure a [Monitor].
 type Options struct {
-	DB           *store.DB
-	Queue        string
-	Worker       string
-	StallAfter   time.Duration
-	FailingAfter map[string]time.Duration // See [health.Evidence].
-	// Each of these turns its check off if it is zero.
-	MaxWait, MaxPause, ExpectJobEvery time.Duration
+	DB     *store.DB
+	Queue  string
+	Worker string
+	health.Thresholds
 
 	Engine    Engine // Nil for a single check.
 	Schedules Schedules

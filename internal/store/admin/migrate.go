@@ -93,7 +93,7 @@ func applyMigrations(ctx context.Context, tx pgx.Tx) (notes []string, err error)
 	case err != nil || version == migrations.Latest:
 		return nil, err
 	case version > migrations.Latest:
-		return nil, &store.SchemaError{Version: version}
+		return nil, store.WrongSchema(version)
 	}
 	if err := lockTables(ctx, tx); err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -70,24 +71,24 @@ func (l Limits) Scopes(kind, group string) Scopes {
 	}
 	for i, s := range scopes {
 		scopes[i].kind = kind
-		scopes[i].limits = where(l, func(limit Limit) bool { return (limit.Kind != "") == s.ByKind && limit.PerGroup == s.PerGroup })
+		scopes[i].limits = xslices.Filter(l, func(limit Limit) bool { return (limit.Kind != "") == s.ByKind && limit.PerGroup == s.PerGroup })
 	}
-	return where(scopes, func(s Scope) bool { return len(s.limits) > 0 })
+	return xslices.Filter(scopes, func(s Scope) bool { return len(s.limits) > 0 })
 }
 
-func (s Scopes) EachGroup() Scopes { return where(s, func(s Scope) bool { return s.PerGroup }) }
-func (s Scopes) AllGroups() Scopes { return where(s, func(s Scope) bool { return !s.PerGroup }) }
-func (s Scopes) OneKind() Scopes   { return where(s, func(s Scope) bool { return s.ByKind }) }
-func (s Scopes) AllKinds() Scopes  { return where(s, func(s Scope) bool { return !s.ByKind }) }
-
-func where[S ~[]T, T any](all S, keep func(T) bool) S {
-	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !keep(one) })
+func (s Scopes) EachGroup() Scopes {
+	return xslices.Filter(s, func(s Scope) bool { return s.PerGroup })
 }
+func (s Scopes) AllGroups() Scopes {
+	return xslices.Filter(s, func(s Scope) bool { return !s.PerGroup })
+}
+func (s Scopes) OneKind() Scopes  { return xslices.Filter(s, func(s Scope) bool { return s.ByKind }) }
+func (s Scopes) AllKinds() Scopes { return xslices.Filter(s, func(s Scope) bool { return !s.ByKind }) }
 
 // pick is a value of the limit that the job is under, among those that have one, or NULL.
 func (s Scope) pick(has func(Limit) bool, value func(Limit) string) string {
 	var cases string
-	for _, limit := range where(s.limits, has) {
+	for _, limit := range xslices.Filter(s.limits, has) {
 		if !s.ByKind {
 			return value(limit)
 		}
@@ -152,7 +153,7 @@ type Order struct {
 
 // Order takes the SQL for a job's kind and group. It is nil if the queue has no order.
 func (l Limits) Order(kind, group string) *Order {
-	ordered := where(l, func(limit Limit) bool { return limit.Ordered })
+	ordered := xslices.Filter(l, func(limit Limit) bool { return limit.Ordered })
 	if len(ordered) == 0 {
 		return nil
 	}

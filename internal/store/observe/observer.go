@@ -188,10 +188,7 @@ type headRow struct {
 func waiting(head []headRow) (jobs []health.Waiting, oldest time.Time) {
 	for _, row := range head {
 		jobs = append(jobs, row.Waiting)
-		since := row.Since.Time
-		if !since.IsZero() && (oldest.IsZero() || since.Before(oldest)) {
-			oldest = since.UTC()
-		}
+		oldest = health.Earlier(oldest, row.Since.Time.UTC())
 	}
 	return jobs, oldest
 }

@@ -91,13 +91,15 @@ func (r settingsRow) decode(name string) (queue Settings, err error) {
 	queue.Name = name
 	switch {
 	case r.version < migrations.Latest: // A newer one may be worked until the deploy that follows it.
-		return queue, &store.SchemaError{Version: r.version}
+		return queue, store.WrongSchema(r.version)
 	case r.mapping != nil:
 		if err := json.Unmarshal(r.mapping, &queue.Mapping); err != nil {
 			return queue, fmt.Errorf("read the mapping of queue %s: %w", name, err)
 		}
+		// To ignore what a newer binary stored could run rows early, or write the wrong ones.
 		if queue.Mapping.Version > mapping.Version {
-			return queue, &store.MappingError{Queue: name, Version: queue.Mapping.Version}
+			return queue, store.Unfit("the mapping of queue %s is of version %d, newer than this binary's %d: upgrade canaryq",
+				name, queue.Mapping.Version, mapping.Version)
 		}
 	}
 	return queue, nil

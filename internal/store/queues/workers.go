@@ -60,7 +60,7 @@ const troubledPeersSQL = `
 // TroubledPeers returns the verdicts of the queue's other workers that are in trouble now.
 func TroubledPeers(ctx context.Context, db *store.DB, name, worker string) ([]queue.Verdict, error) {
 	args := store.Args{"queue": name, "worker": worker, "within": 3 * TroubleEvery}
-	return store.Collect(ctx, db, unfiltered, troubledPeersSQL, args, pgx.RowTo[queue.Verdict])
+	return column[queue.Verdict](ctx, db, troubledPeersSQL, args)
 }
 
 // VerdictsOfEach is [Verdicts] for several queues.
