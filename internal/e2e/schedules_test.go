@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/batch/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 
@@ -118,6 +120,13 @@ func (s *site) assertRefusesToStart(release testenv.Release) {
 	assert.Contains(s.t, refused.Stderr, "upgrade canaryq")
 }
 
+func (s *site) temporalRunsABatch() bool {
+	request := &workflowservice.ListBatchOperationsRequest{Namespace: "default"}
+	batches, err := s.temporal.Client.WorkflowService().ListBatchOperations(s.t.Context(), request)
+	require.NoError(s.t, err)
+	return slices.ContainsFunc(batches.GetOperationInfo(), func(b *batch.BatchOperationInfo) bool { return b.GetCloseTime() == nil })
+}
+
 func TestAnUpgradeFromVersion1LosesAndDoublesNoTick(t *testing.T) {
 	s, old := tickOn(t, testenv.Version1)
 	s.runOld(testenv.Version1, s.env, "schedule", "add", "offset", "offset", "--cron", "@every 1h/5m")
@@ -145,6 +154,9 @@ func TestAnUpgradeFromVersion1LosesAndDoublesNoTick(t *testing.T) {
 	require.Len(t, commands, 2, said)
 	for _, command := range commands {
 		run := func() bool {
+			if s.temporalRunsABatch() { // It would refuse a second.
+				return false
+			}
 			result := testenv.RunProgram(t, s.env, "/bin/sh", "-c", `"$0" `+command[1], testenv.Program(t, "temporal"))
 			require.Zero(t, result.Code, result.Stderr)
 			return strings.HasPrefix(command[1], "schedule") || unrun() == 0

@@ -80,6 +80,13 @@ func readQueue(ctx context.Context, db *store.DB, name string) (s storedQueue, e
 		return s, err
 	}
 	s.record, err = record.Store{DB: db}.Read(ctx, alert.Subject{Queue: name})
+	// A worker records trouble in the incident a moment before it stores its verdict.
+	trouble := s.record.Latest().Verdict()
+	for i, verdict := range s.verdicts {
+		if verdict.Worker == trouble.Worker && trouble.CheckedAt.After(verdict.CheckedAt) {
+			s.verdicts[i] = trouble
+		}
+	}
 	return s, err
 }
 

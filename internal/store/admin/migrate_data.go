@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -12,6 +13,7 @@ import (
 	"github.com/canaryq/canaryq/internal/cron"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A temporalSchedule is a schedule of schema version 1, whose times a Temporal Schedule kept.
@@ -87,12 +89,11 @@ func temporalCleanup(ctx context.Context, tx pgx.Tx) ([]string, error) {
 	}
 	lines := []string{"Temporal still has Schedules, which start workflows that no worker runs. Remove them now, as this is shown once:"}
 	for _, id := range ids {
-		started := "ExecutionStatus = \"Running\" AND TemporalScheduledById = " + strconv.Quote(id)
-		lines = append(lines,
-			"  "+text.Shell("temporal", "schedule", "delete", "--schedule-id", id),
-			"  "+text.Shell("temporal", "workflow", "terminate", "--yes", "--query", started))
+		lines = append(lines, "  "+text.Shell("temporal", "schedule", "delete", "--schedule-id", id))
 	}
-	return lines, nil
+	// One command serves all, as Temporal runs only one such batch at a time.
+	started := `ExecutionStatus = "Running" AND TemporalScheduledById IN (` + strings.Join(xslices.Map(ids, strconv.Quote), ", ") + ")"
+	return append(lines, "  "+text.Shell("temporal", "workflow", "terminate", "--yes", "--query", started)), nil
 }
 
 // dropReplacedFunctions drops what producers were calling as the migration began. It runs
