@@ -3,6 +3,7 @@ package own
 import (
 	"context"
 	"slices"
+	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
@@ -46,9 +47,11 @@ func (t *Table) finishInPlace(ctx context.Context, outcomes []store.Outcome, cla
 	written := make([]int, 0, len(outcomes))
 	err := t.SQL.Prepared().Batch(ctx, func(b *pgx.Batch) {
 		for token, positions := range claims {
-			ids, rows := make([]string, len(positions)), make([]store.RowHint, len(positions))
+			// Given strings, pgx would first fail to encode them as numbers, and word an error with all of them.
+			ids, rows := make([]int64, len(positions)), make([]store.RowHint, len(positions))
 			for n, i := range positions {
-				ids[n], rows[n] = outcomes[i].ID, outcomes[i].Row
+				ids[n], _ = strconv.ParseInt(outcomes[i].ID, 10, 64) // It came from a bigint.
+				rows[n] = outcomes[i].Row
 			}
 			var all bool
 			var some []string
