@@ -35,10 +35,7 @@ func listJobsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "list", Short: "List jobs, newest first", Args: cobra.NoArgs,
 		Example: "  canaryq jobs list --state dead --kind email\n  canaryq jobs list --before 1200 --limit 100 --json",
-		PreRunE: func(*cobra.Command, []string) (err error) {
-			if filter, err = operate.ParseFilter(filter); err != nil {
-				return usagef("--%w", err)
-			}
+		PreRunE: func(*cobra.Command, []string) error {
 			if filter.Limit < 1 || filter.Limit > maxPageSize {
 				return usagef("--limit is between 1 and %d; --before gives the next page", maxPageSize)
 			}
@@ -55,7 +52,7 @@ func listJobsCommand() *cobra.Command {
 		found, err := records.List(c.ctx, filter)
 		rows := [][]string{{"ID", "KIND", "STATE", "ATTEMPTS", "RUN AT", "LAST ERROR"}}
 		for _, job := range found {
-			lastError := text.Trim(operate.LastError(job), 60)
+			lastError := text.Trim(job.LastError(), 60)
 			rows = append(rows, []string{job.ID, job.Kind, string(job.State), strconv.Itoa(job.Attempts), timestamp(job.RunAt), lastError})
 		}
 		out := listed(found, rows, "No jobs.")
@@ -70,14 +67,11 @@ func listJobsCommand() *cobra.Command {
 }
 
 func showJobCommand() *cobra.Command {
-	return onRecords(&cobra.Command{
+	return onQueue(&cobra.Command{
 		Use: "show ID", Short: "Show a job with its payload and each attempt's error",
 		Example: "  canaryq jobs show 42", Args: cobra.ExactArgs(1),
-	}, func(c *call, records admin.Records) (output, error) {
-		if records.AdoptedTable() == "" { // Ids are unique over all the queues of canaryq.jobs.
-			records = records.OfQueue("")
-		}
-		job, err := operate.Job(c.ctx, records, c.args[0])
+	}, func(c *call) (output, error) {
+		job, _, err := operate.Job(c.ctx, c.db, c.queue, c.args[0])
 		return output{value: job, rows: describeJob(job)}, err
 	})
 }
@@ -88,18 +82,14 @@ func describeJob(job admin.Record) [][]string {
 		attempts += " of " + strconv.Itoa(*job.MaxAttempts)
 	}
 	optional := func(value *string) string { return *cmp.Or(value, new("")) }
-	rows := [][]string{
+	rows := slices.DeleteFunc([][]string{
 		{"id", job.ID}, {"queue", job.Queue}, {"kind", job.Kind}, {"state", string(job.State)}, {"note", optional(job.Note)},
 		{"attempts", attempts}, {"priority", strconv.Itoa(job.Priority)}, {"group", optional(job.Group)},
-		{"after", strings.Join(job.After, ", ")},
-	}
-	for _, option := range job.Options() {
-		rows = append(rows, []string{option.Label, optional(option.Text) + timestamp(option.Time)})
-	}
-	rows = slices.DeleteFunc(append(rows, [][]string{
+		{"after", strings.Join(job.After, ", ")}, {"unique key", optional(job.UniqueKey)}, {"debounce key", optional(job.DebounceKey)},
+		{"expires", timestamp(job.ExpiresAt)},
 		{"created", timestamp(job.CreatedAt)}, {"run at", timestamp(job.RunAt)}, {"finished", timestamp(job.FinishedAt)},
 		{"payload", string(job.Payload)}, {"progress", string(job.Progress)}, {"result", string(job.Result)},
-	}...), func(row []string) bool { return row[1] == "" })
+	}, func(row []string) bool { return row[1] == "" })
 	for _, failure := range job.Errors {
 		label := "attempt " + strconv.Itoa(failure.Attempt)
 		for line := range strings.SplitSeq(timestamp(&failure.At)+"  "+failure.Error, "\n") {

@@ -5,12 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
@@ -18,7 +16,7 @@ import (
 
 // repairCommand changes the jobs that are named by id. In bulk it changes those in
 // bulkState or, if that is empty, all that the repair applies to.
-func repairCommand(repair operate.Repair, bulkState jobs.State, short string) *cobra.Command {
+func repairCommand(repair admin.Repair, bulkState jobs.State, short string) *cobra.Command {
 	var filter admin.Filter
 	var all bool
 	which := cmp.Or(string(bulkState), "unfinished")
@@ -42,36 +40,20 @@ func repairCommand(repair operate.Repair, bulkState jobs.State, short string) *c
 		if len(filter.IDs) == 0 {
 			filter.State = bulkState
 		}
-		changed, err := repair.Do(records, c.ctx, filter)
+		changed, err := records.Repair(c.ctx, repair, filter)
 		out := said(map[string]int{repair.Done: changed}, text.Capital(repair.Done)+" "+text.Count(changed, "job")+".")
 		if err != nil || len(filter.IDs) == 0 {
 			return out, err
 		}
-		if repair.Verb == operate.Retry.Verb {
+		if repair.Verb == admin.Retry.Verb {
 			out.notes = cancelledAgain(c.ctx, records, filter.IDs)
 		}
 		if missed := len(filter.IDs) - changed; missed > 0 {
-			out.failure = fmt.Errorf("%d of the ids given are not %s jobs of queue %s: %s",
-				missed, text.List(repair.States(records.AdoptedTable() != ""), "or"), c.queue, adviceForMissed(c.ctx, records, filter.IDs))
+			out.failure = fmt.Errorf("%d of the ids given are not %s jobs of queue %s: `canaryq jobs show` has their states and queues",
+				missed, text.List(records.States(repair), "or"), c.queue)
 		}
 		return out, nil
 	})
-}
-
-// adviceForMissed points to the queue of a job that is on another. The change does not follow it there,
-// since the id may have been meant for an adopted table whose --queue was forgotten.
-func adviceForMissed(ctx context.Context, records admin.Records, ids []string) string {
-	const maxLookups = 100
-	for _, id := range ids[:min(len(ids), maxLookups)] {
-		number, err := strconv.ParseInt(id, 10, 64)
-		if err != nil || records.AdoptedTable() != "" {
-			break
-		}
-		if other, err := records.QueueOf(ctx, number); err == nil && other != "" && other != records.Queue() {
-			return fmt.Sprintf("job %d is on another, so add --queue %s", number, other)
-		}
-	}
-	return "`canaryq jobs show` has their states"
 }
 
 // cancelledAgain names retried jobs that will not run, because a parent has still failed.

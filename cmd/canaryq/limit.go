@@ -2,11 +2,9 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -45,9 +43,6 @@ func setLimitCommand() *cobra.Command {
 	return onQueue(command, func(c *call) (output, error) {
 		limit.Queue = c.queue
 		stored, err := queues.SetLimit(c.ctx, c.db, limit)
-		if _, refused := errors.AsType[queues.LimitError](err); refused {
-			err = usageError{err}
-		}
 		out := said(stored, fmt.Sprintf("The limit for %s is %s.", stored.Scope(), stored.Bounds()))
 		settings, unread := queues.Read(c.ctx, c.db, c.queue) // The limit is stored either way.
 		if unread == nil && stored.Kind != "" && !settings.Handled().Admits(stored.Kind) {
@@ -85,45 +80,36 @@ func removeLimitCommand() *cobra.Command {
 		Example: "  canaryq limit remove --kind ask_model\n" +
 			"  canaryq limit remove --per-group --rate    # keeps the concurrency\n  canaryq limit remove --all",
 	}
-	var which jobs.Limit
-	scopeFlags(command, &which)
+	var scope jobs.Limit
+	var only queues.Bounds
+	scopeFlags(command, &scope)
 	flags := command.Flags()
-	concurrency := flags.Bool("concurrency", false, "remove only the concurrency")
-	rate := flags.Bool("rate", false, "remove only the rate")
-	flags.BoolVar(&which.Ordered, "ordered", false, "remove only the order")
+	flags.BoolVar(&only.Concurrency, "concurrency", false, "remove only the concurrency")
+	flags.BoolVar(&only.Rate, "rate", false, "remove only the rate")
+	flags.BoolVar(&only.Ordered, "ordered", false, "remove only the order")
 	all := flags.Bool("all", false, "remove every limit of the queue")
 	command.PreRunE = func(*cobra.Command, []string) error {
-		if *concurrency { // RemoveLimit goes by which bounds are set, whatever their values.
-			which.Concurrency = 1
-		}
-		if *rate {
-			which.Rate = jobs.Rate{Jobs: 1, Per: time.Second}
-		}
-		if *all && which != (jobs.Limit{}) {
+		if *all && (scope != jobs.Limit{} || only != queues.Bounds{}) {
 			return usagef("--all removes every limit, so it takes no flag that names one")
 		}
 		return nil
 	}
 	return onQueue(command, func(c *call) (out output, err error) {
-		which.Queue = c.queue
-		named := []jobs.Limit{which}
+		scope.Queue = c.queue
+		scope.Ordered = only.Ordered
+		named := []jobs.Limit{scope}
 		if *all {
 			named, err = queues.Limits(c.ctx, c.db, c.queue)
 		}
 		removed := []jobs.Limit{}
 		var words []string
 		for _, limit := range named {
-			gone, found, err := queues.RemoveLimit(c.ctx, c.db, limit)
-			switch {
-			case err != nil:
+			gone, err := queues.RemoveLimit(c.ctx, c.db, limit, only)
+			if err != nil {
 				return out, err
-			case found:
-				removed = append(removed, gone)
-				words = append(words, fmt.Sprintf("Removed the limit for %s: %s.", gone.Scope(), gone.Bounds()))
-			case !*all:
-				return out, fmt.Errorf("there is no such limit for %s: "+
-					"`canaryq limit list` shows the limits, and --kind and --per-group name one", which.Scope())
 			}
+			removed = append(removed, gone)
+			words = append(words, fmt.Sprintf("Removed the limit for %s: %s.", gone.Scope(), gone.Bounds()))
 		}
 		return said(removed, cmp.Or(strings.Join(words, " "), "Queue "+c.queue+" has no limits.")), err
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -54,7 +55,7 @@ func run() int {
 	if wantsJSON(command) {
 		_ = printJSON(os.Stdout, errorValue(err))
 	}
-	if _, wrongCall := errors.AsType[usageError](err); wrongCall || !started || errors.Is(err, jobs.ErrNotAnID) {
+	if !started || errors.As(err, new(usageError)) || refusal.KindOf(err) == refusal.Invalid || errors.Is(err, jobs.ErrNotAnID) {
 		warn("canaryq: %s (see `%s --help`)", oneLine(err), command.CommandPath())
 		return exitWrongCall
 	}

@@ -124,7 +124,7 @@ func TestTheReferenceHasTheRealDefaults(t *testing.T) {
 
 func TestTheReferenceHasEveryCallOfTheAPI(t *testing.T) {
 	mux := http.NewServeMux()
-	api.Mount(mux, api.Options{})
+	api.Mount(mux, nil, "")
 	var description struct {
 		Paths map[string]map[string]json.RawMessage
 	}

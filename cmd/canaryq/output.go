@@ -12,7 +12,6 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/internal/xslices"
 )

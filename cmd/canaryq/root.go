@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -33,8 +33,8 @@ func rootCommand() *cobra.Command {
 		whyCommand(), queuesCommand(), serveCommand(),
 		enqueueCommand(),
 		group("jobs", "Inspect and repair jobs", listJobsCommand(), showJobCommand(),
-			repairCommand(operate.Retry, jobs.Dead, "Run dead or cancelled jobs again with fresh attempts, or scheduled ones now"),
-			repairCommand(operate.Cancel, "", "Cancel unfinished jobs, interrupting those that are running")),
+			repairCommand(admin.Retry, jobs.Dead, "Run dead or cancelled jobs again with fresh attempts, or scheduled ones now"),
+			repairCommand(admin.Cancel, "", "Cancel unfinished jobs, interrupting those that are running")),
 		group("schedule", "Manage recurring jobs",
 			addScheduleCommand(), listSchedulesCommand(), runScheduleCommand(), removeScheduleCommand(), previewScheduleCommand()),
 		group("limit", "Bound how many jobs run or start, over all workers", setLimitCommand(), listLimitsCommand(), removeLimitCommand()),

@@ -98,7 +98,7 @@ func TestARepairSaysWhyAJobWillNotRun(t *testing.T) {
 
 	missed := testenv.Run(t, s.env, "jobs", "cancel", parent)
 	assert.Equal(t, 1, missed.Code)
-	assert.Contains(t, missed.Stderr, "add --queue other")
+	assert.Contains(t, missed.Stderr, "has their states and queues")
 	s.cli("jobs", "cancel", parent, "--queue", "other")
 	assert.Contains(t, testenv.Run(t, s.env, "jobs", "retry", child).Stderr, "job "+child+" is cancelled again")
 	assert.Empty(t, testenv.Run(t, s.env, "jobs", "retry", parent, "--queue", "other").Stderr)

@@ -17,8 +17,12 @@ import (
 
 // Audit is `canaryq doctor`: it audits the tables of the named queues, or those that the request names.
 func Audit(ctx context.Context, db *store.DB, names []string, request catalog.Request) (checkup doctor.Checkup, err error) {
-	names = onePerTarget(ctx, db, names)
-	for _, queue := range names {
+	all, unread := queues.ReadEach(ctx, db, names)
+	firstOwn := slices.IndexFunc(all, func(q queues.Settings) bool { return q.Mapping == nil })
+	for i, queue := range names {
+		if unread == nil && all[i].Mapping == nil && i != firstOwn {
+			continue // The queues of canaryq.jobs are audited alike.
+		}
 		target, err := queues.AuditTarget(ctx, db, queue)
 		if err == nil {
 			request.Queues = append(request.Queues, target)
@@ -41,33 +45,13 @@ func Audit(ctx context.Context, db *store.DB, names []string, request catalog.Re
 	if err != nil {
 		return checkup, err
 	}
-	for _, queue := range names {
-		stored, err := queues.Read(ctx, db, queue)
-		if err != nil || stored.Mapping == nil {
-			continue // Any error that matters has been returned above.
+	for _, queue := range all {
+		audited := func(r doctor.Report) bool { return r.Table == queue.Mapping.Table.String() }
+		if unread == nil && queue.Mapping != nil && (request.Table == "" || slices.ContainsFunc(checkup.Reports, audited)) {
+			checkup.Mappings = append(checkup.Mappings, adopt.Review(ctx, db, queue.Name, *queue.Mapping)...)
 		}
-		audited := func(r doctor.Report) bool { return r.Table == stored.Mapping.Table.String() }
-		if request.Table != "" && !slices.ContainsFunc(checkup.Reports, audited) {
-			continue
-		}
-		checkup.Mappings = append(checkup.Mappings, adopt.Review(ctx, db, queue, *stored.Mapping)...)
 	}
 	return checkup, nil
-}
-
-// onePerTarget keeps only the first of the queues of canaryq.jobs, as they are audited alike.
-func onePerTarget(ctx context.Context, db *store.DB, names []string) (kept []string) {
-	all, err := queues.ReadEach(ctx, db, names)
-	if err != nil {
-		return names // The audit says what is wrong, where that matters.
-	}
-	first := slices.IndexFunc(all, func(q queues.Settings) bool { return q.Mapping == nil })
-	for i, queue := range all {
-		if queue.Mapping != nil || i == first {
-			kept = append(kept, queue.Name)
-		}
-	}
-	return kept
 }
 
 // libraryNeeds recognises queue libraries among the audited tables that no mapping

@@ -8,6 +8,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/handlers/callback"
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/queues"
@@ -22,10 +23,10 @@ type Report struct {
 }
 
 // A wrong ticket gets the same answer as a spent one, so nothing is learnt by guessing.
-var errCallbackGone = Refuse(Gone, "this callback is not, or no longer, that of a running attempt: "+
+var errCallbackGone = refusal.Gone.Errorf("this callback is not, or no longer, that of a running attempt: " +
 	"the job has been told its outcome, has timed out or was cancelled. Stop working on it")
 
-var errHidden = Refuse(Unavailable, "the server's role can no longer see the job: run `canaryq doctor`, and then send this again")
+var errHidden = refusal.Unavailable.Errorf("the server's role can no longer see the job: run `canaryq doctor`, and then send this again")
 
 // Callback applies a report to the attempt that the ticket is for. The ticket is a secret, and is never logged.
 func (s *Service) Callback(ctx context.Context, encoded string, report Report) error {
@@ -62,15 +63,12 @@ type callbackJob struct {
 }
 
 func (s *Service) openCallback(ctx context.Context, ticket callback.Ticket) (job callbackJob, err error) {
-	settings, err := queues.Read(ctx, s.DB, ticket.Queue)
+	records, err := admin.OpenRecords(ctx, s.DB, ticket.Queue)
 	if err != nil {
 		return job, err
 	}
-	db, err := admin.ForQueue(ctx, s.DB, ticket.Queue)
-	if err != nil {
-		return job, err
-	}
-	job.table = queues.Table(db, settings)
+	db := records.DB
+	job.table = queues.Table(db, records.Settings)
 	job.callbacks = job.table.Callbacks()
 	var open bool
 	if job.lease, open, err = job.callbacks.Open(ctx, ticket.ID); err != nil {
@@ -87,9 +85,9 @@ func (s *Service) openCallback(ctx context.Context, ticket callback.Ticket) (job
 		return job, errCallbackGone
 	}
 	if db.ActingRole() != "" {
-		return job, Refuse(Unavailable, "only a worker's role writes to this queue's table: run `canaryq serve` as %s", db.Role())
+		return job, refusal.Unavailable.Errorf("only a worker's role writes to this queue's table: run `canaryq serve` as %s", db.Role())
 	}
-	account, err := queues.Account(ctx, db, settings)
+	account, err := queues.Account(ctx, db, records.Settings)
 	if err != nil {
 		return job, err
 	}
@@ -122,7 +120,7 @@ func (j callbackJob) apply(ctx context.Context, report Report, logger *slog.Logg
 	}
 	written := j.table.Finish(ctx, []store.Outcome{{Lease: j.lease, Ending: store.Done, Result: report.Result}})[0]
 	if written.Failure != nil {
-		return false, Refuse(Unavailable, "the outcome is not recorded (%s): send it again", written.Failure.Detail)
+		return false, refusal.Unavailable.Errorf("the outcome is not recorded (%s): send it again", written.Failure.Detail)
 	}
 	if written.Status != store.Recorded {
 		return false, nil

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/wait"
@@ -33,7 +34,7 @@ func (s *Service) Enqueue(ctx context.Context, key string, requests []jobs.Reque
 		}
 		digest := sha256.New()
 		if err := json.NewEncoder(digest).Encode(requests); err != nil {
-			return Refuse(Invalid, "%s", err)
+			return refusal.Invalid.Errorf("%s", err)
 		}
 		ids, repeated, err = admin.Once(ctx, tx, key, digest.Sum(nil), enqueue)
 		return err
@@ -50,12 +51,12 @@ func (s *Service) Enqueue(ctx context.Context, key string, requests []jobs.Reque
 // refusedJob passes on PostgreSQL's own words, since they quote only what the caller has just sent.
 func refusedJob(err error) error {
 	bad, inBatch := errors.AsType[*jobs.RequestError](err)
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	refused, ok := errors.AsType[*pgconn.PgError](err)
 	switch {
 	case ok && store.BadValue(err) && inBatch:
-		return Refuse(Invalid, "the job at index %d: %s; nothing was enqueued", bad.Index, refusal.Message)
+		return refusal.Invalid.Errorf("the job at index %d: %s; nothing was enqueued", bad.Index, refused.Message)
 	case ok && store.BadValue(err):
-		return Refuse(Invalid, "%s", refusal.Message)
+		return refusal.Invalid.Errorf("%s", refused.Message)
 	default:
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/canaryq/canaryq/internal/alert"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/record"
 	"github.com/canaryq/canaryq/queue"
@@ -70,7 +71,7 @@ func (s *Service) Incident(ctx context.Context, name, key string) (record.Entry,
 		return record.Entry{Incident: alert.FromSummary(summary, alert.Policy{}, summary.OpenedAt)}, nil
 	}
 	if err == nil {
-		err = Refuse(Missing, "queue %.100s has no incident %.100q: one is kept for 90 days", name, key)
+		err = refusal.Missing.Errorf("queue %.100s has no incident %.100q: one is kept for 90 days", name, key)
 	}
 	return record.Entry{}, err
 }

@@ -3,76 +3,51 @@ package operate
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"slices"
-	"strconv"
+	"errors"
 	"strings"
 
+	"github.com/canaryq/canaryq/internal/refusal"
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
-	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
 )
-
-// ParseFilter tidies a list's filter, whose fields are as they were typed.
-func ParseFilter(f admin.Filter) (_ admin.Filter, err error) {
-	f.Kind = strings.TrimSpace(f.Kind)
-	f.Group = strings.TrimSpace(f.Group)
-	f.Before = strings.TrimSpace(f.Before)
-	f.State = jobs.State(strings.ToLower(strings.TrimSpace(string(f.State))))
-	if f.State != "" && !slices.Contains(jobs.States(), f.State) {
-		err = Refuse(Invalid, "state is one of %s", text.List(jobs.States(), "or"))
-	}
-	return f, err
-}
 
 // AdoptedListNote says what the list of an adopted table leaves out.
 func AdoptedListNote(table string) string {
 	return "For an adopted table, only running, retrying and dead jobs are listed; query " + table + " for the rest."
 }
 
-// LastError is the text of a job's latest failure, if it has one.
-func LastError(job admin.Record) string {
-	if len(job.Errors) == 0 {
-		return ""
+// Job returns one job, whole, and the records of its queue. A job of canaryq.jobs
+// is found on any queue, so the name only says which table to look in.
+func Job(ctx context.Context, db *store.DB, name, id string) (job admin.Record, records admin.Records, err error) {
+	if records, err = admin.OpenRecords(ctx, db, name); err != nil {
+		return job, records, err
 	}
-	return job.Errors[len(job.Errors)-1].Error
-}
-
-const noJob = "there is no job %s: it may never have been committed, or be past its retention"
-
-// Job returns one job, whole.
-func Job(ctx context.Context, records admin.Records, id string) (admin.Record, error) {
-	found, err := records.List(ctx, admin.Filter{IDs: []string{id}, Limit: 1})
+	found, err := records.OfQueue("").List(ctx, admin.Filter{IDs: []string{id}, Limit: 1})
 	switch {
-	case err != nil:
-		return admin.Record{}, err
 	case len(found) > 0:
-		return found[0], nil
-	case records.AdoptedTable() != "":
-		return admin.Record{}, Refuse(Missing, "job %s is not running, retrying or dead; for an adopted table, the rest is only in %s",
+		return found[0], records.OfQueue(found[0].Queue), err
+	case errors.Is(err, jobs.ErrNotAnID):
+		err = refusal.Missing.Errorf("%w; for an adopted table, name its queue", err)
+	case err != nil:
+	case records.Mapping != nil:
+		err = refusal.Missing.Errorf("job %s is not running, retrying or dead; for an adopted table, the rest is only in %s",
 			id, records.AdoptedTable())
 	default:
-		return admin.Record{}, Refuse(Missing, noJob, id)
+		err = refusal.Missing.Errorf("there is no job %s: it may never have been committed, or be past its retention%s",
+			id, strings.TrimSpace(". "+VisibilityOf(ctx, db, name).Warning))
 	}
+	return job, records, err
 }
 
 // QueueOr returns the queue that a request names, or else the server's.
 func (s *Service) QueueOr(typed string) string { return cmp.Or(strings.TrimSpace(typed), s.Queue) }
 
-// Locate opens the records that hold a job. A job of canaryq.jobs is found
-// on any queue, so the one that was typed only says which table to look in.
-func (s *Service) Locate(ctx context.Context, typed, id string) (admin.Records, error) {
-	records, err := admin.OpenRecords(ctx, s.DB, s.QueueOr(typed))
-	if err != nil || records.AdoptedTable() != "" {
-		return records, err
+// Repair is [admin.Records.Repair], with a line in the log.
+func (s *Service) Repair(ctx context.Context, repair admin.Repair, records admin.Records, filter admin.Filter) (int, error) {
+	changed, err := records.Repair(ctx, repair, filter)
+	if err == nil && changed > 0 {
+		s.Changed(ctx, repair.Done, "jobs", changed, "queue", records.Name, "ids", filter.IDs[:min(len(filter.IDs), 20)])
 	}
-	number, err := strconv.ParseInt(id, 10, 64)
-	if err != nil {
-		return records, Refuse(Missing, "%.50q is %s; for an adopted table, name its queue", id, jobs.ErrNotAnID)
-	}
-	actual, err := records.QueueOf(ctx, number)
-	if err == nil && actual == "" {
-		err = Refuse(Missing, "%s", strings.TrimSpace(fmt.Sprintf(noJob+". %s", id, VisibilityOf(ctx, s.DB, records.Queue()).Warning)))
-	}
-	return records.OfQueue(actual), err
+	return changed, err
 }

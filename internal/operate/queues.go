@@ -4,35 +4,25 @@ import (
 	"context"
 	"slices"
 
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
-	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/starter"
 )
 
-// QueueNames lists the queues that [explain.Queues] describes.
-func (s *Service) QueueNames(ctx context.Context) ([]string, error) {
-	table, err := s.DB.ForTable(ctx, own.Relation, "")
-	if err != nil {
-		return nil, err
-	}
-	return queues.Names(ctx, s.DB, table)
-}
-
 // CheckQueue refuses a name of which nothing is known, which is most likely a slip.
 func (s *Service) CheckQueue(ctx context.Context, name string) error {
-	names, err := s.QueueNames(ctx)
+	names, err := queues.Names(ctx, s.DB)
 	if err == nil && name != s.Queue && !slices.Contains(names, name) {
-		return Refuse(Missing, "no queue named %.100q has jobs that role %s can see, a mapping, a schedule or a worker", name, s.DB.Role())
+		return refusal.Missing.Errorf("no queue named %.100q has jobs that role %s can see, a mapping, a schedule or a worker", name, s.DB.Role())
 	}
 	return err
 }
 
 // Order is [Queue.Order] for a queue that is known.
 func (s *Service) Order(ctx context.Context, name string, order queue.Control) (queue.Status, error) {
-	if err := s.CheckQueue(ctx, name); KindOf(err) == Missing {
+	if err := s.CheckQueue(ctx, name); refusal.KindOf(err) == refusal.Missing {
 		return queue.Status{}, err
 	}
 	q := Queue{Name: name, Database: func(context.Context) (*store.DB, error) { return s.DB, nil }}
@@ -41,7 +31,7 @@ func (s *Service) Order(ctx context.Context, name string, order queue.Control) (
 		defer cancel()
 		controls := starter.New(s.Temporal, name)
 		if _, err := controls.Run(ctx); err != nil {
-			return nil, Refuse(Unavailable, "Temporal does not answer (%s)", err)
+			return nil, refusal.Unavailable.Errorf("Temporal does not answer (%s)", err)
 		}
 		return controls, nil
 	}
@@ -59,22 +49,4 @@ func (s *Service) RunSchedule(ctx context.Context, name, schedule string) (int, 
 		s.Changed(ctx, "ran a schedule", "queue", name, "schedule", schedule, "jobs", added)
 	}
 	return added, err
-}
-
-// SetLimit is [queues.SetLimit].
-func (s *Service) SetLimit(ctx context.Context, limit jobs.Limit) error {
-	stored, err := queues.SetLimit(ctx, s.DB, limit)
-	if err == nil {
-		s.Changed(ctx, "set a limit", "on", stored.Scope(), "to", stored.Bounds())
-	}
-	return err
-}
-
-// RemoveLimit is [queues.RemoveLimit].
-func (s *Service) RemoveLimit(ctx context.Context, limit jobs.Limit) error {
-	removed, found, err := queues.RemoveLimit(ctx, s.DB, limit)
-	if found && err == nil {
-		s.Changed(ctx, "removed a limit", "on", removed.Scope())
-	}
-	return err
 }

@@ -2,7 +2,6 @@ package operate
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync/atomic"
 
@@ -18,6 +17,7 @@ import (
 type Service struct {
 	DB       *store.DB
 	Temporal client.Client
+	Tokens   access.Tokens
 	// Queue is meant where a request names none.
 	Queue string
 	// MaxWaits is how many callers may wait at once. One query looks for all of their jobs, and none holds a connection.
@@ -39,14 +39,4 @@ func (s *Service) Open(ctx context.Context) {
 // Changed logs a change, with the kind of token that made it. The facts are keys and values, as for [slog.Info].
 func (s *Service) Changed(ctx context.Context, what string, facts ...any) {
 	s.Logger.With("token", access.From(ctx)).InfoContext(ctx, what, facts...)
-}
-
-// Explain returns the HTTP status and the words for an error, and logs one that is not the caller's.
-func (s *Service) Explain(ctx context.Context, err error) (status int, message string) {
-	kind := KindOf(err)
-	message = Describe(err)
-	if kind >= Broken && !errors.Is(ctx.Err(), context.Canceled) {
-		s.Logger.WarnContext(ctx, "a request failed", "error", message)
-	}
-	return int(kind), message
 }

@@ -22,22 +22,18 @@ type Visibility struct {
 
 // VisibilityOf asks the catalog, since a check counts only unfinished jobs and a policy may hide finished ones.
 func VisibilityOf(ctx context.Context, db *store.DB, name string) Visibility {
-	settings, err := queues.Read(ctx, db, name)
-	table := db
-	if err == nil {
-		table, err = admin.ForQueue(ctx, db, name)
-	}
+	records, err := admin.OpenRecords(ctx, db, name)
 	var report doctor.Report
 	if err == nil {
-		report, err = queues.Table(db, settings).Observer().Audit(ctx, table.Role())
+		report, err = queues.Table(db, records.Settings).Observer().Audit(ctx, records.DB.Role())
 	}
 	if err != nil {
-		return Visibility{Warning: "Whether role " + db.Role() + " sees every job could not be checked: " + Describe(err) + "."}
+		return Visibility{Warning: "Whether role " + db.Role() + " sees every job could not be checked: " + describe(err) + "."}
 	}
 	if report.Read == doctor.Full {
 		return Visibility{}
 	}
-	if verdict := monitor.Prove(ctx, table, name); verdict.State == queue.Blind {
+	if verdict := monitor.Prove(ctx, records.DB, name); verdict.State == queue.Blind {
 		return Visibility{Warning: verdict.Summary, Blind: true}
 	}
 	warning := "Role " + report.Role + " may not see every job in " + report.Table + ". " + report.Explain(doctor.Policies)

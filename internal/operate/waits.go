@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/jobs"
@@ -17,7 +18,7 @@ import (
 func (s *Service) Await(ctx context.Context, id string, limit time.Duration) error {
 	defer s.waits.Add(-1)
 	if int(s.waits.Add(1)) > s.MaxWaits {
-		return Refuse(Busy, "%d callers are waiting already, which is the limit: ask again shortly, or without wait", s.MaxWaits)
+		return refusal.Busy.Errorf("%d callers are waiting already, which is the limit: ask again shortly, or without wait", s.MaxWaits)
 	}
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

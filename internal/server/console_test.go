@@ -175,7 +175,7 @@ func (c *tour) anIncident(t *testing.T, b *browser) {
 	assert.Contains(t, c.alerts.String(), b.base+c.incident, "the alert links to this page")
 	assert.Contains(t, b.text("#wrong"), "per_tenant")
 	assert.Contains(t, b.text("#told li.calm"), "webhook")
-	assert.Contains(t, b.text("#next"), "Tier 2 is told in 2")
+	assert.Regexp(t, `Tier 2 is told in (2\d|30)m`, b.text("#next"))
 	b.look("incident")
 
 	evaluate[bool](b, `Boolean(navigator.clipboard.writeText = async (text) => { window.copied = text })`)

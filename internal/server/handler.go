@@ -17,8 +17,8 @@ import (
 
 func (s *Server) handler() http.Handler {
 	mux := http.NewServeMux()
-	api.Mount(mux, api.Options{Service: s.service, Tokens: s.tokens, Version: s.Version})
-	console.Mount(mux, console.Options{Service: s.service, Tokens: s.tokens, URL: s.URL, Workflows: s.workflows()})
+	api.Mount(mux, s.service, s.Version)
+	console.Mount(mux, s.service, s.URL, s.workflows())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		if s.service.DB.Ping(r.Context()) != nil {

@@ -37,7 +37,6 @@ type Options struct {
 // A Server listens from [New] on, and answers once it runs.
 type Server struct {
 	Options
-	tokens   access.Tokens
 	service  *operate.Service
 	listener net.Listener
 }
@@ -45,7 +44,7 @@ type Server struct {
 // New checks the settings and the database, and takes the address. It does not need Temporal to be up.
 func New(ctx context.Context, options Options) (s *Server, err error) {
 	s = &Server{Options: options, service: &operate.Service{Queue: options.Queue, MaxWaits: maxWaits, Logger: options.Logger}}
-	if s.tokens, err = access.NewTokens(options.Tokens); err != nil {
+	if s.service.Tokens, err = access.NewTokens(options.Tokens); err != nil {
 		return nil, err
 	}
 	db, err := store.Open(ctx, options.DatabaseURL)
@@ -81,7 +80,7 @@ func (s *Server) LocalURL() string { return "http://" + s.listener.Addr().String
 
 // SignInURL signs a browser in to the console with a role. It holds a session, and not the token.
 func (s *Server) SignInURL(role access.Role) string {
-	return s.LocalURL() + "/login?session=" + s.tokens.Session(role, time.Now())
+	return s.LocalURL() + "/login?session=" + s.service.Tokens.Session(role, time.Now())
 }
 
 // Run answers until ctx ends. Waits then return at once, and other requests may finish.

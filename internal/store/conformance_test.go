@@ -90,7 +90,7 @@ func TestRetriesWaitCountAndEndDead(t *testing.T) {
 		assert.Equal(t, "it broke", dead[0].Errors[1].Error)
 		assert.Equal(t, 2, dead[0].Errors[1].Attempt)
 
-		revived, err := records.Retry(t.Context(), admin.Filter{State: "dead"})
+		revived, err := records.Repair(t.Context(), admin.Retry, admin.Filter{State: "dead"})
 		require.NoError(t, err)
 		assert.Equal(t, 1, revived)
 		job := f.claim(5)[0].Job

@@ -232,7 +232,7 @@ func (f *fixture) retry(ids ...string) {
 	f.t.Helper()
 	records, err := admin.OpenRecords(f.t.Context(), f.db, queueName)
 	require.NoError(f.t, err)
-	_, err = records.Retry(f.t.Context(), admin.Filter{IDs: ids})
+	_, err = records.Repair(f.t.Context(), admin.Retry, admin.Filter{IDs: ids})
 	require.NoError(f.t, err)
 }
 

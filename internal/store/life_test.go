@@ -33,7 +33,7 @@ func TestAttemptsShareALifeAndAJobThatIsBroughtBackGetsANewOne(t *testing.T) {
 			last := store.Outcome{Lease: job.Lease(), Ending: ending, Setbacks: store.Setbacks{Killer: true}}
 			require.Equal(t, recorded, f.jobs.Finish(t.Context(), []store.Outcome{last})[0])
 			if ending == store.Dead {
-				_, err = records.Retry(t.Context(), admin.Filter{State: "dead"})
+				_, err = records.Repair(t.Context(), admin.Retry, admin.Filter{State: "dead"})
 				require.NoError(t, err)
 			} else {
 				f.sql(requeue[f.name])

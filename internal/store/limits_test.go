@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/health/explain"
+	"github.com/canaryq/canaryq/internal/refusal"
 	ownjobs "github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/jobs"
@@ -47,15 +48,16 @@ func TestLimitsAreStoredMergedAndRemoved(t *testing.T) {
 	} {
 		_, err := queues.SetLimit(t.Context(), f.db, bad)
 		assert.ErrorContains(t, err, cause)
-		assert.ErrorAs(t, err, new(queues.LimitError))
+		assert.Equal(t, refusal.Invalid, refusal.KindOf(err))
 	}
 
-	for _, wasThere := range []bool{true, false} {
-		_, found, err := queues.RemoveLimit(t.Context(), f.db, jobs.Limit{Queue: queueName, Kind: both.Kind, Concurrency: 1})
-		require.NoError(t, err)
-		assert.Equal(t, wasThere, found)
-	}
-	_, _, err = queues.RemoveLimit(t.Context(), f.db, jobs.Limit{Queue: queueName, PerGroup: true})
+	scope := jobs.Limit{Queue: queueName, Kind: both.Kind}
+	removed, err := queues.RemoveLimit(t.Context(), f.db, scope, queues.Bounds{Concurrency: true})
+	require.NoError(t, err)
+	assert.Equal(t, "5 at once", removed.Bounds())
+	_, err = queues.RemoveLimit(t.Context(), f.db, scope, queues.Bounds{Concurrency: true})
+	assert.Equal(t, refusal.Missing, refusal.KindOf(err))
+	_, err = queues.RemoveLimit(t.Context(), f.db, jobs.Limit{Queue: queueName, PerGroup: true}, queues.Bounds{})
 	require.NoError(t, err)
 	listed, err = queues.Limits(t.Context(), f.db, queueName)
 	require.NoError(t, err)

@@ -55,7 +55,7 @@ func TestAnOperatorLendsATablesOwnerNoRights(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, dead, 1)
 	assert.Equal(t, "mail", dead[0].Kind)
-	retried, err := records.Retry(t.Context(), admin.Filter{State: "dead"})
+	retried, err := records.Repair(t.Context(), admin.Retry, admin.Filter{State: "dead"})
 	require.NoError(t, err)
 	assert.Equal(t, 1, retried)
 	assert.Equal(t, 1, f.Count(t, `SELECT count(*) FROM base WHERE status = 'new'`))
@@ -70,7 +70,7 @@ func TestAnOperatorLendsANewOwnerOfTheJobsNoRights(t *testing.T) {
 	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{}))
 	records, err := admin.OpenRecords(t.Context(), f.admin, queueName)
 	require.NoError(t, err)
-	cancelled, err := records.Cancel(t.Context(), admin.Filter{})
+	cancelled, err := records.Repair(t.Context(), admin.Cancel, admin.Filter{})
 	require.NoError(t, err)
 	assert.Equal(t, 1, cancelled)
 

@@ -56,7 +56,7 @@ func TestATakenUniqueKeyBlocksNoRetry(t *testing.T) {
 	f.sql(enqueue)
 	records, err := admin.OpenRecords(t.Context(), f.db, queueName)
 	require.NoError(t, err)
-	retried, err := records.Retry(t.Context(), admin.Filter{Kind: "x", State: "dead"})
+	retried, err := records.Repair(t.Context(), admin.Retry, admin.Filter{Kind: "x", State: "dead"})
 	require.NoError(t, err)
 	assert.Equal(t, 2, retried)
 	assert.Len(t, f.claim(9), 3)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
@@ -43,11 +42,7 @@ func Queues(ctx context.Context, db *store.DB) (_ []Overview, err error) {
 			err = fmt.Errorf("%s `canaryq check` prints the fix: %w", verdict.Summary, err)
 		}
 	}()
-	jobs, err := db.ForTable(ctx, own.Relation, "")
-	if err != nil {
-		return nil, err
-	}
-	names, err := queues.Names(ctx, db, jobs)
+	names, err := queues.Names(ctx, db)
 	if err != nil {
 		return nil, err
 	}

@@ -4,12 +4,12 @@ package explain
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/observe"
@@ -46,8 +46,8 @@ type Answer struct {
 
 // The errors of a question that has no answer.
 var (
-	ErrNoJob   = errors.New("there is no such job")
-	ErrNotAnID = errors.New("not a job's id")
+	ErrNoJob   = refusal.Missing.Errorf("there is no such job")
+	ErrNotAnID = refusal.Missing.Errorf("not a job's id")
 )
 
 // An inquiry gathers the facts about one job.
@@ -112,13 +112,12 @@ func (i *inquiry) answer(ctx context.Context) (Answer, error) {
 }
 
 // open finds the job's queue and table.
-func (i *inquiry) open(ctx context.Context) (err error) {
-	if i.settings, err = queues.Read(ctx, i.db, i.Queue); err != nil {
+func (i *inquiry) open(ctx context.Context) error {
+	records, err := admin.OpenRecords(ctx, i.db, i.Queue)
+	if err != nil {
 		return err
 	}
-	if i.table, err = admin.ForQueue(ctx, i.db, i.Queue); err != nil {
-		return err
-	}
+	i.settings, i.table = records.Settings, records.DB
 	if i.settings.Mapping == nil {
 		id, err := strconv.ParseInt(i.ID, 10, 64)
 		if err != nil {

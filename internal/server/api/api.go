@@ -19,21 +19,14 @@ import (
 // requestLimit bounds a request's work, beyond any time that it asked to wait.
 const requestLimit = 30 * time.Second
 
-// Options configure the API.
-type Options struct {
-	Service *operate.Service
-	Tokens  access.Tokens
-	Version string
-}
-
 type api struct {
-	Options
+	*operate.Service
 	huma huma.API
 }
 
 // Mount adds /v1/ and /openapi.json to mux.
-func Mount(mux *http.ServeMux, options Options) {
-	config := huma.DefaultConfig("canaryq", options.Version)
+func Mount(mux *http.ServeMux, service *operate.Service, version string) {
+	config := huma.DefaultConfig("canaryq", version)
 	// The docs page would load from another host, and schema links would add a key to every answer.
 	config.DocsPath = ""
 	config.SchemasPath = ""
@@ -45,7 +38,7 @@ func Mount(mux *http.ServeMux, options Options) {
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
 
 	routes := http.NewServeMux()
-	a := &api{Options: options, huma: humago.New(routes, config)}
+	a := &api{service, humago.New(routes, config)}
 	a.enqueueRoute()
 	a.jobRoutes()
 	a.queueRoutes()
@@ -140,7 +133,7 @@ func register[I, O any](a *api, op huma.Operation, handle func(context.Context, 
 		defer cancel()
 		output, err := handle(ctx, input)
 		if err != nil {
-			return nil, huma.NewError(a.Service.Explain(ctx, err))
+			return nil, huma.NewError(a.Explain(ctx, err))
 		}
 		return output, nil
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/canaryq/canaryq/internal/handlers/callback"
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -49,7 +50,7 @@ func (a *api) callbackRoute() {
 	}, func(ctx context.Context, input *callbackInput) (CallbackAnswer, error) {
 		report, recorded, err := readReport(input.RawBody)
 		if err == nil {
-			err = a.Service.Callback(ctx, input.Ticket, report)
+			err = a.Callback(ctx, input.Ticket, report)
 		}
 		return CallbackAnswer{recorded}, err
 	})
@@ -63,17 +64,17 @@ func readReport(body []byte) (report operate.Report, recorded string, err error)
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&sent); err != nil {
-		return report, "", operate.Refuse(operate.Invalid, "%s: %.200s", forms, err)
+		return report, "", refusal.Invalid.Errorf("%s: %.200s", forms, err)
 	}
 	if sent == nil || decoder.More() {
-		return report, "", operate.Refuse(operate.Invalid, "%s, as one JSON object", forms)
+		return report, "", refusal.Invalid.Errorf("%s, as one JSON object", forms)
 	}
 	has := func(value json.RawMessage) bool { return value != nil && string(value) != "null" }
 	fails := sent.Error != nil
 	snoozes := sent.Snooze != nil
 	switch {
 	case fails && snoozes, has(sent.Result) && (fails || snoozes), sent.Permanent && !fails, snoozes && *sent.Snooze < 0:
-		return report, "", operate.Refuse(operate.Invalid,
+		return report, "", refusal.Invalid.Errorf(
 			"%s: one outcome, with permanent only beside an error, and no negative snooze", forms)
 	case fails:
 		failure := cmp.Or(strings.TrimSpace(*sent.Error), "the callback was told of an error with no text")
@@ -88,7 +89,7 @@ func readReport(body []byte) (report operate.Report, recorded string, err error)
 	}
 	report.Progress = jobctx.FromText(sent.Progress).JSON
 	if report.Progress == nil || len(report.Progress) > jobs.MaxProgress {
-		return report, "", operate.Refuse(operate.TooLarge, "progress is at most 4 KiB of JSON in UTF-8")
+		return report, "", refusal.TooLarge.Errorf("progress is at most 4 KiB of JSON in UTF-8")
 	}
 	return report, "progress", nil
 }

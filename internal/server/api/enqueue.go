@@ -11,8 +11,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/operate/jobfile"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -70,14 +70,14 @@ func (a *api) enqueue(ctx context.Context, input *enqueueInput) (*enqueueOutput,
 		body, err = jobfile.Payload(body)
 	}
 	if err != nil {
-		return nil, operate.Refuse(operate.Malformed, "the body: %s", err)
+		return nil, refusal.Malformed.Errorf("the body: %s", err)
 	}
-	requests, err := readJobs(body, jobs.Request{Queue: a.Service.Queue})
+	requests, err := readJobs(body, jobs.Request{Queue: a.Queue})
 	if err != nil {
 		return nil, err
 	}
 	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": input.TraceParent})
-	ids, repeated, err := a.Service.Enqueue(ctx, input.Key, requests)
+	ids, repeated, err := a.Enqueue(ctx, input.Key, requests)
 	if err == nil && body[0] != '[' {
 		return &enqueueOutput{repeated, Enqueued{ID: ids[0]}}, nil
 	}
@@ -88,19 +88,19 @@ func readJobs(body []byte, defaults jobs.Request) (requests []jobs.Request, err 
 	if body[0] != '[' {
 		request, err := readJob(body, defaults)
 		if err != nil {
-			return nil, operate.Refuse(operate.Invalid, "%s", err)
+			return nil, refusal.Invalid.Errorf("%s", err)
 		}
 		return []jobs.Request{request}, nil
 	}
 	var items [maxJobs + 1]json.RawMessage // A slice would take in any number.
 	err = json.Unmarshal(body, &items)
 	if items[maxJobs] != nil {
-		return nil, operate.Refuse(operate.TooLarge, "an array has at most %d jobs: send the rest in another request", maxJobs)
+		return nil, refusal.TooLarge.Errorf("an array has at most %d jobs: send the rest in another request", maxJobs)
 	}
 	for i := 0; items[i] != nil; i++ {
 		request, err := readJob(items[i], defaults)
 		if err != nil {
-			return nil, operate.Refuse(operate.Invalid, "the job at index %d: %s; nothing was enqueued", i, err)
+			return nil, refusal.Invalid.Errorf("the job at index %d: %s; nothing was enqueued", i, err)
 		}
 		requests = append(requests, request)
 	}

@@ -10,9 +10,11 @@ import (
 	"github.com/canaryq/canaryq/internal/duration"
 	"github.com/canaryq/canaryq/internal/health/explain"
 	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -36,20 +38,20 @@ func (a *api) jobRoutes() {
 		"Only the admin token gets the payload and the errors' text. The viewer token gets no result either."), a.getJob)
 	route(a, a.operation(access.ReadJob, "why", "GET /v1/jobs/{id}/why", "Say why a job has not run", ""),
 		func(ctx context.Context, path *JobPath) (explain.Answer, error) {
-			return explain.Why(ctx, a.Service.DB, explain.Question{
-				Queue: a.Service.QueueOr(path.Queue), ID: path.ID, WithoutErrors: !access.From(ctx).May(access.ReadPayloads),
+			return explain.Why(ctx, a.DB, explain.Question{
+				Queue: a.QueueOr(path.Queue), ID: path.ID, WithoutErrors: !access.From(ctx).May(access.ReadPayloads),
 			})
 		})
 	route(a, a.operation(access.Change, "retry", "POST /v1/jobs/{id}/retry",
 		"Run a dead or cancelled job again with fresh attempts, or a scheduled one now", ""),
 		func(ctx context.Context, path *JobPath) (Retried, error) {
-			changed, err := a.repair(ctx, operate.Retry, path)
+			changed, err := a.repair(ctx, admin.Retry, path)
 			return Retried{changed}, err
 		})
 	route(a, a.operation(access.Change, "cancel", "POST /v1/jobs/{id}/cancel",
 		"Cancel an unfinished job, interrupting it if it is running", ""),
 		func(ctx context.Context, path *JobPath) (Cancelled, error) {
-			changed, err := a.repair(ctx, operate.Cancel, path)
+			changed, err := a.repair(ctx, admin.Cancel, path)
 			return Cancelled{changed}, err
 		})
 }
@@ -64,18 +66,18 @@ type (
 	}
 )
 
-func (a *api) repair(ctx context.Context, repair operate.Repair, path *JobPath) (int, error) {
-	records, err := a.Service.Locate(ctx, path.Queue, path.ID)
+func (a *api) repair(ctx context.Context, repair admin.Repair, path *JobPath) (int, error) {
+	job, records, err := operate.Job(ctx, a.DB, a.QueueOr(path.Queue), path.ID)
 	if err != nil {
 		return 0, err
 	}
-	changed, err := a.Service.Repair(ctx, repair, records, admin.Filter{IDs: []string{path.ID}})
+	changed, err := a.Repair(ctx, repair, records, admin.Filter{IDs: []string{job.ID}})
 	if err != nil || changed > 0 {
 		return changed, err
 	}
-	job, err := operate.Job(ctx, records, path.ID)
-	return 0, cmp.Or(err, operate.Refuse(operate.Conflict, "job %s is %s, and %s applies to one that is %s",
-		path.ID, job.State, repair.Verb, text.List(repair.States(records.AdoptedTable() != ""), "or")))
+	job, _, err = operate.Job(ctx, a.DB, a.QueueOr(path.Queue), job.ID) // Its state may have changed since.
+	return 0, cmp.Or(err, refusal.Conflict.Errorf("job %s is %s, and %s applies to one that is %s",
+		job.ID, job.State, repair.Verb, text.List(records.States(repair), "or")))
 }
 
 type listInput struct {
@@ -95,26 +97,18 @@ type JobList struct {
 }
 
 func (a *api) listJobs(ctx context.Context, input *listInput) (list JobList, err error) {
-	filter, err := operate.ParseFilter(admin.Filter{
+	name := a.QueueOr(input.Queue)
+	records, err := admin.OpenRecords(ctx, a.DB, name)
+	if err != nil {
+		return list, err
+	}
+	found, err := records.OfQueue(strings.TrimSpace(input.Queue)).List(ctx, admin.Filter{
 		State: jobs.State(input.State), Kind: input.Kind, Group: input.Group, Before: input.Before, Limit: input.Limit,
 	})
-	if err != nil {
-		return list, err
-	}
-	name := a.Service.QueueOr(input.Queue)
-	records, err := admin.OpenRecords(ctx, a.Service.DB, name)
-	if err != nil {
-		return list, err
-	}
-	list = JobList{Jobs: []Job{}, Warning: operate.VisibilityOf(ctx, a.Service.DB, name).Warning}
+	list.Jobs = xslices.Map(found, func(job admin.Record) Job { return shown(ctx, job) })
+	list.Warning = operate.VisibilityOf(ctx, a.DB, name).Warning
 	if table := records.AdoptedTable(); table != "" {
 		list.Warning = strings.TrimSpace(list.Warning + " " + operate.AdoptedListNote(table))
-	} else {
-		records = records.OfQueue(strings.TrimSpace(input.Queue))
-	}
-	found, err := records.List(ctx, filter)
-	for _, job := range found {
-		list.Jobs = append(list.Jobs, shown(ctx, job))
 	}
 	if len(found) == input.Limit {
 		list.Next = found[len(found)-1].ID
@@ -143,19 +137,16 @@ func (in *getInput) waitLimit() time.Duration {
 func (a *api) getJob(ctx context.Context, input *getInput) (Job, error) {
 	limit := input.waitLimit()
 	if limit < 0 {
-		return Job{}, operate.Refuse(operate.Invalid, "wait is a duration such as 30s, and at most 5m: ask again to wait longer")
+		return Job{}, refusal.Invalid.Errorf("wait is a duration such as 30s, and at most 5m: ask again to wait longer")
 	}
-	records, err := a.Service.Locate(ctx, input.Queue, input.ID)
-	if err != nil {
-		return Job{}, err
-	}
+	name := a.QueueOr(input.Queue)
+	job, records, err := operate.Job(ctx, a.DB, name, input.ID)
 	if table := records.AdoptedTable(); table != "" && limit > 0 {
-		return Job{}, operate.Refuse(operate.Conflict, "wait does not apply to an adopted table: read the row in %s", table)
+		return Job{}, refusal.Conflict.Errorf("wait does not apply to an adopted table: read the row in %s", table)
 	}
-	job, err := operate.Job(ctx, records, input.ID)
 	if err == nil && limit > 0 && !job.State.Finished() {
-		if err = a.Service.Await(ctx, job.ID, limit); err == nil {
-			job, err = operate.Job(ctx, records, job.ID)
+		if err = a.Await(ctx, job.ID, limit); err == nil {
+			job, _, err = operate.Job(ctx, a.DB, name, job.ID)
 		}
 	}
 	return shown(ctx, job), err

@@ -49,7 +49,7 @@ type ScheduleRun struct {
 func (a *api) queueRoutes() {
 	route(a, a.operation(access.Look, "list-queues", "GET /v1/queues", "List every queue that has jobs, a mapping or a worker", ""),
 		func(ctx context.Context, _ *struct{}) ([]explain.Overview, error) {
-			return explain.Queues(ctx, a.Service.DB)
+			return explain.Queues(ctx, a.DB)
 		})
 	route(a, a.operation(access.Look, "get-queue", "GET /v1/queues/{name}", "Say what state a queue is in, and why", ""), a.getQueue)
 
@@ -63,32 +63,32 @@ func (a *api) queueRoutes() {
 		queue.ActionWake:   "Look for jobs and check the queue now",
 	} {
 		route(a, order(action, summary), func(ctx context.Context, path *QueuePath) (queue.Status, error) {
-			return a.Service.Order(ctx, path.Name, queue.Control{Action: action})
+			return a.Order(ctx, path.Name, queue.Control{Action: action})
 		})
 	}
 	route(a, order(queue.ActionAck, "Acknowledge the open incident, which stops its escalation"),
 		func(ctx context.Context, input *ackInput) (queue.Status, error) {
 			ack := cmp.Or(input.Body, &Acknowledgement{})
 			by := cmp.Or(strings.TrimSpace(ack.By), "the API")
-			return a.Service.Order(ctx, input.Name, queue.Control{Action: queue.ActionAck, By: by, Incident: ack.Incident})
+			return a.Order(ctx, input.Name, queue.Control{Action: queue.ActionAck, By: by, Incident: ack.Incident})
 		})
 	route(a, a.operation(access.Change, "run-schedule", "POST /v1/queues/{name}/schedules/{schedule}/run",
 		"Enqueue a recurring job now", ""),
 		func(ctx context.Context, input *scheduleInput) (ScheduleRun, error) {
-			added, err := a.Service.RunSchedule(ctx, input.Name, input.Schedule)
+			added, err := a.RunSchedule(ctx, input.Name, input.Schedule)
 			return ScheduleRun{added}, err
 		})
 }
 
 // getQueue asks only PostgreSQL, so polling it costs nothing in Temporal and works without it.
 func (a *api) getQueue(ctx context.Context, path *QueuePath) (Queue, error) {
-	if err := a.Service.CheckQueue(ctx, path.Name); err != nil {
+	if err := a.CheckQueue(ctx, path.Name); err != nil {
 		return Queue{}, err
 	}
-	overview, err := explain.Queue(ctx, a.Service.DB, path.Name)
+	overview, err := explain.Queue(ctx, a.DB, path.Name)
 	if err != nil {
 		return Queue{}, err
 	}
-	status, err := operate.StoredStatus(ctx, a.Service.DB, path.Name)
+	status, err := operate.StoredStatus(ctx, a.DB, path.Name)
 	return Queue{Overview: overview, Unfinished: overview.Counts, Incident: status.Incident}, err
 }

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/refusal"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -19,9 +20,9 @@ func (c *console) order(r *http.Request) (string, error) {
 		Action: queue.Action(did), By: cmp.Or(field(r.PostForm, "by"), "the console"), Incident: field(r.PostForm, "incident"),
 	}
 	if !slices.Contains(orders, order.Action) {
-		return "", operate.Refuse(operate.Missing, "there is no such order")
+		return "", refusal.Missing.Errorf("there is no such order")
 	}
-	status, err := c.Service.Order(r.Context(), r.PathValue("name"), order)
+	status, err := c.Order(r.Context(), r.PathValue("name"), order)
 	if status.State == queue.NoWorker && order.Action != queue.ActionAck {
 		did = "deferred"
 	}
@@ -43,24 +44,32 @@ func (c *console) setLimit(r *http.Request) (_ string, err error) {
 	if typed := field(r.PostForm, "concurrency"); typed != "" {
 		limit.Concurrency, err = strconv.Atoi(typed)
 		if err != nil || limit.Concurrency < 1 || limit.Concurrency > jobs.MaxLimit {
-			return "", operate.Refuse(operate.Invalid,
+			return "", refusal.Invalid.Errorf(
 				"the number of jobs at once must be 1 to %d; to run none, pause the queue", jobs.MaxLimit)
 		}
 	}
 	if typed := field(r.PostForm, "rate"); typed != "" {
 		if limit.Rate, err = jobs.ParseRate(typed); err != nil {
-			return "", operate.Refuse(operate.Invalid, "%s", err)
+			return "", refusal.Invalid.Errorf("%s", err)
 		}
 	}
-	return backToQueue(r, "limited"), c.Service.SetLimit(r.Context(), limit)
+	stored, err := queues.SetLimit(r.Context(), c.DB, limit)
+	if err == nil {
+		c.Changed(r.Context(), "set a limit", "on", stored.Scope(), "to", stored.Bounds())
+	}
+	return backToQueue(r, "limited"), err
 }
 
 func (c *console) removeLimit(r *http.Request) (string, error) {
-	return backToQueue(r, "unlimited"), c.Service.RemoveLimit(r.Context(), limitScope(r))
+	removed, err := queues.RemoveLimit(r.Context(), c.DB, limitScope(r), queues.Bounds{})
+	if err == nil {
+		c.Changed(r.Context(), "removed a limit", "on", removed.Scope())
+	}
+	return backToQueue(r, "unlimited"), err
 }
 
 func (c *console) runSchedule(r *http.Request) (string, error) {
-	added, err := c.Service.RunSchedule(r.Context(), r.PathValue("name"), r.PathValue("schedule"))
+	added, err := c.RunSchedule(r.Context(), r.PathValue("name"), r.PathValue("schedule"))
 	if added == 0 {
 		return backToQueue(r, "merged"), err
 	}

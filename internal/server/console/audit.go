@@ -7,6 +7,7 @@ import (
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/catalog"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
@@ -18,8 +19,8 @@ type auditView struct {
 
 func (c *console) auditPage(r *http.Request) (page, error) {
 	role := field(r.URL.Query(), "role")
-	names, _ := c.Service.QueueNames(r.Context()) // A role that may not list them is what an audit is for.
-	checkup, err := operate.Audit(r.Context(), c.Service.DB, xslices.AppendUnique(names, c.Service.Queue), catalog.Request{Role: role})
+	names, _ := queues.Names(r.Context(), c.DB) // A role that may not list them is what an audit is for.
+	checkup, err := operate.Audit(r.Context(), c.DB, xslices.AppendUnique(names, c.Queue), catalog.Request{Role: role})
 	slices.SortStableFunc(checkup.Reports, func(a, b doctor.Report) int { return len(b.Findings) - len(a.Findings) })
-	return page{Template: "audit", Title: "Audit", Section: "audit", View: auditView{checkup, role, c.Service.DB.Role()}}, err
+	return page{Template: "audit", Title: "Audit", View: auditView{checkup, role, c.DB.Role()}}, err
 }

@@ -2,7 +2,6 @@ package console
 
 import (
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -117,20 +116,18 @@ type tip struct {
 func newCharts(p period, steps []queues.Total) []chart {
 	all := sum(steps)
 	amount := func(v float64) string { return number(int(v)) + " " + p.Per }
-	seconds := func(v float64) string { return span(time.Duration(v * float64(time.Second)).Round(time.Millisecond)) }
+	seconds := func(v float64) string { return span(time.Duration(v * float64(time.Second))) }
 	return []chart{
 		newChart(chart{Title: "Finished", Tone: toneGood, Headline: number(all.Done)}, steps,
-			func(t queues.Total) float64 { return float64(t.Done) }, roundUp, amount),
+			func(t queues.Total) float64 { return float64(t.Done) }, amount),
 		newChart(chart{Title: "Failed attempts", Tone: toneBad, Headline: number(all.Failed)}, steps,
-			func(t queues.Total) float64 { return float64(t.Failed) }, roundUp, amount),
+			func(t queues.Total) float64 { return float64(t.Failed) }, amount),
 		newChart(chart{Title: "Longest wait", Tone: toneWarn, Headline: span(all.Waited)}, steps,
-			func(t queues.Total) float64 { return t.Waited.Seconds() }, roundUpSeconds, seconds),
+			func(t queues.Total) float64 { return t.Waited.Seconds() }, seconds),
 	}
 }
 
-func newChart(
-	c chart, steps []queues.Total, measure func(queues.Total) float64, round func(float64) float64, format func(float64) string,
-) chart {
+func newChart(c chart, steps []queues.Total, measure func(queues.Total) float64, format func(float64) string) chart {
 	var top float64
 	for _, step := range steps {
 		top = max(top, measure(step))
@@ -139,7 +136,6 @@ func newChart(
 	if top == 0 {
 		return c
 	}
-	top = round(top)
 	var path strings.Builder
 	for i, step := range steps {
 		path.WriteString(barPath(i, 0, barHeight(measure(step), top)))
@@ -148,20 +144,4 @@ func newChart(
 	c.Top = format(top)
 	c.Path = path.String()
 	return c
-}
-
-// roundUp returns the next round number, for the top of an axis.
-func roundUp(v float64) float64 {
-	v = max(v, 1)
-	unit := math.Pow(10, math.Floor(math.Log10(v)))
-	return math.Ceil(v/unit) * unit
-}
-
-func roundUpSeconds(v float64) float64 {
-	for _, unit := range []float64{24 * 3600, 3600, 60} {
-		if v > unit {
-			return roundUp(v/unit) * unit
-		}
-	}
-	return roundUp(v)
 }

@@ -4,6 +4,7 @@ package console
 
 import (
 	"context"
+	"crypto/rand"
 	"embed"
 	"html/template"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/server/access"
 )
 
@@ -25,26 +27,17 @@ const (
 	maxFormBytes = 64 << 10
 )
 
-// Options configure the console.
-type Options struct {
-	Service *operate.Service
-	Tokens  access.Tokens
-	// URL is how others reach the console, if that is known.
-	URL *url.URL
-	// Workflows is the address of the namespace's workflows in Temporal's web UI, if that is known.
-	Workflows string
-}
-
 type console struct {
-	Options
-	pages  map[string]*template.Template
-	assets string // Changes with the static files, so that a browser may keep them for good.
-	cache  cache
+	*operate.Service
+	workflows string // The address of the namespace's workflows in Temporal's web UI, if that is known.
+	pages     map[string]*template.Template
+	assets    string // Is new with each process, so that a browser may keep the static files for good.
+	cache     cache
 }
 
-// Mount adds the console to mux, at / and below.
-func Mount(mux *http.ServeMux, options Options) {
-	c := &console{Options: options, pages: parsePages(), assets: assetsVersion()}
+// Mount adds the console to mux, at / and below. public is how others reach it, or nil.
+func Mount(mux *http.ServeMux, service *operate.Service, public *url.URL, workflows string) {
+	c := &console{Service: service, workflows: workflows, pages: parsePages(), assets: rand.Text()}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /static/{file}", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
@@ -70,12 +63,12 @@ func Mount(mux *http.ServeMux, options Options) {
 	routes.Handle("POST /queues/{name}/limits/remove", c.action(c.removeLimit))
 	routes.Handle("POST /queues/{name}/schedules/{schedule}/run", c.action(c.runSchedule))
 	routes.Handle("/", c.page(access.Look, func(*http.Request) (page, error) {
-		return page{}, operate.Refuse(operate.Missing, "there is no such page")
+		return page{}, refusal.Missing.Errorf("there is no such page")
 	}))
 
 	origins := http.NewCrossOriginProtection()
-	if c.URL != nil { // A proxy may have changed the Host header. The URL has been checked.
-		_ = origins.AddTrustedOrigin(c.URL.Scheme + "://" + c.URL.Host)
+	if public != nil { // A proxy may have changed the Host header. The URL has been checked.
+		_ = origins.AddTrustedOrigin(public.Scheme + "://" + public.Host)
 	}
 	mux.Handle("/", origins.Handler(http.MaxBytesHandler(routes, maxFormBytes)))
 }
@@ -99,12 +92,12 @@ func (c *console) guard(right access.Right, limit time.Duration, handle func(htt
 			ctx = context.WithValue(ctx, timerKey{}, true)
 		}
 		r = r.WithContext(ctx)
-		err := operate.Refuse(operate.Forbidden, "%s", role.Refusal(right))
+		err := refusal.Forbidden.Errorf("%s", role.Refusal(right))
 		if role.May(right) {
 			err = handle(w, r)
 		}
 		if err != nil {
-			status, message := c.Service.Explain(ctx, err)
+			status, message := c.Explain(ctx, err)
 			noRefresh := r.Method != http.MethodGet || status < http.StatusInternalServerError
 			c.render(w, r, status, page{
 				Template: "problem", Title: http.StatusText(status), NoRefresh: noRefresh, View: problemView{status, message},
@@ -135,7 +128,7 @@ func (c *console) shared(build func(*http.Request) (page, error)) http.Handler {
 func (c *console) action(change func(*http.Request) (next string, err error)) http.Handler {
 	return c.guard(access.Change, changeLimit, func(w http.ResponseWriter, r *http.Request) error {
 		if err := r.ParseForm(); err != nil {
-			return operate.Refuse(operate.Malformed, "the form cannot be read: %s", err)
+			return refusal.Malformed.Errorf("the form cannot be read: %s", err)
 		}
 		next, err := change(r)
 		c.cache.clear()

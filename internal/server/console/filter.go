@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/duration"
-	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
@@ -135,9 +135,6 @@ func (f filter) search(now time.Time) (s admin.Search, err error) {
 	if f.Tab != failuresTab {
 		s.State = jobs.State(f.Tab)
 	}
-	if s.Filter, err = operate.ParseFilter(s.Filter); err != nil {
-		return s, err
-	}
 	if s.Since, err = parseTime("since", f.Since, now); err == nil {
 		s.Until, err = parseTime("until", cmp.Or(f.From, f.Until), now)
 	}
@@ -154,7 +151,7 @@ func parseTime(name, typed string, now time.Time) (time.Time, error) {
 	}
 	at, err := jobs.ParseTime(typed)
 	if err != nil {
-		return at, operate.Refuse(operate.Invalid, "%s is a duration such as 15m, or a time such as 2030-01-31T09:00:00Z", name)
+		return at, refusal.Invalid.Errorf("%s is a duration such as 15m, or a time such as 2030-01-31T09:00:00Z", name)
 	}
 	return at, nil
 }

@@ -10,14 +10,13 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
 )
 
 // Escaping is the templates' work. These only choose words, and spell out the characters that would hide or reorder text.
 var functions = template.FuncMap{
-	"plain": text.Printable, "lines": lines, "firstLine": firstLine, "lastError": operate.LastError,
+	"plain": text.Printable, "lines": lines, "firstLine": firstLine,
 	"prose": prose, "advice": newAdvice, "capital": text.Capital, "words": words, "number": number, "count": count, "plural": plural,
 	"span": span, "relative": relative, "utc": utc,
 	"queueLink": queueLink, "jobLink": jobLink, "incidentLink": incidentLink, "stateLink": stateLink, "listLink": listLink,
@@ -54,29 +53,16 @@ func plural(n int, thing string) string {
 	return number(n) + " " + thing
 }
 
-// span words a duration in at most two units.
+// span words a duration as the commands do, but for the very short and the very long.
 func span(d time.Duration) string {
 	const day = 24 * time.Hour
-	two := func(large time.Duration, name string, small time.Duration, lesser string) string {
-		whole := strconv.Itoa(int(d/large)) + name
-		if rest := int(d % large / small); rest > 0 && d < 10*large {
-			return whole + " " + strconv.Itoa(rest) + lesser
-		}
-		return whole
-	}
 	switch {
-	case d <= 0:
-		return "0s"
-	case d < time.Second:
-		return strconv.FormatInt(max(d.Milliseconds(), 1), 10) + "ms"
-	case d < time.Minute:
-		return strconv.Itoa(int(d.Seconds())) + "s"
-	case d < time.Hour:
-		return two(time.Minute, "m", time.Second, "s")
-	case d < day:
-		return two(time.Hour, "h", time.Minute, "m")
+	case d > 0 && d < time.Second:
+		return max(d, time.Millisecond).Round(time.Millisecond).String()
+	case d < 2*day:
+		return text.Roughly(d)
 	default:
-		return two(day, "d", time.Hour, "h")
+		return strconv.Itoa(int(d/day)) + "d"
 	}
 }
 

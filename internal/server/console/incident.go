@@ -39,15 +39,15 @@ type tierStep struct {
 
 func (c *console) incidentPage(r *http.Request) (page, error) {
 	name := r.PathValue("name")
-	incident, err := c.Service.Incident(r.Context(), name, r.PathValue("key"))
+	incident, err := c.Incident(r.Context(), name, r.PathValue("key"))
 	if err != nil {
 		return page{}, err
 	}
-	verdicts, _ := queues.Verdicts(r.Context(), c.Service.DB, name) // The database may be what the incident is about.
+	verdicts, _ := queues.Verdicts(r.Context(), c.DB, name) // The database may be what the incident is about.
 	incident.Queue = name
 	view := newIncidentView(incident, verdicts, time.Now())
 	view.Workflow = c.workflowLink(queue.IncidentID(name, r.PathValue("key")))
-	return page{Template: "incident", Title: "Incident in " + name, Section: "queues", Queue: name, View: view}, nil
+	return page{Template: "incident", Title: "Incident in " + name, Queue: name, View: view}, nil
 }
 
 func newIncidentView(incident record.Entry, verdicts []queue.Verdict, now time.Time) incidentView {

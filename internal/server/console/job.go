@@ -12,6 +12,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/health/explain"
 	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/jobs"
@@ -25,6 +26,7 @@ type jobView struct {
 	Why explain.Answer
 	// Adopted names the job's table if it is the user's. Such a row has no state unless it is running, retrying or dead.
 	Adopted string
+	Repairs []admin.Repair
 
 	Payload, Result, Progress *document
 	Percent                   *int
@@ -59,14 +61,6 @@ func (v jobView) Tone() tone {
 	}
 }
 
-// Repairs lists what can be done to the job.
-func (v jobView) Repairs() []operate.Repair {
-	if v.Job.State == "" {
-		return nil
-	}
-	return repairsFor(v.Job.State, v.Adopted != "")
-}
-
 // Download is the address of the whole payload or result.
 func (v jobView) Download(part string) string {
 	return link("jobs/"+url.PathEscape(v.Job.ID)+"/"+part, url.Values{"queue": {v.Job.Queue}})
@@ -75,29 +69,26 @@ func (v jobView) Download(part string) string {
 func (c *console) jobPage(r *http.Request) (page, error) {
 	id := r.PathValue("id")
 	view, err := c.loadJob(r.Context(), r.URL.Query().Get("queue"), id)
-	return page{Template: "job", Title: "Job " + id, Section: "jobs", Queue: view.Job.Queue, View: view}, err
+	return page{Template: "job", Title: "Job " + id, Queue: view.Job.Queue, View: view}, err
 }
 
 func (c *console) loadJob(ctx context.Context, typedQueue, id string) (view jobView, err error) {
-	records, err := c.Service.Locate(ctx, typedQueue, id)
-	if err != nil {
-		return view, err
-	}
-	name := records.Queue()
-	role := access.From(ctx)
+	job, records, err := operate.Job(ctx, c.DB, c.QueueOr(typedQueue), id)
 	view.Adopted = records.AdoptedTable()
+	unlisted := view.Adopted != "" && refusal.KindOf(err) == refusal.Missing
+	if err != nil && !unlisted {
+		return view, err
+	}
 	// The errors have their own place on the page.
-	if view.Why, err = explain.Why(ctx, c.Service.DB, explain.Question{Queue: name, ID: id, WithoutErrors: true}); err != nil {
+	if view.Why, err = explain.Why(ctx, c.DB, explain.Question{Queue: records.Name, ID: id, WithoutErrors: true}); err != nil {
 		return view, err
 	}
-	job, err := operate.Job(ctx, records, id)
-	if view.Adopted != "" && operate.KindOf(err) == operate.Missing {
-		job = admin.Record{ID: id, Queue: name, Kind: view.Why.Kind, Attempts: view.Why.Attempts, RunAt: view.Why.DueAt}
-		err = nil
+	if unlisted {
+		job = admin.Record{ID: id, Queue: records.Name, Kind: view.Why.Kind, Attempts: view.Why.Attempts, RunAt: view.Why.DueAt}
+	} else {
+		view.Repairs = repairsFor(records, job.State)
 	}
-	if err != nil {
-		return view, err
-	}
+	role := access.From(ctx)
 	if view.Adopted != "" && role.May(access.ReadPayloads) {
 		// A payload that cannot be read may be why the job failed, and the rest of the page says so.
 		job.Payload, job.Result, _ = records.RowContent(ctx, id, maxDocumentBytes+1)
@@ -155,16 +146,11 @@ func attempts(job admin.Record) (all []attemptView) {
 }
 
 func (c *console) download(w http.ResponseWriter, r *http.Request) error {
-	id := r.PathValue("id")
-	records, err := c.Service.Locate(r.Context(), r.URL.Query().Get("queue"), id)
-	if err != nil {
-		return err
-	}
-	job, err := operate.Job(r.Context(), records, id)
+	job, _, err := operate.Job(r.Context(), c.DB, c.QueueOr(r.URL.Query().Get("queue")), r.PathValue("id"))
 	part := r.PathValue("part")
 	content := map[string]json.RawMessage{"payload": job.Payload, "result": job.Result}[part]
 	if content == nil {
-		return cmp.Or(err, operate.Refuse(operate.Missing, "the job has no such part"))
+		return cmp.Or(err, refusal.Missing.Errorf("the job has no such part"))
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Disposition", "attachment; filename="+strconv.Quote("job-"+job.ID+"-"+part+".json"))

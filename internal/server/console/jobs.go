@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/queues"
@@ -25,6 +24,7 @@ type jobsView struct {
 	Adopted string
 	Watched bool
 	Warning string
+	Repairs []admin.Repair
 
 	admin.Found
 	Failures []admin.Failure
@@ -46,28 +46,22 @@ func (v jobsView) Times() []choice {
 	return times
 }
 
-// Repairs lists what can be done to the jobs of this tab.
-func (v jobsView) Repairs() []operate.Repair {
-	return repairsFor(jobs.State(v.Filter.Tab), v.Adopted != "")
-}
-
-// repairsFor takes no state for any state.
-func repairsFor(state jobs.State, adopted bool) []operate.Repair {
-	return slices.DeleteFunc([]operate.Repair{operate.Retry, operate.Cancel}, func(repair operate.Repair) bool {
-		states := repair.States(adopted)
-		return len(states) == 0 || state != "" && !slices.Contains(states, state)
+// repairsFor lists what can be done to a job in this state, or with none in any.
+func repairsFor(records admin.Records, state jobs.State) []admin.Repair {
+	return xslices.Filter([]admin.Repair{admin.Retry, admin.Cancel}, func(repair admin.Repair) bool {
+		return slices.ContainsFunc(records.States(repair), func(from jobs.State) bool { return state == "" || state == from })
 	})
 }
 
 func (c *console) jobsPage(r *http.Request) (page, error) {
 	ctx := r.Context()
 	f := readFilter(r.URL.Query())
-	names, err := cached(ctx, &c.cache, "names", c.Service.QueueNames)
+	names, err := cached(ctx, &c.cache, "names", func(ctx context.Context) ([]string, error) { return queues.Names(ctx, c.DB) })
 	if err != nil {
 		return page{}, err
 	}
 	if f.Queue == "" {
-		f.Queue = c.Service.Queue
+		f.Queue = c.Queue
 		if len(names) > 0 && !slices.Contains(names, f.Queue) {
 			f.Queue = names[0]
 		}
@@ -82,7 +76,7 @@ func (c *console) jobsPage(r *http.Request) (page, error) {
 		}
 	}
 	deep := f.SearchDepth() > defaultDepth
-	return page{Template: "jobs", Title: "Jobs in " + f.Queue, Section: "jobs", Queue: f.Queue, NoRefresh: deep, View: view}, err
+	return page{Template: "jobs", Title: "Jobs in " + f.Queue, Queue: f.Queue, NoRefresh: deep, View: view}, err
 }
 
 func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
@@ -91,21 +85,16 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 	if err != nil {
 		return view, err
 	}
-	settings, err := queues.Read(ctx, c.Service.DB, f.Queue)
-	if err != nil {
-		return view, err
-	}
-	if settings.Mapping != nil {
-		view.Adopted = settings.Mapping.Table.String()
-		view.Watched = settings.Watch()
-	}
+	records, err := admin.OpenRecords(ctx, c.DB, f.Queue)
+	view.Adopted = records.AdoptedTable()
+	view.Watched = records.Watch()
 	if view.Watched {
 		return view, nil
 	}
-	records, err := admin.OpenRecords(ctx, c.Service.DB, f.Queue)
 	if err != nil {
 		return view, err
 	}
+	view.Repairs = repairsFor(records, jobs.State(f.Tab))
 	counts, err := c.counts(ctx, f.Queue)
 	if err != nil {
 		return view, err
@@ -125,7 +114,7 @@ func (c *console) loadJobs(ctx context.Context, f filter) (jobsView, error) {
 
 func (c *console) counts(ctx context.Context, name string) (map[jobs.State]int, error) {
 	return cached(ctx, &c.cache, "counts "+name, func(ctx context.Context) (map[jobs.State]int, error) {
-		records, err := admin.OpenRecords(ctx, c.Service.DB, name)
+		records, err := admin.OpenRecords(ctx, c.DB, name)
 		if err != nil {
 			return nil, err
 		}
@@ -152,7 +141,7 @@ func tabs(counts map[jobs.State]int, adopted, counted bool) []tab {
 // find goes to the job with the id that was typed.
 func (c *console) find(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
-	name := c.Service.QueueOr(query.Get("queue"))
+	name := c.QueueOr(query.Get("queue"))
 	id := strings.TrimPrefix(field(query, "id"), "#")
 	if id == "" {
 		redirect(w, r, stateLink(name, ""))

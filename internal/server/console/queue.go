@@ -43,22 +43,22 @@ func (queueView) GroupWaiting(g own.Group) string { return countTo(own.GroupCoun
 type workflowLink struct{ ID, URL string }
 
 func (c *console) workflowLink(id string) workflowLink {
-	if c.Workflows == "" {
+	if c.workflows == "" {
 		return workflowLink{ID: id}
 	}
-	return workflowLink{id, c.Workflows + "/" + url.PathEscape(id)}
+	return workflowLink{id, c.workflows + "/" + url.PathEscape(id)}
 }
 
 func (c *console) queuePage(r *http.Request) (page, error) {
 	ctx := r.Context()
-	db := c.Service.DB
+	db := c.DB
 	name := r.PathValue("name")
 	p := lastHour
 	if field(r.URL.Query(), "over") == lastDay.Name {
 		p = lastDay
 	}
 	view := queueView{Period: p, Workflow: c.workflowLink(queue.OrchestratorID(name))}
-	err := c.Service.CheckQueue(ctx, name)
+	err := c.CheckQueue(ctx, name)
 	if err == nil {
 		view.Settings, err = queues.Read(ctx, db, name)
 	}
@@ -105,9 +105,9 @@ func (c *console) queuePage(r *http.Request) (page, error) {
 		if view.Limits, err = queues.Limits(ctx, db, name); err != nil {
 			return err
 		}
-		view.Incidents, err = c.Service.LatestIncidents(ctx, name)
+		view.Incidents, err = c.LatestIncidents(ctx, name)
 		return err
 	})
 	err = parts.Wait()
-	return page{Template: "queue", Title: name, Section: "queues", Queue: name, View: view}, err
+	return page{Template: "queue", Title: name, Queue: name, View: view}, err
 }

@@ -38,7 +38,7 @@ func (c *console) summarize(ctx context.Context, overview explain.Overview) (que
 	if s.State.Healthy() {
 		return s, nil
 	}
-	incidents, err := c.Service.LatestIncidents(ctx, s.Queue)
+	incidents, err := c.LatestIncidents(ctx, s.Queue)
 	if len(incidents) > 0 && incidents[0].Open() {
 		s.Incident = incidents[0].Key
 	}
@@ -78,15 +78,15 @@ type queuesView struct {
 
 func (c *console) queuesPage(r *http.Request) (page, error) {
 	ctx := r.Context()
-	view := queuesView{Default: c.Service.Queue}
-	overviews, err := explain.Queues(ctx, c.Service.DB)
+	view := queuesView{Default: c.Queue}
+	overviews, err := explain.Queues(ctx, c.DB)
 	if err != nil {
 		return page{}, err
 	}
 	names := xslices.Map(overviews, func(o explain.Overview) string { return o.Queue })
 	toAudit := []string{""} // The queue with no name stands for all of canaryq.jobs.
 	from := sparkHour.from(time.Now())
-	totals, err := queues.Totals(ctx, c.Service.DB, names, from, sparkHour.Step)
+	totals, err := queues.Totals(ctx, c.DB, names, from, sparkHour.Step)
 	if err != nil {
 		return page{}, err
 	}
@@ -115,13 +115,13 @@ func (c *console) queuesPage(r *http.Request) (page, error) {
 	if view.Troubled > 0 { // A tab in the background says so too.
 		title = "(" + strconv.Itoa(view.Troubled) + ") Queues"
 	}
-	return page{Template: "queues", Title: title, Section: "queues", View: view}, nil
+	return page{Template: "queues", Title: title, View: view}, nil
 }
 
 // visibilityWarning says why the console's own role may not see every job of a queue, or is empty.
 func (c *console) visibilityWarning(ctx context.Context, name string) string {
 	warning, _ := cached(ctx, &c.cache, "visibility "+name, func(ctx context.Context) (string, error) {
-		return operate.VisibilityOf(ctx, c.Service.DB, name).Warning, nil
+		return operate.VisibilityOf(ctx, c.DB, name).Warning, nil
 	})
 	return warning
 }

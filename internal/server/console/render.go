@@ -2,8 +2,6 @@ package console
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"html/template"
 	"io/fs"
 	"net/http"
@@ -23,20 +21,9 @@ func parsePages() map[string]*template.Template {
 	return pages
 }
 
-func assetsVersion() string {
-	digest := sha256.New()
-	names, _ := fs.Glob(files, "static/*")
-	for _, name := range names {
-		content, _ := files.ReadFile(name)
-		digest.Write(content)
-	}
-	return hex.EncodeToString(digest.Sum(nil)[:6])
-}
-
 // A page is what a handler has to show.
 type page struct {
 	Template, Title string
-	Section         string // Which link of the navigation is current.
 	Queue           string // Where a search by id looks.
 	NoRefresh       bool
 	View            any // Each template has its own type.
@@ -59,7 +46,7 @@ func (c *console) render(w http.ResponseWriter, r *http.Request, status int, p p
 	f := frame{page: p, Root: root(r), Self: self(r), Assets: c.assets, Notice: notice(r.URL.Query()), Role: access.From(r.Context())}
 	var out bytes.Buffer
 	if err := c.pages[p.Template].ExecuteTemplate(&out, "layout", f); err != nil {
-		c.Service.Logger.Error("cannot draw a page", "page", p.Template, "error", err)
+		c.Logger.Error("cannot draw a page", "page", p.Template, "error", err)
 		http.Error(w, "The page could not be drawn. The server's log says why.", http.StatusInternalServerError)
 		return
 	}

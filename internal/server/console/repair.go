@@ -8,10 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/operate"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
-	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -20,7 +19,7 @@ const maxCounted = 100_000
 
 // A repairRequest is a form that asks to retry or cancel some jobs, or all that a filter matches.
 type repairRequest struct {
-	Repair operate.Repair
+	Repair admin.Repair
 	Filter filter
 	IDs    []string
 	All    bool
@@ -33,22 +32,22 @@ type repairRequest struct {
 func (c *console) readRepair(ctx context.Context, values url.Values) (r repairRequest, err error) {
 	// One button sends both the verb and whether it is for all.
 	verb := cmp.Or(field(values, "all"), field(values, "do"))
-	repair, known := xslices.Find(repairsFor("", false), func(r operate.Repair) bool { return r.Verb == verb })
+	repair, known := map[string]admin.Repair{"retry": admin.Retry, "cancel": admin.Cancel}[verb]
 	r = repairRequest{Repair: repair, All: values.Has("all"), Filter: readFilter(values).First()}
 	if !known || r.Filter.Queue == "" {
-		return r, operate.Refuse(operate.Invalid, "say whether to retry or to cancel, and in which queue")
+		return r, refusal.Invalid.Errorf("say whether to retry or to cancel, and in which queue")
 	}
 	r.Back = cmp.Or(ownPage(values.Get("back")), r.Filter.Link())
 	if !r.All {
 		r.IDs = slices.Compact(slices.Sorted(slices.Values(values["id"])))
 		r.Filter = filter{Queue: r.Filter.Queue}
 		if len(r.IDs) == 0 { // An empty filter would pick every job.
-			return r, operate.Refuse(operate.Invalid, "no job is selected: tick some first")
+			return r, refusal.Invalid.Errorf("no job is selected: tick some first")
 		}
 	}
 	search, err := r.Filter.search(time.Now())
 	if err == nil {
-		r.records, err = admin.OpenRecords(ctx, c.Service.DB, r.Filter.Queue)
+		r.records, err = admin.OpenRecords(ctx, c.DB, r.Filter.Queue)
 	}
 	r.picked = search.Filter
 	r.picked.IDs = r.IDs
@@ -75,7 +74,7 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 	selected := request.picked
 	view := confirmView{
 		repairRequest: request, Warning: c.visibilityWarning(ctx, request.Filter.Queue),
-		States: request.Repair.States(request.records.AdoptedTable() != ""),
+		States: request.records.States(request.Repair),
 	}
 	pinned := request.Filter
 	if request.All {
@@ -104,7 +103,7 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 	view.Fields["back"] = []string{request.Back}
 	return page{
 		Template: "confirm", Title: text.Capital(request.Repair.Verb) + " jobs",
-		Section: "jobs", Queue: request.Filter.Queue, NoRefresh: true, View: view,
+		Queue: request.Filter.Queue, NoRefresh: true, View: view,
 	}, err
 }
 
@@ -113,6 +112,6 @@ func (c *console) repair(r *http.Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	changed, err := c.Service.Repair(r.Context(), request.Repair, request.records, request.picked)
+	changed, err := c.Repair(r.Context(), request.Repair, request.records, request.picked)
 	return withNotice(request.Back, request.Repair.Done, changed), err
 }

@@ -39,7 +39,7 @@ func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	case !role.May(access.Look):
 		c.askToSignIn(w, r, "The producer token is only for the API. Use the admin or the viewer token.")
 	default:
-		c.Service.Changed(access.With(r.Context(), role), "signed in")
+		c.Changed(access.With(r.Context(), role), "signed in")
 		c.setSession(w, r, c.Tokens.Session(role, time.Now()), access.SessionLife)
 		redirect(w, r, ownPage(r.PostFormValue("next")))
 	}

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -11,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -32,23 +32,18 @@ type Found struct {
 }
 
 // windows renders the first @depth jobs of each index that has jobs in these states.
-func (r Records) windows(states ...jobs.State) (windows []string) {
+func (r Records) windows(states ...jobs.State) []string {
 	if r.adopted != nil {
 		return []string{r.render("window", listing{})}
 	}
-	for _, state := range states {
-		if slices.Contains(jobs.States(), state) { // It becomes a literal.
-			windows = append(windows, r.render("window", listing{State: state}))
-		}
-	}
-	return windows
+	return xslices.Map(states, func(state jobs.State) string { return r.render("window", listing{State: state}) })
 }
 
 func (r Records) newest() []string { return []string{r.render("newest", listing{})} }
 
 // anyFull reports whether a window stops short of its index's end.
 func (r Records) anyFull(ctx context.Context, windows []string, args store.Args) (full bool, err error) {
-	err = r.db.ScanRow(ctx, store.TxSettings{}, r.render("any full", listing{Windows: windows}), args, &full)
+	err = r.DB.ScanRow(ctx, store.TxSettings{}, r.render("any full", listing{Windows: windows}), args, &full)
 	return full, err
 }
 
@@ -60,14 +55,14 @@ func (f Filter) states() []jobs.State {
 }
 
 func (r Records) page(ctx context.Context, l listing, args store.Args) ([]Record, error) {
-	return store.Collect(ctx, r.db, store.TxSettings{}, r.render("page", l), args, pgx.RowToStructByPos[Record])
+	return store.Collect(ctx, r.DB, store.TxSettings{}, r.render("page", l), args, pgx.RowToStructByPos[Record])
 }
 
 // listNear is [Records.List] for the usual cases, in which the matches are either among the newest
 // jobs or in a state that has few. It tries both ways ever deeper, so it costs about as much as the better one.
 func (r Records) listNear(ctx context.Context, f Filter, args store.Args) (found []Record, complete bool, err error) {
 	windows := r.windows(f.states()...)
-	for depth := nearDepth; depth <= 1_000_000 && len(windows) > 0; depth *= 5 {
+	for depth := nearDepth; depth <= 1_000_000; depth *= 5 {
 		args["depth"] = depth
 		found, err = r.page(ctx, listing{Windows: r.newest()}, args)
 		if err != nil || len(found) == f.Limit {
@@ -102,10 +97,10 @@ func (r Records) listFar(ctx context.Context, f Filter, window string, args stor
 	list := func(l listing, depth int) ([]Record, error) {
 		args["depth"] = depth
 		// A state's index is quicker than the planner thinks, as its jobs lie together.
-		return read(ctx, r.db, r.render("page", l), args, pgx.RowToStructByPos[Record], `SET LOCAL enable_seqscan = off`)
+		return read(ctx, r.DB, r.render("page", l), args, pgx.RowToStructByPos[Record], `SET LOCAL enable_seqscan = off`)
 	}
 	args["depth"] = math.MaxInt32
-	estimates, err := read(ctx, r.db, `EXPLAIN (FORMAT JSON) `+window, args, pgx.RowTo[plans])
+	estimates, err := read(ctx, r.DB, `EXPLAIN (FORMAT JSON) `+window, args, pgx.RowTo[plans])
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +114,7 @@ func (r Records) listFar(ctx context.Context, f Filter, window string, args stor
 // Search lists the jobs of one state in its own order: the latest to finish, or
 // the next to run. With no state, it lists the newest jobs.
 func (r Records) Search(ctx context.Context, s Search) (found Found, err error) {
-	args, err := r.args(s.Filter)
+	args, err := r.args(&s.Filter)
 	if err != nil {
 		return found, err
 	}
@@ -145,9 +140,12 @@ func (r Records) Search(ctx context.Context, s Search) (found Found, err error) 
 // Counts counts the jobs of each state, up to limit. It leaves out a state that it cannot count that cheaply.
 func (r Records) Counts(ctx context.Context, limit int) (map[jobs.State]int, error) {
 	counts := map[jobs.State]int{}
-	args, _ := r.args(Filter{}) // Only an id can be refused.
+	args, err := r.args(&Filter{})
+	if err != nil {
+		return nil, err
+	}
 	args["depth"] = limit
-	err := r.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
+	err = r.DB.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
 		for _, state := range jobs.States() {
 			args := maps.Clone(args)
 			args["state"] = string(state)
@@ -172,28 +170,19 @@ func (r Records) Counts(ctx context.Context, limit int) (map[jobs.State]int, err
 
 // Now is the database's time, which is what a job's times are in.
 func (r Records) Now(ctx context.Context) (now time.Time, err error) {
-	err = r.db.ScanRow(ctx, store.TxSettings{}, `SELECT now()`, nil, &now)
+	err = r.DB.ScanRow(ctx, store.TxSettings{}, `SELECT now()`, nil, &now)
 	return now, err
 }
 
 // Count returns how many of the filter's jobs are in these states, up to its limit.
 func (r Records) Count(ctx context.Context, f Filter, states ...jobs.State) (int, error) {
-	total := 0
-	for _, state := range states {
-		if cmp.Or(f.State, state) != state {
-			continue
-		}
-		one := f
-		one.State, one.Limit = state, f.Limit-total
-		args, err := r.args(one)
-		if err != nil {
-			return 0, err
-		}
-		counted, err := read(ctx, r.db, r.render("count", listing{}), args, pgx.RowTo[int])
-		if err != nil {
-			return 0, err
-		}
-		total += counted[0]
+	args, err := r.args(&f)
+	if err != nil {
+		return 0, err
 	}
-	return total, nil
+	counted, err := read(ctx, r.DB, r.render("count", listing{States: states}), args, pgx.RowTo[int])
+	if err != nil {
+		return 0, err
+	}
+	return counted[0], nil
 }

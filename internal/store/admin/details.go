@@ -23,7 +23,7 @@ func (r Records) Relatives(ctx context.Context, id string, limit int) (parents, 
 	const columns = `related::text, coalesce(j.kind, ''), coalesce(j.state, '')`
 	const join = ` LEFT JOIN LATERAL (SELECT kind, state FROM canaryq.jobs WHERE id = related) j ON true`
 	args := store.Args{"id": id, "limit": limit}
-	err = r.db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
+	err = r.DB.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
 		store.QueueRows(b, &parents, `SELECT `+columns+`
 			FROM unnest((SELECT after FROM canaryq.jobs WHERE id = @id::text::bigint)) related`+join+`
 			ORDER BY coalesce(j.state, 'done') = 'done', related LIMIT @limit`, args, pgx.RowToStructByPos[Relative])

@@ -23,14 +23,14 @@ type Failure struct {
 // Failures groups the dead and retrying jobs within the search's depth by their errors, the most common first.
 func (r Records) Failures(ctx context.Context, s Search) (failures []Failure, partial bool, err error) {
 	s.State = ""
-	args, err := r.args(s.Filter)
+	args, err := r.args(&s.Filter)
 	if err != nil {
 		return nil, false, err
 	}
 	args["depth"] = s.Depth
 	windows := r.windows(jobs.Scheduled, jobs.Dead)
 	sql := r.render("failures", listing{Windows: windows})
-	failures, err = store.Collect(ctx, r.db, store.TxSettings{}, sql, args, pgx.RowToStructByPos[Failure])
+	failures, err = store.Collect(ctx, r.DB, store.TxSettings{}, sql, args, pgx.RowToStructByPos[Failure])
 	if err == nil {
 		partial, err = r.anyFull(ctx, windows, args)
 	}

@@ -1,14 +1,17 @@
 package admin
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -27,23 +30,24 @@ type Filter struct {
 	Limit  int
 }
 
-func (r Records) args(f Filter) (store.Args, error) {
-	args := store.Args{
-		"queue": r.queue, "kind": f.Kind, "group": f.Group, "state": string(f.State), "limit": f.Limit, "offset": 0,
+// args tidies and checks a filter that was typed, and returns its arguments for a statement.
+func (r Records) args(f *Filter) (store.Args, error) {
+	if r.Watch() {
+		return nil, refusal.Conflict.Errorf("queue %s only watches %s: use the tools of the program that works it", r.Name, r.Mapping.Table)
+	}
+	f.Before = strings.TrimSpace(f.Before)
+	f.State = jobs.State(strings.ToLower(strings.TrimSpace(string(f.State))))
+	if f.State != "" && !slices.Contains(jobs.States(), f.State) {
+		return nil, refusal.Invalid.Errorf("state is one of %s", text.List(jobs.States(), "or"))
+	}
+	for _, id := range slices.Concat(f.IDs, []string{cmp.Or(f.Before, "0"), cmp.Or(f.Like, "0")}) {
+		if _, err := strconv.ParseInt(id, 10, 64); err != nil && r.adopted == nil {
+			return nil, refusal.Invalid.Errorf("%.50q is %w", id, jobs.ErrNotAnID)
+		}
+	}
+	return store.Args{
+		"queue": r.Name, "kind": strings.TrimSpace(f.Kind), "group": strings.TrimSpace(f.Group), "state": string(f.State),
 		"ids": append([]string(nil), f.IDs...), "before": zeronull.Text(f.Before), "like": zeronull.Text(f.Like),
-		"since": zeronull.Timestamptz(f.Since), "until": zeronull.Timestamptz(f.Until),
-	}
-	ids := slices.Clone(f.IDs)
-	for _, id := range []string{f.Before, f.Like} {
-		if id != "" {
-			ids = append(ids, id)
-		}
-	}
-	for _, id := range ids {
-		_, err := strconv.ParseInt(id, 10, 64)
-		if err != nil && r.adopted == nil {
-			return nil, fmt.Errorf("%q is %w", id, jobs.ErrNotAnID)
-		}
-	}
-	return args, nil
+		"since": zeronull.Timestamptz(f.Since), "until": zeronull.Timestamptz(f.Until), "limit": f.Limit, "offset": 0,
+	}, nil
 }

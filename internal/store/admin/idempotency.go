@@ -3,19 +3,12 @@ package admin
 import (
 	"bytes"
 	"context"
-	"errors"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 )
-
-// KeepIdempotencyKeys is how long a key is remembered at least.
-const KeepIdempotencyKeys = 24 * time.Hour
-
-// ErrKeyReused is returned for an idempotency key that came with other jobs before.
-var ErrKeyReused = errors.New("this Idempotency-Key was used for other jobs, so nothing was enqueued: give each request its own key")
 
 // Once runs enqueue unless the key has been seen, and otherwise returns the ids
 // that it gave then. The key and the jobs commit together, and a concurrent
@@ -30,7 +23,8 @@ func Once(
 	case err != nil:
 		return nil, false, err
 	case !bytes.Equal(first, digest):
-		return nil, false, ErrKeyReused
+		return nil, false, refusal.Invalid.Errorf(
+			"this Idempotency-Key was used for other jobs, so nothing was enqueued: give each request its own key")
 	case ids != nil:
 		return ids, true, nil
 	}
@@ -44,8 +38,8 @@ func Once(
 // ForgetOldKeys removes one batch of the idempotency keys that are past their time, and reports whether there may be more.
 func ForgetOldKeys(ctx context.Context, db *store.DB) (more bool, err error) {
 	err = db.ScanRow(ctx, store.TxSettings{}, `WITH gone AS (DELETE FROM canaryq.idempotency_keys WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM canaryq.idempotency_keys WHERE used_at < now() - @keep::interval LIMIT @limit FOR UPDATE SKIP LOCKED))
+			SELECT ctid FROM canaryq.idempotency_keys WHERE used_at < now() - interval '24 hours' LIMIT @limit FOR UPDATE SKIP LOCKED))
 		RETURNING 1)
-		SELECT count(*) = @limit FROM gone`, store.Args{"keep": KeepIdempotencyKeys, "limit": store.UpkeepBatch}, &more)
+		SELECT count(*) = @limit FROM gone`, store.Args{"limit": store.UpkeepBatch}, &more)
 	return more, err
 }

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/jobs"
@@ -43,18 +42,10 @@ type AttemptError struct {
 	Error   string    `json:"error"`
 }
 
-// An Option is one of a job's options, as a person is shown it. It has a text or a time.
-type Option struct {
-	Label string
-	Text  *string
-	Time  *time.Time
-}
-
-// Options lists those that are set, of the options that `jobs show` and the console only print.
-func (r Record) Options() []Option {
-	return slices.DeleteFunc([]Option{
-		{Label: "unique key", Text: r.UniqueKey},
-		{Label: "debounce key", Text: r.DebounceKey},
-		{Label: "expires", Time: r.ExpiresAt},
-	}, func(o Option) bool { return o.Text == nil && o.Time == nil })
+// LastError is the text of the job's latest failure, if it has one.
+func (r Record) LastError() string {
+	if len(r.Errors) == 0 {
+		return ""
+	}
+	return r.Errors[len(r.Errors)-1].Error
 }

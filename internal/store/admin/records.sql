@@ -75,7 +75,12 @@ FROM (
 WHERE {{template "matches" .}} {{if not .WindowOrder}}ORDER BY id DESC{{end}} OFFSET @offset LIMIT @limit
 {{end}}
 
-{{define "count"}}SELECT count(*) FROM ({{template "picked" .}} LIMIT @limit) counted{{end}}
+-- Each state is read by its own index.
+{{define "count"}}
+SELECT count(*) FROM (
+	SELECT WHERE false {{range .States}} UNION ALL SELECT FROM ({{template "picked" $}}) job WHERE state = '{{.}}'{{end}}
+	LIMIT @limit) counted
+{{end}}
 
 -- Equal lines are gathered first, as the pattern is slow to work out.
 {{define "failures"}}

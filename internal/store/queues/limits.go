@@ -9,14 +9,10 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 )
-
-// A LimitError says why a limit cannot be as it was asked for.
-type LimitError string
-
-func (e LimitError) Error() string { return string(e) }
 
 // Limits lists a queue's limits.
 func Limits(ctx context.Context, db *store.DB, name string) (limits []jobs.Limit, err error) {
@@ -40,49 +36,44 @@ func SetLimit(ctx context.Context, db *store.DB, limit jobs.Limit) (stored jobs.
 		return err
 	})
 	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && store.StateOf(err) == store.InvalidParameterValue {
-		err = LimitError(refused.Message)
+		err = refusal.Invalid.Errorf("%s", refused.Message)
 	}
 	return stored, err
 }
 
-// RemoveLimit removes the bounds that are set in which, whatever their values,
-// or with none set the whole limit. It returns what was there, and reports whether that was anything.
-func RemoveLimit(ctx context.Context, db *store.DB, which jobs.Limit) (removed jobs.Limit, found bool, err error) {
-	err = db.Tx(ctx, func(tx pgx.Tx) (err error) {
-		removed, err = findLimit(ctx, tx, which)
+// Bounds names some of a limit's bounds.
+type Bounds struct{ Concurrency, Rate, Ordered bool }
+
+// RemoveLimit removes the named bounds from the limit of a scope, or with none named all of it. It returns what it removed.
+func RemoveLimit(ctx context.Context, db *store.DB, scope jobs.Limit, named Bounds) (removed jobs.Limit, err error) {
+	if named == (Bounds{}) {
+		named = Bounds{true, true, true}
+	}
+	err = db.Tx(ctx, func(tx pgx.Tx) error {
+		rest, err := findLimit(ctx, tx, scope)
 		if err != nil {
 			return err
 		}
-		var rest jobs.Limit
-		if which.Bounds() != "" {
-			rest, removed = splitLimit(removed, which)
+		removed = jobs.Limit{Queue: rest.Queue, Kind: rest.Kind, PerGroup: rest.PerGroup}
+		if named.Concurrency {
+			removed.Concurrency, rest.Concurrency = rest.Concurrency, 0
 		}
-		found = removed.Bounds() != ""
-		if !found {
-			return nil
+		if named.Rate {
+			removed.Rate, rest.Rate = rest.Rate, jobs.Rate{}
 		}
-		_, err = jobs.RemoveLimit(ctx, tx, which)
-		if err != nil || rest.Bounds() == "" {
+		if named.Ordered {
+			removed.Ordered, rest.Ordered = rest.Ordered, false
+		}
+		if removed.Bounds() == "" {
+			return refusal.Missing.Errorf("there is no such limit for %s: "+
+				"`canaryq limit list` shows the limits, and --kind and --per-group name one", removed.Scope())
+		}
+		if _, err := jobs.RemoveLimit(ctx, tx, rest); err != nil || rest.Bounds() == "" {
 			return err
 		}
 		return jobs.SetLimit(ctx, tx, rest)
 	})
-	return removed, found, err
-}
-
-func splitLimit(limit, which jobs.Limit) (rest, named jobs.Limit) {
-	rest = limit
-	named = jobs.Limit{Queue: limit.Queue, Kind: limit.Kind, PerGroup: limit.PerGroup}
-	if which.Concurrency != 0 {
-		named.Concurrency, rest.Concurrency = limit.Concurrency, 0
-	}
-	if which.Rate != (jobs.Rate{}) {
-		named.Rate, rest.Rate = limit.Rate, jobs.Rate{}
-	}
-	if which.Ordered {
-		named.Ordered, rest.Ordered = limit.Ordered, false
-	}
-	return rest, named
+	return removed, err
 }
 
 // findLimit returns a limit with no bounds if there is none with this scope.

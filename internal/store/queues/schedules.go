@@ -3,13 +3,13 @@ package queues
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/cron"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -78,14 +78,12 @@ func Schedules(ctx context.Context, db *store.DB, queue string) ([]Schedule, err
 		store.Args{"queue": queue}, pgx.RowToStructByPos[Schedule])
 }
 
-// ErrNoSchedule is returned for a name that no schedule of the queue has.
-var ErrNoSchedule = errors.New("there is no such schedule")
-
 // jobOf runs a statement that returns the job of a queue's schedule.
 func jobOf(ctx context.Context, db *store.DB, queue, name, sql string) (job string, err error) {
 	found, err := column[string](ctx, db, sql, store.Args{"queue": queue, "name": name})
 	if len(found) == 0 {
-		return "", cmp.Or(err, fmt.Errorf("%w in queue %s: `canaryq schedule list` shows those it has", ErrNoSchedule, queue))
+		return "", cmp.Or(err,
+			refusal.Missing.Errorf("there is no such schedule in queue %s: `canaryq schedule list` shows those it has", queue))
 	}
 	return found[0], nil
 }

@@ -41,7 +41,11 @@ func OverdueOfEach(ctx context.Context, db *store.DB, names []string) (map[strin
 }
 
 // Names lists the queues that have jobs in canaryq.jobs, a mapping, a schedule, an order or a live worker.
-func Names(ctx context.Context, db, jobs *store.DB) ([]string, error) {
+func Names(ctx context.Context, db *store.DB) ([]string, error) {
+	jobs, err := db.ForTable(ctx, own.Relation, "")
+	if err != nil {
+		return nil, err
+	}
 	withJobs, err := own.Queues(ctx, jobs)
 	if err != nil {
 		return nil, err

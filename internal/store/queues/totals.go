@@ -63,14 +63,11 @@ type DirectMark struct {
 // DirectSince returns how many attempts all workers have run directly since a mark, and the next mark. A zero mark counts none.
 func DirectSince(ctx context.Context, db *store.DB, queue string, mark DirectMark) (direct int, next DirectMark, err error) {
 	var sum int
-	err = db.Batch(ctx, unfiltered, func(b *pgx.Batch) {
-		b.Queue(`
-			SELECT coalesce(sum(direct) FILTER (WHERE minute >= @from), 0)::bigint,
-				now() - interval '1 hour', coalesce(sum(direct) FILTER (WHERE minute >= now() - interval '1 hour'), 0)::bigint
-			FROM canaryq.totals WHERE queue = @queue AND minute >= least(@from, now() - interval '1 hour')`,
-			store.Args{"queue": queue, "from": mark.From},
-		).QueryRow(func(row pgx.Row) error { return row.Scan(&sum, &next.From, &next.Count) })
-	})
+	err = db.ScanRow(ctx, unfiltered, `
+		SELECT coalesce(sum(direct) FILTER (WHERE minute >= @from), 0)::bigint,
+			now() - interval '1 hour', coalesce(sum(direct) FILTER (WHERE minute >= now() - interval '1 hour'), 0)::bigint
+		FROM canaryq.totals WHERE queue = @queue AND minute >= least(@from, now() - interval '1 hour')`,
+		store.Args{"queue": queue, "from": mark.From}, &sum, &next.From, &next.Count)
 	if err != nil {
 		return 0, mark, err
 	}
