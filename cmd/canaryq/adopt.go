@@ -97,7 +97,7 @@ func (c adoptCall) completeOptions(options *adopt.Options, flags *pflag.FlagSet,
 	if options.ScanTimeout < time.Millisecond { // PostgreSQL would read less as no limit.
 		return usagef("--scan-timeout must be 1ms or more, such as 1m")
 	}
-	return checkNotEmpty(flags) // The file has set flags too.
+	return nil
 }
 
 func (c adoptCall) print(w io.Writer, plan adopt.Plan) error {

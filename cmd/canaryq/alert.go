@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/alert"
-	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/worker"
 )
 
@@ -40,8 +39,7 @@ func testAlerts(c *call) (out output, err error) {
 	}
 	sets, err := alertSets(settings)
 	if err != nil {
-		mistakes := xslices.Map(strings.Split(err.Error(), "\n"), func(mistake string) string { return "canaryq: " + mistake })
-		return output{value: errorValue(err), notes: mistakes, failure: errReported}, nil
+		return out, err
 	}
 	results := []alertResult{}
 	for _, queue := range slices.Sorted(maps.Keys(sets)) {

@@ -37,6 +37,6 @@ func TestAlertTestNeedsAWorkingChannel(t *testing.T) {
 
 	result = testenv.Run(t, testenv.Env{"CANARYQ_ALERT_SLACK_URL": "hunter2", "CANARYQ_ESCALATION": "0s:email"}, "alert", "test")
 	assert.Equal(t, 1, result.Code)
-	assert.Regexp(t, "^canaryq: CANARYQ_ALERT_SLACK_URL .*\ncanaryq: CANARYQ_ESCALATION .*\n$", result.Stderr)
+	assert.Regexp(t, "^canaryq: CANARYQ_ALERT_SLACK_URL .*; CANARYQ_ESCALATION .*\n$", result.Stderr)
 	assert.NotContains(t, result.Stderr, "hunter2")
 }

@@ -19,28 +19,24 @@ func wantsJSON(command *cobra.Command) bool {
 	return err == nil && (asJSON || slices.Contains(os.Args, "--json"))
 }
 
-const notEmpty = "not empty"
-
 // refuseEmpty makes it a wrong call to give these flags an empty value. That is what an unset shell
 // variable leaves, and taking it for "not given" would widen a change or send it elsewhere.
 func refuseEmpty(flags *pflag.FlagSet, names ...string) {
 	for _, name := range names {
-		if err := flags.SetAnnotation(name, notEmpty, nil); err != nil {
-			panic(err) // There is no such flag.
-		}
+		flag := flags.Lookup(name)
+		flag.Value = notEmpty{flag.Value, name}
+		flag.DefValue = "" // The help would show a list's as [].
 	}
 }
 
-// checkNotEmpty enforces [refuseEmpty].
-func checkNotEmpty(flags *pflag.FlagSet) (err error) {
-	flags.Visit(func(flag *pflag.Flag) {
-		value := flag.Value.String()
-		if list, ok := flag.Value.(pflag.SliceValue); ok {
-			value = strings.Join(list.GetSlice(), "")
-		}
-		if _, marked := flag.Annotations[notEmpty]; marked && strings.TrimSpace(value) == "" {
-			err = usagef("--%s is empty: give it a value, or leave the flag out", flag.Name)
-		}
-	})
-	return err
+type notEmpty struct {
+	pflag.Value
+	name string
+}
+
+func (v notEmpty) Set(typed string) error {
+	if strings.TrimSpace(typed) == "" {
+		return usagef("--%s is empty: give it a value, or leave the flag out", v.name)
+	}
+	return v.Value.Set(typed)
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -57,18 +56,9 @@ func listLimitsCommand() *cobra.Command {
 		Use: "list", Short: "List the queue's limits", Args: cobra.NoArgs, Example: "  canaryq limit list --queue agents",
 	}, func(c *call) (output, error) {
 		limits, err := queues.Limits(c.ctx, c.db, c.queue)
-		rows := [][]string{{"KIND", "FOR", "CONCURRENCY", "RATE", "ORDERED"}}
+		rows := [][]string{{"FOR", "LIMIT"}}
 		for _, limit := range limits {
-			counted, concurrency, ordered := "the queue", "-", "no"
-			if limit.PerGroup {
-				counted = "each group"
-			}
-			if limit.Ordered {
-				concurrency, ordered = "1", "yes"
-			} else if limit.Concurrency > 0 {
-				concurrency = strconv.Itoa(limit.Concurrency)
-			}
-			rows = append(rows, []string{cmp.Or(limit.Kind, "(all)"), counted, concurrency, cmp.Or(limit.Rate.String(), "-"), ordered})
+			rows = append(rows, []string{limit.Scope(), limit.Bounds()})
 		}
 		return listed(limits, rows, "Queue "+c.queue+" has no limits."), err
 	})

@@ -53,7 +53,7 @@ func run() int {
 		return exitFailure
 	}
 	if wantsJSON(command) {
-		_ = printJSON(os.Stdout, errorValue(err))
+		_ = printJSON(os.Stdout, map[string]string{"error": oneLine(err)})
 	}
 	if !started || errors.As(err, new(usageError)) || refusal.KindOf(err) == refusal.Invalid || errors.Is(err, jobs.ErrNotAnID) {
 		warn("canaryq: %s (see `%s --help`)", oneLine(err), command.CommandPath())
@@ -79,9 +79,6 @@ func markStart(command *cobra.Command, started *bool) {
 		markStart(sub, started)
 	}
 }
-
-// errorValue is what --json prints for an error.
-func errorValue(err error) map[string]string { return map[string]string{"error": oneLine(err)} }
 
 func oneLine(err error) string {
 	return text.Printable(strings.Join(strings.Fields(strings.ReplaceAll(err.Error(), "\n", "; ")), " "))

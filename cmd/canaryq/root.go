@@ -21,8 +21,6 @@ func rootCommand() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return checkNotEmpty(cmd.Flags()) },
 	}
 	root.PersistentFlags().StringVarP(&queueFlag, "queue", "q", "", "the queue, in place of CANARYQ_QUEUE")
 	refuseEmpty(root.PersistentFlags(), "queue")

@@ -22,7 +22,7 @@ type incidentView struct {
 	Steps      []tierStep
 	Next       string
 	NextAt     time.Time
-	Workflow   workflowLink
+	Workflow   string
 }
 
 // Lasted is how long a resolved incident was open.

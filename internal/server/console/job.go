@@ -5,10 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/canaryq/canaryq/internal/health/explain"
 	"github.com/canaryq/canaryq/internal/operate"
@@ -30,21 +28,10 @@ type jobView struct {
 
 	Payload, Result, Progress *document
 	Percent                   *int
-	Attempts                  []attemptView
 
 	Parents, Children []admin.Relative
 	MoreParents       int
 	MoreChildren      bool
-}
-
-// An attemptView is one run of the job. Only those that failed leave a record of their own.
-type attemptView struct {
-	Number  int
-	Outcome string
-	Tone    tone
-	At      *time.Time
-	Took    time.Duration
-	Error   string
 }
 
 // Tone is the colour of the job's reason.
@@ -59,11 +46,6 @@ func (v jobView) Tone() tone {
 	default:
 		return toneBad
 	}
-}
-
-// Download is the address of the whole payload or result.
-func (v jobView) Download(part string) string {
-	return link("jobs/"+url.PathEscape(v.Job.ID)+"/"+part, url.Values{"queue": {v.Job.Queue}})
 }
 
 func (c *console) jobPage(r *http.Request) (page, error) {
@@ -98,7 +80,7 @@ func (c *console) loadJob(ctx context.Context, typedQueue, id string) (view jobV
 	view.Result = newDocument(job.Result)
 	view.Progress = newDocument(job.Progress)
 	view.Percent = percent(job.Progress)
-	view.Attempts = attempts(job)
+	slices.Reverse(job.Errors) // The page has the latest first.
 	view.Parents, view.Children, err = records.Relatives(ctx, id, relativesShown+1)
 	view.MoreChildren = len(view.Children) > relativesShown
 	view.Children = view.Children[:min(len(view.Children), relativesShown)]
@@ -122,27 +104,6 @@ func percent(progress json.RawMessage) *int {
 		return nil
 	}
 	return new(int(min(max(*p.Percent, 0), 100)))
-}
-
-// attempts lists the latest first.
-func attempts(job admin.Record) (all []attemptView) {
-	for _, failure := range job.Errors {
-		all = append(all, attemptView{Number: failure.Attempt, Outcome: "failed", Tone: toneBad, At: &failure.At, Error: failure.Error})
-	}
-	last := attemptView{Number: job.Attempts, At: cmp.Or(job.FinishedAt, job.StartedAt)}
-	if job.StartedAt != nil && job.FinishedAt != nil {
-		last.Took = job.FinishedAt.Sub(*job.StartedAt)
-	}
-	switch job.State {
-	case jobs.Running:
-		last.Outcome, last.Tone = "began", toneBusy
-		all = append(all, last)
-	case jobs.Done:
-		last.Outcome, last.Tone = "succeeded", toneGood
-		all = append(all, last)
-	}
-	slices.Reverse(all)
-	return all
 }
 
 func (c *console) download(w http.ResponseWriter, r *http.Request) error {

@@ -30,7 +30,7 @@ type queueView struct {
 	Groups      []own.Group
 	AllGroups   bool // Every group was compared.
 	Incidents   []alert.Incident
-	Workflow    workflowLink
+	Workflow    string
 }
 
 // GroupSize is the length of a group's bar.
@@ -39,14 +39,12 @@ func (queueView) GroupSize(g own.Group) int { return g.Waiting + g.Running }
 // GroupWaiting words a count that stops at its limit.
 func (queueView) GroupWaiting(g own.Group) string { return countTo(own.GroupCountLimit, g.Waiting) }
 
-// A workflowLink has no URL unless the address of Temporal's web UI is known.
-type workflowLink struct{ ID, URL string }
-
-func (c *console) workflowLink(id string) workflowLink {
+// workflowLink is empty unless the address of Temporal's web UI is known.
+func (c *console) workflowLink(id string) string {
 	if c.workflows == "" {
-		return workflowLink{ID: id}
+		return ""
 	}
-	return workflowLink{id, c.workflows + "/" + url.PathEscape(id)}
+	return c.workflows + "/" + url.PathEscape(id)
 }
 
 func (c *console) queuePage(r *http.Request) (page, error) {

@@ -71,40 +71,34 @@ func (c *console) confirmPage(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	selected := request.picked
-	view := confirmView{
-		repairRequest: request, Warning: c.visibilityWarning(ctx, request.Filter.Queue),
-		States: request.records.States(request.Repair),
-	}
-	pinned := request.Filter
+	name := request.Filter.Queue
+	view := confirmView{repairRequest: request, Warning: c.visibilityWarning(ctx, name), States: request.records.States(request.Repair)}
+	view.Fields = request.Filter.Values()
+	view.Fields["id"] = request.IDs
+	view.Fields.Set("back", request.Back)
+	picked := request.picked
 	if request.All {
 		// The change is held to the moment of the count, so it takes in no job that arrives or fails later.
 		now, err := request.records.Now(ctx)
 		if err != nil {
 			return page{}, err
 		}
-		if selected.Until.IsZero() || selected.Until.After(now) {
-			selected.Until = now
+		if picked.Until.IsZero() || picked.Until.After(now) {
+			picked.Until = now
 		}
-		pinned.Until = selected.Until.Format(time.RFC3339Nano)
-		if !selected.Since.IsZero() {
-			pinned.Since = selected.Since.Format(time.RFC3339Nano)
+		view.Fields.Set("until", picked.Until.Format(time.RFC3339Nano))
+		if !picked.Since.IsZero() {
+			view.Fields.Set("since", picked.Since.Format(time.RFC3339Nano))
 		}
 	}
-	selected.Limit = maxCounted
-	view.Count, err = request.records.Count(ctx, selected, view.States...)
+	picked.Limit = maxCounted
+	view.Count, err = request.records.Count(ctx, picked, view.States...)
 	view.AtLeast = view.Count == maxCounted
 	view.Skipped = max(len(request.IDs)-view.Count, 0)
-	if selected.State != "" {
-		view.States = []jobs.State{selected.State}
+	if picked.State != "" {
+		view.States = []jobs.State{picked.State}
 	}
-	view.Fields = pinned.Values()
-	view.Fields["id"] = request.IDs
-	view.Fields["back"] = []string{request.Back}
-	return page{
-		Template: "confirm", Title: text.Capital(request.Repair.Verb) + " jobs",
-		Queue: request.Filter.Queue, NoRefresh: true, View: view,
-	}, err
+	return page{Template: "confirm", Title: text.Capital(request.Repair.Verb) + " jobs", Queue: name, NoRefresh: true, View: view}, err
 }
 
 func (c *console) repair(r *http.Request) (string, error) {

@@ -2,27 +2,15 @@ package queues
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
-	"github.com/canaryq/canaryq/jobs"
 )
 
 // On a queue with an adopted table, each tick of a schedule inserts a row there.
-
-// withColumns returns a schedule's job as JSON, with the values of any further columns.
-func withColumns(job jobs.Request, columns map[string]string) (string, error) {
-	encoded, err := json.Marshal(job)
-	if err != nil || len(columns) == 0 {
-		return string(encoded), err
-	}
-	values, err := json.Marshal(columns)
-	return fmt.Sprintf("{%q:%s,%s", adopted.ColumnsKey, values, encoded[1:]), err
-}
 
 // asWorker returns the DB through which to insert a schedule's row. It refuses if the workers could not.
 func asWorker(ctx context.Context, db *store.DB, queue Settings) (*store.DB, error) {

@@ -3,6 +3,7 @@ package queues
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/cron"
 	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -52,23 +54,23 @@ func SaveSchedule(
 	return saved, updated, err
 }
 
-// storedJob returns a schedule's job as JSON. For an adopted table, it first tries the row.
+// storedJob returns a schedule's job as JSON. For an adopted table, it adds the columns and tries the row.
 func storedJob(ctx context.Context, db *store.DB, job jobs.Request, columns map[string]string) (string, error) {
 	queue, err := Read(ctx, db, job.Queue)
 	if err != nil {
 		return "", err
 	}
-	stored, err := withColumns(job, columns)
+	stored, err := json.Marshal(job)
 	switch {
-	case err != nil:
-		return "", err
-	case queue.Mapping != nil:
-		return stored, insertRow(ctx, db, queue, stored, true)
-	case len(columns) > 0:
+	case err != nil || queue.Mapping == nil && len(columns) == 0:
+		return string(stored), err
+	case queue.Mapping == nil:
 		return "", fmt.Errorf("--column is for an adopted table, and queue %s has none", queue.Name)
-	default:
-		return stored, nil
+	case len(columns) > 0:
+		values, _ := json.Marshal(columns) // Strings cannot fail.
+		stored = fmt.Appendf(nil, "{%q:%s,%s", adopted.ColumnsKey, values, stored[1:])
 	}
+	return string(stored), insertRow(ctx, db, queue, string(stored), true)
 }
 
 // Schedules lists a queue's schedules by name.
