@@ -61,10 +61,7 @@ func (c Callbacks) StoreReply(ctx context.Context, lease Lease, reply Reply) (bo
 
 // Awaiting lists some of the attempts that wait for their callbacks.
 func (c Callbacks) Awaiting(ctx context.Context) ([]health.Run, error) {
-	return Rows(ctx, c.sql.Bind("awaiting callbacks", nil, nil), func(row pgx.CollectableRow) (run health.Run, err error) {
-		err = row.Scan(&run.Kind, &run.Took)
-		return run, err
-	})
+	return Rows(ctx, c.sql.Bind("awaiting callbacks", nil, nil), pgx.RowToStructByPos[health.Run])
 }
 
 // A Receipt tells the workers of a job that was made done through its callback.

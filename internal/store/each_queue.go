@@ -8,34 +8,22 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// QueueRowsOfEach is [QueueRows] for a statement about one @queue, run for each of @queues.
+// CollectOfEach is [Collect] for a statement about one @queue, run for each of @queues. It returns the rows by queue.
 // Such statements mostly take longer to plan than to run, and this plans them once.
-func QueueRowsOfEach[T any](b *pgx.Batch, into map[string][]T, sql string, args Args, scan pgx.RowToFunc[T]) {
-	// The OFFSET keeps the planner from making a join of it.
-	b.Queue(`SELECT * FROM unnest(@queues::text[]) cq_each (cq_name),
-		LATERAL (SELECT * FROM (`+strings.ReplaceAll(sql, "@queue", "cq_each.cq_name")+`) cq_one OFFSET 0) cq_rows`, args,
-	).Query(func(rows pgx.Rows) error {
-		for rows.Next() {
-			value, err := scan(afterName{rows})
-			if err != nil {
-				return err
-			}
-			name := string(rows.RawValues()[0])
-			into[name] = append(into[name], value)
-		}
-		return rows.Err()
-	})
-}
-
-// CollectOfEach runs one statement as [QueueRowsOfEach] does, and returns its rows by queue.
 func CollectOfEach[T any](
 	ctx context.Context, db *DB, settings TxSettings, sql string, args Args, scan pgx.RowToFunc[T],
 ) (map[string][]T, error) {
+	// The OFFSET keeps the planner from making a join of it.
+	sql = `SELECT * FROM unnest(@queues::text[]) cq_each (cq_name),
+		LATERAL (SELECT * FROM (` + strings.ReplaceAll(sql, "@queue", "cq_each.cq_name") + `) cq_one OFFSET 0) cq_rows`
 	found := map[string][]T{}
-	if err := db.Batch(ctx, settings, func(b *pgx.Batch) { QueueRowsOfEach(b, found, sql, args, scan) }); err != nil {
-		return nil, err
-	}
-	return found, nil
+	_, err := Collect(ctx, db, settings, sql, args, func(row pgx.CollectableRow) (T, error) {
+		value, err := scan(afterName{row})
+		name := string(row.RawValues()[0])
+		found[name] = append(found[name], value)
+		return value, err
+	})
+	return found, err
 }
 
 // afterName is a row without its first column, as far as pgx's ways to scan look.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
@@ -135,7 +134,7 @@ func (m *Monitor) inspect(ctx context.Context, e *health.Evidence, full, doubted
 	inDoubt := doubted || !e.Census.Taken || len(leftovers) > 0
 	if e.Guarded && inDoubt || e.Watched.Secured && (doubted || e.Now.Sub(m.memory.auditedAt) > auditLasts) {
 		m.memory.auditedAt = e.Now
-		e.Catalog, err = m.readCatalog(ctx, e.Role)
+		err = m.readCatalog(ctx, e)
 	}
 	if err != nil || !inDoubt && !full {
 		return err
@@ -191,15 +190,15 @@ func (m *Monitor) diagnose(ctx context.Context, cause queue.Cause, e *health.Evi
 	case queue.CanaryHidden, queue.JobsHidden, queue.UpdatesHidden, queue.WritesLost, queue.CensusUnavailable,
 		queue.PermissionDenied, queue.StatementRefused, queue.Unclaimable, queue.ClaimsFail:
 		if e.Catalog == nil {
-			e.Catalog, _ = m.readCatalog(ctx, e.Role)
+			_ = m.readCatalog(ctx, e)
 		}
 	}
 }
 
-func (m *Monitor) readCatalog(ctx context.Context, role string) (*doctor.Report, error) {
-	report, err := m.observer.Audit(ctx, role)
-	if err != nil {
-		return nil, err
+func (m *Monitor) readCatalog(ctx context.Context, e *health.Evidence) error {
+	report, err := m.observer.Audit(ctx, e.Role)
+	if err == nil {
+		e.Catalog = &report
 	}
-	return &report, nil
+	return err
 }

@@ -110,29 +110,29 @@ func (o *Observer) applyLimits(ctx context.Context, snapshot *health.Snapshot) e
 }
 
 func (o *Observer) read(ctx context.Context, nothingHidden bool) (health.Snapshot, error) {
-	var found reading
+	var found []reading
 	var first []headRow
 	snapshot, head := o.statements(nil, nothingHidden)
 	err := o.SQL.Batch(ctx, func(b *pgx.Batch) {
-		snapshot.QueueRow(b, found.columns()...)
+		store.QueueRows(b, &found, snapshot.SQL, snapshot.Args, scanReading)
 		if !o.Mapping.Watch { // A watcher reads each lane's.
 			store.QueueRows(b, &first, head.SQL, head.Args, pgx.RowToStructByPos)
 		}
 	})
-	return o.snapshot(found, first), err
+	if err != nil {
+		return health.Snapshot{}, err
+	}
+	return o.snapshot(found[0], first), nil
 }
 
 // ObserveEach is [Observer.Observe] for several queues that differ only in their names.
 func (o *Observer) ObserveEach(ctx context.Context, names []string) (map[string]health.Snapshot, error) {
-	readings, heads := map[string][]reading{}, map[string][]headRow{}
 	snapshot, head := o.statements(names, false)
-	err := o.SQL.Batch(ctx, func(b *pgx.Batch) {
-		store.QueueRowsOfEach(b, readings, snapshot.SQL, snapshot.Args, func(row pgx.CollectableRow) (found reading, err error) {
-			err = row.Scan(found.columns()...)
-			return found, err
-		})
-		store.QueueRowsOfEach(b, heads, head.SQL, head.Args, pgx.RowToStructByPos)
-	})
+	readings, err := store.CollectOfEach(ctx, o.SQL.DB, o.SQL.Settings, snapshot.SQL, snapshot.Args, scanReading)
+	if err != nil {
+		return nil, err
+	}
+	heads, err := store.CollectOfEach(ctx, o.SQL.DB, o.SQL.Settings, head.SQL, head.Args, pgx.RowToStructByPos[headRow])
 	if err != nil {
 		return nil, err
 	}
@@ -150,10 +150,11 @@ type reading struct {
 	nextDue *time.Duration
 }
 
-func (r *reading) columns() []any {
-	return []any{&r.Role, &r.Identity.Database, &r.Identity.TableOID, &r.ReadOnly, &r.Writable,
+func scanReading(row pgx.CollectableRow) (r reading, err error) {
+	err = row.Scan(&r.Role, &r.Identity.Database, &r.Identity.TableOID, &r.ReadOnly, &r.Writable,
 		&r.Guarded, &r.Rules, &r.Shape, &r.Seen, &r.SeesAny, &r.counted, &r.Census.Canary, &r.Census.AnyRow,
-		&r.Canary.Seen, &r.Canary.TableUnseen, &r.Counts.Running, &r.HasExpiredLeases, &r.HasDueScheduled, &r.nextDue}
+		&r.Canary.Seen, &r.Canary.TableUnseen, &r.Counts.Running, &r.HasExpiredLeases, &r.HasDueScheduled, &r.nextDue)
+	return r, err
 }
 
 func (o *Observer) snapshot(found reading, head []headRow) health.Snapshot {
