@@ -112,7 +112,7 @@ func (f *fixture) heldFor(id string) string {
 	return string(standing.Reason) + ": " + standing.Detail
 }
 
-func (f *fixture) account() *observe.Account {
+func (f *fixture) account() *observe.Observer {
 	settings, err := queues.Read(f.t.Context(), f.db, queueName)
 	require.NoError(f.t, err)
 	account, err := queues.Account(f.t.Context(), f.db, settings)

@@ -57,7 +57,7 @@ type inquiry struct {
 	table    *store.DB // With those under which the asker reads the job table.
 	settings queues.Settings
 	verdicts []queue.Verdict // Of the live workers.
-	account  *observe.Account
+	account  *observe.Observer
 	observer *observe.Observer
 	job      store.Standing
 }

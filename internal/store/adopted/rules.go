@@ -49,10 +49,10 @@ func (t *Table) rules(s state) store.Rules {
 }
 
 // Account applies the rules to single rows. The table is for nothing else afterwards.
-func (t *Table) Account(ctx context.Context) (*observe.Account, error) {
+func (t *Table) Account(ctx context.Context) (*observe.Observer, error) {
 	if _, err := t.readLayout(ctx); err != nil {
 		return nil, err
 	}
 	t.parkedAreDue.Store(true) // A worker spares itself that branch while it is empty.
-	return t.Observer().Account(ctx)
+	return t.Observer(), nil
 }

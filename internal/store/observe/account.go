@@ -13,27 +13,21 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// An Account applies a table's [store.Rules] and its queue's limits to one job at a time.
-type Account struct {
-	*Observer
-	limits limits.Limits
-}
-
-// Account reads the queue's limits.
-func (o *Observer) Account(ctx context.Context) (*Account, error) {
-	found, err := limits.Read(ctx, o.SQL)
-	return &Account{o, found}, err
-}
+// These apply a table's [store.Rules] and its queue's limits to one job at a time.
 
 // Standing reads what the table says of a job, for a claimer of these kinds. It is nil if the role sees no such job in the queue.
-func (a *Account) Standing(ctx context.Context, id string, kinds store.KindFilter) (standing *store.Standing, err error) {
+func (o *Observer) Standing(ctx context.Context, id string, kinds store.KindFilter) (standing *store.Standing, err error) {
+	found, err := limits.Read(ctx, o.SQL)
+	if err != nil {
+		return nil, err
+	}
 	args := store.Args{
 		"id": id, "kinds": kinds.Kinds, "only": kinds.Only, "in_line": string(queue.ReasonInLine), "limited": string(queue.ReasonLimit),
 	}
 	var s store.Standing
 	var reason [2]string
 	var due, started, leaseEnds, end pgtype.Timestamptz
-	err = a.SQL.Bind("standing", a.limits, args).Each(ctx, []any{
+	err = o.SQL.Bind("standing", found, args).Each(ctx, []any{
 		&reason, &s.Kind, &s.State, &s.Attempts, &s.LastError, &s.CancelledBy, &s.AwaitsCallback, &s.TurnedAway,
 		&s.Unrecorded, &s.Now, &due, &started, &leaseEnds, &end,
 	}, func() error {
@@ -57,15 +51,15 @@ func finite(at pgtype.Timestamptz) *time.Time {
 // Place returns a job's place in line, from 1, or zero if it is not among the first [store.LongestLine].
 // It counts the jobs of higher priority, and as many of each other group's as this
 // job has before it in its own. Without groups, that is the plain order.
-func (a *Account) Place(ctx context.Context, id string) (int, error) {
+func (o *Observer) Place(ctx context.Context, id string) (int, error) {
 	args := store.Args{"id": id, "head": store.LongestLine + 1}
 	var places []int
 	var err error
-	if a.Own || a.Mapping.Group != "" {
-		places, err = store.Rows(ctx, a.SQL.Bind("place among groups", nil, args), pgx.RowTo[int])
+	if o.Own || o.Mapping.Group != "" {
+		places, err = store.Rows(ctx, o.SQL.Bind("place among groups", nil, args), pgx.RowTo[int])
 	}
 	if err == nil && len(places) == 0 {
-		places, err = store.Rows(ctx, a.SQL.Bind("place", nil, args), pgx.RowTo[int])
+		places, err = store.Rows(ctx, o.SQL.Bind("place", nil, args), pgx.RowTo[int])
 	}
 	if len(places) == 0 || places[0] > store.LongestLine {
 		return 0, err
@@ -75,10 +69,10 @@ func (a *Account) Place(ctx context.Context, id string) (int, error) {
 
 // Holders describes the transaction that has locked a job's row. A view, or a
 // row with several lockers, does not say, and then they are the table's likely holders.
-func (a *Account) Holders(ctx context.Context, id string) ([]health.Blocker, error) {
-	holders, err := store.Rows(ctx, a.SQL.Bind("holders", nil, store.Args{"id": id}), pgx.RowToStructByPos[health.Blocker])
+func (o *Observer) Holders(ctx context.Context, id string) ([]health.Blocker, error) {
+	holders, err := store.Rows(ctx, o.SQL.Bind("holders", nil, store.Args{"id": id}), pgx.RowToStructByPos[health.Blocker])
 	if err == nil && len(holders) > 0 {
 		return holders, nil
 	}
-	return a.Blockers(ctx)
+	return o.Blockers(ctx)
 }

@@ -11,10 +11,10 @@ import (
 )
 
 // Account returns the account of the queue's jobs. A watched queue has none.
-func Account(ctx context.Context, db *store.DB, queue Settings) (*observe.Account, error) {
+func Account(ctx context.Context, db *store.DB, queue Settings) (*observe.Observer, error) {
 	switch {
 	case queue.Mapping == nil:
-		return own.New(db, queue.Name).Observer().Account(ctx)
+		return own.New(db, queue.Name).Observer(), nil
 	case queue.Watch():
 		return nil, fmt.Errorf("queue %s only watches %s: ask the program that works it, or see `canaryq status --queue %[1]s`",
 			queue.Name, queue.Mapping.Table)
