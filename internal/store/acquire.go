@@ -13,25 +13,24 @@ func (db *DB) Economize() {
 	db.budget = newBudget(int(max(restingConnections, config.MinConns)), int(config.MaxConns))
 }
 
-// acquire returns a connection, and the function that gives it back.
-func (db *DB) acquire(ctx context.Context) (*pgxpool.Conn, func(), error) {
+func (db *DB) withConn(ctx context.Context, do func(*pgxpool.Conn) error) error {
 	if db.budget == nil {
-		conn, err := db.pool.Acquire(ctx)
-		return conn, func() { conn.Release() }, err
+		return db.pool.AcquireFunc(ctx, do)
 	}
 	for {
 		turn, err := db.budget.take(ctx)
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
 		conn, err := db.pool.Acquire(ctx)
 		if err == nil {
-			return conn, func() { db.release(ctx, conn, turn) }, nil
+			defer db.release(ctx, conn, turn)
+			return do(conn)
 		}
 		wait := isFull(err) && db.budget.refused(db.openConnections())
 		db.budget.giveBack(turn)
 		if !wait {
-			return nil, nil, err
+			return err
 		}
 	}
 }
@@ -52,13 +51,4 @@ func (db *DB) openConnections() int {
 // isFull reports a server or a pooler that allows no more connections.
 func isFull(err error) bool {
 	return StateOf(err) == tooManyConnections || Classify(err).Detail == poolerIsFull
-}
-
-func (db *DB) withConn(ctx context.Context, do func(*pgxpool.Conn) error) error {
-	conn, release, err := db.acquire(ctx)
-	if err != nil {
-		return err
-	}
-	defer release()
-	return do(conn)
 }

@@ -88,15 +88,26 @@ func (db *DB) Ping(ctx context.Context) error {
 	return nil
 }
 
-var readOnly = pgx.TxOptions{BeginQuery: beginSQL + " READ ONLY; " + untimedSQL}
-
 // Tx runs do in a transaction. It has no time limit.
-func (db *DB) Tx(ctx context.Context, do func(pgx.Tx) error) error {
-	options := pgx.TxOptions{BeginQuery: beginSQL + "; " + untimedSQL}
-	return db.withConn(ctx, func(conn *pgxpool.Conn) error { return pgx.BeginTxFunc(ctx, conn, options, do) })
-}
+func (db *DB) Tx(ctx context.Context, do func(pgx.Tx) error) error { return db.inTx(ctx, beginSQL, do) }
 
 // ReadOnly runs do in a transaction that cannot write.
 func (db *DB) ReadOnly(ctx context.Context, do func(pgx.Tx) error) error {
-	return db.withConn(ctx, func(conn *pgxpool.Conn) error { return pgx.BeginTxFunc(ctx, conn, readOnly, do) })
+	return db.inTx(ctx, beginSQL+" READ ONLY", do)
 }
+
+func (db *DB) inTx(ctx context.Context, begin string, do func(pgx.Tx) error) error {
+	options := pgx.TxOptions{BeginQuery: begin + "; " + untimedSQL}
+	return db.withConn(ctx, func(conn *pgxpool.Conn) error { return pgx.BeginTxFunc(ctx, conn, options, do) })
+}
+
+// QueryRow runs a statement that only reads. With it, package jobs can get and wait for jobs.
+func (db *DB) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	return scanFunc(func(into ...any) error {
+		return db.ReadOnly(ctx, func(tx pgx.Tx) error { return tx.QueryRow(ctx, sql, args...).Scan(into...) })
+	})
+}
+
+type scanFunc func(into ...any) error
+
+func (f scanFunc) Scan(into ...any) error { return f(into...) }

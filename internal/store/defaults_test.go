@@ -48,10 +48,8 @@ func TestNoDefaultOfTheDatabaseChangesWhatHappens(t *testing.T) {
 	require.NoError(t, f.db.ScanRow(t.Context(), store.TxSettings{}, `SELECT current_setting('transaction_isolation')`, nil, &isolation))
 	assert.Equal(t, "read committed", isolation)
 
-	rows, err := f.db.Query(t.Context(), `SELECT current_setting('statement_timeout')`)
-	require.NoError(t, err)
-	timeout, err := pgx.CollectOneRow(rows, pgx.RowTo[string])
-	require.NoError(t, err)
+	var timeout string
+	require.NoError(t, f.db.QueryRow(t.Context(), `SELECT current_setting('statement_timeout')`).Scan(&timeout))
 	assert.Equal(t, "0", timeout)
 
 	run(f.admin, `SELECT canaryq.enqueue('q', to_jsonb('caf' || chr(233)), 'q', timeout => '90 s')`)

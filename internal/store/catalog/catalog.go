@@ -16,11 +16,6 @@ import (
 
 const ownSchema = "canaryq"
 
-// A Querier is a pool, a connection or a transaction.
-type Querier interface {
-	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
-}
-
 //go:embed facts.sql
 var factsSQL string
 
@@ -43,7 +38,7 @@ func Audit(ctx context.Context, db *store.DB, target doctor.Target) (report doct
 	return report, err
 }
 
-func auditEach(ctx context.Context, db Querier, targets []doctor.Target) ([]doctor.Report, error) {
+func auditEach(ctx context.Context, db pgx.Tx, targets []doctor.Target) ([]doctor.Report, error) {
 	facts, err := gather(ctx, db, targets...)
 	if err != nil {
 		return nil, err
@@ -82,7 +77,7 @@ GROUP BY o.name, arguments, sequence ORDER BY o.name, arguments`
 
 // exposure warns of each object in schema canaryq that anon, authenticated or
 // PUBLIC can reach unguarded. With nothing installed there are none.
-func exposure(ctx context.Context, db Querier) ([]doctor.Finding, error) {
+func exposure(ctx context.Context, db pgx.Tx) ([]doctor.Finding, error) {
 	facts, err := gather(ctx, db, doctor.Target{Table: mapping.Relation{Schema: ownSchema}})
 	if err != nil {
 		return nil, err
@@ -92,7 +87,7 @@ func exposure(ctx context.Context, db Querier) ([]doctor.Finding, error) {
 }
 
 // gather reads the facts around each target's relation or, if that has no name, its whole schema.
-func gather(ctx context.Context, db Querier, targets ...doctor.Target) ([]doctor.Facts, error) {
+func gather(ctx context.Context, db pgx.Tx, targets ...doctor.Target) ([]doctor.Facts, error) {
 	if len(targets) == 0 {
 		return nil, nil
 	}
@@ -105,7 +100,7 @@ func gather(ctx context.Context, db Querier, targets ...doctor.Target) ([]doctor
 	return queryRows(ctx, db, pgx.RowTo[doctor.Facts], factsSQL, schemas, names, roles, doctor.EndUsers())
 }
 
-func queryRows[T any](ctx context.Context, db Querier, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
+func queryRows[T any](ctx context.Context, db pgx.Tx, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
 	rows, _ := db.Query(ctx, sql, args...) // The rows carry its error.
 	result, err := pgx.CollectRows(rows, scan)
 	if err != nil {

@@ -117,7 +117,7 @@ ORDER BY 1, 2`
 
 // secured returns a target for each table with row-level security that a role
 // may read or update. One that it may only read is audited for reading.
-func secured(ctx context.Context, db Querier, role string) ([]doctor.Target, error) {
+func secured(ctx context.Context, db pgx.Tx, role string) ([]doctor.Target, error) {
 	return queryRows(ctx, db, func(row pgx.CollectableRow) (doctor.Target, error) {
 		target := doctor.Target{Unmapped: true}
 		err := row.Scan(&target.Table.Schema, &target.Table.Name, &target.ReadOnly)

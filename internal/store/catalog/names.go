@@ -7,10 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/pooler"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
@@ -42,7 +41,7 @@ func closest[T any](items []T, s spelling, name func(T) string) []T {
 func clean(typed string) string { return strings.TrimSpace(strings.TrimPrefix(typed, "\uFEFF")) }
 
 const candidatesSQL = `
-SELECT n.nspname::text, c.relname::text, pg_catalog.array_position(pg_catalog.current_schemas(false), n.nspname)
+SELECT n.nspname AS schema, c.relname AS name, pg_catalog.array_position(pg_catalog.current_schemas(false), n.nspname) AS position
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'
   AND pg_catalog.lower(c.relname::text COLLATE "default") = pg_catalog.lower($1::text)
@@ -51,20 +50,20 @@ ORDER BY 3, 1, 2`
 type candidate struct {
 	mapping.Relation
 
-	PathPosition *int
+	PathPosition *int `json:"position"`
 }
 
 // Resolve finds the table or view that a person means by name: qualified or
 // not, quoted or not. Without quotes, letter case only breaks ties. Without a
 // schema, the search path does, and a name that is unique elsewhere is found too.
-func Resolve(ctx context.Context, db Querier, name string) (mapping.Relation, error) {
+func Resolve(ctx context.Context, db pooler.Querier, name string) (mapping.Relation, error) {
 	name = clean(name)
 	schema, table := spelling(""), spelling(name)
 	if parts := tableName.FindStringSubmatch(name); parts != nil {
 		schema = spelling(parts[1])
 		table = spelling(parts[2])
 	}
-	found, err := queryRows(ctx, db, pgx.RowToStructByPos[candidate], candidatesSQL, text.Trim(table.name(), len(name)))
+	found, err := list[candidate](ctx, db, `SELECT found FROM (`+candidatesSQL+`) found`, text.Trim(table.name(), len(name)))
 	if err != nil {
 		return mapping.Relation{}, err
 	}
@@ -84,9 +83,9 @@ func Resolve(ctx context.Context, db Querier, name string) (mapping.Relation, er
 }
 
 // ResolveRole is Resolve for a role.
-func ResolveRole(ctx context.Context, db Querier, name string) (string, error) {
+func ResolveRole(ctx context.Context, db pooler.Querier, name string) (string, error) {
 	typed := spelling(clean(name))
-	found, err := queryRows(ctx, db, pgx.RowTo[string], `SELECT rolname::text FROM pg_catalog.pg_roles ORDER BY 1`)
+	found, err := list[string](ctx, db, `SELECT rolname::text FROM pg_catalog.pg_roles ORDER BY 1`)
 	if err != nil {
 		return "", err
 	}
@@ -101,8 +100,14 @@ func ResolveRole(ctx context.Context, db Querier, name string) (string, error) {
 }
 
 // Like returns the qualified names that match a LIKE pattern, of tables and views but not of partitions.
-func Like(ctx context.Context, db Querier, pattern string) ([]string, error) {
-	return queryRows(ctx, db, pgx.RowTo[string], `
+func Like(ctx context.Context, db pooler.Querier, pattern string) ([]string, error) {
+	return list[string](ctx, db, `
 		SELECT name FROM pg_catalog.pg_class, pg_catalog.format('%s.%I', relnamespace::regnamespace, relname) name
 		WHERE relkind IN ('r', 'p', 'v') AND NOT relispartition AND name LIKE $1::text ORDER BY 1`, pattern)
+}
+
+// list returns the values of a statement's one column.
+func list[T any](ctx context.Context, db pooler.Querier, sql string, args ...any) (values []T, err error) {
+	err = db.QueryRow(ctx, `SELECT pg_catalog.to_jsonb(ARRAY(`+sql+`))`, args...).Scan(&values)
+	return values, err
 }
