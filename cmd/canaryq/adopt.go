@@ -2,10 +2,7 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -25,14 +22,15 @@ type adoptResult struct {
 	Saved   string `json:"saved,omitempty"` // The file that was written.
 }
 
-// An adoptCall has the flags of adopt that say what to do with the mapping.
-type adoptCall struct {
-	apply, asJSON, onlyTrigger bool
-	save, file                 string
+// An adoptRequest has the flags of adopt that say what to do with the mapping.
+type adoptRequest struct {
+	apply, onlyTrigger bool
+	save, file         string
 }
 
 func adoptCommand() *cobra.Command {
-	var call adoptCall
+	var request adoptRequest
+	var options *adopt.Options
 	command := &cobra.Command{
 		Use:   "adopt [TABLE --worker-role ROLE]",
 		Short: "Work or watch a job table that you already have",
@@ -50,48 +48,47 @@ func adoptCommand() *cobra.Command {
 		Args: cobra.MaximumNArgs(1),
 	}
 	flags := command.Flags()
-	flags.BoolVar(&call.apply, "apply", false, "store the mapping; without it, nothing changes")
-	jsonFlag(command, &call.asJSON)
-	flags.StringVar(&call.save, "save", "", "write the mapping to this TOML `file`, to review and commit")
-	flags.StringVar(&call.file, "file", "", "read the mapping from this TOML `file`; flags override it")
-	flags.BoolVar(&call.onlyTrigger, "trigger", false, "print only the SQL of a trigger that wakes the worker on an insert")
-	refuseEmpty(flags, "save", "file")
-	command.MarkFlagsMutuallyExclusive("json", "trigger")
-	options := adoptFlags(flags)
-	command.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := call.completeOptions(options, flags, args); err != nil {
-			return err
+	printing(command, func(c *call) (output, error) {
+		if err := request.completeOptions(options, flags, c.args); err != nil {
+			return output{}, err
 		}
-		plan, err := call.run(cmd.Context(), *options)
+		plan, err := request.run(c, *options)
 		question, needsFlags := errors.AsType[*adopt.FlagError](err)
 		switch {
 		case needsFlags && len(question.Answers) > 0:
-			return printQuestion(cmd, question, call.asJSON)
+			return output{}, printQuestion(question, c.asJSON)
 		case needsFlags:
-			return usageError{err}
-		case err != nil:
-			return err
+			return output{}, usageError{err}
+		case request.onlyTrigger:
+			return said(nil, strings.Split(plan.Trigger, "\n")...), err
 		}
-		return call.print(cmd.OutOrStdout(), plan)
-	}
+		return describeAdoption(adoptResult{Plan: plan, Applied: request.apply, Saved: request.save}), err
+	})
+	flags.BoolVar(&request.apply, "apply", false, "store the mapping; without it, nothing changes")
+	flags.StringVar(&request.save, "save", "", "write the mapping to this TOML `file`, to review and commit")
+	flags.StringVar(&request.file, "file", "", "read the mapping from this TOML `file`; flags override it")
+	flags.BoolVar(&request.onlyTrigger, "trigger", false, "print only the SQL of a trigger that wakes the worker on an insert")
+	refuseEmpty(flags, "save", "file")
+	command.MarkFlagsMutuallyExclusive("json", "trigger")
+	options = adoptFlags(flags)
 	return command
 }
 
 // completeOptions adds the argument and the file to what the flags have set.
-func (c adoptCall) completeOptions(options *adopt.Options, flags *pflag.FlagSet, args []string) error {
+func (r adoptRequest) completeOptions(options *adopt.Options, flags *pflag.FlagSet, args []string) error {
 	options.Table = strings.Join(args, "")
 	if len(args) > 0 && options.Table == "" {
 		return usagef("TABLE is empty: name a table, or leave it out")
 	}
-	if c.file != "" {
-		table, queue, err := loadMapping(c.file, flags)
+	if r.file != "" {
+		table, queue, err := loadMapping(r.file, flags)
 		if err != nil {
 			return err
 		}
 		options.Table = cmp.Or(options.Table, table)
 		queueFlag = cmp.Or(queueFlag, queue)
 		if options.Table+options.Preset == "" {
-			return usagef("--file %s names no table", c.file)
+			return usagef("--file %s names no table", r.file)
 		}
 	}
 	if options.ScanTimeout < time.Millisecond { // PostgreSQL would read less as no limit.
@@ -100,34 +97,20 @@ func (c adoptCall) completeOptions(options *adopt.Options, flags *pflag.FlagSet,
 	return nil
 }
 
-func (c adoptCall) print(w io.Writer, plan adopt.Plan) error {
-	result := adoptResult{Plan: plan, Applied: c.apply, Saved: c.save}
-	switch {
-	case c.asJSON:
-		return printJSON(w, result)
-	case c.onlyTrigger:
-		_, err := fmt.Fprintln(w, plan.Trigger)
-		return err
-	}
-	return printAdoption(w, result)
-}
-
 // run makes a plan, and saves and stores it if that was asked for.
-func (c adoptCall) run(ctx context.Context, options adopt.Options) (adopt.Plan, error) {
-	db, settings, err := openDatabase(ctx)
+func (r adoptRequest) run(c *call, options adopt.Options) (adopt.Plan, error) {
+	queue, err := oneQueue()
 	if err != nil {
 		return adopt.Plan{}, err
 	}
-	defer db.Close()
-	if options.Queue, err = settings.Queue(); err != nil {
-		return adopt.Plan{}, usageError{err}
-	}
+	options.Queue = queue
+	db, err := c.database(c.ctx)
 	var adoptions []admin.Adoption
-	if err = db.CheckSchema(ctx); err == nil {
-		adoptions, err = admin.Mappings(ctx, db)
+	if err == nil {
+		adoptions, err = admin.Mappings(c.ctx, db)
 	}
 	// Showing a new mapping needs nothing installed.
-	if err != nil && (c.apply || options.Table+options.Preset == "" && options.WorkerRole == "") {
+	if err != nil && (db == nil || r.apply || options.Table+options.Preset == "" && options.WorkerRole == "") {
 		return adopt.Plan{}, err
 	}
 	adopted := map[string]mapping.Mapping{}
@@ -141,18 +124,18 @@ func (c adoptCall) run(ctx context.Context, options adopt.Options) (adopt.Plan, 
 		return adopt.Plan{}, usagef("--worker-role is required, as queue %s has no mapping yet: name the role that workers connect as",
 			options.Queue)
 	}
-	plan, err := adopt.Prepare(ctx, db, options, adopted)
+	plan, err := adopt.Prepare(c.ctx, db, options, adopted)
 	switch {
 	case err != nil:
-	case c.onlyTrigger && plan.Trigger == "":
+	case r.onlyTrigger && plan.Trigger == "":
 		err = usagef("--trigger is for a table that canaryq works, or a view of one such table")
-	case c.save != "":
-		err = saveMapping(c.save, plan.ExplicitOptions())
+	case r.save != "":
+		err = saveMapping(r.save, plan.ExplicitOptions())
 	}
-	if err != nil || !c.apply {
+	if err != nil || !r.apply {
 		return plan, err
 	}
-	return plan, admin.Adopt(ctx, db, admin.Adoption{
+	return plan, admin.Adopt(c.ctx, db, admin.Adoption{
 		Queue: plan.Queue, WorkerRole: plan.WorkerRole, Mapping: plan.Mapping, RequeueRunning: plan.RequeueRunning,
 	})
 }

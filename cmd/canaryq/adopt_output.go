@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,22 +13,23 @@ import (
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-func printAdoption(w io.Writer, result adoptResult) error {
+func describeAdoption(result adoptResult) output {
 	m := result.Mapping
 	rows := slices.Concat([][]string{
 		{"queue", result.Queue}, {"table", m.Table.String()}, {"worker-role", result.WorkerRole},
 		{"mode", mappingMode(m)}, {"preset", result.Preset},
 	}, mappingRows(m), [][]string{{"not mapped", strings.Join(result.Unmapped, ", ")}})
-	if err := printTable(w, slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })); err != nil {
-		return err
-	}
+	rows = slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
 	paragraph := func(heading, prefix string, lines ...string) {
 		if strings.Join(lines, "") == "" {
 			return
 		}
-		fmt.Fprint(w, "\n", heading)
+		rows = append(rows, nil)
+		if heading != "" {
+			rows = append(rows, []string{heading})
+		}
 		for _, line := range lines {
-			fmt.Fprintln(w, prefix+text.Printable(line))
+			rows = append(rows, []string{prefix + line})
 		}
 	}
 	var order []string
@@ -43,14 +43,14 @@ func printAdoption(w io.Writer, result adoptResult) error {
 	for _, row := range result.Held {
 		order = append(order, "would not run: "+m.ID+" "+row.ID+", as "+row.Reason)
 	}
-	paragraph("Workers will write these columns, and no others:\n", "  ", written...)
-	paragraph("Of the rows that are there now:\n", "  ", order...)
+	paragraph("Workers will write these columns, and no others:", "  ", written...)
+	paragraph("Of the rows that are there now:", "  ", order...)
 	paragraph("", "Note: ", result.Notes...)
 	paragraph("", "Warning: ", result.Warnings...)
-	paragraph("To let the worker's role through, run:\n", "  ", result.Fix...)
-	paragraph("An index would keep polls fast as the table grows:\n", "  ", result.Index)
-	paragraph("Without this index, each claim reads every due row to find the groups:\n", "  ", result.GroupIndex)
-	paragraph("A trigger would start new jobs at once, not at the next poll:\n", "  ", strings.Split(result.Trigger, "\n")...)
+	paragraph("To let the worker's role through, run:", "  ", result.Fix...)
+	paragraph("An index would keep polls fast as the table grows:", "  ", result.Index)
+	paragraph("Without this index, each claim reads every due row to find the groups:", "  ", result.GroupIndex)
+	paragraph("A trigger would start new jobs at once, not at the next poll:", "  ", strings.Split(result.Trigger, "\n")...)
 	last := "Nothing was changed. Add --apply to store this mapping."
 	if result.Saved != "" {
 		last = "Saved. To store it, run: " + text.Shell("canaryq", "adopt", "--file", result.Saved, "--apply")
@@ -59,7 +59,7 @@ func printAdoption(w io.Writer, result adoptResult) error {
 		last = "Stored. Start a worker with: canaryq worker --queue " + result.Queue
 	}
 	paragraph("", "", describeCounts(result.Plan), last)
-	return nil
+	return output{value: result, rows: rows}
 }
 
 func mappingMode(m mapping.Mapping) string {

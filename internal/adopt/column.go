@@ -1,7 +1,6 @@
 package adopt
 
 import (
-	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
@@ -14,9 +13,8 @@ type column struct {
 	values []survey.Value
 	lookup []string // The keys of the table that it refers to.
 
-	magnitude  survey.Magnitude
 	holdsTimes bool
-	unit       mapping.Unit
+	whole      survey.Stats // Also of the rows outside the scope.
 
 	all, waiting, done, failed survey.Stats
 	untried                    survey.Stats // Of the rows that are as their producer wrote them.

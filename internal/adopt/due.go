@@ -57,15 +57,14 @@ func (p *planner) dueEvidenceOf(c *column) dueEvidence {
 	nothingDue := c.waiting.Future > 0 && c.waiting.Future == c.waiting.Filled
 	isEnd := mapping.NamedForAnEnd(c.Name)
 	// One large amount may look like a time by chance.
-	coincidence := slices.Contains(mapping.EpochUnits(), c.unit) &&
-		c.magnitude.Recent[c.unit] < 2 && !p.indexesWaiting(c) && !timeWords.inside(c.Name)
+	coincidence := c.IsNumeric() && c.whole.Recent < 2 && !p.indexesWaiting(c) && !timeWords.inside(c.Name)
 	switch {
 	case tier >= 0 && refuted && nothingDue:
 		return inDoubt
 	case tier >= 0:
 		return namedToRun + dueEvidence(tier)
 	case !c.holdsTimes:
-		if c.BaseType == "bigint" && c.magnitude.Positive == 0 &&
+		if c.BaseType == "bigint" && c.whole.Positive == 0 &&
 			timeWords.inside(c.Name) && p.indexesWaiting(c) && !p.recordsThePast(c) {
 			return indexed
 		}

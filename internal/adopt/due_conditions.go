@@ -34,8 +34,7 @@ func (p *planner) askAboutOtherDelays() {
 
 // seemsToSayWhenDue goes by the rows, and by the name too while the user has named no run time.
 func (p *planner) seemsToSayWhenDue(c *column) bool {
-	return c.untried.Future > 0 && c.done.Future == 0 ||
-		p.namedRunTime(c) >= 0 && p.options.Columns[RunAt] == ""
+	return c.untried.Future > 0 && c.done.Future == 0 && !c.mayBeRunTime() || p.namedRunTime(c) >= 0 && p.options.Columns[RunAt] == ""
 }
 
 // dueConditions returns SQL that is false while the column holds a row back, one for each way to read it.

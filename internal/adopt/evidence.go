@@ -25,14 +25,7 @@ func (p *planner) readProfile() {
 		created = stamped[0]
 	}
 	p.created = created.Name
-	request := survey.ProfileRequest{
-		Waiting: p.mapping.Status.ReadySQL(), Scope: p.mapping.Where, Created: p.created, Times: map[string]mapping.Unit{},
-	}
-	for _, c := range p.columns {
-		if c.holdsTimes {
-			request.Times[c.Name] = c.unit
-		}
-	}
+	request := survey.ProfileRequest{Waiting: p.mapping.Status.ReadySQL(), Scope: p.mapping.Where, Created: p.created}
 	if status := p.mapping.Status; status.Timestamp {
 		request.Status = "nullif(" + p.column(Status).Set() + ", false)"
 	} else if status.Column != "" {
@@ -60,6 +53,8 @@ func (p *planner) sumUp() {
 	status := p.mapping.Status
 	waiting := func(g survey.Group) bool { return p.ready(g) && !g.Excluded }
 	for _, c := range p.columns {
+		c.whole = total(c, p.groups)
+		c.holdsTimes = p.holdsTimes(c)
 		c.all = p.stats(c, func(survey.Group) bool { return true })
 		c.waiting = p.stats(c, waiting)
 		c.untried = p.stats(c, func(g survey.Group) bool { return waiting(g) && !g.Tried })
@@ -79,21 +74,13 @@ func (p *planner) likely(role Role) *column {
 	return &column{}
 }
 
-// readTimes finds the columns that hold times, and in which unit.
-func (p *planner) readTimes() {
-	numbers := xslices.Filter(p.columns, func(c *column) bool {
-		return c.IsNumeric() && c.BaseType != "smallint" && c.Name != p.mapping.ID && p.reader.Unread == ""
-	})
-	for i, magnitude := range p.survey.Magnitudes(names(numbers), p.mapping.Status.ReadySQL()) {
-		numbers[i].magnitude = magnitude
-	}
-	for _, c := range p.columns {
-		c.unit, c.holdsTimes = p.unitOf(c)
-	}
+// stats sums up a column over some of the rows in scope.
+func (p *planner) stats(c *column, pick func(survey.Group) bool) survey.Stats {
+	return total(c, xslices.Filter(p.groups, func(g survey.Group) bool { return g.InScope && pick(g) }))
 }
 
-func (p *planner) stats(c *column, pick func(survey.Group) bool) (sum survey.Stats) {
-	for _, group := range xslices.Filter(p.groups, pick) {
+func total(c *column, groups []survey.Group) (sum survey.Stats) {
+	for _, group := range groups {
 		sum = sum.Plus(group.Columns[c.Name])
 	}
 	return sum

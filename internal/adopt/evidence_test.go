@@ -82,6 +82,14 @@ func TestTheConditionThatAnAnswerOffersHoldsBackJustTheEarlyRows(t *testing.T) {
 	}
 }
 
+func TestRowsOutsideTheScopeShowThatANumberIsATime(t *testing.T) {
+	f := setup(t)
+	f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, `+statuses+`, z bigint);
+		INSERT INTO jobs SELECT n, 'new', extract(epoch FROM now()) + 900 FROM generate_series(1, 2) n`)
+	_, err := f.prepare(t, adopt.Options{Where: "id > 2"})
+	requireStop(t, err, `"z" is a time, and no row shows what it means`)
+}
+
 func TestWhatTheRowsRefuteHoldsNothingBack(t *testing.T) {
 	f := setup(t)
 	f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, `+statuses+`, visit timestamptz, expires_at timestamptz, phone bigint, bytes bigint, stock int DEFAULT 1,

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // ExplicitOptions returns options that spell out the whole plan, so that they give the
@@ -40,8 +41,8 @@ func optionsOf(m mapping.Mapping) Options {
 			o.Columns[r.Role] = cmp.Or(r.Column(m), None)
 		}
 	}
-	o.Ignore = slices.DeleteFunc(slices.Sorted(maps.Keys(m.Layout.Columns)), func(name string) bool {
-		return slices.Contains(m.Columns(), name) || mapping.Quote(name) == m.Watching.Reading.Running.Since
+	o.Ignore = xslices.Filter(slices.Sorted(maps.Keys(m.Layout.Columns)), func(name string) bool {
+		return !slices.Contains(m.Columns(), name) && mapping.Quote(name) != m.Watching.Reading.Running.Since
 	})
 	if slices.Contains(mapping.EpochUnits(), m.RunAtUnit) {
 		o.RunAtUnit = string(m.RunAtUnit)

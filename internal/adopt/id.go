@@ -39,7 +39,8 @@ func (p *planner) inferID() {
 		func(c *column) bool { return !c.IsForeignKey() && calledID(c) }))
 	switch len(found) {
 	case 0:
-		p.ask(oneOf("id", names(p.columns), effect), "%s has no unique key of one column, and no id; name a column with unique values in --id, one of %s",
+		p.ask(oneOf("id", names(p.columns), effect),
+			"%s has no unique key of one column, and no id; name a column with unique values in --id, one of %s",
 			p.table.Relation, list(names(p.columns)))
 	case 1:
 		p.mapping.ID = found[0]

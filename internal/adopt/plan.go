@@ -138,7 +138,7 @@ func (p *planner) fit(flag string, c *column, value string) string {
 // mapByRows decides all that rests on the rows, unless an expression says which of them wait.
 func (p *planner) mapByRows() {
 	if p.mapping.Due == "" {
-		p.run(p.observe, p.inferStatusColumn, p.inferStatusValues, p.fitValues, p.mapZone, p.readTimes, p.readProfile,
+		p.run(p.observe, p.inferStatusColumn, p.inferStatusValues, p.fitValues, p.mapZone, p.readProfile,
 			p.inferProgress, p.fitValues, p.sumUp,
 			p.inferAttemptsLeft, p.inferRunTime, p.askAboutOtherDelays, p.inferColumns, p.waitForTheRest, p.confirmZone)
 	}

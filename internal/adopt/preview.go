@@ -21,9 +21,8 @@ type Write struct {
 func writes(m mapping.Mapping) []Write {
 	listed := []Write{}
 	for _, column := range m.WrittenColumns() {
-		if r, ok := xslices.Find(Rules, func(r Rule) bool { return r.Column(m) == column && (r.access >= written || r.Role == RunAt) }); ok {
-			listed = append(listed, Write{Column: column, When: r.when(m)})
-		}
+		r, _ := xslices.Find(Rules, func(r Rule) bool { return r.Column(m) == column && (r.access >= written || r.Role == RunAt) })
+		listed = append(listed, Write{Column: column, When: r.when(m)})
 	}
 	return listed
 }

@@ -6,44 +6,38 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
-	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// unitOf says how a column holds a time, if it does.
-func (p *planner) unitOf(c *column) (mapping.Unit, bool) {
-	switch c.Class {
-	case survey.Timestamp:
-		return mapping.Timestamp, true
-	case survey.Date:
-		return mapping.Day, true
-	case survey.Integer, survey.Number:
-	default:
-		return "", false
-	}
+// holdsTimes reports whether a column is a timestamp or a date, or a number that counts from 1970.
+func (p *planner) holdsTimes(c *column) bool {
 	named := p.namedRunTime(c) >= 0 || c.Name == p.mapping.RunAt
-	if !named && (c.PrimaryKey || c.IsForeignKey()) {
-		return "", false
+	switch {
+	case !c.IsNumeric():
+		return c.Class == survey.Timestamp || c.Class == survey.Date
+	case !named && (c.PrimaryKey || c.IsForeignKey()):
+		return false
+	case c.whole.Positive == 0: // The unit is asked for if it matters.
+		return strings.Contains(strings.ToLower(c.Default), "epoch")
 	}
-	if shown := c.shownUnits(); len(shown) > 0 {
-		unit := slices.MaxFunc(shown, func(a, b mapping.Unit) int { return c.magnitude.Within[a] - c.magnitude.Within[b] })
-		return unit, 2*c.magnitude.Within[unit] >= c.magnitude.Positive && (named || c.magnitude.Recent[unit] > 0)
-	}
-	// With no value to go by, the unit is asked for if it matters.
-	return mapping.Seconds, c.magnitude.Positive == 0 && strings.Contains(strings.ToLower(c.Default), "epoch")
-}
-
-// shownUnits returns each unit in which some value of the column is a time near to now.
-func (c *column) shownUnits() []mapping.Unit {
-	return xslices.Filter(mapping.EpochUnits(), func(unit mapping.Unit) bool { return c.magnitude.Within[unit] > 0 })
+	return 2*slices.Max(c.whole.Epochs[:]) >= c.whole.Positive && (named || c.whole.Recent > 0)
 }
 
 // timeOf settles the unit of a column that will hold rows back. The user's unit, if any, is checked against the rows.
 func (p *planner) timeOf(c *column, given string, flags func(mapping.Unit) []string) mapping.Unit {
-	shown := c.shownUnits()
+	var shown []mapping.Unit
+	for i, unit := range mapping.EpochUnits() {
+		if c.whole.Epochs[i] > 0 {
+			shown = append(shown, unit)
+		}
+	}
 	unit := mapping.Unit(strings.ToLower(strings.TrimSpace(given)))
 	switch {
-	case unit == "" && c.holdsTimes && (!c.IsNumeric() || len(shown) == 1):
-		return c.unit
+	case unit == "" && c.Class == survey.Date:
+		return mapping.Day
+	case unit == "" && !c.IsNumeric():
+		return mapping.Timestamp
+	case unit == "" && c.holdsTimes && len(shown) == 1:
+		return shown[0]
 	case unit == "":
 		answers := []Answer{
 			answer("it counts seconds since 1970, and no row runs before it", flags(mapping.Seconds)...),

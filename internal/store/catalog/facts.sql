@@ -97,11 +97,9 @@ SELECT json_build_object(
             'rights', (
                 SELECT json_object_agg(r.name, json_build_object(
                     'schema', has_schema_privilege(r.oid, c.relnamespace, 'USAGE'),
-                    'commands', ARRAY[
-                        CASE WHEN has_any_column_privilege(r.oid, c.oid, 'SELECT') THEN 'SELECT' END,
-                        CASE WHEN has_any_column_privilege(r.oid, c.oid, 'INSERT') THEN 'INSERT' END,
-                        CASE WHEN has_any_column_privilege(r.oid, c.oid, 'UPDATE') THEN 'UPDATE' END,
-                        CASE WHEN has_table_privilege(r.oid, c.oid, 'DELETE') THEN 'DELETE' END],
+                    'commands', ARRAY(SELECT verb FROM unnest('{SELECT,INSERT,UPDATE}'::text[]) verb
+                                      WHERE has_any_column_privilege(r.oid, c.oid, verb)
+                                      UNION ALL SELECT 'DELETE' WHERE has_table_privilege(r.oid, c.oid, 'DELETE')),
                     'unreadable', ARRAY(SELECT name FROM unnest(columns.names) name
                                         WHERE NOT has_column_privilege(r.oid, c.oid, name, 'SELECT')),
                     'unwritable', ARRAY(SELECT name FROM unnest(columns.names) name

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // Stats sum up one column over some rows.
@@ -13,14 +14,17 @@ type Stats struct {
 	Rows   int
 	Filled int // Neither NULL nor blank. A number may be zero.
 
-	Zero     int
-	Min, Max float64
+	Zero, Positive int
+	Min, Max       float64
+	// Numbers that read as a time since 1970: by [mapping.EpochUnits] from twenty years ago to five ahead, and within a year of now.
+	Epochs [4]int
+	Recent int
 
 	Dated int // Texts that begin as an ISO date does.
 	Epoch int // Texts that read as seconds or milliseconds since 1970.
 	Clock int // Texts that read as a time of day.
 
-	// The rest is for times. These include an epoch or an ISO date in text, the start
+	// The rest is for times. These include an epoch, an ISO date in text, the start
 	// of a range, and a number such as 20300131.
 	Future  int
 	Earlier int // Well before the row was made.
@@ -39,6 +43,11 @@ func (s Stats) Plus(o Stats) Stats {
 	s.Rows += o.Rows
 	s.Filled += o.Filled
 	s.Zero += o.Zero
+	s.Positive += o.Positive
+	for i, n := range o.Epochs {
+		s.Epochs[i] += n
+	}
+	s.Recent += o.Recent
 	s.Dated += o.Dated
 	s.Epoch += o.Epoch
 	s.Clock += o.Clock
@@ -53,8 +62,9 @@ func (s Stats) Always() bool { return s.Rows > 0 && s.Filled == s.Rows }
 // Never reports whether there are rows, and none has a value.
 func (s Stats) Never() bool { return s.Rows > 0 && s.Filled == 0 }
 
-// A Group is the rows that agree in a request's Status, Tried and Excluded.
+// A Group is the rows that agree in a request's Scope, Status, Tried and Excluded.
 type Group struct {
+	InScope  bool
 	Status   *string
 	Tried    bool
 	Excluded bool
@@ -67,8 +77,7 @@ type ProfileRequest struct {
 
 	Scope, Status, Tried, Excluded string
 
-	Created string                  // The column that says when a row was made.
-	Times   map[string]mapping.Unit // The columns that hold times.
+	Created string // The column that says when a row was made.
 }
 
 // Profile sums up every column, in one reading of the rows. It returns no value but numbers.
@@ -79,12 +88,12 @@ func (s *Survey) Profile(r ProfileRequest) []Group {
 		columns = append(columns, r.statsSQL(c))
 	}
 	return read[[]Group](s, `ARRAY(
-		SELECT json_build_object('Status', cq_status, 'Tried', cq_tried, 'Excluded', cq_excluded, 'Columns',
+		SELECT json_build_object('InScope', cq_ours, 'Status', cq_status, 'Tried', cq_tried, 'Excluded', cq_excluded, 'Columns',
 			(SELECT json_object_agg(name, stats) FROM unnest(ARRAY[%s], cq_stats) pairs (name, stats)))
-		FROM (SELECT (%s)::text AS cq_status, coalesce(%s, false) AS cq_tried, coalesce(%s, false) AS cq_excluded, ARRAY[%s] AS cq_stats
-			FROM %s WHERE %s GROUP BY 1, 2, 3) cq_groups)`,
-		strings.Join(names, ", "), cmp.Or(r.Status, "NULL"), cmp.Or(r.Tried, "NULL"), cmp.Or(r.Excluded, "NULL"),
-		strings.Join(columns, ", "), s.rowsSQL(r.Waiting), cmp.Or(r.Scope, "true"))
+		FROM (SELECT (%s), (%s)::text, (%s), (%s), ARRAY[%s] FROM %s GROUP BY 1, 2, 3, 4)
+			cq_groups (cq_ours, cq_status, cq_tried, cq_excluded, cq_stats))`,
+		strings.Join(names, ", "), cmp.Or(r.Scope, "true"), cmp.Or(r.Status, "NULL"), cmp.Or(r.Tried, "false"), cmp.Or(r.Excluded, "false"),
+		strings.Join(columns, ", "), s.rowsSQL(r.Waiting))
 }
 
 // DayNumberSQL is today as a number such as 20300131, and LastDayNumber the highest that passes for a date.
@@ -99,24 +108,25 @@ func EpochTextSQL(column string) string {
 func (r ProfileRequest) statsSQL(c Column) string {
 	name := mapping.Quote(c.Name)
 	fields := []string{"'Rows', count(*)"}
-	count := func(field, condition string) {
-		fields = append(fields, "'"+field+"', count(*) FILTER (WHERE "+condition+")")
-	}
+	count := func(field, condition string) { fields = append(fields, "'"+field+"', "+countSQL(condition)) }
 	filled := name + " IS NOT NULL"
-	unit, isTime := r.Times[c.Name]
 	switch {
-	case isTime:
-		t := mapping.Time{Column: c.Name, Unit: unit}
-		// A producer's clock may be a little ahead.
-		count("Future", name+" > "+unit.ValueSQL("(now() + interval '5 seconds')"))
+	case c.Class == Timestamp || c.Class == Date:
+		count("Future", name+" > now() + interval '5 seconds'") // A producer's clock may be a little ahead.
 		if r.Created != "" {
 			created := mapping.Time{Column: r.Created}.InstantSQL()
-			count("Earlier", t.InstantSQL()+" < "+created+" - interval '1 minute'")
+			count("Earlier", mapping.Time{Column: c.Name}.InstantSQL()+" < "+created+" - interval '1 minute'")
 		}
-	case c.Class == Integer:
+	case c.IsNumeric():
 		count("Zero", name+" = 0")
-		count("Future", fmt.Sprintf("%s > %s AND %[1]s <= %[3]d", name, DayNumberSQL, LastDayNumber))
-		fields = append(fields, "'Min', min("+name+"), 'Max', max("+name+")")
+		count("Positive", name+" > 0")
+		count("Recent", strings.Join(epochsSQL(name, "-1 year", "1 year"), " OR "))
+		count("Future", strings.Join(epochsSQL(name, "5 seconds", "200 years"), " OR ")+
+			fmt.Sprintf(" OR %s > %s AND %[1]s <= %[3]d", name, DayNumberSQL, LastDayNumber))
+		fields = append(fields, "'Epochs', ARRAY["+strings.Join(xslices.Map(epochsSQL(name, "-20 years", "5 years"), countSQL), ", ")+"]")
+		if c.Class == Integer {
+			fields = append(fields, "'Min', min("+name+"), 'Max', max("+name+")")
+		}
 	case c.IsTimeRange():
 		count("Future", "lower("+name+") > now() + interval '5 seconds'")
 	case c.BaseType == "interval":
@@ -139,31 +149,12 @@ func (r ProfileRequest) statsSQL(c Column) string {
 	return "json_build_object(" + strings.Join(fields, ", ") + ")"
 }
 
-// A Magnitude says how many of a number's values would be a time near to now, in each unit.
-type Magnitude struct {
-	Positive int
-	Within   map[mapping.Unit]int // From twenty years ago to five years ahead.
-	Recent   map[mapping.Unit]int // Within a year of now.
-}
+func countSQL(condition string) string { return "count(*) FILTER (WHERE " + condition + ")" }
 
-// Magnitudes reads the named columns as numbers that may count from 1970. waiting is as in a [ProfileRequest].
-func (s *Survey) Magnitudes(columns []string, waiting string) []Magnitude {
-	if len(columns) == 0 {
-		return nil
-	}
-	objects := make([]string, len(columns))
-	for i, column := range columns {
-		name := mapping.Quote(column)
-		between := func(back, ahead string) string {
-			var counts []string
-			for _, unit := range mapping.EpochUnits() {
-				counts = append(counts, fmt.Sprintf("'%s', count(*) FILTER (WHERE %s BETWEEN (SELECT %s) AND (SELECT %s))", unit, name,
-					unit.ValueSQL("(now() - interval '"+back+"')"), unit.ValueSQL("(now() + interval '"+ahead+"')")))
-			}
-			return "json_build_object(" + strings.Join(counts, ", ") + ")"
-		}
-		objects[i] = "json_build_object('Positive', count(*) FILTER (WHERE " + name + " > 0), 'Within', " + between("20 years", "5 years") +
-			", 'Recent', " + between("1 year", "1 year") + ")"
-	}
-	return read[[]Magnitude](s, `SELECT ARRAY[%s] FROM %s`, strings.Join(objects, ", "), s.rowsSQL(waiting))
+// epochsSQL returns, for each unit, the condition that a number is a time between two intervals from now.
+func epochsSQL(column, from, to string) []string {
+	return xslices.Map(mapping.EpochUnits(), func(unit mapping.Unit) string {
+		return fmt.Sprintf("%s BETWEEN (SELECT %s) AND (SELECT %s)",
+			column, unit.ValueSQL("now() + interval '"+from+"'"), unit.ValueSQL("now() + interval '"+to+"'"))
+	})
 }

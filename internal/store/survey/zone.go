@@ -14,7 +14,8 @@ import (
 func (r *Reader) NamedZone(name string) string {
 	zone, err := query[string](r, "", `
 		SELECT CASE WHEN bool_and(t AT TIME ZONE name = t AT TIME ZONE 'UTC') THEN 'UTC' ELSE coalesce(min(name), '') END
-		FROM pg_timezone_names, generate_series(now(), now() + interval '1 year', interval '1 month') t WHERE lower(name) = lower($1)`, name)
+		FROM pg_timezone_names, generate_series(now(), now() + interval '1 year', interval '1 month') t
+		WHERE lower(name) = lower($1)`, name)
 	r.Fail(err)
 	return zone
 }
