@@ -45,6 +45,8 @@ type Troubles struct {
 	met                    []queue.Cause        // An incident's cause is inherited only if no row has stood for it.
 	// lastAttempts is a check behind, so that a success counts only once its write has had time to fail.
 	lastAttempts map[string]Attempts
+	// heardSuccesses outlasts this worker's row, which a pause or a stop deletes while its streak remains.
+	heardSuccesses map[string]time.Time
 }
 
 // Preview returns what Judge would, and leaves the memory as it is.
@@ -143,7 +145,10 @@ func (m *Troubles) meet(cause queue.Cause) { m.met = xslices.AppendUnique(m.met,
 func (j *judgement) readRows() {
 	m := j.memory
 	j.succeededElsewhere = map[string]time.Time{}
-	maps.Copy(j.succeededElsewhere, m.own[queue.AttemptsFail].Kinds)
+	for kind := range j.Work.Attempts {
+		j.succeededElsewhere[kind] = m.heardSuccesses[kind]
+	}
+	m.heardSuccesses = j.succeededElsewhere
 	for _, t := range j.Troubles {
 		m.meet(t.Cause)
 		_, isOwn := m.own[t.Cause]

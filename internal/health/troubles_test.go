@@ -259,4 +259,8 @@ func TestAWorkerThatDrawsOnlyBadJobsHearsOfItsPeersSuccesses(t *testing.T) {
 	lucky.succeed("k")
 	assert.True(t, f.after(6, unlucky, lucky).Healthy(), "it gets no more of them")
 	assert.True(t, f.after(30, unlucky).Healthy(), "the success outlives its worker")
+	unlucky.Paused = true
+	f.run(2, unlucky)
+	unlucky.Paused = false
+	assert.True(t, f.after(1, unlucky).Healthy(), "and a pause")
 }
