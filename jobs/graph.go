@@ -35,28 +35,30 @@ func (g *Graph) Enqueue(ctx context.Context, db DB) ([]string, error) {
 // enqueue sends up to most requests in each statement, which ends before the first whose parents have no ids yet.
 func (g *Graph) enqueue(ctx context.Context, db DB, most int) ([]string, error) {
 	ids := make([]string, 0, len(g.requests))
+	unsent := func(step Step) bool { return int(step) >= len(ids) }
 	parent := traceParent(ctx)
 	var next chunk
 	err := atomically(ctx, db, func(tx DB) error {
-		for len(ids) < len(g.requests) {
-			next = chunk{}
-			for i := len(ids); i < min(len(g.requests), len(ids)+most); i++ {
-				request, ok := g.request(i, ids)
-				if !ok {
-					break
+		for step, request := range g.requests {
+			request.After = slices.Clip(request.After)
+			for _, after := range g.parents[step] {
+				if after < 0 || unsent(after) {
+					return &RequestError{Index: step, Err: errForeignStep}
 				}
-				if err := next.add(i, request, parent); err != nil {
-					return err
-				}
+				request.After = append(request.After, ids[after])
 			}
-			if len(next.requests) == 0 {
-				return &RequestError{Index: len(ids), Err: errForeignStep}
+			if err := next.add(step, request, parent); err != nil {
+				return err
+			}
+			if step+1 < len(g.requests) && len(next.requests) < most && !slices.ContainsFunc(g.parents[step+1], unsent) {
+				continue
 			}
 			added, err := queryJSON[[]string](ctx, tx, enqueueAllSQL, jsonArray(next.requests))
 			if err != nil {
 				return err
 			}
 			ids = append(ids, added...)
+			next = chunk{}
 		}
 		return nil
 	})
@@ -68,17 +70,4 @@ func (g *Graph) enqueue(ctx context.Context, db DB, most int) ([]string, error) 
 		next.requests[i], _ = g.requests[index].MarshalJSON()
 	}
 	return nil, next.explain(ctx, db, enqueueSQL, err)
-}
-
-// request returns a step's request with its parents' ids, if they all have one.
-func (g *Graph) request(step int, ids []string) (Request, bool) {
-	request := g.requests[step]
-	request.After = slices.Clip(request.After)
-	for _, parent := range g.parents[step] {
-		if parent < 0 || int(parent) >= len(ids) {
-			return request, false
-		}
-		request.After = append(request.After, ids[parent])
-	}
-	return request, true
 }

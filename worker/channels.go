@@ -43,12 +43,8 @@ func (p *process) warnOfUnheardQueues() {
 
 // mayPing lets the first of the queues that share a dead-man URL ping it, while all of them are well.
 func (q *queueWorker) mayPing() bool {
-	if q.Alerts.HeartbeatNamesQueue() {
-		return true
-	}
-	sharing := xslices.Filter(q.process.config.Queues, func(name string) bool {
-		return q.process.served[name].config.Alerts.HeartbeatURL == q.config.Alerts.HeartbeatURL
-	})
+	url := q.Alerts.HeartbeatURL(q.Queue)
+	sharing := xslices.Filter(q.process.config.Queues, func(name string) bool { return q.process.channels[name].HeartbeatURL(name) == url })
 	return sharing[0] == q.Queue && !slices.ContainsFunc(sharing, func(name string) bool { return !q.process.served[name].Well() })
 }
 

@@ -54,7 +54,6 @@ func (p *process) newQueue(name string) *queueWorker {
 
 // serve works the queue until ctx ends, and then lets its running jobs finish.
 func (q *queueWorker) serve(ctx context.Context) {
-	config := q.config
 	q.Load(ctx)
 	verdict := q.Monitor.Check(ctx)
 	q.logAudit(ctx, verdict.Role)
@@ -74,10 +73,10 @@ func (q *queueWorker) serve(ctx context.Context) {
 				}
 			}
 			q.Logger.Info("worker started", "worker", q.Worker, "role", verdict.Role, "table", verdict.Table,
-				"concurrency", config.Concurrency)
+				"concurrency", q.config.Concurrency)
 		})
 	})
-	q.Engine.Run(ctx, config.ShutdownGrace)
+	q.Engine.Run(ctx, q.config.ShutdownGrace)
 	stopBackground()
 	loops.Wait()
 	q.control.Stop()

@@ -8,14 +8,9 @@ import (
 	"strings"
 )
 
-const queuePlaceholder = "{queue}"
-
-// HeartbeatNamesQueue reports whether each queue has a dead-man URL of its own.
-func (s *Set) HeartbeatNamesQueue() bool { return strings.Contains(s.heartbeatURL, queuePlaceholder) }
-
-// A queue's name needs no escaping in a URL.
-func (s *Set) heartbeatURLOf(name string) string {
-	return strings.ReplaceAll(s.heartbeatURL, queuePlaceholder, name)
+// HeartbeatURL returns a queue's dead-man URL, or "". Its name needs no escaping there.
+func (s *Set) HeartbeatURL(queue string) string {
+	return strings.ReplaceAll(s.heartbeatURL, "{queue}", queue)
 }
 
 // Heartbeat pings a queue's dead-man URL once, if there is one.
@@ -25,7 +20,7 @@ func (s *Set) Heartbeat(ctx context.Context, name string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	reply, err := request(ctx, http.MethodGet, s.heartbeatURLOf(name), http.Header{}, nil)
+	reply, err := request(ctx, http.MethodGet, s.HeartbeatURL(name), http.Header{}, nil)
 	if err != nil {
 		return fmt.Errorf("ping CANARYQ_HEARTBEAT_URL: %w", err)
 	}

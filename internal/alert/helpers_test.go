@@ -83,7 +83,6 @@ func resolved(m Message) Message {
 // oversized fills each text with what grows most when it is escaped.
 func oversized() Message {
 	m, filler := firing(), strings.Repeat("<&\x01", 50_000)
-	m.Incident = strings.Repeat("k", 300)
 	m.AckedBy, m.Verdict.Summary, m.Verdict.Fix = filler, filler, filler
 	m.Verdict.Role, m.Verdict.Table, m.Verdict.Worker = filler, filler, filler
 	return m

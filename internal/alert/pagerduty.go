@@ -11,7 +11,6 @@ import (
 const (
 	pagerDutyURL          = "https://events.pagerduty.com/v2/enqueue"
 	pagerDutySummaryLimit = 1024
-	pagerDutyKeyLimit     = 255
 )
 
 type pagerDutyEvent struct {
@@ -40,9 +39,6 @@ type pagerDutyPayload struct {
 
 func newPagerDutyEvent(m Message, routingKey string) pagerDutyEvent {
 	event := pagerDutyEvent{RoutingKey: routingKey, Action: "resolve", DedupKey: m.Incident}
-	if len(event.DedupKey) > pagerDutyKeyLimit {
-		event.DedupKey = Message{Incident: m.Incident}.id() // Cutting it could merge two incidents.
-	}
 	if !m.Resolved() {
 		event.Action = "trigger"
 		if m.link != "" {

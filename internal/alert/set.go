@@ -43,7 +43,7 @@ func New(c Config, logger *slog.Logger) (*Set, error) {
 	}
 	s.policy.Repeat = r.repeat(c.EscalationRepeat)
 	if c.HeartbeatURL != "" {
-		r.httpURL("CANARYQ_HEARTBEAT_URL", s.heartbeatURLOf("default"))
+		r.httpURL("CANARYQ_HEARTBEAT_URL", s.HeartbeatURL("default"))
 	}
 	if len(r.mistakes) > 0 {
 		return nil, errors.New(strings.Join(r.mistakes, "\n"))

@@ -132,8 +132,7 @@ func TestWhatCouldBeMisreadIsRefusedWithTheReason(t *testing.T) {
 	for reason, expressions := range map[string][]string{
 		"seconds first":    {"0 15 10 * * *", "0 15 10 * * * 2030", "0 0 12 ? * MON"},
 		"of 5 fields":      {"", "* * * *", "0 9 * * * run the daily job"},
-		"without spaces":   {"0, 30 * * *", "0 9 * * mon, fri", "0 9 * * mon - fri", "* /5 * * *"},
-		"comment":          {"0 9 * * * # digest"},
+		"write five":       {"0 9 * * mon, fri", "0 9 * * mon - fri", "0 9 * * * # digest"},
 		"Quartz":           {"0 0 ? * 1", "0 0 L * *", "0 0 15W * *", "0 0 LW * *", "0 0 * * 5L", "0 0 * * fri#3", "0 0 L-2 * *"},
 		"never comes":      {"0 0 30 2 *", "0 0 31 4,jun *"},
 		"runs backwards":   {"0 22-2 * * *", "0 0 * * fri-mon", "0 0 * nov-feb *", "0 0 * * 5-0"},
@@ -141,6 +140,7 @@ func TestWhatCouldBeMisreadIsRefusedWithTheReason(t *testing.T) {
 		"reaches Sunday":   {"0 0 * * 1/2"},
 		"is not a number": {
 			"60 * * * *", "0 24 * * *", "0 0 0 * *", "0 0 32 * *", "0 0 * 0 *", "0 0 * 13 *", "0 0 * * 8", "-1 * * * *", "+1 * * * *",
+			"0, 30 * * *", "* /5 * * *",
 			"1,,2 * * * *", "*-5 * * * *", "1-2-3 * * * *", "0 0 * mon *", "0 0 * ma *", "0 0 * * monkey", "H * * * *", "0 1–5 * * *",
 		},
 		"no boot":       {"@reboot"},

@@ -8,7 +8,6 @@ package cron
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -44,8 +43,6 @@ var named = map[string]string{
 	"@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@hourly": "0 * * * *",
 }
 
-var spaceInField = regexp.MustCompile(`[,/-] | [,/]`)
-
 func (s *Schedule) read(words []string) (err error) {
 	const five = "write five: minute, hour, day of the month, month and day of the week"
 	switch {
@@ -61,13 +58,9 @@ func (s *Schedule) read(words []string) (err error) {
 			"each alone, and '@every 30s'")
 	case strings.HasPrefix(s.text, "tz="), strings.HasPrefix(s.text, "cron_tz="):
 		return errors.New("give the time zone with --zone")
-	case strings.Contains(s.text, " #"):
-		return errors.New("leave the comment out")
-	case spaceInField.MatchString(s.text):
-		return errors.New("a space ends a field, so write lists, ranges and steps without spaces")
 	case len(words) == 6, len(words) == 7:
-		return fmt.Errorf("it has %d fields, and some crons read seconds first and others a year last; %s, or '@every 30s'", len(words),
-			five)
+		return fmt.Errorf("it has %d fields, and some crons read seconds first and others a year last; %s, or '@every 30s'",
+			len(words), five)
 	case len(words) != 5:
 		return fmt.Errorf("it has %d of 5 fields; %s", len(words), five)
 	}

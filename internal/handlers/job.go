@@ -7,11 +7,17 @@ import (
 	"encoding/json"
 	"net"
 	"strconv"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"go.opentelemetry.io/contrib/propagators/autoprop"
+	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/canaryq/canaryq/jobs"
 )
+
+// propagator carries a job's span to its handler, as OTEL_PROPAGATORS asks.
+var propagator = sync.OnceValue(func() propagation.TextMapPropagator { return autoprop.NewTextMapPropagator() })
 
 // largePayload is the size from which a payload is sent from where it lies. A
 // copy would be held for as long as the job runs, and double its memory.

@@ -11,9 +11,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/devstack"
-	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/admin"
-	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/worker"
 )
 
@@ -58,20 +55,17 @@ func (s *stack) derive(purpose string) string {
 }
 
 func (s *stack) migrate(ctx context.Context) error {
-	db, err := store.Open(ctx, s.adminURL())
+	conn, err := pgx.Connect(ctx, s.adminURL())
 	if err != nil {
 		return err
 	}
-	defer db.Close()
-	err = db.Tx(ctx, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, `DO $$BEGIN CREATE ROLE `+workerRole+` LOGIN PASSWORD `+mapping.Literal(s.derive(workerRole))+`;
-			EXCEPTION WHEN duplicate_object THEN END$$`)
-		return err
-	})
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, `DO $$BEGIN CREATE ROLE `+workerRole+` LOGIN PASSWORD '`+s.derive(workerRole)+`';
+		EXCEPTION WHEN duplicate_object THEN END$$`)
 	if err != nil {
 		return err
 	}
-	return admin.Migrate(ctx, db, admin.Roles{Workers: []string{workerRole}})
+	return worker.Migrate(ctx, s.adminURL(), worker.Roles{Workers: []string{workerRole}})
 }
 
 // worker returns a worker on this stack, whatever servers the settings name.
