@@ -81,7 +81,7 @@ func TestTheReferenceListsExactlyWhatTheCodeHas(t *testing.T) {
 		"reasons":      {`Reason = "(\w+)"`, []string{"queue/reason.go"}, "docs/health.md", "Why a job waits", firstCell},
 		"job states":   {`State = "(\w+)"`, []string{"jobs/status.go"}, "docs/job-reference.md", "States", "(?m)^\\| (`\\w+`) \\|"},
 		"job options":  {`(?:json:"|\{")(\w+)`, []string{"jobs/request.go"}, "docs/job-reference.md", "Options", firstCell},
-		"settings":     {`envconfig:"(\w+)"`, []string{"internal/config/config.go", "worker/config.go"}, "docs/settings.md", "", "(?m)^\\| (`CANARYQ_[^|]*) \\|"},
+		"settings":     {`envconfig:"(\w+)"`, []string{"internal/config/config.go", "internal/alert/channels.go"}, "docs/settings.md", "", "(?m)^\\| (`CANARYQ_[^|]*) \\|"},
 		"OTLP metrics": {`meter\.\w+\("([\w.]+)"`, []string{"internal/telemetry/instruments.go"}, "docs/observability.md", "Metrics", "(?m)^\\| `[^|]*\\|([^|]*)"},
 		"alert rules":  {`- alert: (\w+)`, []string{"deploy/prometheus-rules.yml"}, "docs/observability.md", "Rules and dashboard", firstCell},
 	} {
@@ -102,7 +102,7 @@ func TestTheReferenceListsExactlyWhatTheCodeHas(t *testing.T) {
 
 func TestEverySettingThatAPageNamesExists(t *testing.T) {
 	setting := regexp.MustCompile(`\b(CANARYQ_[A-Z_]+?)(?:_FILE)?\b`)
-	settings := find(setting, read(t, "internal/config/config.go")+read(t, "worker/config.go"))
+	settings := find(setting, read(t, "internal/config/config.go")+read(t, "internal/alert/channels.go"))
 	for _, page := range files(t, ".md") {
 		assert.Subset(t, settings, find(setting, read(t, page)), page)
 	}
