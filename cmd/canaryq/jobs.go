@@ -23,8 +23,8 @@ func onRecords(command *cobra.Command, run func(*call, admin.Records) (output, e
 		if err != nil {
 			return output{}, err
 		}
-		if visibility := operate.VisibilityOf(c.ctx, c.db, c.queue); visibility.Blind {
-			warn("warning: %s", visibility.Warning)
+		if warning, blind := operate.Visibility(c.ctx, c.db, c.queue); blind {
+			warn("warning: %s", warning)
 		}
 		return run(c, records)
 	})
@@ -56,8 +56,8 @@ func listJobsCommand() *cobra.Command {
 			rows = append(rows, []string{job.ID, job.Kind, string(job.State), strconv.Itoa(job.Attempts), timestamp(job.RunAt), lastError})
 		}
 		out := listed(found, rows, "No jobs.")
-		if table := records.AdoptedTable(); table != "" {
-			out.notes = append(out.notes, operate.AdoptedListNote(table))
+		if records.Mapping != nil {
+			out.notes = []string{records.Unlisted()}
 		}
 		if len(found) == filter.Limit {
 			out.notes = append(out.notes, "Next page: --before "+found[len(found)-1].ID)

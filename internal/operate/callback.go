@@ -45,7 +45,8 @@ func (s *Service) Callback(ctx context.Context, encoded string, report Report) e
 		}
 		applied, err := job.apply(ctx, report, s.Logger)
 		if applied && err == nil && report.Progress == nil {
-			s.Logger.InfoContext(ctx, "a callback was told an outcome", "queue", ticket.Queue, "job", ticket.ID, "done", report.Reply == nil)
+			s.Logger.InfoContext(ctx, "a callback was told an outcome",
+				"queue", ticket.Queue, "job", ticket.ID, "done", report.Reply == nil)
 		}
 		if applied || err != nil {
 			return err
@@ -56,10 +57,9 @@ func (s *Service) Callback(ctx context.Context, encoded string, report Report) e
 
 // A callbackJob is a running job whose ticket has been checked.
 type callbackJob struct {
-	table     store.Table
-	callbacks store.Callbacks
-	lease     store.Lease
-	standing  *store.Standing
+	table    store.Table
+	lease    store.Lease
+	standing *store.Standing
 }
 
 func (s *Service) openCallback(ctx context.Context, ticket callback.Ticket) (job callbackJob, err error) {
@@ -69,9 +69,8 @@ func (s *Service) openCallback(ctx context.Context, ticket callback.Ticket) (job
 	}
 	db := records.DB
 	job.table = queues.Table(db, records.Settings)
-	job.callbacks = job.table.Callbacks()
 	var open bool
-	if job.lease, open, err = job.callbacks.Open(ctx, ticket.ID); err != nil {
+	if job.lease, open, err = job.table.Callbacks().Open(ctx, ticket.ID); err != nil {
 		return job, err
 	}
 	if !open { // In canaryq's own table, a policy hides the lease with the job.
@@ -116,7 +115,7 @@ func (j callbackJob) apply(ctx context.Context, report Report, logger *slog.Logg
 		leases := []store.Lease{j.lease, {ID: j.lease.ID, Token: -j.lease.Token}}
 		return true, j.table.SaveProgress(ctx, leases, []json.RawMessage{report.Progress, report.Progress})
 	case report.Reply != nil:
-		return j.callbacks.StoreReply(ctx, j.lease, *report.Reply)
+		return j.table.Callbacks().StoreReply(ctx, j.lease, *report.Reply)
 	}
 	written := j.table.Finish(ctx, []store.Outcome{{Lease: j.lease, Ending: store.Done, Result: report.Result}})[0]
 	if written.Failure != nil {
@@ -128,7 +127,7 @@ func (j callbackJob) apply(ctx context.Context, report Report, logger *slog.Logg
 	if written.Note != "" {
 		logger.WarnContext(ctx, "job is done, but its result was dropped", "job", j.lease.ID, "note", written.Note)
 	}
-	err := j.callbacks.AddReceipt(context.WithoutCancel(ctx), j.standing.Kind, j.standing.StartedAt)
+	err := j.table.Callbacks().AddReceipt(context.WithoutCancel(ctx), j.standing.Kind, j.standing.StartedAt)
 	store.WarnOfRefusal(logger, "cannot tell the workers of a finished job", err)
 	if written.Awaited {
 		store.WarnOfRefusal(logger, "cannot release the jobs that waited for a finished one", j.table.Promote(ctx))

@@ -12,11 +12,6 @@ import (
 	"github.com/canaryq/canaryq/jobs"
 )
 
-// AdoptedListNote says what the list of an adopted table leaves out.
-func AdoptedListNote(table string) string {
-	return "For an adopted table, only running, retrying and dead jobs are listed; query " + table + " for the rest."
-}
-
 // Job returns one job, whole, and the records of its queue. A job of canaryq.jobs
 // is found on any queue, so the name only says which table to look in.
 func Job(ctx context.Context, db *store.DB, name, id string) (job admin.Record, records admin.Records, err error) {
@@ -34,8 +29,9 @@ func Job(ctx context.Context, db *store.DB, name, id string) (job admin.Record, 
 		err = refusal.Missing.Errorf("job %s is not running, retrying or dead; for an adopted table, the rest is only in %s",
 			id, records.AdoptedTable())
 	default:
+		warning, _ := Visibility(ctx, db, name)
 		err = refusal.Missing.Errorf("there is no job %s: it may never have been committed, or be past its retention%s",
-			id, strings.TrimSpace(". "+VisibilityOf(ctx, db, name).Warning))
+			id, strings.TrimSpace(". "+warning))
 	}
 	return job, records, err
 }

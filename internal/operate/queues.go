@@ -15,7 +15,8 @@ import (
 func (s *Service) CheckQueue(ctx context.Context, name string) error {
 	names, err := queues.Names(ctx, s.DB)
 	if err == nil && name != s.Queue && !slices.Contains(names, name) {
-		return refusal.Missing.Errorf("no queue named %.100q has jobs that role %s can see, a mapping, a schedule or a worker", name, s.DB.Role())
+		return refusal.Missing.Errorf("no queue named %.100q has jobs that role %s can see, a mapping, a schedule or a worker",
+			name, s.DB.Role())
 	}
 	return err
 }

@@ -106,10 +106,8 @@ func (a *api) listJobs(ctx context.Context, input *listInput) (list JobList, err
 		State: jobs.State(input.State), Kind: input.Kind, Group: input.Group, Before: input.Before, Limit: input.Limit,
 	})
 	list.Jobs = xslices.Map(found, func(job admin.Record) Job { return shown(ctx, job) })
-	list.Warning = operate.VisibilityOf(ctx, a.DB, name).Warning
-	if table := records.AdoptedTable(); table != "" {
-		list.Warning = strings.TrimSpace(list.Warning + " " + operate.AdoptedListNote(table))
-	}
+	warning, _ := operate.Visibility(ctx, a.DB, name)
+	list.Warning = strings.TrimSpace(warning + " " + records.Unlisted())
 	if len(found) == input.Limit {
 		list.Next = found[len(found)-1].ID
 	}

@@ -2,10 +2,12 @@ package console
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A period is the stretch of time that a chart covers.
@@ -59,43 +61,37 @@ func sum(steps []queues.Total) (all queues.Total) {
 // Charts are drawn in a box that is ten units wide for each step, and this high.
 const chartHeight = 100
 
-// barHeight keeps the smallest amount visible: one failure among a million is the news.
-func barHeight(value, top float64) float64 {
-	if value <= 0 {
-		return 0
+// bars returns the path of a bar for each step. None is lower than least: one failure among a million is the news.
+func bars(steps []queues.Total, measure func(queues.Total) float64, top, least float64) string {
+	var path strings.Builder
+	for i, step := range steps {
+		value := measure(step)
+		if value > 0 {
+			fmt.Fprintf(&path, "M%d %dh8v-%.1fh-8z", i*10+1, chartHeight, max(value/top*chartHeight, least))
+		}
 	}
-	return max(value/top*chartHeight, 3)
+	return path.String()
 }
 
-func barPath(i int, base, height float64) string {
-	if height == 0 {
-		return ""
-	}
-	return fmt.Sprintf("M%d %.1fh8v-%.1fh-8z", i*10+1, chartHeight-base, height)
+func peak(steps []queues.Total, measure func(queues.Total) float64) float64 {
+	return slices.Max(xslices.Map(steps, measure))
 }
 
-// A spark is a small chart of finished jobs, with failed attempts on top.
+func done(t queues.Total) float64   { return float64(t.Done) }
+func failed(t queues.Total) float64 { return float64(t.Failed) }
+func ended(t queues.Total) float64  { return float64(t.Done + t.Failed) }
+func waited(t queues.Total) float64 { return float64(t.Waited) }
+
+// A spark is a small chart of attempts, with those that failed drawn over them.
 type spark struct {
-	Width        int
-	Done, Failed string // Paths.
-	Total        queues.Total
+	Width         int
+	Ended, Failed string // Paths.
+	Total         queues.Total
 }
 
 func newSpark(steps []queues.Total) spark {
-	top := 1.0
-	for _, step := range steps {
-		top = max(top, float64(step.Done+step.Failed))
-	}
-	top *= 1.1 // Room for a failure that is drawn larger than it is.
-	var done, failed strings.Builder
-	for i, step := range steps {
-		height := barHeight(float64(step.Done), top)
-		done.WriteString(barPath(i, 0, height))
-		if step.Failed > 0 {
-			failed.WriteString(barPath(i, height, max(barHeight(float64(step.Failed), top), 8)))
-		}
-	}
-	return spark{Width: len(steps) * 10, Done: done.String(), Failed: failed.String(), Total: sum(steps)}
+	top := peak(steps, ended)
+	return spark{Width: len(steps) * 10, Ended: bars(steps, ended, top, 3), Failed: bars(steps, failed, top, 8), Total: sum(steps)}
 }
 
 // A chart is one measure over a period.
@@ -116,32 +112,21 @@ type tip struct {
 func newCharts(p period, steps []queues.Total) []chart {
 	all := sum(steps)
 	amount := func(v float64) string { return number(int(v)) + " " + p.Per }
-	seconds := func(v float64) string { return span(time.Duration(v * float64(time.Second))) }
+	length := func(v float64) string { return span(time.Duration(v)) }
 	return []chart{
-		newChart(chart{Title: "Finished", Tone: toneGood, Headline: number(all.Done)}, steps,
-			func(t queues.Total) float64 { return float64(t.Done) }, amount),
-		newChart(chart{Title: "Failed attempts", Tone: toneBad, Headline: number(all.Failed)}, steps,
-			func(t queues.Total) float64 { return float64(t.Failed) }, amount),
-		newChart(chart{Title: "Longest wait", Tone: toneWarn, Headline: span(all.Waited)}, steps,
-			func(t queues.Total) float64 { return t.Waited.Seconds() }, seconds),
+		newChart(chart{Title: "Finished", Tone: toneGood, Headline: number(all.Done)}, steps, done, amount),
+		newChart(chart{Title: "Failed attempts", Tone: toneBad, Headline: number(all.Failed)}, steps, failed, amount),
+		newChart(chart{Title: "Longest wait", Tone: toneWarn, Headline: span(all.Waited)}, steps, waited, length),
 	}
 }
 
 func newChart(c chart, steps []queues.Total, measure func(queues.Total) float64, format func(float64) string) chart {
-	var top float64
-	for _, step := range steps {
-		top = max(top, measure(step))
-	}
+	top := peak(steps, measure)
 	c.Width = len(steps) * 10
-	if top == 0 {
-		return c
-	}
-	var path strings.Builder
+	c.Top = format(top)
+	c.Path = bars(steps, measure, top, 3)
 	for i, step := range steps {
-		path.WriteString(barPath(i, 0, barHeight(measure(step), top)))
 		c.Tips = append(c.Tips, tip{i * 10, step.From.UTC().Format("15:04 UTC: ") + format(measure(step))})
 	}
-	c.Top = format(top)
-	c.Path = path.String()
 	return c
 }

@@ -131,10 +131,7 @@ func (f filter) after(shown []admin.Record) filter {
 
 func (f filter) search(now time.Time) (s admin.Search, err error) {
 	s = admin.Search{Offset: bounded(f.Offset), Depth: f.SearchDepth()}
-	s.Filter = admin.Filter{Kind: f.Kind, Group: f.Group, Like: f.Like, Before: f.Before, Limit: pageSize}
-	if f.Tab != failuresTab {
-		s.State = jobs.State(f.Tab)
-	}
+	s.Filter = admin.Filter{State: jobs.State(f.Tab), Kind: f.Kind, Group: f.Group, Like: f.Like, Before: f.Before, Limit: pageSize}
 	if s.Since, err = parseTime("since", f.Since, now); err == nil {
 		s.Until, err = parseTime("until", cmp.Or(f.From, f.Until), now)
 	}

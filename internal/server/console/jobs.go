@@ -141,12 +141,6 @@ func tabs(counts map[jobs.State]int, adopted, counted bool) []tab {
 // find goes to the job with the id that was typed.
 func (c *console) find(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
-	name := c.QueueOr(query.Get("queue"))
-	id := strings.TrimPrefix(field(query, "id"), "#")
-	if id == "" {
-		redirect(w, r, stateLink(name, ""))
-	} else {
-		redirect(w, r, jobLink(name, id))
-	}
+	redirect(w, r, jobLink(c.QueueOr(query.Get("queue")), strings.TrimPrefix(field(query, "id"), "#")))
 	return nil
 }

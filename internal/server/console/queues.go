@@ -121,7 +121,8 @@ func (c *console) queuesPage(r *http.Request) (page, error) {
 // visibilityWarning says why the console's own role may not see every job of a queue, or is empty.
 func (c *console) visibilityWarning(ctx context.Context, name string) string {
 	warning, _ := cached(ctx, &c.cache, "visibility "+name, func(ctx context.Context) (string, error) {
-		return operate.VisibilityOf(ctx, c.DB, name).Warning, nil
+		warning, _ := operate.Visibility(ctx, c.DB, name)
+		return warning, nil
 	})
 	return warning
 }

@@ -19,6 +19,7 @@ type Adoption struct {
 	Queue      string          `json:"queue"`
 	WorkerRole string          `json:"worker_role"`
 	Mapping    mapping.Mapping `json:"mapping"`
+	Revision   int64           `json:"-"`
 	// RequeueRunning hands over the rows that an earlier worker left running.
 	RequeueRunning bool `json:"-" db:"-"`
 }
@@ -31,7 +32,7 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 	if err != nil {
 		return err
 	}
-	err = inSchemaTx(ctx, db, func(tx pgx.Tx) error {
+	return inSchemaTx(ctx, db, "adopt", func(tx pgx.Tx) error {
 		role, err := findRole(ctx, tx, a.WorkerRole)
 		if err != nil {
 			return err
@@ -43,13 +44,12 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
 			return err
 		}
-		var revision int64
 		err = tx.QueryRow(ctx, `INSERT INTO canaryq.mappings (queue, worker_role, mapping) VALUES ($1, $2, $3) RETURNING revision`,
-			a.Queue, role, string(stored)).Scan(&revision)
+			a.Queue, role, string(stored)).Scan(&a.Revision)
 		if err != nil {
 			return err
 		}
-		table := adopted.New(db, a.Queue, revision, a.Mapping)
+		table := adopted.New(db, a.Queue, a.Revision, a.Mapping)
 		if err := table.Census().Create(ctx, tx); err != nil {
 			return err
 		}
@@ -63,14 +63,6 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 		}
 		return requeueRunning(ctx, tx, a.Queue, a.Mapping, role)
 	})
-	return explainDenial(db, "adopt", err)
-}
-
-func explainDenial(db *store.DB, verb string, err error) error {
-	if store.StateOf(err) == store.InsufficientPrivilege {
-		return fmt.Errorf("role %s may not %s; use the role that ran `canaryq migrate`: %w", db.Role(), verb, err)
-	}
-	return err
 }
 
 func refuseToStrandJobs(ctx context.Context, tx pgx.Tx, a Adoption) error {
@@ -111,7 +103,7 @@ func dropMapping(ctx context.Context, tx pgx.Tx, queue string, next mapping.Mapp
 
 // Unadopt removes a queue's mapping, census and leases, and leaves its table be.
 func Unadopt(ctx context.Context, db *store.DB, queue string) error {
-	err := inSchemaTx(ctx, db, func(tx pgx.Tx) error {
+	return inSchemaTx(ctx, db, "remove a mapping", func(tx pgx.Tx) error {
 		_, err := dropMapping(ctx, tx, queue, mapping.Mapping{})
 		if errors.Is(err, pgx.ErrNoRows) {
 			return fmt.Errorf("queue %s has no mapping: `canaryq mappings list` shows those that do", queue)
@@ -125,25 +117,25 @@ func Unadopt(ctx context.Context, db *store.DB, queue string) error {
 		}
 		return err
 	})
-	return explainDenial(db, "remove a mapping", err)
 }
+
+const adoptionsSQL = `SELECT queue, worker_role, mapping, revision FROM canaryq.mappings `
 
 // Mappings lists the adoptions by queue.
 func Mappings(ctx context.Context, db *store.DB) ([]Adoption, error) {
 	return store.Collect(ctx, db, store.TxSettings{RefusePolicies: true},
-		`SELECT queue, worker_role, mapping FROM canaryq.mappings ORDER BY queue`, nil, pgx.RowToStructByPos[Adoption])
+		adoptionsSQL+`ORDER BY queue`, nil, pgx.RowToStructByPos[Adoption])
 }
 
 // ForQueue returns the DB through which a command reads the queue's table. See [store.DB.ForTable].
 func ForQueue(ctx context.Context, db *store.DB, queue string) (*store.DB, error) {
-	found, err := store.Collect(ctx, db, store.TxSettings{RefusePolicies: true},
-		`SELECT queue, worker_role, mapping FROM canaryq.mappings WHERE queue = @queue`,
+	found, err := store.Collect(ctx, db, store.TxSettings{RefusePolicies: true}, adoptionsSQL+`WHERE queue = @queue`,
 		store.Args{"queue": queue}, pgx.RowToStructByPos[Adoption])
 	if err != nil {
 		return nil, err
 	}
 	if len(found) == 0 {
-		return db.ForTable(ctx, own.Census.Table, "")
+		return db.ForTable(ctx, own.Relation, "")
 	}
 	return db.ForTable(ctx, found[0].Mapping.Table, found[0].WorkerRole)
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
-	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/migrations"
 )
@@ -32,7 +31,7 @@ func Migrate(ctx context.Context, db *store.DB, roles Roles) error {
 // producer meets a function before its grant. It may be repeated, and run by
 // several processes at once. The notes are lines that the operator must read.
 func MigrateWithNotes(ctx context.Context, db *store.DB, roles Roles) (notes []string, err error) {
-	err = inSchemaTx(ctx, db, func(tx pgx.Tx) error {
+	err = inSchemaTx(ctx, db, "migrate", func(tx pgx.Tx) error {
 		// A transaction's lock, unlike a session's, holds behind a pooler.
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('canaryq migrate'))`); err != nil {
 			return err
@@ -58,13 +57,10 @@ func MigrateWithNotes(ctx context.Context, db *store.DB, roles Roles) (notes []s
 		notes = append(notes, warnings...)
 		return restoreCanary(ctx, tx)
 	})
-	if store.StateOf(err) == store.InsufficientPrivilege {
-		return nil, fmt.Errorf("role %s may not migrate; use the schema's owner, or a role with CREATE on the database: %w", db.Role(), err)
-	}
 	if err != nil {
 		return nil, err
 	}
-	if err := inSchemaTx(ctx, db, func(tx pgx.Tx) error { return dropReplacedFunctions(ctx, tx) }); err != nil {
+	if err := inSchemaTx(ctx, db, "migrate", func(tx pgx.Tx) error { return dropReplacedFunctions(ctx, tx) }); err != nil {
 		notes = append(notes, "Two unused functions are left for the next migrate to drop: "+err.Error())
 	}
 	return notes, nil
@@ -78,13 +74,18 @@ func warnOfOlderWorkers(ctx context.Context, tx pgx.Tx) ([]string, error) {
 }
 
 // inSchemaTx runs do where no function in another schema can pass for one of PostgreSQL's.
-func inSchemaTx(ctx context.Context, db *store.DB, do func(pgx.Tx) error) error {
-	return db.Tx(ctx, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `SET LOCAL search_path = pg_catalog, pg_temp`); err != nil {
+func inSchemaTx(ctx context.Context, db *store.DB, verb string, do func(pgx.Tx) error) error {
+	err := db.Tx(ctx, func(tx pgx.Tx) error {
+		if err := store.ExecAll(ctx, tx, `SET LOCAL search_path = pg_catalog, pg_temp`); err != nil {
 			return err
 		}
 		return do(tx)
 	})
+	if store.StateOf(err) == store.InsufficientPrivilege {
+		return fmt.Errorf("role %s may not %s; use the role that ran `canaryq migrate`, or at first one with CREATE on the database: %w",
+			db.Role(), verb, err)
+	}
+	return err
 }
 
 func applyMigrations(ctx context.Context, tx pgx.Tx) (notes []string, err error) {
@@ -155,13 +156,8 @@ func regenerateCensuses(ctx context.Context, tx pgx.Tx) error {
 	if err := own.Census.Regenerate(ctx, tx); err != nil {
 		return err
 	}
-	rows, _ := tx.Query(ctx, `SELECT queue, revision, worker_role, mapping FROM canaryq.mappings ORDER BY queue`)
-	adoptions, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct {
-		Queue      string
-		Revision   int64
-		WorkerRole string
-		Mapping    mapping.Mapping
-	}])
+	rows, _ := tx.Query(ctx, adoptionsSQL+`ORDER BY queue`)
+	adoptions, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Adoption])
 	for _, a := range adoptions {
 		if err := adopted.New(nil, a.Queue, a.Revision, a.Mapping).Census().Regenerate(ctx, tx, a.WorkerRole); err != nil {
 			return fmt.Errorf("regenerate the census of queue %s: %w", a.Queue, err)

@@ -71,6 +71,14 @@ func (r Records) AdoptedTable() string {
 	return r.Mapping.Table.String()
 }
 
+// Unlisted says what a list leaves out, if anything.
+func (r Records) Unlisted() string {
+	if r.adopted == nil {
+		return ""
+	}
+	return "For an adopted table, only running, retrying and dead jobs are listed; query " + r.AdoptedTable() + " for the rest."
+}
+
 // read runs a query with no time limit but the context's. The statements in before come first.
 func read[T any](
 	ctx context.Context, db *store.DB, sql string, args store.Args, scan pgx.RowToFunc[T], before ...string,
