@@ -43,7 +43,7 @@ func (p *planner) dueConditions(c *column) []string {
 	day := p.dueDay()
 	text := "nullif(btrim(" + name + "), '')" // A blank would fail every read.
 	switch {
-	case day != "" && c.IsTimeOfDay():
+	case day != "" && c.Class == survey.TimeOfDay:
 		return []string{mapping.Quote(day) + " + " + name + " <= now()"}
 	case day != "" && c.all.Clock > 0 && c.all.Clock == c.all.Filled:
 		return []string{mapping.Quote(day) + " + " + text + "::time <= now()"}
@@ -53,7 +53,7 @@ func (p *planner) dueConditions(c *column) []string {
 		return []string{survey.EpochTextSQL(name) + " <= now()"}
 	case c.Class == survey.Text && c.all.Dated == c.all.Filled:
 		return []string{text + "::timestamptz <= now()"}
-	case c.IsTimeRange():
+	case c.Class == survey.TimeRange:
 		return []string{"lower(" + name + ") <= now()"}
 	case c.holdsDayNumbers():
 		return []string{name + " <= " + survey.DayNumberSQL}

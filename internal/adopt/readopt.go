@@ -43,8 +43,8 @@ func keptOptions(m mapping.Mapping, table survey.Table) Options {
 	o := optionsOf(m)
 	o.Where = ""
 	changed := func(name string) bool {
-		number, exists := table.Layout.Columns[name]
-		return !exists || m.Layout.Table != "" && m.Layout.Was(table.Layout.Table, name, number) != name
+		_, exists := table.Layout.Columns[name]
+		return !exists || m.Layout.Table != "" && m.Layout.Was(table.Layout, name) != name
 	}
 	maps.DeleteFunc(o.Columns, func(_ Role, name string) bool { return name != None && changed(name) })
 	if o.Columns[RunAt] == "" {

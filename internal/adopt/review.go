@@ -33,7 +33,7 @@ func Review(ctx context.Context, db *store.DB, queue string, stored mapping.Mapp
 	p.mapping = mapping.Mapping{Where: stored.Where, Watch: stored.Watch, DeleteWhenDone: stored.DeleteWhenDone}
 	p.setZone(stored.Zone)
 	p.open(stored.Table)
-	if change := stored.Displaced(p.table.Layout.Table, p.table.Layout.Columns); change != "" && p.reader.Err == nil {
+	if change := stored.Displaced(p.table.Layout); change != "" && p.reader.Err == nil {
 		add(doctor.Error, "is out of date, as "+change+remedy)
 		return findings
 	}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/queue"
@@ -46,32 +44,21 @@ func (t *Table) underLayout(ctx context.Context, run func(*layout) (maybeStopped
 }
 
 func (t *Table) readLayout(ctx context.Context) (*layout, error) {
-	l, adopted := &layout{}, t.m.Layout
-	if adopted.Table == "" {
-		t.layout.Store(l)
-		return l, nil
+	l := &layout{}
+	var now mapping.Layout
+	var times []string
+	if t.m.Layout.Table != "" { // The first format has none to compare.
+		if err := t.SQL.Bind("layout", nil, nil).ScanRow(ctx, &l.signature, &now, &times); err != nil {
+			return nil, err
+		}
+		l.displaced = t.m.Displaced(now)
 	}
-	type column struct {
-		Signature, Table, Name string
-		Number                 int
-		IsTime                 bool
-	}
-	columns, err := store.Rows(ctx, t.SQL.Bind("layout", nil, nil), pgx.RowToStructByPos[column])
-	if err != nil {
-		return nil, err
-	}
-	numbers := map[string]int{}
-	for _, c := range columns {
-		l.signature = c.Signature
-		numbers[c.Name] = c.Number
-		if c.IsTime && adopted.Was(c.Table, c.Name, c.Number) == "" && !mapping.NamedForAnEnd(c.Name) {
-			added := mapping.Time{Column: c.Name}
+	for _, name := range times {
+		if t.m.Layout.Was(now, name) == "" && !mapping.NamedForAnEnd(name) {
+			added := mapping.Time{Column: name}
 			l.newTimes = append(l.newTimes, added)
 			l.newTimesDue += " AND " + added.DueSQL()
 		}
-	}
-	if len(columns) > 0 {
-		l.displaced = t.m.Displaced(columns[0].Table, numbers)
 	}
 	t.layout.Store(l)
 	return l, nil

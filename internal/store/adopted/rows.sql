@@ -36,11 +36,14 @@
 
 {{define "layout holds"}}{{if mapping.Layout.Table}}{{template "signature"}} = @layout::text{{else}}true{{end}}{{end}}
 
+-- The signature, a mapping.Layout, and the columns that hold times.
 {{define "layout"}}
 SELECT {{template "signature"}},
-	(SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()) || '/' || attrelid::oid, attname::text, attnum::integer,
-	(SELECT coalesce(nullif(typbasetype, 0), oid) FROM pg_catalog.pg_type WHERE oid = atttypid)
-		IN ('timestamptz'::regtype, 'timestamp'::regtype, 'date'::regtype)
+	json_build_object('columns', json_object_agg(attname, attnum),
+		'table', (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()) || '/' || min(attrelid)),
+	array_agg(attname::text ORDER BY attnum) FILTER (WHERE (
+		SELECT coalesce(nullif(typbasetype, 0), oid) FROM pg_catalog.pg_type WHERE oid = atttypid
+	) IN ('timestamptz'::regtype, 'timestamp'::regtype, 'date'::regtype))
 FROM {{template "attributes"}}
 {{end}}
 

@@ -10,10 +10,10 @@ type Layout struct {
 	Columns map[string]int `json:"columns"` // Numbers by name.
 }
 
-// Was returns the name that a column had when the table was adopted, or nothing if it is new.
-func (l Layout) Was(table, name string, number int) string {
+// Was returns the name that one of now's columns had when the table was adopted, or nothing if it is new.
+func (l Layout) Was(now Layout, name string) string {
 	for old, oldNumber := range l.Columns {
-		if table == l.Table && number == oldNumber {
+		if now.Table == l.Table && now.Columns[name] == oldNumber {
 			return old
 		}
 	}
@@ -23,21 +23,19 @@ func (l Layout) Was(table, name string, number int) string {
 	return ""
 }
 
-// Displaced says which mapped column is no longer what it was, given the
-// table's oids and its columns' numbers now. PostgreSQL itself would not
-// complain if another column had taken its name.
-func (m Mapping) Displaced(table string, columns map[string]int) string {
+// Displaced says which mapped column is no longer what it was. PostgreSQL
+// itself would not complain if another column had taken its name.
+func (m Mapping) Displaced(now Layout) string {
 	for _, mapped := range m.Columns() {
-		for name, number := range columns {
-			if name != mapped && m.Layout.Was(table, name, number) == mapped {
+		for name := range now.Columns {
+			if name != mapped && m.Layout.Was(now, name) == mapped {
 				return fmt.Sprintf("column %q has been renamed to %q", mapped, name)
 			}
 		}
-		number, exists := columns[mapped]
-		if !exists {
+		if _, exists := now.Columns[mapped]; !exists {
 			return fmt.Sprintf("column %q does not exist", mapped)
 		}
-		was := m.Layout.Was(table, mapped, number)
+		was := m.Layout.Was(now, mapped)
 		if was != mapped && was != "" {
 			return fmt.Sprintf("column %q has been replaced by the one that was %q", mapped, was)
 		}

@@ -69,6 +69,8 @@ SELECT json_build_object(
                 WHEN base.typname = 'bool' THEN 'boolean'
                 WHEN base.typname IN ('timestamp', 'timestamptz') THEN 'timestamp'
                 WHEN base.typname = 'date' THEN 'date'
+                WHEN base.typname IN ('time', 'timetz') THEN 'time'
+                WHEN base.typname IN ('tstzrange', 'tsrange', 'daterange') THEN 'range'
                 WHEN base.typname IN ('numeric', 'float8') THEN 'number'
                 WHEN base.typname IN ('json', 'jsonb') THEN 'json'
                 WHEN base.typname = 'bytea' THEN 'bytea'

@@ -127,7 +127,7 @@ func (r ProfileRequest) statsSQL(c Column) string {
 		if c.Class == Integer {
 			fields = append(fields, "'Min', min("+name+"), 'Max', max("+name+")")
 		}
-	case c.IsTimeRange():
+	case c.Class == TimeRange:
 		count("Future", "lower("+name+") > now() + interval '5 seconds'")
 	case c.BaseType == "interval":
 		count("Zero", name+" = interval '0'")

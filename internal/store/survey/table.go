@@ -40,6 +40,8 @@ const (
 	Boolean   Class = "boolean"
 	Timestamp Class = "timestamp"
 	Date      Class = "date"
+	TimeOfDay Class = "time"
+	TimeRange Class = "range"
 	Number    Class = "number" // With a fraction.
 	JSON      Class = "json"
 	Bytes     Class = "bytea"
@@ -76,16 +78,6 @@ func (c Column) IsNumeric() bool { return c.Class == Integer || c.Class == Numbe
 
 // IsForeignKey reports whether the column by itself refers to another table.
 func (c Column) IsForeignKey() bool { return c.References.Column != "" }
-
-// IsTimeOfDay reports whether the column holds a time with no date.
-func (c Column) IsTimeOfDay() bool {
-	return c.BaseType == "time without time zone" || c.BaseType == "time with time zone"
-}
-
-// IsTimeRange reports whether the column holds a range of times or dates.
-func (c Column) IsTimeRange() bool {
-	return c.BaseType == "tstzrange" || c.BaseType == "tsrange" || c.BaseType == "daterange"
-}
 
 // A Reference is the target of a foreign key, or zero.
 type Reference struct {
