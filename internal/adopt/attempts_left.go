@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,7 @@ const maxAttemptCount = 1000
 var (
 	attemptWords = vocab(`attempt attempts try tries retry retries`)
 	leftWords    = vocab(`left remaining remain`)
+	floorAtZero  = regexp.MustCompile(`>= \(*0\b`)
 )
 
 // inferAttemptsLeft finds a count of attempts that goes down. Lowering the wrong
@@ -40,13 +42,13 @@ func (p *planner) inferAttemptsLeft() {
 		lowered := initial > 1 && c.all.Filled > 0 && c.all.Min < float64(initial) && c.all.Max <= float64(initial)
 		switch {
 		case c.all.Min < -1 || c.all.Max > maxAttemptCount || initial > maxAttemptCount:
-		case aboutAttempts && saysLeft && (initial > 0 || spent), spent && plainName && aboutAttempts && value != "0":
+		case aboutAttempts && saysLeft && (initial > 0 || spent || c.stopsAtZero()), spent && plainName && aboutAttempts && value != "0":
 			firm = append(firm, c)
 		case isPriority && initial == 0:
 		case spent, aboutAttempts && saysLeft, p.indexedWhileAboveZero(c):
 			doubtful = append(doubtful, c)
 		case isLimit || isPriority || c.failed.Filled > 0 && c.failed.Zero == 0 && !aboutAttempts:
-		case initial > 1 && plainName && p.likely(Attempts).Name == "", initial > 0 && saysLeft, lowered:
+		case initial > 1 && plainName && p.likely(Attempts).Name == "", initial > 0 && saysLeft, lowered && c.stopsAtZero():
 			doubtful = append(doubtful, c)
 		}
 	}
@@ -63,6 +65,8 @@ func (p *planner) inferAttemptsLeft() {
 	answers = append(answers, answer(list(choices)+" is left alone, and the worker's own limit applies", "--ignore", listValue(choices...)))
 	p.ask(answers, "does %s count down the attempts that a row has left", either(choices))
 }
+
+func (c *column) stopsAtZero() bool { return slices.ContainsFunc(c.Checks, floorAtZero.MatchString) }
 
 func (p *planner) indexedWhileAboveZero(c *column) bool {
 	return slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool {
