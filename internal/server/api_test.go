@@ -227,6 +227,18 @@ func TestTheAPI(t *testing.T) {
 		assert.Contains(t, string(spec.Components.Schemas["NewJob"].Properties["timeout"]), `"type":"string"`)
 	})
 
+	t.Run("refuses what does not apply to a table of the user's", func(t *testing.T) {
+		s.adopt(t, "invoices", false)
+		s.adopt(t, "legacy", true)
+		for _, call := range []string{"GET /v1/jobs", "GET /v1/jobs/1", "POST /v1/jobs/1/retry", "POST /v1/jobs/1/cancel"} {
+			assertProblem(t, s.call(t, access.Admin, call+"?queue=legacy", ""), 409, "only watches")
+		}
+		assertProblem(t, s.call(t, access.Admin, "POST /v1/jobs/1/cancel?queue=invoices", ""), 409, "cancel does not apply")
+		assertProblem(t, s.call(t, access.Admin, "POST /v1/jobs/1/retry?queue=invoices", ""), 404, "only in public.invoices")
+		assertProblem(t, s.call(t, access.Admin, "GET /v1/jobs/1?queue=invoices&wait=1s", ""), 409, "wait does not apply")
+		assert.Contains(t, s.call(t, access.Admin, "GET /confirm?all=cancel&queue=invoices", "").body, "Nothing to cancel")
+	})
+
 	t.Run("warns when a policy may hide finished jobs", func(t *testing.T) {
 		assert.Empty(t, answer[api.JobList](t, s.call(t, access.Viewer, "GET /v1/jobs", "")).Warning)
 		s.Exec(t, `ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY; CREATE POLICY recent ON canaryq.jobs USING (state <> 'done')`)

@@ -67,15 +67,17 @@ type (
 )
 
 func (a *api) repair(ctx context.Context, repair admin.Repair, path *JobPath) (int, error) {
-	job, records, err := operate.Job(ctx, a.DB, a.QueueOr(path.Queue), path.ID)
-	if err != nil {
+	name := a.QueueOr(path.Queue)
+	_, records, err := operate.Job(ctx, a.DB, name, path.ID)
+	// An adopted table may refuse the repair, whatever the row.
+	if err != nil && (records.Mapping == nil || refusal.KindOf(err) != refusal.Missing) {
 		return 0, err
 	}
-	changed, err := a.Repair(ctx, repair, records, admin.Filter{IDs: []string{job.ID}})
+	changed, err := a.Repair(ctx, repair, records, admin.Filter{IDs: []string{path.ID}})
 	if err != nil || changed > 0 {
 		return changed, err
 	}
-	job, _, err = operate.Job(ctx, a.DB, a.QueueOr(path.Queue), job.ID) // Its state may have changed since.
+	job, _, err := operate.Job(ctx, a.DB, name, path.ID)
 	return 0, cmp.Or(err, refusal.Conflict.Errorf("job %s is %s, and %s applies to one that is %s",
 		job.ID, job.State, repair.Verb, text.List(records.States(repair), "or")))
 }
