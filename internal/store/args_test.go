@@ -16,9 +16,14 @@ func TestAMisspeltArgumentIsAnErrorAndNeverNull(t *testing.T) {
 	const sql = `SELECT @queue::text IS NULL`
 	for _, settings := range []store.TxSettings{{}, {KeepPlans: true}} {
 		var isNull bool
-		require.ErrorContains(t, db.ScanRow(t.Context(), settings, sql, store.Args{"qeueu": "q"}, &isNull), "argument queue")
-		require.ErrorContains(t, db.ScanRow(t.Context(), settings, sql, nil, &isNull), "argument queue")
-		require.NoError(t, db.ScanRow(t.Context(), settings, sql, store.Args{"queue": (*string)(nil), "spare": 1}, &isNull))
+		run := func(args store.Args) error {
+			statement := db.SQL(sql, args)
+			statement.Settings = settings
+			return statement.ScanRow(t.Context(), &isNull)
+		}
+		require.ErrorContains(t, run(store.Args{"qeueu": "q"}), "argument queue")
+		require.ErrorContains(t, run(nil), "argument queue")
+		require.NoError(t, run(store.Args{"queue": (*string)(nil), "spare": 1}))
 		assert.True(t, isNull)
 	}
 }

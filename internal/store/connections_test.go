@@ -24,7 +24,7 @@ func TestASaturatedPoolGrowsToWhatTheServerAllowsAndShrinksAgain(t *testing.T) {
 	var statements sync.WaitGroup
 	for range 10 {
 		statements.Go(func() {
-			assert.NoError(t, db.Exec(store.Urgent(t.Context()), store.TxSettings{}, `SELECT pg_sleep(1.5)`, nil))
+			assert.NoError(t, db.SQL(`SELECT pg_sleep(1.5)`, nil).Exec(store.Urgent(t.Context())))
 		})
 	}
 	testenv.Eventually(t, "the pool grows", func() bool { return connections() > 3 })

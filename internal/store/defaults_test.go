@@ -45,7 +45,7 @@ func TestNoDefaultOfTheDatabaseChangesWhatHappens(t *testing.T) {
 	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{worker}}))
 	f.connect(url(worker))
 	var isolation string
-	require.NoError(t, f.db.ScanRow(t.Context(), store.TxSettings{}, `SELECT current_setting('transaction_isolation')`, nil, &isolation))
+	require.NoError(t, f.db.SQL(`SELECT current_setting('transaction_isolation')`, nil).ScanRow(t.Context(), &isolation))
 	assert.Equal(t, "read committed", isolation)
 
 	var timeout string
@@ -103,7 +103,7 @@ func TestAPoolerIsLeftNoListenAndItsRefusalIsUnderstood(t *testing.T) {
 	stop()
 	listening.Wait()
 
-	err = testenv.Open(t, strings.Replace(pooled, f.worker, "nobody", 1)).Exec(t.Context(), store.TxSettings{}, `SELECT`, nil)
+	err = testenv.Open(t, strings.Replace(pooled, f.worker, "nobody", 1)).SQL(`SELECT`, nil).Exec(t.Context())
 	assert.Equal(t, queue.LoginRefused, store.Classify(err).Cause, err)
 	for message, want := range map[string]queue.Cause{
 		"Tenant or user not found": queue.LoginRefused, "Max client connections reached": queue.NoConnection, "DbHandler exited": queue.NoConnection,
@@ -120,13 +120,13 @@ func TestAFailureQuotesNoData(t *testing.T) {
 		`DO $$ BEGIN EXECUTE 'TABLE planted'; END $$`, `DO $$ BEGIN ASSERT false, 'planted'; END $$`,
 		`DO $$ BEGIN RAISE 'planted' USING ERRCODE = 'CQ001'; END $$`, `DO $$ BEGIN RAISE 'planted' USING ERRCODE = '42501'; END $$`,
 	} {
-		err := f.db.Exec(t.Context(), store.TxSettings{}, sql, nil)
+		err := f.db.SQL(sql, nil).Exec(t.Context())
 		require.ErrorContains(t, err, "planted")
 		assert.NotContains(t, store.Classify(err).Detail, "planted", sql)
 	}
 	assert.NotContains(t, store.Classify(errors.New("planted")).Detail, "planted")
 	assert.NotContains(t, testenv.Open(t, f.URL("planted")).Ping(t.Context()).Error(), "planted")
-	assert.Equal(t, "permission denied for table mappings", store.Classify(f.db.Exec(t.Context(), store.TxSettings{}, `DELETE FROM canaryq.mappings`, nil)).Detail)
+	assert.Equal(t, "permission denied for table mappings", store.Classify(f.db.SQL(`DELETE FROM canaryq.mappings`, nil).Exec(t.Context())).Detail)
 }
 
 func TestAURLIsTakenAsPastedOrRefusedUnquoted(t *testing.T) {

@@ -2,22 +2,24 @@ package store
 
 import (
 	"context"
+	"maps"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// CollectOfEach is [Collect] for a statement about one @queue, run for each of @queues. It returns the rows by queue.
+// RowsOfEach is [Rows] for a statement about one @queue, run for each of several. It returns the rows by queue.
 // Such statements mostly take longer to plan than to run, and this plans them once.
-func CollectOfEach[T any](
-	ctx context.Context, db *DB, settings TxSettings, sql string, args Args, scan pgx.RowToFunc[T],
-) (map[string][]T, error) {
+func RowsOfEach[T any](ctx context.Context, s Statement, queues []string, scan pgx.RowToFunc[T]) (map[string][]T, error) {
+	args := Args{"queues": queues}
+	maps.Copy(args, s.Args)
+	s.Args = args
 	// The OFFSET keeps the planner from making a join of it.
-	sql = `SELECT * FROM unnest(@queues::text[]) cq_each (cq_name),
-		LATERAL (SELECT * FROM (` + strings.ReplaceAll(sql, "@queue", "cq_each.cq_name") + `) cq_one OFFSET 0) cq_rows`
+	s.SQL = `SELECT * FROM unnest(@queues::text[]) cq_each (cq_name),
+		LATERAL (SELECT * FROM (` + strings.ReplaceAll(s.SQL, "@queue", "cq_each.cq_name") + `) cq_one OFFSET 0) cq_rows`
 	found := map[string][]T{}
-	_, err := Collect(ctx, db, settings, sql, args, func(row pgx.CollectableRow) (T, error) {
+	_, err := Rows(ctx, s, func(row pgx.CollectableRow) (T, error) {
 		value, err := scan(afterName{row})
 		name := string(row.RawValues()[0])
 		found[name] = append(found[name], value)

@@ -103,7 +103,7 @@ func (l *Listener) listen(ctx context.Context, arrived func(queue string), began
 		round, cancel := context.WithTimeout(ctx, listenAgain)
 		_, err = conn.Exec(round, "LISTEN canaryq")
 		// A direct URL to another database would be quiet for ever. The echo is no queue's name.
-		sent := err == nil && !heard && l.db.Exec(round, TxSettings{}, `SELECT pg_notify('canaryq', @echo)`, Args{"echo": echo}) == nil
+		sent := err == nil && !heard && l.db.SQL(`SELECT pg_notify('canaryq', @echo)`, Args{"echo": echo}).Exec(round) == nil
 		for err == nil {
 			listened = heard
 			if listened {

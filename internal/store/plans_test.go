@@ -5,8 +5,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/canaryq/canaryq/internal/store"
 )
 
 func TestAClaimFollowsAChangeOfMembershipOnceToldOfIt(t *testing.T) {
@@ -28,9 +26,9 @@ func TestAClaimOutlivesTheLossOfItsPreparedStatements(t *testing.T) {
 		f.addJobs(2)
 		require.Len(t, f.claim(1), 1)
 		var prepared int
-		require.NoError(t, f.db.ScanRow(t.Context(), store.TxSettings{}, `SELECT count(*) FROM pg_prepared_statements`, nil, &prepared))
+		require.NoError(t, f.db.SQL(`SELECT count(*) FROM pg_prepared_statements`, nil).ScanRow(t.Context(), &prepared))
 		require.Positive(t, prepared)
-		require.NoError(t, f.db.Exec(t.Context(), store.TxSettings{}, `DEALLOCATE ALL`, nil))
+		require.NoError(t, f.db.SQL(`DEALLOCATE ALL`, nil).Exec(t.Context()))
 		assert.Len(t, f.claim(1), 1)
 	})
 }

@@ -25,13 +25,12 @@ func WrongSchema(version int) error {
 // newer one that declares itself compatible.
 func (db *DB) CheckSchema(ctx context.Context) error {
 	var version int
-	settings := TxSettings{RefusePolicies: true}
-	err := db.ScanRow(ctx, settings, `SELECT coalesce(max(version_id), 0) FROM canaryq.schema_version`, nil, &version)
+	err := db.Unfiltered(`SELECT coalesce(max(version_id), 0) FROM canaryq.schema_version`, nil).ScanRow(ctx, &version)
 	usable := version == migrations.Latest
 	if err == nil && version > migrations.Latest {
-		err = db.ScanRow(ctx, settings, `SELECT EXISTS (
+		err = db.Unfiltered(`SELECT EXISTS (
 			SELECT FROM canaryq.compatibility WHERE version = @installed AND oldest_binary <= @ours)`,
-			Args{"installed": version, "ours": migrations.Latest}, &usable)
+			Args{"installed": version, "ours": migrations.Latest}).ScanRow(ctx, &usable)
 	}
 	state := StateOf(err)
 	switch {
@@ -49,7 +48,7 @@ func (db *DB) CheckSchema(ctx context.Context) error {
 }
 
 func (db *DB) versionIsHidden(ctx context.Context) (hidden bool) {
-	err := db.ScanRow(ctx, TxSettings{}, `SELECT has_table_privilege('canaryq.schema_version', 'SELECT')
-		AND row_security_active('canaryq.schema_version')`, nil, &hidden)
+	err := db.SQL(`SELECT has_table_privilege('canaryq.schema_version', 'SELECT')
+		AND row_security_active('canaryq.schema_version')`, nil).ScanRow(ctx, &hidden)
 	return err == nil && hidden
 }

@@ -84,18 +84,11 @@ type Statements struct {
 	Settings TxSettings
 }
 
-// A Statement is ready to run. It begins with its name, which pg_stat_activity shows.
-type Statement struct {
-	SQL  string
-	Args Args
-	from Statements
-}
-
-// Bind renders a statement, and adds @queue to its arguments.
+// Bind renders a statement, and adds @queue to its arguments. It begins with its name, which pg_stat_activity shows.
 func (s Statements) Bind(name string, variant any, args Args) Statement {
 	bound := Args{"queue": s.Queue}
 	maps.Copy(bound, args)
-	return Statement{SQL: "-- " + name + "\n" + s.Render(name, variant), Args: bound, from: s}
+	return Statement{SQL: "-- " + name + "\n" + s.Render(name, variant), Args: bound, Settings: s.Settings, db: s.DB}
 }
 
 // Batch is [DB.Batch] under the table's settings.
@@ -107,41 +100,4 @@ func (s Statements) Batch(ctx context.Context, fill func(*pgx.Batch)) error {
 func (s Statements) Prepared() Statements {
 	s.Settings.KeepPlans = true
 	return s
-}
-
-func (s Statement) Exec(ctx context.Context) error {
-	return s.from.DB.Exec(ctx, s.from.Settings, s.SQL, s.Args)
-}
-
-func (s Statement) ScanRow(ctx context.Context, into ...any) error {
-	return s.from.DB.ScanRow(ctx, s.from.Settings, s.SQL, s.Args, into...)
-}
-
-// Any reports whether the statement returns a row.
-func (s Statement) Any(ctx context.Context) (bool, error) {
-	rows, err := Rows(ctx, s, pgx.RowTo[bool])
-	return len(rows) > 0, err
-}
-
-// QueueRow adds the statement to a batch, and scans its one row.
-func (s Statement) QueueRow(b *pgx.Batch, into ...any) {
-	b.Queue(s.SQL, s.Args).QueryRow(func(row pgx.Row) error { return row.Scan(into...) })
-}
-
-// QueueEach adds the statement to a batch, and calls each once it has scanned a row.
-func (s Statement) QueueEach(b *pgx.Batch, into []any, each func() error) {
-	b.Queue(s.SQL, s.Args).Query(func(rows pgx.Rows) error {
-		_, err := pgx.ForEachRow(rows, into, each)
-		return err
-	})
-}
-
-// Each is [Statement.QueueEach] in a batch of its own.
-func (s Statement) Each(ctx context.Context, into []any, each func() error) error {
-	return s.from.Batch(ctx, func(b *pgx.Batch) { s.QueueEach(b, into, each) })
-}
-
-// Rows runs a statement and returns its rows.
-func Rows[T any](ctx context.Context, s Statement, scan pgx.RowToFunc[T]) ([]T, error) {
-	return Collect(ctx, s.from.DB, s.from.Settings, s.SQL, s.Args, scan)
 }

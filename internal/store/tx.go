@@ -90,10 +90,58 @@ func (db *DB) Batch(ctx context.Context, settings TxSettings, fill func(*pgx.Bat
 	return err
 }
 
-// Collect runs one statement and returns its rows.
-func Collect[T any](ctx context.Context, db *DB, settings TxSettings, sql string, args Args, scan pgx.RowToFunc[T]) ([]T, error) {
+// A Statement is ready to run, in a transaction of its own or as part of a batch.
+type Statement struct {
+	SQL      string
+	Args     Args
+	Settings TxSettings
+	db       *DB
+}
+
+// SQL returns a statement that is no table's template.
+func (db *DB) SQL(sql string, args Args) Statement { return Statement{sql, args, TxSettings{}, db} }
+
+// Unfiltered is [DB.SQL] for the tables on which a policy is an error, as it would lose a row without a word.
+func (db *DB) Unfiltered(sql string, args Args) Statement {
+	return Statement{sql, args, TxSettings{RefusePolicies: true}, db}
+}
+
+func (s Statement) Exec(ctx context.Context) error {
+	return s.db.Batch(ctx, s.Settings, func(b *pgx.Batch) { b.Queue(s.SQL, s.Args) })
+}
+
+func (s Statement) ScanRow(ctx context.Context, into ...any) error {
+	return s.db.Batch(ctx, s.Settings, func(b *pgx.Batch) { s.QueueRow(b, into...) })
+}
+
+// Any reports whether the statement returns a row.
+func (s Statement) Any(ctx context.Context) (bool, error) {
+	rows, err := Rows(ctx, s, pgx.RowTo[bool])
+	return len(rows) > 0, err
+}
+
+// QueueRow adds the statement to a batch, and scans its one row.
+func (s Statement) QueueRow(b *pgx.Batch, into ...any) {
+	b.Queue(s.SQL, s.Args).QueryRow(func(row pgx.Row) error { return row.Scan(into...) })
+}
+
+// QueueEach adds the statement to a batch, and calls each once it has scanned a row.
+func (s Statement) QueueEach(b *pgx.Batch, into []any, each func() error) {
+	b.Queue(s.SQL, s.Args).Query(func(rows pgx.Rows) error {
+		_, err := pgx.ForEachRow(rows, into, each)
+		return err
+	})
+}
+
+// Each is [Statement.QueueEach] in a batch of its own.
+func (s Statement) Each(ctx context.Context, into []any, each func() error) error {
+	return s.db.Batch(ctx, s.Settings, func(b *pgx.Batch) { s.QueueEach(b, into, each) })
+}
+
+// Rows runs a statement and returns its rows.
+func Rows[T any](ctx context.Context, s Statement, scan pgx.RowToFunc[T]) ([]T, error) {
 	var out []T
-	err := db.Batch(ctx, settings, func(b *pgx.Batch) { QueueRows(b, &out, sql, args, scan) })
+	err := s.db.Batch(ctx, s.Settings, func(b *pgx.Batch) { QueueRows(b, &out, s.SQL, s.Args, scan) })
 	if err != nil {
 		return nil, err // Rows that arrived before the commit failed do not count.
 	}
@@ -105,18 +153,6 @@ func QueueRows[T any](b *pgx.Batch, into *[]T, sql string, args Args, scan pgx.R
 		*into, err = pgx.CollectRows(rows, scan)
 		return err
 	})
-}
-
-// ScanRow runs one statement that returns one row.
-func (db *DB) ScanRow(ctx context.Context, settings TxSettings, sql string, args Args, into ...any) error {
-	return db.Batch(ctx, settings, func(b *pgx.Batch) {
-		b.Queue(sql, args).QueryRow(func(row pgx.Row) error { return row.Scan(into...) })
-	})
-}
-
-// Exec runs one statement that returns nothing.
-func (db *DB) Exec(ctx context.Context, settings TxSettings, sql string, args Args) error {
-	return db.Batch(ctx, settings, func(b *pgx.Batch) { b.Queue(sql, args) })
 }
 
 // ExecAll runs statements in turn, and stops at the first that fails.

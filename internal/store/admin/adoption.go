@@ -123,14 +123,13 @@ const adoptionsSQL = `SELECT queue, worker_role, mapping, revision FROM canaryq.
 
 // Mappings lists the adoptions by queue.
 func Mappings(ctx context.Context, db *store.DB) ([]Adoption, error) {
-	return store.Collect(ctx, db, store.TxSettings{RefusePolicies: true},
-		adoptionsSQL+`ORDER BY queue`, nil, pgx.RowToStructByPos[Adoption])
+	return store.Rows(ctx, db.Unfiltered(adoptionsSQL+`ORDER BY queue`, nil), pgx.RowToStructByPos[Adoption])
 }
 
 // ForQueue returns the DB through which a command reads the queue's table. See [store.DB.ForTable].
 func ForQueue(ctx context.Context, db *store.DB, queue string) (*store.DB, error) {
-	found, err := store.Collect(ctx, db, store.TxSettings{RefusePolicies: true}, adoptionsSQL+`WHERE queue = @queue`,
-		store.Args{"queue": queue}, pgx.RowToStructByPos[Adoption])
+	ofQueue := db.Unfiltered(adoptionsSQL+`WHERE queue = @queue`, store.Args{"queue": queue})
+	found, err := store.Rows(ctx, ofQueue, pgx.RowToStructByPos[Adoption])
 	if err != nil {
 		return nil, err
 	}

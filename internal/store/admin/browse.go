@@ -43,7 +43,7 @@ func (r Records) newest() []string { return []string{r.render("newest", listing{
 
 // anyFull reports whether a window stops short of its index's end.
 func (r Records) anyFull(ctx context.Context, windows []string, args store.Args) (full bool, err error) {
-	err = r.DB.ScanRow(ctx, store.TxSettings{}, r.render("any full", listing{Windows: windows}), args, &full)
+	err = r.DB.SQL(r.render("any full", listing{Windows: windows}), args).ScanRow(ctx, &full)
 	return full, err
 }
 
@@ -55,7 +55,7 @@ func (f Filter) states() []jobs.State {
 }
 
 func (r Records) page(ctx context.Context, l listing, args store.Args) ([]Record, error) {
-	return store.Collect(ctx, r.DB, store.TxSettings{}, r.render("page", l), args, pgx.RowToStructByPos[Record])
+	return store.Rows(ctx, r.DB.SQL(r.render("page", l), args), pgx.RowToStructByPos[Record])
 }
 
 // listNear is [Records.List] for the usual cases, in which the matches are either among the newest
@@ -170,7 +170,7 @@ func (r Records) Counts(ctx context.Context, limit int) (map[jobs.State]int, err
 
 // Now is the database's time, which is what a job's times are in.
 func (r Records) Now(ctx context.Context) (now time.Time, err error) {
-	err = r.DB.ScanRow(ctx, store.TxSettings{}, `SELECT now()`, nil, &now)
+	err = r.DB.SQL(`SELECT now()`, nil).ScanRow(ctx, &now)
 	return now, err
 }
 

@@ -30,7 +30,7 @@ func (r Records) Failures(ctx context.Context, s Search) (failures []Failure, pa
 	args["depth"] = s.Depth
 	windows := r.windows(jobs.Scheduled, jobs.Dead)
 	sql := r.render("failures", listing{Windows: windows})
-	failures, err = store.Collect(ctx, r.DB, store.TxSettings{}, sql, args, pgx.RowToStructByPos[Failure])
+	failures, err = store.Rows(ctx, r.DB.SQL(sql, args), pgx.RowToStructByPos[Failure])
 	if err == nil {
 		partial, err = r.anyFull(ctx, windows, args)
 	}

@@ -37,9 +37,9 @@ func Once(
 
 // ForgetOldKeys removes one batch of the idempotency keys that are past their time, and reports whether there may be more.
 func ForgetOldKeys(ctx context.Context, db *store.DB) (more bool, err error) {
-	err = db.ScanRow(ctx, store.TxSettings{}, `WITH gone AS (DELETE FROM canaryq.idempotency_keys WHERE ctid = ANY (ARRAY(
+	err = db.SQL(`WITH gone AS (DELETE FROM canaryq.idempotency_keys WHERE ctid = ANY (ARRAY(
 			SELECT ctid FROM canaryq.idempotency_keys WHERE used_at < now() - interval '24 hours' LIMIT @limit FOR UPDATE SKIP LOCKED))
 		RETURNING 1)
-		SELECT count(*) = @limit FROM gone`, store.Args{"limit": store.UpkeepBatch}, &more)
+		SELECT count(*) = @limit FROM gone`, store.Args{"limit": store.UpkeepBatch}).ScanRow(ctx, &more)
 	return more, err
 }

@@ -71,10 +71,12 @@ func (l Limits) Scopes(kind, group string) Scopes {
 	}
 	for i, s := range scopes {
 		scopes[i].kind = kind
-		scopes[i].limits = xslices.Filter(l, func(limit Limit) bool { return (limit.Kind != "") == s.ByKind && limit.PerGroup == s.PerGroup })
+		scopes[i].limits = xslices.Filter(l, s.contains)
 	}
 	return xslices.Filter(scopes, func(s Scope) bool { return len(s.limits) > 0 })
 }
+
+func (s Scope) contains(l Limit) bool { return (l.Kind != "") == s.ByKind && l.PerGroup == s.PerGroup }
 
 func (s Scopes) EachGroup() Scopes {
 	return xslices.Filter(s, func(s Scope) bool { return s.PerGroup })

@@ -57,9 +57,9 @@ func (o *Observer) Identify(ctx context.Context) (queue.Identity, error) {
 
 // statements returns the snapshot, and what yields the id, kind, turn and due time of the first jobs in line.
 // nothingHidden spares the counts, when the catalog has just shown that no policy can hide a row.
-func (o *Observer) statements(names []string, nothingHidden bool) (snapshot, head store.Statement) {
+func (o *Observer) statements(nothingHidden bool) (snapshot, head store.Statement) {
 	args := store.Args{
-		"queues": names, "written": o.Written, "head": health.HeadLength, "soon": health.DueSoon,
+		"written": o.Written, "head": health.HeadLength, "soon": health.DueSoon,
 		"limit": queue.CountLimit, "spare": censusCeiling - queue.CountLimit,
 	}
 	variant := struct {
@@ -112,7 +112,7 @@ func (o *Observer) applyLimits(ctx context.Context, snapshot *health.Snapshot) e
 func (o *Observer) read(ctx context.Context, nothingHidden bool) (health.Snapshot, error) {
 	var found []reading
 	var first []headRow
-	snapshot, head := o.statements(nil, nothingHidden)
+	snapshot, head := o.statements(nothingHidden)
 	err := o.SQL.Batch(ctx, func(b *pgx.Batch) {
 		store.QueueRows(b, &found, snapshot.SQL, snapshot.Args, scanReading)
 		if !o.Mapping.Watch { // A watcher reads each lane's.
@@ -127,12 +127,12 @@ func (o *Observer) read(ctx context.Context, nothingHidden bool) (health.Snapsho
 
 // ObserveEach is [Observer.Observe] for several queues that differ only in their names.
 func (o *Observer) ObserveEach(ctx context.Context, names []string) (map[string]health.Snapshot, error) {
-	snapshot, head := o.statements(names, false)
-	readings, err := store.CollectOfEach(ctx, o.SQL.DB, o.SQL.Settings, snapshot.SQL, snapshot.Args, scanReading)
+	snapshot, head := o.statements(false)
+	readings, err := store.RowsOfEach(ctx, snapshot, names, scanReading)
 	if err != nil {
 		return nil, err
 	}
-	heads, err := store.CollectOfEach(ctx, o.SQL.DB, o.SQL.Settings, head.SQL, head.Args, pgx.RowToStructByPos[headRow])
+	heads, err := store.RowsOfEach(ctx, head, names, pgx.RowToStructByPos[headRow])
 	if err != nil {
 		return nil, err
 	}

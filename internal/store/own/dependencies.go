@@ -21,7 +21,7 @@ const longestSkip = 50 * time.Millisecond
 func Settle(ctx context.Context, db *store.DB) (more bool, err error) {
 	for pause := time.Millisecond; ; pause *= 2 {
 		var left string
-		err = db.ScanRow(ctx, store.TxSettings{}, `SELECT CASE WHEN `+UnsettledSQL+` THEN canaryq.settle() ELSE 'nothing' END`, nil, &left)
+		err = db.SQL(`SELECT CASE WHEN `+UnsettledSQL+` THEN canaryq.settle() ELSE 'nothing' END`, nil).ScanRow(ctx, &left)
 		if left != "locked" || pause > longestSkip || !wait.Sleep(ctx, pause) {
 			return left == "more", err
 		}
@@ -42,9 +42,9 @@ func (t *Table) tidy(ctx context.Context) (more bool, err error) {
 		at = &tidyPlace{}
 	}
 	var next tidyPlace
-	err = t.SQL.DB.ScanRow(ctx, store.TxSettings{}, `SELECT * FROM canaryq.tidy(@queue, @child, @parent, @key)`,
-		store.Args{"queue": t.SQL.Queue, "child": at.child, "parent": at.parent, "key": at.key},
-		&next.child, &next.parent, &next.key, &more)
+	args := store.Args{"queue": t.SQL.Queue, "child": at.child, "parent": at.parent, "key": at.key}
+	err = t.SQL.DB.SQL(`SELECT * FROM canaryq.tidy(@queue, @child, @parent, @key)`, args).
+		ScanRow(ctx, &next.child, &next.parent, &next.key, &more)
 	if err == nil {
 		t.tidied.Store(&next)
 	}

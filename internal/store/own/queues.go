@@ -23,8 +23,8 @@ func Wanting(ctx context.Context, db *store.DB, except []string) ([]string, erro
 
 // QueueOf returns the queue of the job with this id, or "" if the role sees none.
 func QueueOf(ctx context.Context, db *store.DB, id int64) (name string, err error) {
-	err = db.ScanRow(ctx, store.TxSettings{}, `SELECT coalesce((SELECT queue FROM canaryq.jobs WHERE id = @id AND id <> 0), '')`,
-		store.Args{"id": id}, &name)
+	err = db.SQL(`SELECT coalesce((SELECT queue FROM canaryq.jobs WHERE id = @id AND id <> 0), '')`,
+		store.Args{"id": id}).ScanRow(ctx, &name)
 	return name, err
 }
 
@@ -33,8 +33,8 @@ type Tally struct{ Waiting, Scheduled, Done, Dead int }
 
 // Tallies counts each queue's jobs that a check does not.
 func Tallies(ctx context.Context, db *store.DB, names []string) (map[string][]Tally, error) {
-	tally := statements(db, "").Bind("tally", nil, store.Args{"queues": names, "limit": queue.CountLimit})
-	return store.CollectOfEach(ctx, db, store.TxSettings{}, tally.SQL, tally.Args, pgx.RowToStructByPos[Tally])
+	tally := statements(db, "").Bind("tally", nil, store.Args{"limit": queue.CountLimit})
+	return store.RowsOfEach(ctx, tally, names, pgx.RowToStructByPos[Tally])
 }
 
 // Snapshots observes many queues at once. Each head has the jobs that a limit holds too.

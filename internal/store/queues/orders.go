@@ -8,9 +8,6 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// unfiltered makes a policy on these tables an error. One that hid a row would lose an order or a schedule without a word.
-var unfiltered = store.TxSettings{RefusePolicies: true}
-
 // A Pause is an order to claim no jobs.
 type Pause struct {
 	Since time.Time `json:"since"`
@@ -20,13 +17,13 @@ type Pause struct {
 // Resume ends a pause, for every worker of the queue.
 func Resume(ctx context.Context, db *store.DB, name string) error {
 	const sql = `WITH resumed AS (DELETE FROM canaryq.pauses WHERE queue = @queue) SELECT pg_notify('canaryq', @queue)`
-	return db.Exec(ctx, unfiltered, sql, store.Args{"queue": name})
+	return db.Unfiltered(sql, store.Args{"queue": name}).Exec(ctx)
 }
 
 // PauseAs pauses the queue in someone's name. One that is paused already keeps its first order.
 func PauseAs(ctx context.Context, db *store.DB, name, by string) error {
-	return db.Exec(ctx, unfiltered, `INSERT INTO canaryq.pauses (queue, paused_by) VALUES (@queue, @by) ON CONFLICT DO NOTHING`,
-		store.Args{"queue": name, "by": store.Message(by)})
+	return db.Unfiltered(`INSERT INTO canaryq.pauses (queue, paused_by) VALUES (@queue, @by) ON CONFLICT DO NOTHING`,
+		store.Args{"queue": name, "by": store.Message(by)}).Exec(ctx)
 }
 
 // A Stop keeps claims from a queue until it is started again.
@@ -44,7 +41,7 @@ const askToStopSQL = `
 
 // AskToStop stops claims for every worker of the queue. The workers then end its workflow.
 func AskToStop(ctx context.Context, db *store.DB, name string) error {
-	return db.Exec(ctx, unfiltered, askToStopSQL, store.Args{"queue": name, "cause": string(queue.StopAsked)})
+	return db.Unfiltered(askToStopSQL, store.Args{"queue": name, "cause": string(queue.StopAsked)}).Exec(ctx)
 }
 
 // A stop that was asked for keeps its cause, however the run ended.
@@ -55,17 +52,17 @@ const recordStopSQL = `
 
 // RecordStop stops claims for every worker of the queue, because a run of its workflow has ended.
 func RecordStop(ctx context.Context, db *store.DB, name string, cause queue.Cause, runID string) error {
-	return db.Exec(ctx, unfiltered, recordStopSQL, store.Args{"queue": name, "cause": string(cause), "run": runID})
+	return db.Unfiltered(recordStopSQL, store.Args{"queue": name, "cause": string(cause), "run": runID}).Exec(ctx)
 }
 
 // Start lets claims go on.
 func Start(ctx context.Context, db *store.DB, name string) error {
 	const sql = `WITH cleared AS (DELETE FROM canaryq.stops WHERE queue = @queue) SELECT pg_notify('canaryq', @queue)`
-	return db.Exec(ctx, unfiltered, sql, store.Args{"queue": name})
+	return db.Unfiltered(sql, store.Args{"queue": name}).Exec(ctx)
 }
 
 // ClearStop takes back the stop of a run that another has followed.
 func ClearStop(ctx context.Context, db *store.DB, name, runID string) error {
 	const sql = `WITH cleared AS (DELETE FROM canaryq.stops WHERE queue = @queue AND run_id = @run) SELECT pg_notify('canaryq', @queue)`
-	return db.Exec(ctx, unfiltered, sql, store.Args{"queue": name, "run": runID})
+	return db.Unfiltered(sql, store.Args{"queue": name, "run": runID}).Exec(ctx)
 }

@@ -53,7 +53,7 @@ const settingsSQL = `WITH live AS (SELECT name, kinds FROM canaryq.workers WHERE
 // Read reads a queue's settings. A policy on them is an error: a hidden
 // mapping would leave the worker idle at the wrong table.
 func Read(ctx context.Context, db *store.DB, name string) (Settings, error) {
-	rows, err := store.Collect(ctx, db, unfiltered, settingsSQL, store.Args{"queue": name}, scanSettings)
+	rows, err := store.Rows(ctx, db.Unfiltered(settingsSQL, store.Args{"queue": name}), scanSettings)
 	if err != nil {
 		return Settings{Name: name}, err
 	}
@@ -62,7 +62,7 @@ func Read(ctx context.Context, db *store.DB, name string) (Settings, error) {
 
 // ReadEach is [Read] for several queues.
 func ReadEach(ctx context.Context, db *store.DB, names []string) ([]Settings, error) {
-	rows, err := store.CollectOfEach(ctx, db, unfiltered, settingsSQL, store.Args{"queues": names}, scanSettings)
+	rows, err := store.RowsOfEach(ctx, db.Unfiltered(settingsSQL, nil), names, scanSettings)
 	all := make([]Settings, len(names))
 	for i := 0; err == nil && i < len(names); i++ {
 		all[i], err = rows[names[i]][0].decode(names[i])
@@ -107,7 +107,7 @@ func (r settingsRow) decode(name string) (queue Settings, err error) {
 
 // column runs a statement that returns one column. A jsonb one is decoded into T.
 func column[T any](ctx context.Context, db *store.DB, sql string, args store.Args) ([]T, error) {
-	return store.Collect(ctx, db, unfiltered, sql, args, pgx.RowTo[T])
+	return store.Rows(ctx, db.Unfiltered(sql, args), pgx.RowTo[T])
 }
 
 // A JobTable can be worked and observed.
@@ -135,8 +135,8 @@ func AuditTarget(ctx context.Context, db *store.DB, name string) (doctor.Target,
 		return target, err
 	}
 	// That an administrator can see the jobs says nothing of the workers.
-	err = db.ScanRow(ctx, store.TxSettings{}, `SELECT coalesce((SELECT worker_role FROM canaryq.mappings, pg_catalog.pg_namespace
+	err = db.SQL(`SELECT coalesce((SELECT worker_role FROM canaryq.mappings, pg_catalog.pg_namespace
 		WHERE queue = @queue AND nspname = 'canaryq' AND pg_catalog.pg_has_role(nspowner, 'USAGE')), '')`,
-		store.Args{"queue": name}, &target.Role)
+		store.Args{"queue": name}).ScanRow(ctx, &target.Role)
 	return target, err
 }

@@ -25,7 +25,7 @@ func Register(ctx context.Context, db *store.DB, name, temporal string, identity
 	if err != nil {
 		return err
 	}
-	return db.Exec(ctx, unfiltered, `INSERT INTO canaryq.registrations (queue, temporal, identity) VALUES (@queue, @temporal, @identity::jsonb)
+	return db.Unfiltered(`INSERT INTO canaryq.registrations (queue, temporal, identity) VALUES (@queue, @temporal, @identity::jsonb)
 		ON CONFLICT (queue, temporal) DO UPDATE SET identity = excluded.identity`,
-		store.Args{"queue": name, "temporal": temporal, "identity": string(encoded)})
+		store.Args{"queue": name, "temporal": temporal, "identity": string(encoded)}).Exec(ctx)
 }

@@ -17,8 +17,8 @@ func asWorker(ctx context.Context, db *store.DB, queue Settings) (*store.DB, err
 	table := queue.Mapping.Table
 	var role string
 	var mayInsert bool
-	err := db.ScanRow(ctx, unfiltered, `SELECT worker_role, has_any_column_privilege(worker_role, @table::text, 'INSERT')
-		FROM canaryq.mappings WHERE queue = @queue`, store.Args{"queue": queue.Name, "table": table.SQL()}, &role, &mayInsert)
+	err := db.Unfiltered(`SELECT worker_role, has_any_column_privilege(worker_role, @table::text, 'INSERT')
+		FROM canaryq.mappings WHERE queue = @queue`, store.Args{"queue": queue.Name, "table": table.SQL()}).ScanRow(ctx, &role, &mayInsert)
 	if err != nil {
 		return nil, err
 	}
@@ -80,11 +80,13 @@ func (t Timetable) tickRows(ctx context.Context, s DueSchedule, args store.Args)
 		return err
 	}
 	args["job"] = found[0]
-	return t.DB.Exec(ctx, store.TxSettings{Zone: queue.Mapping.TimeZone()}, `
+	tick := t.DB.SQL(`
 		WITH moved AS (`+moveOnSQL+` AND job = @job::jsonb RETURNING queue),
 			cq_ticks AS (SELECT FROM moved, generate_series(1, @ticks::integer)),
 			cq_made AS (`+insert+`)
 		SELECT pg_notify('canaryq', queue),
 			CASE WHEN (SELECT count(*) FROM cq_made WHERE cq_queued) < @ticks::integer THEN canaryq.write_was_undone() END
 		FROM moved`, args)
+	tick.Settings.Zone = queue.Mapping.TimeZone()
+	return tick.Exec(ctx)
 }

@@ -38,19 +38,20 @@ func SaveSchedule(
 	args := store.Args{"queue": job.Queue, "name": name, "cron": times.String(), "zone": times.Zone().String(), "job": stored}
 	// A job that would be refused is refused now, and not at every tick.
 	var now time.Time
-	err = db.ScanRow(ctx, unfiltered, `
+	err = db.Unfiltered(`
 		SELECT clock_timestamp(), EXISTS (SELECT FROM canaryq.schedules s WHERE s.queue = @queue AND s.name = @name)
-		FROM canaryq.checked_request(jsonb_populate_record(NULL::canaryq.request, @job::jsonb))`, args, &now, &updated)
+		FROM canaryq.checked_request(jsonb_populate_record(NULL::canaryq.request, @job::jsonb))`, args).ScanRow(ctx, &now, &updated)
 	if err != nil {
 		return saved, false, err
 	}
 	args["next"] = times.Next(now)
-	err = db.ScanRow(ctx, unfiltered, `
+	err = db.Unfiltered(`
 		INSERT INTO canaryq.schedules AS s (queue, name, cron, zone, job, next_run_at)
 		VALUES (@queue, @name, @cron, @zone, @job::jsonb, @next)
 		ON CONFLICT (queue, name) DO UPDATE SET cron = excluded.cron, zone = excluded.zone, job = excluded.job,
 			next_run_at = CASE WHEN (s.cron, s.zone) = (excluded.cron, excluded.zone) THEN s.next_run_at ELSE excluded.next_run_at END
-		RETURNING name, cron, zone, job ->> 'kind', next_run_at`, args, &saved.Name, &saved.Cron, &saved.Zone, &saved.Kind, &saved.Next)
+		RETURNING name, cron, zone, job ->> 'kind', next_run_at`, args).
+		ScanRow(ctx, &saved.Name, &saved.Cron, &saved.Zone, &saved.Kind, &saved.Next)
 	return saved, updated, err
 }
 
@@ -75,9 +76,9 @@ func storedJob(ctx context.Context, db *store.DB, job jobs.Request, columns map[
 
 // Schedules lists a queue's schedules by name.
 func Schedules(ctx context.Context, db *store.DB, queue string) ([]Schedule, error) {
-	return store.Collect(ctx, db, unfiltered, `
+	return store.Rows(ctx, db.Unfiltered(`
 		SELECT name, cron, zone, job ->> 'kind', next_run_at FROM canaryq.schedules WHERE queue = @queue ORDER BY name`,
-		store.Args{"queue": queue}, pgx.RowToStructByPos[Schedule])
+		store.Args{"queue": queue}), pgx.RowToStructByPos[Schedule])
 }
 
 // jobOf runs a statement that returns the job of a queue's schedule.
@@ -110,6 +111,6 @@ func RunSchedule(ctx context.Context, db *store.DB, queue, name string) (added i
 	if settings.Mapping != nil {
 		return 1, insertRow(ctx, db, settings, job, false)
 	}
-	err = db.ScanRow(ctx, unfiltered, `SELECT canaryq.enqueue_many(jsonb_build_array(@job::jsonb))`, store.Args{"job": job}, &added)
+	err = db.Unfiltered(`SELECT canaryq.enqueue_many(jsonb_build_array(@job::jsonb))`, store.Args{"job": job}).ScanRow(ctx, &added)
 	return added, err
 }

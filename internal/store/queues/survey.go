@@ -13,7 +13,7 @@ import (
 // HiddenTables lists canaryq's tables on which policies bind the role. It leaves
 // out jobs and leases, where a policy may be meant, and a queue's check finds any harm.
 func HiddenTables(ctx context.Context, db *store.DB) ([]string, error) {
-	return store.Collect(ctx, db, store.TxSettings{}, hiddenTablesSQL, nil, pgx.RowTo[string])
+	return store.Rows(ctx, db.SQL(hiddenTablesSQL, nil), pgx.RowTo[string])
 }
 
 const hiddenTablesSQL = `SELECT format('canaryq.%I', relname) FROM pg_class c
@@ -36,8 +36,8 @@ const overdueSQL = `SELECT name, next_run_at FROM canaryq.schedules
 
 // OverdueOfEach returns the schedules that [Surroundings] would for each queue.
 func OverdueOfEach(ctx context.Context, db *store.DB, names []string) (map[string][]health.Overdue, error) {
-	args := store.Args{"queues": names, "head": health.HeadLength}
-	return store.CollectOfEach(ctx, db, store.TxSettings{}, overdueSQL, args, pgx.RowToStructByPos[health.Overdue])
+	args := store.Args{"head": health.HeadLength}
+	return store.RowsOfEach(ctx, db.SQL(overdueSQL, args), names, pgx.RowToStructByPos[health.Overdue])
 }
 
 // Names lists the queues that have jobs in canaryq.jobs, a mapping, a schedule, an order or a live worker.

@@ -28,7 +28,7 @@ const moveOnSQL = `UPDATE canaryq.schedules SET next_run_at = @next
 
 // Due returns the database's time, and the queues' schedules that were due by then.
 func (t Timetable) Due(ctx context.Context, queues []string) (now time.Time, due []DueSchedule, err error) {
-	err = t.DB.Batch(ctx, unfiltered, func(b *pgx.Batch) {
+	err = t.DB.Batch(ctx, store.TxSettings{RefusePolicies: true}, func(b *pgx.Batch) {
 		store.QueueRows(b, &due, `
 			SELECT queue, name, cron, zone, next_run_at, coalesce(job ->> 'unique_key', '') <> '', octet_length(job::text),
 				EXISTS (SELECT FROM canaryq.mappings m WHERE m.queue = s.queue)
@@ -46,6 +46,6 @@ func (t Timetable) Tick(ctx context.Context, s DueSchedule, ticks int, next time
 	if s.Adopted {
 		return t.tickRows(ctx, s, args)
 	}
-	return t.DB.Exec(ctx, unfiltered, `WITH moved AS (`+moveOnSQL+` RETURNING job)
-		SELECT canaryq.enqueue_many(to_jsonb(array_fill(job, ARRAY[@ticks::int]))) FROM moved`, args)
+	return t.DB.Unfiltered(`WITH moved AS (`+moveOnSQL+` RETURNING job)
+		SELECT canaryq.enqueue_many(to_jsonb(array_fill(job, ARRAY[@ticks::int]))) FROM moved`, args).Exec(ctx)
 }

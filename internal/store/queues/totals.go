@@ -46,11 +46,11 @@ func AddTotals(ctx context.Context, db *store.DB, totals []Total) error {
 
 // Totals sums the minutes of these queues into steps, counted from a time. Steps in which nothing happened are left out.
 func Totals(ctx context.Context, db *store.DB, names []string, from time.Time, step time.Duration) ([]Total, error) {
-	return store.Collect(ctx, db, unfiltered, `
+	return store.Rows(ctx, db.Unfiltered(`
 		SELECT queue, date_bin(@step::interval, minute, @from::timestamptz),
 			sum(done)::bigint, sum(failed)::bigint, sum(direct)::bigint, max(waited_ms) * interval '1 ms'
 		FROM canaryq.totals WHERE queue = ANY (@names::text[]) AND minute >= @from GROUP BY 1, 2`,
-		store.Args{"names": names, "from": from, "step": step}, pgx.RowToStructByPos[Total])
+		store.Args{"names": names, "from": from, "step": step}), pgx.RowToStructByPos[Total])
 }
 
 // A DirectMark is how far [DirectSince] has counted: Count attempts in the minutes since From.
@@ -63,11 +63,11 @@ type DirectMark struct {
 // DirectSince returns how many attempts all workers have run directly since a mark, and the next mark. A zero mark counts none.
 func DirectSince(ctx context.Context, db *store.DB, queue string, mark DirectMark) (direct int, next DirectMark, err error) {
 	var sum int
-	err = db.ScanRow(ctx, unfiltered, `
+	err = db.Unfiltered(`
 		SELECT coalesce(sum(direct) FILTER (WHERE minute >= @from), 0)::bigint,
 			now() - interval '1 hour', coalesce(sum(direct) FILTER (WHERE minute >= now() - interval '1 hour'), 0)::bigint
 		FROM canaryq.totals WHERE queue = @queue AND minute >= least(@from, now() - interval '1 hour')`,
-		store.Args{"queue": queue, "from": mark.From}, &sum, &next.From, &next.Count)
+		store.Args{"queue": queue, "from": mark.From}).ScanRow(ctx, &sum, &next.From, &next.Count)
 	if err != nil {
 		return 0, mark, err
 	}

@@ -13,11 +13,12 @@ import (
 // as they have no live worker or were stopped. It also returns those that are served.
 func Unattended(ctx context.Context, db *store.DB) (names, served []string, err error) {
 	var others []string
-	err = db.ScanRow(ctx, unfiltered, `
-		WITH served AS (SELECT queue FROM canaryq.workers WHERE `+seenLatelySQL+` EXCEPT SELECT queue FROM canaryq.stops WHERE cause = @asked)
+	err = db.Unfiltered(`
+		WITH served AS (SELECT queue FROM canaryq.workers WHERE `+seenLatelySQL+`
+			EXCEPT SELECT queue FROM canaryq.stops WHERE cause = @asked)
 		SELECT ARRAY(TABLE served), ARRAY(
 			SELECT queue FROM canaryq.mappings UNION SELECT queue FROM canaryq.schedules WHERE next_run_at < now() EXCEPT TABLE served)`,
-		store.Args{"asked": string(queue.StopAsked)}, &served, &others)
+		store.Args{"asked": string(queue.StopAsked)}).ScanRow(ctx, &served, &others)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -27,18 +27,18 @@ func Present(ctx context.Context, db *store.DB, worker string, byQueue map[strin
 	if err != nil {
 		return err
 	}
-	return db.Exec(ctx, store.TxSettings{}, `
+	return db.SQL(`
 		INSERT INTO canaryq.workers (queue, name, kinds, seen_at, schema_version, verdict)
 		SELECT key, @worker, kinds, now(), @version, verdict
 		FROM jsonb_each(@by_queue::jsonb), jsonb_to_record(value) AS (kinds text[], verdict jsonb)
 		ON CONFLICT (queue, name) DO UPDATE SET kinds = excluded.kinds, seen_at = excluded.seen_at, verdict = excluded.verdict`,
-		store.Args{"worker": worker, "by_queue": store.Message(encoded), "version": migrations.Latest})
+		store.Args{"worker": worker, "by_queue": store.Message(encoded), "version": migrations.Latest}).Exec(ctx)
 }
 
 // Leave records that a worker has gone.
 func Leave(ctx context.Context, db *store.DB, worker string) error {
-	return db.Exec(ctx, store.TxSettings{}, `DELETE FROM canaryq.workers WHERE name = @worker OR seen_at < now() - interval '1 hour'`,
-		store.Args{"worker": worker})
+	return db.SQL(`DELETE FROM canaryq.workers WHERE name = @worker OR seen_at < now() - interval '1 hour'`,
+		store.Args{"worker": worker}).Exec(ctx)
 }
 
 const verdictsSQL = `SELECT verdict FROM canaryq.workers WHERE ` + liveSQL + ` AND verdict ->> 'state' <> '' ORDER BY seen_at DESC`
@@ -65,7 +65,7 @@ func TroubledPeers(ctx context.Context, db *store.DB, name, worker string) ([]qu
 
 // VerdictsOfEach is [Verdicts] for several queues.
 func VerdictsOfEach(ctx context.Context, db *store.DB, names []string) (map[string][]queue.Verdict, error) {
-	return store.CollectOfEach(ctx, db, unfiltered, verdictsSQL, store.Args{"queues": names}, pgx.RowTo[queue.Verdict])
+	return store.RowsOfEach(ctx, db.Unfiltered(verdictsSQL, nil), names, pgx.RowTo[queue.Verdict])
 }
 
 // A Worker is one that serves a queue now.

@@ -43,13 +43,13 @@ const listSQL = `
 // List returns incidents whole: the open ones first, and then the newest.
 func (s Store) List(ctx context.Context, filter Filter) ([]Entry, error) {
 	args := store.Args{"queue": filter.Queue, "key": filter.Key, "limit": filter.Limit, "keep": Keep}
-	return store.Collect(ctx, s.DB, unfiltered, listSQL, args, pgx.RowTo[Entry])
+	return store.Rows(ctx, s.DB.Unfiltered(listSQL, args), pgx.RowTo[Entry])
 }
 
 // Warned lists the queues with an active warning that nobody works them.
 func (s Store) Warned(ctx context.Context) ([]string, error) {
 	const sql = `SELECT DISTINCT queue FROM canaryq.incidents WHERE unattended AND active_until > now()`
-	return store.Collect(ctx, s.DB, unfiltered, sql, nil, pgx.RowTo[string])
+	return store.Rows(ctx, s.DB.Unfiltered(sql, nil), pgx.RowTo[string])
 }
 
 // A subject's latest incident stays, since the next key follows from its key.
@@ -60,5 +60,5 @@ const pruneSQL = `
 
 // Prune removes the incidents that are past [Keep].
 func (s Store) Prune(ctx context.Context) error {
-	return s.DB.Exec(ctx, unfiltered, pruneSQL, store.Args{"keep": Keep})
+	return s.DB.Unfiltered(pruneSQL, store.Args{"keep": Keep}).Exec(ctx)
 }
