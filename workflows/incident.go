@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
@@ -133,7 +134,12 @@ func (i *incident) alert(ctx workflow.Context, step alert.Step) {
 		err = failure.Details(&result)
 	}
 	i.Unrecorded = i.Unrecorded || !result.Stored
-	if err != nil { // No worker took it, or its worker died.
+	if timeout, ok := errors.AsType[*temporal.TimeoutError](err); ok && timeout.TimeoutType() == enums.TIMEOUT_TYPE_START_TO_CLOSE {
+		// Its worker died, and the message may have arrived. Whatever that worker stored is later, and prevails.
+		in.Incident.Begin(i.Queue, step, in.Due)
+		i.Incident.Merge(in.Incident)
+	}
+	if err != nil {
 		_ = workflow.Sleep(ctx, time.Second)
 		return
 	}

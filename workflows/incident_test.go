@@ -3,6 +3,7 @@ package workflows
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -78,6 +79,19 @@ func TestAnIncidentEscalatesWithoutPostgreSQLAndWritesTheRecordAfterwards(t *tes
 		assert.Equal(t, alert.ReasonResolution, event.Recipient.Reason)
 	}
 	assert.Len(t, l.record.Latest().Recipients(), 2)
+}
+
+func TestAnAlertWhoseWorkerDiedWithItsRecordIsResolved(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.recordErr = errors.New("down")
+	l.diesAfter = alert.PagerDuty
+	acknowledge := func() { l.SignalWorkflow(queue.SignalIncident, queue.IncidentControl{AckedBy: "ops"}) }
+	l.RegisterDelayedCallback(acknowledge, 60500*time.Millisecond) // Before it is sent again.
+	l.update(90, queue.IncidentControl{Resolution: "Over."})
+	l.at(200, func() { l.change(func() { l.recordErr = nil }) })
+	l.runIncident(l.openIncident())
+	assert.Contains(t, l.alerts, "pagerduty resolved blind")
 }
 
 func TestAnIncidentThatIsCancelledStopsPaging(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
@@ -54,7 +55,8 @@ type loop struct {
 	alerts    []string        // As "slack firing blind".
 	keys      map[string]bool // Of the alerts.
 	orders    []string
-	actions   int // Activities and timers, which Temporal bills.
+	diesAfter alert.Name // The worker dies once it has sent to this channel.
+	actions   int        // Activities and timers, which Temporal bills.
 }
 
 func newLoop(t *testing.T) *loop {
@@ -172,6 +174,10 @@ func (l *loop) alert(_ context.Context, in activities.AlertInput) (activities.Al
 		incident.Finish(attempt, err, in.Due)
 		l.keys[incident.Key] = true
 		l.alerts = append(l.alerts, fmt.Sprint(in.Channel, " ", status, " ", attempt.Message.Verdict.State))
+	}
+	if in.Channel == l.diesAfter {
+		l.diesAfter = ""
+		return activities.AlertResult{}, temporal.NewTimeoutError(enums.TIMEOUT_TYPE_START_TO_CLOSE, nil)
 	}
 	result := activities.AlertResult{Incident: *incident, Stored: l.recordErr == nil}
 	if err != nil {

@@ -60,7 +60,8 @@ func (i Incident) tierTimes(policy Policy, now time.Time) (times []time.Time) {
 	cause := i.Last(EventCause)
 	for n, tier := range policy.Tiers {
 		fired := n < i.Tier()
-		if n > 0 && cause.Verdict.Warning() || !fired && i.AckedBy() != "" {
+		// A tier with no delay is never called off: a worker may have sent it, and died with the only record of that.
+		if n > 0 && cause.Verdict.Warning() || !fired && i.AckedBy() != "" && tier.After > 0 {
 			break
 		}
 		at := cause.TiersFrom.Add(tier.After)

@@ -117,3 +117,14 @@ func TestTemporalsReturnIsARecoveryAlsoUnderAPause(t *testing.T) {
 	r.Observe(queue.Verdict{State: queue.Paused}, nil, second(11))
 	assert.Equal(t, "The queue is healthy again.", r.Latest().Resolution())
 }
+
+func TestAnAcknowledgementCallsOffNoTierThatWasDueAtOnce(t *testing.T) {
+	t.Parallel()
+	policy := Policy{Tiers: []Tier{{0, []Name{Slack}}, {time.Minute, []Name{PagerDuty}}}}
+	var r Record
+	r.Trouble(verdictBlind, second(0))
+	r.Open().Acknowledge("Kim", second(1))
+	plan := r.Open().Plan(policy, second(2))
+	require.Len(t, plan, 1)
+	assert.Equal(t, Slack, plan[0].Channel)
+}
