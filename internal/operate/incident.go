@@ -37,22 +37,9 @@ func (q Queue) Incidents(ctx context.Context, limit int) (accounts []alert.Accou
 	return accounts, incomplete, err
 }
 
-// LatestIncidents returns a queue's last incident and its last warning, an open one first.
-func (s *Service) LatestIncidents(ctx context.Context, name string) (latest []alert.Incident, err error) {
-	for _, unattended := range []bool{false, true} {
-		found, err := record.Store{DB: s.DB}.Read(ctx, alert.Subject{Queue: name, Unattended: unattended})
-		incident := found.Latest()
-		switch {
-		case err != nil:
-			return nil, err
-		case incident.Key == "":
-		case incident.Open():
-			latest = append([]alert.Incident{incident}, latest...)
-		default:
-			latest = append(latest, incident)
-		}
-	}
-	return latest, nil
+// LatestIncidents returns a queue's, an open one first.
+func (s *Service) LatestIncidents(ctx context.Context, name string, limit int) ([]record.Entry, error) {
+	return record.Store{DB: s.DB}.List(ctx, record.Filter{Queue: name, Limit: limit})
 }
 
 // Incident reads an incident from the record. One that is about the database may be only in its workflow's memo.

@@ -7,11 +7,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/health/explain"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/store/record"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -29,7 +29,7 @@ type queueView struct {
 	Limits      []jobs.Limit
 	Groups      []own.Group
 	AllGroups   bool // Every group was compared.
-	Incidents   []alert.Incident
+	Incidents   []record.Entry
 	Workflow    string
 }
 
@@ -103,7 +103,7 @@ func (c *console) queuePage(r *http.Request) (page, error) {
 		if view.Limits, err = queues.Limits(ctx, db, name); err != nil {
 			return err
 		}
-		view.Incidents, err = c.LatestIncidents(ctx, name)
+		view.Incidents, err = c.LatestIncidents(ctx, name, 3)
 		return err
 	})
 	err = parts.Wait()

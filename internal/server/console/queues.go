@@ -38,7 +38,7 @@ func (c *console) summarize(ctx context.Context, overview explain.Overview) (que
 	if s.State.Healthy() {
 		return s, nil
 	}
-	incidents, err := c.LatestIncidents(ctx, s.Queue)
+	incidents, err := c.LatestIncidents(ctx, s.Queue, 1)
 	if len(incidents) > 0 && incidents[0].Open() {
 		s.Incident = incidents[0].Key
 	}
