@@ -31,9 +31,8 @@ type StatusMemo struct {
 	Incident string `json:"incident,omitempty"`
 	// Remembered is the table that the queue is known to live in.
 	Remembered Identity `json:"remembered,omitzero"`
-	// Pausing and Resuming mean that such an order has come, and is not yet in PostgreSQL.
-	Pausing  bool `json:"pausing,omitempty"`
-	Resuming bool `json:"resuming,omitempty"`
+	// Pausing means that a pause has been ordered, and is not yet in PostgreSQL.
+	Pausing bool `json:"pausing,omitempty"`
 	// Format tells which release of canaryq can replay the run.
 	Format int `json:"format,omitempty"`
 }

@@ -46,6 +46,7 @@ const (
 	ActionAck      Action = "ack"
 	ActionAccept   Action = "accept"   // The changed database or table is the right one.
 	ActionRollOver Action = "rollover" // Continue as new now.
+	ActionOverride Action = "override" // A pause or resume has gone straight to PostgreSQL, so any earlier one is void.
 	ActionJoin     Action = "join"     // A worker has started. It has taken any stop out of PostgreSQL itself.
 )
 

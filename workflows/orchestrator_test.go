@@ -255,3 +255,14 @@ func TestAStopWaitsUntilAPauseIsInPostgreSQL(t *testing.T) {
 	require.NoError(t, l.GetWorkflowError())
 	assert.Equal(t, []string{"pause", "stop stop_asked"}, l.orders)
 }
+
+func TestAnOrderThatWentToPostgreSQLVoidsEarlierOnesAndIsNotWrittenAgain(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.orderErr = errors.New("down")
+	l.at(2, func() { l.order(queue.ActionPause) })
+	l.at(4, func() { l.order(queue.ActionOverride) })
+	l.at(6, func() { l.change(func() { l.orderErr = nil }) })
+	l.runFor(60, OrchestratorInput{})
+	assert.NotContains(t, l.orders, "pause")
+}

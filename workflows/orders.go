@@ -32,6 +32,8 @@ func (o *orchestrator) obey(ctx workflow.Context, control queue.Control) {
 		o.Stopping = true
 	case queue.ActionPause, queue.ActionResume:
 		o.addOrder(control, queue.ActionPause, queue.ActionResume)
+	case queue.ActionOverride:
+		o.dropOrders(queue.ActionPause, queue.ActionResume)
 	case queue.ActionAck:
 		if open := o.Record.Open(); open != nil && cmp.Or(control.Incident, open.Key) == open.Key {
 			open.Acknowledge(cmp.Or(control.By, "someone, by signal"), workflow.Now(ctx))
@@ -49,8 +51,12 @@ func (o *orchestrator) obey(ctx workflow.Context, control queue.Control) {
 
 // addOrder puts an order in the place of those that it overrides.
 func (o *orchestrator) addOrder(control queue.Control, overrides ...queue.Action) {
-	o.Orders = slices.DeleteFunc(o.Orders, func(earlier activities.Order) bool { return slices.Contains(overrides, earlier.Action) })
+	o.dropOrders(overrides...)
 	o.Orders = append(o.Orders, activities.Order{Control: control})
+}
+
+func (o *orchestrator) dropOrders(actions ...queue.Action) {
+	o.Orders = slices.DeleteFunc(o.Orders, func(order activities.Order) bool { return slices.Contains(actions, order.Action) })
 }
 
 func (o *orchestrator) isPending(action queue.Action) bool {
@@ -94,7 +100,7 @@ func (o *orchestrator) recordOrder(ctx workflow.Context, order activities.Order)
 // stop ends the claims. If PostgreSQL does not take the order now, the workers
 // record it when they find the workflow ended.
 func (o *orchestrator) stop(ctx workflow.Context) {
-	o.Orders = slices.DeleteFunc(o.Orders, func(order activities.Order) bool { return order.Action == queue.ActionStart })
+	o.dropOrders(queue.ActionStart)
 	o.recordOrders(ctx)
 	order := activities.Order{Control: queue.Control{Action: queue.ActionStop}, Cause: queue.StopAsked}
 	if o.cancelled { // Nobody asked for that stop, so an open incident keeps escalating.

@@ -37,7 +37,6 @@ func (o *orchestrator) display(ctx workflow.Context, memo queue.StatusMemo, desc
 	memo.Format = Format
 	memo.Remembered = o.Identity
 	memo.Pausing = o.isPending(queue.ActionPause)
-	memo.Resuming = o.isPending(queue.ActionResume)
 	if memo != o.memo {
 		o.memo = memo
 		upsertMemo(ctx, map[string]any{queue.MemoStatus: memo})

@@ -99,23 +99,17 @@ func (q Queue) changeRecord(ctx context.Context, db *store.DB, change func(*aler
 	return err
 }
 
-// tellToo repeats an order by signal, if Temporal happens to be there. That ends an escalation
-// whose workers cannot read the record, and overrides a pause or resume that is still on its way.
+// tellToo follows an order with a signal, if Temporal happens to be there. That ends an escalation
+// whose workers cannot read the record, and calls off a pause or resume that is still on its way.
 func (q Queue) tellToo(ctx context.Context, order queue.Control) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	controls, err := q.Temporal(ctx)
-	if err != nil {
-		return
-	}
 	if order.Action == queue.ActionPause || order.Action == queue.ActionResume {
-		run, _ := controls.Run(ctx)
-		unread := !run.WaitingSince.IsZero() && !run.Held
-		if !unread && !run.Memo.Pausing && !run.Memo.Resuming {
-			return // A needless signal could itself come after the next order.
-		}
+		order.Action = queue.ActionOverride // A repeat of the order could itself be written after the next one.
 	}
-	_ = controls.Signal(ctx, order)
+	if controls, err := q.Temporal(ctx); err == nil {
+		_ = controls.Signal(ctx, order)
+	}
 }
 
 func (q Queue) signal(ctx context.Context, order queue.Control) (queue.Status, error) {
