@@ -117,6 +117,8 @@ var pause = fault{name: "pause", order: true, strike: func(c *chaos, _ int) {
 	c.order(queue.ActionPause)
 	c.assertHeldBy("canaryq.pauses")
 	c.order(queue.ActionResume)
+	// Jobs that were running can pass for progress, and a signal that is still unread ends with its workflow.
+	testenv.Eventually(c.t, "the pause has ended", func() bool { return c.Count(c.t, `SELECT count(*) FROM canaryq.pauses`) == 0 })
 	c.awaitProgress()
 }}
 
