@@ -52,7 +52,7 @@ soak: race faults fuzz
 	go test -count=1 -v -timeout 30m -run TestAPollReadsLittle ./internal/adopt -backlog 1000000
 	go test -count=1 -run TestGeneratedTables ./internal/adopt -tables 400
 
-# 2,000 faults over eight seeds, four at a time, which takes two cores half an hour. Even seeds
+# 2,000 faults over eight seeds, four at a time, which takes two cores 40 minutes or more. Even seeds
 # run on the PostgreSQL in OTHER_POSTGRES_BIN, if that is set. The logs are in bin/faults.
 faults:
 	@.ci/install postgresql temporal
