@@ -91,7 +91,9 @@ func (c *claimer) step(ctx context.Context) {
 	if r.claimed > 0 {
 		c.busyAt = time.Now()
 	}
-	if fetching || !r.full || r.claimed == free { // Otherwise the rest have had their wait.
+	// Jobs that a round had to leave have had their wait. Another for each would slow a rate down.
+	left := r.full && r.claimed != free || r.limited && r.nextTry < c.loop.fetchWait()
+	if fetching || !left {
 		c.leftSince = time.Time{}
 	}
 	switch {

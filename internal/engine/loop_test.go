@@ -13,6 +13,7 @@ import (
 	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/wait"
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -255,5 +256,23 @@ func TestAStopWaitsForAFetchedJob(t *testing.T) {
 		w.stop()
 		assert.Equal(t, 1, q.doneAtFirstAttempt())
 		assert.Equal(t, w.Shared.memory, w.Shared.freeBytes)
+	})
+}
+
+func TestJobsUnderARateWaitForTheLoopOnlyOnce(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.add(5, "mail", 2)
+		var next time.Time
+		q.room = func(request store.ClaimRequest) (room int) {
+			if !time.Now().Before(next) {
+				room = 1
+				next = time.Now().Add(250 * time.Millisecond)
+			}
+			*request.Outlook = store.Outlook{Limited: true, NextStart: time.Until(next)}
+			return room
+		}
+		w := q.connect().run(t, withLoop(DispatchTemporal, taking(time.Minute)))
+		pass(2 * time.Second)
+		assert.Equal(t, 5, w.Tally().Started)
 	})
 }
