@@ -120,11 +120,11 @@ func (s *site) assertRefusesToStart(release testenv.Release) {
 	assert.Contains(s.t, refused.Stderr, "upgrade canaryq")
 }
 
-func (s *site) temporalRunsABatch() bool {
+func (s *site) endedBatches() int {
 	request := &workflowservice.ListBatchOperationsRequest{Namespace: "default"}
 	batches, err := s.temporal.Client.WorkflowService().ListBatchOperations(s.t.Context(), request)
 	require.NoError(s.t, err)
-	return slices.ContainsFunc(batches.GetOperationInfo(), func(b *batch.BatchOperationInfo) bool { return b.GetCloseTime() == nil })
+	return len(slices.DeleteFunc(batches.GetOperationInfo(), func(b *batch.BatchOperationInfo) bool { return b.GetCloseTime() == nil }))
 }
 
 func TestAnUpgradeFromVersion1LosesAndDoublesNoTick(t *testing.T) {
@@ -153,10 +153,12 @@ func TestAnUpgradeFromVersion1LosesAndDoublesNoTick(t *testing.T) {
 	commands := regexp.MustCompile(`(?m)^  temporal (.*)$`).FindAllStringSubmatch(said, -1)
 	require.Len(t, commands, 2, said)
 	for _, command := range commands {
+		batches := s.endedBatches()
 		run := func() bool {
-			if s.temporalRunsABatch() { // It would refuse a second.
+			if s.endedBatches() < batches { // Temporal would refuse a second, and lists the first only after a moment.
 				return false
 			}
+			batches++
 			result := testenv.RunProgram(t, s.env, "/bin/sh", "-c", `"$0" `+command[1], testenv.Program(t, "temporal"))
 			require.Zero(t, result.Code, result.Stderr)
 			return strings.HasPrefix(command[1], "schedule") || unrun() == 0
