@@ -131,6 +131,7 @@ func (l *loop) recordOrder(_ context.Context, order activities.Order) error {
 	defer l.mu.Unlock()
 	if l.orderErr == nil {
 		l.orders = append(l.orders, strings.TrimSpace(fmt.Sprint(order.Action, " ", order.Cause)))
+		l.stopAsked = l.stopAsked && order.Action != queue.ActionStart
 	}
 	return l.orderErr
 }

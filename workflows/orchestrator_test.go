@@ -256,6 +256,19 @@ func TestAStopWaitsUntilAPauseIsInPostgreSQL(t *testing.T) {
 	assert.Equal(t, []string{"pause", "stop stop_asked"}, l.orders)
 }
 
+func TestAStartThatPostgreSQLRefusesAtFirstStillTakesBackAStop(t *testing.T) {
+	t.Parallel()
+	l := newLoop(t)
+	l.orderErr = errors.New("down")
+	l.at(2, func() {
+		l.change(func() { l.stopAsked = true })
+		l.order(queue.ActionStart)
+	})
+	l.at(30, func() { l.change(func() { l.orderErr = nil }) })
+	l.runFor(60, OrchestratorInput{})
+	assert.Equal(t, []string{"start", "stop stop_asked"}, l.orders, "only the stop that ends the test follows it")
+}
+
 func TestAnOrderThatWentToPostgreSQLVoidsEarlierOnesAndIsNotWrittenAgain(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)

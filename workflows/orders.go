@@ -90,11 +90,8 @@ func (o *orchestrator) recordOrders(ctx workflow.Context) {
 // order, and the next attempt may reach one that takes it.
 func (o *orchestrator) recordOrder(ctx workflow.Context, order activities.Order) bool {
 	options := once(string(order.Action), workerSilence)
-	if order.Action != queue.ActionStart { // The workers also clear a stop when they find the workflow running.
-		options.RetryPolicy = &temporal.RetryPolicy{InitialInterval: 10 * time.Millisecond, BackoffCoefficient: 1, MaximumAttempts: 10}
-	}
-	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), steps.RecordOrder, order).Get(ctx, nil)
-	return err == nil || order.Action == queue.ActionStart
+	options.RetryPolicy = &temporal.RetryPolicy{InitialInterval: 10 * time.Millisecond, BackoffCoefficient: 1, MaximumAttempts: 10}
+	return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), steps.RecordOrder, order).Get(ctx, nil) == nil
 }
 
 // stop ends the claims. If PostgreSQL does not take the order now, the workers
