@@ -65,6 +65,7 @@ func (c *claimer) step(ctx context.Context) {
 	}
 	c.leftSince = cmp.Or(c.leftSince, began)
 	waited := began.Sub(c.leftSince)
+	fetchWait := c.loop.fetchWait(c.round)
 	switch {
 	case !admitted || c.Source.Held():
 		c.leftSince = time.Time{}
@@ -74,8 +75,8 @@ func (c *claimer) step(ctx context.Context) {
 		c.leftSince = time.Time{}
 		wait.For(ctx, c.runner.roomMade, untilWoken)
 		return
-	case forLoop && !fetching && waited < c.loop.fetchWait():
-		wait.For(ctx, arrived, c.loop.fetchWait()-waited)
+	case forLoop && !fetching && waited < fetchWait:
+		wait.For(ctx, arrived, fetchWait-waited)
 		return
 	}
 
@@ -91,8 +92,7 @@ func (c *claimer) step(ctx context.Context) {
 	if r.claimed > 0 {
 		c.busyAt = time.Now()
 	}
-	// Jobs that a round had to leave have had their wait. Another for each would slow a rate down.
-	left := r.full && r.claimed != free || r.limited && r.nextTry < c.loop.fetchWait()
+	left := r.full && r.claimed != free // Those jobs have had their wait.
 	if fetching || !left {
 		c.leftSince = time.Time{}
 	}

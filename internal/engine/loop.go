@@ -26,6 +26,8 @@ const (
 	loopPatience = 950 * time.Millisecond
 	// Of that, so long a job is left unclaimed while no Fetch waits here. One may be on its way, or on another worker.
 	autoFetchWait, temporalFetchWait = 500 * time.Millisecond, 850 * time.Millisecond
+	// Between the starts of a rate each wait adds to the next, so it is no longer than the rate makes up for.
+	rateFetchWait = 15 * time.Millisecond
 	// largestFetch bounds the activities that one turn of the loop starts.
 	largestFetch = 100
 	keepEnding   = time.Minute
@@ -172,11 +174,15 @@ func (l *loop) state() (wanted, fetching bool) {
 
 func (l *loop) suits(now time.Time) bool { return l.Dispatch == DispatchTemporal || l.calm.holds(now) }
 
-func (l *loop) fetchWait() time.Duration {
-	if l.Dispatch == DispatchTemporal {
+func (l *loop) fetchWait(last round) time.Duration {
+	switch {
+	case last.limited && last.nextTry < loopPatience:
+		return rateFetchWait
+	case l.Dispatch == DispatchTemporal:
 		return temporalFetchWait
+	default:
+		return autoFetchWait
 	}
-	return autoFetchWait
 }
 
 // noteClaim counts claimed jobs, and reports whether they still suit the loop.

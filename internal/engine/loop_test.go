@@ -259,20 +259,51 @@ func TestAStopWaitsForAFetchedJob(t *testing.T) {
 	})
 }
 
-func TestJobsUnderARateWaitForTheLoopOnlyOnce(t *testing.T) {
-	inBubble(t, func(t *testing.T, q *fakeQueue) {
-		q.add(5, "mail", 2)
-		var next time.Time
-		q.room = func(request store.ClaimRequest) (room int) {
-			if !time.Now().Before(next) {
-				room = 1
-				next = time.Now().Add(250 * time.Millisecond)
-			}
-			*request.Outlook = store.Outlook{Limited: true, NextStart: time.Until(next)}
-			return room
+// pace lets a job start every 250 ms.
+func (q *fakeQueue) pace() {
+	var next time.Time
+	q.room = func(request store.ClaimRequest) (room int) {
+		if !time.Now().Before(next) {
+			room = 1
+			next = time.Now().Add(250 * time.Millisecond)
 		}
-		w := q.connect().run(t, withLoop(DispatchTemporal, taking(time.Minute)))
-		pass(2 * time.Second)
-		assert.Equal(t, 5, w.Tally().Started)
+		*request.Outlook = store.Outlook{Limited: true, NextStart: time.Until(next)}
+		return room
+	}
+}
+
+func TestASlowLoopDoesNotSlowARate(t *testing.T) {
+	for _, turn := range []time.Duration{400 * time.Millisecond, 700 * time.Millisecond, time.Hour} {
+		inBubble(t, func(t *testing.T, q *fakeQueue) {
+			q.add(40, "mail", 2)
+			q.pace()
+			o := withLoop(DispatchTemporal, taking(time.Minute))
+			o.Concurrency = 40
+			w := q.connect().run(t, o)
+			go func() {
+				for t.Context().Err() == nil {
+					for _, job := range w.Fetch(t.Context()) {
+						go func() { _, _ = w.Process(t.Context(), job.Ticket) }()
+					}
+					wait.Sleep(t.Context(), turn)
+				}
+			}()
+			pass(39 * (250*time.Millisecond + rateFetchWait))
+			assert.Equal(t, 40, w.Tally().Started, "with turns of %s", turn)
+		})
+	}
+}
+
+func TestJobsUnderARateGoThroughALoopThatKeepsUp(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.pace()
+		o := withLoop(DispatchTemporal, succeed)
+		looping := q.connect().run(t, o)
+		looping.runLoop(t)
+		other := q.connect().run(t, o)
+		looping.enqueue(20, 2)
+		other.enqueue(0, 0)
+		pass(6 * time.Second)
+		assert.Equal(t, Tally{Started: 20, Done: 20}, looping.Tally())
 	})
 }
