@@ -58,7 +58,7 @@ func adoptCommand() *cobra.Command {
 		case needsFlags && len(question.Answers) > 0:
 			return output{}, printQuestion(question, c.asJSON)
 		case needsFlags:
-			return output{}, usageError{err}
+			return output{}, usagef("%s", err)
 		case request.onlyTrigger:
 			return said(nil, strings.Split(plan.Trigger, "\n")...), err
 		}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -138,13 +137,9 @@ func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value any) error {
 
 // scalar returns a TOML value as it would be typed after a flag.
 func scalar(value any) (string, error) {
-	switch value := value.(type) {
-	case string:
-		return value, nil
-	case bool:
-		return strconv.FormatBool(value), nil
-	case int64:
-		return strconv.FormatInt(value, 10), nil
+	switch value.(type) {
+	case string, bool, int64:
+		return fmt.Sprint(value), nil
 	}
 	return "", errors.New("it takes one string, whole number or boolean")
 }

@@ -27,7 +27,7 @@ type call struct {
 // printing gives a command --json, and has it print what run returns.
 func printing(command *cobra.Command, run func(*call) (output, error)) *cobra.Command {
 	var c call
-	jsonFlag(command, &c.asJSON)
+	command.Flags().BoolVar(&c.asJSON, "json", false, "print JSON")
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		c.ctx = cmd.Context()
 		c.args = xslices.Map(args, strings.TrimSpace)

@@ -48,7 +48,7 @@ func oneQueue() (string, error) {
 	}
 	queue, err := settings.Queue()
 	if err != nil {
-		return "", usageError{err}
+		return "", usagef("%s", err)
 	}
 	return queue, nil
 }

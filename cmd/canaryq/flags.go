@@ -9,10 +9,6 @@ import (
 	"github.com/spf13/pflag"
 )
 
-func jsonFlag(command *cobra.Command, asJSON *bool) {
-	command.Flags().BoolVar(asJSON, "json", false, "print JSON")
-}
-
 // wantsJSON looks at the arguments too, as a wrong flag ends their parsing.
 func wantsJSON(command *cobra.Command) bool {
 	asJSON, err := command.Flags().GetBool("json")

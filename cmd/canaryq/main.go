@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"strings"
@@ -28,10 +27,8 @@ var (
 	errAsked    = errors.New("asked")    // A question, with exit code 2.
 )
 
-// A usageError ends a command with exit code 2.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+// usagef makes an error that ends a command with exit code 2.
+func usagef(format string, args ...any) error { return refusal.Invalid.Errorf(format, args...) }
 
 func main() { os.Exit(run()) }
 
@@ -55,7 +52,7 @@ func run() int {
 	if wantsJSON(command) {
 		_ = printJSON(os.Stdout, map[string]string{"error": oneLine(err)})
 	}
-	if !started || errors.As(err, new(usageError)) || refusal.KindOf(err) == refusal.Invalid || errors.Is(err, jobs.ErrNotAnID) {
+	if !started || refusal.KindOf(err) == refusal.Invalid || errors.Is(err, jobs.ErrNotAnID) {
 		warn("canaryq: %s (see `%s --help`)", oneLine(err), command.CommandPath())
 		return exitWrongCall
 	}

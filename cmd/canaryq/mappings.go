@@ -9,12 +9,8 @@ import (
 )
 
 func mappingsCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "mappings",
-		Short: "List or remove the mappings of adopted tables",
-		Long:  "List or remove the mappings of adopted tables. To change one, adopt its table again.",
-	}
-	command.AddCommand(mappingsListCommand(), mappingsRemoveCommand())
+	command := group("mappings", "List or remove the mappings of adopted tables", mappingsListCommand(), mappingsRemoveCommand())
+	command.Long = command.Short + ". To change one, adopt its table again."
 	return command
 }
 

@@ -18,7 +18,7 @@ func whyCommand() *cobra.Command {
 	}, func(c *call) (output, error) {
 		answer, err := explain.Why(c.ctx, c.db, explain.Question{Queue: c.queue, ID: c.args[0]})
 		if errors.Is(err, explain.ErrNotAnID) {
-			err = usageError{err}
+			err = usagef("%s", err)
 		}
 		return said(answer, strings.Split(strings.TrimSpace(text.Printable(answer.Summary)+"\n"+answer.Fix), "\n")...), err
 	})
