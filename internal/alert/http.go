@@ -86,19 +86,15 @@ func statusError(resp *http.Response) error {
 // connectionError names the kind of a network failure and drops err itself,
 // whose text holds the address.
 func connectionError(ctx context.Context, err error) error {
-	var (
-		dns         *net.DNSError
-		certificate *tls.CertificateVerificationError
-		network     net.Error
-	)
+	var network net.Error
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return errors.New("the attempt was interrupted")
-	case errors.As(err, &dns):
+	case errors.As(err, new(*net.DNSError)):
 		return errors.New("the host name does not resolve")
 	case ctx.Err() != nil, errors.As(err, &network) && network.Timeout():
 		return errors.New("the server did not answer in time")
-	case errors.As(err, &certificate):
+	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return errors.New("the server's TLS certificate is not trusted")
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return errors.New("the connection was refused")

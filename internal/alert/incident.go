@@ -1,9 +1,11 @@
 package alert
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -138,7 +140,7 @@ func (i Incident) Policy() Policy { return i.Last(EventPolicy).Policy }
 
 // Follow notes the policy of the worker that acts on the incident.
 func (i *Incident) Follow(policy Policy, now time.Time) {
-	if !policy.Equal(i.Policy()) {
+	if !reflect.DeepEqual(policy, i.Policy()) {
 		i.add(Event{Type: EventPolicy, Policy: policy}, now)
 	}
 }
@@ -163,9 +165,8 @@ func (i *Incident) setCause(verdict queue.Verdict, now time.Time) {
 // severities lists those that the incident has had.
 func (i Incident) severities() (all []Severity) {
 	for _, event := range i.Events {
-		severity := Message{Verdict: event.Verdict}.severity()
-		if event.Type == EventCause && !slices.Contains(all, severity) {
-			all = append(all, severity)
+		if event.Type == EventCause {
+			all = xslices.AppendUnique(all, Message{Verdict: event.Verdict}.severity())
 		}
 	}
 	return all

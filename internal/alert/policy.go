@@ -3,7 +3,6 @@ package alert
 import (
 	"cmp"
 	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,10 +34,8 @@ type Destination struct {
 
 // Destination says where a channel leads. It has no digest if the channel has no settings.
 func (p Policy) Destination(channel Name) Destination {
-	if i := slices.IndexFunc(p.Destinations, func(d Destination) bool { return d.Channel == channel }); i >= 0 {
-		return p.Destinations[i]
-	}
-	return Destination{Channel: channel}
+	found, _ := xslices.Find(p.Destinations, func(d Destination) bool { return d.Channel == channel })
+	return Destination{Channel: channel, Digest: found.Digest}
 }
 
 // channels lists those of all the tiers.
@@ -54,14 +51,6 @@ func (p Policy) channels() (all []Name) {
 type Tier struct {
 	After    time.Duration `json:"after"` // From the start of the incident.
 	Channels []Name        `json:"channels"`
-}
-
-// Equal reports whether two policies say the same.
-func (p Policy) Equal(other Policy) bool { return reflect.DeepEqual(p, other) }
-
-// TierOf returns the number of the first tier that names the channel, or 0.
-func (p Policy) TierOf(channel Name) int {
-	return 1 + slices.IndexFunc(p.Tiers, func(t Tier) bool { return slices.Contains(t.Channels, channel) })
 }
 
 // shortWord matches what is safe to quote back: a pasted URL or key is not.

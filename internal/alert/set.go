@@ -49,7 +49,7 @@ func New(c Config, logger *slog.Logger) (*Set, error) {
 		return nil, errors.New(strings.Join(r.mistakes, "\n"))
 	}
 	for _, name := range s.configured {
-		if s.policy.TierOf(name) == 0 {
+		if !slices.Contains(s.policy.channels(), name) {
 			logger.Warn("a configured channel gets no alerts; add it to CANARYQ_ESCALATION", "channel", name)
 		}
 	}
@@ -60,9 +60,7 @@ func New(c Config, logger *slog.Logger) (*Set, error) {
 func (s *Set) Policy() Policy { return s.policy }
 
 // LogOnly reports whether alerts reach nothing but the log.
-func (s *Set) LogOnly() bool {
-	return !slices.ContainsFunc(s.configured, func(name Name) bool { return s.policy.TierOf(name) > 0 })
-}
+func (s *Set) LogOnly() bool { return slices.Equal(s.policy.channels(), []Name{Log}) }
 
 // ErrNotConfigured is returned for a channel that has no settings.
 var ErrNotConfigured = errors.New("the channel is not configured on this worker")
