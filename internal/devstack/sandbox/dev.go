@@ -19,6 +19,7 @@ import (
 	"github.com/canaryq/canaryq/internal/server"
 	"github.com/canaryq/canaryq/internal/server/access"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/worker"
 )
@@ -141,9 +142,7 @@ func sampleHandler(out io.Writer) jobs.Handler {
 		case "fail":
 			return errors.New("the sample handler fails this kind on purpose")
 		case "slow":
-			select {
-			case <-time.After(3 * time.Second):
-			case <-ctx.Done():
+			if !wait.Sleep(ctx, 3*time.Second) {
 				return ctx.Err()
 			}
 		}
