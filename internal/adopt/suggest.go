@@ -11,7 +11,8 @@ import (
 func (p *planner) suggest() {
 	m := p.mapping
 	m.Table = p.table.Source
-	if m.Table.Name == "" || m.Watching.Lane != "" { // A lane has its own suggestion.
+	// A table watched by an expression is indexed by its own program, and a lane has its own suggestion.
+	if m.Table.Name == "" || m.Due != "" || m.Watching.Lane != "" {
 		return
 	}
 	if !m.Watch {
@@ -33,7 +34,7 @@ func (p *planner) suggest() {
 		p.plan.Index = m.SuggestedIndex()
 	}
 	if p.column(Group).Stored && !indexed(append([]string{mapping.Quote(m.Group)}, m.OrderKeys()...)) {
-		p.plan.GroupIndex = m.SuggestedGroupIndex()
+		p.plan.GroupIndex = m.SuggestedIndex(m.Group)
 	}
 }
 

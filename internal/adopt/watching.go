@@ -146,11 +146,8 @@ func (p *planner) rangeByLane(lane *column) {
 			index.Position("") < 0 && (index.Predicate == "" || m.Due == "" && index.Holds(m.Status))
 	})
 	if !found {
-		index := "CREATE INDEX ON " + m.Table.SQL() + " (" + mapping.Quote(lane.Name) + ", " + m.OrderSQL() + ")"
-		if waiting != "" {
-			index += " WHERE " + waiting
-		}
-		p.note("Each poll reads all due rows to tell the lanes apart. If there may be many, run this and adopt again: %s;", index)
+		p.note("Each poll reads all due rows to tell the lanes apart. If there may be many, run this and adopt again: %s",
+			m.SuggestedIndex(lane.Name))
 		return
 	}
 	var order []string

@@ -19,7 +19,7 @@ func (f *fixture) countReads() func() int {
 
 func TestUnderAPolicyAJobIsFoundByItsIndex(t *testing.T) {
 	t.Parallel()
-	for _, s := range []shape{own, withGroups("adopted", grouped.SuggestedIndex()+grouped.SuggestedGroupIndex())} {
+	for _, s := range []shape{own, withGroups("adopted", grouped.SuggestedIndex()+grouped.SuggestedIndex(grouped.Group))} {
 		f := setup(t, s)
 		f.put(3000, "x", "", 0)
 		reads := f.countReads()
@@ -34,7 +34,7 @@ func TestUnderAPolicyAJobIsFoundByItsIndex(t *testing.T) {
 
 func TestClaimsReadNoHeldJobs(t *testing.T) {
 	t.Parallel()
-	for _, s := range []shape{own, withGroups("indexed", grouped.SuggestedIndex()+grouped.SuggestedGroupIndex())} {
+	for _, s := range []shape{own, withGroups("indexed", grouped.SuggestedIndex()+grouped.SuggestedIndex(grouped.Group))} {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			f := setup(t, s)

@@ -42,7 +42,7 @@ func TestTheExampleStatementsAreThoseThatRun(t *testing.T) {
 	t.Parallel()
 	grouped, watched := exampleTasks, exampleTasks
 	grouped.name, grouped.mapping.Group = "adopted_groups", "tenant"
-	grouped.create += ";" + grouped.mapping.SuggestedGroupIndex()
+	grouped.create += ";" + grouped.mapping.SuggestedIndex(grouped.mapping.Group)
 	watched.name, watched.mapping.Watch = "watched", true
 	watched.mapping.Watching = mapping.Watching{Lane: "tenant", Reading: mapping.Reading{Ranges: []mapping.Range{
 		{Rows: mapping.Rows{Where: "status = 'new'"}, Keys: []string{"tenant"}, Due: "run_at <= now()", Order: "run_at"},

@@ -21,7 +21,7 @@ import (
 )
 
 // In each of these shapes a job has a kind, a group and a priority, in columns of the same names.
-var groupedShapes = []shape{own, withGroups("scanned", ""), withGroups("indexed", grouped.SuggestedGroupIndex())}
+var groupedShapes = []shape{own, withGroups("scanned", ""), withGroups("indexed", grouped.SuggestedIndex(grouped.Group))}
 
 var grouped = mapping.Mapping{
 	Table: mapping.Relation{Schema: "public", Name: "runs"}, ID: "id", IDType: "bigint", PayloadFormat: mapping.PayloadRow,

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // The predicates here name columns unqualified, and are meant to run with the
@@ -165,19 +167,11 @@ func named(columns ...string) []string {
 	return slices.Compact(columns)
 }
 
-// SuggestedIndex serves claims and checks. It is partial because, under a
-// policy, PostgreSQL will not search an index by an enum. It is empty for a
-// table watched by an expression, which its own program has indexed.
-func (m Mapping) SuggestedIndex() string { return m.indexSQL("") }
-
-// SuggestedGroupIndex lets claims skip from group to group.
-func (m Mapping) SuggestedGroupIndex() string { return m.indexSQL(Quote(m.Group) + ", ") }
-
-func (m Mapping) indexSQL(first string) string {
-	if m.Due != "" {
-		return ""
-	}
-	index := "CREATE INDEX ON " + m.Table.SQL() + " (" + first + m.OrderSQL() + ")"
+// SuggestedIndex serves claims and checks, which can skip from one value of any first
+// columns to the next. It is partial because, under a policy, PostgreSQL will not search an index by an enum.
+func (m Mapping) SuggestedIndex(first ...string) string {
+	keys := append(xslices.Map(first, Quote), m.OrderSQL())
+	index := "CREATE INDEX ON " + m.Table.SQL() + " (" + strings.Join(keys, ", ") + ")"
 	if m.Status.Column == "" {
 		return index + ";"
 	}
