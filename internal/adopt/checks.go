@@ -75,14 +75,12 @@ func (p *planner) refuseFinishedRows() {
 // audit warns of what would leave the worker's role blind or denied.
 func (p *planner) audit() {
 	m := p.mapping
-	targets := []doctor.Target{{
-		Table: m.Table, Role: p.plan.WorkerRole, Scope: m.Where, Watched: m.Watch, Needs: m.Watching.Needs,
-		Columns: m.WrittenColumns(), Deletes: m.DeleteWhenDone,
-	}}
+	targets := []doctor.Target{doctor.TargetOf(m)}
 	if m.CanaryTable.Name != "" {
-		targets = append(targets, doctor.Target{Table: m.CanaryTable, Role: p.plan.WorkerRole, ReadOnly: true})
+		targets = append(targets, doctor.Target{Table: m.CanaryTable, ReadOnly: true})
 	}
 	for _, target := range targets {
+		target.Role = p.plan.WorkerRole
 		report, err := catalog.Audit(p.reader.Context, p.reader.DB, target)
 		p.reader.Fail(err)
 		for _, finding := range report.Findings {

@@ -1,16 +1,12 @@
 package adopt
 
-import (
-	"github.com/canaryq/canaryq/internal/xslices"
-)
-
 func positive(count *int) bool { return count != nil && *count > 0 }
 
 func (p *planner) count() {
 	m := p.mapping
 	p.plan.Due = p.survey.Count(m.DueSQL())
 	p.plan.RequeueRunning = p.options.RequeueRunning
-	statuses := xslices.Filter(append([]string{m.Status.Running}, m.Status.Steps...), func(v string) bool { return v != "" })
+	statuses := m.Status.Busy()
 	if p.plan.RequeueRunning && len(statuses) == 0 {
 		p.refuse("--requeue-running needs a status that means running; name it with --running")
 	}

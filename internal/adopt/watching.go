@@ -74,9 +74,6 @@ func (p *planner) runningStatuses() []string {
 	if status.Running != "" {
 		return []string{status.Running}
 	}
-	if status.Column == "" || status.Timestamp {
-		return nil
-	}
 	found := xslices.Filter(status.Other, runningWords.has)
 	if c := p.column(Status); len(found) == 0 && c.Class == survey.Text && len(c.Labels()) == 0 {
 		// No row is running just now, and nothing lists the values.

@@ -29,6 +29,13 @@ type Target struct {
 	Unmapped bool
 }
 
+// TargetOf returns what the workers of an adopted table need.
+func TargetOf(m mapping.Mapping) Target {
+	return Target{
+		Table: m.Table, Scope: m.Where, Watched: m.Watch, Needs: m.Watching.Needs, Columns: m.WrittenColumns(), Deletes: m.DeleteWhenDone,
+	}
+}
+
 // Access says which of a queue's rows get through row-level security. Grants
 // are a separate matter, because a missing one is never silent.
 type Access string

@@ -69,10 +69,10 @@ func (m Mapping) MovesRunAt() bool { return m.RunAt != "" && !m.KeepRunAt }
 
 // RunningSQL picks the queue's rows that are marked as running.
 func (m Mapping) RunningSQL() string {
-	if len(m.Status.busy()) == 0 {
+	if len(m.Status.Busy()) == 0 {
 		return "false"
 	}
-	return m.ScopeSQL() + " AND " + m.Status.in(m.Status.busy()...)
+	return m.ScopeSQL() + " AND " + m.Status.in(m.Status.Busy()...)
 }
 
 // DueSinceSQL is when a row became due, or NULL if nothing says so.
@@ -207,7 +207,7 @@ func (s Status) ReadySQL() string {
 func (s Status) ClaimedSQL() string {
 	switch {
 	case s.Running != "":
-		return s.in(s.busy()...)
+		return s.in(s.Busy()...)
 	case len(s.Steps) > 0:
 		return "(" + s.ReadySQL() + " OR " + s.in(s.Steps...) + ")"
 	default:
@@ -215,7 +215,8 @@ func (s Status) ClaimedSQL() string {
 	}
 }
 
-func (s Status) busy() []string { return append(named(s.Running), s.Steps...) }
+// Busy lists the statuses of a row that is running.
+func (s Status) Busy() []string { return append(named(s.Running), s.Steps...) }
 
 // FailedSQL picks the rows that look as a last failure leaves them.
 func (s Status) FailedSQL() string {
@@ -227,7 +228,7 @@ func (s Status) FailedSQL() string {
 
 // KnownSQL picks the rows whose status the mapping accounts for.
 func (s Status) KnownSQL() string {
-	others := slices.Concat(s.busy(), named(s.Done, s.Failed), s.Other)
+	others := slices.Concat(s.Busy(), named(s.Done, s.Failed), s.Other)
 	if s.Timestamp || len(others) == 0 {
 		return "true"
 	}

@@ -208,10 +208,7 @@ func (o *Observer) AuditTarget() doctor.Target {
 	if o.Own {
 		return doctor.Target{Table: o.Table, Deletes: true}
 	}
-	m := o.Mapping
-	return doctor.Target{
-		Table: m.Table, Scope: m.Where, Watched: m.Watch, Needs: m.Watching.Needs, Columns: o.Written, Deletes: m.DeleteWhenDone,
-	}
+	return doctor.TargetOf(o.Mapping)
 }
 
 // AnyHidden tells rows that were hidden from rows that were deleted.
