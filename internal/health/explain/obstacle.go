@@ -61,7 +61,7 @@ func (i *inquiry) tryAs(ctx context.Context, role string) (Answer, error) {
 	}
 	switch {
 	case obstacle == health.Locked:
-		holders, _ := i.account.Holders(ctx, i.ID)
+		holders, _ := i.observer.Holders(ctx, i.ID)
 		return i.locked(holders), nil
 	case db == nil, err != nil && store.Classify(err).Cause == queue.ReadOnly: // What the asker cannot do says nothing of the worker.
 		return Answer{}, nil

@@ -57,7 +57,6 @@ type inquiry struct {
 	table    *store.DB // With those under which the asker reads the job table.
 	settings queues.Settings
 	verdicts []queue.Verdict // Of the live workers.
-	account  *observe.Observer
 	observer *observe.Observer
 	job      store.Standing
 }
@@ -102,7 +101,7 @@ func (i *inquiry) answer(ctx context.Context) (Answer, error) {
 	if trouble.Reason != "" {
 		return trouble, nil
 	}
-	place, err := i.account.Place(ctx, i.ID)
+	place, err := i.observer.Place(ctx, i.ID)
 	if err == nil && place == 0 { // It may have been claimed meanwhile.
 		if _, err := i.read(ctx); err != nil || i.job.Reason != queue.ReasonInLine {
 			return i.byRules(), err
@@ -138,14 +137,13 @@ func (i *inquiry) open(ctx context.Context) error {
 	if i.verdicts, err = queues.Verdicts(ctx, i.db, i.Queue); err != nil {
 		return err
 	}
-	i.observer = queues.Table(i.table, i.settings).Observer()
-	i.account, err = queues.Account(ctx, i.table, i.settings)
+	i.observer, err = queues.Account(ctx, i.table, i.settings)
 	return err
 }
 
 // read applies the rules, and reports whether the asker sees the job.
 func (i *inquiry) read(ctx context.Context) (bool, error) {
-	job, err := i.account.Standing(ctx, i.ID, i.settings.Handled())
+	job, err := i.observer.Standing(ctx, i.ID, i.settings.Handled())
 	state := store.StateOf(err)
 	if state == "22P02" || state == "22003" { // Not of the column's type, or beyond its range.
 		return false, fmt.Errorf("%q is %w in %s", i.ID, ErrNotAnID, i.observer.TableName())
