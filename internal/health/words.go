@@ -8,6 +8,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -42,10 +43,7 @@ const mostQuoted = 5
 
 // quoteSome keeps a list of users' words short and printable.
 func quoteSome(words []string) string {
-	var quoted []string
-	for _, word := range words[:min(len(words), mostQuoted)] {
-		quoted = append(quoted, fmt.Sprintf("%.40q", word))
-	}
+	quoted := xslices.Map(words[:min(len(words), mostQuoted)], func(word string) string { return fmt.Sprintf("%.40q", word) })
 	if len(words) > mostQuoted {
 		quoted = append(quoted, "and "+strconv.Itoa(len(words)-mostQuoted)+" more")
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/own"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // An Adoption ties a queue to a table.
@@ -49,14 +50,11 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 		if err != nil {
 			return err
 		}
-		table := adopted.New(db, a.Queue, a.Revision, a.Mapping)
-		if err := table.Census().Create(ctx, tx); err != nil {
+		census := adopted.New(db, a.Queue, a.Revision, a.Mapping).Census()
+		if err := census.Create(ctx, tx); err != nil {
 			return err
 		}
-		grants := grant(workerRights, role)
-		for _, reader := range append(readers, role) {
-			grants = append(grants, table.Census().GrantSQL(reader))
-		}
+		grants := append(grant(workerRights, role), xslices.Map(append(readers, role), census.GrantSQL)...)
 		err = store.ExecAll(ctx, tx, grants...)
 		if err != nil || !a.RequeueRunning {
 			return err

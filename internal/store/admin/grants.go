@@ -12,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/own"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // Roles are who [Migrate] grants to.
@@ -78,12 +79,9 @@ func grantsFor(ctx context.Context, tx pgx.Tx, typed Roles) ([]string, error) {
 			readers = append(readers, role)
 		}
 	}
-	grants := slices.Concat(
-		grant(workerRights, workers...), grant(producerRights, append(producers, readers...)...), grant(readerRights, readers...))
-	for _, role := range workers {
-		grants = append(grants, own.Census.GrantSQL(role))
-	}
-	return grants, nil
+	return slices.Concat(
+		grant(workerRights, workers...), grant(producerRights, append(producers, readers...)...), grant(readerRights, readers...),
+		xslices.Map(workers, own.Census.GrantSQL)), nil
 }
 
 func findRole(ctx context.Context, tx pgx.Tx, typed string) (string, error) {

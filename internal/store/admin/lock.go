@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/wait"
 )
 
 // While a lock is awaited, everyone else waits behind it. So each wait is short,
@@ -34,8 +35,8 @@ func lockTables(ctx context.Context, tx pgx.Tx) error {
 		return err
 	}
 	deadline := time.Now().Add(lockPatience)
-	for wait := firstLockWait; ; wait = min(wait+wait/4, longestLockWait) {
-		busy, err := tryLocks(ctx, tx, tables, wait)
+	for turn := firstLockWait; ; turn = min(turn+turn/4, longestLockWait) {
+		busy, err := tryLocks(ctx, tx, tables, turn)
 		if store.StateOf(err) != store.LockNotAvailable {
 			return err
 		}
@@ -45,10 +46,8 @@ func lockTables(ctx context.Context, tx pgx.Tx) error {
 		}
 		// Its holders may be waiting for a table that we took first, so next time it comes first.
 		tables = slices.Concat(tables[busy:busy+1], tables[:busy], tables[busy+1:])
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, turn+rand.N(turn)) { //nolint:gosec // Jitter needs no secrecy.
 			return ctx.Err()
-		case <-time.After(wait + rand.N(wait)): //nolint:gosec // Jitter needs no secrecy.
 		}
 	}
 }

@@ -65,7 +65,7 @@ func (t *Table) InsertSQL(ctx context.Context, job []byte, source string) (strin
 }
 
 func (t *Table) unfit(format string, args ...any) error {
-	return &store.UnfitError{Reason: fmt.Sprintf("a schedule cannot insert into %s: %s", t.m.Table, fmt.Sprintf(format, args...))}
+	return store.Unfit("a schedule cannot insert into %s: %s", t.m.Table, fmt.Sprintf(format, args...))
 }
 
 // givenValues returns, by column, the SQL for each part of the job.

@@ -115,10 +115,7 @@ func (m Mapping) OrderKeys() []string {
 			return append(keys, m.ArrivalSQL())
 		}
 	}
-	for _, column := range m.OrderColumns() {
-		keys = append(keys, Quote(column))
-	}
-	return keys
+	return append(keys, xslices.Map(m.OrderColumns(), Quote)...)
 }
 
 // OrderSQL is OrderKeys, with their directions, for an ORDER BY.
@@ -252,9 +249,5 @@ func (s Status) DoneValue() string {
 }
 
 func (s Status) in(values ...string) string {
-	literals := make([]string, len(values))
-	for i, value := range values {
-		literals[i] = Literal(value)
-	}
-	return Quote(s.Column) + " IN (" + strings.Join(literals, ", ") + ")"
+	return Quote(s.Column) + " IN (" + strings.Join(xslices.Map(values, Literal), ", ") + ")"
 }

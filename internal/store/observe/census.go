@@ -8,6 +8,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // censusCeiling bounds a census whatever its caller asks for.
@@ -71,12 +72,7 @@ func (c Census) Regenerate(ctx context.Context, tx pgx.Tx, readers ...string) er
 	if err := c.Create(ctx, tx); err != nil {
 		return err
 	}
-	for _, reader := range readers {
-		if err := store.ExecAll(ctx, tx, c.GrantSQL(reader)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return store.ExecAll(ctx, tx, xslices.Map(readers, c.GrantSQL)...)
 }
 
 func (c Census) replace(ctx context.Context, tx pgx.Tx) error {

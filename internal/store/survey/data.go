@@ -88,7 +88,7 @@ func read[T any](s *Survey, sql string, args ...any) T {
 	switch {
 	case !ok || s.Err != nil || s.Context.Err() != nil:
 		s.Fail(err)
-	case failure.Code == "57014": // query_canceled
+	case store.StateOf(err) == store.QueryCanceled:
 		s.Unread = fmt.Sprintf("reading it took more than %s (--scan-timeout)", s.Timeout)
 	case store.StateOf(err) != store.InsufficientPrivilege:
 		s.Fail(fmt.Errorf("read %s: %w", s.Table.Relation, err))
