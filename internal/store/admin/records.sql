@@ -4,13 +4,7 @@
 
 -- The queue's jobs, with the columns of canaryq.jobs.
 {{define "source"}}
-{{with .Adopted}}
-SELECT *, @queue::text AS queue, NULL AS debounce_key, NULL::timestamptz AS started_at, NULL::timestamptz AS expires_at,
-	NULL AS note, NULL::bigint[] AS after, NULL::jsonb AS result
-FROM ({{.}}) cq_leased
-{{else}}
-SELECT * FROM canaryq.jobs WHERE {{template "in queue"}} AND id <> 0
-{{end}}
+{{with .Adopted}}{{.}}{{else}}SELECT * FROM canaryq.jobs WHERE {{template "in queue"}} AND id <> 0{{end}}
 {{end}}
 
 {{define "last error"}}left(split_part(errors -> -1 ->> 'error', E'\n', 1), 200){{end}}

@@ -42,9 +42,6 @@ func (l *losses) judge(outcomes []store.Outcome, results []store.WriteResult) {
 		default:
 			continue
 		}
-		if l.open == nil {
-			l.open = map[store.Lease]bool{}
-		}
 		if !l.open[lease] {
 			l.open[lease] = false
 		}

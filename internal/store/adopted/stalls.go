@@ -3,6 +3,7 @@ package adopted
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -111,7 +112,7 @@ func (t *Table) writeAroundStalls(ctx context.Context, outcomes []store.Outcome)
 
 	var stalled []int
 	for i := range results {
-		if results[i].Failure != nil && w.stalledAlone[outcomes[i].Lease] {
+		if results[i].Failure != nil && slices.Contains(w.stalledAlone, outcomes[i].Lease) {
 			stalled = append(stalled, i)
 		}
 	}
@@ -135,7 +136,7 @@ type writer struct {
 	*Table
 	mayHurry     bool
 	ranOut       bool // Some statement needed more than the short limits.
-	stalledAlone map[store.Lease]bool
+	stalledAlone []store.Lease
 }
 
 // change runs a statement that records these outcomes.
@@ -144,10 +145,7 @@ func (w *writer) change(ctx context.Context, outcomes []store.Outcome, fill func
 	ranOut, err := w.Table.change(ctx, hurried, fill)
 	w.ranOut = w.ranOut || ranOut
 	if hurried && len(outcomes) == 1 && store.StalledInTrigger(err) {
-		if w.stalledAlone == nil {
-			w.stalledAlone = map[store.Lease]bool{}
-		}
-		w.stalledAlone[outcomes[0].Lease] = true
+		w.stalledAlone = append(w.stalledAlone, outcomes[0].Lease)
 	}
 	return err
 }

@@ -44,7 +44,7 @@ type Table struct {
 func New(db *store.DB, queue string, revision int64, m mapping.Mapping) *Table {
 	t := &Table{
 		revision: revision, m: m, chooser: limits.Chooser{Grouped: m.Group != ""},
-		cursor: store.Cursor{Life: 100 * time.Millisecond, After: 5000},
+		cursor: store.Cursor{Life: 100 * time.Millisecond, After: 5000}, losses: losses{open: map[store.Lease]bool{}},
 	}
 	t.SQL = store.Statements{DB: db, Queue: queue, Settings: store.TxSettings{Zone: m.TimeZone()}}
 	t.SQL = t.current()
@@ -77,9 +77,6 @@ func (t *Table) under(l *layout) store.Statements {
 	sql.Templates = found.(*store.Templates)
 	return sql
 }
-
-// Mapping returns how the table is used.
-func (t *Table) Mapping() mapping.Mapping { return t.m }
 
 // LetsHandlersFinish is false, as only the worker's own checked write may end a row.
 func (*Table) LetsHandlersFinish() bool { return false }

@@ -17,7 +17,7 @@ func (t *Table) terms(s state) store.Terms {
 		canary = t.is(mapping.Literal(m.CanaryID))
 	}
 	return store.Terms{
-		"mapping": t.Mapping, "state": func() state { return s }, "revision": strconv.FormatInt(t.revision, 10),
+		"mapping": func() mapping.Mapping { return m }, "state": func() state { return s }, "revision": strconv.FormatInt(t.revision, 10),
 		"table": m.Table.SQL(), "id": t.column(m.ID), "idType": m.IDType, "kind": t.kind(),
 		"group":  "(" + t.columnOr(m.Group, "text", "''") + ` COLLATE "C")`,
 		"column": t.column, "columnOr": t.columnOr, "count": t.count, "asID": t.asID, "is": t.is, "ofLease": t.ofLease, "ofRow": t.ofRow,
