@@ -127,15 +127,14 @@ func (p *planner) inferStatusColumn() {
 		p.ask(answers, "no column of %s clearly says whether a row waits; "+
 			"name a status, a boolean or an outbox's timestamp with --status, or give --delete-when-done",
 			p.table.Relation)
-		return
 	case 1:
 		if reason := rule(Status).unfit(found[0], p.mapping.Watch); reason != "" {
 			p.refuse("the status seems to be %q, but %s; name another column with --status, or only --watch", found[0].Name, reason)
 		}
 		p.mapping.Status.Column = found[0].Name
-		return
+	default:
+		p.ask(oneOf("status", names(found), effect), "the status could be any of %s; choose one with --status", list(names(found)))
 	}
-	p.ask(oneOf("status", names(found), effect), "the status could be any of %s; choose one with --status", list(names(found)))
 }
 
 func (p *planner) statusCandidates() []*column {

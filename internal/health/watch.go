@@ -63,10 +63,7 @@ func checkNeeds(e Evidence) queue.Verdict {
 
 // overdueOrAll keeps what has outlasted its grace or, if nothing has, all that yet may.
 func overdueOrAll[T any](all []T, isOverdue func(T) bool) []T {
-	if !slices.ContainsFunc(all, isOverdue) {
-		return all
-	}
-	return xslices.Filter(all, isOverdue)
+	return xslices.FilterFirst(all, isOverdue, func(T) bool { return true })
 }
 
 // checkLanes reports the lanes that nobody works, and with them any rows that never finish.

@@ -71,16 +71,10 @@ func (r Request) targets(ctx context.Context, tx pgx.Tx) (distinct []doctor.Targ
 		targets, err = secured(ctx, tx, r.Role)
 		targets = r.asUsed(targets...)
 	}
-	type rows struct {
-		table mapping.Relation
-		scope string
-	}
-	seen := map[rows]bool{}
 	for _, target := range targets {
-		if seen[rows{target.Table, target.Scope}] {
+		if slices.ContainsFunc(distinct, func(t doctor.Target) bool { return t.Table == target.Table && t.Scope == target.Scope }) {
 			continue // Queues may share a table.
 		}
-		seen[rows{target.Table, target.Scope}] = true
 		if r.Role != "" || r.Table != "" || r.All {
 			target.Role = r.Role
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // unfiltered makes a policy on these tables an error. One that hid an incident would have it opened twice.
@@ -44,10 +45,7 @@ func (s Store) Read(ctx context.Context, subject alert.Subject) (alert.Record, e
 
 // read also returns the number of the queue's last event.
 func (s Store) read(ctx context.Context, known alert.Record) (record alert.Record, last int64, err error) {
-	keys := []string{}
-	for _, incident := range known.Incidents {
-		keys = append(keys, incident.Key)
-	}
+	keys := xslices.Map(known.Incidents, func(i alert.Incident) string { return i.Key })
 	args := store.Args{"queue": known.Queue, "unattended": known.Unattended, "keys": keys}
 	var found alert.Record
 	err = s.DB.Batch(ctx, unfiltered, func(b *pgx.Batch) {
