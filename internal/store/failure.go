@@ -79,19 +79,28 @@ func StalledInTrigger(err error) bool {
 		!strings.Contains(refusal.Where, "begin_claim(text,") && !strings.Contains(refusal.Where, "choose(text,")
 }
 
-// An UnfitError says, with names and no values, why something that is stored does not fit what canaryq needs of it.
-type UnfitError struct{ Reason string }
+// An ownError is a failure that canaryq has found and worded itself.
+type ownError health.Failure
 
-func (e *UnfitError) Error() string { return e.Reason }
+func (e ownError) Error() string { return e.Detail }
 
-func Unfit(format string, args ...any) error { return &UnfitError{fmt.Sprintf(format, args...)} }
+// ErrDeletesLost means that old jobs stay, with no error from PostgreSQL.
+var ErrDeletesLost = ownError{Cause: queue.WritesLost, Detail: "a policy or trigger discards the delete; see `canaryq doctor`"}
+
+// Unfit says, with names and no values, why something that is stored does not fit what canaryq needs of it.
+func Unfit(format string, args ...any) error {
+	return ownError{Cause: queue.SchemaChanged, Detail: fmt.Sprintf(format, args...)}
+}
 
 // Classify says what kind of trouble an error is, in words that are safe to send:
 // they are canaryq's own, or names from the catalog, and never an error's free text.
 func Classify(err error) health.Failure {
+	if own, ok := errors.AsType[ownError](err); ok {
+		return health.Failure(own)
+	}
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
-		return classifyUnanswered(err)
+		return health.Failure{Cause: queue.NoConnection, Detail: describeUnanswered(err)}
 	}
 	state := SQLState(refusal.Code)
 	if failure, ok := classifyPooler(refusal); ok {
@@ -118,16 +127,6 @@ func Classify(err error) health.Failure {
 		failure.Cause = queue.SchemaChanged
 	}
 	return failure
-}
-
-func classifyUnanswered(err error) health.Failure {
-	if unfit, ok := errors.AsType[*UnfitError](err); ok {
-		return health.Failure{Cause: queue.SchemaChanged, Detail: unfit.Reason}
-	}
-	if errors.Is(err, ErrDeletesLost) {
-		return health.Failure{Cause: queue.WritesLost, Detail: ErrDeletesLost.Error()}
-	}
-	return health.Failure{Cause: queue.NoConnection, Detail: describeUnanswered(err)}
 }
 
 const poolerIsFull = "the pooler has no connection to spare"

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -10,9 +9,6 @@ import (
 
 // PruneBatch keeps each delete short, so that it holds up no claim.
 const PruneBatch = 1000
-
-// ErrDeletesLost means that old jobs stay, with no error from PostgreSQL.
-var ErrDeletesLost = errors.New("a policy or trigger discards the delete; see `canaryq doctor`")
 
 // Retention is how long finished jobs are kept. Cancelled ones count as dead.
 type Retention struct{ Done, Dead time.Duration }
