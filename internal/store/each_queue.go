@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // RowsOfEach is [Rows] for a statement about one @queue, run for each of several. It returns the rows by queue.
@@ -28,13 +27,10 @@ func RowsOfEach[T any](ctx context.Context, s Statement, queues []string, scan p
 	return found, err
 }
 
-// afterName is a row without its first column, as far as pgx's ways to scan look.
+// afterName is a row without its first column, for those of pgx's ways to scan that go by position.
 type afterName struct{ pgx.CollectableRow }
 
 func (r afterName) Scan(into ...any) error {
 	return r.CollectableRow.Scan(append([]any{nil}, into...)...)
 }
 func (r afterName) RawValues() [][]byte { return r.CollectableRow.RawValues()[1:] }
-func (r afterName) FieldDescriptions() []pgconn.FieldDescription {
-	return r.CollectableRow.FieldDescriptions()[1:]
-}
