@@ -35,8 +35,8 @@ func lockTables(ctx context.Context, tx pgx.Tx) error {
 		return err
 	}
 	deadline := time.Now().Add(lockPatience)
-	for turn := firstLockWait; ; turn = min(turn+turn/4, longestLockWait) {
-		busy, err := tryLocks(ctx, tx, tables, turn)
+	for timeout := firstLockWait; ; timeout = min(timeout+timeout/4, longestLockWait) {
+		busy, err := tryLocks(ctx, tx, tables, timeout)
 		if store.StateOf(err) != store.LockNotAvailable {
 			return err
 		}
@@ -46,7 +46,7 @@ func lockTables(ctx context.Context, tx pgx.Tx) error {
 		}
 		// Its holders may be waiting for a table that we took first, so next time it comes first.
 		tables = slices.Concat(tables[busy:busy+1], tables[:busy], tables[busy+1:])
-		if !wait.Sleep(ctx, turn+rand.N(turn)) { //nolint:gosec // Jitter needs no secrecy.
+		if !wait.Sleep(ctx, timeout+rand.N(timeout)) { //nolint:gosec // Jitter needs no secrecy.
 			return ctx.Err()
 		}
 	}
