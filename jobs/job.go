@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -71,10 +70,4 @@ func Typed[T any](handle Func[T]) Handler {
 		}
 		return handle(ctx, job, args)
 	}
-}
-
-func decode[T any](encoded json.RawMessage, into *T) error {
-	decoder := json.NewDecoder(bytes.NewReader(encoded))
-	decoder.UseNumber() // As float64, integers beyond 2^53 would be rounded.
-	return decoder.Decode(into)
 }

@@ -46,3 +46,15 @@ func TestAPayloadThatDoesNotFitIsPermanent(t *testing.T) {
 		assert.ErrorIs(t, handler(t.Context(), jobs.Job{Payload: []byte(`{}`)}), jobs.ErrPermanent)
 	}
 }
+
+func TestWhatFollowsOnePayloadNeverReachesTheNextJob(t *testing.T) {
+	var got []int
+	handler := jobs.Typed(func(_ context.Context, _ jobs.Job, n int) error {
+		got = append(got, n)
+		return nil
+	})
+	for _, payload := range []string{"1 2", "3", `"four"`, "5", "[6", "7"} {
+		_ = handler(t.Context(), jobs.Job{Payload: []byte(payload)})
+	}
+	assert.Equal(t, []int{1, 3, 5, 7}, got)
+}
