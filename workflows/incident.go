@@ -41,10 +41,7 @@ type incident struct {
 	recording bool
 	changed   bool // A step has ended since the last look.
 
-	timer       workflow.Future
-	timerAt     time.Time
-	cancelTimer workflow.CancelFunc
-	shown       queue.Incident
+	shown queue.Incident
 }
 
 // Incident tells people of one episode of trouble, tier after tier, and then of its end.
@@ -53,7 +50,7 @@ func Incident(ctx workflow.Context, in IncidentInput) error {
 	if in.Incident.Key == "" {
 		return temporal.NewNonRetryableApplicationError("only canaryq starts an incident", "WrongStart", nil)
 	}
-	i := &incident{IncidentInput: in, cancelled: func() bool { return ctx.Err() != nil }, cancelTimer: func() {}}
+	i := &incident{IncidentInput: in, cancelled: func() bool { return ctx.Err() != nil }}
 	// A worker gives an incident its policy on recording it.
 	i.Unrecorded = i.Unrecorded || in.Incident.Last(alert.EventPolicy).At.IsZero()
 	// A cancelled incident still owes its channels a resolution.
@@ -164,27 +161,16 @@ func (i *incident) startRecording(ctx workflow.Context) {
 	})
 }
 
-// wait blocks until something has happened or is due. It keeps a timer that is set for the right time.
+// wait blocks until something has happened or is due.
 func (i *incident) wait(ctx workflow.Context, next alert.Step) {
 	now := workflow.Now(ctx)
-	at := now.Truncate(checkInEvery).Add(checkInEvery)
-	summary := "Still open"
-	checksIn := next.At.IsZero() || next.At.After(at)
-	if !checksIn {
-		at = next.At
-		summary = fmt.Sprintf("Until the tier %d %s to %s", next.Tier, next.Reason, next.Channel)
-	}
-	if !at.Equal(i.timerAt) || i.timer.IsReady() {
-		i.cancelTimer()
-		var timerCtx workflow.Context
-		timerCtx, i.cancelTimer = workflow.WithCancel(ctx)
-		i.timer = workflow.NewTimerWithOptions(timerCtx, at.Sub(now), workflow.TimerOptions{Summary: summary})
-		i.timerAt = at
+	checkIn := now.Truncate(checkInEvery).Add(checkInEvery)
+	until, summary := checkIn, "Still open"
+	if !next.At.IsZero() && next.At.Before(checkIn) {
+		until, summary = next.At, fmt.Sprintf("Until the tier %d %s to %s", next.Tier, next.Reason, next.Channel)
 	}
 	updates := workflow.GetSignalChannel(ctx, queue.SignalIncident)
-	await(ctx, func() bool {
-		return i.changed || updates.Len() > 0 || i.timer.IsReady() || i.cancelled() && i.Incident.Open()
-	})
+	awaitFor(ctx, until.Sub(now), summary, func() bool { return i.changed || updates.Len() > 0 || i.cancelled() && i.Incident.Open() })
 	i.changed = false
-	i.Unrecorded = i.Unrecorded || checksIn && i.timer.IsReady()
+	i.Unrecorded = i.Unrecorded || !workflow.Now(ctx).Before(checkIn)
 }
