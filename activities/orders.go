@@ -30,7 +30,7 @@ func (a *Activities) RecordOrder(ctx context.Context, order Order) error {
 	case queue.ActionResume:
 		err = queues.Resume(ctx, db, name)
 	case queue.ActionStart:
-		err = queues.Start(ctx, db, name)
+		err = queues.ClearStop(ctx, db, name, "")
 	default:
 		err = queues.RecordStop(ctx, db, name, order.Cause, activity.GetInfo(ctx).WorkflowExecution.RunID)
 	}

@@ -132,7 +132,7 @@ func (q Queue) signal(ctx context.Context, order queue.Control) (queue.Status, e
 		err = controls.Wake(ctx)
 	default:
 		if err = controls.Start(ctx); err == nil { // The workflow takes the stop back too, but only once it has a worker.
-			_ = q.inDatabase(ctx, func(ctx context.Context, db *store.DB) error { return queues.Start(ctx, db, q.Name) })
+			_ = q.inDatabase(ctx, func(ctx context.Context, db *store.DB) error { return queues.ClearStop(ctx, db, q.Name, "") })
 		}
 	}
 	if err != nil {

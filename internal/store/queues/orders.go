@@ -55,14 +55,8 @@ func RecordStop(ctx context.Context, db *store.DB, name string, cause queue.Caus
 	return db.Unfiltered(recordStopSQL, store.Args{"queue": name, "cause": string(cause), "run": runID}).Exec(ctx)
 }
 
-// Start lets claims go on.
-func Start(ctx context.Context, db *store.DB, name string) error {
-	const sql = `WITH cleared AS (DELETE FROM canaryq.stops WHERE queue = @queue) SELECT pg_notify('canaryq', @queue)`
-	return db.Unfiltered(sql, store.Args{"queue": name}).Exec(ctx)
-}
-
-// ClearStop takes back the stop of a run that another has followed.
+// ClearStop lets claims go on. With a run's id, it takes back only the stop of that run.
 func ClearStop(ctx context.Context, db *store.DB, name, runID string) error {
-	const sql = `WITH cleared AS (DELETE FROM canaryq.stops WHERE queue = @queue AND run_id = @run) SELECT pg_notify('canaryq', @queue)`
-	return db.Unfiltered(sql, store.Args{"queue": name, "run": runID}).Exec(ctx)
+	return db.Unfiltered(`WITH cleared AS (DELETE FROM canaryq.stops WHERE queue = @queue AND @run::text IN ('', run_id))
+		SELECT pg_notify('canaryq', @queue)`, store.Args{"queue": name, "run": runID}).Exec(ctx)
 }

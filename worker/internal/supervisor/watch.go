@@ -181,7 +181,7 @@ func (w *watcher) start(ctx context.Context, stop *queues.Stop) (starter.Run, er
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	if db, err := w.OwnDatabase(); err == nil && stop != nil {
-		store.WarnOfRefusal(w.Logger, "cannot record that the queue has started", queues.Start(ctx, db, w.Queue))
+		store.WarnOfRefusal(w.Logger, "cannot record that the queue has started", queues.ClearStop(ctx, db, w.Queue, ""))
 	}
 	if err := w.controls.Join(ctx); err != nil {
 		return starter.Run{}, err
