@@ -35,16 +35,12 @@ func (s *Service) Waits() int { return int(s.waits.Load()) }
 // jobTable lets package jobs read canaryq.jobs with the rights and settings that every command has.
 type jobTable struct{ db *store.DB }
 
-type rowFunc func(into ...any) error
-
-func (f rowFunc) Scan(into ...any) error { return f(into...) }
-
 func (t jobTable) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	args = slices.DeleteFunc(args, func(arg any) bool {
 		_, isMode := arg.(pgx.QueryExecMode)
 		return isMode
 	})
-	return rowFunc(func(into ...any) error {
+	return store.RowFunc(func(into ...any) error {
 		db, err := t.db.ForTable(ctx, own.Relation, "")
 		if err != nil {
 			return err

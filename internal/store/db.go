@@ -103,11 +103,12 @@ func (db *DB) inTx(ctx context.Context, begin string, do func(pgx.Tx) error) err
 
 // QueryRow runs a statement that only reads. With it, package jobs can get and wait for jobs.
 func (db *DB) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return scanFunc(func(into ...any) error {
+	return RowFunc(func(into ...any) error {
 		return db.ReadOnly(ctx, func(tx pgx.Tx) error { return tx.QueryRow(ctx, sql, args...).Scan(into...) })
 	})
 }
 
-type scanFunc func(into ...any) error
+// A RowFunc is a [pgx.Row] whose query runs as it is scanned.
+type RowFunc func(into ...any) error
 
-func (f scanFunc) Scan(into ...any) error { return f(into...) }
+func (f RowFunc) Scan(into ...any) error { return f(into...) }

@@ -1,6 +1,7 @@
 package own
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -37,10 +38,7 @@ type tidyPlace struct {
 // tidy takes one step through the dependencies and debounce keys, and goes on only
 // while it finds some to remove. The next pass resumes there, so a large backlog is not read at each.
 func (t *Table) tidy(ctx context.Context) (more bool, err error) {
-	at := t.tidied.Load()
-	if at == nil {
-		at = &tidyPlace{}
-	}
+	at := cmp.Or(t.tidied.Load(), &tidyPlace{})
 	var next tidyPlace
 	args := store.Args{"queue": t.SQL.Queue, "child": at.child, "parent": at.parent, "key": at.key}
 	err = t.SQL.DB.SQL(`SELECT * FROM canaryq.tidy(@queue, @child, @parent, @key)`, args).
