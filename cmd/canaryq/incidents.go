@@ -20,6 +20,9 @@ func incidentsCommand() *cobra.Command {
 	limit := command.Flags().Uint16("limit", 20, "how many to list")
 	allQueues := command.Flags().Bool("all-queues", false, "list those of every queue")
 	return printing(command, func(c *call) (out output, err error) {
+		if *limit == 0 {
+			return out, usagef("--limit must be 1 or more")
+		}
 		firstColumn := 0
 		if !*allQueues {
 			firstColumn = 1

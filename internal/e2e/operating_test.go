@@ -83,6 +83,9 @@ func TestInspectingAndRepairingJobs(t *testing.T) {
 		assert.False(t, strings.ContainsAny(shown, "\x1b\u009b\u202e"), shown)
 	}
 	assert.Equal(t, 1, testenv.Run(t, s.env, "jobs", "show", "0").Code, "the canary is no job")
+	for _, listing := range [][]string{{"jobs", "list"}, {"incidents"}} {
+		assert.Equal(t, 2, testenv.Run(t, s.env, append(listing, "--limit", "0")...).Code, "an empty list would pass for none")
+	}
 
 	assert.Equal(t, "Retried 3 jobs.", s.cli("jobs", "retry", "--kind", "mail"))
 	s.awaitJobs(3, "state = 'done'")
