@@ -63,6 +63,5 @@ const (
 
 // An IncidentControl is an order to an open incident.
 type IncidentControl struct {
-	AckedBy    string `json:"acked_by,omitempty"`
-	Resolution string `json:"resolution,omitempty"` // A sentence that says why it is over.
+	AckedBy string `json:"acked_by,omitempty"`
 }

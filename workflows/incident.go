@@ -86,9 +86,6 @@ func (i *incident) readUpdates(ctx workflow.Context) {
 		if update.AckedBy != "" {
 			i.Incident.Acknowledge(text.Trim(update.AckedBy, longestName), now)
 		}
-		if update.Resolution != "" {
-			i.Incident.Resolve(update.Resolution, now)
-		}
 		i.Unrecorded = true
 	})
 	if i.cancelled() && i.Incident.Open() {

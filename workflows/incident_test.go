@@ -25,6 +25,15 @@ func (l *loop) update(seconds int, control queue.IncidentControl) {
 	l.at(seconds, func() { l.SignalWorkflow(queue.SignalIncident, control) })
 }
 
+// resolve ends the incident as a worker's check does.
+func (l *loop) resolve(seconds int) {
+	incident := l.openIncident().Incident
+	l.at(seconds, func() {
+		incident.Resolve("Over.", l.Now())
+		l.SignalWorkflow(queue.SignalIncident, IncidentUpdate{Incident: incident})
+	})
+}
+
 func (l *loop) runIncident(in IncidentInput) {
 	l.t.Helper()
 	l.ExecuteWorkflow(Incident, in)
@@ -35,7 +44,7 @@ func TestAnIncidentRetriesAFailedChannelAndEscalates(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
 	l.refusals = 2
-	l.update(90, queue.IncidentControl{Resolution: "Over."})
+	l.resolve(90)
 	l.runIncident(l.openIncident())
 	assert.Equal(t, []string{"slack failed blind", "slack failed blind", "slack firing blind", "pagerduty firing blind"}, l.alerts[:4])
 	assert.ElementsMatch(t, []string{"slack resolved blind", "pagerduty resolved blind"}, l.alerts[4:])
@@ -46,7 +55,7 @@ func TestAnIncidentsSignalsReachTheRecord(t *testing.T) {
 	l := newLoop(t)
 	l.update(10, queue.IncidentControl{AckedBy: "ops"})
 	l.at(11, func() { l.change(func() { assert.Equal(t, "ops", l.record.Latest().AckedBy()) }) })
-	l.update(90, queue.IncidentControl{Resolution: "Over."})
+	l.resolve(90)
 	l.runIncident(l.openIncident())
 	assert.Equal(t, []string{"slack firing blind", "slack resolved blind"}, l.alerts)
 	assert.Equal(t, "Over.", l.record.Latest().Resolution())
@@ -65,7 +74,7 @@ func TestAnIncidentEscalatesWithoutPostgreSQLAndWritesTheRecordAfterwards(t *tes
 	t.Parallel()
 	l := newLoop(t)
 	l.recordErr = errors.New("down")
-	l.update(90, queue.IncidentControl{Resolution: "Over."})
+	l.resolve(90)
 	l.at(200, func() {
 		l.change(func() {
 			assert.Len(t, l.alerts, 4)
@@ -88,7 +97,7 @@ func TestAnAlertWhoseWorkerDiedWithItsRecordIsResolved(t *testing.T) {
 	l.diesAfter = alert.PagerDuty
 	acknowledge := func() { l.SignalWorkflow(queue.SignalIncident, queue.IncidentControl{AckedBy: "ops"}) }
 	l.RegisterDelayedCallback(acknowledge, 60500*time.Millisecond) // Before it is sent again.
-	l.update(90, queue.IncidentControl{Resolution: "Over."})
+	l.resolve(90)
 	l.at(200, func() { l.change(func() { l.recordErr = nil }) })
 	l.runIncident(l.openIncident())
 	assert.Contains(t, l.alerts, "pagerduty resolved blind")
@@ -118,7 +127,7 @@ func TestAnIncidentsRollOverLosesNothing(t *testing.T) {
 
 	second := newLoop(t)
 	second.SetStartTime(first.Now())
-	second.update(90, queue.IncidentControl{Resolution: "Over."})
+	second.resolve(90)
 	second.runIncident(carried)
 	assert.Equal(t, []string{"slack firing blind", "slack resolved blind"}, append(first.alerts, second.alerts...))
 	assert.Equal(t, "ops", second.record.Latest().AckedBy())
