@@ -28,7 +28,6 @@ type Queue struct {
 
 // Activities serves all the queues of one worker.
 type Activities struct {
-	Worker string
 	Queues map[string]Queue // By name.
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
+	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/wait"
 )
@@ -34,15 +35,8 @@ type FetchJobsResult struct {
 // Empty reports whether no job was claimed.
 func (r FetchJobsResult) Empty() bool { return len(r.Jobs) == 0 }
 
-// A Job is one claimed attempt, on the worker that holds its lease.
-type Job struct {
-	ID      string        `json:"id"`
-	Kind    string        `json:"kind"`
-	Attempt int           `json:"attempt"`
-	Worker  string        `json:"worker"`
-	Ticket  int64         `json:"ticket"` // Names the attempt within its worker.
-	Timeout time.Duration `json:"timeout"`
-}
+// A Job is one claimed attempt.
+type Job engine.Fetched
 
 // FetchJobs claims due jobs into this worker's free slots, and waits for some if there are
 // none. It leaves those of a queue that is not calm to run directly. It never fails:
@@ -61,9 +55,7 @@ func (a *Activities) FetchJobs(ctx context.Context, in FetchJobsInput) (FetchJob
 	}()
 	result := FetchJobsResult{Jobs: []Job{}, Mark: in.Mark}
 	for _, job := range q.Engine.Fetch(fetching) {
-		result.Jobs = append(result.Jobs, Job{
-			ID: job.ID, Kind: job.Kind, Attempt: job.Attempt, Worker: a.Worker, Ticket: job.Ticket, Timeout: job.Timeout,
-		})
+		result.Jobs = append(result.Jobs, Job(job))
 	}
 	replaced := result.Empty() && fetching.Err() == nil // By a newer one, which counts from the same mark.
 	if db, err := q.OwnDatabase(); err == nil && !replaced {

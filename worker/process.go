@@ -63,7 +63,7 @@ func (p *process) run(ctx context.Context) error {
 	p.served = map[string]*queueWorker{}
 	p.verdictChanged = wait.NewAlarm()
 	p.firstStarts = semaphore.NewWeighted(firstStartsAtOnce)
-	p.steps = &activities.Activities{Worker: p.name, Queues: map[string]activities.Queue{}}
+	p.steps = &activities.Activities{Queues: map[string]activities.Queue{}}
 	p.own = &supervisor.Poller{New: p.newOwnWorker}
 	defer p.own.Stop()
 	p.scheduler = &engine.Scheduler{Timetable: queues.Timetable{DB: p.db}, Queues: p.config.Queues, Admits: p.admits, Logger: p.logger}

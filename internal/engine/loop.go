@@ -33,13 +33,15 @@ const (
 	keepEnding   = time.Minute
 )
 
-// Fetched is a claimed job that waits for [Engine.Process].
+// Fetched is a claimed job that waits for [Engine.Process], on the worker that holds its lease.
 type Fetched struct {
-	ID, Kind string
-	Attempt  int
-	// Ticket names the attempt within this process. Unlike its lease token it is no secret, and may enter a history.
-	Ticket  int64
-	Timeout time.Duration
+	ID      string `json:"id"`
+	Kind    string `json:"kind"`
+	Attempt int    `json:"attempt"`
+	Worker  string `json:"worker"`
+	// Ticket names the attempt within that worker. Unlike its lease token it is no secret, and may enter a history.
+	Ticket  int64         `json:"ticket"`
+	Timeout time.Duration `json:"timeout"`
 }
 
 // ErrUnknownTicket is for an attempt of another process, or one that ended long ago.
@@ -133,7 +135,8 @@ func (l *loop) offer(attempts []*attempt, patience time.Duration) {
 	defer l.mu.Unlock()
 	for _, a := range attempts {
 		// A counter would give a restarted worker its predecessor's numbers. JavaScript shows 53 bits exactly.
-		fetched := Fetched{ID: a.Job.ID, Kind: a.Job.Kind, Attempt: a.Job.Attempt, Ticket: rand.Int64N(1 << 53), Timeout: a.Timeout}
+		number := rand.Int64N(1 << 53)
+		fetched := Fetched{ID: a.Job.ID, Kind: a.Job.Kind, Attempt: a.Job.Attempt, Worker: l.Worker, Ticket: number, Timeout: a.Timeout}
 		t := &ticket{Fetched: fetched, attempt: a, ended: make(chan struct{})}
 		a.ticket = t
 		t.overdue = time.AfterFunc(patience, func() { l.startOverdue(t) })

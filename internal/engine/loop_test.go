@@ -58,7 +58,7 @@ func TestAFetchedJobHoldsItsSlotUntilProcessRunsIt(t *testing.T) {
 			fetched := w.Fetch(t.Context())
 			require.Len(t, fetched, 1)
 			ticket := fetched[0].Ticket
-			assert.Equal(t, Fetched{ID: "1", Kind: "mail", Attempt: 1, Ticket: ticket, Timeout: time.Hour}, fetched[0])
+			assert.Equal(t, Fetched{ID: "1", Kind: "mail", Attempt: 1, Worker: o.Worker, Ticket: ticket, Timeout: time.Hour}, fetched[0])
 			assert.NotEqual(t, q.row(1).token, ticket)
 			assert.Zero(t, time.Since(began))
 			pass(900 * time.Millisecond)
