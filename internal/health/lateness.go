@@ -117,8 +117,8 @@ func checkLimits(e Evidence) queue.Verdict {
 // An Order is a pause or a stop.
 type Order struct {
 	Stop  bool
-	Since time.Time
-	By    string // Empty if it did not say.
+	Since time.Time `json:"since"`
+	By    string    `json:"paused_by"` // Empty if it did not say.
 }
 
 // LongPause is the verdict on an order that has held due jobs for longer than maxPause. Otherwise it has no state.

@@ -41,7 +41,7 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 	}
 	if m.Engine != nil {
 		e.Troubles = settings.Troubles
-		e.Pause = health.Order{Since: settings.Pause.Since, By: settings.Pause.By}
+		e.Pause = settings.Pause
 		switch {
 		case isDisconnected(err):
 			m.learn(queue.Identity{}, err)

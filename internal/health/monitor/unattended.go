@@ -51,7 +51,7 @@ func unattended(
 		return queue.Verdict{}, err
 	}
 	now := time.Now().UTC()
-	order := health.Order{Since: settings.Pause.Since, By: settings.Pause.By}
+	order := settings.Pause
 	stop := settings.Stop
 	if stop != nil && stop.Cause == queue.StopAsked {
 		order = health.Order{Stop: true, Since: stop.Since}

@@ -8,12 +8,6 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-// A Pause is an order to claim no jobs.
-type Pause struct {
-	Since time.Time `json:"since"`
-	By    string    `json:"paused_by"` // Empty if the order did not say.
-}
-
 // Resume ends a pause, for every worker of the queue.
 func Resume(ctx context.Context, db *store.DB, name string) error {
 	const sql = `WITH resumed AS (DELETE FROM canaryq.pauses WHERE queue = @queue) SELECT pg_notify('canaryq', @queue)`

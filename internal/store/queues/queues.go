@@ -23,7 +23,7 @@ import (
 type Settings struct {
 	Name     string
 	Paused   bool
-	Pause    Pause            // Zero unless the queue is paused.
+	Pause    health.Order     // Zero unless the queue is paused.
 	Stop     *Stop            // Nil unless the queue is stopped.
 	Revision int64            // Zero unless the queue has a mapping.
 	Mapping  *mapping.Mapping // Nil for canaryq.jobs.
@@ -77,7 +77,7 @@ type settingsRow struct {
 }
 
 func scanSettings(row pgx.CollectableRow) (r settingsRow, err error) {
-	var pause *Pause
+	var pause *health.Order
 	err = row.Scan(&r.version, &pause, &r.Stop, &r.Revision, &r.mapping, &r.Workers, &r.LastEvent, &r.Kinds, &r.AnyKind, &r.Troubles)
 	if pause != nil {
 		r.Paused = true
