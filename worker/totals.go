@@ -41,13 +41,10 @@ func (p *process) keepTotals(ctx context.Context) {
 		}
 		return err
 	}
-	warned := false
+	var problem store.Problem
 	for wait.Sleep(ctx, totalsEvery) {
 		err := write(context.WithoutCancel(ctx)) // One that is cut off may still commit, and would then count twice.
-		if !warned {
-			store.WarnOfRefusal(p.logger, "cannot store the totals for the console's charts", err)
-		}
-		warned = err != nil
+		problem.Note(ctx, p.logger, "cannot store the totals for the console's charts", err)
 	}
 	lastCall(ctx, write)
 }

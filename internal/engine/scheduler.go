@@ -40,14 +40,14 @@ type Scheduler struct {
 	Logger *slog.Logger
 
 	states     atomic.Pointer[map[queues.DueSchedule]*scheduleState] // Nil unless it is running.
-	unreadable problem
+	unreadable store.Problem
 }
 
 // A scheduleState lasts while one tick is due, so a corrected schedule is tried at once.
 type scheduleState struct {
 	busy    atomic.Bool // Its statement is under way, or it is backing off.
 	backoff time.Duration
-	problem problem
+	problem store.Problem
 }
 
 // Run ticks until ctx ends. Every tick falls on a whole second of the database's
@@ -66,7 +66,7 @@ func (s *Scheduler) Run(ctx context.Context) {
 		if len(admitted) > 0 {
 			now, due, err = s.Timetable.Due(ctx, admitted)
 		}
-		s.unreadable.note(ctx, s.Logger, "cannot read the schedules, so none ticks", err)
+		s.unreadable.Note(ctx, s.Logger, "cannot read the schedules, so none ticks", err)
 		if err != nil {
 			due = nil
 		}
@@ -89,7 +89,7 @@ func (s *Scheduler) try(ctx context.Context, schedule queues.DueSchedule, state 
 	err := s.advance(ctx, schedule, now)
 	<-connections
 	logger := s.Logger.With("queue", schedule.Queue, "schedule", schedule.Name)
-	state.problem.note(ctx, logger, "cannot make a schedule's job, and will try again", err)
+	state.problem.Note(ctx, logger, "cannot make a schedule's job, and will try again", err)
 	if err != nil {
 		state.backoff = min(max(2*state.backoff, time.Second/2), maxTickBackoff)
 		wait.Sleep(ctx, state.backoff)
@@ -136,21 +136,3 @@ func (s *Scheduler) advance(ctx context.Context, schedule queues.DueSchedule, no
 	}
 	return s.Timetable.Tick(ctx, schedule, ticks, next)
 }
-
-// A problem is what the last try at something ran into, or "".
-type problem struct{ text atomic.Pointer[string] }
-
-// note logs err unless it was the last problem too.
-func (p *problem) note(ctx context.Context, logger *slog.Logger, message string, err error) {
-	if err == nil || ctx.Err() != nil {
-		p.text.Store(nil)
-		return
-	}
-	detail := store.Classify(err).Detail
-	if detail != p.String() {
-		store.WarnOfRefusal(logger, message, err)
-	}
-	p.text.Store(&detail)
-}
-
-func (p *problem) String() string { return *cmp.Or(p.text.Load(), new("")) }

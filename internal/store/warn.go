@@ -1,7 +1,10 @@
 package store
 
 import (
+	"cmp"
+	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/health"
@@ -27,3 +30,21 @@ func WarnOfRefusal(logger *slog.Logger, message string, err error) {
 		logger.Warn(message, "error", failure.Detail)
 	}
 }
+
+// A Problem is what the last try at something ran into, or "".
+type Problem struct{ text atomic.Pointer[string] }
+
+// Note is [WarnOfRefusal] unless err was the last problem too.
+func (p *Problem) Note(ctx context.Context, logger *slog.Logger, message string, err error) {
+	if err == nil || ctx.Err() != nil {
+		p.text.Store(nil)
+		return
+	}
+	detail := Classify(err).Detail
+	if detail != p.String() {
+		WarnOfRefusal(logger, message, err)
+	}
+	p.text.Store(&detail)
+}
+
+func (p *Problem) String() string { return *cmp.Or(p.text.Load(), new("")) }

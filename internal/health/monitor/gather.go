@@ -19,7 +19,6 @@ type memory struct {
 	snapshot health.Snapshot // The last that went through.
 
 	auditedAt, depthAt, nextHold time.Time
-	storeFails                   bool
 }
 
 // gather collects the evidence. A poll only reads, and a full check also locks

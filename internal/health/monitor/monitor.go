@@ -64,6 +64,7 @@ type Monitor struct {
 	observer      *observe.Observer
 	checked       wait.Signal
 	snapshotsFail atomic.Bool
+	unstored      store.Problem
 
 	mu       sync.Mutex // Only a check writes what it guards, so a check may read that without it.
 	settings queues.Settings
@@ -191,10 +192,7 @@ func (m *Monitor) store(ctx context.Context, changes health.TroubleChanges) {
 		return
 	}
 	err := queues.ChangeTroubles(ctx, m.DB, m.Queue, changes)
-	if !m.memory.storeFails {
-		store.WarnOfRefusal(m.Logger, "cannot record the queue's troubles, so a restart would lose their age", err)
-	}
-	m.memory.storeFails = err != nil
+	m.unstored.Note(ctx, m.Logger, "cannot record the queue's troubles, so a restart would lose their age", err)
 }
 
 func (m *Monitor) announce(ctx context.Context, last, verdict queue.Verdict) {
