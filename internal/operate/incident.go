@@ -37,11 +37,6 @@ func (q Queue) Incidents(ctx context.Context, limit int) (accounts []alert.Accou
 	return accounts, incomplete, err
 }
 
-// LatestIncidents returns a queue's, an open one first.
-func (s *Service) LatestIncidents(ctx context.Context, name string, limit int) ([]record.Entry, error) {
-	return record.Store{DB: s.DB}.List(ctx, record.Filter{Queue: name, Limit: limit})
-}
-
 // Incident reads an incident from the record. One that is about the database may be only in its workflow's memo.
 func (s *Service) Incident(ctx context.Context, name, key string) (record.Entry, error) {
 	reading, cancel := context.WithTimeout(ctx, serverLimit)

@@ -103,7 +103,7 @@ func (c *console) queuePage(r *http.Request) (page, error) {
 		if view.Limits, err = queues.Limits(ctx, db, name); err != nil {
 			return err
 		}
-		view.Incidents, err = c.LatestIncidents(ctx, name, 3)
+		view.Incidents, err = record.Store{DB: db}.List(ctx, record.Filter{Queue: name, Limit: 3})
 		return err
 	})
 	err = parts.Wait()

@@ -12,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/store/record"
 	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
@@ -38,7 +39,7 @@ func (c *console) summarize(ctx context.Context, overview explain.Overview) (que
 	if s.State.Healthy() {
 		return s, nil
 	}
-	incidents, err := c.LatestIncidents(ctx, s.Queue, 1)
+	incidents, err := record.Store{DB: c.DB}.List(ctx, record.Filter{Queue: s.Queue, Limit: 1})
 	if len(incidents) > 0 && incidents[0].Open() {
 		s.Incident = incidents[0].Key
 	}
