@@ -26,12 +26,12 @@ func (m *Monitor) flow(ctx context.Context, e *health.Evidence) {
 }
 
 func (m *Monitor) readSchedules(ctx context.Context, e *health.Evidence) error {
-	hidden, overdue, err := queues.Surroundings(ctx, m.DB, m.Queue)
+	found, err := queues.OverdueOfEach(ctx, m.DB, []string{m.Queue})
+	overdue := found[m.Queue]
 	if m.Schedules == nil || !m.Schedules.Keeps(m.Queue) {
 		e.SchedulesUnkept = len(overdue) > 0
 		overdue = nil
 	}
-	e.HiddenTables = hidden
 	e.Overdue = e.Overdue.Next(overdue, e.Now)
 	e.ScheduleProblem = func(name string) string { return m.Schedules.Problem(m.Queue, name) }
 	return err

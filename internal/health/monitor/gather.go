@@ -29,7 +29,7 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 	settings := m.settings
 	e := health.Evidence{
 		History: m.memory.history, Now: now, Thresholds: m.Thresholds, Strict: m.Engine == nil,
-		Worker: m.Worker, Workers: settings.Workers,
+		Worker: m.Worker, Workers: settings.Workers, HiddenTables: settings.Hidden,
 		Paused: settings.Paused, Stopped: settings.Stop != nil, Watch: settings.Watch(),
 	}
 	if m.TemporalAwaySince != nil {
@@ -62,7 +62,7 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 		e.Snapshot = health.Snapshot{Role: role, Table: m.observer.TableName(), Identity: m.identity.last}
 	}
 	e.Expected = m.Expected(e.Identity)
-	if e.Strict && err == nil || store.StateOf(err) == store.InsufficientPrivilege {
+	if store.StateOf(err) == store.InsufficientPrivilege {
 		e.HiddenTables, _ = queues.HiddenTables(ctx, m.DB) // Failing that, the refusal is reported as it is.
 	}
 	return e

@@ -70,7 +70,8 @@ func unattended(
 	if err != nil {
 		return queue.Verdict{}, err
 	}
-	_, overdue, err := queues.Surroundings(ctx, db, name)
+	found, err := queues.OverdueOfEach(ctx, db, []string{name})
+	overdue := found[name]
 	due := snapshot.Counts.Due + snapshot.Counts.Hidden
 	if snapshot.HasExpiredLeases {
 		due += snapshot.Counts.Running

@@ -22,19 +22,10 @@ const hiddenTablesSQL = `SELECT format('canaryq.%I', relname) FROM pg_class c
 		AND relrowsecurity AND relname NOT IN ('jobs', 'leases') AND has_table_privilege(c.oid, 'SELECT') AND row_security_active(c.oid)
 	ORDER BY relname`
 
-// Surroundings returns the [HiddenTables], and a queue's schedules whose time has passed, the earliest first.
-func Surroundings(ctx context.Context, db *store.DB, name string) (hidden []string, overdue []health.Overdue, err error) {
-	err = db.Batch(ctx, store.TxSettings{}, func(b *pgx.Batch) {
-		store.QueueRows(b, &hidden, hiddenTablesSQL, nil, pgx.RowTo[string])
-		store.QueueRows(b, &overdue, overdueSQL, store.Args{"queue": name, "head": health.HeadLength}, pgx.RowToStructByPos[health.Overdue])
-	})
-	return hidden, overdue, err
-}
-
 const overdueSQL = `SELECT name, next_run_at FROM canaryq.schedules
 	WHERE queue = @queue AND next_run_at < now() AND NOT row_security_active('canaryq.schedules') ORDER BY 2, 1 LIMIT @head`
 
-// OverdueOfEach returns the schedules that [Surroundings] would for each queue.
+// OverdueOfEach returns each queue's schedules whose time has passed, the earliest first.
 func OverdueOfEach(ctx context.Context, db *store.DB, names []string) (map[string][]health.Overdue, error) {
 	args := store.Args{"head": health.HeadLength}
 	return store.RowsOfEach(ctx, db.SQL(overdueSQL, args), names, pgx.RowToStructByPos[health.Overdue])
