@@ -71,6 +71,24 @@ func (p *planner) worthReading() []*column {
 	})
 }
 
+// observe reads the values of each column that might be the status.
+func (p *planner) observe() {
+	for _, c := range p.worthReading() {
+		if c.IsForeignKey() && (namedAsStatus(c) || c.Name == p.mapping.Status.Column) {
+			if keys := p.survey.Lookup(c.Column); len(keys) <= survey.MaxValues {
+				c.lookup = keys
+			}
+		}
+		c.values = p.survey.Values(c.Column, p.mapping.Where)
+		if c.values == nil { // The other columns would fare no better, and some would mislead.
+			for _, c := range p.columns {
+				c.values, c.lookup = nil, nil
+			}
+			return
+		}
+	}
+}
+
 func (p *planner) hasOtherMeaning(c *column) bool {
 	return slices.ContainsFunc(Rules, func(r Rule) bool { return r.takes(c) && p.namedFor(r, c) })
 }

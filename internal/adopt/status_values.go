@@ -94,6 +94,17 @@ func (p *planner) takeValues(c *column) {
 	p.refuseSharedValues()
 }
 
+// fitValues spells the statuses as their column prints them, and refuses those that it cannot hold.
+func (p *planner) fitValues() {
+	c := p.column(Status)
+	for _, v := range flaggedValues(&p.mapping.Status) {
+		if v.flag != "other" || len(matches(c.known(), *v.value)) == 0 { // A known value that is not ours is never written.
+			*v.value = p.fit(v.flag, c, *v.value)
+		}
+	}
+	p.refuseSharedValues() // 1 and 01 are now alike.
+}
+
 func (p *planner) refuseSharedValues() {
 	flags := map[string]string{}
 	for _, v := range flaggedValues(&p.mapping.Status) {
