@@ -56,7 +56,8 @@ func canaryq(env ...string) system {
 		install: func(d *database) {
 			db := must(store.Open(d.ctx, d.postgres.AdminURL(d.name)))
 			defer db.Close()
-			check(admin.Migrate(d.ctx, db, admin.Roles{Workers: []string{workerRole}}))
+			_, err := admin.Migrate(d.ctx, db, admin.Roles{Workers: []string{workerRole}})
+			check(err)
 		},
 		producer: func(d *database) func(...workload.Args) {
 			return func(batch ...workload.Args) {

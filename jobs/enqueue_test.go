@@ -26,7 +26,7 @@ func setup(t *testing.T) (*testenv.Database, *pgxpool.Pool) {
 	t.Parallel()
 	db := testenv.NewMigrated(t)
 	producer := db.Role(t, "producer")
-	require.NoError(t, admin.Migrate(t.Context(), testenv.Open(t, db.AdminURL), admin.Roles{Producers: []string{producer}}))
+	require.NoError(t, testenv.Migrate(t.Context(), testenv.Open(t, db.AdminURL), admin.Roles{Producers: []string{producer}}))
 	return db, db.Pool(t, producer)
 }
 

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
@@ -18,13 +19,14 @@ type Roles struct {
 // may create one. It may be repeated, and run by several processes at once.
 // What the command would print of an upgrade goes to the default [log/slog] logger.
 func Migrate(ctx context.Context, databaseURL string, roles Roles) error {
-	db, err := store.Open(ctx, databaseURL)
+	db, err := store.Connect(ctx, databaseURL)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	if err := db.Ping(ctx); err != nil {
-		return err
+	notes, err := admin.Migrate(ctx, db, admin.Roles(roles))
+	for _, note := range notes {
+		slog.WarnContext(ctx, note)
 	}
-	return admin.Migrate(ctx, db, admin.Roles(roles))
+	return err
 }

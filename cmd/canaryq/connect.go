@@ -24,21 +24,14 @@ func loadConfig() (worker.Config, error) {
 	return settings, nil
 }
 
-// openDatabase connects; the caller closes. The queue is settings.Queue().
+// openDatabase connects; the caller closes.
 func openDatabase(ctx context.Context) (*store.DB, worker.Config, error) {
 	settings, err := loadConfig()
 	if err != nil {
 		return nil, settings, err
 	}
-	db, err := store.Open(ctx, settings.DatabaseURL)
-	if err != nil {
-		return nil, settings, err
-	}
-	if err := db.Ping(ctx); err != nil {
-		db.Close()
-		return nil, settings, err
-	}
-	return db, settings, nil
+	db, err := store.Connect(ctx, settings.DatabaseURL)
+	return db, settings, err
 }
 
 func oneQueue() (string, error) {

@@ -28,7 +28,7 @@ func migrateCommand() *cobra.Command {
 				return err
 			}
 			defer db.Close()
-			notes, err := admin.MigrateWithNotes(cmd.Context(), db, roles)
+			notes, err := admin.Migrate(cmd.Context(), db, roles)
 			if err != nil {
 				return err
 			}

@@ -8,6 +8,7 @@ import (
 	"github.com/canaryq/canaryq/internal/duration"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
@@ -27,7 +28,7 @@ func (p *planner) mapWatching() {
 	if isNone(given.StuckAfter) {
 		w.StuckAfter = mapping.NeverStuck
 	} else if given.StuckAfter != "" {
-		w.StuckAfter = strings.ToLower(strings.Join(strings.Fields(given.StuckAfter), ""))
+		w.StuckAfter = text.Squeeze(given.StuckAfter)
 		limit, err := duration.Parse(w.StuckAfter)
 		if strings.Contains(w.StuckAfter, "d") { // The stored format has no days.
 			w.StuckAfter = limit.String()

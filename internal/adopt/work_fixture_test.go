@@ -15,7 +15,7 @@ import (
 
 func (f *fixture) migrate(t *testing.T) {
 	t.Helper()
-	require.NoError(t, admin.Migrate(t.Context(), f.adopter, admin.Roles{Workers: []string{f.worker}}))
+	require.NoError(t, testenv.Migrate(t.Context(), f.adopter, admin.Roles{Workers: []string{f.worker}}))
 }
 
 // apply stores a plan, with no leases left from an earlier case, and returns its table as the worker has it.

@@ -57,7 +57,7 @@ type Tier struct {
 var shortWord = regexp.MustCompile(`^[a-z_-]{1,16}$`)
 
 func (r *reader) repeat(typed string) time.Duration {
-	repeat, err := duration.Parse(cmp.Or(squeeze(typed), defaultRepeat))
+	repeat, err := duration.Parse(cmp.Or(text.Squeeze(typed), defaultRepeat))
 	if err != nil || repeat != 0 && repeat < time.Second {
 		r.mistake("CANARYQ_ESCALATION_REPEAT must be a duration of 1s or more, such as 30m, or 0 for no reminders")
 	}
@@ -67,7 +67,7 @@ func (r *reader) repeat(typed string) time.Duration {
 func (r *reader) tiers(escalation string, configured []Name) []Tier {
 	channels := new(Config).channels()
 	byDelay := map[time.Duration][]Name{}
-	for i, entry := range strings.Split(squeeze(escalation), ",") {
+	for i, entry := range strings.Split(text.Squeeze(escalation), ",") {
 		if entry == "" {
 			continue
 		}
@@ -93,6 +93,3 @@ func (r *reader) tiers(escalation string, configured []Name) []Tier {
 	}
 	return tiers
 }
-
-// squeeze drops letter case and white space.
-func squeeze(s string) string { return strings.ToLower(strings.Join(strings.Fields(s), "")) }

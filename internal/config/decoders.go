@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/canaryq/canaryq/internal/duration"
+	"github.com/canaryq/canaryq/internal/text"
 )
 
 // Each of these is an [envconfig.Decoder].
@@ -27,7 +28,7 @@ type (
 )
 
 func (w *word) Decode(typed string) error {
-	*w = word(squeeze(typed))
+	*w = word(text.Squeeze(typed))
 	return nil
 }
 
@@ -37,44 +38,42 @@ func (l *list) Decode(typed string) error {
 }
 
 func (n *number) Decode(typed string) error {
-	value, err := strconv.Atoi(squeeze(typed))
+	value, err := strconv.Atoi(text.Squeeze(typed))
 	*n = number(value)
 	return refuse(typed, err != nil, "a whole number")
 }
 
 func (s *size) Decode(typed string) error {
-	value, err := humanize.ParseBytes(squeeze(typed))
+	value, err := humanize.ParseBytes(text.Squeeze(typed))
 	*s = size(min(value, math.MaxInt/2))
 	return refuse(typed, err != nil, "a size such as 128MiB or 1GB")
 }
 
 func (p *period) Decode(typed string) error {
-	value, err := duration.Parse(squeeze(typed))
+	value, err := duration.Parse(text.Squeeze(typed))
 	*p = period(value)
 	return refuse(typed, err != nil, "a duration such as 30s, 15m or 2d")
 }
 
 func (l *limit) Decode(typed string) error {
-	value, err := duration.Parse(squeeze(typed))
+	value, err := duration.Parse(text.Squeeze(typed))
 	*l = limit(value)
-	return refuse(typed, err != nil && squeeze(typed) != "off", "a duration such as 30s, 15m or 2d, or off")
+	return refuse(typed, err != nil && text.Squeeze(typed) != "off", "a duration such as 30s, 15m or 2d, or off")
 }
 
 func (l *level) Decode(typed string) error {
-	err := (*slog.Level)(l).UnmarshalText([]byte(squeeze(typed)))
+	err := (*slog.Level)(l).UnmarshalText([]byte(text.Squeeze(typed)))
 	return refuse(typed, err != nil, "debug, info, warn or error")
 }
 
 func (j *isJSON) Decode(typed string) error {
-	*j = squeeze(typed) == "json"
-	return refuse(typed, !bool(*j) && squeeze(typed) != "text", "text or json")
+	*j = text.Squeeze(typed) == "json"
+	return refuse(typed, !bool(*j) && text.Squeeze(typed) != "text", "text or json")
 }
-
-func squeeze(typed string) string { return strings.ToLower(strings.Join(strings.Fields(typed), "")) }
 
 // refuse says what is wanted of a bad value. A blank one is not bad: it keeps the default.
 func refuse(typed string, bad bool, want string) error {
-	if !bad || squeeze(typed) == "" {
+	if !bad || text.Squeeze(typed) == "" {
 		return nil
 	}
 	return errors.New("set it to " + want)

@@ -78,7 +78,7 @@ func siteOn(t *testing.T, db *testenv.Database, temporal *testenv.TemporalServer
 	superuser, err := store.Open(t.Context(), db.AdminURL)
 	require.NoError(t, err)
 	defer superuser.Close()
-	require.NoError(t, admin.Migrate(t.Context(), superuser, admin.Roles{Workers: []string{s.role}}))
+	require.NoError(t, testenv.Migrate(t.Context(), superuser, admin.Roles{Workers: []string{s.role}}))
 	return s
 }
 

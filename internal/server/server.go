@@ -47,13 +47,11 @@ func New(ctx context.Context, options Options) (s *Server, err error) {
 	if s.service.Tokens, err = access.NewTokens(options.Tokens); err != nil {
 		return nil, err
 	}
-	db, err := store.Open(ctx, options.DatabaseURL)
+	db, err := store.Connect(ctx, options.DatabaseURL)
 	if err != nil {
 		return nil, err
 	}
-	if err = db.Ping(ctx); err == nil {
-		err = db.CheckSchema(ctx)
-	}
+	err = db.CheckSchema(ctx)
 	if err == nil {
 		options.Temporal.Logger = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
 		s.service.Temporal, err = client.NewLazyClient(options.Temporal)

@@ -70,7 +70,7 @@ func newSite(t *testing.T, temporal string) *site {
 	t.Helper()
 	s := &site{Database: testenv.NewMigrated(t), temporal: temporal, log: &lockedLog{}}
 	s.role, s.owner = s.Role(t, "worker"), testenv.Open(t, s.AdminURL)
-	require.NoError(t, admin.Migrate(t.Context(), s.owner, admin.Roles{Workers: []string{s.role}}))
+	require.NoError(t, testenv.Migrate(t.Context(), s.owner, admin.Roles{Workers: []string{s.role}}))
 	s.server, _ = s.serve(t, server.Config{})
 	s.url = s.server.LocalURL()
 	return s

@@ -16,7 +16,7 @@ func TestUnderAPolicyAJobInAnyStateShowsThatItsQueueHasRows(t *testing.T) {
 	t.Parallel()
 	database := testenv.NewMigrated(t)
 	role := database.Role(t, "worker")
-	require.NoError(t, admin.Migrate(t.Context(), testenv.Open(t, database.AdminURL), admin.Roles{Workers: []string{role}}))
+	require.NoError(t, testenv.Migrate(t.Context(), testenv.Open(t, database.AdminURL), admin.Roles{Workers: []string{role}}))
 	database.Exec(t, `ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON canaryq.jobs USING (queue NOT LIKE 'hidden-%')`)
 	db := testenv.Open(t, database.URL(role))
 	sees := func(queue string) [2]bool {

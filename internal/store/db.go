@@ -52,6 +52,19 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	return db, nil
 }
 
+// Connect is [Open] for a database that must answer now.
+func Connect(ctx context.Context, url string) (*DB, error) {
+	db, err := Open(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	if err := db.Ping(ctx); err != nil {
+		db.Close()
+		return nil, err
+	}
+	return db, nil
+}
+
 func setDefaults(conn *pgx.ConnConfig) {
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = connectTimeout

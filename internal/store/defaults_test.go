@@ -42,7 +42,7 @@ func TestNoDefaultOfTheDatabaseChangesWhatHappens(t *testing.T) {
 	}
 
 	f := &fixture{Database: server, shape: own, t: t, admin: testenv.Open(t, url(migrator))}
-	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{worker}}))
+	require.NoError(t, testenv.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{worker}}))
 	f.connect(url(worker))
 	var isolation string
 	require.NoError(t, f.db.SQL(`SELECT current_setting('transaction_isolation')`, nil).ScanRow(t.Context(), &isolation))

@@ -97,7 +97,7 @@ func setup(t *testing.T, s shape) *fixture {
 	t.Helper()
 	db := testenv.NewMigrated(t)
 	f := &fixture{Database: db, shape: s, t: t, worker: db.Role(t, "worker"), owner: db.Role(t, "owner"), admin: testenv.Open(t, db.AdminURL)}
-	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{f.worker}}))
+	require.NoError(t, testenv.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{f.worker}}))
 	if s.create != "" {
 		f.sql(s.create + `; ALTER TABLE {table} OWNER TO {owner}; GRANT SELECT, UPDATE ON {table} TO {worker}`)
 		require.NoError(t, admin.Adopt(t.Context(), f.admin, admin.Adoption{Queue: queueName, WorkerRole: f.worker, Mapping: s.mapping}))

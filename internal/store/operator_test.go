@@ -11,6 +11,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/testenv"
 )
 
 // Each piece of the owner's code fails if it has a superuser's rights, or can get them back.
@@ -67,7 +68,7 @@ func TestAnOperatorLendsANewOwnerOfTheJobsNoRights(t *testing.T) {
 	f.addJobs(1)
 	f.sql(ownersCode + `ALTER TABLE {table} OWNER TO {worker};
 		CREATE TRIGGER hook BEFORE INSERT OR UPDATE ON {table} FOR EACH ROW EXECUTE FUNCTION hook()`)
-	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{}))
+	require.NoError(t, testenv.Migrate(t.Context(), f.admin, admin.Roles{}))
 	records, err := admin.OpenRecords(t.Context(), f.admin, queueName)
 	require.NoError(t, err)
 	cancelled, err := records.Repair(t.Context(), admin.Cancel, admin.Filter{})

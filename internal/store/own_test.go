@@ -33,7 +33,7 @@ func TestPollsUseNoTransactionID(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewCluster(t).NewDatabase(t) // Transaction ids are the whole cluster's.
 	superuser := testenv.Open(t, db.AdminURL)
-	require.NoError(t, admin.Migrate(t.Context(), superuser, admin.Roles{}))
+	require.NoError(t, testenv.Migrate(t.Context(), superuser, admin.Roles{}))
 	db.Exec(t, `ALTER SYSTEM SET autovacuum = off`)
 	db.Exec(t, `SELECT pg_reload_conf()`)
 	const next = `SELECT pg_snapshot_xmax(pg_current_snapshot())::text`

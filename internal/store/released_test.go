@@ -33,7 +33,7 @@ func restore(t *testing.T, path string) *fixture {
 // migrate returns the notes, a line each.
 func (f *fixture) migrate() string {
 	f.t.Helper()
-	notes, err := admin.MigrateWithNotes(f.t.Context(), f.db, admin.Roles{})
+	notes, err := admin.Migrate(f.t.Context(), f.db, admin.Roles{})
 	require.NoError(f.t, err)
 	return strings.Join(notes, "\n")
 }
@@ -143,14 +143,14 @@ func TestMigrateRegeneratesEachCensus(t *testing.T) {
 		`UPDATE pg_proc SET prosrc = 'BEGIN jobs := 99; END' WHERE proname LIKE 'census%'`, `DROP FUNCTION canaryq.census_1`,
 	} {
 		f.sql(damage)
-		require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{}))
+		require.NoError(t, testenv.Migrate(t.Context(), f.admin, admin.Roles{}))
 		assert.Equal(t, health.Census{Taken: true, Jobs: 2}, f.look().Census)
 		assert.Equal(t, f.owner,
 			testenv.Scalar[string](t, f.Database, `SELECT proowner::regrole::text FROM pg_proc WHERE proname = 'census_1'`))
 		assert.Zero(t, f.Count(t, `SELECT count(*) FROM pg_proc WHERE prosrc LIKE '%jobs := 99%'`))
 	}
 	f.sql(`DROP TABLE outbox`)
-	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{}), "one dropped table must not stop a deploy")
+	require.NoError(t, testenv.Migrate(t.Context(), f.admin, admin.Roles{}), "one dropped table must not stop a deploy")
 }
 
 func TestAMappingFromANewerBinaryIsRefused(t *testing.T) {

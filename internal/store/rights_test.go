@@ -64,7 +64,7 @@ func TestAnOrdinaryRoleCanMigrateAndDefaultPrivilegesAreTakenBack(t *testing.T) 
 	var racing sync.WaitGroup
 	for range 3 {
 		racing.Go(func() {
-			assert.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{f.worker}, Producers: []string{producer}}))
+			assert.NoError(t, testenv.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{f.worker}, Producers: []string{producer}}))
 		})
 	}
 	racing.Wait()
@@ -85,7 +85,7 @@ func TestAnOrdinaryRoleCanMigrateAndDefaultPrivilegesAreTakenBack(t *testing.T) 
 	assert.Zero(t, db.Count(t, `SELECT count(*) FROM pg_shdepend WHERE refobjid = $1::regrole AND classid <> 'pg_default_acl'::regclass`, anon))
 
 	f.sql(`ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; TRUNCATE canaryq.jobs`)
-	require.NoError(t, admin.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{f.worker}}))
+	require.NoError(t, testenv.Migrate(t.Context(), f.admin, admin.Roles{Workers: []string{f.worker}}))
 	assert.Equal(t, 1, db.Count(t, `SELECT count(*) FROM canaryq.jobs, pg_class c WHERE state = 'canary' AND c.oid = jobs.tableoid AND relforcerowsecurity`))
 }
 
@@ -94,12 +94,12 @@ func TestASchemaThatIsAbsentOrNewerIsRefused(t *testing.T) {
 	db := testenv.NewDatabase(t)
 	superuser, roles := testenv.Open(t, db.AdminURL), admin.Roles{Workers: []string{db.Role(t, "worker")}}
 	require.ErrorContains(t, superuser.CheckSchema(t.Context()), "not installed")
-	require.ErrorContains(t, admin.Migrate(t.Context(), superuser, admin.Roles{Workers: []string{`no"body`}}), "does not exist")
-	require.NoError(t, admin.Migrate(t.Context(), superuser, roles))
+	require.ErrorContains(t, testenv.Migrate(t.Context(), superuser, admin.Roles{Workers: []string{`no"body`}}), "does not exist")
+	require.NoError(t, testenv.Migrate(t.Context(), superuser, roles))
 	require.NoError(t, superuser.CheckSchema(t.Context()))
 	db.Exec(t, `INSERT INTO canaryq.schema_version (version_id, is_applied) VALUES ($1, true)`, migrations.Latest+1)
 	require.ErrorContains(t, superuser.CheckSchema(t.Context()), "upgrade canaryq")
-	require.ErrorContains(t, admin.Migrate(t.Context(), superuser, roles), "upgrade canaryq")
+	require.ErrorContains(t, testenv.Migrate(t.Context(), superuser, roles), "upgrade canaryq")
 }
 
 func TestAPolicyOnTheMappingsIsAnErrorAndNotAnEmptyQueue(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -204,6 +205,13 @@ type WriteResult struct {
 
 // NewToken returns a lease token. It need only differ from the job's last one.
 func NewToken() int64 { return rand.Int64() | 1 }
+
+// NewLife returns the number for the lives that one claim begins. It is random,
+// so that no other database repeats it.
+func NewLife() int64 { return rand.Int64() }
+
+// LifeName is a stored life as a job's Life.
+func LifeName(life int64) string { return strconv.FormatInt(life, 36) }
 
 // UpkeepBatch bounds the rows that one statement of upkeep changes.
 const UpkeepBatch = 5000

@@ -72,7 +72,7 @@ func upgradeUnderLoad(t *testing.T, f *fixture) {
 	_, err = long.Exec(t.Context(), `SELECT FROM canaryq.workers, canaryq.jobs`)
 	require.NoError(t, err)
 	done, migrator := make(chan error, 1), testenv.Open(t, db.AdminURL)
-	go func() { done <- admin.Migrate(t.Context(), migrator, admin.Roles{}) }()
+	go func() { done <- testenv.Migrate(t.Context(), migrator, admin.Roles{}) }()
 	testenv.Eventually(t, "the migration waits", func() bool {
 		return db.Count(t, `SELECT count(*) FROM pg_stat_activity
 			WHERE datname = current_database() AND query LIKE '%LOCK TABLE%' AND wait_event = 'relation'`) > 0
@@ -92,7 +92,7 @@ func TestASuperusersUpgradeLeavesTheSchemaWithItsOwner(t *testing.T) {
 	pool := db.Pool(t, owner)
 	_, err := pool.Exec(t.Context(), releasedDump)
 	require.NoError(t, err)
-	require.NoError(t, admin.Migrate(t.Context(), testenv.Open(t, db.AdminURL), admin.Roles{}))
+	require.NoError(t, testenv.Migrate(t.Context(), testenv.Open(t, db.AdminURL), admin.Roles{}))
 	_, err = pool.Exec(t.Context(), `SELECT canaryq.enqueue('k')`)
 	require.NoError(t, err)
 	assert.Zero(t, db.Count(t,
@@ -116,7 +116,7 @@ func TestCallsAndGrantsOfTheReleasedEnqueueOutliveTheUpgrade(t *testing.T) {
 	}
 	before := db.Count(t, `SELECT count(*) FROM canaryq.jobs`)
 	call()
-	require.NoError(t, admin.Migrate(t.Context(), testenv.Open(t, db.AdminURL), admin.Roles{}))
+	require.NoError(t, testenv.Migrate(t.Context(), testenv.Open(t, db.AdminURL), admin.Roles{}))
 	call()
 	assert.Equal(t, before+6, db.Count(t, `SELECT count(*) FROM canaryq.jobs`))
 	assert.True(t, testenv.Scalar[bool](t, db,
@@ -130,7 +130,7 @@ func (f *fixture) assertNotMigrated() string {
 	f.t.Helper()
 	const version = `SELECT max(version_id) FROM canaryq.schema_version`
 	before := f.Count(f.t, version)
-	err := admin.Migrate(f.t.Context(), f.db, admin.Roles{})
+	err := testenv.Migrate(f.t.Context(), f.db, admin.Roles{})
 	require.ErrorContains(f.t, err, "nothing was migrated")
 	assert.Equal(f.t, before, f.Count(f.t, version))
 	return err.Error()

@@ -28,8 +28,14 @@ var clusterWithTemplate = sync.OnceValues(func() (*Cluster, error) {
 		return nil, err
 	}
 	defer db.Close()
-	return c, admin.Migrate(ctx, db, admin.Roles{})
+	return c, Migrate(ctx, db, admin.Roles{})
 })
+
+// Migrate is [admin.Migrate] for a test that has no use for the notes.
+func Migrate(ctx context.Context, db *store.DB, roles admin.Roles) error {
+	_, err := admin.Migrate(ctx, db, roles)
+	return err
+}
 
 // NewMigrated creates a database that has canaryq's schema, on the shared
 // server. No role has rights in it until [admin.Migrate] names one.

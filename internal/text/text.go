@@ -46,6 +46,9 @@ func Printable(s string) string {
 	return out.String()
 }
 
+// Squeeze drops letter case and white space.
+func Squeeze(s string) string { return strings.ToLower(strings.Join(strings.Fields(s), "")) }
+
 // PrintableLines is Printable for text whose line breaks are meant.
 func PrintableLines(s string) string {
 	return strings.Join(xslices.Map(strings.Split(s, "\n"), Printable), "\n")

@@ -64,12 +64,10 @@ func Sleep(ctx context.Context, pause time.Duration) bool { return For(ctx, nil,
 
 // For blocks until there is news or the limit has passed, and reports whether ctx is still live.
 func For(ctx context.Context, news <-chan struct{}, limit time.Duration) bool {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
 	select {
 	case <-ctx.Done():
 	case <-news:
-	case <-timer.C:
+	case <-time.After(limit):
 	}
 	return ctx.Err() == nil
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
@@ -17,20 +16,11 @@ import (
 	"github.com/canaryq/canaryq/migrations"
 )
 
-// Migrate is [MigrateWithNotes], and logs the notes as warnings.
-func Migrate(ctx context.Context, db *store.DB, roles Roles) error {
-	notes, err := MigrateWithNotes(ctx, db, roles)
-	for _, note := range notes {
-		slog.WarnContext(ctx, note)
-	}
-	return err
-}
-
-// MigrateWithNotes installs or upgrades the schema, regenerates each census, restores
+// Migrate installs or upgrades the schema, regenerates each census, restores
 // the canary and makes the grants. That is one transaction on one connection, so no
 // producer meets a function before its grant. It may be repeated, and run by
 // several processes at once. The notes are lines that the operator must read.
-func MigrateWithNotes(ctx context.Context, db *store.DB, roles Roles) (notes []string, err error) {
+func Migrate(ctx context.Context, db *store.DB, roles Roles) (notes []string, err error) {
 	err = inSchemaTx(ctx, db, "migrate", func(tx pgx.Tx) error {
 		// A transaction's lock, unlike a session's, holds behind a pooler.
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('canaryq migrate'))`); err != nil {
