@@ -4,7 +4,6 @@ import (
 	"math"
 	"time"
 
-	"go.temporal.io/sdk/interceptor"
 	sdk "go.temporal.io/sdk/worker"
 
 	"github.com/canaryq/canaryq/queue"
@@ -16,7 +15,6 @@ func (q *queueWorker) newControlWorker(fail func(error)) sdk.Worker {
 	w := sdk.New(q.Temporal, queue.ControlTaskQueue(q.Queue), sdk.Options{
 		WorkerStopTimeout: lastCallLimit,
 		OnFatalError:      fail,
-		Interceptors:      []interceptor.WorkerInterceptor{q.FreshStatus()},
 		// After a worker's death, another takes the workflow over this soon.
 		StickyScheduleToStartTimeout: time.Second,
 		// Fixed pollers can all go to the sticky queue, and leave the loop waiting on the shared one for a minute.
@@ -28,7 +26,7 @@ func (q *queueWorker) newControlWorker(fail func(error)) sdk.Worker {
 		// Eager ones would all run on one worker, which may be the blind one.
 		DisableEagerActivities: true,
 	})
-	w.RegisterWorkflow(workflows.Orchestrator)
+	w.RegisterWorkflow(workflows.Loop{Freshen: q.FreshStatus}.Orchestrator)
 	w.RegisterWorkflow(workflows.Incident)
 	w.RegisterActivity(q.process.steps)
 	return w

@@ -221,6 +221,9 @@ func (l *loop) runFor(seconds int, in OrchestratorInput) {
 	l.t.Helper()
 	l.at(seconds, func() { l.order(queue.ActionStop) })
 	in.Queue = "q"
-	l.ExecuteWorkflow(Orchestrator, in)
+	l.ExecuteWorkflow(plain.Orchestrator, in)
 	require.NoError(l.t, l.GetWorkflowError())
 }
+
+// plain answers the status query with what the workflow alone knows.
+var plain = Loop{Freshen: func(status queue.Status) queue.Status { return status }}

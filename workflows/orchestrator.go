@@ -52,8 +52,14 @@ type orchestrator struct {
 	memo      queue.StatusMemo
 }
 
+// Loop is what a worker lends to its queue's workflow.
+type Loop struct {
+	// Freshen completes the status. It need not be deterministic, as a query is never replayed.
+	Freshen func(queue.Status) queue.Status
+}
+
 // Orchestrator works a queue until it is stopped. No activity's failure ends it.
-func Orchestrator(ctx workflow.Context, in OrchestratorInput) error {
+func (l Loop) Orchestrator(ctx workflow.Context, in OrchestratorInput) error {
 	info := workflow.GetInfo(ctx)
 	if info.WorkflowExecution.ID != queue.OrchestratorID(in.Queue) || info.TaskQueueName != queue.ControlTaskQueue(in.Queue) {
 		return temporal.NewNonRetryableApplicationError(fmt.Sprintf(
@@ -62,7 +68,8 @@ func Orchestrator(ctx workflow.Context, in OrchestratorInput) error {
 	}
 	o := &orchestrator{carried: in.Carried, queue: in.Queue, underWay: workflow.NewSelector(ctx), settling: true}
 	o.Record.Queue = in.Queue
-	if err := workflow.SetQueryHandler(ctx, queue.QueryStatus, o.status); err != nil {
+	status := func() (queue.Status, error) { return l.Freshen(o.status()), nil }
+	if err := workflow.SetQueryHandler(ctx, queue.QueryStatus, status); err != nil {
 		return err
 	}
 	// A cancelled run still has to stop the claims.
@@ -108,5 +115,5 @@ func (o *orchestrator) endRun(ctx workflow.Context) error {
 		o.showStopped(ctx, queue.StopAsked)
 		return nil
 	}
-	return workflow.NewContinueAsNewError(ctx, Orchestrator, OrchestratorInput{Queue: o.queue, Carried: o.carried})
+	return workflow.NewContinueAsNewError(ctx, queue.OrchestratorWorkflow, OrchestratorInput{Queue: o.queue, Carried: o.carried})
 }

@@ -41,7 +41,7 @@ func TestAStopInPostgreSQLEndsTheWorkflow(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
 	l.stopAsked = true
-	l.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "q"})
+	l.ExecuteWorkflow(plain.Orchestrator, OrchestratorInput{Queue: "q"})
 	require.NoError(t, l.GetWorkflowError())
 	assert.Equal(t, []string{"stop stop_asked"}, l.orders)
 }
@@ -173,7 +173,7 @@ func TestACancelledRunStopsTheClaimsAndDoesNotPassForAStop(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
 	l.at(5, l.CancelWorkflow)
-	l.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "q"})
+	l.ExecuteWorkflow(plain.Orchestrator, OrchestratorInput{Queue: "q"})
 	assert.True(t, temporal.IsCanceledError(l.GetWorkflowError()))
 	assert.Equal(t, []string{"stop terminated"}, l.orders)
 }
@@ -214,7 +214,7 @@ func TestARollOverCarriesTheIncidentRunningJobsAndLateSignals(t *testing.T) {
 		first.order(queue.ActionPause)
 	})
 	first.OnSignalExternalWorkflow(mock.Anything, mock.Anything, "", queue.SignalIncident, mock.Anything).Return(nil)
-	first.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "q"})
+	first.ExecuteWorkflow(plain.Orchestrator, OrchestratorInput{Queue: "q"})
 	rolledOver, ok := errors.AsType[*workflow.ContinueAsNewError](first.GetWorkflowError())
 	require.True(t, ok, first.GetWorkflowError())
 	var carried OrchestratorInput
@@ -240,7 +240,7 @@ func TestARollOverCarriesTheIncidentRunningJobsAndLateSignals(t *testing.T) {
 func TestAStartThatNamesAnotherQueueIsRefused(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
-	l.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "other"})
+	l.ExecuteWorkflow(plain.Orchestrator, OrchestratorInput{Queue: "other"})
 	assert.ErrorContains(t, l.GetWorkflowError(), `{"queue": "NAME"}`)
 }
 
@@ -251,7 +251,7 @@ func TestAStopWaitsUntilAPauseIsInPostgreSQL(t *testing.T) {
 	l.at(2, func() { l.order(queue.ActionPause) })
 	l.at(4, func() { l.order(queue.ActionStop) })
 	l.at(30, func() { l.orderErr = nil })
-	l.ExecuteWorkflow(Orchestrator, OrchestratorInput{Queue: "q"})
+	l.ExecuteWorkflow(plain.Orchestrator, OrchestratorInput{Queue: "q"})
 	require.NoError(t, l.GetWorkflowError())
 	assert.Equal(t, []string{"pause", "stop stop_asked"}, l.orders)
 }

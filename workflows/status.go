@@ -9,11 +9,11 @@ import (
 	"github.com/canaryq/canaryq/queue"
 )
 
-func (o *orchestrator) status() (queue.Status, error) {
+func (o *orchestrator) status() queue.Status {
 	return queue.Status{
 		Queue: o.queue, Verdict: o.verdict(), Incident: o.Record.Progress(), Remembered: o.Identity,
 		Settling: o.settling || o.woken || len(o.Orders) > 0 || o.Stopping,
-	}, nil
+	}
 }
 
 // show brings the memo and the web UI's details up to date.

@@ -76,7 +76,7 @@ func (s *site) replay(name, workflowID, runID string) {
 	})
 	events := s.history(workflowID, runID)
 	replayer := sdk.NewWorkflowReplayer()
-	replayer.RegisterWorkflow(workflows.Orchestrator)
+	replayer.RegisterWorkflow(workflows.Loop{}.Orchestrator)
 	replayer.RegisterWorkflow(workflows.Incident)
 	options := sdk.ReplayWorkflowHistoryOptions{OriginalExecution: workflow.Execution{ID: workflowID, RunID: runID}}
 	assert.NoError(s.t, replayer.ReplayWorkflowHistoryWithOptions(nil, events, options), name)
