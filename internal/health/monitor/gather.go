@@ -29,7 +29,7 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 	settings := m.settings
 	e := health.Evidence{
 		History: m.memory.history, Now: now, Thresholds: m.Thresholds, Strict: m.Engine == nil,
-		Worker: m.Worker, Workers: settings.Workers, HiddenTables: settings.Hidden,
+		Worker: m.Worker, Workers: settings.Workers,
 		Paused: settings.Paused, Stopped: settings.Stop != nil, Watch: settings.Watch(),
 	}
 	if m.TemporalAwaySince != nil {
@@ -120,6 +120,7 @@ const auditLasts = 15 * time.Second
 func (m *Monitor) inspect(ctx context.Context, e *health.Evidence, full, doubted bool) (err error) {
 	last := m.memory.snapshot
 	m.memory.snapshot = e.Snapshot
+	e.HiddenTables = m.settings.Hidden
 	if last.Shape != "" && last.Shape != e.Shape {
 		m.Logger.WarnContext(ctx, "the table's view definition or partitions changed; rows left outside it cannot be noticed",
 			"table", e.Table)
