@@ -205,8 +205,8 @@ func (m *Monitor) announce(ctx context.Context, last, verdict queue.Verdict) {
 		m.Logger.Log(ctx, level, verdict.Summary,
 			"state", verdict.State, "cause", verdict.Cause, "since", verdict.Since, "fix", verdict.Fix)
 	case !verdict.Healthy() || last.CheckedAt.IsZero() || last.Healthy():
-	case verdict.State == queue.Paused:
-		m.Logger.InfoContext(ctx, "the queue is paused, so the cause of its trouble may remain", "state", verdict.State, "was", last.State)
+	case m.settings.Paused || m.settings.Stop != nil:
+		m.Logger.InfoContext(ctx, "the queue is paused or stopped, so the cause of its trouble may remain", "was", last.State)
 	default:
 		m.Logger.InfoContext(ctx, "the queue is healthy again", "state", verdict.State)
 	}

@@ -3,6 +3,7 @@ package monitor_test
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -75,4 +76,22 @@ func TestTroublesAreWrittenOnlyToTheQueuesOwnDatabase(t *testing.T) {
 		m.Check(t.Context())
 		return db.Count(t, `SELECT count(*) FROM canaryq.troubles`) == 1
 	})
+}
+
+func TestAnOrderThatHidesATroubleIsNotLoggedAsHealth(t *testing.T) {
+	t.Parallel()
+	for _, order := range []string{
+		`INSERT INTO canaryq.pauses (queue) VALUES ('q')`, `INSERT INTO canaryq.stops (queue, cause) VALUES ('q', 'stop_asked')`,
+	} {
+		db := testenv.NewMigrated(t)
+		var log strings.Builder
+		m := monitor.New(monitor.Options{
+			DB: testenv.Open(t, db.AdminURL), Queue: "q", Engine: downEngine{time.Now()}, Logger: slog.New(slog.NewTextHandler(&log, nil)),
+		})
+		require.Equal(t, queue.HandlerDown, m.Check(t.Context()).Cause)
+		db.Exec(t, order)
+		m.Check(t.Context())
+		assert.Contains(t, log.String(), "may remain", order)
+		assert.NotContains(t, log.String(), "healthy again", order)
+	}
 }

@@ -35,7 +35,14 @@ const readSQL = `
 
 const positionSQL = `
 	SELECT (SELECT coalesce(max(number), 0) FROM canaryq.incident_events WHERE queue = @queue),
-		(SELECT min(tstamp)::text FROM canaryq.schema_version)`
+		(SELECT min(tstamp)::text FROM canaryq.schema_version),
+		NOT @unattended AND EXISTS (SELECT FROM canaryq.stops WHERE queue = @queue AND cause = 'stop_asked')`
+
+// A position is where a queue stood when its record was read.
+type position struct {
+	lastEvent int64
+	stopped   bool
+}
 
 // Read returns a subject's record.
 func (s Store) Read(ctx context.Context, subject alert.Subject) (alert.Record, error) {
@@ -43,32 +50,35 @@ func (s Store) Read(ctx context.Context, subject alert.Subject) (alert.Record, e
 	return record, err
 }
 
-// read also returns the number of the queue's last event.
-func (s Store) read(ctx context.Context, known alert.Record) (record alert.Record, last int64, err error) {
+func (s Store) read(ctx context.Context, known alert.Record) (record alert.Record, at position, err error) {
 	keys := xslices.Map(known.Incidents, func(i alert.Incident) string { return i.Key })
 	args := store.Args{"queue": known.Queue, "unattended": known.Unattended, "keys": keys}
 	var found alert.Record
 	err = s.DB.Batch(ctx, unfiltered, func(b *pgx.Batch) {
 		// The number comes first, so that it is no newer than the events.
-		b.Queue(positionSQL, args).QueryRow(func(row pgx.Row) error { return row.Scan(&last, &found.Installation) })
+		b.Queue(positionSQL, args).QueryRow(func(row pgx.Row) error { return row.Scan(&at.lastEvent, &found.Installation, &at.stopped) })
 		store.QueueRows(b, &found.Incidents, readSQL, args, pgx.RowTo[alert.Incident])
 	})
 	record.Subject = known.Subject
 	record.Merge(found)
-	return record, last, err
+	return record, at, err
 }
 
 // Update holds no lock, so a worker that freezes in it delays no other. If another writes first, it begins again.
 func (s Store) Update(ctx context.Context, known alert.Record, change func(*alert.Record)) (alert.Record, error) {
 	for {
-		stored, last, err := s.read(ctx, known)
+		stored, at, err := s.read(ctx, known)
 		if err != nil {
 			return known, err
 		}
 		changed := stored.Clone()
 		changed.Merge(known)
+		had := len(changed.Incidents)
 		change(&changed)
-		err = s.write(ctx, stored, changed, last)
+		if at.stopped { // A stop resolves the incident, and a verdict from before it must not open another.
+			changed.Incidents = changed.Incidents[:had]
+		}
+		err = s.write(ctx, stored, changed, at.lastEvent)
 		if store.StateOf(err) != store.UniqueViolation {
 			return changed, err
 		}

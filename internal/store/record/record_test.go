@@ -15,6 +15,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/alert"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -186,4 +187,22 @@ func TestIncidentsAreKeptForNinetyDays(t *testing.T) {
 	require.NoError(t, s.Prune(t.Context()))
 	assert.Equal(t, 2, database.Count(t, `SELECT count(*) FROM canaryq.incidents`))
 	assert.Equal(t, 4, database.Count(t, `SELECT count(*) FROM canaryq.incident_events`))
+}
+
+// A worker may still hold a verdict from before the stop, when it hears that the stop has resolved the incident.
+func TestNothingOpensAnIncidentWhileAStopThatWasAskedForStands(t *testing.T) {
+	s, _ := newStore(t)
+	trouble := func(r *alert.Record) { r.Trouble(blind, time.Now()) }
+	first := update(t, s, alert.Record{}, trouble).Open().Key
+	require.NoError(t, queues.AskToStop(t.Context(), s.DB, mail.Queue))
+	update(t, s, alert.Record{}, func(r *alert.Record) { r.Stop(time.Now()) })
+	assert.Equal(t, first, update(t, s, alert.Record{}, trouble).Latest().Key)
+
+	warned, err := s.Update(t.Context(), alert.Record{Subject: alert.Subject{Queue: mail.Queue, Unattended: true}}, trouble)
+	require.NoError(t, err)
+	assert.NotNil(t, warned.Open(), "a stop that was forgotten is still warned of")
+
+	require.NoError(t, queues.ClearStop(t.Context(), s.DB, mail.Queue, ""))
+	require.NoError(t, queues.RecordStop(t.Context(), s.DB, mail.Queue, queue.Terminated, "a run"))
+	assert.NotNil(t, update(t, s, alert.Record{}, trouble).Open(), "nobody asked for that stop")
 }

@@ -24,12 +24,8 @@ func (s *Supervisor) check(ctx context.Context, in activities.CanaryCheckInput) 
 	checking, cancel := context.WithTimeout(ctx, checkLimit)
 	defer cancel()
 	verdict := s.Monitor.Check(checking)
-	change := s.judge(ctx, verdict, in.OthersInTrouble)
+	known, _ := s.keeper.Update(ctx, in.Record, s.judge(ctx, verdict, in.OthersInTrouble))
 	stop := s.storedStop(ctx)
-	if stop != nil && stop.Cause == queue.StopAsked {
-		change = func(*alert.Record) {} // A stop resolves the incident, and nothing opens another.
-	}
-	known, _ := s.keeper.Update(ctx, in.Record, change)
 	report := s.newReport(verdict, known)
 	report.StopAsked = stop != nil && stop.RunID == ""
 	s.noteReport(report, true)
