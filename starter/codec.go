@@ -34,10 +34,10 @@ func codecError(err error) error {
 }
 
 func codecTrouble(err error) string {
-	if _, failed := errors.AsType[*net.OpError](err); failed {
+	if errors.As(err, new(*net.OpError)) {
 		return "cannot be reached"
 	}
-	if _, failed := errors.AsType[*url.Error](err); failed {
+	if errors.As(err, new(*url.Error)) {
 		return "cannot be used: check the URL, and the server's certificate"
 	}
 	for code := http.StatusCreated; code <= http.StatusNetworkAuthenticationRequired; code++ {

@@ -68,7 +68,7 @@ func DialOptions(ctx context.Context, options client.Options) (client.Client, er
 		return nil, fmt.Errorf("cannot reach Temporal at %s; start it or set TEMPORAL_ADDRESS: %w", options.HostPort, err)
 	}
 	_, err = temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: options.Namespace})
-	if _, missing := errors.AsType[*serviceerror.NamespaceNotFound](err); missing {
+	if errors.As(err, new(*serviceerror.NamespaceNotFound)) {
 		temporal.Close()
 		return nil, fmt.Errorf("there is no namespace %q in Temporal: create it or set TEMPORAL_NAMESPACE", options.Namespace)
 	}

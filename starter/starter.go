@@ -140,7 +140,4 @@ func (q *Queue) Signal(ctx context.Context, control queue.Control) error {
 	return nil
 }
 
-func isNotFound(err error) bool {
-	_, ok := errors.AsType[*serviceerror.NotFound](err)
-	return ok
-}
+func isNotFound(err error) bool { return errors.As(err, new(*serviceerror.NotFound)) }

@@ -35,7 +35,7 @@ func (o *orchestrator) startIncident(ctx workflow.Context, incident alert.Incide
 	})
 	child := workflow.ExecuteChildWorkflow(ctx, Incident, IncidentInput{Queue: o.queue, Incident: incident})
 	err := child.GetChildWorkflowExecution().Get(ctx, nil)
-	if _, running := errors.AsType[*temporal.ChildWorkflowExecutionAlreadyStartedError](err); running {
+	if errors.As(err, new(*temporal.ChildWorkflowExecutionAlreadyStartedError)) {
 		return o.tell(ctx, incident)
 	}
 	return err == nil

@@ -313,3 +313,15 @@ func TestOrdersGoBySignalWithNoDatabase(t *testing.T) {
 	assert.Equal(t, "Kim", listed[0].AckedBy)
 	assert.Len(t, listed[0].Told, 2, "what was sent while PostgreSQL refused the worker is on record")
 }
+
+func TestAnOrderForAMistypedQueueIsNoSuccessAndLeavesNothing(t *testing.T) {
+	s := newSite(t)
+	for _, order := range []string{"pause", "resume", "ack"} {
+		result := testenv.Run(t, s.env, order)
+		assert.Equal(t, 1, result.Code, order)
+	}
+	assert.Contains(t, testenv.Run(t, s.env, "pause").Stderr, "no queue named")
+	assert.Contains(t, s.cli("stop"), "is stopped")
+	assert.Equal(t, 1, testenv.Run(t, s.with("TEMPORAL_ADDRESS", testenv.FreeAddress(t)), "stop").Code)
+	assert.Zero(t, s.Count(t, `SELECT count(*) FROM (SELECT FROM canaryq.pauses UNION ALL SELECT FROM canaryq.stops) orders`))
+}

@@ -50,6 +50,9 @@ func (q Queue) Order(ctx context.Context, order queue.Control) (queue.Status, er
 }
 
 func (q Queue) write(ctx context.Context, db *store.DB, order queue.Control) error {
+	if err := queues.Check(ctx, db, q.Name); err != nil {
+		return err
+	}
 	switch order.Action {
 	case queue.ActionAck:
 		return q.acknowledge(ctx, db, order)

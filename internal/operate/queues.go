@@ -2,7 +2,6 @@ package operate
 
 import (
 	"context"
-	"slices"
 
 	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
@@ -11,14 +10,12 @@ import (
 	"github.com/canaryq/canaryq/starter"
 )
 
-// CheckQueue refuses a name of which nothing is known, which is most likely a slip.
+// CheckQueue is [queues.Check], but for the server's own queue.
 func (s *Service) CheckQueue(ctx context.Context, name string) error {
-	names, err := queues.Names(ctx, s.DB)
-	if err == nil && name != s.Queue && !slices.Contains(names, name) {
-		return refusal.Missing.Errorf("no queue named %.100q has jobs that role %s can see, a mapping, a schedule or a worker",
-			name, s.DB.Role())
+	if name == s.Queue {
+		return nil
 	}
-	return err
+	return queues.Check(ctx, s.DB, name)
 }
 
 // Order is [Queue.Order] for a queue that is known.

@@ -44,7 +44,7 @@ func (s SQLState) inClass(classes ...SQLState) bool {
 // AboutOneRow covers bad data, constraints, triggers and a policy's check of a
 // new row: the statement may go through without the row that caused the error.
 func AboutOneRow(err error) bool {
-	if _, marked := errors.AsType[*RowError](err); marked {
+	if errors.As(err, new(*RowError)) {
 		return true
 	}
 	refusal, ok := errors.AsType[*pgconn.PgError](err)

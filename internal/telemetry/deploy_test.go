@@ -68,7 +68,7 @@ func TestRulesAndDashboardWorkOnRealMetrics(t *testing.T) {
 		}
 	}
 
-	q.Observe(queue.Verdict{State: queue.Idle})
+	q.Observe(queue.Verdict{State: queue.Idle, CheckedAt: time.Now()})
 	testenv.Eventually(t, "the rule resolves", func() bool { return prom.count(t, firing) == 0 })
 }
 

@@ -93,9 +93,6 @@ func (q *Queue) JobEnded(kind, outcome string, took time.Duration) {
 
 // Observe takes this worker's latest verdict, which the gauges then report.
 func (q *Queue) Observe(v queue.Verdict) {
-	if v.CheckedAt.IsZero() {
-		v.CheckedAt = time.Now()
-	}
 	q.telemetry.mu.Lock()
 	defer q.telemetry.mu.Unlock()
 	q.verdict = v

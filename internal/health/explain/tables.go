@@ -59,7 +59,7 @@ func readBatch(ctx context.Context, db *store.DB, batch ...*reading) error {
 	}
 	var snapshots map[string]health.Snapshot
 	if batch[0].isOwn() { // A failure may be the fault of one, or of their number, so each is then read alone.
-		snapshots, _ = own.Snapshots(ctx, table, xslices.Map(batch, (*reading).name))
+		snapshots, _ = own.New(table, "").Observer().ObserveEach(ctx, xslices.Map(batch, (*reading).name))
 	}
 	for _, r := range batch {
 		r.judge(ctx, table, snapshots[r.Name])

@@ -126,6 +126,7 @@ func (o *Observer) read(ctx context.Context, nothingHidden bool) (health.Snapsho
 }
 
 // ObserveEach is [Observer.Observe] for several queues that differ only in their names.
+// Each head has the jobs that a limit holds too.
 func (o *Observer) ObserveEach(ctx context.Context, names []string) (map[string]health.Snapshot, error) {
 	snapshot, head := o.statements(false)
 	readings, err := store.RowsOfEach(ctx, snapshot, names, scanReading)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -35,9 +34,4 @@ type Tally struct{ Waiting, Scheduled, Done, Dead int }
 func Tallies(ctx context.Context, db *store.DB, names []string) (map[string][]Tally, error) {
 	tally := statements(db, "").Bind("tally", nil, store.Args{"limit": queue.CountLimit})
 	return store.RowsOfEach(ctx, tally, names, pgx.RowToStructByPos[Tally])
-}
-
-// Snapshots observes many queues at once. Each head has the jobs that a limit holds too.
-func Snapshots(ctx context.Context, db *store.DB, names []string) (map[string]health.Snapshot, error) {
-	return New(db, "").Observer().ObserveEach(ctx, names)
 }

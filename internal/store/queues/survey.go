@@ -2,10 +2,12 @@ package queues
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/own"
 )
@@ -44,4 +46,16 @@ func Names(ctx context.Context, db *store.DB) ([]string, error) {
 	return column[string](ctx, db, `SELECT queue FROM canaryq.mappings UNION SELECT queue FROM canaryq.schedules
 		UNION SELECT queue FROM canaryq.pauses UNION SELECT queue FROM canaryq.workers WHERE `+seenLatelySQL+`
 		UNION SELECT unnest(@more::text[]) COLLATE "C" ORDER BY 1`, store.Args{"more": withJobs})
+}
+
+// Check refuses a name of which nothing is known, which is most likely a slip.
+func Check(ctx context.Context, db *store.DB, name string) error {
+	names, err := column[string](ctx, db, `SELECT queue FROM canaryq.registrations`, nil)
+	if err == nil && !slices.Contains(names, name) {
+		names, err = Names(ctx, db)
+	}
+	if err == nil && !slices.Contains(names, name) {
+		return refusal.Missing.Errorf("no queue named %.100q has jobs that role %s can see, a mapping, a schedule or a worker", name, db.Role())
+	}
+	return err
 }

@@ -38,36 +38,31 @@ const positionSQL = `
 		(SELECT min(tstamp)::text FROM canaryq.schema_version),
 		NOT @unattended AND EXISTS (SELECT FROM canaryq.stops WHERE queue = @queue AND cause = 'stop_asked')`
 
-// A position is where a queue stood when its record was read.
-type position struct {
-	lastEvent int64
-	stopped   bool
-}
-
 // Read returns a subject's record.
 func (s Store) Read(ctx context.Context, subject alert.Subject) (alert.Record, error) {
-	record, _, err := s.read(ctx, alert.Record{Subject: subject})
+	record, _, _, err := s.read(ctx, alert.Record{Subject: subject})
 	return record, err
 }
 
-func (s Store) read(ctx context.Context, known alert.Record) (record alert.Record, at position, err error) {
+// read also returns the number of the queue's last event, and whether the queue was asked to stop.
+func (s Store) read(ctx context.Context, known alert.Record) (record alert.Record, last int64, stopped bool, err error) {
 	keys := xslices.Map(known.Incidents, func(i alert.Incident) string { return i.Key })
 	args := store.Args{"queue": known.Queue, "unattended": known.Unattended, "keys": keys}
 	var found alert.Record
 	err = s.DB.Batch(ctx, unfiltered, func(b *pgx.Batch) {
 		// The number comes first, so that it is no newer than the events.
-		b.Queue(positionSQL, args).QueryRow(func(row pgx.Row) error { return row.Scan(&at.lastEvent, &found.Installation, &at.stopped) })
+		b.Queue(positionSQL, args).QueryRow(func(row pgx.Row) error { return row.Scan(&last, &found.Installation, &stopped) })
 		store.QueueRows(b, &found.Incidents, readSQL, args, pgx.RowTo[alert.Incident])
 	})
 	record.Subject = known.Subject
 	record.Merge(found)
-	return record, at, err
+	return record, last, stopped, err
 }
 
 // Update holds no lock, so a worker that freezes in it delays no other. If another writes first, it begins again.
 func (s Store) Update(ctx context.Context, known alert.Record, change func(*alert.Record)) (alert.Record, error) {
 	for {
-		stored, at, err := s.read(ctx, known)
+		stored, last, stopped, err := s.read(ctx, known)
 		if err != nil {
 			return known, err
 		}
@@ -75,10 +70,10 @@ func (s Store) Update(ctx context.Context, known alert.Record, change func(*aler
 		changed.Merge(known)
 		had := len(changed.Incidents)
 		change(&changed)
-		if at.stopped { // A stop resolves the incident, and a verdict from before it must not open another.
+		if stopped { // A stop resolves the incident, and a verdict from before it must not open another.
 			changed.Incidents = changed.Incidents[:had]
 		}
-		err = s.write(ctx, stored, changed, at.lastEvent)
+		err = s.write(ctx, stored, changed, last)
 		if store.StateOf(err) != store.UniqueViolation {
 			return changed, err
 		}

@@ -78,7 +78,7 @@ func (s *Supervisor) report(ctx context.Context) {
 	default:
 		return
 	}
-	if _, ended := errors.AsType[*serviceerror.NotFound](err); err == nil || ended {
+	if err == nil || errors.As(err, new(*serviceerror.NotFound)) {
 		s.noteReport(report, state.run.Running())
 	}
 }

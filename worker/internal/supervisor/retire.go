@@ -73,7 +73,7 @@ func (w *watcher) retireIncident(ctx context.Context, id, runID string) error {
 
 func (w *watcher) terminate(ctx context.Context, id, runID string) error {
 	err := w.Temporal.TerminateWorkflow(ctx, id, runID, "A newer release of canaryq replaces this workflow.")
-	if _, ended := errors.AsType[*serviceerror.NotFound](err); ended {
+	if errors.As(err, new(*serviceerror.NotFound)) {
 		return nil
 	}
 	return err
