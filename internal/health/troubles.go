@@ -124,7 +124,10 @@ func (j *judgement) awaitProof(findings []finding) {
 			continue
 		}
 		key := string(t.Cause) + " " + t.Worker
-		watchedFrom[key] = cmp.Or(m.watchedFrom[key], j.Now.Add(-t.Unproved))
+		watchedFrom[key] = j.Now.Add(-t.Unproved)
+		if t.Alarming || j.isComplete() { // A worker that may not claim could not have seen it.
+			watchedFrom[key] = cmp.Or(m.watchedFrom[key], watchedFrom[key])
+		}
 		unproved := j.Now.Sub(watchedFrom[key])
 		// One that never alarmed matters for a grace period, as slow jobs may give no proof for hours. Its age is still kept.
 		if !t.Alarming && (!t.ByWork || unproved >= j.StallAfter) {

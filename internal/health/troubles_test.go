@@ -264,3 +264,15 @@ func TestAWorkerThatDrawsOnlyBadJobsHearsOfItsPeersSuccesses(t *testing.T) {
 	unlucky.Paused = false
 	assert.True(t, f.after(1, unlucky).Healthy(), "and a pause")
 }
+
+func TestTimeInWhichAWorkerMayNotClaimProvesNothing(t *testing.T) {
+	t.Parallel()
+	f, _ := handlerDownFor(3)
+	m := f.start()
+	m.Work.Claiming = false
+	verdicts := f.run(40, m)
+	m.Work.Claiming = true
+	verdicts = append(verdicts, f.run(25, m)...)
+	assert.False(t, slices.ContainsFunc(verdicts, queue.Verdict.Healthy))
+	assert.False(t, slices.ContainsFunc(verdicts, queue.Verdict.Alarming))
+}

@@ -148,10 +148,10 @@ func (m *Monitor) addWork(e *health.Evidence) {
 		return
 	}
 	e.Waits = e.Waits.Next(e.Head, time.Now())
-	if e.Held() {
+	e.Work = m.Engine.Work()
+	if e.Held() || !e.Work.Claiming {
 		e.Waits = nil
 	}
-	e.Work = m.Engine.Work()
 	if len(e.Head) == 0 {
 		e.Work.ClaimFailure = nil
 	}

@@ -95,3 +95,34 @@ func TestAnOrderThatHidesATroubleIsNotLoggedAsHealth(t *testing.T) {
 		assert.NotContains(t, log.String(), "healthy again", order)
 	}
 }
+
+// lateEngine claims, and comes back short, only once it is told to.
+type lateEngine struct {
+	downEngine
+	claiming bool
+}
+
+func (e *lateEngine) Work() (work health.Work) {
+	if e.claiming {
+		work = health.Work{Claiming: true, Slots: 1, LastClaim: time.Now(), ShortClaim: time.Now()}
+	}
+	return work
+}
+
+// A worker that waits for its workflow does no upkeep, so its first claim can come before a due job is promoted.
+func TestAJobThatWaitedWhileTheWorkerMightNotClaimIsNotUnclaimable(t *testing.T) {
+	t.Parallel()
+	db := testenv.NewMigrated(t)
+	db.Exec(t, `SELECT canaryq.enqueue('k', queue => 'q'); UPDATE canaryq.jobs SET state = 'scheduled' WHERE kind = 'k'`)
+	engine := new(lateEngine)
+	m := monitor.New(monitor.Options{
+		DB: testenv.Open(t, db.AdminURL), Queue: "q", Engine: engine, Logger: slog.New(slog.DiscardHandler),
+		Thresholds: health.Thresholds{StallAfter: 3 * time.Second},
+	})
+	first := m.Check(t.Context()).CheckedAt
+	testenv.Eventually(t, "the grace period has passed", func() bool { return m.Check(t.Context()).CheckedAt.Sub(first) > 4*time.Second })
+
+	engine.claiming = true
+	assert.False(t, m.Check(t.Context()).Alarming())
+	testenv.Eventually(t, "one that stays is found", func() bool { return m.Check(t.Context()).Cause == queue.Unclaimable })
+}
