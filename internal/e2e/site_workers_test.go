@@ -97,8 +97,7 @@ func taking(d time.Duration) jobs.Handler {
 // runWorkflow runs an application's own Temporal worker, with one type of workflow, until it is stopped or the test ends.
 func runWorkflow[R any](s *site, taskQueue, name string, run func(workflow.Context, jobs.Job) (R, error)) (stop func()) {
 	s.t.Helper()
-	// A busy server can leave a lone poll for a minute where no task reaches it. This is one for each partition, and as many sticky ones.
-	app := sdk.New(s.temporal.Client, taskQueue, sdk.Options{MaxConcurrentWorkflowTaskPollers: 8})
+	app := sdk.New(s.temporal.Client, taskQueue, sdk.Options{})
 	app.RegisterWorkflowWithOptions(run, workflow.RegisterOptions{Name: name})
 	require.NoError(s.t, app.Start())
 	stop = sync.OnceFunc(app.Stop)
