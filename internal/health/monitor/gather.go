@@ -118,9 +118,11 @@ const auditLasts = 15 * time.Second
 
 // inspect adds the worker's side to a snapshot, and looks into whatever is in doubt.
 func (m *Monitor) inspect(ctx context.Context, e *health.Evidence, full, doubted bool) (err error) {
+	if e.HiddenTables, err = queues.HiddenTables(ctx, m.DB); err != nil {
+		return err
+	}
 	last := m.memory.snapshot
 	m.memory.snapshot = e.Snapshot
-	e.HiddenTables = m.settings.Hidden
 	if last.Shape != "" && last.Shape != e.Shape {
 		m.Logger.WarnContext(ctx, "the table's view definition or partitions changed; rows left outside it cannot be noticed",
 			"table", e.Table)

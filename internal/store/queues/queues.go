@@ -37,7 +37,6 @@ type Settings struct {
 	AnyKind bool
 
 	Troubles []health.Trouble
-	Hidden   []string // The [HiddenTables].
 }
 
 // Watch reports whether another program works the queue's table.
@@ -48,7 +47,7 @@ const settingsSQL = `WITH live AS (SELECT name, kinds FROM canaryq.workers WHERE
 		(SELECT to_jsonb(s) FROM canaryq.stops s WHERE queue = @queue), coalesce(revision, 0), mapping,
 		ARRAY(SELECT name FROM live ORDER BY name), (SELECT coalesce(max(number), 0) FROM canaryq.incident_events WHERE queue = @queue),
 		ARRAY(SELECT DISTINCT unnest(kinds) FROM live), EXISTS (SELECT FROM live WHERE kinds IS NULL),
-		(SELECT jsonb_agg(t) FROM canaryq.troubles t WHERE queue = @queue), ARRAY(` + hiddenTablesSQL + `)
+		(SELECT jsonb_agg(t) FROM canaryq.troubles t WHERE queue = @queue)
 	FROM (SELECT) one LEFT JOIN canaryq.mappings ON queue = @queue`
 
 // Read reads a queue's settings. A policy on them is an error: a hidden
@@ -79,8 +78,7 @@ type settingsRow struct {
 
 func scanSettings(row pgx.CollectableRow) (r settingsRow, err error) {
 	var pause *health.Order
-	err = row.Scan(&r.version, &pause, &r.Stop, &r.Revision, &r.mapping, &r.Workers, &r.LastEvent, &r.Kinds, &r.AnyKind,
-		&r.Troubles, &r.Hidden)
+	err = row.Scan(&r.version, &pause, &r.Stop, &r.Revision, &r.mapping, &r.Workers, &r.LastEvent, &r.Kinds, &r.AnyKind, &r.Troubles)
 	if pause != nil {
 		r.Paused = true
 		r.Pause = *pause
