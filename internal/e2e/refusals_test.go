@@ -1,15 +1,23 @@
 package e2e
 
 import (
+	"context"
 	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/workflow"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/queue"
+	"github.com/canaryq/canaryq/worker"
 )
 
 // replyWith makes the site's handler answer each job with a status.
@@ -71,4 +79,40 @@ func TestJobsThatAreAlwaysRefusedEndAndHoldUpNoOthers(t *testing.T) {
 	s.trickle(1, "kind = '429' AND state = 'dead' AND attempts = 2")
 	assert.Zero(t, s.jobs("kind = 'mail' AND (attempts > 1 OR state = 'dead')"))
 	assert.Empty(t, s.received())
+}
+
+func TestAnOutageEndsOnceTemporalAcceptsAWorkflowHoweverLongThatRuns(t *testing.T) {
+	for name, restarts := range map[string]bool{"on the worker that saw it begin": false, "on its successor": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			settings := s.impatient()
+			settings.HandlerWorkflow, settings.HandlerTaskQueue = "Research", s.queue+"-app"
+			runWorkflow(s, settings.HandlerTaskQueue, "Research", func(ctx workflow.Context, _ jobs.Job) (string, error) {
+				return "", workflow.Sleep(ctx, time.Hour)
+			})
+			var mended atomic.Bool
+			refuse := func(ctx context.Context, method string, request, reply any,
+				conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+			) error {
+				start, _ := request.(*workflowservice.StartWorkflowExecutionRequest)
+				if start.GetWorkflowType().GetName() == "Research" && !mended.Load() {
+					return status.Error(codes.PermissionDenied, "not now")
+				}
+				return invoke(ctx, method, request, reply, conn, options...)
+			}
+			start := func() (stop func()) { return s.run(through(worker.New(settings), refuse)) }
+
+			s.sql(`SELECT canaryq.enqueue('topic', queue => '{queue}') FROM generate_series(1, 20)`)
+			stop := start()
+			key := s.awaitFirst(queue.Stalled, queue.HandlerDown).Incident
+			if restarts {
+				stop()
+				start()
+			}
+			mended.Store(true)
+			s.awaitJobs(20, "state = 'running'")
+			s.awaitOneResolvedIncident(key)
+			s.sql(`SELECT canaryq.cancel(id) FROM canaryq.jobs WHERE id > 0`)
+		})
+	}
 }

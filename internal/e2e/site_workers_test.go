@@ -61,8 +61,12 @@ func (s *site) embed(settings worker.Config, handler jobs.Handler) (stop func())
 func (s *site) embedThrough(settings worker.Config, tamper grpc.UnaryClientInterceptor) (stop func()) {
 	w := worker.New(settings)
 	w.Handle(worker.AnyKind, func(_ context.Context, job jobs.Job) error { s.ran(job); return nil })
+	return s.run(through(w, tamper))
+}
+
+func through(w *worker.Worker, tamper grpc.UnaryClientInterceptor) *worker.Worker {
 	w.Temporal = &client.Options{ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(tamper)}}}
-	return s.run(w)
+	return w
 }
 
 func (s *site) run(w *worker.Worker) (stop func()) {

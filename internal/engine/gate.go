@@ -27,7 +27,6 @@ type gate struct {
 	pace    pace
 	nextTry time.Time
 	limit   int // Of the next try, while ramping.
-	probes  int // Jobs that were let through, and have not ended.
 
 	// Attempts are numbered in the order of their starts. succeeded is the
 	// latest that succeeded, and succeededBy the latest that had begun by then.
@@ -43,7 +42,7 @@ type gate struct {
 	throttled map[string]time.Time
 }
 
-// answered takes in any outcome but a refusal. It does not cut a rest short.
+// answered takes in any answer but a refusal. It does not cut a rest short.
 func (g *gate) answered() {
 	g.refusingSince, g.downSince, g.suspects = time.Time{}, time.Time{}, nil
 	if g.pace != ramping {
@@ -82,8 +81,6 @@ func (g *gate) letThrough(now time.Time, concurrency int) {
 // tries returns how many jobs a route that is not open may have now, or else how long it is until it may have any.
 func (g *gate) tries(free int) (jobs int, next time.Duration) {
 	switch {
-	case g.pace == oneByOne && g.probes > 0:
-		return 0, untilWoken
 	case time.Now().Before(g.nextTry):
 		return 0, time.Until(g.nextTry)
 	case g.pace == inBatches:

@@ -79,9 +79,6 @@ func (p *pacer) admit(a *attempt) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	route := a.route
-	if a.probe {
-		route.gate.probes++
-	}
 	route.taken++
 	route.separate = route.separate || route.taken >= route.Concurrency
 	return route.taken <= route.Concurrency
@@ -90,9 +87,6 @@ func (p *pacer) admit(a *attempt) bool {
 func (p *pacer) release(a *attempt) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if a.probe {
-		a.route.gate.probes--
-	}
 	if a.route.taken == a.route.Concurrency {
 		p.Arrived.Notify()
 	}
@@ -123,6 +117,14 @@ func (p *pacer) judge(a *attempt, decision rules.Decision, timedOut bool, lastSt
 	}
 	gate.answered()
 	return decision, store.Setbacks{}
+}
+
+// noteAccepted ends an outage without waiting for the attempt, which may take hours.
+func (p *pacer) noteAccepted(a *attempt) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a.route.gate.answered()
+	p.Arrived.Notify()
 }
 
 // report adds the oldest outage and hang, the rests and the full caps.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -62,6 +63,29 @@ func TestAServiceThatRefusesEveryJobForAWhileCostsNoAttempt(t *testing.T) {
 				pass(30 * time.Second)
 				assert.Zero(t, w.Work().HandlerDownSince)
 			})
+		})
+	}
+}
+
+func TestASlowProbeHoldsNoOtherJobBackAndAnAcceptedOneEndsTheOutage(t *testing.T) {
+	for _, accepts := range []bool{false, true} {
+		inBubble(t, func(t *testing.T, q *fakeQueue) {
+			q.add(50, "mail", 2)
+			until := time.Now().Add(3 * time.Second)
+			w := q.connect().work(t, options(func(ctx context.Context, job jobs.Job) error {
+				if time.Now().Before(until) {
+					return errDown
+				}
+				jobctx.From(ctx).Output().Accepted.Store(accepts)
+				return taking(time.Hour)(ctx, job)
+			}))
+			pass(3*time.Second + 2*slowestProbe)
+			assert.Greater(t, q.in(running), 1)
+			work := w.Work()
+			assert.Equal(t, accepts, work.HandlerDownSince.IsZero())
+			assert.Equal(t, accepts, work.Attempts["mail"].Accepted.After(until))
+			pass(0)
+			assert.Equal(t, accepts, q.in(running) == 50)
 		})
 	}
 }

@@ -94,6 +94,10 @@ func (r *runner) report(work *health.Work) map[*route]bool {
 		if a.isRunning() {
 			work.Running = append(work.Running, health.Run{Kind: a.Job.Kind, Took: now.Sub(a.began)})
 			routes[a.route] = true
+			if a.output.Accepted.Swap(false) {
+				r.pacer.noteAccepted(a)
+				r.endings.Accept(a.Job.Kind, now)
+			}
 		}
 	}
 	work.Attempts = r.endings.Attempts()

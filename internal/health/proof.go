@@ -41,7 +41,7 @@ func (t Trouble) hasSucceeded(attempts map[string]Attempts) (succeeded bool) {
 	for kind, latest := range attempts {
 		switch {
 		case !t.concerns(kind):
-		case latest.Succeeded.After(t.SeenAt):
+		case latest.Succeeded.After(t.SeenAt), t.Cause == queue.HandlerDown && latest.Accepted.After(t.SeenAt):
 			succeeded = true
 		case latest.NextTry.After(t.SeenAt) && len(t.Kinds) > 0:
 			return false

@@ -60,6 +60,7 @@ type Streak struct {
 // Attempts are a kind's latest on one worker.
 type Attempts struct {
 	Succeeded time.Time
+	Accepted  time.Time
 	Longest   time.Duration // Of recent successes.
 	NextTry   time.Time     // When the last job that failed or was turned away did, or is due again.
 }
@@ -105,6 +106,9 @@ func (e *Endings) PutOff(kind string, delay time.Duration, now time.Time) {
 	latest := &e.of(kind).latest
 	latest.NextTry = later(latest.NextTry, now.Add(min(delay, longestRetry)))
 }
+
+// Accept notes that a running job's service has taken it.
+func (e *Endings) Accept(kind string, now time.Time) { e.of(kind).latest.Accepted = now }
 
 func (e *Endings) of(kind string) *record {
 	if e.kinds[kind] == nil {

@@ -158,6 +158,8 @@ func TestWhatProvesAnInheritedTroubleOver(t *testing.T) {
 		over   bool
 	}{
 		"a success":              {func(m *member) { m.succeed("k") }, true},
+		"an accepted job":        {func(m *member) { m.Work.Attempts = map[string]Attempts{"k": {Accepted: m.fleet.now}} }, true},
+		"one accepted before":    {func(m *member) { m.Work.Attempts = map[string]Attempts{"k": {Accepted: now}} }, false},
 		"a pause":                {func(m *member) { m.Paused = true }, true},
 		"nothing left to try":    {func(m *member) { m.Head, m.fleet.now = nil, second(99) }, true},
 		"another kind's success": {func(m *member) { m.succeed("other") }, false},
@@ -172,6 +174,17 @@ func TestWhatProvesAnInheritedTroubleOver(t *testing.T) {
 		c.change(m)
 		assert.Equal(t, c.over, f.after(3, m).Healthy(), name)
 	}
+}
+
+func TestAnAcceptedJobDoesNotProveThatAttemptsSucceed(t *testing.T) {
+	t.Parallel()
+	f := &fleet{now: now}
+	first := f.start()
+	first.fail(3, now)
+	f.run(40, first)
+	m := f.start()
+	m.Work.Attempts = map[string]Attempts{"k": {Accepted: f.now}}
+	assert.False(t, f.after(3, m).Healthy())
 }
 
 func TestABlipBeforeALongGapRaisesNothing(t *testing.T) {
