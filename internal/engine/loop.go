@@ -128,6 +128,17 @@ func (l *loop) startOverdue(t *ticket) {
 	l.Arrived.Notify() // The claimer may be leaving jobs to the loop.
 }
 
+// hurry starts the attempts that wait for Process, which would use up a stopping worker's grace.
+func (l *loop) hurry() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, t := range l.tickets {
+		if t.overdue.Stop() {
+			go l.startOverdue(t)
+		}
+	}
+}
+
 // offer keeps attempts for Fetch and Process, for as long as patience lasts.
 func (l *loop) offer(attempts []*attempt, patience time.Duration) {
 	l.runner.reserve(len(attempts))

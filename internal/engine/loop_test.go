@@ -248,10 +248,10 @@ func TestAFetchedJobThatIsCancelledNeverStarts(t *testing.T) {
 	})
 }
 
-func TestAStopWaitsForAFetchedJob(t *testing.T) {
+func TestAStopGivesAFetchedJobTheWholeGrace(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
 		q.add(1, "mail", 2)
-		w := q.connect().run(t, withLoop(DispatchAuto, taking(time.Second)))
+		w := q.connect().run(t, withLoop(DispatchAuto, taking(testGrace-100*time.Millisecond)))
 		w.Fetch(t.Context())
 		w.stop()
 		assert.Equal(t, 1, q.doneAtFirstAttempt())
