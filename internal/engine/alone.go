@@ -41,7 +41,7 @@ func (c *claimer) runAlone(ctx context.Context, suspects []*attempt) (err error)
 }
 
 func (c *claimer) runOneAlone(ctx context.Context, a *attempt) error {
-	marked, err := a.table.MarkAlone(ctx, a.lease())
+	marked, err := a.table.MarkAlone(ctx, a.Lease())
 	if !marked {
 		c.runner.giveBack(a)
 		return err
@@ -52,6 +52,6 @@ func (c *claimer) runOneAlone(ctx context.Context, a *attempt) error {
 	// Until its outcome is recorded, the next job's crash would be laid on this one too.
 	ctx, cancel := context.WithTimeout(ctx, c.Lease)
 	defer cancel()
-	await(ctx, &c.recorder.recorded, func() bool { return !c.leases.has(a.lease()) })
+	await(ctx, &c.recorder.recorded, func() bool { return !c.leases.has(a.Lease()) })
 	return err
 }

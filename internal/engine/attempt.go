@@ -43,8 +43,6 @@ type attempt struct {
 	ended     bool
 }
 
-func (a *attempt) lease() store.Lease { return store.Lease{ID: a.Job.ID, Token: a.Token} }
-
 func (a *attempt) isRunning() bool { return !a.began.IsZero() && !a.ended }
 
 // dropInput lets what only the handler needs become garbage.
@@ -65,7 +63,7 @@ func (a *attempt) interrupt(cause error) {
 
 func (a *attempt) toWrite() store.Outcome {
 	if a.outcome == nil {
-		return store.Outcome{Lease: a.lease(), Ending: store.Done, Row: a.Row}
+		return store.Outcome{Lease: a.Lease(), Ending: store.Done, Row: a.Row}
 	}
 	return *a.outcome
 }

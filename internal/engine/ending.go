@@ -63,9 +63,9 @@ func (r *runner) outcomeOf(a *attempt, decision rules.Decision) store.Outcome {
 	case rules.Later: // The job is left to its callback, for the rest of its time.
 		left := max(time.Until(a.ctx.deadline), 0)
 		r.callbacks.expect(left)
-		return store.Outcome{Lease: a.lease(), Ending: store.Later, Delay: left}
+		return store.Outcome{Lease: a.Lease(), Ending: store.Later, Delay: left}
 	default:
-		return toRecord(a.lease(), decision)
+		return toRecord(a.Lease(), decision)
 	}
 }
 

@@ -32,7 +32,7 @@ func (l *leases) add(attempts ...*attempt) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, a := range attempts {
-		l.held[a.lease()] = a
+		l.held[a.Lease()] = a
 	}
 }
 
@@ -40,7 +40,7 @@ func (l *leases) remove(attempts []*attempt) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, a := range attempts {
-		delete(l.held, a.lease())
+		delete(l.held, a.Lease())
 	}
 }
 
@@ -78,7 +78,7 @@ func (l *leases) renew(ctx context.Context) (refusal error) {
 	ctx, cancel := context.WithTimeout(ctx, max(l.Lease/3, time.Second))
 	defer cancel()
 	for table, attempts := range byTable(l.own()) {
-		renewals, err := table.Renew(ctx, xslices.Map(attempts, (*attempt).lease), l.Lease)
+		renewals, err := table.Renew(ctx, xslices.Map(attempts, (*attempt).Lease), l.Lease)
 		if err != nil {
 			if store.Classify(err).Cause != queue.NoConnection { // The monitor finds an outage by itself.
 				refusal = err

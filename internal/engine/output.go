@@ -44,9 +44,9 @@ var errNotCommitted = errors.New("the handler called jobs.FinishIn and returned 
 // itself, that is a failure, which the store takes only if the lease is still there.
 func (a *attempt) success() store.Outcome {
 	if a.finishes.Load() {
-		return toRecord(a.lease(), rules.Decide(rules.Attempt{Job: a.Job, Err: errNotCommitted}))
+		return toRecord(a.Lease(), rules.Decide(rules.Attempt{Job: a.Job, Err: errNotCommitted}))
 	}
-	return store.Outcome{Lease: a.lease(), Ending: store.Done, Result: a.output.Result.Take()}
+	return store.Outcome{Lease: a.Lease(), Ending: store.Done, Result: a.output.Result.Take()}
 }
 
 // storeProgress writes the latest reports. One that is lost is made good by the next.
@@ -56,7 +56,7 @@ func storeProgress(ctx context.Context, table store.Table, attempts []*attempt) 
 	for _, a := range attempts {
 		progress := a.output.Progress.Take()
 		if progress != nil {
-			leases = append(leases, a.lease())
+			leases = append(leases, a.Lease())
 			reports = append(reports, progress)
 		}
 	}

@@ -119,21 +119,17 @@ func (p *pacer) judge(a *attempt, decision rules.Decision, timedOut bool, lastSt
 	return decision, store.Setbacks{}
 }
 
-// noteAccepted ends an outage without waiting for the attempt, which may take hours.
-func (p *pacer) noteAccepted(a *attempt) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	a.route.gate.answered()
-	p.Arrived.Notify()
-}
-
 // report adds the oldest outage and hang, the rests and the full caps.
 func (p *pacer) report(work *health.Work, running map[*route]bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, kind := range slices.Sorted(maps.Keys(p.routes)) {
 		route := p.routes[kind]
-		if !running[route] {
+		accepted, runs := running[route]
+		if accepted { // The attempt may take hours yet.
+			route.gate.answered()
+		}
+		if !runs {
 			route.gate.expire()
 			route.hang.expire()
 		} else if route.Unpolled != nil {

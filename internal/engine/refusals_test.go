@@ -84,7 +84,7 @@ func TestASlowProbeHoldsNoOtherJobBackAndAnAcceptedOneEndsTheOutage(t *testing.T
 			work := w.Work()
 			assert.Equal(t, accepts, work.HandlerDownSince.IsZero())
 			assert.Equal(t, accepts, work.Attempts["mail"].Accepted.After(until))
-			pass(0)
+			pass(time.Second)
 			assert.Equal(t, accepts, q.in(running) == 50)
 		})
 	}

@@ -197,7 +197,7 @@ func (r *runner) dropPending(a *attempt) {
 func (r *runner) release(a *attempt) {
 	a.dropInput()
 	r.queueOutcome(a, store.Outcome{
-		Lease: a.lease(), Ending: store.Released, Delay: store.InPlace, Setbacks: a.Setbacks, NeverBegan: a.First,
+		Lease: a.Lease(), Ending: store.Released, Delay: store.InPlace, Setbacks: a.Setbacks, NeverBegan: a.First,
 	})
 }
 

@@ -44,7 +44,9 @@ func (w *Workflow) Handle(ctx context.Context, job jobs.Job) (err error) {
 	}, w.Type, job)
 	var returned converter.RawValue
 	if err == nil {
-		jobctx.From(ctx).Output().Accepted.Store(true)
+		if attempt := jobctx.From(ctx); attempt != nil {
+			attempt.Output().Accepted.Store(true)
+		}
 		err = run.Get(ctx, &returned)
 	}
 
