@@ -43,9 +43,7 @@ func qualified(r mapping.Relation) string { return identifier(r.Schema) + "." + 
 
 func identifiers(names []string) string { return strings.Join(xslices.Map(names, identifier), ", ") }
 
-func printable(s string) bool {
-	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsGraphic(r) })
-}
+func printable(s string) bool { return text.Printable(s) == s }
 
 func escape(s, format string) string {
 	var out strings.Builder

@@ -25,7 +25,7 @@ func runsAlone(a *attempt, crashed int) bool {
 // runAlone runs each job directly, with nothing else running in the process. Known
 // killers go last, so that the others need not wait out another crash.
 func (c *claimer) runAlone(ctx context.Context, suspects []*attempt) (err error) {
-	c.round.patience = 0
+	c.round.patience = nil
 	suspects = slices.Concat(
 		xslices.Filter(suspects, func(a *attempt) bool { return !a.Setbacks.Killer }),
 		xslices.Filter(suspects, func(a *attempt) bool { return a.Setbacks.Killer }))

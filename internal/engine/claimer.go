@@ -86,7 +86,9 @@ func (c *claimer) step(ctx context.Context) {
 	r := &c.round
 	if fetching {
 		r.free = min(free, largestFetch)
-		r.patience = max(loopPatience-waited, time.Nanosecond)
+		patience, end := context.WithCancel(ctx)
+		time.AfterFunc(loopPatience-waited, end)
+		r.patience = patience
 	}
 	err := c.fill(ctx)
 	if r.claimed > 0 {

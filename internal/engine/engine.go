@@ -103,7 +103,6 @@ func (e *Engine) Run(ctx context.Context, grace time.Duration) {
 	}
 
 	e.claimer.run(store.Urgent(ctx))
-	e.loop.hurry()
 	e.runner.drain(grace)
 	stop()
 	parts.Wait()

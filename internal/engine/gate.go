@@ -44,7 +44,8 @@ type gate struct {
 
 // answered takes in any answer but a refusal. It does not cut a rest short.
 func (g *gate) answered() {
-	g.refusingSince, g.downSince, g.suspects = time.Time{}, time.Time{}, nil
+	g.refusingSince, g.downSince = time.Time{}, time.Time{}
+	clear(g.suspects)
 	if g.pace != ramping {
 		g.pace = open
 	}

@@ -66,7 +66,7 @@ type loop struct {
 type ticket struct {
 	Fetched
 	attempt *attempt
-	overdue *time.Timer // Whoever stops it starts the attempt.
+	take    func() bool // Whoever gets true starts the attempt.
 	ending  Ending
 	ended   chan struct{}
 }
@@ -106,7 +106,7 @@ func (e *Engine) Process(ctx context.Context, number int64) (Ending, error) {
 	if t == nil {
 		return Ending{}, ErrUnknownTicket
 	}
-	if t.overdue.Stop() {
+	if t.take() {
 		e.runner.startReserved(t.attempt, false)
 	}
 	select {
@@ -128,19 +128,8 @@ func (l *loop) startOverdue(t *ticket) {
 	l.Arrived.Notify() // The claimer may be leaving jobs to the loop.
 }
 
-// hurry starts the attempts that wait for Process, which would use up a stopping worker's grace.
-func (l *loop) hurry() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, t := range l.tickets {
-		if t.overdue.Stop() {
-			go l.startOverdue(t)
-		}
-	}
-}
-
-// offer keeps attempts for Fetch and Process, for as long as patience lasts.
-func (l *loop) offer(attempts []*attempt, patience time.Duration) {
+// offer keeps attempts for Fetch and Process, until patience ends.
+func (l *loop) offer(attempts []*attempt, patience context.Context) {
 	l.runner.reserve(len(attempts))
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -150,7 +139,7 @@ func (l *loop) offer(attempts []*attempt, patience time.Duration) {
 		fetched := Fetched{ID: a.Job.ID, Kind: a.Job.Kind, Attempt: a.Job.Attempt, Worker: l.Worker, Ticket: number, Timeout: a.Timeout}
 		t := &ticket{Fetched: fetched, attempt: a, ended: make(chan struct{})}
 		a.ticket = t
-		t.overdue = time.AfterFunc(patience, func() { l.startOverdue(t) })
+		t.take = context.AfterFunc(patience, func() { l.startOverdue(t) })
 		l.tickets[t.Ticket] = t
 		l.offers = append(l.offers, fetched)
 	}

@@ -83,9 +83,6 @@ func (g *gate) noteSuspect(id string, suspected bool, now time.Time) {
 		}
 		return
 	}
-	if g.suspects == nil {
-		g.suspects = map[string]bool{}
-	}
 	g.lastRefusal = now
 	if len(g.suspects) < suspectsToPace {
 		g.suspects[id] = true
@@ -109,9 +106,6 @@ func (g *gate) throttlesMany(now time.Time, rest time.Duration) bool {
 }
 
 func (g *gate) noteThrottled(id string, now time.Time) {
-	if g.throttled == nil {
-		g.throttled = map[string]time.Time{}
-	}
 	g.throttled[id] = now
 	if len(g.throttled) > suspectsNeeded {
 		oldest := id

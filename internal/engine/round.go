@@ -23,8 +23,8 @@ type round struct {
 	table     store.Table
 	free      int
 	continues bool // No job is known to have arrived since the last round.
-	// patience, unless zero, says that its jobs are for the loop, and how long they may wait for that.
-	patience time.Duration
+	// patience is set if its jobs are for the loop. It ends when they may wait no longer, or the worker stops.
+	patience context.Context
 
 	shares    []share
 	holdsJobs bool          // A gate or a cap keeps some jobs out of it.
@@ -81,7 +81,7 @@ func (c *claimer) claim(ctx context.Context, s share) error {
 	ready, large, suspects := c.hold(claimed, began, s.probe)
 	c.noteClaim(request, len(claimed), began, err)
 	if !c.loop.noteClaim(len(claimed)) {
-		r.patience = 0
+		r.patience = nil
 	}
 	c.runner.endClaim(time.Since(began), len(ready) == request.Limit && outlook.MayWait)
 	c.dispatch(ready, request.Limit*request.Inline)
@@ -190,7 +190,7 @@ func (c *claimer) dispatch(attempts []*attempt, reserved int) {
 	c.Shared.adjust(len(attempts), bytes-reserved)
 	switch {
 	case len(attempts) == 0:
-	case c.round.patience > 0:
+	case c.round.patience != nil:
 		c.loop.offer(attempts, c.round.patience)
 	default:
 		c.runner.add(attempts)

@@ -58,7 +58,7 @@ func newRoutes(o Options) map[string]*route {
 		if r.Concurrency <= 0 || r.Concurrency >= o.Concurrency {
 			r.Concurrency = math.MaxInt
 		}
-		routes[kind] = &route{Route: r, kind: kind}
+		routes[kind] = &route{Route: r, kind: kind, gate: gate{suspects: map[string]bool{}, throttled: map[string]time.Time{}}}
 	}
 	return routes
 }
