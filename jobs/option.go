@@ -169,7 +169,7 @@ func (o option) decode(encoded json.RawMessage) error {
 }
 
 // ErrNotAnID is returned for text that cannot be the id of a job in canaryq.jobs.
-var ErrNotAnID = errors.New("not a job's id, which is a number")
+var ErrNotAnID = errors.New("not a job's id")
 
 func parseIDs(typed []string) ([]int64, error) {
 	ids := make([]int64, len(typed))
@@ -177,7 +177,7 @@ func parseIDs(typed []string) ([]int64, error) {
 		var err error
 		ids[i], err = strconv.ParseInt(strings.TrimSpace(id), 10, 64)
 		if err != nil {
-			return nil, fmt.Errorf("%.50q is %w", id, ErrNotAnID)
+			return nil, fmt.Errorf("%.50q is %w, which is a number", id, ErrNotAnID)
 		}
 	}
 	return ids, nil

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,9 +16,6 @@ func whyCommand() *cobra.Command {
 		Example: "  canaryq why 42\n  canaryq why 42 --json | jq -r .reason", Args: cobra.ExactArgs(1),
 	}, func(c *call) (output, error) {
 		answer, err := explain.Why(c.ctx, c.db, explain.Question{Queue: c.queue, ID: c.args[0]})
-		if errors.Is(err, explain.ErrNotAnID) {
-			err = usagef("%s", err)
-		}
 		return said(answer, strings.Split(strings.TrimSpace(text.Printable(answer.Summary)+"\n"+answer.Fix), "\n")...), err
 	})
 }

@@ -61,13 +61,12 @@ func (e *Engine) prune(ctx context.Context) {
 }
 
 func every(ctx context.Context, period time.Duration, do func()) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
+	ticks := time.Tick(period)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 			do()
 		}
 	}

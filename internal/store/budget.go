@@ -55,18 +55,11 @@ func newBudget(least, most int) *budget {
 func (b *budget) take(ctx context.Context) (*turn, error) {
 	t := &turn{urgent: ctx.Value(urgentKey{}) != nil, since: time.Now(), granted: make(chan struct{})}
 	b.change(func() { b.waiting = append(b.waiting, t) })
-	select {
-	case <-t.granted:
-		return t, nil
-	default:
-	}
-	review := time.NewTicker(saturatedAfter)
-	defer review.Stop()
 	for {
 		select {
 		case <-t.granted:
 			return t, nil
-		case <-review.C:
+		case <-time.After(saturatedAfter):
 			b.change(func() {})
 		case <-ctx.Done():
 			b.change(func() {

@@ -12,6 +12,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
+	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -86,9 +87,9 @@ func TestWhyGivesTheFactsBehindEachReason(t *testing.T) {
 	assert.Contains(t, f.why(f.db, "21").Summary, "canaryq.pauses")
 
 	_, err = explain.Why(t.Context(), f.admin, explain.Question{Queue: queueName, ID: "999"})
-	require.ErrorIs(t, err, explain.ErrNoJob)
+	require.ErrorContains(t, err, "there is no such job")
 	_, err = explain.Why(t.Context(), f.admin, explain.Question{Queue: queueName, ID: "1; DROP"})
-	require.ErrorIs(t, err, explain.ErrNotAnID)
+	require.ErrorIs(t, err, jobs.ErrNotAnID)
 }
 
 func TestWhyKnowsTheRowsOfAnAdoptedTableThatNoClaimWillTake(t *testing.T) {
@@ -102,7 +103,7 @@ func TestWhyKnowsTheRowsOfAnAdoptedTableThatNoClaimWillTake(t *testing.T) {
 	assert.Equal(t, queue.ReasonUnknownStatus, f.why(f.db, "2").Reason)
 	assert.Equal(t, queue.ReasonFinished, f.why(f.admin, "3").Reason)
 	_, err := explain.Why(t.Context(), f.db, explain.Question{Queue: queueName, ID: "x"})
-	require.ErrorIs(t, err, explain.ErrNotAnID)
+	require.ErrorIs(t, err, jobs.ErrNotAnID)
 
 	f.sql(`UPDATE canaryq.mappings SET mapping = mapping || '{"where": "id <> 4"}'`)
 	_, err = explain.Why(t.Context(), f.admin, explain.Question{Queue: queueName, ID: "4"})

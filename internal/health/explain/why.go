@@ -4,7 +4,6 @@ package explain
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store/observe"
 	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -43,12 +43,6 @@ type Answer struct {
 	Place        int     `json:"place,omitempty"`
 	ExpectedWait float64 `json:"expected_wait_seconds,omitempty"`
 }
-
-// The errors of a question that has no answer.
-var (
-	ErrNoJob   = refusal.Missing.Errorf("there is no such job")
-	ErrNotAnID = refusal.Missing.Errorf("not a job's id")
-)
 
 // An inquiry gathers the facts about one job.
 type inquiry struct {
@@ -120,7 +114,7 @@ func (i *inquiry) open(ctx context.Context) error {
 	if i.settings.Mapping == nil {
 		id, err := strconv.ParseInt(i.ID, 10, 64)
 		if err != nil {
-			return fmt.Errorf("%q is %w, which is a number; for an adopted table, name its queue", i.ID, ErrNotAnID)
+			return refusal.Missing.Errorf("%q is %w, which is a number; for an adopted table, name its queue", i.ID, jobs.ErrNotAnID)
 		}
 		name, err := own.QueueOf(ctx, i.table, id)
 		if err == nil && name != "" && name != i.Queue {
@@ -146,7 +140,7 @@ func (i *inquiry) read(ctx context.Context) (bool, error) {
 	job, err := i.observer.Standing(ctx, i.ID, i.settings.Handled())
 	state := store.StateOf(err)
 	if state == "22P02" || state == "22003" { // Not of the column's type, or beyond its range.
-		return false, fmt.Errorf("%q is %w in %s", i.ID, ErrNotAnID, i.observer.TableName())
+		return false, refusal.Missing.Errorf("%q is %w in %s", i.ID, jobs.ErrNotAnID, i.observer.TableName())
 	}
 	if job == nil || err != nil {
 		return false, err
@@ -176,8 +170,8 @@ func (i *inquiry) unseen(ctx context.Context) (Answer, error) {
 			or += ", or be outside the queue's scope, which is " + m.Where
 		}
 	}
-	return Answer{}, fmt.Errorf("%w: role %s finds no job %s in %s. It may never have been committed, or %s",
-		ErrNoJob, role, job, i.observer.TableName(), or)
+	return Answer{}, refusal.Missing.Errorf("there is no such job: role %s finds no job %s in %s. It may never have been committed, or %s",
+		role, job, i.observer.TableName(), or)
 }
 
 // audit is only for wording, so the answer stands without it.

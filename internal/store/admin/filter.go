@@ -42,7 +42,7 @@ func (r Records) args(f *Filter) (store.Args, error) {
 	}
 	for _, id := range slices.Concat(f.IDs, []string{cmp.Or(f.Before, "0"), cmp.Or(f.Like, "0")}) {
 		if _, err := strconv.ParseInt(id, 10, 64); err != nil && r.adopted == nil {
-			return nil, refusal.Invalid.Errorf("%.50q is %w", id, jobs.ErrNotAnID)
+			return nil, refusal.Invalid.Errorf("%.50q is %w, which is a number", id, jobs.ErrNotAnID)
 		}
 	}
 	return store.Args{
