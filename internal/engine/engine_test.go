@@ -115,6 +115,18 @@ func TestAFailedClaimIsReportedAndTriedAgain(t *testing.T) {
 	})
 }
 
+// A claim that was lost in a blip fails long after it, and must not seem to have failed all that time.
+func TestAFailedClaimIsDatedFromItsEnd(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.claimTakes = store.ReplyTimeout
+		q.refuseClaim = func(int) error { return errCut }
+		w := q.connect().run(t, options(succeed))
+		pass(store.ReplyTimeout)
+		require.NotNil(t, w.Work().ClaimFailure)
+		assert.WithinDuration(t, time.Now(), w.Work().ClaimFailure.Since, 0)
+	})
+}
+
 func TestALeaseIsRenewedUntilItIsTakenAway(t *testing.T) {
 	for want, takeAway := range map[error][]func(*connection){
 		jobs.ErrCancelled: {func(c *connection) { c.rows[0].state = cancelled }},

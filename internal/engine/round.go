@@ -122,7 +122,7 @@ func (c *claimer) noteClaim(request store.ClaimRequest, claimed int, began time.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastClaim = time.Now()
-	c.claimFailure = store.FailureSince(c.claimFailure, err, began)
+	c.claimFailure = store.FailureSince(c.claimFailure, err, c.lastClaim)
 	if began.Sub(c.startFailedAt) > staleAfter {
 		c.startFailure = nil
 	}
