@@ -83,9 +83,8 @@ func isFounded(a alert, struck []strike) bool {
 func (c *chaos) checkForFalseAlarms(judged int) int {
 	firing := slices.DeleteFunc(c.received(), func(a alert) bool { return a.Status != "firing" })
 	for _, a := range firing[judged:] {
-		if !isFounded(a, c.struck) {
-			c.t.Errorf("a false alarm at %s in %s, of %s since %s: %s", stamp(a.At), a.Queue, a.Cause, stamp(a.Since), a.Summary)
-		}
+		assert.True(c.t, isFounded(a, c.struck),
+			"a false alarm at %s in %s, of %s since %s: %s", stamp(a.At), a.Queue, a.Cause, stamp(a.Since), a.Summary)
 	}
 	return len(firing)
 }
