@@ -60,7 +60,7 @@ type UnavailableError struct {
 
 // Unavailable says that the service behind the handler is down, so the job is
 // not at fault. It costs no attempt: the worker holds back that handler's jobs,
-// probes with one at a time, and raises an incident if the outage lasts.
+// tries one every few seconds, and raises an incident if the outage lasts.
 func Unavailable(err error) error {
 	if err == nil {
 		return nil

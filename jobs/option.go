@@ -168,7 +168,7 @@ func (o option) decode(encoded json.RawMessage) error {
 	return err
 }
 
-// ErrNotAnID is returned for text that cannot be the id of a job in canaryq.jobs.
+// ErrNotAnID is returned for text that cannot be a job's id.
 var ErrNotAnID = errors.New("not a job's id")
 
 func parseIDs(typed []string) ([]int64, error) {

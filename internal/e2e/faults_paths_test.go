@@ -25,8 +25,10 @@ func (c *chaos) checkPaths() {
 		c.Count(c.t, `SELECT coalesce(sum(direct), 0) FROM canaryq.totals WHERE queue <> $1`, c.looped()),
 		c.Count(c.t, attempts+`<> $1`, c.looped()),
 	}
-	assert.True(c.t, looped.substantial(*faultCount), "few attempts ran in the loop")
-	assert.True(c.t, direct.substantial(*faultCount), "few attempts ran directly")
+	// In a single round it is chance whether FetchJobs waits on each victim: the share is 16% on average, and has been 4.6%.
+	enoughForOneRound := *faultCount == 1 && looped.took > looped.of/50
+	assert.True(c.t, looped.substantial() || enoughForOneRound, "few attempts ran in the loop")
+	assert.True(c.t, direct.substantial(), "few attempts ran directly")
 	c.t.Logf("%d of one queue's %d attempts ran in the loop, and %d of the other's %d directly",
 		looped.took, looped.of, direct.took, direct.of)
 }
@@ -35,13 +37,7 @@ func (c *chaos) checkPaths() {
 type share struct{ took, of int }
 
 // substantial asks for a twentieth. Any worker takes a job that has waited a second for the loop, and most faults hold that up.
-// In a single round it is chance whether FetchJobs waits on each victim: the share is 16% on average, and has been 4.6%.
-func (s share) substantial(faults int) bool {
-	if faults == 1 {
-		return s.took > s.of/50
-	}
-	return s.took > s.of/20
-}
+func (s share) substantial() bool { return s.took > s.of/20 }
 
 // readHistories counts the ProcessJobs in all that Temporal has of both queues, and holds that
 // it has no job's data. Each history is read once: before it is wiped, or at the end.
@@ -77,10 +73,9 @@ func readHistory(run *history.History) (processed int, leaks []string) {
 
 func TestTheHarnessTellsAnUnusedPathAndDataInAHistory(t *testing.T) {
 	t.Parallel()
-	assert.True(t, share{took: 100, of: 1000}.substantial(500))
-	assert.False(t, share{took: 40, of: 1000}.substantial(500))
-	assert.False(t, share{took: 10, of: 1000}.substantial(1))
-	assert.False(t, share{}.substantial(1))
+	assert.True(t, share{took: 100, of: 1000}.substantial())
+	assert.False(t, share{took: 10, of: 1000}.substantial())
+	assert.False(t, share{}.substantial())
 
 	scheduled := func(id int64, name string) *history.HistoryEvent {
 		return &history.HistoryEvent{EventId: id, Attributes: &history.HistoryEvent_ActivityTaskScheduledEventAttributes{

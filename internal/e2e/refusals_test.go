@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -115,4 +116,27 @@ func TestAnOutageEndsOnceTemporalAcceptsAWorkflowHoweverLongThatRuns(t *testing.
 			s.sql(`SELECT canaryq.cancel(id) FROM canaryq.jobs WHERE id > 0`)
 		})
 	}
+}
+
+func TestStartsDoNotEndAnOutageInWhichNoOutcomeCanBeRead(t *testing.T) {
+	s := newSite(t)
+	settings := s.impatient()
+	settings.HandlerWorkflow, settings.HandlerTaskQueue = "Ship", s.queue+"-app"
+	runWorkflow(s, settings.HandlerTaskQueue, "Ship", ship)
+	var mended atomic.Bool
+	refuse := func(ctx context.Context, method string, request, reply any,
+		conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+	) error {
+		read, _ := request.(*workflowservice.GetWorkflowExecutionHistoryRequest)
+		if strings.Contains(read.GetExecution().GetWorkflowId(), "/job/") && !mended.Load() {
+			return status.Error(codes.PermissionDenied, "not now")
+		}
+		return invoke(ctx, method, request, reply, conn, options...)
+	}
+	s.sql(`SELECT canaryq.enqueue('order', queue => '{queue}') FROM generate_series(1, 20)`)
+	s.run(through(worker.New(settings), refuse))
+	key := s.awaitFirst(queue.Stalled, queue.HandlerDown).Incident
+	mended.Store(true)
+	s.awaitJobs(20, "state = 'done'")
+	s.awaitOneResolvedIncident(key)
 }

@@ -18,7 +18,7 @@ type attempt struct {
 	store.Claimed
 	table      store.Table
 	route      *route
-	serverURL  string
+	engine     *Engine
 	size       int // Of its payload, checkpoint and parents' results, or zero while that is unknown.
 	ctx        jobContext
 	output     jobctx.Output

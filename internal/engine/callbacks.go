@@ -28,10 +28,10 @@ type callbacks struct {
 
 // CallbackURL is made only for the handlers that ask.
 func (a *attempt) CallbackURL() string {
-	if a.serverURL == "" {
+	if a.engine.ServerURL == "" {
 		return ""
 	}
-	return a.serverURL + callback.Path + callback.NewTicket(a.Job.Queue, a.Job.ID, a.Token).Encode()
+	return a.engine.ServerURL + callback.Path + callback.NewTicket(a.Job.Queue, a.Job.ID, a.Token).Encode()
 }
 
 // expect has receipts read for so long, and a little more.

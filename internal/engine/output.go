@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
@@ -27,6 +28,17 @@ func (a *attempt) SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage
 	default:
 		return nil
 	}
+}
+
+// Accept ends an outage without waiting for the attempt, which may take hours.
+func (a *attempt) Accept() {
+	e := a.engine
+	e.runner.mu.Lock()
+	e.runner.endings.Accept(a.Job.Kind, time.Now())
+	e.runner.mu.Unlock()
+	e.pacer.mu.Lock()
+	a.route.gate.answered()
+	e.pacer.mu.Unlock()
 }
 
 func (a *attempt) Finish(write func(id string, token int64) error) error {

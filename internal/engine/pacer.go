@@ -125,11 +125,7 @@ func (p *pacer) report(work *health.Work, running map[*route]bool) {
 	defer p.mu.Unlock()
 	for _, kind := range slices.Sorted(maps.Keys(p.routes)) {
 		route := p.routes[kind]
-		accepted, runs := running[route]
-		if accepted { // The attempt may take hours yet.
-			route.gate.answered()
-		}
-		if !runs {
+		if !running[route] {
 			route.gate.expire()
 			route.hang.expire()
 		} else if route.Unpolled != nil {

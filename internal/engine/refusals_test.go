@@ -76,7 +76,9 @@ func TestASlowProbeHoldsNoOtherJobBackAndAnAcceptedOneEndsTheOutage(t *testing.T
 				if time.Now().Before(until) {
 					return errDown
 				}
-				jobctx.From(ctx).Output().Accepted.Store(accepts)
+				if accepts {
+					jobctx.From(ctx).(*attempt).Accept()
+				}
 				return taking(time.Hour)(ctx, job)
 			}))
 			pass(3*time.Second + 2*slowestProbe)
@@ -84,7 +86,6 @@ func TestASlowProbeHoldsNoOtherJobBackAndAnAcceptedOneEndsTheOutage(t *testing.T
 			work := w.Work()
 			assert.Equal(t, accepts, work.HandlerDownSince.IsZero())
 			assert.Equal(t, accepts, work.Attempts["mail"].Accepted.After(until))
-			pass(time.Second)
 			assert.Equal(t, accepts, q.in(running) == 50)
 		})
 	}

@@ -153,7 +153,7 @@ func (c *claimer) hold(claimed []store.Claimed, claimedAt time.Time, probe bool)
 		job.Job.MaxAttempts = cmp.Or(job.Job.MaxAttempts, route.MaxAttempts)
 		job.Timeout = cmp.Or(job.Timeout, route.Timeout)
 		attempts[i] = &attempt{
-			Claimed: job, table: c.round.table, route: route, serverURL: c.ServerURL, leaseEnds: claimedAt.Add(c.Lease),
+			Claimed: job, table: c.round.table, route: route, engine: c.Engine, leaseEnds: claimedAt.Add(c.Lease),
 			probe: probe, prefetched: c.runner.prefetch.active.Load(),
 		}
 		if job.Setbacks.Crashes > 0 {

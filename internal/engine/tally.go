@@ -81,7 +81,7 @@ func (r *runner) isFailing() bool {
 	return len(r.endings.Streaks(nil)) > 0
 }
 
-// report adds what the slots are doing, and returns the routes that have a job running: true if one was newly accepted.
+// report adds what the slots are doing, and returns the routes that have a job running.
 func (r *runner) report(work *health.Work) map[*route]bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -93,11 +93,7 @@ func (r *runner) report(work *health.Work) map[*route]bool {
 	for _, a := range r.leases.own() {
 		if a.isRunning() {
 			work.Running = append(work.Running, health.Run{Kind: a.Job.Kind, Took: now.Sub(a.began)})
-			accepted := a.output.Accepted.Swap(false)
-			routes[a.route] = routes[a.route] || accepted
-			if accepted {
-				r.endings.Accept(a.Job.Kind, now)
-			}
+			routes[a.route] = true
 		}
 	}
 	work.Attempts = r.endings.Attempts()

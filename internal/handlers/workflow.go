@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -25,6 +26,8 @@ type Workflow struct {
 	Client          client.Client
 	Type, TaskQueue string
 
+	waitsFail atomic.Bool // Then a start does not end the outage.
+
 	// What is known of the task queue's pollers.
 	mu          sync.Mutex
 	waiting     []string // The workflows that jobs have begun to wait for since the last success, in order.
@@ -43,9 +46,11 @@ func (w *Workflow) Handle(ctx context.Context, job jobs.Job) (err error) {
 		ID: id, TaskQueue: w.TaskQueue, WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
 	}, w.Type, job)
 	var returned converter.RawValue
-	if err == nil {
-		if attempt := jobctx.From(ctx); attempt != nil {
-			attempt.Output().Accepted.Store(true)
+	started := err == nil
+	if started {
+		attempt, ok := jobctx.From(ctx).(interface{ Accept() })
+		if ok && !w.waitsFail.Load() {
+			attempt.Accept()
 		}
 		err = run.Get(ctx, &returned)
 	}
@@ -68,6 +73,7 @@ func (w *Workflow) Handle(ctx context.Context, job jobs.Job) (err error) {
 	case pastDeadline(ctx): // The workflow goes on under its own timeouts, and is waited for again.
 		return jobs.Snooze(0)
 	default:
+		w.waitsFail.Store(started)
 		return jobs.Unavailable(err)
 	}
 }

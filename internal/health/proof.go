@@ -27,7 +27,7 @@ func (m *Troubles) isOver(e Evidence, t Trouble) bool {
 	case len(t.Subjects) > 0:
 		return !slices.ContainsFunc(e.Head, func(job Waiting) bool { return slices.Contains(t.Subjects, job.ID) })
 	default:
-		return t.hasSucceeded(m.lastAttempts) || e.nothingToTry(t)
+		return t.isServed(m.lastAttempts) || e.nothingToTry(t)
 	}
 }
 
@@ -36,8 +36,8 @@ func (t Trouble) concerns(kind string) bool {
 	return named || len(t.Kinds) == 0
 }
 
-// hasSucceeded reports whether one of the trouble's kinds has since, while none that it names has only failed.
-func (t Trouble) hasSucceeded(attempts map[string]Attempts) (succeeded bool) {
+// isServed reports whether one of the trouble's kinds has been since, while none that it names has only failed.
+func (t Trouble) isServed(attempts map[string]Attempts) (succeeded bool) {
 	for kind, latest := range attempts {
 		switch {
 		case !t.concerns(kind):
@@ -92,8 +92,10 @@ func (e Evidence) troubledKinds(f finding) map[string]time.Time {
 			kinds[kind] = time.Time{}
 		}
 	}
-	for _, run := range e.Work.Running {
-		kinds[run.Kind] = time.Time{}
+	if f.Cause != queue.HandlerDown { // What runs may be another handler's.
+		for _, run := range e.Work.Running {
+			kinds[run.Kind] = time.Time{}
+		}
 	}
 	maps.DeleteFunc(kinds, func(kind string, _ time.Time) bool { return e.Work.Attempts[kind].Succeeded.After(f.Since) })
 	return kinds

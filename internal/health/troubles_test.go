@@ -187,6 +187,16 @@ func TestAnAcceptedJobDoesNotProveThatAttemptsSucceed(t *testing.T) {
 	assert.False(t, f.after(3, m).Healthy())
 }
 
+func TestAnotherHandlersWorkflowDoesNotEndAnOutage(t *testing.T) {
+	t.Parallel()
+	f, first := handlerDownFor(40)
+	first.Work.Slots, first.Work.Running = 2, []Run{{Kind: "workflow"}}
+	f.run(5, first)
+	m := f.start()
+	m.Work.Attempts = map[string]Attempts{"workflow": {Accepted: f.now}}
+	assert.False(t, f.after(3, m).Healthy())
+}
+
 func TestABlipBeforeALongGapRaisesNothing(t *testing.T) {
 	t.Parallel()
 	f, _ := handlerDownFor(3)

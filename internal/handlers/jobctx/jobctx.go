@@ -27,7 +27,6 @@ type Attempt interface {
 type Output struct {
 	Result   Latest[Result]
 	Progress Latest[json.RawMessage]
-	Accepted atomic.Bool // The service has taken the job, and will not turn it away.
 }
 
 // A Latest is a value that any goroutine may replace.
