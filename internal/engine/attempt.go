@@ -36,11 +36,12 @@ type attempt struct {
 	leaseEnds time.Time
 
 	// Guarded by the runner's mutex.
-	began     time.Time // Zero while it waits for a slot, for memory, for the loop or to run alone.
-	number    int64     // Its start in Unix nanoseconds, made unique.
-	abandonAt time.Time // When its slot is taken back, should the handler not return.
-	unwanted  bool      // It was interrupted before it began.
-	ended     bool
+	began       time.Time // Zero while it waits for a slot, for memory, for the loop or to run alone.
+	number      int64     // Its start in Unix nanoseconds, made unique.
+	abandonAt   time.Time // When its slot is taken back, should the handler not return.
+	unwanted    bool      // It was interrupted before it began.
+	ended       bool
+	mayBeOutage bool
 }
 
 func (a *attempt) isRunning() bool { return !a.began.IsZero() && !a.ended }

@@ -105,6 +105,10 @@ func (p *pacer) judge(a *attempt, decision rules.Decision, timedOut bool, lastSt
 	switch {
 	case decision.Refusal.Kind != rules.NotRefused:
 		setbacks, free := gate.refused(a, decision.Refusal, lastStart)
+		a.mayBeOutage = setbacks.Blame < fullBlame
+		if !gate.downSince.IsZero() {
+			gate.downSince = health.Earlier(gate.downSince, p.runner.endings.Excuse())
+		}
 		if free {
 			decision.Outcome, decision.Error = rules.Released, ""
 			decision.Delay = freeDelay(setbacks, decision.Refusal)

@@ -91,6 +91,30 @@ func TestASlowProbeHoldsNoOtherJobBackAndAnAcceptedOneEndsTheOutage(t *testing.T
 	}
 }
 
+func TestAnOutageTakesOverTheStreakOfItsFirstRefusalsAndNoOther(t *testing.T) {
+	for first, explained := range map[error]bool{errGateway: true, errors.New("HTTP 500"): false} {
+		inBubble(t, func(t *testing.T, q *fakeQueue) {
+			q.add(suspectsNeeded-1, "mail", 2)
+			crowded := time.Now().Add(5 * time.Second)
+			w := q.connect().work(t, options(func(context.Context, jobs.Job) error {
+				if time.Now().Before(crowded) {
+					return first
+				}
+				return errGateway
+			}))
+			pass(5 * time.Second)
+			streaks := w.Work().Streaks
+			require.Len(t, streaks, 1)
+			q.add(suspectsNeeded, "mail", 2)
+			pass(time.Second)
+			work := w.Work()
+			require.NotZero(t, work.HandlerDownSince)
+			assert.Equal(t, explained, len(work.Streaks) == 0)
+			assert.Equal(t, explained, work.HandlerDownSince.Equal(streaks[0].Since), "it has the streak's age")
+		})
+	}
+}
+
 func TestARestIsKeptInFullByItsRouteAloneAndRaisesNoAlarm(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
 		var calls atomic.Int32
