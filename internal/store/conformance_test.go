@@ -232,7 +232,8 @@ func TestAHeldLockDelaysOnlyItsRow(t *testing.T) {
 		_, err = holder.Exec(t.Context(), f.expand("SELECT FROM {table} FOR UPDATE"))
 		require.NoError(t, err)
 
-		receipts := f.jobs.Finish(t.Context(), []store.Outcome{{Lease: locked.Lease()}, {Lease: f.claimOne().Lease()}})
+		free := f.claimOne()
+		receipts := f.jobs.Finish(t.Context(), []store.Outcome{{Lease: locked.Lease()}, {Lease: free.Lease()}})
 		require.NotNil(t, receipts[0].Failure)
 		assert.Equal(t, queue.RowsLocked, receipts[0].Failure.Cause)
 		assert.Equal(t, recorded, receipts[1])

@@ -114,8 +114,8 @@ type Claimed struct {
 // A RowHint says where a claim left a row. Passed back, it can spare an index search.
 type RowHint = pgtype.TID
 
-// Lease returns the job's lease.
-func (c Claimed) Lease() Lease { return Lease{ID: c.Job.ID, Token: c.Token} }
+// Lease reads no other field, as those may be changing.
+func (c *Claimed) Lease() Lease { return Lease{ID: c.Job.ID, Token: c.Token} }
 
 // Expired is a lease that nobody renewed.
 type Expired struct {
