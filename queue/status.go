@@ -7,8 +7,6 @@ type Status struct {
 	Queue string `json:"queue"`
 	Verdict
 	Incident *IncidentProgress `json:"incident,omitempty"`
-	// Remembered is the table that the queue is known to live in.
-	Remembered Identity `json:"remembered,omitzero"`
 	// Settling means that the queue has just started, or an order has yet to take effect.
 	Settling bool `json:"settling,omitempty"`
 	// Source is empty when the workflow answered.

@@ -6,6 +6,7 @@ import (
 
 	"go.temporal.io/sdk/converter"
 
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -53,10 +54,8 @@ func (q *Queue) settledStatus(ctx context.Context, patience time.Duration) (Stat
 		if err != nil || !status.Settling || time.Now().After(until) {
 			return status, err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, 50*time.Millisecond) {
 			return status, ctx.Err()
-		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }

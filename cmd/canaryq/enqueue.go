@@ -2,13 +2,11 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/duration"
@@ -67,7 +65,7 @@ func enqueueCommand() *cobra.Command {
 		if err == nil && wait {
 			return waitForJob(c, id)
 		}
-		return said(map[string]string{"id": id}, id), enqueueError(err)
+		return said(map[string]string{"id": id}, id), store.RefusedOption(err)
 	})
 }
 
@@ -90,17 +88,4 @@ func enqueueFile(c *call, path string, defaults jobs.Request) (out output, err e
 		words += fmt.Sprintf(" Left out %d whose unique key was taken, or that replaced a job by its debounce key.", counts.Duplicates)
 	}
 	return said(counts, words), err
-}
-
-// enqueueError makes a refused option a wrong call. A refusal that names a table
-// is about what is stored, such as the queue's mapping, and so is a failure.
-func enqueueError(err error) error {
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	switch {
-	case !ok || store.StateOf(err) != store.InvalidParameterValue:
-		return err
-	case refusal.TableName == "":
-		return usagef("%s", refusal.Message)
-	}
-	return errors.New(refusal.Message)
 }

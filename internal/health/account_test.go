@@ -48,7 +48,7 @@ func (s *story) pass(d time.Duration) queue.Verdict {
 	}
 	s.Work.Streaks = s.endings.Streaks(s.Work.Running)
 	s.FollowLine()
-	return Judge(s.Evidence)
+	return judgeOnce(s.Evidence)
 }
 
 func TestRandomFailuresAreNoStreakHoweverFarApartJobsCome(t *testing.T) {

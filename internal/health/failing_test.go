@@ -15,7 +15,7 @@ func TestAKindMayFailForItsOwnGracePeriod(t *testing.T) {
 		e := provenIdle()
 		e.Now, e.FailingAfter = now, map[string]time.Duration{"scrape": time.Hour, "pay": time.Second}
 		e.Work.Streaks = []Streak{{Kinds: kinds, Since: now.Add(-failedFor), Last: now, NextTry: now}}
-		return Judge(e).State
+		return judgeOnce(e).State
 	}
 	assert.Equal(t, queue.Idle, after(10*time.Minute, "scrape"))
 	assert.Equal(t, queue.Idle, after(10*time.Second, "mail"))

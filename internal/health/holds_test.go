@@ -18,19 +18,19 @@ func TestAWorkerThatLeavesJobsWaitingSaysWhy(t *testing.T) {
 	} {
 		e := provenIdle()
 		e.Work.Holds = holds
-		assert.Equal(t, len(holds.Rests) > 0, Judge(e).Summary != "", "with none due, only a rest has jobs that wait for it")
+		assert.Equal(t, len(holds.Rests) > 0, judgeOnce(e).Summary != "", "with none due, only a rest has jobs that wait for it")
 		e.Head = []Waiting{{ID: "1"}}
-		assert.Equal(t, queue.Working, Judge(e).State)
-		assert.Contains(t, Judge(e).Summary+Judge(e).Fix, want)
+		assert.Equal(t, queue.Working, judgeOnce(e).State)
+		assert.Contains(t, judgeOnce(e).Summary+judgeOnce(e).Fix, want)
 	}
 
 	e := provenIdle()
 	e.Work.Holds, e.Work.HandlerDownSince = rest, longAgo
-	assert.Equal(t, queue.HandlerDown, Judge(e).Cause)
-	assert.Contains(t, Judge(e).Summary, "one rest after another")
+	assert.Equal(t, queue.HandlerDown, judgeOnce(e).Cause)
+	assert.Contains(t, judgeOnce(e).Summary, "one rest after another")
 
 	e = provenIdle()
 	e.Work.Holds.MemoryFull, e.line.since, e.line.stuckSince = true, longAgo, longAgo
-	assert.Equal(t, queue.SlotsStuck, Judge(e).Cause)
-	assert.Contains(t, Judge(e).Fix, "raise CANARYQ_PAYLOAD_MEMORY")
+	assert.Equal(t, queue.SlotsStuck, judgeOnce(e).Cause)
+	assert.Contains(t, judgeOnce(e).Fix, "raise CANARYQ_PAYLOAD_MEMORY")
 }

@@ -24,12 +24,6 @@ type finding struct {
 	subjects, kinds []string
 }
 
-// Judge is [Troubles.Judge] for a single check.
-func Judge(e Evidence) queue.Verdict {
-	verdict, _ := new(Troubles).Judge(e)
-	return verdict
-}
-
 // plainVerdict returns the worst that one snapshot shows to any worker. Of two that are equally bad, the earlier is reported.
 func (e Evidence) plainVerdict() queue.Verdict {
 	verdict := queue.Verdict{State: queue.Idle}

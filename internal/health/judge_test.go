@@ -96,7 +96,7 @@ func TestEachCheck(t *testing.T) {
 	for _, c := range findings {
 		e := provenIdle()
 		c.change(&e)
-		verdict := Judge(e)
+		verdict := judgeOnce(e)
 		assert.Equal(t, c.want, describe(verdict), c.name)
 		if !verdict.Healthy() {
 			assert.Contains(t, verdict.Summary, "public.t", c.name)
@@ -110,29 +110,29 @@ func TestAPauseExcusesAStallAndNotBlindness(t *testing.T) {
 	e := provenIdle()
 	e.Paused = true
 	passOver(&e, longAgo, NoObstacle)
-	assert.Equal(t, queue.Paused, Judge(e).State)
+	assert.Equal(t, queue.Paused, judgeOnce(e).State)
 	e.Counts.Hidden = 1
-	assert.Equal(t, queue.Blind, Judge(e).State)
+	assert.Equal(t, queue.Blind, judgeOnce(e).State)
 }
 
 func TestAnOutageOfTemporalIsFoundAndHidesNoOtherTrouble(t *testing.T) {
 	t.Parallel()
 	e := provenIdle()
 	e.TemporalAwaySince = recently
-	assert.Equal(t, "unreachable no_temporal true", describe(Judge(e)))
+	assert.Equal(t, "unreachable no_temporal true", describe(judgeOnce(e)))
 	e.TemporalAwaySince, e.Failure = longAgo, &Failure{Cause: queue.NoConnection, Since: recently}
-	assert.Equal(t, "unreachable no_temporal false", describe(Judge(e)))
+	assert.Equal(t, "unreachable no_temporal false", describe(judgeOnce(e)))
 	e.Failure.Since = longAgo
-	assert.Equal(t, "unreachable no_connection false", describe(Judge(e)))
+	assert.Equal(t, "unreachable no_connection false", describe(judgeOnce(e)))
 }
 
 func TestAWatcherNeedsNoRightToWrite(t *testing.T) {
 	t.Parallel()
 	e := provenIdle()
 	e.Watch, e.Writable, e.Catalog = true, false, &doctor.Report{Read: doctor.Full, Update: doctor.None}
-	assert.Equal(t, queue.Idle, Judge(e).State)
+	assert.Equal(t, queue.Idle, judgeOnce(e).State)
 	stand(&e, longAgo, lanesOf("a")...)
-	assert.Equal(t, queue.NotTaken, Judge(e).Cause)
+	assert.Equal(t, queue.NotTaken, judgeOnce(e).Cause)
 }
 
 func TestHiddenJobsAreNeverHealthyWhateverElseIsFound(t *testing.T) {
@@ -144,7 +144,7 @@ func TestHiddenJobsAreNeverHealthyWhateverElseIsFound(t *testing.T) {
 			findings[random.IntN(len(findings))].change(&e)
 		}
 		e.Counts.Hidden = 1
-		if verdict := Judge(e); e.Failure == nil {
+		if verdict := judgeOnce(e); e.Failure == nil {
 			assert.Equal(t, queue.Blind, verdict.State)
 		} else {
 			assert.False(t, verdict.Healthy())
@@ -157,7 +157,9 @@ func TestARefusedOutcomeAndARefusedClaimAreBothNamed(t *testing.T) {
 	e, failure := provenIdle(), Failure{Cause: queue.StatementRefused, Since: recently}
 	e.Work.WriteFailure, e.Work.Unwritten = &failure, []string{"3"}
 	e.Refused = Refused{IDs: []string{"2"}, Failure: failure}
-	assert.Regexp(t, `record 1 outcome \(id "3"\).*claim 1 due job \(id "2"\)`, Judge(e).Summary)
+	assert.Regexp(t, `record 1 outcome \(id "3"\).*claim 1 due job \(id "2"\)`, judgeOnce(e).Summary)
 	e.Work.WritesAreAlone = true
-	assert.Contains(t, Judge(e).Fix, "Correct those rows")
+	assert.Contains(t, judgeOnce(e).Fix, "Correct those rows")
 }
+
+func judgeOnce(e Evidence) queue.Verdict { return new(Troubles).Preview(e) }

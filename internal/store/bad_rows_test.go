@@ -59,7 +59,7 @@ func TestARowThatCannotBeClaimedDelaysNoOtherAndIsNamed(t *testing.T) {
 
 			snapshot := f.look()
 			assert.ElementsMatch(t, []string{"1", "2"}, snapshot.Refused.IDs, name)
-			verdict := health.Judge(health.Evidence{Now: time.Now().Add(time.Hour), Thresholds: health.Thresholds{StallAfter: time.Minute}, Snapshot: snapshot})
+			verdict := new(health.Troubles).Preview(health.Evidence{Now: time.Now().Add(time.Hour), Thresholds: health.Thresholds{StallAfter: time.Minute}, Snapshot: snapshot})
 			assert.False(t, verdict.Healthy(), name)
 			assert.Contains(t, verdict.Summary, `"1"`, name)
 			assert.NotContains(t, verdict.Summary, "secret", name)

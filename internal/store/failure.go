@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -18,7 +19,7 @@ import (
 type SQLState string
 
 const (
-	InvalidParameterValue SQLState = "22023"
+	invalidParameterValue SQLState = "22023"
 	UniqueViolation       SQLState = "23505"
 	readOnlyTransaction   SQLState = "25006"
 	InsufficientPrivilege SQLState = "42501"
@@ -31,8 +32,8 @@ const (
 )
 
 func StateOf(err error) SQLState {
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return SQLState(refusal.Code)
+	if refused, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return SQLState(refused.Code)
 	}
 	return ""
 }
@@ -47,9 +48,9 @@ func AboutOneRow(err error) bool {
 	if errors.As(err, new(*RowError)) {
 		return true
 	}
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (SQLState(refusal.Code).inClass("21", "22", "23", "27", "44", "54", "P0", "CQ") ||
-		refusal.Routine == "exec_stmt_raise" || refusal.Routine == "ExecWithCheckOptions")
+	refused, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (SQLState(refused.Code).inClass("21", "22", "23", "27", "44", "54", "P0", "CQ") ||
+		refused.Routine == "exec_stmt_raise" || refused.Routine == "ExecWithCheckOptions")
 }
 
 // A RowError marks an error that may be one row's fault, although its code does not say so.
@@ -71,12 +72,25 @@ func TookTooLong(err error) bool {
 // BadValue reports whether PostgreSQL refused a value that it was given, as malformed or too large.
 func BadValue(err error) bool { return StateOf(err).inClass("22", "54") }
 
+// RefusedOption makes a refused option a wrong call. A refusal that names a table
+// is about what is stored, such as the queue's mapping, and so is a failure.
+func RefusedOption(err error) error {
+	refused, ok := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case !ok || StateOf(err) != invalidParameterValue:
+		return err
+	case refused.TableName == "":
+		return refusal.Invalid.Errorf("%s", refused.Message)
+	}
+	return errors.New(refused.Message)
+}
+
 // StalledInTrigger reports whether a statement timed out inside a function other than those of a claim.
 // The language's name is the same in every locale.
 func StalledInTrigger(err error) bool {
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && TimedOut(err) && strings.Contains(refusal.Where, "PL/pgSQL") &&
-		!strings.Contains(refusal.Where, "begin_claim(text,") && !strings.Contains(refusal.Where, "choose(text,")
+	refused, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && TimedOut(err) && strings.Contains(refused.Where, "PL/pgSQL") &&
+		!strings.Contains(refused.Where, "begin_claim(text,") && !strings.Contains(refused.Where, "choose(text,")
 }
 
 // An ownError is a failure that canaryq has found and worded itself.
@@ -98,16 +112,16 @@ func Classify(err error) health.Failure {
 	if own, ok := errors.AsType[ownError](err); ok {
 		return health.Failure(own)
 	}
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	refused, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		return health.Failure{Cause: queue.NoConnection, Detail: describeUnanswered(err)}
 	}
-	state := SQLState(refusal.Code)
-	if failure, ok := classifyPooler(refusal); ok {
+	state := SQLState(refused.Code)
+	if failure, ok := classifyPooler(refused); ok {
 		return failure
 	}
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
-	failure := health.Failure{Cause: queue.StatementRefused, Detail: describe(refusal, connecting)}
+	failure := health.Failure{Cause: queue.StatementRefused, Detail: describe(refused, connecting)}
 	switch {
 	case state == writeWasUndone:
 		failure.Cause = queue.WritesLost
@@ -149,15 +163,15 @@ var poolerRefusals = []struct {
 
 // classifyPooler recognises the errors that a pooler makes itself. It has one or
 // two codes for everything, and unlike PostgreSQL names no source file.
-func classifyPooler(refusal *pgconn.PgError) (health.Failure, bool) {
-	if refusal.File != "" || refusal.Code != "08P01" && refusal.Code != "XX000" {
+func classifyPooler(refused *pgconn.PgError) (health.Failure, bool) {
+	if refused.File != "" || refused.Code != "08P01" && refused.Code != "XX000" {
 		return health.Failure{}, false
 	}
 	for _, known := range poolerRefusals {
-		if known.words.MatchString(strings.ToLower(refusal.Message)) {
+		if known.words.MatchString(strings.ToLower(refused.Message)) {
 			return known.failure, true
 		}
 	}
-	detail := "the pooler has lost the database, or closed the connection (SQLSTATE " + refusal.Code + ")"
+	detail := "the pooler has lost the database, or closed the connection (SQLSTATE " + refused.Code + ")"
 	return health.Failure{Cause: queue.NoConnection, Detail: detail}, true
 }

@@ -89,5 +89,5 @@ func (r *reading) judge(ctx context.Context, db *store.DB, snapshot health.Snaps
 			e.Snapshot = health.Snapshot{Role: db.Role(), Table: observer.TableName()}
 		}
 	}
-	r.verdict = health.Judge(e)
+	r.verdict = new(health.Troubles).Preview(e)
 }

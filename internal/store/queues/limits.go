@@ -2,12 +2,10 @@ package queues
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
@@ -35,10 +33,7 @@ func SetLimit(ctx context.Context, db *store.DB, limit jobs.Limit) (stored jobs.
 		stored, err = findLimit(ctx, tx, limit)
 		return err
 	})
-	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && store.StateOf(err) == store.InvalidParameterValue {
-		err = refusal.Invalid.Errorf("%s", refused.Message)
-	}
-	return stored, err
+	return stored, store.RefusedOption(err)
 }
 
 // Bounds names some of a limit's bounds.
