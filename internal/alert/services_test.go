@@ -163,16 +163,6 @@ func TestLogIsTheChannelOfLastResort(t *testing.T) {
 	assert.Regexp(t, `level=ERROR msg="alert firing".* state=blind .*BYPASSRLS.* role=app table=canaryq.jobs.*\n.*level=INFO msg="alert resolved"`, out.String())
 }
 
-func TestUnconfiguredChannelIsLeftToAnotherWorker(t *testing.T) {
-	t.Parallel()
-	set := newSet(t, Config{})
-	for _, m := range []Message{firing(), resolved(firing())} {
-		err := set.Notify(t.Context(), Slack, m)
-		require.ErrorIs(t, err, ErrNotConfigured)
-		require.NotErrorIs(t, err, ErrPermanent)
-	}
-}
-
 func TestTestAlertReportsEachChannelAndLeavesNothingOpen(t *testing.T) {
 	t.Parallel()
 	hook, chat, pager := webhookService(t), slackService(t), pagerDutyService(t)

@@ -15,7 +15,6 @@ type Set struct {
 	ConsoleURL string
 
 	notifiers    map[Name]Notifier
-	configured   []Name // Sorted, and without Log.
 	policy       Policy
 	heartbeatURL string
 }
@@ -27,17 +26,18 @@ func New(c Config, logger *slog.Logger) (*Set, error) {
 	}
 	r := reader{logger: logger}
 	s := &Set{notifiers: map[Name]Notifier{Log: logChannel{logger: logger}}, heartbeatURL: c.HeartbeatURL}
+	var configured []Name
 	for _, channel := range c.channels() {
 		if digest := channel.digest(); digest != "" {
 			s.policy.Destinations = append(s.policy.Destinations, Destination{Channel: channel.name, Digest: digest})
-			s.configured = append(s.configured, channel.name)
+			configured = append(configured, channel.name)
 			s.notifiers[channel.name] = channel.open(&r, c)
 		}
 	}
-	s.policy.Tiers = r.tiers(c.Escalation, s.configured)
+	s.policy.Tiers = r.tiers(c.Escalation, configured)
 	if len(s.policy.Tiers) == 0 {
-		s.policy.Tiers = []Tier{{Channels: s.configured}}
-		if len(s.configured) == 0 {
+		s.policy.Tiers = []Tier{{Channels: configured}}
+		if len(configured) == 0 {
 			s.policy.Tiers[0].Channels = []Name{Log}
 		}
 	}
@@ -48,7 +48,7 @@ func New(c Config, logger *slog.Logger) (*Set, error) {
 	if len(r.mistakes) > 0 {
 		return nil, errors.New(strings.Join(r.mistakes, "\n"))
 	}
-	for _, name := range s.configured {
+	for _, name := range configured {
 		if !slices.Contains(s.policy.channels(), name) {
 			logger.Warn("a configured channel gets no alerts; add it to CANARYQ_ESCALATION", "channel", name)
 		}
@@ -62,19 +62,12 @@ func (s *Set) Policy() Policy { return s.policy }
 // LogOnly reports whether alerts reach nothing but the log.
 func (s *Set) LogOnly() bool { return slices.Equal(s.policy.channels(), []Name{Log}) }
 
-// ErrNotConfigured is returned for a channel that has no settings.
-var ErrNotConfigured = errors.New("the channel is not configured on this worker")
-
-// Notify makes one attempt, of at most [Timeout], to deliver m through a channel.
+// Notify makes one attempt, of at most [Timeout], to deliver m through one of the set's channels.
 func (s *Set) Notify(ctx context.Context, channel Name, m Message) error {
-	notifier, ok := s.notifiers[channel]
-	if !ok {
-		return ErrNotConfigured
-	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	if s.ConsoleURL != "" {
 		m.link = strings.TrimRight(s.ConsoleURL, "/") + "/queues/" + url.PathEscape(m.Queue) + "/incidents/" + url.PathEscape(m.Incident)
 	}
-	return notifier.Notify(ctx, m)
+	return s.notifiers[channel].Notify(ctx, m)
 }

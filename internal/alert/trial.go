@@ -24,13 +24,14 @@ func (s *Set) Test(ctx context.Context, name string) []TestResult {
 		Incident: "test-" + strings.ToLower(rand.Text()), Queue: name, OpenedAt: time.Now(), Tier: 1, Test: true,
 		Verdict: queue.Verdict{State: "test", Summary: "This is a test from `canaryq alert test`. Nothing is wrong."},
 	}
-	results := make([]TestResult, len(s.configured))
+	results := make([]TestResult, len(s.policy.Destinations))
 	var wg sync.WaitGroup
-	for i, channel := range s.configured {
+	for i, to := range s.policy.Destinations {
 		wg.Go(func() {
-			results[i] = TestResult{Channel: channel, OK: true}
-			if err := s.fireAndResolve(ctx, channel, m); err != nil {
-				results[i] = TestResult{Channel: channel, Error: err.Error()}
+			err := s.fireAndResolve(ctx, to.Channel, m)
+			results[i] = TestResult{Channel: to.Channel, OK: err == nil}
+			if err != nil {
+				results[i].Error = err.Error()
 			}
 		})
 	}

@@ -206,3 +206,20 @@ func TestNothingOpensAnIncidentWhileAStopThatWasAskedForStands(t *testing.T) {
 	require.NoError(t, queues.RecordStop(t.Context(), s.DB, mail.Queue, queue.Terminated, "a run"))
 	assert.NotNil(t, update(t, s, alert.Record{}, trouble).Open(), "nobody asked for that stop")
 }
+
+func TestAChannelThatAWorkerLacksIsLeftToAnother(t *testing.T) {
+	s, _ := newStore(t)
+	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer hook.Close()
+	with, without := newKeeper(t, s, hook.URL), newKeeper(t, s, "")
+	incident := *settle(t, with, alert.Record{}, func(r *alert.Record) { r.Trouble(denied, time.Now()) }).Open()
+	for _, reason := range []alert.Reason{alert.ReasonAlert, alert.ReasonResolution} {
+		for _, k := range []*alert.Keeper{without, with} {
+			known, _, err := k.Send(t.Context(), incident, alert.Webhook, time.Now())
+			require.NoError(t, err)
+			incident = *known.Find(incident.Key)
+			assert.Equal(t, k == with, incident.Last(alert.EventMessage).Recipient.Reason == reason, reason)
+		}
+		incident.Resolve("It is over.", time.Now())
+	}
+}
