@@ -15,7 +15,6 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.temporal.io/sdk/converter"
-	"go.temporal.io/sdk/log"
 )
 
 const dialTimeout = 4 * time.Second
@@ -27,7 +26,7 @@ func Dial(ctx context.Context) (client.Client, error) {
 		return nil, err
 	}
 	options.RPCTimeout = callLimit
-	options.Logger = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
+	options.Logger = slog.New(slog.DiscardHandler)
 	return DialOptions(ctx, options)
 }
 

@@ -10,16 +10,17 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/queue"
 )
 
 var (
 	// ErrNotRunning is returned for an order to a queue that is stopped.
-	ErrNotRunning = errors.New("the queue is not running: run `canaryq start` or a worker")
+	ErrNotRunning = refusal.Conflict.Errorf("the queue is not running: run `canaryq start` or a worker")
 	// ErrNoIncident is returned by [Queue.Ack] when there is nothing to acknowledge.
-	ErrNoIncident = errors.New("the queue has no open incident")
+	ErrNoIncident = refusal.Conflict.Errorf("the queue has no open incident")
 	// ErrIncidentEnded is returned by [Queue.AckIncident] for an incident that is not the open one.
-	ErrIncidentEnded = errors.New("nothing was acknowledged, since that incident has ended or never was")
+	ErrIncidentEnded = refusal.Conflict.Errorf("nothing was acknowledged, since that incident has ended or never was")
 	// ErrNotMoved is returned by [Queue.Accept] when there is nothing to accept.
 	ErrNotMoved = errors.New("no worker reports a changed database or table: move first, then accept")
 )

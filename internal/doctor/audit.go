@@ -1,15 +1,15 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // ErrNotFound marks a table or role that does not exist.
-var ErrNotFound = errors.New("does not exist")
+var ErrNotFound = refusal.Missing.Errorf("does not exist")
 
 // An audit is a report in the making.
 type audit struct {

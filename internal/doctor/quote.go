@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/text"
@@ -19,7 +18,7 @@ func identifier(name string) string {
 	if printable(name) {
 		return `"` + name + `"`
 	}
-	return `U&"` + escape(strings.ReplaceAll(name, `\`, `\\`), `\+%06X`) + `"`
+	return `U&"` + escape(name, `\+%06X`) + `"`
 }
 
 // literal is identifier for a string.
@@ -28,7 +27,7 @@ func literal(value string) string {
 	if printable(value) && !strings.Contains(value, `\`) {
 		return `'` + value + `'`
 	}
-	return `E'` + escape(strings.ReplaceAll(value, `\`, `\\`), `\U%08X`) + `'`
+	return `E'` + escape(value, `\U%08X`) + `'`
 }
 
 // dollarQuoted quotes printable text with a tag that the text cannot close.
@@ -45,16 +44,9 @@ func identifiers(names []string) string { return strings.Join(xslices.Map(names,
 
 func printable(s string) bool { return text.Printable(s) == s }
 
+// escape also doubles each backslash.
 func escape(s, format string) string {
-	var out strings.Builder
-	for _, r := range s {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			fmt.Fprintf(&out, format, r)
-		}
-	}
-	return out.String()
+	return text.Escape(strings.ReplaceAll(s, `\`, `\\`), func(r rune) string { return fmt.Sprintf(format, r) })
 }
 
 var plainName = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)

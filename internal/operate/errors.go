@@ -9,36 +9,25 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/queue"
-	"github.com/canaryq/canaryq/starter"
 )
 
 // Explain returns the HTTP status and the words for an error, and logs one that is not the caller's.
 func (s *Service) Explain(ctx context.Context, err error) (status int, message string) {
-	status = cmp.Or(int(kindOf(err)), http.StatusInternalServerError)
+	switch {
+	case store.BadValue(err):
+		status = http.StatusUnprocessableEntity
+	case errors.Is(err, context.DeadlineExceeded), fromDatabase(err) && store.Classify(err).Cause == queue.NoConnection:
+		status = http.StatusServiceUnavailable
+	default:
+		status = cmp.Or(int(refusal.KindOf(err)), http.StatusInternalServerError)
+	}
 	if status >= http.StatusInternalServerError && !errors.Is(ctx.Err(), context.Canceled) {
 		s.Logger.WarnContext(ctx, "a request failed", "error", describe(err))
 	}
 	return status, describe(err)
-}
-
-// kindOf also classifies the errors of packages that know no refusals.
-func kindOf(err error) refusal.Kind {
-	switch {
-	case errors.Is(err, doctor.ErrNotFound):
-		return refusal.Missing
-	case store.BadValue(err):
-		return refusal.Invalid
-	case errors.Is(err, starter.ErrNotRunning), errors.Is(err, starter.ErrNoIncident), errors.Is(err, starter.ErrIncidentEnded):
-		return refusal.Conflict
-	case errors.Is(err, context.DeadlineExceeded), fromDatabase(err) && store.Classify(err).Cause == queue.NoConnection:
-		return refusal.Unavailable
-	default:
-		return refusal.KindOf(err)
-	}
 }
 
 // describe words an error for anyone who holds a token, and for the log.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/log"
 
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/server/access"
@@ -53,7 +52,7 @@ func New(ctx context.Context, options Options) (s *Server, err error) {
 	}
 	err = db.CheckSchema(ctx)
 	if err == nil {
-		options.Temporal.Logger = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
+		options.Temporal.Logger = slog.New(slog.DiscardHandler)
 		s.service.Temporal, err = client.NewLazyClient(options.Temporal)
 	}
 	if err != nil {

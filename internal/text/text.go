@@ -35,12 +35,17 @@ func Trim(s string, limit int) string {
 // Printable spells out, as Go escapes, whatever a terminal would act on and not
 // show. The result is one line.
 func Printable(s string) string {
+	return Escape(s, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
+}
+
+// Escape is Printable with other escapes.
+func Escape(s string, spell func(rune) string) string {
 	var out strings.Builder
 	for _, r := range s {
 		if unicode.IsGraphic(r) {
 			out.WriteRune(r)
 		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+			out.WriteString(spell(r))
 		}
 	}
 	return out.String()
