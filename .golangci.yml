@@ -55,7 +55,7 @@ linters:
         starter:
           files: ["${config-path}/starter/**", "!$test"]
           list-mode: strict
-          allow: [$gostd, go.temporal.io, github.com/canaryq/canaryq/queue, github.com/canaryq/canaryq/internal/secret]
+          allow: [$gostd, go.temporal.io, github.com/canaryq/canaryq/queue, github.com/canaryq/canaryq/internal/refusal, github.com/canaryq/canaryq/internal/secret, github.com/canaryq/canaryq/internal/wait]
         jobs:
           files: ["${config-path}/jobs/*.go", "!$test"]
           list-mode: strict
