@@ -41,7 +41,7 @@ type attempt struct {
 	abandonAt   time.Time // When its slot is taken back, should the handler not return.
 	unwanted    bool      // It was interrupted before it began.
 	ended       bool
-	mayBeOutage bool
+	mayBeOutage bool // As in [health.Ending].
 }
 
 func (a *attempt) isRunning() bool { return !a.began.IsZero() && !a.ended }

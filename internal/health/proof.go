@@ -36,7 +36,7 @@ func (t Trouble) concerns(kind string) bool {
 	return named || len(t.Kinds) == 0
 }
 
-// isServed reports whether one of the trouble's kinds has been since, while none that it names has only failed.
+// isServed reports whether one of the trouble's kinds has been served since, while none that it names has only failed.
 func (t Trouble) isServed(attempts map[string]Attempts) (succeeded bool) {
 	for kind, latest := range attempts {
 		switch {
