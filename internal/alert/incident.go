@@ -1,6 +1,7 @@
 package alert
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"time"
@@ -44,13 +45,14 @@ type Event struct {
 	Resolution string        `json:"resolution,omitempty"` // A sentence that says why it is over.
 }
 
-// Topic is shared by the events of which only the latest bears on what happens next.
+// Topic is shared by the events of which a copy keeps only the latest.
 func (e Event) Topic() string {
 	switch e.Type {
 	case EventCause:
 		return "cause " + condition(e.Verdict)
 	case EventMessage:
-		return "message " + string(e.Recipient.Channel) + " " + e.Recipient.Digest
+		r := e.Recipient
+		return fmt.Sprintf("message %s %s %s %d", r.Channel, r.Digest, r.Reason, r.Tier)
 	default:
 		return string(e.Type)
 	}

@@ -61,7 +61,7 @@ func (r Recipient) Unreachable() bool { return r.Outcome == Refused || r.Failure
 // Recipients returns the latest message event of each destination.
 func (i Incident) Recipients() (latest []Event) {
 	for _, event := range slices.Backward(i.Events) {
-		known := slices.ContainsFunc(latest, func(e Event) bool { return e.Topic() == event.Topic() })
+		known := slices.ContainsFunc(latest, func(e Event) bool { return e.Recipient.Destination == event.Recipient.Destination })
 		if event.Type == EventMessage && !known {
 			latest = append(latest, event)
 		}

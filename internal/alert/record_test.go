@@ -106,7 +106,8 @@ func TestCopiesJoinAlikeInAnyOrderAndStaySmall(t *testing.T) {
 		backward.Merge(copies[2-n])
 	}
 	assert.Equal(t, forward, backward)
-	assert.Len(t, forward.Latest().Events, 5, "three causes and two channels")
+	assert.Len(t, forward.Latest().Recipients(), 2)
+	assert.Len(t, forward.Latest().Events, 9, "three causes, each channel's alert and update, a reminder and a refresh")
 }
 
 func TestTemporalsReturnIsARecoveryAlsoUnderAPause(t *testing.T) {

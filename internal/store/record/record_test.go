@@ -152,6 +152,32 @@ func TestWhatWasSentDuringAnOutageIsRecordedAfterwards(t *testing.T) {
 	assert.EqualValues(t, 1, sent.Load())
 }
 
+func TestAnAlertIsRecordedEvenIfItsResolutionWasSentBeforeTheOutageEnded(t *testing.T) {
+	s, _ := newStore(t)
+	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer hook.Close()
+	var down atomic.Bool
+	down.Store(true)
+	cutOff := newKeeper(t, switched{s, &down}, hook.URL)
+	for _, change := range []func(*alert.Record){
+		func(r *alert.Record) { r.Trouble(denied, time.Now()) }, func(r *alert.Record) { r.Stop(time.Now()) },
+	} {
+		known, _ := cutOff.Update(t.Context(), alert.Record{}, change)
+		_, _, err := cutOff.Send(t.Context(), known.Latest(), alert.Webhook, time.Now())
+		require.NoError(t, err)
+	}
+
+	down.Store(false)
+	settle(t, cutOff, alert.Record{}, func(*alert.Record) {})
+	entries, err := s.List(t.Context(), Filter{Limit: 1})
+	require.NoError(t, err)
+	var reasons []alert.Reason
+	for _, told := range entries[0].Account(mail.Queue).Told {
+		reasons = append(reasons, told.Reason)
+	}
+	assert.Equal(t, []alert.Reason{alert.ReasonAlert, alert.ReasonResolution}, reasons)
+}
+
 func TestAStaleCopyNeitherReopensItsIncidentNorEndsTheNext(t *testing.T) {
 	s, _ := newStore(t)
 	k := newKeeper(t, s, "http://127.0.0.1:1")
