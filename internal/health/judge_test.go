@@ -37,6 +37,10 @@ func unhandled(e *Evidence, since time.Time) {
 	e.Waits, e.AnyHandles = Sightings[Waiting]{{ID: "1", Kind: "k"}: since}, func(Waiting) bool { return false }
 }
 
+func downAndTriedUntil(e *Evidence, after time.Duration) {
+	e.Work.HandlerDownSince, e.Work.Attempts = longAgo, map[string]Attempts{"k": {NextTry: longAgo.Add(after)}}
+}
+
 func noCensus(e *Evidence, read doctor.Access) {
 	e.Guarded, e.Census, e.Catalog = true, Census{}, &doctor.Report{Read: read, Update: doctor.Conditional}
 }
@@ -85,6 +89,8 @@ var findings = []struct {
 	{"handler just hung", func(e *Evidence) { e.Work.HandlerHungSince = recently }, "idle  false"},
 	{"handler long hung", func(e *Evidence) { e.Work.HandlerHungSince = longAgo }, "stalled handler_hung false"},
 	{"handler long down", func(e *Evidence) { e.Work.HandlerDownSince = longAgo }, "stalled handler_down false"},
+	{"handler down, and its job not back for a retry", func(e *Evidence) { downAndTriedUntil(e, time.Second) }, "idle  false"},
+	{"handler down through the grace", func(e *Evidence) { downAndTriedUntil(e, e.StallAfter) }, "stalled handler_down false"},
 	{"unknown statuses", func(e *Evidence) { e.Odd = Sightings[OddRow]{{}: longAgo} }, "stalled unknown_status false"},
 	{"orphans", func(e *Evidence) { e.Odd = Sightings[OddRow]{{Orphan: true}: longAgo} }, "stalled orphaned false"},
 }

@@ -62,12 +62,16 @@ func (e Evidence) nothingToTry(t Trouble) bool {
 
 // retriedBy adds the jobs that this worker has put off.
 func (e Evidence) retriedBy(t Trouble) time.Time {
+	return later(t.RetriedBy, e.nextTry(t).Add(e.lastRetryWithin(t.Cause)))
+}
+
+func (e Evidence) nextTry(t Trouble) (last time.Time) {
 	for kind, latest := range e.Work.Attempts {
-		if t.concerns(kind) && !latest.NextTry.IsZero() {
-			t.RetriedBy = later(t.RetriedBy, latest.NextTry.Add(e.lastRetryWithin(t.Cause)))
+		if t.concerns(kind) {
+			last = later(last, latest.NextTry)
 		}
 	}
-	return t.RetriedBy
+	return last
 }
 
 // lastRetryWithin is how long a trouble stands after the last of its jobs was due.
