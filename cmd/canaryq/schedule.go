@@ -58,7 +58,6 @@ func addScheduleCommand() *cobra.Command {
 	return onQueue(command, func(c *call) (output, error) {
 		request.Queue = c.queue
 		saved, updated, err := queues.SaveSchedule(c.ctx, c.db, c.args[0], times, request, columns)
-		saved.Next = saved.Next.UTC()
 		format := "Added schedule %s. Its first tick is at %s."
 		if updated {
 			format = "Updated schedule %s. Its next tick is at %s."
@@ -73,8 +72,7 @@ func listSchedulesCommand() *cobra.Command {
 	}, func(c *call) (output, error) {
 		schedules, err := queues.Schedules(c.ctx, c.db, c.queue)
 		rows := [][]string{{"NAME", "KIND", "CRON", "ZONE", "NEXT"}}
-		for i, s := range schedules {
-			schedules[i].Next = s.Next.UTC()
+		for _, s := range schedules {
 			rows = append(rows, []string{s.Name, s.Kind, s.Cron, s.Zone, timestamp(&s.Next)})
 		}
 		return listed(schedules, rows, "No schedules."), err

@@ -51,11 +51,7 @@ func (s security) diagnose(commands []command) diagnosis {
 }
 
 func policyNames(tests []test) []string {
-	var names []string
-	for _, t := range tests {
-		names = xslices.AppendUnique(names, t.policy.Name)
-	}
-	return names
+	return xslices.AppendUnique(nil, xslices.Map(tests, func(t test) string { return t.policy.Name })...)
 }
 
 func policyList(tests []test) string { return named("policy", "policies", policyNames(tests)) }

@@ -21,12 +21,12 @@ type Service struct {
 	// Queue is meant where a request names none.
 	Queue string
 	// MaxWaits is how many callers may wait at once. One query looks for all of their jobs, and none holds a connection.
-	MaxWaits int
+	MaxWaits int32
+	Waits    atomic.Int32
 	Logger   *slog.Logger
 
 	open   context.Context
 	waiter *jobs.Waiter
-	waits  atomic.Int32
 }
 
 // Open readies the service, and starts its upkeep. When ctx ends, so does every wait.

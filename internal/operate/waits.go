@@ -16,8 +16,8 @@ import (
 
 // Await returns when a job of canaryq.jobs has finished or is gone, the time is up, or the service closes.
 func (s *Service) Await(ctx context.Context, id string, limit time.Duration) error {
-	defer s.waits.Add(-1)
-	if int(s.waits.Add(1)) > s.MaxWaits {
+	defer s.Waits.Add(-1)
+	if s.Waits.Add(1) > s.MaxWaits {
 		return refusal.Busy.Errorf("%d callers are waiting already, which is the limit: ask again shortly, or without wait", s.MaxWaits)
 	}
 	waiting, cancel := context.WithTimeout(ctx, limit)
@@ -28,9 +28,6 @@ func (s *Service) Await(ctx context.Context, id string, limit time.Duration) err
 	}
 	return ctx.Err()
 }
-
-// Waits is how many callers are waiting now.
-func (s *Service) Waits() int { return int(s.waits.Load()) }
 
 // jobTable lets package jobs read canaryq.jobs with the rights and settings that every command has.
 type jobTable struct{ db *store.DB }

@@ -44,7 +44,7 @@ func (s *Server) workflows() string {
 	default:
 		return ""
 	}
-	return base + "/namespaces/" + url.PathEscape(cmp.Or(s.Temporal.Namespace, client.DefaultNamespace)) + "/workflows"
+	return base + "/namespaces/" + url.PathEscape(s.Temporal.Namespace) + "/workflows"
 }
 
 // underPrefix also serves under the path of CANARYQ_API_URL, for a proxy that passes it on.

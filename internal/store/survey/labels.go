@@ -43,9 +43,7 @@ func (c Check) Literals() []string { return captures(literal, c.Expression) }
 
 // captures returns, for each match, the one group that took part.
 func captures(pattern *regexp.Regexp, expression string) []string {
-	var values []string
-	for _, groups := range pattern.FindAllStringSubmatch(expression, -1) {
-		values = append(values, strings.ReplaceAll(strings.Join(groups[1:], ""), "''", "'"))
-	}
-	return values
+	return xslices.Map(pattern.FindAllStringSubmatch(expression, -1), func(groups []string) string {
+		return strings.ReplaceAll(strings.Join(groups[1:], ""), "''", "'")
+	})
 }
