@@ -94,7 +94,7 @@ func (a *audit) exposed(users []string, what, privileges, object string) {
 	if len(users) == 0 {
 		return
 	}
-	who := named("Role", "Roles", users)
+	who := named("Role", users)
 	grantees := identifiers(users)
 	if slices.Contains(users, public) {
 		who = "Every role (PUBLIC)"

@@ -34,7 +34,7 @@ func (a *audit) grants(s step, commands []command) {
 		case !rights.allow(c):
 			missing = append(missing, string(c))
 		case len(columns) > 0:
-			missing = append(missing, "UPDATE of "+named("column", "columns", columns))
+			missing = append(missing, "UPDATE of "+named("column", columns))
 		default:
 			continue
 		}
@@ -63,7 +63,7 @@ func (a *audit) grants(s step, commands []command) {
 func (a *audit) partialGrant(s step, verb string, refused []string) {
 	if len(refused) > 0 {
 		a.add(Warning, Grants, nil, "Role %s may not %s %s of %s; a worker that has to will be refused.",
-			shown(s.actor), verb, named("column", "columns", refused), s.label())
+			shown(s.actor), verb, named("column", refused), s.label())
 	}
 }
 
@@ -73,7 +73,7 @@ func (a *audit) inheritedGrants() {
 	members := a.facts.Roles[a.Role].Members
 	if len(members) > 0 && strings.Contains("\n"+a.Fix(Policies)+"\n"+a.Fix(Grants), "\nGRANT ") {
 		a.add(Warning, Grants, nil, "The fix's grants to %s also pass to its %s. If that is not meant, revoke the membership first.",
-			shown(a.Role), named("member", "members", members))
+			shown(a.Role), named("member", members))
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
@@ -54,7 +56,7 @@ func policyNames(tests []test) []string {
 	return xslices.AppendUnique(nil, xslices.Map(tests, func(t test) string { return t.policy.Name })...)
 }
 
-func policyList(tests []test) string { return named("policy", "policies", policyNames(tests)) }
+func policyList(tests []test) string { return named("policy", policyNames(tests)) }
 
 func (a *audit) policies(s security, commands []command) {
 	d := s.diagnose(commands)
@@ -86,7 +88,7 @@ func (a *audit) policies(s security, commands []command) {
 	if len(d.lacking) > 0 && s.actor == s.caller && len(s.acting.Members) > 0 {
 		a.add(Note, Policies, nil,
 			"The policies of %s pass to its %s, so the fix tests current_user. If a worker connects as a member, audit that role.",
-			shown(s.actor), named("member", "members", s.acting.Members))
+			shown(s.actor), named("member", s.acting.Members))
 	}
 }
 
@@ -116,10 +118,11 @@ func (d diagnosis) causes() string {
 
 func effect(tests []test, g grade) string {
 	n := len(policyNames(tests))
+	lets := english.PluralWord(n, "lets", "let")
 	return policyList(tests) + " " + [...]string{
-		noRows:      plural(n, "lets", "let") + " no row through",
-		contextOnly: plural(n, "needs", "need") + " a request's context, which a worker's connection lacks",
-		someRows:    plural(n, "lets", "let") + " only some rows through",
+		noRows:      lets + " no row through",
+		contextOnly: english.PluralWord(n, "needs", "need") + " a request's context, which a worker's connection lacks",
+		someRows:    lets + " only some rows through",
 		unknownRows: "cannot be compared with the queue's scope",
 	}[g]
 }

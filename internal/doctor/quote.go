@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/internal/xslices"
@@ -65,15 +67,8 @@ func shownRelation(r mapping.Relation) string { return shown(r.Schema) + "." + s
 const listLimit = 5
 
 // named gives "policy a" or "policies a and b".
-func named(one, many string, names []string) string {
-	return plural(len(names), one, many) + " " + list(xslices.Map(names, shown))
-}
-
-func plural(n int, one, many string) string {
-	if n == 1 {
-		return one
-	}
-	return many
+func named(thing string, names []string) string {
+	return english.PluralWord(len(names), thing, "") + " " + list(xslices.Map(names, shown))
 }
 
 // list gives "a, b and c".

@@ -3,6 +3,7 @@ package doctor
 import (
 	"slices"
 
+	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
@@ -21,7 +22,7 @@ func (a *audit) shape(s step) {
 
 	if s.named() {
 		if gone := s.lacks(a.target.Columns); len(gone) > 0 {
-			a.add(Error, Shape, nil, "Table %s has no %s, which the worker writes. Adopt it again.", name, named("column", "columns", gone))
+			a.add(Error, Shape, nil, "Table %s has no %s, which the worker writes. Adopt it again.", name, named("column", gone))
 		}
 		if !s.Updatable && !a.target.ReadOnly {
 			a.add(Error, Shape, nil, "PostgreSQL cannot update %s, so no job in it can be claimed. Use the table behind it.", name)
@@ -38,8 +39,7 @@ func (a *audit) shape(s step) {
 		a.add(Note, Shape, nil, "Table %s is one partition. Its parent's other rows and policies do not count here.", name)
 	}
 	if n := len(s.Children); n > 0 {
-		a.add(Note, Shape, nil, "Table %s has %d %s. "+
-			"Only the parent's policies and grants count, and a detached partition leaves the queue.",
-			name, n, plural(n, "partition", "partitions"))
+		a.add(Note, Shape, nil, "Table %s has %s. Only the parent's policies and grants count, and a detached partition leaves the queue.",
+			name, text.Count(n, "partition"))
 	}
 }

@@ -15,7 +15,7 @@ func (a *audit) triggers(s step) {
 	// A partition's rules do not fire through its parent, but its triggers do.
 	if len(s.InsteadRules) > 0 {
 		a.add(Error, Triggers, nil, "Updates of %s by role %s are replaced by DO INSTEAD %s. "+
-			"Remove it with DROP RULE, or make it a trigger that spares the worker.", table, role, named("rule", "rules", s.InsteadRules))
+			"Remove it with DROP RULE, or make it a trigger that spares the worker.", table, role, named("rule", s.InsteadRules))
 	}
 	if len(s.AlsoRules) > 0 {
 		severity := Error
@@ -24,7 +24,7 @@ func (a *audit) triggers(s step) {
 		}
 		a.add(severity, Triggers, nil,
 			"Updates of %s by role %s fire DO ALSO %s, which PostgreSQL refuses in canaryq's statements. Make it an AFTER trigger.",
-			table, role, named("rule", "rules", s.AlsoRules))
+			table, role, named("rule", s.AlsoRules))
 	}
 	var triggers []string
 	for _, member := range a.facts.family(s.Relation) {
@@ -35,6 +35,6 @@ func (a *audit) triggers(s step) {
 	}
 	if len(triggers) > 0 {
 		a.add(Note, Triggers, nil, "Updates by role %s pass through %s on %s, which can skip or alter a write.",
-			role, named("trigger", "triggers", triggers), table)
+			role, named("trigger", triggers), table)
 	}
 }

@@ -6,24 +6,17 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // Count gives "1 job" or "2 jobs".
-func Count(n int, thing string) string {
-	if n != 1 {
-		thing += "s"
-	}
-	return fmt.Sprint(n, " ", thing)
-}
+func Count(n int, thing string) string { return fmt.Sprint(n, " ", english.PluralWord(n, thing, "")) }
 
 // List gives "a, b and c" or "a, b or c".
 func List[T ~string](items []T, conjunction string) string {
-	words := xslices.Map(items, func(item T) string { return string(item) })
-	if last := len(words) - 1; last > 0 {
-		return strings.Join(words[:last], ", ") + " " + conjunction + " " + words[last]
-	}
-	return strings.Join(words, "")
+	return english.WordSeries(xslices.Map(items, func(item T) string { return string(item) }), conjunction)
 }
 
 // Capital makes the first letter upper case.

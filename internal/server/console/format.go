@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/queue"
@@ -46,12 +47,7 @@ func countTo(limit, n int) string {
 	return number(n)
 }
 
-func plural(n int, thing string) string {
-	if n != 1 {
-		thing += "s"
-	}
-	return number(n) + " " + thing
-}
+func plural(n int, thing string) string { return english.Plural(n, thing, "") }
 
 // span words a duration as the commands do, but for the very short and the very long.
 func span(d time.Duration) string {

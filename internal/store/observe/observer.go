@@ -190,7 +190,7 @@ type headRow struct {
 func waiting(head []headRow) (jobs []health.Waiting, oldest time.Time) {
 	for _, row := range head {
 		jobs = append(jobs, row.Waiting)
-		oldest = health.Earlier(oldest, row.Since.Time.UTC())
+		oldest = health.Earlier(oldest, row.Since.Time)
 	}
 	return jobs, oldest
 }
