@@ -89,7 +89,6 @@ func (r *runner) report(work *health.Work) map[*route]bool {
 	work.Ended = r.tally.Done + r.tally.Failed
 	work.LastTimedOut = r.lastTimedOut
 	now := time.Now()
-	work.Thawing = r.freezes.justEnded(now)
 	routes := map[*route]bool{}
 	for _, a := range r.leases.own() {
 		if a.isRunning() {

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -17,11 +18,12 @@ type Failure struct {
 	// Detail names objects and never values, as it is sent in alerts.
 	Detail string
 	Since  time.Time
+	Last   time.Time // The latest try, if known.
 }
 
 // Following dates a failure: from the last one if there was one, else from now.
 func (f Failure) Following(last *Failure, now time.Time) *Failure {
-	f.Since = now.UTC()
+	f.Since, f.Last = now.UTC(), now
 	if last != nil {
 		f.Since = last.Since
 	}
@@ -39,6 +41,7 @@ func (e Evidence) refusal(f *Failure, doing string) finding {
 	if f == nil {
 		return finding{}
 	}
+	e.StallAfter += e.Now.Sub(cmp.Or(f.Last, e.Now)) // With no try since, it may be over.
 	v := queue.Verdict{
 		State: queue.Denied, Cause: f.Cause, Since: f.Since,
 		Summary: fmt.Sprintf("Role %s cannot %s %s: %s.", e.Role, doing, e.Table, f.Detail),

@@ -78,6 +78,11 @@ var findings = []struct {
 	{"claims refused", func(e *Evidence) { e.Work.ClaimFailure = &Failure{Cause: queue.StatementRefused, Since: recently} }, "denied statement_refused false"},
 	{"a short outage", func(e *Evidence) { e.Failure = &Failure{Cause: queue.NoConnection, Since: recently} }, "unreachable no_connection true"},
 	{"a long outage", func(e *Evidence) { e.Failure = &Failure{Cause: queue.NoConnection, Since: longAgo} }, "unreachable no_connection false"},
+	{"a claim that failed once, long ago", func(e *Evidence) { e.Work.ClaimFailure = failedAt(longAgo) }, "unreachable no_connection true"},
+	{"a write that failed once, long ago", func(e *Evidence) { e.Work.WriteFailure = failedAt(longAgo) }, "unreachable no_connection true"},
+	{"claims that failed through the grace", func(e *Evidence) {
+		e.Work.ClaimFailure = failedAt(longAgo, longAgo.Add(e.StallAfter))
+	}, "unreachable no_connection false"},
 	{"a short table lock", func(e *Evidence) { e.Failure = &Failure{Cause: queue.TableLocked, Since: recently} }, "stalled table_locked true"},
 
 	{"fresh leftovers", func(e *Evidence) { passOver(e, recently, Locked) }, "idle  false"},
@@ -93,6 +98,14 @@ var findings = []struct {
 	{"handler down through the grace", func(e *Evidence) { downAndTriedUntil(e, e.StallAfter) }, "stalled handler_down false"},
 	{"unknown statuses", func(e *Evidence) { e.Odd = Sightings[OddRow]{{}: longAgo} }, "stalled unknown_status false"},
 	{"orphans", func(e *Evidence) { e.Odd = Sightings[OddRow]{{Orphan: true}: longAgo} }, "stalled orphaned false"},
+}
+
+// failedAt is what tries at those times leave behind, when none finds the server.
+func failedAt(tries ...time.Time) (failure *Failure) {
+	for _, at := range tries {
+		failure = Failure{Cause: queue.NoConnection}.Following(failure, at)
+	}
+	return failure
 }
 
 func describe(v queue.Verdict) string { return fmt.Sprint(v.State, " ", v.Cause, " ", v.InGrace) }

@@ -14,7 +14,6 @@ type Work struct {
 	// Claiming is false while the worker starts or stops, or an order is on its way.
 	Claiming  bool
 	LastClaim time.Time // When the last one ended, however it did.
-	Thawing   bool      // The process has just stood still, so what failed is owed another try.
 
 	Slots   int
 	Running []Run

@@ -154,12 +154,8 @@ func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
 		evidence = m.gather(ctx, full, true)
 		verdict = m.memory.troubles.Preview(evidence)
 	}
-	m.snapshotsFail.Store(evidence.Failure != nil)
-	if m.Engine != nil && evidence.Failure == nil {
-		m.Engine.Notice(evidence.Snapshot)
-	}
 	m.diagnose(ctx, verdict.Cause, &evidence)
-	if ctx.Err() != nil || verdict.Alarming() && evidence.Work.Thawing {
+	if ctx.Err() != nil {
 		return last
 	}
 	verdict, changes := m.memory.troubles.Judge(evidence)
@@ -180,6 +176,10 @@ func (m *Monitor) check(ctx context.Context, full bool) queue.Verdict {
 		m.DB.ForgetPlans() // A change of rights may be what made the news.
 	}
 	m.announce(ctx, last, verdict)
+	m.snapshotsFail.Store(evidence.Failure != nil)
+	if m.Engine != nil && evidence.Failure == nil {
+		m.Engine.Notice(evidence.Snapshot)
+	}
 	if evidence.Failure == nil || evidence.Failure.Cause != queue.NoConnection {
 		m.store(ctx, changes)
 	}

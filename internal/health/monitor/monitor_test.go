@@ -126,29 +126,3 @@ func TestAJobThatWaitedWhileTheWorkerMightNotClaimIsNotUnclaimable(t *testing.T)
 	assert.False(t, m.Check(t.Context()).Alarming())
 	testenv.Eventually(t, "one that stays is found", func() bool { return m.Check(t.Context()).Cause == queue.Unclaimable })
 }
-
-// toldEngine reports the work that a test gives it.
-type toldEngine struct {
-	downEngine
-	work    health.Work
-	noticed bool
-}
-
-func (e *toldEngine) Work() health.Work      { return e.work }
-func (e *toldEngine) Notice(health.Snapshot) { e.noticed = true }
-
-func TestAFailureFromBeforeAFreezeAlarmsOnlyIfItOutlastsTheThaw(t *testing.T) {
-	t.Parallel()
-	failure := &health.Failure{Cause: queue.NoConnection, Since: time.Now().Add(-time.Hour)}
-	engine := &toldEngine{work: health.Work{Claiming: true, Thawing: true, WriteFailure: failure}}
-	m := monitor.New(monitor.Options{
-		DB: testenv.Open(t, testenv.NewMigrated(t).AdminURL), Queue: "q", Engine: engine,
-		Thresholds: health.Thresholds{StallAfter: time.Minute}, Logger: slog.New(slog.DiscardHandler),
-	})
-	thawing := m.Check(t.Context())
-	assert.False(t, thawing.Alarming() || thawing.Healthy())
-	assert.True(t, engine.noticed, "upkeep is tried again only when a snapshot calls for it")
-
-	engine.work.Thawing = false
-	assert.True(t, m.Check(t.Context()).Alarming())
-}
