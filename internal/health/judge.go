@@ -54,8 +54,9 @@ func (e Evidence) findings() []finding {
 }
 
 // isFirm reports whether a finding is more than a healthy queue shows, and so worth a row.
+// A lost connection gets none in its grace: it may be one worker's alone.
 func (e Evidence) isFirm(f finding) bool {
-	return !f.common || !f.InGrace || e.Now.Sub(f.Since) >= max(shortestStall, e.StallAfter/6)
+	return !f.InGrace || f.Cause != queue.NoConnection && (!f.common || e.Now.Sub(f.Since) >= max(shortestStall, e.StallAfter/6))
 }
 
 func (e Evidence) withFacts(verdict queue.Verdict) queue.Verdict {

@@ -211,6 +211,21 @@ func TestABlipBeforeALongGapRaisesNothing(t *testing.T) {
 	assert.True(t, f.after(11, slow).Alarming())
 }
 
+func TestShortLossesOfTheConnectionDoNotAddUp(t *testing.T) {
+	t.Parallel()
+	f := &fleet{now: now}
+	for range 3 {
+		m := f.start()
+		m.Work.WriteFailure = &Failure{Cause: queue.NoConnection, Since: f.now}
+		assert.Equal(t, "unreachable no_connection true", describe(f.after(20, m)))
+	}
+
+	m := f.start()
+	m.Work.WriteFailure = &Failure{Cause: queue.NoConnection, Since: f.now}
+	assert.True(t, f.after(31, m).Alarming())
+	assert.False(t, f.after(2, f.start()).Healthy(), "once it has alarmed, only proof ends it")
+}
+
 func TestAnAlarmThatNobodyCanProveOverBecomesAWarningThroughRestarts(t *testing.T) {
 	t.Parallel()
 	f, _ := handlerDownFor(40)
