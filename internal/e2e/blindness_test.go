@@ -34,6 +34,7 @@ func TestTheMainJob(t *testing.T) {
 	result := s.answered("status", "--json")
 	assert.Equal(t, 1, result.Code)
 	assert.Equal(t, fired.Incident, decode[queue.Status](t, strings.NewReader(result.Stdout)).Incident.Key)
+	incident := s.awaitIncidentWorkflow(fired.Incident)
 
 	s.sql(unblindfold)
 	s.awaitDoneOnce(25)
@@ -44,7 +45,7 @@ func TestTheMainJob(t *testing.T) {
 	process.Signal(syscall.SIGTERM)
 	assert.Zero(t, process.Wait(t))
 	for _, record := range []string{
-		process.Output(), s.history(queue.OrchestratorID(s.queue), "").String(), s.history(queue.IncidentID(s.queue, fired.Incident), "").String(),
+		process.Output(), s.history(queue.OrchestratorID(s.queue), "").String(), s.history(incident, "").String(),
 	} {
 		require.Contains(t, record, "per_user", "the record is readable as text")
 		testenv.AssertNoLeak(t, "the record", record)

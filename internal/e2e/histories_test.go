@@ -29,7 +29,7 @@ func TestFreshHistoriesReplay(t *testing.T) {
 	s.cli("pause")
 	s.cli("resume")
 	s.sql(blindfold)
-	fired := s.awaitFiring(queue.Blind)
+	incident := s.awaitIncidentWorkflow(s.awaitFiring(queue.Blind).Incident)
 	before, err := s.controls.Run(t.Context())
 	require.NoError(t, err)
 	s.rollOver()
@@ -43,7 +43,7 @@ func TestFreshHistoriesReplay(t *testing.T) {
 
 	s.replay("orchestrator_rolls_over", queue.OrchestratorID(s.queue), before.ID)
 	s.replay("orchestrator_stops", queue.OrchestratorID(s.queue), "")
-	s.replay("incident", queue.IncidentID(s.queue, fired.Incident), "")
+	s.replay("incident", incident, "")
 }
 
 func TestFreshHistoriesOfAnOutageAndACancellationReplay(t *testing.T) {

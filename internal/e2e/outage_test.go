@@ -203,7 +203,7 @@ func TestAResolutionThatTemporalLosesIsStillSent(t *testing.T) {
 	s.sql(blindfold)
 	s.embed(settings, nil)
 	testenv.Eventually(t, "the alert", func() bool { return accepted.Load() != nil })
-	id := queue.IncidentID(s.queue, accepted.Load().Incident)
+	id := s.awaitIncidentWorkflow(accepted.Load().Incident)
 	refusing.Store(true)
 	s.answered("stop")
 	testenv.Eventually(t, "a first try at the resolution", func() bool { return refused.Load() != nil })
@@ -233,7 +233,7 @@ func TestATerminationIsResolvedThoughItsIncidentIsLostWithItsSender(t *testing.T
 	sender := s.startWorker()
 	s.awaitState(queue.Idle)
 	require.NoError(t, s.temporal.Client.TerminateWorkflow(t.Context(), queue.OrchestratorID(s.queue), "", "by hand"))
-	id := queue.IncidentID(s.queue, s.awaitFiring(queue.Stopped).Incident)
+	id := s.awaitIncidentWorkflow(s.awaitFiring(queue.Stopped).Incident)
 	time.Sleep(3 * time.Second) // Each worker asks after the queue every 2 s.
 	sender.Signal(syscall.SIGKILL)
 

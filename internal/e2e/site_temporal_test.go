@@ -33,6 +33,17 @@ func (s *site) rollOver() {
 	})
 }
 
+// awaitIncidentWorkflow returns its id. It may start after the first alert, which waits only a moment for it.
+func (s *site) awaitIncidentWorkflow(key string) string {
+	s.t.Helper()
+	id := queue.IncidentID(s.queue, key)
+	testenv.Eventually(s.t, "the incident's workflow", func() bool {
+		_, err := s.temporal.Client.DescribeWorkflow(s.t.Context(), id, "")
+		return err == nil
+	})
+	return id
+}
+
 func (s *site) deleteWorkflow(id string) {
 	s.t.Helper()
 	_, err := s.temporal.Client.WorkflowService().DeleteWorkflowExecution(s.t.Context(), &workflowservice.DeleteWorkflowExecutionRequest{
