@@ -68,7 +68,7 @@ func TestWorkersThatEachLiveForLessThanTheGraceStillAlert(t *testing.T) {
 		}
 	}
 	s.startWorker(append(settings, "CANARYQ_STALL_AFTER", "1h")...)
-	s.awaitFirst(queue.Stalled, queue.HandlerDown, "by an earlier worker")
+	s.awaitFirst(queue.Stalled, queue.HandlerDown, "It was first seen")
 	assert.Zero(t, pings.Load())
 }
 

@@ -1,7 +1,6 @@
 package health
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -41,7 +40,7 @@ func (e Evidence) refusal(f *Failure, doing string) finding {
 	if f == nil {
 		return finding{}
 	}
-	e.StallAfter += e.Now.Sub(cmp.Or(f.Last, e.Now)) // With no try since, it may be over.
+	e = e.confirmedAt(f.Last)
 	v := queue.Verdict{
 		State: queue.Denied, Cause: f.Cause, Since: f.Since,
 		Summary: fmt.Sprintf("Role %s cannot %s %s: %s.", e.Role, doing, e.Table, f.Detail),
@@ -80,7 +79,13 @@ func (e Evidence) refusal(f *Failure, doing string) finding {
 		v.Fix = e.fix(doctor.Policies, "Change the constraint, trigger, rule or policy that refuses the statement; "+
 			"`canaryq doctor` lists all but the constraints.")
 	}
-	return finding{Verdict: v, grace: e.StallAfter}
+	return finding{Verdict: v, grace: e.StallAfter, local: f.Cause == queue.NoConnection}
+}
+
+// confirmedAt stops a trouble from ageing past its latest try, if known: it may be over since.
+func (e Evidence) confirmedAt(try time.Time) Evidence {
+	e.StallAfter += e.Now.Sub(Earlier(try, e.Now))
+	return e
 }
 
 // NameBlockers lists them so as to follow the word "by".

@@ -17,6 +17,7 @@ type finding struct {
 
 	silent  bool // The queue counts as healthy during the grace.
 	common  bool // Healthy queues show it too, for a moment.
+	local   bool // It may be one worker's alone, so its grace is not passed on.
 	byWork  bool // A worker that has run no job cannot see it.
 	refuted bool // Other workers show that it is no trouble.
 
@@ -54,9 +55,9 @@ func (e Evidence) findings() []finding {
 }
 
 // isFirm reports whether a finding is more than a healthy queue shows, and so worth a row.
-// A lost connection gets none in its grace: it may be one worker's alone.
 func (e Evidence) isFirm(f finding) bool {
-	return !f.InGrace || f.Cause != queue.NoConnection && (!f.common || e.Now.Sub(f.Since) >= max(shortestStall, e.StallAfter/6))
+	fleeting := f.common && e.Now.Sub(f.Since) < max(shortestStall, e.StallAfter/6)
+	return !f.InGrace || !f.local && !fleeting
 }
 
 func (e Evidence) withFacts(verdict queue.Verdict) queue.Verdict {

@@ -26,8 +26,7 @@ func (f finding) ofWork() finding {
 }
 
 func checkHandlerDown(e Evidence) finding {
-	// It counts only until its jobs were due again: another worker may have found it over.
-	e.StallAfter += e.Now.Sub(Earlier(e.nextTry(Trouble{}), e.Now))
+	e = e.confirmedAt(e.nextTry(Trouble{})) // Another worker may have made that try.
 	trouble := "The handler's endpoint is down"
 	fix := "Bring the endpoint back, or correct its address, which for an HTTP handler is CANARYQ_HANDLER_URL."
 	if len(e.Work.Holds.Rests) > 0 {

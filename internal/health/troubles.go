@@ -229,7 +229,7 @@ func (j *judgement) note(f finding) Trouble {
 func (t Trouble) date(f finding, now time.Time) finding {
 	if t.inherited {
 		f.Since, f.InGrace, f.silent = t.Since, !t.Alarming, f.silent && !f.byWork
-		f.Summary += " It was first seen " + text.Roughly(now.Sub(t.Since)) + " ago, by an earlier worker."
+		f.Summary += " It was first seen " + text.Roughly(now.Sub(t.Since)) + " ago."
 	}
 	return f
 }
