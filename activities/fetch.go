@@ -14,9 +14,9 @@ import (
 // countLimit is short, because claimed jobs wait for the count.
 const countLimit = 100 * time.Millisecond
 
-// pollsEndWithin is how long Temporal is given to notice that a stopping worker has cancelled its polls.
+// PollsEndWithin is how long Temporal is given to notice that a stopping worker has cancelled its polls.
 // The end of FetchJobs makes a workflow task, and one that is handed to such a poll is lost for 10 s.
-const pollsEndWithin = 250 * time.Millisecond
+const PollsEndWithin = 250 * time.Millisecond
 
 // FetchJobsInput says how long to wait for jobs, and from where to count those that ran directly.
 type FetchJobsInput struct {
@@ -49,7 +49,7 @@ func (a *Activities) FetchJobs(ctx context.Context, in FetchJobsInput) (FetchJob
 		stopping := activity.GetWorkerStopChannel(ctx)
 		wait.For(fetching, stopping, in.Wait)
 		if wait.Fired(stopping) {
-			wait.Sleep(fetching, pollsEndWithin)
+			wait.Sleep(fetching, PollsEndWithin)
 		}
 		cancel()
 	}()

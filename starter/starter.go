@@ -91,7 +91,7 @@ func (q *Queue) Stop(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	return q.settledStatus(ctx, orderWait)
+	return q.SettledStatus(ctx, orderWait)
 }
 
 // Ack records who is dealing with the open incident, and stops further tiers.
@@ -126,7 +126,7 @@ func (q *Queue) order(ctx context.Context, control queue.Control) (Status, error
 	if err := q.Signal(ctx, control); err != nil {
 		return Status{}, err
 	}
-	return q.settledStatus(ctx, orderWait)
+	return q.SettledStatus(ctx, orderWait)
 }
 
 // Signal gives an order, and does not wait for it to take effect.

@@ -43,11 +43,11 @@ const workerWait, askEvery = 4500 * time.Millisecond, time.Second
 // Status returns the queue's condition. A queue that is stopped or has no live
 // worker is a status, not an error.
 func (q *Queue) Status(ctx context.Context) (Status, error) {
-	return q.settledStatus(ctx, time.Second)
+	return q.SettledStatus(ctx, time.Second)
 }
 
-// settledStatus asks again while an order has yet to take effect, for at most patience.
-func (q *Queue) settledStatus(ctx context.Context, patience time.Duration) (Status, error) {
+// SettledStatus is [Queue.Status], asked again while an order has yet to take effect, for at most patience.
+func (q *Queue) SettledStatus(ctx context.Context, patience time.Duration) (Status, error) {
 	for until := time.Now().Add(patience); ; {
 		status, err := q.status(ctx)
 		status.Verdict = status.Addressed(q.name)

@@ -20,7 +20,6 @@ type queueWorker struct {
 	*supervisor.Supervisor
 	process *process
 	config  Config // As it holds in this queue.
-	control *supervisor.Poller
 }
 
 func (p *process) newQueue(name string) *queueWorker {
@@ -47,8 +46,8 @@ func (p *process) newQueue(name string) *queueWorker {
 		Expected: s.Expected, TemporalAwaySince: s.TemporalAwaySince, OpenIncident: s.OpenIncident,
 	})
 	q.Supervisor = s
-	q.control = &supervisor.Poller{New: q.newControlWorker}
-	s.Pollers = []*supervisor.Poller{q.control, p.own}
+	s.Control = &supervisor.Poller{New: q.newControlWorker}
+	s.Own = p.own
 	return q
 }
 
@@ -79,7 +78,6 @@ func (q *queueWorker) serve(ctx context.Context) {
 	q.Engine.Run(ctx, q.config.ShutdownGrace)
 	stopBackground()
 	loops.Wait()
-	q.control.Stop()
 	q.Logger.Info("worker stopped")
 }
 

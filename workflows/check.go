@@ -33,7 +33,7 @@ func (o *orchestrator) checkEvery() time.Duration {
 }
 
 func (o *orchestrator) untilCheck(ctx workflow.Context) time.Duration {
-	if o.settling || o.woken {
+	if o.checkNow {
 		return 0
 	}
 	since := o.checkedAt
@@ -80,12 +80,10 @@ func (o *orchestrator) canaryCheck(ctx workflow.Context) {
 		o.Latest = report.Verdict
 		o.Stopping = o.Stopping || report.StopAsked && len(o.Orders) == 0
 		// Any trouble that is left is another worker's, which is asked next.
-		o.settling = report.Leaving || report.Verdict.Healthy() && len(o.Troubled) > 0
-		if report.Leaving {
-			_ = workflow.Sleep(ctx, time.Second) // It would only answer again.
-		}
+		o.checkNow = o.checkNow || report.Verdict.Healthy() && len(o.Troubled) > 0
 	case worker != "":
 		o.forget(worker)
+		o.checkNow = true
 	default:
 		o.noteUnchecked(ctx, err)
 	}
@@ -128,6 +126,6 @@ func (o *orchestrator) noteUnchecked(ctx workflow.Context, err error) {
 	if o.Record.Open() == nil {
 		o.Record.Trouble(o.Latest, o.checkedAt)
 	}
-	o.settling = o.Latest.InGrace
+	o.checkNow = o.checkNow || o.Latest.InGrace
 	o.backOff(ctx, "CanaryCheck", err)
 }

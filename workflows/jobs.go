@@ -23,13 +23,15 @@ func (o *orchestrator) fetchJobs(ctx workflow.Context) (batch activities.FetchJo
 	}
 	fetch := o.fetch
 	ready := func() bool {
-		return o.woken || o.stopsNow() || fetch != nil && fetch.IsReady() || fetch == nil && len(o.Jobs) < mostJobs
+		return o.checkNow || o.stopsNow() || fetch != nil && fetch.IsReady() || fetch == nil && len(o.Jobs) < mostJobs
 	}
-	if fetch != nil && o.checkEvery() >= o.Fetch.Wait && !o.settling { // The step's own end is the timer.
+	o.resting = true
+	if fetch != nil && o.checkEvery() >= o.Fetch.Wait { // The step's own end is the timer.
 		await(ctx, ready)
 	} else {
 		awaitFor(ctx, o.untilCheck(ctx), "until the next check", ready)
 	}
+	o.resting = false
 	if fetch == nil || fetch != o.fetch || !fetch.IsReady() {
 		return batch
 	}

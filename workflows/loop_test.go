@@ -40,7 +40,6 @@ type loop struct {
 	mu        sync.Mutex
 	verdict   queue.Verdict
 	others    map[string]queue.Verdict // Other live workers, by their task queue.
-	leaving   bool
 	stopAsked bool
 	record    alert.Record
 	recordErr error
@@ -123,7 +122,7 @@ func (l *loop) canaryCheck(ctx context.Context, in activities.CanaryCheckInput) 
 	if !in.OthersInTrouble || !verdict.Healthy() {
 		l.record.Observe(verdict, nil, l.Now())
 	}
-	return activities.Report{Verdict: verdict, Record: l.record.Clone(), Leaving: l.leaving, StopAsked: l.stopAsked}, nil
+	return activities.Report{Verdict: verdict, Record: l.record.Clone(), StopAsked: l.stopAsked}, nil
 }
 
 func (l *loop) recordOrder(_ context.Context, order activities.Order) error {

@@ -45,8 +45,8 @@ type orchestrator struct {
 
 	fetch     workflow.Future // The FetchJobs that is under way, or nil.
 	checkedAt time.Time
-	woken     bool // A signal wants a check now.
-	settling  bool // The status is out of date until the next check.
+	checkNow  bool
+	resting   bool // It waits in fetchJobs.
 	rollOver  bool
 	cancelled bool
 	memo      queue.StatusMemo
@@ -66,7 +66,7 @@ func (l Loop) Orchestrator(ctx workflow.Context, in OrchestratorInput) error {
 			`start queue NAME with id %s, task queue %s and input {"queue": "NAME"}`,
 			queue.OrchestratorID("NAME"), queue.ControlTaskQueue("NAME")), "WrongStart", nil)
 	}
-	o := &orchestrator{carried: in.Carried, queue: in.Queue, underWay: workflow.NewSelector(ctx), settling: true}
+	o := &orchestrator{carried: in.Carried, queue: in.Queue, underWay: workflow.NewSelector(ctx), checkNow: true}
 	o.Record.Queue = in.Queue
 	status := func() (queue.Status, error) { return l.Freshen(o.status()), nil }
 	if err := workflow.SetQueryHandler(ctx, queue.QueryStatus, status); err != nil {

@@ -109,19 +109,13 @@ func TestAReportedWorkerOutweighsAHealthyOneUntilItIsGone(t *testing.T) {
 	assert.Contains(t, l.alerts, "slack resolved denied")
 }
 
-func TestTheTroubleOfAStoppingWorkerGoesWithItThoughItAnswersOneMoreCheck(t *testing.T) {
+func TestTheTroubleOfAStoppingWorkerGoesWithIt(t *testing.T) {
 	t.Parallel()
 	l := newLoop(t)
 	l.verdict = queue.Verdict{State: queue.Blind, Worker: "w2"}
 	l.at(5, func() {
-		l.change(func() { l.leaving = true })
 		l.SignalWorkflow(SignalReport, activities.Report{Verdict: l.verdict, Leaving: true})
-	})
-	l.at(6, func() {
-		l.change(func() {
-			l.verdict = queue.Verdict{State: queue.Idle, Worker: "w1"}
-			l.leaving = false
-		})
+		l.change(func() { l.verdict = queue.Verdict{State: queue.Idle, Worker: "w1"} })
 	})
 	l.at(20, func() { assert.Nil(t, l.status().Incident) })
 	l.runFor(25, OrchestratorInput{})

@@ -46,7 +46,7 @@ func (o *orchestrator) obey(ctx workflow.Context, control queue.Control) {
 		workflow.GetLogger(ctx).Warn("ignored a control signal: its action is not one of pause, resume, wake, ack, accept and stop")
 		return
 	}
-	o.woken = true
+	o.checkNow = true
 }
 
 // addOrder puts an order in the place of those that it overrides.
@@ -77,8 +77,7 @@ func (o *orchestrator) acceptMove() {
 
 // recordOrders writes the pending orders to PostgreSQL. One that the database does not take stays pending.
 func (o *orchestrator) recordOrders(ctx workflow.Context) {
-	o.settling = true
-	o.woken = false
+	o.checkNow = false
 	for _, order := range slices.Clone(o.Orders) {
 		if o.recordOrder(ctx, order) {
 			o.Orders = slices.DeleteFunc(o.Orders, func(pending activities.Order) bool { return pending == order })

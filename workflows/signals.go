@@ -25,7 +25,7 @@ func (o *orchestrator) listen(ctx workflow.Context) {
 func (o *orchestrator) readSignals(ctx workflow.Context) {
 	drain(ctx, SignalReport, func(report activities.Report) {
 		o.hear(report)
-		o.woken = true
+		o.checkNow = true
 	})
 	drain(ctx, queue.SignalControl, func(control queue.Control) { o.obey(ctx, control) })
 }

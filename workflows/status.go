@@ -12,7 +12,7 @@ import (
 func (o *orchestrator) status() queue.Status {
 	return queue.Status{
 		Queue: o.queue, Verdict: o.verdict(), Incident: o.Record.Progress(),
-		Settling: o.settling || o.woken || len(o.Orders) > 0 || o.Stopping,
+		Settling: !o.resting || o.checkNow || len(o.Orders) > 0 || o.Stopping,
 	}
 }
 

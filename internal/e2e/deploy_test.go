@@ -57,6 +57,30 @@ func TestAStoppingWorkerLosesNoWorkflowTask(t *testing.T) {
 	assert.Nil(t, described.RawResponse.GetPendingWorkflowTask().GetStartedTime())
 }
 
+// The end of a step makes a workflow task, which a worker that had just stopped polling could lose.
+func TestAStoppingWorkerPollsUntilTheLoopsCheckHasEnded(t *testing.T) {
+	s := newSite(t)
+	var underWay, leftUnderWay atomic.Int32
+	stop := s.embedThrough(s.config(), func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		switch request := request.(type) {
+		case *workflowservice.RespondActivityTaskCompletedRequest:
+			underWay.Add(1)
+			wait.Sleep(ctx, 500*time.Millisecond)
+			underWay.Add(-1)
+		case *workflowservice.ShutdownWorkerRequest:
+			if request.GetTaskQueue() == queue.ControlTaskQueue(s.queue) {
+				leftUnderWay.Add(underWay.Load())
+			}
+		}
+		return invoke(ctx, method, request, reply, conn, options...)
+	})
+	s.awaitStatus("at rest", func(status queue.Status) bool { return status.State == queue.Idle && !status.Settling })
+	s.signal(queue.ActionWake)
+	testenv.Eventually(t, "a check is under way", func() bool { return underWay.Load() > 0 })
+	stop()
+	assert.Zero(t, leftUnderWay.Load())
+}
+
 // A Temporal Cloud API key may call the workflow service, and not the health check.
 func TestReadinessNeedsNoHealthCheck(t *testing.T) {
 	s := newSite(t)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/canaryq/canaryq/activities"
 	"github.com/canaryq/canaryq/internal/alert"
-	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/queue"
 	"github.com/canaryq/canaryq/workflows"
 )
@@ -25,7 +24,6 @@ type reported struct {
 	stop     bool
 	toLoop   bool // As opposed to the incident's own workflow.
 	at       time.Time
-	leaving  bool
 
 	published queue.Verdict // To the other workers.
 }
@@ -38,7 +36,7 @@ func (s *Supervisor) newReport(verdict queue.Verdict, known alert.Record) activi
 	if !s.identities.loaded {
 		verdict.Identity = queue.Identity{}
 	}
-	return activities.Report{Verdict: verdict, Record: known, Leaving: s.reported.leaving}
+	return activities.Report{Verdict: verdict, Record: known}
 }
 
 func (s *Supervisor) noteReport(report activities.Report, toLoop bool) {
@@ -111,34 +109,4 @@ func (s *Supervisor) tellIncident(ctx context.Context, incident alert.Incident) 
 	input := workflows.IncidentInput{Queue: s.Queue, Incident: incident}
 	_, err := s.Temporal.SignalWithStartWorkflow(ctx, id, queue.SignalIncident, update, options, workflows.Incident, input)
 	return err
-}
-
-// leave takes back this worker's trouble.
-func (s *Supervisor) leave(ctx context.Context) {
-	if !s.LoopAnswers() {
-		return
-	}
-	if verdict := s.Monitor.Verdict(); !verdict.Healthy() {
-		s.mu.Lock()
-		s.reported.leaving = true
-		s.mu.Unlock()
-		_ = s.tellLoop(ctx, s.newReport(verdict, alert.Record{})) // Or else the workflow finds this worker gone.
-	}
-	s.awaitQuiet(ctx)
-}
-
-// quietPoll is long enough for a step that the workflow has just scheduled to answer.
-const quietPoll = 50 * time.Millisecond
-
-// awaitQuiet keeps this worker polling until the workflow has processed its last signals. A workflow
-// task that meets a poll as it is cancelled is lost, and the loop then stands still for 10 s.
-func (s *Supervisor) awaitQuiet(ctx context.Context) {
-	for wasQuiet := false; ; {
-		run, err := s.controls.Run(ctx)
-		quiet := run.ID != "" && run.WaitingSince.IsZero()
-		if err != nil || quiet && wasQuiet || !wait.Sleep(ctx, quietPoll) {
-			return
-		}
-		wasQuiet = quiet
-	}
 }

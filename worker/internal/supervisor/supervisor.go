@@ -52,7 +52,8 @@ type Supervisor struct {
 	// These are set after [New], as they are made with the supervisor.
 	Engine  *engine.Engine
 	Monitor *monitor.Monitor
-	Pollers []*Poller // They are started once Temporal answers.
+	// Control polls for the queue, and Own for the whole worker. Both start once Temporal answers.
+	Control, Own *Poller
 
 	keeper   *alert.Keeper
 	controls *starter.Queue
@@ -82,9 +83,6 @@ func (s *Supervisor) Steps() activities.Queue {
 	return activities.Queue{Engine: s.Engine, Keeper: s.keeper, Check: s.check, OwnDatabase: s.OwnDatabase}
 }
 
-// leaveLimit bounds the calls that a stopping worker makes to servers that may be gone.
-const leaveLimit = 4 * time.Second
-
 // Run supervises until ctx ends, which should be after the engine has stopped. It
 // calls started once it has first tried to reach the workflow.
 func (s *Supervisor) Run(ctx context.Context, started func()) {
@@ -104,10 +102,7 @@ func (s *Supervisor) Run(ctx context.Context, started func()) {
 	loops.Go(func() { s.keeper.Run(ctx) })
 	started()
 	loops.Wait()
-
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveLimit)
-	defer cancel()
-	s.leave(ctx)
+	s.leave(context.WithoutCancel(ctx))
 }
 
 // eachVerdict calls do after each check and each question to Temporal, and at least once a second.

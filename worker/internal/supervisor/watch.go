@@ -150,9 +150,7 @@ func (w *watcher) look(ctx context.Context, state workflowState) (workflowState,
 	}
 	state.run = run
 	state.stopUnrecorded = w.recordRun(ctx, run, stop, state.stopUnrecorded)
-	for _, poller := range w.Pollers {
-		err = errors.Join(err, poller.Ensure())
-	}
+	err = errors.Join(w.Control.Ensure(), w.Own.Ensure())
 	state.waited = w.taskWait(run)
 	if state.waited > stuckAfter {
 		err = errors.Join(err, errStuck)
@@ -168,11 +166,15 @@ func (w *watcher) awaitTurn(ctx context.Context, state workflowState) {
 			return
 		}
 	}
-	go func() { // The turn lasts until the new workflow is under way.
+	go func() { // The turn lasts until the new workflow's first check.
 		defer w.FirstStarts.Release(1)
 		ctx, cancel := context.WithTimeout(ctx, stuckAfter)
 		defer cancel()
-		w.awaitQuiet(ctx)
+		for wait.Sleep(ctx, 5*catchUpPoll) {
+			if run, err := w.controls.Run(ctx); err != nil || run.Memo.State != "" && run.Memo.Cause != queue.Unchecked {
+				return
+			}
+		}
 	}()
 }
 
