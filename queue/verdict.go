@@ -18,13 +18,15 @@ type Counts struct {
 }
 
 func (c Counts) String() string {
-	counted := func(n int) string {
-		if n >= CountLimit {
-			return strconv.Itoa(n) + "+"
-		}
-		return strconv.Itoa(n)
+	return Count(c.Due) + " due, " + Count(c.Running) + " running, " + Count(c.Hidden) + " hidden"
+}
+
+// Count words one of [Counts].
+func Count(n int) string {
+	if n >= CountLimit {
+		return strconv.Itoa(n) + "+"
 	}
-	return counted(c.Due) + " due, " + counted(c.Running) + " running, " + counted(c.Hidden) + " hidden"
+	return strconv.Itoa(n)
 }
 
 // A Pace is how fast one worker gets through a queue.

@@ -45,12 +45,8 @@ func queuesCommand() *cobra.Command {
 }
 
 func counted(n *int) string {
-	switch {
-	case n == nil:
+	if n == nil {
 		return "-"
-	case *n >= queue.CountLimit:
-		return strconv.Itoa(*n) + "+"
-	default:
-		return strconv.Itoa(*n)
 	}
+	return queue.Count(*n)
 }
