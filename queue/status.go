@@ -7,7 +7,7 @@ type Status struct {
 	Queue string `json:"queue"`
 	Verdict
 	Incident *IncidentProgress `json:"incident,omitempty"`
-	// Settling means that the queue has just started, or an order has yet to take effect.
+	// Settling means that a check or an order is under way.
 	Settling bool `json:"settling,omitempty"`
 	// Source is empty when the workflow answered.
 	Source Source `json:"source,omitempty"`

@@ -46,16 +46,13 @@ func (q *Queue) Status(ctx context.Context) (Status, error) {
 	return q.SettledStatus(ctx, time.Second)
 }
 
-// SettledStatus is [Queue.Status], asked again while an order has yet to take effect, for at most patience.
+// SettledStatus is [Queue.Status], asked again while it is settling, for at most patience.
 func (q *Queue) SettledStatus(ctx context.Context, patience time.Duration) (Status, error) {
 	for until := time.Now().Add(patience); ; {
 		status, err := q.status(ctx)
 		status.Verdict = status.Addressed(q.name)
-		if err != nil || !status.Settling || time.Now().After(until) {
+		if err != nil || !status.Settling || time.Now().After(until) || !wait.Sleep(ctx, 50*time.Millisecond) {
 			return status, err
-		}
-		if !wait.Sleep(ctx, 50*time.Millisecond) {
-			return status, ctx.Err()
 		}
 	}
 }
@@ -71,7 +68,9 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 		return status, err
 	}
 
-	answer, held := q.ask(ctx)
+	asking, cancel := context.WithTimeout(ctx, workerWait)
+	defer cancel()
+	answer, held := q.ask(asking)
 	if answer != nil {
 		return status, answer.Get(&status)
 	}
@@ -98,16 +97,13 @@ func (q *Queue) status(ctx context.Context) (Status, error) {
 // ask returns the first answer to the status query, or nil. It gives up early
 // if the query waits behind a workflow task, which says nothing of the workers.
 func (q *Queue) ask(ctx context.Context) (_ converter.EncodedValue, held bool) {
-	ctx, cancel := context.WithTimeout(ctx, workerWait)
+	queries, cancel := context.WithCancel(ctx)
 	defer cancel()
-	answers := make(chan converter.EncodedValue, 1)
+	answers := make(chan converter.EncodedValue, workerWait/askEvery+1)
 	for {
 		go func() {
-			if answer, err := q.temporal.QueryWorkflow(ctx, queue.OrchestratorID(q.name), "", queue.QueryStatus); err == nil {
-				select {
-				case answers <- answer:
-				default:
-				}
+			if answer, err := q.temporal.QueryWorkflow(queries, queue.OrchestratorID(q.name), "", queue.QueryStatus); err == nil {
+				answers <- answer
 			}
 		}()
 		select {
@@ -117,8 +113,13 @@ func (q *Queue) ask(ctx context.Context) (_ converter.EncodedValue, held bool) {
 			return nil, false
 		case <-time.After(askEvery):
 		}
-		if run, _ := q.Run(ctx); run.Held && len(answers) == 0 {
-			return nil, true
+		run, _ := q.Run(ctx)
+		if len(answers) == 0 && !run.WaitingSince.IsZero() {
+			if run.Held {
+				return nil, true
+			}
+			cancel() // Temporal can keep the task behind a lost query.
+			return q.ask(ctx)
 		}
 	}
 }

@@ -89,9 +89,11 @@ func (o *orchestrator) run(ctx workflow.Context) error {
 	o.show(ctx)
 	for !o.stopsNow() && !shouldRollOver(ctx, o.fetch == nil && len(o.Jobs) == 0) && !o.rollOver {
 		batch := o.fetchJobs(ctx)
+		o.readSignals(ctx)             // They may have come with the batch.
 		o.processJobs(ctx, batch.Jobs) // Starts one ProcessJob for each, and waits for none.
 
 		if !o.stopsNow() && (batch.Empty() || o.checkIsDue(ctx)) {
+			o.checkNow = false
 			o.recordOrders(ctx)
 			o.canaryCheck(ctx)
 			o.followIncidents(ctx) // Starts an Incident in trouble, and resolves it on proof of health.

@@ -77,7 +77,6 @@ func (o *orchestrator) acceptMove() {
 
 // recordOrders writes the pending orders to PostgreSQL. One that the database does not take stays pending.
 func (o *orchestrator) recordOrders(ctx workflow.Context) {
-	o.checkNow = false
 	for _, order := range slices.Clone(o.Orders) {
 		if o.recordOrder(ctx, order) {
 			o.Orders = slices.DeleteFunc(o.Orders, func(pending activities.Order) bool { return pending == order })

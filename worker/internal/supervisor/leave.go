@@ -11,16 +11,15 @@ import (
 // leave stops polling for the queue, and takes back this worker's trouble. A workflow task that meets a
 // poll as it is cancelled is lost for 10 s, so the loop first comes to rest, and hears the news last.
 func (s *Supervisor) leave(ctx context.Context) {
+	s.leaving.Store(true)
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
 	if s.LoopAnswers() {
-		ctx, cancel := context.WithTimeout(ctx, callLimit)
-		defer cancel()
-		_, _ = s.controls.SettledStatus(ctx, callLimit)
+		_, _ = s.controls.SettledStatus(ctx, callLimit*3/4)
 	}
 	s.Control.Stop()
-	if verdict := s.Monitor.Verdict(); s.LoopAnswers() && !verdict.Healthy() {
-		wait.Sleep(ctx, activities.PollsEndWithin)
-		ctx, cancel := context.WithTimeout(ctx, callLimit/2)
-		defer cancel()
-		_ = s.tellLoop(ctx, activities.Report{Verdict: queue.Verdict{Worker: s.Worker}, Leaving: true}) // Or else it finds this worker gone.
+	if s.LoopAnswers() && !s.Monitor.Verdict().Healthy() && wait.Sleep(ctx, activities.PollsEndWithin) {
+		report := activities.Report{Verdict: queue.Verdict{Worker: s.Worker}, Leaving: true}
+		_ = s.tellLoop(ctx, report) // Or else a check finds this worker gone.
 	}
 }

@@ -36,7 +36,7 @@ func (s *Supervisor) newReport(verdict queue.Verdict, known alert.Record) activi
 	if !s.identities.loaded {
 		verdict.Identity = queue.Identity{}
 	}
-	return activities.Report{Verdict: verdict, Record: known}
+	return activities.Report{Verdict: verdict, Record: known, Leaving: s.leaving.Load()}
 }
 
 func (s *Supervisor) noteReport(report activities.Report, toLoop bool) {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -59,6 +60,7 @@ type Supervisor struct {
 	controls *starter.Queue
 	watched  wait.Signal // Fires after each question to Temporal, and when an incident has news.
 	watchNow wait.Alarm
+	leaving  atomic.Bool
 
 	mu         sync.Mutex
 	workflow   workflowState
