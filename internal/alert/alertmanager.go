@@ -1,9 +1,12 @@
 package alert
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 const (
@@ -16,9 +19,33 @@ const (
 	alertmanagerSkew = 10 * time.Second
 )
 
+// listedURL ends at a space or a comma, unless that is in a password.
+var listedURL = regexp.MustCompile(`(\w+://[^\s/]*@)?[^\s,]+`)
+
+// alertmanagers makes a channel of each URL. The members of a cluster do not
+// share their alerts, so each is told, retried and resolved by itself.
+func alertmanagers(all channel) (each []channel) {
+	urls := xslices.AppendUnique(nil, listedURL.FindAllString(*all.settings[0], -1)...)
+	if len(urls) == 0 {
+		urls = []string{*all.settings[0]}
+	}
+	for n, url := range urls {
+		one := channel{name: Alertmanager, variable: all.variable, settings: []*string{&url}}
+		if n > 0 {
+			one.name += Name("-" + strconv.Itoa(n+1))
+		}
+		if len(urls) > 1 {
+			one.variable = "entry " + strconv.Itoa(n+1) + " of " + all.variable
+		}
+		one.open = func(r *reader, _ Config) Notifier { return openAlertmanager(r, one.variable, url) }
+		each = append(each, one)
+	}
+	return each
+}
+
 // openAlertmanager takes the base address or the full endpoint.
-func openAlertmanager(r *reader, c Config) Notifier {
-	base := r.httpURL("CANARYQ_ALERT_ALERTMANAGER_URL", c.AlertmanagerURL)
+func openAlertmanager(r *reader, setting, url string) Notifier {
+	base := r.httpURL(setting, url)
 	base.Path = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), alertmanagerPath) + alertmanagerPath
 	return hook[[]alertmanagerAlert]{url: base, body: alertmanagerAlerts}
 }

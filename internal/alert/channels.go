@@ -25,7 +25,7 @@ type Config struct {
 	HeartbeatURL     string `envconfig:"CANARYQ_HEARTBEAT_URL"`
 }
 
-// A Name is what CANARYQ_ESCALATION calls a channel.
+// A Name is what CANARYQ_ESCALATION calls a channel. A second Alertmanager is alertmanager-2, and so on.
 type Name string
 
 // The channels besides [Log].
@@ -37,29 +37,49 @@ const (
 	Webhook      Name = "webhook"      // JSON, as the Standard Webhooks specification describes.
 )
 
+// service is the name without its number.
+func (n Name) service() Name {
+	service, _, _ := strings.Cut(string(n), "-")
+	return Name(service)
+}
+
 // keepsOpen reports whether the service holds an alert until it is resolved.
-func (n Name) keepsOpen() bool { return n == Alertmanager || n == PagerDuty || n == Webhook }
+func (n Name) keepsOpen() bool { return n.service() == Alertmanager || n == PagerDuty || n == Webhook }
 
 // forgets reports whether the service drops an alert unless it is sent again.
-func (n Name) forgets() bool { return n == Alertmanager }
+func (n Name) forgets() bool { return n.service() == Alertmanager }
 
 // A channel is configured if any of its settings is set, right or wrong.
 type channel struct {
 	name     Name
-	open     func(*reader, Config) Notifier
-	variable string // The setting that turns it on, and the first of settings.
+	open     func(*reader, Config) Notifier // Nil if it stands for several.
+	variable string                         // The setting that turns it on, and the first of settings.
 	settings []*string
 }
 
 // channels are in the order of their names.
 func (c *Config) channels() []channel {
 	return []channel{
-		{Alertmanager, openAlertmanager, "CANARYQ_ALERT_ALERTMANAGER_URL", []*string{&c.AlertmanagerURL}},
+		{Alertmanager, nil, "CANARYQ_ALERT_ALERTMANAGER_URL", []*string{&c.AlertmanagerURL}},
 		{Email, openEmail, "CANARYQ_ALERT_SMTP_URL", []*string{&c.SMTPURL, &c.EmailFrom, &c.EmailTo}},
 		{PagerDuty, openPagerDuty, "CANARYQ_ALERT_PAGERDUTY_KEY", []*string{&c.PagerDutyKey, &c.PagerDutyURL}},
 		{Slack, openSlack, "CANARYQ_ALERT_SLACK_URL", []*string{&c.SlackURL}},
 		{Webhook, openWebhook, "CANARYQ_ALERT_WEBHOOK_URL", []*string{&c.WebhookURL, &c.WebhookSecret}},
 	}
+}
+
+// configured lists the channels that have settings.
+func (c *Config) configured() (found []channel) {
+	for _, channel := range c.channels() {
+		switch {
+		case channel.digest() == "":
+		case channel.name == Alertmanager:
+			found = append(found, alertmanagers(channel)...)
+		default:
+			found = append(found, channel)
+		}
+	}
+	return found
 }
 
 // digest identifies the channel's settings, and is empty if it has none. See [Destination].

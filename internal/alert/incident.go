@@ -52,7 +52,11 @@ func (e Event) Topic() string {
 		return "cause " + condition(e.Verdict)
 	case EventMessage:
 		r := e.Recipient
-		return fmt.Sprintf("message %s %s %s %d", r.Channel, r.Digest, r.Reason, r.Tier)
+		topic := fmt.Sprintf("message %s %s %s %d", r.Channel, r.Digest, r.Reason, r.Tier)
+		if r.Repages > 0 {
+			topic += fmt.Sprint(" repage ", r.Repages)
+		}
+		return topic
 	default:
 		return string(e.Type)
 	}

@@ -24,6 +24,8 @@ type Message struct {
 	Sequence int
 	// Severities lists those that the incident's messages have had.
 	Severities []Severity
+	// Repages is that of the [Recipient].
+	Repages int
 	// Resolution says why the incident is over. It is empty while firing.
 	Resolution string
 	// Test marks a message of `canaryq alert test`.

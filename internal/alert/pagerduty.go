@@ -2,16 +2,53 @@ package alert
 
 import (
 	"cmp"
+	"context"
+	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/text"
+	"github.com/canaryq/canaryq/queue"
 )
 
 const (
 	pagerDutyURL          = "https://events.pagerduty.com/v2/enqueue"
 	pagerDutySummaryLimit = 1024
+	// mostRepages keeps the requests of a resolution within one attempt's time.
+	mostRepages = 9
 )
+
+// A pagerDuty adds a trigger to the log of its key's open alert, and tells nobody. So trouble
+// that has to page again gets a further key, and the resolution goes to each.
+type pagerDuty struct {
+	url        *url.URL
+	routingKey string
+}
+
+func (p pagerDuty) Notify(ctx context.Context, m Message) error {
+	events := hook[pagerDutyEvent]{url: p.url, body: p.event}
+	for ; m.Resolved() && m.Repages > 0; m.Repages-- {
+		if err := events.Notify(ctx, m); err != nil {
+			return err
+		}
+	}
+	return events.Notify(ctx, m)
+}
+
+// repage chooses the key for a message. A critical one needs a new key if a warning may
+// have opened the present one, or if the tiers have begun again since the last page.
+func (r *Recipient) repage(verdict queue.Verdict, beganAgain bool) {
+	switch {
+	case verdict.Warning():
+		r.OpenedByWarning = r.OpenedByWarning || r.Delivered == 0 || r.Outcome != Delivered
+	case r.MayKnow && (r.OpenedByWarning || beganAgain):
+		r.Repages = min(r.Repages+1, mostRepages)
+		r.OpenedByWarning = false
+	default:
+		r.OpenedByWarning = false
+	}
+}
 
 type pagerDutyEvent struct {
 	RoutingKey string           `json:"routing_key"`
@@ -37,8 +74,11 @@ type pagerDutyPayload struct {
 	Details   webhookBody `json:"custom_details"`
 }
 
-func newPagerDutyEvent(m Message, routingKey string) pagerDutyEvent {
-	event := pagerDutyEvent{RoutingKey: routingKey, Action: "resolve", DedupKey: m.Incident}
+func (p pagerDuty) event(m Message) pagerDutyEvent {
+	event := pagerDutyEvent{RoutingKey: p.routingKey, Action: "resolve", DedupKey: m.Incident}
+	if m.Repages > 0 {
+		event.DedupKey += "-" + strconv.Itoa(m.Repages+1)
+	}
 	if !m.Resolved() {
 		event.Action = "trigger"
 		if m.link != "" {
@@ -62,8 +102,5 @@ func openPagerDuty(r *reader, c Config) Notifier {
 	if c.PagerDutyKey == "" || strings.Contains(c.PagerDutyKey, "://") {
 		r.mistake("CANARYQ_ALERT_PAGERDUTY_KEY must be set to the key of an Events API v2 integration")
 	}
-	return hook[pagerDutyEvent]{
-		url:  r.httpURL("CANARYQ_ALERT_PAGERDUTY_URL", cmp.Or(c.PagerDutyURL, pagerDutyURL)),
-		body: func(m Message) pagerDutyEvent { return newPagerDutyEvent(m, c.PagerDutyKey) },
-	}
+	return pagerDuty{url: r.httpURL("CANARYQ_ALERT_PAGERDUTY_URL", cmp.Or(c.PagerDutyURL, pagerDutyURL)), routingKey: c.PagerDutyKey}
 }

@@ -84,7 +84,8 @@ func (r *reader) tiers(escalation string, configured []Name) []Tier {
 		case name != Log && !slices.Contains(configured, name):
 			r.mistake("CANARYQ_ESCALATION names %s, which is not configured; set %s", name, found.variable)
 		default:
-			byDelay[after] = xslices.AppendUnique(byDelay[after], name)
+			further := xslices.Filter(configured, func(n Name) bool { return n.service() == name })
+			byDelay[after] = xslices.AppendUnique(byDelay[after], append([]Name{name}, further...)...)
 		}
 	}
 	var tiers []Tier

@@ -11,6 +11,8 @@ const (
 	Attempts = 10
 	// ResolutionAttempts tries a resolution for about an hour.
 	ResolutionAttempts = 60
+	// A service that is known to hold the alert open gets these further ones, which take three days.
+	lateAttempts, lateBackoff = 288, 15 * time.Minute
 	// longestBackoff is the most time between two attempts, unless the server asks for more.
 	longestBackoff = time.Minute
 	// attemptLease is how long an attempt whose sender has died holds up the next.
@@ -30,6 +32,10 @@ type Recipient struct {
 	Failures  int       `json:"failures"`        // In a row.
 	RetryAt   time.Time `json:"retry_at,omitzero"`
 	MayKnow   bool      `json:"may_know"` // An alert arrived, or may have, so it needs the resolution.
+
+	// Repages counts the alerts that PagerDuty may have for the incident beyond the first.
+	Repages         int  `json:"repages,omitempty"`
+	OpenedByWarning bool `json:"opened_by_warning,omitempty"` // The last of them may have been.
 }
 
 // A Reason says why a message is sent.
@@ -61,9 +67,14 @@ func (r Recipient) Unreachable() bool { return r.Outcome == Refused || r.Failure
 // Recipients returns the latest message event of each destination.
 func (i Incident) Recipients() (latest []Event) {
 	for _, event := range slices.Backward(i.Events) {
-		known := slices.ContainsFunc(latest, func(e Event) bool { return e.Recipient.Destination == event.Recipient.Destination })
-		if event.Type == EventMessage && !known {
+		known := slices.IndexFunc(latest, func(e Event) bool { return e.Recipient.Destination == event.Recipient.Destination })
+		switch {
+		case event.Type != EventMessage:
+		case known < 0:
 			latest = append(latest, event)
+		case event.Recipient.Repages > latest[known].Recipient.Repages: // A worker that was cut off has paged under a further key.
+			latest[known].Recipient.Repages = event.Recipient.Repages
+			latest[known].Recipient.MayKnow = true
 		}
 	}
 	return latest
@@ -97,6 +108,9 @@ func (i *Incident) Begin(queueName string, step Step, now time.Time) Attempt {
 	if step.Reason == ReasonResolution && r.Reason != ReasonResolution {
 		r.Failures = 0
 	}
+	if r.Channel == PagerDuty && i.Open() {
+		r.repage(i.Verdict(), i.tierOf(r) == 0)
+	}
 	if step.Reason == ReasonAlert || step.Reason == ReasonReminder {
 		r.PagedAt = now.UTC()
 	}
@@ -104,7 +118,7 @@ func (i *Incident) Begin(queueName string, step Step, now time.Time) Attempt {
 	r.Tier = step.Tier
 	attempt := Attempt{recipient: r, Message: Message{
 		Incident: i.Key, Queue: queueName, Verdict: i.Verdict(), OpenedAt: i.OpenedAt, Tier: r.Tier,
-		AckedBy: i.AckedBy(), Sequence: r.Delivered, Resolution: i.Resolution(), Severities: i.severities(),
+		AckedBy: i.AckedBy(), Sequence: r.Delivered, Resolution: i.Resolution(), Severities: i.severities(), Repages: r.Repages,
 	}}
 	r.Outcome = Sending
 	r.RetryAt = now.UTC().Add(attemptLease)
@@ -126,13 +140,13 @@ func (i *Incident) Finish(attempt Attempt, err error, now time.Time) {
 		r.Delivered++
 		r.Failures = 0
 		r.MayKnow = !resolves
-	case errors.Is(err, ErrPermanent), resolves && r.Failures >= ResolutionAttempts:
+	case errors.Is(err, ErrPermanent), resolves && r.Failures >= r.resolutionAttempts():
 		r.Outcome = Refused
 		r.MayKnow = r.MayKnow && !resolves
 	default:
 		r.Outcome = Failed
 		r.MayKnow = true
-		r.RetryAt = now.UTC().Add(backoff(r.Failures, err))
+		r.RetryAt = now.UTC().Add(r.backoff(err))
 	}
 	if r.Outcome != Failed {
 		heard := condition(attempt.Message.Verdict)
@@ -142,9 +156,19 @@ func (i *Incident) Finish(attempt Attempt, err error, now time.Time) {
 	i.add(Event{Type: EventMessage, Recipient: r}, now)
 }
 
-func backoff(failures int, err error) time.Duration {
+func (r Recipient) resolutionAttempts() int {
+	if r.Channel.keepsOpen() && r.Delivered > 0 {
+		return ResolutionAttempts + lateAttempts
+	}
+	return ResolutionAttempts
+}
+
+func (r Recipient) backoff(err error) time.Duration {
 	if busy, ok := errors.AsType[*BusyError](err); ok {
 		return busy.RetryAfter
 	}
-	return min(time.Second<<min(failures-1, Attempts), longestBackoff)
+	if r.Reason == ReasonResolution && r.Failures >= ResolutionAttempts {
+		return lateBackoff
+	}
+	return min(time.Second<<min(r.Failures-1, Attempts), longestBackoff)
 }

@@ -98,7 +98,7 @@ func pagerDutyService(t *testing.T) *service[pagerDutyPost] {
 	})
 }
 
-func TestPagerDutyKeepsOneKey(t *testing.T) {
+func TestPagerDutyTakesEachSortOfMessage(t *testing.T) {
 	t.Parallel()
 	pager, warning := pagerDutyService(t), firing()
 	warning.Verdict = queue.Verdict{State: queue.Unverified}

@@ -27,12 +27,10 @@ func New(c Config, logger *slog.Logger) (*Set, error) {
 	r := reader{logger: logger}
 	s := &Set{notifiers: map[Name]Notifier{Log: logChannel{logger: logger}}, heartbeatURL: c.HeartbeatURL}
 	var configured []Name
-	for _, channel := range c.channels() {
-		if digest := channel.digest(); digest != "" {
-			s.policy.Destinations = append(s.policy.Destinations, Destination{Channel: channel.name, Digest: digest})
-			configured = append(configured, channel.name)
-			s.notifiers[channel.name] = channel.open(&r, c)
-		}
+	for _, channel := range c.configured() {
+		s.policy.Destinations = append(s.policy.Destinations, Destination{Channel: channel.name, Digest: channel.digest()})
+		configured = append(configured, channel.name)
+		s.notifiers[channel.name] = channel.open(&r, c)
 	}
 	s.policy.Tiers = r.tiers(c.Escalation, configured)
 	if len(s.policy.Tiers) == 0 {

@@ -33,7 +33,7 @@ type file struct {
 type place struct{ queue, kind, name string }
 
 // lists are the settings that may be written as arrays.
-var lists = []string{prefix + "QUEUE", prefix + "ALERT_EMAIL_TO", prefix + "ESCALATION"}
+var lists = []string{prefix + "QUEUE", prefix + "ALERT_ALERTMANAGER_URL", prefix + "ALERT_EMAIL_TO", prefix + "ESCALATION"}
 
 // quotedText is how the parser's errors quote the file, which may hold secrets.
 var quotedText = regexp.MustCompile(`"(\\.|[^"\\]){3,}"`)
