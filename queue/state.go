@@ -73,9 +73,10 @@ const (
 
 	NoArrivals Cause = "no_arrivals"
 
-	Backlog    Cause = "backlog"
-	LongPause  Cause = "long_pause"
-	LimitStuck Cause = "limit_stuck"
+	Backlog      Cause = "backlog"
+	LongPause    Cause = "long_pause"
+	LimitStuck   Cause = "limit_stuck"
+	NotListening Cause = "not_listening"
 
 	CensusUnavailable Cause = "census_unavailable"
 	Unchecked         Cause = "unchecked"

@@ -38,7 +38,7 @@ func (p *process) newQueue(name string) *queueWorker {
 		Routes: p.routes[name], ServerURL: strings.TrimRight(c.APIURL, "/"), Logger: logger, Observer: p.telemetry.Queue(name),
 	})
 	s.Monitor = monitor.New(monitor.Options{
-		DB: p.db, Queue: name, Worker: p.name, Engine: s.Engine, Schedules: p.scheduler, Logger: logger,
+		DB: p.db, Queue: name, Worker: p.name, Engine: s.Engine, Schedules: p.scheduler, Listener: p.listener, Logger: logger,
 		Thresholds: health.Thresholds{
 			StallAfter: c.StallAfter, FailingAfter: p.config.PerQueue[name].failingAfter(),
 			MaxWait: c.MaxWait, MaxPause: c.MaxPause, ExpectJobEvery: c.ExpectJobEvery,

@@ -41,6 +41,8 @@ type Evidence struct {
 	ScheduleProblem func(name string) string
 	// TemporalAwaySince is zero while Temporal answers.
 	TemporalAwaySince time.Time
+	// ListenerFailure is set while the direct URL does not work.
+	ListenerFailure *Failure
 
 	Worker   string
 	Workers  []string     // The live ones.

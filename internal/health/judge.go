@@ -48,7 +48,7 @@ func (e Evidence) findings() []finding {
 			checkWrites(e), checkRenewals(e), checkClaims(e), checkRefusedRows(e), checkHandlerDown(e), checkHandlerHung(e),
 			checkUnhandled(e), checkPollers(e), checkLeftovers(e), checkLine(e), checkStatuses(e), checkOrphans(e),
 			checkLanes(e), checkStuckRows(e), checkSchedules(e), checkArrivals(e), checkFailing(e), checkLateness(e),
-			e.refusal(e.FlowFailure, "read the schedules or the history of"),
+			e.refusal(e.FlowFailure, "read the schedules or the history of"), checkListener(e),
 		}
 	}
 	return slices.DeleteFunc(append(found, checkTemporal(e)), func(f finding) bool { return f.State == "" })

@@ -24,6 +24,7 @@ const (
 // DB is a pool of connections.
 type DB struct {
 	pool   *pgxpool.Pool
+	login  *login
 	budget *budget                 // See [DB.Economize].
 	role   *atomic.Pointer[string] // Nil until the first connection.
 	plans  *plans
@@ -36,7 +37,8 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{role: new(atomic.Pointer[string]), plans: new(plans)}
+	db := &DB{login: loginOf(config.ConnConfig), role: new(atomic.Pointer[string]), plans: new(plans)}
+	config.BeforeConnect = db.login.begin
 	config.AfterConnect = db.afterConnect
 	conn := config.ConnConfig
 	// A transaction pooler loses prepared statements, so only [DB.prepare] makes any.

@@ -107,6 +107,7 @@ func TestAPoolerIsLeftNoListenAndItsRefusalIsUnderstood(t *testing.T) {
 	assert.Equal(t, queue.LoginRefused, store.Classify(err).Cause, err)
 	for message, want := range map[string]queue.Cause{
 		"Tenant or user not found": queue.LoginRefused, "Max client connections reached": queue.NoConnection, "DbHandler exited": queue.NoConnection,
+		"(ECIRCUITBREAKER) too many authentication failures, new connections are temporarily blocked": queue.LoginRefused,
 	} {
 		assert.Equal(t, want, store.Classify(&pgconn.PgError{Code: "XX000", Message: message}).Cause, message)
 	}

@@ -116,11 +116,15 @@ func Classify(err error) health.Failure {
 	if !ok {
 		return health.Failure{Cause: queue.NoConnection, Detail: describeUnanswered(err)}
 	}
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	return classifyRefusal(refused, connecting)
+}
+
+func classifyRefusal(refused *pgconn.PgError, connecting bool) health.Failure {
 	state := SQLState(refused.Code)
 	if failure, ok := classifyPooler(refused); ok {
 		return failure
 	}
-	_, connecting := errors.AsType[*pgconn.ConnectError](err)
 	failure := health.Failure{Cause: queue.StatementRefused, Detail: describe(refused, connecting)}
 	switch {
 	case state == writeWasUndone:
@@ -143,20 +147,22 @@ func Classify(err error) health.Failure {
 	return failure
 }
 
-const poolerIsFull = "the pooler has no connection to spare"
+const (
+	poolerIsFull            = "the pooler has no connection to spare"
+	poolerRefusesParameters = "the pooler refused the URL's parameters: it needs TLS, or does not support one of them"
+)
 
 // What PgBouncer, Supavisor and their like say, in lower case.
 var poolerRefusals = []struct {
 	words   *regexp.Regexp
 	failure health.Failure
 }{
-	{regexp.MustCompile(`authentication failed|password|no such user|(user|tenant).* not found|login rejected|role .* does not exist`),
+	{regexp.MustCompile(`authentication fail|password|no such user|(user|tenant).* not found|login rejected|role .* does not exist`),
 		health.Failure{Cause: queue.LoginRefused, Detail: "authentication failed at the pooler: it refused the user name or the password"}},
 	{regexp.MustCompile(`no such database|database .*does not exist`),
 		health.Failure{Cause: queue.LoginRefused, Detail: "the pooler knows no such database"}},
 	{regexp.MustCompile(`unsupported startup parameter|ssl.* required`),
-		health.Failure{Cause: queue.LoginRefused,
-			Detail: "the pooler refused the URL's parameters: it needs TLS, or does not support one of them"}},
+		health.Failure{Cause: queue.LoginRefused, Detail: poolerRefusesParameters}},
 	{regexp.MustCompile(`no more connections|max ?client|too many|query_wait_timeout|check ?out`),
 		health.Failure{Cause: queue.NoConnection, Detail: poolerIsFull}},
 }

@@ -5,11 +5,13 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store/pooler"
 	"github.com/canaryq/canaryq/internal/wait"
 )
@@ -23,23 +25,28 @@ const (
 
 // A Listener hears of each enqueue. It only saves latency: polls find whatever it misses.
 type Listener struct {
-	db     *DB
-	config *pgx.ConnConfig
-	direct bool
+	db      *DB
+	config  *pgx.ConnConfig
+	login   *login
+	direct  bool
+	failure atomic.Pointer[health.Failure]
 }
 
 // Listener listens where the pool connects, or at directURL if that is given.
 func (db *DB) Listener(directURL string) (*Listener, error) {
 	if directURL == "" {
-		return &Listener{db: db, config: db.pool.Config().ConnConfig}, nil
+		return &Listener{db: db, config: db.pool.Config().ConnConfig, login: db.login}, nil
 	}
 	config, err := parseURL(directURL)
 	if err != nil {
 		return nil, errors.New("CANARYQ_DIRECT_DATABASE_URL is malformed or names a file that is missing: " + urlForm)
 	}
 	setDefaults(config.ConnConfig)
-	return &Listener{db: db, config: config.ConnConfig, direct: true}, nil
+	return &Listener{db: db, config: config.ConnConfig, login: newLogin(db.login.backoff, directYield), direct: true}, nil
 }
+
+// Failure says why the direct URL does not work although the pool does, and is otherwise nil.
+func (l *Listener) Failure() *health.Failure { return l.failure.Load() }
 
 // A Reception is whether a [Listener] hears of enqueues, and if not, why.
 type Reception int
@@ -57,6 +64,7 @@ const (
 func (l *Listener) Run(ctx context.Context, arrived func(queue string), changed func(Reception, error)) {
 	var last Reception
 	report := func(now Reception, err error) {
+		l.note(ctx, now, err)
 		if now != last && ctx.Err() == nil {
 			last = now
 			changed(now, err)
@@ -66,14 +74,34 @@ func (l *Listener) Run(ctx context.Context, arrived func(queue string), changed 
 		reception, err := l.listen(ctx, arrived, func() { report(Hearing, nil) })
 		report(reception, err)
 		rest := time.Second
-		switch reception {
-		case BehindPooler:
+		switch {
+		case reception == BehindPooler:
 			rest = probeAgain
-		case OtherDatabase:
+		case reception == OtherDatabase:
 			rest = listenAgain
+		case isLoginRefused(err):
+			rest = max(rest, l.login.pause())
 		}
 		wait.Sleep(ctx, rest)
 	}
+}
+
+// note keeps [Listener.Failure]. An outage that the pool has too is not the direct URL's fault.
+func (l *Listener) note(ctx context.Context, reception Reception, err error) {
+	if !l.direct || reception == Hearing || l.db.Ping(ctx) != nil {
+		l.failure.Store(nil)
+		return
+	}
+	var failure health.Failure
+	switch reception {
+	case BehindPooler:
+		failure.Detail = "it leads to a transaction pooler"
+	case OtherDatabase:
+		failure.Detail = "it leads to another database"
+	default:
+		failure = Classify(err)
+	}
+	l.failure.Store(failure.Following(l.Failure(), time.Now()))
 }
 
 // listen uses one connection for as long as it lasts.
@@ -85,13 +113,13 @@ func (l *Listener) listen(ctx context.Context, arrived func(queue string), began
 		heard = heard || n.Payload == echo
 		arrived(n.Payload)
 	}
-	conn, err := pgx.ConnectConfig(ctx, config)
+	conn, err := l.login.connect(ctx, config)
 	if err != nil {
 		return CannotConnect, err
 	}
 	defer conn.Close(ctx)
 	// A transaction pooler would pass the LISTEN on to its other clients, and deliver nothing.
-	pooled, err := isShared(ctx, conn, config)
+	pooled, err := l.isShared(ctx, conn, config)
 	if pooled {
 		return BehindPooler, nil
 	}
@@ -123,14 +151,14 @@ func (l *Listener) listen(ctx context.Context, arrived func(queue string), began
 }
 
 // isShared reports whether conn's backend changes, or serves another client too.
-func isShared(ctx context.Context, conn *pgx.Conn, config *pgx.ConnConfig) (bool, error) {
+func (l *Listener) isShared(ctx context.Context, conn *pgx.Conn, config *pgx.ConnConfig) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
 	defer cancel()
 	direct, err := pooler.IsDirect(ctx, conn, conn)
 	if direct || err != nil {
 		return false, err
 	}
-	other, err := pgx.ConnectConfig(ctx, config)
+	other, err := l.login.connect(ctx, config)
 	if err != nil {
 		return false, err
 	}

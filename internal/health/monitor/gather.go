@@ -35,6 +35,9 @@ func (m *Monitor) gather(ctx context.Context, full, doubted bool) health.Evidenc
 	if m.TemporalAwaySince != nil {
 		e.TemporalAwaySince = m.TemporalAwaySince()
 	}
+	if m.Listener != nil {
+		e.ListenerFailure = m.Listener.Failure()
+	}
 	if m.OpenIncident != nil {
 		e.Incident = m.OpenIncident()
 	}

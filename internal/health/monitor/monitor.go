@@ -46,6 +46,8 @@ type Options struct {
 	Expected func(found queue.Identity) queue.Identity
 	// TemporalAwaySince returns zero while Temporal answers. It may be nil.
 	TemporalAwaySince func() time.Time
+	// Listener is nil for a single check.
+	Listener *store.Listener
 	// OpenIncident returns the present trouble of the queue's open incident, or zero. It may be nil.
 	OpenIncident func() queue.Verdict
 	Logger       *slog.Logger
