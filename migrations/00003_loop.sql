@@ -8,6 +8,9 @@ CREATE OR REPLACE VIEW canaryq.compatibility AS SELECT 3 AS version, 3 AS oldest
 DROP TABLE canaryq.ticks, canaryq.temporal_schedules;
 DROP FUNCTION canaryq.discard_tick_after_takeover, canaryq.tick_time;
 ALTER TABLE canaryq.schedules DROP COLUMN taken_over_at, ALTER COLUMN next_run_at SET NOT NULL;
+ALTER TABLE canaryq.schedules
+    ADD COLUMN job_ids text[] NOT NULL DEFAULT '{}', -- Its latest jobs whose ends may still be news, the oldest first.
+    ADD COLUMN death jsonb; -- The last of its jobs to die, and what has followed.
 
 ALTER TABLE canaryq.jobs ALTER COLUMN life DROP DEFAULT;
 ALTER TABLE canaryq.leases ALTER COLUMN life DROP DEFAULT;
