@@ -1,6 +1,8 @@
 package adopt
 
 import (
+	"strings"
+
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
 )
@@ -15,19 +17,6 @@ var goodJob = preset{
 
 func goodJobWatch(l library, w *mapping.Watching) string {
 	const unfinished, due = `finished_at IS NULL`, `performed_at IS NULL AND scheduled_at <= now()`
-	var unpaused []string
-	if settings, ok := l.sibling("good_job_settings", "value"); ok {
-		paused := func(what string) string {
-			return `ARRAY(SELECT jsonb_array_elements_text(s.value -> '` + what + `') FROM ` + settings + ` s WHERE s.key = 'pauses')`
-		}
-		unpaused = append(unpaused, `(queue_name = ANY (`+paused("queues")+`)) IS NOT TRUE`)
-		if l.has("job_class") {
-			unpaused = append(unpaused, `(job_class = ANY (`+paused("job_classes")+`)) IS NOT TRUE`)
-		}
-		if l.has("labels") {
-			unpaused = append(unpaused, `(labels && `+paused("labels")+`) IS NOT TRUE`)
-		}
-	}
 	byQueue := mapping.Range{Rows: where(unfinished), Keys: []string{"queue_name"}, Due: due, Order: "scheduled_at"}
 	w.Reading = mapping.Reading{
 		Ranges: []mapping.Range{
@@ -36,7 +25,7 @@ func goodJobWatch(l library, w *mapping.Watching) string {
 			// Before version 4, a job that was to run at once had no time.
 			{Rows: where(unfinished + ` AND scheduled_at IS NULL`), Due: `performed_at IS NULL`, Order: "scheduled_at"},
 		},
-		Unheld: survey.All(unpaused...), DueAt: "scheduled_at", Order: "priority, scheduled_at",
+		Unheld: goodJobUnheld(l), DueAt: "scheduled_at", Order: "priority, scheduled_at",
 		Running: running(unfinished+` AND performed_at IS NOT NULL`, "performed_at"),
 	}
 	if l.indexed("priority", "scheduled_at") { // Shows a long lane moving while its oldest jobs are outranked.
@@ -46,4 +35,36 @@ func goodJobWatch(l library, w *mapping.Watching) string {
 	}
 	w.Needs = l.needs("good_job_executions", "good_job_processes", "good_job_batches", "good_job_settings")
 	return survey.All(unfinished+` AND performed_at IS NULL AND (scheduled_at IS NULL OR scheduled_at <= now())`, w.Reading.Unheld)
+}
+
+// goodJobUnheld leaves out the paused jobs. Workers honour pauses only with enable_pauses, which is off by default
+// and is not in the database. So pauses count unless one of the latest jobs to finish has started in spite of them.
+func goodJobUnheld(l library) string {
+	settings, ok := l.sibling("good_job_settings", "value")
+	if !ok {
+		return ""
+	}
+	pauses := ` FROM ` + settings + ` s WHERE s.key = 'pauses'`
+	list := func(what string) string {
+		return `ARRAY(SELECT jsonb_array_elements_text(s.value -> '` + what + `')` + pauses + `)`
+	}
+	tests := []string{`queue_name = ANY (` + list("queues") + `)`}
+	if l.has("job_class") {
+		tests = append(tests, `job_class = ANY (`+list("job_classes")+`)`)
+	}
+	if l.has("labels") {
+		tests = append(tests, `labels && `+list("labels"))
+	}
+	paused := `(` + strings.Join(tests, " OR ") + `)`
+	if _, dated := l.sibling("good_job_settings", "updated_at"); !dated {
+		return paused + ` IS NOT TRUE`
+	}
+	finished := `finished_at IS NOT NULL`
+	if l.has("retried_good_job_id") { // As in the index of earlier versions.
+		finished += ` AND retried_good_job_id IS NULL`
+	}
+	// The margin is for a claim that was under way, and for the clocks of two machines.
+	return paused + ` IS NOT TRUE OR EXISTS (SELECT FROM (SELECT * FROM ` + l.Relation.SQL() + ` WHERE ` + finished +
+		` ORDER BY finished_at DESC LIMIT ` + mapping.WindowSQL + `) j
+		WHERE ` + paused + ` AND performed_at > (SELECT max(s.updated_at)` + pauses + `) + interval '5 seconds')`
 }

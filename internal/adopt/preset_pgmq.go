@@ -13,6 +13,7 @@ var pgmq = preset{
 	layouts: []string{"msg_id read_ct enqueued_at vt message -archived_at"},
 	id:      "msg_id",
 	// No row is ever stuck: a reader only moves vt, and the message is due again when that passes.
+	stuckAfter: mapping.NeverStuck,
 	watch: func(l library, w *mapping.Watching) string {
 		const due = `vt <= now()`
 		unheld := ""
@@ -23,6 +24,7 @@ var pgmq = preset{
 		}
 		w.Needs = l.needs("a_" + strings.TrimPrefix(l.Relation.Name, "q_"))
 		w.Reading = mapping.Reading{Ranges: []mapping.Range{{Due: due, Order: "vt"}}, Unheld: unheld, DueAt: "vt", Order: "msg_id"}
+		w.Reading.Running = running(`vt > now() AND read_ct > 0`, "")
 		return survey.All(due, unheld)
 	},
 }

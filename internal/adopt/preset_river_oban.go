@@ -26,7 +26,7 @@ var oban = preset{
 	tables:     []string{"oban_jobs"},
 	layouts:    []string{"id state queue worker args attempt max_attempts scheduled_at attempted_at"},
 	lane:       "queue",
-	stuckAfter: "1h5m", // Its Lifeline plugin rescues a job after an hour.
+	stuckAfter: "2h5m", // Its installer has Lifeline rescue a job after two hours.
 	watch: func(l library, w *mapping.Watching) string {
 		w.Needs = l.needs("oban_peers")
 		return stagedWatch(l, w, "executing", `state <> 'available' OR attempt < max_attempts`)

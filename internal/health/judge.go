@@ -47,7 +47,7 @@ func (e Evidence) findings() []finding {
 		found = []finding{
 			checkWrites(e), checkRenewals(e), checkClaims(e), checkRefusedRows(e), checkHandlerDown(e), checkHandlerHung(e),
 			checkUnhandled(e), checkPollers(e), checkLeftovers(e), checkLine(e), checkStatuses(e), checkOrphans(e),
-			checkLanes(e), checkStuckRows(e), checkSchedules(e), checkArrivals(e), checkFailing(e), checkLateness(e),
+			checkLanes(e), checkStuckRows(e), checkSchedules(e), checkArrivals(e), checkFailing(e), checkLateness(e), checkBusyLanes(e),
 			e.refusal(e.FlowFailure, "read the schedules or the history of"), checkListener(e),
 		}
 	}

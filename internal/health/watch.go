@@ -20,6 +20,8 @@ type Watched struct {
 	OneLine bool
 	// Secured says that policies bind the role on some table that the workers need.
 	Secured bool
+	// WorkersDead says that the library's processes have stopped showing life, so no row that they left is really running.
+	WorkersDead bool
 }
 
 // A LaneKey names jobs that wait for the same workers.
@@ -121,6 +123,29 @@ func checkLanes(e Evidence) finding {
 	found.InGrace, found.grace = !isOverdue(stalled[0]), e.StallAfter+stalled[0].Grace
 	found.common, found.subjects = true, fronts
 	return found
+}
+
+// checkBusyLanes warns of the lanes that running jobs have held up for long. A worker that has died in mid-job can look the same.
+func checkBusyLanes(e Evidence) finding {
+	busy := xslices.Filter(slices.Collect(maps.Values(e.watching.lanes)), func(l laneHistory) bool { return !l.busy.Before(l.stood()) })
+	var since time.Time
+	var names, fronts []string
+	for _, lane := range overdueOrAll(busy, func(l laneHistory) bool { return e.Now.Sub(l.stood()) > e.MaxWait }) {
+		since = Earlier(since, lane.stood())
+		fronts = append(fronts, lane.Head[0].ID)
+		if lane.Name != "" {
+			names = append(names, lane.Name)
+		}
+	}
+	if since.IsZero() || e.MaxWait <= 0 {
+		return finding{}
+	}
+	return finding{grace: e.MaxWait, silent: true, common: true, subjects: fronts, Verdict: queue.Verdict{
+		State: queue.Late, Cause: queue.Backlog, Since: since, InGrace: e.Now.Sub(since) <= e.MaxWait,
+		Summary: fmt.Sprintf("Due jobs in %s wait behind running ones%s. None has been taken for %s, and CANARYQ_MAX_WAIT is %s.",
+			e.Table, inLanes(distinct(names)), text.Roughly(e.Now.Sub(since)), text.Roughly(e.MaxWait)),
+		Fix: "Check that a worker still runs those jobs, and add workers if so. If such a wait is fine, raise CANARYQ_MAX_WAIT.",
+	}}
 }
 
 func checkStuckRows(e Evidence) finding {

@@ -2,6 +2,7 @@ package health
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -73,7 +74,8 @@ func TestALongLaneMayMoveBehindItsHead(t *testing.T) {
 	stalls := func(change func(i int, lane *Lane, running *RunningRow)) bool {
 		e := Evidence{Thresholds: Thresholds{StallAfter: grace}}
 		for i := range 6 {
-			lane, running := lanesOf("abc")[0], RunningRow{Lane: "letters", Started: second(0), Limit: time.Hour}
+			// The row is past its limit, so that it is no reason to wait.
+			lane, running := lanesOf("abc")[0], RunningRow{Lane: "letters", Started: second(0), Age: time.Hour}
 			lane.Long, lane.Due = true, 500
 			change(i, &lane, &running)
 			e.Now, e.Watched.Lanes = second(i), []Lane{lane}
@@ -127,4 +129,48 @@ func TestStalledJobsWithNoLaneAreNamedBesideTheOthers(t *testing.T) {
 	e := Evidence{Now: second(10), Thresholds: Thresholds{StallAfter: grace}, Watch: true}
 	stand(&e, second(0), laneOf(LaneKey{Name: "mail"}), laneOf(LaneKey{}))
 	assert.Contains(t, checkLanes(e).Summary, `in lane "mail", and among those with no lane.`)
+}
+
+// busyLanes has the lanes of a line stand, and returns the verdict at each second.
+func busyLanes(oneLine bool, line string, running ...[]RunningRow) (verdicts []string) {
+	e := Evidence{Thresholds: Thresholds{StallAfter: grace, MaxWait: 6 * time.Second}, Watch: true}
+	for i, rows := range running {
+		e.Now, e.Watched = second(i), Watched{Lanes: lanesOf(line), OneLine: oneLine}
+		e.FollowLanes(rows)
+		cause := "-"
+		for _, found := range []finding{checkBusyLanes(e), checkLanes(e)} {
+			if found.State != "" && !found.InGrace {
+				cause = string(found.Cause)
+			}
+		}
+		verdicts = append(verdicts, cause)
+	}
+	return slices.Compact(verdicts)
+}
+
+// runs has a job run in a lane for some seconds.
+func runs(lane string, seconds int, limit time.Duration) (polls [][]RunningRow) {
+	for i := range seconds {
+		polls = append(polls, []RunningRow{{ID: "x", Lane: lane, Started: second(0), Age: time.Duration(i) * time.Second, Limit: limit}})
+	}
+	return polls
+}
+
+func TestARunningJobIsAReasonForItsLaneToWait(t *testing.T) {
+	t.Parallel()
+	idle := func(seconds int) [][]RunningRow { return make([][]RunningRow, seconds) }
+	assert.Equal(t, []string{"-"}, busyLanes(false, "a", runs("letters", 6, time.Hour)...))
+	assert.Equal(t, []string{"-", "not_taken"}, busyLanes(false, "a", runs("digits", 6, time.Hour)...), "not for another lane")
+	assert.Equal(t, []string{"-", "not_taken"}, busyLanes(false, "a", runs("letters", 7, time.Second)...), "not past its limit")
+	assert.Equal(t, []string{"-", "backlog"}, busyLanes(false, "a", runs("letters", 9, time.Hour)...), "a long wait is a warning")
+
+	assert.Equal(t, []string{"-"}, busyLanes(false, "a", slices.Concat(runs("letters", 4, time.Hour), idle(2))...), "the grace begins anew")
+	assert.Equal(t, []string{"-", "backlog", "not_taken"}, busyLanes(false, "a", slices.Concat(runs("letters", 9, time.Hour), idle(5))...))
+}
+
+func TestInOneLineAJobOfAnyLaneIsAReasonToWaitUnlessItHasOvertaken(t *testing.T) {
+	t.Parallel()
+	assert.Equal(t, []string{"-"}, busyLanes(true, "a", runs("digits", 6, time.Hour)...))
+	alwaysNew := slices.Repeat(runs("digits", 1, time.Hour), 9)
+	assert.Contains(t, busyLanes(true, "a", alwaysNew...), "not_taken")
 }

@@ -102,6 +102,9 @@ func (m *Monitor) poll(ctx context.Context, e *health.Evidence) (err error) {
 			return err
 		}
 		e.FollowLanes(running)
+		if e.WantsSearch() {
+			m.observer.SearchAll(ctx)
+		}
 	}
 	odd, err := m.observer.OddRows(ctx, e.OddIDs())
 	if err != nil {

@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -30,8 +31,22 @@ type runningSearch struct {
 	ByPage bool
 }
 
-// Running lists the rows that are marked as running, the oldest first. Where no index leads to them, it takes one step of a search.
+// Running lists the rows that are marked as running. Where no index leads to them, it takes one step of a search.
 func (o *Observer) Running(ctx context.Context) ([]health.RunningRow, error) {
+	return o.running(ctx, o.search, searchStep)
+}
+
+// SearchAll finds every running row at once, however long the table, for [Observer.Running] to list from then on.
+// If the table is too long for one statement, the search by steps goes on as before.
+func (o *Observer) SearchAll(ctx context.Context) {
+	steps := o.search
+	if steps.pages > searchStep {
+		_, _ = o.running(ctx, pageSearch{}, math.MaxInt32)
+		o.search.page = steps.page
+	}
+}
+
+func (o *Observer) running(ctx context.Context, from pageSearch, step int64) ([]health.RunningRow, error) {
 	m, running := o.Mapping, o.Mapping.Watching.Reading.Running
 	if running.Rows == (mapping.Rows{}) {
 		if m.Status.Running == "" {
@@ -44,7 +59,6 @@ func (o *Observer) Running(ctx context.Context) ([]health.RunningRow, error) {
 		return nil, fmt.Errorf("the mapping's stuck_after: %w", err)
 	}
 	source := o.source(running.Rows)
-	from := o.search
 	pages := pgtype.Int8{Int64: from.pages, Valid: from.page > 0}
 	if !running.Indexed && from.page == 0 {
 		if err := o.SQL.Bind("pages", nil, store.Args{"table": source.From.SQL()}).ScanRow(ctx, &pages); err != nil {
@@ -52,11 +66,11 @@ func (o *Observer) Running(ctx context.Context) ([]health.RunningRow, error) {
 		}
 	}
 	next := pageSearch{pages: pages.Int64}
-	if pages.Valid && from.page+searchStep < pages.Int64 {
-		next.page = from.page + searchStep
+	if pages.Valid && from.page+step < pages.Int64 {
+		next.page = from.page + step
 	}
 	rows := o.SQL.Bind("running rows", runningSearch{running, source, pages.Valid}, store.Args{
-		"from": fmt.Sprintf("(%d,0)", from.page), "to": fmt.Sprintf("(%d,0)", from.page+searchStep), "found": from.found,
+		"from": fmt.Sprintf("(%d,0)", from.page), "to": fmt.Sprintf("(%d,0)", from.page+step), "found": from.found,
 		"limit": queue.CountLimit, "most": health.OddLimit,
 	})
 	list, err := store.Rows(ctx, rows, func(row pgx.CollectableRow) (r health.RunningRow, err error) {

@@ -102,6 +102,7 @@ SELECT {{.JobID}}::text AS cq_id,
 FROM {{.From.SQL}} WHERE ({{or .Where "true"}}) AND {{.Scope}}
 {{end}}
 
+-- The oldest, and the newest of each lane.
 {{define "running rows"}}
 SELECT *, now() FROM (
 	{{if .ByPage}}
@@ -110,5 +111,12 @@ SELECT *, now() FROM (
 	{{else}}
 	{{template "marked running" .}} LIMIT @limit
 	{{end}}) cq_running
-ORDER BY cq_since, cq_id LIMIT @most
+ORDER BY row_number() OVER (PARTITION BY cq_lane ORDER BY cq_since DESC) > 1, cq_since, cq_id LIMIT @most
 {{end}}
+
+{{define "column is readable"}}
+SELECT EXISTS (SELECT FROM pg_attribute
+	WHERE attrelid = to_regclass(@table::text) AND attname = @column::text AND has_column_privilege(attrelid, attnum, 'SELECT'))
+{{end}}
+
+{{define "pulse has stopped"}}SELECT coalesce(max({{quote .Column}}) < now() - @lasts::interval, false) FROM {{.Table}}{{end}}

@@ -22,7 +22,11 @@ func (o *Observer) watch(ctx context.Context) (health.Snapshot, error) {
 	}
 	snapshot.Rules += rules
 	snapshot.Watched = health.Watched{OneLine: o.Mapping.Watching.Reading.OneLine, Secured: secured}
-	return snapshot, o.readLanes(ctx, &snapshot, o.ranges(filtered))
+	err = o.readLanes(ctx, &snapshot, o.ranges(filtered))
+	if err == nil && len(snapshot.Watched.Lanes) > 0 {
+		snapshot.Watched.WorkersDead, err = o.workersAreDead(ctx)
+	}
+	return snapshot, err
 }
 
 // A source is the table of some rows, their job's id, and the condition that keeps them to the queue's scope.

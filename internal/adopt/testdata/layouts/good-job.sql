@@ -1,9 +1,11 @@
-CREATE TABLE good_job_settings (key text UNIQUE, value jsonb);
+CREATE TABLE good_job_settings (key text UNIQUE, value jsonb, updated_at timestamp DEFAULT timezone('UTC', now()));
 CREATE TABLE good_job_executions (id int PRIMARY KEY);
-CREATE TABLE good_job_processes (id int PRIMARY KEY);
+CREATE TABLE good_job_processes (id int PRIMARY KEY, updated_at timestamp);
+INSERT INTO good_job_processes VALUES (1, timezone('UTC', now()) - interval '1 minute');
 CREATE TABLE good_jobs (id int PRIMARY KEY, queue_name text, job_class text, labels text[], performed_at timestamp, finished_at timestamp,
     scheduled_at timestamp DEFAULT timezone('UTC', now()), priority int DEFAULT 0, serialized_params jsonb);
 CREATE INDEX ON good_jobs (scheduled_at) WHERE finished_at IS NULL;
+CREATE INDEX ON good_jobs (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX ON good_jobs (queue_name, scheduled_at) WHERE finished_at IS NULL;
 CREATE INDEX ON good_jobs (priority, scheduled_at, id) WHERE finished_at IS NULL;
 INSERT INTO good_job_settings VALUES ('pauses', '{"queues": ["off"], "job_classes": ["Off"], "labels": ["off"]}');

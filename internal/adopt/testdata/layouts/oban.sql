@@ -1,5 +1,5 @@
 CREATE TYPE oban_job_state AS ENUM ('available', 'suspended', 'scheduled', 'executing', 'retryable', 'completed', 'discarded', 'cancelled');
-CREATE TABLE oban_peers (name text PRIMARY KEY, node text);
+CREATE TABLE oban_peers (name text PRIMARY KEY, node text, expires_at timestamp);
 CREATE TABLE oban_jobs (id bigint PRIMARY KEY, state oban_job_state, queue text, attempt int DEFAULT 0, attempted_at timestamp,
     scheduled_at timestamp DEFAULT timezone('UTC', now()), worker text, args jsonb, max_attempts int DEFAULT 20, priority int DEFAULT 0);
 CREATE INDEX ON oban_jobs (state, queue, priority, scheduled_at, id);

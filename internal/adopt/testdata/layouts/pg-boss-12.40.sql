@@ -13,6 +13,6 @@ CREATE INDEX ON job (name, group_id) WHERE state = 'active' AND group_id IS NOT 
 INSERT INTO queue VALUES ('a', NULL, NULL), ('off', NULL, now());
 INSERT INTO job VALUES (1, 'a', 'created', 'standard', NULL, NULL), (2, 'b', 'created', 'singleton', 'other', NULL),
     (10, 'b', 'active', 'singleton', NULL, now()), (11, 'b', 'created', 'singleton', NULL, NULL), (12, 'off', 'created', 'standard', NULL, NULL),
-    (99, 'b', 'active', 'standard', NULL, now() - interval '3 days');
+    (13, 'a', 'active', 'standard', NULL, now()), (99, 'b', 'active', 'standard', NULL, now() - interval '3 days');
 -- backlog
 INSERT INTO job (id, name, state) SELECT n, (ARRAY['a', 'a', 'off', 'a'])[n % 4 + 1], (ARRAY['created', 'created', 'created', 'completed'])[n % 4 + 1]::job_state FROM backlog;

@@ -1,5 +1,6 @@
 CREATE TYPE procrastinate_job_status AS ENUM ('todo', 'doing', 'succeeded', 'failed', 'cancelled', 'aborting', 'aborted');
-CREATE TABLE procrastinate_workers (id bigint PRIMARY KEY);
+CREATE TABLE procrastinate_workers (id bigint PRIMARY KEY, last_heartbeat timestamptz);
+INSERT INTO procrastinate_workers VALUES (1, now());
 CREATE TABLE procrastinate_events (job_id bigint, type text, at timestamptz);
 CREATE TABLE procrastinate_jobs (id bigint PRIMARY KEY, queue_name varchar(128), status procrastinate_job_status, lock text, priority int DEFAULT 0,
     scheduled_at timestamptz, task_name varchar(128), queueing_lock text, args jsonb);

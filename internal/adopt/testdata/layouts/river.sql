@@ -1,6 +1,6 @@
 CREATE TYPE river_job_state AS ENUM ('available', 'cancelled', 'completed', 'discarded', 'pending', 'retryable', 'running', 'scheduled');
 CREATE TABLE river_queue (name text PRIMARY KEY, paused_at timestamptz);
-CREATE TABLE river_leader (name text PRIMARY KEY, leader_id text);
+CREATE TABLE river_leader (name text PRIMARY KEY, leader_id text, expires_at timestamptz);
 CREATE TABLE river_job (id bigint PRIMARY KEY, state river_job_state, queue text, scheduled_at timestamptz DEFAULT now(), attempted_at timestamptz,
     priority smallint DEFAULT 1, attempt smallint, attempted_by text[], finalized_at timestamptz, args jsonb, kind text);
 CREATE INDEX ON river_job (state, queue, priority, scheduled_at, id);

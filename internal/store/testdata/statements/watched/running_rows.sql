@@ -20,5 +20,5 @@ SELECT *, now() FROM (
 		FROM "public"."tasks" WHERE ((true) AND "status" IN ('running')) AND (true)
 		AND ctid = ANY (:'found'::text[]::tid[]) LIMIT :'limit')
 ) cq_running
-ORDER BY cq_since, cq_id LIMIT :'most';
+ORDER BY row_number() OVER (PARTITION BY cq_lane ORDER BY cq_since DESC) > 1, cq_since, cq_id LIMIT :'most';
 ROLLBACK;
