@@ -17,6 +17,7 @@ func (db *DB) LeaveBehind(ctx context.Context, sql string) error {
 func (db *DB) Trace(ctx context.Context, tracer pgx.QueryTracer) (err error) {
 	config := db.pool.Config()
 	config.ConnConfig.Tracer = tracer
+	config.BeforeConnect = nil // It would put its own tracer there.
 	db.plans.lost.Store(true)
 	db.pool.Close()
 	db.pool, err = pgxpool.NewWithConfig(ctx, config)
