@@ -86,8 +86,8 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Jobs of queue {{ $labels.queue }} wait for longer than CANARYQ_MAX_WAIT or CANARYQ_MAX_PAUSE."
-          description: "canaryq status gives the rates and the time to drain, or the pause."
+          summary: "Jobs of queue {{ $labels.queue }} wait for longer than CANARYQ_MAX_WAIT or CANARYQ_MAX_PAUSE, or a schedule's job has died."
+          description: "canaryq status gives the rates and the time to drain, the pause, or the schedule."
 
       # A counter appears with its first failure, which increase() cannot see.
       - alert: CanaryqAlertsFailing

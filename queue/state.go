@@ -73,10 +73,11 @@ const (
 
 	NoArrivals Cause = "no_arrivals"
 
-	Backlog      Cause = "backlog"
-	LongPause    Cause = "long_pause"
-	LimitStuck   Cause = "limit_stuck"
-	NotListening Cause = "not_listening"
+	Backlog        Cause = "backlog"
+	LongPause      Cause = "long_pause"
+	LimitStuck     Cause = "limit_stuck"
+	ScheduleFailed Cause = "schedule_failed"
+	NotListening   Cause = "not_listening"
 
 	CensusUnavailable Cause = "census_unavailable"
 	Unchecked         Cause = "unchecked"

@@ -49,6 +49,7 @@ type Identity struct {
 type Verdict struct {
 	State   State  `json:"state"`
 	Cause   Cause  `json:"cause,omitempty"`
+	About   string `json:"about,omitempty"`   // The name of what has the cause, if that of another would be news.
 	Summary string `json:"summary,omitempty"` // What is wrong, in a sentence or two.
 	Fix     string `json:"fix,omitempty"`     // What to do; SQL is on lines of its own.
 
@@ -81,7 +82,7 @@ func (v Verdict) SameNews(other Verdict) bool {
 	if v.Healthy() && other.Healthy() {
 		return v.Identity == other.Identity
 	}
-	return v.State == other.State && v.Cause == other.Cause && v.InGrace == other.InGrace
+	return v.State == other.State && v.Cause == other.Cause && v.About == other.About && v.InGrace == other.InGrace
 }
 
 // WorseThan orders verdicts, so that the worst among a queue's workers wins.

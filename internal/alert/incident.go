@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/xslices"
@@ -62,7 +63,9 @@ func (e Event) Topic() string {
 	}
 }
 
-func condition(v queue.Verdict) string { return string(v.State) + "/" + string(v.Cause) }
+func condition(v queue.Verdict) string {
+	return strings.TrimSpace(string(v.State) + "/" + string(v.Cause) + " " + v.About)
+}
 
 // Lacks reports whether an event is later than all that the incident has on its topic.
 func (i Incident) Lacks(event Event) bool {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -202,4 +203,30 @@ func TestAnUpgradeFromVersion2NamesALiveWorkerAndKeepsEachTick(t *testing.T) {
 	s.startWorker()
 	s.awaitMoreTicks(3)
 	s.assertAJobForEverySecond(first)
+}
+
+func TestEachScheduleWhoseJobDiesIsWarnedOfUntilItSucceeds(t *testing.T) {
+	s := newSite(t)
+	var mended atomic.Bool
+	var pings atomic.Int32
+	handler := s.serve(func(w http.ResponseWriter, _ *http.Request) {
+		if !mended.Load() {
+			w.WriteHeader(http.StatusUnprocessableEntity)
+		}
+	})
+	heartbeat := s.serve(func(http.ResponseWriter, *http.Request) { pings.Add(1) })
+	worker := s.startWorker("CANARYQ_HANDLER_URL", handler, "CANARYQ_STALL_AFTER", "1s")
+	for _, name := range []string{"backup", "digest"} {
+		s.cli("schedule", "add", name, "mail", "--cron", "@yearly")
+		s.cli("schedule", "run", name)
+		s.awaitAlert(name, func(a alert) bool { return a.Cause == queue.ScheduleFailed && strings.Contains(a.Summary, name) })
+	}
+	worker.Signal(syscall.SIGTERM)
+	worker.Wait(t)
+	s.startWorker("CANARYQ_HANDLER_URL", handler, "CANARYQ_HEARTBEAT_URL", heartbeat)
+	testenv.Eventually(t, "the dead-man ping goes on", func() bool { return pings.Load() > 0 })
+
+	mended.Store(true)
+	s.cli("jobs", "retry", "--all")
+	s.awaitOneResolvedIncident(s.received()[0].Incident)
 }

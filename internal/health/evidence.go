@@ -74,6 +74,8 @@ type History struct {
 	Odd     Sightings[OddRow]
 	Overdue Sightings[Overdue] // A schedule that makes up for an outage is behind too, but its time moves on.
 
+	Schedules []ScheduleJobs
+
 	Depth       Depth
 	Hold        Hold
 	LastArrival LastArrival

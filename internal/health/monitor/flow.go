@@ -19,7 +19,7 @@ const depthLasts = 10 * time.Second
 func (m *Monitor) flow(ctx context.Context, e *health.Evidence) {
 	err := errors.Join(m.readSchedules(ctx, e), m.readPeers(ctx, e), m.readArrivals(ctx, e))
 	if !e.Watch {
-		err = errors.Join(err, m.readSuccesses(ctx, e), m.readDepth(ctx, e), m.readHold(ctx, e))
+		err = errors.Join(err, m.readSuccesses(ctx, e), m.readDepth(ctx, e), m.readHold(ctx, e), m.readScheduleJobs(ctx, e))
 		e.FollowLine()
 	}
 	e.FlowFailure = store.FailureSince(e.FlowFailure, err, e.Now)

@@ -18,7 +18,7 @@ type memory struct {
 	troubles health.Troubles
 	snapshot health.Snapshot // The last that went through.
 
-	auditedAt, depthAt, nextHold time.Time
+	auditedAt, depthAt, schedulesAt, nextHold time.Time
 }
 
 // gather collects the evidence. A poll only reads, and a full check also locks

@@ -1,5 +1,5 @@
 // Package monitor gathers the evidence of one queue's health, as one worker sees
-// it. It writes only to canaryq.troubles.
+// it. It writes only what it finds: troubles, and how the jobs of schedules have ended.
 package monitor
 
 import (

@@ -24,7 +24,7 @@ type insertable struct {
 }
 
 // InsertSQL returns an INSERT that makes a waiting row of a schedule's job for each
-// row of source. It takes the job as @job, and returns whether each row is in the queue.
+// row of source. It takes the job as @job, and returns each row's id and whether it is in the queue.
 func (t *Table) InsertSQL(ctx context.Context, job []byte, source string) (string, error) {
 	if t.m.Watch {
 		return "", t.unfit("it is only watched")
@@ -61,7 +61,8 @@ func (t *Table) InsertSQL(ctx context.Context, job []byte, source string) (strin
 	}
 	// The job is named even if no column takes a part of it, since an argument must be used.
 	return `INSERT INTO ` + into + ` SELECT ` + strings.Join(selected, ", ") + ` FROM ` + source + ` WHERE @job::jsonb IS NOT NULL
-		RETURNING coalesce(` + t.m.ScopeSQL() + ` AND ` + t.m.Status.ReadySQL() + `, false) AS cq_queued`, nil
+		RETURNING ` + mapping.Quote(t.m.ID) + `::text AS cq_id,
+			coalesce(` + t.m.ScopeSQL() + ` AND ` + t.m.Status.ReadySQL() + `, false) AS cq_queued`, nil
 }
 
 func (t *Table) unfit(format string, args ...any) error {

@@ -23,7 +23,7 @@ import (
 var (
 	//go:embed snapshot.sql account.sql
 	SQL embed.FS
-	//go:embed watch.sql odd_rows.sql
+	//go:embed watch.sql odd_rows.sql fates.sql
 	AdoptedSQL embed.FS
 )
 

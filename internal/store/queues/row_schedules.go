@@ -29,9 +29,14 @@ func asWorker(ctx context.Context, db *store.DB, queue Settings) (*store.DB, err
 	return db.ForTable(ctx, table, role)
 }
 
+type madeRow struct {
+	ID     string
+	Queued bool
+}
+
 // insertRow adds a schedule's row with the worker's rights, or nothing if it would not be in the queue.
-// A trial takes the row back, so that one which would be refused at every tick is refused now.
-func insertRow(ctx context.Context, db *store.DB, queue Settings, job string, trial bool) error {
+// With no schedule's name it is a trial, and takes the row back, so that one which would be refused at every tick is refused now.
+func insertRow(ctx context.Context, db *store.DB, queue Settings, job, name string) error {
 	insert, err := adopted.New(db, queue.Name, queue.Revision, *queue.Mapping).InsertSQL(ctx, []byte(job), "(SELECT) cq_once")
 	if err != nil {
 		return err
@@ -46,10 +51,10 @@ func insertRow(ctx context.Context, db *store.DB, queue Settings, job string, tr
 		if err != nil {
 			return err
 		}
-		var queued []bool
+		var made []madeRow
 		var batch pgx.Batch
-		store.QueueRows(&batch, &queued, insert, store.Args{"job": job}, pgx.RowTo[bool])
-		if trial {
+		store.QueueRows(&batch, &made, insert, store.Args{"job": job}, pgx.RowToStructByPos[madeRow])
+		if name == "" {
 			err = store.ReadAs(ctx, tx, db.ActingRole(), &batch)
 		} else {
 			err = store.WriteAs(ctx, tx, db.ActingRole(), batch.QueuedQueries[0])
@@ -57,11 +62,15 @@ func insertRow(ctx context.Context, db *store.DB, queue Settings, job string, tr
 		if err != nil {
 			return fmt.Errorf("%s refuses this schedule's row, to which --column NAME=VALUE adds: %w", queue.Mapping.Table, err)
 		}
-		if len(queued) == 0 || !queued[0] {
+		if len(made) == 0 || !made[0].Queued {
 			return fmt.Errorf("this schedule's row would not be waiting in queue %s: "+
 				"add the schedule with --column NAME=VALUE for the columns that its scope needs", queue.Name)
 		}
-		return nil
+		if name != "" {
+			_, err = tx.Exec(ctx, `UPDATE canaryq.schedules SET `+followSQL+`
+				FROM (SELECT $3::text) cq_last (cq_id) WHERE queue = $1 AND name = $2`, queue.Name, name, made[0].ID)
+		}
+		return err
 	})
 }
 
@@ -81,12 +90,13 @@ func (t Timetable) tickRows(ctx context.Context, s DueSchedule, args store.Args)
 	}
 	args["job"] = found[0]
 	tick := t.DB.SQL(`
-		WITH moved AS (`+moveOnSQL+` AND job = @job::jsonb RETURNING queue),
-			cq_ticks AS (SELECT FROM moved, generate_series(1, @ticks::integer)),
-			cq_made AS (`+insert+`)
-		SELECT pg_notify('canaryq', queue),
-			CASE WHEN (SELECT count(*) FROM cq_made WHERE cq_queued) < @ticks::integer THEN canaryq.write_was_undone() END
-		FROM moved`, args)
+		WITH cq_taken AS MATERIALIZED (SELECT FROM (`+takeSQL+`) cq_schedule WHERE job = @job::jsonb),
+			cq_ticks AS (SELECT FROM cq_taken, generate_series(1, @ticks::integer)),
+			cq_made AS (`+insert+`),
+			cq_last AS (SELECT max(cq_id) AS cq_id FROM cq_made WHERE cq_queued HAVING count(*) = @ticks::integer),
+			cq_moved AS (`+moveOnSQL+`)
+		SELECT pg_notify('canaryq', @queue::text), CASE WHEN NOT EXISTS (TABLE cq_moved) THEN canaryq.write_was_undone() END
+		FROM cq_taken`, args)
 	tick.Settings.Zone = queue.Mapping.TimeZone()
 	return tick.Exec(ctx)
 }

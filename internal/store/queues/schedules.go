@@ -13,6 +13,7 @@ import (
 	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
+	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -71,7 +72,7 @@ func storedJob(ctx context.Context, db *store.DB, job jobs.Request, columns map[
 		values, _ := json.Marshal(columns) // Strings cannot fail.
 		stored = fmt.Appendf(nil, "{%q:%s,%s", adopted.ColumnsKey, values, stored[1:])
 	}
-	return string(stored), insertRow(ctx, db, queue, string(stored), true)
+	return string(stored), insertRow(ctx, db, queue, string(stored), "")
 }
 
 // Schedules lists a queue's schedules by name.
@@ -109,8 +110,23 @@ func RunSchedule(ctx context.Context, db *store.DB, queue, name string) (added i
 		return 0, err
 	}
 	if settings.Mapping != nil {
-		return 1, insertRow(ctx, db, settings, job, false)
+		return 1, insertRow(ctx, db, settings, job, name)
 	}
-	err = db.Unfiltered(`SELECT canaryq.enqueue_many(jsonb_build_array(@job::jsonb))`, store.Args{"job": job}).ScanRow(ctx, &added)
+	table, err := db.ForTable(ctx, own.Relation, "")
+	if err != nil {
+		return 0, err
+	}
+	var id string
+	var at time.Time
+	err = db.Unfiltered(`
+		WITH cq_taken AS MATERIALIZED (SELECT job FROM canaryq.schedules WHERE queue = @queue AND name = @name FOR UPDATE),
+			cq_last AS MATERIALIZED (`+enqueueSQL+`)
+		UPDATE canaryq.schedules SET `+followSQL+` FROM cq_last WHERE queue = @queue AND name = @name RETURNING cq_id, now()`,
+		store.Args{"queue": queue, "name": name, "ticks": 1}).ScanRow(ctx, &id, &at)
+	if err != nil {
+		return 0, err
+	}
+	err = table.SQL(`SELECT 1 - count(*) FROM canaryq.jobs WHERE id = @id::text::bigint AND created_at <> @at`,
+		store.Args{"id": id, "at": at}).ScanRow(ctx, &added)
 	return added, err
 }

@@ -21,10 +21,16 @@ type DueSchedule struct {
 	Adopted                 bool // Its jobs are rows of an adopted table.
 }
 
-// moveOnSQL changes nothing unless the schedule is as [Timetable.Due] returned it, and no other worker is at it.
-const moveOnSQL = `UPDATE canaryq.schedules SET next_run_at = @next
-	WHERE (queue, name) = (SELECT queue, name FROM canaryq.schedules
-		WHERE queue = @queue AND name = @name AND cron = @cron AND zone = @zone AND next_run_at = @due FOR UPDATE SKIP LOCKED)`
+const (
+	// takeSQL yields nothing unless the schedule is as [Timetable.Due] returned it, and no other worker is at it.
+	takeSQL = `SELECT job FROM canaryq.schedules
+		WHERE queue = @queue AND name = @name AND cron = @cron AND zone = @zone AND next_run_at = @due FOR UPDATE SKIP LOCKED`
+	// moveOnSQL ends a tick whose last job is in cq_last.
+	moveOnSQL = `UPDATE canaryq.schedules SET next_run_at = @next, ` + followSQL + `
+		FROM cq_last WHERE queue = @queue AND name = @name RETURNING true`
+	// enqueueSQL makes @ticks of the job in cq_taken, and yields the last one's id.
+	enqueueSQL = `SELECT (canaryq.enqueue_all(to_jsonb(array_fill(job, ARRAY[@ticks::int]))))[@ticks::int]::text AS cq_id FROM cq_taken`
+)
 
 // Due returns the database's time, and the queues' schedules that were due by then.
 func (t Timetable) Due(ctx context.Context, queues []string) (now time.Time, due []DueSchedule, err error) {
@@ -46,6 +52,7 @@ func (t Timetable) Tick(ctx context.Context, s DueSchedule, ticks int, next time
 	if s.Adopted {
 		return t.tickRows(ctx, s, args)
 	}
-	return t.DB.Unfiltered(`WITH moved AS (`+moveOnSQL+` RETURNING job)
-		SELECT canaryq.enqueue_many(to_jsonb(array_fill(job, ARRAY[@ticks::int]))) FROM moved`, args).Exec(ctx)
+	return t.DB.Unfiltered(`
+		WITH cq_taken AS MATERIALIZED (`+takeSQL+`), cq_last AS MATERIALIZED (`+enqueueSQL+`), cq_moved AS (`+moveOnSQL+`)
+		SELECT CASE WHEN NOT EXISTS (TABLE cq_moved) THEN canaryq.write_was_undone() END FROM cq_last`, args).Exec(ctx)
 }

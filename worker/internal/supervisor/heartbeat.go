@@ -19,9 +19,14 @@ type heartbeat struct {
 }
 
 // Well reports whether this worker and the workflow both find the queue healthy, with no incident open.
+// A schedule's dead job does not count: that warning can last for days, in which the ping must go on showing life.
 func (s *Supervisor) Well() bool {
 	memo := s.state().run.Memo
-	return s.Verdict().Healthy() && s.OpenIncident().State == "" && memo.State.Healthy() && memo.Incident == ""
+	incident := s.OpenIncident()
+	warned := incident.Cause == queue.ScheduleFailed
+	isWell := func(state queue.State, cause queue.Cause) bool { return state.Healthy() || cause == queue.ScheduleFailed }
+	verdict := s.Verdict()
+	return isWell(verdict.State, verdict.Cause) && isWell(memo.State, memo.Cause) && (warned || incident.State == "" && memo.Incident == "")
 }
 
 func (h *heartbeat) beat(ctx context.Context) {
