@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,12 +17,13 @@ func doctorCommand() *cobra.Command {
 	var strict, asSQL bool
 	command := &cobra.Command{
 		Use:   "doctor",
-		Short: "Audit whether a role can see and update every job, and print the fix",
-		Long: "Audit a role against a job table: policies, grants, views, partitions, triggers and rules.\n" +
+		Short: "Audit whether each role can reach the jobs that it needs, and print the fix",
+		Long: "Audit the roles that use a job table: policies, grants, views, partitions, triggers and rules.\n" +
+			"A role's grants say what it is for, and the fix offers it no more than that needs.\n" +
 			"It also reports a stored mapping that adopt would not make now, for which it reads the rows. It changes nothing.\n" +
 			"With --table or --all it needs nothing installed, and never Temporal.\n" +
 			"It exits 1 on an error, and with --strict on a warning too.",
-		Example: "  canaryq doctor                                  # this role, on the configured queue\n" +
+		Example: "  canaryq doctor                                  # every role, on the configured queue\n" +
 			"  canaryq doctor --table jobs --role worker\n" +
 			"  canaryq doctor --table jobs --role worker --sql > fix.sql",
 		Args: cobra.NoArgs,
@@ -33,6 +35,9 @@ func doctorCommand() *cobra.Command {
 		}
 		defer db.Close()
 		checkup, err := operate.Audit(c.ctx, db, settings.Queues, request)
+		if db.IsUnverified() {
+			checkup.Connection = []doctor.Finding{doctor.UnverifiedServer()}
+		}
 		lines := describeCheckup(checkup)
 		if asSQL {
 			lines = strings.Split(strings.TrimSpace(checkup.Script()), "\n")
@@ -49,7 +54,7 @@ func doctorCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&request.Table, "table", "", "the table or view to audit (default: the configured queue's)")
 	flags.StringVar(&request.Role, "role", "",
-		"the role to audit (default: the connection's or, for an administrator, an adopted table's worker role)")
+		"the role to audit (default: each that uses the queue's table or, for another table, the connection's)")
 	flags.BoolVar(&request.All, "all", false, "audit every table with row-level security that the role can use")
 	flags.BoolVar(&strict, "strict", false, "exit 1 on warnings too")
 	flags.BoolVar(&asSQL, "sql", false, "print only the SQL that fixes what was found; nothing is applied")
@@ -72,13 +77,14 @@ func describeCheckup(checkup doctor.Checkup) (lines []string) {
 		}
 	}
 	for _, report := range checkup.Reports {
-		section("Role "+report.Role+" on "+report.Table, report.Reasons, report.Findings)
+		section(fmt.Sprintf("Role %s on %s (%s)", report.Role, report.Table, report.Purpose), report.Reasons, report.Findings)
 	}
-	if len(checkup.Reports) == 0 {
+	if len(checkup.Reports)+len(checkup.Schema) == 0 {
 		lines = append(lines, "The role can use no table that has row-level security.")
 	}
-	section("Schema canaryq", nil, checkup.Exposure)
+	section("Schema canaryq", nil, slices.Concat(checkup.Schema, checkup.Exposure))
 	section("Mappings", nil, checkup.Mappings)
+	section("Connection", nil, checkup.Connection)
 	totals := fmt.Sprintf("Errors: %d. Warnings: %d.", checkup.Count(doctor.Error), checkup.Count(doctor.Warning))
 	if checkup.Fixable() {
 		totals += " Add --sql to print the fix."

@@ -63,7 +63,7 @@ func TestDoctorWithNothingInstalled(t *testing.T) {
 
 func TestDoctorAuditsTheConfiguredQueue(t *testing.T) {
 	f := newAdoptFixture(t)
-	f.db.Exec(t, `CREATE ROLE anon`)
+	f.db.Exec(t, createAnon)
 	migrated := runAs(t, f.db.AdminURL, "migrate", "--worker-role", f.worker)
 	require.Equal(t, 0, migrated.Code, migrated.Stderr)
 	healthy := runAs(t, f.db.URL(f.worker), "doctor", "--strict")
@@ -79,7 +79,7 @@ func TestDoctorAuditsTheConfiguredQueue(t *testing.T) {
 	f.db.Exec(t, `ALTER TABLE canaryq.jobs DISABLE ROW LEVEL SECURITY;
 		GRANT USAGE ON SCHEMA canaryq TO anon; GRANT SELECT ON canaryq.jobs, canaryq.pauses TO anon`)
 	exposed := runAs(t, f.db.URL(f.worker), "doctor")
-	assert.Equal(t, 0, exposed.Code)
+	assert.Equal(t, 1, exposed.Code)
 	assert.Equal(t, 1, strings.Count(exposed.Stdout, "any row of canaryq.jobs"))
 	assert.Contains(t, exposed.Stdout, "any row of canaryq.pauses")
 }

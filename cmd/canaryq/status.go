@@ -10,9 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/canaryq/canaryq/internal/health/explain"
-	"github.com/canaryq/canaryq/internal/health/monitor"
-	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -46,14 +44,11 @@ func readStatus(ctx context.Context) (queue.Status, error) {
 func checkCommand() *cobra.Command {
 	return onQueue(&cobra.Command{
 		Use: "check", Short: "Check the queue once, without Temporal; exit 1 if it fails",
-		Long:    "Check the queue once, as the role in CANARYQ_DATABASE_URL, which should be the worker's. It writes nothing.",
+		Long:    "Check the queue once, with the rights of its workers, whichever role CANARYQ_DATABASE_URL has. It writes nothing.",
 		Example: "  ./migrate.sh && canaryq check   # stop a deploy that would blind the worker", Args: cobra.NoArgs,
 	}, func(c *call) (output, error) {
-		table, err := admin.ForQueue(c.ctx, c.db, c.queue)
-		verdict, hidden := explain.HiddenTables(c.ctx, c.db, err)
-		if err == nil {
-			verdict = monitor.Prove(c.ctx, table, c.queue)
-		} else if !hidden {
+		verdict, err := operate.Check(c.ctx, c.db, c.queue)
+		if err != nil {
 			return output{}, err
 		}
 		verdict.Since = time.Time{} // One look cannot tell.

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -32,10 +33,17 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 	if !ok {
 		return Report{}, fmt.Errorf("table %s %w", shownRelation(target.Table), ErrNotFound)
 	}
+	target.Purpose = cmp.Or(target.Purpose, Worker)
+	if target.Purpose == Worker && isEndUser(facts.Role) {
+		target.Purpose = Other
+	}
 	writes := target.writes(table, table.Rights[facts.Role])
 	target.ReadOnly = !slices.Contains(writes, updating)
 
-	a := &audit{Report: Report{Role: facts.Role, Table: target.Table.String()}, facts: facts, target: target}
+	a := &audit{Report: Report{Role: facts.Role, Purpose: target.Purpose, Table: target.Table.String()}, facts: facts, target: target}
+	if a.needsNoRows(table) {
+		return a.Report, nil
+	}
 	read, update := allRows, allRows
 	route := facts.route(table, facts.Role)
 	for _, s := range route {
@@ -60,7 +68,9 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 		a.shape(s)
 	}
 	a.Read = read.access()
-	a.Update = min(read, update).access()
+	if a.Purpose.writes() {
+		a.Update = min(read, update).access()
+	}
 	a.inheritedGrants()
 	a.exposureOf(route)
 	a.sortFindings()
@@ -69,7 +79,10 @@ func Evaluate(facts Facts, target Target) (Report, error) {
 
 // writes returns what the worker runs besides SELECT. Another program is taken to run what it was granted.
 func (t Target) writes(table Relation, rights Rights) []command {
-	runs := map[command]bool{updating: !t.ReadOnly, deleting: t.Deletes}
+	if !t.Purpose.writes() {
+		return nil
+	}
+	runs := map[command]bool{updating: !t.ReadOnly, deleting: t.Deletes, inserting: t.Inserts}
 	if t.Watched {
 		runs[updating] = table.Kind != view && rights.allow(updating) && len(rights.Unwritable) == 0
 		runs[deleting] = runs[updating] && rights.allow(deleting)

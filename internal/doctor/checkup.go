@@ -20,56 +20,69 @@ const bypassRemedy = `-- The other remedy is a dedicated service role that skips
 // A Checkup is the audit of some tables and of canaryq's own schema.
 type Checkup struct {
 	Reports  []Report  `json:"reports"`
+	Schema   []Finding `json:"schema,omitempty"`   // What roles lack in the rest of schema canaryq.
 	Exposure []Finding `json:"exposure,omitempty"` // In schema canaryq, and not in a report.
 	Mappings []Finding `json:"mappings,omitempty"` // How stored mappings differ from those that would be made now.
+
+	Connection []Finding `json:"connection,omitempty"`
+}
+
+// Add adds a report, less what another role's has said of the same table.
+func (c *Checkup) Add(report Report) {
+	for _, other := range c.Reports {
+		if other.Table == report.Table && other.Role != report.Role {
+			report.Findings = slices.DeleteFunc(report.Findings, Checkup{Reports: []Report{other}}.Mentions)
+		}
+	}
+	c.Reports = append(c.Reports, report)
 }
 
 // Count returns how many findings have a severity.
 func (c Checkup) Count(severity Severity) int {
-	return len(xslices.Filter(c.findings(), func(f Finding) bool { return f.Severity == severity }))
+	return len(xslices.Filter(c.Findings(), func(f Finding) bool { return f.Severity == severity }))
 }
 
 // Fails reports whether any finding fails the audit.
 func (c Checkup) Fails(strict bool) bool {
-	return slices.ContainsFunc(c.findings(), func(f Finding) bool { return f.Fails(strict) })
+	return slices.ContainsFunc(c.Findings(), func(f Finding) bool { return f.Fails(strict) })
 }
 
 // Fixable reports whether [Checkup.Script] has something to run or to consider.
 func (c Checkup) Fixable() bool {
-	return slices.ContainsFunc(c.findings(), func(f Finding) bool { return len(f.SQL) > 0 })
+	return slices.ContainsFunc(c.Findings(), func(f Finding) bool { return len(f.SQL) > 0 })
 }
 
 // Mentions reports whether a finding has been made already.
 func (c Checkup) Mentions(finding Finding) bool {
-	return slices.ContainsFunc(c.findings(), func(f Finding) bool { return f.Message == finding.Message })
+	return slices.ContainsFunc(c.Findings(), func(f Finding) bool { return f.Message == finding.Message })
 }
 
-func (c Checkup) findings() []Finding {
+// Findings returns those of every part.
+func (c Checkup) Findings() []Finding {
 	var findings []Finding
 	for _, r := range c.Reports {
 		findings = append(findings, r.Findings...)
 	}
-	return slices.Concat(findings, c.Exposure, c.Mappings)
+	return slices.Concat(findings, c.Schema, c.Exposure, c.Mappings, c.Connection)
 }
 
-// Script returns the fixes as a file that psql can run. Revoking is left in
-// comments, since an application may depend on the grant.
+// Script returns the fixes as a file that psql can run. What may do harm is left in comments.
 func (c Checkup) Script() string {
 	hiddenFrom := ""
 	for _, r := range c.Reports {
-		if r.Fix(Policies) != "" {
+		if r.Purpose == Worker && r.Fix(Policies) != "" {
 			hiddenFrom = r.Role
 		}
 	}
 	var blocks, printed []string
-	for _, f := range c.findings() {
+	for _, f := range c.Findings() {
 		if f.Severity == Note && f.Topic != Policies {
 			continue
 		}
 		block := fmt.Sprintf("-- %s: %s\n", f.Severity, f.Message)
 		for _, statement := range f.SQL {
-			if f.Topic == Exposure {
-				statement = "-- If nothing depends on it: " + statement
+			if f.OnlyIf != "" {
+				statement = "-- If " + f.OnlyIf + ": " + statement
 			}
 			if !slices.Contains(printed, statement) {
 				printed = append(printed, statement)

@@ -51,7 +51,7 @@ func (a *audit) grants(s step, commands []command) {
 			shown(a.Role), shownRelation(s.through), shown(s.actor), list(missing), s.label())
 	case len(missing) > 0:
 		a.add(Error, Grants, statements, "Role %s lacks %s for %s.", shown(a.Role), list(missing), s.label())
-	case s.named():
+	case s.named() && a.Purpose.writes():
 		a.partialGrant(s, "read", rights.Unreadable)
 		if a.target.Unmapped && !a.target.ReadOnly {
 			a.partialGrant(s, "update", rights.Unwritable)

@@ -77,6 +77,10 @@ func (a *audit) policies(s security, commands []command) {
 	for _, obstacle := range obstacles { // Without these, the worker would fail where it was blind.
 		fix = xslices.AppendUnique(fix, obstacle.SQL...)
 	}
+	if a.mayBeMeant(d) {
+		a.limitedReader(s, d, fix)
+		return
+	}
 	severity := Error
 	verb := "cannot"
 	if d.grade == unknownRows {

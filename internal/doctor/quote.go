@@ -44,6 +44,17 @@ func qualified(r mapping.Relation) string { return identifier(r.Schema) + "." + 
 
 func identifiers(names []string) string { return strings.Join(xslices.Map(names, identifier), ", ") }
 
+func grantee(role string) string {
+	if role == public {
+		return "PUBLIC"
+	}
+	return identifier(role)
+}
+
+func commandList(commands []command) string {
+	return strings.Join(xslices.Map(commands, func(c command) string { return string(c) }), ", ")
+}
+
 func printable(s string) bool { return text.Printable(s) == s }
 
 // escape also doubles each backslash.

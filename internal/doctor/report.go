@@ -14,12 +14,17 @@ import (
 // A Target is a table, and what a worker needs to do with it.
 type Target struct {
 	Table    mapping.Relation
-	Role     string   // Empty is the connection's current role.
-	Scope    string   // The queue's --where expression, if any.
-	ReadOnly bool     // The role needs no UPDATE.
-	Watched  bool     // Another program works the table, so the role needs whatever it was granted.
-	Deletes  bool     // Retention needs DELETE.
+	Role     string  // Empty is the connection's current role.
+	Purpose  Purpose // Empty is a worker's.
+	Scope    string  // The queue's --where expression, if any.
+	ReadOnly bool    // The role needs no UPDATE.
+	Watched  bool    // Another program works the table, so the role needs whatever it was granted.
+	Deletes  bool    // Retention needs DELETE.
+	Inserts  bool
 	Columns  []string // Those that the worker writes. Empty is all.
+
+	// Census is set for an adopted table. It names the function that only the table's workers may call.
+	Census string
 
 	// Needs is what else the program of a watched table relies on.
 	Needs mapping.Needs
@@ -79,6 +84,8 @@ type Finding struct {
 	Topic    Topic    `json:"topic"`
 	Message  string   `json:"message"`
 	SQL      []string `json:"sql,omitempty"` // Repeatable statements, each on one line.
+	// OnlyIf is set where the SQL may do harm, and says when to run it.
+	OnlyIf string `json:"only_if,omitempty"`
 }
 
 // Fails reports whether the finding fails an audit.
@@ -88,10 +95,11 @@ func (f Finding) Fails(strict bool) bool {
 
 // A Report is the audit of one role against one table.
 type Report struct {
-	Role   string `json:"role"`
-	Table  string `json:"table"`
-	Read   Access `json:"read"`
-	Update Access `json:"update"` // Never better than Read: an update reads its row.
+	Role    string  `json:"role"`
+	Purpose Purpose `json:"purpose"`
+	Table   string  `json:"table"`
+	Read    Access  `json:"read,omitempty"`   // Each is empty if the role's purpose does not call for it.
+	Update  Access  `json:"update,omitempty"` // Never better than Read: an update reads its row.
 
 	// Blinded lists the tables where a policy stops a watched table's workers, though it may hide no job.
 	Blinded []string `json:"blinded,omitempty"`

@@ -4,31 +4,29 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/adopt"
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/internal/store/catalog"
 	"github.com/canaryq/canaryq/internal/store/mapping"
-	"github.com/canaryq/canaryq/internal/store/queues"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // Audit is `canaryq doctor`: it audits the tables of the named queues, or those that the request names.
 func Audit(ctx context.Context, db *store.DB, names []string, request catalog.Request) (checkup doctor.Checkup, err error) {
-	all, unread := queues.ReadEach(ctx, db, names)
-	firstOwn := slices.IndexFunc(all, func(q queues.Settings) bool { return q.Mapping == nil })
-	for i, queue := range names {
-		if unread == nil && all[i].Mapping == nil && i != firstOwn {
-			continue // The queues of canaryq.jobs are audited alike.
-		}
-		target, err := queues.AuditTarget(ctx, db, queue)
-		if err == nil {
-			request.Queues = append(request.Queues, target)
-		} else if request.Table == "" && !request.All {
-			return checkup, fmt.Errorf("%w; or audit any table with --table or --all", err)
-		}
+	adoptions, unread := readAdoptions(ctx, db)
+	ofQueues := request.Table == "" && !request.All
+	if unread != nil && store.StateOf(unread) != store.InsufficientPrivilege && ofQueues {
+		return checkup, fmt.Errorf("%w; or audit any table with --table or --all", unread)
+	}
+	for _, name := range names {
+		request.Queues = append(request.Queues, auditTarget(adoptions, name))
 	}
 	audit := func(tx pgx.Tx) error {
 		checkup, err = catalog.Examine(ctx, tx, request)
@@ -45,13 +43,36 @@ func Audit(ctx context.Context, db *store.DB, names []string, request catalog.Re
 	if err != nil {
 		return checkup, err
 	}
-	for _, queue := range all {
-		audited := func(r doctor.Report) bool { return r.Table == queue.Mapping.Table.String() }
-		if unread == nil && queue.Mapping != nil && (request.Table == "" || slices.ContainsFunc(checkup.Reports, audited)) {
-			checkup.Mappings = append(checkup.Mappings, adopt.Review(ctx, db, queue.Name, *queue.Mapping)...)
+	if unread != nil && ofQueues {
+		checkup.Mappings = []doctor.Finding{{Severity: doctor.Warning, Topic: doctor.Grants, Message: "The mappings cannot be read, " +
+			"so no adopted table was audited: " + store.Classify(unread).Detail + ". Audit again as a role that can read them, or after the fix."}}
+	}
+	for _, a := range adoptions {
+		audited := func(r doctor.Report) bool { return r.Table == a.Mapping.Table.String() }
+		if slices.Contains(names, a.Queue) && (request.Table == "" || slices.ContainsFunc(checkup.Reports, audited)) {
+			checkup.Mappings = append(checkup.Mappings, adopt.Review(ctx, db, a.Queue, a.Mapping)...)
 		}
 	}
 	return checkup, nil
+}
+
+func readAdoptions(ctx context.Context, db *store.DB) ([]admin.Adoption, error) {
+	if err := db.CheckSchema(ctx); err != nil {
+		return nil, err
+	}
+	return admin.Mappings(ctx, db)
+}
+
+// auditTarget says what to audit for a queue.
+func auditTarget(adoptions []admin.Adoption, queue string) doctor.Target {
+	a, isAdopted := xslices.Find(adoptions, func(a admin.Adoption) bool { return a.Queue == queue })
+	if !isAdopted {
+		return doctor.Target{Table: doctor.OwnJobs}
+	}
+	target := doctor.TargetOf(a.Mapping)
+	target.Role = a.WorkerRole
+	target.Census = strings.TrimPrefix(adopted.New(nil, queue, a.Revision, a.Mapping).Census().Function, doctor.OwnSchema+".")
+	return target
 }
 
 // libraryNeeds recognises queue libraries among the audited tables that no mapping

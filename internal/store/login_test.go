@@ -97,3 +97,14 @@ func TestAWrongDirectURLIsBlamedOnlyWhileThePoolWorks(t *testing.T) {
 
 	assert.Nil(t, listenOnce(testenv.Open(t, strings.Replace(url, database.Name, "gone", 1))).Failure())
 }
+
+func TestAURLThatBelievesAnyServerIsKnown(t *testing.T) {
+	t.Parallel()
+	for url, want := range map[string]bool{
+		"db.invalid/app": true, "db.invalid/app?sslmode=allow": true, "db.invalid/app?sslmode=require": true, "localhost,db.invalid/app": true,
+		"db.invalid/app?sslmode=verify-full": false, "db.invalid/app?sslmode=verify-ca": false, "db.invalid/app?sslmode=disable": false,
+		"localhost/app": false, "[::1]/app": false, "/app?host=/run/postgresql": false,
+	} {
+		assert.Equal(t, want, testenv.Open(t, "postgres://worker@"+url).IsUnverified(), url) // Opening connects to nothing.
+	}
+}

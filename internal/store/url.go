@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"errors"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -103,4 +104,15 @@ func parsedAsMeant(c *pgconn.Config) bool {
 	}
 	return !slices.ContainsFunc(hosts, func(host string) bool { return !hostName.MatchString(host) }) &&
 		!strings.Contains(c.Database, "@") && !swallowed.MatchString(c.Database+" "+c.User)
+}
+
+// IsUnverified reports whether the URL asks another machine for TLS, and would take it from anyone or do without.
+func (db *DB) IsUnverified() bool {
+	config := db.pool.Config().ConnConfig
+	ways := append(config.Fallbacks, &pgconn.FallbackConfig{Host: config.Host, TLSConfig: config.TLSConfig})
+	return slices.ContainsFunc(ways, func(way *pgconn.FallbackConfig) bool {
+		isLocal := way.Host == "localhost" || net.ParseIP(way.Host).IsLoopback()
+		// For verify-ca, pgx skips the usual verification and does its own.
+		return !isLocal && way.TLSConfig != nil && way.TLSConfig.InsecureSkipVerify && way.TLSConfig.VerifyPeerCertificate == nil
+	})
 }

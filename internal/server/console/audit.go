@@ -13,8 +13,7 @@ import (
 
 type auditView struct {
 	doctor.Checkup
-	// Role is the one that was asked for, and Own the console's.
-	Role, Own string
+	Role string // The one that was asked for, if any.
 }
 
 func (c *console) auditPage(r *http.Request) (page, error) {
@@ -22,5 +21,5 @@ func (c *console) auditPage(r *http.Request) (page, error) {
 	names, _ := queues.Names(r.Context(), c.DB) // A role that may not list them is what an audit is for.
 	checkup, err := operate.Audit(r.Context(), c.DB, xslices.AppendUnique(names, c.Queue), catalog.Request{Role: role})
 	slices.SortStableFunc(checkup.Reports, func(a, b doctor.Report) int { return len(b.Findings) - len(a.Findings) })
-	return page{Template: "audit", Title: "Audit", View: auditView{checkup, role, c.DB.Role()}}, err
+	return page{Template: "audit", Title: "Audit", View: auditView{checkup, role}}, err
 }

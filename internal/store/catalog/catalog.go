@@ -12,12 +12,14 @@ import (
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
-
-const ownSchema = "canaryq"
 
 //go:embed facts.sql
 var factsSQL string
+
+//go:embed installation.sql
+var installationSQL string
 
 // useCatalogOnly keeps an object in another schema from passing for one of PostgreSQL's.
 const useCatalogOnly = `SET LOCAL search_path = pg_catalog, pg_temp`
@@ -25,17 +27,63 @@ const useCatalogOnly = `SET LOCAL search_path = pg_catalog, pg_temp`
 // Audit audits a role against a table. Like any reader, it waits for an ACCESS EXCLUSIVE lock
 // on a table with policies. If the table or role is missing, the error wraps [doctor.ErrNotFound].
 func Audit(ctx context.Context, db *store.DB, target doctor.Target) (report doctor.Report, err error) {
-	err = db.ReadOnly(ctx, func(tx pgx.Tx) error {
+	err = inCatalog(ctx, db, func(tx pgx.Tx) error {
+		reports, err := auditEach(ctx, tx, []doctor.Target{target})
+		if err != nil {
+			return err
+		}
+		report = reports[0]
+		if target.Table != doctor.OwnJobs || report.Fix(doctor.Policies) == "" {
+			return nil
+		}
+		return addProducers(ctx, tx, &report)
+	})
+	return report, err
+}
+
+// addProducers adds what policies keep from the roles that enqueue, or the worker's fix would leave those blind.
+func addProducers(ctx context.Context, tx pgx.Tx, report *doctor.Report) error {
+	installation, err := ReadInstallation(ctx, tx, "")
+	if err != nil {
+		return err
+	}
+	producers := xslices.Filter(installation.Targets(doctor.Target{Table: doctor.OwnJobs}, ""), func(t doctor.Target) bool {
+		return t.Role != report.Role && (t.Purpose == doctor.Producer || t.Purpose == doctor.Owner)
+	})
+	theirs, err := auditEach(ctx, tx, producers)
+	blinds := func(f doctor.Finding) bool { return f.Topic == doctor.Policies && f.Severity == doctor.Error }
+	for _, other := range theirs {
+		report.Findings = append(report.Findings, xslices.Filter(other.Findings, blinds)...)
+	}
+	return err
+}
+
+// Workers returns the roles that work a queue's table.
+func Workers(ctx context.Context, db *store.DB, target doctor.Target) (roles []string, err error) {
+	err = inCatalog(ctx, db, func(tx pgx.Tx) error {
+		installation, err := ReadInstallation(ctx, tx, "")
+		roles = installation.WorkersOf(target)
+		return err
+	})
+	return roles, err
+}
+
+// ReadInstallation reads who may do what in schema canaryq. It includes the role asked, if any. The search path must have only pg_catalog.
+func ReadInstallation(ctx context.Context, tx pgx.Tx, asked string) (doctor.Installation, error) {
+	found, err := queryRows(ctx, tx, pgx.RowTo[doctor.Installation], installationSQL, asked)
+	if err != nil {
+		return doctor.Installation{}, err
+	}
+	return found[0], nil
+}
+
+func inCatalog(ctx context.Context, db *store.DB, do func(pgx.Tx) error) error {
+	return db.ReadOnly(ctx, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, useCatalogOnly); err != nil {
 			return err
 		}
-		reports, err := auditEach(ctx, tx, []doctor.Target{target})
-		if err == nil {
-			report = reports[0]
-		}
-		return err
+		return do(tx)
 	})
-	return report, err
 }
 
 func auditEach(ctx context.Context, db pgx.Tx, targets []doctor.Target) ([]doctor.Report, error) {
@@ -75,15 +123,15 @@ FROM pg_namespace n,
 WHERE n.nspname = $1::text AND has_schema_privilege(who, n.oid, 'USAGE')
 GROUP BY o.name, arguments, sequence ORDER BY o.name, arguments`
 
-// exposure warns of each object in schema canaryq that anon, authenticated or
+// exposure reports each object in schema canaryq that anon, authenticated or
 // PUBLIC can reach unguarded. With nothing installed there are none.
 func exposure(ctx context.Context, db pgx.Tx) ([]doctor.Finding, error) {
-	facts, err := gather(ctx, db, doctor.Target{Table: mapping.Relation{Schema: ownSchema}})
+	facts, err := gather(ctx, db, doctor.Target{Table: mapping.Relation{Schema: doctor.OwnSchema}})
 	if err != nil {
 		return nil, err
 	}
-	objects, err := queryRows(ctx, db, pgx.RowToStructByNameLax[doctor.Object], objectsSQL, ownSchema, doctor.EndUsers())
-	return doctor.Exposed(facts[0], ownSchema, objects), err
+	objects, err := queryRows(ctx, db, pgx.RowToStructByNameLax[doctor.Object], objectsSQL, doctor.OwnSchema, doctor.EndUsers())
+	return doctor.Exposed(facts[0], doctor.OwnSchema, objects), err
 }
 
 // gather reads the facts around each target's relation or, if that has no name, its whole schema.

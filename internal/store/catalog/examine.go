@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,7 +16,7 @@ import (
 
 // A Request says what to audit, with names as a person typed them.
 type Request struct {
-	Role  string // Empty is the one that a queue's target names, or else the connection's.
+	Role  string // Empty is each that uses a queue's table, and for any other table the connection's.
 	Table string
 	All   bool // Every table with row-level security that the role can use.
 
@@ -32,10 +33,15 @@ const auditBatchSize = 250
 // Examine audits what was asked for, and canaryq's own schema. It waits only briefly for a lock.
 func Examine(ctx context.Context, tx pgx.Tx, request Request) (doctor.Checkup, error) {
 	checkup := doctor.Checkup{Reports: []doctor.Report{}}
-	targets, err := request.targets(ctx, tx)
+	tables, err := request.resolve(ctx, tx)
 	if err != nil {
 		return checkup, err
 	}
+	installation, err := ReadInstallation(ctx, tx, request.Role)
+	if err != nil {
+		return checkup, err
+	}
+	targets := request.targets(installation, tables)
 	for some := range slices.Chunk(targets, auditBatchSize) {
 		reports, err := auditEach(ctx, tx, some)
 		if store.StateOf(err) == store.LockNotAvailable {
@@ -44,50 +50,70 @@ func Examine(ctx context.Context, tx pgx.Tx, request Request) (doctor.Checkup, e
 		if err != nil {
 			return checkup, err
 		}
-		checkup.Reports = append(checkup.Reports, reports...)
+		for _, report := range reports {
+			checkup.Add(report)
+		}
+	}
+	if request.Table == "" || tables[0].Table.Schema == doctor.OwnSchema {
+		checkup.Schema = installation.Findings(request.Role)
 	}
 	exposed, err := exposure(ctx, tx)
 	checkup.Exposure = slices.DeleteFunc(exposed, checkup.Mentions)
 	return checkup, err
 }
 
-// targets resolves the request's names, and then leaves the transaction ready for the audit.
-func (r Request) targets(ctx context.Context, tx pgx.Tx) (distinct []doctor.Target, err error) {
+// resolve resolves the request's names, and then leaves the transaction ready for the audit.
+func (r *Request) resolve(ctx context.Context, tx pgx.Tx) (tables []doctor.Target, err error) {
 	if r.Role != "" {
 		if r.Role, err = ResolveRole(ctx, tx, r.Role); err != nil {
 			return nil, err
 		}
 	}
-	targets := r.Queues
+	tables = r.Queues
 	if r.Table != "" {
 		table, err := Resolve(ctx, tx, r.Table)
 		if err != nil {
 			return nil, err
 		}
-		targets = r.asUsed(doctor.Target{Table: table, Unmapped: true})
+		tables = r.asUsed(doctor.Target{Table: table, Unmapped: true})
 	}
 	_, err = tx.Exec(ctx, useCatalogOnly+`; SET LOCAL lock_timeout = '3s'`)
 	if err == nil && r.All {
-		targets, err = secured(ctx, tx, r.Role)
-		targets = r.asUsed(targets...)
+		tables, err = secured(ctx, tx, r.Role)
+		tables = r.asUsed(tables...)
+	}
+	return tables, err
+}
+
+// targets returns what to audit of each table: a target for each of its roles.
+func (r *Request) targets(installation doctor.Installation, tables []doctor.Target) (distinct []doctor.Target) {
+	asked := r.Role
+	if r.All {
+		asked = cmp.Or(asked, installation.Current)
+	}
+	var targets []doctor.Target
+	for _, table := range tables {
+		if (table.Watched || table.Unmapped) && !table.Needs.Any() {
+			table.Needs = r.Libraries[table.Table]
+		}
+		targets = append(targets, installation.Targets(table, asked)...)
+	}
+	if r.Table == "" {
+		targets = append(targets, installation.LeaseTargets(targets)...)
 	}
 	for _, target := range targets {
-		if slices.ContainsFunc(distinct, func(t doctor.Target) bool { return t.Table == target.Table && t.Scope == target.Scope }) {
-			continue // Queues may share a table.
+		same := func(t doctor.Target) bool {
+			return t.Table == target.Table && t.Scope == target.Scope && t.Role == target.Role
 		}
-		if r.Role != "" || r.Table != "" || r.All {
-			target.Role = r.Role
+		if !slices.ContainsFunc(distinct, same) { // Queues may share a table.
+			distinct = append(distinct, target)
 		}
-		if (target.Watched || target.Unmapped) && !target.Needs.Any() {
-			target.Needs = r.Libraries[target.Table]
-		}
-		distinct = append(distinct, target)
 	}
-	return distinct, err
+	return distinct
 }
 
 // asUsed replaces each table with the queues on it, if there are any.
-func (r Request) asUsed(tables ...doctor.Target) []doctor.Target {
+func (r *Request) asUsed(tables ...doctor.Target) []doctor.Target {
 	var targets []doctor.Target
 	for _, table := range tables {
 		queues := xslices.Filter(r.Queues, func(q doctor.Target) bool { return q.Table == table.Table })

@@ -32,7 +32,7 @@ func TestExposureOfAJobTable(t *testing.T) {
 			f := setupIn(t, db, apiRoles+c.sql)
 			report := f.audit(t, doctor.Target{})
 			assert.Equal(t, c.says, report.Explain(doctor.Exposure))
-			assert.NotEqual(t, doctor.Error, worst(report))
+			assert.Equal(t, c.says != "" && c.name != "open policy", worst(report) == doctor.Error, "only inserting may be meant")
 
 			f.Exec(t, script(report))
 			assert.Equal(t, report, f.audit(t, doctor.Target{}), "the script revokes nothing")
