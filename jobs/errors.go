@@ -54,7 +54,7 @@ func (e *RetryAfterError) Unwrap() error { return e.Err }
 type UnavailableError struct {
 	Err error
 	// Suspected means that the job itself may be to blame, as with a gateway
-	// error. The worker tries other jobs to tell which it is.
+	// error. It costs no attempt only the first few times.
 	Suspected bool
 }
 
@@ -79,8 +79,8 @@ type ThrottledError struct {
 
 // Throttled says that the service behind the handler wants fewer jobs, as HTTP's
 // 429 does. The worker gives the handler none for d, or for a time of its own
-// choosing if d is zero. It costs no attempt, unless the same job is throttled
-// again and again while others succeed.
+// choosing if d is zero. One such answer alone holds other jobs back for 8 s at most.
+// It costs no attempt, unless the same job is throttled again and again while others succeed.
 func Throttled(err error, d time.Duration) error {
 	if err == nil {
 		return nil

@@ -41,7 +41,7 @@ def is_signed(headers: Message, body: bytes) -> bool:
 
 
 def run(job: Job) -> tuple[int, dict[str, str]]:
-    """Returns the status and the result: 2xx is done, 400 and 422 are dead, and the rest is retried."""
+    """Returns the status and the result: 2xx is done, 422 is dead, and the rest is retried."""
     if job["kind"] != "greet":
         return 422, {"error": "unknown kind"}
     name = job["payload"]["name"]

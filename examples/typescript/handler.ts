@@ -33,7 +33,7 @@ function isSigned(headers: IncomingHttpHeaders, body: Buffer): boolean {
     .some((offered) => offered.length === expected.length && timingSafeEqual(offered, expected));
 }
 
-/** A 2xx is done, 400 and 422 are dead, and the rest is retried. */
+/** A 2xx is done, 422 is dead, and the rest is retried. */
 function run(job: Job): Reply {
   if (job.kind !== "greet") return [422, { error: "unknown kind" }];
   return [200, { greeting: `hello, ${job.payload.name}` }];

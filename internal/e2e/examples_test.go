@@ -79,7 +79,8 @@ func TestTheWorkflowExampleStartsOneWorkflowForEachJob(t *testing.T) {
 	s.cli("enqueue", "research")
 	cancelled := s.cli("enqueue", "research", `{"topics": ["owls"]}`)
 	workflow := func(id string) string {
-		life := testenv.Scalar[int64](t, s.Database, `SELECT life FROM canaryq.jobs WHERE id::text = $1`, id)
+		life := testenv.Scalar[int64](t, s.Database,
+			`SELECT (extract(epoch FROM created_at) * 1e6)::bigint FROM canaryq.jobs WHERE id::text = $1`, id)
 		return "canaryq/" + s.queue + "/job/0-" + store.LifeName(life) + "/" + id
 	}
 	s.awaitJobs(3, "state = 'running'")

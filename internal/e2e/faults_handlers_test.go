@@ -152,7 +152,7 @@ func (h *handlers) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Canaryq-Finish", "later")
 		h.later.Go(func() { h.callBack(job.Callback, answer) })
 	case string(job.Payload) == failsForGood:
-		w.WriteHeader(http.StatusBadRequest)
+		w.WriteHeader(http.StatusUnprocessableEntity)
 	}
 	_ = json.NewEncoder(w).Encode(answer)
 }

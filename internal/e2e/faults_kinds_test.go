@@ -239,7 +239,7 @@ func (c *chaos) whileOneIsAway(victim int) {
 // giveLongJob makes sure that a worker which is about to freeze will thaw with a reply to a job that is running elsewhere.
 func (c *chaos) giveLongJob(worker int) {
 	since := time.Now()
-	for range 20 { // It may be busy with a job that must run alone.
+	for range 20 { // Another worker may take it.
 		c.enqueue("long", 1)
 		time.Sleep(30 * time.Millisecond)
 		if c.Count(c.t, `SELECT count(*) FROM lease_events e JOIN canaryq.jobs j ON (j.id, j.lease_token) = (e.job, e.token)

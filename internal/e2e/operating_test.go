@@ -60,7 +60,7 @@ func TestInspectingAndRepairingJobs(t *testing.T) {
 	s.env["CANARYQ_HANDLER_URL"] = s.serve(func(w http.ResponseWriter, r *http.Request) {
 		job := decode[jobs.Job](t, r.Body)
 		if s.ran(job); s.deliveries()[job.ID] == 1 {
-			http.Error(w, "bad \x1b[2J input", http.StatusBadRequest)
+			http.Error(w, "bad \x1b[2J input", http.StatusUnprocessableEntity)
 		}
 	})
 	first := s.cli("enqueue", "mail", hostile, "--unique-key", "k")
@@ -79,7 +79,7 @@ func TestInspectingAndRepairingJobs(t *testing.T) {
 	assert.Equal(t, []string{"54", "31", "431", ""},
 		[]string{list("--limit", "2"), list("--before", "4"), list("--kind", "mail", "--state", " DEAD"), list("--state", "done")})
 	for _, shown := range []string{s.cli("jobs", "show", first), s.cli("jobs", "show", first, "--json"), s.cli("jobs", "list")} {
-		assert.Contains(t, shown, "HTTP 400: bad")
+		assert.Contains(t, shown, "HTTP 422: bad")
 		assert.False(t, strings.ContainsAny(shown, "\x1b\u009b\u202e"), shown)
 	}
 	assert.Equal(t, 1, testenv.Run(t, s.env, "jobs", "show", "0").Code, "the canary is no job")

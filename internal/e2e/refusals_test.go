@@ -140,3 +140,14 @@ func TestStartsDoNotEndAnOutageInWhichNoOutcomeCanBeRead(t *testing.T) {
 	s.awaitJobs(20, "state = 'done'")
 	s.awaitOneResolvedIncident(key)
 }
+
+func TestAJobTooLargeForTemporalFailsAloneWithItsSize(t *testing.T) {
+	s := newSite(t)
+	runWorkflow(s, s.queue+"-app", "Ship", ship)
+	s.sql(`SELECT canaryq.enqueue('parent', queue => '{queue}') FROM generate_series(1, 5);
+		UPDATE canaryq.jobs SET state = 'done', finished_at = now(), result = to_jsonb(repeat('x', 900000)) WHERE id > 0;
+		SELECT canaryq.enqueue('order', queue => '{queue}', after => parents::bigint[]) FROM unnest('{"{1,2,3,4,5}", "{1,2,3}", NULL}'::text[]) parents`)
+	s.startWorker("CANARYQ_HANDLER_URL", "", "CANARYQ_HANDLER_WORKFLOW", "Ship", "CANARYQ_HANDLER_TASK_QUEUE", s.queue+"-app")
+	s.awaitJobs(2, "state = 'dead' AND errors::text ~ '(4500|2700)[0-9]{3} bytes'")
+	s.awaitJobs(6, "state = 'done'")
+}

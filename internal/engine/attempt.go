@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/handlers/breaker"
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
 )
@@ -26,8 +27,9 @@ type attempt struct {
 	cutOff     atomic.Bool    // Its last checkpoint did not reach the database.
 	outcome    *store.Outcome // Nil for a plain success, as most are: a worker holds thousands.
 	ticket     *ticket        // Nil if it runs directly.
-	probe      bool           // It is let through to a route that is not open.
+	probe      bool           // It is let through to a route whose breaker has tripped.
 	prefetched bool           // It was claimed with no slot kept for it.
+	seats      int            // Of [allSeats].
 	unreadable error          // Why its payload cannot be loaded, which fails it in place of its handler.
 	// recorded, if set, is called once its outcome has been written.
 	recorded func(context.Context)
@@ -36,12 +38,18 @@ type attempt struct {
 	leaseEnds time.Time
 
 	// Guarded by the runner's mutex.
-	began       time.Time // Zero while it waits for a slot, for memory, for the loop or to run alone.
-	number      int64     // Its start in Unix nanoseconds, made unique.
-	abandonAt   time.Time // When its slot is taken back, should the handler not return.
-	unwanted    bool      // It was interrupted before it began.
-	ended       bool
-	mayBeOutage bool // As in [health.Ending].
+	began     time.Time // Zero while it waits for a slot, for memory or for the loop.
+	number    int64     // Its start in Unix nanoseconds, made unique.
+	abandonAt time.Time // When its slot is taken back, should the handler not return.
+	unwanted  bool      // It was interrupted before it began.
+	ended     bool
+}
+
+func (a *attempt) try() breaker.Try {
+	return breaker.Try{
+		JobID: a.Job.ID, Began: a.began, Number: a.number, IsLast: a.Job.Attempt >= a.Job.MaxAttempts,
+		FirstRefused: a.Setbacks.FirstRefused, Refusals: a.Setbacks.Refusals,
+	}
 }
 
 func (a *attempt) isRunning() bool { return !a.began.IsZero() && !a.ended }

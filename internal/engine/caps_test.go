@@ -76,7 +76,7 @@ func TestAKindHasItsOwnTimeoutAndAttempts(t *testing.T) {
 
 func TestOneKindsSuccessesDoNotEndAnothersHang(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
-		q.add(suspectsNeeded, "video", 2)
+		q.add(5, "video", 2)
 		q.add(1, "mail", 2)
 		o := options(taking(2 * time.Second))
 		o.Routes["video"] = Route{Handler: taking(time.Hour), Timeout: time.Second, MaxAttempts: 1}

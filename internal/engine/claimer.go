@@ -148,9 +148,7 @@ func (c *claimer) noteHead(head []health.Waiting) {
 func (c *claimer) report(work *health.Work) {
 	_, admitted := c.Source.Table()
 	work.Claiming = c.claiming.Load() && admitted && !c.Source.Held()
-	clearing, full := c.Shared.holds()
-	work.Holds.RunningAlone = clearing
-	work.Holds.MemoryFull = full || c.awaitsMemory.Load()
+	work.Holds.MemoryFull = c.Shared.isFull() || c.awaitsMemory.Load()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.lastClaim) > staleAfter {

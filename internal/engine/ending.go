@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
@@ -18,14 +17,13 @@ type Ending struct {
 	Class string
 }
 
-// end frees the attempt's slot and queues its outcome, unless that has been done.
+// end frees the attempt's slot and queues its outcome, or returns nothing if that has been done.
 func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) rules.Outcome {
 	ended := rules.Attempt{Job: job, Err: err, Timeout: a.Timeout, Retry: a.route.Retry}
 	if err != nil { // Asking makes the context, which a short job that succeeds is spared.
 		ended.Interruption = context.Cause(&a.ctx)
 	}
 	decision := rules.Decide(ended)
-	timedOut := errors.Is(ended.Interruption, jobs.ErrTimedOut)
 	now := time.Now()
 
 	r.mu.Lock()
@@ -33,18 +31,22 @@ func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 		r.mu.Unlock()
 		return ""
 	}
-	if (timedOut || decision.Refusal.Kind != rules.NotRefused) && r.freezes.justEnded(now) {
-		decision, timedOut = rules.Decision{Outcome: rules.Released}, false
+	if decision.Refusal.Kind != rules.NotRefused && r.freezes.justEnded(now) {
+		decision = rules.Decision{Outcome: rules.Released}
 	}
-	decision, setbacks := r.pacer.judge(a, decision, timedOut, r.lastStart)
+	decision, setbacks := r.pacer.judge(a, decision)
 	outcome := r.outcomeOf(a, decision)
 	outcome.Setbacks = setbacks
 	ending := Ending{Outcome: decision.Outcome, Took: now.Sub(a.began), RetryIn: decision.Delay, Class: decision.Class}
-	r.count(a, ending, now)
-	r.lastTimedOut = timedOut
+	counted := ending
+	if decision.Refusal.Kind == rules.Unanswered { // A restart cuts off long jobs too, so their next tries may yet succeed.
+		counted.Took = 0
+	}
+	r.count(a, counted, now)
+	r.lastTimedOut = decision.Refusal.Kind == rules.TimedOut
 	r.prefetch.longestRun = max(r.prefetch.longestRun, ending.Took, time.Nanosecond)
 	r.running--
-	r.Shared.adjust(-1, -a.size)
+	r.Shared.adjust(-a.size)
 	r.queueOutcome(a, outcome)
 	if len(r.pending) == 0 {
 		r.roomMade.Ring()

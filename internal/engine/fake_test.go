@@ -178,14 +178,16 @@ func (c *connection) Load(_ context.Context, claimed []store.Claimed, most int) 
 	return loaded, err
 }
 
-func (c *connection) MarkAlone(_ context.Context, lease store.Lease) (marked bool, err error) {
+func (c *connection) SetCrashes(_ context.Context, lease store.Lease, crashes int) (counted bool, err error) {
 	err = c.use(func() error {
-		if r, status := c.held(lease); status == store.Held {
-			r.setbacks.AloneUnder, marked = lease.Token, true
+		r, status := c.held(lease)
+		counted = status == store.Held
+		if counted {
+			r.setbacks.Crashes = crashes
 		}
 		return nil
 	})
-	return marked, err
+	return counted, err
 }
 
 func (c *connection) Renew(_ context.Context, leases []store.Lease, length time.Duration) (renewals []store.Renewal, err error) {
@@ -224,7 +226,7 @@ func (q *fakeQueue) write(o store.Outcome) store.WriteResult {
 		return store.WriteResult{Status: status}
 	}
 	r.state = map[store.Ending]state{store.Done: done, store.Dead: dead, store.Retry: ready, store.Released: ready}[o.Ending]
-	r.attempts, r.setbacks, r.lastError = r.attempts+o.Charge, o.Setbacks, cmp.Or(o.Error, r.lastError)
+	r.setbacks, r.lastError = o.Setbacks, cmp.Or(o.Error, r.lastError)
 	if o.Ending == store.Released {
 		r.attempts--
 	}

@@ -57,7 +57,7 @@ func (c *claimer) load(ctx context.Context, attempts []*attempt, each int) ([]*a
 	reserved := len(attempts) * each
 	c.payloadSize = 0
 	if err != nil {
-		c.Shared.adjust(0, -reserved)
+		c.Shared.adjust(-reserved)
 		if store.StateOf(err) != store.QueryCanceled && !store.AboutOneRow(err) {
 			return attempts, err
 		}

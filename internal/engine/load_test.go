@@ -55,7 +55,7 @@ func TestAllQueuesShareTheMemoryAndNoneOfItIsLost(t *testing.T) {
 			assert.Equal(t, 151, q.doneAtFirstAttempt())
 		}
 		assert.Equal(t, 1<<20, held.peak())
-		assert.Equal(t, []int{1 << 20, 0}, []int{o.Shared.freeBytes, o.Shared.busy})
+		assert.Equal(t, 1<<20, o.Shared.freeBytes)
 	})
 }
 
@@ -82,7 +82,7 @@ func TestAPayloadThatCannotBeReadFailsAloneAndReachesNoHandler(t *testing.T) {
 		assert.Contains(t, q.row(3).lastError, "the payload cannot be read")
 		assert.Equal(t, Tally{Started: 4, Done: 3, Failed: 1, Direct: 4}, w.Tally())
 		w.stop()
-		assert.Equal(t, []int{w.Shared.memory, 0}, []int{w.Shared.freeBytes, w.Shared.busy})
+		assert.Equal(t, w.Shared.memory, w.Shared.freeBytes)
 	})
 }
 

@@ -37,7 +37,7 @@ func (a *attempt) Accept() {
 	e.runner.endings.Accept(a.Job.Kind, time.Now())
 	e.runner.mu.Unlock()
 	e.pacer.mu.Lock()
-	a.route.gate.answered()
+	a.route.breaker.Answered()
 	e.pacer.mu.Unlock()
 }
 

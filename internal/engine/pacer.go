@@ -8,22 +8,22 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/handlers/breaker"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 )
 
-// A pacer says how many jobs each route may have, by its cap and by how its handler has fared.
+// A pacer says how many jobs each route may have, by its cap and its breaker.
 type pacer struct {
 	*Engine
 	mu sync.Mutex // Guards what changes in the routes.
 }
 
-// A share is one claim of a round: for a single route, or the common one for all that are open.
+// A share is one claim of a round: for a single route, or the common one for all that are not held back.
 type share struct {
 	route *route // Nil for the common claim.
 	kinds store.KindFilter
 	limit int
-	probe bool // The route is not open.
 }
 
 // plan lists a round's claims. The probes go first, and the others take turns to come next, so that none is starved.
@@ -31,57 +31,54 @@ func (p *pacer) plan(r *round) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var turns []share
+	var apart []string
 	for key, route := range p.routes {
-		if route.joinsCommonClaim() {
+		room, next := route.breaker.Room()
+		if room == breaker.Unbounded && !route.separate {
 			continue
 		}
-		r.holdsJobs = true
-		own := share{route: route, kinds: p.Routes.filter(func(other string) bool { return other == key })}
-		own.limit = route.Concurrency - route.taken
-		if route.gate.pace == open {
+		apart = append(apart, key)
+		r.nextTry = min(r.nextTry, cmp.Or(next, untilWoken))
+		own := share{route, p.Routes.filter(func(other string) bool { return other == key }), min(room, route.Concurrency-route.taken)}
+		if room == breaker.Unbounded {
 			turns = append(turns, own)
-			continue
-		}
-		tries, next := route.gate.tries(min(r.free, p.Concurrency))
-		r.nextTry = min(r.nextTry, next)
-		if tries > 0 {
-			own.limit = min(own.limit, tries)
-			own.probe = true
+		} else {
 			r.shares = append(r.shares, own)
 		}
 	}
+	r.holdsJobs = len(apart) > 0
 	slices.SortFunc(turns, func(a, b share) int { return cmp.Compare(a.route.kind, b.route.kind) })
-	turns = append(turns, share{kinds: p.Routes.filter(func(key string) bool { return p.routes[key].joinsCommonClaim() }), limit: r.free})
+	turns = append(turns, share{kinds: p.Routes.filter(func(key string) bool { return !slices.Contains(apart, key) }), limit: r.free})
 	first := r.number % len(turns)
 	r.shares = slices.Concat(r.shares, turns[first:], turns[:first])
 }
 
-func (p *pacer) isOpen(route *route) bool {
+func (p *pacer) isTripped(route *route) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return route.gate.pace == open
+	return route.breaker.Tripped()
 }
 
-// noteClaim takes in how many jobs a claim for one route found, of those that it asked for.
-func (p *pacer) noteClaim(s share, claimed, asked int) {
+// ranOut returns a route to the common claim.
+func (p *pacer) ranOut(route *route) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s.probe && claimed > 0 {
-		s.route.gate.letThrough(time.Now(), p.Concurrency)
-	}
-	if claimed < asked {
-		s.route.separate = false
-	}
+	route.separate = false
 }
 
-// admit reports false if the route's cap has no room. Either way, [pacer.release] must follow.
-func (p *pacer) admit(a *attempt) bool {
+// admit reports whether an attempt may run, and if not, how long it is put off. Either way, [pacer.release] must follow.
+func (p *pacer) admit(a *attempt) (admitted bool, delay time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	route := a.route
 	route.taken++
 	route.separate = route.separate || route.taken >= route.Concurrency
-	return route.taken <= route.Concurrency
+	a.probe = route.breaker.Tripped()
+	if route.taken > route.Concurrency {
+		return false, store.InPlace
+	}
+	delay = route.breaker.Admit(a.try())
+	return delay == 0, delay
 }
 
 func (p *pacer) release(a *attempt) {
@@ -93,34 +90,55 @@ func (p *pacer) release(a *attempt) {
 	a.route.taken--
 }
 
-// judge learns from how an attempt ended. It returns the decision, which a refusal may soften, and the job's new setbacks.
-func (p *pacer) judge(a *attempt, decision rules.Decision, timedOut bool, lastStart int64) (rules.Decision, store.Setbacks) {
-	if a.unreadable != nil { // The handler never saw it.
-		return decision, store.Setbacks{}
-	}
+func (p *pacer) noteAbandoned(route *route, change int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	a.route.hang.note(a.Job.ID, timedOut)
-	gate := &a.route.gate
+	route.breaker.NoteAbandoned(change)
+	p.Arrived.Notify()
+}
+
+// So many refusals in a row that may be the job's own cost it nothing.
+const sparedRefusals, sparedInAnOutage = 5, 20
+
+// judge tells the breaker how an attempt ended. It returns the decision, which a refusal may soften, and the job's new setbacks.
+func (p *pacer) judge(a *attempt, decision rules.Decision) (rules.Decision, store.Setbacks) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b, s, refusal := &a.route.breaker, a.Setbacks, decision.Refusal
 	switch {
-	case decision.Refusal.Kind != rules.NotRefused:
-		setbacks, free := gate.refused(a, decision.Refusal, lastStart)
-		a.mayBeOutage = setbacks.Blame < fullBlame
-		if !gate.downSince.IsZero() {
-			gate.downSince = health.Earlier(gate.downSince, p.runner.endings.Excuse())
+	case decision.Outcome == rules.Released || decision.Outcome == rules.Cancelled || a.unreadable != nil: // Nothing was learnt.
+		return decision, s
+	case refusal.Kind == rules.NotRefused:
+		if decision.Outcome == rules.Done || decision.Outcome == rules.Later {
+			b.Served(a.try())
 		}
-		if free {
-			decision.Outcome, decision.Error = rules.Released, ""
-			decision.Delay = freeDelay(setbacks, decision.Refusal)
-		}
-		return decision, setbacks
-	case decision.Outcome == rules.Released || decision.Outcome == rules.Cancelled: // Nothing was learnt.
-		return decision, a.Setbacks
-	case decision.Outcome == rules.Done || decision.Outcome == rules.Later:
-		gate.succeeded, gate.succeededBy = max(gate.succeeded, a.number), lastStart
+		b.Answered()
+		return decision, store.Setbacks{}
 	}
-	gate.answered()
-	return decision, store.Setbacks{}
+
+	try := a.try()
+	s.Suspect = s.Suspect || s.Refusals > 0 && b.ServedSince(s.FirstRefused)
+	try.IsSuspect = s.Suspect
+	excused := b.Refused(try, refusal, decision.Delay)
+	s.Refusals++
+	s.FirstRefused = cmp.Or(s.FirstRefused, a.number)
+	spared := sparedRefusals
+	if b.Tripped() && !refusal.Kind.IsClear() {
+		spared = sparedInAnOutage
+	}
+	wait := b.Interval()
+	if !excused {
+		if s.Spared >= spared || refusal.Kind.GotThrough() {
+			return decision, s
+		}
+		if !s.Suspect { // With no other job to tell by, its spares must outlast a restart of the service.
+			wait = min(breaker.FirstProbe<<s.Spared, breaker.SlowestProbe)
+		}
+		s.Spared++
+	}
+	decision.Outcome, decision.Error = rules.Released, ""
+	decision.Delay = cmp.Or(refusal.Wait, wait)
+	return decision, s
 }
 
 // report adds the oldest outage and hang, the rests and the full caps.
@@ -129,16 +147,15 @@ func (p *pacer) report(work *health.Work, running map[*route]bool) {
 	defer p.mu.Unlock()
 	for _, kind := range slices.Sorted(maps.Keys(p.routes)) {
 		route := p.routes[kind]
-		if !running[route] {
-			route.gate.expire()
-			route.hang.expire()
-		} else if route.Unpolled != nil {
+		if running[route] && route.Unpolled != nil {
 			work.Unpolled = cmp.Or(work.Unpolled, route.Unpolled())
 		}
-		work.HandlerDownSince = health.Earlier(work.HandlerDownSince, route.gate.downSince.UTC())
-		work.HandlerHungSince = health.Earlier(work.HandlerHungSince, route.hang.since.UTC())
-		if route.gate.pace == ramping && time.Now().Before(route.gate.nextTry) {
-			work.Holds.Rests = append(work.Holds.Rests, health.Rest{Kind: kind, Until: route.gate.nextTry.UTC()})
+		found := route.breaker.Report(running[route])
+		work.HandlerDownSince = health.Earlier(work.HandlerDownSince, found.DownSince.UTC())
+		work.HandlerHungSince = health.Earlier(work.HandlerHungSince, found.HungSince.UTC())
+		work.Abandoned += found.Abandoned
+		if !found.RestsUntil.IsZero() {
+			work.Holds.Rests = append(work.Holds.Rests, health.Rest{Kind: kind, Until: found.RestsUntil.UTC()})
 		}
 		if route.taken >= route.Concurrency {
 			work.Holds.FullKinds = append(work.Holds.FullKinds, kind)

@@ -103,6 +103,7 @@ func (r *recorder) record(ctx context.Context, retry bool) (remain int, halted b
 		}
 	}
 	r.leases.remove(settled)
+	r.Shared.leaveSeats(settled)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

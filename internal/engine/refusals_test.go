@@ -12,13 +12,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
 )
 
 var (
 	errThrottled = jobs.Throttled(errors.New("HTTP 429"), time.Second)
 	errGateway   = &jobs.UnavailableError{Err: errors.New("HTTP 502"), Suspected: true}
+	errNoAnswer  = rules.UnansweredError{Err: errors.New("HTTP 504")}
 	errDown      = jobs.Unavailable(errors.New("connection refused"))
 )
 
@@ -67,52 +70,201 @@ func TestAServiceThatRefusesEveryJobForAWhileCostsNoAttempt(t *testing.T) {
 	}
 }
 
-func TestASlowProbeHoldsNoOtherJobBackAndAnAcceptedOneEndsTheOutage(t *testing.T) {
-	for _, accepts := range []bool{false, true} {
+func TestABlipHoldsBackNoSlowJob(t *testing.T) {
+	for _, refusal := range []error{errDown, errGateway, errNoAnswer, errThrottled} {
+		for _, backlog := range []int{6, 100} {
+			inBubble(t, func(t *testing.T, q *fakeQueue) {
+				q.add(backlog, "mail", 2)
+				until := time.Now().Add(3 * time.Second)
+				w := q.connect().work(t, options(func(ctx context.Context, job jobs.Job) error {
+					if time.Now().Before(until) {
+						return refusal
+					}
+					return taking(2*time.Minute)(ctx, job)
+				}))
+				pass(10 * time.Second)
+				assert.Equal(t, backlog, q.in(running), refusal)
+				pass(10 * time.Second)
+				assert.Zero(t, w.Work().HandlerDownSince, refusal)
+				assert.Empty(t, w.Work().Streaks, refusal)
+			})
+		}
+	}
+}
+
+func TestARestartThatCutsOffLongJobsIsNoOutage(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.add(50, "mail", 2)
+		w := q.connect().work(t, options(func(ctx context.Context, job jobs.Job) error {
+			if job.Attempt == 1 {
+				time.Sleep(time.Minute)
+				return errNoAnswer
+			}
+			return taking(time.Hour)(ctx, job)
+		}))
+		pass(time.Minute + 15*time.Second)
+		assert.Equal(t, 50, q.in(running))
+		assert.Empty(t, w.Work().Streaks)
+	})
+}
+
+func TestAnAcceptedJobEndsTheOutageAtOnce(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.add(50, "mail", 2)
+		until := time.Now().Add(3 * time.Second)
+		w := q.connect().work(t, options(func(ctx context.Context, job jobs.Job) error {
+			if time.Now().Before(until) {
+				return errDown
+			}
+			jobctx.From(ctx).(*attempt).Accept()
+			return taking(time.Hour)(ctx, job)
+		}))
+		pass(5 * time.Second)
+		work := w.Work()
+		assert.Zero(t, work.HandlerDownSince)
+		assert.True(t, work.Attempts["mail"].Accepted.After(until))
+		assert.Equal(t, 50, q.in(running))
+	})
+}
+
+func TestAnOutageOfSlowRefusalsIsOneOutage(t *testing.T) {
+	for _, refusal := range []error{errDown, errGateway, errNoAnswer} {
 		inBubble(t, func(t *testing.T, q *fakeQueue) {
-			q.add(50, "mail", 2)
-			until := time.Now().Add(3 * time.Second)
-			w := q.connect().work(t, options(func(ctx context.Context, job jobs.Job) error {
-				if time.Now().Before(until) {
-					return errDown
-				}
-				if accepts {
-					jobctx.From(ctx).(*attempt).Accept()
-				}
-				return taking(time.Hour)(ctx, job)
+			q.add(500, "mail", 2)
+			w := q.connect().work(t, options(func(ctx context.Context, _ jobs.Job) error {
+				wait.Sleep(ctx, 30*time.Second)
+				return refusal
 			}))
-			pass(3*time.Second + 2*slowestProbe)
-			assert.Greater(t, q.in(running), 1)
-			work := w.Work()
-			assert.Equal(t, accepts, work.HandlerDownSince.IsZero())
-			assert.Equal(t, accepts, work.Attempts["mail"].Accepted.After(until))
-			assert.Equal(t, accepts, q.in(running) == 50)
+			pass(31 * time.Second)
+			since := w.Work().HandlerDownSince
+			require.NotZero(t, since)
+			pass(5 * time.Minute)
+			assert.Equal(t, since, w.Work().HandlerDownSince, refusal)
+			assert.Zero(t, q.in(dead), refusal)
 		})
 	}
 }
 
-func TestAnOutageTakesOverTheStreakOfItsFirstRefusalsAndNoOther(t *testing.T) {
-	for first, explained := range map[error]bool{errGateway: true, errors.New("HTTP 500"): false} {
-		inBubble(t, func(t *testing.T, q *fakeQueue) {
-			q.add(suspectsNeeded-1, "mail", 2)
-			crowded := time.Now().Add(5 * time.Second)
-			w := q.connect().work(t, options(func(context.Context, jobs.Job) error {
-				if time.Now().Before(crowded) {
-					return first
-				}
-				return errGateway
-			}))
-			pass(5 * time.Second)
-			streaks := w.Work().Streaks
-			require.Len(t, streaks, 1)
-			q.add(suspectsNeeded, "mail", 2)
-			pass(time.Second)
-			work := w.Work()
-			require.NotZero(t, work.HandlerDownSince)
-			assert.Equal(t, explained, len(work.Streaks) == 0)
-			assert.Equal(t, explained, work.HandlerDownSince.Equal(streaks[0].Since), "it has the streak's age")
+func TestARequestThatGotThroughUsesAnAttempt(t *testing.T) {
+	for _, maxAttempts := range []int{1, 3} {
+		eachFleet(t, func(t *testing.T, q *fakeQueue, start func(int, jobs.Handler) *testWorker) {
+			q.add(5, "mail", 2)
+			var deliveries atomic.Int32
+			start(maxAttempts, func(context.Context, jobs.Job) error {
+				deliveries.Add(1)
+				return errNoAnswer
+			})
+			pass(time.Minute)
+			assert.Equal(t, []int{5, 5 * maxAttempts}, []int{q.in(dead), int(deliveries.Load())})
 		})
 	}
+}
+
+func TestARequestThatMayHaveGotThroughIsSparedOnlyAFewTimes(t *testing.T) {
+	eachFleet(t, func(t *testing.T, q *fakeQueue, start func(int, jobs.Handler) *testWorker) {
+		q.add(5, "mail", 2)
+		var deliveries atomic.Int32
+		start(1, func(context.Context, jobs.Job) error {
+			deliveries.Add(1)
+			return errGateway
+		})
+		pass(20 * time.Minute)
+		assert.Equal(t, 5, q.in(dead))
+		assert.LessOrEqual(t, int(deliveries.Load()), 5*(sparedInAnOutage+1))
+	})
+}
+
+func TestALongOutageKillsNoBacklog(t *testing.T) {
+	for refusal, maxAttempts := range map[error]int{errDown: 1, errThrottled: 1, errGateway: 1, errNoAnswer: 5} {
+		eachFleet(t, func(t *testing.T, q *fakeQueue, start func(int, jobs.Handler) *testWorker) {
+			q.add(300, "mail", 2)
+			until := time.Now().Add(5 * time.Minute)
+			start(maxAttempts, func(context.Context, jobs.Job) error {
+				if time.Now().Before(until) {
+					return refusal
+				}
+				return nil
+			})
+			pass(5*time.Minute + 30*time.Second)
+			assert.Zero(t, q.in(dead), refusal)
+			assert.Equal(t, 300, q.in(done), refusal)
+		})
+	}
+}
+
+func TestOnlyTheProbesOfAnOutageSpendALastAttempt(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.add(500, "mail", 2)
+		o := options(func(context.Context, jobs.Job) error {
+			time.Sleep(time.Second)
+			return errNoAnswer
+		})
+		o.Concurrency, o.MaxAttempts = 10, 1
+		q.connect().work(t, o)
+		pass(time.Minute)
+		assert.Less(t, q.in(dead), 30, "those in flight, and one every few seconds")
+	})
+}
+
+func TestOneJobThatAsksForALongRestHoldsUpTheOthersBriefly(t *testing.T) {
+	eachFleet(t, func(t *testing.T, q *fakeQueue, start func(int, jobs.Handler) *testWorker) {
+		q.add(1, "bad", 2)
+		start(5, refusing("bad", jobs.Throttled(errors.New("HTTP 429"), time.Hour)))
+		pass(time.Second)
+		q.add(50, "mail", 2)
+		pass(10 * time.Second)
+		assert.Equal(t, 50, q.doneAtFirstAttempt())
+		assert.Equal(t, scheduled, q.row(1).state)
+	})
+}
+
+func TestAHangNeedsSeveralJobsInARowAndEndsWithThem(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		o := options(taking(time.Hour))
+		o.JobTimeout, o.MaxAttempts = time.Minute, 3
+		w := q.connect().work(t, o)
+		q.add(4, "mail", 2)
+		pass(150 * time.Second)
+		assert.Zero(t, w.Work().HandlerHungSince, "a job counts once")
+		q.add(1, "mail", 2)
+		pass(61 * time.Second)
+		since := w.Work().HandlerHungSince
+		assert.NotZero(t, since)
+		pass(100 * time.Second)
+		assert.Equal(t, since, w.Work().HandlerHungSince, "the next try has not ended yet")
+		pass(time.Minute)
+		assert.Equal(t, 5, q.in(dead))
+		assert.Zero(t, w.Work().HandlerHungSince, "nothing is left to try")
+	})
+}
+
+func TestHandlersThatIgnoreTheirContextAreBoundedAndReported(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		var calls gauge
+		letGo := make(chan struct{})
+		o := options(succeed)
+		o.Concurrency, o.JobTimeout, o.MaxAttempts = 10, 10*time.Second, 20
+		o.Routes["deaf"] = Route{Handler: func(context.Context, jobs.Job) error {
+			calls.add(1)
+			defer calls.add(-1)
+			<-letGo
+			return nil
+		}}
+		q.add(500, "deaf", 2)
+		w := q.connect().work(t, o)
+		pass(10 * time.Minute)
+		assert.Less(t, calls.peak(), 20)
+		work := w.Work()
+		assert.Equal(t, calls.peak(), work.Abandoned)
+		assert.NotZero(t, work.HandlerHungSince)
+		q.add(20, "mail", 2)
+		pass(time.Second)
+		assert.Equal(t, 20, q.in(done), "other handlers go on")
+		close(letGo)
+		pass(20 * time.Second)
+		assert.Equal(t, 520, q.in(done))
+		assert.Zero(t, w.Work().HandlerHungSince)
+	})
 }
 
 func TestARestIsKeptInFullByItsRouteAloneAndRaisesNoAlarm(t *testing.T) {
@@ -120,7 +272,8 @@ func TestARestIsKeptInFullByItsRouteAloneAndRaisesNoAlarm(t *testing.T) {
 		var calls atomic.Int32
 		o := options(succeed)
 		o.Routes["mail"] = Route{Handler: func(context.Context, jobs.Job) error {
-			if calls.Add(1) == 1 {
+			if calls.Add(1) <= 2 {
+				time.Sleep(time.Millisecond)
 				return jobs.Throttled(errors.New("later"), 2*time.Minute)
 			}
 			time.Sleep(time.Second)
@@ -132,11 +285,11 @@ func TestARestIsKeptInFullByItsRouteAloneAndRaisesNoAlarm(t *testing.T) {
 		q.add(5, "mail", 2)
 		q.add(5, "fax", 2)
 		pass(117 * time.Second)
-		assert.Equal(t, []int{2, 6}, []int{int(calls.Load()), q.in(done)})
+		assert.Equal(t, []int{2, 5}, []int{int(calls.Load()), q.in(done)})
 		work := w.Work()
 		require.Len(t, work.Holds.Rests, 1)
 		assert.Equal(t, "mail", work.Holds.Rests[0].Kind)
-		assert.WithinDuration(t, began.Add(2*time.Minute), work.Holds.Rests[0].Until, 0)
+		assert.WithinDuration(t, began.Add(2*time.Minute), work.Holds.Rests[0].Until, time.Millisecond)
 		assert.Zero(t, work.HandlerDownSince)
 		assert.False(t, work.ShortClaim.After(began), "rested jobs were not passed over")
 		pass(3 * time.Second)

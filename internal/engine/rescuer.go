@@ -3,14 +3,10 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 
-	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
 )
-
-var errLeaseExpired = errors.New("the lease expired with no other job running: the worker died, froze or lost its database")
 
 // rescue ends the attempts whose leases have expired, so that their jobs run again.
 func (l *leases) rescue(ctx context.Context, table store.Table) error {
@@ -40,22 +36,4 @@ func (l *leases) rescue(ctx context.Context, table store.Table) error {
 		l.Logger.WarnContext(ctx, "took back jobs whose worker died, froze or lost its database", "jobs", rescued)
 	}
 	return err
-}
-
-// afterCrash charges only a job that had its worker to itself. That one also
-// pays for the crashes that it was in before, which were evidently its own.
-func afterCrash(job jobs.Job, lease store.Expired) store.Outcome {
-	s := lease.Setbacks
-	if s.AloneUnder == 0 || s.AloneUnder != lease.Token {
-		if !s.Killer {
-			s.Crashes = min(s.Crashes+1, crashesTogether)
-		}
-		return store.Outcome{Lease: lease.Lease, Ending: store.Released, Delay: store.InPlace, Setbacks: s}
-	}
-	charge := max(min(s.Crashes, job.MaxAttempts-job.Attempt), 0)
-	job.Attempt += charge
-	outcome := toRecord(lease.Lease, rules.Decide(rules.Attempt{Job: job, Err: jobs.RetryAfter(errLeaseExpired, 0)}))
-	outcome.Charge = charge
-	outcome.Setbacks = store.Setbacks{Killer: true}
-	return outcome
 }

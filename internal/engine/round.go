@@ -3,7 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -27,8 +27,8 @@ type round struct {
 	patience context.Context
 
 	shares    []share
-	holdsJobs bool          // A gate or a cap keeps some jobs out of it.
-	nextTry   time.Duration // Until a gate or a rate may let more through.
+	holdsJobs bool          // A breaker or a cap keeps some jobs out of it.
+	nextTry   time.Duration // Until a breaker or a rate may let more through.
 
 	claimed int
 	full    bool // A claim got all that it asked for, or was told that more is waiting.
@@ -72,13 +72,10 @@ func (c *claimer) claim(ctx context.Context, s share) error {
 	began := time.Now()
 	// Once sent, a claim may commit, so its answer is always waited for.
 	claimed, err := r.table.Claim(context.WithoutCancel(ctx), request)
-	if s.route != nil {
-		c.pacer.noteClaim(s, len(claimed), request.Limit)
+	if s.route != nil && len(claimed) < request.Limit {
+		c.pacer.ranOut(s.route)
 	}
-	if s.probe && len(claimed) > 0 {
-		r.nextTry = min(r.nextTry, rampStep)
-	}
-	ready, large, suspects := c.hold(claimed, began, s.probe)
+	ready, large := c.hold(ctx, claimed, began)
 	c.noteClaim(request, len(claimed), began, err)
 	if !c.loop.noteClaim(len(claimed)) {
 		r.patience = nil
@@ -89,11 +86,7 @@ func (c *claimer) claim(ctx context.Context, s share) error {
 		c.payloadSize /= 4
 	}
 	failure := c.loadAndStart(ctx, large)
-	c.Shared.adjust(-1, 0)
-	if len(suspects) > 0 {
-		failure = errors.Join(failure, c.runAlone(ctx, suspects))
-	}
-	if len(large)+len(suspects) > 0 {
+	if len(large) > 0 {
 		c.noteStart(failure)
 	}
 	return cmp.Or(err, failure)
@@ -129,7 +122,7 @@ func (c *claimer) noteClaim(request store.ClaimRequest, claimed int, began time.
 	if outlook.Limited && !r.full {
 		c.limitedAt = c.lastClaim
 	}
-	// Jobs that a limit, a gate or a cap holds were not passed over.
+	// Jobs that a limit, a breaker or a cap holds were not passed over.
 	if err == nil && !full && !r.holdsJobs && (!outlook.Limited || outlook.PassedOver) {
 		c.shortClaim = began
 	}
@@ -145,8 +138,7 @@ func (c *claimer) noteStart(err error) {
 }
 
 // hold takes charge of claimed jobs, and sorts them by what they need in order to begin.
-func (c *claimer) hold(claimed []store.Claimed, claimedAt time.Time, probe bool) (ready, large, suspects []*attempt) {
-	var crashed int
+func (c *claimer) hold(ctx context.Context, claimed []store.Claimed, claimedAt time.Time) (ready, large []*attempt) {
 	attempts := make([]*attempt, len(claimed))
 	for i, job := range claimed {
 		route := c.routeOf(job.Job.Kind)
@@ -154,30 +146,26 @@ func (c *claimer) hold(claimed []store.Claimed, claimedAt time.Time, probe bool)
 		job.Timeout = cmp.Or(job.Timeout, route.Timeout)
 		attempts[i] = &attempt{
 			Claimed: job, table: c.round.table, route: route, engine: c.Engine, leaseEnds: claimedAt.Add(c.Lease),
-			probe: probe, prefetched: c.runner.prefetch.active.Load(),
-		}
-		if job.Setbacks.Crashes > 0 {
-			crashed++
+			prefetched: c.runner.prefetch.active.Load(),
 		}
 	}
 	c.leases.add(attempts...)
 	ready = make([]*attempt, 0, len(claimed))
 	for _, a := range attempts {
+		admitted, delay := c.pacer.admit(a)
 		switch {
-		case !c.pacer.admit(a):
+		case !admitted:
 			c.round.holdsJobs = true
-			c.runner.giveBack(a)
-		case runsAlone(a, crashed):
-			a.dropInput()
-			a.prefetched = false
-			suspects = append(suspects, a)
+			c.runner.putOff(a, delay)
+		case !c.seat(ctx, a):
+			c.runner.putOff(a, rand.N(awaitSeatFor))
 		case a.Unloaded:
 			large = append(large, a)
 		default:
 			ready = append(ready, a)
 		}
 	}
-	return ready, large, suspects
+	return ready, large
 }
 
 // dispatch passes on attempts that have their payloads, which take the place of the bytes reserved for them.
@@ -187,7 +175,7 @@ func (c *claimer) dispatch(attempts []*attempt, reserved int) {
 		a.size = max(len(a.Job.Payload), a.size)
 		bytes += a.size
 	}
-	c.Shared.adjust(len(attempts), bytes-reserved)
+	c.Shared.adjust(bytes - reserved)
 	switch {
 	case len(attempts) == 0:
 	case c.round.patience != nil:

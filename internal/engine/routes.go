@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/handlers/breaker"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/jobs"
@@ -40,10 +41,9 @@ func (r Routes) Kinds() []string {
 // A route is a [Route] with the engine's settings filled in, and how its jobs have fared.
 type route struct {
 	Route
-	kind  string
-	gate  gate
-	hang  hang
-	taken int // Of its Concurrency, which is its cap.
+	kind    string
+	breaker breaker.Breaker
+	taken   int // Of its Concurrency, which is its cap.
 	// A claim for one kind may have to pass over a long line of others. So a kind is
 	// claimed with the rest until a claim fills its cap. Any excess is given back,
 	// and the kind is then separate until it runs out of jobs.
@@ -58,12 +58,10 @@ func newRoutes(o Options) map[string]*route {
 		if r.Concurrency <= 0 || r.Concurrency >= o.Concurrency {
 			r.Concurrency = math.MaxInt
 		}
-		routes[kind] = &route{Route: r, kind: kind, gate: gate{suspects: map[string]bool{}, throttled: map[string]time.Time{}}}
+		routes[kind] = &route{Route: r, kind: kind, breaker: breaker.Breaker{Slots: min(r.Concurrency, o.Concurrency)}}
 	}
 	return routes
 }
-
-func (r *route) joinsCommonClaim() bool { return r.gate.pace == open && !r.separate }
 
 // routeOf returns nil for a kind that has no handler.
 func (e *Engine) routeOf(kind string) *route { return cmp.Or(e.routes[kind], e.routes[AnyKind]) }

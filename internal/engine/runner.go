@@ -133,7 +133,7 @@ func (r *runner) next(isSpare bool) (*attempt, jobs.Job) {
 		if len(r.pending) == 0 {
 			r.roomMade.Ring()
 		}
-		if !a.unwanted && (!a.prefetched || a.probe || r.pacer.isOpen(a.route)) {
+		if !a.unwanted && (!a.prefetched || a.probe || !r.pacer.isTripped(a.route)) {
 			return a, r.begin(a, true)
 		}
 		r.dropPending(a)
@@ -165,6 +165,9 @@ func (r *runner) call(a *attempt, job jobs.Job) {
 	err := errGoexit
 	defer func() {
 		outcome := r.end(ctx, a, job, err)
+		if outcome == "" {
+			r.pacer.noteAbandoned(a.route, -1)
+		}
 		if outcome.Failed() {
 			span.SetStatus(codes.Error, string(outcome))
 			span.SetAttributes(attribute.String("error.type", string(outcome)))
@@ -184,21 +187,26 @@ func (r *runner) giveBack(attempts ...*attempt) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, a := range attempts {
-		r.release(a)
+		r.release(a, store.InPlace)
 	}
+}
+
+// putOff returns a job that has not begun, out of the way of those behind it.
+func (r *runner) putOff(a *attempt, delay time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.release(a, delay)
 }
 
 // dropPending gives back a job whose payload has been counted. It needs the mutex.
 func (r *runner) dropPending(a *attempt) {
-	r.Shared.adjust(-1, -a.size)
-	r.release(a)
+	r.Shared.adjust(-a.size)
+	r.release(a, store.InPlace)
 }
 
-func (r *runner) release(a *attempt) {
+func (r *runner) release(a *attempt, delay time.Duration) {
 	a.dropInput()
-	r.queueOutcome(a, store.Outcome{
-		Lease: a.Lease(), Ending: store.Released, Delay: store.InPlace, Setbacks: a.Setbacks, NeverBegan: a.First,
-	})
+	r.queueOutcome(a, store.Outcome{Lease: a.Lease(), Ending: store.Released, Delay: delay, Setbacks: a.Setbacks, NeverBegan: a.First})
 }
 
 // queueOutcome needs the mutex.
@@ -230,7 +238,10 @@ func (r *runner) abandonHung() {
 	hung := slices.DeleteFunc(r.leases.own(), func(a *attempt) bool { return !a.isRunning() || !now.After(a.abandonAt) })
 	r.mu.Unlock()
 	for _, a := range hung {
-		r.end(&a.ctx, a, a.Job, errAbandoned)
+		if r.end(&a.ctx, a, a.Job, errAbandoned) != "" {
+			r.pacer.noteAbandoned(a.route, 1)
+			r.Logger.Warn("a handler ignores its context, and goes on without its slot", "job", a.Job.ID, "kind", a.Job.Kind)
+		}
 	}
 }
 

@@ -8,18 +8,17 @@ import (
 )
 
 // Shared is what all the engines of a process draw on: its memory for
-// payloads, and the process itself, which a job may need to have alone.
+// payloads, and its seats for jobs that have been in a crash.
 type Shared struct {
 	memory int
-	// loading and alone are each held by one engine at a time, and passed on in order.
+	// loading is held by one engine at a time, and passed on in order.
 	// The engines stop together, so the wait for a turn needs no context.
-	loading, alone chan struct{}
-	freed          wait.Signal
+	loading chan struct{}
+	freed   wait.Signal
 
 	mu        sync.Mutex
 	freeBytes int
-	busy      int // Claims and handlers under way.
-	clearing  int // Engines that have, or wait for, the whole process.
+	seated    int
 }
 
 // DefaultPayloadMemory is in bytes.
@@ -27,7 +26,7 @@ const DefaultPayloadMemory = 128 << 20
 
 // NewShared bounds the bytes of payload that its engines hold.
 func NewShared(payloadMemory int) *Shared {
-	return &Shared{memory: payloadMemory, freeBytes: payloadMemory, loading: make(chan struct{}, 1), alone: make(chan struct{}, 1)}
+	return &Shared{memory: payloadMemory, freeBytes: payloadMemory, loading: make(chan struct{}, 1)}
 }
 
 // A claim brings along the payloads that are within its share for each job.
@@ -41,7 +40,7 @@ const (
 func (s *Shared) beginClaim(limit, expected int) (jobs, bytesEach int, blocked <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.clearing > 0 || s.freeBytes < leastShare {
+	if s.freeBytes < leastShare {
 		return 0, 0, s.freed.Next()
 	}
 	jobs = max(min(limit, s.freeBytes/max(expected, leastShare)), 1)
@@ -51,15 +50,13 @@ func (s *Shared) beginClaim(limit, expected int) (jobs, bytesEach int, blocked <
 		bytesEach = leastShare
 	}
 	s.freeBytes -= jobs * bytesEach
-	s.busy++
 	return jobs, bytesEach, nil
 }
 
-// adjust accounts for claims and handlers that begin or end, and for the bytes that they take or give back.
-func (s *Shared) adjust(busy, bytes int) {
+// adjust accounts for the bytes that claims and handlers take or give back.
+func (s *Shared) adjust(bytes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.busy += busy
 	s.freeBytes -= bytes
 	s.freed.Notify()
 }
@@ -81,7 +78,9 @@ func (s *Shared) reserve(n, size int) int {
 func (s *Shared) awaitBytes(ctx context.Context, size int) bool {
 	s.loading <- struct{}{}
 	defer func() { <-s.loading }()
-	return s.await(ctx, func() bool {
+	return await(ctx, &s.freed, func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		if s.freeBytes < size {
 			return false
 		}
@@ -90,38 +89,8 @@ func (s *Shared) awaitBytes(ctx context.Context, size int) bool {
 	})
 }
 
-// whole stops every engine's claims, and calls do once their jobs have ended, unless ctx ends first.
-func (s *Shared) whole(ctx context.Context, do func()) {
-	clearing := func(change int) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.clearing += change
-		s.freed.Notify()
-	}
-	clearing(1)
-	defer clearing(-1)
-	s.alone <- struct{}{}
-	defer func() { <-s.alone }()
-	if s.awaitIdle(ctx) {
-		do()
-	}
-}
-
-func (s *Shared) awaitIdle(ctx context.Context) bool {
-	return s.await(ctx, func() bool { return s.busy == 0 })
-}
-
-func (s *Shared) holds() (clearing, full bool) {
+func (s *Shared) isFull() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.clearing > 0, s.freeBytes < leastShare
-}
-
-// await calls holds, under the mutex, until it is true or ctx ends.
-func (s *Shared) await(ctx context.Context, holds func() bool) bool {
-	return await(ctx, &s.freed, func() bool {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return holds()
-	})
+	return s.freeBytes < leastShare
 }

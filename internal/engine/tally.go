@@ -47,7 +47,7 @@ func (r *runner) count(a *attempt, ending Ending, now time.Time) {
 	}
 	r.endings.Note(health.Ending{
 		Kind: a.Job.Kind, JobID: a.Job.ID, Attempt: a.Job.Attempt, Number: a.number, FirstRefused: a.Setbacks.FirstRefused,
-		Took: ending.Took, RetryIn: ending.RetryIn, Class: ending.Class, MayBeOutage: a.mayBeOutage,
+		Took: ending.Took, RetryIn: ending.RetryIn, Class: ending.Class,
 	}, now)
 }
 

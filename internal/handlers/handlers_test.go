@@ -64,7 +64,7 @@ func TestTheReplyDecides(t *testing.T) {
 	ctx := trace.ContextWithSpanContext(t.Context(), span)
 
 	for status, want := range map[int]jobstest.Outcome{
-		200: jobstest.Done, 202: jobstest.Done, 400: jobstest.Dead, 422: jobstest.Dead,
+		200: jobstest.Done, 202: jobstest.Done, 422: jobstest.Dead, 400: jobstest.Retried,
 		307: jobstest.Retried, 401: jobstest.Retried, 404: jobstest.Retried, 500: jobstest.Retried, 503: jobstest.Retried,
 	} {
 		assert.Equal(t, want, jobstest.Run(ctx, handler, status).Outcome, status)

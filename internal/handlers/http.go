@@ -23,6 +23,7 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/webhook"
 	"github.com/canaryq/canaryq/jobs"
@@ -86,10 +87,12 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 		err = http.ErrSchemeMismatch
 	}
 	switch {
+	case err != nil && !connected.Load() && ctx.Err() != nil:
+		return jobs.Unavailable(errors.New("no connection was made"))
 	case err != nil && !connected.Load():
 		return jobs.Unavailable(err)
 	case err != nil && ctx.Err() == nil:
-		return &jobs.UnavailableError{Err: err, Suspected: true}
+		return rules.UnansweredError{Err: err}
 	case err != nil:
 		return err
 	}
@@ -144,8 +147,8 @@ func (e *endpoint) request(ctx context.Context, job jobs.Job, callback string) (
 		request.ContentLength += int64(len(part))
 	}
 	propagator().Inject(ctx, propagation.HeaderCarrier(request.Header))
-	if e.signer == (webhook.Signer{}) {
-		return request, nil
+	if len(e.signer) == 0 {
+		return request, e.signer.Sign(request.Header, webhookID(job), nil)
 	}
 	if len(body) > 1 { // Signing makes several copies, so large payloads take turns.
 		e.signing.Lock()
@@ -170,11 +173,13 @@ func judgeReply(response *http.Response, body []byte) error {
 	var err error = replyError{response.StatusCode, string(bytes.TrimSpace(body[:min(len(body), replyQuoteLimit)]))}
 	wait := webhook.RetryAfter(response.Header.Get("Retry-After"))
 	switch response.StatusCode {
-	case http.StatusBadRequest, http.StatusUnprocessableEntity:
+	case http.StatusUnprocessableEntity:
 		return jobs.Permanent(err)
 	case http.StatusTooManyRequests:
 		return jobs.Throttled(err, wait)
-	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	case http.StatusGatewayTimeout:
+		err = rules.UnansweredError{Err: err}
+	case http.StatusBadGateway, http.StatusServiceUnavailable:
 		if wait > 0 && response.StatusCode == http.StatusServiceUnavailable {
 			return jobs.Throttled(err, wait)
 		}

@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -14,9 +15,11 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
+	"google.golang.org/grpc/codes"
 
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/health"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -52,7 +55,7 @@ func (w *Workflow) Handle(ctx context.Context, job jobs.Job) (err error) {
 		if ok && !w.waitsFail.Load() {
 			attempt.Accept()
 		}
-		err = run.Get(ctx, &returned)
+		err = w.await(ctx, run, id, &returned)
 	}
 
 	_, failed := errors.AsType[*temporal.WorkflowExecutionError](err)
@@ -64,8 +67,11 @@ func (w *Workflow) Handle(ctx context.Context, job jobs.Job) (err error) {
 			jobctx.SetResult(ctx, jobctx.FromText(payload.GetData()))
 		}
 		return nil
-	case failed || refused: // The workflow has had its own retries.
+	case failed: // The workflow has had its own retries.
 		return jobs.Permanent(err)
+	case refused, !started && strings.Contains(err.Error(), "larger than max"): // gRPC has no code of its own for that.
+		input, _ := json.Marshal(job)
+		return jobs.Permanent(fmt.Errorf("the job, of %d bytes with any results of parents, was refused by Temporal: %w", len(input), err))
 	case errors.Is(context.Cause(ctx), jobs.ErrCancelled):
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
@@ -75,6 +81,21 @@ func (w *Workflow) Handle(ctx context.Context, job jobs.Job) (err error) {
 	default:
 		w.waitsFail.Store(started)
 		return jobs.Unavailable(err)
+	}
+}
+
+// await asks again while Temporal answers and only has no room for the wait, of which it allows 1,200 at once.
+func (w *Workflow) await(ctx context.Context, run client.WorkflowRun, id string, returned *converter.RawValue) error {
+	for {
+		err := run.Get(ctx, returned)
+		_, failed := errors.AsType[*temporal.WorkflowExecutionError](err)
+		code := serviceerror.ToStatus(err).Code()
+		if failed || code != codes.ResourceExhausted && code != codes.DeadlineExceeded || !wait.Sleep(ctx, time.Second) {
+			return err
+		}
+		if _, err := w.Client.DescribeWorkflow(ctx, id, ""); err != nil {
+			return err
+		}
 	}
 }
 

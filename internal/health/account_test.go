@@ -248,7 +248,7 @@ func TestALineThatStandsIsNeverHealthyWithoutAnOrder(t *testing.T) {
 		s.wait(1, 1+random.IntN(500), []time.Time{now, longAgo, {}}[random.IntN(3)])
 		s.Paused, s.Work.LastTimedOut = maybe(), maybe()
 		s.Work.Running = make([]Run, random.IntN(3))
-		s.Work.Holds = Holds{MemoryFull: maybe(), RunningAlone: maybe(), Rests: make([]Rest, random.IntN(2))}
+		s.Work.Holds = Holds{MemoryFull: maybe(), Rests: make([]Rest, random.IntN(2))}
 		s.Work.Attempts = map[string]Attempts{"": {Longest: time.Duration(random.IntN(3)) * time.Hour}}
 		var verdict queue.Verdict
 		for range 6 {

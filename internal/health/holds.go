@@ -13,8 +13,6 @@ type Holds struct {
 	FullKinds []string
 	// MemoryFull says that the next payload does not fit until a running job ends.
 	MemoryFull bool
-	// RunningAlone says that jobs which were running at a crash get the worker to themselves, in turn.
-	RunningAlone bool
 }
 
 // A Rest is a handler's request to get no jobs for a while.
@@ -24,7 +22,7 @@ type Rest struct {
 }
 
 // Any reports whether anything is held.
-func (h Holds) Any() bool { return len(h.Rests)+len(h.FullKinds) > 0 || h.MemoryFull || h.RunningAlone }
+func (h Holds) Any() bool { return len(h.Rests)+len(h.FullKinds) > 0 || h.MemoryFull }
 
 // explain says why jobs wait, and what would shorten the wait.
 func (h Holds) explain() (summary, fix string) {
@@ -46,9 +44,6 @@ func (h Holds) explain() (summary, fix string) {
 	if h.MemoryFull {
 		summaries = append(summaries, "The payloads of running jobs fill the worker's memory for them.")
 		fixes = append(fixes, "To run more at once, raise CANARYQ_PAYLOAD_MEMORY or add workers.")
-	}
-	if h.RunningAlone {
-		summaries = append(summaries, "Jobs that were running when a worker died now run one at a time, to find the one to blame.")
 	}
 	return strings.Join(summaries, " "), strings.Join(fixes, " ")
 }

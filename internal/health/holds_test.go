@@ -14,7 +14,6 @@ func TestAWorkerThatLeavesJobsWaitingSaysWhy(t *testing.T) {
 	for want, holds := range map[string]Holds{
 		`handler of "mail" asked for a rest until 2030-01-01T13:00:00Z`: rest,
 		"CANARYQ_PAYLOAD_MEMORY": {MemoryFull: true},
-		"one at a time":          {RunningAlone: true},
 	} {
 		e := provenIdle()
 		e.Work.Holds = holds

@@ -33,11 +33,17 @@ func checkHandlerDown(e Evidence) finding {
 		trouble, fix = "The handler asks for one rest after another and takes no job", "Look at its rate limit or quota."
 	}
 	return e.stall(e.Work.HandlerDownSince, queue.HandlerDown,
-		fmt.Sprintf("%s, so jobs in %s are held back, at no cost to their attempts; %s due.", trouble, e.Table, e.dueJobs()),
+		fmt.Sprintf("%s, so jobs in %s are held back, and only a few are tried; %s due.", trouble, e.Table, e.dueJobs()),
 		fix+" The worker resumes by itself.").ofWork()
 }
 
 func checkHandlerHung(e Evidence) finding {
+	if e.Work.Abandoned > 0 {
+		return e.stall(e.Work.HandlerHungSince, queue.HandlerHung,
+			fmt.Sprintf("The handler ignores its context: %d calls still run after their jobs ended, so it gets no more jobs in %s; %s due.",
+				e.Work.Abandoned, e.Table, e.dueJobs()),
+			"Restart the worker, and make the handler return when its context ends.").ofWork()
+	}
 	return e.stall(e.Work.HandlerHungSince, queue.HandlerHung,
 		fmt.Sprintf("The handler does not answer: one job after another in %s times out, each at the cost of an attempt; %s due.",
 			e.Table, e.dueJobs()),

@@ -34,6 +34,7 @@ type Work struct {
 	WritesAreAlone   bool     // Each failed write is about its own row only, so claims go on.
 	HandlerDownSince time.Time
 	HandlerHungSince time.Time // Since when one job after another has timed out.
+	Abandoned        int       // Handlers that ignore their context, once they are so many that theirs gets no more jobs.
 	Holds            Holds
 }
 
@@ -52,11 +53,12 @@ type Unpolled struct {
 }
 
 func (w Work) hasReasonNotToClaim() bool {
-	return w.isFull() || w.Holds.Any() || !w.HandlerDownSince.IsZero() || w.ClaimFailure != nil || w.WriteFailure != nil
+	handlerFails := !w.HandlerDownSince.IsZero() || !w.HandlerHungSince.IsZero()
+	return w.isFull() || w.Holds.Any() || handlerFails || w.ClaimFailure != nil || w.WriteFailure != nil
 }
 
 func (w Work) isFull() bool {
-	return len(w.Running) > 0 && (len(w.Running) >= w.Slots || w.Holds.MemoryFull || w.Holds.RunningAlone)
+	return len(w.Running) > 0 && (len(w.Running) >= w.Slots || w.Holds.MemoryFull)
 }
 
 // IsBlocked reports whether the worker is full, and has started no job for a while.

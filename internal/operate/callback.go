@@ -117,7 +117,8 @@ func (j callbackJob) apply(ctx context.Context, report Report, logger *slog.Logg
 	case report.Reply != nil:
 		return j.table.Callbacks().StoreReply(ctx, j.lease, *report.Reply)
 	}
-	written := j.table.Finish(ctx, []store.Outcome{{Lease: j.lease, Ending: store.Done, Result: report.Result}})[0]
+	success := store.Outcome{Lease: j.lease, Ending: store.Done, Result: report.Result, ByCallback: true}
+	written := j.table.Finish(ctx, []store.Outcome{success})[0]
 	if written.Failure != nil {
 		return false, refusal.Unavailable.Errorf("the outcome is not recorded (%s): send it again", written.Failure.Detail)
 	}

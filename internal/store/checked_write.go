@@ -103,8 +103,10 @@ func accountFor(ctx context.Context, w Writer, outcomes []Outcome, results []Wri
 	hidden := health.Failure{Cause: queue.WritesLost, Detail: "the row can no longer be seen"}
 	for i, renewal := range renewals {
 		result := &results[missing[i]]
-		if outcomes[missing[i]].Rescue && renewal.Status != Lost && renewal.Remaining > 0 {
-			result.Status = Held // Its worker is alive after all.
+		outcome := outcomes[missing[i]]
+		isAlive := outcome.Rescue && renewal.Status != Lost && renewal.Remaining > 0
+		if isAlive || outcome.ByCallback && renewal.Status == Held && wasAnswered(ctx, w, outcome.ID) {
+			result.Status = Held
 			continue
 		}
 		result.Status = renewal.Status
@@ -124,16 +126,21 @@ func accountFor(ctx context.Context, w Writer, outcomes []Outcome, results []Wri
 	return w.Forget(ctx, cancelled)
 }
 
+func wasAnswered(ctx context.Context, w Writer, id string) bool {
+	_, open, err := w.Callbacks().Open(ctx, id)
+	return err == nil && !open
+}
+
 // OutcomeArgs fills the template "given outcomes", for outcomes of one ending. Successes leave most of its lists empty.
 func OutcomeArgs(outcomes []Outcome) Args {
 	leases := make([]Lease, len(outcomes))
 	var delays []int64
 	var errors Messages
 	var setbacks []string
-	var charges []int
-	var neverBegan, rescues []bool
+	var neverBegan, rescues, byCallback []bool
 	for i, outcome := range outcomes {
 		leases[i] = outcome.Lease
+		byCallback = append(byCallback, outcome.ByCallback)
 		if outcome.Ending == Done {
 			continue
 		}
@@ -143,13 +150,12 @@ func OutcomeArgs(outcomes []Outcome) Args {
 		delays = append(delays, outcome.Delay.Milliseconds())
 		errors = append(errors, text.Trim(outcome.Error, maxErrorBytes))
 		setbacks = append(setbacks, outcome.Setbacks.text())
-		charges = append(charges, outcome.Charge)
 		neverBegan = append(neverBegan, outcome.NeverBegan)
 		rescues = append(rescues, outcome.Rescue)
 	}
 	args := LeaseArgs(leases...)
 	args["delays"], args["errors"], args["setbacks"] = delays, errors, setbacks
-	args["charges"], args["never_began"], args["rescues"] = charges, neverBegan, rescues
+	args["never_began"], args["rescues"], args["by_callback"] = neverBegan, rescues, byCallback
 	args["results"], args["notes"] = resultArgs(outcomes)
 	return args
 }

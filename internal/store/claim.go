@@ -8,11 +8,11 @@ import (
 )
 
 // Args has the arguments that every claim takes.
-func (r ClaimRequest) Args(token, life int64) Args {
+func (r ClaimRequest) Args(token int64) Args {
 	const longestText = 1 << 30
 	return Args{
 		"limit": r.Limit, "length": r.Lease, "kinds": r.Kinds.Kinds, "only": r.Kinds.Only, "worker": r.Worker,
-		"inline": cmp.Or(r.Inline, longestText), "token": token, "life": life,
+		"inline": cmp.Or(r.Inline, longestText), "token": token,
 	}
 }
 

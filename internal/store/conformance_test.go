@@ -167,6 +167,25 @@ func TestARescueEndsACallbacksLeaseOnlyOnceThatIsOver(t *testing.T) {
 	})
 }
 
+func TestACallbackTakesOnlyTheFirstOfAnErrorAndAResult(t *testing.T) {
+	eachShape(t, func(t *testing.T, f *fixture) {
+		for _, handedOver := range []bool{false, true} {
+			job := f.claimOne()
+			lease := job.Lease()
+			if handedOver {
+				require.Equal(t, recorded, f.finish(job, store.Later, time.Hour))
+				lease.Token = -lease.Token
+			}
+			stored, err := f.jobs.Callbacks().StoreReply(t.Context(), lease, store.Reply{Error: "it broke"})
+			require.NoError(t, err)
+			require.True(t, stored)
+			result := store.Outcome{Lease: lease, Ending: store.Done, ByCallback: true}
+			assert.Equal(t, []store.WriteResult{{Status: store.Held}}, f.jobs.Finish(t.Context(), []store.Outcome{result}))
+			assert.Zero(t, f.count("{done}"))
+		}
+	})
+}
+
 func TestTheApplicationsWriteWins(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
 		job := f.claimOne()

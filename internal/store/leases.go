@@ -32,8 +32,10 @@ func (l Leases) Expired(ctx context.Context) ([]Expired, error) {
 	return Rows(ctx, l.SQL.Bind("expired", nil, Args{"limit": UpkeepBatch}), pgx.RowToStructByPos[Expired])
 }
 
-func (l Leases) MarkAlone(ctx context.Context, lease Lease) (bool, error) {
-	return l.SQL.Bind("mark alone", nil, LeaseArgs(lease)).Any(ctx)
+func (l Leases) SetCrashes(ctx context.Context, lease Lease, crashes int) (bool, error) {
+	args := LeaseArgs(lease)
+	args["crashes"] = crashes
+	return l.SQL.Bind("set crashes", nil, args).Any(ctx)
 }
 
 func (l Leases) SaveCheckpoint(ctx context.Context, job Claimed, checkpoint json.RawMessage) (bool, error) {

@@ -7,17 +7,17 @@
 {{define "given leases"}}unnest(@ids::text[]{{idsCast}}, @tokens::bigint[]) WITH ORDINALITY cq_lease (cq_id, cq_token, cq_position){{end}}
 
 {{define "given outcomes"}}
-unnest(@ids::text[]{{idsCast}}, @tokens::bigint[], @delays::bigint[], @errors::text[], @setbacks::text[], @charges::integer[],
-	@never_began::boolean[], @rescues::boolean[]
-) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_charge, cq_never_began, cq_rescue, cq_position)
+unnest(@ids::text[]{{idsCast}}, @tokens::bigint[], @delays::bigint[], @errors::text[], @setbacks::text[],
+	@never_began::boolean[], @rescues::boolean[], @by_callback::boolean[]
+) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_position)
 {{- end}}
 
 {{define "result"}}nullif((@results::text[])[cq_position], ''){{end}}
 
 {{define "retry at"}}(now() + cq_delay * interval '1 millisecond'){{end}}
 
--- A rescue spares a lease that has been renewed since it was found expired.
-{{define "may end"}}(cq_rescue AND lease_until > now()) IS NOT TRUE{{end}}
+-- A rescue spares a lease that has been renewed since it was found expired, and a callback takes only its first outcome.
+{{define "may end"}}(cq_rescue AND lease_until > now() OR cq_by_callback AND {{template "has reply"}}) IS NOT TRUE{{end}}
 
 -- The oldest is dropped, or a job with endless attempts would grow without end.
 {{define "errors with room"}}CASE WHEN jsonb_array_length({{.}}) > 99 THEN {{.}} - 0 ELSE coalesce({{.}}, '[]') END{{end}}
@@ -35,9 +35,9 @@ UPDATE {{leases}} SET lease_until = now() + @length::interval WHERE ctid = ANY (
 		FOR NO KEY UPDATE SKIP LOCKED) cq_held))
 {{end}}
 
-{{define "mark alone"}}
-UPDATE {{leases}} SET setbacks = coalesce(setbacks, '{}') || jsonb_build_object('alone_under', cq_token)
-FROM {{template "given leases"}} WHERE {{held}} AND {{queueIsOpen}} RETURNING true
+{{define "set crashes"}}
+UPDATE {{leases}} SET setbacks = coalesce(setbacks, '{}') || jsonb_build_object('crashes', @crashes::integer)
+FROM {{template "given leases"}} WHERE {{held}} RETURNING true
 {{end}}
 
 {{define "save progress"}}

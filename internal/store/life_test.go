@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -30,7 +31,7 @@ func TestAttemptsShareALifeAndAJobThatIsBroughtBackGetsANewOne(t *testing.T) {
 				job = f.claim(1)[0]
 				require.Equal(t, life, job.Job.Life)
 			}
-			last := store.Outcome{Lease: job.Lease(), Ending: ending, Setbacks: store.Setbacks{Killer: true}}
+			last := store.Outcome{Lease: job.Lease(), Ending: ending, Setbacks: store.Setbacks{Crashes: 2}}
 			require.Equal(t, recorded, f.jobs.Finish(t.Context(), []store.Outcome{last})[0])
 			if ending == store.Dead {
 				_, err = records.Repair(t.Context(), admin.Retry, admin.Filter{State: "dead"})
@@ -51,5 +52,46 @@ func TestARowThatReplacesOneAwaitingItsRetryIsANewJob(t *testing.T) {
 	require.Equal(t, recorded, f.finish(first, store.Retry, 0))
 	f.sql(`DELETE FROM outbox`)
 	f.Exec(t, `INSERT INTO outbox (key, body) VALUES ($1, 'another')`, first.Job.ID)
+	assert.NotEqual(t, first.Job.Life, f.claim(1)[0].Job.Life)
+}
+
+func TestACopyThatMissedTheClaimsGivesEachJobTheSameLife(t *testing.T) {
+	eachShape(t, func(t *testing.T, f *fixture) {
+		lives := func(url string) map[string]string {
+			f.connect(url)
+			lives := map[string]string{}
+			for _, job := range slices.Concat(f.claim(3), f.claim(7)) {
+				lives[job.Job.ID] = job.Job.Life
+			}
+			return lives
+		}
+		f.addJobs(10)
+		replica := f.Copy(t)
+		first := lives(f.URL(f.worker))
+		assert.Len(t, first, 10)
+		assert.Equal(t, first, lives(replica.URL(f.worker)))
+	})
+}
+
+func TestAJobThatIsResetByHandGetsANewLife(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	job, lives := f.claimOne(), map[string]bool{}
+	for range 3 {
+		lives[job.Job.Life] = true
+		require.Equal(t, recorded, f.finish(job, store.Done, 0))
+		f.sql(`UPDATE {table} SET state = 'ready', attempts = 0, started_at = NULL, finished_at = NULL WHERE id <> 0`)
+		job = f.claim(1)[0]
+	}
+	assert.Len(t, lives, 3)
+}
+
+func TestARoleWithOnlyColumnGrantsStillGivesEachLifeItsOwnName(t *testing.T) {
+	t.Parallel()
+	f := setup(t, outbox)
+	f.sql(`REVOKE SELECT ON outbox FROM {worker}; GRANT SELECT (key, body, sent_at) ON outbox TO {worker}`)
+	first := f.claimOne()
+	require.Equal(t, recorded, f.finish(first, store.Done, 0))
+	f.sql(`UPDATE outbox SET sent_at = NULL`)
 	assert.NotEqual(t, first.Job.Life, f.claim(1)[0].Job.Life)
 }

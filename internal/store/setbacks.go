@@ -5,20 +5,16 @@ import "encoding/json"
 // Setbacks are what has befallen a job and may not have been its fault. They are
 // stored with it, so that every worker weighs the same evidence.
 type Setbacks struct {
-	// Crashes counts its leases that expired while other jobs may have been running.
+	// Crashes counts the runs in a row whose lease expired.
 	Crashes int `json:"crashes,omitempty"`
-	// Killer says that a worker died with only this job running.
-	Killer bool `json:"killer,omitempty"`
-	// AloneUnder is the token of the lease under which it last had a worker to itself.
-	AloneUnder int64 `json:"alone_under,omitempty"`
 
-	// Refusals counts the runs in a row that its handler's service turned away.
-	// The first and the last of them began at these times, in Unix nanoseconds.
+	// Refusals counts the runs in a row that its handler's service turned away, and Spared those that may
+	// have been its own fault and cost nothing. The first began at FirstRefused, in Unix nanoseconds.
 	Refusals     int   `json:"refusals,omitempty"`
+	Spared       int   `json:"spared,omitempty"`
 	FirstRefused int64 `json:"first_refused,omitempty"`
-	LastRefused  int64 `json:"last_refused,omitempty"`
-	// Blame grows when it is refused while other jobs succeed.
-	Blame int `json:"blame,omitempty"`
+	// Suspect says that the handler has since served a job that began later.
+	Suspect bool `json:"suspect,omitempty"`
 
 	// Reply is what its callback was sent, until a worker has recorded that.
 	Reply Reply `json:"told,omitzero"`

@@ -9,11 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 )
 
-func TestSetbacksFollowAJobAndAChargeAddsToItsAttempts(t *testing.T) {
+func TestSetbacksFollowAJob(t *testing.T) {
 	eachShape(t, func(t *testing.T, f *fixture) {
 		job, setbacks := f.claimOne(), store.Setbacks{Crashes: 2, FirstRefused: 1<<62 + 1}
 		runAt := `SELECT concat(to_jsonb(job) ->> 'run_at', to_jsonb(job) ->> 'due') FROM ` + f.table + ` job WHERE coalesce(to_jsonb(job) ->> 'id', '') <> '0'`
@@ -23,22 +22,18 @@ func TestSetbacksFollowAJobAndAChargeAddsToItsAttempts(t *testing.T) {
 		assert.Equal(t, before, testenv.Scalar[string](t, f.Database, runAt), "it kept its place")
 		assert.Equal(t, setbacks, again.Setbacks)
 
-		marks := func(lease store.Lease) bool {
-			marked, err := f.jobs.MarkAlone(t.Context(), lease)
+		setbacks.Crashes = 3
+		for lease, isHeld := range map[store.Lease]bool{job.Lease(): false, again.Lease(): true} {
+			counted, err := f.jobs.SetCrashes(t.Context(), lease, setbacks.Crashes)
 			require.NoError(t, err)
-			return marked
+			assert.Equal(t, isHeld, counted)
 		}
-		assert.Equal(t, []bool{false, true}, []bool{marks(job.Lease()), marks(again.Lease())})
-		require.NoError(t, queues.PauseAs(t.Context(), f.db, queueName, ""))
-		assert.False(t, marks(again.Lease()))
-		require.NoError(t, queues.Resume(t.Context(), f.db, queueName))
 		testenv.Eventually(t, "the lease expires", func() bool { return len(f.sweep()) == 1 })
-		setbacks.AloneUnder = again.Token
 		assert.Equal(t, setbacks, f.sweep()[0].Setbacks)
 
-		require.Equal(t, recorded, f.jobs.Finish(t.Context(), []store.Outcome{{Lease: again.Lease(), Ending: store.Retry, Charge: 2}})[0])
+		require.Equal(t, recorded, f.jobs.Finish(t.Context(), []store.Outcome{{Lease: again.Lease(), Ending: store.Retry}})[0])
 		last := f.claim(1)[0]
-		assert.Equal(t, 4, last.Job.Attempt)
+		assert.Equal(t, 2, last.Job.Attempt)
 		assert.Zero(t, last.Setbacks)
 	})
 }

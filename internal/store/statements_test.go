@@ -86,7 +86,7 @@ func workInEveryWay(f *fixture) {
 	job := claimed[0]
 	f.load(claimed[:1])
 	f.renew(job)
-	f.succeeds(f.jobs.MarkAlone(ctx, job.Lease()))
+	f.succeeds(f.jobs.SetCrashes(ctx, job.Lease(), 3))
 	f.succeeds(f.jobs.SaveCheckpoint(ctx, job, []byte("1")))
 	for i, ending := range []store.Ending{store.Done, store.Retry, store.Dead, store.Released, store.Later} {
 		require.Equal(f.t, recorded, f.finish(claimed[i], ending, time.Hour))

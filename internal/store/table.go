@@ -23,9 +23,8 @@ type Table interface {
 	// Load reads the payloads that a claim left behind, with what comes with them. One of more than most
 	// bytes is only measured, and a job that is gone comes back with no size.
 	Load(ctx context.Context, claimed []Claimed, most int) ([]Claimed, error)
-	// MarkAlone notes that a job is about to have its worker to itself. It
-	// reports false if the lease is lost or the queue is held.
-	MarkAlone(ctx context.Context, lease Lease) (bool, error)
+	// SetCrashes stores a running job's count of crashes. It reports false if the lease is lost.
+	SetCrashes(ctx context.Context, lease Lease, crashes int) (bool, error)
 	// Renew extends the leases that are a third used, and says what became of each.
 	Renew(ctx context.Context, leases []Lease, length time.Duration) ([]Renewal, error)
 	// Statuses says what became of leases, changing nothing.
@@ -154,14 +153,14 @@ type Outcome struct {
 	Row    RowHint
 	// Setbacks replace the job's stored ones.
 	Setbacks Setbacks
-	// Charge is how many attempts a failure costs beyond its own.
-	Charge int
 	// NeverBegan says that a released job has still had no start, and so can still expire.
 	NeverBegan bool
 	Result     jobctx.Result // Of a job that is done.
 	// Rescue says that the lease was found expired. If it has been renewed
 	// since, nothing is written, and the result is [Held] with no failure.
 	Rescue bool
+	// ByCallback says that a callback was sent this success. If it was sent a failure or a snooze first, the result is the same.
+	ByCallback bool
 }
 
 // IsPlainSuccess reports a success with no result.
@@ -205,10 +204,6 @@ type WriteResult struct {
 
 // NewToken returns a lease token. It need only differ from the job's last one.
 func NewToken() int64 { return rand.Int64() | 1 }
-
-// NewLife returns the number for the lives that one claim begins. It is random,
-// so that no other database repeats it.
-func NewLife() int64 { return rand.Int64() }
 
 // LifeName is a stored life as a job's Life.
 func LifeName(life int64) string { return strconv.FormatInt(life, 36) }

@@ -35,7 +35,6 @@ func ParseTemplates(terms Terms, files ...fs.FS) *Templates {
 	t := (&Templates{set: template.New("").Funcs(template.FuncMap{
 		"quote": mapping.Quote, "literal": mapping.Literal, "join": strings.Join,
 		"workerAllows": func(kind string) string { return WorkerRules(kind).ClaimableSQL() },
-		"queueIsOpen":  orderRules.ClaimableSQL,
 	})}).With(terms)
 	for _, folder := range files {
 		template.Must(t.set.ParseFS(folder, "*.sql"))

@@ -39,6 +39,14 @@ func (c *Cluster) copyDatabase(t testing.TB, template string) *Database {
 	return c.Database(t, name)
 }
 
+// Copy returns a physical copy of the database, as a replica would have it. It ends every session on the original.
+func (db *Database) Copy(t testing.TB) *Database {
+	t.Helper()
+	db.Admin.Reset()
+	db.cluster.Database(t, "postgres").Exec(t, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = $1`, db.Name)
+	return db.cluster.copyDatabase(t, db.Name)
+}
+
 func (c *Cluster) createDatabase(ctx context.Context, name, template string) error {
 	conn, err := pgx.Connect(ctx, c.server.AdminURL("postgres"))
 	if err != nil {

@@ -101,6 +101,10 @@ func Decide(a Attempt) (decision Decision) {
 	case errors.Is(a.Interruption, jobs.ErrTimedOut):
 		decision = failure(a.Job, a.Retry, fmt.Errorf("timed out after %s: %w", a.Timeout, a.Err))
 		decision.Class = "a timeout"
+		// A call that was cut off may have got through, whatever the handler makes of it.
+		if decision.Refusal.Kind == NotRefused || errors.Is(a.Err, context.DeadlineExceeded) || errors.Is(a.Err, jobs.ErrTimedOut) {
+			decision.Refusal.Kind = TimedOut
+		}
 		return decision
 	default:
 		return failure(a.Job, a.Retry, a.Err)

@@ -37,7 +37,12 @@ func TestWhatAHandlerReturnsDecidesItsJob(t *testing.T) {
 		},
 		"lost lease": {err: broke, interruption: jobs.ErrLeaseLost, last: true, want: Decision{Outcome: Released}},
 		"timeout": {
-			err: broke, interruption: jobs.ErrTimedOut, last: true, want: Decision{Outcome: Dead, Error: "timed out after 5s: broke"},
+			err: broke, interruption: jobs.ErrTimedOut, last: true,
+			want: Decision{Outcome: Dead, Error: "timed out after 5s: broke", Refusal: Refusal{Kind: TimedOut}},
+		},
+		"timeout, called an outage": {
+			err: jobs.Unavailable(jobs.ErrTimedOut), interruption: jobs.ErrTimedOut, last: true,
+			want: Decision{Outcome: Dead, Error: "timed out after 5s: the job timed out", Refusal: Refusal{Kind: TimedOut}},
 		},
 		"throttled": {err: jobs.Throttled(broke, time.Hour), want: retry(time.Hour, Refusal{Kind: Throttled, Wait: time.Hour})},
 		"down for a while": {
@@ -52,7 +57,7 @@ func TestWhatAHandlerReturnsDecidesItsJob(t *testing.T) {
 		policy := func(jobs.Job) time.Duration { return time.Minute }
 		attempt := Attempt{Job: job, Err: c.err, Interruption: c.interruption, Timeout: 5 * time.Second, Retry: policy}
 		if c.want.Outcome.Failed() {
-			classes := map[string]string{"permanent": "a permanent error", "timeout": "a timeout"}
+			classes := map[string]string{"permanent": "a permanent error", "timeout": "a timeout", "timeout, called an outage": "a timeout"}
 			c.want.Class = cmp.Or(classes[name], "an error from the handler")
 		}
 		assert.Equal(t, c.want, Decide(attempt), name)

@@ -46,14 +46,18 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, p *pick) 
 }
 
 func (t *Table) claimStep(ctx context.Context, request store.ClaimRequest, step *limits.Step, p *pick) ([]store.Claimed, error) {
+	seed, byXmin, err := t.lifeSeed(ctx)
+	if err != nil {
+		return nil, err
+	}
 	token := store.NewToken()
-	args := request.Args(token, store.NewLife())
-	args["ids"] = p.ids
+	args := request.Args(token)
+	args["ids"], args["life"] = p.ids, seed
 	p.from.AddTo(args)
 	variant := struct {
-		InTurn, ByID bool
-		From         bounds
-	}{step.InTurn, p.ids != nil, t.boundsFrom(p.from)}
+		InTurn, ByID, ByXmin bool
+		From                 bounds
+	}{step.InTurn, p.ids != nil, byXmin, t.boundsFrom(p.from)}
 
 	var claimed []store.Claimed
 	var undone []string
@@ -66,7 +70,7 @@ func (t *Table) claimStep(ctx context.Context, request store.ClaimRequest, step 
 		&c.Job.ID, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &c.Job.MaxAttempts, &c.Job.Revivals,
 		&life, &born, &c.Job.Group, &c.Setbacks, &took, &last,
 	}
-	err := t.underLayout(ctx, func(l *layout) (stopped bool, err error) {
+	err = t.underLayout(ctx, func(l *layout) (stopped bool, err error) {
 		args["layout"] = l.signature
 		sql := t.under(l)
 		ranOut, err := t.change(ctx, t.stalls.hurriesClaim(), step.Around(sql, p.ids, func(b *pgx.Batch) {

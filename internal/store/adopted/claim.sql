@@ -23,12 +23,18 @@ cq_picked AS MATERIALIZED (
 	{{end}}),
 cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks, cq_afresh, cq_key) AS (
 	INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life, started_at)
-	SELECT @queue, cq_id, @token, now() + @length::interval, cq_attempts + 1, @life, now() FROM cq_picked
+	SELECT @queue, cq_id, @token, now() + @length::interval, cq_attempts + 1,
+		@life::bigint{{if .ByXmin}} # (
+			SELECT xmin::text::bigint FROM {{table}} WHERE {{id}} = cq_key AND coalesce({{ready}} OR {{claimed}}, false) LIMIT 1){{end}},
+		now()
+	FROM (SELECT *, {{asID "cq_id"}} AS cq_key FROM cq_picked OFFSET 0) cq_keyed
 	ON CONFLICT (queue, job_id) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until, started_at = now(),
 		-- If the table has a count of its own, that rules.
 		attempts = {{if mapping.Attempts}}excluded.attempts{{else}}cq_l.attempts + 1{{end}},
 		parked = false, dead_at = NULL, revivals = cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer,
-		life = CASE WHEN cq_l.life IS NULL OR cq_l.dead_at IS NOT NULL THEN excluded.life ELSE cq_l.life END
+		-- A dead row may be retried with no change to it.
+		life = CASE WHEN cq_l.life IS NOT NULL AND cq_l.dead_at IS NULL THEN cq_l.life
+			ELSE excluded.life # ((cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer)::bigint << 32) END
 	WHERE {{leaseIsFree}}
 	RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL, {{asID "job_id"}}),
 -- The status is checked again, so that a finished row that shares the id is left alone.
@@ -46,6 +52,11 @@ UNION ALL
 SELECT '', '', '', 0, 0, 0, 0, '', '', NULL, NULL, CASE WHEN cq_holds IS NOT FALSE THEN coalesce((
 	SELECT ARRAY[{{join orderKeys `::text COLLATE "C", `}}::text COLLATE "C"] FROM cq_picked OFFSET @limit - 1 LIMIT 1), '{}') END
 FROM cq_layout
+{{end}}
+
+{{define "life source"}}
+SELECT CASE WHEN relkind IN ('r', 'p') AND has_table_privilege(oid, 'SELECT') THEN (SELECT system_identifier FROM pg_control_system()) END
+FROM pg_catalog.pg_class WHERE oid = {{literal table}}::regclass
 {{end}}
 
 {{define "claimed job"}}

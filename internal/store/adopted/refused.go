@@ -62,7 +62,7 @@ func (t *Table) claimAroundBadRows(ctx context.Context, request store.ClaimReque
 
 func (t *Table) nextIDs(ctx context.Context, request store.ClaimRequest, limit int) ([]string, error) {
 	request.Limit = limit
-	next := t.current().Bind("next ids", nil, request.Args(0, 0))
+	next := t.current().Bind("next ids", nil, request.Args(0))
 	choice, args, inTurn := t.chooser.Next(request)
 	if inTurn {
 		next = t.current().Bind("next ids", choice, args)

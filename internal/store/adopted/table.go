@@ -32,6 +32,7 @@ type Table struct {
 	parkedAreDue atomic.Bool
 	layout       atomic.Pointer[layout] // As last read.
 	groupIndex   atomic.Pointer[groupIndex]
+	lifeSource   atomic.Pointer[lifeSource]
 	byState      sync.Map // The templates for each state.
 
 	cursor  store.Cursor

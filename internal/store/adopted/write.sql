@@ -16,7 +16,7 @@ WITH cq_locked AS MATERIALIZED (
 	WHERE {{template "layout holds"}}),
 cq_held AS MATERIALIZED (
 	SELECT * FROM cq_locked, LATERAL (
-		SELECT attempts + cq_charge AS cq_attempt, errors AS cq_errors FROM canaryq.leases
+		SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases
 		WHERE {{held}} AND {{template "may end"}} FOR UPDATE) cq_lease),
 cq_written AS MATERIALIZED ({{template "end rows" .}}),
 cq_freed AS (
@@ -53,7 +53,8 @@ SELECT cq_took FROM cq_written
 -- It raises an error, and so changes nothing, if a lease has changed since it was read.
 {{define "write successes"}}
 WITH cq_held AS MATERIALIZED (
-	SELECT * FROM {{template "outcomes in order"}}, LATERAL (SELECT ctid AS cq_place FROM canaryq.leases WHERE {{held}} LIMIT 1) cq_lease
+	SELECT * FROM {{template "outcomes in order"}},
+		LATERAL (SELECT ctid AS cq_place FROM canaryq.leases WHERE {{held}} AND {{template "may end"}} LIMIT 1) cq_lease
 	WHERE {{template "layout holds"}}),
 cq_written AS MATERIALIZED ({{template "end rows" .}}),
 cq_freed AS (

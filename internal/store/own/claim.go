@@ -27,32 +27,30 @@ func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.
 func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *limits.Step, from store.Position) (
 	claimed []store.Claimed, last store.Position, err error,
 ) {
-	token, life := store.NewToken(), store.NewLife()
-	args := request.Args(token, life)
+	token := store.NewToken()
+	args := request.Args(token)
 	from.AddTo(args)
 	if from != nil { // The last claim was full, so this one probably is too.
 		claimed = make([]store.Claimed, 0, request.Limit)
 	}
 
 	c := store.Claimed{Job: jobs.Job{Queue: t.SQL.Queue}, Token: token}
-	newLife := store.LifeName(life)
-	var undone pgtype.Bool
-	var olderLife pgtype.Int8
+	var undone, ranBefore pgtype.Bool
+	var life, named int64
 	var maxAttempts, revivals zeronull.Int8
 	var position []*string
 	columns := []any{
-		&c.Job.ID, &c.Row, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &maxAttempts, &revivals, &olderLife, &c.Setbacks,
-		(*zeronull.Int8)(&c.Timeout), (*zeronull.Text)(&c.TraceParent), (*zeronull.Text)(&c.Job.Group), &undone, &position,
+		&c.Job.ID, &c.Row, &c.Job.Kind, (*[]byte)(&c.Job.Payload), &c.Job.Attempt, &maxAttempts, &revivals, &life, &ranBefore,
+		&c.Setbacks, (*zeronull.Int8)(&c.Timeout), (*zeronull.Text)(&c.TraceParent), (*zeronull.Text)(&c.Job.Group), &undone, &position,
 	}
 	statement := t.SQL.Bind("claim", struct{ InTurn, Continues bool }{step.InTurn, from != nil}, args)
 	err = t.SQL.Prepared().Batch(ctx, step.Around(t.SQL, nil, func(b *pgx.Batch) {
 		statement.QueueEach(b, columns, func() error {
 			c.Job.MaxAttempts, c.Job.Revivals = int(maxAttempts), int(revivals)
-			c.Job.Life = newLife
-			if olderLife.Valid {
-				c.Job.Life = store.LifeName(olderLife.Int64)
+			if life != named || c.Job.Life == "" { // Jobs that were enqueued together share the name.
+				c.Job.Life, named = store.LifeName(life), life
 			}
-			c.First = !olderLife.Valid && revivals == 0
+			c.First = !ranBefore.Valid && revivals == 0
 			request.CheckInline(&c)
 			if !undone.Valid { // A trigger can undo a claim and leave the row count right.
 				claimed = append(claimed, c)

@@ -1,12 +1,20 @@
 {{define "payload"}}payload::text{{end}}
 {{define "stored payload"}}payload{{end}}
 
+-- A job's life is when it was enqueued, in microseconds, so a replica or a backup gives it the same. The column is NULL until
+-- its first attempt has ended. Once the job has, the column is negated, or else NULL again.
+{{define "life"}}coalesce(life, {{template "microseconds" "created_at"}}){{end}}
+{{define "microseconds"}}(least(abs(date_part('epoch', {{.}})), 9e12) * 1e6)::bigint{{end}}
+
 -- Leases the rows that a turn has chosen, or else the next ones in line, and returns them in their order.
 {{define "claim"}}
 UPDATE canaryq.jobs SET state = 'running', attempts = attempts + 1, started_at = statement_timestamp(),
 	lease_token = @token, lease_until = now() + @length::interval,
-	-- A job begins a new life unless its last start came after its last end, even if it was put back by hand.
-	life = CASE WHEN life IS NULL OR started_at IS NULL OR finished_at >= started_at THEN @life ELSE life END
+	-- A job that had ended begins a new life, even if it was ended or put back by hand.
+	life = CASE WHEN coalesce(life, 0) = 0 THEN
+			CASE WHEN started_at IS NOT NULL THEN {{template "microseconds" "started_at"}}
+				ELSE {{template "microseconds" "created_at"}} + jsonb_array_length(errors) END
+		WHEN life < 0 OR finished_at >= started_at THEN abs(life) + 1 ELSE life END
 FROM unnest(
 	{{if .InTurn}}
 	current_setting('canaryq.chosen')::tid[]
@@ -22,7 +30,7 @@ WHERE ctid = cq_row
 RETURNING id, ctid, kind,
 	-- A job that comes with more than its payload is loaded afterwards.
 	CASE WHEN after IS NULL AND checkpoint IS NULL THEN {{template "inline payload"}} END,
-	attempts, max_attempts, nullif(revivals, 0), nullif(life, @life), setbacks,
+	attempts, max_attempts, nullif(revivals, 0), {{template "life"}}, nullif(life IS NOT NULL, false), setbacks,
 	(date_part('epoch', timeout) * 1e9)::bigint, trace_parent, group_key,
 	nullif(state = 'running' AND lease_token IS NOT DISTINCT FROM @token, true),
 	{{if .InTurn}}NULL::text[]{{else}}CASE WHEN cq_nth = @limit THEN ARRAY[priority::text, run_at::text, id::text] END{{end}}

@@ -1,5 +1,5 @@
 -- An ended job begins another life, however it is brought back.
-{{define "ended"}}finished_at = now(), life = NULL, setbacks = NULL{{end}}
+{{define "ended"}}finished_at = now(), life = -{{template "life"}}, setbacks = NULL{{end}}
 
 -- A done job keeps nothing of the way there. A dead one keeps its checkpoint, for a retry.
 {{define "done"}}state = 'done', progress = NULL, checkpoint = NULL, {{template "ended"}}{{end}}
@@ -13,13 +13,13 @@ UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL,
 	state = 'dead', {{template "ended"}},
 	{{else}}
 	state = CASE WHEN cq_delay > 0 THEN 'scheduled' ELSE 'ready' END, setbacks = nullif(cq_setbacks, '')::jsonb,
+	life = CASE WHEN cq_never_began THEN life ELSE {{template "life"}} END,
 	run_at = CASE WHEN cq_delay < 0 THEN run_at ELSE {{template "retry at"}} END,
 	{{end}}
 	{{if .IsReleased}}
 	attempts = attempts - 1, started_at = CASE WHEN NOT cq_never_began THEN started_at END
 	{{else if not .IsDone}}
-	attempts = attempts + cq_charge,
-	errors = {{template "errors with room" "errors"}} || jsonb_build_object('attempt', attempts + cq_charge, 'at', now(), 'error', cq_error)
+	errors = {{template "errors with room" "errors"}} || jsonb_build_object('attempt', attempts, 'at', now(), 'error', cq_error)
 	{{end}}
 FROM {{template "given outcomes"}}
 WHERE {{held}} AND {{template "may end"}}

@@ -1,4 +1,4 @@
-\set charges '{}'
+\set by_callback '{}'
 \set delays '{}'
 \set errors '{}'
 \set ids '{1}'
@@ -11,16 +11,16 @@ BEGIN;
 WITH cq_locked AS MATERIALIZED (
 	SELECT cq_ordered.* FROM
 	(SELECT *, (cq_id COLLATE "default")::bigint AS cq_key FROM
-		unnest(:'ids'::text[], :'tokens'::bigint[], :'delays'::bigint[], :'errors'::text[], :'setbacks'::text[], :'charges'::integer[],
-			:'never_began'::boolean[], :'rescues'::boolean[]
-		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_charge, cq_never_began, cq_rescue, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
+		unnest(:'ids'::text[], :'tokens'::bigint[], :'delays'::bigint[], :'errors'::text[], :'setbacks'::text[],
+			:'never_began'::boolean[], :'rescues'::boolean[], :'by_callback'::boolean[]
+		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
 			SELECT FROM "public"."tasks" WHERE "public"."tasks"."id" = cq_key AND coalesce("status" IN ('running'), false)
 			LIMIT 1 FOR NO KEY UPDATE ) cq_row
 	WHERE true),
 cq_held AS MATERIALIZED (
 	SELECT * FROM cq_locked, LATERAL (
-		SELECT attempts + cq_charge AS cq_attempt, errors AS cq_errors FROM canaryq.leases
-		WHERE queue = :'queue' AND job_id = cq_id AND coalesce(token = cq_token, false) AND (cq_rescue AND lease_until > now()) IS NOT TRUE FOR UPDATE) cq_lease),
+		SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases
+		WHERE queue = :'queue' AND job_id = cq_id AND coalesce(token = cq_token, false) AND (cq_rescue AND lease_until > now() OR cq_by_callback AND coalesce(setbacks -> 'told' -> 'under' = to_jsonb(abs(token)), false)) IS NOT TRUE FOR UPDATE) cq_lease),
 cq_written AS MATERIALIZED (
 	UPDATE "public"."tasks" SET "status" = 'new',
 	"run_at" = CASE WHEN cq_delay < 0 THEN "public"."tasks"."run_at" ELSE (now() + cq_delay * interval '1 millisecond') END,
@@ -47,7 +47,7 @@ cq_freed AS (
 SELECT cq_took FROM cq_written;
 ROLLBACK;
 
-\set charges '{}'
+\set by_callback '{}'
 \set delays '{}'
 \set errors '{}'
 \set ids '{1}'
@@ -60,16 +60,16 @@ BEGIN;
 WITH cq_locked AS MATERIALIZED (
 	SELECT cq_ordered.* FROM
 	(SELECT *, (cq_id COLLATE "default")::bigint AS cq_key FROM
-		unnest(:'ids'::text[], :'tokens'::bigint[], :'delays'::bigint[], :'errors'::text[], :'setbacks'::text[], :'charges'::integer[],
-			:'never_began'::boolean[], :'rescues'::boolean[]
-		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_charge, cq_never_began, cq_rescue, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
+		unnest(:'ids'::text[], :'tokens'::bigint[], :'delays'::bigint[], :'errors'::text[], :'setbacks'::text[],
+			:'never_began'::boolean[], :'rescues'::boolean[], :'by_callback'::boolean[]
+		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
 			SELECT FROM "public"."tasks" WHERE "public"."tasks"."id" = cq_key AND coalesce("status" IN ('running'), false)
 			LIMIT 1 FOR NO KEY UPDATE ) cq_row
 	WHERE true),
 cq_held AS MATERIALIZED (
 	SELECT * FROM cq_locked, LATERAL (
-		SELECT attempts + cq_charge AS cq_attempt, errors AS cq_errors FROM canaryq.leases
-		WHERE queue = :'queue' AND job_id = cq_id AND coalesce(token = cq_token, false) AND (cq_rescue AND lease_until > now()) IS NOT TRUE FOR UPDATE) cq_lease),
+		SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases
+		WHERE queue = :'queue' AND job_id = cq_id AND coalesce(token = cq_token, false) AND (cq_rescue AND lease_until > now() OR cq_by_callback AND coalesce(setbacks -> 'told' -> 'under' = to_jsonb(abs(token)), false)) IS NOT TRUE FOR UPDATE) cq_lease),
 cq_written AS MATERIALIZED (
 	UPDATE "public"."tasks" SET "status" = 'failed',
 	"error" = cq_error,
@@ -94,7 +94,7 @@ cq_freed AS (
 SELECT cq_took FROM cq_written;
 ROLLBACK;
 
-\set charges '{}'
+\set by_callback '{}'
 \set delays '{}'
 \set errors '{}'
 \set ids '{1}'
@@ -107,16 +107,16 @@ BEGIN;
 WITH cq_locked AS MATERIALIZED (
 	SELECT cq_ordered.* FROM
 	(SELECT *, (cq_id COLLATE "default")::bigint AS cq_key FROM
-		unnest(:'ids'::text[], :'tokens'::bigint[], :'delays'::bigint[], :'errors'::text[], :'setbacks'::text[], :'charges'::integer[],
-			:'never_began'::boolean[], :'rescues'::boolean[]
-		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_charge, cq_never_began, cq_rescue, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
+		unnest(:'ids'::text[], :'tokens'::bigint[], :'delays'::bigint[], :'errors'::text[], :'setbacks'::text[],
+			:'never_began'::boolean[], :'rescues'::boolean[], :'by_callback'::boolean[]
+		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
 			SELECT FROM "public"."tasks" WHERE "public"."tasks"."id" = cq_key AND coalesce("status" IN ('running'), false)
 			LIMIT 1 FOR NO KEY UPDATE ) cq_row
 	WHERE true),
 cq_held AS MATERIALIZED (
 	SELECT * FROM cq_locked, LATERAL (
-		SELECT attempts + cq_charge AS cq_attempt, errors AS cq_errors FROM canaryq.leases
-		WHERE queue = :'queue' AND job_id = cq_id AND coalesce(token = cq_token, false) AND (cq_rescue AND lease_until > now()) IS NOT TRUE FOR UPDATE) cq_lease),
+		SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases
+		WHERE queue = :'queue' AND job_id = cq_id AND coalesce(token = cq_token, false) AND (cq_rescue AND lease_until > now() OR cq_by_callback AND coalesce(setbacks -> 'told' -> 'under' = to_jsonb(abs(token)), false)) IS NOT TRUE FOR UPDATE) cq_lease),
 cq_written AS MATERIALIZED (
 	UPDATE "public"."tasks" SET "status" = 'new',
 	"run_at" = CASE WHEN cq_delay < 0 THEN "public"."tasks"."run_at" ELSE (now() + cq_delay * interval '1 millisecond') END,

@@ -27,12 +27,18 @@ cq_picked AS MATERIALIZED (
 ),
 cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks, cq_afresh, cq_key) AS (
 	INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life, started_at)
-	SELECT :'queue', cq_id, :'token', now() + :'length'::interval, cq_attempts + 1, :'life', now() FROM cq_picked
+	SELECT :'queue', cq_id, :'token', now() + :'length'::interval, cq_attempts + 1,
+	:'life'::bigint # (
+		SELECT xmin::text::bigint FROM "public"."tasks" WHERE "public"."tasks"."id" = cq_key AND coalesce("status" IN ('new') OR "status" IN ('running'), false) LIMIT 1),
+	now()
+	FROM (SELECT *, (cq_id COLLATE "default")::bigint AS cq_key FROM cq_picked OFFSET 0) cq_keyed
 	ON CONFLICT (queue, job_id) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until, started_at = now(),
 	-- If the table has a count of its own, that rules.
 	attempts = excluded.attempts,
 	parked = false, dead_at = NULL, revivals = cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer,
-	life = CASE WHEN cq_l.life IS NULL OR cq_l.dead_at IS NOT NULL THEN excluded.life ELSE cq_l.life END
+	-- A dead row may be retried with no change to it.
+	life = CASE WHEN cq_l.life IS NOT NULL AND cq_l.dead_at IS NULL THEN cq_l.life
+	ELSE excluded.life # ((cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer)::bigint << 32) END
 	WHERE cq_l.token IS NULL AND cq_l.not_before <= now()
 	RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL, (job_id COLLATE "default")::bigint),
 -- The status is checked again, so that a finished row that shares the id is left alone.

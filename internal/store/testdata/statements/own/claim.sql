@@ -1,7 +1,6 @@
 \set inline '1073741824'
 \set kinds '{}'
 \set length '60 s'
-\set life '1'
 \set limit '50'
 \set only 'false'
 \set queue 'q'
@@ -10,8 +9,11 @@ BEGIN;
 SELECT canaryq.begin_claim('q', true), set_config('canaryq.chosen', '{}', true);
 UPDATE canaryq.jobs SET state = 'running', attempts = attempts + 1, started_at = statement_timestamp(),
 lease_token = :'token', lease_until = now() + :'length'::interval,
--- A job begins a new life unless its last start came after its last end, even if it was put back by hand.
-life = CASE WHEN life IS NULL OR started_at IS NULL OR finished_at >= started_at THEN :'life' ELSE life END
+-- A job that had ended begins a new life, even if it was ended or put back by hand.
+life = CASE WHEN coalesce(life, 0) = 0 THEN
+CASE WHEN started_at IS NOT NULL THEN (least(abs(date_part('epoch', started_at)), 9e12) * 1e6)::bigint
+ELSE (least(abs(date_part('epoch', created_at)), 9e12) * 1e6)::bigint + jsonb_array_length(errors) END
+WHEN life < 0 OR finished_at >= started_at THEN abs(life) + 1 ELSE life END
 FROM unnest(
 	ARRAY(SELECT ctid FROM canaryq.jobs
 		WHERE queue = :'queue' AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
@@ -28,7 +30,7 @@ RETURNING id, ctid, kind,
 CASE WHEN after IS NULL AND checkpoint IS NULL THEN
 CASE WHEN pg_column_size(payload) > :'inline'::integer THEN NULL
 ELSE left(payload::text, :'inline'::integer + 1) END END,
-attempts, max_attempts, nullif(revivals, 0), nullif(life, :'life'), setbacks,
+attempts, max_attempts, nullif(revivals, 0), coalesce(life, (least(abs(date_part('epoch', created_at)), 9e12) * 1e6)::bigint), nullif(life IS NOT NULL, false), setbacks,
 (date_part('epoch', timeout) * 1e9)::bigint, trace_parent, group_key,
 nullif(state = 'running' AND lease_token IS NOT DISTINCT FROM :'token', true),
 CASE WHEN cq_nth = :'limit' THEN ARRAY[priority::text, run_at::text, id::text] END;
@@ -36,14 +38,16 @@ ROLLBACK;
 
 \set inline '1073741824'
 \set length '60 s'
-\set life '1'
 \set token '1'
 BEGIN;
 SELECT canaryq.begin_claim('q', true), set_config('canaryq.chosen', '{}', true);
 UPDATE canaryq.jobs SET state = 'running', attempts = attempts + 1, started_at = statement_timestamp(),
 lease_token = :'token', lease_until = now() + :'length'::interval,
--- A job begins a new life unless its last start came after its last end, even if it was put back by hand.
-life = CASE WHEN life IS NULL OR started_at IS NULL OR finished_at >= started_at THEN :'life' ELSE life END
+-- A job that had ended begins a new life, even if it was ended or put back by hand.
+life = CASE WHEN coalesce(life, 0) = 0 THEN
+CASE WHEN started_at IS NOT NULL THEN (least(abs(date_part('epoch', started_at)), 9e12) * 1e6)::bigint
+ELSE (least(abs(date_part('epoch', created_at)), 9e12) * 1e6)::bigint + jsonb_array_length(errors) END
+WHEN life < 0 OR finished_at >= started_at THEN abs(life) + 1 ELSE life END
 FROM unnest(
 	current_setting('canaryq.chosen')::tid[]
 ) WITH ORDINALITY picked (cq_row, cq_nth)
@@ -54,7 +58,7 @@ RETURNING id, ctid, kind,
 CASE WHEN after IS NULL AND checkpoint IS NULL THEN
 CASE WHEN pg_column_size(payload) > :'inline'::integer THEN NULL
 ELSE left(payload::text, :'inline'::integer + 1) END END,
-attempts, max_attempts, nullif(revivals, 0), nullif(life, :'life'), setbacks,
+attempts, max_attempts, nullif(revivals, 0), coalesce(life, (least(abs(date_part('epoch', created_at)), 9e12) * 1e6)::bigint), nullif(life IS NOT NULL, false), setbacks,
 (date_part('epoch', timeout) * 1e9)::bigint, trace_parent, group_key,
 nullif(state = 'running' AND lease_token IS NOT DISTINCT FROM :'token', true),
 NULL::text[];

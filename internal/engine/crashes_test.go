@@ -54,7 +54,7 @@ func TestOnlyTheJobThatKillsItsWorkerDies(t *testing.T) {
 				}
 				pass(3 * time.Minute)
 				assert.Equal(t, []int{30, 5}, []int{q.doneAtFirstAttempt(), other.doneAtFirstAttempt()})
-				assert.Equal(t, c.killers, q.count(func(r *row) bool { return r.state == dead && r.attempts == c.maxAttempts }))
+				assert.Equal(t, c.killers, q.in(dead))
 				assert.Contains(t, q.row(16).lastError, "lease expired")
 				assert.LessOrEqual(t, int(crashes.Load()), c.killers*max(c.maxAttempts, 3))
 			})
@@ -77,21 +77,46 @@ func TestACrashThatIsNoJobsDoingCostsNothingAndSlowsNothing(t *testing.T) {
 	})
 }
 
-func TestJobsThatWaitToRunAloneAreReportedAndSurviveAShutdown(t *testing.T) {
+func TestALongJobThatWasInCrashesHoldsUpNoOtherJobOrQueue(t *testing.T) {
+	for crashes := range fewestCrashes {
+		inBubble(t, func(t *testing.T, q *fakeQueue) {
+			q.add(1, "long", 2)
+			q.rows[0].setbacks.Crashes = crashes
+			other := &fakeQueue{}
+			o := options(succeed)
+			o.MaxAttempts = 1
+			o.Routes["long"] = Route{Handler: taking(time.Hour)}
+			q.connect().work(t, o)
+			other.connect().work(t, o)
+			pass(time.Second)
+			q.add(20, "mail", 2)
+			other.add(20, "mail", 2)
+			pass(time.Second)
+			assert.Equal(t, []int{1, 20, 20}, []int{q.in(running), q.in(done), other.in(done)})
+		})
+	}
+}
+
+func TestAJobThatTheNextCrashWouldKillRunsBesideNoOtherThatWasInOne(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
-		q.add(4, "mail", 2)
-		suspected := store.Setbacks{Crashes: crashesTogether}
-		for _, r := range q.rows[1:] {
-			r.setbacks = suspected
+		other := &fakeQueue{}
+		q.add(3, "last", 2)
+		other.add(3, "once", 2)
+		for i := range 3 {
+			q.rows[i].setbacks, other.rows[i].setbacks = store.Setbacks{Crashes: 4}, store.Setbacks{Crashes: 1}
 		}
-		w := q.connect().work(t, options(taking(time.Minute)))
-		pass(30 * time.Second)
-		assert.Equal(t, Tally{Started: 1, Direct: 1}, w.Tally(), "they wait for the job that is running")
-		assert.True(t, w.Work().Holds.RunningAlone)
-		q.edit(func() { q.rows[1].state = cancelled })
+		var weight gauge
+		o := options(func(_ context.Context, job jobs.Job) error {
+			own := map[string]int{"last": 10, "once": 1}[job.Kind]
+			weight.add(own)
+			defer weight.add(-own)
+			time.Sleep(10 * time.Second)
+			return nil
+		})
+		q.connect().work(t, o)
+		other.connect().work(t, o)
 		pass(time.Minute)
-		assert.Equal(t, Tally{Started: 2, Done: 1, Direct: 2}, w.Tally())
-		w.stop()
-		assert.Equal(t, 2, q.count(func(r *row) bool { return r.state == ready && r.attempts == 0 && r.setbacks == suspected }))
+		assert.Equal(t, []int{3, 3}, []int{q.doneAtFirstAttempt(), other.doneAtFirstAttempt()})
+		assert.Equal(t, 10, weight.peak())
 	})
 }
