@@ -109,8 +109,9 @@ func (i Incident) owed(policy Policy, channel Name, tierTimes []time.Time, now t
 		owe(r.Reason, r.Tier, r.RetryAt)
 	}
 	cause := i.Last(EventCause)
-	reminds := policy.Repeat > 0 && i.AckedBy() == "" && !cause.Verdict.Warning()
-	if addressed && reminds && r.Tier >= len(policy.Tiers) {
+	// A refusal may pass, as a 404 does after a deploy, and nothing else would bring a warning again.
+	reminds := !cause.Verdict.Warning() && r.Tier >= len(policy.Tiers) || r.Outcome == Refused
+	if addressed && reminds && policy.Repeat > 0 && i.AckedBy() == "" {
 		owe(ReasonReminder, r.Tier, r.PagedAt.Add(policy.Repeat))
 	}
 	heard := slices.Index(r.Heard, condition(cause.Verdict))

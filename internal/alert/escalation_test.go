@@ -225,3 +225,10 @@ func TestAnAlertThatACutOffWorkerSentAfterTheEndIsResolvedAgain(t *testing.T) {
 	s.incident().Merge(cutOff)
 	s.until(48*time.Hour).arrived(Webhook, "0s blind", "2m0s resolved", "24h2m0s resolved")
 }
+
+func TestAWarningThatWasRefusedIsOfferedAgainAtThePaceOfReminders(t *testing.T) {
+	s := newScript(t, verdictWarning, "0s:webhook")
+	s.fail(Webhook, ErrPermanent, 40*time.Minute)
+	s.resolveAt(3 * time.Hour)
+	assert.Equal(t, []string{"0s unverified failed", "30m0s unverified failed", "1h0m0s unverified", "3h0m0s resolved"}, s.attempts[Webhook])
+}

@@ -24,9 +24,12 @@ func (s *Supervisor) Well() bool {
 	memo := s.state().run.Memo
 	incident := s.OpenIncident()
 	warned := incident.Cause == queue.ScheduleFailed
-	isWell := func(state queue.State, cause queue.Cause) bool { return state.Healthy() || cause == queue.ScheduleFailed }
 	verdict := s.Verdict()
 	return isWell(verdict.State, verdict.Cause) && isWell(memo.State, memo.Cause) && (warned || incident.State == "" && memo.Incident == "")
+}
+
+func isWell(state queue.State, cause queue.Cause) bool {
+	return state.Healthy() || cause == queue.ScheduleFailed
 }
 
 func (h *heartbeat) beat(ctx context.Context) {
