@@ -2,10 +2,13 @@ package main
 
 import (
 	"log/slog"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/server"
+	"github.com/canaryq/canaryq/internal/server/memory"
 	"github.com/canaryq/canaryq/starter"
 	"github.com/canaryq/canaryq/worker"
 )
@@ -23,6 +26,9 @@ func serveCommand() *cobra.Command {
 			}
 			if options.Temporal, err = starter.OptionsFromEnv(); err != nil {
 				return err
+			}
+			if os.Getenv("GOMEMLIMIT") == "" {
+				debug.SetMemoryLimit(memory.HeapLimit)
 			}
 			s, err := server.New(cmd.Context(), options)
 			if err != nil {

@@ -32,11 +32,11 @@ func (s *Service) Enqueue(ctx context.Context, key string, requests []jobs.Reque
 			ids, err = enqueue()
 			return err
 		}
-		digest := sha256.New()
-		if err := json.NewEncoder(digest).Encode(requests); err != nil {
+		digest, err := digestOf(requests)
+		if err != nil {
 			return refusal.Invalid.Errorf("%s", err)
 		}
-		ids, repeated, err = admin.Once(ctx, tx, key, digest.Sum(nil), enqueue)
+		ids, repeated, err = admin.Once(ctx, tx, key, digest, enqueue)
 		return err
 	})
 	if err != nil {
@@ -46,6 +46,23 @@ func (s *Service) Enqueue(ctx context.Context, key string, requests []jobs.Reque
 		s.Changed(ctx, "enqueued", "jobs", len(ids), "queue", requests[0].Queue, "first", ids[0])
 	}
 	return ids, repeated, nil
+}
+
+// digestOf hashes the requests as a line of JSON, without holding all of that at once.
+func digestOf(requests []jobs.Request) ([]byte, error) {
+	digest := sha256.New()
+	separator := "["
+	for _, request := range requests {
+		encoded, err := json.Marshal(request)
+		if err != nil {
+			return nil, err
+		}
+		digest.Write([]byte(separator))
+		digest.Write(encoded)
+		separator = ","
+	}
+	digest.Write([]byte("]\n"))
+	return digest.Sum(nil), nil
 }
 
 // refusedJob passes on PostgreSQL's own words, since they quote only what the caller has just sent.

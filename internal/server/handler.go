@@ -13,12 +13,17 @@ import (
 
 	"github.com/canaryq/canaryq/internal/server/api"
 	"github.com/canaryq/canaryq/internal/server/console"
+	"github.com/canaryq/canaryq/internal/server/memory"
 )
 
 func (s *Server) handler() http.Handler {
+	bounded := http.NewServeMux()
+	api.Mount(bounded, s.service, s.Version)
+	console.Mount(bounded, s.service, s.URL, s.workflows())
 	mux := http.NewServeMux()
-	api.Mount(mux, s.service, s.Version)
-	console.Mount(mux, s.service, s.URL, s.workflows())
+	mux.Handle("/", memory.NewBudget().Handler(bounded, func(w http.ResponseWriter, err error) {
+		api.WriteProblem(w, http.StatusTooManyRequests, err.Error())
+	}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		if s.service.DB.Ping(r.Context()) != nil {

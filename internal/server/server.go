@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
+	"golang.org/x/net/netutil"
 
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/server/access"
@@ -83,15 +84,17 @@ func (s *Server) SignInURL(role access.Role) string {
 // Run answers until ctx ends. Waits then return at once, and other requests may finish.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.close()
+	var connections crowd
 	server := &http.Server{
-		Handler: s.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		WriteTimeout: 10 * time.Minute, ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
+		Handler: connections.thin(s.handler()), ConnState: connections.count, MaxHeaderBytes: 32 << 10,
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, WriteTimeout: 10 * time.Minute,
+		ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	s.service.Open(ctx)
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(s.listener) }()
+	go func() { failed <- server.Serve(netutil.LimitListener(s.listener, maxConnections)) }()
 	s.Logger.Info("serving the API and the console", "url", s.LocalURL(), "role", s.service.DB.Role())
 	select {
 	case err := <-failed:

@@ -73,9 +73,14 @@ func unknownCall(w http.ResponseWriter, r *http.Request, routes *http.ServeMux) 
 			w.Header().Add("Allow", method)
 		}
 	}
+	WriteProblem(w, status, "there is no such call: /openapi.json lists them")
+}
+
+// WriteProblem answers with an error, in the form that every call has.
+func WriteProblem(w http.ResponseWriter, status int, detail string) {
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(huma.NewError(status, "there is no such call: /openapi.json lists them"))
+	_ = json.NewEncoder(w).Encode(huma.NewError(status, detail))
 }
 
 func (a *api) schemaOf(t reflect.Type) *huma.Schema {

@@ -108,6 +108,9 @@ func readJobs(body []byte, defaults jobs.Request) (requests []jobs.Request, err 
 }
 
 func readJob(object []byte, defaults jobs.Request) (jobs.Request, error) {
+	if len(object) > jobfile.MaxText {
+		return defaults, jobfile.ErrTooLarge
+	}
 	request, err := jobfile.Request(object, defaults)
 	if err != nil {
 		return request, fmt.Errorf(`%w: a job is {"kind": …, "payload": …}`, err)

@@ -12,13 +12,17 @@ import (
 	"github.com/canaryq/canaryq/internal/operate"
 	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/server/access"
+	"github.com/canaryq/canaryq/internal/server/memory"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 )
 
-const maxWait = 5 * time.Minute
+const (
+	maxWait      = 5 * time.Minute
+	maxPageBytes = 4 << 20
+)
 
 // Job is what is stored of a job, less what the token may not see.
 type Job admin.Record
@@ -104,13 +108,13 @@ func (a *api) listJobs(ctx context.Context, input *listInput) (list JobList, err
 	if err != nil {
 		return list, err
 	}
-	found, err := records.OfQueue(strings.TrimSpace(input.Queue)).List(ctx, admin.Filter{
+	found, full, err := records.OfQueue(strings.TrimSpace(input.Queue)).Page(ctx, maxPageBytes, admin.Filter{
 		State: jobs.State(input.State), Kind: input.Kind, Group: input.Group, Before: input.Before, Limit: input.Limit,
 	})
 	list.Jobs = xslices.Map(found, func(job admin.Record) Job { return shown(ctx, job) })
 	warning, _ := operate.Visibility(ctx, a.DB, name)
 	list.Warning = strings.TrimSpace(warning + " " + records.Unlisted())
-	if len(found) == input.Limit {
+	if full {
 		list.Next = found[len(found)-1].ID
 	}
 	return list, err
@@ -144,10 +148,13 @@ func (a *api) getJob(ctx context.Context, input *getInput) (Job, error) {
 	if table := records.AdoptedTable(); table != "" && limit > 0 {
 		return Job{}, refusal.Conflict.Errorf("wait does not apply to an adopted table: read the row in %s", table)
 	}
-	if err == nil && limit > 0 && !job.State.Finished() {
-		if err = a.Await(ctx, job.ID, limit); err == nil {
-			job, _, err = operate.Job(ctx, a.DB, name, job.ID)
-		}
+	if err != nil || limit == 0 || job.State.Finished() {
+		return shown(ctx, job), err
 	}
-	return shown(ctx, job), err
+	id := job.ID // The rest of the job is not kept during the wait.
+	if err := memory.Idle(ctx, func() error { return a.Await(ctx, id, limit) }); err != nil {
+		return Job{}, err
+	}
+	later, _, err := operate.Job(ctx, a.DB, name, id)
+	return shown(ctx, later), err
 }

@@ -15,6 +15,7 @@ import (
 const (
 	personFactor, timerFactor = 20, 100
 	maxCacheAge               = 10 * time.Second
+	maxCached                 = 64
 )
 
 // timerHeader marks the requests with which a page refreshes itself.
@@ -26,6 +27,7 @@ type timerKey struct{}
 type cache struct {
 	loads   singleflight.Group
 	answers sync.Map     // Each is there for as long as a timer may have it.
+	kept    atomic.Int32 // How many answers have yet to expire.
 	changes atomic.Int64 // Part of every key.
 }
 
@@ -50,11 +52,15 @@ func cached[T any](ctx context.Context, c *cache, key string, load func(context.
 		loading, cancel := context.WithTimeout(context.WithoutCancel(ctx), pageLimit)
 		defer cancel()
 		value, err := load(loading)
-		if err == nil {
+		if err == nil && c.kept.Load() < maxCached {
+			c.kept.Add(1)
 			took := time.Since(began)
 			kept := &answer[T]{value, time.Now().Add(personFactor * took)}
 			c.answers.Store(key, kept)
-			time.AfterFunc(min(max(timerFactor*took, time.Second), maxCacheAge), func() { c.answers.CompareAndDelete(key, kept) })
+			time.AfterFunc(min(max(timerFactor*took, time.Second), maxCacheAge), func() {
+				c.answers.CompareAndDelete(key, kept)
+				c.kept.Add(-1)
+			})
 		}
 		return value, err
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -46,6 +47,24 @@ func TestBrowsersShareAnAnswerForLongerIfItWasSlow(t *testing.T) {
 		failure = errors.New("the database is away")
 		assert.Equal(t, 4, ask())
 		assert.Equal(t, 5, ask(), "an error is not kept")
+	})
+}
+
+func TestTheCacheKeepsOnlySoManyAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c cache
+		kept := func() (n int) {
+			for i := range 2 * maxCached {
+				_, _ = cached(t.Context(), &c, strconv.Itoa(i), func(context.Context) (int, error) { return i, nil })
+			}
+			for range c.answers.Range {
+				n++
+			}
+			return n
+		}
+		assert.Equal(t, maxCached, kept())
+		time.Sleep(2 * maxCacheAge)
+		assert.Equal(t, maxCached, kept(), "answers that expire make room")
 	})
 }
 

@@ -69,7 +69,10 @@ func (c *console) jobsPage(r *http.Request) (page, error) {
 	view, err := c.loadJobs(ctx, f)
 	view.Queues = xslices.AppendUnique(slices.Clone(names), f.Queue)
 	role := access.From(ctx)
-	view.Jobs = xslices.Map(view.Jobs, role.Redact)
+	view.Jobs = xslices.Map(view.Jobs, func(job admin.Record) admin.Record {
+		job.Errors = slices.Clone(job.Errors[max(len(job.Errors)-1, 0):]) // The page shows no other, and the cache need not hold them.
+		return role.Redact(job)
+	})
 	for i := range view.Failures {
 		if !role.May(access.ReadPayloads) {
 			view.Failures[i].Error = ""

@@ -55,7 +55,7 @@ func (f Filter) states() []jobs.State {
 }
 
 func (r Records) page(ctx context.Context, l listing, args store.Args) ([]Record, error) {
-	return store.Rows(ctx, r.DB.SQL(r.render("page", l), args), pgx.RowToStructByPos[Record])
+	return store.Rows(ctx, r.DB.SQL(r.render("page", l), args), r.scanner())
 }
 
 // listNear is [Records.List] for the usual cases, in which the matches are either among the newest
@@ -97,7 +97,7 @@ func (r Records) listFar(ctx context.Context, f Filter, window string, args stor
 	list := func(l listing, depth int) ([]Record, error) {
 		args["depth"] = depth
 		// A state's index is quicker than the planner thinks, as its jobs lie together.
-		return read(ctx, r.DB, r.render("page", l), args, pgx.RowToStructByPos[Record], `SET LOCAL enable_seqscan = off`)
+		return read(ctx, r.DB, r.render("page", l), args, r.scanner(), `SET LOCAL enable_seqscan = off`)
 	}
 	args["depth"] = math.MaxInt32
 	estimates, err := read(ctx, r.DB, `EXPLAIN (FORMAT JSON) `+window, args, pgx.RowTo[plans])

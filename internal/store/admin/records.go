@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"embed"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -17,6 +18,8 @@ type Records struct {
 	queues.Settings
 	DB      *store.DB      // Uses the queue's table. See [ForQueue].
 	adopted *adopted.Table // Nil for canaryq.jobs.
+
+	pageBytes int // See [Records.Page].
 }
 
 //go:embed records.sql
@@ -52,7 +55,7 @@ func OpenRecords(ctx context.Context, db *store.DB, name string) (Records, error
 		db, err = ForQueue(ctx, db, name)
 	}
 	table, _ := queues.Table(db, settings).(*adopted.Table)
-	return Records{settings, db, table}, err
+	return Records{Settings: settings, DB: db, adopted: table}, err
 }
 
 // OfQueue returns the records of another queue of canaryq.jobs or, with no name, of all. An adopted table's stay as they are.
@@ -106,5 +109,28 @@ func (r Records) List(ctx context.Context, f Filter) ([]Record, error) {
 			return found, err
 		}
 	}
-	return read(ctx, r.DB, r.render("page", listing{Whole: len(f.IDs) > 0}), args, pgx.RowToStructByPos[Record])
+	return read(ctx, r.DB, r.render("page", listing{Whole: len(f.IDs) > 0}), args, r.scanner())
+}
+
+// Page is [Records.List] that ends early once its jobs pass a size. If it is full, there may be more after its last job.
+func (r Records) Page(ctx context.Context, maxBytes int, f Filter) (page []Record, full bool, err error) {
+	r.pageBytes = maxBytes
+	found, err := r.List(ctx, f)
+	full = len(found) == f.Limit
+	page = slices.DeleteFunc(found, func(job Record) bool { return job.ID == "" && job.Queue == "" })
+	return page, full || len(page) < len(found), err
+}
+
+// scanner reads one statement's jobs. Past a page's size it leaves them empty, so that they still count as found.
+func (r Records) scanner() pgx.RowToFunc[Record] {
+	var size int
+	return func(row pgx.CollectableRow) (Record, error) {
+		if r.pageBytes > 0 && size > r.pageBytes {
+			return Record{}, nil
+		}
+		for _, value := range row.RawValues() {
+			size += len(value)
+		}
+		return pgx.RowToStructByPos[Record](row)
+	}
 }

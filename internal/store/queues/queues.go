@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
@@ -122,21 +121,4 @@ func Table(db *store.DB, queue Settings) JobTable {
 		return own.New(db, queue.Name)
 	}
 	return adopted.New(db, queue.Name, queue.Revision, *queue.Mapping)
-}
-
-// AuditTarget says what to audit for a queue.
-func AuditTarget(ctx context.Context, db *store.DB, name string) (doctor.Target, error) {
-	if err := db.CheckSchema(ctx); err != nil {
-		return doctor.Target{}, err
-	}
-	queue, err := Read(ctx, db, name)
-	target := Table(db, queue).Observer().AuditTarget()
-	if err != nil || queue.Mapping == nil {
-		return target, err
-	}
-	// That an administrator can see the jobs says nothing of the workers.
-	err = db.SQL(`SELECT coalesce((SELECT worker_role FROM canaryq.mappings, pg_catalog.pg_namespace
-		WHERE queue = @queue AND nspname = 'canaryq' AND pg_catalog.pg_has_role(nspowner, 'USAGE')), '')`,
-		store.Args{"queue": name}).ScanRow(ctx, &target.Role)
-	return target, err
 }
