@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -37,7 +38,8 @@ func (o *Observer) countBacklog(ctx context.Context, r laneRange, head []laneRow
 	for _, lane := range long {
 		counted.jobs[lane] = 0
 	}
-	count := o.SQL.Bind("count lanes", r, store.Args{"lanes": long, "limit": queue.CountLimit})
+	// With no margin, one row that rightly waits would make a huge backlog read as exactly 9,999.
+	count := o.SQL.Bind("count lanes", r, store.Args{"lanes": long, "limit": queue.CountLimit + health.HeadLength})
 	huge := o.huge[count.SQL]
 	if slices.Equal(huge.lanes, long) && time.Now().Before(huge.until) {
 		counted.total, counted.cut = huge.total, true

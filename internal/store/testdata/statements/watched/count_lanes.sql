@@ -1,5 +1,5 @@
 \set lanes '{}'
-\set limit '10000'
+\set limit '10100'
 BEGIN;
 WITH RECURSIVE cq_keys (cq_key_0) AS (
 	(SELECT "tenant" FROM "public"."tasks" WHERE (status = 'new') AND "tenant" IS NOT NULL ORDER BY "tenant" LIMIT 1)
