@@ -41,8 +41,6 @@ type Ending struct {
 	// Class says what kind of error it failed with, and nothing of its text. It is empty for a success.
 	Class   string
 	RetryIn time.Duration
-	// MayBeOutage marks a refusal for which nothing blames the job yet.
-	MayBeOutage bool
 }
 
 // A Streak is a run of failed attempts with no success among them.
@@ -87,7 +85,6 @@ type streak struct {
 	fresh   int             // How many those are.
 	classes map[string]int
 	slowest time.Duration
-	certain bool // No outage can explain all of it.
 }
 
 // Note takes in an ending.
@@ -112,17 +109,6 @@ func (e *Endings) PutOff(kind string, delay time.Duration, now time.Time) {
 
 // Accept notes that a running job's service has taken it.
 func (e *Endings) Accept(kind string, now time.Time) { e.of(kind).latest.Accepted = now }
-
-// Excuse ends the streaks that an outage explains, and returns when the oldest began to count.
-func (e *Endings) Excuse() (since time.Time) {
-	for _, r := range append(slices.Collect(maps.Values(e.kinds)), &e.all) {
-		if r.streak != nil && !r.streak.certain {
-			since = Earlier(since, r.streak.Since)
-			r.streak = nil
-		}
-	}
-	return since
-}
 
 func (e *Endings) of(kind string) *record {
 	if e.kinds[kind] == nil {
@@ -173,7 +159,6 @@ func (r *record) fail(ending Ending, now time.Time) {
 		s.classes[ending.Class]++
 	}
 	s.Attempts++
-	s.certain = s.certain || !ending.MayBeOutage
 	if isNew {
 		s.fresh++
 	}
