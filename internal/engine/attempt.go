@@ -29,7 +29,7 @@ type attempt struct {
 	ticket     *ticket        // Nil if it runs directly.
 	probe      bool           // It is let through to a route whose breaker has tripped.
 	prefetched bool           // It was claimed with no slot kept for it.
-	seats      int            // Of [allSeats].
+	seats      int64          // Of [allSeats].
 	unreadable error          // Why its payload cannot be loaded, which fails it in place of its handler.
 	// recorded, if set, is called once its outcome has been written.
 	recorded func(context.Context)
@@ -48,7 +48,7 @@ type attempt struct {
 func (a *attempt) try() breaker.Try {
 	return breaker.Try{
 		JobID: a.Job.ID, Began: a.began, Number: a.number, IsLast: a.Job.Attempt >= a.Job.MaxAttempts,
-		FirstRefused: a.Setbacks.FirstRefused, Refusals: a.Setbacks.Refusals,
+		FirstRefused: a.Setbacks.FirstRefused, Refusals: a.Setbacks.Refusals, IsSuspect: a.Setbacks.Suspect,
 	}
 }
 

@@ -28,6 +28,7 @@ const (
 type claimer struct {
 	*Engine
 	claiming, awaitsMemory atomic.Bool
+	unseatedAt             atomic.Int64 // When a job last found no seat, in Unix nanoseconds.
 
 	// Only its goroutine uses these.
 	round       round
@@ -149,6 +150,7 @@ func (c *claimer) report(work *health.Work) {
 	_, admitted := c.Source.Table()
 	work.Claiming = c.claiming.Load() && admitted && !c.Source.Held()
 	work.Holds.MemoryFull = c.Shared.isFull() || c.awaitsMemory.Load()
+	work.Holds.KeptApart = time.Since(time.Unix(0, c.unseatedAt.Load())) < 2*awaitSeatFor
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.lastClaim) > staleAfter {

@@ -13,8 +13,8 @@ import (
 // A crash takes all of a worker's jobs with it, and nothing says which one caused it, if any did. So it uses
 // no attempt, and each job counts it. The jobs that were in it are then kept apart, so that only the cause runs out.
 
-// fewestCrashes is the limit of a job with fewer attempts than that: two crashes together, and one apart.
-const fewestCrashes = 3
+// fewestCrashes is the limit of a job with fewer attempts than that: two crashes together, one among a few, and one apart.
+const fewestCrashes = 4
 
 // awaitSeatFor is the longest that a job is put off while it must not run beside another.
 const awaitSeatFor = 2 * time.Second
@@ -37,43 +37,47 @@ func afterCrash(job jobs.Job, lease store.Expired) store.Outcome {
 	return store.Outcome{Lease: lease.Lease, Ending: store.Released, Delay: delay, Setbacks: s}
 }
 
-// allSeats is how many jobs that have been in a crash a process can run. One that the next crash would kill
-// takes every seat, so that it does not die of another's doing. Jobs that have been in none need no seat.
+// allSeats is how many jobs that have been in a crash a process can run. Jobs that have been in none need no seat.
 const allSeats = 1 << 30
+
+// seatsFor keeps a job apart from the other suspects as it nears its limit: first in tens, and then one at a time.
+func seatsFor(crashesLeft int) int64 {
+	switch {
+	case crashesLeft <= 1:
+		return allSeats
+	case crashesLeft == 2:
+		return allSeats / 10
+	default:
+		return 1
+	}
+}
 
 // seat reports whether a claimed job may run now. Its last crash is counted
 // beforehand, or it would also count for those that were only claimed and put off.
 func (c *claimer) seat(ctx context.Context, a *attempt) bool {
-	limit := crashLimit(a.Job)
-	switch {
-	case a.Setbacks.Crashes == 0:
+	if a.Setbacks.Crashes == 0 {
 		return true
-	case a.Setbacks.Crashes < limit-1:
-		return c.Shared.takeSeats(a, 1)
-	case !c.Shared.takeSeats(a, allSeats):
+	}
+	limit := crashLimit(a.Job)
+	seats := seatsFor(limit - a.Setbacks.Crashes)
+	if !c.Shared.seats.TryAcquire(seats) {
+		c.unseatedAt.Store(time.Now().UnixNano())
 		return false
+	}
+	a.seats = seats
+	if seats < allSeats {
+		return true
 	}
 	counted, err := a.table.SetCrashes(ctx, a.Lease(), limit)
 	c.noteStart(err)
 	return counted
 }
 
-func (s *Shared) takeSeats(a *attempt, wanted int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.seated+wanted > allSeats {
-		return false
-	}
-	s.seated += wanted
-	a.seats = wanted
-	return true
-}
-
 // leaveSeats is for attempts whose outcomes are recorded. Until then, they would count the next crash.
 func (s *Shared) leaveSeats(attempts []*attempt) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	var seats int64
 	for _, a := range attempts {
-		s.seated -= a.seats
+		seats += a.seats
 	}
+	s.seats.Release(seats)
 }

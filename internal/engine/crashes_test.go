@@ -56,7 +56,7 @@ func TestOnlyTheJobThatKillsItsWorkerDies(t *testing.T) {
 				assert.Equal(t, []int{30, 5}, []int{q.doneAtFirstAttempt(), other.doneAtFirstAttempt()})
 				assert.Equal(t, c.killers, q.in(dead))
 				assert.Contains(t, q.row(16).lastError, "lease expired")
-				assert.LessOrEqual(t, int(crashes.Load()), c.killers*max(c.maxAttempts, 3))
+				assert.LessOrEqual(t, int(crashes.Load()), c.killers*max(c.maxAttempts, 4))
 			})
 		})
 	}
@@ -74,6 +74,35 @@ func TestACrashThatIsNoJobsDoingCostsNothingAndSlowsNothing(t *testing.T) {
 		q.connect().work(t, o)
 		pass(testLease + time.Minute + time.Second)
 		assert.Equal(t, 50, q.doneAtFirstAttempt())
+	})
+}
+
+func TestTwoCrashesDoNotLeaveJobsToRunOneAtATime(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.add(50, "mail", 2)
+		for _, r := range q.rows {
+			r.setbacks.Crashes = 2
+		}
+		o := options(taking(time.Minute))
+		o.MaxAttempts = 1
+		w := q.connect().work(t, o)
+		pass(30 * time.Second)
+		assert.Equal(t, 10, q.in(running))
+		assert.True(t, w.Work().Holds.KeptApart)
+		pass(5 * time.Minute)
+		assert.Equal(t, 50, q.doneAtFirstAttempt())
+		assert.False(t, w.Work().Holds.Any())
+	})
+}
+
+func TestARunThatTheWorkerSurvivesEndsARowOfCrashes(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.add(1, "mail", 2)
+		q.rows[0].setbacks.Crashes = 2
+		q.connect().work(t, options(refusing("mail", errNoAnswer)))
+		pass(100 * time.Millisecond)
+		assert.Equal(t, 1, q.row(1).attempts)
+		assert.Zero(t, q.row(1).setbacks.Crashes)
 	})
 }
 

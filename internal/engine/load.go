@@ -26,10 +26,10 @@ func (c *claimer) loadAndStart(ctx context.Context, waiting []*attempt) error {
 		if n == 0 { // With its size unknown, this only measures the first.
 			n, each = 1, first.size
 			if each > 0 && c.Shared.reserve(1, each) == 0 {
-				c.runner.giveBack(waiting[1:]...)
+				c.runner.giveBack(store.InPlace, waiting[1:]...)
 				waiting = waiting[:1]
 				if !c.awaitMemory(ctx, each) {
-					c.runner.giveBack(first)
+					c.runner.giveBack(store.InPlace, first)
 					return nil
 				}
 			}
@@ -37,7 +37,7 @@ func (c *claimer) loadAndStart(ctx context.Context, waiting []*attempt) error {
 		larger, err := c.load(ctx, waiting[:n], each)
 		waiting = slices.Concat(larger, waiting[n:])
 		if err != nil {
-			c.runner.giveBack(waiting...)
+			c.runner.giveBack(store.InPlace, waiting...)
 			return err
 		}
 	}
@@ -82,7 +82,7 @@ func (c *claimer) load(ctx context.Context, attempts []*attempt, each int) ([]*a
 			a.Job.Payload, a.Job.Checkpoint, a.Job.After, a.Job.Life = job.Job.Payload, job.Job.Checkpoint, job.Job.After, job.Job.Life
 			ready = append(ready, a)
 		case job.Size == 0: // It was cancelled or deleted meanwhile, which recording this will show.
-			c.runner.giveBack(a)
+			c.runner.giveBack(store.InPlace, a)
 		case job.Size > c.Shared.memory:
 			c.failUnread(a, jobs.Permanent(fmt.Errorf(
 				"the payload of %d bytes is larger than CANARYQ_PAYLOAD_MEMORY, %d bytes, counting any checkpoint and results of parents: "+

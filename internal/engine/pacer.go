@@ -104,10 +104,10 @@ const sparedRefusals, sparedInAnOutage = 5, 20
 func (p *pacer) judge(a *attempt, decision rules.Decision) (rules.Decision, store.Setbacks) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	b, s, refusal := &a.route.breaker, a.Setbacks, decision.Refusal
+	b, s, refusal := &a.route.breaker, &a.Setbacks, decision.Refusal
 	switch {
 	case decision.Outcome == rules.Released || decision.Outcome == rules.Cancelled || a.unreadable != nil: // Nothing was learnt.
-		return decision, s
+		return decision, *s
 	case refusal.Kind == rules.NotRefused:
 		if decision.Outcome == rules.Done || decision.Outcome == rules.Later {
 			b.Served(a.try())
@@ -116,10 +116,14 @@ func (p *pacer) judge(a *attempt, decision rules.Decision) (rules.Decision, stor
 		return decision, store.Setbacks{}
 	}
 
-	try := a.try()
+	if !refusal.Kind.IsClear() && b.RecoveredSince(s.FirstRefused) { // That was an outage, and this may be the next.
+		s.Suspect, s.FirstRefused = false, a.number
+	}
 	s.Suspect = s.Suspect || s.Refusals > 0 && b.ServedSince(s.FirstRefused)
-	try.IsSuspect = s.Suspect
-	excused := b.Refused(try, refusal, decision.Delay)
+	if refusal.Kind.GotThrough() {
+		s.Crashes = 0
+	}
+	excused := b.Refused(a.try(), refusal, decision.Delay)
 	s.Refusals++
 	s.FirstRefused = cmp.Or(s.FirstRefused, a.number)
 	spared := sparedRefusals
@@ -129,7 +133,7 @@ func (p *pacer) judge(a *attempt, decision rules.Decision) (rules.Decision, stor
 	wait := b.Interval()
 	if !excused {
 		if s.Spared >= spared || refusal.Kind.GotThrough() {
-			return decision, s
+			return decision, *s
 		}
 		if !s.Suspect { // With no other job to tell by, its spares must outlast a restart of the service.
 			wait = min(breaker.FirstProbe<<s.Spared, breaker.SlowestProbe)
@@ -138,7 +142,7 @@ func (p *pacer) judge(a *attempt, decision rules.Decision) (rules.Decision, stor
 	}
 	decision.Outcome, decision.Error = rules.Released, ""
 	decision.Delay = cmp.Or(refusal.Wait, wait)
-	return decision, s
+	return decision, *s
 }
 
 // report adds the oldest outage and hang, the rests and the full caps.

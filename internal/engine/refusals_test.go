@@ -218,6 +218,44 @@ func TestOneJobThatAsksForALongRestHoldsUpTheOthersBriefly(t *testing.T) {
 	})
 }
 
+func TestOneRequestForALongRestIsBriefAfterAnotherRefusalToo(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.add(1, "unlucky", 2)
+		q.add(1, "bad", 2)
+		var refused atomic.Bool
+		o := options(func(ctx context.Context, job jobs.Job) error {
+			if job.Kind == "unlucky" && !refused.Swap(true) {
+				return errGateway
+			}
+			time.Sleep(time.Millisecond)
+			return refusing("bad", jobs.Throttled(errors.New("HTTP 429"), time.Hour))(ctx, job)
+		})
+		q.connect().work(t, o)
+		pass(time.Second)
+		q.add(50, "mail", 2)
+		pass(10 * time.Second)
+		assert.Equal(t, 51, q.doneAtFirstAttempt())
+	})
+}
+
+func TestASecondOutageKillsNoneOfTheBacklogOfTheFirst(t *testing.T) {
+	eachFleet(t, func(t *testing.T, q *fakeQueue, start func(int, jobs.Handler) *testWorker) {
+		q.add(100, "mail", 2)
+		began := time.Now()
+		var served atomic.Int32
+		w := start(1, func(context.Context, jobs.Job) error {
+			if passed := time.Since(began); passed < 10*time.Second || passed < time.Minute && served.Add(1) > 5 {
+				return errGateway
+			}
+			return nil
+		})
+		pass(55 * time.Second)
+		assert.NotZero(t, w.Work().HandlerDownSince)
+		pass(time.Minute)
+		assert.Equal(t, 100, q.doneAtFirstAttempt())
+	})
+}
+
 func TestAHangNeedsSeveralJobsInARowAndEndsWithThem(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *fakeQueue) {
 		o := options(taking(time.Hour))

@@ -156,9 +156,9 @@ func (c *claimer) hold(ctx context.Context, claimed []store.Claimed, claimedAt t
 		switch {
 		case !admitted:
 			c.round.holdsJobs = true
-			c.runner.putOff(a, delay)
+			c.runner.giveBack(delay, a)
 		case !c.seat(ctx, a):
-			c.runner.putOff(a, rand.N(awaitSeatFor))
+			c.runner.giveBack(rand.N(awaitSeatFor), a)
 		case a.Unloaded:
 			large = append(large, a)
 		default:

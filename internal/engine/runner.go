@@ -182,20 +182,13 @@ func (r *runner) call(a *attempt, job jobs.Job) {
 	err = rules.Call(ctx, a.route.Handler, job)
 }
 
-// giveBack returns jobs that have not begun to their places in line.
-func (r *runner) giveBack(attempts ...*attempt) {
+// giveBack returns jobs that have not begun: to their places in line, or with a delay out of the way of those behind them.
+func (r *runner) giveBack(delay time.Duration, attempts ...*attempt) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, a := range attempts {
-		r.release(a, store.InPlace)
+		r.release(a, delay)
 	}
-}
-
-// putOff returns a job that has not begun, out of the way of those behind it.
-func (r *runner) putOff(a *attempt, delay time.Duration) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.release(a, delay)
 }
 
 // dropPending gives back a job whose payload has been counted. It needs the mutex.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/canaryq/canaryq/internal/wait"
 )
 
@@ -15,10 +17,10 @@ type Shared struct {
 	// The engines stop together, so the wait for a turn needs no context.
 	loading chan struct{}
 	freed   wait.Signal
+	seats   *semaphore.Weighted
 
 	mu        sync.Mutex
 	freeBytes int
-	seated    int
 }
 
 // DefaultPayloadMemory is in bytes.
@@ -26,7 +28,7 @@ const DefaultPayloadMemory = 128 << 20
 
 // NewShared bounds the bytes of payload that its engines hold.
 func NewShared(payloadMemory int) *Shared {
-	return &Shared{memory: payloadMemory, freeBytes: payloadMemory, loading: make(chan struct{}, 1)}
+	return &Shared{memory: payloadMemory, freeBytes: payloadMemory, loading: make(chan struct{}, 1), seats: semaphore.NewWeighted(allSeats)}
 }
 
 // A claim brings along the payloads that are within its share for each job.

@@ -87,7 +87,7 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 		err = http.ErrSchemeMismatch
 	}
 	switch {
-	case err != nil && !connected.Load() && ctx.Err() != nil:
+	case err != nil && !connected.Load() && ctx.Err() != nil: // Its own error would pass for the job's timeout.
 		return jobs.Unavailable(errors.New("no connection was made"))
 	case err != nil && !connected.Load():
 		return jobs.Unavailable(err)

@@ -13,6 +13,8 @@ type Holds struct {
 	FullKinds []string
 	// MemoryFull says that the next payload does not fit until a running job ends.
 	MemoryFull bool
+	// KeptApart says that jobs which were in a crash wait for each other.
+	KeptApart bool
 }
 
 // A Rest is a handler's request to get no jobs for a while.
@@ -22,7 +24,7 @@ type Rest struct {
 }
 
 // Any reports whether anything is held.
-func (h Holds) Any() bool { return len(h.Rests)+len(h.FullKinds) > 0 || h.MemoryFull }
+func (h Holds) Any() bool { return len(h.Rests)+len(h.FullKinds) > 0 || h.MemoryFull || h.KeptApart }
 
 // explain says why jobs wait, and what would shorten the wait.
 func (h Holds) explain() (summary, fix string) {
@@ -44,6 +46,9 @@ func (h Holds) explain() (summary, fix string) {
 	if h.MemoryFull {
 		summaries = append(summaries, "The payloads of running jobs fill the worker's memory for them.")
 		fixes = append(fixes, "To run more at once, raise CANARYQ_PAYLOAD_MEMORY or add workers.")
+	}
+	if h.KeptApart {
+		summaries = append(summaries, "Jobs that were running each time that a worker died now run a few at a time, to find the one to blame.")
 	}
 	return strings.Join(summaries, " "), strings.Join(fixes, " ")
 }

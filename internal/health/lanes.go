@@ -27,10 +27,10 @@ type laneHistory struct {
 }
 
 // stood is when the lane began to stand.
-func (l laneHistory) stood() time.Time { return later(l.waits.first(), l.moved) }
+func (l laneHistory) stood() time.Time { return Later(l.waits.first(), l.moved) }
 
 // since is when it began to stand for no reason.
-func (l laneHistory) since() time.Time { return later(l.stood(), l.busy) }
+func (l laneHistory) since() time.Time { return Later(l.stood(), l.busy) }
 
 // pickupTime is how long after a job has arrived a worker may start one that came with it.
 const pickupTime = 2 * time.Second
@@ -69,7 +69,7 @@ func (e *Evidence) FollowLanes(running []RunningRow) {
 	for i := range running {
 		row := &running[i]
 		key := LaneKey{Name: row.Lane}
-		started[key] = later(started[key], row.Started)
+		started[key] = Later(started[key], row.Started)
 		if row.Started.IsZero() {
 			untimed = append(untimed, row.ID)
 			row.Age = e.Now.Sub(cmp.Or(last.untimed[row.ID], e.Now))
@@ -86,7 +86,7 @@ func (e *Evidence) FollowLanes(running []RunningRow) {
 		was := last.lanes[lane.LaneKey]
 		next[lane.LaneKey] = laneHistory{
 			Lane: lane, waits: was.waits.Next(lane.Head, e.Now), moved: was.moved, busy: was.busy,
-			started: later(was.started, started[lane.LaneKey]),
+			started: Later(was.started, started[lane.LaneKey]),
 		}
 	}
 	taken, firstTaken := last.taken(next)

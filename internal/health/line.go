@@ -103,7 +103,7 @@ func (e Evidence) stuckSince(kind string) time.Time {
 		if run.Took < max(shortestStall, 2*usual) {
 			return time.Time{}
 		}
-		movedAt = later(movedAt, e.Now.Add(-run.Took))
+		movedAt = Later(movedAt, e.Now.Add(-run.Took))
 	}
 	return movedAt
 }

@@ -62,13 +62,13 @@ func (e Evidence) nothingToTry(t Trouble) bool {
 
 // retriedBy adds the jobs that this worker has put off.
 func (e Evidence) retriedBy(t Trouble) time.Time {
-	return later(t.RetriedBy, e.nextTry(t).Add(e.lastRetryWithin(t.Cause)))
+	return Later(t.RetriedBy, e.nextTry(t).Add(e.lastRetryWithin(t.Cause)))
 }
 
 func (e Evidence) nextTry(t Trouble) (last time.Time) {
 	for kind, latest := range e.Work.Attempts {
 		if t.concerns(kind) {
-			last = later(last, latest.NextTry)
+			last = Later(last, latest.NextTry)
 		}
 	}
 	return last

@@ -54,7 +54,8 @@ func Earlier(a, b time.Time) time.Time {
 	return a
 }
 
-func later(a, b time.Time) time.Time {
+// Later returns the later time.
+func Later(a, b time.Time) time.Time {
 	if b.After(a) {
 		return b
 	}

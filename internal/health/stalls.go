@@ -59,7 +59,7 @@ const claimLimit = 12 * time.Second
 func checkLine(e Evidence) finding {
 	line, work := e.line, e.Work
 	due := e.dueJobs()
-	triedAt := later(line.movedAt, work.LastClaim)
+	triedAt := Later(line.movedAt, work.LastClaim)
 	switch {
 	case line.since.IsZero(), work.Unpolled.TaskQueue != "":
 		return finding{}

@@ -104,7 +104,7 @@ func (e *Endings) Note(ending Ending, now time.Time) {
 // PutOff notes that a job has to be tried again after a delay.
 func (e *Endings) PutOff(kind string, delay time.Duration, now time.Time) {
 	latest := &e.of(kind).latest
-	latest.NextTry = later(latest.NextTry, now.Add(min(delay, longestRetry)))
+	latest.NextTry = Later(latest.NextTry, now.Add(min(delay, longestRetry)))
 }
 
 // Accept notes that a running job's service has taken it.
@@ -167,7 +167,7 @@ func (r *record) fail(ending Ending, now time.Time) {
 	}
 	s.Last = now
 	s.slowest = max(s.slowest, ending.Took)
-	s.NextTry = later(s.NextTry, now.Add(min(ending.RetryIn, longestRetry)))
+	s.NextTry = Later(s.NextTry, now.Add(min(ending.RetryIn, longestRetry)))
 	if s.Since.IsZero() && len(s.jobs) >= r.needed() {
 		s.Since = now
 	}

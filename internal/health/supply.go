@@ -25,7 +25,7 @@ func checkSchedules(e Evidence) finding {
 	}
 	since := e.Overdue.first()
 	grace := max(e.StallAfter, 2*shortestStall)
-	missed := slices.SortedFunc(maps.Keys(e.Overdue.by(later(since, e.Now.Add(-grace)))), func(a, b Overdue) int {
+	missed := slices.SortedFunc(maps.Keys(e.Overdue.by(Later(since, e.Now.Add(-grace)))), func(a, b Overdue) int {
 		return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.Name, b.Name))
 	})
 	names := xslices.Map(missed, func(o Overdue) string { return o.Name })
@@ -67,7 +67,7 @@ func (e *Evidence) FollowArrivals(arrivals Arrivals) {
 	busy := e.Work.Ended != l.ended || e.peersPerSecond() > 0
 	switch {
 	case arrivals.Ago != nil:
-		l.At, l.dated = later(l.At, e.Now.Add(-*arrivals.Ago)), true
+		l.At, l.dated = Later(l.At, e.Now.Add(-*arrivals.Ago)), true
 	case l.At.IsZero(), arrivals.Mark != l.mark, arrivals.Partial && busy:
 		l.At = e.Now
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
+	"github.com/canaryq/canaryq/internal/health"
 )
 
 const (
@@ -47,6 +48,7 @@ type Breaker struct {
 	Slots int
 
 	served    int64 // The number of the latest try to begin and succeed.
+	recovered int64 // And of the latest among those whose job had been refused.
 	outage    outage
 	tripped   bool
 	sign      rules.RefusalKind // Of the last refusal that tripped it, in the try trippedBy.
@@ -64,6 +66,7 @@ type Breaker struct {
 type outage struct {
 	since, downSince time.Time
 	jobs             map[string]bool // The first few.
+	firstToRest      string          // The job that first named a wait.
 	slowest          time.Duration
 	dueBy            time.Time // When the jobs that it has put off are due again.
 }
@@ -75,7 +78,15 @@ func (b *Breaker) Answered() {
 }
 
 // Served takes in a success.
-func (b *Breaker) Served(try Try) { b.served = max(b.served, try.Number) }
+func (b *Breaker) Served(try Try) {
+	b.served = max(b.served, try.Number)
+	if try.Refusals > 0 {
+		b.recovered = max(b.recovered, try.Number)
+	}
+}
+
+// RecoveredSince reports whether a job that had been refused has succeeded after this try, which shows that there was an outage.
+func (b *Breaker) RecoveredSince(number int64) bool { return number < b.recovered }
 
 // ServedSince reports whether a try has succeeded that began after this one.
 func (b *Breaker) ServedSince(number int64) bool { return number < b.served }
@@ -88,8 +99,7 @@ func (b *Breaker) Refused(try Try, refusal rules.Refusal, retryIn time.Duration)
 	}
 	now := time.Now()
 	o := &b.outage
-	isFirst := o.since.IsZero()
-	if isFirst {
+	if o.since.IsZero() {
 		*o = outage{since: now, jobs: map[string]bool{}}
 	}
 	if len(o.jobs) < jobsToTrip {
@@ -101,10 +111,13 @@ func (b *Breaker) Refused(try Try, refusal rules.Refusal, retryIn time.Duration)
 	}
 
 	wait := b.Interval()
+	if refusal.Wait > 0 {
+		o.firstToRest = cmp.Or(o.firstToRest, try.JobID)
+	}
 	switch {
 	case !refusal.Kind.IsClear():
-		o.dueBy = later(o.dueBy, now.Add(min(retryIn, longestRest)))
-	case isFirst: // One job alone holds the others back only briefly.
+		o.dueBy = health.Later(o.dueBy, now.Add(min(retryIn, longestRest)))
+	case try.JobID == o.firstToRest: // One job alone holds the others back only briefly.
 		wait = cmp.Or(min(refusal.Wait, SlowestProbe), wait)
 	default:
 		wait = cmp.Or(min(refusal.Wait, longestRest), wait)
@@ -116,19 +129,12 @@ func (b *Breaker) Refused(try Try, refusal rules.Refusal, retryIn time.Duration)
 		b.sign = refusal.Kind
 	}
 	b.tripped, b.trippedBy = true, try.Number
-	b.until = later(b.until, now.Add(wait))
+	b.until = health.Later(b.until, now.Add(wait))
 	b.probedAt, b.probes = time.Time{}, 0
 	return refusal.Kind.IsClear()
 }
 
 func (b *Breaker) rests() bool { return b.sign == rules.Throttled && time.Now().Before(b.until) }
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
 
 // Interval is the wait between probes, which grows with the outage.
 func (b *Breaker) Interval() time.Duration {
@@ -139,6 +145,7 @@ func (b *Breaker) Interval() time.Duration {
 }
 
 // allowance returns how many more probes may begin now, and how long it is until that changes.
+// It closes the breaker once that many fill the slots.
 func (b *Breaker) allowance() (probes int, next time.Duration) {
 	step := min(max(2*b.outage.slowest, shortestStep), longestStep)
 	switch {
@@ -218,8 +225,8 @@ type Report struct {
 func (b *Breaker) Report(running bool) (report Report) {
 	o := &b.outage
 	taken := !b.probedAt.IsZero() && time.Since(b.probedAt) > max(2*o.slowest, leastPatience)
-	if taken || !running && time.Since(later(b.until, o.dueBy)) > forgetAfter {
-		b.tripped, o.downSince = false, time.Time{}
+	if taken || !running && time.Since(health.Later(b.until, o.dueBy)) > forgetAfter {
+		b.tripped, o.downSince, o.firstToRest = false, time.Time{}, ""
 	}
 	switch {
 	case b.abandoned >= b.Slots:
