@@ -87,6 +87,9 @@ const (
 	Terminated   Cause = "terminated"
 )
 
+// Lingers reports whether the cause stops no job, and may be left for days. Such a warning hides no other, and stops no dead-man ping.
+func (c Cause) Lingers() bool { return c == ScheduleFailed || c == NotListening }
+
 // Warning reports whether the verdict is for the first tier only.
 func (v Verdict) Warning() bool {
 	return v.State == Unverified || v.State == Late || v.Cause == Unserved

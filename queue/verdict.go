@@ -101,12 +101,14 @@ func (v Verdict) urgency() int {
 	switch {
 	case v.Healthy():
 		return 0
-	case v.InGrace:
+	case v.Cause.Lingers():
 		return 1
-	case v.Warning():
+	case v.InGrace:
 		return 2
-	default:
+	case v.Warning():
 		return 3
+	default:
+		return 4
 	}
 }
 

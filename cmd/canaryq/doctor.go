@@ -35,9 +35,6 @@ func doctorCommand() *cobra.Command {
 		}
 		defer db.Close()
 		checkup, err := operate.Audit(c.ctx, db, settings.Queues, request)
-		if db.IsUnverified() {
-			checkup.Connection = []doctor.Finding{doctor.UnverifiedServer()}
-		}
 		lines := describeCheckup(checkup)
 		if asSQL {
 			lines = strings.Split(strings.TrimSpace(checkup.Script()), "\n")

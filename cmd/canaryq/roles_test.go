@@ -154,7 +154,7 @@ func TestDoctorCuresRowSecurityOnEveryTable(t *testing.T) {
 
 func TestDoctorFindsAWorkersMissingGrants(t *testing.T) {
 	i := newInstallation(t)
-	i.sql(`REVOKE SELECT ON canaryq.pauses FROM {worker}; REVOKE EXECUTE ON FUNCTION canaryq.settle FROM {worker}`)
+	i.sql(`REVOKE SELECT ON canaryq.pauses FROM {worker}; REVOKE EXECUTE ON FUNCTION canaryq.settle, canaryq.census FROM {worker}`)
 	i.Exec(t, i.run(i.worker, 1, "doctor --sql"))
 	i.run(i.worker, 0, "doctor --strict")
 	i.run(i.worker, 0, "check")
@@ -162,6 +162,20 @@ func TestDoctorFindsAWorkersMissingGrants(t *testing.T) {
 	i.sql(`REVOKE ALL ON ALL TABLES IN SCHEMA canaryq FROM {worker}`)
 	assert.Contains(t, i.run(i.owner, 1, "doctor"), "canaryq migrate --worker-role "+i.worker)
 	i.run(i.owner, 1, "check")
+}
+
+func TestAGroupThatCannotLogInIsJudgedByItsMembers(t *testing.T) {
+	i := newInstallation(t)
+	member := i.Role(t, "member")
+	i.sql(`ALTER ROLE {worker} NOLOGIN; GRANT {worker} TO ` + member + `; ALTER ROLE ` + member + ` BYPASSRLS; ALTER ROLE {producer} BYPASSRLS;
+		ALTER TABLE canaryq.jobs ENABLE ROW LEVEL SECURITY`)
+	i.run(i.owner, 0, "doctor")
+	i.run(i.owner, 0, "check")
+
+	i.sql(`ALTER ROLE ` + member + ` NOBYPASSRLS`)
+	i.run(i.owner, 1, "check")
+	i.Exec(t, i.run(i.owner, 1, "doctor --sql"))
+	i.run(member, 0, "check")
 }
 
 func TestAnAdoptedTableThatAnyoneCanUseFailsTheAudit(t *testing.T) {

@@ -40,7 +40,7 @@ type Grantee struct {
 	Inherits    []string // The grantees whose rights it has, itself included. PUBLIC is left out.
 	Exempt      bool     // From every policy.
 	Administers bool     // It has the rights of the schema's owner.
-	// Listed means that it has rights by a grant to itself, or to a group that is there only to be a member of.
+	// Listed means that it has rights by a grant to itself or to its group. A group that cannot log in is left to its members, if it has any.
 	Listed bool
 }
 

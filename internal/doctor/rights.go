@@ -61,6 +61,7 @@ var (
 	WorkerRights = slices.Concat(
 		ProducerRights,
 		rightsOn([]command{selecting, updating, deleting}, "jobs"),
+		toCall("census"),
 		toRead("mappings", "dependencies"),
 		rightsOn([]command{selecting, inserting}, "incident_events"),
 		rightsOn([]command{selecting, inserting, updating, deleting},

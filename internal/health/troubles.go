@@ -70,9 +70,7 @@ func (m *Troubles) Judge(e Evidence) (queue.Verdict, TroubleChanges) {
 	findings := j.findings()
 	j.takeFindings(findings)
 	j.awaitProof(findings)
-	if j.verdict.Healthy() { // This warning can last for days, so it must hide no other trouble, nor one that is unproved.
-		j.verdict = cmp.Or(checkScheduleJobs(e), j.verdict)
-	}
+	j.verdict = queue.Worst(cmp.Or(checkScheduleJobs(e), j.verdict), j.verdict)
 	m.lastAttempts = e.Work.Attempts
 	return e.withFacts(j.verdict), j.changes
 }

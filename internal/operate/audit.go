@@ -43,6 +43,9 @@ func Audit(ctx context.Context, db *store.DB, names []string, request catalog.Re
 	if err != nil {
 		return checkup, err
 	}
+	if db.IsUnverified() {
+		checkup.Connection = []doctor.Finding{doctor.UnverifiedServer()}
+	}
 	if unread != nil && ofQueues {
 		checkup.Mappings = []doctor.Finding{{Severity: doctor.Warning, Topic: doctor.Grants, Message: "The mappings cannot be read, " +
 			"so no adopted table was audited: " + store.Classify(unread).Detail + ". Audit again as a role that can read them, or after the fix."}}

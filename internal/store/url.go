@@ -109,7 +109,7 @@ func parsedAsMeant(c *pgconn.Config) bool {
 // IsUnverified reports whether the URL asks another machine for TLS, and would take it from anyone or do without.
 func (db *DB) IsUnverified() bool {
 	config := db.pool.Config().ConnConfig
-	ways := append(config.Fallbacks, &pgconn.FallbackConfig{Host: config.Host, TLSConfig: config.TLSConfig})
+	ways := append([]*pgconn.FallbackConfig{{Host: config.Host, TLSConfig: config.TLSConfig}}, config.Fallbacks...)
 	return slices.ContainsFunc(ways, func(way *pgconn.FallbackConfig) bool {
 		isLocal := way.Host == "localhost" || net.ParseIP(way.Host).IsLoopback()
 		// For verify-ca, pgx skips the usual verification and does its own.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/internal/store/mapping"
@@ -54,7 +55,7 @@ func Adopt(ctx context.Context, db *store.DB, a Adoption) error {
 		if err := census.Create(ctx, tx); err != nil {
 			return err
 		}
-		grants := append(grant(workerRights, role), xslices.Map(append(readers, role), census.GrantSQL)...)
+		grants := append(grant(doctor.WorkerRights, role), xslices.Map(append(readers, role), census.GrantSQL)...)
 		err = store.ExecAll(ctx, tx, grants...)
 		if err != nil || !a.RequeueRunning {
 			return err

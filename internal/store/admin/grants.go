@@ -17,8 +17,6 @@ import (
 // Roles are who [Migrate] grants to.
 type Roles struct{ Workers, Producers []string }
 
-var workerRights = append(slices.Clone(doctor.WorkerRights), doctor.Right{Privilege: "EXECUTE", Name: "census"})
-
 // grant returns the statements that give a role the rights.
 func grant(rights []doctor.Right, role string) []string {
 	return xslices.Map(rights, func(right doctor.Right) string { return right.Grant(role) })
@@ -38,7 +36,7 @@ func grantsFor(ctx context.Context, tx pgx.Tx, typed Roles) (grants []string, er
 		if err != nil {
 			return nil, err
 		}
-		grants = append(grants, grant(workerRights, role)...)
+		grants = append(grants, grant(doctor.WorkerRights, role)...)
 	}
 	for _, name := range typed.Producers {
 		role, err := findRole(ctx, tx, name)
@@ -58,7 +56,7 @@ func carriedOver(before doctor.Installation, name string) []doctor.Right {
 	switch {
 	case role.Administers || name == "public":
 	case before.Purpose(name) == doctor.Worker && slices.Contains(role.Rights, doctor.Right{Privilege: "INSERT", Name: "workers"}):
-		needed = workerRights
+		needed = doctor.WorkerRights
 	case slices.Contains(role.Rights, doctor.BulkRights[0]):
 		needed = doctor.BulkRights
 	}

@@ -14,10 +14,13 @@ grants AS MATERIALIZED (
     GROUP BY grantee
 ),
 grantees AS MATERIALIZED (SELECT oid, rolname, rolcanlogin FROM pg_roles WHERE oid IN (SELECT grantee FROM grants)),
+members AS MATERIALIZED (
+    SELECT r.oid AS member, g.oid AS of_group FROM pg_roles r, grantees g
+    WHERE r.rolcanlogin AND NOT r.rolsuper AND NOT g.rolcanlogin AND pg_has_role(r.oid, g.oid, 'USAGE')
+),
 roles AS (
-    SELECT r.*, r.oid IN (SELECT oid FROM grantees)
-        OR r.rolcanlogin AND EXISTS (SELECT FROM grantees g WHERE NOT g.rolcanlogin AND pg_has_role(r.oid, g.oid, 'USAGE')) AS listed
-    FROM pg_roles r
+    SELECT *, oid IN (SELECT oid FROM grantees UNION SELECT member FROM members) AS known, oid IN (SELECT of_group FROM members) AS is_group
+    FROM pg_roles
 )
 SELECT json_build_object(
     'current', current_user,
@@ -29,8 +32,8 @@ SELECT json_build_object(
                 'inherits', ARRAY(SELECT g.rolname FROM grantees g WHERE pg_has_role(r.oid, g.oid, 'USAGE')),
                 'exempt', rolsuper OR rolbypassrls,
                 'administers', (SELECT pg_has_role(r.oid, nspowner, 'USAGE') FROM own),
-                'listed', listed)
-            FROM roles r WHERE listed OR rolname::text IN (current_user::text, $1::text)
+                'listed', known AND NOT is_group)
+            FROM roles r WHERE known OR rolname::text IN (current_user::text, $1::text)
           UNION ALL
             SELECT 'public', json_build_object('rights', rights) FROM grants WHERE grantee = 0
         ) every (name, role)),

@@ -199,17 +199,12 @@ func waiting(head []headRow) (jobs []health.Waiting, oldest time.Time) {
 func (o *Observer) Audit(ctx context.Context, role string) (doctor.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, store.ReplyTimeout)
 	defer cancel()
-	target := o.AuditTarget()
+	target := doctor.Target{Table: o.Table, Deletes: true}
+	if !o.Own {
+		target = doctor.TargetOf(o.Mapping)
+	}
 	target.Role = role
 	return catalog.Audit(ctx, o.SQL.DB, target)
-}
-
-// AuditTarget says what `canaryq doctor` has to look at.
-func (o *Observer) AuditTarget() doctor.Target {
-	if o.Own {
-		return doctor.Target{Table: o.Table, Deletes: true}
-	}
-	return doctor.TargetOf(o.Mapping)
 }
 
 // AnyHidden tells rows that were hidden from rows that were deleted.

@@ -19,17 +19,17 @@ type heartbeat struct {
 }
 
 // Well reports whether this worker and the workflow both find the queue healthy, with no incident open.
-// A schedule's dead job does not count: that warning can last for days, in which the ping must go on showing life.
+// A warning that lingers does not count, since the ping must go on showing life meanwhile.
 func (s *Supervisor) Well() bool {
 	memo := s.state().run.Memo
 	incident := s.OpenIncident()
-	warned := incident.Cause == queue.ScheduleFailed
+	warned := incident.Cause.Lingers()
 	verdict := s.Verdict()
 	return isWell(verdict.State, verdict.Cause) && isWell(memo.State, memo.Cause) && (warned || incident.State == "" && memo.Incident == "")
 }
 
 func isWell(state queue.State, cause queue.Cause) bool {
-	return state.Healthy() || cause == queue.ScheduleFailed
+	return state.Healthy() || cause.Lingers()
 }
 
 func (h *heartbeat) beat(ctx context.Context) {
