@@ -67,12 +67,21 @@ func Get(ctx context.Context, db DB, id string) (Status, error) {
 		FROM canaryq.jobs WHERE id = $1 AND id <> 0`, unprepared, ids[0]).
 		Scan(&s.ID, &s.Queue, &s.Kind, &s.State, &s.Attempts, (*[]byte)(&s.Result), (*[]byte)(&s.Progress), &s.Note)
 	if errors.Is(err, sql.ErrNoRows) {
-		err = ErrNotFound
+		err = notFound(ctx, db)
 	}
 	if err != nil {
 		return Status{}, aboutJob("get", id, err)
 	}
 	return s, nil
+}
+
+func notFound(ctx context.Context, db DB) error {
+	var guarded bool
+	err := db.QueryRow(ctx, `SELECT row_security_active('canaryq.jobs')`, unprepared).Scan(&guarded)
+	if err == nil && guarded {
+		return fmt.Errorf("%w, or row-level security hides it from this role: `canaryq doctor` says which", ErrNotFound)
+	}
+	return ErrNotFound
 }
 
 // Cancel ends an unfinished job, and its dependants with it. A running one's handler
