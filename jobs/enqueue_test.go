@@ -100,6 +100,26 @@ func TestPayloadsAreTakenUpToOneMiB(t *testing.T) {
 	}
 }
 
+func TestASmallPayloadThatItsNumbersSwellIsRefusedForThem(t *testing.T) {
+	_, pool := setup(t)
+	for number, times := range map[string]int{"1.5e-300": 5000, "-1e308": 5000, "12345.678E+200": 50_000, `{"n":1e-9000}`: 200} {
+		request := jobs.Request{Kind: "k", Payload: json.RawMessage("[" + strings.Repeat(number+",", times) + "0]")}
+		_, err := jobs.Enqueue(t.Context(), pool, request)
+		require.ErrorContains(t, err, "the payload's numbers", number)
+		_, err = jobs.EnqueueMany(t.Context(), pool, []jobs.Request{{Kind: "k"}, request})
+		require.ErrorContains(t, err, "the payload's numbers", number)
+	}
+}
+
+func TestMarkupDoesNotSwellAPayload(t *testing.T) {
+	_, pool := setup(t)
+	request := jobs.Request{Kind: "k", Payload: strings.Repeat("<&>", jobs.MaxPayload/4)}
+	_, err := jobs.Enqueue(t.Context(), pool, request)
+	require.NoError(t, err)
+	_, err = jobs.EnqueueMany(t.Context(), pool, []jobs.Request{request})
+	require.NoError(t, err)
+}
+
 func TestABadRequestIsNamedAndNoneIsEnqueued(t *testing.T) {
 	db, pool := setup(t)
 	for want, bad := range map[string]jobs.Request{

@@ -24,9 +24,11 @@ type Limit struct {
 	Ordered bool `json:"ordered"`
 }
 
+func (l Limit) queue() string { return cmp.Or(l.Queue, "default") }
+
 // Scope says in words which jobs the limit counts together.
 func (l Limit) Scope() string {
-	scope := "queue " + cmp.Or(l.Queue, "default")
+	scope := "queue " + l.queue()
 	if l.PerGroup || l.Ordered {
 		scope = "each group of " + scope
 	}
@@ -57,8 +59,8 @@ const MaxLimit = 1_000_000_000
 // The bounds that it leaves at zero stay as they were. It needs a worker's rights.
 func SetLimit(ctx context.Context, db DB, limit Limit) error {
 	err := db.QueryRow(ctx, `SELECT true FROM canaryq.set_limit(
-		nullif($1, ''), $2, $3, nullif($4, 0), nullif($5, 0), make_interval(secs => nullif($6::float8, 0)), $7)`,
-		unprepared, limit.Queue, limit.Kind, limit.PerGroup, limit.Concurrency, limit.Rate.Jobs, limit.Rate.Per.Seconds(), limit.Ordered,
+		$1, $2, $3, nullif($4, 0), nullif($5, 0), make_interval(secs => nullif($6::float8, 0)), $7)`,
+		unprepared, limit.queue(), limit.Kind, limit.PerGroup, limit.Concurrency, limit.Rate.Jobs, limit.Rate.Per.Seconds(), limit.Ordered,
 	).Scan(new(bool))
 	if err != nil {
 		return fmt.Errorf("set a limit: %w", err)
@@ -68,8 +70,8 @@ func SetLimit(ctx context.Context, db DB, limit Limit) error {
 
 // RemoveLimit removes the limit with this one's Queue, Kind and PerGroup, and reports whether there was one.
 func RemoveLimit(ctx context.Context, db DB, limit Limit) (removed bool, err error) {
-	err = db.QueryRow(ctx, `SELECT canaryq.remove_limit(nullif($1, ''), $2, $3)`,
-		unprepared, limit.Queue, limit.Kind, limit.PerGroup || limit.Ordered).Scan(&removed)
+	err = db.QueryRow(ctx, `SELECT canaryq.remove_limit($1, $2, $3)`,
+		unprepared, limit.queue(), limit.Kind, limit.PerGroup || limit.Ordered).Scan(&removed)
 	if err != nil {
 		return false, fmt.Errorf("remove a limit: %w", err)
 	}

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -32,11 +33,13 @@ func (o option) unset() bool {
 func (o option) value() (any, error) {
 	switch field := o.field.(type) {
 	case *any:
-		payload, err := json.Marshal(*field)
-		if err != nil {
+		var payload bytes.Buffer
+		encoder := json.NewEncoder(&payload)
+		encoder.SetEscapeHTML(false) // That would make markup six times its size.
+		if err := encoder.Encode(*field); err != nil {
 			return nil, fmt.Errorf("encode the payload: %w", err)
 		}
-		return json.RawMessage(payload), nil
+		return json.RawMessage(bytes.TrimSpace(payload.Bytes())), nil
 	case *time.Time:
 		at := field.UTC()
 		if at.Year() < 1 || at.Year() > 9999 {
@@ -163,6 +166,9 @@ func (o option) decode(encoded json.RawMessage) error {
 		*field, err = duration.Parse(typed)
 		if err != nil {
 			return fmt.Errorf("%s %q is not a duration such as 90s or 15m", o.name, typed)
+		}
+		if *field == 0 && o.name == "debounce_max" { // Zero would pass for the default.
+			return errors.New("debounce_max must be at least 1 ms")
 		}
 	}
 	return err

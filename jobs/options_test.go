@@ -48,6 +48,8 @@ func TestABadGroupKeyOrDependencyIsNamed(t *testing.T) {
 		"at most 10000 dependencies":       {Kind: "k", After: slices.Repeat([]string{"1"}, 10_001)},
 		"unknown job, 987654":              {Kind: "k", After: []string{"987654"}},
 		"both keys":                        {Kind: "k", UniqueKey: "a", DebounceKey: "b"},
+		"needs a debounce key":             {Kind: "k", DebounceMax: time.Second},
+		"debounce_max must be":             {Kind: "k", DebounceKey: "k", DebounceMax: -time.Second},
 		"unknown job, 0":                   {Kind: "k", After: []string{"0"}},
 		`"first" is not a job's id`:        {Kind: "k", After: []string{"first"}},
 		"expires_at is in the year":        {Kind: "k", ExpiresAt: time.Unix(1800000000000, 0)},

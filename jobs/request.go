@@ -34,6 +34,8 @@ type Request struct {
 	// this request's place. If that job is running, a new one runs after it.
 	// A job cannot have both keys.
 	DebounceKey string `json:"debounce_key,omitempty" flag:"debounce-key" doc:"Replace this key's waiting job, or follow its running one"`
+	// DebounceMax is the longest that repeats may put the job off, from its first run time.
+	DebounceMax time.Duration `json:"debounce_max,omitempty" flag:"debounce-max" doc:"Longest that repeats put it off (default: MAX_WAIT)"`
 
 	// Group names whose job this is, such as a customer. Groups take turns, and a limit can apply to each.
 	Group string `json:"group_key,omitempty" flag:"group" doc:"Whose job this is, such as a customer; groups take turns"`

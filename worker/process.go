@@ -83,6 +83,7 @@ func (p *process) run(ctx context.Context) error {
 	shared.Go(func() { p.keepTotals(present) })
 	shared.Go(func() { p.scheduler.Run(ctx) })
 	shared.Go(func() { p.newUnattendedWatcher().Run(ctx) })
+	shared.Go(func() { p.keepRetired(ctx) })
 	shared.Go(func() { p.listen(ctx) })
 	for _, name := range p.config.Queues {
 		serving.Go(func() { p.served[name].serve(ctx) })

@@ -64,6 +64,9 @@ func readJob(cmd *cobra.Command, args []string, request *jobs.Request) error {
 	if cmd.Flags().Changed("max-attempts") && request.MaxAttempts < 1 {
 		return usagef("--max-attempts must be at least 1")
 	}
+	if cmd.Flags().Changed("debounce-max") && request.DebounceMax <= 0 {
+		return usagef("--debounce-max must be at least 1ms")
+	}
 	if len(args) > 0 {
 		request.Kind = args[0]
 		if strings.TrimSpace(request.Kind) == "" {

@@ -66,8 +66,9 @@ var (
 		rightsOn([]command{selecting, inserting}, "incident_events"),
 		rightsOn([]command{selecting, inserting, updating, deleting},
 			"pauses", "workers", "leases", "schedules", "stops", "registrations", "incidents", "troubles",
-			"limits", "rates", "receipts", "totals", "idempotency_keys"),
-		toCall("settle", "tidy", "check_plans", "begin_claim", "choose", "set_limit", "remove_limit", "write_was_undone", "checked_request"))
+			"limits", "rates", "receipts", "totals", "idempotency_keys", "queue_settings"),
+		toCall("settle", "tidy", "check_plans", "begin_claim", "choose", "set_limit", "remove_limit", "write_was_undone", "checked_request",
+			"first_of_key", "stopping_keys"))
 
 	// Every release has given its workers these. It takes both, since a grant on all tables, or on all functions, makes no worker.
 	workerMarks = []Right{{inserting, "workers"}, {executing, "write_was_undone"}}

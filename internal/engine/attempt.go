@@ -24,6 +24,7 @@ type attempt struct {
 	ctx        jobContext
 	output     jobctx.Output
 	finishes   atomic.Bool    // The handler has made the job done in a transaction of its own, which may not commit.
+	begun      atomic.Bool    // Its work has begun, even if it ends as a refusal.
 	cutOff     atomic.Bool    // Its last checkpoint did not reach the database.
 	outcome    *store.Outcome // Nil for a plain success, as most are: a worker holds thousands.
 	ticket     *ticket        // Nil if it runs directly.

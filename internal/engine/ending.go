@@ -37,6 +37,8 @@ func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	decision, setbacks := r.pacer.judge(a, decision)
 	outcome := r.outcomeOf(a, decision)
 	outcome.Setbacks = setbacks
+	turnedAway := decision.Refusal.Kind != rules.NotRefused && !decision.Refusal.Kind.GotThrough()
+	outcome.NeverBegan = a.First && turnedAway && !a.begun.Load() && decision.Outcome == rules.Released
 	ending := Ending{Outcome: decision.Outcome, Took: now.Sub(a.began), RetryIn: decision.Delay, Class: decision.Class}
 	counted := ending
 	if decision.Refusal.Kind == rules.Unanswered { // A restart cuts off long jobs too, so their next tries may yet succeed.

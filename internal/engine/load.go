@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -62,7 +63,10 @@ func (c *claimer) load(ctx context.Context, attempts []*attempt, each int) ([]*a
 			return attempts, err
 		}
 		if len(attempts) == 1 {
-			c.failUnread(attempts[0], fmt.Errorf("the payload cannot be read: %s", store.Classify(err).Detail))
+			if !errors.Is(err, jobs.ErrPermanent) { // That is the store's own verdict, and quotes no data.
+				err = fmt.Errorf("the payload cannot be read: %s", store.Classify(err).Detail)
+			}
+			c.failUnread(attempts[0], err)
 			return nil, nil
 		}
 		for i := range attempts { // Only a read of its own tells which is at fault.

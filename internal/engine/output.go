@@ -16,7 +16,10 @@ import (
 
 func (a *attempt) Output() *jobctx.Output { return &a.output }
 
+func (a *attempt) Begin() { a.begun.Store(true) }
+
 func (a *attempt) SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage) error {
+	a.Begin()
 	// A handler that is told to stop may save its place first.
 	saved, err := a.table.SaveCheckpoint(context.WithoutCancel(ctx), a.Claimed, checkpoint)
 	a.cutOff.Store(err != nil && store.Classify(err).Cause == queue.NoConnection)

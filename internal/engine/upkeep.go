@@ -42,20 +42,9 @@ func (s *service) run(ctx context.Context, source Source) {
 
 // prune removes the jobs that have outlived their retention, until ctx ends.
 func (e *Engine) prune(ctx context.Context) {
-	period := max(min(e.Keep.Done, e.Keep.Dead, time.Minute), time.Second)
-	for pause := time.Second; wait.Sleep(ctx, pause); pause = period {
-		table, admitted := e.Source.Table()
-		if !admitted {
-			continue
-		}
-		pruner := table.Pruner(e.Keep)
-		for {
-			began := time.Now()
-			more, err := pruner.Next(ctx)
-			store.WarnOfRefusal(e.Logger, "cannot remove old jobs", err)
-			if !more || !wait.Sleep(ctx, time.Since(began)) { // The rest leaves the database to the jobs.
-				break
-			}
+	for pause := time.Second; wait.Sleep(ctx, pause); pause = e.Keep.Period() {
+		if table, admitted := e.Source.Table(); admitted {
+			store.WarnOfRefusal(e.Logger, "cannot remove old jobs", table.Pruner(e.Keep).Run(ctx))
 		}
 	}
 }

@@ -51,10 +51,7 @@ func (w *Workflow) Handle(ctx context.Context, job jobs.Job) (err error) {
 	var returned converter.RawValue
 	started := err == nil
 	if started {
-		attempt, ok := jobctx.From(ctx).(interface{ Accept() })
-		if ok && !w.waitsFail.Load() {
-			attempt.Accept()
-		}
+		w.tellOfStart(ctx)
 		err = w.await(ctx, run, id, &returned)
 	}
 
@@ -75,12 +72,31 @@ func (w *Workflow) Handle(ctx context.Context, job jobs.Job) (err error) {
 	case errors.Is(context.Cause(ctx), jobs.ErrCancelled):
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
-		return errors.Join(jobs.ErrCancelled, w.Client.CancelWorkflow(ctx, id, ""))
+		err := w.Client.CancelWorkflow(ctx, id, "")
+		if err == nil { // The job keeps its key and its place in a limit while the workflow winds up.
+			_ = w.Client.GetWorkflow(ctx, id, "").Get(ctx, nil)
+		}
+		return errors.Join(jobs.ErrCancelled, err)
 	case pastDeadline(ctx): // The workflow goes on under its own timeouts, and is waited for again.
 		return jobs.Snooze(0)
 	default:
 		w.waitsFail.Store(started)
 		return jobs.Unavailable(err)
+	}
+}
+
+// tellOfStart keeps the job from expiring, since its workflow goes on even if the wait for it fails.
+func (w *Workflow) tellOfStart(ctx context.Context) {
+	attempt, ok := jobctx.From(ctx).(interface {
+		Begin()
+		Accept()
+	})
+	if !ok {
+		return
+	}
+	attempt.Begin()
+	if !w.waitsFail.Load() {
+		attempt.Accept()
 	}
 }
 

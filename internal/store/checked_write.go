@@ -16,7 +16,7 @@ type Writer interface {
 	// Write records outcomes of one ending, and returns the positions, from 1,
 	// of those that took. With skipLocked it waits for no row.
 	Write(ctx context.Context, outcomes []Outcome, skipLocked bool) ([]int, error)
-	// Forget drops leases whose jobs the application has taken back.
+	// Forget drops leases whose jobs were taken back, now that their handlers have stopped.
 	Forget(ctx context.Context, leases []Lease) error
 }
 

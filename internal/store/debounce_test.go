@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -83,4 +84,86 @@ func TestRacingProducersAndWorkersLoseNoLastChange(t *testing.T) {
 		require.NoError(t, <-ended)
 	}
 	assert.IsIncreasing(t, seen)
+}
+
+func TestRepeatsKeepAJobsPlaceAndPutItOffOnlySoFar(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	first := f.enqueue(jobs.Request{DebounceKey: "now"})
+	f.addJobs(30)
+	assert.Equal(t, first, f.enqueue(jobs.Request{DebounceKey: "now"}))
+	assert.Equal(t, first, f.claim(1)[0].Job.ID)
+
+	putOff := func(key string) time.Duration {
+		began := time.Now().Add(time.Minute)
+		f.enqueue(jobs.Request{DebounceKey: key, RunAt: began})
+		f.enqueue(jobs.Request{DebounceKey: key, RunAt: began.Add(time.Second)})
+		id := f.enqueue(jobs.Request{DebounceKey: key, RunAt: began.Add(time.Hour)})
+		return testenv.Scalar[time.Time](t, f.Database, `SELECT run_at FROM canaryq.jobs WHERE id = `+id).Sub(began).Round(time.Second)
+	}
+	assert.Equal(t, 15*time.Minute, putOff("with no worker yet"))
+	require.NoError(t, queues.Share(t.Context(), f.db, []queues.Shared{{Queue: queueName, MaxWait: 2 * time.Minute}}))
+	assert.Equal(t, 2*time.Minute, putOff("as the workers say"))
+	f.enqueue(jobs.Request{DebounceKey: "its own", RunAt: time.Now().Add(time.Minute), DebounceMax: 5 * time.Minute})
+	assert.Equal(t, 5*time.Minute, putOff("its own"))
+}
+
+func TestADebouncedRequestIsNotLostWithAnEarlierOnesParent(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.enqueue(jobs.Request{DebounceKey: "k"}, f.enqueue(jobs.Request{}))
+	f.enqueue(jobs.Request{DebounceKey: "k"})
+	f.finish(f.claim(1)[0], store.Dead, 0)
+	assert.Equal(t, []string{"dead", "cancelled", "ready"}, f.settled())
+}
+
+func TestEachRequestOfADebounceKeyWaitsForOnlyTheLast(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.sql(`SELECT canaryq.enqueue('k', debounce_key => 'k', after => ARRAY[canaryq.enqueue('parent')]) FROM generate_series(1, 500)`)
+	assert.Equal(t, 999, f.Count(t, `SELECT count(*) FROM canaryq.dependencies`))
+}
+
+func TestAFileThatSharesAKeyWithAProducerLeavesAnOrderedGroupMoving(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.limit(jobs.Limit{Ordered: true})
+	file, err := f.Admin.Begin(t.Context())
+	require.NoError(t, err)
+	defer file.Rollback(t.Context())
+	_, err = file.Exec(t.Context(), `SELECT canaryq.stage_jobs('[{"kind": "line", "queue": "q", "debounce_key": "k"}]')`)
+	require.NoError(t, err)
+	f.enqueue(jobs.Request{DebounceKey: "k"})
+	running := f.fill(1)[0]
+	_, err = file.Exec(t.Context(), `SELECT canaryq.enqueue_staged()`)
+	require.NoError(t, err)
+	require.NoError(t, file.Commit(t.Context()))
+	f.finish(running, store.Retry, 0)
+	for _, kind := range []string{"k/", "line/"} {
+		f.settled()
+		claimed := f.fill(9)
+		require.Equal(t, map[string]int{kind: 1}, mix(claimed))
+		f.finishAll(claimed)
+	}
+}
+
+func TestADebounceKeyHoldsHoweverItsJobCameBack(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	for _, bringBack := range []func(id string){
+		func(id string) { f.retry(id) },
+		func(id string) { f.sql(`UPDATE {table} SET state = 'ready' WHERE id = ` + id) },
+	} {
+		first := f.enqueue(jobs.Request{DebounceKey: "k"})
+		f.finish(f.claim(1)[0], store.Dead, 0)
+		second := f.enqueue(jobs.Request{DebounceKey: "k"})
+		running := f.claim(1)
+		bringBack(first)
+		require.Empty(t, f.claim(9))
+		assert.Contains(t, f.why(f.admin, first).Summary, "job "+second+" (running, with the same debounce key)")
+		f.finishAll(running)
+		f.prune()
+		assert.Equal(t, first, f.enqueue(jobs.Request{DebounceKey: "k"}))
+		f.finishAll(f.claim(9))
+	}
 }

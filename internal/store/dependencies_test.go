@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -221,4 +222,31 @@ func TestALinkReadsFewRowsHoweverLargeItsGraph(t *testing.T) {
 		assert.Less(t, finish(id), 100)
 		assert.Equal(t, 1, f.count(fmt.Sprintf("id = %d AND state = 'ready'", id+1)))
 	}
+}
+
+func TestAResultThatIsNestedTooDeeplyFailsOnlyItsDependant(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.enqueue(jobs.Request{}, f.enqueue(jobs.Request{}))
+	f.succeed(f.claim(1)[0], strings.Repeat("[", 9999)+strings.Repeat("]", 9999))
+	f.settled()
+	_, err := f.jobs.Load(t.Context(), f.claim(1), 1<<30)
+	assert.True(t, store.AboutOneRow(err), err)
+	assert.Contains(t, store.Classify(err).Detail, "nested too deeply")
+}
+
+func TestADependantComesBackWithoutWaitingForAProducerOfItsKey(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	root := f.enqueue(jobs.Request{UniqueKey: "root"})
+	f.enqueue(jobs.Request{UniqueKey: "key"}, root)
+	f.finish(f.claim(1)[0], store.Dead, 0)
+	f.settled()
+	tx, err := f.Admin.Begin(t.Context())
+	require.NoError(t, err)
+	defer tx.Rollback(t.Context())
+	_, err = jobs.Enqueue(t.Context(), tx, jobs.Request{Kind: "k", Queue: queueName, UniqueKey: "key"})
+	require.NoError(t, err)
+	f.retry(root)
+	assert.Equal(t, []string{"ready", "waiting"}, f.settled())
 }

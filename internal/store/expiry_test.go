@@ -35,3 +35,39 @@ func expiry(t *testing.T, group string) {
 	f.retry(late)
 	assert.Equal(t, []string{"running", "ready", "waiting", "cancelled"}, f.settled())
 }
+
+func TestAUniqueKeyIsNotKeptByAJobThatCannotRun(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	past, soon := time.Now().Add(-time.Second), time.Now().Add(time.Hour)
+	cancelled := f.enqueue(jobs.Request{})
+	orphan := f.enqueue(jobs.Request{}, cancelled)
+	f.sql(`SELECT canaryq.cancel(` + cancelled + `)`)
+	for name, doomed := range map[string]jobs.Request{
+		"expired":                  {ExpiresAt: past},
+		"expires before it is due": {ExpiresAt: soon, RunAt: soon.Add(time.Second)},
+		"its parent has expired":   {After: []string{f.enqueue(jobs.Request{ExpiresAt: past})}},
+		"an ancestor is cancelled": {After: []string{orphan}},
+	} {
+		for _, call := range []string{
+			`enqueue('second', queue => 'q', unique_key => $1)`,
+			`enqueue_many(jsonb_build_array(jsonb_build_object('kind', 'second', 'queue', 'q', 'unique_key', $1::text)))`,
+			`enqueue_all(jsonb_build_array(jsonb_build_object('kind', 'second', 'queue', 'q', 'unique_key', $1::text)))`,
+		} {
+			doomed.UniqueKey = name + call
+			f.enqueue(doomed, doomed.After...)
+			f.Exec(t, `SELECT canaryq.`+call, doomed.UniqueKey)
+			assert.Equal(t, map[string]int{"second/": 1}, mix(f.claim(9)), doomed.UniqueKey)
+		}
+	}
+}
+
+func TestAJobExpiresOnAQueueWithNoWorker(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.sql(`SELECT canaryq.enqueue('k', queue => 'q',
+		after => ARRAY[canaryq.enqueue('k', queue => 'unserved', expires_at => now() + interval '1 hour')])`)
+	require.Equal(t, []string{"ready", "waiting"}, f.settled())
+	f.sql(`UPDATE {table} SET expires_at = now() WHERE id = 1`)
+	assert.Equal(t, []string{"cancelled", "cancelled"}, f.settled())
+}

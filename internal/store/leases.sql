@@ -28,10 +28,11 @@ CASE WHEN pg_column_size({{template "stored payload"}}) > @inline::integer THEN 
 	ELSE left({{template "payload"}}, @inline::integer + 1) END
 {{- end}}
 
+-- The lease of a job that was cancelled is renewed too, for as long as its handler takes to stop.
 {{define "renew"}}
 UPDATE {{leases}} SET lease_until = now() + @length::interval WHERE ctid = ANY (ARRAY(
 	SELECT cq_held.ctid FROM {{template "given leases"}}, LATERAL (
-		SELECT ctid FROM {{leases}} WHERE {{held}} AND coalesce(lease_until < now() + @length::interval * 2 / 3, false)
+		SELECT ctid FROM {{leases}} WHERE {{isJob}} AND coalesce({{token}} = cq_token AND lease_until < now() + @length::interval * 2 / 3, false)
 		FOR NO KEY UPDATE SKIP LOCKED) cq_held))
 {{end}}
 

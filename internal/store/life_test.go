@@ -9,6 +9,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 func TestAttemptsShareALifeAndAJobThatIsBroughtBackGetsANewOne(t *testing.T) {
@@ -84,6 +85,50 @@ func TestAJobThatIsResetByHandGetsANewLife(t *testing.T) {
 		job = f.claim(1)[0]
 	}
 	assert.Len(t, lives, 3)
+}
+
+func TestAJobGetsANewLifeHoweverItEndedAndCameBack(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	records, err := admin.OpenRecords(t.Context(), f.db, queueName)
+	require.NoError(t, err)
+	for _, end := range []func(job store.Claimed){
+		func(job store.Claimed) { f.finish(job, store.Dead, 0) },
+		func(job store.Claimed) { f.Exec(t, `SELECT canaryq.finish($1, $2, '', '')`, job.Job.ID, job.Token) },
+		func(job store.Claimed) { f.Exec(t, `SELECT canaryq.cancel($1)`, job.Job.ID) },
+		func(job store.Claimed) {
+			_, err := records.Repair(t.Context(), admin.Cancel, admin.Filter{IDs: []string{job.Job.ID}})
+			require.NoError(t, err)
+		},
+	} {
+		job := f.claimOne()
+		lives := map[string]bool{job.Job.Life: true}
+		for _, retries := range []bool{false, true, false, true} {
+			end(job)
+			f.finish(job, store.Released, 0) // Its handler has stopped.
+			if retries {
+				f.retry(job.Job.ID)
+			}
+			f.sql(`UPDATE {table} SET state = 'ready', attempts = 0, started_at = NULL, finished_at = NULL WHERE id = ` + job.Job.ID)
+			job = f.claim(1)[0]
+			lives[job.Job.Life] = true
+		}
+		assert.Len(t, lives, 5)
+	}
+}
+
+func TestADebouncedJobGetsANewLifeWithEachRequestThatItTakes(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	lives := map[string]bool{}
+	for _, ending := range []store.Ending{store.Retry, store.Released, store.Released, store.Retry} {
+		require.Equal(t, "1", f.enqueue(jobs.Request{DebounceKey: "k"}))
+		job := f.claim(1)[0]
+		assert.True(t, job.First)
+		lives[job.Job.Life] = true
+		require.Equal(t, recorded, f.finish(job, ending, 0))
+	}
+	assert.Len(t, lives, 4)
 }
 
 func TestARoleWithOnlyColumnGrantsStillGivesEachLifeItsOwnName(t *testing.T) {

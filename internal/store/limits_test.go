@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/health/explain"
 	"github.com/canaryq/canaryq/internal/refusal"
+	"github.com/canaryq/canaryq/internal/store"
 	ownjobs "github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/jobs"
@@ -106,4 +108,75 @@ func TestARefusedRowKeepsNoOtherFromALimitsRoom(t *testing.T) {
 	f.put(5, "x", "b", 0)
 	f.sql(`ALTER TABLE runs ADD CHECK (kind <> 'bad' OR status = 'new')`)
 	assert.Equal(t, map[string]int{"x/b": 2}, mix(f.fill(10)))
+}
+
+func TestANullNamesNoLimit(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.sql(`SELECT canaryq.set_limit(concurrency => 5)`)
+	for call, argument := range map[string]string{
+		`set_limit(queue => NULL, concurrency => 1)`: "queue", `set_limit(per_group => NULL, concurrency => 1)`: "per_group",
+		`set_limit(ordered => NULL, concurrency => 1)`: "ordered",
+		`remove_limit(queue => NULL)`:                  "queue", `remove_limit(per_group => NULL)`: "per_group",
+	} {
+		_, err := f.Admin.Exec(t.Context(), `SELECT canaryq.`+call)
+		assert.ErrorContains(t, err, argument+" must not be NULL", call)
+	}
+	assert.Equal(t, 5, f.Count(t, `SELECT sum(concurrency) FROM canaryq.limits`))
+}
+
+func TestJobsGoOnUnderARateWhenTheClockStepsBack(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.limit(jobs.Limit{Rate: jobs.Rate{Jobs: 2, Per: time.Minute}})
+	f.addJobs(3)
+	require.Len(t, f.fill(9), 1)
+	f.sql(`UPDATE canaryq.rates SET next_at = next_at + '10 minutes';
+		UPDATE {table} SET run_at = run_at + '10 minutes', created_at = created_at + '10 minutes'`)
+	assert.Len(t, f.look().Head, 1)
+	claimed, outlook := f.take(f.jobs, store.ClaimRequest{Limit: 9})
+	assert.Len(t, claimed, 1)
+	assert.InDelta(t, 30, outlook.NextStart.Seconds(), 6)
+}
+
+func TestACancelledJobKeepsItsPlaceUntilItsHandlerHasStopped(t *testing.T) {
+	cases := map[string]func(*testing.T, *fixture){}
+	for name, limit := range map[string]jobs.Limit{
+		"ordered": {Ordered: true}, "of a kind": {Kind: "x", Concurrency: 1}, "of the queue": {Concurrency: 1},
+	} {
+		for how, cancel := range map[string]map[bool]string{
+			"cancelled": {true: `SELECT canaryq.cancel(%s)`, false: `UPDATE runs SET status = 'bad' WHERE id = %s`},
+			"otherwise": {true: `UPDATE canaryq.jobs SET state = 'ready' WHERE id = %s`, false: `DELETE FROM runs WHERE id = %s`},
+		} {
+			cases[name+" "+how] = func(t *testing.T, f *fixture) {
+				f.limit(limit)
+				f.put(2, "x", "a", 0)
+				running := f.fill(9)[0]
+				f.sql(fmt.Sprintf(cancel[f.name == own.name], running.Job.ID))
+				require.NotEqual(t, store.Held, f.renew(running).Status)
+				require.Empty(t, f.fill(9))
+				require.Nil(t, f.finish(running, store.Released, 0).Failure)
+				assert.Len(t, f.fill(9), 1)
+			}
+		}
+	}
+	eachGrouped(t, cases)
+}
+
+func TestACancelledJobKeepsItsKeyUntilItsHandlerHasStoppedOrItsLeaseEnds(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	for _, request := range []jobs.Request{{UniqueKey: "k"}, {DebounceKey: "k"}} {
+		first := f.enqueue(request)
+		f.claim(1)
+		f.sql(`SELECT canaryq.cancel(` + first + `)`)
+		second := f.enqueue(request)
+		f.prune()
+		require.Empty(t, f.claim(9))
+		assert.Contains(t, f.why(f.admin, second).Summary, "the handler of job "+first+" to stop")
+		f.sql(`UPDATE {table} SET lease_until = now() WHERE id = ` + first)
+		claimed := f.claim(9)
+		require.Len(t, claimed, 1)
+		f.finishAll(claimed)
+	}
 }

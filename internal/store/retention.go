@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/wait"
 )
 
 // PruneBatch keeps each delete short, so that it holds up no claim.
@@ -12,6 +14,9 @@ const PruneBatch = 1000
 
 // Retention is how long finished jobs are kept. Cancelled ones count as dead.
 type Retention struct{ Done, Dead time.Duration }
+
+// Period is the time between two passes.
+func (r Retention) Period() time.Duration { return max(min(r.Done, r.Dead, time.Minute), time.Second) }
 
 // A Pruner makes one pass over what has outlived its retention.
 type Pruner struct {
@@ -26,6 +31,17 @@ type Pruner struct {
 // index until a vacuum, so each batch goes on From the last value of Order. Otherwise it
 // would read through them all and fall behind a busy queue.
 type ExpiredRows struct{ Table, Where, Order, From string }
+
+// Run makes the whole pass. After each batch it rests for as long, which leaves the database to the jobs.
+func (p *Pruner) Run(ctx context.Context) error {
+	for {
+		began := time.Now()
+		more, err := p.Next(ctx)
+		if !more || !wait.Sleep(ctx, time.Since(began)) {
+			return err
+		}
+	}
+}
 
 // Next deletes one batch, and reports whether there may be more.
 func (p *Pruner) Next(ctx context.Context) (more bool, err error) {

@@ -104,7 +104,7 @@ type Claimed struct {
 	TraceParent string
 	Row         RowHint
 	Setbacks    Setbacks
-	First       bool // No attempt of it has ever begun.
+	First       bool // No handler has had it yet.
 	// Unloaded says that the payload is left for [Table.Load], which sets its Size.
 	Unloaded bool
 	Size     int
@@ -153,7 +153,7 @@ type Outcome struct {
 	Row    RowHint
 	// Setbacks replace the job's stored ones.
 	Setbacks Setbacks
-	// NeverBegan says that a released job has still had no start, and so can still expire.
+	// NeverBegan says that no handler has had a released job yet, so it can still expire.
 	NeverBegan bool
 	Result     jobctx.Result // Of a job that is done.
 	// Rescue says that the lease was found expired. If it has been renewed

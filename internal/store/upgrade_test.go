@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -81,7 +82,77 @@ func upgradeUnderLoad(t *testing.T, f *fixture) {
 	testenv.Eventually(t, "the load goes on", func() bool { return rounds.Load() > before+20 })
 	require.NoError(t, long.Commit(t.Context()))
 	require.NoError(t, <-done)
-	assert.Zero(t, db.Count(t, `SELECT count(*) FROM pg_proc WHERE proname IN ('enqueue_v1', 'validate_job')`))
+	assert.Zero(t, db.Count(t, `SELECT count(*) FROM pg_proc WHERE proname IN ('enqueue_v1', 'enqueue_v2', 'validate_job')`))
+	assert.Equal(t, 1, db.Count(t, `SELECT count(*) FROM pg_proc WHERE proname = 'checked_request'`))
+}
+
+// A call that has begun goes on in the old function, with the new schema beneath it.
+func TestCallsThatAreUnderWayOutliveTheUpgrade(t *testing.T) {
+	eachRelease(t, func(t *testing.T, f *fixture) {
+		calls := []string{`enqueue('k')`, `enqueue('k', unique_key => random()::text)`, `enqueue_many('[{"kind": "k", "unique_key": "u"}]')`}
+		if f.Count(t, `SELECT max(version_id) FROM canaryq.schema_version`) == 2 {
+			calls = append(calls, `enqueue('k', debounce_key => 'd')`, `enqueue_all('[{"kind": "k", "debounce_key": "e"}, {"kind": "k"}]')`)
+		}
+		// The migration stops just before its commit.
+		f.sql(`CREATE FUNCTION public.stop() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NEW; END';
+			CREATE TRIGGER stop BEFORE INSERT ON canaryq.schema_version FOR EACH ROW WHEN (NEW.version_id = 3) EXECUTE FUNCTION public.stop()`)
+		connect := func() *pgx.Conn {
+			conn, err := pgx.Connect(t.Context(), f.AdminURL)
+			require.NoError(t, err)
+			t.Cleanup(func() { conn.Close(context.Background()) })
+			return conn
+		}
+		call := func(conn *pgx.Conn, call string) {
+			_, err := conn.Exec(t.Context(), `SELECT canaryq.`+call)
+			assert.NoError(t, err, call)
+		}
+		waiting := func(n int) {
+			testenv.Eventually(t, "they wait", func() bool {
+				return f.Count(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`) == n
+			})
+		}
+		var used []*pgx.Conn
+		for i := range calls {
+			used = append(used, connect())
+			call(used[i], calls[i])
+		}
+		var all sync.WaitGroup
+		defer all.Wait()
+		gate := connect()
+		defer gate.Close(context.Background())
+		_, err := gate.Exec(t.Context(), `SELECT pg_advisory_lock(7)`)
+		require.NoError(t, err)
+		all.Go(func() { assert.NoError(t, testenv.Migrate(t.Context(), f.db, admin.Roles{})) })
+		waiting(1)
+		for i := range calls {
+			fresh := connect()
+			all.Go(func() { call(used[i], calls[i]) })
+			all.Go(func() { call(fresh, calls[i]) })
+		}
+		waiting(1 + 2*len(calls))
+	})
+}
+
+func TestTheEnqueueOfVersion2PassesOnItsGrantsCallersAndKeys(t *testing.T) {
+	t.Parallel()
+	f := restore(t, "testdata/schema_2.sql")
+	producer := f.Role(t, "producer")
+	f.sql(`GRANT USAGE ON SCHEMA canaryq TO ` + producer + `; GRANT EXECUTE ON FUNCTION canaryq.enqueue TO ` + producer + `;
+		CREATE FUNCTION public.bound() RETURNS bigint RETURN canaryq.enqueue('bound', debounce_key => 'k');
+		INSERT INTO canaryq.jobs (kind, debounce_key, state) VALUES ('twin', 'k', 'running'), ('twin', 'k', 'running')`)
+	f.migrate()
+	_, err := f.Pool(t, producer).Exec(t.Context(), `SELECT public.bound(), canaryq.enqueue('k', debounce_key => 'k', debounce_max => '1 s')`)
+	require.NoError(t, err)
+	assert.Equal(t, 2, f.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE kind = 'twin' AND state = 'running'`))
+	assert.Equal(t, 1, f.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE debounce_key = 'k' AND state = 'waiting'`))
+
+	retired, err := queues.ListRetired(t.Context(), f.db)
+	require.NoError(t, err)
+	assert.Empty(t, retired, "the queues' own workers may be about to start")
+	f.sql(`UPDATE canaryq.schema_version SET tstamp = tstamp - interval '25 hours'`)
+	retired, err = queues.ListRetired(t.Context(), f.db)
+	require.NoError(t, err)
+	assert.Len(t, retired, 3)
 }
 
 func TestASuperusersUpgradeLeavesTheSchemaWithItsOwner(t *testing.T) {

@@ -31,10 +31,10 @@ const storedSQL = `SELECT coalesce(json_agg(stored ORDER BY id), '[]')::text FRO
 		|| CASE WHEN result IS NULL THEN '{}' ELSE jsonb_build_object('result', result) END AS stored
 	FROM canaryq.jobs j, jsonb_populate_record(NULL::canaryq.request, $1::jsonb) r
 	WHERE j.id <> 0 AND j.payload @> coalesce($1::jsonb -> 'payload', j.payload) AND (r.after IS NULL OR j.after @> r.after)
-		AND (r.timeout IS NULL OR j.timeout = r.timeout)
+		AND (r.timeout IS NULL OR j.timeout = r.timeout) AND (r.debounce_max IS NULL OR j.debounce_max = r.debounce_max)
 		AND (r.run_at IS NULL OR j.run_at BETWEEN r.run_at - interval '5 s' AND r.run_at + interval '5 s')
 		AND (r.expires_at IS NULL OR j.expires_at BETWEEN r.expires_at - interval '5 s' AND r.expires_at + interval '5 s')
-		AND to_jsonb(j) @> ($1::jsonb - '{payload,after,timeout,run_at,expires_at}'::text[])) found`
+		AND to_jsonb(j) @> ($1::jsonb - '{payload,after,timeout,debounce_max,run_at,expires_at}'::text[])) found`
 
 // Enqueued returns the jobs, oldest first, that have every field which like sets.
 // A payload matches one that contains it, and a time one within 5 seconds.

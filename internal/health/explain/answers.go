@@ -84,8 +84,7 @@ func (i *inquiry) wordReason() Answer {
 	case queue.ReasonNotDue:
 		return i.notDue()
 	case queue.ReasonExpired:
-		return i.say(reason, "Enqueue it again, if it is still wanted.",
-			"has expired without starting, and a worker of queue %s will cancel it.", i.Queue)
+		return i.say(reason, "Enqueue it again, if it is still wanted.", "has expired without starting, and any worker will cancel it.")
 	case queue.ReasonDependency:
 		return i.say(reason, "Ask the same of the jobs that it waits for.", "depends on other jobs.")
 	case queue.ReasonLimit:

@@ -12,7 +12,7 @@ func (r Role) Redact(job admin.Record) admin.Record {
 		ID: job.ID, Queue: job.Queue, Kind: job.Kind, State: job.State,
 		Attempts: job.Attempts, MaxAttempts: job.MaxAttempts, Priority: job.Priority,
 		CreatedAt: job.CreatedAt, RunAt: job.RunAt, StartedAt: job.StartedAt, FinishedAt: job.FinishedAt, ExpiresAt: job.ExpiresAt,
-		Group: job.Group, After: job.After, Note: job.Note, Errors: []admin.AttemptError{},
+		Group: job.Group, DebounceMax: job.DebounceMax, After: job.After, Note: job.Note, Errors: []admin.AttemptError{},
 	}
 	if r.May(ReadResults) {
 		shown.Result = job.Result

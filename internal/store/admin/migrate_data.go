@@ -100,12 +100,13 @@ func temporalCleanup(ctx context.Context, tx pgx.Tx) ([]string, error) {
 // after the migration's commit: the locks then wait for those calls, which the drop would fail.
 func dropReplacedFunctions(ctx context.Context, tx pgx.Tx) error {
 	var left bool
-	err := tx.QueryRow(ctx, `SELECT to_regproc('canaryq.enqueue_v1') IS NOT NULL`).Scan(&left)
+	err := tx.QueryRow(ctx, `SELECT to_regproc('canaryq.enqueue_v2') IS NOT NULL`).Scan(&left)
 	if !left {
 		return err
 	}
 	if err := lockTables(ctx, tx); err != nil {
 		return err
 	}
-	return store.ExecAll(ctx, tx, `DROP FUNCTION IF EXISTS canaryq.enqueue_v1, canaryq.validate_job`)
+	return store.ExecAll(ctx, tx,
+		`DROP FUNCTION IF EXISTS canaryq.enqueue_v1, canaryq.enqueue_v2, canaryq.validate_job, canaryq.checked_request(record)`)
 }

@@ -35,7 +35,7 @@ WHERE {{template "in queue"}}){{end}}
 {{if .Adopted}}
 SELECT * FROM ({{template "source" .}}) cq_job WHERE @state::text IN ('', state)
 {{else}}
-SELECT * FROM canaryq.jobs WHERE {{template "in queue"}} AND state IN ('{{.State}}'{{if eq .State "cancelled"}}, 'dead'{{end}})
+SELECT * FROM canaryq.jobs WHERE {{template "in queue"}} AND state = '{{.State}}'
 {{if eq .State "done" "dead" "cancelled"}}
 	AND finished_at BETWEEN coalesce(@since::timestamptz, '-infinity') AND coalesce(@until::timestamptz, 'infinity')
 	{{if .InQueue}}ORDER BY finished_at DESC{{end}}
@@ -48,7 +48,8 @@ LIMIT @depth){{end}}
 {{define "any full"}}SELECT {{range .Windows}}(SELECT count(*) FROM {{.}} cq_window) = @depth OR {{end}}false{{end}}
 
 {{define "page"}}
-SELECT id::text AS job_id, queue, kind, state, attempts, max_attempts, priority, group_key, unique_key, debounce_key, created_at,
+SELECT id::text AS job_id, queue, kind, state, attempts, max_attempts, priority, group_key, unique_key, debounce_key,
+	trim_scale(extract(epoch FROM debounce_max)) || 's', created_at,
 	CASE WHEN isfinite(run_at) THEN run_at END, started_at, finished_at, CASE WHEN isfinite(expires_at) THEN expires_at END,
 	note, coalesce(errors, '[]'),
 	{{if .Whole}}after::text[], payload, progress, result{{else}}NULL::text[], NULL::jsonb, NULL::jsonb, NULL::jsonb{{end}}
@@ -96,16 +97,19 @@ changed AS (
 	UPDATE canaryq.jobs job SET state = CASE WHEN {{$hasParents}} THEN 'waiting' ELSE 'ready' END,
 		told = CASE WHEN {{$hasParents}} THEN 'partly' ELSE told END, note = NULL, cancelled_by = NULL, run_at = now(), finished_at = NULL,
 		expires_at = CASE WHEN expires_at > now() THEN expires_at END, revivals = revivals + ended::integer,
-		attempts = CASE WHEN ended THEN 0 ELSE attempts END, life = CASE WHEN NOT ended THEN life END,
+		attempts = CASE WHEN ended THEN 0 ELSE attempts END, life = CASE WHEN ended THEN -abs(life) ELSE life END,
 		unique_key = CASE WHEN NOT ended OR NOT doubled AND NOT EXISTS (SELECT FROM canaryq.jobs twin WHERE twin.queue = job.queue
 			AND twin.unique_key = job.unique_key AND twin.state IN ('scheduled', 'ready', 'running', 'waiting')) THEN unique_key END
 	FROM picked WHERE job.id = picked.id AND state IN ('dead', 'cancelled', 'scheduled') RETURNING 1)
 SELECT count(*) FROM changed
 {{end}}
 
+-- A handler keeps its lease until it has stopped. One that waits for a callback has none to stop.
 {{define "cancel"}}
 WITH changed AS (
-	UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), lease_token = NULL, lease_until = NULL, life = NULL, setbacks = NULL
+	UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), setbacks = NULL,
+		life = coalesce(-(date_part('epoch', started_at) * 1e6)::bigint, life),
+		lease_token = CASE WHEN lease_token > 0 THEN lease_token END, lease_until = CASE WHEN lease_token > 0 THEN lease_until END
 	WHERE id IN (SELECT id FROM ({{template "picked" .}}) job) AND state IN ('scheduled', 'ready', 'running', 'waiting') RETURNING 1)
 SELECT count(*) FROM changed
 {{end}}

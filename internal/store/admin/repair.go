@@ -2,12 +2,16 @@ package admin
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/own"
+	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -41,22 +45,35 @@ func (r Records) Repair(ctx context.Context, repair Repair, f Filter) (changed i
 			"update or delete the row in %s, and a running handler is interrupted", r.Mapping.Table)
 	}
 	sql := r.render(repair.Verb, listing{})
-	zone := "UTC"
+	// It takes rows and keys in no order, so it gives way to a producer or a worker well before that would be a deadlock.
+	zone, patience := "UTC", "200ms"
 	if r.adopted != nil {
 		sql = r.adopted.SQL.Render("retry", r.render("picked", listing{}))
-		zone = r.Mapping.TimeZone()
+		zone, patience = r.Mapping.TimeZone(), "0"
 	}
-	err = r.DB.Tx(ctx, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `SELECT set_config('TimeZone', $1, true), pg_notify('canaryq', $2)`, zone, r.Name); err != nil {
+	change := func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, `SELECT set_config('TimeZone', $1, true), set_config('lock_timeout', $2, true), pg_notify('canaryq', $3)`,
+			zone, patience, r.Name)
+		if err != nil {
 			return err
 		}
 		query := pgx.QueuedQuery{SQL: sql, Arguments: []any{args}}
 		query.QueryRow(func(row pgx.Row) error { return row.Scan(&changed) })
 		return store.WriteAs(ctx, tx, r.DB.ActingRole(), &query)
-	})
+	}
+	err = r.DB.Tx(ctx, change)
+	for pause := time.Millisecond; r.adopted == nil && lostRace(err) && wait.Sleep(ctx, pause); pause = min(2*pause, time.Second) {
+		err = r.DB.Tx(ctx, change)
+	}
 	// Release or cancel the jobs that depend on these. An error is ignored, since workers do the same at their next check.
 	for more := err == nil && changed > 0 && r.adopted == nil; more; {
 		more, _ = own.Settle(ctx, r.DB)
 	}
 	return changed, err
+}
+
+// lostRace reports whether another transaction holds a row, or has just taken a unique key.
+func lostRace(err error) bool {
+	refused, ok := errors.AsType[*pgconn.PgError](err)
+	return store.StateOf(err) == store.LockNotAvailable || ok && refused.ConstraintName == "jobs_unique_key"
 }

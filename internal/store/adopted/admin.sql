@@ -5,7 +5,7 @@ SELECT job_id AS id, queue, coalesce({{leaseKind}}, '') AS kind, nullif({{ofRow 
 	greatest(attempts, (errors -> -1 ->> 'attempt')::integer) AS attempts, NULL::integer AS max_attempts, 0 AS priority,
 	NULL AS unique_key, NULL::timestamptz AS created_at, NULL::timestamptz AS run_at, dead_at AS finished_at, errors,
 	NULL::jsonb AS payload, progress, NULL AS debounce_key, NULL::timestamptz AS started_at, NULL::timestamptz AS expires_at,
-	NULL AS note, NULL::bigint[] AS after, NULL::jsonb AS result
+	NULL AS note, NULL::interval AS debounce_max, NULL::bigint[] AS after, NULL::jsonb AS result
 FROM canaryq.leases cq_l WHERE queue = @queue
 {{end}}
 

@@ -13,7 +13,7 @@ AND EXISTS (SELECT FROM canaryq.mappings cq_m WHERE cq_m.queue = @queue AND cq_m
 {{define "claim"}}{{$lock := "FOR NO KEY UPDATE SKIP LOCKED"}}
 WITH cq_layout AS MATERIALIZED (SELECT {{template "layout holds"}} AS cq_holds),
 cq_picked AS MATERIALIZED (
-	SELECT cq_id, cq_attempts, {{join orderKeys ", "}} FROM
+	SELECT cq_id, cq_attempts, {{if .InTurn}}cq_kind, cq_group, {{end}}{{join orderKeys ", "}} FROM
 	{{if or .InTurn .ByID}}
 	unnest({{if .InTurn}}(SELECT current_setting('canaryq.chosen')){{else}}@ids{{end}}::text[]::{{idType}}[]) cq_named (cq_key), LATERAL (
 		SELECT {{template "line columns"}} FROM {{table}}
@@ -22,13 +22,14 @@ cq_picked AS MATERIALIZED (
 	({{template "line" (search "@limit" (include "claim filter" .) $lock).From .From}}) cq_line
 	{{end}}),
 cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks, cq_afresh, cq_key) AS (
-	INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life, started_at)
+	INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life, started_at, kind, group_key)
 	SELECT @queue, cq_id, @token, now() + @length::interval, cq_attempts + 1,
 		@life::bigint{{if .ByXmin}} # (
 			SELECT xmin::text::bigint FROM {{table}} WHERE {{id}} = cq_key AND coalesce({{ready}} OR {{claimed}}, false) LIMIT 1){{end}},
-		now()
+		now(), {{if .InTurn}}cq_kind, cq_group{{else}}NULL, NULL{{end}}
 	FROM (SELECT *, {{asID "cq_id"}} AS cq_key FROM cq_picked OFFSET 0) cq_keyed
 	ON CONFLICT (queue, job_id) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until, started_at = now(),
+		kind = excluded.kind, group_key = excluded.group_key,
 		-- If the table has a count of its own, that rules.
 		attempts = {{if mapping.Attempts}}excluded.attempts{{else}}cq_l.attempts + 1{{end}},
 		parked = false, dead_at = NULL, revivals = cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer,

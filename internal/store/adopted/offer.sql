@@ -1,10 +1,10 @@
 -- An adopted table's part in the choice by groups and limits.
 
--- A job whose row is gone still runs until its worker notices.
+-- A job whose row is gone or changed still runs until its handler has stopped, so a claim in turn notes what it took.
 {{define "running jobs"}}
-SELECT coalesce(cq_kind, '') AS cq_kind, coalesce(cq_group, '') AS cq_group, cq_l.started_at AS cq_started FROM canaryq.leases cq_l
-LEFT JOIN LATERAL (SELECT {{kind}}, {{group}} FROM {{table}} WHERE {{is "cq_l.job_id"}} LIMIT 1) cq_job (cq_kind, cq_group) ON true
-WHERE cq_l.queue = @queue AND cq_l.token IS NOT NULL
+SELECT coalesce(cq_l.kind, {{leaseKind}}, '') AS cq_kind, coalesce(cq_l.group_key, {{ofRow group}}, '') AS cq_group,
+	cq_l.started_at AS cq_started
+FROM canaryq.leases cq_l WHERE cq_l.queue = @queue AND cq_l.token IS NOT NULL
 {{end}}
 
 {{define "offer filter"}}

@@ -63,11 +63,11 @@ cq_taken AS MATERIALIZED (SELECT *, cq_row IN ({{template "lock chosen"}}) AS cq
 cq_spent AS (
 	INSERT INTO canaryq.rates (limit_id, group_key, queue, next_at)
 	SELECT cq_limit, cq_key, @queue, make_interval(secs => sum(cq_gap)) + greatest(
-		(SELECT next_at FROM canaryq.rates WHERE limit_id = cq_limit AND group_key = cq_key COLLATE "C"),
-		statement_timestamp() - make_interval(secs => {{(index $scopes 0).Slack}}))
+		max(cq_next), statement_timestamp() - make_interval(secs => {{(index $scopes 0).Slack}}))
 	FROM cq_taken, LATERAL (
-		VALUES {{range $scopes}}{{if .Gap}}({{.RateID}}, {{.Group}}, {{.Gap}}), {{end}}{{end}}(NULL, NULL, NULL)
-	) cq_start (cq_limit, cq_key, cq_gap)
+		VALUES {{range $scopes}}{{if .Gap}}({{.RateID}}, {{.Group}}, {{.Gap}}, {{template "next start" .}}), {{end}}{{end}}
+			(NULL, NULL, NULL, NULL)
+	) cq_start (cq_limit, cq_key, cq_gap, cq_next)
 	WHERE cq_locked AND cq_limit IS NOT NULL GROUP BY cq_limit, cq_key
 	ON CONFLICT (limit_id, group_key) DO UPDATE SET next_at = excluded.next_at)
 {{end}}

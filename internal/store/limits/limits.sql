@@ -28,8 +28,10 @@ cq_usage AS MATERIALIZED (
 -- The statement's time, unlike now(), comes after any wait for the claims' lock.
 {{define "slots"}}{{.Most}} - {{template "running in" .Bucket}}{{end}}
 
+-- It is never more than one gap ahead, unless the clock has stepped back. A small step is waited out.
 {{define "next start"}}(
-	SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = {{.RateID}} AND cq_r.group_key = ({{.Group}}) COLLATE "C"){{end}}
+	SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = {{.RateID}} AND cq_r.group_key = ({{.Group}}) COLLATE "C"
+		AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * {{.Gap}} + 1){{end}}
 
 {{define "starts"}}
 floor(least(date_part('epoch', statement_timestamp() - {{template "next start" .}}), {{.Slack}}) / {{.Gap}} + 1)::bigint{{end}}

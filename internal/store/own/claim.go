@@ -18,6 +18,9 @@ func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.
 		var last store.Position
 		claimed, err := t.chooser.Claim(request, func(request store.ClaimRequest, step *limits.Step) (taken []store.Claimed, err error) {
 			taken, last, err = t.claim(ctx, request, step, from)
+			if store.StateOf(err) == store.UniqueViolation { // Another claim took a job of a debounce key as an earlier one came back.
+				taken, last, err = t.claim(ctx, request, step, from)
+			}
 			return taken, err
 		})
 		return claimed, last, err
@@ -50,7 +53,7 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *lim
 			if life != named || c.Job.Life == "" { // Jobs that were enqueued together share the name.
 				c.Job.Life, named = store.LifeName(life), life
 			}
-			c.First = !ranBefore.Valid && revivals == 0
+			c.First = !ranBefore.Valid
 			request.CheckInline(&c)
 			if !undone.Valid { // A trigger can undo a claim and leave the row count right.
 				claimed = append(claimed, c)
@@ -70,9 +73,9 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *lim
 // Load also reads each job's checkpoint and its parents' results, which count towards its size.
 func (t *Table) Load(ctx context.Context, claimed []store.Claimed, most int) ([]store.Claimed, error) {
 	return t.LoadWith(ctx, claimed, most, func(c *store.Claimed, parents []byte) error {
-		if parents == nil {
-			return nil
+		if parents != nil && json.Unmarshal(parents, &c.Job.After) != nil { // PostgreSQL writes valid JSON, but deeper than Go reads.
+			return &store.RowError{Err: jobs.Permanent(store.Unfit("the result of a job that it depends on is nested too deeply"))}
 		}
-		return json.Unmarshal(parents, &c.Job.After)
+		return nil
 	})
 }

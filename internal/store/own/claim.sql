@@ -2,7 +2,7 @@
 {{define "stored payload"}}payload{{end}}
 
 -- A job's life is when it was enqueued, in microseconds, so a replica or a backup gives it the same. The column is NULL until
--- its first attempt has ended. Once the job has, the column is negated, or else NULL again.
+-- its first attempt has ended, and negative once the job has.
 {{define "life"}}coalesce(life, {{template "microseconds" "created_at"}}){{end}}
 {{define "microseconds"}}(least(abs(date_part('epoch', {{.}})), 9e12) * 1e6)::bigint{{end}}
 
@@ -11,9 +11,7 @@
 UPDATE canaryq.jobs SET state = 'running', attempts = attempts + 1, started_at = statement_timestamp(),
 	lease_token = @token, lease_until = now() + @length::interval,
 	-- A job that had ended begins a new life, even if it was ended or put back by hand.
-	life = CASE WHEN coalesce(life, 0) = 0 THEN
-			CASE WHEN started_at IS NOT NULL THEN {{template "microseconds" "started_at"}}
-				ELSE {{template "microseconds" "created_at"}} + jsonb_array_length(errors) END
+	life = CASE WHEN coalesce(life, 0) = 0 THEN CASE WHEN started_at IS NOT NULL THEN {{template "microseconds" "started_at"}} END
 		WHEN life < 0 OR finished_at >= started_at THEN abs(life) + 1 ELSE life END
 FROM unnest(
 	{{if .InTurn}}

@@ -43,6 +43,17 @@ FROM (SELECT parent, any_end, (SELECT cq_parent.state FROM canaryq.jobs cq_paren
 WHERE found IS DISTINCT FROM 'done' AND NOT (any_end AND coalesce(found IN ('dead', 'cancelled'), true))
 {{end}}
 
+{{define "stopping handler"}}
+SELECT format('It waits for the handler of job %s to stop.', id) FROM canaryq.jobs cq_other
+WHERE queue = @queue AND {{stopping}} AND (id = jobs.id OR coalesce(unique_key, debounce_key) = coalesce(jobs.unique_key, jobs.debounce_key))
+LIMIT 1
+{{end}}
+
+{{define "first of key"}}
+SELECT format('It waits for job %s (%s, with the same debounce key).', id, state) FROM canaryq.jobs cq_first
+WHERE id = canaryq.first_of_key(@queue, jobs.debounce_key)
+{{end}}
+
 -- It has no row unless the queue has groups.
 {{define "place among groups"}}
 WITH RECURSIVE {{template "group heads"}},
@@ -94,7 +105,8 @@ SELECT now() - max(created_at) FROM (
 	UNION ALL ({{$created}} AND state = 'scheduled' ORDER BY run_at DESC LIMIT 100)
 	UNION ALL ({{$created}} AND state = 'running' LIMIT 100)
 	UNION ALL ({{$created}} AND state = 'done' ORDER BY finished_at DESC LIMIT 100)
-	UNION ALL ({{$created}} AND state IN ('dead', 'cancelled') ORDER BY finished_at DESC LIMIT 100)) newest
+	UNION ALL ({{$created}} AND state = 'dead' ORDER BY finished_at DESC LIMIT 100)
+	UNION ALL ({{$created}} AND state = 'cancelled' ORDER BY finished_at DESC LIMIT 100)) newest
 WHERE isfinite(created_at) AND created_at <= clock_timestamp()
 {{end}}
 

@@ -3,6 +3,8 @@
 
 {{define "running jobs"}}
 SELECT kind AS cq_kind, {{groupKey}} AS cq_group, started_at AS cq_started FROM canaryq.jobs WHERE {{leased}}
+UNION ALL
+SELECT kind, {{groupKey}}, started_at FROM canaryq.jobs WHERE queue = @queue AND {{stopping}}
 {{end}}
 
 {{define "in subqueue"}}queue = @queue AND kind = cq_kind AND {{level}} = cq_priority AND {{groupKey}} = cq_group AND {{inLine}}{{end}}

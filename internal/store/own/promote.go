@@ -9,7 +9,10 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 )
 
-// Promote also cancels the jobs that have expired, and settles dependants.
+// Attend cancels the jobs that have expired, and settles dependants, on all queues.
+func Attend(ctx context.Context, db *store.DB) error { return New(db, "").Promote(ctx) }
+
+// Promote also does what [Attend] does.
 func (t *Table) Promote(ctx context.Context) error {
 	since := "-infinity"
 	promoted := 0

@@ -10,6 +10,9 @@ import (
 const (
 	due        = `run_at <= now()`
 	hasExpired = `expires_at <= now() AND started_at IS NULL`
+	// stopping is a job that was cancelled or changed under its handler, which has yet to stop.
+	stopping = `state <> 'running' AND lease_token > 0 AND lease_until > now()`
+	anyKey   = `coalesce(unique_key, debounce_key)`
 )
 
 // jobRules say whether a job of canaryq.jobs may be claimed. The worker and the queue's limits add rules of their own.
@@ -19,7 +22,14 @@ var jobRules = store.Rules{
 	{Must: `(` + hasExpired + `) IS NOT TRUE`, Otherwise: queue.ReasonExpired},
 	{Must: `state <> 'waiting'`, Otherwise: queue.ReasonDependency, Detail: "parents", Implied: true},
 	// now() is when the transaction began. By that, a slow claim would pass over an urgent job that has come due since.
-	{Must: `run_at <= clock_timestamp()`, Otherwise: queue.ReasonNotDue},
+	// One that was due when it was enqueued stays so if the clock steps back.
+	{Must: `run_at <= created_at OR run_at <= clock_timestamp()`, Otherwise: queue.ReasonNotDue},
+	{
+		Must: `(lease_until > now() AND lease_token > 0) IS NOT TRUE
+	AND (` + anyKey + ` IS NULL OR ` + anyKey + ` <> ALL ((SELECT canaryq.stopping_keys(@queue))::text[]))`,
+		Otherwise: queue.ReasonDependency, Detail: "stopping handler",
+	},
+	{Must: `debounce_key IS NULL OR id = canaryq.first_of_key(@queue, debounce_key)`, Otherwise: queue.ReasonDependency, Detail: "first of key"},
 }
 
 // indexedStates has every job, in the predicates of indexes that begin with the queue.
@@ -32,7 +42,7 @@ var terms = store.Terms{
 	"table": "canaryq.jobs", "id": "jobs.id", "idType": "bigint", "kind": "jobs.kind", "group": "coalesce(jobs.group_key, '')",
 
 	"rules": func() store.Rules { return slices.Concat(jobRules, store.WorkerRules("kind")) },
-	"due":   due, "hasExpired": hasExpired, "unsettled": UnsettledSQL,
+	"due":   due, "hasExpired": hasExpired, "unsettled": UnsettledSQL, "stopping": stopping,
 	// The jobs that would be claimed but for an order or a missing handler.
 	// A check follows them, and raises an alarm if claims pass them over.
 	"inLine": `state = 'ready' AND ` + jobRules.ClaimableSQL(),

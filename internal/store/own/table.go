@@ -59,6 +59,7 @@ func (*Table) LetsHandlersFinish() bool { return true }
 func (t *Table) Pruner(keep store.Retention) *store.Pruner {
 	return &store.Pruner{SQL: t.SQL, Keep: keep, Finally: t.tidy, Expired: []store.ExpiredRows{
 		{Table: "canaryq.jobs", Where: "old done jobs", Order: "finished_at", From: "-infinity"},
-		{Table: "canaryq.jobs", Where: "old failed jobs", Order: "finished_at", From: "-infinity"},
+		{Table: "canaryq.jobs", Where: "old dead jobs", Order: "finished_at", From: "-infinity"},
+		{Table: "canaryq.jobs", Where: "old cancelled jobs", Order: "finished_at", From: "-infinity"},
 	}}
 }

@@ -20,8 +20,9 @@ SELECT count(*), CASE WHEN {{.}} AND min(priority) < 0 THEN now()::text ELSE @si
 FROM promoted WHERE state = 'ready'
 {{end}}
 
+-- They are of any queue, as theirs may have no worker.
 {{define "jobs to expire"}}
-canaryq.jobs WHERE queue = @queue AND {{hasExpired}} AND finished_at IS NULL AND coalesce(state IN ('waiting', 'scheduled', 'ready'), false)
+canaryq.jobs WHERE {{hasExpired}} AND finished_at IS NULL AND coalesce(state IN ('waiting', 'scheduled', 'ready'), false)
 {{- end}}
 
 {{define "expire jobs"}}
@@ -40,7 +41,10 @@ SELECT count(*) FROM expired WHERE state = 'cancelled'
 state = 'done' AND finished_at < now() - @done::interval AND (SELECT true FROM canaryq.dependencies WHERE parent = id LIMIT 1) IS NULL
 {{end}}
 
-{{define "old failed jobs"}}
-state IN ('dead', 'cancelled') AND finished_at < now() - @dead::interval AND (
+{{define "old dead jobs"}}state = 'dead' AND {{template "failed long ago"}}{{end}}
+{{define "old cancelled jobs"}}state = 'cancelled' AND {{template "failed long ago"}}{{end}}
+
+{{define "failed long ago"}}
+finished_at < now() - @dead::interval AND ({{stopping}}) IS NOT TRUE AND (
 	SELECT true FROM canaryq.dependencies WHERE parent = id AND coalesce(parent_state IN ('unknown', 'unfinished'), false) LIMIT 1) IS NULL
 {{end}}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/wait"
 )
 
 // inPlaceFrom is how many successes a claim needs for a statement of its own to pay.
@@ -89,5 +91,13 @@ func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked
 	})
 }
 
-// Forget has nothing to do, as the lease is part of the row.
-func (*Table) Forget(context.Context, []store.Lease) error { return nil }
+// Forget lets the jobs start that waited for these handlers to stop. A lease whose row stays locked is left to run out.
+func (t *Table) Forget(ctx context.Context, leases []store.Lease) error {
+	for pause := time.Millisecond; ; pause *= 2 {
+		var skipped bool
+		err := t.SQL.Bind("forget", nil, store.LeaseArgs(leases...)).ScanRow(ctx, &skipped, nil)
+		if !skipped || pause > 4*longestSkip || !wait.Sleep(ctx, pause) {
+			return err
+		}
+	}
+}

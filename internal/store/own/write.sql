@@ -42,8 +42,20 @@ SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(id)::text[]
 
 {{define "statuses"}}
 SELECT cq_position, CASE WHEN id IS NULL THEN @hidden::integer WHEN {{held}} THEN @held::integer
-	WHEN state = 'cancelled' THEN @cancelled::integer ELSE @lost::integer END, coalesce(lease_until - now(), '0')
+	WHEN state = 'cancelled' OR lease_token = cq_token THEN @cancelled::integer ELSE @lost::integer END, coalesce(lease_until - now(), '0')
 FROM {{template "given leases"}} LEFT JOIN canaryq.jobs ON id = cq_id
+{{end}}
+
+-- Yields whether it passed over a locked row.
+{{define "forget"}}
+WITH stopped AS MATERIALIZED (
+	SELECT place FROM {{template "given leases"}}, LATERAL (
+		SELECT ctid AS place FROM canaryq.jobs WHERE id = cq_id AND coalesce(lease_token = cq_token AND state <> 'running', false) LIMIT 1) job),
+freed AS (
+	UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL WHERE ctid = ANY (ARRAY(
+		SELECT ctid FROM canaryq.jobs WHERE ctid = ANY (ARRAY(TABLE stopped)) FOR NO KEY UPDATE SKIP LOCKED))
+	RETURNING true)
+SELECT count(*) < (SELECT count(*) FROM stopped), pg_notify('canaryq', @queue)::text FROM freed
 {{end}}
 
 {{define "expired leases"}}canaryq.jobs WHERE {{leased}} AND coalesce(lease_until, '-infinity') < now(){{end}}

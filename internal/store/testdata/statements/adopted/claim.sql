@@ -31,13 +31,14 @@ cq_picked AS MATERIALIZED (
 	) cq_line
 ),
 cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks, cq_afresh, cq_key) AS (
-	INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life, started_at)
+	INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life, started_at, kind, group_key)
 	SELECT :'queue', cq_id, :'token', now() + :'length'::interval, cq_attempts + 1,
 	:'life'::bigint # (
 		SELECT xmin::text::bigint FROM "public"."tasks" WHERE "public"."tasks"."id" = cq_key AND coalesce("status" IN ('new') OR "status" IN ('running'), false) LIMIT 1),
-	now()
+	now(), NULL, NULL
 	FROM (SELECT *, (cq_id COLLATE "default")::bigint AS cq_key FROM cq_picked OFFSET 0) cq_keyed
 	ON CONFLICT (queue, job_id) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until, started_at = now(),
+	kind = excluded.kind, group_key = excluded.group_key,
 	-- If the table has a count of its own, that rules.
 	attempts = excluded.attempts,
 	parked = false, dead_at = NULL, revivals = cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer,
@@ -77,7 +78,7 @@ BEGIN;
 SELECT canaryq.begin_claim('q', true), set_config('canaryq.chosen', '{}', true);
 WITH cq_layout AS MATERIALIZED (SELECT true AS cq_holds),
 cq_picked AS MATERIALIZED (
-	SELECT cq_id, cq_attempts, cq_order0, cq_order1 FROM
+	SELECT cq_id, cq_attempts, cq_kind, cq_group, cq_order0, cq_order1 FROM
 	unnest((SELECT current_setting('canaryq.chosen'))::text[]::bigint[]) cq_named (cq_key), LATERAL (
 		SELECT
 		"public"."tasks"."id"::text AS cq_id, (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") AS cq_kind, ('' COLLATE "C") AS cq_group, least(greatest("public"."tasks"."attempts", 0), 1000000000)::integer AS cq_attempts,
@@ -93,13 +94,14 @@ cq_picked AS MATERIALIZED (
 		FOR NO KEY UPDATE SKIP LOCKED) cq_row
 ),
 cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks, cq_afresh, cq_key) AS (
-	INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life, started_at)
+	INSERT INTO canaryq.leases AS cq_l (queue, job_id, token, lease_until, attempts, life, started_at, kind, group_key)
 	SELECT :'queue', cq_id, :'token', now() + :'length'::interval, cq_attempts + 1,
 	:'life'::bigint # (
 		SELECT xmin::text::bigint FROM "public"."tasks" WHERE "public"."tasks"."id" = cq_key AND coalesce("status" IN ('new') OR "status" IN ('running'), false) LIMIT 1),
-	now()
+	now(), cq_kind, cq_group
 	FROM (SELECT *, (cq_id COLLATE "default")::bigint AS cq_key FROM cq_picked OFFSET 0) cq_keyed
 	ON CONFLICT (queue, job_id) DO UPDATE SET token = excluded.token, lease_until = excluded.lease_until, started_at = now(),
+	kind = excluded.kind, group_key = excluded.group_key,
 	-- If the table has a count of its own, that rules.
 	attempts = excluded.attempts,
 	parked = false, dead_at = NULL, revivals = cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer,

@@ -12,9 +12,9 @@ cq_usage AS MATERIALIZED (
 			FROM (
 				SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started
 				FROM (
-					SELECT coalesce(cq_kind, '') AS cq_kind, coalesce(cq_group, '') AS cq_group, cq_l.started_at AS cq_started FROM canaryq.leases cq_l
-					LEFT JOIN LATERAL (SELECT (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C"), ('' COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1) cq_job (cq_kind, cq_group) ON true
-					WHERE cq_l.queue = :'queue' AND cq_l.token IS NOT NULL
+					SELECT coalesce(cq_l.kind, (SELECT (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1), '') AS cq_kind, coalesce(cq_l.group_key, (SELECT ('' COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1), '') AS cq_group,
+					cq_l.started_at AS cq_started
+					FROM canaryq.leases cq_l WHERE cq_l.queue = :'queue' AND cq_l.token IS NOT NULL
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts),
@@ -33,7 +33,8 @@ cq_rows AS (
 				(SELECT cq_most > 0 FROM cq_wanted)
 				AND least(:'limit'::integer, least(
 					floor(least(date_part('epoch', statement_timestamp() - (
-						SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
+						SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+						AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
 				ORDER BY "priority" DESC NULLS LAST, "run_at" LIMIT :'limit'::integer ) cq_branch
 		) cq_next
 		LIMIT :'limit'::integer
@@ -57,7 +58,8 @@ cq_within_kind AS (
 	-- A kind that is filled needs no more jobs, so its edges no longer count.
 	SELECT *, cq_edge AND (cq_in_kind < least(
 		floor(least(date_part('epoch', statement_timestamp() - (
-			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE AS cq_open_edge FROM (
+			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+			AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE AS cq_open_edge FROM (
 				SELECT *, row_number() OVER (PARTITION BY cq_kind
 					ORDER BY cq_rank, hashtext(coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || statement_timestamp()::text),
 					cq_group >= (coalesce(:'served'::jsonb ->> (coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || cq_level), '') COLLATE "C"), cq_group DESC
@@ -66,7 +68,8 @@ cq_within_kind AS (
 				FROM cq_within_group) cq_step
 	WHERE (cq_of_kind <= least(
 		floor(least(date_part('epoch', statement_timestamp() - (
-			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE
+			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+			AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE
 ),
 -- Past the first edge, a job that was not offered might come first.
 cq_chosen AS MATERIALIZED (

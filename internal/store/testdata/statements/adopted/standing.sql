@@ -15,9 +15,9 @@ cq_usage AS MATERIALIZED (
 			FROM (
 				SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started
 				FROM (
-					SELECT coalesce(cq_kind, '') AS cq_kind, coalesce(cq_group, '') AS cq_group, cq_l.started_at AS cq_started FROM canaryq.leases cq_l
-					LEFT JOIN LATERAL (SELECT (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C"), ('' COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1) cq_job (cq_kind, cq_group) ON true
-					WHERE cq_l.queue = :'queue' AND cq_l.token IS NOT NULL
+					SELECT coalesce(cq_l.kind, (SELECT (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1), '') AS cq_kind, coalesce(cq_l.group_key, (SELECT ('' COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1), '') AS cq_group,
+					cq_l.started_at AS cq_started
+					FROM canaryq.leases cq_l WHERE cq_l.queue = :'queue' AND cq_l.token IS NOT NULL
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts)
@@ -71,10 +71,12 @@ WHEN (((coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") = A
 THEN ARRAY['no_handler', '']
 WHEN
 floor(least(date_part('epoch', statement_timestamp() - (
-	SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint <= 0 THEN ARRAY[:'limited'::text,
+	SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+	AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint <= 0 THEN ARRAY[:'limited'::text,
 format('%s The next start%s is in %s s.', CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 'The limit for kind "mail" in queue q is a rate of 10/s.' END, '',
 	round(date_part('epoch', (
-		SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C") - statement_timestamp())::numeric, 2))]
+		SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+		AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1) - statement_timestamp())::numeric, 2))]
 WHEN 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0) <= 0 THEN ARRAY[:'limited'::text,
 format('%s Running now%s: %s.', 'The limit for queue q is 50 at once.', '', coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0))]
 ELSE ARRAY[:'in_line'::text, ''] END, (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C"),

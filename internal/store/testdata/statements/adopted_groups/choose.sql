@@ -16,9 +16,9 @@ cq_usage AS MATERIALIZED (
 			FROM (
 				SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started
 				FROM (
-					SELECT coalesce(cq_kind, '') AS cq_kind, coalesce(cq_group, '') AS cq_group, cq_l.started_at AS cq_started FROM canaryq.leases cq_l
-					LEFT JOIN LATERAL (SELECT (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C"), (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1) cq_job (cq_kind, cq_group) ON true
-					WHERE cq_l.queue = :'queue' AND cq_l.token IS NOT NULL
+					SELECT coalesce(cq_l.kind, (SELECT (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1), '') AS cq_kind, coalesce(cq_l.group_key, (SELECT (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1), '') AS cq_group,
+					cq_l.started_at AS cq_started
+					FROM canaryq.leases cq_l WHERE cq_l.queue = :'queue' AND cq_l.token IS NOT NULL
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts),
@@ -173,9 +173,9 @@ cq_usage AS MATERIALIZED (
 			FROM (
 				SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started
 				FROM (
-					SELECT coalesce(cq_kind, '') AS cq_kind, coalesce(cq_group, '') AS cq_group, cq_l.started_at AS cq_started FROM canaryq.leases cq_l
-					LEFT JOIN LATERAL (SELECT (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C"), (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1) cq_job (cq_kind, cq_group) ON true
-					WHERE cq_l.queue = :'queue' AND cq_l.token IS NOT NULL
+					SELECT coalesce(cq_l.kind, (SELECT (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1), '') AS cq_kind, coalesce(cq_l.group_key, (SELECT (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1), '') AS cq_group,
+					cq_l.started_at AS cq_started
+					FROM canaryq.leases cq_l WHERE cq_l.queue = :'queue' AND cq_l.token IS NOT NULL
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts),
@@ -211,7 +211,8 @@ cq_open AS MATERIALIZED (
 					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
 						THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
 							floor(least(date_part('epoch', statement_timestamp() - (
-								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
+								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+								AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
 					AND ("public"."tasks"."id"::text = CASE WHEN (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") IN ('report') THEN
 						((SELECT jsonb_object_agg(cq_key, cq_id::text) FROM (
 							SELECT DISTINCT ON (cq_key) cq_key, cq_id FROM (
@@ -245,7 +246,8 @@ cq_open AS MATERIALIZED (
 					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
 						THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
 							floor(least(date_part('epoch', statement_timestamp() - (
-								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
+								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+								AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
 					AND ("public"."tasks"."id"::text = CASE WHEN (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") IN ('report') THEN
 						((SELECT jsonb_object_agg(cq_key, cq_id::text) FROM (
 							SELECT DISTINCT ON (cq_key) cq_key, cq_id FROM (
@@ -282,7 +284,8 @@ cq_rows AS (
 					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
 						THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
 							floor(least(date_part('epoch', statement_timestamp() - (
-								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
+								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+								AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
 					AND ("public"."tasks"."id"::text = CASE WHEN (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") IN ('report') THEN
 						((SELECT jsonb_object_agg(cq_key, cq_id::text) FROM (
 							SELECT DISTINCT ON (cq_key) cq_key, cq_id FROM (
@@ -317,7 +320,8 @@ cq_rows AS (
 					AND least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
 						THEN :'limit'::integer ELSE 0 END), least(CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN 1 END - coalesce(((SELECT cq_tally FROM cq_usage) ->> (CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'report' THEN '4:' END || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0), 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C")))::integer, 0),
 							floor(least(date_part('epoch', statement_timestamp() - (
-								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
+								SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+								AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) > 0
 					AND ("public"."tasks"."id"::text = CASE WHEN (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") IN ('report') THEN
 						((SELECT jsonb_object_agg(cq_key, cq_id::text) FROM (
 							SELECT DISTINCT ON (cq_key) cq_key, cq_id FROM (
@@ -357,7 +361,8 @@ cq_within_kind AS (
 	-- A kind that is filled needs no more jobs, so its edges no longer count.
 	SELECT *, cq_edge AND (cq_in_kind < least(
 		floor(least(date_part('epoch', statement_timestamp() - (
-			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE AS cq_open_edge FROM (
+			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+			AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE AS cq_open_edge FROM (
 				SELECT *, row_number() OVER (PARTITION BY cq_kind
 					ORDER BY cq_rank, hashtext(coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || statement_timestamp()::text),
 					cq_group >= (coalesce(:'served'::jsonb ->> (coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || cq_level), '') COLLATE "C"), cq_group DESC
@@ -366,7 +371,8 @@ cq_within_kind AS (
 				FROM cq_within_group) cq_step
 	WHERE (cq_of_kind <= least(
 		floor(least(date_part('epoch', statement_timestamp() - (
-			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE
+			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+			AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE
 ),
 -- Past the first edge, a job that was not offered might come first.
 cq_chosen AS MATERIALIZED (
@@ -383,11 +389,13 @@ cq_taken AS MATERIALIZED (SELECT *, cq_row IN (SELECT "public"."tasks"."id"::tex
 cq_spent AS (
 	INSERT INTO canaryq.rates (limit_id, group_key, queue, next_at)
 	SELECT cq_limit, cq_key, :'queue', make_interval(secs => sum(cq_gap)) + greatest(
-		(SELECT next_at FROM canaryq.rates WHERE limit_id = cq_limit AND group_key = cq_key COLLATE "C"),
-		statement_timestamp() - make_interval(secs => 0.025))
+		max(cq_next), statement_timestamp() - make_interval(secs => 0.025))
 	FROM cq_taken, LATERAL (
-		VALUES (CASE cq_kind WHEN 'mail' THEN 2 END, '', CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END), (NULL, NULL, NULL)
-	) cq_start (cq_limit, cq_key, cq_gap)
+		VALUES (CASE cq_kind WHEN 'mail' THEN 2 END, '', CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END, (
+			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+			AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)),
+		(NULL, NULL, NULL, NULL)
+	) cq_start (cq_limit, cq_key, cq_gap, cq_next)
 	WHERE cq_locked AND cq_limit IS NOT NULL GROUP BY cq_limit, cq_key
 	ON CONFLICT (limit_id, group_key) DO UPDATE SET next_at = excluded.next_at)
 SELECT count(*) AS chosen, count(*) FILTER (WHERE cq_locked) AS locked,

@@ -10,9 +10,9 @@ WITH RECURSIVE cq_usage AS MATERIALIZED (
 			FROM (
 				SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started
 				FROM (
-					SELECT coalesce(cq_kind, '') AS cq_kind, coalesce(cq_group, '') AS cq_group, cq_l.started_at AS cq_started FROM canaryq.leases cq_l
-					LEFT JOIN LATERAL (SELECT (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C"), (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1) cq_job (cq_kind, cq_group) ON true
-					WHERE cq_l.queue = :'queue' AND cq_l.token IS NOT NULL
+					SELECT coalesce(cq_l.kind, (SELECT (coalesce("public"."tasks"."kind"::text, :'queue'::text) COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1), '') AS cq_kind, coalesce(cq_l.group_key, (SELECT (coalesce("public"."tasks"."tenant"::text, '') COLLATE "C") FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_l.job_id COLLATE "default")::bigint LIMIT 1), '') AS cq_group,
+					cq_l.started_at AS cq_started
+					FROM canaryq.leases cq_l WHERE cq_l.queue = :'queue' AND cq_l.token IS NOT NULL
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts),

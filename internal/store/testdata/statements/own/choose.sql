@@ -18,6 +18,8 @@ cq_usage AS MATERIALIZED (
 				SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started
 				FROM (
 					SELECT kind AS cq_kind, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) AS cq_group, started_at AS cq_started FROM canaryq.jobs WHERE state = 'running' AND queue = :'queue'
+					UNION ALL
+					SELECT kind, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END), started_at FROM canaryq.jobs WHERE queue = :'queue' AND state <> 'running' AND lease_token > 0 AND lease_until > now()
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts),
@@ -43,7 +45,8 @@ cq_walk (cq_kind, cq_share, cq_phase, cq_priority, cq_group, cq_below, cq_served
 		SELECT cq_kind, least((SELECT CASE WHEN coalesce(nullif(current_setting('canaryq.limits'), ''), '[]') = :'limits'::text
 			THEN :'limit'::integer ELSE 0 END), least(
 				floor(least(date_part('epoch', statement_timestamp() - (
-					SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) AS cq_share
+					SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+					AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) AS cq_share
 		FROM cq_kinds WHERE cq_kind IS NOT NULL AND (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue'))
 		AND (NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = :'queue'))
 		AND ((cq_kind = ANY (:'kinds'::text[]) IS TRUE) = :'only'::boolean) OFFSET 0) cq_start
@@ -56,7 +59,10 @@ cq_walk (cq_kind, cq_share, cq_phase, cq_priority, cq_group, cq_below, cq_served
 		-- An ordered group offers its first job, in that job's subqueue, or nothing.
 		SELECT w.*, CASE WHEN cq_first IS NULL OR (
 			SELECT kind = w.cq_kind AND priority = w.cq_priority AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
-			AND (run_at <= clock_timestamp()) FROM canaryq.jobs WHERE id = cq_first
+			AND (run_at <= created_at OR run_at <= clock_timestamp())
+			AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
+				AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
+			AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) FROM canaryq.jobs WHERE id = cq_first
 		) THEN cq_room ELSE 0 END AS cq_open
 		FROM (
 			SELECT w.*, CASE WHEN cq_room > 0 THEN CASE WHEN w.cq_kind IN ('report') THEN
@@ -77,7 +83,10 @@ cq_walk (cq_kind, cq_share, cq_phase, cq_priority, cq_group, cq_below, cq_served
 					SELECT priority::bigint AS cq_priority, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) AS cq_group,
 					w.cq_phase > 0 AND priority = w.cq_priority AND (w.cq_phase = 1 OR (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) >= w.cq_served) AS cq_hit
 					FROM canaryq.jobs WHERE queue = :'queue' AND kind = w.cq_kind AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
-					AND (run_at <= clock_timestamp()) AND (priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) < (w.cq_below, w.cq_group)
+					AND (run_at <= created_at OR run_at <= clock_timestamp())
+					AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
+						AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
+					AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND (priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) < (w.cq_below, w.cq_group)
 					ORDER BY priority::bigint DESC, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) DESC LIMIT 1 ) cq_next ON true
 				WHERE w.cq_priority IS NOT NULL AND w.cq_idle < w.cq_share AND w.cq_subqueues < w.cq_share + (SELECT cq_buckets FROM cq_usage)
 				AND w.cq_share > 0
@@ -98,7 +107,10 @@ cq_offered AS MATERIALIZED (
 	FROM cq_depths, LATERAL (SELECT *, row_number() OVER (ROWS UNBOUNDED PRECEDING) FROM (
 		SELECT * FROM (
 			SELECT ctid, run_at, id FROM canaryq.jobs WHERE queue = :'queue' AND kind = cq_kind AND priority::bigint = cq_priority AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = cq_group AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
-			AND (run_at <= clock_timestamp()) AND cq_first IS NULL
+			AND (run_at <= created_at OR run_at <= clock_timestamp())
+			AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
+				AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
+			AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND cq_first IS NULL
 			ORDER BY run_at, id LIMIT cq_depth ) cq_any
 		UNION ALL SELECT ctid, run_at, id FROM canaryq.jobs WHERE id = cq_first
 	) cq_next) cq_job (cq_row, cq_age, cq_tie, cq_nth)),
@@ -118,7 +130,8 @@ cq_within_kind AS (
 	-- A kind that is filled needs no more jobs, so its edges no longer count.
 	SELECT *, cq_edge AND (cq_in_kind < least(
 		floor(least(date_part('epoch', statement_timestamp() - (
-			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE AS cq_open_edge FROM (
+			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+			AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE AS cq_open_edge FROM (
 				SELECT *, row_number() OVER (PARTITION BY cq_kind
 					ORDER BY cq_rank, hashtext(coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || statement_timestamp()::text),
 					cq_group >= (coalesce(:'served'::jsonb ->> (coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || cq_level), '') COLLATE "C"), cq_group DESC
@@ -127,7 +140,8 @@ cq_within_kind AS (
 				FROM cq_within_group) cq_step
 	WHERE (cq_of_kind <= least(
 		floor(least(date_part('epoch', statement_timestamp() - (
-			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE
+			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+			AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE
 ),
 -- Past the first edge, a job that was not offered might come first.
 cq_chosen AS MATERIALIZED (
@@ -139,17 +153,22 @@ cq_chosen AS MATERIALIZED (
 	LIMIT (SELECT cq_most FROM cq_wanted)),
 cq_taken AS MATERIALIZED (SELECT *, cq_row IN (
 	SELECT ctid FROM canaryq.jobs WHERE ctid = ANY (ARRAY(SELECT cq_row FROM cq_chosen)) AND coalesce(state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
-		AND (run_at <= clock_timestamp()), false)
+		AND (run_at <= created_at OR run_at <= clock_timestamp())
+		AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
+			AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
+		AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)), false)
 	FOR NO KEY UPDATE SKIP LOCKED
 ) AS cq_locked FROM cq_chosen),
 cq_spent AS (
 	INSERT INTO canaryq.rates (limit_id, group_key, queue, next_at)
 	SELECT cq_limit, cq_key, :'queue', make_interval(secs => sum(cq_gap)) + greatest(
-		(SELECT next_at FROM canaryq.rates WHERE limit_id = cq_limit AND group_key = cq_key COLLATE "C"),
-		statement_timestamp() - make_interval(secs => 0.025))
+		max(cq_next), statement_timestamp() - make_interval(secs => 0.025))
 	FROM cq_taken, LATERAL (
-		VALUES (CASE cq_kind WHEN 'mail' THEN 2 END, '', CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END), (NULL, NULL, NULL)
-	) cq_start (cq_limit, cq_key, cq_gap)
+		VALUES (CASE cq_kind WHEN 'mail' THEN 2 END, '', CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END, (
+			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+			AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)),
+		(NULL, NULL, NULL, NULL)
+	) cq_start (cq_limit, cq_key, cq_gap, cq_next)
 	WHERE cq_locked AND cq_limit IS NOT NULL GROUP BY cq_limit, cq_key
 	ON CONFLICT (limit_id, group_key) DO UPDATE SET next_at = excluded.next_at)
 SELECT count(*) AS chosen, count(*) FILTER (WHERE cq_locked) AS locked,

@@ -10,14 +10,15 @@ SELECT canaryq.begin_claim('q', true), set_config('canaryq.chosen', '{}', true);
 UPDATE canaryq.jobs SET state = 'running', attempts = attempts + 1, started_at = statement_timestamp(),
 lease_token = :'token', lease_until = now() + :'length'::interval,
 -- A job that had ended begins a new life, even if it was ended or put back by hand.
-life = CASE WHEN coalesce(life, 0) = 0 THEN
-CASE WHEN started_at IS NOT NULL THEN (least(abs(date_part('epoch', started_at)), 9e12) * 1e6)::bigint
-ELSE (least(abs(date_part('epoch', created_at)), 9e12) * 1e6)::bigint + jsonb_array_length(errors) END
+life = CASE WHEN coalesce(life, 0) = 0 THEN CASE WHEN started_at IS NOT NULL THEN (least(abs(date_part('epoch', started_at)), 9e12) * 1e6)::bigint END
 WHEN life < 0 OR finished_at >= started_at THEN abs(life) + 1 ELSE life END
 FROM unnest(
 	ARRAY(SELECT ctid FROM canaryq.jobs
 		WHERE queue = :'queue' AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
-		AND (run_at <= clock_timestamp()) AND (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue'))
+		AND (run_at <= created_at OR run_at <= clock_timestamp())
+		AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
+			AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
+		AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue'))
 		AND (NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = :'queue'))
 		AND ((kind = ANY (:'kinds'::text[]) IS TRUE) = :'only'::boolean) AND current_setting('canaryq.limits') = ''
 		-- FOR UPDATE would skip the rows that an insert with a foreign key holds.
@@ -44,9 +45,7 @@ SELECT canaryq.begin_claim('q', true), set_config('canaryq.chosen', '{}', true);
 UPDATE canaryq.jobs SET state = 'running', attempts = attempts + 1, started_at = statement_timestamp(),
 lease_token = :'token', lease_until = now() + :'length'::interval,
 -- A job that had ended begins a new life, even if it was ended or put back by hand.
-life = CASE WHEN coalesce(life, 0) = 0 THEN
-CASE WHEN started_at IS NOT NULL THEN (least(abs(date_part('epoch', started_at)), 9e12) * 1e6)::bigint
-ELSE (least(abs(date_part('epoch', created_at)), 9e12) * 1e6)::bigint + jsonb_array_length(errors) END
+life = CASE WHEN coalesce(life, 0) = 0 THEN CASE WHEN started_at IS NOT NULL THEN (least(abs(date_part('epoch', started_at)), 9e12) * 1e6)::bigint END
 WHEN life < 0 OR finished_at >= started_at THEN abs(life) + 1 ELSE life END
 FROM unnest(
 	current_setting('canaryq.chosen')::tid[]

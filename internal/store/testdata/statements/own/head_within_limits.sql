@@ -14,6 +14,8 @@ cq_usage AS MATERIALIZED (
 				SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started
 				FROM (
 					SELECT kind AS cq_kind, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) AS cq_group, started_at AS cq_started FROM canaryq.jobs WHERE state = 'running' AND queue = :'queue'
+					UNION ALL
+					SELECT kind, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END), started_at FROM canaryq.jobs WHERE queue = :'queue' AND state <> 'running' AND lease_token > 0 AND lease_until > now()
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts),
@@ -37,7 +39,8 @@ cq_walk (cq_kind, cq_share, cq_phase, cq_priority, cq_group, cq_below, cq_served
 	SELECT cq_kind, cq_share, 0, 4294967296, '' COLLATE "C", 4294967296, '' COLLATE "C", 0::bigint, 0, NULL::bigint, 0, 0 FROM (
 		SELECT cq_kind, least(:'limit'::integer, least(
 			floor(least(date_part('epoch', statement_timestamp() - (
-				SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) AS cq_share
+				SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+				AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0), NULL::integer)) AS cq_share
 		FROM cq_kinds WHERE cq_kind IS NOT NULL  OFFSET 0) cq_start
 	UNION ALL
 	SELECT cq_kind, cq_share, CASE WHEN cq_hit THEN cq_phase ELSE (cq_phase + 1) % 3 END, cq_priority,
@@ -48,7 +51,10 @@ cq_walk (cq_kind, cq_share, cq_phase, cq_priority, cq_group, cq_below, cq_served
 		-- An ordered group offers its first job, in that job's subqueue, or nothing.
 		SELECT w.*, CASE WHEN cq_first IS NULL OR (
 			SELECT kind = w.cq_kind AND priority = w.cq_priority AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
-			AND (run_at <= clock_timestamp()) FROM canaryq.jobs WHERE id = cq_first
+			AND (run_at <= created_at OR run_at <= clock_timestamp())
+			AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
+				AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
+			AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) FROM canaryq.jobs WHERE id = cq_first
 		) THEN cq_room ELSE 0 END AS cq_open
 		FROM (
 			SELECT w.*, CASE WHEN cq_room > 0 THEN CASE WHEN w.cq_kind IN ('report') THEN
@@ -69,7 +75,10 @@ cq_walk (cq_kind, cq_share, cq_phase, cq_priority, cq_group, cq_below, cq_served
 					SELECT priority::bigint AS cq_priority, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) AS cq_group,
 					w.cq_phase > 0 AND priority = w.cq_priority AND (w.cq_phase = 1 OR (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) >= w.cq_served) AS cq_hit
 					FROM canaryq.jobs WHERE queue = :'queue' AND kind = w.cq_kind AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
-					AND (run_at <= clock_timestamp()) AND (priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) < (w.cq_below, w.cq_group)
+					AND (run_at <= created_at OR run_at <= clock_timestamp())
+					AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
+						AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
+					AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND (priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) < (w.cq_below, w.cq_group)
 					ORDER BY priority::bigint DESC, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) DESC LIMIT 1 ) cq_next ON true
 				WHERE w.cq_priority IS NOT NULL AND w.cq_idle < w.cq_share AND w.cq_subqueues < w.cq_share + (SELECT cq_buckets FROM cq_usage)
 				AND w.cq_share > 0
@@ -90,7 +99,10 @@ cq_offered AS MATERIALIZED (
 	FROM cq_depths, LATERAL (SELECT *, row_number() OVER (ROWS UNBOUNDED PRECEDING) FROM (
 		SELECT * FROM (
 			SELECT ctid, run_at, id FROM canaryq.jobs WHERE queue = :'queue' AND kind = cq_kind AND priority::bigint = cq_priority AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = cq_group AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
-			AND (run_at <= clock_timestamp()) AND cq_first IS NULL
+			AND (run_at <= created_at OR run_at <= clock_timestamp())
+			AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
+				AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
+			AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND cq_first IS NULL
 			ORDER BY run_at, id LIMIT cq_depth ) cq_any
 		UNION ALL SELECT ctid, run_at, id FROM canaryq.jobs WHERE id = cq_first
 	) cq_next) cq_job (cq_row, cq_age, cq_tie, cq_nth)),
@@ -110,7 +122,8 @@ cq_within_kind AS (
 	-- A kind that is filled needs no more jobs, so its edges no longer count.
 	SELECT *, cq_edge AND (cq_in_kind < least(
 		floor(least(date_part('epoch', statement_timestamp() - (
-			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE AS cq_open_edge FROM (
+			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+			AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE AS cq_open_edge FROM (
 				SELECT *, row_number() OVER (PARTITION BY cq_kind
 					ORDER BY cq_rank, hashtext(coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || statement_timestamp()::text),
 					cq_group >= (coalesce(:'served'::jsonb ->> (coalesce(CASE cq_kind WHEN 'mail' THEN '2:' END || '', '') || cq_level), '') COLLATE "C"), cq_group DESC
@@ -119,7 +132,8 @@ cq_within_kind AS (
 				FROM cq_within_group) cq_step
 	WHERE (cq_of_kind <= least(
 		floor(least(date_part('epoch', statement_timestamp() - (
-			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE
+			SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE cq_kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+			AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE cq_kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint, NULL::integer)) IS NOT FALSE
 ),
 -- Past the first edge, a job that was not offered might come first.
 cq_chosen AS MATERIALIZED (

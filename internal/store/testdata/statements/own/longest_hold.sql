@@ -11,6 +11,8 @@ WITH RECURSIVE cq_usage AS MATERIALIZED (
 				SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started
 				FROM (
 					SELECT kind AS cq_kind, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) AS cq_group, started_at AS cq_started FROM canaryq.jobs WHERE state = 'running' AND queue = :'queue'
+					UNION ALL
+					SELECT kind, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END), started_at FROM canaryq.jobs WHERE queue = :'queue' AND state <> 'running' AND lease_token > 0 AND lease_until > now()
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts),
@@ -20,7 +22,10 @@ cq_visited (cq_id, cq_kind, cq_priority, cq_group, cq_due, cq_n) AS (
 	SELECT cq_next.*, cq_n + 1 FROM cq_visited, LATERAL (
 		SELECT id, kind, priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END), run_at FROM canaryq.jobs
 		WHERE queue = :'queue' AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
-		AND (run_at <= clock_timestamp()) AND (kind, priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) >= (cq_kind, cq_priority, cq_group || chr(1))
+		AND (run_at <= created_at OR run_at <= clock_timestamp())
+		AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
+			AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
+		AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND (kind, priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) >= (cq_kind, cq_priority, cq_group || chr(1))
 		ORDER BY kind, priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END), run_at, id LIMIT 1) cq_next
 	WHERE cq_n < 50000),
 cq_heads AS (SELECT * FROM cq_visited WHERE cq_n > 0)

@@ -42,7 +42,7 @@ false,
 (SELECT count(*) FROM (SELECT FROM canaryq.jobs WHERE state = 'running' AND queue = :'queue' LIMIT :'limit') cq_counted),
 EXISTS (SELECT FROM canaryq.jobs WHERE state = 'running' AND queue = :'queue' AND coalesce(lease_until, '-infinity') < now()),
 EXISTS (SELECT FROM canaryq.jobs WHERE queue = :'queue' AND state = 'scheduled' AND run_at <= now()) OR EXISTS (SELECT FROM
-	canaryq.jobs WHERE queue = :'queue' AND expires_at <= now() AND started_at IS NULL AND finished_at IS NULL AND coalesce(state IN ('waiting', 'scheduled', 'ready'), false))
+	canaryq.jobs WHERE expires_at <= now() AND started_at IS NULL AND finished_at IS NULL AND coalesce(state IN ('waiting', 'scheduled', 'ready'), false))
 OR (EXISTS (SELECT FROM canaryq.dependencies WHERE parent_state = 'unknown') OR EXISTS (SELECT FROM canaryq.jobs
 	WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END)),
 (SELECT min(run_at) - clock_timestamp() FROM canaryq.jobs

@@ -16,6 +16,8 @@ cq_usage AS MATERIALIZED (
 				SELECT cq_kind, cq_group, count(*) AS cq_n, max(cq_started) AS cq_started
 				FROM (
 					SELECT kind AS cq_kind, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) AS cq_group, started_at AS cq_started FROM canaryq.jobs WHERE state = 'running' AND queue = :'queue'
+					UNION ALL
+					SELECT kind, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END), started_at FROM canaryq.jobs WHERE queue = :'queue' AND state <> 'running' AND lease_token > 0 AND lease_until > now()
 				) cq_running GROUP BY cq_kind, cq_group) cq_subqueues) cq_each
 		WHERE cq_bucket IS NOT NULL GROUP BY cq_bucket
 	) cq_counts)
@@ -37,8 +39,20 @@ THEN ARRAY['dependency', coalesce((
 		FROM canaryq.dependencies WHERE child = jobs.id AND parent_state <> 'done' OFFSET 0) cq_parents
 	WHERE found IS DISTINCT FROM 'done' AND NOT (any_end AND coalesce(found IN ('dead', 'cancelled'), true))
 )::text, '')]
-WHEN (run_at <= clock_timestamp()) IS NOT TRUE
+WHEN (run_at <= created_at OR run_at <= clock_timestamp()) IS NOT TRUE
 THEN ARRAY['not_due', '']
+WHEN ((lease_until > now() AND lease_token > 0) IS NOT TRUE
+	AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[]))) IS NOT TRUE
+THEN ARRAY['dependency', coalesce((
+	SELECT format('It waits for the handler of job %s to stop.', id) FROM canaryq.jobs cq_other
+	WHERE queue = :'queue' AND state <> 'running' AND lease_token > 0 AND lease_until > now() AND (id = jobs.id OR coalesce(unique_key, debounce_key) = coalesce(jobs.unique_key, jobs.debounce_key))
+	LIMIT 1
+)::text, '')]
+WHEN (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) IS NOT TRUE
+THEN ARRAY['dependency', coalesce((
+	SELECT format('It waits for job %s (%s, with the same debounce key).', id, state) FROM canaryq.jobs cq_first
+	WHERE id = canaryq.first_of_key(:'queue', jobs.debounce_key)
+)::text, '')]
 WHEN (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue')) IS NOT TRUE
 THEN ARRAY['stopped', '']
 WHEN (NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = :'queue')) IS NOT TRUE
@@ -65,10 +79,12 @@ WHEN 5 - coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || coalesce(jobs.gro
 format('%s Running now%s: %s.', 'The limit for each group of queue q is 5 at once.', ' in ' || CASE coalesce(jobs.group_key, '') WHEN '' THEN 'the jobs with no group' ELSE 'group ' || to_json(coalesce(jobs.group_key, ''))::text END, coalesce(((SELECT cq_tally FROM cq_usage) ->> (':' || coalesce(jobs.group_key, '')))::integer, 0))]
 WHEN
 floor(least(date_part('epoch', statement_timestamp() - (
-	SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE jobs.kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C")), 0.025) / CASE jobs.kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint <= 0 THEN ARRAY[:'limited'::text,
+	SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE jobs.kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+	AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE jobs.kind WHEN 'mail' THEN 0.1025::float8 END + 1)), 0.025) / CASE jobs.kind WHEN 'mail' THEN 0.1025::float8 END + 1)::bigint <= 0 THEN ARRAY[:'limited'::text,
 format('%s The next start%s is in %s s.', CASE jobs.kind WHEN 'mail' THEN 'The limit for kind "mail" in queue q is a rate of 10/s.' END, '',
 	round(date_part('epoch', (
-		SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE jobs.kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C") - statement_timestamp())::numeric, 2))]
+		SELECT cq_r.next_at FROM canaryq.rates cq_r WHERE cq_r.limit_id = CASE jobs.kind WHEN 'mail' THEN 2 END AND cq_r.group_key = ('') COLLATE "C"
+		AND date_part('epoch', cq_r.next_at - statement_timestamp()) < 2 * CASE jobs.kind WHEN 'mail' THEN 0.1025::float8 END + 1) - statement_timestamp())::numeric, 2))]
 WHEN 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0) <= 0 THEN ARRAY[:'limited'::text,
 format('%s Running now%s: %s.', 'The limit for queue q is 50 at once.', '', coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0))]
 ELSE ARRAY[:'in_line'::text, ''] END,
