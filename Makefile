@@ -51,6 +51,7 @@ soak: race faults fuzz
 	go -C bench test -count=1 -parallel 3 -run TestWatching . -libraries
 	go test -count=1 -v -timeout 30m -run TestAPollReadsLittle ./internal/adopt -backlog 1000000
 	go test -count=1 -run TestGeneratedTables ./internal/adopt -tables 400
+	go test -count=1 -timeout 30m -run Histories ./internal/store -histories 1000
 
 # 2,000 faults over eight seeds, four at a time, which takes two cores 40 minutes or more. Even seeds
 # run on the PostgreSQL in OTHER_POSTGRES_BIN, if that is set. The logs are in bin/faults.

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -71,7 +72,7 @@ func (f *fixture) put(n int, kind, group string, priority int) string {
 // take claims as an engine does: again, for as long as the table says that there may be more.
 func (f *fixture) take(table store.Table, request store.ClaimRequest) (all []store.Claimed, outlook store.Outlook) {
 	f.t.Helper()
-	request.Lease = time.Minute
+	request.Lease = cmp.Or(request.Lease, time.Minute)
 	for outlook.More = true; outlook.More && request.Limit > 0; {
 		outlook, request.Outlook = store.Outlook{}, &outlook
 		claimed, err := table.Claim(f.t.Context(), request)
