@@ -17,6 +17,7 @@ func adoptFlags(flags *pflag.FlagSet) *adopt.Options {
 	flags.SortFlags = false
 	flags.StringVar(&o.WorkerRole, "worker-role", "", "the `role` that workers connect as")
 	flags.StringSliceVar(&o.Ready, "ready", nil, "the `statuses` of rows that wait; a retry writes the first")
+	flags.Var(flags.Lookup("ready").Value, "pending", "the `statuses` of rows that wait: another name for --ready")
 	flags.StringVar(&o.Running, "running", "", "the `status` of a row while it runs")
 	flags.StringSliceVar(&o.Steps, "steps", nil, "the `statuses` that the handler writes while a row runs")
 	flags.StringVar(&o.Done, "done", "", "the `status` of a row that succeeded")
@@ -52,6 +53,7 @@ func adoptFlags(flags *pflag.FlagSet) *adopt.Options {
 	}
 	flags.BoolFunc("low-priority-first", "the lowest priority runs first", overrule(&o.LowPriorityFirst))
 	flags.StringSliceVar(&o.Ignore, "ignore", nil, "the `columns` that get no role, whatever they look like")
+	flags.StringSliceVar(&o.Accept, "accept", nil, "the `names` of what seems to disagree with the mapping, as a question gives them")
 	flags.Var((*duration.Flag)(&o.ScanTimeout), "scan-timeout", "how long one reading of the rows may take")
 	refuseEmpty(flags, "where", "due")
 	return o

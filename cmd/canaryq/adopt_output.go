@@ -89,13 +89,14 @@ func mappingRows(m mapping.Mapping) [][]string {
 		add("  running", quoteStatuses(m.Status.Running)...)
 		add("  steps", quoteStatuses(m.Status.Steps...)...)
 		add("  done", quoteStatuses(m.Status.Done)...)
-		add("  failed", quoteStatuses(m.Status.Failed)...)
+		add("  failed", quoteStatuses(m.Status.Failed, m.Status.FailedReady)...)
 		add("  not ours", quoteStatuses(m.Status.Other...)...)
 	}
 	add("due", strings.Join(strings.Fields(m.Due), " "))
 	rows = append(rows, watchRows(m.Watching)...)
 	add("where", strings.Join(strings.Fields(m.Where), " "))
 	add("zone", m.TimeZone())
+	add("accept", m.Accepted...)
 	add("canary-id", m.CanaryID)
 	if m.CanaryTable.Name != "" {
 		add("canary-table", m.CanaryTable.String())

@@ -36,14 +36,12 @@ func (p *planner) spellings(c *column) []string {
 
 // statusWord reports whether the status is named for word, as synced is for sync.
 func (p *planner) statusWord(word string) bool {
-	return slices.ContainsFunc(words(p.mapping.Status.Column), func(own string) bool { return stem(own) == stem(word) })
+	return slices.ContainsFunc(words(p.mapping.Status.Column), func(own string) bool { return akin(own, word) })
 }
 
 // ownWord reports whether word names the job itself, not something it refers to.
 func (p *planner) ownWord(word string) bool {
-	return jobWords.has(word) || slices.ContainsFunc(words(p.table.Relation.Name), func(own string) bool {
-		return stem(own) == stem(word) || own == strings.TrimSuffix(word, "y")+"ies"
-	})
+	return jobWords.has(word) || slices.ContainsFunc(words(p.table.Relation.Name), func(own string) bool { return akin(own, word) })
 }
 
 // isTime also takes what a name such as available_at says is a time.

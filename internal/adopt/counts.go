@@ -14,7 +14,7 @@ func (p *planner) count() {
 		return
 	}
 	// A large table is spared the count unless there is a sign of such rows. Workers report any that it misses.
-	if !p.survey.Sampled() || p.plan.RequeueRunning || p.survey.InSample(m.RunningSQL()) {
+	if !p.survey.Sampled() || p.plan.RequeueRunning || p.survey.Any(m.RunningSQL()) {
 		p.plan.Running = p.survey.Count(m.RunningSQL())
 	}
 	if positive(p.plan.Running) && !p.plan.RequeueRunning {
@@ -22,10 +22,7 @@ func (p *planner) count() {
 			"Stop that worker, then give --requeue-running.",
 			either(statuses), rows(*p.plan.Running))
 	}
-	if m.LockedAt == "" {
-		return
-	}
-	if locked := p.survey.Count(m.DueSQL(), p.column(LockedAt).Set()); positive(locked) {
-		p.warn("%s will be run although %q is set. Stop any earlier worker first.", rows(*locked), m.LockedAt)
+	if m.LockedAt != "" && p.survey.Any(m.DueSQL(), p.column(LockedAt).Set()) {
+		p.warn("Some rows will be run although %q is set. Stop any earlier worker first.", m.LockedAt)
 	}
 }

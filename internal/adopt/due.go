@@ -7,23 +7,11 @@ import (
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	"github.com/canaryq/canaryq/internal/store/survey"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// A dueEvidence is the evidence that a column says when a row may run. The strongest comes first.
-type dueEvidence int
-
-const (
-	holdsFuture  dueEvidence = iota // Waiting rows have future times in it.
-	namedToRun                      // Such as run_at.
-	namedToRetry                    // Such as next_attempt_at.
-	indexed                         // The waiting rows are indexed by it.
-	inDoubt                         // Either answer could do harm.
-	unexplained                     // Nothing speaks for it or against it.
-	unrelated
-)
-
-// namedRunTime returns the tier of the run time's names that c is in, or -1.
+// namedRunTime returns 0 for a name such as run_at, 1 for one such as next_attempt_at, and otherwise -1.
 func (p *planner) namedRunTime(c *column) int {
 	parts := words(c.Name)
 	// An integer named retry_after is a number of seconds to wait.
@@ -39,136 +27,128 @@ func (p *planner) namedRunTime(c *column) int {
 	return -1
 }
 
+// retryTime takes a name such as next_attempt_at. A claim may set that ahead as a lease, so it can outlast the work.
+func (p *planner) retryTime(c *column) bool {
+	return p.namedRunTime(c) == 1 && attemptWords.inside(c.Name)
+}
+
 // recordsThePast reports whether a time is named for something that has happened, as asked_at is.
 func (p *planner) recordsThePast(c *column) bool {
 	pastTense := slices.ContainsFunc(append(words(c.Name), core(c.Name)), func(word string) bool {
-		return (strings.HasSuffix(word, "ed") || looksDone(word)) && !rule(RunAt).names[0].has(word) && !otherWords.has(word) ||
-			endedWords.has(word)
+		return (strings.HasSuffix(word, "ed") || looksDone(word)) && !rule(RunAt).names[0].has(word)
 	})
-	otherRole := slices.ContainsFunc(Rules, func(r Rule) bool { return r.Role != RunAt && r.Role != ID && r.takes(c) && p.namedFor(r, c) })
+	otherRole := slices.ContainsFunc(Rules, func(r Rule) bool { return r.Role != RunAt && r.takes(c) && p.namedFor(r, c) })
 	return vocab(`last`).inside(c.Name) || pastTense && !vocab(`until till for before`).inside(c.Name) || otherRole
 }
 
-var endedWords = vocab(`cancelled canceled deleted removed archived approved rejected`)
-
-func (p *planner) dueEvidenceOf(c *column) dueEvidence {
-	tier := p.namedRunTime(c)
-	refuted := c.done.Future > 0 // A row is done although this time is yet to come.
-	nothingDue := c.waiting.Future > 0 && c.waiting.Future == c.waiting.Filled
-	isEnd := mapping.NamedForAnEnd(c.Name)
-	// One large amount may look like a time by chance.
-	coincidence := c.IsNumeric() && c.whole.Recent < 2 && !p.indexesWaiting(c) && !timeWords.inside(c.Name)
-	switch {
-	case tier >= 0 && refuted && nothingDue:
-		return inDoubt
-	case tier >= 0:
-		return namedToRun + dueEvidence(tier)
-	case !c.holdsTimes:
-		if c.BaseType == "bigint" && c.whole.Positive == 0 &&
-			timeWords.inside(c.Name) && p.indexesWaiting(c) && !p.recordsThePast(c) {
-			return indexed
+// indexesWaiting reports whether an index finds the waiting rows by the column.
+func (p *planner) indexesWaiting(c *column) bool {
+	status := p.mapping.Status
+	return slices.ContainsFunc(p.table.Indexes, func(index survey.Index) bool {
+		i := index.Position(c.Name)
+		if i < 0 || status.Column == "" {
+			return i == 0 && !c.Unique
 		}
-		return unrelated
-	case c.waiting.Future > 0 && refuted && (isEnd || nothingDue && !p.indexesWaiting(c)):
-		return unrelated
-	case c.waiting.Future > 0 && (refuted || isEnd || coincidence):
-		return inDoubt
-	case c.waiting.Future > 0:
-		return holdsFuture
-	case refuted || isEnd || coincidence || p.recordsThePast(c):
-		return unrelated
-	case p.indexesWaiting(c):
-		return indexed
-	case c.waiting.Rows == 0 && !defaultsToNow(c) && c.all.Filled == 0 && p.options.Columns[RunAt] == "":
-		return inDoubt
-	}
-	return unexplained
+		return index.Position(status.Column) >= 0 && index.Position(status.Column) < i ||
+			p.mentions(index.Predicate, status.Column) && p.admits(index, status.ReadyValue()) != "false"
+	})
 }
 
-// mayBeRunTime reports whether a mapping could read the column as a time.
-func (c *column) mayBeRunTime() bool {
-	return rule(RunAt).takes(c) && !c.holdsDayNumbers()
-}
-
-// inferRunTime maps the columns that clearly say when a row is due, and asks about those that may.
-func (p *planner) inferRunTime() {
+// guessRunTime takes the one time that is named like a run time, or else by which the waiting rows are indexed.
+func (p *planner) guessRunTime() {
 	p.takeWaitFor()
+	if p.options.Columns[RunAt] == "" {
+		found := xslices.FilterFirst(xslices.Filter(p.free(), rule(RunAt).takes),
+			func(c *column) bool { return p.namedRunTime(c) == 0 },
+			func(c *column) bool { return p.namedRunTime(c) == 1 },
+			func(c *column) bool {
+				return p.indexesWaiting(c) && !p.recordsThePast(c) && !mapping.NamedForAnEnd(c.Name) && p.units(c) != nil
+			})
+		if len(found) == 1 && (p.retryTime(found[0]) || !p.doneAhead(found[0])) {
+			p.mapping.RunAt = found[0].Name
+		}
+	}
+	for _, c := range p.free() {
+		if rule(RunAt).takes(c) && p.retryTime(c) && !isNone(p.options.Columns[RunAt]) {
+			p.waitFor(c, "")
+		}
+	}
+	p.describeRunTime()
+}
+
+// doneAhead reports whether the application has finished a row before its time, which is then no run time.
+func (p *planner) doneAhead(c *column) bool {
+	end := cmp.Or(p.mapping.DoneAt, p.mapping.FinishedAt)
+	if p.mapping.Status.Timestamp {
+		end = p.mapping.Status.Column
+	}
+	ahead := future(c)
+	if end != "" && c.BaseType == p.named(end).BaseType {
+		ahead += " OR " + c.sql() + " > " + mapping.Quote(end) + " + interval '1 hour'"
+	}
+	return p.survey.Any(p.done(), ahead)
+}
+
+// checkTimes settles each other time: a row waits for it, or the rows show that none does, or it is asked about.
+func (p *planner) checkTimes() {
 	if isNone(p.options.Columns[RunAt]) {
 		return
 	}
-	given := p.mapping.RunAt != ""
-	found := map[dueEvidence][]*column{}
-	for _, c := range xslices.Filter(p.free(), (*column).mayBeRunTime) {
-		found[p.dueEvidenceOf(c)] = append(found[p.dueEvidenceOf(c)], c)
+	columns := p.free()
+	if c := p.column(CreatedAt); c.Name != "" && !p.given(c) {
+		columns = append(columns, c)
 	}
-	doubtful := found[inDoubt]
-	// Where there is another run time, a column that is in the future in every waiting row may be the job's data, such as an appointment.
-	if given || len(found[holdsFuture])+len(found[namedToRun]) > 1 {
-		doubtful = append(doubtful, xslices.Filter(found[holdsFuture], func(c *column) bool {
-			return given || c.waiting.Future == c.waiting.Filled
-		})...)
-	}
-	if given {
-		doubtful = append(doubtful, xslices.Filter(found[namedToRun], func(c *column) bool {
-			return c.waiting.Future > 0
-		})...)
-		found[namedToRun], found[indexed] = nil, nil
-	}
-	if rivals := found[namedToRun]; len(rivals) > 1 {
-		p.askWhichRunTime(rivals)
-		return
-	}
-	due := slices.Concat(found[holdsFuture], found[namedToRun], found[namedToRetry], found[indexed])
-	if len(doubtful) > 0 {
-		p.askIfDue(doubtful[0], given || len(due) > 0)
-		return
-	}
-	if !given && len(due) > 0 {
-		first := max(slices.IndexFunc(due, func(c *column) bool { return c.waiting.Future > 0 }), 0)
-		p.mapping.RunAt = due[first].Name
-		due = slices.Delete(due, first, first+1)
-	}
-	p.describeRunTime()
-	for _, c := range due {
-		p.waitFor(c, "")
+	for _, c := range xslices.Filter(columns, rule(RunAt).takes) {
+		named := p.namedRunTime(c)
+		if named < 0 && p.units(c) == nil {
+			continue
+		}
+		isEnd := mapping.NamedForAnEnd(c.Name)
+		refuted := p.doneAhead(c)
+		held := p.survey.Share(p.waiting(), future(c))
+		switch {
+		case named < 0 && refuted && (isEnd || held.All() && !p.indexesWaiting(c)):
+		case held.Some || named >= 0 && p.options.Columns[RunAt] == "":
+			p.askIfDue(c, held.Some)
+		case refuted || isEnd || p.recordsThePast(c) || p.options.Columns[RunAt] != "" || slices.ContainsFunc(p.options.WaitFor, isNone):
+		case !held.Others && !defaultsToNow(c) && !p.survey.Any(c.Set(), survey.Not(future(c))):
+			p.askIfDue(c, false)
+		case c.IsNumeric() && !timeWords.inside(c.Name): // A large amount may look like a time by chance.
+		default:
+			p.waitFor(c, "")
+			p.note("No waiting row has a future %q. One that has will wait for it; --ignore %[1]s lets it run.", c.Name)
+		}
 	}
 }
 
-func (p *planner) askWhichRunTime(rivals []*column) {
-	var answers []Answer
-	for _, c := range rivals {
-		others := xslices.Filter(names(rivals), func(name string) bool { return name != c.Name })
-		answers = append(answers, answer(fmt.Sprintf("only %q holds a row back", c.Name),
-			"--run-at", c.Name, "--keep-run-at", "--ignore", listValue(others...)))
-	}
-	all := names(rivals)
-	answers = append(answers, answer("a row waits for them all", "--run-at", all[0], "--keep-run-at", "--wait-for", listValue(all[1:]...)),
-		answer("none of them holds a row back", "--ignore", listValue(all...)))
-	p.ask(answers, "the run time could be any of %s; choose one with --run-at", list(all))
-}
-
-func (p *planner) askIfDue(c *column, hasOther bool) {
+func (p *planner) askIfDue(c *column, held bool) {
 	yes := []string{"--run-at", c.Name, "--keep-run-at"}
-	if hasOther {
+	if p.mapping.RunAt != "" {
 		yes = []string{"--wait-for", listValue(c.Name)}
 	}
-	seen := "no row shows what it means"
-	if future := c.waiting.Future; future > 0 {
-		seen = "it is in the future in " + rows(future) + " that would otherwise run now"
+	seen := "no row shows that it holds one back"
+	if held {
+		seen = "it is in the future in rows that would otherwise run now"
 	}
-	p.ask([]Answer{
-		answer(fmt.Sprintf("no row runs before its %q, which is never written", c.Name), yes...),
-		neverWait(c),
-	}, "%q is a time, and %s; must a row wait for it", c.Name, seen)
+	answers := []Answer{answer(fmt.Sprintf("no row runs before its %q, which is never written", c.Name), yes...), neverWait(c)}
+	if mapping.NamedForAnEnd(c.Name) && c.Class == survey.Timestamp {
+		expire := p.narrow("coalesce(" + c.sql() + " > now(), true)")
+		answers = append(answers, answer(fmt.Sprintf("no row runs after its %q", c.Name), append(expire.Flags, neverWait(c).Flags...)...))
+	}
+	p.ask(answers, "%q is a time, and %s; must a row wait for it", c.Name, seen)
 }
 
 func neverWait(c *column) Answer {
 	return answer(fmt.Sprintf("rows run whatever %q says", c.Name), "--ignore", listValue(c.Name))
 }
 
-// dueTimes returns every time that a row waits for. The first has no column if there is no run time.
+// dueTimes returns every time that a row waits for.
 func dueTimes(m mapping.Mapping) []mapping.Time {
-	return append([]mapping.Time{m.RunTime()}, m.WaitFor...)
+	return xslices.Filter(append([]mapping.Time{m.RunTime()}, m.WaitFor...), func(t mapping.Time) bool { return t.Column != "" })
+}
+
+func timeColumns(m mapping.Mapping) []string {
+	return xslices.Map(dueTimes(m), func(t mapping.Time) string { return t.Column })
 }
 
 func (p *planner) describeRunTime() {
@@ -191,10 +171,9 @@ func (p *planner) describeRunTime() {
 // movedByRetries reports whether the table is built for retries, and keeps this
 // column for its queue alone. Elsewhere the time may be the application's data.
 func (p *planner) movedByRetries(c *column) bool {
-	retries := p.namedRunTime(c) >= 0 && (p.likely(Attempts).Name != "" || attemptWords.inside(c.Name))
-	isOutput := c.waiting.Never() && c.done.Always()
-	forTheQueue := defaultsToNow(c) || p.indexesWaiting(c) || !c.waiting.Always() || vocab(`after before until`).inside(c.Name)
-	return retries && !isOutput && forTheQueue
+	forTheQueue := defaultsToNow(c) || p.indexesWaiting(c) || vocab(`after before until`).inside(c.Name) ||
+		p.retryTime(c) && !p.filled(p.waiting(), c).All()
+	return forTheQueue && (p.retryTime(c) || p.namedRunTime(c) >= 0 && p.mapping.Attempts != "")
 }
 
 // takeWaitFor reads each COLUMN or COLUMN:UNIT that the user gave.
@@ -221,20 +200,4 @@ func (p *planner) waitFor(c *column, given string) {
 		return []string{"--wait-for", listValue(c.Name + ":" + string(unit))}
 	})
 	p.mapping.WaitFor = xslices.AppendUnique(p.mapping.WaitFor, mapping.Time{Column: c.Name, Unit: unit})
-}
-
-// waitForTheRest makes rows wait for the times that got no role. That changes
-// nothing while those are in the past, and no row is early if one is a run time.
-func (p *planner) waitForTheRest() {
-	if p.options.Columns[RunAt] != "" || slices.ContainsFunc(p.options.WaitFor, isNone) {
-		return
-	}
-	rest := p.free()
-	if p.options.Columns[CreatedAt] == "" && p.mapping.CreatedAt != "" {
-		rest = append(rest, p.column(CreatedAt))
-	}
-	for _, c := range xslices.Filter(rest, func(c *column) bool { return p.dueEvidenceOf(c) == unexplained }) {
-		p.waitFor(c, "")
-		p.note("No waiting row has a future %q. One that has will wait for it; --ignore %[1]s lets it run.", c.Name)
-	}
 }

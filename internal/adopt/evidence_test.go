@@ -3,6 +3,7 @@ package adopt_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,7 +23,7 @@ func TestEveryAnswerSettlesItsQuestion(t *testing.T) {
 		{"a time that a finished row has not reached", statuses + `, z timestamptz`,
 			`(1, 'new', now() + '1 day'), (2, 'new', now()), (3, 'done', now() + '1 day')`, `"z"`},
 		{"a future time beside a run time", statuses + `, run_at timestamptz, visit timestamptz`, `(1, 'new', now(), now() + '1 day')`, `"visit"`},
-		{"two run times", statuses + `, run_at timestamptz, due_at timestamptz`, ``, `"run_at", "due_at"`},
+		{"a run time that finished rows have not reached", statuses + `, due_at timestamptz`, `(1, 'new', now()), (2, 'done', now() + '1 day')`, `"due_at"`},
 		{"a unit that no row shows", statuses + `, available_at bigint`, ``, `"available_at"`},
 		{"a unit that only a default hints at", statuses + `, run_at bigint DEFAULT extract(epoch FROM now())`, ``, `"run_at"`},
 		{"a time in text", statuses + `, z text`, `(1, 'new', '2999-01-01T00:00:00Z')`, `"z"`},
@@ -64,20 +65,22 @@ func TestTheConditionThatAnAnswerOffersHoldsBackJustTheEarlyRows(t *testing.T) {
 			`(1, 'new', ` + noon + `, '9:00'), (2, 'new', ` + noon + `, ''), (3, 'new', ` + noon + `, '16:00')`},
 		"an epoch in text": {`z text`, `(1, 'new', extract(epoch FROM now() - interval '1 hour')::bigint), (2, 'new', NULL),
 			(3, 'new', extract(epoch FROM now() + interval '1 hour')::bigint * 1000)`},
-		"a range":                    {`z tstzrange`, `(1, 'new', tstzrange(now(), NULL)), (2, 'new', '(,)'), (3, 'new', tstzrange(now() + '1 hour', NULL))`},
-		"a date as a number":         {`z int`, `(1, 'new', 20200131), (2, 'new', NULL), (3, 'new', 20990131)`},
-		"an interval":                {`z interval, created_at timestamptz DEFAULT now()`, `(1, 'new', '0'), (2, 'new', NULL), (3, 'new', '1 hour')`},
-		"minutes":                    {`wait_minutes int, created_at timestamptz DEFAULT now() - interval '10 minutes'`, `(1, 'new', 5), (2, 'new', 0), (3, 'new', 60)`},
-		"milliseconds":               {`delay_ms int, created_at timestamptz DEFAULT now() - interval '1 minute'`, `(1, 'new', 5000), (2, 'new', 0), (3, 'new', 3600000)`},
-		"a text named as a run time": {`run_at text`, `(1, 'new', '2001-01-01 00:00:00'), (2, 'new', NULL)`},
-		"a time in text, or a blank": {`z text`, `(1, 'new', '2001-01-01T00:00:00Z'), (2, 'new', ''), (3, 'new', '2999-01-01T00:00:00Z')`},
+		"a range":                     {`z tstzrange`, `(1, 'new', tstzrange(now(), NULL)), (2, 'new', '(,)'), (3, 'new', tstzrange(now() + '1 hour', NULL))`},
+		"a date as a number":          {`z int`, `(1, 'new', 20200131), (2, 'new', NULL), (3, 'new', 20990131)`},
+		"an interval":                 {`z interval, created_at timestamptz DEFAULT now()`, `(1, 'new', '0'), (2, 'new', NULL), (3, 'new', '1 hour')`},
+		"minutes":                     {`wait_minutes int, created_at timestamptz DEFAULT now() - interval '10 minutes'`, `(1, 'new', 5), (2, 'new', 0), (3, 'new', 60)`},
+		"milliseconds":                {`delay_ms int, created_at timestamptz DEFAULT now() - interval '1 minute'`, `(1, 'new', 5000), (2, 'new', 0), (3, 'new', 3600000)`},
+		"a text named as a run time":  {`run_at text`, `(1, 'new', '2001-01-01 00:00:00'), (2, 'new', NULL)`},
+		"a time in text that is none": {`z text`, `(1, 'new', '2001-02-30 10:00'), (2, 'new', 'soon'), (3, 'new', '2999-01-01 10:00:00.5+02')`},
+		"a time in text, or a blank":  {`z text`, `(1, 'new', '2001-01-01T00:00:00Z'), (2, 'new', ''), (3, 'new', '2999-01-01T00:00:00Z')`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, `+statuses+`, `+c.columns+`); INSERT INTO jobs VALUES `+c.rows)
 			_, err := f.prepare(t, adopt.Options{})
-			requireStop(t, err, `" may say when a row is due`)
-			question, _ := errors.AsType[*adopt.FlagError](err)
-			assert.ElementsMatch(t, []string{"1", "2"}, f.plan(t, answered(adopt.Options{}, question.Answers[0])).Next)
+			question, asked := errors.AsType[*adopt.FlagError](err)
+			require.True(t, asked, err)
+			i := slices.IndexFunc(question.Answers, func(a adopt.Answer) bool { return strings.Contains(a.Flags[1], "'1 "+strings.TrimSuffix(name, "s")) })
+			assert.ElementsMatch(t, []string{"1", "2"}, f.plan(t, answered(adopt.Options{}, question.Answers[max(i, 0)])).Next)
 		})
 	}
 }
@@ -87,7 +90,7 @@ func TestRowsOutsideTheScopeShowThatANumberIsATime(t *testing.T) {
 	f.create(t, `CREATE TABLE jobs (id int PRIMARY KEY, `+statuses+`, z bigint);
 		INSERT INTO jobs SELECT n, 'new', extract(epoch FROM now()) + 900 FROM generate_series(1, 2) n`)
 	_, err := f.prepare(t, adopt.Options{Where: "id > 2"})
-	requireStop(t, err, `"z" is a time, and no row shows what it means`)
+	requireStop(t, err, `"z" is a time`)
 }
 
 func TestWhatTheRowsRefuteHoldsNothingBack(t *testing.T) {
@@ -104,10 +107,10 @@ func TestTheZoneIsShownOrAsked(t *testing.T) {
 	for _, c := range []struct{ name, home, columns, rows, want string }{
 		{"the run time's default", "Asia/Tokyo", `run_at timestamp DEFAULT now()`, ``, "Asia/Tokyo"},
 		{"a default that names its zone", "Asia/Tokyo", `run_at timestamp DEFAULT (now() AT TIME ZONE 'utc')`, ``, "UTC"},
-		{"a row just written in UTC", "Asia/Tokyo", `run_at timestamp, created_at timestamp`, `NULL, now() AT TIME ZONE 'UTC'`, "UTC"},
-		{"a row just written at home", "America/Denver", `run_at timestamp, created_at timestamp`, `NULL, now() AT TIME ZONE 'America/Denver'`, "America/Denver"},
+		{"a row just written in UTC", "Asia/Tokyo", `run_at timestamp DEFAULT now(), created_at timestamp`, `NULL, now() AT TIME ZONE 'UTC'`, "?"},
+		{"a row just written at home", "America/Denver", `run_at timestamp DEFAULT now(), created_at timestamp`, `NULL, now() AT TIME ZONE 'America/Denver'`, "America/Denver"},
 		{"rows that rule the default out", "America/Denver", `run_at timestamp DEFAULT now(), created_at timestamp`,
-			`NULL, now() AT TIME ZONE 'UTC' - interval '1 hour'`, "UTC"},
+			`NULL, now() AT TIME ZONE 'UTC' - interval '1 hour'`, "?"},
 		{"nothing to go by", "Asia/Tokyo", `run_at timestamp`, ``, "?"},
 		{"a default that Prisma overrides", "Asia/Tokyo", `run_at timestamp(3) DEFAULT CURRENT_TIMESTAMP`, ``, "?"},
 		{"only another column's default", "Asia/Tokyo", `run_at timestamp, created_at timestamp DEFAULT now()`, ``, "?"},
@@ -147,19 +150,23 @@ func TestAMappingOfTheFirstFormatIsReviewed(t *testing.T) {
 		}
 		return all
 	}
-	found := review(mapping.Mapping{
+	first := mapping.Mapping{
 		Version: 1, Table: mapping.Relation{Schema: "app", Name: "jobs"}, ID: "id", IDType: "integer", Error: "problem", PayloadFormat: mapping.PayloadRow,
 		Status: mapping.Status{Column: "status", Ready: []string{"new"}, Running: "busy", Done: "done", Other: []string{"resizing", "unsuccessful"}},
-	})
-	for _, want := range []string{`overwrites "problem"`, `does not have "z"`, `ignores "tries_left"`, `step "resizing"`, `"unsuccessful" means failed`} {
-		assert.Contains(t, found, want)
+	}
+	assert.Contains(t, review(first), `overwrites "problem"`)
+	first.Error = ""
+	assert.Contains(t, review(first), `"z" is a time`)
+	first.RunAt = "z"
+	for _, want := range []string{`down in "tries_left"`, `steps ["resizing"]`, `failed status "unsuccessful"`} {
+		assert.Contains(t, review(first), want)
 	}
 
-	current := f.plan(t, adopt.Options{}).Mapping
+	current := f.plan(t, adopt.Options{Columns: columns{adopt.RunAt: "z"}}).Mapping
 	current.Version = mapping.Version
 	assert.Empty(t, review(current))
 	f.Exec(t, `ALTER TABLE app.jobs ADD next_retry_at timestamptz`)
-	assert.Equal(t, 1, strings.Count(review(current), `does not have "next_retry_at"`))
+	assert.Equal(t, 1, strings.Count(review(current), `"next_retry_at"`))
 	f.Exec(t, `ALTER TABLE app.jobs RENAME z TO y`)
 	assert.Contains(t, review(current), `"z" has been renamed to "y"`)
 }

@@ -23,7 +23,7 @@ func (p Plan) ExplicitOptions() Options {
 func optionsOf(m mapping.Mapping) Options {
 	o := Options{
 		Table: m.Table.SQL(), Columns: map[Role]string{}, KeepRunAt: m.KeepRunAt, DeleteWhenDone: m.DeleteWhenDone,
-		Zone: m.TimeZone(), Where: m.Where, Unless: []string{None}, CanaryID: m.CanaryID, Watch: m.Watch,
+		Zone: m.TimeZone(), Where: m.Where, Unless: []string{None}, Accept: m.Accepted, CanaryID: m.CanaryID, Watch: m.Watch,
 		Preset: cmp.Or(m.Watching.Preset, None), StuckAfter: m.Watching.StuckAfter,
 	}
 	if m.Watch {
@@ -62,18 +62,20 @@ func optionsOf(m mapping.Mapping) Options {
 		o.Done = status.Done
 		o.Other = status.Other
 		o.Running = cmp.Or(status.Running, None)
-		o.Failed = cmp.Or(status.Failed, None)
+		o.Failed = cmp.Or(status.Failed, status.FailedReady, None)
 		o.NullIsReady = &status.NullIsReady
 		if len(o.Ready) == 0 {
 			o.Ready = []string{"NULL"}
 		}
 	}
 	if m.Layout.Table == "" { // The first format had no steps, countdown or second run time, and does not say which parts were guesses.
-		o.unreviewed = true
 		o.Zone = m.Zone
 		o.Other = nil
 		o.Failed = m.Status.Failed
 		delete(o.Columns, AttemptsLeft)
+		if saysAttemptsLeft(m.Attempts) {
+			delete(o.Columns, Attempts)
+		}
 	}
 	return o
 }

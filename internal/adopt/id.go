@@ -17,6 +17,10 @@ func (p *planner) mapID() {
 	if id.Unique && id.NotNull || p.mapping.Watch { // A watcher writes nothing by id.
 		return
 	}
+	if p.options.Columns[ID] == "" && !id.Unique && !id.PrimaryKey && id.Default == "" {
+		p.ask(oneOf("id", []string{id.Name}, "%q identifies a row"), "nothing keeps two rows from sharing %q, which would make them one job; "+
+			"add a unique index, or confirm it with --id", id.Name)
+	}
 	distinct := p.survey.Identifies(id.Column)
 	switch {
 	case distinct == nil:
@@ -33,7 +37,6 @@ func (p *planner) inferID() {
 	calledID := p.called(vocab(`id`))
 	found := names(xslices.FilterFirst(p.columns,
 		func(c *column) bool { return c.Unique && c.PrimaryKey },
-		func(c *column) bool { return c.Unique && c.NotNull && calledID(c) },
 		func(c *column) bool { return key(c.Name) == "id" },
 		func(c *column) bool { return c.Unique && c.NotNull },
 		func(c *column) bool { return !c.IsForeignKey() && calledID(c) }))

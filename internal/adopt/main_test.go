@@ -92,11 +92,16 @@ func answered(o adopt.Options, a adopt.Answer) adopt.Options {
 	if o.Columns == nil {
 		o.Columns = columns{}
 	}
-	lists := map[string]*[]string{"ready": &o.Ready, "steps": &o.Steps, "other": &o.Other, "ignore": &o.Ignore, "wait-for": &o.WaitFor, "unless": &o.Unless}
+	lists := map[string]*[]string{"ready": &o.Ready, "steps": &o.Steps, "other": &o.Other, "ignore": &o.Ignore, "wait-for": &o.WaitFor, "unless": &o.Unless,
+		"pending": &o.Ready, "accept": &o.Accept}
 	values := map[string]*string{"running": &o.Running, "done": &o.Done, "failed": &o.Failed, "zone": &o.Zone, "run-at-unit": &o.RunAtUnit, "where": &o.Where}
 	switches := map[string]*bool{"keep-run-at": &o.KeepRunAt, "delete-when-done": &o.DeleteWhenDone}
 	for words := a.Flags; len(words) > 0; words = words[1:] {
 		name := strings.TrimPrefix(words[0], "--")
+		if name == "null-is-ready" {
+			o.NullIsReady = new(true)
+			continue
+		}
 		if switches[name] != nil {
 			*switches[name] = true
 			continue

@@ -1,7 +1,6 @@
 // Package adopt works out how canaryq can work or watch a table that it does
-// not own. It goes by the catalog and the rows, and guesses only where being
-// wrong is harmless. Where a guess could run a row early, run a finished one or
-// overwrite the application's data, it asks.
+// not own. It guesses a mapping, mostly from names, and tests that against the table's
+// rows, indexes, constraints and defaults. Where they disagree, it asks. The tests are in check_*.go.
 package adopt
 
 import (
@@ -41,6 +40,8 @@ type Options struct {
 	Where            string
 	Unless           []string // Columns that, once set, take a row out of the queue.
 
+	Accept []string // What seems to disagree with the mapping, and does not.
+
 	CanaryID    string
 	CanaryTable string
 
@@ -52,8 +53,6 @@ type Options struct {
 
 	RequeueRunning bool
 	ScanTimeout    time.Duration
-
-	unreviewed bool // The statuses come from an earlier guess, and not from the user.
 }
 
 // values returns every status that the user gave as ours.

@@ -62,8 +62,7 @@ func Prepare(ctx context.Context, db *store.DB, options Options, adopted map[str
 	p.options = options
 	p.run(
 		p.takeZone, p.takeWorkerRole, p.takeTable, p.keepChoices, p.chooseMode, p.takeFlags, p.takeScope, // Read the options.
-		p.mapID, p.mapByRows, p.confirmKeptWrites, p.exclude, p.takeCanaries, p.mapWatching, // Build the mapping.
-		p.refuseConflicts, p.refuseFinishedRows, // Check it against the other queues and the rows.
+		p.mapID, p.takeCanaries, p.guessAndCheck, p.mapWatching, p.refuseConflicts, // Build the mapping.
 		p.count, p.preview, p.audit, p.suggest, p.finish, // Say what it would do.
 	)
 	return p.plan, p.reader.Err
@@ -97,8 +96,10 @@ func (p *planner) takeTable() {
 		p.refuse("%s is canaryq's own, and needs no adopting", table)
 	}
 	p.open(table)
-	if stored := p.adopted[p.options.Queue]; stored.Table == table {
-		p.previous = stored
+	p.previous = p.adopted[p.options.Queue]
+	if before := p.previous.Table; before.Name != "" && before != table {
+		p.refuse("queue %q is mapped to %s; set CANARYQ_QUEUE to another name, or first run: canaryq mappings remove %[1]s",
+			p.options.Queue, before)
 	}
 }
 
@@ -135,26 +136,34 @@ func (p *planner) fit(flag string, c *column, value string) string {
 	return fitted
 }
 
-// mapByRows decides all that rests on the rows, unless an expression says which of them wait.
-func (p *planner) mapByRows() {
-	if p.mapping.Due == "" {
-		p.run(p.observe, p.inferStatusColumn, p.inferStatusValues, p.fitValues, p.mapZone, p.readProfile,
-			p.inferProgress, p.fitValues, p.sumUp,
-			p.inferAttemptsLeft, p.inferRunTime, p.askAboutOtherDelays, p.inferColumns, p.waitForTheRest, p.confirmZone)
+// guessAndCheck guesses whatever no flag has set, mostly by names, and then tests the mapping against the table.
+func (p *planner) guessAndCheck() {
+	if p.mapping.Due != "" { // An expression says which rows wait.
+		p.excludeMarked()
+		return
 	}
+	p.run(p.guessStatusColumn, p.mapStatusValues, p.guessColumns, p.excludeMarked, p.guessZone, p.sampleWaitingRows)
+	if p.mapping.Watch { // Nothing is written, and a row that its own workers pass over is just what to report.
+		p.run(p.guessRunTime, p.checkStatuses, p.checkZone, p.checkTimes, p.checkZone)
+		return
+	}
+	p.run(p.checkCounters, p.checkWrites, p.checkEndings, p.guessRunTime, p.excludeSpent, p.checkStatuses,
+		p.checkZone, p.checkTimes, p.checkZone, // A wrong zone puts times in the future, and each time that is added has one.
+		p.checkConstraints, p.checkIndexes, p.checkGates, p.checkPassedOver, p.checkPayload, p.describeColumns)
 }
 
 func (p *planner) finish() {
-	for _, o := range p.overwrites {
-		p.warn("%q will be overwritten, although %s. --%s none leaves it alone.", o.column, o.reason, o.role)
-	}
 	if p.reader.Unread != "" {
 		p.warn("Some checks and counts of the rows were left out, as %s.", p.reader.Unread)
+	}
+	if p.zones != nil && p.mapping.Zone != "" {
+		p.note("Times without a zone are taken to be in %s, in which the database writes them. --zone says otherwise.", p.mapping.Zone)
 	}
 	if p.mapping.Due == "" {
 		p.plan.Unmapped = names(p.unmapped())
 		p.mapping.Layout = p.table.Layout
 	}
+	p.mapping.Accepted = xslices.AppendUnique(nil, p.options.Accept...)
 	p.plan.Queue = p.options.Queue
 	p.plan.Mapping = p.mapping
 }

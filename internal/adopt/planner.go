@@ -22,15 +22,11 @@ type planner struct {
 	adopted    map[string]mapping.Mapping // By queue.
 	previous   mapping.Mapping            // The queue's stored mapping of this table, if any.
 	readopting bool                       // That mapping is the starting point.
-	flagged    map[Role]string            // When readopting, the columns that this call named.
 
-	groups  []survey.Group
-	created string // The column by which a row's age was judged.
-	zone    zoneEvidence
+	zones []string // Those that a time without one may be in, the likeliest first.
 
 	mapping       mapping.Mapping
 	inferredScope string // The mapping's Where, had the user given none.
-	overwrites    []overwrite
 	plan          Plan
 }
 
@@ -41,12 +37,6 @@ func (p *planner) run(steps ...func()) {
 			step()
 		}
 	}
-}
-
-// An overwrite is a column that the user gave a role, and that seems to hold the application's data.
-type overwrite struct {
-	role           Role
-	column, reason string
 }
 
 func (p *planner) note(format string, args ...any) {
@@ -79,7 +69,8 @@ func (p *planner) refuseUnfit(flag string, r Rule, c *column) {
 		p.refuse("--%s cannot be %q: %s", flag, c.Name, reason)
 	}
 	for _, other := range Rules {
-		if other.Column(p.mapping) == c.Name && max(r.access, other.access) >= written {
+		// A failure may set an outbox's timestamp, as a success does.
+		if other.Column(p.mapping) == c.Name && max(r.access, other.access) >= written && (other.Role != Status || r.Role != FailedAt) {
 			p.refuse("--%s and --%s are both %q; a column that is written has one role", other.Role, flag, c.Name)
 		}
 	}
@@ -109,6 +100,11 @@ func (p *planner) named(name string) *column {
 
 // column returns the column that has a role, or a zero one.
 func (p *planner) column(role Role) *column { return p.named(*fields(&p.mapping)[role]) }
+
+// given reports whether a flag gave the column its role.
+func (p *planner) given(c *column) bool {
+	return slices.ContainsFunc(Rules, func(r Rule) bool { return r.Column(p.mapping) == c.Name && p.options.Columns[r.Role] != "" })
+}
 
 // unmapped returns the columns that have no role.
 func (p *planner) unmapped() []*column {

@@ -60,10 +60,8 @@ func (p *planner) preview() {
 	}
 	ready := m.Status.ReadySQL()
 	for _, t := range dueTimes(m) {
-		if t.Column != "" {
-			held(survey.All(m.ScopeSQL(), ready, survey.Not(t.DueSQL())), t.Column, "it is not due: "+t.Column+" is ",
-				"coalesce(date_trunc('second', "+t.InstantSQL()+")::text, "+mapping.Quote(t.Column)+"::text)")
-		}
+		held(survey.All(m.ScopeSQL(), ready, survey.Not(t.DueSQL())), t.Column, "it is not due: "+t.Column+" is ",
+			"coalesce(date_trunc('second', "+t.InstantSQL()+")::text, "+mapping.Quote(t.Column)+"::text)")
 	}
 	if m.Where != "" || m.CanaryID != "" {
 		held(survey.All(survey.Not(m.ScopeSQL()), ready), m.ID, "it is outside the queue's scope", "''")

@@ -92,7 +92,8 @@ func (g generated) truthful(a adopt.Answer) bool {
 	for i, word := range a.Flags[:len(a.Flags)-1] {
 		value := a.Flags[i+1]
 		want, stated := map[string]string{
-			"--status": g.status, "--ready": g.ready, "--done": g.finished, "--failed": g.failed, "--run-at": g.due, "--wait-for": g.due,
+			"--status": g.status, "--ready": g.ready, "--pending": g.ready, "--running": "working", "--attempts": "", "--where": "",
+			"--done": g.finished, "--failed": g.failed, "--run-at": g.due, "--wait-for": g.due,
 			"--attempts-left": "", "--max-attempts": "", "--unless": "", "--steps": "", "--other": "",
 		}[word]
 		if stated && value != want || word == "--ignore" && slices.Contains(strings.Split(value, ","), g.due) {
@@ -119,17 +120,19 @@ func TestGeneratedTablesRunWhatIsDueAndKeepTheirData(t *testing.T) {
 
 			o := adopt.Options{Table: "things"}
 			plan, err := f.prepare(t, o)
-			if err != nil {
-				asked++
-			}
+			needless := false
 			for round := 0; err != nil; round++ {
 				question, ok := errors.AsType[*adopt.FlagError](err)
 				require.True(t, ok && round < 5, err)
 				i := slices.IndexFunc(question.Answers, g.truthful)
 				require.GreaterOrEqual(t, i, 0, "no true answer to: %s", err)
 				t.Log(err, question.Answers[i].Flags)
+				needless = needless || slices.Contains([]string{"--ignore", "--accept"}, question.Answers[i].Flags[0])
 				o = answered(o, question.Answers[i])
 				plan, err = f.prepare(t, o)
+			}
+			if needless {
+				asked++
 			}
 			t.Log(summary(plan))
 
@@ -148,6 +151,6 @@ func TestGeneratedTablesRunWhatIsDueAndKeepTheirData(t *testing.T) {
 			}
 		})
 	}
-	t.Logf("%d of %d tables got a question", asked, *generatedTables)
-	assert.Less(t, asked, *generatedTables*2/3, "a question is a last resort")
+	t.Logf("%d of %d tables got a question that changed nothing", asked, *generatedTables)
+	assert.Less(t, asked, *generatedTables/2, "even under misleading names, most get none")
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/csv"
 	"fmt"
 	"strings"
+
+	"github.com/canaryq/canaryq/internal/store/survey"
 )
 
 // A FlagError says that adopt cannot go on with these flags. If it has answers, it is a question.
@@ -25,13 +27,23 @@ func (p *planner) refuse(format string, args ...any) { p.ask(nil, format, args..
 
 func (p *planner) ask(answers []Answer, format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
-	if p.reader.Unread != "" && p.groups == nil {
+	if p.reader.Unread != "" {
 		message += ". The rows were not used, as " + p.reader.Unread
 	}
 	p.reader.Fail(&FlagError{Message: message, Answers: answers})
 }
 
 func answer(effect string, flags ...string) Answer { return Answer{Flags: flags, Effect: effect} }
+
+// accept is the answer that what seems to disagree with the mapping does not.
+func accept(name, effect string) Answer { return answer(effect, "--accept", listValue(name)) }
+
+func (p *planner) accepted(name string) bool { return len(matches(p.options.Accept, name)) > 0 }
+
+// narrow is the answer that adds a condition to the queue's scope.
+func (p *planner) narrow(condition string) Answer {
+	return answer("a row runs only while it meets this condition", "--where", survey.All(p.options.Where, condition))
+}
 
 // maxAnswers keeps a question about a wide table readable.
 const maxAnswers = 8

@@ -2,7 +2,6 @@ package adopt
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -17,23 +16,8 @@ import (
 // keepChoices adds to the options each stored choice that no flag changes.
 func (p *planner) keepChoices() {
 	if p.readopting {
-		p.flagged = p.options.Columns
 		p.options = amended(keptOptions(p.previous, p.table), p.options)
 		p.mapping.Where = p.condition(p.previous.Where, "the stored --where no longer fits the table; name the table to adopt it afresh")
-	}
-}
-
-// confirmKeptWrites asks about a column that the first release guessed, and that seems to hold the
-// application's own data. Keeping it without a word would make that guess count as the user's choice.
-func (p *planner) confirmKeptWrites() {
-	for _, o := range p.overwrites {
-		flag := "--" + string(o.role)
-		if p.options.unreviewed && p.flagged[o.role] == "" {
-			p.ask([]Answer{
-				answer(fmt.Sprintf("%q is left alone", o.column), flag, None),
-				answer(fmt.Sprintf("%q goes on being overwritten", o.column), flag, o.column),
-			}, "the stored mapping overwrites %q, although %s; may it", o.column, o.reason)
-		}
 	}
 }
 
@@ -86,13 +70,13 @@ func amended(kept, given Options) Options {
 	o.Ignore = slices.Concat(without(kept.Ignore, columns), given.Ignore)
 	o.WaitFor = slices.Concat(without(kept.WaitFor, columns), given.WaitFor)
 	o.Unless = slices.Concat(kept.Unless, given.Unless)
+	o.Accept = slices.Concat(kept.Accept, given.Accept)
 	o.CanaryID = cmp.Or(given.CanaryID, kept.CanaryID)
 	o.CanaryTable = cmp.Or(given.CanaryTable, kept.CanaryTable)
 	o.DeleteWhenDone = given.DeleteWhenDone || kept.DeleteWhenDone
 	o.Watch = given.Watch || kept.Watch
 	o.Due = cmp.Or(given.Due, kept.Due)
 	o.Preset = kept.Preset
-	o.unreviewed = kept.unreviewed
 	o.Lane = cmp.Or(given.Lane, kept.Lane)
 	o.StuckAfter = cmp.Or(given.StuckAfter, kept.StuckAfter)
 	return o
@@ -100,7 +84,7 @@ func amended(kept, given Options) Options {
 
 func (o *Options) amendStatuses(kept, given Options) {
 	statuses := slices.Concat(given.values(), given.Steps, given.Other)
-	notReady := slices.Concat(given.Steps, given.Other, []string{given.Running, given.Done, given.Failed})
+	notReady := slices.Concat(given.Steps, given.Other, []string{given.Running, given.Done}, without([]string{given.Failed}, given.Ready))
 	o.Ready = slices.Concat(without(kept.Ready, notReady), without(given.Ready, kept.Ready))
 	o.Steps = slices.Concat(without(kept.Steps, statuses), given.Steps)
 	o.Other = slices.Concat(without(kept.Other, statuses), given.Other)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/doctor"
@@ -25,12 +24,11 @@ func Review(ctx context.Context, db *store.DB, queue string, stored mapping.Mapp
 		findings = append(findings, doctor.Finding{Severity: severity, Topic: doctor.Shape,
 			Message: text.Printable("The mapping of queue " + queue + " " + message + ".")})
 	}
-	remedy := fmt.Sprintf(". To see what would be made now, run `canaryq adopt %s --queue %s`", text.Shell(stored.Table.SQL()), queue)
-	warn := func(format string, args ...any) { add(doctor.Warning, fmt.Sprintf(format, args...)+remedy) }
+	remedy := fmt.Sprintf(". To see what would be made now, run `canaryq adopt --queue %s`", queue)
 
 	p := newPlanner(ctx, db, reviewScanTimeout)
 	p.previous = stored
-	p.mapping = mapping.Mapping{Where: stored.Where, Watch: stored.Watch, DeleteWhenDone: stored.DeleteWhenDone}
+	p.mapping = mapping.Mapping{Where: stored.Where, CanaryID: stored.CanaryID, Watch: stored.Watch, DeleteWhenDone: stored.DeleteWhenDone}
 	p.setZone(stored.Zone)
 	p.open(stored.Table)
 	if change := stored.Displaced(p.table.Layout); change != "" && p.reader.Err == nil {
@@ -38,48 +36,31 @@ func Review(ctx context.Context, db *store.DB, queue string, stored mapping.Mapp
 		return findings
 	}
 	p.options = keptOptions(stored, p.table)
-	p.run(p.takeFlags, p.mapByRows)
-	for _, o := range p.overwrites {
-		warn("overwrites %q, although %s", o.column, o.reason)
-	}
+	p.run(p.takeFlags, p.guessAndCheck)
 	if question, ok := errors.AsType[*FlagError](p.reader.Err); ok {
-		warn("would not be made now without an answer: %s", question.Message)
+		add(doctor.Warning, "would not be made now without an answer: "+question.Message+remedy)
+		return findings
 	} else if p.reader.Err != nil {
 		add(doctor.Note, "could not be reviewed: "+store.Classify(p.reader.Err).Detail)
-	} else {
-		p.compare(stored, warn)
+		return findings
+	}
+	before := habits(stored)
+	for i, now := range habits(p.mapping) {
+		if now != before[i] {
+			add(doctor.Warning, before[i]+", and one made now "+now+remedy)
+		}
 	}
 	return findings
 }
 
-func (p *planner) compare(stored mapping.Mapping, warn func(format string, args ...any)) {
-	now := p.mapping
-	for _, t := range dueTimes(now) {
-		c := p.named(t.Column)
-		if c.Name != "" && t != stored.RunTime() && !slices.Contains(stored.WaitFor, t) && p.dueEvidenceOf(c) != unexplained {
-			warn("does not have %q, which says when a row is due", t.Column)
-		}
-	}
-	zoneless := func(name string) bool { return p.named(name).Zoneless() }
-	if now.TimeZone() != stored.TimeZone() && slices.ContainsFunc(slices.Concat(stored.WrittenColumns(), []string{now.RunAt}), zoneless) {
-		warn("takes times without a zone for %s, and they are in %s", stored.TimeZone(), now.TimeZone())
-	}
-	if now.AttemptsLeft != stored.AttemptsLeft {
-		warn("ignores %q, which counts down a row's attempts", now.AttemptsLeft)
-	}
-	if c := p.column(Attempts); c.Name != "" && leftWords.inside(c.Name) {
-		warn("counts up in %q, which seems to count down", c.Name)
-	}
-	if len(now.Status.Steps) > len(stored.Status.Steps) {
-		warn("strands a row when its handler writes the step %s", list(now.Status.Steps))
-	}
-	if now.Status.Failed != stored.Status.Failed {
-		warn("leaves a failed row looking ready, although %q means failed", now.Status.Failed)
-	}
-	if now.ErrorCleared != stored.ErrorCleared && stored.ErrorCleared == "" {
-		warn("leaves the last error in %q when a row succeeds", stored.Error)
-	}
-	if now.ByArrival && !stored.ByArrival && now.RunAt == stored.RunAt {
-		warn("takes the rows whose %q is NULL out of turn", stored.RunAt)
+// habits words each part of a mapping that an earlier release, or an earlier state of the table, may have got wrong.
+func habits(m mapping.Mapping) []string {
+	return []string{
+		"waits for the times [" + list(timeColumns(m)) + "]",
+		"takes times without a zone for " + m.TimeZone(),
+		fmt.Sprintf("counts attempts up in %q and down in %q", m.Attempts, m.AttemptsLeft),
+		fmt.Sprintf("has the steps [%s] and the failed status %q", list(m.Status.Steps), m.Status.Failed),
+		map[bool]string{true: "leaves the last error when a row succeeds", false: "clears the error"}[m.Error != "" && m.ErrorCleared == ""],
+		map[bool]string{true: "takes rows with no run time in turn", false: "takes rows with no run time first"}[m.ByArrival],
 	}
 }

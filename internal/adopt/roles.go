@@ -123,7 +123,6 @@ var (
 // timestamp is matched without its "at", "on" or "time".
 var Rules = []Rule{{
 	Role: ID, Meaning: "identifies a row",
-	names: tiers(`id`, `uuid guid uid pk key no number seq sequence`),
 }, {
 	Role: Status, Meaning: "says whether a row waits: a status, a boolean, or an outbox's timestamp",
 	classes: []survey.Class{survey.Text, survey.Enum, survey.Integer, survey.Boolean, survey.Timestamp}, access: written,
@@ -131,9 +130,7 @@ var Rules = []Rule{{
 }, {
 	Role: Payload, Meaning: "is sent to the handler; with none, the whole row is",
 	classes: []survey.Class{survey.JSON, survey.Text, survey.Bytes},
-	names: tiers(`payload`, `args arguments params parameters input inputs`,
-		`data body request spec content contents message msg event envelope job task command work`,
-		`options opts variables vars config settings context attributes properties document doc blob`),
+	names:   tiers(`args arguments params data body spec content contents message event envelope job task options variables config`),
 }, {
 	Role: Kind, Meaning: "picks the handler",
 	classes: []survey.Class{survey.Text, survey.Enum},
@@ -209,5 +206,5 @@ var Rules = []Rule{{
 }, {
 	Role: UpdatedAt, Meaning: "is set by every write",
 	classes: times, access: written,
-	names: tiers(`updated update modified changed touched`),
+	names: tiers(`updated update modified touched`),
 }}

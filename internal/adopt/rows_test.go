@@ -101,8 +101,8 @@ func TestALargeTableIsSampledAndNoWaitingRowOrStatusIsMissed(t *testing.T) {
 		CREATE INDEX ON jobs (status); ANALYZE jobs`, rows))
 	check := func() {
 		_, err := f.prepare(t, adopt.Options{})
-		requireStop(t, err, `"thaw" is a time, and it is in the future in 1 row`)
-		plan := f.plan(t, adopt.Options{Where: "jobs.id > 0", WaitFor: []string{"thaw"}})
+		requireStop(t, err, `"thaw" is a time, and it is in the future`)
+		plan := f.plan(t, adopt.Options{Where: "jobs.id > 0", WaitFor: []string{"thaw"}, Accept: []string{"old-rows"}})
 		assert.Contains(t, said(plan), "sample")
 		assert.Equal(t, []string{"8000"}, plan.Next)
 		assert.Equal(t, []string{"held"}, plan.Mapping.Status.Other)

@@ -53,7 +53,7 @@ func (p *planner) serves(index survey.Index, order []string) bool {
 			return false
 		}
 		keys = keys[1:]
-	case !index.Holds(status):
+	case !p.holdsWaiting(index):
 		return false
 	}
 	return len(keys) >= len(order) && slices.EqualFunc(keys[:len(order)], order, func(k survey.Key, sql string) bool {
@@ -62,4 +62,9 @@ func (p *planner) serves(index survey.Index, order []string) bool {
 		// A descending key puts NULLs first unless it says otherwise, and claims put them last.
 		return same && k.Descending == descending && (!k.NullsFirst || p.named(k.Column).NotNull)
 	})
+}
+
+// holdsWaiting reports whether a partial index has every row that waits.
+func (p *planner) holdsWaiting(index survey.Index) bool {
+	return !slices.ContainsFunc(waitingValues(p.mapping.Status), func(status string) bool { return p.admits(index, status) != "true" })
 }

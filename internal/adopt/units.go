@@ -6,37 +6,47 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
-// holdsTimes reports whether a column is a timestamp or a date, or a number that counts from 1970.
-func (p *planner) holdsTimes(c *column) bool {
+// between returns the condition that a column is a time between two intervals from now, in one of some units.
+func between(c *column, from, to string, units ...mapping.Unit) string {
+	return strings.Join(xslices.Map(units, func(unit mapping.Unit) string {
+		return c.sql() + " BETWEEN (SELECT " + unit.ValueSQL("now() + interval '"+from+"'") + ") AND (SELECT " +
+			unit.ValueSQL("now() + interval '"+to+"'") + ")"
+	}), " OR ")
+}
+
+// units returns the units in which a column holds times: none if it holds no times, and several if its rows disagree.
+func (p *planner) units(c *column) []mapping.Unit {
 	named := p.namedRunTime(c) >= 0 || c.Name == p.mapping.RunAt
 	switch {
-	case !c.IsNumeric():
-		return c.Class == survey.Timestamp || c.Class == survey.Date
-	case !named && (c.PrimaryKey || c.IsForeignKey()):
-		return false
-	case c.whole.Positive == 0: // The unit is asked for if it matters.
-		return strings.Contains(strings.ToLower(c.Default), "epoch")
+	case c.Class == survey.Timestamp:
+		return []mapping.Unit{mapping.Timestamp}
+	case c.Class == survey.Date:
+		return []mapping.Unit{mapping.Day}
+	case !c.IsNumeric(), !named && (c.PrimaryKey || c.IsForeignKey()):
+		return nil
+	case !named && !p.survey.Any(between(c, "-1 year", "1 year", mapping.EpochUnits()...)):
+		return nil
 	}
-	return 2*slices.Max(c.whole.Epochs[:]) >= c.whole.Positive && (named || c.whole.Recent > 0)
+	return xslices.Filter(mapping.EpochUnits(), func(unit mapping.Unit) bool { return p.survey.Any(between(c, "-20 years", "5 years", unit)) })
+}
+
+// future returns the condition that a column's time is yet to come. A producer's clock may be a little ahead.
+func future(c *column) string {
+	if c.IsNumeric() {
+		return between(c, "5 seconds", "200 years", mapping.EpochUnits()...)
+	}
+	return c.sql() + " > now() + interval '5 seconds'"
 }
 
 // timeOf settles the unit of a column that will hold rows back. The user's unit, if any, is checked against the rows.
 func (p *planner) timeOf(c *column, given string, flags func(mapping.Unit) []string) mapping.Unit {
-	var shown []mapping.Unit
-	for i, unit := range mapping.EpochUnits() {
-		if c.whole.Epochs[i] > 0 {
-			shown = append(shown, unit)
-		}
-	}
+	shown := p.units(c)
 	unit := mapping.Unit(strings.ToLower(strings.TrimSpace(given)))
 	switch {
-	case unit == "" && c.Class == survey.Date:
-		return mapping.Day
-	case unit == "" && !c.IsNumeric():
-		return mapping.Timestamp
-	case unit == "" && c.holdsTimes && len(shown) == 1:
+	case unit == "" && len(shown) == 1:
 		return shown[0]
 	case unit == "":
 		answers := []Answer{

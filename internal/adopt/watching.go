@@ -141,7 +141,7 @@ func (p *planner) rangeByLane(lane *column) {
 	}
 	byLaneIndex, found := xslices.Find(p.table.Indexes, func(index survey.Index) bool {
 		return len(index.Keys) > 1 && index.Keys[0].Column == lane.Name && index.Keys[1].Column != m.Status.Column &&
-			index.Position("") < 0 && (index.Predicate == "" || m.Due == "" && index.Holds(m.Status))
+			index.Position("") < 0 && (index.Predicate == "" || m.Due == "" && p.holdsWaiting(index))
 	})
 	if !found {
 		p.note("Each poll reads all due rows to tell the lanes apart. If there may be many, run this and adopt again: %s",

@@ -25,19 +25,8 @@ func core(name string) string { return joinedName.ReplaceAllString(name, "$2") }
 // key makes IN_PROGRESS, inProgress and in-progress alike.
 func key(name string) string { return strings.Join(words(name), "") }
 
-// stem makes scan, scans and scanned alike, roughly.
-func stem(word string) string {
-	for _, ending := range []string{"ing", "ed", "es", "s", "e"} {
-		if root, ok := strings.CutSuffix(word, ending); ok && len(root) > 2 {
-			word = root
-			break
-		}
-	}
-	if n := len(word); n > 2 && word[n-1] == word[n-2] {
-		return word[:n-1]
-	}
-	return word
-}
+// akin makes scan, scans and scanned alike, roughly.
+func akin(a, b string) bool { return a[:min(len(a), 4)] == b[:min(len(b), 4)] }
 
 // A vocabulary is a set of keys.
 type vocabulary []string

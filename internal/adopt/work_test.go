@@ -28,7 +28,8 @@ func TestEachKindOfTableIsWorkedRightly(t *testing.T) {
 		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, k bigint NOT NULL);
 			INSERT INTO jobs SELECT n, 'new', (extract(epoch FROM now())::bigint + (2 * n - 5) * 600) * 1000 + 7 FROM generate_series(1, 4) n;
 			INSERT INTO jobs VALUES (5, 'new', 9223372036854775807), (6, 'new', -1)`,
-		fails: map[string]int{"1": 1}, ran: "6 1 1 2", then: `bool_and(id > 4 OR k % 1000 = 7)`,
+		options: adopt.Options{Columns: columns{adopt.RunAt: "k"}, KeepRunAt: true},
+		fails:   map[string]int{"1": 1}, ran: "6 1 1 2", then: `bool_and(id > 4 OR k % 1000 = 7)`,
 	}, {
 		name: "seconds that the user lets a retry move",
 		sql:  `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, k int NOT NULL); INSERT INTO jobs VALUES (1, 'new', 0)`,
@@ -39,7 +40,8 @@ func TestEachKindOfTableIsWorkedRightly(t *testing.T) {
 		name: "a date",
 		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, renews date NOT NULL);
 			INSERT INTO jobs VALUES (1, 'new', current_date - 2), (2, 'new', current_date + 2), (3, 'new', '5874897-01-01')`,
-		fails: map[string]int{"1": 1}, ran: "1 1", then: `bool_and(id > 1 OR renews < current_date)`,
+		options: adopt.Options{Columns: columns{adopt.RunAt: "renews"}},
+		fails:   map[string]int{"1": 1}, ran: "1 1", then: `bool_and(id > 1 OR renews < current_date)`,
 	}, {
 		name: "a run time and a retry time",
 		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, send_at timestamptz NOT NULL DEFAULT now(), next_retry_at timestamptz);
@@ -49,23 +51,27 @@ func TestEachKindOfTableIsWorkedRightly(t *testing.T) {
 		name: "inputs named like outputs",
 		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, error text, finished_at timestamptz, attempts int);
 			INSERT INTO jobs VALUES (1, 'new', 'E42', '2020-01-01', 4), (2, 'done', 'E7', '2020-01-01', 2)`,
-		fails: map[string]int{"1": 1}, ran: "1 1", then: `bool_and(error LIKE 'E%' AND finished_at < '2021-01-01' AND attempts IN (2, 4) AND status = 'done')`,
+		options: adopt.Options{Ignore: []string{"attempts"}},
+		fails:   map[string]int{"1": 1}, ran: "1 1", then: `bool_and(error LIKE 'E%' AND finished_at < '2021-01-01' AND attempts IN (2, 4) AND status = 'done')`,
 	}, {
 		name: "steps",
 		sql: `CREATE TYPE phase AS ENUM ('new', 'busy', 'ocr', 'indexing', 'done', 'failed', 'cancelled');
 			CREATE TABLE jobs (id int PRIMARY KEY, status phase DEFAULT 'new'); INSERT INTO jobs VALUES (1), (2), (3)`,
-		during: `UPDATE app.jobs SET status = (CASE id WHEN 1 THEN 'ocr' ELSE 'indexing' END)::app.phase WHERE status = 'busy'`,
-		fails:  map[string]int{"2": 1, "3": -1}, ran: "1 2 2 3", then: `array_agg(status ORDER BY id)::text = '{done,done,failed}'`,
+		options: adopt.Options{Steps: []string{"ocr", "indexing"}},
+		during:  `UPDATE app.jobs SET status = (CASE id WHEN 1 THEN 'ocr' ELSE 'indexing' END)::app.phase WHERE status = 'busy'`,
+		fails:   map[string]int{"2": 1, "3": -1}, ran: "1 2 2 3", then: `array_agg(status ORDER BY id)::text = '{done,done,failed}'`,
 	}, {
-		name: "a countdown that only its rows show",
+		name: "a countdown",
 		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, retries int NOT NULL DEFAULT 3 CHECK (retries >= 0));
 			INSERT INTO jobs VALUES (1, 'new', 2), (2, 'new', 3), (3, 'failed', 0)`,
-		fails: map[string]int{"1": 9, "2": 1}, ran: "1 1 2 2", then: `array_agg(status || retries ORDER BY id) = '{failed0,done2,failed0}'`,
+		options: adopt.Options{Columns: columns{adopt.AttemptsLeft: "retries"}},
+		fails:   map[string]int{"1": 9, "2": 1}, ran: "1 1 2 2", then: `array_agg(status || retries ORDER BY id) = '{failed0,done2,failed0}'`,
 	}, {
-		name: "a failure that only its errors show",
+		name: "a failed status of the user's",
 		sql: `CREATE TABLE jobs (id int PRIMARY KEY, status text DEFAULT 'new', last_error text);
 			INSERT INTO jobs VALUES (1, 'new', NULL), (2, 'done', NULL), (3, 'kaput', 'no'), (4, 'cancelled', 'by hand')`,
-		fails: map[string]int{"1": -1}, ran: "1", then: `bool_and(id > 1 OR status = 'kaput')`,
+		options: adopt.Options{Failed: "kaput"},
+		fails:   map[string]int{"1": -1}, ran: "1", then: `bool_and(id > 1 OR status = 'kaput')`,
 	}, {
 		name: "deleted when done, with nothing to write",
 		sql:  `CREATE TABLE jobs (id int PRIMARY KEY, path text); INSERT INTO jobs VALUES (1), (2), (3); GRANT DELETE ON jobs TO PUBLIC`,
@@ -99,7 +105,25 @@ func TestEachKindOfTableIsWorkedRightly(t *testing.T) {
 		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, error text NOT NULL DEFAULT '', z timestamptz,
 				CHECK ((error <> '') = (status = 'failed')), CHECK ((z IS NOT NULL) = (status IN ('done', 'failed'))));
 			INSERT INTO jobs VALUES (1), (2)`,
-		fails: map[string]int{"1": 1, "2": -1}, ran: "1 1 2", then: `array_agg(status ORDER BY id) = '{done,failed}'`,
+		options: adopt.Options{Columns: columns{adopt.FinishedAt: "z"}},
+		fails:   map[string]int{"1": 1, "2": -1}, ran: "1 1 2", then: `array_agg(status ORDER BY id) = '{done,failed}'`,
+	}, {
+		name: "several statuses that wait",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, status text CHECK (status IN ('NEW', 'READY', 'RUNNING', 'DONE', 'FAILED')));
+			INSERT INTO jobs VALUES (1, 'READY'), (2, 'NEW'), (3, 'READY'), (4, 'FAILED')`,
+		options: adopt.Options{Ready: []string{"NEW", "READY", "NEW"}},
+		fails:   map[string]int{"1": 1, "3": -1}, ran: "1 1 2 3", then: `array_agg(status ORDER BY id) = '{DONE,DONE,FAILED,FAILED}'`,
+	}, {
+		name: "a failed status that also waits",
+		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, attempts int DEFAULT 0, max_attempts int DEFAULT 3);
+			INSERT INTO jobs VALUES (1, 'new', 0), (2, 'failed', 1), (3, 'failed', 3), (4, 'failed', 2)`,
+		options: adopt.Options{Ready: []string{"new", "failed"}, Failed: "failed"},
+		fails:   map[string]int{"1": 9}, ran: "1 1 1 2 4", then: `array_agg(status || attempts ORDER BY id) = '{failed3,done2,failed3,done3}'`,
+	}, {
+		name:    "an outbox whose failures end as its successes do",
+		sql:     `CREATE TABLE jobs (id int PRIMARY KEY, sent_at timestamptz, error text); INSERT INTO jobs VALUES (1), (2)`,
+		options: adopt.Options{Columns: columns{adopt.Status: "sent_at", adopt.FailedAt: "sent_at"}},
+		fails:   map[string]int{"1": 1, "2": -1}, ran: "1 1 2", then: `bool_and(sent_at IS NOT NULL AND (error IS NULL) = (id = 1))`,
 	}} {
 		t.Run(c.name, func(t *testing.T) {
 			f.create(t, c.sql)
@@ -126,6 +150,8 @@ func TestEachKindOfTableIsWorkedRightly(t *testing.T) {
 			f.Exec(t, plan.Index+"DELETE FROM app.jobs")
 			again, err := adopt.Prepare(t.Context(), f.adopter, plan.ExplicitOptions(), nil)
 			require.NoError(t, err)
+			spelling := strings.NewReplacer(`"`, "", "(", "", ")", "") // PostgreSQL prints a scope in its own way.
+			plan.Mapping.Where, again.Mapping.Where = spelling.Replace(plan.Mapping.Where), spelling.Replace(again.Mapping.Where)
 			assert.Equal(t, plan.Mapping, again.Mapping, "what is saved needs no rows")
 			assert.Empty(t, again.Index)
 		})

@@ -43,6 +43,9 @@ func (t *Table) claimAssignments() assignments {
 
 func (t *Table) endAssignments(w write) (set assignments) {
 	m, ending := t.m, w.Ending
+	if ending == store.Dead { // It comes first, as it may be the status too.
+		set.add(m.FailedAt, "now()")
+	}
 	switch {
 	case ending == store.Done:
 		set.add(m.Status.Column, m.Status.DoneValue())
@@ -57,11 +60,10 @@ func (t *Table) endAssignments(w write) (set assignments) {
 		set.add(m.FinishedAt, "now()")
 	case w.Park:
 		set.add(m.Status.Column, mapping.Literal(m.Status.Running))
+	case ending != store.Released && m.Status.FailedReady != "":
+		set.add(m.Status.Column, mapping.Literal(m.Status.FailedReady))
 	default:
 		set.add(m.Status.Column, m.Status.ReadyValue())
-	}
-	if ending == store.Dead {
-		set.add(m.FailedAt, "now()")
 	}
 	if ending == store.Dead && w.Waits { // Nothing else in the row would say that it has failed.
 		set.add(m.AttemptsLeft, "0")

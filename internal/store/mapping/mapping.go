@@ -4,7 +4,7 @@ package mapping
 import "github.com/jackc/pgx/v5"
 
 // Version is the newest format of a stored mapping that this binary understands.
-const Version = 2
+const Version = 3
 
 // A Mapping is stored as JSON in canaryq.mappings, so its field names are a
 // stored format. Column names are as the catalog spells them, unquoted; an
@@ -75,6 +75,8 @@ type Mapping struct {
 	CanaryTable Relation `json:"canary_table,omitzero"` // A table that always has a row.
 
 	Layout Layout `json:"layout,omitzero"`
+	// Accepted names what seemed to disagree with the mapping, and the user has said does not. Workers do not read it.
+	Accepted []string `json:"accepted,omitempty"`
 
 	// Watch means that another program works the table: nothing is written.
 	Watch bool `json:"watch,omitempty"`
@@ -117,7 +119,7 @@ func (r Relation) String() string { return r.Schema + "." + r.Name }
 type Status struct {
 	Column string `json:"column"` // If it is empty, a row waits for as long as it exists.
 	// Timestamp marks an outbox: a row waits while the column is NULL and is
-	// finished by setting it to the time. The fields below are then unused.
+	// finished by setting it to the time. Of the fields below only Failed is then used, which may be [Now].
 	Timestamp bool `json:"timestamp,omitempty"`
 
 	Ready       []string `json:"ready,omitempty"` // A retry writes the first.
@@ -127,7 +129,14 @@ type Status struct {
 	Done        string   `json:"done,omitempty"`
 	Failed      string   `json:"failed,omitempty"` // Without it, a dead row is left ready and skipped.
 	Other       []string `json:"other,omitempty"`  // Known, and not ours.
+	// FailedReady stands in for Failed where the status that a failure writes is one of Ready.
+	FailedReady string `json:"failed_ready,omitempty"`
+	// FailedIfSet is the column of errors, where a failure ends a row as a success does and only that tells them apart.
+	FailedIfSet string `json:"failed_if_set,omitempty"`
 }
+
+// Now is the Failed of a Timestamp that a last failure sets too. The mapping's FailedAt is then the same column.
+const Now = "now"
 
 // PayloadFormat says how a row becomes a job's JSON payload.
 type PayloadFormat string

@@ -200,6 +200,14 @@ func (s Status) ReadySQL() string {
 	}
 }
 
+// IsSQL picks the rows that have one of some statuses. Empty ones are left out.
+func (s Status) IsSQL(values ...string) string {
+	if values = named(slices.Clone(values)...); len(values) == 0 {
+		return "false"
+	}
+	return s.in(values...)
+}
+
 // ClaimedSQL picks the rows that look as a claim, or a handler's step, leaves them.
 func (s Status) ClaimedSQL() string {
 	switch {
@@ -217,8 +225,11 @@ func (s Status) Busy() []string { return append(named(s.Running), s.Steps...) }
 
 // FailedSQL picks the rows that look as a last failure leaves them.
 func (s Status) FailedSQL() string {
-	if s.Failed == "" {
+	switch {
+	case s.Failed == "":
 		return s.ReadySQL()
+	case s.FailedIfSet != "":
+		return "((" + s.ReadySQL() + ") IS NOT TRUE AND " + Quote(s.FailedIfSet) + "::text <> '')"
 	}
 	return s.in(s.Failed)
 }

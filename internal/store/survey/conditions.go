@@ -18,6 +18,18 @@ func (c Column) Unset() string {
 // Set is the opposite of Unset.
 func (c Column) Set() string { return Not(c.Unset()) }
 
+// Filled returns the condition that the column is neither NULL nor blank.
+func (c Column) Filled() string {
+	name := mapping.Quote(c.Name)
+	switch c.Class {
+	case Text:
+		return "octet_length(" + name + "::text) > 0"
+	case JSON:
+		return "CASE WHEN pg_column_size(" + name + ") < 32 THEN " + name + "::text NOT IN ('null', '{}', '[]') ELSE " + name + " IS NOT NULL END"
+	}
+	return name + " IS NOT NULL"
+}
+
 // Not returns the condition that another is false or NULL.
 func Not(condition string) string { return "(" + condition + ") IS NOT TRUE" }
 

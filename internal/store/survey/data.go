@@ -1,7 +1,6 @@
 package survey
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -14,24 +13,15 @@ import (
 // MaxValues is the most distinct values that a status column is taken to have.
 const MaxValues = 50
 
-// A Value is one distinct value of a column, in text form.
-type Value struct {
-	Text string
-	Null bool
-	Rows int // In scope, so it may be zero. A sample has fewer than the table.
-}
-
 // Values returns the column's distinct values in the whole table, or any MaxValues+1 of them
 // if there are more. In a large table, a rare one that the schema lists may be missing.
-func (s *Survey) Values(c Column, scope string) (values []Value) {
+func (s *Survey) Values(c Column) (values []string) {
 	// A column of free text shows itself within the first rows, and is spared a full scan.
 	for _, source := range []string{s.Table.Relation.SQL() + " LIMIT 1000", s.valueRowsSQL(c)} {
-		values = read[[]Value](s, `ARRAY(SELECT grouped FROM (
-				SELECT left(value::text, 200) AS text, value IS NULL AS null, count(*) FILTER (WHERE ours) AS rows
-				FROM (SELECT %s AS value, (%s) AS ours FROM %s) source
-				GROUP BY value LIMIT %d
-			) grouped ORDER BY text)`, mapping.Quote(c.Name), cmp.Or(scope, "true"), source, MaxValues+1)
-		if values == nil || len(values) > MaxValues {
+		values = read[[]string](s, `ARRAY(SELECT left(value::text, 200) FROM (
+				SELECT value FROM (SELECT %s AS value FROM %s) source WHERE value IS NOT NULL GROUP BY value LIMIT %d
+			) grouped ORDER BY 1)`, mapping.Quote(c.Name), source, MaxValues+1)
+		if len(values) > MaxValues {
 			break
 		}
 	}
@@ -48,11 +38,6 @@ func (s *Survey) Lookup(c Column) []string {
 // Count returns how many rows meet all the conditions, or nil if that cannot be known.
 func (s *Survey) Count(conditions ...string) *int {
 	return read[*int](s, `SELECT count(*) FROM %s WHERE %s`, s.Table.Relation.SQL(), All(conditions...))
-}
-
-// InSample reports whether a row of a large table's sample meets a condition.
-func (s *Survey) InSample(condition string) bool {
-	return read[bool](s, `EXISTS (SELECT FROM %s WHERE %s)`, s.rowsSQL("false"), condition)
 }
 
 // A Row is one row of a preview.
@@ -78,7 +63,10 @@ func (s *Survey) Identifies(c Column) *bool {
 }
 
 // read formats an expression or a query for one value from the table's rows, and decodes that as JSON.
-func read[T any](s *Survey, sql string, args ...any) T {
+func read[T any](s *Survey, sql string, args ...any) (result T) {
+	if s.Unread != "" {
+		return result
+	}
 	role := ""
 	if s.Table.OwnerReads {
 		role = s.owner

@@ -30,7 +30,7 @@ WITH RECURSIVE target AS (
     UNION ALL
     SELECT attnum, typbasetype, typtypmod FROM types JOIN pg_type t ON t.oid = type WHERE typtype = 'd'
 ), indexes AS (
-    SELECT i.*
+    SELECT i.*, relname
     FROM pg_index i JOIN pg_class c ON c.oid = indexrelid JOIN pg_am am ON am.oid = c.relam
     WHERE indrelid = (SELECT oid FROM source) AND indisvalid AND amname = 'btree'
 )
@@ -54,9 +54,6 @@ SELECT json_build_object(
          ORDER BY setrole DESC, setdatabase DESC LIMIT 1),
         (SELECT CASE WHEN source IN ('client', 'user', 'database user') THEN current_setting('log_timezone') ELSE reset_val END
          FROM pg_settings WHERE name = 'TimeZone')),
-    'Triggers', (
-        SELECT json_agg(prosrc || encode(tgargs, 'escape')) FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
-        WHERE tgrelid = (SELECT oid FROM source) AND tgtype & 3 = 3 AND tgenabled <> 'D'),
     'Columns', (
         SELECT json_agg(json_build_object(
             'Name', c.attname,
@@ -109,17 +106,21 @@ SELECT json_build_object(
         SELECT json_agg(json_build_object(
             'Name', conname,
             'Expression', pg_get_expr(conbin, conrelid),
+            'Valid', convalidated,
             'Columns', (SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = conrelid AND attnum = ANY (conkey))
         ) ORDER BY conname)
         FROM pg_constraint WHERE conrelid = (SELECT oid FROM source) AND contype = 'c'),
     'Indexes', (
         SELECT json_agg(json_build_object(
+            'Name', relname,
+            'Unique', indisunique,
             'Predicate', pg_get_expr(indpred, indrelid),
             'Keys', (
                 SELECT json_agg(json_build_object(
                     'Column', attname, 'Descending', indoption[n] & 1 > 0, 'NullsFirst', indoption[n] & 2 > 0) ORDER BY n)
                 FROM generate_series(0, indnkeyatts - 1) n
-                LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[n])))
+                LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[n])
+        ) ORDER BY relname)
         FROM indexes),
     'Siblings', (
         SELECT json_object_agg(relname, (SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = s.oid AND attnum > 0))

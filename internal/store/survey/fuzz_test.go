@@ -25,7 +25,9 @@ func FuzzAnyLabelIsReadFromItsConstraint(f *testing.F) {
 			`((status = ` + quoted + `::text) OR (status = 'done'::text))`,
 		} {
 			require.Equal(t, []string{label, "done"}, Column{Checks: []string{expression}}.Labels(), expression)
-			require.Equal(t, []string{label, "done"}, Check{Expression: expression}.Literals())
+			operator, operands := split("(" + expression + " AND (NOT paused))")
+			require.Equal(t, "AND", operator)
+			require.Equal(t, []string{expression, "(NOT paused)"}, operands)
 		}
 		value, constant := column.DefaultValue()
 		require.True(t, constant)

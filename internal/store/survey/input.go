@@ -40,6 +40,12 @@ func (s *Survey) Fit(c Column, value string) (fitted, refusal string) {
 	return allowed[0], ""
 }
 
+// Parses reports whether a stored condition still fits the table.
+func (s *Survey) Parses(condition string) bool {
+	_, err := query[bool](s.Reader, s.owner, fmt.Sprintf(`SELECT EXISTS (SELECT FROM %s WHERE false AND %s)`, s.Table.Relation.SQL(), condition))
+	return err == nil
+}
+
 // Condition returns a boolean expression over the table as PostgreSQL prints
 // it: balanced, without comments, and with every name qualified but the
 // columns'. It is parsed as the policy of a temporary twin of the table, since

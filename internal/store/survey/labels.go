@@ -10,7 +10,6 @@ import (
 
 // These match expressions as PostgreSQL prints them, not as people type them.
 var (
-	literal  = regexp.MustCompile(`'((?:[^']|'')*)'`)
 	constant = regexp.MustCompile(`^\(*(?:'((?:[^']|'')*)'|(-?\d+|true|false))(?:\)*::[^']+)?$`)
 	// A comparison with a list or a constant; or else any string, so that none is found inside one.
 	comparison = regexp.MustCompile(`= ANY \(+(?:ARRAY\[((?:'[^']*'|[^'])*?)\]\)|'\{((?:[^']|'')*)\}')` +
@@ -37,9 +36,6 @@ func (c Column) Labels() []string {
 	}
 	return labels
 }
-
-// Literals returns the strings that the constraint mentions.
-func (c Check) Literals() []string { return captures(literal, c.Expression) }
 
 // captures returns, for each match, the one group that took part.
 func captures(pattern *regexp.Regexp, expression string) []string {

@@ -3,6 +3,7 @@ package survey
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/xslices"
@@ -13,25 +14,59 @@ const (
 	largePages  = 4096
 	samplePages = 1000
 	// newestRows are added to a sample, as recent rows say most and a bloated table's pages say little.
-	newestRows = 5000
+	newestRows   = 5000
+	includedRows = 1000
 )
 
-// Sampled reports whether the table is so large that a sample stands in for the rows that do not wait.
+// Sampled reports whether the table is so large that a sample stands in for its rows.
 func (s *Survey) Sampled() bool { return s.Table.Pages > largePages }
 
-// rowsSQL is a FROM item with every row that meets a condition and, in a large table, a sample
-// of the others. It keeps the table's name, by which a scope may refer to the row.
-func (s *Survey) rowsSQL(every string) string {
+// Include adds to a large table's sample some rows that meet a condition, however rare they are.
+func (s *Survey) Include(condition string) {
+	if s.Sampled() {
+		s.included = read[[]string](s, `ARRAY(SELECT ctid FROM %s WHERE %s LIMIT %d)`, s.Table.Relation.SQL(), condition, includedRows)
+	}
+}
+
+// A Share says whether, among some rows, any meet a condition and any do not. With no rows, neither is so.
+type Share struct{ Some, Others bool }
+
+// All reports whether there are rows, and each meets the condition.
+func (s Share) All() bool { return s.Some && !s.Others }
+
+// None reports whether there are rows, and none meets the condition.
+func (s Share) None() bool { return !s.Some && s.Others }
+
+// Share tests a condition on the sample's rows that meet another.
+func (s *Survey) Share(among, condition string) Share {
+	return read[Share](s, `json_build_object('Some', EXISTS (SELECT FROM %s WHERE %s), 'Others', EXISTS (SELECT FROM %[1]s WHERE %[3]s))`,
+		s.sampleSQL(), All(among, condition), All(among, Not(condition)))
+}
+
+// Any reports whether a row of the sample meets all the conditions.
+func (s *Survey) Any(conditions ...string) bool {
+	return read[bool](s, `EXISTS (SELECT FROM %s WHERE %s)`, s.sampleSQL(), All(conditions...))
+}
+
+// Aggregate returns, as text, an aggregate over the sample's rows that meet all the conditions. NULL is empty.
+func (s *Survey) Aggregate(expression string, conditions ...string) string {
+	return strings.Join(read[[]string](s, `SELECT ARRAY[(%s)::text] FROM %s WHERE %s`, expression, s.sampleSQL(), All(conditions...)), "")
+}
+
+// sampleSQL is a FROM item with all of a small table, or some rows of a large one, of which a few may come twice.
+// It keeps the table's name, by which a scope may refer to the row.
+func (s *Survey) sampleSQL() string {
 	table := s.Table.Relation.SQL()
 	if !s.Sampled() {
 		return table
 	}
-	name := mapping.Quote(s.Table.Relation.Name)
-	sample := fmt.Sprintf(`SELECT * FROM %s TABLESAMPLE SYSTEM (%f) REPEATABLE (0)`, table, 100*samplePages/float64(s.Table.Pages))
+	sample := fmt.Sprintf(`SELECT * FROM %s WHERE ctid = ANY (ARRAY[%s]::tid[])
+		UNION ALL SELECT * FROM %[1]s TABLESAMPLE SYSTEM (%[3]f) REPEATABLE (0)`,
+		table, strings.Join(xslices.Map(s.included, mapping.Literal), ", "), 100*samplePages/float64(s.Table.Pages))
 	if key, ok := xslices.Find(s.Table.Columns, func(c Column) bool { return c.PrimaryKey && s.Table.leadsIndex(c) }); ok {
 		sample += fmt.Sprintf(` UNION ALL (SELECT * FROM %s ORDER BY %s DESC LIMIT %d)`, table, mapping.Quote(key.Name), newestRows)
 	}
-	return fmt.Sprintf(`(SELECT * FROM %s WHERE %s UNION ALL SELECT * FROM (%s) %s WHERE %s) %[4]s`, table, every, sample, name, Not(every))
+	return "(" + sample + ") " + mapping.Quote(s.Table.Relation.Name)
 }
 
 // valueRowsSQL is a FROM item in which no value of the column is missing, unless the schema lists it.
@@ -47,11 +82,9 @@ func (s *Survey) valueRowsSQL(c Column) string {
 			return fmt.Sprintf(`(SELECT * FROM %s WHERE %s %s ORDER BY %[2]s LIMIT 1)`, table, column, condition)
 		}
 		return fmt.Sprintf(`(WITH RECURSIVE cq_each AS (%s UNION ALL SELECT cq_next.* FROM cq_each, LATERAL %s cq_next)
-			(SELECT * FROM cq_each LIMIT %d) UNION ALL %s UNION ALL SELECT * FROM %s) %s`,
-			first("IS NOT NULL"), first("> cq_each."+column), MaxValues+1,
-			first("IS NULL"), s.rowsSQL("false"), mapping.Quote(s.Table.Relation.Name))
+			SELECT * FROM cq_each LIMIT %d) cq_values`, first("IS NOT NULL"), first("> cq_each."+column), MaxValues+1)
 	case c.Class == Boolean || len(c.Labels()) > 0:
-		return s.rowsSQL("false")
+		return s.sampleSQL()
 	}
 	return table
 }

@@ -28,7 +28,7 @@ type Reader struct {
 
 	Err error
 	// Unread says why a question about the rows got nil for an answer: the role
-	// cannot see them all, or reading them took too long. That is no error.
+	// cannot see them all, or reading them took too long. That is no error, but no more rows are read.
 	Unread string
 }
 
@@ -40,7 +40,8 @@ type Survey struct {
 	*Reader
 	Table Table
 
-	owner string // The table's owner, if it has fewer rights than the reader. Reads then act as that role.
+	owner    string   // The table's owner, if it has fewer rights than the reader. Reads then act as that role.
+	included []string // Where the rows are that a sample must have.
 }
 
 // Open reads the catalog's description of a table or view.

@@ -4,7 +4,6 @@ package survey
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
 )
@@ -21,10 +20,9 @@ type Table struct {
 	OwnerReads bool
 	HomeZone   string // In which the application's sessions most likely run.
 
-	Columns  []Column
-	Checks   []Check
-	Indexes  []Index
-	Triggers []string // The source of each function that runs before a row is written.
+	Columns []Column
+	Checks  []Check
+	Indexes []Index
 	// Siblings has the columns of each table in the same schema, by table.
 	Siblings map[string][]string
 }
@@ -90,10 +88,13 @@ type Check struct {
 	Name       string
 	Expression string
 	Columns    []string
+	Valid      bool // Otherwise some rows may break it.
 }
 
 // An Index is a valid B-tree index.
 type Index struct {
+	Name      string
+	Unique    bool
 	Keys      []Key
 	Predicate string
 }
@@ -108,16 +109,4 @@ type Key struct {
 // Position returns which of the keys is the column, or -1.
 func (i Index) Position(column string) int {
 	return slices.IndexFunc(i.Keys, func(k Key) bool { return k.Column == column })
-}
-
-// Holds reports whether the index's predicate picks just the rows that wait.
-func (i Index) Holds(status mapping.Status) bool {
-	mentions := func(value string) bool { return strings.Contains(i.Predicate, value) }
-	if !mentions(status.Column) || mentions(" AND ") || mentions("<>") || mentions("IS NOT") {
-		return false
-	}
-	if (status.Timestamp || status.NullIsReady) && !mentions("IS NULL") {
-		return false
-	}
-	return !slices.ContainsFunc(status.Ready, func(value string) bool { return !mentions(value) })
 }
