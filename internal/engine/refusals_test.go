@@ -336,6 +336,18 @@ func TestARestIsKeptInFullByItsRouteAloneAndRaisesNoAlarm(t *testing.T) {
 	})
 }
 
+func TestAJobThatIsRefusedWithinTheFirstRestRaisesNoAlarm(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		w := q.connect().work(t, options(refusing("early", jobs.Throttled(errors.New("HTTP 429"), time.Minute))))
+		for range 2 {
+			q.add(1, "early", 2)
+			pass(10 * time.Second)
+		}
+		assert.NotEmpty(t, w.Work().Holds.Rests)
+		assert.Zero(t, w.Work().HandlerDownSince)
+	})
+}
+
 func TestARateLimitKillsNoneOfItsVictims(t *testing.T) {
 	eachFleet(t, func(t *testing.T, q *fakeQueue, start func(int, jobs.Handler) *testWorker) {
 		q.add(200, "mail", 2)

@@ -33,7 +33,7 @@ func checkHandlerDown(e Evidence) finding {
 		trouble, fix = "The handler asks for one rest after another and takes no job", "Look at its rate limit or quota."
 	}
 	return e.stall(e.Work.HandlerDownSince, queue.HandlerDown,
-		fmt.Sprintf("%s, so jobs in %s are held back, and only a few are tried; %s due.", trouble, e.Table, e.dueJobs()),
+		fmt.Sprintf("%s, so jobs in %s are held back, and only a few are tried.", trouble, e.Table),
 		fix+" The worker resumes by itself.").ofWork()
 }
 

@@ -62,8 +62,7 @@ type Standing struct {
 	State     string // In the table's own words.
 	Attempts  int
 	LastError string
-	// TurnedAway says that its handler's service refused its last run.
-	TurnedAway bool
+	Setbacks  Setbacks
 	// CancelledBy is the id of the parent whose failure cancelled the job.
 	CancelledBy string
 	// AwaitsCallback says that it is running, and its handler finishes it later.

@@ -34,6 +34,9 @@ func TestWhyNamesTheTroubleBehindAJobThatLooksOrdinary(t *testing.T) {
 		answer := f.why(f.db, job.Job.ID)
 		assert.Regexp(t, "turned away by its handler.* waits until .*handler_down", answer.Summary)
 		assert.Equal(t, "Mend it.", answer.Fix)
+
+		f.sql(`UPDATE canaryq.jobs SET setbacks = '{"crashes": 2}' WHERE id > 0; UPDATE canaryq.leases SET setbacks = '{"crashes": 2}'`)
+		assert.Contains(t, f.why(f.db, job.Job.ID).Summary, "its worker died or froze, 2 times in a row")
 	})
 }
 

@@ -66,7 +66,8 @@ type Breaker struct {
 type outage struct {
 	since, downSince time.Time
 	jobs             map[string]bool // The first few.
-	firstToRest      string          // The job that first named a wait.
+	firstToRest      string          // The job that first named a wait,
+	firstRestEnds    time.Time       // and that wait's end.
 	slowest          time.Duration
 	dueBy            time.Time // When the jobs that it has put off are due again.
 }
@@ -111,8 +112,8 @@ func (b *Breaker) Refused(try Try, refusal rules.Refusal, retryIn time.Duration)
 	}
 
 	wait := b.Interval()
-	if refusal.Wait > 0 {
-		o.firstToRest = cmp.Or(o.firstToRest, try.JobID)
+	if refusal.Wait > 0 && o.firstToRest == "" {
+		o.firstToRest, o.firstRestEnds = try.JobID, now.Add(min(refusal.Wait, longestRest))
 	}
 	switch {
 	case !refusal.Kind.IsClear():
@@ -122,7 +123,7 @@ func (b *Breaker) Refused(try Try, refusal rules.Refusal, retryIn time.Duration)
 	default:
 		wait = cmp.Or(min(refusal.Wait, longestRest), wait)
 	}
-	if refusal.Kind != rules.Throttled || try.Began.After(o.since) { // One rest is no outage.
+	if refusal.Kind != rules.Throttled || try.Began.After(health.Later(o.since, o.firstRestEnds)) { // One rest is no outage.
 		o.downSince = cmp.Or(o.downSince, now)
 	}
 	if !b.rests() {

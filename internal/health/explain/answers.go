@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/canaryq/canaryq/internal/doctor"
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
@@ -21,7 +23,7 @@ func (i *inquiry) say(reason queue.Reason, fix, format string, args ...any) Answ
 	return Answer{Reason: reason, Summary: strings.TrimSpace(summary), Fix: queue.Address(fix, i.Queue)}
 }
 
-const startWorker = "Start one with `canaryq worker`."
+const startWorker = "Start one with `canaryq worker`. If one is running, its log says what keeps it from the database."
 
 func (i *inquiry) retryCommand() string {
 	words := []string{"canaryq", "jobs", "retry", "--queue", i.Queue}
@@ -60,7 +62,7 @@ func (i *inquiry) isPartOf(cause queue.Cause, reason queue.Reason) bool {
 	case queue.ReasonRunning:
 		return cause == queue.NoPoller || cause == queue.SlotsStuck || cause == queue.HandlerHung
 	case queue.ReasonNotDue:
-		return cause == queue.HandlerDown && i.job.TurnedAway ||
+		return cause == queue.HandlerDown && i.job.Setbacks.Refusals > 0 ||
 			(cause == queue.AttemptsFail || cause == queue.HandlerHung) && i.job.Attempts > 0
 	default:
 		return false
@@ -186,7 +188,11 @@ func (i *inquiry) notDue() Answer {
 	if job.DueAt.Before(job.Now.AddDate(1, 0, 0)) { // A duration holds no more than 292 years.
 		when += ", in " + text.Roughly(job.DueAt.Sub(job.Now))
 	}
-	if job.TurnedAway {
+	if job.Setbacks.Crashes > 0 && job.Setbacks.Refusals == 0 {
+		return i.say(queue.ReasonNotDue, "", "was running when its worker died or froze, %s in a row. "+
+			"It is kept apart from other such jobs, and waits until %s.", english.Plural(job.Setbacks.Crashes, "time", ""), when)
+	}
+	if job.Setbacks.Refusals > 0 {
 		return i.say(queue.ReasonNotDue, "", "was turned away by its handler, which was down or asked for a rest, and waits until %s.%s",
 			when, i.lastError())
 	}

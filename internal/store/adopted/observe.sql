@@ -37,7 +37,7 @@ SELECT {{template "reason" .}}, {{kind}},
 		{{with mapping.Status}}{{if and .Column (not .Timestamp)}}ELSE coalesce({{quote .Column}}::text, 'NULL')
 		{{else}}WHEN {{ready}} THEN 'waiting' ELSE 'done'{{end}}{{end}} END,
 	coalesce(cq_attempts, 0), coalesce(cq_errors -> -1 ->> 'error', ''), '', coalesce(cq_token < 0, false),
-	cq_setbacks -> 'refusals' IS NOT NULL, CASE WHEN cq_refusal[3] = cq_token::text THEN cq_refusal[2] ELSE '' END, now(),
+	cq_setbacks, CASE WHEN cq_refusal[3] = cq_token::text THEN cq_refusal[2] ELSE '' END, now(),
 	greatest({{mapping.DueSinceSQL}}, {{range mapping.WaitFor}}{{.InstantSQL}}, {{end}}cq_not_before), cq_started, cq_until, cq_dead
 FROM {{table}} LEFT JOIN LATERAL {{ofLease "token, attempts, errors, setbacks, refusal, not_before, started_at, lease_until, dead_at"}}
 	cq_lease (cq_token, cq_attempts, cq_errors, cq_setbacks, cq_refusal, cq_not_before, cq_started, cq_until, cq_dead) ON true

@@ -28,7 +28,7 @@ func (o *Observer) Standing(ctx context.Context, id string, kinds store.KindFilt
 	var reason [2]string
 	var due, started, leaseEnds, end pgtype.Timestamptz
 	err = o.SQL.Bind("standing", found, args).Each(ctx, []any{
-		&reason, &s.Kind, &s.State, &s.Attempts, &s.LastError, &s.CancelledBy, &s.AwaitsCallback, &s.TurnedAway,
+		&reason, &s.Kind, &s.State, &s.Attempts, &s.LastError, &s.CancelledBy, &s.AwaitsCallback, &s.Setbacks,
 		&s.Unrecorded, &s.Now, &due, &started, &leaseEnds, &end,
 	}, func() error {
 		s.Reason, s.Detail = queue.Reason(reason[0]), reason[1]

@@ -26,7 +26,7 @@ EXISTS (SELECT FROM canaryq.jobs WHERE queue = @queue AND {{promotable}}) OR EXI
 WITH {{template "usage" .}}
 SELECT {{template "reason" .}},
 	kind, state, attempts, coalesce(nullif(errors -> -1 ->> 'error', note), ''), coalesce(cancelled_by::text, ''),
-	coalesce(lease_token < 0, false), setbacks -> 'refusals' IS NOT NULL, '', now(), run_at, started_at, lease_until, finished_at
+	coalesce(lease_token < 0, false), setbacks, '', now(), run_at, started_at, lease_until, finished_at
 FROM canaryq.jobs WHERE id = @id::text::bigint AND queue = @queue
 {{end}}
 

@@ -84,7 +84,7 @@ CASE WHEN cq_not_before = 'infinity' THEN 'dead'
 ELSE coalesce("status"::text, 'NULL')
 END,
 coalesce(cq_attempts, 0), coalesce(cq_errors -> -1 ->> 'error', ''), '', coalesce(cq_token < 0, false),
-cq_setbacks -> 'refusals' IS NOT NULL, CASE WHEN cq_refusal[3] = cq_token::text THEN cq_refusal[2] ELSE '' END, now(),
+cq_setbacks, CASE WHEN cq_refusal[3] = cq_token::text THEN cq_refusal[2] ELSE '' END, now(),
 greatest(coalesce(CASE WHEN "run_at" BETWEEN '1970-01-02' AND '2250-01-01' THEN "run_at"::timestamptz END, NULL::timestamptz), cq_not_before), cq_started, cq_until, cq_dead
 FROM "public"."tasks" LEFT JOIN LATERAL (SELECT token, attempts, errors, setbacks, refusal, not_before, started_at, lease_until, dead_at FROM canaryq.leases cq_l
 	WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C")

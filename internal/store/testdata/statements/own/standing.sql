@@ -89,6 +89,6 @@ WHEN 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 
 format('%s Running now%s: %s.', 'The limit for queue q is 50 at once.', '', coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0))]
 ELSE ARRAY[:'in_line'::text, ''] END,
 kind, state, attempts, coalesce(nullif(errors -> -1 ->> 'error', note), ''), coalesce(cancelled_by::text, ''),
-coalesce(lease_token < 0, false), setbacks -> 'refusals' IS NOT NULL, '', now(), run_at, started_at, lease_until, finished_at
+coalesce(lease_token < 0, false), setbacks, '', now(), run_at, started_at, lease_until, finished_at
 FROM canaryq.jobs WHERE id = :'id'::text::bigint AND queue = :'queue';
 ROLLBACK;
