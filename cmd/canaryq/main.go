@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/canaryq/canaryq/internal/refusal"
+	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/jobs"
 )
@@ -57,6 +58,9 @@ func run() int {
 		return exitWrongCall
 	}
 	warn("canaryq: %s", oneLine(err))
+	if store.StateOf(err) == store.InsufficientPrivilege && errors.Unwrap(err) == nil { // One that is wrapped has its own advice.
+		warn("Connect as a worker's role or as the schema's owner. A producer's role can run only `canaryq enqueue`.")
+	}
 	return exitFailure
 }
 

@@ -164,6 +164,31 @@ func TestDoctorFindsAWorkersMissingGrants(t *testing.T) {
 	i.run(i.owner, 1, "check")
 }
 
+func TestCheckAndDoctorFindWhatKeepsAWorkerOut(t *testing.T) {
+	i := newInstallation(t)
+	i.sql(`GRANT CONNECT ON DATABASE ` + i.Name + ` TO {owner}`)
+	for _, c := range []struct{ harm, says string }{
+		{`REVOKE ALL ON canaryq.schedules FROM {worker}`, "schedules"},
+		{`REVOKE CONNECT ON DATABASE ` + i.Name + ` FROM PUBLIC`, "connect"},
+		{`ALTER ROLE {worker} SET default_transaction_read_only = on`, "read-only"},
+		{`ALTER ROLE {worker} NOLOGIN`, "log in"},
+	} {
+		i.sql(c.harm)
+		for _, caller := range []string{i.owner, "postgres"} {
+			assert.Contains(t, i.run(caller, 1, "check"), c.says)
+		}
+		i.Exec(t, strings.ReplaceAll(i.run(i.owner, 1, "doctor --sql"), "-- If that was not meant: ", ""))
+		i.run(i.owner, 0, "doctor --strict")
+		i.run(i.worker, 0, "check")
+	}
+}
+
+func TestARoleWithTooFewRightsForACommandIsToldWhichItNeeds(t *testing.T) {
+	i := newInstallation(t)
+	assert.Contains(t, runAs(t, i.URL(i.clerk), "enqueue", "mail").Stderr, "--producer-role "+i.clerk)
+	assert.Contains(t, runAs(t, i.URL(i.producer), "jobs", "list").Stderr, "a worker's role")
+}
+
 func TestAGroupThatCannotLogInIsJudgedByItsMembers(t *testing.T) {
 	i := newInstallation(t)
 	member := i.Role(t, "member")

@@ -27,8 +27,9 @@ func (p Purpose) writes() bool { return p == Worker || p == Owner }
 // An Installation is who may do what in schema canaryq. It is decoded from the
 // JSON of the catalog package's installation.sql, and is empty if there is no such schema.
 type Installation struct {
-	Current string // The connection's role.
-	Owner   string // Of the function enqueue.
+	Current  string // The connection's role.
+	Database string
+	Owner    string // Of the function enqueue.
 	// Roles has each that a grant names, the members of those that cannot log in, and those asked about.
 	Roles   map[string]Grantee
 	Secured []SecuredTable
@@ -42,6 +43,9 @@ type Grantee struct {
 	Administers bool     // It has the rights of the schema's owner.
 	// Listed means that it has rights by a grant to itself or to its group. A group that cannot log in is left to its members, if it has any.
 	Listed bool
+
+	// NoLogin means that no member can log in either. ReadOnly is the default of its sessions in this database.
+	NoLogin, NoConnect, ReadOnly bool
 }
 
 // A SecuredTable has row-level security on.

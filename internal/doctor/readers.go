@@ -17,8 +17,8 @@ func (a *audit) needsNoRows(table Relation) bool {
 			"Role %s may enqueue, but lacks USAGE of schema %s.", shown(a.Role), OwnSchema)
 	case a.Purpose == Other && (!rights.Schema || !rights.allow(selecting)):
 		a.Read = None
-		a.add(Error, Grants, nil, "Role %s is neither a worker's nor a producer's, and may not read %s. "+
-			"To make it one, run `canaryq migrate` with `--worker-role %s` or `--producer-role %[3]s`.",
+		a.add(Error, Grants, nil, "Role %s may not read %s, and its grants show no purpose that needs to. "+
+			"To give it one, run `canaryq migrate` with `--worker-role %s` or, for canaryq's own jobs, `--producer-role %[3]s`.",
 			shown(a.Role), table.label(), text.Printable(text.Shell(a.Role)))
 	default:
 		return false

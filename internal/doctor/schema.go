@@ -23,6 +23,7 @@ func (in Installation) Findings(asked string) []Finding {
 	a.securedTables(in, roles)
 	for _, role := range roles {
 		a.workerGrants(in, role)
+		a.workerLogin(in, role)
 	}
 	a.sortFindings()
 	return a.Findings
@@ -43,6 +44,30 @@ func (a *audit) workerGrants(in Installation, role string) {
 			severity = Error
 		}
 		a.add(severity, Grants, nil, "Role %s has only some of a worker's rights. %s", shown(role), ifWorker(role))
+	}
+}
+
+// workerLogin finds what keeps a worker out whatever its grants. An operator may have done that to stop it.
+func (a *audit) workerLogin(in Installation, name string) {
+	role := in.Roles[name]
+	if in.Purpose(name) != Worker || role.Administers {
+		return
+	}
+	barred := func(trouble, fix string) {
+		a.Findings = append(a.Findings, Finding{
+			Severity: Error, Topic: Grants, Message: "Role " + shown(name) + " is a worker's, and " + trouble + ".",
+			SQL: []string{fix}, OnlyIf: "that was not meant",
+		})
+	}
+	who, database := identifier(name), identifier(in.Database)
+	if role.NoLogin && name != in.Current {
+		barred("may not log in", "ALTER ROLE "+who+" LOGIN;")
+	}
+	if role.NoConnect {
+		barred("may not connect to this database", "GRANT CONNECT ON DATABASE "+database+" TO "+who+";")
+	}
+	if role.ReadOnly {
+		barred("its sessions are read-only", "ALTER ROLE "+who+" IN DATABASE "+database+" SET default_transaction_read_only = off;")
 	}
 }
 

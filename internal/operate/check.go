@@ -44,26 +44,33 @@ func Check(ctx context.Context, db *store.DB, name string) (queue.Verdict, error
 	return queue.Worst(verdicts[0], verdicts[1:]...), nil
 }
 
-// checkWorker looks with a worker's own rights if it may. If not, the catalog says what those are.
+// checkWorker looks with a worker's own rights if it may. The catalog says the rest: what one look does not use, or else all of them.
 func checkWorker(ctx context.Context, db *store.DB, name string, target doctor.Target) (queue.Verdict, error) {
 	worker, err := db.As(ctx, target.Role)
 	if err != nil {
 		return queue.Verdict{}, err
 	}
-	if worker != nil && worker != db {
-		return monitor.Prove(ctx, worker, name), nil
-	}
-	if worker == nil {
-		verdict, err := auditWorker(ctx, db, target)
-		if err != nil || verdict.State != "" {
-			return verdict.Addressed(name), err
-		}
-	}
-	table, err := admin.ForQueue(ctx, db, name)
+	var checkup doctor.Checkup
+	err = db.ReadOnly(ctx, func(tx pgx.Tx) (err error) {
+		checkup, err = catalog.Examine(ctx, tx, catalog.Request{Role: target.Role, Queues: []doctor.Target{target}})
+		return err
+	})
 	if err != nil {
 		return queue.Verdict{}, err
 	}
+	if denial := denialOf(checkup.Findings(), target); worker == nil && denial.State != "" {
+		return denial.Addressed(name), nil
+	}
+	table := worker
+	if worker == nil || worker == db {
+		if table, err = admin.ForQueue(ctx, db, name); err != nil {
+			return queue.Verdict{}, err
+		}
+	}
 	verdict := monitor.Prove(ctx, table, name)
+	if denial := denialOf(checkup.Schema, target); verdict.Healthy() && denial.State != "" {
+		return denial.Addressed(name), nil
+	}
 	if worker == nil && verdict.Healthy() {
 		verdict.Role = target.Role
 		verdict.Summary = "The worker's rights were read from the catalog, and the jobs as role " + table.Role() + "."
@@ -71,18 +78,10 @@ func checkWorker(ctx context.Context, db *store.DB, name string, target doctor.T
 	return verdict, nil
 }
 
-// auditWorker returns the verdict on the worst that the catalog shows of a worker's rights. It has no state if they will do.
-func auditWorker(ctx context.Context, db *store.DB, target doctor.Target) (queue.Verdict, error) {
-	var checkup doctor.Checkup
-	err := db.ReadOnly(ctx, func(tx pgx.Tx) (err error) {
-		checkup, err = catalog.Examine(ctx, tx, catalog.Request{Role: target.Role, Queues: []doctor.Target{target}})
-		return err
-	})
-	if err != nil {
-		return queue.Verdict{}, err
-	}
+// denialOf returns the verdict on the worst of the findings about a worker's rights. It has no state if they will do.
+func denialOf(findings []doctor.Finding, target doctor.Target) queue.Verdict {
 	var verdicts []queue.Verdict
-	for _, f := range xslices.Filter(checkup.Findings(), stopsWorker) {
+	for _, f := range xslices.Filter(findings, stopsWorker) {
 		verdict := queue.Verdict{
 			State: queue.Denied, Cause: queue.StatementRefused, Summary: f.Message, Fix: "See `canaryq doctor --sql`.",
 			Role: target.Role, Table: target.Table.String(), CheckedAt: time.Now(),
@@ -98,9 +97,9 @@ func auditWorker(ctx context.Context, db *store.DB, target doctor.Target) (queue
 		verdicts = append(verdicts, verdict)
 	}
 	if len(verdicts) == 0 {
-		return queue.Verdict{}, nil
+		return queue.Verdict{}
 	}
-	return queue.Worst(verdicts[0], verdicts[1:]...), nil
+	return queue.Worst(verdicts[0], verdicts[1:]...)
 }
 
 // stopsWorker counts a policy that the catalog cannot judge, since nothing else will.

@@ -34,7 +34,7 @@ func TestServeStaysWithinItsManifestsMemory(t *testing.T) {
 	}, "serve")
 	testenv.Eventually(t, "it serves", func() bool { return strings.Contains(serve.Output(), "serving") })
 
-	job := `{"kind": "bulk", "payload": "` + strings.Repeat("x", 1_000_000) + `"}`
+	job := `{"kind": "bulk", "payload": "` + strings.Repeat("<", 1_000_000) + `"}` // Go's JSON would make each six bytes.
 	array := "[" + strings.Repeat(job+",", 14) + job + "]"
 	var callers sync.WaitGroup
 	var served atomic.Int32

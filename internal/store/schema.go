@@ -37,8 +37,8 @@ func (db *DB) CheckSchema(ctx context.Context) error {
 	case state == InsufficientPrivilege && db.versionIsHidden(ctx):
 		return nil // A worker must start, to report that it is blind. Its checks read the version too.
 	case state == InsufficientPrivilege:
-		return fmt.Errorf("role %s may not use schema canaryq; as its owner, run `canaryq migrate --worker-role %s`: %w",
-			db.Role(), text.Shell(db.Role()), err)
+		return fmt.Errorf("role %s may not use schema canaryq; as its owner, run `canaryq migrate --worker-role %s` or, "+
+			"if it is only to enqueue and follow jobs, `--producer-role %[2]s`: %w", db.Role(), text.Shell(db.Role()), err)
 	case err != nil && state != undefinedTable:
 		return fmt.Errorf("read the schema's version: %w", err)
 	case !usable:

@@ -24,6 +24,7 @@ roles AS (
 )
 SELECT json_build_object(
     'current', current_user,
+    'database', current_database(),
     'owner', (SELECT pg_get_userbyid(proowner) FROM functions WHERE proname = 'enqueue' LIMIT 1),
     'roles', (
         SELECT json_object_agg(name, role) FROM (
@@ -32,6 +33,12 @@ SELECT json_build_object(
                 'inherits', ARRAY(SELECT g.rolname FROM grantees g WHERE pg_has_role(r.oid, g.oid, 'USAGE')),
                 'exempt', rolsuper OR rolbypassrls,
                 'administers', (SELECT pg_has_role(r.oid, nspowner, 'USAGE') FROM own),
+                'nologin', NOT EXISTS (SELECT FROM pg_roles m
+                    WHERE m.rolcanlogin AND (m.oid = r.oid OR NOT m.rolsuper AND pg_has_role(m.oid, r.oid, 'MEMBER'))),
+                'noconnect', rolcanlogin AND NOT has_database_privilege(r.oid, current_database(), 'CONNECT'),
+                'readonly', (SELECT split_part(setting, '=', 2)::boolean FROM pg_db_role_setting, unnest(setconfig) setting
+                    WHERE setrole IN (r.oid, 0) AND setdatabase IN ((SELECT oid FROM pg_database WHERE datname = current_database()), 0)
+                        AND setting LIKE 'default_transaction_read_only=%' ORDER BY setrole DESC, setdatabase DESC LIMIT 1),
                 'listed', known AND NOT is_group)
             FROM roles r WHERE known OR rolname::text IN (current_user::text, $1::text)
           UNION ALL
