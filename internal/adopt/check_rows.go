@@ -19,16 +19,13 @@ func (p *planner) checkGates() {
 			continue
 		}
 		when, gates := p.gates(c)
-		if !slices.ContainsFunc(gates, func(gate string) bool { return when == always || p.holdsBack(gate, due, when) }) {
+		gates = xslices.Filter(gates, func(gate string) bool { return when == always || p.holdsBack(gate, due, when) })
+		if len(gates) == 0 {
 			continue
 		}
-		var answers []Answer
-		for _, gate := range gates { // The rows may show only that it matters, and not which way round.
-			if shut := p.survey.Share(due, "NOT ("+gate+")"); shut.All() && isMarker(c) && when == ifUnlike {
-				answers = append(p.waysToWrite(c), p.narrow(gate))
-			} else if shut.Some || when == always {
-				answers = append(answers, p.narrow("coalesce("+gate+", true)"))
-			}
+		answers := xslices.Map(gates, p.onlyThrough)
+		if isMarker(c) && when == ifUnlike && p.survey.Share(due, c.Unset()).All() { // The work may set it.
+			answers = append(p.waysToWrite(c), answers...)
 		}
 		if saysDone(c) && isMarker(c) && len(p.options.values()) == 0 {
 			answers = append(answers, answer(fmt.Sprintf("only %q says whether a row waits", c.Name), "--status", c.Name))
@@ -43,6 +40,14 @@ func (p *planner) checkGates() {
 			ifUnlike: "some rows that would run now differ in %q from every row that is done; does it say whether a row may run",
 		}[when], c.Name)
 	}
+}
+
+// onlyThrough is the answer that a row runs unless a gate is shut. One that comes to NULL is open.
+func (p *planner) onlyThrough(gate string) Answer {
+	if !strings.Contains(gate, `" IS `) {
+		gate = "coalesce(" + gate + ", true)"
+	}
+	return p.narrow(gate)
 }
 
 func (p *planner) holdsBack(gate, due string, when doubt) bool {
@@ -74,7 +79,7 @@ func (p *planner) checkPassedOver() {
 			shut := "NOT (" + gate + ")"
 			if c.Name != p.mapping.Status.Column && p.survey.Any(due, old, shut) &&
 				!p.survey.Any(shut, p.done()+" OR "+survey.All(due, survey.Not(old))) {
-				answers = append(answers, p.narrow("coalesce("+gate+", true)"))
+				answers = append(answers, p.onlyThrough(gate))
 			}
 		}
 	}

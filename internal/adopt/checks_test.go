@@ -105,10 +105,17 @@ func TestRowsThatTheApplicationPassedOverAreAskedAbout(t *testing.T) {
 		about: "passed over", answer: `"id"`, runs: "5001",
 	}, {
 		name: "a flag that no done row has", columns: statuses + `, frozen boolean NOT NULL`,
-		rows: `(1, 'new', true), (2, 'done', false), (3, 'new', false)`, about: `"frozen"`, answer: `"frozen" IS NOT TRUE,`, runs: "3",
+		rows: `(1, 'new', true), (2, 'done', false), (3, 'new', false)`, about: `"frozen"`, answer: `"frozen" IS NOT TRUE`, runs: "3",
+	}, {
+		name: "a flag that every done row has", columns: statuses + `, vetted boolean`,
+		rows: `(1, 'new', NULL), (2, 'done', true), (3, 'new', true)`, about: `"vetted"`, answer: `--where "vetted" IS TRUE`, runs: "3",
+	}, {
+		name: "a limit and no failed status", columns: `done boolean, attempts int DEFAULT 0, max_attempts int`,
+		rows:  `(1, false, 3, 3), (2, false, 2, 3), (3, false, 5, NULL), (4, false, 0, 0)`,
+		about: `"attempts"`, answer: "--where", runs: "2 3 4",
 	}, {
 		name: "a time that every done row has", columns: statuses + `, vetted_at timestamptz`,
-		rows: `(1, 'new', NULL), (2, 'done', now()), (3, 'new', now())`, about: `"vetted_at"`, answer: `IS NULL) IS NOT TRUE`, runs: "3",
+		rows: `(1, 'new', NULL), (2, 'done', now()), (3, 'new', now())`, about: `"vetted_at"`, answer: `"vetted_at" IS NOT NULL`, runs: "3",
 	}, {
 		name: "an expiry", columns: statuses + `, expires_at timestamptz`,
 		rows: `(1, 'new', now() - interval '1 minute'), (2, 'new', NULL)`, about: `"expires_at"`, answer: "> now()", runs: "2",
@@ -251,8 +258,11 @@ func TestTheHandlerSeesEveryInputWhereNoColumnIsPlainlyThePayload(t *testing.T) 
 	})
 	assert.Len(t, ran, 1)
 
+	f.Exec(t, `ALTER TABLE app.jobs DROP image_url, ALTER user_id SET DEFAULT pg_backend_pid()`)
+	assert.Equal(t, mapping.PayloadRow, f.plan(t, adopt.Options{}).Mapping.PayloadFormat, "what a default computes is an input too")
+
 	f.adopted = adoptions{"mail": earlier}
 	plan := f.plan(t, adopt.Options{})
 	assert.Equal(t, "content", plan.Mapping.Payload, "a handler goes on getting what it was written for")
-	assert.Contains(t, said(plan), `not "user_id", "image_url"`)
+	assert.Contains(t, said(plan), `not "user_id"`)
 }

@@ -15,11 +15,9 @@ func (p *planner) refuseConflicts() {
 	for _, queue := range slices.Sorted(maps.Keys(p.adopted)) {
 		other := p.adopted[queue]
 		switch {
-		case queue == p.options.Queue:
-			if !p.readopting {
-				p.note("This replaces the mapping that the queue has now. To keep its choices, leave out the table's name.")
-			}
-		case other.Watch || m.Watch || other.Table != m.Table && (other.Table != p.table.Source || other.Where != ""):
+		case queue == p.options.Queue && !p.readopting:
+			p.note("This replaces the mapping that the queue has now. To keep its choices, leave out the table's name.")
+		case queue == p.options.Queue || other.Watch || m.Watch || other.Table != m.Table && (other.Table != p.table.Source || other.Where != ""):
 		case m.Where == p.inferredScope, slices.Contains([]string{"", p.inferredScope, m.Where}, other.Where),
 			positive(p.survey.Count(m.ScopeSQL(), other.ScopeSQL())):
 			p.refuse("queue %q already works these rows of %s; "+

@@ -1,5 +1,7 @@
 package adopt
 
+import "github.com/canaryq/canaryq/internal/text"
+
 func positive(count *int) bool { return count != nil && *count > 0 }
 
 func (p *planner) count() {
@@ -20,9 +22,6 @@ func (p *planner) count() {
 	if positive(p.plan.Running) && !p.plan.RequeueRunning {
 		p.warn("Status %s is on %s. Any that an earlier worker left will not be run, and will be reported. "+
 			"Stop that worker, then give --requeue-running.",
-			either(statuses), rows(*p.plan.Running))
-	}
-	if m.LockedAt != "" && p.survey.Any(m.DueSQL(), p.column(LockedAt).Set()) {
-		p.warn("Some rows will be run although %q is set. Stop any earlier worker first.", m.LockedAt)
+			either(statuses), text.Count(*p.plan.Running, "row"))
 	}
 }

@@ -132,7 +132,7 @@ func (p *planner) askIfDue(c *column, held bool) {
 	}
 	answers := []Answer{answer(fmt.Sprintf("no row runs before its %q, which is never written", c.Name), yes...), neverWait(c)}
 	if mapping.NamedForAnEnd(c.Name) && c.Class == survey.Timestamp {
-		expire := p.narrow("coalesce(" + c.sql() + " > now(), true)")
+		expire := p.onlyThrough(c.sql() + " > now()")
 		answers = append(answers, answer(fmt.Sprintf("no row runs after its %q", c.Name), append(expire.Flags, neverWait(c).Flags...)...))
 	}
 	p.ask(answers, "%q is a time, and %s; must a row wait for it", c.Name, seen)

@@ -1,7 +1,6 @@
 package adopt
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -33,22 +32,9 @@ func (p *planner) excludeMarked() {
 
 // excludeSpent leaves out the rows with no attempt left. With no status for failure, that is how a row dies.
 func (p *planner) excludeSpent() {
-	m := p.mapping
-	if m.Status.Failed != "" || slices.ContainsFunc(p.options.Unless, isNone) {
-		return
-	}
-	leaveOut := func(spent, which string) {
-		p.exclude(survey.Not(spent))
-		p.note("Rows %s are left out of the queue. --unless none takes them in.", which)
-	}
-	if m.AttemptsLeft != "" {
-		leaveOut(p.column(AttemptsLeft).sql()+" <= 0", "with no "+m.AttemptsLeft)
-	}
-	if m.Attempts != "" && m.MaxAttempts != "" {
-		spent := fmt.Sprintf("%s >= %s AND %[1]s > 0", p.column(Attempts).sql(), p.column(MaxAttempts).sql())
-		if n := p.survey.Count(m.DueSQL(), spent); n == nil || *n > 0 {
-			leaveOut(spent, "whose "+m.Attempts+" has reached "+m.MaxAttempts)
-		}
+	if m := p.mapping; m.AttemptsLeft != "" && m.Status.Failed == "" && !slices.ContainsFunc(p.options.Unless, isNone) {
+		p.exclude(survey.Not(p.column(AttemptsLeft).sql() + " <= 0"))
+		p.note("Rows with no %s are left out of the queue. --unless none takes them in.", m.AttemptsLeft)
 	}
 }
 

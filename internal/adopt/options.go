@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/canaryq/canaryq/internal/text"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
 
@@ -79,5 +78,3 @@ func exceptNone(values []string) []string { return slices.DeleteFunc(slices.Clon
 func list(items []string) string { return strings.Join(xslices.Map(items, strconv.Quote), ", ") }
 
 func either(items []string) string { return strings.Join(xslices.Map(items, strconv.Quote), " or ") }
-
-func rows(n int) string { return text.Count(n, "row") }

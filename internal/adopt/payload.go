@@ -76,6 +76,7 @@ func (p *planner) brought(c *column) bool {
 
 // isInput also takes a column that they may fill. One that only tried rows fill is for the outcome.
 func (p *planner) isInput(c *column) bool {
-	return p.brought(c) || c.Default == "" && c.Class != survey.Timestamp && !resultWords.inside(c.Name) &&
-		!(p.filled(p.untried(), c).Others && p.filled("true", c).Some)
+	_, constant := c.DefaultValue()
+	forTheOutcome := c.Default == "" && (resultWords.inside(c.Name) || p.filled(p.untried(), c).Others && p.filled("true", c).Some)
+	return p.brought(c) || !constant && c.Class != survey.Timestamp && !forTheOutcome
 }

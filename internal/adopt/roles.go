@@ -142,12 +142,9 @@ var Rules = []Rule{{
 }, {
 	Role: RunAt, Meaning: "says when a row is due",
 	classes: []survey.Class{survey.Timestamp, survey.Date, survey.Integer, survey.Number}, writtenWhen: "moved on by a retry",
-	names: tiers(`run runafter due notbefore scheduled scheduledfor schedule available availableafter availablefrom visible
-		visibleafter vt execute executeafter perform process processafter send sendafter deliver deliverafter dispatch
-		dispatchafter publish publishafter startafter fire trigger remind notify eta ready delayuntil delayeduntil
-		deferuntil deferreduntil waituntil holduntil earliest earliestrun earlieststart nextrun nextexecution runnable
-		eligible planned plannedfor`,
-		`nextattempt nextretry nexttry retry retryafter backoffuntil next`),
+	names: tiers(`run runafter sendafter processafter startafter due notbefore scheduled scheduledfor schedule available visible vt execute perform process
+		send deliver dispatch publish fire trigger remind notify eta ready delayuntil deferuntil waituntil nextrun`,
+		`nextattempt nextretry retry backoffuntil next`),
 }, {
 	Role: CreatedAt, Meaning: "orders rows that have no run time",
 	classes: times,
@@ -160,14 +157,12 @@ var Rules = []Rule{{
 }, {
 	Role: MaxAttempts, Meaning: "limits a row's attempts",
 	classes: integers,
-	names: tiers(`maxattempts maximumattempts maxattempt maxattemptcount attemptsmax attemptlimit attemptslimit maxtries trylimit`,
-		`maxretries maxretry maxretrycount retrylimit retriesmax`),
+	names:   tiers(`maxattempts maximumattempts attemptlimit maxtries`, `maxretries maxretry maxretrycount retrylimit`),
 }, {
 	Role: Attempts, Meaning: "counts attempts",
 	classes: integers, access: written, writtenWhen: "raised by each claim",
-	names: tiers(`attempts attempt attemptcount attemptscount attemptsmade attemptno attemptnumber numattempts nattempts
-		tries trycount numtries executions deliveryattempts sendattempts processingattempts readct`,
-		`retries retry retrycount retriescount numretries retryattempts`, `misses failures failcount failurecount errorcount`),
+	names: tiers(`attempts attempt attemptcount attemptscount attemptsmade attemptnumber numattempts tries trycount executions deliveryattempts`,
+		`retries retry retrycount numretries retryattempts`, `misses failures failcount failurecount errorcount failedattempts`),
 }, {
 	Role: AttemptsLeft, Meaning: "counts down the attempts that a row has left",
 	classes: integers, access: written, writtenWhen: "lowered by each failure",

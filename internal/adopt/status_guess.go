@@ -55,10 +55,9 @@ func (p *planner) guessDone() {
 		return
 	}
 	values := p.unassigned()
-	unknown := xslices.Filter(values, func(v string) bool { return !understood(v) })
 	found := xslices.FilterFirst(values, looksDone, func(v string) bool {
-		theDeed := slices.Equal(unknown, []string{v}) && strings.HasSuffix(key(v), "ed") // Such as "scanned".
-		return p.column(Status).Class == survey.Boolean || theDeed && !slices.ContainsFunc(values, looksReady)
+		theDeed := strings.HasSuffix(key(v), "ed") && !understood(v) && (p.ownWord(key(v)) || p.statusWord(key(v))) // As a scan is "scanned".
+		return p.column(Status).Class == survey.Boolean || theDeed
 	})
 	if len(found) == 1 {
 		status.Done = found[0]

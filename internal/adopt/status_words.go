@@ -9,17 +9,16 @@ var (
 	readyWords = vocab(`pending queued enqueued inqueue new ready waiting wait todo created open available scheduled due
 		unprocessed unsent unpublished notstarted submitted requested received`)
 	retryWords   = vocab(`retry retrying retryable requeued`)
-	runningWords = vocab(`running processing inprogress inprocess working executing doing inflight busy ongoing`)
+	runningWords = vocab(`running processing inprogress inprocess working executing inflight busy`)
 	claimedWords = vocab(`started claimed locked leased reserved taken picked pickedup`)
 	// plainDoneWords say that the work is over, and nothing of what it was.
 	plainDoneWords = vocab(`done completed complete succeeded success successful finished processed handled executed
 		performed ok`)
-	doneVerbs = vocab(`sent delivered published dispatched relayed forwarded consumed acked acknowledged synced notified
-		emitted indexed imported exported applied fulfilled resolved ran built paid shipped`)
+	doneVerbs   = vocab(`sent delivered published dispatched relayed consumed acked synced notified indexed imported exported resolved paid`)
 	failedWords = vocab(`failed fail failure error errored dead deadletter deadlettered dlq fatal unsuccessful discarded exhausted abandoned`)
 	// decisionWords are what someone chose for a row, and never a failure of its work.
 	decisionWords = vocab(`draft cancelled canceled cancelling canceling paused suspended skipped ignored archived expired
-		deleted removed held hold disabled inactive void voided refunded superseded suppressed revoked withdrawn`)
+		deleted held hold disabled superseded suppressed`)
 )
 
 // looksReady reports whether a producer might mean "run this" by the value.

@@ -19,6 +19,7 @@ func TestDoubtStops(t *testing.T) {
 		{"ready as the last stage", `id int PRIMARY KEY, status text CHECK (status IN ('new', 'busy', 'ready'))`, `(1)`, `give --done`},
 		{"a key of two columns", `shop int, no int, done boolean, PRIMARY KEY (shop, no)`, `(1, 1)`, `--id`},
 		{"ready after an unknown word", `id int PRIMARY KEY, status text`, `(1, 'ready'), (2, 'uploaded')`, `give --ready`},
+		{"a deed that is not the job's", `id int PRIMARY KEY, status text`, `(1, 'pending'), (2, 'rejected')`, `give --done`},
 		{"two ways to finish", `id int PRIMARY KEY, status text`, `(1, 'new'), (2, 'sent'), (3, 'delivered')`, `give --done`},
 		{"two ways to fail", `id int PRIMARY KEY, status text`, `(1, 'new'), (2, 'done'), (3, 'failed'), (4, 'dead')`, `rows with "dead"`},
 		{"two run times", `id int PRIMARY KEY, done boolean, run_at timestamptz, due_at timestamptz`, `(1)`, `"run_at" is a time`},

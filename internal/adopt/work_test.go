@@ -117,7 +117,7 @@ func TestEachKindOfTableIsWorkedRightly(t *testing.T) {
 		name: "a failed status that also waits",
 		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, attempts int DEFAULT 0, max_attempts int DEFAULT 3);
 			INSERT INTO jobs VALUES (1, 'new', 0), (2, 'failed', 1), (3, 'failed', 3), (4, 'failed', 2)`,
-		options: adopt.Options{Ready: []string{"new", "failed"}, Failed: "failed"},
+		options: adopt.Options{Ready: []string{"new", "failed"}, Failed: "failed", Where: "attempts < max_attempts"},
 		fails:   map[string]int{"1": 9}, ran: "1 1 1 2 4", then: `array_agg(status || attempts ORDER BY id) = '{failed3,done2,failed3,done3}'`,
 	}, {
 		name:    "an outbox whose failures end as its successes do",
@@ -150,8 +150,6 @@ func TestEachKindOfTableIsWorkedRightly(t *testing.T) {
 			f.Exec(t, plan.Index+"DELETE FROM app.jobs")
 			again, err := adopt.Prepare(t.Context(), f.adopter, plan.ExplicitOptions(), nil)
 			require.NoError(t, err)
-			spelling := strings.NewReplacer(`"`, "", "(", "", ")", "") // PostgreSQL prints a scope in its own way.
-			plan.Mapping.Where, again.Mapping.Where = spelling.Replace(plan.Mapping.Where), spelling.Replace(again.Mapping.Where)
 			assert.Equal(t, plan.Mapping, again.Mapping, "what is saved needs no rows")
 			assert.Empty(t, again.Index)
 		})

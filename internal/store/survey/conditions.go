@@ -16,7 +16,12 @@ func (c Column) Unset() string {
 }
 
 // Set is the opposite of Unset.
-func (c Column) Set() string { return Not(c.Unset()) }
+func (c Column) Set() string {
+	if c.Class == Boolean {
+		return mapping.Quote(c.Name) + " IS TRUE"
+	}
+	return mapping.Quote(c.Name) + " IS NOT NULL"
+}
 
 // Filled returns the condition that the column is neither NULL nor blank.
 func (c Column) Filled() string {
