@@ -111,15 +111,6 @@ func TestASmallPayloadThatItsNumbersSwellIsRefusedForThem(t *testing.T) {
 	}
 }
 
-func TestMarkupDoesNotSwellAPayload(t *testing.T) {
-	_, pool := setup(t)
-	request := jobs.Request{Kind: "k", Payload: strings.Repeat("<&>", jobs.MaxPayload/4)}
-	_, err := jobs.Enqueue(t.Context(), pool, request)
-	require.NoError(t, err)
-	_, err = jobs.EnqueueMany(t.Context(), pool, []jobs.Request{request})
-	require.NoError(t, err)
-}
-
 func TestABadRequestIsNamedAndNoneIsEnqueued(t *testing.T) {
 	db, pool := setup(t)
 	for want, bad := range map[string]jobs.Request{

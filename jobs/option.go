@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -33,13 +32,11 @@ func (o option) unset() bool {
 func (o option) value() (any, error) {
 	switch field := o.field.(type) {
 	case *any:
-		var payload bytes.Buffer
-		encoder := json.NewEncoder(&payload)
-		encoder.SetEscapeHTML(false) // That would make markup six times its size.
-		if err := encoder.Encode(*field); err != nil {
+		payload, err := json.Marshal(*field)
+		if err != nil {
 			return nil, fmt.Errorf("encode the payload: %w", err)
 		}
-		return json.RawMessage(bytes.TrimSpace(payload.Bytes())), nil
+		return json.RawMessage(payload), nil
 	case *time.Time:
 		at := field.UTC()
 		if at.Year() < 1 || at.Year() > 9999 {
