@@ -358,9 +358,10 @@ BEGIN
     WHERE id = ANY (children) AND coalesce(state = 'waiting', false) AND (SELECT true FROM canaryq.dependencies
         WHERE child = id AND parent_state IN ('dead', 'cancelled', 'deleted') AND NOT any_end LIMIT 1);
 
-    -- A job's wait in line begins now.
+    -- A job's wait in line begins now. One that had no delay gets none from a clock that has stepped back.
     WITH released AS (
-        UPDATE canaryq.jobs SET state = CASE WHEN run_at > clock_timestamp() THEN 'scheduled' ELSE 'ready' END, run_at = greatest(run_at, now())
+        UPDATE canaryq.jobs SET state = CASE WHEN run_at > greatest(clock_timestamp(), created_at) THEN 'scheduled' ELSE 'ready' END,
+            run_at = greatest(run_at, now())
         WHERE id = ANY (children) AND coalesce(state = 'waiting', false)
             AND (SELECT true FROM canaryq.dependencies WHERE child = id AND parent_state IN ('unknown', 'unfinished') LIMIT 1) IS NULL
         RETURNING queue)

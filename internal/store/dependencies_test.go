@@ -235,6 +235,16 @@ func TestAResultThatIsNestedTooDeeplyFailsOnlyItsDependant(t *testing.T) {
 	assert.Contains(t, store.Classify(err).Detail, "nested too deeply")
 }
 
+func TestADependantIsNotPutOffWhenTheClockStepsBack(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.enqueue(jobs.Request{}, f.enqueue(jobs.Request{}))
+	f.sql(`UPDATE {table} SET run_at = run_at + '10 minutes', created_at = created_at + '10 minutes'`)
+	f.succeed(f.claim(1)[0], ``)
+	f.settled()
+	assert.Len(t, f.claim(1), 1)
+}
+
 func TestADependantComesBackWithoutWaitingForAProducerOfItsKey(t *testing.T) {
 	t.Parallel()
 	f := setup(t, own)
