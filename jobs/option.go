@@ -32,11 +32,11 @@ func (o option) unset() bool {
 func (o option) value() (any, error) {
 	switch field := o.field.(type) {
 	case *any:
-		payload, err := json.Marshal(*field)
+		payload, err := encodeJSON(*field)
 		if err != nil {
 			return nil, fmt.Errorf("encode the payload: %w", err)
 		}
-		return json.RawMessage(payload), nil
+		return payload, nil
 	case *time.Time:
 		at := field.UTC()
 		if at.Year() < 1 || at.Year() > 9999 {

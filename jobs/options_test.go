@@ -62,3 +62,9 @@ func TestABadGroupKeyOrDependencyIsNamed(t *testing.T) {
 	}
 	assert.Zero(t, db.Count(t, countJobs))
 }
+
+func TestMarkupDoesNotSwellARequestInMemory(t *testing.T) {
+	encoded, err := jobs.Request{Kind: "k", Payload: "<&>"}.MarshalJSON()
+	require.NoError(t, err)
+	assert.Contains(t, string(encoded), `"<&>"`)
+}

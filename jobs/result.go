@@ -109,13 +109,20 @@ func prepare[V any](ctx context.Context, what string, value V) (jobctx.Attempt, 
 	if attempt == nil {
 		return nil, nil, ErrNotInHandler
 	}
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false) // The escapes would count against the limit.
-	if err := encoder.Encode(value); err != nil {
+	encoded, err := encodeJSON(value)
+	if err != nil {
 		return nil, nil, Permanent(fmt.Errorf("encode the %s: %w", what, err))
 	}
-	return attempt, bytes.TrimSpace(encoded.Bytes()), nil
+	return attempt, encoded, nil
+}
+
+// encodeJSON leaves markup as it is. Escapes would make it six times its size, in memory and against a limit.
+func encodeJSON[V any](value V) (json.RawMessage, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSpace(encoded.Bytes()), err
 }
 
 // stateOf returns an error's SQLSTATE, whichever driver made it.
