@@ -167,6 +167,8 @@ END $$;
 
 -- Reports whether a job, or one of its nearest ancestors, has failed or will expire, whether or not a worker has noticed.
 CREATE FUNCTION canaryq.cannot_run(job_id bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    deadline timestamptz := (SELECT expires_at FROM canaryq.jobs WHERE id = job_id AND started_at IS NULL);
 BEGIN
     RETURN EXISTS (
         WITH RECURSIVE needed (job) AS (
@@ -177,7 +179,7 @@ BEGIN
                     AND (SELECT state FROM canaryq.jobs WHERE id = job) = 'waiting' OFFSET 0) parents)
         SELECT FROM (SELECT job FROM needed LIMIT 1000) nearest
         WHERE coalesce((
-            SELECT state IN ('dead', 'cancelled')
+            SELECT state IN ('dead', 'cancelled') OR (state <> 'done' AND deadline <= run_at) IS TRUE
                 OR (state <> 'done' AND started_at IS NULL AND expires_at <= greatest(clock_timestamp(), run_at)) IS TRUE
             FROM canaryq.jobs WHERE id = job), NOT row_security_active('canaryq.jobs')));
 END $$;
@@ -194,8 +196,8 @@ BEGIN
     UPDATE canaryq.jobs SET unique_key = NULL WHERE id = job_id AND coalesce(state IN ('scheduled', 'ready', 'waiting'), false);
 END $$;
 
--- Gives a job the options of a repeat, unless it is running or has other parents. It becomes new work, with fresh attempts and
--- another identity. It is put off only so far, and keeps its place in line if it stays due.
+-- Gives a job the options of a repeat, unless it is running, has other parents, or would expire before it is due. It becomes new work,
+-- with fresh attempts and another identity. It is put off only so far, and keeps its place in line if it stays due.
 CREATE FUNCTION canaryq.replace_job(job_id bigint, r canaryq.request) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     r.run_at := coalesce(r.run_at, now());
@@ -211,7 +213,7 @@ BEGIN
                     (SELECT max_wait FROM canaryq.queue_settings WHERE queue = r.queue), '15 minutes')) wanted,
                 LATERAL (SELECT wanted <= clock_timestamp() AS is_due OFFSET 0) judged)
     WHERE id = job_id AND coalesce(state = ANY ('{scheduled,ready,waiting}'), false) AND after IS NOT DISTINCT FROM r.after
-        AND canaryq.check_owner('canaryq.jobs', 'canaryq.queue_settings');
+        AND (r.expires_at <= greatest(clock_timestamp(), r.run_at)) IS NOT TRUE AND canaryq.check_owner('canaryq.jobs', 'canaryq.queue_settings');
     RETURN FOUND;
 END $$;
 
@@ -291,11 +293,23 @@ END $$;
 
 -- Adds jobs in the order given, in one statement if it can, and returns how many.
 CREATE OR REPLACE FUNCTION canaryq.add_jobs(requests canaryq.request[]) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    added integer;
 BEGIN
-    IF canaryq.need_decisions(requests) THEN
-        RETURN (SELECT count(*) FILTER (WHERE (canaryq.add_job(r)).added) FROM unnest(requests) r);
+    IF NOT EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.unique_key, r.after, r.debounce_key) IS NULL) THEN
+        RETURN canaryq.insert_jobs(requests);
+    ELSIF NOT canaryq.need_decisions(requests) THEN
+        BEGIN
+            added := canaryq.insert_jobs(requests);
+            IF added = cardinality(requests) OR NOT canaryq.need_decisions(requests) THEN
+                RETURN added;
+            END IF;
+            -- A twin that cannot run was committed meanwhile. To take its key now would be out of order, so all is undone first.
+            RAISE no_data_found;
+        EXCEPTION WHEN no_data_found THEN NULL;
+        END;
     END IF;
-    RETURN canaryq.insert_jobs(requests);
+    RETURN (SELECT count(*) FILTER (WHERE (canaryq.add_job(r)).added) FROM unnest(requests) r);
 END $$;
 
 -- Is enqueue_many, but returns what enqueue would for each job, in the array's order.
@@ -312,12 +326,13 @@ BEGIN
         BEGIN
             PERFORM canaryq.insert_jobs(requests);
             ids := ARRAY(SELECT CASE WHEN r.unique_key IS NULL THEN r.id ELSE (SELECT j.id FROM canaryq.jobs j
-                    WHERE j.queue = r.queue AND j.unique_key = r.unique_key AND j.state = ANY ('{scheduled,ready,running,waiting}')) END
+                    WHERE j.queue = r.queue AND j.unique_key = r.unique_key AND j.state = ANY ('{scheduled,ready,running,waiting}')
+                        AND (j.id = r.id OR j.expires_at IS NULL AND j.state <> 'waiting' OR NOT canaryq.cannot_run(j.id))) END
                 FROM unnest(requests) r ORDER BY r.id);
             IF array_position(ids, NULL) IS NULL THEN
                 RETURN ids;
             END IF;
-            -- A twin has finished since it refused its job. To take its key now would be out of order, so all is undone first.
+            -- A twin that refused a job has finished, or cannot run. To take its key now would be out of order, so all is undone first.
             RAISE no_data_found;
         EXCEPTION WHEN no_data_found THEN NULL;
         END;
@@ -368,7 +383,21 @@ BEGIN
     SELECT count(pg_notify('canaryq', queue)) INTO woken FROM (SELECT DISTINCT queue FROM released) queues;
 END $$;
 
--- Looks at the next dependencies for jobs that were deleted, and at a queue's next debounce keys for those out of use.
+-- Version 2 could make a job wait for a later one of its debounce key, which now waits for it.
+DO $$
+DECLARE
+    freed bigint[];
+BEGIN
+    IF EXISTS (SELECT FROM canaryq.dependencies WHERE any_end AND parent > child) THEN
+        WITH removed AS (
+            DELETE FROM canaryq.dependencies WHERE any_end AND parent > child AND canaryq.check_owner('canaryq.jobs', 'canaryq.dependencies')
+            RETURNING child)
+        SELECT array_agg(child) INTO freed FROM removed;
+        PERFORM canaryq.judge_dependants(freed);
+    END IF;
+END $$;
+
+-- Looks at the next dependencies for jobs that were deleted, and at a queue's next debounce keys for those that are stale or out of use.
 CREATE OR REPLACE FUNCTION canaryq.tidy(of_queue text, INOUT last_child bigint, INOUT last_parent bigint, INOUT last_key text, OUT more boolean)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET enable_seqscan = off AS $$
 DECLARE
@@ -390,6 +419,15 @@ BEGIN
     )
     SELECT coalesce(max(child), 0), coalesce(max(parent), 0), count(*) > 0 AND EXISTS (SELECT FROM seen WHERE spent OR orphaned)
     INTO last_child, last_parent, more FROM (SELECT * FROM seen ORDER BY child, parent OFFSET batch - 1) final;
+
+    -- A job that waits for a retry takes the request that waits behind it, which its stale one could hold up for hours.
+    PERFORM canaryq.replace_job(stale.id, jsonb_populate_record(NULL::canaryq.request, to_jsonb(next)))
+    FROM (SELECT key FROM canaryq.debounces WHERE queue = of_queue AND key > last_key ORDER BY key LIMIT batch) keys,
+        LATERAL (SELECT id, created_at FROM canaryq.jobs WHERE id = canaryq.first_of_key(of_queue, key)
+            AND coalesce(state = 'scheduled' AND started_at IS NOT NULL, false) FOR NO KEY UPDATE SKIP LOCKED) stale,
+        LATERAL (SELECT * FROM canaryq.jobs WHERE queue = of_queue AND debounce_key = key AND state = ANY ('{scheduled,ready,running,waiting}')
+            ORDER BY CASE WHEN state = 'running' THEN 0 ELSE id END DESC LIMIT 1) next
+    WHERE next.created_at > stale.created_at;
 
     -- By ctid, which spares a row that a producer has changed since it was judged.
     WITH seen AS MATERIALIZED (

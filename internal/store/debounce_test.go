@@ -117,6 +117,31 @@ func TestADebouncedRequestIsNotLostWithAnEarlierOnesParent(t *testing.T) {
 	assert.Equal(t, []string{"dead", "cancelled", "ready"}, f.settled())
 }
 
+func TestADebouncedRequestIsNotLostToARepeatThatCannotRun(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.enqueue(jobs.Request{DebounceKey: "k"})
+	f.enqueue(jobs.Request{DebounceKey: "k", RunAt: time.Now().Add(10 * time.Minute), ExpiresAt: time.Now().Add(time.Minute)})
+	assert.Len(t, f.claim(2), 1)
+}
+
+func TestAJobThatWaitsForARetryTakesTheRequestThatWaitsBehindIt(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.enqueue(jobs.Request{DebounceKey: "k", Payload: "stale"})
+	first := f.claim(1)[0]
+	f.enqueue(jobs.Request{DebounceKey: "k", Payload: "fresh"})
+	f.finish(first, store.Retry, time.Hour)
+	f.prune()
+	again := f.claim(2)
+	require.Len(t, again, 1)
+	assert.JSONEq(t, `"fresh"`, string(again[0].Job.Payload))
+
+	f.finish(again[0], store.Retry, time.Hour)
+	f.prune()
+	assert.Empty(t, f.claim(2), "it takes a request only once, so its backoff and attempts hold")
+}
+
 func TestEachRequestOfADebounceKeyWaitsForOnlyTheLast(t *testing.T) {
 	t.Parallel()
 	f := setup(t, own)

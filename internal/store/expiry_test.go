@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 	"github.com/canaryq/canaryq/queue"
 )
@@ -47,6 +48,7 @@ func TestAUniqueKeyIsNotKeptByAJobThatCannotRun(t *testing.T) {
 		"expired":                  {ExpiresAt: past},
 		"expires before it is due": {ExpiresAt: soon, RunAt: soon.Add(time.Second)},
 		"its parent has expired":   {After: []string{f.enqueue(jobs.Request{ExpiresAt: past})}},
+		"its parent is too late":   {ExpiresAt: soon, After: []string{f.enqueue(jobs.Request{RunAt: soon.Add(time.Second)})}},
 		"an ancestor is cancelled": {After: []string{orphan}},
 	} {
 		for _, call := range []string{
@@ -59,6 +61,28 @@ func TestAUniqueKeyIsNotKeptByAJobThatCannotRun(t *testing.T) {
 			f.Exec(t, `SELECT canaryq.`+call, doomed.UniqueKey)
 			assert.Equal(t, map[string]int{"second/": 1}, mix(f.claim(9)), doomed.UniqueKey)
 		}
+	}
+}
+
+func TestABulkEnqueueThatWaitedForAnExpiredTwinTakesItsKey(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	for _, function := range []string{"enqueue_many", "enqueue_all"} {
+		first, err := f.Admin.Begin(t.Context())
+		require.NoError(t, err)
+		_, err = jobs.Enqueue(t.Context(), first, jobs.Request{Kind: "first", Queue: queueName, UniqueKey: function, ExpiresAt: time.Now()})
+		require.NoError(t, err)
+		second := make(chan error)
+		go func() {
+			_, err := f.Admin.Exec(t.Context(), `SELECT canaryq.`+function+`('[{"kind": "second", "queue": "q", "unique_key": "`+function+`"}]')`)
+			second <- err
+		}()
+		testenv.Eventually(t, "it waits for the key", func() bool {
+			return f.Count(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'`) > 0
+		})
+		require.NoError(t, first.Commit(t.Context()))
+		require.NoError(t, <-second)
+		assert.Equal(t, map[string]int{"second/": 1}, mix(f.claim(9)), function)
 	}
 }
 

@@ -63,8 +63,13 @@ func (m *model) twin(r request) *modelJob {
 }
 
 // cannotRun holds whether or not a worker has noticed.
-func (m *model) cannotRun(j *modelJob) bool {
-	return j.failed() || j.expiredAt(max(m.now, j.due)) || j.state == jobs.Waiting && slices.ContainsFunc(j.after, m.cannotRun)
+func (m *model) cannotRun(asked *modelJob) bool {
+	var stops func(*modelJob) bool
+	stops = func(j *modelJob) bool {
+		return j.failed() || j.expiredAt(max(m.now, j.due)) || j.notDone() && asked.expiredAt(j.due) ||
+			j.state == jobs.Waiting && slices.ContainsFunc(j.after, stops)
+	}
+	return stops(asked)
 }
 
 // enqueue returns the job that stands for the request.
@@ -72,7 +77,7 @@ func (m *model) enqueue(r request) *modelJob {
 	twin := m.twin(r)
 	switch {
 	case twin == nil:
-	case r.debounceKey != "" && twin.state != jobs.Running && slices.Equal(twin.after, r.after):
+	case r.debounceKey != "" && twin.state != jobs.Running && slices.Equal(twin.after, r.after) && (r.expires == 0 || r.expires > r.due):
 		m.replace(twin, r)
 		return twin
 	case r.debounceKey != "":

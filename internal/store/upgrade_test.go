@@ -133,6 +133,16 @@ func TestCallsThatAreUnderWayOutliveTheUpgrade(t *testing.T) {
 	})
 }
 
+func TestAJobThatVersion2PutBehindALaterTwinRunsFirst(t *testing.T) {
+	t.Parallel()
+	f := restore(t, "testdata/schema_2.sql")
+	f.sql(`INSERT INTO canaryq.jobs (id, kind, queue, debounce_key, state, told)
+			VALUES (9001, 'twin', 'twins', 'k', 'waiting', 'unfinished'), (9002, 'twin', 'twins', 'k', 'ready', 'unfinished');
+		INSERT INTO canaryq.dependencies VALUES (9001, 9002, true, 'unfinished')`)
+	f.migrate()
+	assert.Equal(t, 1, f.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE id = canaryq.first_of_key('twins', 'k') AND state = 'ready'`))
+}
+
 func TestTheEnqueueOfVersion2PassesOnItsGrantsCallersAndKeys(t *testing.T) {
 	t.Parallel()
 	f := restore(t, "testdata/schema_2.sql")
