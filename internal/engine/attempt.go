@@ -79,7 +79,7 @@ func (a *attempt) toWrite() store.Outcome {
 }
 
 // toRecord puts a decision in the store's terms. A cancelled job is written as
-// released, which the store refuses because its lease is gone.
+// released, which the store refuses because it is no longer running.
 func toRecord(lease store.Lease, decision rules.Decision) store.Outcome {
 	outcome := store.Outcome{Lease: lease, Ending: store.Released, Delay: decision.Delay, Error: decision.Error}
 	switch decision.Outcome {

@@ -39,9 +39,7 @@ func (c *callbacks) expect(within time.Duration) {
 	until := time.Now().Add(within + 5*receiptsEvery)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if until.After(c.until) {
-		c.until = until
-	}
+	c.until = health.Later(c.until, until)
 }
 
 func (c *callbacks) awaited() []health.Run {

@@ -35,9 +35,6 @@ func (c *calm) noteDue(jobs int, now time.Time) {
 }
 
 func (c *calm) noteClaim(jobs int, now time.Time) {
-	if jobs == 0 {
-		return
-	}
 	c.claims = slices.DeleteFunc(c.claims, func(at time.Time) bool { return now.Sub(at) >= time.Minute })
 	c.noteDue(len(c.claims)+jobs, now)
 	for range min(jobs, fewJobs) {
