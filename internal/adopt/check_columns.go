@@ -72,13 +72,9 @@ func (p *planner) checkEndings() {
 		(p.filled(p.failed(), p.column(DoneAt)).All() || p.filled(p.failed(), p.column(FinishedAt)).None()) {
 		m.DoneAt, m.FinishedAt = m.FinishedAt, m.DoneAt
 	}
-	// Whatever its name, a text that only the failed rows have says why they failed.
-	reasons := xslices.Filter(p.free(), func(c *column) bool {
-		return m.Error+p.options.Columns[Error] == "" && c.Class == survey.Text && c.Writable && c.Length == 0 && len(c.Labels()) == 0 &&
-			p.filled(p.failed(), c).All() && p.filled(p.untried(), c).None() && p.filled(p.done(), c).None()
-	})
-	if len(reasons) == 1 {
-		m.Error = reasons[0].Name
+	if c, ok := xslices.Find(p.free(), p.failuresFill); ok && m.Error+p.options.Columns[Error] == "" {
+		p.ask(append(oneOf(string(Error), []string{c.Name}, "%q gets the last error's text"), answer("it is left alone", "--ignore", listValue(c.Name))),
+			"every failed row has a value in %q, and no new one; should a failure write it", c.Name)
 	}
 	if m.Status.Timestamp && m.FailedAt == m.Status.Column {
 		m.Status.Failed = mapping.Now
@@ -100,6 +96,21 @@ func (p *planner) checkEndings() {
 	}
 }
 
+func (p *planner) failuresFill(c *column) bool {
+	return c.Class == survey.Text && c.Writable && len(c.Labels()) == 0 &&
+		p.filled(p.failed(), c).All() && !p.filled(p.untried(), c).Some && p.filled(p.done(), c).Others
+}
+
+// checkScope asks if a claim would take its own row out of the queue, which would then never retry it.
+func (p *planner) checkScope() {
+	m := p.mapping
+	if p.mentions(m.Where, m.StartedAt) &&
+		p.survey.Given(p.condition(m.Where, "--where"), map[string]string{m.StartedAt: "now()"}, false) == "false" {
+		p.ask([]Answer{answer(fmt.Sprintf("%q is left alone", m.StartedAt), "--"+string(StartedAt), None)},
+			"a claim sets %q, after which its row fails --where and would never be tried again; may that column go unwritten", m.StartedAt)
+	}
+}
+
 // inputReason says why a column seems to hold data that its role would overwrite, or nothing.
 func (p *planner) inputReason(r Rule, c *column) string {
 	// What the rows hold may be canaryq's own writing.
@@ -113,13 +124,14 @@ func (p *planner) inputReason(r Rule, c *column) string {
 		return "it holds times at which its row cannot have been updated"
 	case r.Role == Attempts || r.Role == AttemptsLeft || r.Role == UpdatedAt:
 		return ""
-	case c.NotNull && c.Default == "":
+	case p.required(c):
 		return "every new row must bring a value for it"
 	}
 	untried := p.filled(p.untried(), c)
 	done := p.filled(p.done(), c)
-	// A lock, or a last error, is how an earlier worker's rows show.
-	leftBehind := r.Role == LockedAt || r.Role == LockedBy || r.Role == Error && vocab(`last`).inside(c.Name)
+	// A lock, a start or a last error is how an earlier worker's rows show.
+	leftBehind := r.Role == LockedAt || r.Role == LockedBy || r.Role == StartedAt && p.mapping.Status.Running == "" ||
+		r.Role == Error && vocab(`last`).inside(c.Name)
 	switch {
 	case untried.All() || untried.Some && !leftBehind:
 		return "waiting rows already have a value in it"

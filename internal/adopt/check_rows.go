@@ -36,7 +36,7 @@ func (p *planner) checkGates() {
 		}
 		p.ask(append(answers, dismiss), map[doubt]string{
 			always:   "%q may say when a row is due; must a row wait for it",
-			ifShut:   "going by %q, some rows that would run now were given up, or are taken; should they run",
+			ifShut:   "%q suggests that some rows that would run now are taken, expired or given up; should they run",
 			ifUnlike: "some rows that would run now differ in %q from every row that is done; does it say whether a row may run",
 		}[when], c.Name)
 	}

@@ -77,7 +77,7 @@ func (p *planner) checkLeftOut(value string, left []string) {
 	}
 	if !p.mapping.Watch && !looksReady(value) {
 		if status.Failed+p.options.Failed == "" {
-			answers = append(answers, oneOf("failed", []string{value}, statusEffects["failed"])...)
+			answers = append(answers, answer(fmt.Sprintf(statusEffects["failed"], value), "--failed", value, "--accept", listValue(value)))
 		}
 		if status.Running+p.options.Running == "" {
 			answers = append(answers, oneOf("running", []string{value}, statusEffects["running"])...)

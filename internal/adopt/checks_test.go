@@ -52,7 +52,7 @@ func (f *fixture) settle(t *testing.T, cases []disagreement) {
 			assert.Empty(t, adopt.Review(t.Context(), f.adopter, "mail", plan.Mapping), "so does a stored one")
 
 			for _, a := range question.Answers {
-				if _, err := f.prepare(t, answered(c.options, a)); err != nil {
+				if _, err := f.prepare(t, answered(c.options, a)); err != nil && !slices.Contains(a.Flags, "VALUE") { // That is the user's to fill in.
 					next, asked := errors.AsType[*adopt.FlagError](err)
 					assert.True(t, asked && len(next.Answers) > 0, "%s is a dead end: %s", a.Flags, err)
 				}
@@ -119,6 +119,24 @@ func TestRowsThatTheApplicationPassedOverAreAskedAbout(t *testing.T) {
 	}, {
 		name: "an expiry", columns: statuses + `, expires_at timestamptz`,
 		rows: `(1, 'new', now() - interval '1 minute'), (2, 'new', NULL)`, about: `"expires_at"`, answer: "> now()", runs: "2",
+	}, {
+		name: "a start and no running status", columns: `finished_at timestamptz, started_at timestamptz`,
+		rows: `(1, NULL, now()), (2, NULL, NULL), (3, now(), now())`, about: `"started_at" suggests`, answer: `"started_at" > `, runs: "2",
+	}, {
+		name: "a worker's name and no time", columns: `completed_at timestamptz, locked_by text`,
+		rows: `(1, NULL, 'w1'), (2, NULL, NULL)`, about: `"locked_by"`, answer: "--where", runs: "2",
+	}, {
+		name: "a span that every done row has waited out", columns: `processed_at timestamptz, grace_days int, ` + made,
+		rows:  `(1, now(), 5, ` + lastWeek + `, (2, NULL, 5, ` + lastHour + `, (3, NULL, 0, ` + lastHour,
+		about: `"grace_days"`, answer: "1 day", runs: "3",
+	}, {
+		name: "a zone for each row", columns: statuses + `, publish_at timestamp, time_zone text`,
+		rows: `(1, 'new', now() AT TIME ZONE 'UTC' - interval '1 hour', 'America/Los_Angeles'),
+			(2, 'new', now() AT TIME ZONE 'UTC' + interval '1 hour', 'Asia/Tokyo')`,
+		about: "a local time", answer: "--run-at none", runs: "2",
+	}, {
+		name: "a reply's code and no status", columns: `delivered_at timestamptz, status_code int`,
+		rows: `(1, now(), 200), (2, NULL, 500)`, about: `"status_code"`, answer: "--status delivered_at", runs: "2",
 	}, {
 		name: "another worker's lock", columns: `done boolean, locked_at timestamptz`,
 		rows: `(1, false, now()), (2, false, NULL)`, about: `"locked_at"`, answer: "--where", runs: "2",
@@ -207,11 +225,20 @@ func TestAMappingMustAgreeWithIndexesConstraintsAndEndings(t *testing.T) {
 		name: "failures that ended as successes do", columns: `processed boolean, error text`,
 		rows: `(1, false, NULL), (2, true, 'refused'), (3, true, NULL)`, about: `"error"`, answer: "--done true --failed true", runs: "1",
 	}, {
+		name: "a text that only failed rows have", columns: statuses + `, why varchar(64) NOT NULL`,
+		rows: `(1, 'new', ''), (2, 'done', ''), (3, 'failed', 'refused')`, about: `"why"`, answer: "--error why", runs: "1",
+	}, {
+		name: "a scope that a claim would leave", columns: statuses + `, started_at timestamptz`, rows: `(1)`,
+		options: adopt.Options{Where: "started_at IS NULL AND id > 0"}, about: "never be tried again", answer: "--started-at none", runs: "1",
+	}, {
 		name: "a flag that would overwrite an input", columns: statuses + `, topic text`, rows: `(1, 'new', 'mine')`,
 		options: adopt.Options{Columns: columns{adopt.Error: "topic"}}, about: `overwrites "topic"`, answer: "--accept topic", runs: "1",
 	}, {
 		name: "an input beside the payload", columns: statuses + `, url text NOT NULL, payload jsonb`,
 		rows: `(1, 'new', 'https://example.com', '{}')`, about: `"url"`, answer: "--payload none", runs: "1",
+	}, {
+		name: "a word that might have been a kind", columns: statuses + `, format text NOT NULL, params jsonb`,
+		about: `"format"`, answer: "--payload none",
 	}, {
 		name: "what the job is for, beside the payload", columns: statuses + `, target_id uuid NOT NULL, payload jsonb`,
 		about: `"target_id"`, answer: "--payload none",

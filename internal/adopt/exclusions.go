@@ -34,7 +34,7 @@ func (p *planner) excludeMarked() {
 func (p *planner) excludeSpent() {
 	if m := p.mapping; m.AttemptsLeft != "" && m.Status.Failed == "" && !slices.ContainsFunc(p.options.Unless, isNone) {
 		p.exclude(survey.Not(p.column(AttemptsLeft).sql() + " <= 0"))
-		p.note("Rows with no %s are left out of the queue. --unless none takes them in.", m.AttemptsLeft)
+		p.note("Rows whose %s is zero are left out of the queue. --unless none takes them in.", m.AttemptsLeft)
 	}
 }
 

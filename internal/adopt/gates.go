@@ -7,6 +7,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/store/survey"
+	"github.com/canaryq/canaryq/internal/xslices"
 )
 
 // A gate is a condition on one column that the application's own query may have, and the mapping lacks.
@@ -21,6 +22,8 @@ const (
 	ifUnlike              // One is shut on a row that would run, and on no row that is done.
 )
 
+var delayWords = vocab(`delay wait defer postpone snooze`)
+
 // gates returns the ways in which a column could hold a row back.
 func (p *planner) gates(c *column) (doubt, []string) {
 	m := p.mapping
@@ -31,6 +34,10 @@ func (p *planner) gates(c *column) (doubt, []string) {
 		return ifShut, p.attemptsLeft(p.waiting())
 	case c.Name == m.LockedAt && m.Status.Running == "": // Another worker has the row.
 		return ifShut, []string{c.sql() + " < now() - interval '1 hour'"}
+	case c.Name == m.LockedBy && m.Status.Running+m.LockedAt == "":
+		return ifShut, []string{survey.Not(c.Filled())}
+	case c.Name == m.StartedAt && m.Status.Running+m.LockedAt+m.Attempts == "": // Rows that start later are canaryq's own.
+		return ifShut, []string{c.sql() + " > " + mapping.Literal(cmp.Or(p.survey.Aggregate("max("+c.sql()+")", p.waiting()), "-infinity"))}
 	case (c.Name == m.Error || free && p.namedFor(rule(Error), c)) && m.Status.Failed+m.Status.FailedReady+counted == "":
 		return ifShut, []string{survey.Not(c.Filled())}
 	case free && mapping.NamedForAnEnd(c.Name) && c.Class == survey.Timestamp:
@@ -40,13 +47,14 @@ func (p *planner) gates(c *column) (doubt, []string) {
 	case !free || mapping.NamedForAnEnd(c.Name) || isNone(p.options.Columns[RunAt]):
 		return ifShut, nil
 	}
-	if delays := p.delayGates(c); delays != nil {
-		return always, delays
+	waits := append(p.delayGates(c), p.timeGates(c)...)
+	if p.namedRunTime(c) >= 0 && m.RunAt == "" || c.Class == survey.TimeOfDay || c.BaseType == "interval" {
+		return always, waits
 	}
-	if p.namedRunTime(c) >= 0 && m.RunAt == "" || c.Class == survey.TimeOfDay {
-		return always, p.timeGates(c)
+	if delayWords.inside(c.Name) {
+		return always, p.delayGates(c)
 	}
-	return ifUnlike, p.timeGates(c)
+	return ifUnlike, waits
 }
 
 // attemptsLeft returns the condition that a row has attempts left, if they are counted.
@@ -96,15 +104,18 @@ func (p *planner) timeGates(c *column) (gates []string) {
 	return gates
 }
 
-// delayGates reads a column as a delay from when the row was made. A number may be in any unit.
+// delayGates reads a column as a delay from when the row was made. A number whose name has no unit may be in any.
 func (p *planner) delayGates(c *column) (gates []string) {
 	sum := p.column(CreatedAt).sql() + " + " + c.sql()
+	units := []string{"second", "millisecond", "minute", "hour", "day"}
 	switch {
-	case p.mapping.RunAt != "" || p.mapping.CreatedAt == "" || vocab(`retry backoff max lease lock duration period`).inside(c.Name):
+	case p.mapping.RunAt != "" || p.mapping.CreatedAt == "" || vocab(`retry backoff max lease lock duration timeout`).inside(c.Name):
 	case c.BaseType == "interval":
 		gates = append(gates, sum+" <= now()")
-	case c.IsNumeric() && vocab(`delay wait defer postpone snooze`).inside(c.Name):
-		for _, unit := range []string{"second", "millisecond", "minute", "hour", "day"} {
+	case c.IsNumeric():
+		for _, unit := range xslices.FilterFirst(units,
+			func(unit string) bool { return vocab(unit + "s").inside(c.Name) },
+			func(string) bool { return delayWords.inside(c.Name) }) {
 			gates = append(gates, sum+" * interval '1 "+unit+"' <= now()")
 		}
 	}

@@ -49,11 +49,6 @@ func (p *planner) checkPayload() {
 	if hidden := without(names(inputs), []string{m.Payload}); m.Payload != "" && len(hidden) > 0 {
 		p.note("The handler gets %q, and not %s. --payload none sends it the whole row.", m.Payload, list(hidden))
 	}
-	// A vague name is a kind only beside a payload, whether or not the user has that sent.
-	hasPayload := m.Payload != "" || isNone(p.options.Columns[Payload]) && p.payloadCandidates(p.columns) != nil
-	if !hasPayload && vocab(`subject name format`).has(m.Kind) && !p.given(p.column(Kind)) && m.Kind != p.previous.Kind {
-		m.Kind = ""
-	}
 }
 
 func (p *planner) askForPayload(columns []string, format string, args ...any) {
@@ -71,7 +66,7 @@ func (p *planner) brought(c *column) bool {
 	if _, constant := c.DefaultValue(); constant {
 		return p.survey.Any(p.untried(), c.sql()+"::text <> ("+c.Default+")::text")
 	}
-	return c.Default == "" && (c.NotNull || p.filled(p.untried(), c).Some)
+	return p.required(c) || c.Default == "" && p.filled(p.untried(), c).Some
 }
 
 // isInput also takes a column that they may fill. One that only tried rows fill is for the outcome.

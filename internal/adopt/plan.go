@@ -149,7 +149,7 @@ func (p *planner) guessAndCheck() {
 	}
 	p.run(p.checkCounters, p.checkWrites, p.checkEndings, p.guessRunTime, p.excludeSpent, p.checkStatuses,
 		p.checkZone, p.checkTimes, p.checkZone, // A wrong zone puts times in the future, and each time that is added has one.
-		p.checkConstraints, p.checkIndexes, p.checkGates, p.checkPassedOver, p.checkPayload, p.describeColumns)
+		p.checkScope, p.checkConstraints, p.checkIndexes, p.checkGates, p.checkPassedOver, p.checkPayload, p.describeColumns)
 }
 
 func (p *planner) finish() {

@@ -135,8 +135,7 @@ var Rules = []Rule{{
 	Role: Kind, Meaning: "picks the handler",
 	classes: []survey.Class{survey.Text, survey.Enum},
 	names: tiers(`kind`, `type handler handlername class classname task taskname jobname eventname identifier`,
-		`topic action operation op command method function event job routingkey eventtype jobtype tasktype messagetype`,
-		`subject format name`),
+		`topic action operation op command method function event job routingkey eventtype jobtype tasktype messagetype`),
 }, {
 	Role: Group, Meaning: "names a row's group, such as its customer; groups take turns",
 }, {

@@ -57,6 +57,11 @@ func (p *planner) filled(among string, c *column) survey.Share {
 	return p.survey.Share(among, c.Filled())
 }
 
+// required reports whether every new row must bring a value. Django keeps an empty text where others keep NULL.
+func (p *planner) required(c *column) bool {
+	return c.NotNull && c.Default == "" && !p.filled(p.untried(), c).None()
+}
+
 func (p *planner) sampleWaitingRows() {
 	if p.survey.Sampled() {
 		p.note("The table is large, so the mapping was tested on a sample of its rows.")

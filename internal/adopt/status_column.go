@@ -69,9 +69,8 @@ func (p *planner) guessStatusColumn() {
 	const effect = "%q says whether a row waits, and is written when it is done"
 	switch len(found) {
 	case 0:
-		possible := names(xslices.Filter(p.free(), func(c *column) bool {
-			return rule(Status).takes(c) && (c.Class != survey.Timestamp || !c.NotNull)
-		}))
+		markers := xslices.Filter(p.free(), func(c *column) bool { return isMarker(c) && !defaultsToNow(c) })
+		possible := names(append(markers, xslices.Filter(p.free(), enumerable)...))
 		p.ask(append(oneOf("status", possible, effect), answer("every row waits, and is deleted once it is done", "--delete-when-done")),
 			"no column of %s clearly says whether a row waits; "+
 				"name a status, a boolean or an outbox's timestamp with --status, or give --delete-when-done", p.table.Relation)

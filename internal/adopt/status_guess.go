@@ -99,6 +99,8 @@ func (p *planner) undecided(meaning, flag string, candidates []string) {
 	if len(c.declared()) == 0 {
 		answers = append(answers, answer("another value means "+meaning+"; put it here", "--"+flag, "VALUE"))
 	}
+	others := xslices.Filter(p.free(), func(c *column) bool { return isMarker(c) && saysDone(c) })
+	answers = append(answers, oneOf("status", names(others), "only %q says whether a row waits")...)
 	if flag == "ready" {
 		flag = "ready and --done, and any --running and --failed"
 	} else {

@@ -99,7 +99,8 @@ func TestEachKindOfTableIsWorkedRightly(t *testing.T) {
 		name: "no error outlives a success",
 		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, notice text);
 			INSERT INTO jobs VALUES (1, 'new', NULL), (2, 'new', NULL), (3, 'failed', 'too big'), (4, 'done', NULL)`,
-		fails: map[string]int{"1": 1, "2": -1}, ran: "1 1 2", then: `bool_and((notice IS NULL) = (status = 'done'))`,
+		options: adopt.Options{Columns: columns{adopt.Error: "notice"}},
+		fails:   map[string]int{"1": 1, "2": -1}, ran: "1 1 2", then: `bool_and((notice IS NULL) = (status = 'done'))`,
 	}, {
 		name: "constraints that tie columns to the status",
 		sql: `CREATE TABLE jobs (id int PRIMARY KEY, ` + statuses + `, error text NOT NULL DEFAULT '', z timestamptz,

@@ -49,6 +49,11 @@ func (p *planner) setZone(zone string) {
 // checkZone asks about a guessed zone that matters, if no default confirms it or the rows speak against it.
 func (p *planner) checkZone() {
 	m := p.mapping
+	if c, ok := xslices.Find(p.free(), p.called(vocab(`timezone tz zone`))); ok && c.Class == survey.Text && zoneless(p.column(RunAt)) {
+		local := p.narrow(fmt.Sprintf("coalesce(%s AT TIME ZONE coalesce(%s, 'UTC') <= now(), true)", mapping.Quote(m.RunAt), c.sql()))
+		p.ask([]Answer{answer("it is", append(local.Flags, "--run-at", None)...), answer("all rows' times are in one zone", "--ignore", listValue(c.Name))},
+			"is %q a local time, in the zone that each row has in %q", m.RunAt, c.Name)
+	}
 	deciding := timeColumns(m)
 	used := xslices.Filter(xslices.Map(slices.Concat(deciding, m.WrittenColumns()), p.named), zoneless)
 	if len(p.zones) == 0 || len(used) == 0 {

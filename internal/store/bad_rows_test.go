@@ -10,6 +10,7 @@ import (
 
 	"github.com/canaryq/canaryq/internal/health"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/store/adopted"
 	"github.com/canaryq/canaryq/internal/store/mapping"
 	"github.com/canaryq/canaryq/internal/testenv"
@@ -192,4 +193,23 @@ func TestOldDeadRowsAreRememberedInFewBytesOrNotAtAll(t *testing.T) {
 	assert.Equal(t, []int{2, 2}, leasesAfter(time.Hour))
 	assert.Equal(t, []int{1, 0}, leasesAfter(0))
 	assert.Empty(t, f.claim(2))
+}
+
+func TestARowThatHasLeftTheScopeIsNotListedAsScheduled(t *testing.T) {
+	t.Parallel()
+	s := outbox
+	s.mapping.Where = "body = 'ours'"
+	f := setup(t, s)
+	f.sql(`INSERT INTO outbox (body) VALUES ('ours'), ('ours')`)
+	claimed := f.claim(2)
+	for _, job := range claimed {
+		require.Equal(t, recorded, f.finish(job, store.Retry, time.Hour))
+	}
+	f.Exec(t, `UPDATE outbox SET body = 'theirs' WHERE id::text = $1`, claimed[0].Job.ID)
+	records, err := admin.OpenRecords(t.Context(), f.db, queueName)
+	require.NoError(t, err)
+	listed, err := records.List(t.Context(), admin.Filter{Limit: 9})
+	require.NoError(t, err)
+	require.Len(t, listed, 1)
+	assert.Equal(t, claimed[1].Job.ID, listed[0].ID)
 }

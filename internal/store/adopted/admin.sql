@@ -1,4 +1,4 @@
--- What is stored of the jobs that are running, retrying or dead.
+-- What is stored of the jobs that are running, retrying or dead. A row that has left the scope awaits no retry.
 {{define "records"}}
 SELECT job_id AS id, queue, coalesce({{leaseKind}}, '') AS kind, nullif({{ofRow group}}, '') AS group_key,
 	CASE WHEN token IS NOT NULL THEN 'running' WHEN dead_at IS NOT NULL THEN 'dead' ELSE 'scheduled' END AS state,
@@ -6,7 +6,8 @@ SELECT job_id AS id, queue, coalesce({{leaseKind}}, '') AS kind, nullif({{ofRow 
 	NULL AS unique_key, NULL::timestamptz AS created_at, NULL::timestamptz AS run_at, dead_at AS finished_at, errors,
 	NULL::jsonb AS payload, progress, NULL AS debounce_key, NULL::timestamptz AS started_at, NULL::timestamptz AS expires_at,
 	NULL AS note, NULL::interval AS debounce_max, NULL::bigint[] AS after, NULL::jsonb AS result
-FROM canaryq.leases cq_l WHERE queue = @queue
+FROM canaryq.leases cq_l
+WHERE queue = @queue AND (token IS NOT NULL OR dead_at IS NOT NULL OR {{ofRow (printf "(%s) IS TRUE" scope)}} IS NOT FALSE)
 {{end}}
 
 -- The first @length characters of the payload and of the result of row @id, whatever its state.

@@ -23,9 +23,7 @@ func (s *Survey) Sampled() bool { return s.Table.Pages > largePages }
 
 // Include adds to a large table's sample some rows that meet a condition, however rare they are.
 func (s *Survey) Include(condition string) {
-	if s.Sampled() {
-		s.included = read[[]string](s, `ARRAY(SELECT ctid FROM %s WHERE %s LIMIT %d)`, s.Table.Relation.SQL(), condition, includedRows)
-	}
+	s.included = read[[]string](s, `ARRAY(SELECT ctid FROM %s WHERE %s LIMIT %d)`, s.Table.Relation.SQL(), condition, includedRows)
 }
 
 // A Share says whether, among some rows, any meet a condition and any do not. With no rows, neither is so.
