@@ -205,7 +205,7 @@ func TestARowThatHasLeftTheScopeIsNotListedAsScheduled(t *testing.T) {
 	for _, job := range claimed {
 		require.Equal(t, recorded, f.finish(job, store.Retry, time.Hour))
 	}
-	f.Exec(t, `UPDATE outbox SET body = 'theirs' WHERE id::text = $1`, claimed[0].Job.ID)
+	f.Exec(t, `UPDATE outbox SET body = 'theirs' WHERE key = $1`, claimed[0].Job.ID)
 	records, err := admin.OpenRecords(t.Context(), f.db, queueName)
 	require.NoError(t, err)
 	listed, err := records.List(t.Context(), admin.Filter{Limit: 9})

@@ -129,7 +129,11 @@ func TestCallsThatAreUnderWayOutliveTheUpgrade(t *testing.T) {
 			all.Go(func() { call(used[i], calls[i]) })
 			all.Go(func() { call(fresh, calls[i]) })
 		}
-		waiting(1 + 2*len(calls))
+		// This one has chosen its function, and has yet to touch a table when the migration commits.
+		all.Go(func() {
+			call(connect(), `enqueue('late' || pg_advisory_xact_lock_shared(7)::text || pg_sleep(0.5)::text, unique_key => 'late')`)
+		})
+		waiting(2 + 2*len(calls))
 	})
 }
 

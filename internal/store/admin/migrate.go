@@ -51,7 +51,7 @@ func Migrate(ctx context.Context, db *store.DB, roles Roles) (notes []string, er
 		return nil, err
 	}
 	if err := inSchemaTx(ctx, db, "migrate", func(tx pgx.Tx) error { return dropReplacedFunctions(ctx, tx) }); err != nil {
-		notes = append(notes, "Two unused functions are left for the next migrate to drop: "+err.Error())
+		notes = append(notes, "Some unused functions are left for the next migrate to drop: "+err.Error())
 	}
 	return notes, nil
 }

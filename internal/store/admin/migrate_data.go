@@ -97,11 +97,14 @@ func temporalCleanup(ctx context.Context, tx pgx.Tx) ([]string, error) {
 }
 
 // dropReplacedFunctions drops what producers were calling as the migration began. It runs
-// after the migration's commit: the locks then wait for those calls, which the drop would fail.
+// after the migration's commit, and waits for those calls, which the drop would fail.
 func dropReplacedFunctions(ctx context.Context, tx pgx.Tx) error {
 	var left bool
 	err := tx.QueryRow(ctx, `SELECT to_regproc('canaryq.enqueue_v2') IS NOT NULL`).Scan(&left)
 	if !left {
+		return err
+	}
+	if err := outwaitTransactions(ctx, tx); err != nil {
 		return err
 	}
 	if err := lockTables(ctx, tx); err != nil {
