@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"github.com/stretchr/testify/assert"
+
+	"github.com/canaryq/canaryq/internal/testenv"
 )
 
 // checkFeatures holds that each feature was in use, and kept its own promise.
@@ -51,8 +53,13 @@ func (c *chaos) checkExpiry() {
 		FROM lease_events WHERE queue NOT LIKE '%-tasks' GROUP BY job) claims
 		USING (id) WHERE kind = 'expiring' AND `
 	c.none("it started outside its time", expiring+`(first_claim > expires_at OR started_at < run_at)`)
-	c.none("it expired early, or after it had started",
-		expiring+`state = 'cancelled' AND (finished_at < expires_at OR first_claim IS NOT NULL)`)
+	c.none("it expired early", expiring+`state = 'cancelled' AND finished_at < expires_at`)
+	runs := c.handlers.runs()
+	for _, id := range testenv.Scalar[[]string](c.t, c.Database, `SELECT ARRAY(SELECT id::text FROM `+expiring+`state = 'cancelled')`) {
+		assert.Zero(c.t, runs[jobKey{c.queue, id}], "job %s expired after a handler had had it", id)
+	}
+	c.none("it expired after a crash or a failure",
+		expiring+`state = 'cancelled' AND (setbacks ? 'crashes' OR attempts > 0 OR started_at IS NOT NULL)`)
 	c.t.Logf("%d jobs expired, and %d started in time", c.some(expiring+`state = 'cancelled'`), c.some(expiring+`state = 'done'`))
 }
 
