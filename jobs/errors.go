@@ -4,13 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 )
 
 // The causes with which a handler's context ends.
 var (
 	ErrTimedOut  = errors.New("the job timed out")
 	ErrCancelled = errors.New("the job was cancelled")
-	ErrLeaseLost = errors.New("the job's lease was lost")
+	ErrLeaseLost = jobctx.ErrLeaseLost
 	ErrShutdown  = errors.New("the worker is shutting down")
 )
 

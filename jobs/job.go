@@ -2,8 +2,11 @@ package jobs
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"strconv"
 )
 
 // A Job is one delivery of a unit of work. Delivery is at least once, so a
@@ -20,6 +23,8 @@ type Job struct {
 	// After has the jobs that this one was enqueued after, in that order.
 	After []Parent `json:"after,omitempty"`
 
+	// Steps has the output of each step that an earlier attempt saved, which [Do] then returns.
+	Steps map[string]json.RawMessage `json:"-"`
 	// MaxAttempts is the attempt whose failure makes the job dead.
 	MaxAttempts int `json:"-"`
 	// Revivals counts the times an operator retried the job after it ended.
@@ -27,6 +32,13 @@ type Job struct {
 	// Life is shared by a job's attempts, and changes when a job that had ended is
 	// made to run again or its ID is reused. With Queue and ID it makes an idempotency key.
 	Life string `json:"-"`
+}
+
+// IdempotencyKey is the same for all attempts of one [Job.Life], and is the webhook-id of an HTTP handler.
+// It is a digest, because an adopted table's id may hold anything and that header no dot.
+func (j Job) IdempotencyKey() string {
+	digest := sha256.Sum256([]byte(strconv.Itoa(j.Revivals) + "-" + j.Life + " " + j.Queue + "/" + j.ID))
+	return "job_" + hex.EncodeToString(digest[:16])
 }
 
 // A Parent is a job that another waited for.

@@ -13,7 +13,7 @@ type State string
 
 // The states. The last three are finished.
 const (
-	Waiting   State = "waiting" // For other jobs.
+	Waiting   State = "waiting" // For other jobs, or suspended.
 	Scheduled State = "scheduled"
 	Ready     State = "ready"
 	Running   State = "running"

@@ -15,6 +15,9 @@ ALTER TABLE canaryq.schedules
 ALTER TABLE canaryq.jobs ALTER COLUMN life DROP DEFAULT;
 ALTER TABLE canaryq.leases ALTER COLUMN life DROP DEFAULT;
 
+-- See canaryq.runs. A job that has one and is "waiting" is suspended.
+ALTER TABLE canaryq.jobs ADD COLUMN run bigint;
+
 -- What each queue's workers were last set to, for producers and for the workers of other queues.
 CREATE TABLE canaryq.queue_settings (
     queue     text COLLATE "C" PRIMARY KEY,
@@ -196,7 +199,7 @@ BEGIN
     UPDATE canaryq.jobs SET unique_key = NULL WHERE id = job_id AND coalesce(state IN ('scheduled', 'ready', 'waiting'), false);
 END $$;
 
--- Gives a job the options of a repeat, unless it is running, has other parents, or would expire before it is due. It becomes new work,
+-- Gives a job the options of a repeat, unless it is running or between its waits, has other parents, or would expire before it is due. It becomes new work,
 -- with fresh attempts and another identity. It is put off only so far, and keeps its place in line if it stays due.
 CREATE FUNCTION canaryq.replace_job(job_id bigint, r canaryq.request) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -204,7 +207,7 @@ BEGIN
     UPDATE canaryq.jobs j SET kind = r.kind, payload = coalesce(r.payload, '{}'), priority = coalesce(r.priority, 0),
         max_attempts = r.max_attempts, timeout = r.timeout, trace_parent = left(r.trace_parent, 55), group_key = r.group_key,
         expires_at = r.expires_at, debounce_max = coalesce(r.debounce_max, debounce_max),
-        created_at = clock_timestamp(), attempts = 0, started_at = NULL, life = NULL, setbacks = NULL, checkpoint = NULL, progress = NULL,
+        created_at = clock_timestamp(), attempts = 0, started_at = NULL, life = NULL, setbacks = NULL, checkpoint = NULL, progress = NULL, run = NULL,
         (first_run_at, run_at, state) = (
             SELECT earliest, CASE WHEN is_due THEN least(wanted, j.run_at) ELSE wanted END,
                 CASE WHEN j.state = 'waiting' THEN j.state WHEN is_due THEN 'ready' ELSE 'scheduled' END
@@ -213,6 +216,7 @@ BEGIN
                     (SELECT max_wait FROM canaryq.queue_settings WHERE queue = r.queue), '15 minutes')) wanted,
                 LATERAL (SELECT wanted <= clock_timestamp() AS is_due OFFSET 0) judged)
     WHERE id = job_id AND coalesce(state = ANY ('{scheduled,ready,waiting}'), false) AND after IS NOT DISTINCT FROM r.after
+        AND (run IS NULL OR state = 'scheduled')
         AND (r.expires_at <= greatest(clock_timestamp(), r.run_at)) IS NOT TRUE AND canaryq.check_owner('canaryq.jobs', 'canaryq.queue_settings');
     RETURN FOUND;
 END $$;
@@ -377,7 +381,7 @@ BEGIN
     WITH released AS (
         UPDATE canaryq.jobs SET state = CASE WHEN run_at > greatest(clock_timestamp(), created_at) THEN 'scheduled' ELSE 'ready' END,
             run_at = greatest(run_at, now())
-        WHERE id = ANY (children) AND coalesce(state = 'waiting', false)
+        WHERE id = ANY (children) AND coalesce(state = 'waiting' AND run IS NULL, false)
             AND (SELECT true FROM canaryq.dependencies WHERE child = id AND parent_state IN ('unknown', 'unfinished') LIMIT 1) IS NULL
         RETURNING queue)
     SELECT count(pg_notify('canaryq', queue)) INTO woken FROM (SELECT DISTINCT queue FROM released) queues;
@@ -409,7 +413,7 @@ BEGIN
     END IF;
     PERFORM pg_advisory_xact_lock(hashtext('canaryq settle')), canaryq.check_owner('canaryq.jobs', 'canaryq.dependencies', 'canaryq.debounces');
     WITH seen AS MATERIALIZED (
-        SELECT ctid AS place, child, parent, (SELECT id FROM canaryq.jobs WHERE id = child) IS NULL AS spent,
+        SELECT ctid AS place, child, parent, child > 0 AND (SELECT id FROM canaryq.jobs WHERE id = child) IS NULL AS spent,
             parent_state = 'unfinished' AND (SELECT id FROM canaryq.jobs WHERE id = parent) IS NULL AS orphaned
         FROM canaryq.dependencies WHERE (child, parent) > (last_child, last_parent) ORDER BY child, parent LIMIT batch
     ), removed AS (
@@ -417,7 +421,7 @@ BEGIN
     ), noted AS (
         UPDATE canaryq.dependencies SET parent_state = 'unknown' WHERE ctid = ANY (ARRAY(SELECT place FROM seen WHERE orphaned AND NOT spent))
     )
-    SELECT coalesce(max(child), 0), coalesce(max(parent), 0), count(*) > 0 AND EXISTS (SELECT FROM seen WHERE spent OR orphaned)
+    SELECT coalesce(max(child), -9e18), coalesce(max(parent), 0), count(*) > 0 AND EXISTS (SELECT FROM seen WHERE spent OR orphaned)
     INTO last_child, last_parent, more FROM (SELECT * FROM seen ORDER BY child, parent OFFSET batch - 1) final;
 
     -- A job that waits for a retry takes the request that waits behind it, which its stale one could hold up for hours.
@@ -475,7 +479,7 @@ BEGIN
     END IF;
     UPDATE canaryq.jobs SET state = 'done', finished_at = clock_timestamp(), lease_token = NULL, lease_until = NULL, setbacks = NULL,
         life = coalesce(-(date_part('epoch', started_at) * 1e6)::bigint, life),
-        result = kept, note = nullif(result_note, ''), progress = NULL, checkpoint = NULL
+        result = kept, note = nullif(result_note, ''), progress = NULL, checkpoint = NULL, run = NULL
     WHERE id = job_id AND lease_token = token AND coalesce(state = 'running', false) AND canaryq.check_owner('canaryq.jobs')
     RETURNING queue, told INTO job;
     IF NOT FOUND THEN

@@ -10,4 +10,4 @@ import "embed"
 var Files embed.FS
 
 // Latest is the number of the last file: the version this binary works with.
-const Latest = 3
+const Latest = 4

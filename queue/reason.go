@@ -13,6 +13,11 @@ const (
 	ReasonNotDue     Reason = "not_due"
 	ReasonDependency Reason = "dependency"
 
+	// Suspended. One that waits for its children has [ReasonDependency].
+	ReasonSleeping Reason = "sleeping"
+	ReasonSignal   Reason = "signal"
+	ReasonBudget   Reason = "budget"
+
 	// Held.
 	ReasonPaused  Reason = "paused"
 	ReasonStopped Reason = "stopped"

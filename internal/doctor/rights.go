@@ -49,7 +49,7 @@ var (
 	ProducerRights = slices.Concat(
 		[]Right{{Privilege: usingSchema}},
 		toRead("schema_version", "compatibility"),
-		toCall("enqueue", "finish", "cancel"),
+		toCall("enqueue", "finish", "cancel", "signal", "save_step"),
 		BulkRights)
 
 	// ProducerColumns let a producer follow a job. Errors are left out, as they may quote a payload.
@@ -62,13 +62,16 @@ var (
 		ProducerRights,
 		rightsOn([]command{selecting, updating, deleting}, "jobs"),
 		toCall("census"),
-		toRead("mappings", "dependencies"),
-		rightsOn([]command{selecting, inserting}, "incident_events"),
+		toRead("mappings", "dependencies", "steps", "events", "budgets"),
+		rightsOn([]command{selecting, updating}, "runs"),
+		rightsOn([]command{selecting, inserting}, "incident_events", "wakeups"),
 		rightsOn([]command{selecting, inserting, updating, deleting},
 			"pauses", "workers", "leases", "schedules", "stops", "registrations", "incidents", "troubles",
 			"limits", "rates", "receipts", "totals", "idempotency_keys", "queue_settings"),
 		toCall("settle", "tidy", "check_plans", "begin_claim", "choose", "set_limit", "remove_limit", "write_was_undone", "checked_request",
-			"first_of_key", "stopping_keys"))
+			"first_of_key", "stopping_keys"),
+		toCall("save_steps", "await", "correct", "add_events", "end_delivery", "wake", "drop_runs", "tidy_runs", "signal_row",
+			"set_budget", "remove_budget"))
 
 	// Every release has given its workers these. It takes both, since a grant on all tables, or on all functions, makes no worker.
 	workerMarks = []Right{{inserting, "workers"}, {executing, "write_was_undone"}}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"sync/atomic"
 	"time"
 
@@ -17,23 +18,26 @@ const cancelGrace = 3 * time.Second
 // An attempt is one run of a job, from its claim until its outcome is recorded.
 type attempt struct {
 	store.Claimed
-	table      store.Table
-	route      *route
-	engine     *Engine
-	size       int // Of its payload, checkpoint and parents' results, or zero while that is unknown.
-	ctx        jobContext
-	output     jobctx.Output
-	finishes   atomic.Bool    // The handler has made the job done in a transaction of its own, which may not commit.
-	begun      atomic.Bool    // Its work has begun, even if it ends as a refusal.
-	cutOff     atomic.Bool    // Its last checkpoint did not reach the database.
-	outcome    *store.Outcome // Nil for a plain success, as most are: a worker holds thousands.
-	ticket     *ticket        // Nil if it runs directly.
-	probe      bool           // It is let through to a route whose breaker has tripped.
-	prefetched bool           // It was claimed with no slot kept for it.
-	seats      int64          // Of [allSeats].
-	unreadable error          // Why its payload cannot be loaded, which fails it in place of its handler.
-	// recorded, if set, is called once its outcome has been written.
-	recorded func(context.Context)
+	table       store.Table
+	route       *route
+	engine      *Engine
+	size        int // Of its payload, checkpoint and parents' results, or zero while that is unknown.
+	ctx         jobContext
+	output      jobctx.Output
+	finishes    atomic.Bool // The handler has made the job done in a transaction of its own, which may not commit.
+	begun       atomic.Bool // Its work has begun, even if it ends as a refusal.
+	cutOff      atomic.Bool // Its last checkpoint did not reach the database.
+	hasCallback atomic.Bool // Its handler was given its callback's URL, through which it may save steps or be suspended.
+	run         atomic.Pointer[jobctx.Run]
+	steps       map[string]json.RawMessage // Those that were saved before, until it has ended.
+	outcome     *store.Outcome             // Nil for a plain success, as most are: a worker holds thousands.
+	ticket      *ticket                    // Nil if it runs directly.
+	probe       bool                       // It is let through to a route whose breaker has tripped.
+	prefetched  bool                       // It was claimed with no slot kept for it.
+	seats       int64                      // Of [allSeats].
+	unreadable  error                      // Why its payload cannot be loaded, which fails it in place of its handler.
+	// settled, if set, is called once its outcome has been written, or found not to be needed.
+	settled func(context.Context, store.LeaseStatus)
 
 	// Guarded by the mutex of leases. It is zero for the attempt of another worker that is being rescued.
 	leaseEnds time.Time
@@ -56,7 +60,9 @@ func (a *attempt) try() breaker.Try {
 func (a *attempt) isRunning() bool { return !a.began.IsZero() && !a.ended }
 
 // dropInput lets what only the handler needs become garbage.
-func (a *attempt) dropInput() { a.Job.Payload, a.Job.Checkpoint, a.Job.After = nil, nil, nil }
+func (a *attempt) dropInput() {
+	a.Job.Payload, a.Job.Checkpoint, a.Job.After, a.Job.Steps = nil, nil, nil, nil
+}
 
 func (a *attempt) interrupt(cause error) {
 	if a.began.IsZero() {
@@ -81,12 +87,14 @@ func (a *attempt) toWrite() store.Outcome {
 // toRecord puts a decision in the store's terms. A cancelled job is written as
 // released, which the store refuses because it is no longer running.
 func toRecord(lease store.Lease, decision rules.Decision) store.Outcome {
-	outcome := store.Outcome{Lease: lease, Ending: store.Released, Delay: decision.Delay, Error: decision.Error}
+	outcome := store.Outcome{Lease: lease, Ending: store.Released, Delay: decision.Delay, Error: decision.Error, Why: string(decision.Outcome)}
 	switch decision.Outcome {
 	case rules.Retry:
-		outcome.Ending = store.Retry
+		outcome.Ending, outcome.Why = store.Retry, "failed"
 	case rules.Dead:
-		outcome.Ending = store.Dead
+		outcome.Ending, outcome.Why = store.Dead, "failed"
+	case rules.Suspended:
+		outcome.Ending, outcome.Delay = store.Suspended, store.InPlace
 	}
 	return outcome
 }

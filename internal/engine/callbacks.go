@@ -31,7 +31,8 @@ func (a *attempt) CallbackURL() string {
 	if a.engine.ServerURL == "" {
 		return ""
 	}
-	return a.engine.ServerURL + callback.Path + callback.NewTicket(a.Job.Queue, a.Job.ID, a.Token).Encode()
+	a.hasCallback.Store(true)
+	return a.engine.ServerURL + callback.Path + callback.NewTicket(a.Job.Queue, a.Job.ID, a.Job.Life, a.Token).Encode()
 }
 
 // expect has receipts read for so long, and a little more.
@@ -69,7 +70,10 @@ func (c *callbacks) end(a *attempt, lease store.Expired) store.Outcome {
 	}
 	decision := rules.Decide(rules.Attempt{Job: a.Job, Err: err, Retry: a.route.Retry})
 	// Every worker finds the lease, and the one whose write takes counts it.
-	a.recorded = func(ctx context.Context) {
+	a.settled = func(ctx context.Context, status store.LeaseStatus) {
+		if status != store.Recorded {
+			return
+		}
 		took := max(time.Since(lease.StartedAt), 0)
 		c.runner.noteEnding(ctx, a, lease.StartedAt, Ending{Outcome: decision.Outcome, Took: took, RetryIn: decision.Delay, Class: class})
 		if decision.Outcome.Failed() {

@@ -27,14 +27,14 @@ func crashLimit(job jobs.Job) int { return max(job.MaxAttempts, fewestCrashes) }
 func afterCrash(job jobs.Job, lease store.Expired) store.Outcome {
 	s := lease.Setbacks
 	if s.Crashes >= crashLimit(job) {
-		return store.Outcome{Lease: lease.Lease, Ending: store.Dead, Error: errCrashes.Error()}
+		return store.Outcome{Lease: lease.Lease, Ending: store.Dead, Error: errCrashes.Error(), Why: "crashed"}
 	}
 	s.Crashes = min(s.Crashes+1, crashLimit(job)-1)
 	delay := store.InPlace
 	if s.Crashes > 1 {
 		delay = rand.N(time.Second << min(s.Crashes, 12))
 	}
-	return store.Outcome{Lease: lease.Lease, Ending: store.Released, Delay: delay, Setbacks: s}
+	return store.Outcome{Lease: lease.Lease, Ending: store.Released, Delay: delay, Setbacks: s, Why: "crashed"}
 }
 
 // allSeats is how many jobs that have been in a crash a process can run. Jobs that have been in none need no seat.

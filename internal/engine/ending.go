@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
@@ -40,11 +41,20 @@ func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	turnedAway := decision.Refusal.Kind != rules.NotRefused && !decision.Refusal.Kind.GotThrough()
 	outcome.NeverBegan = a.First && turnedAway && !a.begun.Load() && decision.Outcome == rules.Released
 	ending := Ending{Outcome: decision.Outcome, Took: now.Sub(a.began), RetryIn: decision.Delay, Class: decision.Class}
+	if decision.Outcome == rules.Released {
+		outcome.Why = whyReleased(ended.Interruption, turnedAway && !a.begun.Load())
+	}
 	counted := ending
 	if decision.Refusal.Kind == rules.Unanswered { // A restart cuts off long jobs too, so their next tries may yet succeed.
 		counted.Took = 0
 	}
-	r.count(a, counted, now)
+	// Only the write shows whether a reply of success came after a suspension, and means nothing.
+	unsure := decision.Outcome == rules.Done && a.hasCallback.Load()
+	if unsure {
+		a.settled = func(ctx context.Context, status store.LeaseStatus) { r.endSuccess(ctx, a, ending, status) }
+	} else {
+		r.count(a, counted, now)
+	}
 	r.lastTimedOut = decision.Refusal.Kind == rules.TimedOut
 	r.prefetch.longestRun = max(r.prefetch.longestRun, ending.Took, time.Nanosecond)
 	r.running--
@@ -55,9 +65,35 @@ func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	}
 	r.mu.Unlock()
 
+	if !unsure {
+		r.loop.noteEnding(a.ticket, ending)
+		r.observe(ctx, a, ending)
+	}
+	return ending.Outcome
+}
+
+func (r *runner) endSuccess(ctx context.Context, a *attempt, ending Ending, status store.LeaseStatus) {
+	if status == store.Resting {
+		ending.Outcome = rules.Suspended
+	}
+	r.mu.Lock()
+	r.count(a, ending, time.Now())
+	r.mu.Unlock()
 	r.loop.noteEnding(a.ticket, ending)
 	r.observe(ctx, a, ending)
-	return ending.Outcome
+}
+
+func whyReleased(interruption error, turnedAway bool) string {
+	switch {
+	case errors.Is(interruption, jobs.ErrShutdown):
+		return "shutdown"
+	case errors.Is(interruption, jobs.ErrLeaseLost):
+		return "crashed"
+	case turnedAway:
+		return "refused"
+	default:
+		return "released"
+	}
 }
 
 func (r *runner) outcomeOf(a *attempt, decision rules.Decision) store.Outcome {

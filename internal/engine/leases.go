@@ -90,6 +90,8 @@ func (l *leases) renew(ctx context.Context) (refusal error) {
 			switch {
 			case renewal.Status == store.Cancelled:
 				l.runner.interrupt(jobs.ErrCancelled, a)
+			case renewal.Status == store.Resting:
+				l.runner.interrupt(jobs.ErrSuspended, a)
 			case renewal.Status == store.Lost && !a.finishes.Load(): // Its own commit ends the lease.
 				l.runner.interrupt(jobs.ErrLeaseLost, a)
 			case renewal.Status != store.Lost && renewal.Remaining > 0:

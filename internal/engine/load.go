@@ -84,12 +84,13 @@ func (c *claimer) load(ctx context.Context, attempts []*attempt, each int) ([]*a
 		switch {
 		case !job.Unloaded:
 			a.Job.Payload, a.Job.Checkpoint, a.Job.After, a.Job.Life = job.Job.Payload, job.Job.Checkpoint, job.Job.After, job.Job.Life
+			a.Job.Steps = job.Job.Steps
 			ready = append(ready, a)
 		case job.Size == 0: // It was cancelled or deleted meanwhile, which recording this will show.
 			c.runner.giveBack(store.InPlace, a)
 		case job.Size > c.Shared.memory:
 			c.failUnread(a, jobs.Permanent(fmt.Errorf(
-				"the payload of %d bytes is larger than CANARYQ_PAYLOAD_MEMORY, %d bytes, counting any checkpoint and results of parents: "+
+				"the payload of %d bytes is larger than CANARYQ_PAYLOAD_MEMORY, %d bytes, counting any checkpoint, steps and results of parents: "+
 					"raise that, then retry the job", job.Size, c.Shared.memory)))
 			continue
 		default:

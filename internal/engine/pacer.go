@@ -109,7 +109,7 @@ func (p *pacer) judge(a *attempt, decision rules.Decision) (rules.Decision, stor
 	case decision.Outcome == rules.Released || decision.Outcome == rules.Cancelled || a.unreadable != nil: // Nothing was learnt.
 		return decision, *s
 	case refusal.Kind == rules.NotRefused:
-		if decision.Outcome == rules.Done || decision.Outcome == rules.Later {
+		if decision.Outcome == rules.Done || decision.Outcome == rules.Later || decision.Outcome == rules.Suspended {
 			b.Served(a.try())
 		}
 		b.Answered()

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/canaryq/canaryq/internal/health"
-	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/internal/xslices"
 )
@@ -83,8 +82,8 @@ func (r *recorder) record(ctx context.Context, retry bool) (remain int, halted b
 	for table, attempts := range byTable(batch) {
 		for i, written := range table.Finish(ctx, xslices.Map(attempts, (*attempt).toWrite)) {
 			a := attempts[i]
-			if a.recorded != nil && written.Status == store.Recorded {
-				a.recorded(ctx)
+			if a.settled != nil && written.Failure == nil {
+				a.settled(ctx, written.Status)
 			}
 			if written.Awaited {
 				r.Promote()

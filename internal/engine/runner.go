@@ -38,6 +38,7 @@ type runner struct {
 	prefetch     prefetch
 	freezes      freezes
 	tally        Tally
+	suspensions  int
 	endings      health.Endings
 	lastTimedOut bool
 }
@@ -154,6 +155,7 @@ func (r *runner) begin(a *attempt, direct bool) jobs.Job {
 		r.tally.Direct++
 	}
 	job := a.Job
+	a.steps = job.Steps
 	a.dropInput()
 	return job
 }
@@ -180,6 +182,7 @@ func (r *runner) call(a *attempt, job jobs.Job) {
 		return
 	}
 	err = rules.Call(ctx, a.route.Handler, job)
+	job.Attempt, err = a.closeRun(err)
 }
 
 // giveBack returns jobs that have not begun: to their places in line, or with a delay out of the way of those behind them.

@@ -37,6 +37,8 @@ func (r *runner) count(a *attempt, ending Ending, now time.Time) {
 		return
 	case ending.Outcome == rules.Done:
 		r.tally.Done++
+	case ending.Outcome == rules.Suspended: // A kind whose runs get as far as their waits is not failing.
+		r.suspensions++
 	case ending.Outcome.Failed():
 		r.tally.Failed++
 		if a.cutOff.Load() { // That says nothing of the handler, and the checks report the database.
@@ -86,7 +88,7 @@ func (r *runner) report(work *health.Work) map[*route]bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	work.Slots = r.Concurrency
-	work.Ended = r.tally.Done + r.tally.Failed
+	work.Ended = r.tally.Done + r.tally.Failed + r.suspensions
 	work.LastTimedOut = r.lastTimedOut
 	now := time.Now()
 	routes := map[*route]bool{}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -30,7 +31,7 @@ const (
 func Command(command string, databaseURLs ...string) jobs.Handler {
 	env := withoutSecrets(os.Environ(), databaseURLs)
 	return func(ctx context.Context, job jobs.Job) error {
-		input, err := encode(job, "")
+		input, err := encode(job, jobctx.CallbackURL(ctx))
 		if err != nil {
 			return jobs.Permanent(err)
 		}
@@ -39,7 +40,9 @@ func Command(command string, databaseURLs ...string) jobs.Handler {
 		cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command) // The operator's own setting.
 		cmd.Env = withTrace(ctx, env)
 		cmd.Stdin = new(append(input, []byte("\n")))
-		cmd.Stdout, cmd.Stderr = &stdout, &stderr
+		logs := &lineLog{attempt: jobctx.From(ctx)}
+		defer logs.flush()
+		cmd.Stdout, cmd.Stderr = &stdout, io.MultiWriter(&stderr, logs)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 		cmd.WaitDelay = time.Second // A child left in the background may hold the pipes.

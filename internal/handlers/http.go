@@ -148,13 +148,13 @@ func (e *endpoint) request(ctx context.Context, job jobs.Job, callback string) (
 	}
 	propagator().Inject(ctx, propagation.HeaderCarrier(request.Header))
 	if len(e.signer) == 0 {
-		return request, e.signer.Sign(request.Header, webhookID(job), nil)
+		return request, e.signer.Sign(request.Header, job.IdempotencyKey(), nil)
 	}
 	if len(body) > 1 { // Signing makes several copies, so large payloads take turns.
 		e.signing.Lock()
 		defer e.signing.Unlock()
 	}
-	return request, e.signer.Sign(request.Header, webhookID(job), bytes.Join(body, nil))
+	return request, e.signer.Sign(request.Header, job.IdempotencyKey(), bytes.Join(body, nil))
 }
 
 // A replyError keeps the status apart from the body, which may quote the payload.

@@ -2,8 +2,6 @@ package handlers
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"net"
 	"strconv"
@@ -25,12 +23,17 @@ const largePayload = 32 << 10
 
 // encode returns the job as one line of JSON, in parts.
 func encode(plain jobs.Job, callback string) (net.Buffers, error) {
-	// The callback is a secret, so it is no part of a Job, which a workflow's history would keep.
+	// The callback and the steps are private, so they are no part of a Job's JSON, which a workflow's history would keep.
 	job := struct {
 		jobs.Job
 
-		Callback string `json:"callback,omitempty"`
-	}{plain, callback}
+		Key      string                     `json:"idempotency_key"`
+		Steps    map[string]json.RawMessage `json:"steps"`
+		Callback string                     `json:"callback,omitempty"`
+	}{plain, plain.IdempotencyKey(), plain.Steps, callback}
+	if job.Steps == nil {
+		job.Steps = map[string]json.RawMessage{}
+	}
 	payload := job.Payload
 	if len(payload) < largePayload || !isOneLineOfJSON(payload) {
 		whole, err := json.Marshal(job)
@@ -50,9 +53,3 @@ func isOneLineOfJSON(text []byte) bool {
 
 // lifeOf tells a job from earlier ones with its id.
 func lifeOf(job jobs.Job) string { return strconv.Itoa(job.Revivals) + "-" + job.Life }
-
-// webhookID is a digest, because an adopted table's id may hold anything and this header no dot.
-func webhookID(job jobs.Job) string {
-	digest := sha256.Sum256([]byte(lifeOf(job) + " " + job.Queue + "/" + job.ID))
-	return "job_" + hex.EncodeToString(digest[:16])
-}

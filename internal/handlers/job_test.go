@@ -21,7 +21,7 @@ import (
 func TestEachLifeHasItsOwnWebhookID(t *testing.T) {
 	t.Parallel()
 	id := func(life string, attempt int) string {
-		return webhookID(jobs.Job{Queue: "q", ID: "7", Life: life, Attempt: attempt})
+		return jobs.Job{Queue: "q", ID: "7", Life: life, Attempt: attempt}.IdempotencyKey()
 	}
 	assert.Equal(t, id("a", 1), id("a", 2))
 	assert.NotEqual(t, id("a", 1), id("b", 1))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/queue"
@@ -16,8 +17,11 @@ import (
 
 // Explain returns the HTTP status and the words for an error, and logs one that is not the caller's.
 func (s *Service) Explain(ctx context.Context, err error) (status int, message string) {
+	bad, isBad := errors.AsType[*jobctx.InputError](err)
 	switch {
-	case store.BadValue(err):
+	case isBad && bad.TooLarge:
+		status = http.StatusRequestEntityTooLarge
+	case isBad, store.BadValue(err):
 		status = http.StatusUnprocessableEntity
 	case errors.Is(err, context.DeadlineExceeded), fromDatabase(err) && store.Classify(err).Cause == queue.NoConnection:
 		status = http.StatusServiceUnavailable

@@ -23,7 +23,7 @@ type Writer interface {
 // CheckedWrite is the checked write: an outcome that did not take is accounted for.
 // It fills in the results that do not yet say Recorded.
 func CheckedWrite(ctx context.Context, w Writer, outcomes []Outcome, results []WriteResult) []WriteResult {
-	for _, ending := range []Ending{Done, Retry, Dead, Released, Later} {
+	for _, ending := range []Ending{Done, Retry, Dead, Released, Later, Suspended} {
 		var group []Outcome
 		var positions []int
 		for i, outcome := range outcomes {
@@ -104,7 +104,7 @@ func accountFor(ctx context.Context, w Writer, outcomes []Outcome, results []Wri
 	for i, renewal := range renewals {
 		result := &results[missing[i]]
 		outcome := outcomes[missing[i]]
-		isAlive := outcome.Rescue && renewal.Status != Lost && renewal.Remaining > 0
+		isAlive := outcome.Rescue && renewal.Status != Lost && renewal.Status != Resting && renewal.Remaining > 0
 		if isAlive || outcome.ByCallback && renewal.Status == Held && wasAnswered(ctx, w, outcome.ID) {
 			result.Status = Held
 			continue
@@ -117,7 +117,7 @@ func accountFor(ctx context.Context, w Writer, outcomes []Outcome, results []Wri
 			result.Failure = &hidden
 		case Cancelled:
 			cancelled = append(cancelled, leases[i])
-		case Recorded, Lost:
+		case Recorded, Lost, Resting:
 		}
 	}
 	if len(cancelled) == 0 {
@@ -136,7 +136,7 @@ func OutcomeArgs(outcomes []Outcome) Args {
 	leases := make([]Lease, len(outcomes))
 	var delays []int64
 	var errors Messages
-	var setbacks []string
+	var setbacks, whys []string
 	var neverBegan, rescues, byCallback []bool
 	for i, outcome := range outcomes {
 		leases[i] = outcome.Lease
@@ -150,12 +150,14 @@ func OutcomeArgs(outcomes []Outcome) Args {
 		delays = append(delays, outcome.Delay.Milliseconds())
 		errors = append(errors, text.Trim(outcome.Error, maxErrorBytes))
 		setbacks = append(setbacks, outcome.Setbacks.text())
+		whys = append(whys, outcome.Why)
 		neverBegan = append(neverBegan, outcome.NeverBegan)
 		rescues = append(rescues, outcome.Rescue)
 	}
 	args := LeaseArgs(leases...)
 	args["delays"], args["errors"], args["setbacks"] = delays, errors, setbacks
 	args["never_began"], args["rescues"], args["by_callback"] = neverBegan, rescues, byCallback
+	args["whys"] = whys
 	args["results"], args["notes"] = resultArgs(outcomes)
 	return args
 }

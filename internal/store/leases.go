@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 )
 
 // Leases has the methods of a [Table] that differ between tables only in their SQL.
@@ -15,7 +17,12 @@ type Leases struct {
 	SQL Statements
 	// AnyHidden tells rows that were hidden from rows that were deleted.
 	AnyHidden func(ctx context.Context, ids []string) (bool, error)
+
+	runs *runWriter
 }
+
+// NewLeases returns those of a table with these statements.
+func NewLeases(sql Statements) Leases { return Leases{SQL: sql, runs: &runWriter{sql: sql.Prepared()}} }
 
 // LeaseArgs fills the template "given leases".
 func LeaseArgs(leases ...Lease) Args {
@@ -27,6 +34,10 @@ func LeaseArgs(leases ...Lease) Args {
 }
 
 func (l Leases) Callbacks() Callbacks { return Callbacks{l.SQL} }
+
+func (l Leases) Journal(holder jobctx.Holder, lease time.Duration) jobctx.Journal {
+	return journal{l.runs, holder, lease}
+}
 
 func (l Leases) Expired(ctx context.Context) ([]Expired, error) {
 	return Rows(ctx, l.SQL.Bind("expired", nil, Args{"limit": UpkeepBatch}), pgx.RowToStructByPos[Expired])
@@ -68,6 +79,7 @@ func (l Leases) Renew(ctx context.Context, leases []Lease, length time.Duration)
 	args := LeaseArgs(leases...)
 	args["length"] = length
 	args["held"], args["lost"], args["cancelled"], args["hidden"] = int(Held), int(Lost), int(Cancelled), int(Hidden)
+	args["resting"] = int(Resting)
 	renewals := make([]Renewal, len(leases))
 	var unseen []string
 	err := l.SQL.Batch(ctx, func(b *pgx.Batch) {
@@ -77,7 +89,7 @@ func (l Leases) Renew(ctx context.Context, leases []Lease, length time.Duration)
 		}
 		var position int
 		var renewal Renewal
-		l.SQL.Bind("statuses", nil, args).QueueEach(b, []any{&position, &renewal.Status, &renewal.Remaining}, func() error {
+		l.SQL.Bind("statuses", nil, args).QueueEach(b, []any{&position, &renewal.Status, &renewal.Remaining, &renewal.Attempt}, func() error {
 			renewals[position-1] = renewal
 			if renewal.Status == Hidden {
 				unseen = append(unseen, leases[position-1].ID)
@@ -97,8 +109,8 @@ func (l Leases) Renew(ctx context.Context, leases []Lease, length time.Duration)
 	return renewals, err
 }
 
-// LoadWith implements [Table.Load]. It passes each job that fits to complete, with the last column of the template "load".
-func (l Leases) LoadWith(ctx context.Context, claimed []Claimed, most int, complete func(*Claimed, []byte) error) ([]Claimed, error) {
+// LoadWith implements [Table.Load]. It passes each job that fits to complete, with the last columns of the template "load".
+func (l Leases) LoadWith(ctx context.Context, claimed []Claimed, most int, complete func(c *Claimed, last []byte, runLife string) error) ([]Claimed, error) {
 	loaded, leases := slices.Clone(claimed), make([]Lease, len(claimed))
 	for i := range loaded {
 		leases[i] = loaded[i].Lease()
@@ -108,14 +120,22 @@ func (l Leases) LoadWith(ctx context.Context, claimed []Claimed, most int, compl
 	args["most"] = most
 	var position, size int
 	var payload, checkpoint, last []byte
-	err := l.SQL.Bind("load", nil, args).Each(ctx, []any{&position, &size, &payload, &checkpoint, &last}, func() error {
+	var steps [][]string
+	var runLife string
+	err := l.SQL.Prepared().Bind("load", nil, args).Each(ctx, []any{&position, &size, &payload, &checkpoint, &steps, &last, &runLife}, func() error {
 		c := &loaded[position-1]
 		c.Job.Payload, c.Job.Checkpoint, c.Size = payload, checkpoint, size
 		c.Unloaded = payload == nil
 		if c.Unloaded {
 			return nil
 		}
-		return complete(c, last)
+		if steps != nil {
+			c.Job.Steps = make(map[string]json.RawMessage, len(steps))
+		}
+		for _, step := range steps {
+			c.Job.Steps[step[0]] = json.RawMessage(step[1])
+		}
+		return complete(c, last, runLife)
 	})
 	return loaded, err
 }

@@ -8,8 +8,8 @@
 
 {{define "given outcomes"}}
 unnest(@ids::text[]{{idsCast}}, @tokens::bigint[], @delays::bigint[], @errors::text[], @setbacks::text[],
-	@never_began::boolean[], @rescues::boolean[], @by_callback::boolean[]
-) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_position)
+	@never_began::boolean[], @rescues::boolean[], @by_callback::boolean[], @whys::text[]
+) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_why, cq_position)
 {{- end}}
 
 {{define "result"}}nullif((@results::text[])[cq_position], ''){{end}}
@@ -52,6 +52,6 @@ UPDATE {{leases}} SET progress = (@reports::text[])[cq_position]::jsonb FROM cq_
 WITH picked AS MATERIALIZED (
 	SELECT ctid, {{.Order}} AS place FROM {{.Table}} WHERE queue = @queue AND {{include .Where nil}} AND {{.Order}} >= @from
 	ORDER BY place LIMIT @limit FOR UPDATE SKIP LOCKED),
-gone AS (DELETE FROM {{.Table}} WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING 1)
-SELECT (SELECT count(*) FROM gone), max(place)::text FROM picked
+gone AS (DELETE FROM {{.Table}} WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING {{.Run}} AS run)
+SELECT (SELECT count(*) FROM gone), max(place)::text, canaryq.drop_runs(ARRAY(TABLE gone)) FROM picked
 {{end}}

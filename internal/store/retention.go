@@ -30,7 +30,10 @@ type Pruner struct {
 // ExpiredRows picks old rows of one table by the template Where. Deleted rows stay in an
 // index until a vacuum, so each batch goes on From the last value of Order. Otherwise it
 // would read through them all and fall behind a busy queue.
-type ExpiredRows struct{ Table, Where, Order, From string }
+type ExpiredRows struct {
+	Table, Where, Order, From string
+	Run                       string // The column that names each row's run, which goes with it.
+}
 
 // Run makes the whole pass. After each batch it rests for as long, which leaves the database to the jobs.
 func (p *Pruner) Run(ctx context.Context) error {
@@ -62,7 +65,7 @@ func (p *Pruner) deleteExpired(ctx context.Context) (more bool, err error) {
 			rows.From = "" // Or each batch would be a variant to keep.
 			var deleted int
 			var last *string
-			p.SQL.Bind("prune", rows, args).QueueEach(b, []any{&deleted, &last}, func() error {
+			p.SQL.Bind("prune", rows, args).QueueEach(b, []any{&deleted, &last, nil}, func() error {
 				if last != nil {
 					p.Expired[i].From = *last
 					more = more || deleted == PruneBatch

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/queue"
 )
 
@@ -37,6 +38,21 @@ var orderRules = Rules{
 func WorkerRules(kind string) Rules {
 	handled := Rule{Must: `(` + kind + ` = ANY (@kinds::text[]) IS TRUE) = @only::boolean`, Otherwise: queue.ReasonNoHandler}
 	return append(slices.Clone(orderRules), handled)
+}
+
+// WaitRules tell apart the jobs that are suspended. run is the current row's run if it is, and otherwise NULL.
+func WaitRules(run string) (rules Rules) {
+	waitsFor := `(SELECT cq_s.waits_for FROM canaryq.steps cq_s WHERE cq_s.run = ` + run + ` AND cq_s.output IS NULL ORDER BY cq_s.number LIMIT 1)`
+	for _, wait := range []struct {
+		kind   jobctx.WaitKind
+		reason queue.Reason
+	}{
+		{jobctx.ForTime, queue.ReasonSleeping}, {jobctx.ForSignal, queue.ReasonSignal},
+		{jobctx.ForBudget, queue.ReasonBudget}, {jobctx.ForChildren, queue.ReasonDependency},
+	} {
+		rules = append(rules, Rule{Must: waitsFor + ` IS DISTINCT FROM '` + string(wait.kind) + `'`, Otherwise: wait.reason, Detail: "wait", Implied: true})
+	}
+	return rules
 }
 
 // ClaimableSQL is true of the jobs that keep every rule.

@@ -31,13 +31,15 @@ type Table interface {
 	Statuses(ctx context.Context, leases []Lease) ([]Renewal, error)
 	// SaveCheckpoint reports false if the lease is lost.
 	SaveCheckpoint(ctx context.Context, job Claimed, checkpoint json.RawMessage) (bool, error)
+	// Journal keeps an attempt's steps. Its writes renew a lease of this length, unless that is zero.
+	Journal(holder jobctx.Holder, lease time.Duration) jobctx.Journal
 	// SaveProgress stores a report for each lease, and waits for no row.
 	SaveProgress(ctx context.Context, leases []Lease, reports []json.RawMessage) error
 	// LetsHandlersFinish reports whether canaryq.finish knows the table's jobs.
 	LetsHandlersFinish() bool
 	// Finish records outcomes, and says for each whether it was recorded.
 	Finish(ctx context.Context, outcomes []Outcome) []WriteResult
-	// Promote makes the jobs claimable whose run time has come, or whose parents are done.
+	// Promote makes the jobs claimable whose run time has come, whose parents are done, or whose wait is over.
 	Promote(ctx context.Context) error
 	// Expired lists the leases that nobody has renewed.
 	Expired(ctx context.Context) ([]Expired, error)
@@ -131,18 +133,20 @@ type Ending int
 
 // The endings.
 const (
-	Done     Ending = iota
-	Retry           // Failed, and runs again after the delay.
-	Dead            // Failed for good.
-	Released        // Runs again after the delay, and the attempt is given back.
-	Later           // Stays running for the delay, unless its callback is sent an outcome.
+	Done      Ending = iota
+	Retry            // Failed, and runs again after the delay.
+	Dead             // Failed for good.
+	Released         // Runs again after the delay, and the attempt is given back.
+	Later            // Stays running for the delay, unless its callback is sent an outcome.
+	Suspended        // Is released, and runs again when one of its waits is over.
 )
 
 // These are for templates.
 
-func (e Ending) IsDone() bool     { return e == Done }
-func (e Ending) IsDead() bool     { return e == Dead }
-func (e Ending) IsReleased() bool { return e == Released }
+func (e Ending) IsDone() bool      { return e == Done }
+func (e Ending) IsDead() bool      { return e == Dead }
+func (e Ending) IsReleased() bool  { return e == Released || e == Suspended }
+func (e Ending) IsSuspended() bool { return e == Suspended }
 
 // An Outcome is what to record of an attempt.
 type Outcome struct {
@@ -151,6 +155,8 @@ type Outcome struct {
 	Delay  time.Duration
 	Error  string
 	Row    RowHint
+	// Why says how the delivery ended, in a word. It is empty for a success, and for a job that was not delivered.
+	Why string
 	// Setbacks replace the job's stored ones.
 	Setbacks Setbacks
 	// NeverBegan says that no handler has had a released job yet, so it can still expire.
@@ -181,12 +187,15 @@ const (
 	Lost                         // The lease is someone else's now, or nobody's.
 	Cancelled                    // The job was cancelled, deleted or requeued, and that write wins.
 	Hidden                       // The row is there, and the worker no longer sees it.
+	Resting                      // The attempt was suspended through its callback.
 )
 
 // A Renewal is the result of renewing a lease.
 type Renewal struct {
 	Status    LeaseStatus
 	Remaining time.Duration
+	// Attempt is lower than it was at the claim if the job has saved a step since.
+	Attempt int
 }
 
 // A WriteResult is the result of recording an outcome. With a Failure, the outcome

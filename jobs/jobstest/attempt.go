@@ -11,7 +11,10 @@ import (
 type attempt struct {
 	output     jobctx.Output
 	checkpoint jobctx.Latest[json.RawMessage]
+	run        *jobctx.Run
 }
+
+func (a *attempt) Run() *jobctx.Run { return a.run }
 
 func (a *attempt) Output() *jobctx.Output { return &a.output }
 

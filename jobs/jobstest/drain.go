@@ -17,7 +17,6 @@ import (
 	"github.com/canaryq/canaryq/internal/engine"
 	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/store/queues"
 	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/jobs"
@@ -92,7 +91,7 @@ func drain(ctx context.Context, db *store.DB, names []string, options engine.Opt
 // It goes by the clock, since a job that was released after this transaction began is due later than now().
 const leftSQL = `SELECT coalesce(id, 0), coalesce(kind, ''), coalesce(state, ''), unsettled,
 		(SELECT count(*) FROM canaryq.jobs WHERE finished_at IS NOT NULL)
-	FROM (SELECT ` + own.UnsettledSQL + ` AS unsettled) graphs
+	FROM (SELECT ` + store.UnsettledSQL + ` OR ` + store.WakeupIsDueSQL + ` AS unsettled) graphs
 	LEFT JOIN (SELECT id, kind, state FROM canaryq.jobs
 		WHERE queue = ANY ($1) AND (state = 'running' OR state IN ('ready', 'scheduled') AND run_at <= clock_timestamp())
 		ORDER BY state <> 'running', kind <> ALL ($2) LIMIT 1) job ON true`

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,11 +21,12 @@ type Outcome string
 
 // The outcomes.
 const (
-	Done     Outcome = "done"
-	Retried  Outcome = "retried"
-	Dead     Outcome = "dead"
-	Snoozed  Outcome = "snoozed"
-	HeldBack Outcome = "held back" // The handler said that its service is down, or wants a rest.
+	Done      Outcome = "done"
+	Retried   Outcome = "retried"
+	Dead      Outcome = "dead"
+	Snoozed   Outcome = "snoozed"
+	Suspended Outcome = "suspended"
+	HeldBack  Outcome = "held back" // The handler said that its service is down, or wants a rest.
 )
 
 // A Result is how one attempt ended.
@@ -38,6 +40,12 @@ type Result struct {
 	Note  string
 	// These are the last that the handler gave.
 	Progress, Checkpoint json.RawMessage
+	// Steps are all that are saved by now. As the Steps of a job, they have [RunJob] make the next attempt.
+	Steps map[string]json.RawMessage
+	// WaitsFor names the steps that the job is suspended on. To end a wait, put its output among the Steps.
+	WaitsFor []string
+	Logs     []string
+	Chunks   []json.RawMessage
 }
 
 // Run makes the first attempt at a job with this payload, which goes through JSON as a real one does.
@@ -63,23 +71,28 @@ func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware 
 	for _, wrap := range slices.Backward(middleware) {
 		handler = wrap(handler)
 	}
-	var said attempt
-	err := rules.Call(context.WithValue(ctx, jobctx.Key{}, &said), handler, job)
+	kept := &journal{steps: maps.Clone(job.Steps)}
+	said := attempt{run: jobctx.NewRun(kept, job.IdempotencyKey(), job.Steps)}
+	err := said.run.Ending(rules.Call(context.WithValue(ctx, jobctx.Key{}, &said), handler, job))
+	said.run.Events.Close()
 	decision := rules.Decide(rules.Attempt{Job: job, Err: err, Retry: noBackoff})
 	result := Result{Outcome: outcomes[decision.Outcome], Err: err, Delay: decision.Delay}
 	result.Progress = said.output.Progress.Take()
 	result.Checkpoint = said.checkpoint.Take()
+	result.Steps, result.WaitsFor, result.Logs, result.Chunks = kept.steps, kept.waitsFor, kept.logs, kept.chunks
 	kind := decision.Refusal.Kind
 	if kind == rules.Down || kind == rules.Throttled {
 		result.Outcome = HeldBack
 	}
 	if result.Outcome == Done {
-		kept := said.output.Result.Take()
-		result.Value, result.Note = kept.JSON, kept.Note
+		value := said.output.Result.Take()
+		result.Value, result.Note = value.JSON, value.Note
 	}
 	return result
 }
 
 func noBackoff(jobs.Job) time.Duration { return 0 }
 
-var outcomes = map[rules.Outcome]Outcome{rules.Done: Done, rules.Retry: Retried, rules.Dead: Dead, rules.Snoozed: Snoozed}
+var outcomes = map[rules.Outcome]Outcome{
+	rules.Done: Done, rules.Retry: Retried, rules.Dead: Dead, rules.Snoozed: Snoozed, rules.Suspended: Suspended,
+}

@@ -32,6 +32,7 @@ const (
 	Retry     Outcome = "retry"
 	Dead      Outcome = "dead"
 	Snoozed   Outcome = "snoozed"
+	Suspended Outcome = "suspended"
 	Released  Outcome = "released"
 	Cancelled Outcome = "cancelled"
 	// Later ends only the handler's part. The attempt goes on until its callback is told an outcome.
@@ -92,6 +93,8 @@ func Decide(a Attempt) (decision Decision) {
 	switch {
 	case errors.Is(a.Err, jobctx.ErrLater):
 		return Decision{Outcome: Later}
+	case errors.Is(a.Err, jobs.ErrSuspended), errors.Is(a.Interruption, jobs.ErrSuspended):
+		return Decision{Outcome: Suspended}
 	case snoozed:
 		return Decision{Outcome: Snoozed, Delay: snooze.For}
 	case errors.Is(a.Interruption, jobs.ErrCancelled):

@@ -1,4 +1,4 @@
-// Package callback has the ticket in the URL through which a job finishes later.
+// Package callback has the ticket in the URL through which a handler outside Go reaches its attempt.
 package callback
 
 import (
@@ -12,26 +12,32 @@ import (
 // Path, and then a [Ticket], follows the server's URL in a callback's.
 const Path = "/v1/callbacks/"
 
-// A Ticket is the right to end one attempt. It is signed with the lease's token,
+// A Ticket is the right to act for one attempt. It is signed with the lease's token,
 // which only the database and the worker know, and which the next attempt
 // replaces. The token itself would not do: all the jobs of a claim share it.
 type Ticket struct {
 	Queue, ID string
+	Life      string
 	signature []byte
 }
 
 const signatureBytes = 16
 
 // NewTicket signs a ticket.
-func NewTicket(queue, id string, token int64) Ticket {
+func NewTicket(queue, id, life string, token int64) Ticket {
 	mac := hmac.New(sha256.New, binary.BigEndian.AppendUint64(nil, uint64(token)))
-	mac.Write([]byte(queue + "/" + id))
-	return Ticket{Queue: queue, ID: id, signature: mac.Sum(nil)[:signatureBytes]}
+	t := Ticket{Queue: queue, ID: id, Life: life}
+	mac.Write([]byte(t.subject()))
+	t.signature = mac.Sum(nil)[:signatureBytes]
+	return t
 }
+
+// subject has the id last, as that may hold anything.
+func (t Ticket) subject() string { return strings.TrimSuffix(t.Queue+" "+t.Life, " ") + "/" + t.ID }
 
 // Encode returns one segment of a URL's path.
 func (t Ticket) Encode() string {
-	return base64.RawURLEncoding.EncodeToString([]byte(string(t.signature) + t.Queue + "/" + t.ID))
+	return base64.RawURLEncoding.EncodeToString([]byte(string(t.signature) + t.subject()))
 }
 
 // DecodeTicket reads what [Ticket.Encode] wrote. Nothing in it can be trusted until [Ticket.SignedWith] says so.
@@ -42,10 +48,11 @@ func DecodeTicket(encoded string) (t Ticket, ok bool) {
 	}
 	t.signature = decoded[:signatureBytes]
 	t.Queue, t.ID, ok = strings.Cut(string(decoded[signatureBytes:]), "/")
+	t.Queue, t.Life, _ = strings.Cut(t.Queue, " ")
 	return t, ok
 }
 
 // SignedWith reports whether the ticket is that of the attempt whose lease has this token.
 func (t Ticket) SignedWith(token int64) bool {
-	return hmac.Equal(t.signature, NewTicket(t.Queue, t.ID, token).signature)
+	return hmac.Equal(t.signature, NewTicket(t.Queue, t.ID, t.Life, token).signature)
 }

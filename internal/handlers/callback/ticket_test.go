@@ -11,7 +11,7 @@ import (
 )
 
 func TestATicketIsForOneAttemptOfOneJob(t *testing.T) {
-	ticket, ok := DecodeTicket(NewTicket("mail", "a/b ?é", 7).Encode())
+	ticket, ok := DecodeTicket(NewTicket("mail", "a/b ?é", "1-a_b", 7).Encode())
 	require.True(t, ok)
 	assert.Equal(t, []string{"mail", "a/b ?é"}, []string{ticket.Queue, ticket.ID})
 	assert.True(t, ticket.SignedWith(7))
@@ -25,14 +25,14 @@ func TestATicketIsForOneAttemptOfOneJob(t *testing.T) {
 }
 
 func FuzzOnlyTheGenuineTicketIsSigned(f *testing.F) {
-	genuine := NewTicket("mail", "a/42", 7)
-	variants.Add(f, genuine.Encode(), NewTicket("mail", "a/42", 8).Encode(), Ticket{"mail", "a/43", genuine.signature}.Encode(), "")
+	genuine := NewTicket("mail", "a/42", "1-a_b", 7)
+	variants.Add(f, genuine.Encode(), NewTicket("mail", "a/42", "1-a_b", 8).Encode(), Ticket{"mail", "a/43", "1-a_b", genuine.signature}.Encode(), "")
 	f.Fuzz(func(t *testing.T, encoded string) {
 		ticket, ok := DecodeTicket(encoded)
 		// Base64 passes over line breaks.
 		require.Equal(t, strings.NewReplacer("\r", "", "\n", "").Replace(encoded) == genuine.Encode(), ok && ticket.SignedWith(7))
 
-		ticket, ok = DecodeTicket(NewTicket("mail", encoded, 9).Encode())
+		ticket, ok = DecodeTicket(NewTicket("mail", encoded, "1-a_b", 9).Encode())
 		require.True(t, ok && ticket.Queue == "mail" && ticket.ID == encoded && ticket.SignedWith(9))
 	})
 }

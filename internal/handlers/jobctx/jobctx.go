@@ -19,6 +19,8 @@ type Key struct{}
 type Attempt interface {
 	Output() *Output
 	SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage) error
+	// Run is made when it is first asked for.
+	Run() *Run
 	// Finish lets the handler record its own success: write does so under this lease.
 	Finish(write func(id string, token int64) error) error
 }

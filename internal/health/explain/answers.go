@@ -89,6 +89,12 @@ func (i *inquiry) wordReason() Answer {
 		return i.say(reason, "Enqueue it again, if it is still wanted.", "has expired without starting, and any worker will cancel it.")
 	case queue.ReasonDependency:
 		return i.say(reason, "Ask the same of the jobs that it waits for.", "depends on other jobs.")
+	case queue.ReasonSleeping:
+		return i.say(reason, "It wakes by itself.", "is asleep.")
+	case queue.ReasonSignal:
+		return i.say(reason, "Send it with `canaryq signal ID NAME`.", "waits for a signal.")
+	case queue.ReasonBudget:
+		return i.say(reason, "It wakes when its turn comes. `canaryq budget set` raises the rate.", "waits for a budget.")
 	case queue.ReasonLimit:
 		return i.say(reason, "It runs when the limit has room.", "is due, but a limit holds it back.")
 	case queue.ReasonPaused:

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,8 +22,10 @@ import (
 	"github.com/canaryq/canaryq/jobs"
 )
 
-// CallbackReport is what a callback is told. With no error, snooze or progress, the job is done.
+// CallbackReport is what a callback is told. With no error, snooze, progress or call, the job is done.
 type CallbackReport struct {
+	RunCall
+
 	Result    json.RawMessage `json:"result,omitempty" doc:"Makes the job done, with any JSON up to 1 MiB"`
 	Error     *string         `json:"error,omitempty" doc:"Fails the attempt"`
 	Permanent bool            `json:"permanent,omitempty" doc:"With an error, makes the job dead at once"`
@@ -37,29 +40,33 @@ type callbackInput struct {
 
 // CallbackAnswer says what the report was taken for.
 type CallbackAnswer struct {
-	Recorded string `json:"recorded" enum:"done,error,snooze,progress"`
+	Recorded  string          `json:"recorded" enum:"done,error,snooze,progress,step,sleep,wait,spawn,take,correct,checkpoint,log,stream,heartbeat"`
+	Output    json.RawMessage `json:"output,omitempty" doc:"That of a step, or of a wait that is over"`
+	Suspended bool            `json:"suspended,omitempty" doc:"The attempt is over, and the job is delivered again when the wait is"`
+	Full      bool            `json:"full,omitempty" doc:"The logs or the stream have reached their cap"`
 }
 
 func (a *api) callbackRoute() {
 	const path = callback.Path + "{ticket}"
 	route(a, huma.Operation{
 		OperationID: "callback", Method: http.MethodPost, Path: path, Tags: []string{"jobs"},
-		Summary:      "Report on a job that its handler finishes later",
+		Summary:      "Save a step of a running job, suspend it, or report its outcome",
 		Description:  "The URL is the job's `callback`. It needs no token, and is good for one attempt: after that the answer is 410.",
 		MaxBodyBytes: jobctx.MaxText, BodyReadTimeout: requestLimit, SkipValidateBody: true,
 	}, func(ctx context.Context, input *callbackInput) (CallbackAnswer, error) {
 		report, recorded, err := readReport(input.RawBody)
-		if err == nil {
-			err = a.Callback(ctx, input.Ticket, report)
+		if err != nil {
+			return CallbackAnswer{}, err
 		}
-		return CallbackAnswer{recorded}, err
+		response, err := a.Callback(ctx, input.Ticket, report)
+		return CallbackAnswer{recorded, response.Output, response.Suspended, response.Full}, err
 	})
 	a.describeBody(path, a.schemaOf(reflect.TypeFor[CallbackReport]()))
 }
 
 // readReport refuses whatever might not have been meant as a success.
 func readReport(body []byte) (report operate.Report, recorded string, err error) {
-	const forms = `send {"result": …}, {"error": "…"}, {"snooze": SECONDS} or {"progress": …}`
+	const forms = `send {"result": …}, {"error": "…"}, {"snooze": SECONDS}, {"progress": …}, or a call such as {"step": …}`
 	var sent *CallbackReport
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
 	decoder.DisallowUnknownFields()
@@ -72,7 +79,13 @@ func readReport(body []byte) (report operate.Report, recorded string, err error)
 	has := func(value json.RawMessage) bool { return value != nil && string(value) != "null" }
 	fails := sent.Error != nil
 	snoozes := sent.Snooze != nil
-	switch {
+	switch calls := sent.count(); {
+	case calls > 1, calls == 1 && (fails || snoozes || sent.Permanent || sent.Result != nil || sent.Progress != nil):
+		return report, "", refusal.Invalid.Errorf("%s: one at a time", forms)
+	case calls == 1:
+		return sent.read()
+	case namesACall(body):
+		return report, "", refusal.Invalid.Errorf("%s: a call cannot be null", forms)
 	case fails && snoozes, has(sent.Result) && (fails || snoozes), sent.Permanent && !fails, snoozes && *sent.Snooze < 0:
 		return report, "", refusal.Invalid.Errorf(
 			"%s: one outcome, with permanent only beside an error, and no negative snooze", forms)
@@ -92,4 +105,25 @@ func readReport(body []byte) (report operate.Report, recorded string, err error)
 		return report, "", refusal.TooLarge.Errorf("progress is at most 4 KiB of JSON in UTF-8")
 	}
 	return report, "progress", nil
+}
+
+// namesACall keeps a call whose value is null from passing for a success.
+func namesACall(body []byte) bool {
+	var keys map[string]json.RawMessage
+	_ = json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), &keys) // It has been read once.
+	for key := range keys {
+		if !slices.Contains([]string{"result", "error", "permanent", "snooze", "progress"}, strings.ToLower(key)) {
+			return true
+		}
+	}
+	return false
+}
+
+// compact takes JSON that has been read once. A value that was left out is null.
+func compact(value json.RawMessage) json.RawMessage {
+	var compacted bytes.Buffer
+	if json.Compact(&compacted, value) != nil {
+		return json.RawMessage("null")
+	}
+	return compacted.Bytes()
 }

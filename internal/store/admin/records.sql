@@ -88,8 +88,8 @@ FROM alike GROUP BY kind, state, {{template "pattern" "line"}} ORDER BY 3 DESC, 
 {{end}}
 
 -- A job whose unique key has been taken since gives the key up, and is not blocked.
--- One that has parents waits until they are looked at again.
-{{define "retry"}}{{$hasParents := "ended AND told IS NOT NULL AND NOT (after, debounce_key) IS NULL"}}
+-- One that has parents waits until they are looked at again, unless it has a run, which shows that they were done.
+{{define "retry"}}{{$hasParents := "ended AND run IS NULL AND told IS NOT NULL AND NOT (after, debounce_key) IS NULL"}}
 WITH picked AS (
 	SELECT id, state <> 'scheduled' AS ended, row_number() OVER (PARTITION BY unique_key ORDER BY id) > 1 AS doubled
 	FROM ({{template "picked" .}}) job WHERE state IN ('dead', 'cancelled', 'scheduled')),

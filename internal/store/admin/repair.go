@@ -10,7 +10,6 @@ import (
 
 	"github.com/canaryq/canaryq/internal/refusal"
 	"github.com/canaryq/canaryq/internal/store"
-	"github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/internal/wait"
 	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
@@ -67,7 +66,7 @@ func (r Records) Repair(ctx context.Context, repair Repair, f Filter) (changed i
 	}
 	// Release or cancel the jobs that depend on these. An error is ignored, since workers do the same at their next check.
 	for more := err == nil && changed > 0 && r.adopted == nil; more; {
-		more, _ = own.Settle(ctx, r.DB)
+		more, _ = store.Settle(ctx, r.DB)
 	}
 	return changed, err
 }

@@ -1,7 +1,8 @@
 -- What is stored of the jobs that are running, retrying or dead. A row that has left the scope awaits no retry.
 {{define "records"}}
 SELECT job_id AS id, queue, coalesce({{leaseKind}}, '') AS kind, nullif({{ofRow group}}, '') AS group_key,
-	CASE WHEN token IS NOT NULL THEN 'running' WHEN dead_at IS NOT NULL THEN 'dead' ELSE 'scheduled' END AS state,
+	CASE WHEN token IS NOT NULL THEN 'running' WHEN dead_at IS NOT NULL THEN 'dead'
+		WHEN not_before = {{suspendedUntil}} THEN 'waiting' ELSE 'scheduled' END AS state,
 	greatest(attempts, (errors -> -1 ->> 'attempt')::integer) AS attempts, NULL::integer AS max_attempts, 0 AS priority,
 	NULL AS unique_key, NULL::timestamptz AS created_at, NULL::timestamptz AS run_at, dead_at AS finished_at, errors,
 	NULL::jsonb AS payload, progress, NULL AS debounce_key, NULL::timestamptz AS started_at, NULL::timestamptz AS expires_at,

@@ -60,7 +60,7 @@ func (t *Table) endAssignments(w write) (set assignments) {
 		set.add(m.FinishedAt, "now()")
 	case w.Park:
 		set.add(m.Status.Column, mapping.Literal(m.Status.Running))
-	case ending != store.Released && m.Status.FailedReady != "":
+	case !ending.IsReleased() && m.Status.FailedReady != "":
 		set.add(m.Status.Column, mapping.Literal(m.Status.FailedReady))
 	default:
 		set.add(m.Status.Column, m.Status.ReadyValue())
@@ -80,7 +80,7 @@ func (t *Table) endAssignments(w write) (set assignments) {
 		set.add(m.AttemptsLeft, left+" - ("+left+" > 0)::integer")
 		set.add(m.Attempts, "cq_attempt")
 	}
-	if ending == store.Released {
+	if ending.IsReleased() {
 		set.add(m.Attempts, "cq_attempt - 1")
 	}
 	set.add(m.LockedAt, "NULL")

@@ -37,7 +37,7 @@ cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks, cq_afresh, cq_k
 		life = CASE WHEN cq_l.life IS NOT NULL AND cq_l.dead_at IS NULL THEN cq_l.life
 			ELSE excluded.life # ((cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer)::bigint << 32) END
 	WHERE {{leaseIsFree}}
-	RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL, {{asID "job_id"}}),
+	RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL AND run IS NULL, {{asID "job_id"}}),
 -- The status is checked again, so that a finished row that shares the id is left alone.
 cq_marked AS MATERIALIZED (
 	{{with onClaim}}
@@ -68,12 +68,15 @@ cq_attempt, {{template "max attempts" "cq_attempt"}} AS cq_most, cq_revivals, cq
 
 -- The LIMIT keeps each payload from being turned into text three times.
 {{define "load"}}
-SELECT cq_position, octet_length(cq_text), CASE WHEN cq_fits THEN cq_text END, CASE WHEN cq_fits THEN cq_checkpoint::text END, cq_life
+SELECT cq_position, cq_size, CASE WHEN cq_fits THEN cq_text END, CASE WHEN cq_fits THEN cq_checkpoint::text END,
+	CASE WHEN cq_fits THEN {{template "saved steps" "cq_run"}} END, cq_life, coalesce(cq_run_life, '')
 FROM {{template "given leases"}}
 CROSS JOIN LATERAL (
 	SELECT {{template "payload"}} FROM {{table}} WHERE {{is "cq_id"}} AND coalesce({{claimed}}, false) LIMIT 1) cq_row (cq_text)
-CROSS JOIN LATERAL (SELECT octet_length(cq_text) <= @most::bigint) cq_judged (cq_fits)
-LEFT JOIN LATERAL (SELECT checkpoint, checkpoint_life FROM canaryq.leases WHERE {{held}} LIMIT 1) cq_saved (cq_checkpoint, cq_life) ON true
+LEFT JOIN LATERAL (SELECT checkpoint, checkpoint_life, run, run_life FROM canaryq.leases WHERE {{held}} LIMIT 1)
+	cq_saved (cq_checkpoint, cq_life, cq_run, cq_run_life) ON true
+CROSS JOIN LATERAL (SELECT octet_length(cq_text) + {{template "step bytes" "cq_run"}} LIMIT 1) cq_measured (cq_size)
+CROSS JOIN LATERAL (SELECT cq_size <= @most::bigint) cq_judged (cq_fits)
 {{end}}
 
 -- The rows that a claim would take next, by a Choice if there is one.

@@ -14,7 +14,8 @@ SELECT {{template "waiting job"}} FROM (SELECT {{template "line columns"}} FROM 
 
 {{define "upkeep"}}
 (SELECT count(*) FROM (SELECT FROM canaryq.leases WHERE {{leased}} LIMIT @limit) cq_counted),
-EXISTS (SELECT FROM {{template "expired leases"}}), EXISTS (SELECT FROM {{dueParked}}), NULL::interval
+EXISTS (SELECT FROM {{template "expired leases"}}), EXISTS (SELECT FROM {{dueParked}}) OR EXISTS (SELECT FROM {{template "due wakeups"}}),
+{{template "next wakeup"}}
 {{end}}
 
 -- The due rows that a new column, the given Time, holds back.

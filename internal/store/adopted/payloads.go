@@ -34,12 +34,15 @@ func (t *Table) deliver(c *store.Claimed) {
 	}
 }
 
-// Load gives each job the checkpoint of its life.
+// Load gives each job the checkpoint and the steps of its life.
 func (t *Table) Load(ctx context.Context, claimed []store.Claimed, most int) ([]store.Claimed, error) {
-	return t.LoadWith(ctx, claimed, most, func(c *store.Claimed, checkpointLife []byte) error {
+	return t.LoadWith(ctx, claimed, most, func(c *store.Claimed, checkpointLife []byte, runLife string) error {
 		t.deliver(c)
 		if string(checkpointLife) != c.Job.Life {
 			c.Job.Checkpoint = nil
+		}
+		if runLife != store.RunLife(c.Job.Life) {
+			c.Job.Steps = nil
 		}
 		c.Size += len(c.Job.Checkpoint)
 		return nil

@@ -9,7 +9,7 @@ import (
 // Pruner begins a pass over the queue's leases. It never touches the table.
 func (t *Table) Pruner(keep store.Retention) *store.Pruner {
 	pruner := &store.Pruner{SQL: t.SQL, Keep: keep, Expired: []store.ExpiredRows{
-		{Table: "canaryq.leases", Where: "old leases", Order: "job_id"},
+		{Table: "canaryq.leases", Where: "old leases", Order: "job_id", Run: "run"},
 	}}
 	if !t.m.Watch {
 		pruner.Finally = func(ctx context.Context) (more bool, err error) {
@@ -17,7 +17,11 @@ func (t *Table) Pruner(keep store.Retention) *store.Pruner {
 			if more || err != nil {
 				return more, err
 			}
-			return t.forgetDeparted(ctx)
+			if more, err = t.forgetDeparted(ctx); more || err != nil {
+				return more, err
+			}
+			err = t.SQL.Bind("drop old runs", nil, store.Args{"keep": keep.Done, "limit": store.PruneBatch}).ScanRow(ctx, &more, nil)
+			return more, err
 		}
 	}
 	return pruner

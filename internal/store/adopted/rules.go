@@ -3,6 +3,7 @@ package adopted
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/canaryq/canaryq/internal/store"
@@ -38,14 +39,15 @@ func (t *Table) rules(s state) store.Rules {
 	finished := "(" + m.Status.ReadySQL() + " OR " + m.Status.ClaimedSQL() + ") IS NOT TRUE OR " + t.ofLease("cq_l.not_before = 'infinity'")
 	// A refused row may be claimable again by now, but its next claim will fare no better.
 	refused := m.DueSQL() + " AND " + t.ofLease("cq_l.refused_at IS NOT NULL")
-	return append(store.Rules{
+	return slices.Concat(store.Rules{
 		unless(queue.ReasonUnknownStatus, "("+m.Status.KnownSQL()+") IS NOT TRUE"),
 		unless(queue.ReasonFinished, finished),
 		unless(queue.ReasonRunning, t.ofLease("cq_l.token IS NOT NULL")),
 		unless(queue.ReasonOrphaned, m.RunningSQL()+" AND "+t.ofLease("cq_l.parked")+" IS NOT TRUE"),
+	}, store.WaitRules(t.suspendedRun()), store.Rules{
 		{Must: "(" + refused + ") IS NOT TRUE", Otherwise: queue.ReasonClaimsFail, Detail: "refusal", Implied: true},
 		{Must: claimable, Otherwise: queue.ReasonNotDue},
-	}, store.WorkerRules(t.kind())...)
+	}, store.WorkerRules(t.kind()))
 }
 
 // Account applies the rules to single rows. The table is for nothing else afterwards.

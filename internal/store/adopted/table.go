@@ -2,6 +2,7 @@
 package adopted
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"sync"
@@ -48,7 +49,7 @@ func New(db *store.DB, queue string, revision int64, m mapping.Mapping) *Table {
 		cursor: store.Cursor{Life: 100 * time.Millisecond, After: 5000}, losses: losses{open: map[store.Lease]bool{}},
 	}
 	t.SQL = store.Statements{DB: db, Queue: queue, Settings: store.TxSettings{Zone: m.TimeZone()}}
-	t.SQL = t.current()
+	t.Leases = store.NewLeases(t.current())
 	t.AnyHidden = func(ctx context.Context, ids []string) (bool, error) { return t.Observer().AnyHidden(ctx, ids) }
 	return t
 }
@@ -83,6 +84,10 @@ func (t *Table) under(l *layout) store.Statements {
 func (*Table) LetsHandlersFinish() bool { return false }
 
 func (t *Table) Promote(ctx context.Context) error {
+	var unsettled error
+	for more := true; more; {
+		more, unsettled = store.Settle(ctx, t.SQL.DB)
+	}
 	var parked bool
 	err := t.SQL.Batch(ctx, func(b *pgx.Batch) {
 		unpark := t.SQL.Bind("unpark", nil, nil)
@@ -92,7 +97,7 @@ func (t *Table) Promote(ctx context.Context) error {
 	if err == nil {
 		t.parkedAreDue.Store(parked)
 	}
-	return err
+	return cmp.Or(err, unsettled)
 }
 
 // Forget waits for no lease, and so deadlocks with nothing. One that it skips expires.

@@ -37,7 +37,7 @@ func (t *Table) terms(s state) store.Terms {
 		"leases": "canaryq.leases", "token": "token", "idsCast": "", "leaseKind": t.ofRow(t.kind()),
 		"isJob": `queue = @queue AND job_id = cq_id`, "leased": `queue = @queue AND token IS NOT NULL`,
 		"held":        `queue = @queue AND job_id = cq_id AND coalesce(token = cq_token, false)`,
-		"leaseIsFree": leaseIsFree, "dueParked": dueParked,
+		"leaseIsFree": leaseIsFree, "dueParked": dueParked, "suspendedRun": t.suspendedRun(), "suspendedUntil": suspendedUntil,
 
 		"census": t.censusFunction(), "scope": m.ScopeSQL, "canary": canary, "columns": m.Columns, "counted": m.DueBranches,
 		"parts": func() []string { return []string{m.ScopeSQL()} },
@@ -49,6 +49,13 @@ const (
 	// A parked row stays marked as running while it waits, and its lease says when it is due.
 	dueParked = `canaryq.leases cq_l WHERE cq_l.queue = @queue AND cq_l.parked AND ` + leaseIsFree
 )
+
+// suspendedUntil is when the lease of a suspended row is due. Infinity would say that it is dead.
+const suspendedUntil = `'9000-01-01Z'::timestamptz`
+
+func (t *Table) suspendedRun() string {
+	return t.ofLease("CASE WHEN cq_l.not_before = " + suspendedUntil + " THEN cq_l.run END")
+}
 
 // column qualifies a column, for use beside canaryq.leases.
 func (t *Table) column(name string) string { return t.m.Table.SQL() + "." + mapping.Quote(name) }

@@ -22,6 +22,9 @@ func (t *Table) Finish(ctx context.Context, outcomes []store.Outcome) []store.Wr
 	results := t.writeAroundStalls(ctx, outcomes)
 	t.losses.judge(outcomes, results)
 	t.noteRefusedOutcomes(ctx, outcomes, results)
+	for i := range results {
+		results[i].Awaited = outcomes[i].Ending == store.Suspended
+	}
 	return results
 }
 
@@ -30,6 +33,7 @@ func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked
 	variant := write{
 		Ending: ending, SkipLocked: skipLocked, Deletes: ending == store.Done && w.m.DeleteWhenDone,
 		Waits: ending != store.Done && (ending != store.Dead || w.m.Status.Failed == ""),
+		Park:  ending == store.Suspended && w.m.Status.Running != "", // No claim then has to pass over it.
 	}
 	run := func(name string) (written []int, err error) {
 		err = w.underLayout(ctx, func(l *layout) (bool, error) {

@@ -16,7 +16,7 @@ WITH cq_locked AS MATERIALIZED (
 	WHERE {{template "layout holds"}}),
 cq_held AS MATERIALIZED (
 	SELECT * FROM cq_locked, LATERAL (
-		SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases
+		SELECT attempts AS cq_attempt, errors AS cq_errors, run AS cq_run, started_at AS cq_began FROM canaryq.leases
 		WHERE {{held}} AND {{template "may end"}} FOR UPDATE) cq_lease),
 cq_written AS MATERIALIZED ({{template "end rows" .}}),
 cq_freed AS (
@@ -32,7 +32,7 @@ cq_freed AS (
 		now(), 0, now(), -- If the application requeues it, it starts afresh.
 		{{else}}
 		{{/* A column of the table's own holds it back, and may be moved. */}}
-		{{if and mapping.MovesRunAt (not .Park)}}now(){{else}}{{template "retry at"}}{{end}},
+		{{if .IsSuspended}}{{suspendedUntil}}{{else if and mapping.MovesRunAt (not .Park)}}now(){{else}}{{template "retry at"}}{{end}},
 		cq_attempt{{if .IsReleased}} - 1{{end}}, NULL::timestamptz,
 		{{end}}
 		{{if .IsReleased}}
@@ -47,6 +47,9 @@ cq_freed AS (
 		digest = excluded.digest, setbacks = excluded.setbacks, refused_at = NULL, refusal = NULL
 	{{end}})
 SELECT cq_took FROM cq_written
+{{if not .IsDone}}
+WHERE CASE WHEN cq_run IS NULL OR cq_why = '' THEN true ELSE canaryq.end_delivery(cq_run, @queue, cq_id, cq_token, cq_began, cq_why) IS NOT NULL END
+{{end}}
 {{end}}
 
 -- Records successes with no locks but those of its changes, which spares it half of its work.

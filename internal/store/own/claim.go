@@ -70,9 +70,9 @@ func (t *Table) claim(ctx context.Context, request store.ClaimRequest, step *lim
 	return claimed, last, nil
 }
 
-// Load also reads each job's checkpoint and its parents' results, which count towards its size.
+// Load also reads each job's checkpoint, its steps and its parents' results, which count towards its size.
 func (t *Table) Load(ctx context.Context, claimed []store.Claimed, most int) ([]store.Claimed, error) {
-	return t.LoadWith(ctx, claimed, most, func(c *store.Claimed, parents []byte) error {
+	return t.LoadWith(ctx, claimed, most, func(c *store.Claimed, parents []byte, _ string) error {
 		if parents != nil && json.Unmarshal(parents, &c.Job.After) != nil { // PostgreSQL writes valid JSON, but deeper than Go reads.
 			return &store.RowError{Err: jobs.Permanent(store.Unfit("the result of a job that it depends on is nested too deeply"))}
 		}

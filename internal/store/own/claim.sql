@@ -27,7 +27,7 @@ WHERE ctid = cq_row
 -- A column costs almost nothing to send while it is NULL, so that stands for each usual value.
 RETURNING id, ctid, kind,
 	-- A job that comes with more than its payload is loaded afterwards.
-	CASE WHEN after IS NULL AND checkpoint IS NULL THEN {{template "inline payload"}} END,
+	CASE WHEN after IS NULL AND checkpoint IS NULL AND run IS NULL THEN {{template "inline payload"}} END,
 	attempts, max_attempts, nullif(revivals, 0), {{template "life"}}, nullif(life IS NOT NULL, false), setbacks,
 	(date_part('epoch', timeout) * 1e9)::bigint, trace_parent, group_key,
 	nullif(state = 'running' AND lease_token IS NOT DISTINCT FROM @token, true),
@@ -38,14 +38,16 @@ RETURNING id, ctid, kind,
 -- together they may be gigabytes. Each LIMIT keeps its row from being computed twice.
 {{define "load"}}
 SELECT cq_position, size, CASE WHEN fits THEN payload END, CASE WHEN fits THEN checkpoint END,
+	CASE WHEN fits THEN {{template "saved steps" "job.run"}} END,
 	CASE WHEN fits AND after IS NOT NULL THEN (
 		SELECT json_agg(coalesce(
 			(SELECT json_build_object('id', id::text, 'result', result) FROM canaryq.jobs WHERE id = parent AND result IS NOT NULL),
 			json_build_object('id', parent::text)) ORDER BY place)
-		FROM unnest(after) WITH ORDINALITY parents (parent, place))::text END
+		FROM unnest(after) WITH ORDINALITY parents (parent, place))::text END,
+	''
 FROM {{template "given leases"}},
-	LATERAL (SELECT payload::text, checkpoint::text, after FROM canaryq.jobs WHERE {{held}} LIMIT 1) job,
-	LATERAL (SELECT octet_length(payload) + coalesce(octet_length(checkpoint), 0) + coalesce((
+	LATERAL (SELECT payload::text, checkpoint::text, after, run FROM canaryq.jobs WHERE {{held}} LIMIT 1) job,
+	LATERAL (SELECT octet_length(payload) + coalesce(octet_length(checkpoint), 0) + {{template "step bytes" "job.run"}} + coalesce((
 		SELECT sum((SELECT octet_length(result::text) FROM canaryq.jobs WHERE id = parent)) FROM unnest(after) parent), 0) AS size
 		LIMIT 1) measured,
 	LATERAL (SELECT size <= @most::bigint AS fits) judged

@@ -6,6 +6,9 @@
 	ORDER BY priority DESC, run_at, id LIMIT @head)
 UNION ALL
 (SELECT {{template "waiting job"}}, run_at FROM canaryq.jobs WHERE queue = @queue AND {{promotable}} ORDER BY run_at LIMIT @head)
+UNION ALL
+(SELECT id::text, kind, at::text, at FROM (SELECT run AS due_run, at FROM {{template "due wakeups"}} ORDER BY at LIMIT @head) due, LATERAL (
+	SELECT id, kind FROM canaryq.jobs WHERE id = due_run AND coalesce({{suspendedRun}} IS NOT NULL, false) OFFSET 0) suspended)
 {{end}}
 
 {{define "head within limits"}}
@@ -17,9 +20,9 @@ SELECT {{template "waiting job"}} FROM canaryq.jobs WHERE ctid = ANY (ARRAY(SELE
 (SELECT count(*) FROM (SELECT FROM canaryq.jobs WHERE {{leased}} LIMIT @limit) cq_counted),
 EXISTS (SELECT FROM {{template "expired leases"}}),
 EXISTS (SELECT FROM canaryq.jobs WHERE queue = @queue AND {{promotable}}) OR EXISTS (SELECT FROM {{template "jobs to expire"}})
-	OR {{unsettled}},
-(SELECT min(run_at) - clock_timestamp() FROM canaryq.jobs
-	WHERE queue = @queue AND state = 'scheduled' AND run_at > now() AND run_at < now() + @soon::interval)
+	OR {{unsettled}} OR EXISTS (SELECT FROM {{template "due wakeups"}}),
+least({{template "next wakeup"}}, (SELECT min(run_at) - clock_timestamp() FROM canaryq.jobs
+	WHERE queue = @queue AND state = 'scheduled' AND run_at > now() AND run_at < now() + @soon::interval))
 {{end}}
 
 {{define "standing"}}

@@ -9,7 +9,7 @@ import (
 	"github.com/canaryq/canaryq/internal/store"
 )
 
-// Attend cancels the jobs that have expired, and settles dependants, on all queues.
+// Attend cancels the jobs that have expired, settles dependants and wakes runs, on all queues.
 func Attend(ctx context.Context, db *store.DB) error { return New(db, "").Promote(ctx) }
 
 // Promote also does what [Attend] does.
@@ -17,7 +17,7 @@ func (t *Table) Promote(ctx context.Context) error {
 	since := "-infinity"
 	promoted := 0
 	for {
-		more, unsettled := Settle(ctx, t.SQL.DB) // First, as the next link of a chain is waiting for it.
+		more, unsettled := store.Settle(ctx, t.SQL.DB) // First, as the next link of a chain is waiting for it.
 		var expired int
 		crowd := promoted == store.UpkeepBatch
 		args := store.Args{"limit": store.UpkeepBatch, "since": since}

@@ -11,12 +11,13 @@ const (
 	due        = `run_at <= now()`
 	hasExpired = `expires_at <= now() AND started_at IS NULL`
 	// stopping is a job that was cancelled or changed under its handler, which has yet to stop.
-	stopping = `state <> 'running' AND lease_token > 0 AND lease_until > now()`
-	anyKey   = `coalesce(unique_key, debounce_key)`
+	stopping     = `state <> 'running' AND lease_token > 0 AND lease_until > now()`
+	suspendedRun = `CASE WHEN jobs.state = 'waiting' THEN jobs.run END`
+	anyKey       = `coalesce(unique_key, debounce_key)`
 )
 
 // jobRules say whether a job of canaryq.jobs may be claimed. The worker and the queue's limits add rules of their own.
-var jobRules = store.Rules{
+var jobRules = slices.Concat(store.WaitRules(suspendedRun), store.Rules{
 	{Must: `state NOT IN ('done', 'dead', 'cancelled', 'canary')`, Otherwise: queue.ReasonFinished, Detail: "note", Implied: true},
 	{Must: `state <> 'running'`, Otherwise: queue.ReasonRunning, Implied: true},
 	{Must: `(` + hasExpired + `) IS NOT TRUE`, Otherwise: queue.ReasonExpired},
@@ -30,7 +31,7 @@ var jobRules = store.Rules{
 		Otherwise: queue.ReasonDependency, Detail: "stopping handler",
 	},
 	{Must: `debounce_key IS NULL OR id = canaryq.first_of_key(@queue, debounce_key)`, Otherwise: queue.ReasonDependency, Detail: "first of key"},
-}
+})
 
 // indexedStates has every job, in the predicates of indexes that begin with the queue.
 var indexedStates = []string{
@@ -42,7 +43,7 @@ var terms = store.Terms{
 	"table": "canaryq.jobs", "id": "jobs.id", "idType": "bigint", "kind": "jobs.kind", "group": "coalesce(jobs.group_key, '')",
 
 	"rules": func() store.Rules { return slices.Concat(jobRules, store.WorkerRules("kind")) },
-	"due":   due, "hasExpired": hasExpired, "unsettled": UnsettledSQL, "stopping": stopping,
+	"due":   due, "hasExpired": hasExpired, "unsettled": store.UnsettledSQL, "stopping": stopping, "suspendedRun": suspendedRun,
 	// The jobs that would be claimed but for an order or a missing handler.
 	// A check follows them, and raises an alarm if claims pass them over.
 	"inLine": `state = 'ready' AND ` + jobRules.ClaimableSQL(),

@@ -36,8 +36,7 @@ type Table struct {
 
 // New returns the queue's part of the table.
 func New(db *store.DB, queue string) *Table {
-	t := &Table{cursor: store.Cursor{Life: 250 * time.Millisecond}}
-	t.SQL = statements(db, queue)
+	t := &Table{Leases: store.NewLeases(statements(db, queue)), cursor: store.Cursor{Life: 250 * time.Millisecond}}
 	t.AnyHidden = t.Observer().AnyHidden
 	return t
 }
@@ -58,8 +57,8 @@ func (*Table) LetsHandlersFinish() bool { return true }
 // Pruner begins a pass over the queue's finished jobs.
 func (t *Table) Pruner(keep store.Retention) *store.Pruner {
 	return &store.Pruner{SQL: t.SQL, Keep: keep, Finally: t.tidy, Expired: []store.ExpiredRows{
-		{Table: "canaryq.jobs", Where: "old done jobs", Order: "finished_at", From: "-infinity"},
-		{Table: "canaryq.jobs", Where: "old dead jobs", Order: "finished_at", From: "-infinity"},
-		{Table: "canaryq.jobs", Where: "old cancelled jobs", Order: "finished_at", From: "-infinity"},
+		{Table: "canaryq.jobs", Where: "old done jobs", Order: "finished_at", From: "-infinity", Run: "id"},
+		{Table: "canaryq.jobs", Where: "old dead jobs", Order: "finished_at", From: "-infinity", Run: "id"},
+		{Table: "canaryq.jobs", Where: "old cancelled jobs", Order: "finished_at", From: "-infinity", Run: "id"},
 	}}
 }

@@ -1,8 +1,8 @@
 -- An ended job begins another life, however it is brought back.
 {{define "ended"}}finished_at = now(), life = -{{template "life"}}, setbacks = NULL{{end}}
 
--- A done job keeps nothing of the way there. A dead one keeps its checkpoint, for a retry.
-{{define "done"}}state = 'done', progress = NULL, checkpoint = NULL, {{template "ended"}}{{end}}
+-- A done job would begin afresh. A dead one keeps its checkpoint and its steps, for a retry.
+{{define "done"}}state = 'done', progress = NULL, checkpoint = NULL, run = NULL, {{template "ended"}}{{end}}
 
 -- Records outcomes of one ending. It yields their positions, and whether dependants may be waiting.
 {{define "write"}}
@@ -12,7 +12,8 @@ UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL,
 	{{else if .IsDead}}
 	state = 'dead', {{template "ended"}},
 	{{else}}
-	state = CASE WHEN cq_delay > 0 THEN 'scheduled' ELSE 'ready' END, setbacks = nullif(cq_setbacks, '')::jsonb,
+	state = {{if .IsSuspended}}'waiting'{{else}}CASE WHEN cq_delay > 0 THEN 'scheduled' ELSE 'ready' END{{end}},
+	setbacks = nullif(cq_setbacks, '')::jsonb,
 	life = CASE WHEN cq_never_began THEN life ELSE {{template "life"}} END,
 	run_at = CASE WHEN cq_delay < 0 THEN run_at ELSE {{template "retry at"}} END,
 	{{end}}
@@ -27,6 +28,11 @@ WHERE {{held}} AND {{template "may end"}}
 	AND id = ANY (ARRAY(SELECT id FROM canaryq.jobs WHERE id = ANY (@ids::text[]::bigint[]) FOR NO KEY UPDATE SKIP LOCKED))
 	{{end}}
 RETURNING CASE WHEN state NOT IN ('running'{{if or .IsDone .IsDead}}, 'ready'{{end}}) THEN cq_position ELSE canaryq.write_was_undone() END,
+	{{if not .IsDone}}
+	-- Of a job that has no run, only what would otherwise leave no trace is kept.
+	CASE WHEN run IS NOT NULL AND cq_why <> '' OR cq_why IN ('crashed', 'shutdown')
+		THEN canaryq.end_delivery(id, queue, id::text, cq_token, started_at, cq_why) ELSE false END OR
+	{{end}}
 	told IS NOT NULL AND finished_at IS NOT NULL
 {{end}}
 
@@ -42,7 +48,9 @@ SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(id)::text[]
 
 {{define "statuses"}}
 SELECT cq_position, CASE WHEN id IS NULL THEN @hidden::integer WHEN {{held}} THEN @held::integer
-	WHEN state = 'cancelled' OR lease_token = cq_token THEN @cancelled::integer ELSE @lost::integer END, coalesce(lease_until - now(), '0')
+	WHEN {{template "was suspended" "jobs.id"}} THEN @resting::integer
+	WHEN state = 'cancelled' OR lease_token = cq_token THEN @cancelled::integer ELSE @lost::integer END,
+	coalesce(lease_until - now(), '0'), coalesce(attempts, 0)
 FROM {{template "given leases"}} LEFT JOIN canaryq.jobs ON id = cq_id
 {{end}}
 
@@ -54,7 +62,7 @@ WITH stopped AS MATERIALIZED (
 freed AS (
 	UPDATE canaryq.jobs SET lease_token = NULL, lease_until = NULL WHERE ctid = ANY (ARRAY(
 		SELECT ctid FROM canaryq.jobs WHERE ctid = ANY (ARRAY(TABLE stopped)) FOR NO KEY UPDATE SKIP LOCKED))
-	RETURNING true)
+	RETURNING CASE WHEN run IS NOT NULL THEN canaryq.end_delivery(id, queue, id::text, NULL, started_at, 'cancelled') END)
 SELECT count(*) < (SELECT count(*) FROM stopped), pg_notify('canaryq', @queue)::text FROM freed
 {{end}}
 

@@ -46,7 +46,7 @@ cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks, cq_afresh, cq_k
 	life = CASE WHEN cq_l.life IS NOT NULL AND cq_l.dead_at IS NULL THEN cq_l.life
 	ELSE excluded.life # ((cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer)::bigint << 32) END
 	WHERE cq_l.token IS NULL AND cq_l.not_before <= now()
-	RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL, (job_id COLLATE "default")::bigint),
+	RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL AND run IS NULL, (job_id COLLATE "default")::bigint),
 -- The status is checked again, so that a finished row that shares the id is left alone.
 cq_marked AS MATERIALIZED (
 	UPDATE "public"."tasks" SET "status" = 'running', "attempts" = cq_attempt FROM cq_leased WHERE "public"."tasks"."id" = cq_key AND coalesce("status" IN ('new') OR "status" IN ('running'), false)
@@ -109,7 +109,7 @@ cq_leased (cq_id, cq_attempt, cq_revivals, cq_life, cq_setbacks, cq_afresh, cq_k
 	life = CASE WHEN cq_l.life IS NOT NULL AND cq_l.dead_at IS NULL THEN cq_l.life
 	ELSE excluded.life # ((cq_l.revivals + (cq_l.dead_at IS NOT NULL)::integer)::bigint << 32) END
 	WHERE cq_l.token IS NULL AND cq_l.not_before <= now()
-	RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL, (job_id COLLATE "default")::bigint),
+	RETURNING job_id, attempts, revivals, life, setbacks, checkpoint IS NULL AND run IS NULL, (job_id COLLATE "default")::bigint),
 -- The status is checked again, so that a finished row that shares the id is left alone.
 cq_marked AS MATERIALIZED (
 	UPDATE "public"."tasks" SET "status" = 'running', "attempts" = cq_attempt FROM cq_leased WHERE "public"."tasks"."id" = cq_key AND coalesce("status" IN ('new') OR "status" IN ('running'), false)

@@ -7,12 +7,13 @@
 \set rescues '{}'
 \set setbacks '{}'
 \set tokens '{1}'
+\set whys '{}'
 BEGIN;
 WITH cq_locked AS MATERIALIZED (
 	SELECT cq_outcome.* FROM
 	unnest(:'ids'::text[], :'tokens'::bigint[], :'delays'::bigint[], :'errors'::text[], :'setbacks'::text[],
-		:'never_began'::boolean[], :'rescues'::boolean[], :'by_callback'::boolean[]
-	) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_position),
+		:'never_began'::boolean[], :'rescues'::boolean[], :'by_callback'::boolean[], :'whys'::text[]
+	) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_why, cq_position),
 	LATERAL (SELECT FROM canaryq.leases WHERE queue = :'queue' AND job_id = cq_id AND coalesce(token = cq_token, false) FOR NO KEY UPDATE ) cq_row)
 UPDATE canaryq.leases SET token = -cq_token,
 lease_until = CASE WHEN coalesce(setbacks -> 'told' -> 'under' = to_jsonb(abs(token)), false) THEN now() ELSE (now() + cq_delay * interval '1 millisecond') END

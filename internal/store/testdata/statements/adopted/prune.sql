@@ -6,6 +6,6 @@ BEGIN;
 WITH picked AS MATERIALIZED (
 	SELECT ctid, job_id AS place FROM canaryq.leases WHERE queue = :'queue' AND dead_at < now() - :'dead'::interval AND not_before < 'infinity' AND job_id >= :'from'
 	ORDER BY place LIMIT :'limit' FOR UPDATE SKIP LOCKED),
-gone AS (DELETE FROM canaryq.leases WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING 1)
-SELECT (SELECT count(*) FROM gone), max(place)::text FROM picked;
+gone AS (DELETE FROM canaryq.leases WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING run AS run)
+SELECT (SELECT count(*) FROM gone), max(place)::text, canaryq.drop_runs(ARRAY(TABLE gone)) FROM picked;
 ROLLBACK;

@@ -9,6 +9,6 @@ WITH cq_old AS MATERIALIZED (
 	WHERE cq_l.queue = :'queue' AND cq_l.not_before = 'infinity' AND cq_l.dead_at < now() - :'keep'::interval AND cq_l.errors IS NOT NULL
 	LIMIT :'limit' FOR UPDATE OF cq_l SKIP LOCKED),
 cq_gone AS (DELETE FROM canaryq.leases WHERE ctid = ANY (ARRAY(SELECT cq_place FROM cq_old WHERE cq_over))),
-cq_shrunk AS (UPDATE canaryq.leases SET errors = NULL WHERE ctid = ANY (ARRAY(SELECT cq_place FROM cq_old WHERE NOT cq_over)))
+cq_shrunk AS (UPDATE canaryq.leases SET errors = NULL, run = NULL WHERE ctid = ANY (ARRAY(SELECT cq_place FROM cq_old WHERE NOT cq_over)))
 SELECT count(*) = :'limit' FROM cq_old;
 ROLLBACK;

@@ -1,5 +1,6 @@
 \set limit '10000'
 \set queue 'q'
+\set soon '1.2 s'
 \set spare '1990000'
 \set written '{}'
 BEGIN;
@@ -31,6 +32,7 @@ cq_census.jobs, coalesce(cq_census.canary, false), coalesce(cq_census.matches > 
 EXISTS (SELECT FROM "public"."tasks" WHERE false),
 false,
 (SELECT count(*) FROM (SELECT FROM canaryq.leases WHERE queue = :'queue' AND token IS NOT NULL LIMIT :'limit') cq_counted),
-EXISTS (SELECT FROM canaryq.leases cq_l WHERE queue = :'queue' AND token IS NOT NULL AND lease_until < now()), EXISTS (SELECT FROM canaryq.leases cq_l WHERE cq_l.queue = :'queue' AND cq_l.parked AND cq_l.token IS NULL AND cq_l.not_before <= now()), NULL::interval
+EXISTS (SELECT FROM canaryq.leases cq_l WHERE queue = :'queue' AND token IS NOT NULL AND lease_until < now()), EXISTS (SELECT FROM canaryq.leases cq_l WHERE cq_l.queue = :'queue' AND cq_l.parked AND cq_l.token IS NULL AND cq_l.not_before <= now()) OR EXISTS (SELECT FROM canaryq.wakeups WHERE at <= statement_timestamp() AND queue = :'queue'),
+(SELECT min(at) - clock_timestamp() FROM canaryq.wakeups WHERE at > now() AND at < now() + :'soon'::interval AND queue = :'queue')
 FROM cq_facts, cq_up_to, cq_any, canaryq.census_1(:'queue', cq_limit, NULL, NOT cq_sees_any) cq_census;
 ROLLBACK;

@@ -7,19 +7,20 @@
 \set rescues '{}'
 \set setbacks '{}'
 \set tokens '{1}'
+\set whys '{}'
 BEGIN;
 WITH cq_locked AS MATERIALIZED (
 	SELECT cq_ordered.* FROM
 	(SELECT *, (cq_id COLLATE "default")::bigint AS cq_key FROM
 		unnest(:'ids'::text[], :'tokens'::bigint[], :'delays'::bigint[], :'errors'::text[], :'setbacks'::text[],
-			:'never_began'::boolean[], :'rescues'::boolean[], :'by_callback'::boolean[]
-		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
+			:'never_began'::boolean[], :'rescues'::boolean[], :'by_callback'::boolean[], :'whys'::text[]
+		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_why, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
 			SELECT FROM "public"."tasks" WHERE "public"."tasks"."id" = cq_key AND coalesce("status" IN ('running'), false)
 			LIMIT 1 FOR NO KEY UPDATE ) cq_row
 	WHERE true),
 cq_held AS MATERIALIZED (
 	SELECT * FROM cq_locked, LATERAL (
-		SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases
+		SELECT attempts AS cq_attempt, errors AS cq_errors, run AS cq_run, started_at AS cq_began FROM canaryq.leases
 		WHERE queue = :'queue' AND job_id = cq_id AND coalesce(token = cq_token, false) AND (cq_rescue AND lease_until > now() OR cq_by_callback AND coalesce(setbacks -> 'told' -> 'under' = to_jsonb(abs(token)), false)) IS NOT TRUE FOR UPDATE) cq_lease),
 cq_written AS MATERIALIZED (
 	UPDATE "public"."tasks" SET "status" = 'new',
@@ -44,7 +45,8 @@ cq_freed AS (
 	not_before = excluded.not_before, attempts = excluded.attempts, dead_at = excluded.dead_at, errors = excluded.errors,
 	digest = excluded.digest, setbacks = excluded.setbacks, refused_at = NULL, refusal = NULL
 )
-SELECT cq_took FROM cq_written;
+SELECT cq_took FROM cq_written
+WHERE CASE WHEN cq_run IS NULL OR cq_why = '' THEN true ELSE canaryq.end_delivery(cq_run, :'queue', cq_id, cq_token, cq_began, cq_why) IS NOT NULL END;
 ROLLBACK;
 
 \set by_callback '{}'
@@ -56,19 +58,20 @@ ROLLBACK;
 \set rescues '{}'
 \set setbacks '{}'
 \set tokens '{1}'
+\set whys '{}'
 BEGIN;
 WITH cq_locked AS MATERIALIZED (
 	SELECT cq_ordered.* FROM
 	(SELECT *, (cq_id COLLATE "default")::bigint AS cq_key FROM
 		unnest(:'ids'::text[], :'tokens'::bigint[], :'delays'::bigint[], :'errors'::text[], :'setbacks'::text[],
-			:'never_began'::boolean[], :'rescues'::boolean[], :'by_callback'::boolean[]
-		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
+			:'never_began'::boolean[], :'rescues'::boolean[], :'by_callback'::boolean[], :'whys'::text[]
+		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_why, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
 			SELECT FROM "public"."tasks" WHERE "public"."tasks"."id" = cq_key AND coalesce("status" IN ('running'), false)
 			LIMIT 1 FOR NO KEY UPDATE ) cq_row
 	WHERE true),
 cq_held AS MATERIALIZED (
 	SELECT * FROM cq_locked, LATERAL (
-		SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases
+		SELECT attempts AS cq_attempt, errors AS cq_errors, run AS cq_run, started_at AS cq_began FROM canaryq.leases
 		WHERE queue = :'queue' AND job_id = cq_id AND coalesce(token = cq_token, false) AND (cq_rescue AND lease_until > now() OR cq_by_callback AND coalesce(setbacks -> 'told' -> 'under' = to_jsonb(abs(token)), false)) IS NOT TRUE FOR UPDATE) cq_lease),
 cq_written AS MATERIALIZED (
 	UPDATE "public"."tasks" SET "status" = 'failed',
@@ -91,7 +94,8 @@ cq_freed AS (
 	not_before = excluded.not_before, attempts = excluded.attempts, dead_at = excluded.dead_at, errors = excluded.errors,
 	digest = excluded.digest, setbacks = excluded.setbacks, refused_at = NULL, refusal = NULL
 )
-SELECT cq_took FROM cq_written;
+SELECT cq_took FROM cq_written
+WHERE CASE WHEN cq_run IS NULL OR cq_why = '' THEN true ELSE canaryq.end_delivery(cq_run, :'queue', cq_id, cq_token, cq_began, cq_why) IS NOT NULL END;
 ROLLBACK;
 
 \set by_callback '{}'
@@ -103,19 +107,20 @@ ROLLBACK;
 \set rescues '{}'
 \set setbacks '{}'
 \set tokens '{1}'
+\set whys '{}'
 BEGIN;
 WITH cq_locked AS MATERIALIZED (
 	SELECT cq_ordered.* FROM
 	(SELECT *, (cq_id COLLATE "default")::bigint AS cq_key FROM
 		unnest(:'ids'::text[], :'tokens'::bigint[], :'delays'::bigint[], :'errors'::text[], :'setbacks'::text[],
-			:'never_began'::boolean[], :'rescues'::boolean[], :'by_callback'::boolean[]
-		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
+			:'never_began'::boolean[], :'rescues'::boolean[], :'by_callback'::boolean[], :'whys'::text[]
+		) WITH ORDINALITY cq_outcome (cq_id, cq_token, cq_delay, cq_error, cq_setbacks, cq_never_began, cq_rescue, cq_by_callback, cq_why, cq_position) ORDER BY cq_id COLLATE "C" OFFSET 0) cq_ordered, LATERAL (
 			SELECT FROM "public"."tasks" WHERE "public"."tasks"."id" = cq_key AND coalesce("status" IN ('running'), false)
 			LIMIT 1 FOR NO KEY UPDATE ) cq_row
 	WHERE true),
 cq_held AS MATERIALIZED (
 	SELECT * FROM cq_locked, LATERAL (
-		SELECT attempts AS cq_attempt, errors AS cq_errors FROM canaryq.leases
+		SELECT attempts AS cq_attempt, errors AS cq_errors, run AS cq_run, started_at AS cq_began FROM canaryq.leases
 		WHERE queue = :'queue' AND job_id = cq_id AND coalesce(token = cq_token, false) AND (cq_rescue AND lease_until > now() OR cq_by_callback AND coalesce(setbacks -> 'told' -> 'under' = to_jsonb(abs(token)), false)) IS NOT TRUE FOR UPDATE) cq_lease),
 cq_written AS MATERIALIZED (
 	UPDATE "public"."tasks" SET "status" = 'new',
@@ -139,5 +144,6 @@ cq_freed AS (
 	not_before = excluded.not_before, attempts = excluded.attempts, dead_at = excluded.dead_at, errors = excluded.errors,
 	digest = excluded.digest, setbacks = excluded.setbacks, refused_at = NULL, refusal = NULL
 )
-SELECT cq_took FROM cq_written;
+SELECT cq_took FROM cq_written
+WHERE CASE WHEN cq_run IS NULL OR cq_why = '' THEN true ELSE canaryq.end_delivery(cq_run, :'queue', cq_id, cq_token, cq_began, cq_why) IS NOT NULL END;
 ROLLBACK;

@@ -28,7 +28,7 @@ WHERE ctid = cq_row
 -- A column costs almost nothing to send while it is NULL, so that stands for each usual value.
 RETURNING id, ctid, kind,
 -- A job that comes with more than its payload is loaded afterwards.
-CASE WHEN after IS NULL AND checkpoint IS NULL THEN
+CASE WHEN after IS NULL AND checkpoint IS NULL AND run IS NULL THEN
 CASE WHEN pg_column_size(payload) > :'inline'::integer THEN NULL
 ELSE left(payload::text, :'inline'::integer + 1) END END,
 attempts, max_attempts, nullif(revivals, 0), coalesce(life, (least(abs(date_part('epoch', created_at)), 9e12) * 1e6)::bigint), nullif(life IS NOT NULL, false), setbacks,
@@ -54,7 +54,7 @@ WHERE ctid = cq_row
 -- A column costs almost nothing to send while it is NULL, so that stands for each usual value.
 RETURNING id, ctid, kind,
 -- A job that comes with more than its payload is loaded afterwards.
-CASE WHEN after IS NULL AND checkpoint IS NULL THEN
+CASE WHEN after IS NULL AND checkpoint IS NULL AND run IS NULL THEN
 CASE WHEN pg_column_size(payload) > :'inline'::integer THEN NULL
 ELSE left(payload::text, :'inline'::integer + 1) END END,
 attempts, max_attempts, nullif(revivals, 0), coalesce(life, (least(abs(date_part('epoch', created_at)), 9e12) * 1e6)::bigint), nullif(life IS NOT NULL, false), setbacks,

@@ -11,6 +11,9 @@ SELECT cq_place FROM (SELECT cq_job, row_number() OVER () AS cq_place FROM (
 		ORDER BY priority DESC, run_at, id LIMIT :'head')
 	UNION ALL
 	(SELECT id::text AS job, kind, run_at::text || attempts AS turn, run_at FROM canaryq.jobs WHERE queue = :'queue' AND state = 'scheduled' AND run_at <= now() ORDER BY run_at LIMIT :'head')
+	UNION ALL
+	(SELECT id::text, kind, at::text, at FROM (SELECT run AS due_run, at FROM canaryq.wakeups WHERE at <= statement_timestamp() AND queue = :'queue' ORDER BY at LIMIT :'head') due, LATERAL (
+		SELECT id, kind FROM canaryq.jobs WHERE id = due_run AND coalesce(CASE WHEN jobs.state = 'waiting' THEN jobs.run END IS NOT NULL, false) OFFSET 0) suspended)
 ) cq_head (cq_job) LIMIT :'head') cq_line
 WHERE cq_job = :'id'::text::bigint::text LIMIT 1;
 ROLLBACK;

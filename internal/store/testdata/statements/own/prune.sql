@@ -8,8 +8,8 @@ WITH picked AS MATERIALIZED (
 	state = 'done' AND finished_at < now() - :'done'::interval AND (SELECT true FROM canaryq.dependencies WHERE parent = id LIMIT 1) IS NULL
 	AND finished_at >= :'from'
 	ORDER BY place LIMIT :'limit' FOR UPDATE SKIP LOCKED),
-gone AS (DELETE FROM canaryq.jobs WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING 1)
-SELECT (SELECT count(*) FROM gone), max(place)::text FROM picked;
+gone AS (DELETE FROM canaryq.jobs WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING id AS run)
+SELECT (SELECT count(*) FROM gone), max(place)::text, canaryq.drop_runs(ARRAY(TABLE gone)) FROM picked;
 ROLLBACK;
 
 \set dead '0 s'
@@ -23,8 +23,8 @@ WITH picked AS MATERIALIZED (
 		SELECT true FROM canaryq.dependencies WHERE parent = id AND coalesce(parent_state IN ('unknown', 'unfinished'), false) LIMIT 1) IS NULL
 	AND finished_at >= :'from'
 	ORDER BY place LIMIT :'limit' FOR UPDATE SKIP LOCKED),
-gone AS (DELETE FROM canaryq.jobs WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING 1)
-SELECT (SELECT count(*) FROM gone), max(place)::text FROM picked;
+gone AS (DELETE FROM canaryq.jobs WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING id AS run)
+SELECT (SELECT count(*) FROM gone), max(place)::text, canaryq.drop_runs(ARRAY(TABLE gone)) FROM picked;
 ROLLBACK;
 
 \set dead '0 s'
@@ -38,6 +38,6 @@ WITH picked AS MATERIALIZED (
 		SELECT true FROM canaryq.dependencies WHERE parent = id AND coalesce(parent_state IN ('unknown', 'unfinished'), false) LIMIT 1) IS NULL
 	AND finished_at >= :'from'
 	ORDER BY place LIMIT :'limit' FOR UPDATE SKIP LOCKED),
-gone AS (DELETE FROM canaryq.jobs WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING 1)
-SELECT (SELECT count(*) FROM gone), max(place)::text FROM picked;
+gone AS (DELETE FROM canaryq.jobs WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked)) RETURNING id AS run)
+SELECT (SELECT count(*) FROM gone), max(place)::text, canaryq.drop_runs(ARRAY(TABLE gone)) FROM picked;
 ROLLBACK;

@@ -44,8 +44,9 @@ EXISTS (SELECT FROM canaryq.jobs WHERE state = 'running' AND queue = :'queue' AN
 EXISTS (SELECT FROM canaryq.jobs WHERE queue = :'queue' AND state = 'scheduled' AND run_at <= now()) OR EXISTS (SELECT FROM
 	canaryq.jobs WHERE expires_at <= now() AND started_at IS NULL AND finished_at IS NULL AND coalesce(state IN ('waiting', 'scheduled', 'ready'), false))
 OR (EXISTS (SELECT FROM canaryq.dependencies WHERE parent_state = 'unknown') OR EXISTS (SELECT FROM canaryq.jobs
-	WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END)),
-(SELECT min(run_at) - clock_timestamp() FROM canaryq.jobs
-	WHERE queue = :'queue' AND state = 'scheduled' AND run_at > now() AND run_at < now() + :'soon'::interval)
+	WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END)) OR EXISTS (SELECT FROM canaryq.wakeups WHERE at <= statement_timestamp() AND queue = :'queue'),
+least(
+	(SELECT min(at) - clock_timestamp() FROM canaryq.wakeups WHERE at > now() AND at < now() + :'soon'::interval AND queue = :'queue'), (SELECT min(run_at) - clock_timestamp() FROM canaryq.jobs
+		WHERE queue = :'queue' AND state = 'scheduled' AND run_at > now() AND run_at < now() + :'soon'::interval))
 FROM cq_facts, cq_up_to, cq_any, canaryq.census(:'queue', cq_limit, NULL, NOT cq_sees_any) cq_census;
 ROLLBACK;

@@ -23,6 +23,46 @@ cq_usage AS MATERIALIZED (
 	) cq_counts)
 SELECT
 CASE
+WHEN ((SELECT cq_s.waits_for FROM canaryq.steps cq_s WHERE cq_s.run = CASE WHEN jobs.state = 'waiting' THEN jobs.run END AND cq_s.output IS NULL ORDER BY cq_s.number LIMIT 1) IS DISTINCT FROM 'sleep') IS NOT TRUE
+THEN ARRAY['sleeping', coalesce((
+	SELECT format('Since %s, its step %s has waited %s.', to_char(started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), to_json(name), CASE waits_for
+		WHEN 'sleep' THEN 'until ' || to_char(until AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')
+		WHEN 'signal' THEN format('for the signal %s, %s', to_json(subject), coalesce('until ' || to_char(until AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), 'with no timeout'))
+		WHEN 'budget' THEN format('for %s units of the budget %s', units, to_json(subject))
+		ELSE (SELECT format('for %s of its %s children, such as job %s', count(*), cardinality(children), min(parent)) FROM canaryq.dependencies
+			WHERE child = cq_s.run AND parent_state IN ('unknown', 'unfinished') AND parent + 0 = ANY (children)) END)
+	FROM canaryq.steps cq_s WHERE cq_s.run = CASE WHEN jobs.state = 'waiting' THEN jobs.run END AND cq_s.output IS NULL ORDER BY cq_s.number LIMIT 1
+)::text, '')]
+WHEN ((SELECT cq_s.waits_for FROM canaryq.steps cq_s WHERE cq_s.run = CASE WHEN jobs.state = 'waiting' THEN jobs.run END AND cq_s.output IS NULL ORDER BY cq_s.number LIMIT 1) IS DISTINCT FROM 'signal') IS NOT TRUE
+THEN ARRAY['signal', coalesce((
+	SELECT format('Since %s, its step %s has waited %s.', to_char(started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), to_json(name), CASE waits_for
+		WHEN 'sleep' THEN 'until ' || to_char(until AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')
+		WHEN 'signal' THEN format('for the signal %s, %s', to_json(subject), coalesce('until ' || to_char(until AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), 'with no timeout'))
+		WHEN 'budget' THEN format('for %s units of the budget %s', units, to_json(subject))
+		ELSE (SELECT format('for %s of its %s children, such as job %s', count(*), cardinality(children), min(parent)) FROM canaryq.dependencies
+			WHERE child = cq_s.run AND parent_state IN ('unknown', 'unfinished') AND parent + 0 = ANY (children)) END)
+	FROM canaryq.steps cq_s WHERE cq_s.run = CASE WHEN jobs.state = 'waiting' THEN jobs.run END AND cq_s.output IS NULL ORDER BY cq_s.number LIMIT 1
+)::text, '')]
+WHEN ((SELECT cq_s.waits_for FROM canaryq.steps cq_s WHERE cq_s.run = CASE WHEN jobs.state = 'waiting' THEN jobs.run END AND cq_s.output IS NULL ORDER BY cq_s.number LIMIT 1) IS DISTINCT FROM 'budget') IS NOT TRUE
+THEN ARRAY['budget', coalesce((
+	SELECT format('Since %s, its step %s has waited %s.', to_char(started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), to_json(name), CASE waits_for
+		WHEN 'sleep' THEN 'until ' || to_char(until AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')
+		WHEN 'signal' THEN format('for the signal %s, %s', to_json(subject), coalesce('until ' || to_char(until AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), 'with no timeout'))
+		WHEN 'budget' THEN format('for %s units of the budget %s', units, to_json(subject))
+		ELSE (SELECT format('for %s of its %s children, such as job %s', count(*), cardinality(children), min(parent)) FROM canaryq.dependencies
+			WHERE child = cq_s.run AND parent_state IN ('unknown', 'unfinished') AND parent + 0 = ANY (children)) END)
+	FROM canaryq.steps cq_s WHERE cq_s.run = CASE WHEN jobs.state = 'waiting' THEN jobs.run END AND cq_s.output IS NULL ORDER BY cq_s.number LIMIT 1
+)::text, '')]
+WHEN ((SELECT cq_s.waits_for FROM canaryq.steps cq_s WHERE cq_s.run = CASE WHEN jobs.state = 'waiting' THEN jobs.run END AND cq_s.output IS NULL ORDER BY cq_s.number LIMIT 1) IS DISTINCT FROM 'children') IS NOT TRUE
+THEN ARRAY['dependency', coalesce((
+	SELECT format('Since %s, its step %s has waited %s.', to_char(started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), to_json(name), CASE waits_for
+		WHEN 'sleep' THEN 'until ' || to_char(until AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')
+		WHEN 'signal' THEN format('for the signal %s, %s', to_json(subject), coalesce('until ' || to_char(until AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'), 'with no timeout'))
+		WHEN 'budget' THEN format('for %s units of the budget %s', units, to_json(subject))
+		ELSE (SELECT format('for %s of its %s children, such as job %s', count(*), cardinality(children), min(parent)) FROM canaryq.dependencies
+			WHERE child = cq_s.run AND parent_state IN ('unknown', 'unfinished') AND parent + 0 = ANY (children)) END)
+	FROM canaryq.steps cq_s WHERE cq_s.run = CASE WHEN jobs.state = 'waiting' THEN jobs.run END AND cq_s.output IS NULL ORDER BY cq_s.number LIMIT 1
+)::text, '')]
 WHEN (state NOT IN ('done', 'dead', 'cancelled', 'canary')) IS NOT TRUE
 THEN ARRAY['finished', coalesce((note)::text, '')]
 WHEN (state <> 'running') IS NOT TRUE

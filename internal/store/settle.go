@@ -1,0 +1,37 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/canaryq/canaryq/internal/wait"
+)
+
+// UnsettledSQL is true while canaryq.settle has work, on any queue. It reads two indexes that are otherwise empty.
+const UnsettledSQL = `(EXISTS (SELECT FROM canaryq.dependencies WHERE parent_state = 'unknown') OR EXISTS (SELECT FROM canaryq.jobs
+	WHERE told <> CASE WHEN state = ANY ('{done,dead,cancelled}') THEN state ELSE 'unfinished' END))`
+
+// WakeupIsDueSQL is true while canaryq.wake has work, on any queue.
+const WakeupIsDueSQL = `EXISTS (SELECT FROM canaryq.wakeups WHERE at <= (SELECT clock_timestamp()))`
+
+// longestSkip bounds the wait for rows that a claim or a write holds for a
+// moment. Those held for longer are left to the next check.
+const longestSkip = 50 * time.Millisecond
+
+// Settle releases, cancels and revives the dependants of jobs whose state has changed, and wakes
+// the runs whose waits are over. It reports whether it stopped only to keep its transaction short.
+func Settle(ctx context.Context, db *DB) (more bool, err error) {
+	for pause := time.Millisecond; ; pause *= 2 {
+		var dependants, runs string
+		err = db.Batch(ctx, TxSettings{KeepPlans: true}, func(b *pgx.Batch) {
+			db.SQL(`SELECT CASE WHEN `+UnsettledSQL+` THEN canaryq.settle() ELSE 'nothing' END`, nil).QueueRow(b, &dependants)
+			db.SQL(`SELECT CASE WHEN `+WakeupIsDueSQL+` THEN canaryq.wake() ELSE 'nothing' END`, nil).QueueRow(b, &runs)
+		})
+		more = err == nil && (dependants == "more" || runs == "more")
+		if more || dependants != "locked" && runs != "locked" || pause > longestSkip || !wait.Sleep(ctx, pause) {
+			return more, err
+		}
+	}
+}
