@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -41,7 +42,7 @@ func (a *attempt) closeRun(err error) (attempt int, ending error) {
 	case found[0].Status == store.Resting:
 		return a.Job.Attempt, jobs.ErrSuspended
 	case found[0].Status == store.Held:
-		return found[0].Attempt, err
+		return cmp.Or(found[0].Attempt, a.Job.Attempt), err
 	default:
 		return a.Job.Attempt, err
 	}

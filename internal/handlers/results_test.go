@@ -64,9 +64,10 @@ func TestASlowJSONReplyIsWaitedForAndOneCutOffIsReported(t *testing.T) {
 	}))
 	defer server.Close()
 	job := jobs.Job{Payload: json.RawMessage(`1`), Group: "acme", Checkpoint: json.RawMessage(`2`),
-		After: []jobs.Parent{{ID: "7", Result: json.RawMessage(`3`)}, {ID: "8"}}}
+		After: []jobs.Parent{{ID: "7", Result: json.RawMessage(`3`)}, {ID: "8"}}, Steps: map[string]json.RawMessage{"plan": json.RawMessage(`4`)}}
 	assert.JSONEq(t, `{"job": {"id": "1", "queue": "default", "kind": "test", "attempt": 1, "payload": 1,
-		"group": "acme", "checkpoint": 2, "after": [{"id": "7", "result": 3}, {"id": "8"}]}}`,
+		"group": "acme", "checkpoint": 2, "after": [{"id": "7", "result": 3}, {"id": "8"}],
+		"steps": {"plan": 4}, "idempotency_key": "job_afa9dc7cc702bffc003d9f3f7b3f3aab"}}`,
 		string(jobstest.RunJob(t.Context(), post(t, server.URL), job).Value))
 	cut := jobstest.Run(t.Context(), post(t, server.URL), "cut")
 	assert.Equal(t, jobstest.Done, cut.Outcome)

@@ -194,7 +194,7 @@ const (
 type Renewal struct {
 	Status    LeaseStatus
 	Remaining time.Duration
-	// Attempt is lower than it was at the claim if the job has saved a step since.
+	// Attempt is lower than it was at the claim if the job has saved a step since. It is zero where a column counts down.
 	Attempt int
 }
 

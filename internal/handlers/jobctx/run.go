@@ -12,7 +12,7 @@ import (
 // ErrSuspended is package jobs' own.
 var ErrSuspended = errors.New("the job is suspended")
 
-// nextStepWithin is how long a branch that has finished a step has to begin its next, before a wait suspends the job.
+// nextStepWithin is how long another branch has to begin its next step, before a wait suspends the job.
 const nextStepWithin = 10 * time.Millisecond
 
 // A Run follows the steps of one attempt of a Go handler, which may be on several goroutines.
@@ -85,10 +85,10 @@ func (r *Run) Await(ctx context.Context, wait Wait) (output json.RawMessage, err
 		return err
 	})
 	for output == nil && err == nil {
-		if r.suspendIfIdle() {
+		err = r.outwaitSteps(ctx)
+		if err == nil && r.suspendIfIdle() {
 			return nil, ErrSuspended
 		}
-		err = r.outwaitSteps(ctx)
 	}
 	return output, err
 }

@@ -95,7 +95,7 @@ cq_heads AS (
 
 {{define "idle since"}}
 SELECT coalesce({{ofLease "cq_l.started_at"}}, {{columnOr mapping.CreatedAt "timestamptz" "NULL::timestamptz"}})
-FROM {{table}} WHERE {{is "cq_first"}} AND {{claimable}} IS NOT TRUE LIMIT 1
+FROM {{table}} WHERE {{is "cq_first"}} AND {{claimable}} IS NOT TRUE AND {{suspendedRun}} IS NULL LIMIT 1
 {{end}}
 
 {{define "try group index"}}{{$group := column mapping.Group}}

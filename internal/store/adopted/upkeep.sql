@@ -3,7 +3,7 @@ SELECT cq_position, CASE WHEN cq_until IS NULL THEN coalesce((
 	SELECT @resting::integer FROM canaryq.leases cq_l WHERE {{isJob}} AND {{template "was suspended" "cq_l.run"}}
 ), @lost::integer) ELSE coalesce((
 	SELECT min(CASE WHEN {{claimed}} THEN @held::integer ELSE @cancelled::integer END) FROM {{table}} WHERE {{is "cq_id"}}
-), @hidden::integer) END, coalesce(cq_until - now(), '0'), coalesce(cq_attempt, 0)
+), @hidden::integer) END, coalesce(cq_until - now(), '0'), {{if mapping.AttemptsLeft}}0{{else}}coalesce(cq_attempt, 0){{end}}
 FROM {{template "given leases"}}
 LEFT JOIN LATERAL (SELECT lease_until AS cq_until, attempts AS cq_attempt FROM canaryq.leases WHERE {{held}} LIMIT 1) cq_held ON true
 {{end}}

@@ -71,7 +71,8 @@ WHEN {{template "starts" .}} <= 0 THEN ARRAY[@limited::text,
 {{end}}
 
 -- The table's "group heads" defines cq_heads: the cq_id, cq_kind, cq_group and cq_due of each group's next jobs, up to a bound.
--- Its "idle since" is when the job cq_first last began, or else was enqueued. That is NULL if it waits for nothing but a claim.
+-- Its "idle since" is when the job cq_first last began, or else was enqueued. That is NULL if it waits for nothing
+-- but a claim, or is suspended.
 {{define "longest hold"}}
 WITH RECURSIVE cq_usage AS MATERIALIZED (
 	SELECT jsonb_object_agg(cq_bucket, cq_n) AS cq_tally, jsonb_object_agg(cq_bucket, cq_started) AS cq_starts

@@ -114,4 +114,5 @@ cq_heads AS (SELECT * FROM cq_visited WHERE cq_n > 0)
 
 {{define "idle since"}}
 SELECT coalesce(started_at, created_at) FROM canaryq.jobs WHERE id = cq_first AND (state = 'waiting' OR NOT {{due}})
+	AND {{suspendedRun}} IS NULL
 {{end}}

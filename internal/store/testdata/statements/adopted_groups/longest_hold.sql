@@ -42,7 +42,8 @@ SELECT cq_id::text, now() - greatest(cq_still, cq_due) FROM (
 				WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C"), NULL::timestamptz)
 			FROM "public"."tasks" WHERE "public"."tasks"."id" = (cq_first COLLATE "default")::bigint AND ((true) AND "status" IN ('new') AND ("run_at" IS NULL OR "run_at" <= now())
 				AND (SELECT cq_l.token IS NULL AND cq_l.not_before <= now() FROM canaryq.leases cq_l
-					WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C") IS NOT FALSE) IS NOT TRUE LIMIT 1
+					WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C") IS NOT FALSE) IS NOT TRUE AND (SELECT CASE WHEN cq_l.not_before = '9000-01-01Z'::timestamptz THEN cq_l.run END FROM canaryq.leases cq_l
+						WHERE cq_l.queue = :'queue' AND cq_l.job_id = "public"."tasks"."id"::text COLLATE "C") IS NULL LIMIT 1
 		) FROM (SELECT CASE WHEN cq_kind IN ('report') THEN
 			((SELECT jsonb_object_agg(cq_key, cq_id::text) FROM (
 				SELECT DISTINCT ON (cq_key) cq_key, cq_id FROM (

@@ -36,6 +36,7 @@ SELECT cq_id::text, now() - greatest(cq_still, cq_due) FROM (
 		CASE WHEN 50 - coalesce(((SELECT cq_tally FROM cq_usage) ->> ('1:' || ''))::integer, 0) <= 0 THEN ((SELECT cq_starts FROM cq_usage) ->> ('1:' || ''))::timestamptz END,
 		(SELECT (
 			SELECT coalesce(started_at, created_at) FROM canaryq.jobs WHERE id = cq_first AND (state = 'waiting' OR NOT run_at <= now())
+			AND CASE WHEN jobs.state = 'waiting' THEN jobs.run END IS NULL
 		) FROM (SELECT CASE WHEN cq_kind IN ('report') THEN
 			CASE WHEN cq_group = '' THEN least(
 				(SELECT min(id + 0) FROM canaryq.jobs cq_e WHERE queue = :'queue' AND kind = cq_kind AND state = 'ready' AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = ''),
