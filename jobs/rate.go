@@ -28,6 +28,8 @@ func ParseRate(text string) (Rate, error) {
 		per = time.Minute
 	case "h", "hr", "hour":
 		per = time.Hour
+	case "d", "day":
+		per = 24 * time.Hour
 	default:
 		per, _ = duration.Parse(unit)
 	}
@@ -45,7 +47,7 @@ func (r Rate) String() string {
 	if r == (Rate{}) {
 		return ""
 	}
-	unit := map[time.Duration]string{time.Second: "s", time.Minute: "m", time.Hour: "h"}[r.Per]
+	unit := map[time.Duration]string{time.Second: "s", time.Minute: "m", time.Hour: "h", 24 * time.Hour: "d"}[r.Per]
 	return strconv.Itoa(r.Jobs) + "/" + cmp.Or(unit, r.Per.String())
 }
 

@@ -581,6 +581,69 @@ BEGIN
     PERFORM canaryq.add_signal(run_id, of_queue, name, payload::text);
 END $$;
 
+-- Adds a job with the input of one that has finished, and the steps that it saved before from_step, or none if that is NULL.
+CREATE FUNCTION canaryq.rerun(job bigint, from_step text, OUT new_id bigint, OUT copied integer) LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+DECLARE
+    source  canaryq.jobs;
+    first   canaryq.steps;
+    r       canaryq.request;
+    parent  record;
+    added   boolean;
+BEGIN
+    -- The lock keeps a retry from changing the steps while they are copied.
+    SELECT * INTO source FROM canaryq.jobs WHERE id = job AND id <> 0
+        AND canaryq.check_owner('canaryq.jobs', 'canaryq.mappings', 'canaryq.runs', 'canaryq.steps') FOR SHARE;
+    IF NOT FOUND THEN
+        RAISE no_data_found USING MESSAGE = format('there is no job %s: it may not be committed yet, or be past its retention', job);
+    ELSIF canaryq.ending(source.state) = 'unfinished' THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format(
+            'job %s is %s, and rerun applies to one that has finished: wait for it, or cancel it', job, source.state);
+    END IF;
+    SELECT * INTO first FROM canaryq.steps WHERE run = job AND name IN (from_step, btrim(from_step, E' \t\r\n'))
+        AND (source.run IS NOT NULL OR source.state = 'done') ORDER BY name <> from_step LIMIT 1;
+    IF from_step IS NOT NULL AND NOT FOUND THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('job %s has no step %s: `canaryq jobs show %1$s` lists its steps%3$s', job,
+            to_json(left(from_step, 200)), CASE WHEN source.state <> 'done' THEN ', and `canaryq jobs retry` goes on after the last' END);
+    END IF;
+    SELECT id, coalesce(state, 'past its retention') AS state INTO parent
+    FROM unnest(source.after) given (id) LEFT JOIN LATERAL (SELECT state FROM canaryq.jobs WHERE id = given.id OFFSET 0) stored ON true
+    WHERE coalesce(state IN ('dead', 'cancelled'), true) LIMIT 1;
+    IF FOUND THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format(
+            'job %s takes the result of job %s, which is %s', job, parent.id, parent.state);
+    END IF;
+
+    -- Each option has the name of its column. The payload goes apart, as JSON's null would become SQL's.
+    r := jsonb_populate_record(NULL::canaryq.request, to_jsonb(source) - 'run_at');
+    r.payload := source.payload;
+    r.expires_at := CASE WHEN source.expires_at > clock_timestamp() THEN source.expires_at END;
+    r.id := nextval('canaryq.jobs_id_seq');
+    PERFORM canaryq.announce(r.queue);
+    SELECT * INTO new_id, added FROM canaryq.add_job(r);
+    IF NOT added THEN -- This also undoes what a debounce key has done to that job.
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format(
+            'job %s has the key of job %s and has not finished: wait for it, or cancel it', new_id, job);
+    END IF;
+
+    -- A step that is inside another is saved before it, and must run again with it.
+    WITH kept AS (
+        INSERT INTO canaryq.steps (run, number, name, output, started_at, saved_at, waits_for, subject, until, units)
+        SELECT new_id, row_number() OVER (ORDER BY number), name, output, started_at, saved_at, waits_for, subject, until, units
+        FROM canaryq.steps WHERE run = job AND number < first.number AND output IS NOT NULL AND NOT starts_with(name, first.name || '/')
+        RETURNING octet_length(output) AS size)
+    INSERT INTO canaryq.runs (id, queue, job_id, steps, step_bytes) SELECT new_id, r.queue, new_id, count(*), sum(size) FROM kept HAVING count(*) > 0
+    RETURNING steps INTO copied;
+    copied := coalesce(copied, 0);
+    -- A job that waits and has a run would pass for a suspended one, and be woken before its turn.
+    UPDATE canaryq.jobs SET run = id WHERE id = new_id AND copied > 0 AND coalesce(state <> 'waiting', false);
+    IF copied > 0 AND NOT FOUND THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format(
+            'a rerun of job %s from a step must be free to start, and job %s is ahead of it: wait for that one, or cancel it',
+            job, (SELECT min(d.parent) FROM canaryq.dependencies d WHERE child = new_id AND parent_state <> 'done'));
+    END IF;
+END $$;
+
 -- Makes a budget, which is then full, or changes its rate.
 CREATE FUNCTION canaryq.set_budget(name text, units bigint, per interval) RETURNS void LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$

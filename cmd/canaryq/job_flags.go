@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"reflect"
@@ -76,19 +77,27 @@ func readJob(cmd *cobra.Command, args []string, request *jobs.Request) error {
 	if len(args) < 2 {
 		return nil
 	}
-	var source io.Reader = strings.NewReader(args[1])
-	if args[1] == "-" {
+	var err error
+	request.Payload, err = readPayload(cmd, args[1])
+	return err
+}
+
+// readPayload reads an argument that is JSON, or - for standard input.
+func readPayload(cmd *cobra.Command, arg string) (json.RawMessage, error) {
+	var source io.Reader = strings.NewReader(arg)
+	if arg == "-" {
 		source = cmd.InOrStdin()
 	}
 	typed, err := io.ReadAll(io.LimitReader(jobfile.Text(source), jobfile.MaxText+1))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if len(typed) > jobfile.MaxText {
-		return jobfile.ErrTooLarge
+		return nil, jobfile.ErrTooLarge
 	}
-	if request.Payload, err = jobfile.Payload(typed); err != nil {
-		return fmt.Errorf("PAYLOAD: %w", err)
+	payload, err := jobfile.Payload(typed)
+	if err != nil {
+		return nil, fmt.Errorf("PAYLOAD: %w", err)
 	}
-	return nil
+	return payload, nil
 }

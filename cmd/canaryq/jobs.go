@@ -68,11 +68,19 @@ func listJobsCommand() *cobra.Command {
 
 func showJobCommand() *cobra.Command {
 	return onQueue(&cobra.Command{
-		Use: "show ID", Short: "Show a job with its payload and each attempt's error",
+		Use: "show ID", Short: "Show a job with its payload, its steps, its deliveries and each attempt's error",
 		Example: "  canaryq jobs show 42", Args: cobra.ExactArgs(1),
 	}, func(c *call) (output, error) {
-		job, _, err := operate.Job(c.ctx, c.db, c.queue, c.args[0])
-		return output{value: job, rows: describeJob(job)}, err
+		job, records, err := operate.Job(c.ctx, c.db, c.queue, c.args[0])
+		if err != nil {
+			return output{}, err
+		}
+		var extent admin.Extent
+		if !c.asJSON {
+			extent.Length = shownOutput + 1
+		}
+		_, err = operate.AddStory(c.ctx, records, &job, extent)
+		return output{value: job, rows: append(describeJob(job), describeStory(job)...)}, err
 	})
 }
 

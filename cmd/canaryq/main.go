@@ -59,7 +59,7 @@ func run() int {
 	}
 	warn("canaryq: %s", oneLine(err))
 	if store.StateOf(err) == store.InsufficientPrivilege && errors.Unwrap(err) == nil { // One that is wrapped has its own advice.
-		warn("Connect as a worker's role or as the schema's owner. A producer's role can run only `canaryq enqueue`.")
+		warn("Connect as a worker's role or as the schema's owner. A producer's role can run only `canaryq enqueue` and `canaryq signal`.")
 	}
 	return exitFailure
 }

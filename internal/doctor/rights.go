@@ -71,7 +71,7 @@ var (
 		toCall("settle", "tidy", "check_plans", "begin_claim", "choose", "set_limit", "remove_limit", "write_was_undone", "checked_request",
 			"first_of_key", "stopping_keys"),
 		toCall("save_steps", "await", "correct", "add_events", "end_delivery", "wake", "drop_runs", "tidy_runs", "signal_row",
-			"set_budget", "remove_budget"))
+			"set_budget", "remove_budget", "rerun"))
 
 	// Every release has given its workers these. It takes both, since a grant on all tables, or on all functions, makes no worker.
 	workerMarks = []Right{{inserting, "workers"}, {executing, "write_was_undone"}}

@@ -26,14 +26,27 @@ func Job(ctx context.Context, db *store.DB, name, id string) (job admin.Record, 
 		err = refusal.Missing.Errorf("%w; for an adopted table, name its queue", err)
 	case err != nil:
 	case records.Mapping != nil:
-		err = refusal.Missing.Errorf("job %s is not running, retrying or dead; for an adopted table, the rest is only in %s",
-			id, records.AdoptedTable())
+		job, err = finishedRow(ctx, records, id)
 	default:
 		warning, _ := Visibility(ctx, db, name)
 		err = refusal.Missing.Errorf("there is no job %s: it may never have been committed, or be past its retention%s",
 			id, strings.TrimSpace(". "+warning))
 	}
 	return job, records, err
+}
+
+// finishedRow finds an adopted table's row that has no lease any more, if its run is still kept.
+func finishedRow(ctx context.Context, records admin.Records, id string) (admin.Record, error) {
+	run, err := records.FindRun(ctx, id)
+	switch {
+	case err != nil && refusal.KindOf(err) != refusal.Missing:
+		return admin.Record{}, err
+	case run.Exists() && run.Job.State.Finished():
+		return run.Job, nil
+	default:
+		return admin.Record{}, refusal.Missing.Errorf("job %s is not running, suspended, retrying or dead, and has no steps or logs; "+
+			"for an adopted table, the rest is only in %s", id, records.AdoptedTable())
+	}
 }
 
 // QueueOr returns the queue that a request names, or else the server's.

@@ -60,6 +60,7 @@ func TestTheConsole(t *testing.T) {
 	step("a queue", c.aQueue)
 	step("jobs", c.jobs)
 	step("a job", c.aJob)
+	step("a run", c.aRun)
 	step("a viewer", c.aViewer)
 	step("refreshing", c.refreshing)
 	step("repairs", c.repairs)
@@ -293,6 +294,19 @@ func (c *tour) aJob(t *testing.T, b *browser) {
 	assert.Contains(t, b.text("#attempts"), testenv.Private)
 	assert.Greater(t, evaluate[int](b, `fetch(document.querySelector("#payload a").href).then((r) => r.json()).then((p) => JSON.stringify(p).length)`), 100_000)
 	b.look("job-hostile")
+}
+
+func (c *tour) aRun(t *testing.T, b *browser) {
+	id := c.enqueue(t, jobs.Request{Queue: "research", Kind: "agent"})
+	c.suspendNext(t, "research", hostile+strings.Repeat(" and so on", 1000), "asked the model\n"+hostile)
+	b.open("jobs/" + id)
+	assert.Equal(t, 1, b.count("#why.held"))
+	assert.Contains(t, b.text("#steps"), `ok waits for the signal "approval", until`)
+	assert.Less(t, len(b.text("#steps")), 1000)
+	assert.Contains(t, b.text("#deliveries"), "#1 suspended")
+	assert.Contains(t, b.text("#logs"), "asked the model\n<img")
+	b.look("job-suspended")
+	c.Exec(t, `DELETE FROM canaryq.jobs WHERE queue = 'research'`)
 }
 
 func (c *tour) aViewer(t *testing.T, b *browser) {

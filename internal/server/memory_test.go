@@ -20,19 +20,33 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/internal/server/access"
+	"github.com/canaryq/canaryq/internal/server/api"
 	"github.com/canaryq/canaryq/internal/testenv"
 	"github.com/canaryq/canaryq/jobs"
 )
 
-func TestServeStaysWithinItsManifestsMemory(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, testenv.FreeAddress(t))
-	address := testenv.FreeAddress(t)
+// serveApart runs the server as a process of its own, whose peak memory can be read.
+func (s *site) serveApart(t *testing.T) (address string, peakMiB func() int) {
+	address = testenv.FreeAddress(t)
 	serve := testenv.Start(t, testenv.Env{
 		"CANARYQ_DATABASE_URL": s.URL(s.role), "CANARYQ_ADMIN_TOKEN": tokens[access.Admin], "CANARYQ_API_ADDRESS": address,
 		"TEMPORAL_ADDRESS": s.temporal,
 	}, "serve")
 	testenv.Eventually(t, "it serves", func() bool { return strings.Contains(serve.Output(), "serving") })
+	return address, func() int {
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", serve.PID()))
+		require.NoError(t, err)
+		peakKiB, err := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(status))[1])
+		require.NoError(t, err)
+		t.Logf("the peak was %d MiB", peakKiB>>10)
+		return peakKiB >> 10
+	}
+}
+
+func TestServeStaysWithinItsManifestsMemory(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testenv.FreeAddress(t))
+	address, peakMiB := s.serveApart(t)
 
 	job := `{"kind": "bulk", "payload": "` + strings.Repeat("<", 1_000_000) + `"}` // Go's JSON would make each six bytes.
 	array := "[" + strings.Repeat(job+",", 14) + job + "]"
@@ -53,12 +67,42 @@ func TestServeStaysWithinItsManifestsMemory(t *testing.T) {
 	arrays := served.Load()
 	assert.Positive(t, arrays)
 	assert.EqualValues(t, 15*arrays, s.Count(t, `SELECT count(*) FROM canaryq.jobs WHERE kind = 'bulk'`), "a refused array adds nothing")
+	assert.Less(t, peakMiB(), 512)
+}
 
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", serve.PID()))
-	require.NoError(t, err)
-	peakKiB, err := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(status))[1])
-	require.NoError(t, err)
-	assert.Less(t, peakKiB>>10, 512)
+func TestTheLargestRunIsReadWithinThatMemory(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testenv.FreeAddress(t))
+	address, peakMiB := s.serveApart(t)
+	id := s.enqueue(t, jobs.Request{Kind: "agent"})
+	s.Exec(t, `UPDATE canaryq.jobs SET run = id WHERE id > 0;
+		INSERT INTO canaryq.runs (id, queue, job_id, events, deliveries) SELECT id, queue, id, 60000, 20000 FROM canaryq.jobs WHERE id > 0;
+		INSERT INTO canaryq.steps (run, number, name, output, started_at, saved_at)
+		SELECT id, n, rpad(n::text, 200, '.'), '"' || repeat('<', CASE WHEN n = 1 THEN 16e6 WHEN n <= 48 THEN 1e6 ELSE 400 END::int) || '"', now(), now()
+		FROM canaryq.runs, generate_series(1, 10000) n;
+		INSERT INTO canaryq.events (run, number, delivery, kind, body)
+		SELECT id, n, n, CASE WHEN n > 20000 THEN 'log' ELSE 'delivery' END,
+			CASE WHEN n > 20000 THEN '{"level":"info","message":"a short line"}' ELSE json_build_object('started_at', now(), 'ended', 'suspended')::text END
+		FROM canaryq.runs, generate_series(1, 60000) n`)
+	job := "GET http://" + address + "/v1/jobs/" + id
+	largest := job + "/steps/1" + strings.Repeat(".", 199)
+
+	var callers sync.WaitGroup
+	for _, call := range []string{job, largest, job + "/logs", "GET http://" + address + "/jobs/" + id} {
+		for range 8 {
+			callers.Go(func() {
+				assert.Contains(t, []int{http.StatusOK, http.StatusTooManyRequests}, s.call(t, access.Admin, call, "").status)
+			})
+		}
+		callers.Wait()
+	}
+	assert.Less(t, peakMiB(), 512)
+
+	steps := answer[api.Job](t, s.call(t, access.Admin, job, "")).Steps
+	require.Len(t, steps, 10_000)
+	assert.True(t, steps[0].OutputOmitted && steps[0].Output == nil)
+	assert.Len(t, steps[9999].Output, 402, "only the largest are left out")
+	assert.Len(t, answer[api.StepOutput](t, s.call(t, access.Admin, largest, "")).Output, 16e6+2)
 }
 
 // It is not parallel, as it weighs this process's heap.

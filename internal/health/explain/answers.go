@@ -94,7 +94,7 @@ func (i *inquiry) wordReason() Answer {
 	case queue.ReasonSignal:
 		return i.say(reason, "Send it with `canaryq signal ID NAME`.", "waits for a signal.")
 	case queue.ReasonBudget:
-		return i.say(reason, "It wakes when its turn comes. `canaryq budget set` raises the rate.", "waits for a budget.")
+		return i.say(reason, "It wakes when its turn comes. `canaryq budget set NAME --rate N/UNIT` raises the rate.", "waits for a budget.")
 	case queue.ReasonLimit:
 		return i.say(reason, "It runs when the limit has room.", "is due, but a limit holds it back.")
 	case queue.ReasonPaused:

@@ -35,9 +35,10 @@ type Right string
 // The rights.
 const (
 	Enqueue      Right = "enqueue jobs"
+	Signal       Right = "send signals"
 	ReadJob      Right = "read a job"
 	ReadResults  Right = "read results"
-	ReadPayloads Right = "read payloads and errors"
+	ReadPayloads Right = "read payloads, errors, steps and logs"
 	Look         Right = "list jobs and queues"
 	Change       Right = "change jobs and queues"
 )
@@ -48,7 +49,7 @@ func (r Role) May(right Right) bool {
 	case Admin:
 		return true
 	case Producer:
-		return right == Enqueue || right == ReadJob || right == ReadResults
+		return right == Enqueue || right == Signal || right == ReadJob || right == ReadResults
 	case Viewer:
 		return right == Look || right == ReadJob
 	default:

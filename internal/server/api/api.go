@@ -41,6 +41,7 @@ func Mount(mux *http.ServeMux, service *operate.Service, version string) {
 	a := &api{service, humago.New(routes, config)}
 	a.enqueueRoute()
 	a.jobRoutes()
+	a.runRoutes()
 	a.queueRoutes()
 	a.callbackRoute()
 

@@ -21,7 +21,7 @@ import (
 
 const (
 	maxWait      = 5 * time.Minute
-	maxPageBytes = 4 << 20
+	maxPageBytes = 4 << 20 // Of a list's jobs, and of the outputs of one job's steps.
 )
 
 // Job is what is stored of a job, less what the token may not see.
@@ -39,7 +39,7 @@ func (a *api) jobRoutes() {
 	route(a, a.operation(access.Look, "list-jobs", "GET /v1/jobs", "List jobs, newest first",
 		"The jobs come without their payloads and results."), a.listJobs)
 	route(a, a.operation(access.ReadJob, "get-job", "GET /v1/jobs/{id}", "Read a job, or wait for it to finish",
-		"Only the admin token gets the payload and the errors' text. The viewer token gets no result either."), a.getJob)
+		"Only the admin token gets the payload, the steps, the deliveries and the errors' text. The viewer token gets no result either."), a.getJob)
 	route(a, a.operation(access.ReadJob, "why", "GET /v1/jobs/{id}/why", "Say why a job has not run", ""),
 		func(ctx context.Context, path *JobPath) (explain.Answer, error) {
 			return explain.Why(ctx, a.DB, explain.Question{
@@ -148,13 +148,27 @@ func (a *api) getJob(ctx context.Context, input *getInput) (Job, error) {
 	if table := records.AdoptedTable(); table != "" && limit > 0 {
 		return Job{}, refusal.Conflict.Errorf("wait does not apply to an adopted table: read the row in %s", table)
 	}
-	if err != nil || limit == 0 || job.State.Finished() {
-		return shown(ctx, job), err
+	if err != nil {
+		return Job{}, err
+	}
+	if limit == 0 || job.State.Finished() {
+		return shownWithStory(ctx, records, job)
 	}
 	id := job.ID // The rest of the job is not kept during the wait.
 	if err := memory.Idle(ctx, func() error { return a.Await(ctx, id, limit) }); err != nil {
 		return Job{}, err
 	}
-	later, _, err := operate.Job(ctx, a.DB, name, id)
-	return shown(ctx, later), err
+	later, records, err := operate.Job(ctx, a.DB, name, id)
+	if err != nil {
+		return Job{}, err
+	}
+	return shownWithStory(ctx, records, later)
+}
+
+// shownWithStory reads the steps only for a token that may see them.
+func shownWithStory(ctx context.Context, records admin.Records, job admin.Record) (_ Job, err error) {
+	if access.From(ctx).May(access.ReadPayloads) {
+		_, err = operate.AddStory(ctx, records, &job, admin.Extent{Bytes: maxPageBytes})
+	}
+	return shown(ctx, job), err
 }

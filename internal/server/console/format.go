@@ -19,7 +19,7 @@ import (
 var functions = template.FuncMap{
 	"plain": text.Printable, "lines": lines, "firstLine": firstLine,
 	"prose": prose, "advice": newAdvice, "capital": text.Capital, "words": words, "number": number, "count": count, "plural": plural,
-	"span": span, "relative": relative, "utc": utc,
+	"span": span, "relative": relative, "utc": utc, "between": between, "deliveryTone": deliveryTone,
 	"queueLink": queueLink, "jobLink": jobLink, "incidentLink": incidentLink, "stateLink": stateLink, "listLink": listLink,
 }
 

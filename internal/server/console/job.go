@@ -22,12 +22,13 @@ const relativesShown = 6
 type jobView struct {
 	Job admin.Record
 	Why explain.Answer
-	// Adopted names the job's table if it is the user's. Such a row has no state unless it is running, retrying or dead.
+	// Adopted names the job's table if it is the user's. Such a row has no state unless it is running, suspended, retrying or dead, or has a run.
 	Adopted string
 	Repairs []admin.Repair
 
 	Payload, Result, Progress *document
 	Percent                   *int
+	Story                     story
 
 	Parents, Children []admin.Relative
 	MoreParents       int
@@ -41,7 +42,8 @@ func (v jobView) Tone() tone {
 		return cmp.Or(map[jobs.State]tone{jobs.Done: toneGood, jobs.Dead: toneBad}[v.Job.State], toneCalm)
 	case queue.ReasonRunning, queue.ReasonInLine:
 		return toneBusy
-	case queue.ReasonNotDue, queue.ReasonDependency, queue.ReasonPaused, queue.ReasonLimit:
+	case queue.ReasonNotDue, queue.ReasonDependency, queue.ReasonPaused, queue.ReasonLimit,
+		queue.ReasonSleeping, queue.ReasonSignal, queue.ReasonBudget:
 		return toneHeld
 	default:
 		return toneBad
@@ -74,6 +76,11 @@ func (c *console) loadJob(ctx context.Context, typedQueue, id string) (view jobV
 	if view.Adopted != "" && role.May(access.ReadPayloads) {
 		// A payload that cannot be read may be why the job failed, and the rest of the page says so.
 		job.Payload, job.Result, _ = records.RowContent(ctx, id, maxDocumentBytes+1)
+	}
+	if !unlisted && role.May(access.ReadPayloads) {
+		if view.Story, err = loadStory(ctx, records, job); err != nil {
+			return view, err
+		}
 	}
 	job = role.Redact(job)
 	view.Payload = newDocument(job.Payload)

@@ -128,7 +128,7 @@ func (c *console) counts(ctx context.Context, name string) (map[jobs.State]int, 
 func tabs(counts map[jobs.State]int, adopted, counted bool) []tab {
 	states := []jobs.State{jobs.Running, jobs.Ready, jobs.Scheduled, jobs.Waiting, jobs.Done, jobs.Dead, jobs.Cancelled}
 	if adopted {
-		states = []jobs.State{jobs.Running, jobs.Scheduled, jobs.Dead}
+		states = []jobs.State{jobs.Running, jobs.Scheduled, jobs.Waiting, jobs.Dead}
 	}
 	all := []tab{{Label: "All"}}
 	for _, state := range states {

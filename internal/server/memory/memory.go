@@ -105,6 +105,11 @@ func (s *share) endRead() {
 	}
 }
 
+// Reserve takes room for a large value that a read is about to fetch, and whose size it knows.
+func Reserve(ctx context.Context, bytes int) error {
+	return ctx.Value(shareKey{}).(*share).take(answerCopies * bytes)
+}
+
 // Idle lets other reads work while this one waits. The caller must hold on to nothing large meanwhile.
 func Idle(ctx context.Context, wait func() error) error {
 	s := ctx.Value(shareKey{}).(*share)

@@ -28,7 +28,7 @@ func (r Records) Relatives(ctx context.Context, id string, limit int) (parents, 
 			FROM unnest((SELECT after FROM canaryq.jobs WHERE id = @id::text::bigint)) related`+join+`
 			ORDER BY coalesce(j.state, 'done') = 'done', related LIMIT @limit`, args, pgx.RowToStructByPos[Relative])
 		store.QueueRows(b, &children, `SELECT `+columns+` FROM (
-			SELECT child AS related FROM canaryq.dependencies WHERE parent = @id::text::bigint LIMIT @limit) waiting`+join+`
+			SELECT child AS related FROM canaryq.dependencies WHERE parent = @id::text::bigint AND child > 0 LIMIT @limit) waiting`+join+`
 			ORDER BY related`, args, pgx.RowToStructByPos[Relative])
 	})
 	return parents, children, err

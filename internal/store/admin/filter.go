@@ -30,10 +30,17 @@ type Filter struct {
 	Limit  int
 }
 
+func (r Records) refuseWatched() error {
+	if r.Watch() {
+		return refusal.Conflict.Errorf("queue %s only watches %s: use the tools of the program that works it", r.Name, r.Mapping.Table)
+	}
+	return nil
+}
+
 // args tidies and checks a filter that was typed, and returns its arguments for a statement.
 func (r Records) args(f *Filter) (store.Args, error) {
-	if r.Watch() {
-		return nil, refusal.Conflict.Errorf("queue %s only watches %s: use the tools of the program that works it", r.Name, r.Mapping.Table)
+	if err := r.refuseWatched(); err != nil {
+		return nil, err
 	}
 	f.Before = strings.TrimSpace(f.Before)
 	f.State = jobs.State(strings.ToLower(strings.TrimSpace(string(f.State))))

@@ -2,13 +2,14 @@ package admin
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/canaryq/canaryq/jobs"
 )
 
 // A Record is what is stored of a job. Of a job in an adopted table, that is
-// only its attempts, and only while it is running, waiting to retry, or dead.
+// only its attempts, and only while it is running, suspended, waiting to retry, or dead.
 type Record struct {
 	ID          string         `json:"id"`
 	Queue       string         `json:"queue"`
@@ -34,6 +35,10 @@ type Record struct {
 	Payload  json.RawMessage `json:"payload,omitempty"`
 	Progress json.RawMessage `json:"progress,omitempty"`
 	Result   json.RawMessage `json:"result,omitempty"`
+
+	// These are read apart, from the job's [Run].
+	Steps      []Step     `json:"steps,omitzero" db:"-" required:"false"`
+	Deliveries []Delivery `json:"deliveries,omitzero" db:"-" required:"false"`
 }
 
 // An AttemptError is why one attempt failed.
@@ -41,6 +46,11 @@ type AttemptError struct {
 	Attempt int       `json:"attempt"`
 	At      time.Time `json:"at"`
 	Error   string    `json:"error"`
+}
+
+// HasStory reports whether the job's steps and deliveries tell more than its state and its errors do.
+func (r Record) HasStory() bool {
+	return len(r.Steps) > 0 || slices.ContainsFunc(r.Deliveries, func(d Delivery) bool { return d.Number > 0 && d.Ended != "" && d.Ended != "done" })
 }
 
 // LastError is the text of the job's latest failure, if it has one.

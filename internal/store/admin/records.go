@@ -22,7 +22,7 @@ type Records struct {
 	pageBytes int // See [Records.Page].
 }
 
-//go:embed records.sql
+//go:embed *.sql
 var files embed.FS
 
 var templates = store.ParseTemplates(nil, files)
@@ -79,7 +79,7 @@ func (r Records) Unlisted() string {
 	if r.adopted == nil {
 		return ""
 	}
-	return "For an adopted table, only running, retrying and dead jobs are listed; query " + r.AdoptedTable() + " for the rest."
+	return "For an adopted table, only running, suspended, retrying and dead jobs are listed; query " + r.AdoptedTable() + " for the rest."
 }
 
 // read runs a query with no time limit but the context's. The statements in before come first.
