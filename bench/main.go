@@ -1,4 +1,4 @@
-// Command bench measures canaryq beside River and graphile-worker, on servers of its own. With no
+// Command bench measures canaryq beside River, graphile-worker and DBOS, on servers of its own. With no
 // arguments it runs the comparison; otherwise, the cases named.
 package main
 
@@ -28,7 +28,7 @@ type benchCase struct {
 var comparison = []benchCase{
 	{"drain", (*lab).compareDrain}, {"default", (*lab).compareDefaultDrain}, {"mixed", (*lab).compareMixed},
 	{"busy", (*lab).compareBusyPickup}, {"idle", (*lab).compareIdlePickup}, {"enqueue", (*lab).compareEnqueue},
-	{"rates", (*lab).otherRates},
+	{"steps", (*lab).compareSteps}, {"rates", (*lab).otherRates},
 }
 
 var growth = []benchCase{
@@ -38,6 +38,7 @@ var growth = []benchCase{
 	{"groups", (*lab).limitedGroups}, {"newcomer", (*lab).newcomer}, {"unhandled", (*lab).unhandledKind}, {"crowd", (*lab).urgentInACrowd},
 	{"distance", (*lab).distance}, {"pool", (*lab).pool}, {"tune", (*lab).tunePeers}, {"actions", (*lab).temporalActions},
 	{"loop", (*lab).loopPickup}, {"floors", (*lab).floors},
+	{"lone-step", (*lab).loneStep}, {"signal", (*lab).signalToHandler}, {"long-runs", (*lab).longRuns}, {"suspended", (*lab).besideSuspended},
 	{"producers", (*lab).producers}, {"reads", (*lab).reads}, {"browsers", (*lab).browsers}, {"doctor", (*lab).doctor}, {"adopt", (*lab).adopt},
 }
 

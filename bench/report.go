@@ -14,6 +14,7 @@ const (
 	ours         = "canaryq"
 	riverName    = "river"
 	graphileName = "graphile"
+	dbosName     = "dbos"
 )
 
 // A target bounds canaryq's figure as a multiple of a peer's.
@@ -36,6 +37,7 @@ var targets = []target{
 	{name: "pickup_idle_p99", unit: "ms", peer: riverName, most: 1.5},
 	{name: "enqueue_concurrent", unit: "jobs/s", peer: graphileName, least: 4},
 	{name: "enqueue_concurrent", unit: "jobs/s", peer: riverName, least: 1},
+	{name: "steps", unit: "steps/s", peer: dbosName, least: 10},
 	{name: "rss", unit: "MB", peer: riverName, most: 1},
 }
 

@@ -46,6 +46,8 @@ func main() {
 			if settings.HandlerURL+settings.HandlerCommand+settings.HandlerWorkflow == "" {
 				w.Handle(worker.AnyKind, func(context.Context, jobs.Job) error { return nil })
 			}
+		} else if os.Getenv("DURABLE") != "" {
+			w.Handle(worker.AnyKind, durable(recorder))
 		} else if settings.HandlerURL == "" {
 			w.Handle(cmp.Or(os.Getenv("ONLY_KIND"), worker.AnyKind), jobs.Typed(func(_ context.Context, _ jobs.Job, args workload.Args) error {
 				recorder.Work(args)

@@ -1,5 +1,5 @@
-// Package workload is the handler that both workers run, and how they report
-// to the benchmark. It imports neither queue, so each worker's memory is its own.
+// Package workload is the handler that the workers run, and how they report
+// to the benchmark. It imports no queue, so each worker's memory is its own.
 package workload
 
 import (
@@ -34,6 +34,8 @@ type Report struct {
 	Repeats    int             `json:"repeats"`
 	Pickups    []time.Duration `json:"pickups"`
 	Heartbeats int             `json:"heartbeats"` // Sent to Temporal.
+	Steps      int             `json:"steps"`      // Those whose work was done.
+	Timings    []time.Duration `json:"timings"`
 }
 
 // A Recorder counts the runs of each job.
@@ -44,8 +46,10 @@ type Recorder struct {
 	jobs         int64
 	seen         []atomic.Uint64 // A bit for each job.
 	ran, repeats atomic.Int64
+	steps        atomic.Int64
 	mu           sync.Mutex
 	pickups      []time.Duration
+	timings      []time.Duration
 }
 
 // NewRecorder reads the flags -jobs and -slots.
@@ -82,6 +86,7 @@ func (r *Recorder) Main(run func(context.Context) error) {
 	if err == nil {
 		err = json.NewEncoder(os.Stdout).Encode(Report{
 			Ran: int(r.ran.Load()), Repeats: int(r.repeats.Load()), Pickups: r.pickups, Heartbeats: int(r.Heartbeats.Load()),
+			Steps: int(r.steps.Load()), Timings: r.timings,
 		})
 	}
 	if err != nil {
