@@ -97,47 +97,43 @@ END $$;
 -- Locks the leases of some attempts, and returns their runs, which it begins if need be: 0 for a lease that is lost, and
 -- NULL for one that another transaction has locked. Only the rows of an adopted table have lives. The lock keeps
 -- the worker's own renewal out, so a lease that is a third used is renewed here.
+-- Plans may date from empty tables, when a join would read a whole index. So each row is looked up alone, and changed by its ctid.
 CREATE FUNCTION canaryq.hold_runs(of_queue text, ids text[], tokens bigint[], lives text[], length interval) RETURNS bigint[]
 LANGUAGE plpgsql AS $$
 DECLARE
     held  bigint[];
-    stale text[]; -- Those to renew or to begin.
+    stale tid[]; -- The leases to renew, or to begin a run in.
     begun bigint[];
 BEGIN
     IF lives[1] = '' THEN
         SELECT array_agg(CASE WHEN locked.id IS NOT NULL THEN locked.id WHEN (SELECT true FROM canaryq.jobs WHERE id = given.id
                 AND coalesce(abs(lease_token) = token AND state = 'running' AND lease_until > now(), false)) IS NULL THEN 0 END ORDER BY place),
-            array_agg(locked.id::text) FILTER (WHERE locked.id IS NOT NULL AND (run IS NULL OR lease_until < now() + length * 2 / 3)),
+            array_agg(locked.ctid) FILTER (WHERE locked.id IS NOT NULL AND (run IS NULL OR lease_until < now() + length * 2 / 3)),
             array_agg(locked.id) FILTER (WHERE locked.id IS NOT NULL AND run IS NULL)
         INTO held, stale, begun FROM unnest(ids::bigint[], tokens) WITH ORDINALITY given (id, token, place) LEFT JOIN LATERAL (
-            SELECT id, run, lease_until FROM canaryq.jobs WHERE id = given.id
+            SELECT ctid, id, run, lease_until FROM canaryq.jobs WHERE id = given.id
                 AND coalesce(state = 'running' AND (lease_token = token OR lease_token = -token AND lease_until > now()), false)
             FOR NO KEY UPDATE SKIP LOCKED) locked ON true
         WHERE canaryq.check_owner('canaryq.jobs', 'canaryq.leases', 'canaryq.runs', 'canaryq.steps');
         IF stale IS NOT NULL THEN
             UPDATE canaryq.jobs SET run = id, lease_until = greatest(lease_until, CASE WHEN lease_token > 0 THEN now() + length END)
-            WHERE id = ANY (stale::bigint[]);
+            WHERE ctid = ANY (stale);
         END IF;
     ELSE
-        WITH locked AS MATERIALIZED (
-            SELECT job_id, given.life, run IS NULL OR run_life <> given.life AS is_new, run, run_life, lease_until
-            FROM unnest(ids, tokens, lives) given (id, token, life), LATERAL (
-                SELECT * FROM canaryq.leases l WHERE queue = of_queue AND job_id = given.id COLLATE "C"
-                    AND coalesce(l.token = given.token OR l.token = -given.token AND lease_until > now(), false)
-                FOR NO KEY UPDATE SKIP LOCKED) lease
-            WHERE canaryq.check_owner('canaryq.leases', 'canaryq.runs', 'canaryq.steps')
-        ), changed AS (
-            UPDATE canaryq.leases l SET run = CASE WHEN is_new THEN nextval('canaryq.adopted_runs') ELSE l.run END, run_life = locked.life,
-                lease_until = greatest(l.lease_until, CASE WHEN token > 0 THEN now() + length END)
-            FROM locked WHERE queue = of_queue AND l.job_id = locked.job_id
-                AND (is_new OR locked.run_life IS NULL OR locked.lease_until < now() + length * 2 / 3)
-            RETURNING l.job_id, l.run, is_new)
-        SELECT array_agg(coalesce(changed.run, locked.run, CASE WHEN (SELECT true FROM canaryq.leases l
-                WHERE queue = of_queue AND job_id = given.id COLLATE "C" AND abs(l.token) = given.token AND lease_until > now()) IS NULL THEN 0 END)
+        SELECT array_agg(CASE WHEN locked.ctid IS NOT NULL THEN coalesce(new_run, run) WHEN (SELECT true FROM canaryq.leases l
+                WHERE queue = of_queue AND job_id = given.id COLLATE "C" AND abs(l.token) = given.token AND lease_until > now()) IS NULL THEN 0 END
                 ORDER BY place),
-            array_agg(changed.run) FILTER (WHERE changed.is_new)
-        INTO held, begun FROM unnest(ids, tokens) WITH ORDINALITY given (id, token, place)
-        LEFT JOIN locked ON locked.job_id = given.id COLLATE "C" LEFT JOIN changed ON changed.job_id = locked.job_id;
+            array_agg(CASE WHEN new_run IS NOT NULL OR run_life IS NULL OR lease_until < now() + length * 2 / 3 THEN locked.ctid END ORDER BY place),
+            array_agg(new_run) FILTER (WHERE new_run IS NOT NULL)
+        INTO held, stale, begun FROM unnest(ids, tokens, lives) WITH ORDINALITY given (id, token, life, place) LEFT JOIN LATERAL (
+            SELECT *, CASE WHEN run IS NULL OR run_life <> given.life THEN nextval('canaryq.adopted_runs') END AS new_run FROM (
+                SELECT ctid, run, run_life, lease_until FROM canaryq.leases l WHERE queue = of_queue AND job_id = given.id COLLATE "C"
+                    AND coalesce(l.token = given.token OR l.token = -given.token AND lease_until > now(), false)
+                FOR NO KEY UPDATE SKIP LOCKED) lease) locked ON true
+        WHERE canaryq.check_owner('canaryq.leases', 'canaryq.runs', 'canaryq.steps');
+        UPDATE canaryq.leases
+        SET run = given.run, run_life = given.life, lease_until = greatest(lease_until, CASE WHEN token > 0 THEN now() + length END)
+        FROM unnest(stale, held, lives) given (place, run, life) WHERE ctid = place;
     END IF;
     IF begun IS NOT NULL THEN
         -- A job that was done, or has taken another request, begins again with no steps.
@@ -158,17 +154,20 @@ DECLARE
     held  bigint[] := canaryq.hold_runs(of_queue, ids, tokens, lives, length);
     saved bigint[];
 BEGIN
-    WITH added AS (
+    -- While the lease is held, nothing else adds a step to its run.
+    WITH counted AS (
+        UPDATE canaryq.runs SET steps = steps + 1, step_bytes = step_bytes + coalesce(octet_length(output), 0)
+        FROM unnest(held, names, outputs, micros) given (run, name, output, took), LATERAL (
+            SELECT ctid AS place FROM canaryq.runs WHERE id = given.run
+                AND steps < 10000 AND step_bytes + coalesce(octet_length(output), 0) <= 64 * 1048576
+                AND (SELECT true FROM canaryq.steps WHERE run = given.run AND name = given.name COLLATE "C") IS NULL OFFSET 0) with_room
+        WHERE ctid = place RETURNING run, steps, name, output, took
+    ), added AS (
         INSERT INTO canaryq.steps (run, number, name, output, started_at, saved_at)
-        SELECT run, counted.steps + 1, name, output, statement_timestamp() - took * interval '1 microsecond',
+        SELECT run, steps, name, output, statement_timestamp() - took * interval '1 microsecond',
             CASE WHEN output IS NOT NULL THEN statement_timestamp() END
-        FROM unnest(held, names, outputs, micros) given (run, name, output, took),
-            LATERAL (SELECT steps, step_bytes FROM canaryq.runs WHERE id = run OFFSET 0) counted
-        WHERE counted.steps < 10000 AND counted.step_bytes + coalesce(octet_length(output), 0) <= 64 * 1048576
-        ON CONFLICT DO NOTHING RETURNING run, coalesce(octet_length(output), 0) AS size
-    ), counted AS (
-        UPDATE canaryq.runs SET steps = steps + 1, step_bytes = step_bytes + size FROM added WHERE id = run RETURNING id)
-    SELECT array_agg(id) INTO saved FROM counted;
+        FROM counted RETURNING run)
+    SELECT array_agg(run) INTO saved FROM added;
 
     -- Progress gives a job its attempts back, and clears its crashes.
     IF lives[1] = '' THEN
@@ -176,7 +175,9 @@ BEGIN
         WHERE id = ANY (saved) AND coalesce(attempts > 1 OR setbacks ? 'crashes', false);
     ELSE
         UPDATE canaryq.leases SET attempts = least(attempts, 1), setbacks = nullif(setbacks - 'crashes', '{}')
-        WHERE queue = of_queue AND job_id = ANY (ids) AND coalesce(run = ANY (saved) AND (attempts > 1 OR setbacks ? 'crashes'), false);
+        WHERE ctid = ANY (ARRAY(SELECT (
+            SELECT ctid FROM canaryq.leases WHERE queue = of_queue AND job_id = id COLLATE "C"
+                AND coalesce((attempts > 1 OR setbacks ? 'crashes') AND run = ANY (saved), false)) FROM unnest(ids) id));
     END IF;
 
     IF cardinality(saved) = cardinality(held) THEN
