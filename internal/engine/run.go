@@ -34,6 +34,9 @@ func (a *attempt) closeRun(err error) (attempt int, ending error) {
 	}
 	ctx, cancel := context.WithTimeout(store.Urgent(context.Background()), 2*time.Second)
 	defer cancel()
+	if run != nil { // A run whose first step has failed begins here, so that it keeps this delivery too.
+		_, _ = run.Journal.Add(ctx, jobctx.Log, nil)
+	}
 	found, unread := a.table.Statuses(ctx, []store.Lease{a.Lease()})
 	switch {
 	case unread != nil:
