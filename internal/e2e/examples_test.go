@@ -105,10 +105,21 @@ func TestTheWorkflowExampleStartsOneWorkflowForEachJob(t *testing.T) {
 
 func TestTheAgentExample(t *testing.T) {
 	s := newSite(t)
-	result := testenv.RunProgram(t, s.with("CANARYQ_HANDLER_URL", ""), buildExample(t, "agent"), "finches", "owls", "wrens", "terns")
-	require.Zero(t, result.Code, result.Stderr)
-	assert.Contains(t, result.Stdout, "Report for acme\n- finches: fact 1 about finches; fact 2 about finches; fact 3 about finches\n- owls:")
-	assert.Contains(t, result.Stdout, "answered 12 calls, failed 1, and refused 0", "no turn is repeated, and none comes too fast")
+	env, program := s.with("CANARYQ_HANDLER_URL", ""), buildExample(t, "agent")
+	first := testenv.StartProgram(t, env, program, "finches owls")
+	s.awaitJobs(1, "state = 'waiting'")
+	assert.Contains(t, s.cli("why", "1"), `for the signal "approval"`)
+	s.assertStaysHealthy()
+	first.Signal(syscall.SIGKILL)
+	for call, times := range map[string]int{"The model is called": 2, "The tool is called": 2} {
+		assert.Equal(t, times, strings.Count(first.Output(), call), "the provider's failure repeats no step")
+	}
+
+	s.cli("signal", "1", "approval", "true")
+	second := testenv.StartProgram(t, env, program)
+	s.awaitJobs(1, `state = 'done' AND result = '"Some finches sing. Some owls sing."'`)
+	assert.NotContains(t, second.Output(), "is called")
+	assert.Equal(t, 11, s.Count(t, `SELECT count(*) FROM canaryq.events WHERE kind = 'chunk'`))
 }
 
 func TestTheGORMExample(t *testing.T) {

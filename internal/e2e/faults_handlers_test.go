@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -13,6 +14,7 @@ import (
 	"path"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -31,7 +33,7 @@ import (
 	"github.com/canaryq/canaryq/worker"
 )
 
-var httpKinds = []string{"brief", "long", "later", "tick", "capped", "step", "paced", "keyed", "expiring"}
+var httpKinds = []string{"brief", "long", "later", "tick", "capped", "step", "paced", "keyed", "expiring", httpAgent}
 
 // The payloads that change what the HTTP handler does. A kind that always failed would rightly raise an alert.
 const (
@@ -116,6 +118,7 @@ func (h *handlers) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	var job struct {
 		jobs.Job
 		Callback string
+		Saved    map[string]json.RawMessage `json:"steps"`
 	}
 	if json.NewDecoder(r.Body).Decode(&job) != nil {
 		return // Its worker was killed in mid-request.
@@ -135,6 +138,9 @@ func (h *handlers) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusInternalServerError)
 		_ = json.NewEncoder(w).Encode(answer)
 		return
+	}
+	if job.Kind == httpAgent && !h.runHTTPAgent(r.Context(), job.Job, job.Saved, job.Callback) {
+		return // Its attempt is over, so this is no success.
 	}
 	assert.NoError(h.at.t, noteRun(h.journal, job.Job))
 
@@ -218,6 +224,12 @@ func runGoWorker(journal string) error {
 			}
 			return jobs.FinishIn(ctx, tx, reply{ID: job.ID, Ticket: path.Base(jobctx.CallbackURL(ctx))})
 		})
+	}, worker.WithRetry(jobs.Backoff(100*time.Millisecond, time.Second)))
+	w.Handle(goAgent, func(ctx context.Context, job jobs.Job) error {
+		if err := runGoAgent(ctx, pool, strings.TrimSuffix(job.Queue, "-tasks"), job); err != nil {
+			return err
+		}
+		return errors.Join(noteRun(journal, job), jobs.SetResult(ctx, reply{ID: job.ID, Ticket: path.Base(jobctx.CallbackURL(ctx))}))
 	}, worker.WithRetry(jobs.Backoff(100*time.Millisecond, time.Second)))
 	return w.Run(ctx)
 }

@@ -130,6 +130,7 @@ func (c *chaos) checkLedger(l *load) {
 	leases := c.leases()
 	tied := c.checkFencing(leases)
 	repeats := c.blame(leases)
+	c.checkRuns(leases)
 	c.t.Logf("%d jobs, %d repeats, %d outcomes tied to their leases", c.some(`every_job`), repeats, tied)
 }
 

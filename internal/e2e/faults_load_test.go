@@ -55,6 +55,9 @@ func (c *chaos) startLoad() *load {
 	every(250*time.Millisecond, l.row)
 	every(time.Second, l.diamond)
 	every(3*time.Second, l.bulk)
+	c.sql(runLedgerSQL)
+	require.NoError(c.t, jobs.SetBudget(producing, c.Admin, "chaos", chaosBudget, time.Second))
+	every(4*time.Second, l.agents)
 	l.limitOnly(c.queues()...)
 	every(3*time.Second, l.fillLimits)
 	for _, name := range c.queues() {
@@ -66,6 +69,7 @@ func (c *chaos) startLoad() *load {
 func (l *load) stop() {
 	l.end()
 	l.producers.Wait()
+	require.NoError(l.t, l.signalAgents(l.t.Context()))
 	for _, name := range l.queues() {
 		l.ticks[name] = l.Count(l.t, `WITH removed AS (DELETE FROM canaryq.schedules WHERE queue = $1 RETURNING next_run_at)
 			SELECT extract(epoch FROM next_run_at - (SELECT at FROM first_ticks WHERE queue = $1))::integer FROM removed`, name)

@@ -124,9 +124,10 @@ func (c *chaos) launch(i int) {
 	if i == 0 {
 		env["CANARYQ_HTTP_ADDRESS"] = c.metrics
 		env["CANARYQ_HANDLER_URL"] = ""
-		tables[c.adopted] += fmt.Sprintf("handler_url = %q\n", url)
-		for _, kind := range httpKinds {
-			settings += fmt.Sprintf("[queues.%s.kinds.%s]\nhandler_url = %q\n", c.queue, kind, url)
+		for _, name := range c.queues() {
+			for _, kind := range httpKinds {
+				settings += fmt.Sprintf("[queues.%s.kinds.%s]\nhandler_url = %q\n", name, kind, url)
+			}
 		}
 	} else {
 		program = os.Args[0]
