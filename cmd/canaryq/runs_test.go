@@ -57,6 +57,7 @@ func TestARunIsShownSignalledFollowedAndRunAgain(t *testing.T) {
 	shown := i.run(i.worker, 0, "jobs show "+id)
 	assert.Regexp(t, `plan\\x1b\[2J .*"é{30,50}…\nok .* waits for the signal "approval"\n\nDELIVERY.*\n1 .* suspended\n`, shown)
 	assert.Contains(t, i.run(i.worker, 0, "jobs list"), "waiting")
+	assert.Contains(t, i.run(i.worker, 0, "why "+id), "`canaryq signal --queue default "+id+" NAME`")
 	following := testenv.Start(t, testenv.Env{"CANARYQ_DATABASE_URL": i.URL(i.worker)}, "jobs", "logs", id, "--follow")
 	testenv.Eventually(t, "the first line is printed", func() bool { return strings.Contains(following.Output(), "second") })
 

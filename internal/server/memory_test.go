@@ -87,22 +87,31 @@ func TestTheLargestRunIsReadWithinThatMemory(t *testing.T) {
 	job := "GET http://" + address + "/v1/jobs/" + id
 	largest := job + "/steps/1" + strings.Repeat(".", 199)
 
-	var callers sync.WaitGroup
-	for _, call := range []string{job, largest, job + "/logs", "GET http://" + address + "/jobs/" + id} {
+	// readAtOnce returns one of the answers that found room.
+	readAtOnce := func(call string) reply {
+		var served atomic.Pointer[reply]
+		var callers sync.WaitGroup
 		for range 8 {
 			callers.Go(func() {
-				assert.Contains(t, []int{http.StatusOK, http.StatusTooManyRequests}, s.call(t, access.Admin, call, "").status)
+				if r := s.call(t, access.Admin, call, ""); r.status != http.StatusTooManyRequests {
+					assert.Equal(t, http.StatusOK, r.status)
+					served.Store(&r)
+				}
 			})
 		}
 		callers.Wait()
+		require.NotNil(t, served.Load(), call)
+		return *served.Load()
 	}
-	assert.Less(t, peakMiB(), 512)
 
-	steps := answer[api.Job](t, s.call(t, access.Admin, job, "")).Steps
+	steps := answer[api.Job](t, readAtOnce(job)).Steps
 	require.Len(t, steps, 10_000)
 	assert.True(t, steps[0].OutputOmitted && steps[0].Output == nil)
 	assert.Len(t, steps[9999].Output, 402, "only the largest are left out")
-	assert.Len(t, answer[api.StepOutput](t, s.call(t, access.Admin, largest, "")).Output, 16e6+2)
+	assert.Greater(t, len(readAtOnce(largest).body), 16_000_000)
+	assert.Equal(t, 40_000, strings.Count(readAtOnce(job+"/logs").body, "a short line"))
+	assert.Less(t, len(s.call(t, access.Admin, "GET http://"+address+"/jobs/"+id, "").body), 256<<10)
+	assert.Less(t, peakMiB(), 512)
 }
 
 // It is not parallel, as it weighs this process's heap.

@@ -25,12 +25,15 @@ func (i *inquiry) say(reason queue.Reason, fix, format string, args ...any) Answ
 
 const startWorker = "Start one with `canaryq worker`. If one is running, its log says what keeps it from the database."
 
-func (i *inquiry) retryCommand() string {
-	words := []string{"canaryq", "jobs", "retry", "--queue", i.Queue}
+func (i *inquiry) retryCommand() string { return i.command([]string{"jobs", "retry"}) }
+
+// command quotes one whose first argument is the job's id.
+func (i *inquiry) command(name []string, arguments ...string) string {
+	words := slices.Concat([]string{"canaryq"}, name, []string{"--queue", i.Queue})
 	if strings.HasPrefix(i.ID, "-") {
 		words = append(words, "--")
 	}
-	return "`" + text.Shell(append(words, i.ID)...) + "`"
+	return "`" + text.Shell(slices.Concat(words, []string{i.ID}, arguments)...) + "`"
 }
 
 func (i *inquiry) ago(t time.Time) string { return text.Roughly(i.job.Now.Sub(t)) + " ago" }
@@ -92,7 +95,7 @@ func (i *inquiry) wordReason() Answer {
 	case queue.ReasonSleeping:
 		return i.say(reason, "It wakes by itself.", "is asleep.")
 	case queue.ReasonSignal:
-		return i.say(reason, "Send it with `canaryq signal ID NAME`.", "waits for a signal.")
+		return i.say(reason, "Send it with "+i.command([]string{"signal"}, "NAME")+".", "waits for a signal.")
 	case queue.ReasonBudget:
 		return i.say(reason, "It wakes when its turn comes. `canaryq budget set NAME --rate N/UNIT` raises the rate.", "waits for a budget.")
 	case queue.ReasonLimit:
