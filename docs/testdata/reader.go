@@ -39,17 +39,20 @@ var (
 	tx   pgx.Tx
 	pool *pgxpool.Pool
 
-	id, databaseURL string
-	args            Document
-	requests        []jobs.Request
-	settings        worker.Config
-	w               *worker.Worker
+	id, databaseURL, word string
+	cents, tokensUsed     int
+	args                  Document
+	requests              []jobs.Request
+	settings              worker.Config
+	w                     *worker.Worker
 
 	handler, research, report, render jobs.Handler
 
-	send      func(context.Context, int64) error
-	fetch     func(context.Context, string) error
-	publish   func(context.Context, []Findings) error
-	summarise func(context.Context, Document) (Summary, error)
-	signUp    func(context.Context, pgx.Tx, string)
+	send        func(context.Context, int64) error
+	fetch       func(context.Context, string) error
+	publish     func(context.Context, []Findings) error
+	summarise   func(context.Context, Document) (Summary, error)
+	ask         func(ctx context.Context, prompt, key string) (string, error)
+	askTheModel func(context.Context) (string, error)
+	signUp      func(context.Context, pgx.Tx, string)
 )

@@ -37,6 +37,9 @@ func (j *journal) Await(ctx context.Context, wait jobctx.Wait) (json.RawMessage,
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.waitsFor = append(j.waitsFor, wait.Name)
+	if j.steps == nil { // The test adds this wait's output.
+		j.steps = map[string]json.RawMessage{}
+	}
 	return nil, nil
 }
 
