@@ -31,6 +31,10 @@ type Config struct {
 	KeepDead      time.Duration
 	PayloadMemory int // In bytes, over all queues.
 
+	// A handler that takes batches gets up to BatchSize jobs of a kind in one call, or those that have come within BatchWait.
+	BatchSize int
+	BatchWait time.Duration
+
 	// Dispatch says which jobs the queue's workflow runs: [DispatchAuto], [DispatchTemporal] or [DispatchDirect].
 	Dispatch string
 
@@ -69,6 +73,7 @@ const (
 	Off = "off"
 
 	maxConcurrency = 100_000
+	maxBatchSize   = 10_000
 )
 
 // The values of [Config.Dispatch].
@@ -93,6 +98,8 @@ func DefaultConfig() Config {
 		KeepDone:      24 * time.Hour,
 		KeepDead:      30 * 24 * time.Hour,
 		PayloadMemory: 128 << 20,
+		BatchSize:     1,
+		BatchWait:     time.Second,
 		Dispatch:      DispatchAuto,
 	}
 }
@@ -124,6 +131,8 @@ func (c Config) Validate() error {
 		{len(c.Queues) > 0, "CANARYQ_QUEUE must name a queue"},
 		{c.Concurrency >= 1 && c.Concurrency <= maxConcurrency, "CANARYQ_CONCURRENCY must be between 1 and 100000"},
 		{slices.Contains(dispatches, cmp.Or(c.Dispatch, DispatchAuto)), "CANARYQ_DISPATCH must be auto, temporal or direct"},
+		{c.BatchSize >= 1 && c.BatchSize <= maxBatchSize, "CANARYQ_BATCH_SIZE must be between 1 and 10000"},
+		{c.BatchWait >= 0, "CANARYQ_BATCH_WAIT must not be negative"},
 		{c.MaxAttempts >= 1, "CANARYQ_MAX_ATTEMPTS must be at least 1"},
 		{c.Lease >= time.Second, "CANARYQ_LEASE must be at least 1s"},
 		{c.StallAfter >= 0, "CANARYQ_STALL_AFTER must not be negative"},

@@ -22,6 +22,8 @@ type QueueConfig struct {
 	KeepDead      time.Duration
 	ShutdownGrace *time.Duration
 	Dispatch      string
+	BatchSize     int
+	BatchWait     *time.Duration
 
 	StallAfter     *time.Duration
 	MaxWait        *time.Duration
@@ -48,6 +50,8 @@ type KindConfig struct {
 	Concurrency int
 	MaxAttempts int
 	JobTimeout  time.Duration
+	BatchSize   int
+	BatchWait   *time.Duration
 	// StallAfter is how long the kind may be failing before an alert.
 	StallAfter *time.Duration
 

@@ -21,6 +21,15 @@ type route struct {
 	handler  jobs.Handler
 	workflow *workflow
 	retry    jobs.RetryPolicy
+
+	batchHandler jobs.BatchHandler // An endpoint or a command has both handlers.
+	batching     *batching
+}
+
+// A boundRoute is shared by the queues that have its handler.
+type boundRoute struct {
+	route
+	engine.Route
 }
 
 type workflow struct{ name, taskQueue string }
@@ -44,25 +53,44 @@ func (w *Worker) queueRoutes(temporal client.Client) (map[string]engine.Routes, 
 		}
 		routes := maps.Clone(common)
 		maps.Copy(routes, own) // A handler for one queue wins over one for all.
-		for kind, settings := range w.config.PerQueue[name].Kinds {
-			r, handled := routes[kind]
-			if !handled {
-				r, handled = routes[AnyKind]
-			}
-			if handled {
-				r.Concurrency = settings.Concurrency
-				r.MaxAttempts = settings.MaxAttempts
-				r.Timeout = settings.JobTimeout
-				routes[kind] = r
-			}
+		all[name], err = w.tune(name, routes)
+		if err != nil {
+			return nil, w.config.inQueue(name, err)
 		}
-		all[name] = routes
 	}
 	return all, nil
 }
 
+// tune applies the settings of a queue and its kinds to its routes.
+func (w *Worker) tune(queue string, routes map[string]boundRoute) (engine.Routes, error) {
+	kinds := w.config.PerQueue[queue].Kinds
+	for kind := range kinds {
+		_, handled := routes[kind]
+		if general, exists := routes[AnyKind]; exists && !handled {
+			routes[kind] = general
+		}
+	}
+	tuned := engine.Routes{}
+	for _, kind := range slices.Sorted(maps.Keys(routes)) {
+		r, settings := routes[kind].Route, kinds[kind]
+		r.Concurrency = settings.Concurrency
+		r.MaxAttempts = settings.MaxAttempts
+		r.Timeout = settings.JobTimeout
+		var err error
+		r.Batch, err = routes[kind].batch(w.config.ForQueue(queue), settings)
+		if err != nil && kind != AnyKind {
+			err = fmt.Errorf("kind %q: %w", kind, err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		tuned[kind] = r
+	}
+	return tuned, nil
+}
+
 // routesOf joins the handlers that Go sets for a queue, or for all, with those that its settings name.
-func (w *Worker) routesOf(queue string, temporal client.Client) (engine.Routes, error) {
+func (w *Worker) routesOf(queue string, temporal client.Client) (map[string]boundRoute, error) {
 	c := w.config.ForQueue(queue)
 	all := &Worker{routes: xslices.Filter(w.routes, func(r route) bool { return r.queue == queue })}
 	if queue == "" || handlerOf(c) != handlerOf(w.config) {
@@ -78,12 +106,12 @@ func (w *Worker) routesOf(queue string, temporal client.Client) (engine.Routes, 
 			return nil, fmt.Errorf("kind %q: %w", kind, err)
 		}
 	}
-	routes := engine.Routes{}
+	routes := map[string]boundRoute{}
 	for _, r := range all.routes {
 		_, taken := routes[r.kind]
 		switch {
 		case !taken:
-			routes[r.kind] = w.bind(r, temporal)
+			routes[r.kind] = boundRoute{r, w.bind(r, temporal)}
 		case r.kind == AnyKind:
 			return nil, errors.New("two handlers take every kind: " +
 				"set only one of CANARYQ_HANDLER_URL, CANARYQ_HANDLER_COMMAND and CANARYQ_HANDLER_WORKFLOW")
@@ -108,10 +136,18 @@ func (w *Worker) handleBy(kind string, c Config) error {
 		if err != nil {
 			return err
 		}
-		w.Handle(kind, handler)
+		batchHandler, err := handlers.HTTPBatch(c.HandlerURL, c.HandlerSecret)
+		if err != nil {
+			return err
+		}
+		w.add(route{kind: kind, handler: handler, batchHandler: batchHandler}, nil)
 	}
 	if c.HandlerCommand != "" {
-		w.Handle(kind, handlers.Command(c.HandlerCommand, c.DatabaseURL, c.DirectDatabaseURL))
+		w.add(route{
+			kind:         kind,
+			handler:      handlers.Command(c.HandlerCommand, c.DatabaseURL, c.DirectDatabaseURL),
+			batchHandler: handlers.CommandBatch(c.HandlerCommand, c.DatabaseURL, c.DirectDatabaseURL),
+		}, nil)
 	}
 	if (c.HandlerWorkflow == "") != (c.HandlerTaskQueue == "") {
 		return errors.New("set both CANARYQ_HANDLER_WORKFLOW and CANARYQ_HANDLER_TASK_QUEUE, or neither")
@@ -128,6 +164,9 @@ func (w *Worker) bind(r route, temporal client.Client) engine.Route {
 		starter := &handlers.Workflow{Client: temporal, Type: r.workflow.name, TaskQueue: r.workflow.taskQueue}
 		bound.Handler = starter.Handle
 		bound.Unpolled = starter.Unpolled
+	}
+	if bound.Handler == nil {
+		return bound
 	}
 	for _, wrap := range slices.Backward(w.middleware) {
 		bound.Handler = wrap(bound.Handler)

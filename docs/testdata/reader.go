@@ -29,7 +29,8 @@ var (
 	Research  = jobs.Kind[Topic]("research")
 	Report    = jobs.Kind[struct{}]("report")
 
-	sendWelcome jobs.Func[WelcomeArgs]
+	sendWelcome    jobs.Func[WelcomeArgs]
+	summariseBatch jobs.BatchFunc[Document]
 )
 
 var (
@@ -55,4 +56,6 @@ var (
 	ask         func(ctx context.Context, prompt, key string) (string, error)
 	askTheModel func(context.Context) (string, error)
 	signUp      func(context.Context, pgx.Tx, string)
+
+	summariseAll func(context.Context, []jobs.Item[Document]) ([]Summary, error)
 )

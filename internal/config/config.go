@@ -14,6 +14,8 @@ type Settings struct {
 	Queues            list   `envconfig:"CANARYQ_QUEUE"`
 
 	Concurrency    number `envconfig:"CANARYQ_CONCURRENCY"`
+	BatchSize      number `envconfig:"CANARYQ_BATCH_SIZE"`
+	BatchWait      period `envconfig:"CANARYQ_BATCH_WAIT"`
 	Dispatch       word   `envconfig:"CANARYQ_DISPATCH"`
 	MaxAttempts    number `envconfig:"CANARYQ_MAX_ATTEMPTS"`
 	Lease          period `envconfig:"CANARYQ_LEASE"`

@@ -46,18 +46,28 @@ type attempt struct {
 	began     time.Time // Zero while it waits for a slot, for memory or for the loop.
 	number    int64     // Its start in Unix nanoseconds, made unique.
 	abandonAt time.Time // When its slot is taken back, should the handler not return.
+	batch     *batch    // Set when it begins, if it shares a call.
+	fetched   bool      // It came to its batch through the loop.
 	unwanted  bool      // It was interrupted before it began.
 	ended     bool
 }
 
+// try names a batch by its leader, so that the breaker counts it as the one request that it was.
 func (a *attempt) try() breaker.Try {
 	return breaker.Try{
-		JobID: a.Job.ID, Began: a.began, Number: a.number, IsLast: a.Job.Attempt >= a.Job.MaxAttempts,
+		JobID: a.leader().Job.ID, Began: a.began, Number: a.number, IsLast: a.Job.Attempt >= a.Job.MaxAttempts,
 		FirstRefused: a.Setbacks.FirstRefused, Refusals: a.Setbacks.Refusals, IsSuspect: a.Setbacks.Suspect,
 	}
 }
 
 func (a *attempt) isRunning() bool { return !a.began.IsZero() && !a.ended }
+
+func (a *attempt) isHung(now time.Time) bool {
+	if a.batch != nil {
+		return a.isRunning() && now.After(a.batch.abandonAt)
+	}
+	return a.isRunning() && now.After(a.abandonAt)
+}
 
 // dropInput lets what only the handler needs become garbage.
 func (a *attempt) dropInput() {
@@ -72,6 +82,9 @@ func (a *attempt) interrupt(cause error) {
 		return
 	}
 	a.ctx.interrupt(cause)
+	if a.batch != nil {
+		a.batch.interrupt(cause)
+	}
 	if soon := time.Now().Add(cancelGrace); soon.Before(a.abandonAt) {
 		a.abandonAt = soon
 	}

@@ -24,6 +24,9 @@ func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	if err != nil { // Asking makes the context, which a short job that succeeds is spared.
 		ended.Interruption = context.Cause(&a.ctx)
 	}
+	if err != nil && ended.Interruption == nil && a.batch != nil { // Another job's timeout may be the shorter.
+		ended.Interruption = context.Cause(&a.batch.ctx)
+	}
 	decision := rules.Decide(ended)
 	now := time.Now()
 
@@ -36,8 +39,12 @@ func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 		decision = rules.Decision{Outcome: rules.Released}
 	}
 	decision, setbacks := r.pacer.judge(a, decision)
+	inPlace := a.batch != nil && r.split(a, ended, &decision, &setbacks)
 	outcome := r.outcomeOf(a, decision)
 	outcome.Setbacks = setbacks
+	if inPlace {
+		outcome.Delay = store.InPlace
+	}
 	turnedAway := decision.Refusal.Kind != rules.NotRefused && !decision.Refusal.Kind.GotThrough()
 	outcome.NeverBegan = a.First && turnedAway && !a.begun.Load() && decision.Outcome == rules.Released
 	ending := Ending{Outcome: decision.Outcome, Took: now.Sub(a.began), RetryIn: decision.Delay, Class: decision.Class}
@@ -57,7 +64,11 @@ func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	}
 	r.lastTimedOut = decision.Refusal.Kind == rules.TimedOut
 	r.prefetch.longestRun = max(r.prefetch.longestRun, ending.Took, time.Nanosecond)
-	r.running--
+	if a.batch == nil {
+		r.freeSlot()
+	} else {
+		r.leaveBatch(a.batch)
+	}
 	r.Shared.adjust(-a.size)
 	r.queueOutcome(a, outcome)
 	if len(r.pending) == 0 {

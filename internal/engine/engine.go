@@ -61,6 +61,7 @@ type Engine struct {
 	Arrived wait.Signal
 
 	routes            map[string]*route
+	hasBatches        bool
 	claimer           claimer
 	loop              loop
 	runner            runner
@@ -73,10 +74,11 @@ type Engine struct {
 
 // New returns an engine that does nothing until [Engine.Run].
 func New(options Options) *Engine {
-	e := &Engine{Options: options, routes: newRoutes(options)}
+	e := &Engine{Options: options, routes: newRoutes(options), hasBatches: options.Routes.hasBatches()}
 	e.claimer = claimer{Engine: e, batchLimit: largestClaim(e.Concurrency)}
 	e.loop = loop{Engine: e, tickets: map[int64]*ticket{}}
 	e.runner = runner{Engine: e, roomMade: wait.NewAlarm()}
+	e.runner.batcher = batcher{open: map[batchKey]*batch{}, calls: map[*route]int{}}
 	e.pacer = pacer{Engine: e}
 	e.recorder = recorder{Engine: e, added: wait.NewAlarm()}
 	e.leases = leases{Engine: e, held: map[store.Lease]*attempt{}}

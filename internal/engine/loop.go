@@ -137,6 +137,9 @@ func (l *loop) offer(attempts []*attempt, patience context.Context) {
 		// A counter would give a restarted worker its predecessor's numbers. JavaScript shows 53 bits exactly.
 		number := rand.Int64N(1 << 53)
 		fetched := Fetched{ID: a.Job.ID, Kind: a.Job.Kind, Attempt: a.Job.Attempt, Worker: l.Worker, Ticket: number, Timeout: a.Timeout}
+		if a.needsBatch() {
+			fetched.Timeout += a.route.Batch.Wait
+		}
 		t := &ticket{Fetched: fetched, attempt: a, ended: make(chan struct{})}
 		a.ticket = t
 		t.take = context.AfterFunc(patience, func() { l.startOverdue(t) })

@@ -59,11 +59,12 @@ func (p *pacer) isTripped(route *route) bool {
 	return route.breaker.Tripped()
 }
 
-// ranOut returns a route to the common claim.
-func (p *pacer) ranOut(route *route) {
+// ranOut returns a route to the common claim, after a search that took so long.
+func (p *pacer) ranOut(route *route, took time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	route.separate = false
+	route.commonUntil = time.Now().Add(4 * took)
 }
 
 // admit reports whether an attempt may run, and if not, how long it is put off. Either way, [pacer.release] must follow.
@@ -72,7 +73,7 @@ func (p *pacer) admit(a *attempt) (admitted bool, delay time.Duration) {
 	defer p.mu.Unlock()
 	route := a.route
 	route.taken++
-	route.separate = route.separate || route.taken >= route.Concurrency
+	route.separate = route.separate || route.taken >= route.Concurrency || route.Batch != nil && time.Now().After(route.commonUntil)
 	a.probe = route.breaker.Tripped()
 	if route.taken > route.Concurrency {
 		return false, store.InPlace

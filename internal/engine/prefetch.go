@@ -36,7 +36,7 @@ func (r *runner) wanted(mayPrefetch bool) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := &r.prefetch
-	mayPrefetch = mayPrefetch && r.Concurrency >= prefetchFromSlots && !r.halted
+	mayPrefetch = mayPrefetch && r.Concurrency >= prefetchFromSlots && !r.halted && !r.hasBatches
 	p.active.Store(mayPrefetch && p.backlog && r.jobsAreBrief() && time.Now().After(p.restUntil))
 	batch := min(2*r.Concurrency, largestClaim(r.Concurrency)) // As many as one write can take.
 	switch {

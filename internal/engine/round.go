@@ -30,7 +30,7 @@ type round struct {
 	holdsJobs bool          // A breaker or a cap keeps some jobs out of it.
 	nextTry   time.Duration // Until a breaker or a rate may let more through.
 
-	claimed int
+	claimed int  // In slots.
 	full    bool // A claim got all that it asked for, or was told that more is waiting.
 	limited bool // The queue has limits.
 	// blocked, if the process had no room for a claim, fires when it may have.
@@ -42,7 +42,7 @@ func (c *claimer) fill(ctx context.Context) error {
 	r := &c.round
 	c.pacer.plan(r)
 	for _, s := range r.shares {
-		s.limit = min(s.limit, r.free-r.claimed, c.batchLimit)
+		s.limit = min(s.limit, c.jobsFor(s, r.free-r.claimed), c.batchLimit)
 		if s.limit <= 0 || s.kinds.Only && len(s.kinds.Kinds) == 0 {
 			continue
 		}
@@ -51,6 +51,25 @@ func (c *claimer) fill(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (s share) jobsInASlot() int {
+	if s.route == nil || s.route.Batch == nil {
+		return 1
+	}
+	return s.route.Batch.Size
+}
+
+// jobsFor returns how many jobs of a share would fill so many slots.
+func (c *claimer) jobsFor(s share, slots int) int {
+	switch {
+	case s.jobsInASlot() == 1:
+		return slots
+	case c.round.patience != nil:
+		return min(c.runner.jobsFor(s.route, slots), largestFetch)
+	default:
+		return c.runner.jobsFor(s.route, slots)
+	}
 }
 
 // claim makes one claim, and starts each of its jobs or gives it back.
@@ -73,9 +92,10 @@ func (c *claimer) claim(ctx context.Context, s share) error {
 	// Once sent, a claim may commit, so its answer is always waited for.
 	claimed, err := r.table.Claim(context.WithoutCancel(ctx), request)
 	if s.route != nil && len(claimed) < request.Limit {
-		c.pacer.ranOut(s.route)
+		c.pacer.ranOut(s.route, time.Since(began))
 	}
 	ready, large := c.hold(ctx, claimed, began)
+	r.claimed += (len(claimed) + s.jobsInASlot() - 1) / s.jobsInASlot()
 	c.noteClaim(request, len(claimed), began, err)
 	if !c.loop.noteClaim(len(claimed)) {
 		r.patience = nil
@@ -105,7 +125,6 @@ func (c *claimer) noteClaim(request store.ClaimRequest, claimed int, began time.
 	}
 	r, outlook := &c.round, request.Outlook
 	full := claimed == request.Limit || outlook.More
-	r.claimed += claimed
 	r.full = r.full || full
 	r.limited = r.limited || outlook.Limited
 	if outlook.NextStart > 0 {

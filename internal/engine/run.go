@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
+	"github.com/canaryq/canaryq/internal/xslices"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -24,28 +26,56 @@ func (a *attempt) Run() *jobctx.Run {
 // closeRun takes what a handler has returned, and gives the attempt's number and its ending. A step that
 // it has saved gives the job its attempts back, and only the database knows of one that came by callback.
 func (a *attempt) closeRun(err error) (attempt int, ending error) {
-	run := a.run.Load()
-	if run != nil {
-		run.Events.Close()
-		err = run.Ending(err)
-	}
-	if err == nil || run == nil && !a.hasCallback.Load() || errors.Is(err, jobs.ErrSuspended) || errors.Is(err, jobctx.ErrLater) {
+	err = a.endRun(err)
+	if !a.mayHaveMoved(err) {
 		return a.Job.Attempt, err
 	}
-	ctx, cancel := context.WithTimeout(store.Urgent(context.Background()), 2*time.Second)
-	defer cancel()
-	if run != nil { // A run whose first step has failed begins here, so that it keeps this delivery too.
-		_, _ = run.Journal.Add(ctx, jobctx.Log, nil)
-	}
-	found, unread := a.table.Statuses(ctx, []store.Lease{a.Lease()})
-	switch {
-	case unread != nil:
+	found, unread := readStatuses(a)
+	if unread != nil {
 		a.cutOff.Store(true)
 		return a.Job.Attempt, err
-	case found[0].Status == store.Resting:
+	}
+	return a.endingBy(found[0], err)
+}
+
+func (a *attempt) endRun(err error) error {
+	run := a.run.Load()
+	if run == nil {
+		return err
+	}
+	run.Events.Close()
+	return run.Ending(err)
+}
+
+// mayHaveMoved reports whether a failure may have come after a step or a suspension.
+func (a *attempt) mayHaveMoved(err error) bool {
+	if err == nil || errors.Is(err, jobs.ErrSuspended) || errors.Is(err, jobctx.ErrLater) {
+		return false
+	}
+	return a.run.Load() != nil || a.hasCallback.Load()
+}
+
+// readStatuses takes failed attempts of one table.
+func readStatuses(attempts ...*attempt) ([]store.Renewal, error) {
+	ctx, cancel := context.WithTimeout(store.Urgent(context.Background()), 2*time.Second)
+	defer cancel()
+	var beginning sync.WaitGroup
+	for _, a := range attempts {
+		run := a.run.Load()
+		if run != nil { // A run whose first step has failed begins here, so that it keeps this delivery too.
+			beginning.Go(func() { _, _ = run.Journal.Add(ctx, jobctx.Log, nil) })
+		}
+	}
+	beginning.Wait()
+	return attempts[0].table.Statuses(ctx, xslices.Map(attempts, (*attempt).Lease))
+}
+
+func (a *attempt) endingBy(found store.Renewal, err error) (attempt int, ending error) {
+	switch found.Status {
+	case store.Resting:
 		return a.Job.Attempt, jobs.ErrSuspended
-	case found[0].Status == store.Held:
-		return cmp.Or(found[0].Attempt, a.Job.Attempt), err
+	case store.Held:
+		return cmp.Or(found.Attempt, a.Job.Attempt), err
 	default:
 		return a.Job.Attempt, err
 	}

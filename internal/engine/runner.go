@@ -9,6 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/canaryq/canaryq/internal/engine/rules"
 	"github.com/canaryq/canaryq/internal/health"
@@ -36,6 +37,7 @@ type runner struct {
 	halted       bool       // Outcomes are being lost.
 	lastStart    int64      // The number of the latest attempt to begin.
 	prefetch     prefetch
+	batcher      batcher
 	freezes      freezes
 	tally        Tally
 	suspensions  int
@@ -51,7 +53,7 @@ func (r *runner) room() int {
 	if r.halted {
 		return 0
 	}
-	return min(r.Concurrency-r.running, 2*r.Concurrency-r.unrecorded()+len(r.pending))
+	return min(r.Concurrency-r.running, 2*r.Concurrency-r.unrecorded()+len(r.pending)+r.batcher.held)
 }
 
 // mostSetAside is how many outcomes may be refused by their own rows before they hold up other jobs.
@@ -72,8 +74,15 @@ func (r *runner) noteWrite(setAside int, halted bool) {
 func (r *runner) add(attempts []*attempt) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.pending = append(r.pending, attempts...)
+	for _, a := range attempts {
+		if a.needsBatch() {
+			r.gather(a)
+		} else {
+			r.pending = append(r.pending, a)
+		}
+	}
 	r.limitWait(attempts[len(attempts)-1])
+	r.beginBatches()
 	r.beginNext()
 }
 
@@ -87,18 +96,32 @@ func (r *runner) reserve(slots int) {
 func (r *runner) startReserved(a *attempt, direct bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.running--
-	if a.unwanted {
+	switch {
+	case a.unwanted:
 		r.dropPending(a)
 		r.loop.noteEnding(a.ticket, Ending{Outcome: rules.Released})
+	case a.needsBatch():
+		a.fetched = !direct
+		r.gather(a)
+	default:
+		go r.call(a, r.begin(a, direct))
 		return
 	}
-	go r.call(a, r.begin(a, direct))
+	r.freeSlot()
+	r.beginNext()
+	r.roomMade.Ring()
+}
+
+// freeSlot needs the mutex.
+func (r *runner) freeSlot() {
+	r.running--
+	r.beginBatches()
 }
 
 // canBegin reports whether the first pending job can start. It needs the mutex.
 func (r *runner) canBegin() bool {
-	return len(r.pending) > 0 && (!r.pending[0].prefetched || r.room() > 0)
+	// A batch may have taken the slot for which the job was claimed.
+	return len(r.pending) > 0 && r.running < r.Concurrency && (!r.pending[0].prefetched || r.room() > 0)
 }
 
 // beginNext sends a goroutine for the first pending job. If none can begin, it has
@@ -135,6 +158,7 @@ func (r *runner) next(isSpare bool) (*attempt, jobs.Job) {
 			r.roomMade.Ring()
 		}
 		if !a.unwanted && (!a.prefetched || a.probe || !r.pacer.isTripped(a.route)) {
+			r.running++
 			return a, r.begin(a, true)
 		}
 		r.dropPending(a)
@@ -142,14 +166,13 @@ func (r *runner) next(isSpare bool) (*attempt, jobs.Job) {
 	return nil, jobs.Job{}
 }
 
-// begin gives an attempt its slot, and returns the job for its handler. It needs the mutex.
+// begin starts the time of an attempt that has a slot, and returns the job for its handler. It needs the mutex.
 func (r *runner) begin(a *attempt, direct bool) jobs.Job {
 	a.began = time.Now()
 	r.lastStart = max(r.lastStart+1, a.began.UnixNano())
 	a.number = r.lastStart
 	a.ctx = jobContext{values: r.values, deadline: a.began.Add(a.Timeout), attempt: a}
 	a.abandonAt = a.ctx.deadline.Add(cancelGrace)
-	r.running++
 	r.tally.Started++
 	if direct {
 		r.tally.Direct++
@@ -165,24 +188,26 @@ var errGoexit = errors.New("the handler's goroutine exited without returning")
 func (r *runner) call(a *attempt, job jobs.Job) {
 	ctx, span := r.Observer.StartJob(&a.ctx, job, a.TraceParent)
 	err := errGoexit
-	defer func() {
-		outcome := r.end(ctx, a, job, err)
-		if outcome == "" {
-			r.pacer.noteAbandoned(a.route, -1)
-		}
-		if outcome.Failed() {
-			span.SetStatus(codes.Error, string(outcome))
-			span.SetAttributes(attribute.String("error.type", string(outcome)))
-		}
-		span.End()
-		a.ctx.release()
-	}()
+	defer func() { r.finishCall(ctx, span, a, job, err) }()
 	if a.unreadable != nil {
 		err = a.unreadable
 		return
 	}
 	err = rules.Call(ctx, a.route.Handler, job)
 	job.Attempt, err = a.closeRun(err)
+}
+
+func (r *runner) finishCall(ctx context.Context, span trace.Span, a *attempt, job jobs.Job, err error) {
+	outcome := r.end(ctx, a, job, err)
+	if outcome == "" && a == a.leader() {
+		r.pacer.noteAbandoned(a.route, -1)
+	}
+	if outcome.Failed() {
+		span.SetStatus(codes.Error, string(outcome))
+		span.SetAttributes(attribute.String("error.type", string(outcome)))
+	}
+	span.End()
+	a.ctx.release()
 }
 
 // giveBack returns jobs that have not begun: to their places in line, or with a delay out of the way of those behind them.
@@ -222,6 +247,9 @@ func (r *runner) interrupt(cause error, attempts ...*attempt) {
 	for _, a := range attempts {
 		a.interrupt(cause)
 	}
+	if slices.ContainsFunc(attempts, func(a *attempt) bool { return a.unwanted && !a.ended }) {
+		r.dropUnwanted()
+	}
 }
 
 var errAbandoned = errors.New("the handler did not return when its context ended")
@@ -231,10 +259,10 @@ func (r *runner) abandonHung() {
 	now := time.Now()
 	r.mu.Lock()
 	r.freezes.justEnded(now)
-	hung := slices.DeleteFunc(r.leases.own(), func(a *attempt) bool { return !a.isRunning() || !now.After(a.abandonAt) })
+	hung := slices.DeleteFunc(r.leases.own(), func(a *attempt) bool { return !a.isHung(now) })
 	r.mu.Unlock()
 	for _, a := range hung {
-		if r.end(&a.ctx, a, a.Job, errAbandoned) != "" {
+		if r.end(&a.ctx, a, a.Job, errAbandoned) != "" && a == a.leader() {
 			r.pacer.noteAbandoned(a.route, 1)
 			r.Logger.Warn("a handler ignores its context, and goes on without its slot", "job", a.Job.ID, "kind", a.Job.Kind)
 		}
@@ -247,6 +275,8 @@ func (r *runner) drain(grace time.Duration) {
 	r.Logger.Info("stopping: no more jobs are claimed, and running ones may finish", "grace", grace)
 	r.mu.Lock()
 	r.dropPrefetched()
+	r.batcher.stopped = true
+	r.dropUnwanted()
 	r.mu.Unlock()
 	if !r.await(grace, func() bool { return r.running+len(r.pending) == 0 }) {
 		r.interrupt(jobs.ErrShutdown, r.leases.own()...)

@@ -93,7 +93,7 @@ func (r *runner) report(work *health.Work) map[*route]bool {
 	now := time.Now()
 	routes := map[*route]bool{}
 	for _, a := range r.leases.own() {
-		if a.isRunning() {
+		if a.isRunning() && a == a.leader() {
 			work.Running = append(work.Running, health.Run{Kind: a.Job.Kind, Took: now.Sub(a.began)})
 			routes[a.route] = true
 		}

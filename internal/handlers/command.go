@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -35,37 +36,43 @@ func Command(command string, databaseURLs ...string) jobs.Handler {
 		if err != nil {
 			return jobs.Permanent(err)
 		}
-		var stdout head
-		var stderr tail
-		cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command) // The operator's own setting.
-		cmd.Env = withTrace(ctx, env)
-		cmd.Stdin = new(append(input, []byte("\n")))
-		logs := &lineLog{attempt: jobctx.From(ctx)}
-		defer logs.flush()
-		cmd.Stdout, cmd.Stderr = &stdout, io.MultiWriter(&stderr, logs)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-		cmd.WaitDelay = time.Second // A child left in the background may hold the pipes.
-
-		if err := cmd.Start(); err != nil {
-			return jobs.Unavailable(err)
-		}
-		forget := orphans.watch(cmd.Process.Pid)
-		err = cmd.Wait()
-		forget()
-		if cmd.ProcessState.Success() {
-			jobctx.SetResult(ctx, jobctx.FromText(stdout))
-			return nil
-		}
-		err = fmt.Errorf("%w: %s", err, bytes.TrimSpace(stderr))
-		switch cmd.ProcessState.ExitCode() {
-		case exitDataError:
-			return jobs.Permanent(err)
-		case exitNotExecutable, exitNotFound:
-			return &jobs.UnavailableError{Err: err, Suspected: true}
-		}
+		output, err := execute(ctx, command, env, input, jobctx.MaxText)
+		jobctx.SetResult(ctx, jobctx.FromText(output))
 		return err
 	}
+}
+
+// execute returns the output of a command that succeeds, up to one byte more than mostOutput.
+func execute(ctx context.Context, command string, env []string, input net.Buffers, mostOutput int) ([]byte, error) {
+	stdout := head{most: mostOutput}
+	var stderr tail
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command) // The operator's own setting.
+	cmd.Env = withTrace(ctx, env)
+	cmd.Stdin = new(append(input, []byte("\n")))
+	logs := &lineLog{attempt: jobctx.From(ctx)}
+	defer logs.flush()
+	cmd.Stdout, cmd.Stderr = &stdout, io.MultiWriter(&stderr, logs)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = time.Second // A child left in the background may hold the pipes.
+
+	if err := cmd.Start(); err != nil {
+		return nil, jobs.Unavailable(err)
+	}
+	forget := orphans.watch(cmd.Process.Pid)
+	err := cmd.Wait()
+	forget()
+	if cmd.ProcessState.Success() {
+		return stdout.kept, nil
+	}
+	err = fmt.Errorf("%w: %s", err, bytes.TrimSpace(stderr))
+	switch cmd.ProcessState.ExitCode() {
+	case exitDataError:
+		return nil, jobs.Permanent(err)
+	case exitNotExecutable, exitNotFound:
+		return nil, &jobs.UnavailableError{Err: err, Suspected: true}
+	}
+	return nil, err
 }
 
 // withoutSecrets drops every variable that canaryq or its libraries read.
@@ -89,11 +96,14 @@ func withTrace(ctx context.Context, env []string) []string {
 	return env
 }
 
-// A head keeps as much of what is written to it as could be a result.
-type head []byte
+// A head keeps the start of what is written to it, and one byte more if there is more.
+type head struct {
+	most int
+	kept []byte
+}
 
 func (h *head) Write(p []byte) (int, error) {
-	*h = append(*h, p[:min(len(p), jobctx.MaxText+1-len(*h))]...)
+	h.kept = append(h.kept, p[:min(len(p), h.most+1-len(h.kept))]...)
 	return len(p), nil
 }
 

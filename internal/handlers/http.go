@@ -49,6 +49,14 @@ type endpoint struct {
 
 // HTTP posts each job to a URL, signed if there is a secret.
 func HTTP(address, secret string) (jobs.Handler, error) {
+	e, err := newEndpoint(address, secret)
+	if err != nil {
+		return nil, err
+	}
+	return e.post, nil
+}
+
+func newEndpoint(address, secret string) (*endpoint, error) {
 	blank, err := http.NewRequest(http.MethodPost, address, nil) //nolint:noctx // Each copy gets its job's.
 	if err != nil || blank.URL.Host == "" || blank.URL.Scheme != "http" && blank.URL.Scheme != "https" {
 		return nil, errors.New("CANARYQ_HANDLER_URL is not a URL: it must start with http:// or https://")
@@ -67,17 +75,31 @@ func HTTP(address, secret string) (jobs.Handler, error) {
 		MaxIdleConnsPerHost: math.MaxInt, // The slots bound them.
 	}}
 	e.signer, err = webhook.NewSigner("CANARYQ_HANDLER_SECRET", secret)
-	return e.post, err
+	return e, err
 }
 
 func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
+	callback := jobctx.CallbackURL(ctx)
+	body, err := encode(job, callback)
+	if err != nil {
+		return jobs.Permanent(err)
+	}
+	return e.send(ctx, job.IdempotencyKey(), body, callback != "", func(response *http.Response, impatience *time.Timer) error {
+		jobctx.SetResult(ctx, readResult(response, impatience))
+		return nil
+	})
+}
+
+// A replyReader takes the body of a success. Unless it stops impatience, that ends the request.
+type replyReader func(response *http.Response, impatience *time.Timer) error
+
+func (e *endpoint) send(ctx context.Context, id string, body net.Buffers, hasCallback bool, read replyReader) error {
 	var connected atomic.Bool
 	requestCtx, cancel := context.WithCancel(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	}))
 	defer cancel()
-	callback := jobctx.CallbackURL(ctx)
-	request, err := e.request(requestCtx, job, callback)
+	request, err := e.request(requestCtx, id, body)
 	if err != nil {
 		return jobs.Permanent(err)
 	}
@@ -103,14 +125,14 @@ func (e *endpoint) post(ctx context.Context, job jobs.Job) error {
 		body, _ := io.ReadAll(io.LimitReader(response.Body, replyLimit)) // The status decides, whatever the body does.
 		return judgeReply(response, body)
 	}
-	if err := postponement(response.Header, callback != ""); err != nil {
+	if err := postponement(response.Header, hasCallback); err != nil {
 		_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, replyLimit)) // To keep the connection.
 		return err
 	}
-	if response.Body != http.NoBody {
-		jobctx.SetResult(ctx, readResult(response, impatience))
+	if response.Body == http.NoBody {
+		return nil
 	}
-	return nil
+	return read(response, impatience)
 }
 
 // readResult gives a reply that is JSON as long as the job has, and any other only until impatience fires.
@@ -129,11 +151,7 @@ func readResult(response *http.Response, impatience *time.Timer) jobctx.Result {
 	return jobctx.FromText(body)
 }
 
-func (e *endpoint) request(ctx context.Context, job jobs.Job, callback string) (*http.Request, error) {
-	body, err := encode(job, callback)
-	if err != nil {
-		return nil, err
-	}
+func (e *endpoint) request(ctx context.Context, id string, body net.Buffers) (*http.Request, error) {
 	request := e.blank.WithContext(ctx)
 	request.Header = maps.Clone(request.Header)
 	request.GetBody = func() (io.ReadCloser, error) {
@@ -148,13 +166,13 @@ func (e *endpoint) request(ctx context.Context, job jobs.Job, callback string) (
 	}
 	propagator().Inject(ctx, propagation.HeaderCarrier(request.Header))
 	if len(e.signer) == 0 {
-		return request, e.signer.Sign(request.Header, job.IdempotencyKey(), nil)
+		return request, e.signer.Sign(request.Header, id, nil)
 	}
 	if len(body) > 1 { // Signing makes several copies, so large payloads take turns.
 		e.signing.Lock()
 		defer e.signing.Unlock()
 	}
-	return request, e.signer.Sign(request.Header, job.IdempotencyKey(), bytes.Join(body, nil))
+	return request, e.signer.Sign(request.Header, id, bytes.Join(body, nil))
 }
 
 // A replyError keeps the status apart from the body, which may quote the payload.

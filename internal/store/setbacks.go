@@ -16,6 +16,9 @@ type Setbacks struct {
 	// Suspect says that the handler has since served a job that began later.
 	Suspect bool `json:"suspect,omitempty"`
 
+	// BatchLimit is the most jobs in its next batch, after one that failed as a whole.
+	BatchLimit int `json:"batch_limit,omitempty"`
+
 	// Reply is what its callback was sent, until a worker has recorded that.
 	Reply Reply `json:"told,omitzero"`
 }

@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
+	"github.com/canaryq/canaryq/jobs"
 )
 
 // An attempt keeps what a handler says, in place of a worker.
 type attempt struct {
+	job        jobs.Job
+	kept       *journal
 	output     jobctx.Output
 	checkpoint jobctx.Latest[json.RawMessage]
 	run        *jobctx.Run

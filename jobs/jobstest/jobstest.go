@@ -63,29 +63,37 @@ func runPayload[T any](ctx context.Context, kind string, handler jobs.Handler, p
 
 // RunJob is [Run] for a job of the test's making, such as one on its last attempt.
 func RunJob(ctx context.Context, handler jobs.Handler, job jobs.Job, middleware ...jobs.Middleware) Result {
+	for _, wrap := range slices.Backward(middleware) {
+		handler = wrap(handler)
+	}
+	said := begin(job)
+	return said.end(rules.Call(context.WithValue(ctx, jobctx.Key{}, said), handler, said.job))
+}
+
+func begin(job jobs.Job) *attempt {
 	job.ID = cmp.Or(job.ID, "1")
 	job.Queue = cmp.Or(job.Queue, "default")
 	job.Kind = cmp.Or(job.Kind, "test")
 	job.Attempt = cmp.Or(job.Attempt, 1)
 	job.MaxAttempts = cmp.Or(job.MaxAttempts, rules.DefaultMaxAttempts)
-	for _, wrap := range slices.Backward(middleware) {
-		handler = wrap(handler)
-	}
 	kept := &journal{steps: maps.Clone(job.Steps)}
-	said := attempt{run: jobctx.NewRun(kept, job.IdempotencyKey(), job.Steps)}
-	err := said.run.Ending(rules.Call(context.WithValue(ctx, jobctx.Key{}, &said), handler, job))
-	said.run.Events.Close()
-	decision := rules.Decide(rules.Attempt{Job: job, Err: err, Retry: noBackoff})
+	return &attempt{job: job, kept: kept, run: jobctx.NewRun(kept, job.IdempotencyKey(), job.Steps)}
+}
+
+func (a *attempt) end(err error) Result {
+	err = a.run.Ending(err)
+	a.run.Events.Close()
+	decision := rules.Decide(rules.Attempt{Job: a.job, Err: err, Retry: noBackoff})
 	result := Result{Outcome: outcomes[decision.Outcome], Err: err, Delay: decision.Delay}
-	result.Progress = said.output.Progress.Take()
-	result.Checkpoint = said.checkpoint.Take()
-	result.Steps, result.WaitsFor, result.Logs, result.Chunks = kept.steps, kept.waitsFor, kept.logs, kept.chunks
+	result.Progress = a.output.Progress.Take()
+	result.Checkpoint = a.checkpoint.Take()
+	result.Steps, result.WaitsFor, result.Logs, result.Chunks = a.kept.steps, a.kept.waitsFor, a.kept.logs, a.kept.chunks
 	kind := decision.Refusal.Kind
 	if kind == rules.Down || kind == rules.Throttled {
 		result.Outcome = HeldBack
 	}
 	if result.Outcome == Done {
-		value := said.output.Result.Take()
+		value := a.output.Result.Take()
 		result.Value, result.Note = value.JSON, value.Note
 	}
 	return result
