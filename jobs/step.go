@@ -43,7 +43,7 @@ func Do[T any](ctx context.Context, name string, work func(context.Context) (T, 
 	}
 	name, saved := run.Number(name)
 	perform := func() (err error) {
-		saved, err = performStep(ctx, run.Journal, name, work)
+		saved, err = performStep(ctx, run, name, work)
 		return err
 	}
 	switch {
@@ -59,7 +59,7 @@ func Do[T any](ctx context.Context, name string, work func(context.Context) (T, 
 	return decodeStep[T](name, saved)
 }
 
-func performStep[T any](ctx context.Context, journal jobctx.Journal, name string, work func(context.Context) (T, error)) (json.RawMessage, error) {
+func performStep[T any](ctx context.Context, run *jobctx.Run, name string, work func(context.Context) (T, error)) (json.RawMessage, error) {
 	if err := jobctx.CheckName("step", name); err != nil {
 		return nil, err
 	}
@@ -72,8 +72,9 @@ func performStep[T any](ctx context.Context, journal jobctx.Journal, name string
 		return nil, fmt.Errorf("step %q: %w", name, err)
 	}
 	ctx = context.WithoutCancel(ctx) // The work is paid for.
+	run.Events.AwaitChunks()
 	if scope.savedIn.Load() {
-		saved, err := journal.Saved(ctx, name)
+		saved, err := run.Journal.Saved(ctx, name)
 		if saved == nil && err == nil {
 			err = fmt.Errorf("step %q called jobs.SaveStepIn and returned nil, but its transaction did not commit", name)
 		}
@@ -83,7 +84,7 @@ func performStep[T any](ctx context.Context, journal jobctx.Journal, name string
 	if err != nil {
 		return nil, err
 	}
-	return journal.Save(ctx, step)
+	return run.Journal.Save(ctx, step)
 }
 
 func finishStep[T any](scope *stepScope, output T) (jobctx.Step, error) {
@@ -136,11 +137,12 @@ func SaveStepIn[T any](ctx context.Context, tx DB, output T) error {
 	if err != nil {
 		return Permanent(err)
 	}
-	journal := jobctx.From(ctx).Run().Journal
+	run := jobctx.From(ctx).Run()
+	run.Events.AwaitChunks()
 	scope.savedIn.Store(true)
-	h := journal.Holder()
+	h := run.Journal.Holder()
 	if h.ID == "" {
-		_, err := journal.Save(ctx, step)
+		_, err := run.Journal.Save(ctx, step)
 		return err
 	}
 	for {

@@ -9,6 +9,7 @@ import (
 )
 
 // Stream adds a chunk to the job's stream, which a browser can follow. It does not wait for the database.
+// If the attempt is abandoned, readers are told to discard the chunks that came after its last saved step.
 func Stream[C any](ctx context.Context, chunk C) error {
 	attempt, encoded, err := prepare(ctx, "chunk", chunk)
 	if err != nil {

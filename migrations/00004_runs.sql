@@ -10,13 +10,16 @@ CREATE OR REPLACE VIEW canaryq.compatibility AS SELECT 4 AS version, 4 AS oldest
 CREATE TABLE canaryq.runs (
     id           bigint PRIMARY KEY,
     step_bytes   bigint NOT NULL DEFAULT 0,
-    suspended_by bigint, -- The token of the last attempt that was suspended.
+    suspended_by bigint[], -- The tokens of the last attempts that were suspended, newest first. Their handlers may not have returned yet.
+    streamed_by  bigint, -- The token of the last attempt that added chunks.
     ended_at     timestamptz, -- When an adopted row was found to have no lease any more.
     steps        integer NOT NULL DEFAULT 0,
     events       integer NOT NULL DEFAULT 0,
     deliveries   integer NOT NULL DEFAULT 0, -- Those that have ended.
     log_bytes    integer NOT NULL DEFAULT 0,
     chunk_bytes  integer NOT NULL DEFAULT 0,
+    chunks       integer NOT NULL DEFAULT 0, -- Those that have not been discarded.
+    kept_chunks  integer NOT NULL DEFAULT 0, -- Those that came before the last saved step or suspension, and so stand.
     queue        text COLLATE "C" NOT NULL,
     job_id       text COLLATE "C" NOT NULL
 ) WITH (fillfactor = 50);
@@ -47,7 +50,7 @@ CREATE TABLE canaryq.steps (
 CREATE INDEX steps_waiting ON canaryq.steps (run, number) WHERE output IS NULL;
 CREATE INDEX steps_in_line ON canaryq.steps (subject, started_at, run) WHERE waits_for = 'budget' AND until IS NULL;
 
--- A run's story. The body of a "log", a "chunk" or the end of a "delivery" is JSON. That of a "cap" names the kind that has reached its own.
+-- A run's story. The body of a "log", a "chunk", a "discard" or the end of a "delivery" is JSON. That of a "cap" names the kind that has reached its own.
 CREATE TABLE canaryq.events (
     run      bigint,
     at       timestamptz NOT NULL DEFAULT clock_timestamp(),
@@ -139,7 +142,7 @@ BEGIN
         -- A job that was done, or has taken another request, begins again with no steps.
         DELETE FROM canaryq.steps WHERE run = ANY (begun);
         INSERT INTO canaryq.runs (id, queue, job_id) SELECT run, of_queue, id FROM unnest(held, ids) given (run, id) WHERE run = ANY (begun)
-        ON CONFLICT (id) DO UPDATE SET steps = 0, step_bytes = 0;
+        ON CONFLICT (id) DO UPDATE SET steps = 0, step_bytes = 0, kept_chunks = 0;
     END IF;
     RETURN held;
 END $$;
@@ -156,8 +159,9 @@ DECLARE
 BEGIN
     -- While the lease is held, nothing else adds a step to its run.
     WITH counted AS (
-        UPDATE canaryq.runs SET steps = steps + 1, step_bytes = step_bytes + coalesce(octet_length(output), 0)
-        FROM unnest(held, names, outputs, micros) given (run, name, output, took), LATERAL (
+        UPDATE canaryq.runs SET steps = steps + 1, step_bytes = step_bytes + coalesce(octet_length(output), 0),
+            kept_chunks = CASE WHEN output IS NOT NULL AND streamed_by = token THEN chunks ELSE kept_chunks END
+        FROM unnest(held, tokens, names, outputs, micros) given (run, token, name, output, took), LATERAL (
             SELECT ctid AS place FROM canaryq.runs WHERE id = given.run
                 AND steps < 10000 AND step_bytes + coalesce(octet_length(output), 0) <= 64 * 1048576
                 AND (SELECT true FROM canaryq.steps WHERE run = given.run AND name = given.name COLLATE "C") IS NULL OFFSET 0) with_room
@@ -371,6 +375,15 @@ BEGIN
     RETURN 'saved';
 END $$;
 
+-- Tells a stream's readers to drop the chunks that the next attempt will send again. The caller holds the run's lease.
+CREATE FUNCTION canaryq.discard_chunks(r canaryq.runs, why text) RETURNS canaryq.runs LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO canaryq.events (run, number, delivery, kind, body) VALUES (r.id, r.events + 1, r.deliveries, 'discard',
+        format('{"keep":%s,"drop":%s,"reason":%s}', r.kept_chunks, r.chunks - r.kept_chunks, to_json(why)));
+    UPDATE canaryq.runs SET events = events + 1, chunks = kept_chunks WHERE id = r.id RETURNING * INTO r;
+    RETURN r;
+END $$;
+
 -- Adds logs or chunks to a run's story, up to their cap. The verdict is "saved", "full", "lost" or "locked".
 CREATE FUNCTION canaryq.add_events(of_queue text, job text, token bigint, life text, length interval, of_kind text, bodies text[]) RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER
@@ -381,11 +394,28 @@ DECLARE
     r    canaryq.runs;
     used bigint;
     added integer;
+    added_chunks integer;
+    is_late boolean := held = 0 AND of_kind = 'log' AND bodies IS NOT NULL;
 BEGIN
+    -- A command is suspended through its callback, while its last lines are still on their way through the worker.
+    IF is_late THEN
+        SELECT coalesce(min(id), 0) INTO held FROM (
+            SELECT id, suspended_by FROM canaryq.runs WHERE id = CASE life WHEN '' THEN job END::bigint
+            UNION ALL SELECT id, suspended_by FROM canaryq.runs WHERE id < 0 AND queue = of_queue AND job_id = job COLLATE "C" OFFSET 0) known
+        WHERE token = ANY (suspended_by);
+        IF held <> 0 THEN
+            held := CASE WHEN canaryq.lock_run(held) IS NOT NULL THEN held END;
+            PERFORM pg_notify('canaryq', of_queue); -- A claim may have passed over the job while it was locked.
+        END IF;
+    END IF;
     IF coalesce(held, 0) = 0 THEN
         RETURN CASE held WHEN 0 THEN 'lost' ELSE 'locked' END;
     END IF;
     SELECT * INTO r FROM canaryq.runs WHERE id = held;
+    -- These are left by a job that was cancelled or done, and has been brought back.
+    IF of_kind = 'chunk' AND r.chunks > r.kept_chunks AND r.streamed_by <> token THEN
+        r := canaryq.discard_chunks(r, 'restarted');
+    END IF;
     used := CASE of_kind WHEN 'log' THEN r.log_bytes ELSE r.chunk_bytes END;
     IF used <= cap THEN
         -- Each counts for its row too. The first that does not fit makes way for a mark.
@@ -394,12 +424,13 @@ BEGIN
             FROM unnest(bodies) WITH ORDINALITY given (body, place)
         ), kept AS (
             INSERT INTO canaryq.events (run, number, delivery, kind, body)
-            SELECT held, r.events + place, r.deliveries + 1, CASE WHEN total > cap THEN 'cap' ELSE of_kind END,
+            SELECT held, r.events + place, r.deliveries + (NOT is_late)::integer, CASE WHEN total > cap THEN 'cap' ELSE of_kind END,
                 CASE WHEN total > cap THEN of_kind ELSE body END
-            FROM sized WHERE total - size <= cap AND canaryq.check_owner('canaryq.events') RETURNING true)
-        SELECT (SELECT count(*) FROM kept), coalesce(max(total), used) INTO added, used FROM sized;
+            FROM sized WHERE total - size <= cap AND canaryq.check_owner('canaryq.events') RETURNING kind)
+        SELECT count(*), count(*) FILTER (WHERE kind = 'chunk'), coalesce((SELECT max(total) FROM sized), used) INTO added, added_chunks, used FROM kept;
         UPDATE canaryq.runs SET events = events + added, log_bytes = CASE of_kind WHEN 'log' THEN used ELSE log_bytes END,
-            chunk_bytes = CASE of_kind WHEN 'log' THEN chunk_bytes ELSE used END
+            chunk_bytes = CASE of_kind WHEN 'log' THEN chunk_bytes ELSE used END,
+            chunks = chunks + added_chunks, streamed_by = CASE WHEN added_chunks > 0 THEN token ELSE streamed_by END
         WHERE id = held;
     END IF;
     RETURN CASE WHEN used > cap THEN 'full' ELSE 'saved' END;
@@ -415,10 +446,13 @@ BEGIN
     INSERT INTO canaryq.runs AS old (id, queue, job_id, events, deliveries) SELECT run_id, of_queue, job, 1, 1
     WHERE canaryq.check_owner('canaryq.runs', 'canaryq.events')
     ON CONFLICT (id) DO UPDATE SET events = old.events + 1, deliveries = old.deliveries + 1,
-        suspended_by = CASE why WHEN 'suspended' THEN abs(token) ELSE old.suspended_by END
+        suspended_by = CASE why WHEN 'suspended' THEN (abs(token) || old.suspended_by)[:16] ELSE old.suspended_by END,
+        kept_chunks = CASE WHEN why = 'suspended' AND old.streamed_by = abs(token) THEN old.chunks ELSE old.kept_chunks END
     RETURNING * INTO r;
     INSERT INTO canaryq.events (run, number, delivery, kind, body)
     SELECT run_id, r.events, r.deliveries, 'delivery', json_build_object('started_at', began, 'ended', why) WHERE r.deliveries <= 20000;
+    -- Nothing takes the place of a cancelled job's chunks, and its stream has ended by now.
+    PERFORM canaryq.discard_chunks(r, why) WHERE r.chunks > r.kept_chunks AND why <> 'cancelled';
     -- What it waits for may have come since it asked.
     PERFORM canaryq.ask_to_wake(ARRAY[run_id]), canaryq.ask_to_settle(of_queue) WHERE why = 'suspended';
     RETURN why = 'suspended';

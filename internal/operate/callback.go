@@ -47,7 +47,7 @@ func (s *Service) Callback(ctx context.Context, encoded string, report Report) (
 	}
 	// Twice, as the worker may hand the lease over between the read and the write.
 	for range 2 {
-		job, err := s.openCallback(ctx, ticket)
+		job, err := s.openCallback(ctx, ticket, report.isRunCall())
 		switch {
 		case store.BadValue(err):
 			return response, errCallbackGone
@@ -73,13 +73,23 @@ type callbackJob struct {
 	lease   store.Lease
 }
 
-func (s *Service) openCallback(ctx context.Context, ticket callback.Ticket) (job callbackJob, err error) {
-	job.ticket = ticket
-	if job.records, err = admin.OpenRecords(ctx, s.DB, ticket.Queue); err != nil {
-		return job, err
+// openCallback trusts the queue's recent settings for a call in mid-run, of which there are many, but refuses none by them.
+func (s *Service) openCallback(ctx context.Context, ticket callback.Ticket, midRun bool) (callbackJob, error) {
+	if recent, found := s.tables.recent(ticket.Queue); found && midRun {
+		if job, err := recent.openCallback(ctx, ticket); err == nil {
+			return job, nil
+		}
 	}
+	current, err := s.tables.read(ctx, s.DB, ticket.Queue)
+	if err != nil {
+		return callbackJob{}, err
+	}
+	return current.openCallback(ctx, ticket)
+}
+
+func (t openTable) openCallback(ctx context.Context, ticket callback.Ticket) (job callbackJob, err error) {
+	job = callbackJob{ticket: ticket, records: t.records, table: t.table}
 	db := job.records.DB
-	job.table = queues.Table(db, job.records.Settings)
 	var open bool
 	if job.lease, open, err = job.table.Callbacks().Open(ctx, ticket.ID); err != nil {
 		return job, err
@@ -155,7 +165,8 @@ func (j callbackJob) succeed(ctx context.Context, result jobctx.Result, logger *
 
 func (j callbackJob) finish(ctx context.Context, outcome store.Outcome) (store.WriteResult, error) {
 	outcome.Lease, outcome.ByCallback = j.lease, true
-	written := j.table.Finish(ctx, []store.Outcome{outcome})[0]
+	// A table remembers how its last outcomes fared, for a worker that writes them one batch at a time.
+	written := queues.Table(j.records.DB, j.records.Settings).Finish(ctx, []store.Outcome{outcome})[0]
 	if written.Failure != nil {
 		return written, refusal.Unavailable.Errorf("the outcome is not recorded (%s): send it again", written.Failure.Detail)
 	}

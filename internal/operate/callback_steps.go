@@ -68,5 +68,9 @@ func (j callbackJob) suspend(ctx context.Context) error {
 func (j callbackJob) saveCheckpoint(ctx context.Context, checkpoint json.RawMessage) error {
 	job := store.Claimed{Token: j.lease.Token}
 	job.Job.ID, job.Job.Life = j.lease.ID, j.ticket.Life
-	return orLeaseChanged(j.table.SaveCheckpoint(ctx, job, checkpoint))
+	saved, err := j.table.SaveCheckpoint(ctx, job, checkpoint)
+	if store.BadValue(err) {
+		return refusal.Invalid.Errorf(`PostgreSQL cannot store the checkpoint (SQLSTATE %s): it must be UTF-8, with no \u0000`, store.StateOf(err))
+	}
+	return orLeaseChanged(saved, err)
 }

@@ -23,10 +23,15 @@ type Service struct {
 	// MaxWaits is how many callers may wait at once. One query looks for all of their jobs, and none holds a connection.
 	MaxWaits int32
 	Waits    atomic.Int32
-	Logger   *slog.Logger
+	// MaxHeld bounds the waits and the streams together, so that they leave connections for other calls.
+	MaxHeld int32
+	Held    atomic.Int32
+	Logger  *slog.Logger
 
 	open   context.Context
 	waiter *jobs.Waiter
+	tables tables
+	polls  polls
 }
 
 // Open readies the service, and starts its upkeep. When ctx ends, so does every wait.

@@ -20,13 +20,32 @@ func (s *Service) Await(ctx context.Context, id string, limit time.Duration) err
 	if s.Waits.Add(1) > s.MaxWaits {
 		return refusal.Busy.Errorf("%d callers are waiting already, which is the limit: ask again shortly, or without wait", s.MaxWaits)
 	}
-	waiting, cancel := context.WithTimeout(ctx, limit)
+	held, release, err := s.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	waiting, cancel := context.WithTimeout(held, limit)
 	defer cancel()
-	defer context.AfterFunc(s.open, cancel)()
 	if _, err := s.waiter.Wait(waiting, id); waiting.Err() == nil && !errors.Is(err, jobs.ErrNotFound) {
 		return err
 	}
 	return ctx.Err()
+}
+
+// Hold admits a call that stays open. Its context ends when the service closes.
+func (s *Service) Hold(ctx context.Context) (held context.Context, release func(), err error) {
+	if s.Held.Add(1) > s.MaxHeld {
+		s.Held.Add(-1)
+		return nil, nil, refusal.Busy.Errorf("%d streams and waits are open already, which is the limit: ask again shortly", s.MaxHeld)
+	}
+	held, cancel := context.WithCancel(ctx)
+	forget := context.AfterFunc(s.open, cancel)
+	return held, func() {
+		forget()
+		cancel()
+		s.Held.Add(-1)
+	}, nil
 }
 
 // jobTable lets package jobs read canaryq.jobs with the rights and settings that every command has.

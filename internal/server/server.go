@@ -43,7 +43,7 @@ type Server struct {
 
 // New checks the settings and the database, and takes the address. It does not need Temporal to be up.
 func New(ctx context.Context, options Options) (s *Server, err error) {
-	s = &Server{Options: options, service: &operate.Service{Queue: options.Queue, MaxWaits: maxWaits, Logger: options.Logger}}
+	s = &Server{Options: options, service: &operate.Service{Queue: options.Queue, MaxWaits: maxWaits, MaxHeld: keptConnections, Logger: options.Logger}}
 	if s.service.Tokens, err = access.NewTokens(options.Tokens); err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func (s *Server) SignInURL(role access.Role) string {
 	return s.LocalURL() + "/login?session=" + s.service.Tokens.Session(role, time.Now())
 }
 
-// Run answers until ctx ends. Waits then return at once, and other requests may finish.
+// Run answers until ctx ends. Waits and streams then end at once, and other requests may finish.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.close()
 	var connections crowd

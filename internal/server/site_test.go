@@ -78,9 +78,14 @@ func newSite(t *testing.T, temporal string) *site {
 
 func (s *site) serve(t *testing.T, config server.Config) (running *server.Server, stop func()) {
 	t.Helper()
+	return s.serveAt(t, s.URL(s.role), config)
+}
+
+func (s *site) serveAt(t *testing.T, databaseURL string, config server.Config) (running *server.Server, stop func()) {
+	t.Helper()
 	config.Address, config.Tokens = "127.0.0.1:0", tokens
 	running, err := server.New(t.Context(), server.Options{
-		Config: config, DatabaseURL: s.URL(s.role), Queue: "mail", Version: "test", Temporal: client.Options{HostPort: s.temporal, Namespace: client.DefaultNamespace},
+		Config: config, DatabaseURL: databaseURL, Queue: "mail", Version: "test", Temporal: client.Options{HostPort: s.temporal, Namespace: client.DefaultNamespace},
 		Logger: slog.New(slog.NewTextHandler(io.MultiWriter(s.log, t.Output(), testenv.Recording(t, "the server's log")), nil)),
 	})
 	require.NoError(t, err)

@@ -42,7 +42,7 @@ func (c Callbacks) HandOver(ctx context.Context, outcomes []Outcome, skipLocked 
 
 // Open returns a job's lease, if its attempt can still be sent an outcome.
 func (c Callbacks) Open(ctx context.Context, id string) (lease Lease, open bool, err error) {
-	tokens, err := Rows(ctx, c.sql.Bind("open callback", nil, LeaseArgs(Lease{ID: id})), pgx.RowTo[int64])
+	tokens, err := Rows(ctx, c.sql.Prepared().Bind("open callback", nil, LeaseArgs(Lease{ID: id})), pgx.RowTo[int64])
 	if len(tokens) == 0 {
 		return Lease{}, false, err
 	}

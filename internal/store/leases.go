@@ -35,6 +35,8 @@ func LeaseArgs(leases ...Lease) Args {
 
 func (l Leases) Callbacks() Callbacks { return Callbacks{l.SQL} }
 
+func (l Leases) Streams() Streams { return Streams{l.SQL.Prepared()} }
+
 func (l Leases) Journal(holder jobctx.Holder, lease time.Duration) jobctx.Journal {
 	return journal{l.runs, holder, lease}
 }

@@ -21,7 +21,8 @@ SELECT output FROM canaryq.steps WHERE name = @step AND run = (SELECT run FROM {
 {{define "step bytes"}}coalesce((SELECT step_bytes FROM canaryq.runs WHERE id = {{.}}), 0){{end}}
 {{define "saved steps"}}(SELECT array_agg(ARRAY[name, output]) FROM canaryq.steps WHERE run = {{.}} AND output IS NOT NULL){{end}}
 
-{{define "was suspended"}}(SELECT true FROM canaryq.runs WHERE id = {{.}} AND suspended_by = abs(cq_token)){{end}}
+-- Its variant picks the job's runs.
+{{define "was suspended"}}(SELECT bool_or(abs(cq_token) = ANY (suspended_by)) FROM canaryq.runs WHERE {{.}}){{end}}
 
 {{define "due wakeups"}}canaryq.wakeups WHERE at <= statement_timestamp() AND queue = @queue{{end}}
 

@@ -408,7 +408,7 @@ func TestLogsSayWhenTheyReachTheirCap(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, full)
 	d.end(store.Released, "shutdown")
-	assert.Equal(t, "1log 2log 3log 4cap 5chunk 6delivery",
+	assert.Equal(t, "1log 2log 3log 4cap 5chunk 6delivery 7discard",
 		testenv.Scalar[string](t, f.Database, `SELECT string_agg(number || kind, ' ' ORDER BY number) FROM canaryq.events`))
 }
 

@@ -3,118 +3,144 @@ package jobctx
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/canaryq/canaryq/internal/wait"
 )
 
 const (
 	// mostUnwritten bounds what is held while the database does not answer, in bytes. It is past the caps of both kinds.
 	mostUnwritten = 24 << 20
 	// writeEvery gathers the tokens of a model's answer into fewer writes.
-	writeEvery = 20 * time.Millisecond
+	writeEvery = 10 * time.Millisecond
 	// writeAgainAfter follows a write that failed.
 	writeAgainAfter = 500 * time.Millisecond
+	// chunkPatience bounds how long chunks that cannot be written hold up a step, whose work is paid for.
+	chunkPatience = 10 * time.Second
 )
 
-// Events writes an attempt's logs and chunks in the background, in their order.
+// Events writes an attempt's logs and chunks in the background, each kind in its order.
 type Events struct {
 	journal Journal
+	wrote   wait.Signal
 
-	mu        sync.Mutex
-	unwritten []event
-	size      int
-	full      map[EventKind]bool
-	writing   chan struct{} // Is closed when the writer has stopped, and nil if there is none.
-	hurry     chan struct{} // Is closed when the attempt has ended.
-	closed    bool
+	mu           sync.Mutex
+	logs, chunks backlog
+	size         int
+	writing      chan struct{} // Is closed when the writer has stopped, and nil if there is none.
+	hurry        wait.Alarm    // Ends the writer's pause.
+	closed       bool
 }
 
-type event struct {
-	kind EventKind
-	body string
+// A backlog has the events of one kind.
+type backlog struct {
+	unwritten []string
+	settled   int // How many came before those, and were written or given up.
+	full      bool
+}
+
+func (e *Events) backlog(kind EventKind) *backlog {
+	if kind == Chunk {
+		return &e.chunks
+	}
+	return &e.logs
 }
 
 // Add never waits for the database.
 func (e *Events) Add(kind EventKind, body string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed || e.full[kind] || e.size > mostUnwritten {
+	b := e.backlog(kind)
+	if e.closed || b.full || e.size > mostUnwritten {
 		return
 	}
-	e.unwritten = append(e.unwritten, event{kind, body})
+	b.unwritten = append(b.unwritten, body)
 	e.size += len(body)
 	if e.writing == nil {
 		e.writing = make(chan struct{})
-		e.hurry = make(chan struct{})
-		go e.write(e.writing, e.hurry)
+		e.hurry = wait.NewAlarm()
+		go e.writeAll(e.writing, e.hurry)
 	}
 }
 
-func (e *Events) write(stopped, hurry chan struct{}) {
+func (e *Events) writeAll(stopped chan struct{}, hurry wait.Alarm) {
 	defer close(stopped)
-	for {
-		kind, bodies, last := e.next()
-		if bodies == nil {
-			return
-		}
-		full, err := e.journal.Add(context.Background(), kind, bodies)
+	for e.goesOn() {
 		pause := writeEvery
-		if err == nil || last || errors.Is(err, ErrLeaseLost) || errors.As(err, new(*InputError)) {
-			e.drop(kind, bodies, full)
-		} else {
+		if errors.Join(e.write(Chunk), e.write(Log)) != nil {
 			pause = writeAgainAfter
 		}
-		select {
-		case <-time.After(pause):
-		case <-hurry:
-		}
+		wait.For(context.Background(), hurry, pause)
 	}
 }
 
-// next returns the first events that are of one kind, and whether this is their last chance.
-func (e *Events) next() (kind EventKind, bodies []string, last bool) {
+func (e *Events) goesOn() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(e.unwritten) == 0 {
+	if len(e.logs.unwritten)+len(e.chunks.unwritten) == 0 {
 		e.writing = nil
-		return "", nil, false
+		return false
 	}
-	kind = e.unwritten[0].kind
-	for _, event := range e.unwritten {
-		if event.kind == kind {
-			bodies = append(bodies, event.body)
-		}
+	if e.closed {
+		e.hurry.Ring()
 	}
-	return kind, bodies, e.closed
+	return true
 }
 
-// drop forgets what next returned.
-func (e *Events) drop(kind EventKind, bodies []string, full bool) {
+// write returns an error if it leaves the events for another try.
+func (e *Events) write(kind EventKind) error {
+	b := e.backlog(kind)
+	e.mu.Lock()
+	bodies := b.unwritten
+	isLastChance := e.closed
+	e.mu.Unlock()
+	if len(bodies) == 0 {
+		return nil
+	}
+	full, err := e.journal.Add(context.Background(), kind, bodies)
+	if err != nil && !isLastChance && !errors.Is(err, ErrLeaseLost) && !errors.As(err, new(*InputError)) {
+		return err
+	}
+
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if full {
-		e.full = map[EventKind]bool{Log: e.full[Log] || kind == Log, Chunk: e.full[Chunk] || kind == Chunk}
+	for _, body := range bodies {
+		e.size -= len(body)
 	}
-	var left []event
-	for _, event := range e.unwritten {
-		if event.kind == kind && len(bodies) > 0 {
-			bodies = bodies[1:]
-			e.size -= len(event.body)
-		} else {
-			left = append(left, event)
-		}
+	b.unwritten = slices.Clone(b.unwritten[len(bodies):])
+	b.settled += len(bodies)
+	b.full = b.full || full
+	e.wrote.Notify()
+	return nil
+}
+
+// AwaitChunks returns once the chunks so far are written. A step is saved after them, so that they stand if the attempt then fails.
+func (e *Events) AwaitChunks() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if len(e.chunks.unwritten) == 0 {
+		return
 	}
-	e.unwritten = left
+	ctx, cancel := context.WithTimeout(context.Background(), chunkPatience)
+	defer cancel()
+	e.hurry.Ring()
+	wanted := e.chunks.settled + len(e.chunks.unwritten)
+	for e.chunks.settled < wanted && ctx.Err() == nil {
+		wrote := e.wrote.Next()
+		e.mu.Unlock()
+		wait.For(ctx, wrote, chunkPatience)
+		e.mu.Lock()
+	}
 }
 
 // Close writes what is left, which must be done while the attempt has its lease.
 func (e *Events) Close() {
 	e.mu.Lock()
 	writing := e.writing
-	if writing != nil && !e.closed {
-		close(e.hurry)
-	}
 	e.closed = true
+	e.hurry.Ring()
 	e.mu.Unlock()
 	if writing != nil {
 		<-writing

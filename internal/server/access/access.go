@@ -100,12 +100,14 @@ func (t Tokens) RoleOf(token string) (found Role) {
 }
 
 // Bearer returns the role of a request's bearer token, or none.
-func (t Tokens) Bearer(r *http.Request) Role {
+func (t Tokens) Bearer(r *http.Request) Role { return t.RoleOf(bearer(r)) }
+
+func bearer(r *http.Request) string {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return ""
 	}
-	return t.RoleOf(token)
+	return token
 }
 
 type roleKey struct{}

@@ -19,10 +19,14 @@ func (t Tokens) Session(role Role, now time.Time) string {
 }
 
 func (t Tokens) sign(role Role, ends int64) string {
+	return t.seal(role, "session", string(role)+"."+strconv.FormatInt(ends, 10))
+}
+
+// seal appends a signature to a claim, which is good for one purpose.
+func (t Tokens) seal(role Role, purpose, claim string) string {
 	key := t.digests[role]
-	claim := string(role) + "." + strconv.FormatInt(ends, 10)
 	mac := hmac.New(sha256.New, key[:])
-	mac.Write([]byte("session " + claim))
+	mac.Write([]byte(purpose + " " + claim))
 	return claim + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
 

@@ -42,17 +42,22 @@ func Mount(mux *http.ServeMux, service *operate.Service, version string) {
 	a.enqueueRoute()
 	a.jobRoutes()
 	a.runRoutes()
+	a.streamRoutes()
 	a.queueRoutes()
 	a.callbackRoute()
 
 	mux.Handle("GET /openapi.json", routes)
 	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
+		if isPreflight(r, routes) {
+			allowOtherOrigins(w)
+			return
+		}
 		if _, pattern := routes.Handler(r); pattern == "" {
 			unknownCall(w, r, routes)
 			return
 		}
 		r.Header.Set("Content-Type", "application/json") // Every body is, whatever `curl -d` calls it.
-		routes.ServeHTTP(w, r.WithContext(access.With(r.Context(), a.Tokens.Bearer(r))))
+		routes.ServeHTTP(w, r.WithContext(a.Tokens.Identify(r, time.Now())))
 	})
 }
 

@@ -153,8 +153,8 @@ func span(seconds *float64) *time.Duration {
 
 // units rounds an estimate up.
 func units(given *float64) (int64, error) {
-	if given == nil {
-		return 0, refusal.Invalid.Errorf("the units are missing")
+	if given == nil || *given < 0 {
+		return 0, refusal.Invalid.Errorf("the units must be a number, and not negative")
 	}
-	return int64(math.Ceil(min(max(*given, -1e15), 1e15))), nil
+	return int64(math.Ceil(min(*given, 1e15))), nil
 }

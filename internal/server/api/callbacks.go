@@ -5,6 +5,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"reflect"
 	"slices"
@@ -71,9 +74,9 @@ func readReport(body []byte) (report operate.Report, recorded string, err error)
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&sent); err != nil {
-		return report, "", refusal.Invalid.Errorf("%s: %.200s", forms, err)
+		return report, "", refusal.Invalid.Errorf("%s: %.200s", forms, withoutGoTypes(err))
 	}
-	if sent == nil || decoder.More() {
+	if _, err := decoder.Token(); sent == nil || !errors.Is(err, io.EOF) {
 		return report, "", refusal.Invalid.Errorf("%s, as one JSON object", forms)
 	}
 	has := func(value json.RawMessage) bool { return value != nil && string(value) != "null" }
@@ -105,6 +108,14 @@ func readReport(body []byte) (report operate.Report, recorded string, err error)
 		return report, "", refusal.TooLarge.Errorf("progress is at most 4 KiB of JSON in UTF-8")
 	}
 	return report, "progress", nil
+}
+
+func withoutGoTypes(err error) string {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok {
+		return strings.TrimPrefix(err.Error(), "json: ")
+	}
+	return fmt.Sprintf("%s cannot be a JSON %s", cmp.Or(strings.TrimPrefix(wrong.Field, "RunCall."), "the body"), wrong.Value)
 }
 
 // namesACall keeps a call whose value is null from passing for a success.

@@ -38,8 +38,8 @@ type JobPath struct {
 func (a *api) jobRoutes() {
 	route(a, a.operation(access.Look, "list-jobs", "GET /v1/jobs", "List jobs, newest first",
 		"The jobs come without their payloads and results."), a.listJobs)
-	route(a, a.operation(access.ReadJob, "get-job", "GET /v1/jobs/{id}", "Read a job, or wait for it to finish",
-		"Only the admin token gets the payload, the steps, the deliveries and the errors' text. The viewer token gets no result either."), a.getJob)
+	a.getJobRoute(a.operation(access.ReadJob, "get-job", getJobCall, "Read a job, or wait for it to finish",
+		"Only the admin token gets the payload, the steps, the deliveries and the errors' text. The viewer token gets no result either."))
 	route(a, a.operation(access.ReadJob, "why", "GET /v1/jobs/{id}/why", "Say why a job has not run", ""),
 		func(ctx context.Context, path *JobPath) (explain.Answer, error) {
 			return explain.Why(ctx, a.DB, explain.Question{
@@ -122,17 +122,22 @@ func (a *api) listJobs(ctx context.Context, input *listInput) (list JobList, err
 
 type getInput struct {
 	JobPath
+	JobTokenParam
 	Wait string `query:"wait" example:"30s" doc:"Hold the reply until the job has finished, for at most this long. The limit is 5m"`
 }
 
+var errBadWait = refusal.Invalid.Errorf("wait is a duration such as 30s, and at most 5m: ask again to wait longer")
+
 // waitLimit is negative for a wait that cannot be read. A bare number is seconds.
-func (in *getInput) waitLimit() time.Duration {
-	typed := cmp.Or(strings.TrimSpace(in.Wait), "0")
+func (in *getInput) waitLimit() time.Duration { return readDuration(in.Wait, "0", maxWait) }
+
+func readDuration(typed, byDefault string, longest time.Duration) time.Duration {
+	typed = cmp.Or(strings.TrimSpace(typed), byDefault)
 	if _, err := strconv.ParseFloat(typed, 64); err == nil {
 		typed += "s"
 	}
 	limit, err := duration.Parse(typed)
-	if err != nil || limit < 0 || limit > maxWait {
+	if err != nil || limit < 0 || limit > longest {
 		return -1
 	}
 	return limit
@@ -141,7 +146,7 @@ func (in *getInput) waitLimit() time.Duration {
 func (a *api) getJob(ctx context.Context, input *getInput) (Job, error) {
 	limit := input.waitLimit()
 	if limit < 0 {
-		return Job{}, refusal.Invalid.Errorf("wait is a duration such as 30s, and at most 5m: ask again to wait longer")
+		return Job{}, errBadWait
 	}
 	name := a.QueueOr(input.Queue)
 	job, records, err := operate.Job(ctx, a.DB, name, input.ID)

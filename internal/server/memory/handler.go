@@ -64,7 +64,7 @@ func (b body) Read(p []byte) (int, error) {
 // Close leaves that to the server, since the rest may have to be discarded.
 func (body) Close() error { return nil }
 
-// An answer holds its status back until it is known to have room. Both the API and the console write theirs in one piece.
+// An answer holds its status back until it is known to have room. It is written in one piece, or else through [Send].
 type answer struct {
 	http.ResponseWriter
 	share  *share

@@ -40,8 +40,9 @@ var ErrFull = refusal.Busy.Errorf("the server has no memory to spare for this re
 type Budget struct {
 	reads chan struct{}
 
-	mu   sync.Mutex
-	used int
+	mu        sync.Mutex
+	used      int
+	streaming int // The part of that which streams have.
 }
 
 // NewBudget returns one with nothing taken.

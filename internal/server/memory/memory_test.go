@@ -103,3 +103,37 @@ func TestReadsTakeTurnsAndAWaitGivesUpItsOwn(t *testing.T) {
 		assert.Equal(t, http.StatusOK, queued.Code)
 	})
 }
+
+func TestSlowStreamsTakeOnlyTheirPartOfTheBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		large := make([]byte, 4<<20)
+		call := bounded(func(w http.ResponseWriter, r *http.Request) {
+			piece := large
+			switch r.URL.Path {
+			case "/answer":
+				_, _ = w.Write(large)
+				return
+			case "/word":
+				piece = large[:100]
+			}
+			write := func() {
+				_, _ = w.Write(piece[:1])
+				_, _ = w.Write(piece[1:])
+			}
+			if memory.Send(r.Context(), w, len(piece), write) != nil {
+				w.WriteHeader(http.StatusInsufficientStorage)
+			}
+		})
+		ready := make(chan struct{})
+		var sending int
+		for sending < 100 && call(get("/page"), ready).Code == http.StatusOK {
+			sending++
+		}
+		assert.Equal(t, 4, sending)
+		assert.Equal(t, http.StatusOK, call(get("/word"), ready).Code)
+		assert.Equal(t, http.StatusOK, call(get("/answer"), ready).Code)
+		close(ready)
+		synctest.Wait()
+		assert.Equal(t, http.StatusOK, call(get("/page"), ready).Code)
+	})
+}

@@ -1,7 +1,7 @@
 {{define "statuses"}}
-SELECT cq_position, CASE WHEN cq_until IS NULL THEN coalesce((
-	SELECT @resting::integer FROM canaryq.leases cq_l WHERE {{isJob}} AND {{template "was suspended" "cq_l.run"}}
-), @lost::integer) ELSE coalesce((
+SELECT cq_position, CASE WHEN cq_until IS NULL THEN
+	CASE WHEN {{template "was suspended" (print "id < 0 AND " isJob)}} THEN @resting::integer ELSE @lost::integer END
+ELSE coalesce((
 	SELECT min(CASE WHEN {{claimed}} THEN @held::integer ELSE @cancelled::integer END) FROM {{table}} WHERE {{is "cq_id"}}
 ), @hidden::integer) END, coalesce(cq_until - now(), '0'), {{if mapping.AttemptsLeft}}0{{else}}coalesce(cq_attempt, 0){{end}}
 FROM {{template "given leases"}}

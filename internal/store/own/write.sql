@@ -48,7 +48,7 @@ SELECT count(*) = @count, CASE WHEN count(*) < @count THEN array_agg(id)::text[]
 
 {{define "statuses"}}
 SELECT cq_position, CASE WHEN id IS NULL THEN @hidden::integer WHEN {{held}} THEN @held::integer
-	WHEN {{template "was suspended" "jobs.id"}} THEN @resting::integer
+	WHEN {{template "was suspended" "id = jobs.id"}} THEN @resting::integer
 	WHEN state = 'cancelled' OR lease_token = cq_token THEN @cancelled::integer ELSE @lost::integer END,
 	coalesce(lease_until - now(), '0'), coalesce(attempts, 0)
 FROM {{template "given leases"}} LEFT JOIN canaryq.jobs ON id = cq_id

@@ -113,6 +113,7 @@ func column[T any](ctx context.Context, db *store.DB, sql string, args store.Arg
 type JobTable interface {
 	store.Table
 	Observer() *observe.Observer
+	Streams() store.Streams
 }
 
 // Table returns the table that the queue works.
