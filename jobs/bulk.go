@@ -27,7 +27,7 @@ func (e *RequestError) Unwrap() error { return e.Err }
 // EnqueueMany adds all of the jobs or none. It returns how many it added, which leaves
 // out the requests that were merged into an existing job by their key. A bad request is a [RequestError].
 //
-// Concurrent calls do not deadlock, whatever the order of their unique keys.
+// Concurrent calls do not deadlock, whatever the order of their keys.
 func EnqueueMany(ctx context.Context, db DB, requests []Request) (int, error) {
 	return EnqueueSeq(ctx, db, slices.All(requests))
 }
@@ -58,7 +58,7 @@ func EnqueueSeq(ctx context.Context, db DB, requests iter.Seq2[int, Request]) (i
 			if err := next.add(index, request, parent); err != nil {
 				return err
 			}
-			locks = locks || request.UniqueKey != "" || request.DebounceKey != ""
+			locks = locks || request.UniqueKey != "" || request.DebounceKey != "" || request.SequenceKey != ""
 		}
 		if err := add(sql, jsonArray(next.requests)); err != nil || sql == enqueueSQL {
 			return err

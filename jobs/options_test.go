@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/canaryq/canaryq/jobs"
+	"github.com/canaryq/canaryq/jobs/jobstest"
 )
 
 func TestGroupParentsDebounceKeyAndExpiryAreStoredByEveryRoute(t *testing.T) {
@@ -40,6 +41,24 @@ func TestGroupParentsDebounceKeyAndExpiryAreStoredByEveryRoute(t *testing.T) {
 	assert.Equal(t, 1, db.Count(t, countJobs+` AND (kind, group_key, state) = ('grouped', 'acme', 'ready')`))
 }
 
+func TestASequenceKeyIsStoredByEveryRoute(t *testing.T) {
+	db, pool := setup(t)
+	_, err := jobs.Enqueue(t.Context(), pool, jobs.Request{Kind: "k", SequenceKey: " talk\r\n"})
+	require.NoError(t, err)
+	var line jobs.Request
+	require.NoError(t, json.Unmarshal([]byte(`{"kind": "k", "sequence_key": "talk"}`), &line))
+	_, err = jobs.EnqueueMany(t.Context(), pool, []jobs.Request{line})
+	require.NoError(t, err)
+	ids, err := jobs.EnqueueAll(t.Context(), pool, []jobs.Request{line, {Kind: "none", SequenceKey: " "}})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"3", "4"}, ids)
+
+	found := jobstest.Enqueued(t, db.Admin, jobs.Request{SequenceKey: "talk"})
+	require.Len(t, found, 3)
+	assert.Equal(t, []jobs.State{jobs.Ready, jobs.Waiting, jobs.Waiting}, []jobs.State{found[0].State, found[1].State, found[2].State})
+	assert.Equal(t, 1, db.Count(t, countJobs+` AND sequence_key IS NULL`))
+}
+
 func TestABadGroupKeyOrDependencyIsNamed(t *testing.T) {
 	db, pool := setup(t)
 	for want, bad := range map[string]jobs.Request{
@@ -48,6 +67,8 @@ func TestABadGroupKeyOrDependencyIsNamed(t *testing.T) {
 		"at most 10000 dependencies":       {Kind: "k", After: slices.Repeat([]string{"1"}, 10_001)},
 		"unknown job, 987654":              {Kind: "k", After: []string{"987654"}},
 		"both keys":                        {Kind: "k", UniqueKey: "a", DebounceKey: "b"},
+		"sequence key is longer than 1000": {Kind: "k", SequenceKey: strings.Repeat("k", 1001)},
+		"debounce key and a sequence key":  {Kind: "k", DebounceKey: "a", SequenceKey: "b"},
 		"needs a debounce key":             {Kind: "k", DebounceMax: time.Second},
 		"debounce_max must be":             {Kind: "k", DebounceKey: "k", DebounceMax: -time.Second},
 		"unknown job, 0":                   {Kind: "k", After: []string{"0"}},

@@ -36,6 +36,9 @@ type Request struct {
 	DebounceKey string `json:"debounce_key,omitempty" flag:"debounce-key" doc:"Replace this key's waiting job, or follow its running one"`
 	// DebounceMax is the longest that repeats may put the job off, from its first run time.
 	DebounceMax time.Duration `json:"debounce_max,omitempty" flag:"debounce-max" doc:"Longest that repeats put it off (default: MAX_WAIT)"`
+	// SequenceKey makes the queue's jobs that have this key run one at a time, in the order enqueued. One that
+	// is suspended or waits for a retry holds up the later ones. It cannot go with a DebounceKey.
+	SequenceKey string `json:"sequence_key,omitempty" flag:"sequence-key" doc:"Run this key's jobs one at a time, in the order enqueued"`
 
 	// Group names whose job this is, such as a customer. Groups take turns, and a limit can apply to each.
 	Group string `json:"group_key,omitempty" flag:"group" doc:"Whose job this is, such as a customer; groups take turns"`

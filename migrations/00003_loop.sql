@@ -28,11 +28,11 @@ CREATE TABLE canaryq.queue_settings (
 
 -- Keys. A job only ever waits for one with a lower id, or for a handler. An ordered group goes by id too, so nothing deadlocks.
 -- first_run_at is the earliest run time that a debounced job has had, from its first repeat on.
-ALTER TABLE canaryq.jobs ADD COLUMN debounce_max interval, ADD COLUMN first_run_at timestamptz;
-ALTER TYPE canaryq.request ADD ATTRIBUTE debounce_max interval;
+ALTER TABLE canaryq.jobs ADD COLUMN debounce_max interval, ADD COLUMN first_run_at timestamptz, ADD COLUMN sequence_key text COLLATE "C";
+ALTER TYPE canaryq.request ADD ATTRIBUTE debounce_max interval, ADD ATTRIBUTE sequence_key text COLLATE "C";
 
--- Its rows are now only for producers of one key to take turns on.
-ALTER TABLE canaryq.debounces DROP COLUMN jobs;
+-- Its rows are now only for the producers of one debounce or sequence key to take turns on. The turn is the last transaction to have had one.
+ALTER TABLE canaryq.debounces DROP COLUMN jobs, ADD COLUMN turn xid8;
 
 -- Version 2 could run a retried job beside its twin.
 DO $$
@@ -45,16 +45,63 @@ BEGIN
     END IF;
 END $$;
 
--- The line of each debounce key: its running job, of which there can be only one, and then the others by id. Claims take only the first.
-CREATE UNIQUE INDEX jobs_debounced ON canaryq.jobs (queue, debounce_key, (CASE WHEN state = 'running' THEN 0 ELSE id END))
-    WHERE debounce_key IS NOT NULL AND state = ANY ('{scheduled,ready,running,waiting}');
+-- The line of each debounce or sequence key: its running job, of which there can be only one, and then the others
+-- by id. Claims take only the first. Under a policy, PostgreSQL would not search by a coalesce.
+CREATE UNIQUE INDEX jobs_lines ON canaryq.jobs (queue, (CASE WHEN debounce_key IS NULL THEN '' ELSE debounce_key END),
+    (CASE WHEN sequence_key IS NULL THEN '' ELSE sequence_key END), (CASE WHEN state = 'running' THEN 0 ELSE id END))
+    WHERE (debounce_key IS NOT NULL OR sequence_key IS NOT NULL) AND state = ANY ('{scheduled,ready,running,waiting}');
 
--- The first job of that line. A claim calls this and stopping_keys only if it meets a job with a key. As
+-- The jobs of one line. The planner puts this into the statement that calls it, which then reads the index by place.
+CREATE FUNCTION canaryq.line_of(of_queue text, debounce text, sequence text) RETURNS TABLE (id bigint, place bigint) LANGUAGE sql STABLE AS $$
+    SELECT id, CASE WHEN state = 'running' THEN 0 ELSE id END FROM canaryq.jobs
+    WHERE queue = of_queue AND CASE WHEN debounce_key IS NULL THEN '' ELSE debounce_key END = coalesce(debounce, '')
+        AND CASE WHEN sequence_key IS NULL THEN '' ELSE sequence_key END = coalesce(sequence, '')
+        AND (debounce_key IS NOT NULL OR sequence_key IS NOT NULL) AND state = ANY ('{scheduled,ready,running,waiting}')
+$$;
+
+-- The first job of a line. A claim calls this and stopping_keys only if it meets a job with a key. As
 -- subqueries they would cost every claim and every check.
-CREATE FUNCTION canaryq.first_of_key(of_queue text, key text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION canaryq.first_of_key(of_queue text, debounce text, sequence text DEFAULT NULL) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT id FROM canaryq.jobs WHERE queue = of_queue AND debounce_key = key
-        AND state = ANY ('{scheduled,ready,running,waiting}') ORDER BY CASE WHEN state = 'running' THEN 0 ELSE id END LIMIT 1);
+    RETURN (SELECT id FROM canaryq.line_of(of_queue, debounce, sequence) ORDER BY place LIMIT 1);
+END $$;
+
+-- The nearest job of a line that is ahead of this one and has a lower id. Adding 0 keeps the planner off the primary key.
+CREATE FUNCTION canaryq.ahead_of(job_id bigint, of_queue text, debounce text, sequence text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT id FROM canaryq.line_of(of_queue, debounce, sequence) WHERE place < job_id AND id + 0 < job_id ORDER BY place DESC LIMIT 1);
+END $$;
+
+-- Waits for the other producers of a key, and keeps them out until the transaction ends. It returns false if that
+-- had the turn already, and then writes nothing: each version of the row would slow the next call.
+CREATE FUNCTION canaryq.take_turn(of_queue text, of_key text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO canaryq.debounces AS d (queue, key, turn) SELECT of_queue, of_key, pg_current_xact_id() WHERE canaryq.check_owner('canaryq.debounces')
+    ON CONFLICT (queue, key) DO UPDATE SET turn = excluded.turn WHERE d.turn IS DISTINCT FROM excluded.turn;
+    RETURN FOUND;
+END $$;
+
+-- Reports whether another producer has given a later id than this to a sequence whose turn the transaction now has.
+CREATE FUNCTION canaryq.was_overtaken(first_id bigint) RETURNS boolean
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM canaryq.jobs j WHERE id > first_id AND CASE WHEN sequence_key IS NOT NULL
+        THEN (SELECT turn FROM canaryq.debounces WHERE queue = j.queue AND key = j.sequence_key) = pg_current_xact_id() END);
+END $$;
+
+-- Takes the turns of some requests' keys, in order and before any unique key, so that bulk calls cannot
+-- deadlock. If they were overtaken meanwhile, all get new ids, which keeps them in the order given.
+CREATE FUNCTION canaryq.in_turn(requests canaryq.request[]) RETURNS canaryq.request[] LANGUAGE plpgsql AS $$
+DECLARE
+    took boolean := (SELECT bool_or(canaryq.take_turn(queue, key)) FROM (
+        SELECT DISTINCT coalesce(debounce_key, sequence_key) AS key, queue FROM unnest(requests)
+        WHERE NOT (debounce_key, sequence_key) IS NULL ORDER BY key, queue) keys);
+BEGIN
+    IF took IS NOT TRUE OR NOT canaryq.was_overtaken((SELECT min(id) FROM unnest(requests) WHERE sequence_key IS NOT NULL)) THEN
+        RETURN requests;
+    END IF;
+    requests := ARRAY(SELECT jsonb_populate_record(r, jsonb_build_object('id', nextval('canaryq.jobs_id_seq'))) FROM unnest(requests) r ORDER BY r.id);
+    RETURN ARRAY(SELECT r FROM unnest(requests) r ORDER BY r.unique_key, r.debounce_key, r.queue, r.id);
 END $$;
 
 -- A job that stops being "running" under its handler keeps its lease until that has stopped. It shares
@@ -64,7 +111,7 @@ CREATE INDEX jobs_waiting_or_stopping ON canaryq.jobs (queue, lease_token) WHERE
 
 CREATE FUNCTION canaryq.stopping_keys(of_queue text) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT coalesce(unique_key, debounce_key, '') FROM canaryq.jobs
+    RETURN ARRAY(SELECT unnest(ARRAY[unique_key, debounce_key, sequence_key]) FROM canaryq.jobs
         WHERE queue = of_queue AND state <> 'running' AND lease_token > 0 AND lease_until > now());
 END $$;
 
@@ -106,19 +153,23 @@ BEGIN
         problem := 'the kind must be 1 to 200 bytes long';
     ELSIF r.queue !~ '^[A-Za-z0-9_.-]+$' OR length(r.queue) > 100 THEN
         problem := 'a queue''s name is 1 to 100 letters, digits, dots, dashes and underscores';
-    ELSIF NOT (r.unique_key, r.max_attempts, r.timeout, r.run_at, r.group_key, r.after, r.debounce_key, r.debounce_max, r.expires_at)
-        IS NULL
+    ELSIF NOT (r.unique_key, r.max_attempts, r.timeout, r.run_at, r.group_key, r.after, r.debounce_key, r.debounce_max, r.expires_at,
+        r.sequence_key) IS NULL
     THEN
         r.unique_key := nullif(r.unique_key, '');
-        IF NOT (r.group_key, r.after, r.debounce_key, r.debounce_max, r.expires_at) IS NULL THEN
+        IF NOT (r.group_key, r.after, r.debounce_key, r.debounce_max, r.expires_at, r.sequence_key) IS NULL THEN
             r.group_key := nullif(btrim(r.group_key, E' \t\r\n'), '');
             r.debounce_key := nullif(r.debounce_key, '');
+            r.sequence_key := nullif(btrim(r.sequence_key, E' \t\r\n'), '');
             r.after := nullif(r.after, '{}');
             problem := CASE
                 WHEN octet_length(r.group_key) > 200 THEN 'the group is longer than 200 bytes'
                 WHEN octet_length(r.debounce_key) > 1000 THEN 'the debounce key is longer than 1000 bytes'
                 WHEN r.debounce_key <> '' AND r.unique_key <> '' THEN
                     'a job cannot have both keys: a unique key drops a later request, and a debounce key keeps it'
+                WHEN octet_length(r.sequence_key) > 1000 THEN 'the sequence key is longer than 1000 bytes'
+                WHEN r.debounce_key <> '' AND r.sequence_key <> '' THEN
+                    'a job cannot have both a debounce key and a sequence key: the jobs of a debounce key already run one at a time'
                 WHEN r.debounce_max IS NOT NULL AND r.debounce_key IS NULL THEN 'debounce_max needs a debounce key'
                 WHEN r.debounce_max NOT BETWEEN '1 millisecond' AND '100 years' THEN 'debounce_max must be between 1 ms and 100 years'
                 WHEN cardinality(r.after) > 10000 THEN format(
@@ -150,9 +201,9 @@ DECLARE
     added integer;
 BEGIN
     INSERT INTO canaryq.jobs (id, kind, payload, queue, unique_key, run_at, priority, max_attempts, timeout, trace_parent,
-        group_key, after, debounce_key, debounce_max, expires_at, told, state)
+        group_key, after, debounce_key, debounce_max, expires_at, sequence_key, told, state)
     SELECT id, kind, coalesce(payload, '{}'), queue, unique_key, coalesce(run_at, now()), coalesce(priority, 0),
-        max_attempts, timeout, left(trace_parent, 55), group_key, after, debounce_key, debounce_max, expires_at,
+        max_attempts, timeout, left(trace_parent, 55), group_key, after, debounce_key, debounce_max, expires_at, sequence_key,
         CASE WHEN waits OR after IS NOT NULL THEN 'unfinished' END,
         CASE WHEN waits THEN 'waiting' WHEN run_at > clock_timestamp() THEN 'scheduled' ELSE 'ready' END
     FROM (SELECT (r).* FROM (SELECT unnest(requests) AS r) listed) given WHERE canaryq.check_owner('canaryq.jobs')
@@ -221,14 +272,16 @@ BEGIN
     RETURN FOUND;
 END $$;
 
--- Adds one job, whatever its options. If a twin stands for it, the id is the twin's.
+-- Adds one job, whatever its options. If a twin stands for it, the id is the twin's. The caller has the turn of its sequence key.
 CREATE OR REPLACE FUNCTION canaryq.add_job(r canaryq.request, OUT job_id bigint, OUT added boolean)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
-    twin    bigint; -- The latest unfinished job with its debounce key.
-    pending bigint[]; -- The parents that are not done.
-    missing bigint[];
-    doomed  boolean;
+    -- The array gives the new fields to a request that was made before this version was committed.
+    sequence text := (ARRAY[r])[1].sequence_key;
+    twin     bigint; -- The latest unfinished job with its debounce or sequence key.
+    pending  bigint[]; -- The parents that are not done.
+    missing  bigint[];
+    doomed   boolean;
 BEGIN
     IF r.after IS NOT NULL THEN
         r.after := ARRAY(SELECT id FROM unnest(r.after) WITH ORDINALITY given (id, place) GROUP BY id ORDER BY min(place));
@@ -242,15 +295,11 @@ BEGIN
         END IF;
     END IF;
     IF r.debounce_key IS NOT NULL THEN
-        INSERT INTO canaryq.debounces SELECT r.queue, r.debounce_key WHERE canaryq.check_owner('canaryq.debounces')
-        ON CONFLICT (queue, key) DO UPDATE SET key = excluded.key;
+        PERFORM canaryq.take_turn(r.queue, r.debounce_key);
         twin := greatest(
-            (SELECT id FROM canaryq.jobs WHERE queue = r.queue AND debounce_key = r.debounce_key
-                AND state = ANY ('{scheduled,ready,running,waiting}') AND CASE WHEN state = 'running' THEN 0 ELSE id END = 0),
-            (SELECT id FROM canaryq.jobs WHERE queue = r.queue AND debounce_key = r.debounce_key
-                AND state = ANY ('{scheduled,ready,running,waiting}') ORDER BY CASE WHEN state = 'running' THEN 0 ELSE id END DESC LIMIT 1));
+            (SELECT id FROM canaryq.line_of(r.queue, r.debounce_key, NULL) WHERE place = 0),
+            (SELECT id FROM canaryq.line_of(r.queue, r.debounce_key, NULL) ORDER BY place DESC LIMIT 1));
         IF twin IS NOT NULL THEN
-            -- The array gives debounce_max to a request that was made before this version was committed.
             IF canaryq.replace_job(twin, (ARRAY[r])[1]) THEN
                 job_id := twin;
                 added := false;
@@ -260,6 +309,9 @@ BEGIN
             -- Its id may date from before its wait for the key.
             r.id := CASE WHEN r.id < twin THEN nextval('canaryq.jobs_id_seq') ELSE r.id END;
         END IF;
+    ELSIF sequence IS NOT NULL THEN
+        twin := canaryq.ahead_of(r.id, r.queue, NULL, sequence);
+        pending := CASE WHEN twin IS NULL THEN pending ELSE pending || twin END;
     END IF;
     -- The twin that refused the insert may finish before it is read.
     FOR try IN 1..100 LOOP
@@ -276,6 +328,13 @@ BEGIN
         RAISE 'the job was not stored: a trigger or policy on canaryq.jobs discards or hides it';
     END IF;
     job_id := r.id;
+    IF sequence IS NOT NULL AND twin IS NULL THEN
+        -- A bulk call goes by its unique keys, so it may have added a later job first. That one is judged again.
+        UPDATE canaryq.jobs SET state = 'waiting', told = 'partly'
+        WHERE id = (SELECT id FROM canaryq.line_of(r.queue, NULL, sequence) WHERE place > r.id ORDER BY place LIMIT 1)
+            AND coalesce(state IN ('scheduled', 'ready') AND started_at IS NULL, false);
+        PERFORM canaryq.ask_to_settle(r.queue) WHERE FOUND;
+    END IF;
     IF r.after IS NOT NULL OR pending IS NOT NULL THEN
         INSERT INTO canaryq.dependencies
         SELECT r.id, parent, NOT bool_or(named), CASE WHEN bool_or(awaited) THEN 'unknown' ELSE 'done' END
@@ -289,7 +348,7 @@ END $$;
 CREATE FUNCTION canaryq.need_decisions(requests canaryq.request[]) RETURNS boolean
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM unnest(requests) r WHERE r.after IS NOT NULL OR r.debounce_key IS NOT NULL
+    RETURN EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.after, r.debounce_key, r.sequence_key) IS NULL
         OR r.unique_key IS NOT NULL AND (r.expires_at <= greatest(now(), r.run_at) OR (
             SELECT (j.expires_at IS NOT NULL OR j.state = 'waiting') AND canaryq.cannot_run(j.id) FROM canaryq.jobs j
             WHERE j.queue = r.queue AND j.unique_key = r.unique_key AND j.state = ANY ('{scheduled,ready,running,waiting}'))));
@@ -300,7 +359,7 @@ CREATE OR REPLACE FUNCTION canaryq.add_jobs(requests canaryq.request[]) RETURNS 
 DECLARE
     added integer;
 BEGIN
-    IF NOT EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.unique_key, r.after, r.debounce_key) IS NULL) THEN
+    IF NOT EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.unique_key, r.after, r.debounce_key, r.sequence_key) IS NULL) THEN
         RETURN canaryq.insert_jobs(requests);
     ELSIF NOT canaryq.need_decisions(requests) THEN
         BEGIN
@@ -313,7 +372,7 @@ BEGIN
         EXCEPTION WHEN no_data_found THEN NULL;
         END;
     END IF;
-    RETURN (SELECT count(*) FILTER (WHERE (canaryq.add_job(r)).added) FROM unnest(requests) r);
+    RETURN (SELECT count(*) FILTER (WHERE (canaryq.add_job(r)).added) FROM unnest(canaryq.in_turn(requests)) r);
 END $$;
 
 -- Is enqueue_many, but returns what enqueue would for each job, in the array's order.
@@ -323,7 +382,7 @@ DECLARE
     requests canaryq.request[] := canaryq.read_requests(jobs);
     ids      bigint[];
 BEGIN
-    IF NOT EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.unique_key, r.after, r.debounce_key) IS NULL) THEN
+    IF NOT EXISTS (SELECT FROM unnest(requests) r WHERE NOT (r.unique_key, r.after, r.debounce_key, r.sequence_key) IS NULL) THEN
         PERFORM canaryq.insert_jobs(requests);
         RETURN ARRAY(SELECT id FROM unnest(requests) ORDER BY id);
     ELSIF NOT canaryq.need_decisions(requests) THEN
@@ -341,8 +400,56 @@ BEGIN
         EXCEPTION WHEN no_data_found THEN NULL;
         END;
     END IF;
-    RETURN ARRAY(WITH added AS MATERIALIZED (SELECT r.id, (canaryq.add_job(r)).job_id FROM unnest(requests) r)
+    RETURN ARRAY(WITH added AS MATERIALIZED (SELECT r.id, (canaryq.add_job(r)).job_id FROM unnest(canaryq.in_turn(requests)) r)
         SELECT job_id FROM added ORDER BY id);
+END $$;
+
+-- For a bulk enqueue that takes several statements. It adds the jobs that have
+-- no key, and keeps the rest for enqueue_staged in the same transaction,
+-- which can then take all of the keys in order. Each returns how many it added.
+CREATE OR REPLACE FUNCTION canaryq.stage_jobs(jobs jsonb) RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    requests canaryq.request[] := canaryq.read_requests(jobs);
+BEGIN
+    INSERT INTO canaryq.staged SELECT pg_current_xact_id(), r FROM unnest(requests) r
+    WHERE NOT (r.unique_key, r.debounce_key, r.sequence_key) IS NULL;
+    IF FOUND THEN
+        requests := ARRAY(SELECT r FROM unnest(requests) r WHERE (r.unique_key, r.debounce_key, r.sequence_key) IS NULL);
+    END IF;
+    RETURN canaryq.add_jobs(requests);
+END $$;
+
+-- It begins as in_turn does, for more requests than an array could hold.
+CREATE OR REPLACE FUNCTION canaryq.enqueue_staged() RETURNS integer LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    added     integer := 0;
+    overtaken boolean;
+    r         canaryq.request;
+    chunk     canaryq.request[] := '{}';
+BEGIN
+    PERFORM canaryq.check_owner('canaryq.jobs', 'canaryq.mappings', 'canaryq.staged');
+    PERFORM canaryq.take_turn(queue, key) FROM (
+        SELECT DISTINCT coalesce((request).debounce_key, (request).sequence_key) AS key, (request).queue FROM canaryq.staged
+        WHERE transaction = pg_current_xact_id() ORDER BY key, queue) keys
+    WHERE key IS NOT NULL;
+    overtaken := canaryq.was_overtaken((
+        SELECT min((request).id) FROM canaryq.staged WHERE transaction = pg_current_xact_id() AND (request).sequence_key IS NOT NULL));
+    FOR r IN SELECT (request).* FROM (
+            SELECT CASE WHEN overtaken THEN jsonb_populate_record(request, jsonb_build_object('id', nextval('canaryq.jobs_id_seq')))
+                ELSE request END AS request
+            FROM canaryq.staged s WHERE transaction = pg_current_xact_id() ORDER BY (s.request).id) numbered
+        ORDER BY unique_key, debounce_key, queue, id
+    LOOP
+        chunk := chunk || r;
+        IF cardinality(chunk) = 100 THEN
+            added := added + canaryq.add_jobs(chunk);
+            chunk := '{}';
+        END IF;
+    END LOOP;
+    DELETE FROM canaryq.staged WHERE transaction = pg_current_xact_id();
+    RETURN added + canaryq.add_jobs(chunk);
 END $$;
 
 -- Makes a cancelled job wait again, or else has it give up its unique key. That may be with a producer that has yet to commit.
@@ -351,40 +458,6 @@ BEGIN
     UPDATE canaryq.jobs SET state = 'waiting' WHERE id = job_id;
 EXCEPTION WHEN unique_violation OR lock_not_available THEN
     UPDATE canaryq.jobs SET unique_key = NULL WHERE id = job_id;
-END $$;
-
--- Revives, cancels or releases these jobs, which the caller has locked, by what is known of their parents.
-CREATE OR REPLACE FUNCTION canaryq.judge_dependants(children bigint[]) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    revived bigint[];
-    woken   integer;
-BEGIN
-    SELECT array_agg(given) INTO revived FROM unnest(children) given
-    WHERE (SELECT state = 'cancelled' AND cancelled_by IS NOT NULL FROM canaryq.jobs WHERE id = given)
-        AND (SELECT true FROM canaryq.dependencies
-            WHERE child = given AND parent_state IN ('dead', 'cancelled', 'deleted') AND NOT any_end LIMIT 1) IS NULL;
-    IF revived IS NOT NULL THEN
-        PERFORM canaryq.take_key_back(id) FROM canaryq.jobs WHERE id = ANY (revived) AND coalesce(unique_key, '') <> '';
-        UPDATE canaryq.jobs SET state = 'waiting', finished_at = NULL, cancelled_by = NULL, note = NULL, errors = nullif(errors - (-1), '[]')
-        WHERE id = ANY (revived);
-    END IF;
-
-    UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), (cancelled_by, note, errors) = (
-        SELECT parent, why, coalesce(errors, '[]') || jsonb_build_object('attempt', attempts, 'at', now(), 'error', why)
-        FROM canaryq.dependencies,
-            format('Its dependency, job %s, %s.', parent, CASE parent_state WHEN 'dead' THEN 'is dead' ELSE 'was ' || parent_state END) why
-        WHERE child = id AND parent_state IN ('dead', 'cancelled', 'deleted') AND NOT any_end LIMIT 1)
-    WHERE id = ANY (children) AND coalesce(state = 'waiting', false) AND (SELECT true FROM canaryq.dependencies
-        WHERE child = id AND parent_state IN ('dead', 'cancelled', 'deleted') AND NOT any_end LIMIT 1);
-
-    -- A job's wait in line begins now. One that had no delay gets none from a clock that has stepped back.
-    WITH released AS (
-        UPDATE canaryq.jobs SET state = CASE WHEN run_at > greatest(clock_timestamp(), created_at) THEN 'scheduled' ELSE 'ready' END,
-            run_at = greatest(run_at, now())
-        WHERE id = ANY (children) AND coalesce(state = 'waiting' AND run IS NULL, false)
-            AND (SELECT true FROM canaryq.dependencies WHERE child = id AND parent_state IN ('unknown', 'unfinished') LIMIT 1) IS NULL
-        RETURNING queue)
-    SELECT count(pg_notify('canaryq', queue)) INTO woken FROM (SELECT DISTINCT queue FROM released) queues;
 END $$;
 
 -- Version 2 could make a job wait for a later one of its debounce key, which now waits for it.
@@ -401,7 +474,7 @@ BEGIN
     END IF;
 END $$;
 
--- Looks at the next dependencies for jobs that were deleted, and at a queue's next debounce keys for those that are stale or out of use.
+-- Looks at the next dependencies for jobs that were deleted, and at a queue's next keys for those that are stale or out of use.
 CREATE OR REPLACE FUNCTION canaryq.tidy(of_queue text, INOUT last_child bigint, INOUT last_parent bigint, INOUT last_key text, OUT more boolean)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET enable_seqscan = off AS $$
 DECLARE
@@ -424,19 +497,23 @@ BEGIN
     SELECT coalesce(max(child), -9e18), coalesce(max(parent), 0), count(*) > 0 AND EXISTS (SELECT FROM seen WHERE spent OR orphaned)
     INTO last_child, last_parent, more FROM (SELECT * FROM seen ORDER BY child, parent OFFSET batch - 1) final;
 
+    -- A sequence whose first job was deleted does not wait until that search has been through its whole line.
+    UPDATE canaryq.dependencies SET parent_state = 'unknown'
+    WHERE child = ANY (ARRAY(SELECT canaryq.first_of_key(of_queue, NULL, key) FROM (
+            SELECT key FROM canaryq.debounces WHERE queue = of_queue AND key > last_key ORDER BY key LIMIT batch) keys))
+        AND coalesce(any_end AND parent_state = 'unfinished', false) AND (SELECT id FROM canaryq.jobs WHERE id = parent) IS NULL;
+
     -- A job that waits for a retry takes the request that waits behind it, which its stale one could hold up for hours.
     PERFORM canaryq.replace_job(stale.id, jsonb_populate_record(NULL::canaryq.request, to_jsonb(next)))
     FROM (SELECT key FROM canaryq.debounces WHERE queue = of_queue AND key > last_key ORDER BY key LIMIT batch) keys,
         LATERAL (SELECT id, created_at FROM canaryq.jobs WHERE id = canaryq.first_of_key(of_queue, key)
             AND coalesce(state = 'scheduled' AND started_at IS NOT NULL, false) FOR NO KEY UPDATE SKIP LOCKED) stale,
-        LATERAL (SELECT * FROM canaryq.jobs WHERE queue = of_queue AND debounce_key = key AND state = ANY ('{scheduled,ready,running,waiting}')
-            ORDER BY CASE WHEN state = 'running' THEN 0 ELSE id END DESC LIMIT 1) next
+        LATERAL (SELECT * FROM canaryq.jobs WHERE id = (SELECT id FROM canaryq.line_of(of_queue, key, NULL) ORDER BY place DESC LIMIT 1) OFFSET 0) next
     WHERE next.created_at > stale.created_at;
 
     -- By ctid, which spares a row that a producer has changed since it was judged.
     WITH seen AS MATERIALIZED (
-        SELECT ctid AS place, key, (SELECT true FROM canaryq.jobs
-            WHERE queue = of_queue AND debounce_key = key AND state = ANY ('{scheduled,ready,running,waiting}') LIMIT 1) IS NULL AS spent
+        SELECT ctid AS place, key, coalesce(canaryq.first_of_key(of_queue, key), canaryq.first_of_key(of_queue, NULL, key)) IS NULL AS spent
         FROM canaryq.debounces WHERE queue = of_queue AND key > last_key ORDER BY key LIMIT batch
     ), removed AS (
         DELETE FROM canaryq.debounces WHERE ctid = ANY (ARRAY(
@@ -582,24 +659,28 @@ CREATE FUNCTION canaryq.enqueue(
     after        bigint[]    DEFAULT NULL,
     debounce_key text        DEFAULT NULL,
     expires_at   timestamptz DEFAULT NULL,
-    debounce_max interval    DEFAULT NULL
+    debounce_max interval    DEFAULT NULL,
+    sequence_key text        DEFAULT NULL
 ) RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     guarded boolean := canaryq.check_owner('canaryq.jobs', 'canaryq.mappings');
     r canaryq.request := canaryq.checked_request(ROW(NULL, kind, payload, queue, unique_key, run_at, priority,
-        max_attempts, timeout, trace_parent, group_key, after, debounce_key, expires_at, debounce_max)::canaryq.request);
+        max_attempts, timeout, trace_parent, group_key, after, debounce_key, expires_at, debounce_max, sequence_key)::canaryq.request);
     announced text := canaryq.announce(r.queue);
     job_id bigint;
 BEGIN
     -- Most jobs have no option that needs a decision. An option that is not named
     -- in this INSERT must be named in its condition.
-    IF (unique_key, run_at, max_attempts, timeout, after, debounce_key, expires_at) IS NULL THEN
+    IF (unique_key, run_at, max_attempts, timeout, after, debounce_key, expires_at, sequence_key) IS NULL THEN
         INSERT INTO canaryq.jobs (kind, payload, queue, priority, trace_parent, group_key)
         SELECT r.kind, coalesce(r.payload, '{}'), r.queue, coalesce(r.priority, 0), left(r.trace_parent, 55), r.group_key
         WHERE canaryq.check_owner('canaryq.jobs') RETURNING id INTO job_id;
         IF FOUND THEN
             RETURN job_id;
         END IF;
+    END IF;
+    IF r.sequence_key IS NOT NULL THEN -- First, so that a sequence's ids are in the order of its turns.
+        PERFORM canaryq.take_turn(r.queue, r.sequence_key);
     END IF;
     r.id := nextval('canaryq.jobs_id_seq');
     RETURN (canaryq.add_job(r)).job_id;
@@ -618,11 +699,11 @@ BEGIN
     PERFORM set_config('canaryq.older_objects', (current_setting('canaryq.older_objects')::oid[] || 'canaryq.enqueue'::regproc::oid)::text, true);
 END $$;
 
--- Until then, a call that began under version 2 passes a row that is one field short.
+-- Until then, a call that began under version 2 passes a row that is two fields short.
 CREATE FUNCTION canaryq.checked_request(r record) RETURNS canaryq.request LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN canaryq.checked_request(
-        ROW(NULL, r.f2, r.f3, r.f4, r.f5, r.f6, r.f7, r.f8, r.f9, r.f10, r.f11, r.f12, r.f13, r.f14, NULL)::canaryq.request);
+        ROW(NULL, r.f2, r.f3, r.f4, r.f5, r.f6, r.f7, r.f8, r.f9, r.f10, r.f11, r.f12, r.f13, r.f14, NULL, NULL)::canaryq.request);
 END $$;
 
 -- One that began under version 1 needs its function to be PL/pgSQL.

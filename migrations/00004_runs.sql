@@ -290,19 +290,28 @@ DECLARE
     ids bigint[];
     -- An adopted table takes no enqueues.
     own jsonb := coalesce((SELECT jsonb_build_object('queue', queue) FROM canaryq.jobs WHERE id = run_id), '{}');
+    -- The run, the unfinished one whose child it is, and so on.
+    waiters bigint[] := ARRAY(
+        WITH RECURSIVE above (job) AS (
+            SELECT run_id
+            UNION
+            SELECT child FROM above, LATERAL (SELECT child FROM canaryq.dependencies WHERE parent = job AND child + 0 < job
+                AND (SELECT finished_at IS NULL FROM canaryq.jobs WHERE id = child) OFFSET 0) runs)
+        SELECT job FROM above);
 BEGIN
     IF jsonb_array_length(requests) > 10000 THEN
         RAISE invalid_parameter_value USING MESSAGE = format('it has %s jobs, and the limit is 10000', jsonb_array_length(requests));
     END IF;
     ids := canaryq.enqueue_all((
         SELECT coalesce(jsonb_agg(own || job ORDER BY place), '[]') FROM jsonb_array_elements(requests) WITH ORDINALITY given (job, place)));
-    IF EXISTS (SELECT FROM canaryq.jobs parent, canaryq.jobs child WHERE parent.id = run_id AND child.id = ANY (ids) AND (
-        child.id = parent.id OR parent.id = ANY (child.after) OR child.queue = parent.queue AND (child.debounce_key = parent.debounce_key
+    IF EXISTS (SELECT FROM canaryq.jobs parent, canaryq.jobs child WHERE parent.id = ANY (waiters) AND child.id = ANY (ids) AND (
+        child.id = parent.id OR parent.id = ANY (child.after) OR child.queue = parent.queue AND (
+            child.debounce_key = parent.debounce_key OR child.sequence_key = parent.sequence_key
             OR child.group_key IS NOT DISTINCT FROM parent.group_key AND EXISTS (SELECT FROM canaryq.limits l
                 WHERE l.queue = parent.queue AND ordered AND (l.kind = '' OR l.kind = parent.kind AND l.kind = child.kind)))))
     THEN
         RAISE invalid_parameter_value USING MESSAGE =
-            'a child would wait for its own parent for ever: it shares its key or its ordered group, or is enqueued after it';
+            'a child would wait for its own parent, or a run above that, for ever: it shares its key or its ordered group, or is enqueued after it';
     END IF;
     INSERT INTO canaryq.dependencies SELECT DISTINCT run_id, id, true, 'unknown' FROM unnest(ids) id
     WHERE canaryq.check_owner('canaryq.dependencies', 'canaryq.limits') ON CONFLICT DO NOTHING;
@@ -516,12 +525,15 @@ END $$;
 CREATE FUNCTION canaryq.resume(run_id bigint, of_queue text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     is_due  boolean;
+    no_wait boolean;
     next_at timestamptz;
 BEGIN
-    SELECT count(canaryq.end_wait(s)) > 0 OR count(*) = 0, min(until) INTO is_due, next_at
+    SELECT count(canaryq.end_wait(s)) > 0 OR count(*) = 0, count(*) = 0, min(until) INTO is_due, no_wait, next_at
     FROM (SELECT s, until FROM canaryq.steps s WHERE run = run_id AND output IS NULL ORDER BY number) waits;
     IF NOT is_due THEN
         INSERT INTO canaryq.wakeups (at, run, queue) SELECT next_at, run_id, of_queue WHERE next_at IS NOT NULL;
+    ELSIF run_id > 0 AND no_wait THEN -- It may have been retried, and wait for its turn in a line.
+        PERFORM canaryq.judge_dependants(ARRAY[run_id]);
     ELSIF run_id > 0 THEN
         UPDATE canaryq.jobs SET state = 'ready', run_at = now() WHERE id = run_id RETURNING state = 'ready' INTO is_due;
         PERFORM pg_notify('canaryq', of_queue), CASE WHEN is_due IS NOT TRUE THEN canaryq.write_was_undone() END;
@@ -653,6 +665,7 @@ BEGIN
     r := jsonb_populate_record(NULL::canaryq.request, to_jsonb(source) - 'run_at');
     r.payload := source.payload;
     r.expires_at := CASE WHEN source.expires_at > clock_timestamp() THEN source.expires_at END;
+    PERFORM canaryq.take_turn(r.queue, r.sequence_key) WHERE r.sequence_key IS NOT NULL;
     r.id := nextval('canaryq.jobs_id_seq');
     PERFORM canaryq.announce(r.queue);
     SELECT * INTO new_id, added FROM canaryq.add_job(r);
@@ -710,6 +723,57 @@ BEGIN
     RETURN existed;
 END $$;
 
+-- Revives, cancels or releases these jobs, which the caller has locked, by what is known of their parents.
+CREATE OR REPLACE FUNCTION canaryq.judge_dependants(children bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    revived bigint[];
+    free    bigint[];
+    behind  bigint[]; -- Those that are free but for these jobs of their lines:
+    ahead   bigint[];
+    woken   integer;
+BEGIN
+    SELECT array_agg(given) INTO revived FROM unnest(children) given
+    WHERE (SELECT state = 'cancelled' AND cancelled_by IS NOT NULL FROM canaryq.jobs WHERE id = given)
+        AND (SELECT true FROM canaryq.dependencies
+            WHERE child = given AND parent_state IN ('dead', 'cancelled', 'deleted') AND NOT any_end LIMIT 1) IS NULL;
+    IF revived IS NOT NULL THEN
+        PERFORM canaryq.take_key_back(id) FROM canaryq.jobs WHERE id = ANY (revived) AND coalesce(unique_key, '') <> '';
+        UPDATE canaryq.jobs SET state = 'waiting', finished_at = NULL, cancelled_by = NULL, note = NULL, errors = nullif(errors - (-1), '[]')
+        WHERE id = ANY (revived);
+    END IF;
+
+    UPDATE canaryq.jobs SET state = 'cancelled', finished_at = now(), (cancelled_by, note, errors) = (
+        SELECT parent, why, coalesce(errors, '[]') || jsonb_build_object('attempt', attempts, 'at', now(), 'error', why)
+        FROM canaryq.dependencies,
+            format('Its dependency, job %s, %s.', parent, CASE parent_state WHEN 'dead' THEN 'is dead' ELSE 'was ' || parent_state END) why
+        WHERE child = id AND parent_state IN ('dead', 'cancelled', 'deleted') AND NOT any_end LIMIT 1)
+    WHERE id = ANY (children) AND coalesce(state = 'waiting', false) AND (SELECT true FROM canaryq.dependencies
+        WHERE child = id AND parent_state IN ('dead', 'cancelled', 'deleted') AND NOT any_end LIMIT 1);
+
+    -- One whose run has a wait that is not over is suspended, and is left to canaryq.wake.
+    SELECT array_agg(id) FILTER (WHERE other IS NULL), array_agg(id) FILTER (WHERE other IS NOT NULL), array_agg(other) FILTER (WHERE other IS NOT NULL)
+    INTO free, behind, ahead FROM (
+        SELECT id, CASE WHEN NOT (debounce_key, sequence_key) IS NULL THEN canaryq.ahead_of(id, queue, debounce_key, sequence_key) END AS other
+        FROM canaryq.jobs j WHERE id = ANY (children) AND coalesce(state = 'waiting', false)
+            AND (run IS NULL OR (SELECT true FROM canaryq.steps WHERE run = j.run AND output IS NULL LIMIT 1) IS NULL)
+            AND (SELECT true FROM canaryq.dependencies WHERE child = id AND parent_state IN ('unknown', 'unfinished') LIMIT 1) IS NULL
+        OFFSET 0) unheld;
+
+    -- A line closes up around a job that has left it. If those behind were ready, every claim would have to pass over them.
+    IF behind IS NOT NULL THEN
+        DELETE FROM canaryq.dependencies WHERE child = ANY (behind) AND any_end AND parent < child;
+        INSERT INTO canaryq.dependencies SELECT unnest(behind), unnest(ahead), true, 'unknown'
+        ON CONFLICT (child, parent) DO UPDATE SET parent_state = 'unknown';
+    END IF;
+
+    -- A job's wait in line begins now. One that had no delay gets none from a clock that has stepped back.
+    WITH released AS (
+        UPDATE canaryq.jobs SET state = CASE WHEN run_at > greatest(clock_timestamp(), created_at) THEN 'scheduled' ELSE 'ready' END,
+            run_at = greatest(run_at, now())
+        WHERE id = ANY (free) RETURNING queue)
+    SELECT count(pg_notify('canaryq', queue)) INTO woken FROM (SELECT DISTINCT queue FROM released) queues;
+END $$;
+
 -- Carries changes of state along the dependencies, in batches, and waits for no
 -- job's row. It returns what is left: nothing, more, or only rows that are locked.
 -- Its plans may date from empty tables, so no statement joins them: each has one index that suits it.
@@ -723,7 +787,7 @@ DECLARE
     stale    integer;
 BEGIN
     -- Two callers that each saw the other's parent as unfinished would strand the child.
-    PERFORM pg_advisory_xact_lock(hashtext('canaryq settle')), canaryq.check_owner('canaryq.jobs', 'canaryq.dependencies');
+    PERFORM pg_advisory_xact_lock(hashtext('canaryq settle')), canaryq.check_owner('canaryq.jobs', 'canaryq.dependencies', 'canaryq.steps');
     began := clock_timestamp();
     WHILE clock_timestamp() < began + interval '50 ms' LOOP
         SELECT array_agg(id), array_agg(canaryq.ending(state)),

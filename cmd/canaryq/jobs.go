@@ -94,7 +94,7 @@ func describeJob(job admin.Record) [][]string {
 		{"id", job.ID}, {"queue", job.Queue}, {"kind", job.Kind}, {"state", string(job.State)}, {"note", optional(job.Note)},
 		{"attempts", attempts}, {"priority", strconv.Itoa(job.Priority)}, {"group", optional(job.Group)},
 		{"after", strings.Join(job.After, ", ")}, {"unique key", optional(job.UniqueKey)}, {"debounce key", optional(job.DebounceKey)},
-		{"debounce max", optional(job.DebounceMax)}, {"expires", timestamp(job.ExpiresAt)},
+		{"debounce max", optional(job.DebounceMax)}, {"sequence key", optional(job.SequenceKey)}, {"expires", timestamp(job.ExpiresAt)},
 		{"created", timestamp(job.CreatedAt)}, {"run at", timestamp(job.RunAt)}, {"finished", timestamp(job.FinishedAt)},
 		{"payload", string(job.Payload)}, {"progress", string(job.Progress)}, {"result", string(job.Result)},
 	}, func(row []string) bool { return row[1] == "" })

@@ -69,7 +69,7 @@ var (
 			"pauses", "workers", "leases", "schedules", "stops", "registrations", "incidents", "troubles",
 			"limits", "rates", "receipts", "totals", "idempotency_keys", "queue_settings"),
 		toCall("settle", "tidy", "check_plans", "begin_claim", "choose", "set_limit", "remove_limit", "write_was_undone", "checked_request",
-			"first_of_key", "stopping_keys"),
+			"line_of", "first_of_key", "stopping_keys"),
 		toCall("save_steps", "await", "correct", "add_events", "end_delivery", "wake", "drop_runs", "tidy_runs", "signal_row",
 			"set_budget", "remove_budget", "rerun"))
 

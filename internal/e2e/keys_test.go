@@ -58,6 +58,25 @@ func TestRepeatsPutADebouncedJobOffForNoLongerThanItsMost(t *testing.T) {
 	}
 }
 
+func TestASequenceWaitsForItsSuspendedRun(t *testing.T) {
+	s := newSite(t)
+	w := worker.New(s.config())
+	w.Handle("ask", func(ctx context.Context, _ jobs.Job) error { return jobs.Sleep(ctx, "think", time.Hour) })
+	w.Handle("tell", func(context.Context, jobs.Job) error { return nil })
+	s.run(w)
+	lines := filepath.Join(t.TempDir(), "lines.jsonl")
+	require.NoError(t, os.WriteFile(lines, []byte("1\n2\n"), 0o600))
+	s.cli("enqueue", "ask", "--sequence-key", "talk")
+	s.cli("enqueue", "tell", "--file", lines, "--sequence-key", "talk")
+	s.cli("enqueue", "tell", "--sequence-key", "other")
+	testenv.Eventually(t, "only the other sequence goes on", func() bool { return s.jobs(`state = 'waiting'`) == 3 && s.jobs(`state = 'done'`) == 1 })
+	assert.Regexp(t, `sequence key +talk`, s.cli("jobs", "show", "3"))
+
+	s.cli("jobs", "cancel", "1")
+	testenv.Eventually(t, "the rest have run", func() bool { return s.jobs(`state = 'done'`) == 3 })
+	assert.Equal(t, 1, s.jobs(`id = 3 AND started_at > (SELECT finished_at FROM canaryq.jobs WHERE id = 2)`))
+}
+
 func TestAnExpiryHoldsUntilAHandlerHasReallyHadTheJob(t *testing.T) {
 	s := newSite(t)
 	var recovered atomic.Bool

@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	ownjobs "github.com/canaryq/canaryq/internal/store/own"
@@ -40,7 +41,7 @@ func TestHistoriesEndAsTheModelSays(t *testing.T) {
 			h := newHistory(t, shared, seed)
 			actions := []func(){
 				h.enqueueOne, h.enqueueOne, h.enqueueOne, h.enqueueOne, h.enqueueMany, h.loadFile, h.work, h.work, h.work,
-				h.endAttempt, h.endAttempt, h.endAttempt, h.upkeep, h.passTime, h.cancelOne, h.retryOne,
+				h.endAttempt, h.endAttempt, h.endAttempt, h.upkeep, h.passTime, h.cancelOne, h.retryOne, h.signalOne,
 			}
 			for range 70 {
 				pick(h.random, actions...)()
@@ -63,7 +64,7 @@ type history struct {
 	file     pgx.Tx
 	lines    []request
 	// These make a history dwell on some of the rules.
-	uniqueKeys, debounceKeys []string
+	uniqueKeys, debounceKeys, sequenceKeys []string
 }
 
 func newHistory(t *testing.T, shared *fixture, seed int) *history {
@@ -75,6 +76,7 @@ func newHistory(t *testing.T, shared *fixture, seed int) *history {
 		tables:       map[string]*ownjobs.Table{queueName: ownjobs.New(f.db, queueName), unserved: ownjobs.New(f.db, unserved)},
 		uniqueKeys:   [][]string{nil, {"u"}, {"u", "v"}}[seed%3],
 		debounceKeys: [][]string{{"d", "d"}, {"d", "e"}, nil}[seed%3],
+		sequenceKeys: [][]string{{""}, {"s"}, {"s", "s", "t", ""}, {"s", "t"}}[seed/2%4],
 	}
 	h.sql(`DELETE FROM {table} WHERE id <> 0; DELETE FROM canaryq.dependencies; DELETE FROM canaryq.limits`)
 	if h.model.ordered {
@@ -111,6 +113,9 @@ func (h *history) newRequest() request {
 	case key != "":
 		r.debounceKey, r.debounceMax = key, pick(h.random, 0, 0, 1)
 	}
+	if r.debounceKey == "" {
+		r.sequenceKey = pick(h.random, h.sequenceKeys...)
+	}
 	for range pick(h.random, 0, 0, 0, 1, 1, 2) {
 		parent := h.recent(func(j *modelJob) bool { return !j.failed() && !slices.Contains(r.after, j) })
 		if parent != nil {
@@ -130,6 +135,7 @@ func (h *history) encode(requests ...request) string {
 		UniqueKey   string     `json:"unique_key,omitempty"`
 		DebounceKey string     `json:"debounce_key,omitempty"`
 		DebounceMax string     `json:"debounce_max,omitempty"`
+		SequenceKey string     `json:"sequence_key,omitempty"`
 		After       []int      `json:"after,omitempty"`
 		RunAt       *time.Time `json:"run_at,omitempty"`
 		ExpiresAt   *time.Time `json:"expires_at,omitempty"`
@@ -143,7 +149,8 @@ func (h *history) encode(requests ...request) string {
 	}
 	encoded, err := json.Marshal(xslices.Map(requests, func(r request) line {
 		l := line{Kind: "k", Payload: r.number, Queue: r.queue, Group: r.group, UniqueKey: r.uniqueKey, DebounceKey: r.debounceKey,
-			After: xslices.Map(r.after, func(j *modelJob) int { return j.id }), RunAt: ahead(r.due), ExpiresAt: ahead(r.expires)}
+			SequenceKey: r.sequenceKey,
+			After:       xslices.Map(r.after, func(j *modelJob) int { return j.id }), RunAt: ahead(r.due), ExpiresAt: ahead(r.expires)}
 		if l.ExpiresAt != nil { // It is before any run time of its tick.
 			l.ExpiresAt = new(l.ExpiresAt.Add(-time.Minute))
 		}
@@ -163,13 +170,19 @@ func (h *history) added(requests ...request) (last *modelJob) {
 	for _, r := range requests {
 		last = h.model.enqueue(r)
 	}
-	for _, j := range h.model.jobs {
+	inOrder := slices.SortedFunc(slices.Values(h.model.jobs), byPlace)
+	latest := map[string]int{}
+	for _, j := range inOrder {
 		if j.id == 0 {
 			j.id = h.Count(h.t, `SELECT coalesce(max(id), 0) FROM canaryq.jobs WHERE payload = to_jsonb($1::integer)`, j.number)
 			require.NotZero(h.t, j.id, "request %d is lost", j.number)
 		}
+		if j.sequenceKey != "" {
+			require.Greater(h.t, j.id, latest[j.queue+j.sequenceKey], "request %d is out of its sequence", j.number)
+			latest[j.queue+j.sequenceKey] = j.id
+		}
 	}
-	slices.SortFunc(h.model.jobs, func(a, b *modelJob) int { return a.id - b.id })
+	slices.SortFunc(h.model.jobs, byPlace)
 	return last
 }
 
@@ -200,7 +213,8 @@ func (h *history) loadFile() {
 		return
 	}
 	h.t.Log("a file begins to load")
-	h.lines = xslices.Filter([]request{h.newRequest(), h.newRequest()}, func(r request) bool { return r.uniqueKey+r.debounceKey != "" })
+	hasKey := func(r request) bool { return r.uniqueKey+r.debounceKey+r.sequenceKey != "" }
+	h.lines = xslices.Filter([]request{h.newRequest(), h.newRequest()}, hasKey)
 	var err error
 	h.file, err = h.Admin.Begin(ctx)
 	require.NoError(h.t, err)
@@ -245,7 +259,7 @@ func (h *history) workOn(queue string) {
 func (h *history) endAttempt() {
 	j := h.recent(func(j *modelJob) bool { return j.handled })
 	if j != nil {
-		h.end(j, pick(h.random, succeeds, succeeds, dies, dies, fails, snoozes, givenBack, givenBack), h.random.IntN(2))
+		h.end(j, pick(h.random, succeeds, succeeds, dies, dies, fails, snoozes, suspends, suspends, givenBack, givenBack), h.random.IntN(2))
 	}
 }
 
@@ -253,7 +267,11 @@ func outcomeOf(attempt store.Claimed, how ending, delay time.Duration) store.Out
 	outcome := store.Outcome{Lease: attempt.Lease(), Row: attempt.Row, Delay: delay, Error: "it broke"}
 	outcome.Ending = map[ending]store.Ending{
 		succeeds: store.Done, dies: store.Dead, fails: store.Retry, snoozes: store.Released, givenBack: store.Released,
+		suspends: store.Suspended,
 	}[how]
+	if how == suspends {
+		outcome.Delay, outcome.Why = store.InPlace, "suspended"
+	}
 	if how == givenBack {
 		outcome.Delay, outcome.NeverBegan = store.InPlace, attempt.First
 	}
@@ -262,9 +280,43 @@ func outcomeOf(attempt store.Claimed, how ending, delay time.Duration) store.Out
 
 func (h *history) end(j *modelJob, how ending, delay int) {
 	h.t.Logf("job %d %s, with a delay of %d", j.id, how, delay)
+	if how == suspends && j.state == jobs.Running {
+		h.await(j)
+	}
 	outcome := outcomeOf(h.attempts[j], how, time.Duration(delay)*tick)
 	require.Nil(h.t, h.tables[j.queue].Finish(h.t.Context(), []store.Outcome{outcome})[0].Failure)
 	h.model.end(j, how, delay)
+}
+
+func waitName(j *modelJob) string { return fmt.Sprint(j.number, "-", j.run.waits) }
+
+// await does as a handler would: it comes back to the wait that is open, and begins another if that is over.
+func (h *history) await(j *modelJob) {
+	ask := func() string {
+		return h.delivery(h.attempts[j]).await(jobctx.Wait{Name: waitName(j), For: jobctx.ForSignal, Subject: waitName(j)})
+	}
+	if j.run.signalled {
+		require.NotEmpty(h.t, ask(), "the signal is lost")
+		j.run.open, j.run.signalled = false, false
+	}
+	if !j.run.open {
+		j.run.waits++
+		j.run.open = true
+	}
+	require.Empty(h.t, ask())
+}
+
+func (h *history) signalOne() {
+	j := h.recent((*modelJob).suspended)
+	if j != nil {
+		h.wake(j)
+	}
+}
+
+func (h *history) wake(j *modelJob) {
+	h.t.Logf("job %d gets its signal", j.id)
+	h.signal(strconv.Itoa(j.id), waitName(j), `null`)
+	j.run.signalled = true
 }
 
 func (h *history) repair(repair admin.Repair, j *modelJob) {
@@ -329,6 +381,9 @@ func (h *history) compare() {
 func (h *history) drain() {
 	for range 6 {
 		h.passTime()
+	}
+	for _, j := range xslices.Filter(h.model.jobs, (*modelJob).suspended) {
+		h.wake(j)
 	}
 	for idle := false; !idle; {
 		h.workOn(queueName)

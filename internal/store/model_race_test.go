@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"math/rand/v2"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/admin"
 	"github.com/canaryq/canaryq/internal/testenv"
@@ -54,6 +57,7 @@ func TestRacingHistoriesKeepTheModelsInvariants(t *testing.T) {
 type race struct {
 	*fixture
 	ordered bool
+	calls   atomic.Int64
 
 	mu       sync.Mutex
 	sent     []sentRequest
@@ -81,12 +85,16 @@ func (r *race) someJob(random *rand.Rand) []string {
 
 func (r *race) produce(random *rand.Rand) {
 	requests := make([]jobs.Request, pick(random, 1, 1, 4))
+	call := r.calls.Add(1)
 	for i := range requests {
-		key := pick(random, "", "u", "v", "d", "e")
-		requests[i] = jobs.Request{Kind: "k" + key, Queue: queueName, Group: pick(random, "a", "b", "c")}
-		if key >= "u" {
-			requests[i].UniqueKey = key
-		} else {
+		key := pick(random, "", "u", "v", "d", "e", "s", "s")
+		requests[i] = jobs.Request{Kind: "k" + key, Queue: queueName, Group: pick(random, "a", "b", "c"), Payload: []int64{call, int64(i)}}
+		switch key {
+		case "u", "v":
+			requests[i].UniqueKey, requests[i].SequenceKey = key, pick(random, "", "s", "t")
+		case "s":
+			requests[i].SequenceKey = pick(random, "s", "t")
+		default:
 			requests[i].DebounceKey = key
 		}
 		switch random.IntN(6) {
@@ -99,6 +107,10 @@ func (r *race) produce(random *rand.Rand) {
 	ctx, at, ids := r.t.Context(), time.Now(), make([]string, len(requests))
 	err := pgx.BeginFunc(ctx, r.Admin, func(tx pgx.Tx) (err error) {
 		defer time.Sleep(time.Duration(random.IntN(5)) * time.Millisecond)
+		if len(requests) == 1 && random.IntN(2) == 0 {
+			ids[0], err = jobs.Enqueue(ctx, tx, requests[0])
+			return err
+		}
 		if random.IntN(4) > 0 {
 			ids, err = jobs.EnqueueAll(ctx, tx, requests)
 			return err
@@ -122,7 +134,7 @@ func (r *race) operate(random *rand.Rand) {
 	time.Sleep(time.Duration(random.IntN(10)) * time.Millisecond)
 	records, err := admin.OpenRecords(r.t.Context(), r.db, queueName)
 	if assert.NoError(r.t, err) {
-		filter := pick(random, admin.Filter{Kind: "k" + pick(random, "", "u", "d")}, admin.Filter{Group: "a"})
+		filter := pick(random, admin.Filter{Kind: "k" + pick(random, "", "u", "d", "s")}, admin.Filter{Group: "a"})
 		_, err = records.Repair(r.t.Context(), pick(random, admin.Retry, admin.Cancel), filter)
 		assert.NoError(r.t, err)
 	}
@@ -133,15 +145,41 @@ func (r *race) work(ctx context.Context, random *rand.Rand) {
 	for ctx.Err() == nil {
 		assert.NoError(r.t, table.Promote(r.t.Context()))
 		claimed, _ := r.take(table, store.ClaimRequest{Limit: 3})
-		var outcomes []store.Outcome
-		for _, attempt := range claimed {
-			outcomes = append(outcomes, outcomeOf(attempt, pick(random, succeeds, succeeds, succeeds, dies, fails, givenBack), 0))
-		}
 		r.handle(claimed, time.Duration(1+random.IntN(10))*time.Millisecond)
+		var outcomes []store.Outcome
+		var signals sync.WaitGroup
+		for _, attempt := range claimed {
+			how := pick(random, succeeds, succeeds, succeeds, dies, fails, givenBack, suspends)
+			if how == suspends && !r.await(attempt, random, &signals) {
+				how = fails
+			}
+			outcomes = append(outcomes, outcomeOf(attempt, how, 0))
+		}
 		for _, written := range table.Finish(r.t.Context(), outcomes) {
 			assert.Nil(r.t, written.Failure)
 		}
+		signals.Wait()
 	}
+}
+
+// await begins a short sleep, or a wait whose signal races the suspension. It reports whether that has yet to end.
+func (r *race) await(attempt store.Claimed, random *rand.Rand, signals *sync.WaitGroup) bool {
+	name, span := strconv.FormatInt(attempt.Token, 10), time.Duration(random.IntN(20))*time.Millisecond
+	wait := pick(random, jobctx.Wait{Name: name, For: jobctx.ForTime, Span: &span}, jobctx.Wait{Name: name, For: jobctx.ForSignal, Subject: name})
+	output, err := r.delivery(attempt).Await(r.t.Context(), wait)
+	if !errors.Is(err, jobs.ErrLeaseLost) {
+		assert.NoError(r.t, err)
+	}
+	if wait.For == jobctx.ForSignal {
+		signals.Go(func() {
+			time.Sleep(span)
+			err := jobs.Signal(r.t.Context(), r.Admin, attempt.Job.ID, name, true)
+			if !errors.Is(err, jobs.ErrFinished) {
+				assert.NoError(r.t, err)
+			}
+		})
+	}
+	return err == nil && len(output) == 0
 }
 
 func (r *race) handle(claimed []store.Claimed, takes time.Duration) {
@@ -150,11 +188,12 @@ func (r *race) handle(claimed []store.Claimed, takes time.Duration) {
 	for _, attempt := range claimed {
 		job := attempt.Job
 		r.began[job.ID] = time.Now()
-		names := []string{"job " + job.ID}
-		key := testenv.Scalar[string](r.t, r.Database, `SELECT concat(unique_key, debounce_key) FROM canaryq.jobs WHERE id = `+job.ID)
-		if key != "" {
-			names = append(names, "key "+key)
-		}
+		names := testenv.Scalar[[]string](r.t, r.Database, `SELECT array_remove(
+			ARRAY['job ' || id, 'key ' || unique_key, 'key ' || debounce_key, 'key ' || sequence_key], NULL) FROM canaryq.jobs WHERE id = `+job.ID)
+		// One that was retried, or has a parent, may have come back since the claim.
+		passed := r.count(`finished_at IS NULL AND revivals = 0 AND after IS NULL AND id < ` + job.ID + `
+			AND sequence_key = (SELECT sequence_key FROM canaryq.jobs WHERE id = ` + job.ID + `)`)
+		assert.Zero(r.t, passed, "job %s has passed others of its sequence", job.ID)
 		if r.ordered {
 			names = append(names, "group "+job.Group)
 		}
@@ -174,16 +213,21 @@ func (r *race) handle(claimed []store.Claimed, takes time.Duration) {
 }
 
 func (r *race) checkRequests() {
-	var plain, parents int
+	var plain, sequenced, parents int
 	for _, request := range r.sent {
 		parents += len(request.After)
 		switch {
 		case request.Kind == "k":
 			plain++
+		case request.Kind == "ks":
+			sequenced++
 		case request.DebounceKey != "" && request.job != "" && r.count(`state <> 'cancelled' AND id = `+request.job) == 1:
 			assert.True(r.t, r.began[request.job].After(request.at), "job %s did not run after a request that it took", request.job)
 		}
 	}
 	require.Equal(r.t, plain, r.count(`kind = 'k'`), "jobs with no key")
+	require.Equal(r.t, sequenced, r.count(`kind = 'ks'`), "jobs with only a sequence key")
+	require.Zero(r.t, r.Count(r.t, `SELECT count(*) FROM canaryq.jobs a JOIN canaryq.jobs b USING (sequence_key)
+		WHERE a.payload -> 0 = b.payload -> 0 AND a.payload -> 1 < b.payload -> 1 AND a.id > b.id`), "jobs out of their call's order")
 	require.LessOrEqual(r.t, r.Count(r.t, `SELECT count(*) FROM canaryq.dependencies`), len(r.sent)+parents, "rows of dependencies")
 }

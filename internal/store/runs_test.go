@@ -34,10 +34,14 @@ func (f *fixture) deliver(n int) (all []delivery) {
 		if c.Unloaded {
 			c = f.load([]store.Claimed{c})[0]
 		}
-		holder := jobctx.Holder{Queue: queueName, ID: c.Job.ID, Token: c.Token, Life: store.RunLife(c.Job.Life)}
-		all = append(all, delivery{c, f.jobs.Journal(holder, time.Minute), f})
+		all = append(all, f.delivery(c))
 	}
 	return all
+}
+
+func (f *fixture) delivery(c store.Claimed) delivery {
+	holder := jobctx.Holder{Queue: queueName, ID: c.Job.ID, Token: c.Token, Life: store.RunLife(c.Job.Life)}
+	return delivery{c, f.jobs.Journal(holder, time.Minute), f}
 }
 
 func (f *fixture) deliverOne() delivery {
@@ -287,14 +291,18 @@ func TestAChildThatWouldWaitForItsParentIsRefused(t *testing.T) {
 	t.Parallel()
 	f := setup(t, own)
 	f.limit(jobs.Limit{Ordered: true})
-	id := f.enqueue(jobs.Request{UniqueKey: "mine", Group: "g"})
+	id := f.enqueue(jobs.Request{UniqueKey: "mine", SequenceKey: "talk", Group: "g"})
 	d := f.deliverOne()
-	for _, option := range []string{`"unique_key": "mine"`, `"group_key": "g"`, `"after": [` + id + `]`} {
+	for _, option := range []string{`"unique_key": "mine"`, `"sequence_key": "talk"`, `"group_key": "g"`, `"after": [` + id + `]`} {
 		_, err := d.Await(t.Context(), spawnWait(`[{"kind": "a", `+option+`}]`))
 		require.ErrorContains(t, err, "would wait for its own parent", option)
 	}
 	assert.Equal(t, `[]`, d.await(spawnWait(`[]`)))
 	assert.Equal(t, 1, f.count(`id <> 0`))
+
+	d.suspendOn(jobctx.Wait{Name: "child", For: jobctx.ForChildren, Jobs: json.RawMessage(`[{"kind": "a"}]`)})
+	_, err := f.deliverOne().Await(t.Context(), spawnWait(`[{"kind": "a", "sequence_key": "talk", "group_key": "other"}]`))
+	require.ErrorContains(t, err, "or a run above that")
 }
 
 func takeWait(units int64) jobctx.Wait {

@@ -22,6 +22,7 @@ type Record struct {
 	UniqueKey   *string        `json:"unique_key,omitempty"`
 	DebounceKey *string        `json:"debounce_key,omitempty"`
 	DebounceMax *string        `json:"debounce_max,omitempty"` // Such as "90s".
+	SequenceKey *string        `json:"sequence_key,omitempty"`
 	CreatedAt   *time.Time     `json:"created_at,omitempty"`
 	RunAt       *time.Time     `json:"run_at,omitempty"`
 	StartedAt   *time.Time     `json:"started_at,omitempty"`

@@ -49,7 +49,7 @@ LIMIT @depth){{end}}
 
 {{define "page"}}
 SELECT id::text AS job_id, queue, kind, state, attempts, max_attempts, priority, group_key, unique_key, debounce_key,
-	trim_scale(extract(epoch FROM debounce_max)) || 's', created_at,
+	trim_scale(extract(epoch FROM debounce_max)) || 's', sequence_key, created_at,
 	CASE WHEN isfinite(run_at) THEN run_at END, started_at, finished_at, CASE WHEN isfinite(expires_at) THEN expires_at END,
 	note, coalesce(errors, '[]'),
 	{{if .Whole}}after::text[], payload, progress, result{{else}}NULL::text[], NULL::jsonb, NULL::jsonb, NULL::jsonb{{end}}
@@ -87,15 +87,22 @@ SELECT kind, state, sum(jobs)::integer, max(latest)::timestamptz, (max(ARRAY[sam
 FROM alike GROUP BY kind, state, {{template "pattern" "line"}} ORDER BY 3 DESC, 4 DESC LIMIT @limit
 {{end}}
 
+-- A job that has parents waits until they are looked at again, unless it has a run, which shows that they were done.
+-- One of a key's line waits for its turn there, unless its run was in a wait, as it would then pass for suspended.
+{{define "waits again"}}
+ended AND CASE WHEN (debounce_key, sequence_key) IS NULL THEN run IS NULL AND told IS NOT NULL AND after IS NOT NULL
+	ELSE NOT EXISTS (SELECT FROM canaryq.steps WHERE run = job.run AND output IS NULL) END
+{{- end}}
+
 -- A job whose unique key has been taken since gives the key up, and is not blocked.
--- One that has parents waits until they are looked at again, unless it has a run, which shows that they were done.
-{{define "retry"}}{{$hasParents := "ended AND run IS NULL AND told IS NOT NULL AND NOT (after, debounce_key) IS NULL"}}
+{{define "retry"}}
 WITH picked AS (
 	SELECT id, state <> 'scheduled' AS ended, row_number() OVER (PARTITION BY unique_key ORDER BY id) > 1 AS doubled
 	FROM ({{template "picked" .}}) job WHERE state IN ('dead', 'cancelled', 'scheduled')),
 changed AS (
-	UPDATE canaryq.jobs job SET state = CASE WHEN {{$hasParents}} THEN 'waiting' ELSE 'ready' END,
-		told = CASE WHEN {{$hasParents}} THEN 'partly' ELSE told END, note = NULL, cancelled_by = NULL, run_at = now(), finished_at = NULL,
+	UPDATE canaryq.jobs job SET state = CASE WHEN {{template "waits again"}} THEN 'waiting' ELSE 'ready' END,
+		told = CASE WHEN {{template "waits again"}} THEN 'partly' ELSE told END,
+		note = NULL, cancelled_by = NULL, run_at = now(), finished_at = NULL,
 		expires_at = CASE WHEN expires_at > now() THEN expires_at END, revivals = revivals + ended::integer,
 		attempts = CASE WHEN ended THEN 0 ELSE attempts END, life = CASE WHEN ended THEN -abs(life) ELSE life END,
 		unique_key = CASE WHEN NOT ended OR NOT doubled AND NOT EXISTS (SELECT FROM canaryq.jobs twin WHERE twin.queue = job.queue

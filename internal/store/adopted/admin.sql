@@ -7,7 +7,7 @@ SELECT job_id AS id, queue, coalesce({{leaseKind}}, '') AS kind, nullif({{ofRow 
 	greatest(attempts, (errors -> -1 ->> 'attempt')::integer) AS attempts, NULL::integer AS max_attempts, 0 AS priority,
 	NULL AS unique_key, NULL::timestamptz AS created_at, NULL::timestamptz AS run_at, dead_at AS finished_at, errors,
 	NULL::jsonb AS payload, progress, NULL AS debounce_key, started_at, NULL::timestamptz AS expires_at,
-	NULL AS note, NULL::interval AS debounce_max, NULL::bigint[] AS after, NULL::jsonb AS result
+	NULL AS note, NULL::interval AS debounce_max, NULL AS sequence_key, NULL::bigint[] AS after, NULL::jsonb AS result
 FROM canaryq.leases cq_l
 WHERE queue = @queue AND (token IS NOT NULL OR dead_at IS NOT NULL OR
 	{{ofRow (printf "(%s AND (cq_l.run IS NULL OR %s OR %s)) IS TRUE" scope ready claimed)}} IS NOT FALSE)

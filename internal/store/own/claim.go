@@ -18,7 +18,7 @@ func (t *Table) Claim(ctx context.Context, request store.ClaimRequest) ([]store.
 		var last store.Position
 		claimed, err := t.chooser.Claim(request, func(request store.ClaimRequest, step *limits.Step) (taken []store.Claimed, err error) {
 			taken, last, err = t.claim(ctx, request, step, from)
-			if store.StateOf(err) == store.UniqueViolation { // Another claim took a job of a debounce key as an earlier one came back.
+			if store.StateOf(err) == store.UniqueViolation { // Another claim took a job of a key's line as an earlier one came back.
 				taken, last, err = t.claim(ctx, request, step, from)
 			}
 			return taken, err

@@ -17,7 +17,7 @@ type tidyPlace struct {
 	key           string
 }
 
-// tidy takes one step through the dependencies, debounce keys and runs, and goes on only
+// tidy takes one step through the dependencies, keys and runs, and goes on only
 // while it finds some to remove. The next pass resumes there, so a large backlog is not read at each.
 func (t *Table) tidy(ctx context.Context) (more bool, err error) {
 	at := cmp.Or(t.tidied.Load(), &tidyPlace{})

@@ -35,26 +35,38 @@ FROM canaryq.jobs WHERE id = @id::text::bigint AND queue = @queue
 
 {{define "note"}}note{{end}}
 
--- Names the first few jobs that the current one waits for.
+{{define "same key"}}CASE WHEN jobs.sequence_key IS NULL THEN 'with the same debounce key' ELSE 'with the same sequence key' END{{end}}
+
+{{define "state in words"}}
+CASE WHEN {{.}}.state = 'waiting' AND EXISTS (SELECT FROM canaryq.steps cq_s WHERE cq_s.run = {{.}}.run AND cq_s.output IS NULL)
+	THEN 'suspended' ELSE {{.}}.state END
+{{- end}}
+
+-- Names the first few jobs that the current one waits for, and the first of its line, which may be far ahead.
 {{define "parents"}}
 SELECT CASE WHEN count(*) = 0 THEN 'It waits for none now, so a worker is about to release it.' ELSE
 	'It waits for ' || array_to_string((array_agg('job ' || parent || ' (' || coalesce(found, 'deleted')
-		|| CASE WHEN any_end THEN ', with the same debounce key' ELSE '' END || ')' ORDER BY parent))[:3], ', ')
-	|| CASE WHEN count(*) > 3 THEN ' and ' || count(*) - 3 || ' more.' ELSE '.' END END
-FROM (SELECT parent, any_end, (SELECT cq_parent.state FROM canaryq.jobs cq_parent WHERE cq_parent.id = parent) AS found
+		|| CASE WHEN any_end AND parent < jobs.id THEN ', ' || {{template "same key"}} ELSE '' END || ')' ORDER BY parent))[:3], ', ')
+	|| CASE WHEN count(*) > 3 THEN ' and ' || count(*) - 3 || ' more.' ELSE '.' END
+	|| coalesce((SELECT format(' The first of its key is job %s (%s).', id, {{template "state in words" "cq_first"}}) FROM canaryq.jobs cq_first
+		WHERE id = {{template "first in line"}} AND id <> jobs.id AND id <> ALL (array_agg(parent))), '') END
+FROM (SELECT parent, any_end, (SELECT {{template "state in words" "cq_parent"}} FROM canaryq.jobs cq_parent WHERE cq_parent.id = parent) AS found
 	FROM canaryq.dependencies WHERE child = jobs.id AND parent_state <> 'done' OFFSET 0) cq_parents
 WHERE found IS DISTINCT FROM 'done' AND NOT (any_end AND coalesce(found IN ('dead', 'cancelled'), true))
 {{end}}
 
 {{define "stopping handler"}}
 SELECT format('It waits for the handler of job %s to stop.', id) FROM canaryq.jobs cq_other
-WHERE queue = @queue AND {{stopping}} AND (id = jobs.id OR coalesce(unique_key, debounce_key) = coalesce(jobs.unique_key, jobs.debounce_key))
+WHERE queue = @queue AND {{stopping}} AND (id = jobs.id
+	OR ARRAY[unique_key, debounce_key, sequence_key] && ARRAY[jobs.unique_key, jobs.debounce_key, jobs.sequence_key])
 LIMIT 1
 {{end}}
 
+{{define "first in line"}}(SELECT canaryq.first_of_key(@queue, jobs.debounce_key, jobs.sequence_key)){{end}}
+
 {{define "first of key"}}
-SELECT format('It waits for job %s (%s, with the same debounce key).', id, state) FROM canaryq.jobs cq_first
-WHERE id = canaryq.first_of_key(@queue, jobs.debounce_key)
+SELECT format('It waits for job %s (%s, %s).', id, {{template "state in words" "cq_first"}}, {{template "same key"}}) FROM canaryq.jobs cq_first
+WHERE id = {{template "first in line"}}
 {{end}}
 
 -- It has no row unless the queue has groups.

@@ -13,7 +13,6 @@ const (
 	// stopping is a job that was cancelled or changed under its handler, which has yet to stop.
 	stopping     = `state <> 'running' AND lease_token > 0 AND lease_until > now()`
 	suspendedRun = `CASE WHEN jobs.state = 'waiting' THEN jobs.run END`
-	anyKey       = `coalesce(unique_key, debounce_key)`
 )
 
 // jobRules say whether a job of canaryq.jobs may be claimed. The worker and the queue's limits add rules of their own.
@@ -27,10 +26,14 @@ var jobRules = slices.Concat(store.WaitRules(suspendedRun), store.Rules{
 	{Must: `run_at <= created_at OR run_at <= clock_timestamp()`, Otherwise: queue.ReasonNotDue},
 	{
 		Must: `(lease_until > now() AND lease_token > 0) IS NOT TRUE
-	AND (` + anyKey + ` IS NULL OR ` + anyKey + ` <> ALL ((SELECT canaryq.stopping_keys(@queue))::text[]))`,
+	AND ((unique_key, debounce_key, sequence_key) IS NULL
+		OR NOT ARRAY[unique_key, debounce_key, sequence_key] && (SELECT canaryq.stopping_keys(@queue)))`,
 		Otherwise: queue.ReasonDependency, Detail: "stopping handler",
 	},
-	{Must: `debounce_key IS NULL OR id = canaryq.first_of_key(@queue, debounce_key)`, Otherwise: queue.ReasonDependency, Detail: "first of key"},
+	{
+		Must:      `(debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(@queue, debounce_key, sequence_key)`,
+		Otherwise: queue.ReasonDependency, Detail: "first of key",
+	},
 })
 
 // indexedStates has every job, in the predicates of indexes that begin with the queue.

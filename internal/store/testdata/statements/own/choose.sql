@@ -61,8 +61,9 @@ cq_walk (cq_kind, cq_share, cq_phase, cq_priority, cq_group, cq_below, cq_served
 			SELECT kind = w.cq_kind AND priority = w.cq_priority AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
 			AND (run_at <= created_at OR run_at <= clock_timestamp())
 			AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
-				AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
-			AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) FROM canaryq.jobs WHERE id = cq_first
+				AND ((unique_key, debounce_key, sequence_key) IS NULL
+					OR NOT ARRAY[unique_key, debounce_key, sequence_key] && (SELECT canaryq.stopping_keys(:'queue'))))
+			AND ((debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key, sequence_key)) FROM canaryq.jobs WHERE id = cq_first
 		) THEN cq_room ELSE 0 END AS cq_open
 		FROM (
 			SELECT w.*, CASE WHEN cq_room > 0 THEN CASE WHEN w.cq_kind IN ('report') THEN
@@ -85,8 +86,9 @@ cq_walk (cq_kind, cq_share, cq_phase, cq_priority, cq_group, cq_below, cq_served
 					FROM canaryq.jobs WHERE queue = :'queue' AND kind = w.cq_kind AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
 					AND (run_at <= created_at OR run_at <= clock_timestamp())
 					AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
-						AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
-					AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND (priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) < (w.cq_below, w.cq_group)
+						AND ((unique_key, debounce_key, sequence_key) IS NULL
+							OR NOT ARRAY[unique_key, debounce_key, sequence_key] && (SELECT canaryq.stopping_keys(:'queue'))))
+					AND ((debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key, sequence_key)) AND (priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) < (w.cq_below, w.cq_group)
 					ORDER BY priority::bigint DESC, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) DESC LIMIT 1 ) cq_next ON true
 				WHERE w.cq_priority IS NOT NULL AND w.cq_idle < w.cq_share AND w.cq_subqueues < w.cq_share + (SELECT cq_buckets FROM cq_usage)
 				AND w.cq_share > 0
@@ -109,8 +111,9 @@ cq_offered AS MATERIALIZED (
 			SELECT ctid, run_at, id FROM canaryq.jobs WHERE queue = :'queue' AND kind = cq_kind AND priority::bigint = cq_priority AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = cq_group AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
 			AND (run_at <= created_at OR run_at <= clock_timestamp())
 			AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
-				AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
-			AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND cq_first IS NULL
+				AND ((unique_key, debounce_key, sequence_key) IS NULL
+					OR NOT ARRAY[unique_key, debounce_key, sequence_key] && (SELECT canaryq.stopping_keys(:'queue'))))
+			AND ((debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key, sequence_key)) AND cq_first IS NULL
 			ORDER BY run_at, id LIMIT cq_depth ) cq_any
 		UNION ALL SELECT ctid, run_at, id FROM canaryq.jobs WHERE id = cq_first
 	) cq_next) cq_job (cq_row, cq_age, cq_tie, cq_nth)),
@@ -155,8 +158,9 @@ cq_taken AS MATERIALIZED (SELECT *, cq_row IN (
 	SELECT ctid FROM canaryq.jobs WHERE ctid = ANY (ARRAY(SELECT cq_row FROM cq_chosen)) AND coalesce(state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
 		AND (run_at <= created_at OR run_at <= clock_timestamp())
 		AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
-			AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
-		AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)), false)
+			AND ((unique_key, debounce_key, sequence_key) IS NULL
+				OR NOT ARRAY[unique_key, debounce_key, sequence_key] && (SELECT canaryq.stopping_keys(:'queue'))))
+		AND ((debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key, sequence_key)), false)
 	FOR NO KEY UPDATE SKIP LOCKED
 ) AS cq_locked FROM cq_chosen),
 cq_spent AS (

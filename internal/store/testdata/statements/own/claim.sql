@@ -17,8 +17,9 @@ FROM unnest(
 		WHERE queue = :'queue' AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
 		AND (run_at <= created_at OR run_at <= clock_timestamp())
 		AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
-			AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
-		AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue'))
+			AND ((unique_key, debounce_key, sequence_key) IS NULL
+				OR NOT ARRAY[unique_key, debounce_key, sequence_key] && (SELECT canaryq.stopping_keys(:'queue'))))
+		AND ((debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key, sequence_key)) AND (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue'))
 		AND (NOT EXISTS (SELECT FROM canaryq.pauses cq_pause WHERE cq_pause.queue = :'queue'))
 		AND ((kind = ANY (:'kinds'::text[]) IS TRUE) = :'only'::boolean) AND current_setting('canaryq.limits') = ''
 		-- FOR UPDATE would skip the rows that an insert with a foreign key holds.

@@ -24,8 +24,9 @@ cq_visited (cq_id, cq_kind, cq_priority, cq_group, cq_due, cq_n) AS (
 		WHERE queue = :'queue' AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
 		AND (run_at <= created_at OR run_at <= clock_timestamp())
 		AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
-			AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
-		AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND (kind, priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) >= (cq_kind, cq_priority, cq_group || chr(1))
+			AND ((unique_key, debounce_key, sequence_key) IS NULL
+				OR NOT ARRAY[unique_key, debounce_key, sequence_key] && (SELECT canaryq.stopping_keys(:'queue'))))
+		AND ((debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key, sequence_key)) AND (kind, priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) >= (cq_kind, cq_priority, cq_group || chr(1))
 		ORDER BY kind, priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END), run_at, id LIMIT 1) cq_next
 	WHERE cq_n < 50000),
 cq_heads AS (SELECT * FROM cq_visited WHERE cq_n > 0)

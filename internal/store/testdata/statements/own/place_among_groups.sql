@@ -11,8 +11,9 @@ cq_visited (cq_id, cq_kind, cq_priority, cq_group, cq_due, cq_n) AS (
 		WHERE queue = :'queue' AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
 		AND (run_at <= created_at OR run_at <= clock_timestamp())
 		AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
-			AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
-		AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND (kind, priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) >= (cq_kind, cq_priority, cq_group || chr(1))
+			AND ((unique_key, debounce_key, sequence_key) IS NULL
+				OR NOT ARRAY[unique_key, debounce_key, sequence_key] && (SELECT canaryq.stopping_keys(:'queue'))))
+		AND ((debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key, sequence_key)) AND (kind, priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END)) >= (cq_kind, cq_priority, cq_group || chr(1))
 		ORDER BY kind, priority::bigint, (CASE WHEN group_key IS NULL THEN '' ELSE group_key END), run_at, id LIMIT 1) cq_next
 	WHERE cq_n < 50000),
 cq_heads AS (SELECT * FROM cq_visited WHERE cq_n > 0),
@@ -24,8 +25,9 @@ cq_turn AS MATERIALIZED (SELECT count(*) AS cq_nth FROM (
 		SELECT FROM canaryq.jobs WHERE queue = :'queue' AND kind = cq_kind AND priority::bigint = cq_priority AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = cq_group AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
 		AND (run_at <= created_at OR run_at <= clock_timestamp())
 		AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
-			AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
-		AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) AND (run_at, id) <= (cq_at, cq_tie)
+			AND ((unique_key, debounce_key, sequence_key) IS NULL
+				OR NOT ARRAY[unique_key, debounce_key, sequence_key] && (SELECT canaryq.stopping_keys(:'queue'))))
+		AND ((debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key, sequence_key)) AND (run_at, id) <= (cq_at, cq_tie)
 		ORDER BY run_at, id LIMIT :'head') cq_ahead
 	WHERE cq_priority = cq_level AND cq_group = cq_own LIMIT :'head') cq_own_group)
 SELECT cq_nth + (SELECT count(*) FROM (
@@ -33,8 +35,9 @@ SELECT cq_nth + (SELECT count(*) FROM (
 		SELECT FROM canaryq.jobs WHERE queue = :'queue' AND kind = cq_kind AND priority::bigint = cq_priority AND (CASE WHEN group_key IS NULL THEN '' ELSE group_key END) = cq_group AND state = 'ready' AND ((expires_at <= now() AND started_at IS NULL) IS NOT TRUE)
 		AND (run_at <= created_at OR run_at <= clock_timestamp())
 		AND ((lease_until > now() AND lease_token > 0) IS NOT TRUE
-			AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[])))
-		AND (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key))
+			AND ((unique_key, debounce_key, sequence_key) IS NULL
+				OR NOT ARRAY[unique_key, debounce_key, sequence_key] && (SELECT canaryq.stopping_keys(:'queue'))))
+		AND ((debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key, sequence_key))
 		ORDER BY run_at, id LIMIT CASE WHEN cq_priority = cq_level THEN cq_nth ELSE :'head' END) cq_ahead
 	WHERE cq_priority > cq_level OR cq_priority = cq_level AND cq_group <> cq_own LIMIT :'head') cq_others)
 FROM cq_job, cq_turn;

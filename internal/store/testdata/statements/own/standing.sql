@@ -73,25 +73,29 @@ WHEN (state <> 'waiting') IS NOT TRUE
 THEN ARRAY['dependency', coalesce((
 	SELECT CASE WHEN count(*) = 0 THEN 'It waits for none now, so a worker is about to release it.' ELSE
 	'It waits for ' || array_to_string((array_agg('job ' || parent || ' (' || coalesce(found, 'deleted')
-		|| CASE WHEN any_end THEN ', with the same debounce key' ELSE '' END || ')' ORDER BY parent))[:3], ', ')
-	|| CASE WHEN count(*) > 3 THEN ' and ' || count(*) - 3 || ' more.' ELSE '.' END END
-	FROM (SELECT parent, any_end, (SELECT cq_parent.state FROM canaryq.jobs cq_parent WHERE cq_parent.id = parent) AS found
+		|| CASE WHEN any_end AND parent < jobs.id THEN ', ' || CASE WHEN jobs.sequence_key IS NULL THEN 'with the same debounce key' ELSE 'with the same sequence key' END ELSE '' END || ')' ORDER BY parent))[:3], ', ')
+	|| CASE WHEN count(*) > 3 THEN ' and ' || count(*) - 3 || ' more.' ELSE '.' END
+	|| coalesce((SELECT format(' The first of its key is job %s (%s).', id, CASE WHEN cq_first.state = 'waiting' AND cq_first.run IS NOT NULL THEN 'suspended' ELSE cq_first.state END) FROM canaryq.jobs cq_first
+		WHERE id = (SELECT canaryq.first_of_key(:'queue', jobs.debounce_key, jobs.sequence_key)) AND id <> jobs.id AND id <> ALL (array_agg(parent))), '') END
+	FROM (SELECT parent, any_end, (SELECT CASE WHEN cq_parent.state = 'waiting' AND cq_parent.run IS NOT NULL THEN 'suspended' ELSE cq_parent.state END FROM canaryq.jobs cq_parent WHERE cq_parent.id = parent) AS found
 		FROM canaryq.dependencies WHERE child = jobs.id AND parent_state <> 'done' OFFSET 0) cq_parents
 	WHERE found IS DISTINCT FROM 'done' AND NOT (any_end AND coalesce(found IN ('dead', 'cancelled'), true))
 )::text, '')]
 WHEN (run_at <= created_at OR run_at <= clock_timestamp()) IS NOT TRUE
 THEN ARRAY['not_due', '']
 WHEN ((lease_until > now() AND lease_token > 0) IS NOT TRUE
-	AND (coalesce(unique_key, debounce_key) IS NULL OR coalesce(unique_key, debounce_key) <> ALL ((SELECT canaryq.stopping_keys(:'queue'))::text[]))) IS NOT TRUE
+	AND ((unique_key, debounce_key, sequence_key) IS NULL
+		OR NOT ARRAY[unique_key, debounce_key, sequence_key] && (SELECT canaryq.stopping_keys(:'queue')))) IS NOT TRUE
 THEN ARRAY['dependency', coalesce((
 	SELECT format('It waits for the handler of job %s to stop.', id) FROM canaryq.jobs cq_other
-	WHERE queue = :'queue' AND state <> 'running' AND lease_token > 0 AND lease_until > now() AND (id = jobs.id OR coalesce(unique_key, debounce_key) = coalesce(jobs.unique_key, jobs.debounce_key))
+	WHERE queue = :'queue' AND state <> 'running' AND lease_token > 0 AND lease_until > now() AND (id = jobs.id
+		OR ARRAY[unique_key, debounce_key, sequence_key] && ARRAY[jobs.unique_key, jobs.debounce_key, jobs.sequence_key])
 	LIMIT 1
 )::text, '')]
-WHEN (debounce_key IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key)) IS NOT TRUE
+WHEN ((debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key, sequence_key)) IS NOT TRUE
 THEN ARRAY['dependency', coalesce((
-	SELECT format('It waits for job %s (%s, with the same debounce key).', id, state) FROM canaryq.jobs cq_first
-	WHERE id = canaryq.first_of_key(:'queue', jobs.debounce_key)
+	SELECT format('It waits for job %s (%s, %s).', id, CASE WHEN cq_first.state = 'waiting' AND cq_first.run IS NOT NULL THEN 'suspended' ELSE cq_first.state END, CASE WHEN jobs.sequence_key IS NULL THEN 'with the same debounce key' ELSE 'with the same sequence key' END) FROM canaryq.jobs cq_first
+	WHERE id = (SELECT canaryq.first_of_key(:'queue', jobs.debounce_key, jobs.sequence_key))
 )::text, '')]
 WHEN (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue')) IS NOT TRUE
 THEN ARRAY['stopped', '']
