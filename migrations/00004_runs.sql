@@ -683,8 +683,8 @@ BEGIN
     INSERT INTO canaryq.runs (id, queue, job_id, steps, step_bytes) SELECT new_id, r.queue, new_id, count(*), sum(size) FROM kept HAVING count(*) > 0
     RETURNING steps INTO copied;
     copied := coalesce(copied, 0);
-    -- A job that waits and has a run would pass for a suspended one, and be woken before its turn.
-    UPDATE canaryq.jobs SET run = id WHERE id = new_id AND copied > 0 AND coalesce(state <> 'waiting', false);
+    -- A run stands for parents that were done, and keeps repeats from a debounced job. So it may wait only in a sequence.
+    UPDATE canaryq.jobs SET run = id WHERE id = new_id AND copied > 0 AND coalesce(state <> 'waiting' OR sequence_key IS NOT NULL, false);
     IF copied > 0 AND NOT FOUND THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = format(
             'a rerun of job %s from a step must be free to start, and job %s is ahead of it: wait for that one, or cancel it',

@@ -71,6 +71,24 @@ func TestRunsThatAreRetriedTogetherLineUpAgain(t *testing.T) {
 	}
 }
 
+func TestARerunJoinsTheEndOfItsSequenceWithItsSteps(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	f.enqueue(inTalk)
+	second := f.enqueue(inTalk)
+	first := f.deliverOne()
+	first.save("plan", `1`)
+	first.save("write", `2`)
+	first.end(store.Done, "")
+	f.sql(`SELECT canaryq.rerun(1, 'write')`)
+
+	next := f.deliverOne()
+	assert.Equal(t, second, next.Job.ID)
+	assert.Equal(t, []string{"done", "running", "waiting"}, f.settled())
+	next.end(store.Done, "")
+	assert.Equal(t, `1`, f.deliverOne().step("plan"))
+}
+
 func TestLoadsThatShareKeysKeepTheirOrderAndDoNotDeadlock(t *testing.T) {
 	t.Parallel()
 	f := setup(t, own)

@@ -75,9 +75,13 @@ THEN ARRAY['dependency', coalesce((
 	'It waits for ' || array_to_string((array_agg('job ' || parent || ' (' || coalesce(found, 'deleted')
 		|| CASE WHEN any_end AND parent < jobs.id THEN ', ' || CASE WHEN jobs.sequence_key IS NULL THEN 'with the same debounce key' ELSE 'with the same sequence key' END ELSE '' END || ')' ORDER BY parent))[:3], ', ')
 	|| CASE WHEN count(*) > 3 THEN ' and ' || count(*) - 3 || ' more.' ELSE '.' END
-	|| coalesce((SELECT format(' The first of its key is job %s (%s).', id, CASE WHEN cq_first.state = 'waiting' AND cq_first.run IS NOT NULL THEN 'suspended' ELSE cq_first.state END) FROM canaryq.jobs cq_first
+	|| coalesce((SELECT format(' The first of its key is job %s (%s).', id,
+		CASE WHEN cq_first.state = 'waiting' AND EXISTS (SELECT FROM canaryq.steps cq_s WHERE cq_s.run = cq_first.run AND cq_s.output IS NULL)
+		THEN 'suspended' ELSE cq_first.state END) FROM canaryq.jobs cq_first
 		WHERE id = (SELECT canaryq.first_of_key(:'queue', jobs.debounce_key, jobs.sequence_key)) AND id <> jobs.id AND id <> ALL (array_agg(parent))), '') END
-	FROM (SELECT parent, any_end, (SELECT CASE WHEN cq_parent.state = 'waiting' AND cq_parent.run IS NOT NULL THEN 'suspended' ELSE cq_parent.state END FROM canaryq.jobs cq_parent WHERE cq_parent.id = parent) AS found
+	FROM (SELECT parent, any_end, (SELECT
+		CASE WHEN cq_parent.state = 'waiting' AND EXISTS (SELECT FROM canaryq.steps cq_s WHERE cq_s.run = cq_parent.run AND cq_s.output IS NULL)
+		THEN 'suspended' ELSE cq_parent.state END FROM canaryq.jobs cq_parent WHERE cq_parent.id = parent) AS found
 		FROM canaryq.dependencies WHERE child = jobs.id AND parent_state <> 'done' OFFSET 0) cq_parents
 	WHERE found IS DISTINCT FROM 'done' AND NOT (any_end AND coalesce(found IN ('dead', 'cancelled'), true))
 )::text, '')]
@@ -94,7 +98,9 @@ THEN ARRAY['dependency', coalesce((
 )::text, '')]
 WHEN ((debounce_key, sequence_key) IS NULL OR id = canaryq.first_of_key(:'queue', debounce_key, sequence_key)) IS NOT TRUE
 THEN ARRAY['dependency', coalesce((
-	SELECT format('It waits for job %s (%s, %s).', id, CASE WHEN cq_first.state = 'waiting' AND cq_first.run IS NOT NULL THEN 'suspended' ELSE cq_first.state END, CASE WHEN jobs.sequence_key IS NULL THEN 'with the same debounce key' ELSE 'with the same sequence key' END) FROM canaryq.jobs cq_first
+	SELECT format('It waits for job %s (%s, %s).', id,
+		CASE WHEN cq_first.state = 'waiting' AND EXISTS (SELECT FROM canaryq.steps cq_s WHERE cq_s.run = cq_first.run AND cq_s.output IS NULL)
+		THEN 'suspended' ELSE cq_first.state END, CASE WHEN jobs.sequence_key IS NULL THEN 'with the same debounce key' ELSE 'with the same sequence key' END) FROM canaryq.jobs cq_first
 	WHERE id = (SELECT canaryq.first_of_key(:'queue', jobs.debounce_key, jobs.sequence_key))
 )::text, '')]
 WHEN (NOT EXISTS (SELECT FROM canaryq.stops cq_stop WHERE cq_stop.queue = :'queue')) IS NOT TRUE
