@@ -47,33 +47,29 @@ func (l *lab) signalToHandler() {
 		milliseconds(median), milliseconds(percentile(pickups, 99)), target)
 }
 
-// withSuspended returns a database with so many suspended runs. A worker suspends one, and the others are copies of its rows.
-func (l *lab) withSuspended(runs int) *database {
-	s := durableCanaryq()
-	d, p := l.warmWorker(s, 1)
-	original := d.suspendRuns(1)[0]
+// copiesOfASuspendedRun has a worker suspend one run, and returns the statements that put so many copies of its rows in another database.
+func (l *lab) copiesOfASuspendedRun(copies int) (statements []string) {
+	d, p := l.warmWorker(durableCanaryq(), 1)
+	defer d.drop()
+	id := d.suspendRuns(1)[0]
 	p.stop()
 	for _, part := range [][2]string{{"jobs", "id"}, {"runs", "id"}, {"steps", "run"}, {"events", "run"}, {"wakeups", "run"}} {
-		d.exec(fmt.Sprintf(`INSERT INTO canaryq.%[1]s SELECT copy.* FROM canaryq.%[1]s original, generate_series($1 + 1, $1 + $2::bigint - 1) n,
-			jsonb_populate_record(original, jsonb_build_object('id', n, 'run', n, 'job_id', n)) copy WHERE original.%[2]s = $1::bigint`,
-			part[0], part[1]), original, runs)
+		table, key := "canaryq."+part[0], part[1]
+		var row string
+		check(d.pool.QueryRow(l.ctx, `SELECT quote_literal(original) FROM `+table+` original WHERE `+key+` = `+id).Scan(&row))
+		statements = append(statements, fmt.Sprintf(`INSERT INTO %[1]s SELECT copy.* FROM generate_series(1, %[2]d) n,
+			jsonb_populate_record(%[3]s::%[1]s, jsonb_build_object('id', n, 'run', n, 'job_id', n)) copy`, table, copies, row))
 	}
-	d.exec(`SELECT setval(pg_get_serial_sequence('canaryq.jobs', 'id'), max(id)) FROM canaryq.jobs`)
-	return d
+	return append(statements, `SELECT setval(pg_get_serial_sequence('canaryq.jobs', 'id'), max(id)) FROM canaryq.jobs`)
 }
 
 // besideSuspended compares a queue that has 100,000 suspended runs with one that has none.
 func (l *lab) besideSuspended() {
 	const runs, target = 100_000, 1.1
-	none, idle := l.warmWorker(durableCanaryq(), 0)
-	idle.stop()
+	none := l.backlogOf(2*smallBacklog, "NULL")
 	defer none.drop()
-	many := l.withSuspended(runs)
+	many := l.backlogOf(2*smallBacklog, "NULL", l.copiesOfASuspendedRun(runs)...)
 	defer many.drop()
-	for _, d := range []*database{none, many} {
-		d.exec(`INSERT INTO canaryq.jobs (kind, payload) SELECT 'work', jsonb_build_object('n', n) FROM generate_series(0, $1::integer - 1) n`, 2*smallBacklog)
-		d.exec("VACUUM ANALYZE")
-	}
 	rates := l.medianRates(canaryq(), 2*smallBacklog, defaultSlots, none, many)
 	l.judge(rates[0] <= target*rates[1], "Beside %d suspended runs a drain does %.0f jobs/s, against %.0f, so it takes %.2f times as long; the target is %.1f or less",
 		runs, rates[1], rates[0], rates[0]/rates[1], target)

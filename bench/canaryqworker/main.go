@@ -41,14 +41,15 @@ func main() {
 		w := worker.New(settings)
 		w.Temporal = &client.Options{HostPort: os.Getenv("TEMPORAL_ADDRESS"), Namespace: client.DefaultNamespace}
 		w.Temporal.ConnectionOptions.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(countHeartbeats(recorder))}
-		if os.Getenv("COUNT_ONLY") != "" {
+		switch {
+		case os.Getenv("COUNT_ONLY") != "":
 			w.Use(countSuccesses(recorder))
 			if settings.HandlerURL+settings.HandlerCommand+settings.HandlerWorkflow == "" {
 				w.Handle(worker.AnyKind, func(context.Context, jobs.Job) error { return nil })
 			}
-		} else if os.Getenv("DURABLE") != "" {
+		case os.Getenv("DURABLE") != "":
 			w.Handle(worker.AnyKind, durable(recorder))
-		} else if settings.HandlerURL == "" {
+		case settings.HandlerURL == "":
 			w.Handle(cmp.Or(os.Getenv("ONLY_KIND"), worker.AnyKind), jobs.Typed(func(_ context.Context, _ jobs.Job, args workload.Args) error {
 				recorder.Work(args)
 				return nil
