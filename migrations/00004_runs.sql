@@ -78,7 +78,9 @@ CREATE TABLE canaryq.wakeups (
     queue  text COLLATE "C" NOT NULL,
     budget text COLLATE "C"
 ) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000);
-CREATE INDEX wakeups_due ON canaryq.wakeups (at);
+CREATE INDEX wakeups_due ON canaryq.wakeups (queue, at);
+-- As an expression, this one is never chosen for one queue, which would then read through the wakeups of the others.
+CREATE INDEX wakeups_due_anywhere ON canaryq.wakeups ((at AT TIME ZONE 'UTC'));
 CREATE INDEX wakeups_run ON canaryq.wakeups (run);
 
 -- A budget holds at most its units, and gains that many in each period. It had "level" at the time "at".
@@ -543,8 +545,8 @@ BEGIN
     END IF;
 END $$;
 
--- Acts on the wakeups that are due, of all queues. It answers as settle does.
-CREATE FUNCTION canaryq.wake() RETURNS text LANGUAGE plpgsql SECURITY DEFINER
+-- Acts on the wakeups that are due, of all queues. The caller's come first, so that a crowd elsewhere delays none. It answers as settle does.
+CREATE FUNCTION canaryq.wake(own_queue text) RETURNS text LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     began  timestamptz;
@@ -555,7 +557,10 @@ BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('canaryq settle')),
         canaryq.check_owner('canaryq.jobs', 'canaryq.leases', 'canaryq.runs', 'canaryq.steps', 'canaryq.wakeups', 'canaryq.dependencies');
     began := clock_timestamp();
-    FOR due IN SELECT ctid, * FROM canaryq.wakeups WHERE at <= began ORDER BY at LOOP
+    FOR due IN (SELECT ctid, * FROM canaryq.wakeups WHERE queue = own_queue AND at <= began ORDER BY at) UNION ALL (
+        SELECT ctid, * FROM canaryq.wakeups
+        WHERE queue <> own_queue AND at AT TIME ZONE 'UTC' <= began AT TIME ZONE 'UTC' ORDER BY at AT TIME ZONE 'UTC')
+    LOOP
         IF clock_timestamp() > began + interval '50 ms' THEN
             RETURN 'more';
         ELSIF due.budget IS NOT NULL THEN
@@ -572,7 +577,8 @@ BEGIN
         -- They go before the run is read, so that one which comes meanwhile stays.
         DELETE FROM canaryq.wakeups WHERE run = due.run;
         -- A signal may be the first that is kept of a run.
-        INSERT INTO canaryq.runs (id, queue, job_id) SELECT due.run, due.queue, due.run WHERE due.run > 0 ON CONFLICT DO NOTHING;
+        INSERT INTO canaryq.runs (id, queue, job_id) SELECT due.run, due.queue, due.run
+        WHERE due.run > 0 AND status <> 'suspended' ON CONFLICT DO NOTHING;
         IF status = 'suspended' THEN
             PERFORM canaryq.resume(due.run, due.queue);
         ELSIF status <> 'active' THEN

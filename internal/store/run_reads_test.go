@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/canaryq/canaryq/internal/handlers/jobctx"
 	"github.com/canaryq/canaryq/internal/store"
 	"github.com/canaryq/canaryq/internal/store/mapping"
+	ownjobs "github.com/canaryq/canaryq/internal/store/own"
 	"github.com/canaryq/canaryq/jobs"
 )
 
@@ -54,9 +56,10 @@ func (f *fixture) runReads(d delivery, round string) map[string]int {
 	}
 	d.end(store.Suspended, "suspended")
 	reads["settling"] = f.reads(`SELECT canaryq.settle()`)
-	reads["a needless wakeup"] = f.reads(`SELECT canaryq.wake()`)
+	reads["a needless wakeup"] = f.reads(`SELECT canaryq.wake('q')`)
+	reads["a look for wakeups"] = f.reads(`SELECT ` + store.WakeupIsDueSQL)
 	f.signal(h.ID, "go", `1`)
-	reads["a wakeup by a signal"] = f.reads(`SELECT canaryq.wake()`)
+	reads["a wakeup by a signal"] = f.reads(`SELECT canaryq.wake('q')`)
 	return reads
 }
 
@@ -100,4 +103,20 @@ func TestARunReadsLittleHoweverManyRunsStepsAndWaitersThereAre(t *testing.T) {
 			f.sql(`ANALYZE`)
 		}
 	})
+}
+
+func TestACrowdOfWakeupsInAnotherQueueDelaysNoRunAndSlowsNoCheck(t *testing.T) {
+	t.Parallel()
+	f := setup(t, own)
+	id := f.enqueue(jobs.Request{})
+	f.deliverOne().suspendOn(signalWait("w"))
+	assert.Empty(t, f.deliver(1))
+	f.sql(`INSERT INTO canaryq.wakeups (at, run, queue) SELECT now() - interval '1 minute', n, 'other' FROM generate_series(1001, 21000) n`)
+	due := strings.ReplaceAll(ownjobs.New(f.db, queueName).SQL.Render("due wakeups", nil), "@queue", "'q'")
+	assert.Less(t, f.reads(`SELECT FROM `+due+` ORDER BY at LIMIT 1`), 20)
+
+	f.signal(id, "go", `1`)
+	_, err := store.Settle(t.Context(), f.db, queueName)
+	require.NoError(t, err)
+	assert.Len(t, f.claim(1), 1)
 }

@@ -66,7 +66,7 @@ func (r Records) Repair(ctx context.Context, repair Repair, f Filter) (changed i
 	}
 	// Release or cancel the jobs that depend on these. An error is ignored, since workers do the same at their next check.
 	for more := err == nil && changed > 0 && r.adopted == nil; more; {
-		more, _ = store.Settle(ctx, r.DB)
+		more, _ = store.Settle(ctx, r.DB, "")
 	}
 	return changed, err
 }

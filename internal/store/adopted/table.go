@@ -86,7 +86,7 @@ func (*Table) LetsHandlersFinish() bool { return false }
 func (t *Table) Promote(ctx context.Context) error {
 	var unsettled error
 	for more := true; more; {
-		more, unsettled = store.Settle(ctx, t.SQL.DB)
+		more, unsettled = store.Settle(ctx, t.SQL.DB, t.SQL.Queue)
 	}
 	var parked bool
 	err := t.SQL.Batch(ctx, func(b *pgx.Batch) {

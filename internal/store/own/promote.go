@@ -17,7 +17,7 @@ func (t *Table) Promote(ctx context.Context) error {
 	since := "-infinity"
 	promoted := 0
 	for {
-		more, unsettled := store.Settle(ctx, t.SQL.DB) // First, as the next link of a chain is waiting for it.
+		more, unsettled := store.Settle(ctx, t.SQL.DB, t.SQL.Queue) // First, as the next link of a chain is waiting for it.
 		var expired int
 		crowd := promoted == store.UpkeepBatch
 		args := store.Args{"limit": store.UpkeepBatch, "since": since}
