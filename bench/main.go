@@ -39,6 +39,7 @@ var growth = []benchCase{
 	{"distance", (*lab).distance}, {"pool", (*lab).pool}, {"tune", (*lab).tunePeers}, {"actions", (*lab).temporalActions},
 	{"loop", (*lab).loopPickup}, {"floors", (*lab).floors},
 	{"lone-step", (*lab).loneStep}, {"signal", (*lab).signalToHandler}, {"long-runs", (*lab).longRuns}, {"suspended", (*lab).besideSuspended},
+	{"stream", (*lab).chunkToReader},
 	{"producers", (*lab).producers}, {"reads", (*lab).reads}, {"browsers", (*lab).browsers}, {"doctor", (*lab).doctor}, {"adopt", (*lab).adopt},
 }
 
