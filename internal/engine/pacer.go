@@ -119,8 +119,9 @@ func (p *pacer) judge(a *attempt, decision rules.Decision) (rules.Decision, stor
 
 	if !refusal.Kind.IsClear() && b.RecoveredSince(s.FirstRefused) { // That was an outage, and this may be the next.
 		s.Suspect, s.FirstRefused = false, a.number
+	} else {
+		s.Suspect = s.Suspect || s.Refusals > 0 && b.ServedSince(s.FirstRefused)
 	}
-	s.Suspect = s.Suspect || s.Refusals > 0 && b.ServedSince(s.FirstRefused)
 	if refusal.Kind.GotThrough() {
 		s.Crashes = 0
 	}
