@@ -388,6 +388,19 @@ func TestOneJobThatIsThrottledForEverStillEnds(t *testing.T) {
 	})
 }
 
+func TestAJobsOwnRestsDoNotExcuseIt(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *fakeQueue) {
+		q.add(1, "bad", 2)
+		q.connect().work(t, options(refusing("bad", errThrottled)))
+		pass(2500 * time.Millisecond) // It is refused again before any other job can show it up.
+		for range 300 {
+			q.add(1, "mail", 2)
+			pass(100 * time.Millisecond)
+		}
+		assert.Positive(t, q.row(1).attempts)
+	})
+}
+
 func TestBadJobsAreNoOutageAndUseUpTheirAttempts(t *testing.T) {
 	for _, c := range []struct {
 		bad   int

@@ -52,7 +52,7 @@ type Breaker struct {
 	outage    outage
 	tripped   bool
 	sign      rules.RefusalKind // Of the last refusal that tripped it, in the try trippedBy.
-	trippedBy int64
+	trippedBy Try
 	until     time.Time // The end of the wait.
 	probedAt  time.Time // When the first job was let through after that.
 	probes    int
@@ -108,7 +108,8 @@ func (b *Breaker) Refused(try Try, refusal rules.Refusal, retryIn time.Duration)
 	}
 	o.slowest = max(o.slowest, now.Sub(try.Began))
 	if len(o.jobs) < jobsToTrip && (isSuspect || !refusal.Kind.IsClear()) {
-		return isSuspect && b.sign == rules.Throttled && b.trippedBy > try.FirstRefused && now.Sub(b.until) < rateLimitLasts
+		restedForAll := b.sign == rules.Throttled && b.trippedBy.Number > try.FirstRefused && b.trippedBy.JobID != try.JobID
+		return isSuspect && restedForAll && now.Sub(b.until) < rateLimitLasts
 	}
 
 	wait := b.Interval()
@@ -129,7 +130,7 @@ func (b *Breaker) Refused(try Try, refusal rules.Refusal, retryIn time.Duration)
 	if !b.rests() {
 		b.sign = refusal.Kind
 	}
-	b.tripped, b.trippedBy = true, try.Number
+	b.tripped, b.trippedBy = true, try
 	b.until = health.Later(b.until, now.Add(wait))
 	b.probedAt, b.probes = time.Time{}, 0
 	return refusal.Kind.IsClear()
