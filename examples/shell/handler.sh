@@ -4,7 +4,7 @@
 #   CANARYQ_HANDLER_COMMAND='./handler.sh jobs.log' canaryq worker
 #
 # The job is one line of JSON on standard input. Exit 0 is done, 65 is dead, and
-# anything else is retried. The end of standard error is kept as the error.
+# anything else is retried. Standard error is kept as the job's log, and its end as the error.
 set -eu
 job=$(cat)
 case $job in

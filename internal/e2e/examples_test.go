@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -58,6 +59,8 @@ func TestThePythonExampleVerifiesTheSignature(t *testing.T) {
 	s.awaitOutput(python, "hello, 'Größe <b>'")
 }
 
+var jobsKey = regexp.MustCompile(`job_[0-9a-f]{32}`)
+
 func TestTheShellExample(t *testing.T) {
 	s := newSite(t)
 	log := filepath.Join(t.TempDir(), "jobs.log")
@@ -68,7 +71,8 @@ func TestTheShellExample(t *testing.T) {
 	assert.Contains(t, s.cli("jobs", "show", empty), "exit status 65: the job has no payload")
 	logged, err := os.ReadFile(log)
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"id": "1", "queue": "`+s.queue+`", "kind": "$(false)", "attempt": 1, "payload": "'; exit 3; '"}`, string(logged))
+	assert.JSONEq(t, `{"id": "1", "queue": "`+s.queue+`", "kind": "$(false)", "attempt": 1, "payload": "'; exit 3; '",
+		"steps": {}, "idempotency_key": "KEY"}`, jobsKey.ReplaceAllString(string(logged), "KEY"))
 }
 
 func TestTheWorkflowExampleStartsOneWorkflowForEachJob(t *testing.T) {

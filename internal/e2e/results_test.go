@@ -34,8 +34,8 @@ func TestResultsGoFromEachKindOfHandlerToDependantsAndToTheCommand(t *testing.T)
 	env := s.with("CANARYQ_DATABASE_URL", s.URL(producer))
 	after := s.cliIn(env, "enqueue", "go", "1") + "," + s.cliIn(env, "enqueue", "workflow") + ", " + s.cliIn(env, "enqueue", "binary")
 	assert.JSONEq(t, `{"id": "4", "queue": "`+s.queue+`", "kind": "echo", "attempt": 1, "payload": {}, "group": "acme",
-		"after": [{"id": "1", "result": "`+testenv.Private+`"}, {"id": "2", "result": ["workflow"]}, {"id": "3"}]}`,
-		s.cliIn(env, "enqueue", "echo", "--group", "acme", "--after", after, "--wait"))
+		"after": [{"id": "1", "result": "`+testenv.Private+`"}, {"id": "2", "result": ["workflow"]}, {"id": "3"}], "steps": {}, "idempotency_key": "KEY"}`,
+		jobsKey.ReplaceAllString(s.cliIn(env, "enqueue", "echo", "--group", "acme", "--after", after, "--wait"), "KEY"))
 
 	for _, c := range []struct {
 		code int

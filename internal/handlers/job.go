@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -22,27 +23,36 @@ var propagator = sync.OnceValue(func() propagation.TextMapPropagator { return au
 const largePayload = 32 << 10
 
 // encode returns the job as one line of JSON, in parts.
-func encode(plain jobs.Job, callback string) (net.Buffers, error) {
+func encode(job jobs.Job, callback string) (net.Buffers, error) {
 	// The callback and the steps are private, so they are no part of a Job's JSON, which a workflow's history would keep.
-	job := struct {
-		jobs.Job
-
+	private := struct {
 		Key      string                     `json:"idempotency_key"`
 		Steps    map[string]json.RawMessage `json:"steps"`
 		Callback string                     `json:"callback,omitempty"`
-	}{plain, plain.IdempotencyKey(), plain.Steps, callback}
-	if job.Steps == nil {
-		job.Steps = map[string]json.RawMessage{}
+	}{job.IdempotencyKey(), job.Steps, callback}
+	if private.Steps == nil {
+		private.Steps = map[string]json.RawMessage{}
 	}
 	payload := job.Payload
-	if len(payload) < largePayload || !isOneLineOfJSON(payload) {
-		whole, err := json.Marshal(job)
-		return net.Buffers{whole}, err
+	isLarge := len(payload) >= largePayload && isOneLineOfJSON(payload)
+	if isLarge {
+		job.Payload = nil
 	}
-	job.Payload = nil
-	rest, err := json.Marshal(job)
-	before, after, _ := bytes.Cut(rest, []byte(`"payload":null`))
-	return net.Buffers{before, []byte(`"payload":`), payload, after}, err
+	plain, err := json.Marshal(job)
+	if err != nil {
+		return nil, err
+	}
+	added, err := json.Marshal(private)
+	if err != nil {
+		return nil, err
+	}
+	// They go before the payload, since a shell script may match the line's end.
+	before, after, _ := bytes.Cut(plain, []byte(`"payload":`))
+	before = slices.Concat(before, added[1:len(added)-1], []byte(`,"payload":`))
+	if isLarge {
+		return net.Buffers{before, payload, bytes.TrimPrefix(after, []byte("null"))}, nil
+	}
+	return net.Buffers{append(before, after...)}, nil
 }
 
 // isOneLineOfJSON accepts what json.Valid does, which takes several times as long.
