@@ -699,14 +699,7 @@ BEGIN
     PERFORM set_config('canaryq.older_objects', (current_setting('canaryq.older_objects')::oid[] || 'canaryq.enqueue'::regproc::oid)::text, true);
 END $$;
 
--- Until then, a call that began under version 2 passes a row that is two fields short.
-CREATE FUNCTION canaryq.checked_request(r record) RETURNS canaryq.request LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN canaryq.checked_request(
-        ROW(NULL, r.f2, r.f3, r.f4, r.f5, r.f6, r.f7, r.f8, r.f9, r.f10, r.f11, r.f12, r.f13, r.f14, NULL, NULL)::canaryq.request);
-END $$;
-
--- One that began under version 1 needs its function to be PL/pgSQL.
+-- Until then, a call that began under version 1 needs its function to be PL/pgSQL.
 CREATE OR REPLACE FUNCTION canaryq.enqueue_v1(
     kind text, payload jsonb DEFAULT '{}', queue text DEFAULT 'default', unique_key text DEFAULT NULL, run_at timestamptz DEFAULT NULL,
     priority integer DEFAULT 0, max_attempts integer DEFAULT NULL, timeout interval DEFAULT NULL, trace_parent text DEFAULT NULL

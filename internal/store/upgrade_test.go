@@ -111,7 +111,13 @@ func TestCallsThatAreUnderWayOutliveTheUpgrade(t *testing.T) {
 				return f.Count(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`) == n
 			})
 		}
-		var used []*pgx.Conn
+		var used, forgetful []*pgx.Conn
+		for i := range calls {
+			forgetful = append(forgetful, connect())
+			call(forgetful[i], calls[i])
+		}
+		// So many changes at once make every connection drop its caches, as happens on a busy server.
+		f.sql(`DO $$ BEGIN FOR i IN 1..200 LOOP CREATE TEMP TABLE flood (a text); DROP TABLE flood; END LOOP; END $$`)
 		for i := range calls {
 			used = append(used, connect())
 			call(used[i], calls[i])
@@ -127,13 +133,14 @@ func TestCallsThatAreUnderWayOutliveTheUpgrade(t *testing.T) {
 		for i := range calls {
 			fresh := connect()
 			all.Go(func() { call(used[i], calls[i]) })
+			all.Go(func() { call(forgetful[i], calls[i]) })
 			all.Go(func() { call(fresh, calls[i]) })
 		}
 		// This one has chosen its function, and has yet to touch a table when the migration commits.
 		all.Go(func() {
 			call(connect(), `enqueue('late' || pg_advisory_xact_lock_shared(7)::text || pg_sleep(0.5)::text, unique_key => 'late')`)
 		})
-		waiting(2 + 2*len(calls))
+		waiting(2 + 3*len(calls))
 	})
 }
 

@@ -79,17 +79,3 @@ func tryLocks(ctx context.Context, tx pgx.Tx, tables []string, firstWait time.Du
 	})
 	return busy, err
 }
-
-// outwaitTransactions gives the database's open transactions a few seconds to end. A call that has only
-// just begun holds no table yet, so no lock would wait for it. One that takes longer holds a table by then.
-func outwaitTransactions(ctx context.Context, tx pgx.Tx) error {
-	var open []string // NULL at first, which stands for all.
-	for deadline := time.Now().Add(3 * time.Second); ; {
-		err := tx.QueryRow(ctx, `SELECT ARRAY(SELECT virtualxid FROM pg_locks JOIN pg_stat_activity USING (pid)
-			WHERE datname = current_database() AND pid <> pg_backend_pid() AND usesysid IS NOT NULL
-				AND locktype = 'virtualxid' AND coalesce(virtualxid = ANY ($1), true))`, open).Scan(&open)
-		if err != nil || len(open) == 0 || time.Now().After(deadline) || !wait.Sleep(ctx, 20*time.Millisecond) {
-			return err
-		}
-	}
-}

@@ -21,11 +21,19 @@ import (
 // producer meets a function before its grant. It may be repeated, and run by
 // several processes at once. The notes are lines that the operator must read.
 func Migrate(ctx context.Context, db *store.DB, roles Roles) (notes []string, err error) {
-	err = inSchemaTx(ctx, db, "migrate", func(tx pgx.Tx) error {
-		// A transaction's lock, unlike a session's, holds behind a pooler.
-		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('canaryq migrate'))`); err != nil {
-			return err
-		}
+	inTurn := func(do func(pgx.Tx) error) error {
+		return inSchemaTx(ctx, db, "migrate", func(tx pgx.Tx) error {
+			// A transaction's lock, unlike a session's, holds behind a pooler.
+			if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('canaryq migrate'))`); err != nil {
+				return err
+			}
+			return do(tx)
+		})
+	}
+	if err := inTurn(func(tx pgx.Tx) error { return store.ExecAll(ctx, tx, admitShortRowsSQL) }); err != nil {
+		return nil, err
+	}
+	err = inTurn(func(tx pgx.Tx) error {
 		grants, err := grantsFor(ctx, tx, roles)
 		if err != nil {
 			return err
@@ -47,11 +55,12 @@ func Migrate(ctx context.Context, db *store.DB, roles Roles) (notes []string, er
 		notes = append(notes, warnings...)
 		return restoreCanary(ctx, tx)
 	})
+	undropped := inTurn(func(tx pgx.Tx) error { return dropStandIns(ctx, tx) })
 	if err != nil {
 		return nil, err
 	}
-	if err := inSchemaTx(ctx, db, "migrate", func(tx pgx.Tx) error { return dropReplacedFunctions(ctx, tx) }); err != nil {
-		notes = append(notes, "Some unused functions are left for the next migrate to drop: "+err.Error())
+	if undropped != nil {
+		notes = append(notes, "Some unused functions are left for the next migrate to drop: "+undropped.Error())
 	}
 	return notes, nil
 }

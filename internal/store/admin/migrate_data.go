@@ -95,21 +95,3 @@ func temporalCleanup(ctx context.Context, tx pgx.Tx) ([]string, error) {
 	started := `ExecutionStatus = "Running" AND TemporalScheduledById IN (` + strings.Join(xslices.Map(ids, strconv.Quote), ", ") + ")"
 	return append(lines, "  "+text.Shell("temporal", "workflow", "terminate", "--yes", "--query", started)), nil
 }
-
-// dropReplacedFunctions drops what producers were calling as the migration began. It runs
-// after the migration's commit, and waits for those calls, which the drop would fail.
-func dropReplacedFunctions(ctx context.Context, tx pgx.Tx) error {
-	var left bool
-	err := tx.QueryRow(ctx, `SELECT to_regproc('canaryq.enqueue_v2') IS NOT NULL`).Scan(&left)
-	if !left {
-		return err
-	}
-	if err := outwaitTransactions(ctx, tx); err != nil {
-		return err
-	}
-	if err := lockTables(ctx, tx); err != nil {
-		return err
-	}
-	return store.ExecAll(ctx, tx,
-		`DROP FUNCTION IF EXISTS canaryq.enqueue_v1, canaryq.enqueue_v2, canaryq.validate_job, canaryq.checked_request(record)`)
-}
