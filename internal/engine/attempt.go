@@ -85,9 +85,15 @@ func (a *attempt) interrupt(cause error) {
 	if a.batch != nil {
 		a.batch.interrupt(cause)
 	}
-	if soon := time.Now().Add(cancelGrace); soon.Before(a.abandonAt) {
-		a.abandonAt = soon
+	a.abandonAt = withinGrace(a.abandonAt)
+}
+
+// withinGrace brings a deadline forward, so that it is at most cancelGrace from now.
+func withinGrace(deadline time.Time) time.Time {
+	if soon := time.Now().Add(cancelGrace); soon.Before(deadline) {
+		return soon
 	}
+	return deadline
 }
 
 func (a *attempt) toWrite() store.Outcome {

@@ -100,9 +100,7 @@ func (b *batch) interrupt(cause error) {
 		return
 	}
 	b.ctx.interrupt(cause)
-	if soon := time.Now().Add(cancelGrace); soon.Before(b.abandonAt) {
-		b.abandonAt = soon
-	}
+	b.abandonAt = withinGrace(b.abandonAt)
 }
 
 // leaveBatch frees the slot when the last job of its batch ends. It needs the mutex.

@@ -45,11 +45,11 @@ func (r *runner) end(ctx context.Context, a *attempt, job jobs.Job, err error) r
 	if inPlace {
 		outcome.Delay = store.InPlace
 	}
-	turnedAway := decision.Refusal.Kind != rules.NotRefused && !decision.Refusal.Kind.GotThrough()
-	outcome.NeverBegan = a.First && turnedAway && !a.begun.Load() && decision.Outcome == rules.Released
+	turnedAway := decision.Refusal.Kind != rules.NotRefused && !decision.Refusal.Kind.GotThrough() && !a.begun.Load()
+	outcome.NeverBegan = a.First && turnedAway && decision.Outcome == rules.Released
 	ending := Ending{Outcome: decision.Outcome, Took: now.Sub(a.began), RetryIn: decision.Delay, Class: decision.Class}
 	if decision.Outcome == rules.Released {
-		outcome.Why = whyReleased(ended.Interruption, turnedAway && !a.begun.Load())
+		outcome.Why = whyReleased(ended.Interruption, turnedAway)
 	}
 	counted := ending
 	if decision.Refusal.Kind == rules.Unanswered { // A restart cuts off long jobs too, so their next tries may yet succeed.

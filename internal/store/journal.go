@@ -28,7 +28,7 @@ const (
 type verdict string
 
 const (
-	stepSaved, stepKnown      verdict = "saved", "known"
+	stepSaved                 verdict = "saved"
 	leaseLost, leaseLocked    verdict = "lost", "locked"
 	tooManySteps, tooLargeRun verdict = "too many", "too large"
 	eventsFull                verdict = "full"

@@ -3,13 +3,9 @@ package own
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/canaryq/canaryq/internal/store"
 )
-
-// longestSkip bounds the wait for rows that a claim or a write holds for a moment.
-const longestSkip = 50 * time.Millisecond
 
 // A tidyPlace is how far canaryq.tidy has come.
 type tidyPlace struct {

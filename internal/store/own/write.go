@@ -91,12 +91,15 @@ func (w *writer) Write(ctx context.Context, outcomes []store.Outcome, skipLocked
 	})
 }
 
+// longestForgetPause bounds the wait for a lease's row that a claim or a write holds for a moment.
+const longestForgetPause = 200 * time.Millisecond
+
 // Forget lets the jobs start that waited for these handlers to stop. A lease whose row stays locked is left to run out.
 func (t *Table) Forget(ctx context.Context, leases []store.Lease) error {
 	for pause := time.Millisecond; ; pause *= 2 {
 		var skipped bool
 		err := t.SQL.Bind("forget", nil, store.LeaseArgs(leases...)).ScanRow(ctx, &skipped, nil)
-		if !skipped || pause > 4*longestSkip || !wait.Sleep(ctx, pause) {
+		if !skipped || pause > longestForgetPause || !wait.Sleep(ctx, pause) {
 			return err
 		}
 	}
